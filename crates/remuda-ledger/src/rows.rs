@@ -5,8 +5,8 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::error::Cause;
 
-/// Well under either database's limit on parameters.
-pub(crate) const ROWS_PER_STATEMENT: usize = 200;
+/// With SQLite, binding takes time in the square of a statement's parameters.
+pub(crate) const ROWS_PER_STATEMENT: usize = 64;
 
 pub(crate) async fn load_state(
     connection: &mut AnyConnection,

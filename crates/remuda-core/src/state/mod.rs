@@ -142,6 +142,9 @@ pub struct Slot {
     pub failure: u32,
 }
 
+/// What tells a slot from the others of its pool, and orders them: its `index` and `failure`.
+pub type Position = (u32, u32);
+
 fn is_zero(number: &u32) -> bool {
     *number == 0
 }
@@ -149,6 +152,10 @@ fn is_zero(number: &u32) -> bool {
 impl Slot {
     pub fn new(pool: &str, index: u32) -> Self {
         Self { pool: pool.to_owned(), index, failure: 0 }
+    }
+
+    pub fn position(&self) -> Position {
+        (self.index, self.failure)
     }
 }
 

@@ -59,8 +59,8 @@ impl<K: Ord, V> Table<K, V> {
         self.rows.values().map(Box::as_ref)
     }
 
-    pub fn has_any_in(&self, keys: Range<K>) -> bool {
-        self.rows.range(keys).next().is_some()
+    pub fn keys_in(&self, keys: Range<K>) -> impl Iterator<Item = &K> {
+        self.rows.range(keys).map(|(key, _)| key)
     }
 
     pub fn len(&self) -> usize {
@@ -97,6 +97,15 @@ where
         if let Some(mut row) = self.get(key).cloned() {
             change(&mut row);
             self.insert(key.clone(), row);
+        }
+    }
+
+    /// Like [`update`](Self::update), but the row is written whether or not it then differs. That
+    /// saves a copy of it.
+    pub fn rewrite(&mut self, key: &K, change: impl FnOnce(&mut V)) {
+        if let Some(row) = self.rows.get_mut(key) {
+            change(row);
+            self.unwritten.insert(key.clone());
         }
     }
 

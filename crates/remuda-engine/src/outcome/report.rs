@@ -102,9 +102,8 @@ impl Report {
         } else {
             Verdict::Failed
         };
-        let wasted_a_node = world.memory.slots.iter().any(|(slot, effort)| {
-            effort.given_up.is_some() && !world.state.nodes.contains_key(slot)
-        });
+        let wasted_a_node =
+            world.memory.efforts.given_up().any(|slot| !world.state.nodes.contains_key(&slot));
         Self {
             verdict,
             shortfalls,

@@ -1,8 +1,9 @@
-//! Finds the record that serves a part. A plan asks this of every part of every node.
+//! Finds the records of a part or a slot. A plan asks this for every node, in order, so sorted
+//! lists stay in the CPU's cache where one hash table of a big fleet would not.
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::HashMap;
 use remuda_core::driver::Resource;
-use remuda_core::state::{Place, Record, RecordId, Slot};
+use remuda_core::state::{Place, Position, Record, RecordId, Slot};
 
 use crate::world::World;
 use crate::world::memory::Sighting;
@@ -49,25 +50,70 @@ impl<'w> Live<'w> {
     }
 }
 
+/// The records that differ only in their node.
+#[derive(PartialEq, Eq, Hash)]
+struct Column<'w> {
+    pool: Option<&'w str>,
+    cloud: &'w str,
+    part: &'w str,
+}
+
+/// `None` for a shared part.
+type Row = Option<Position>;
+
+fn locate<'w>(place: PlaceRef<'w>, cloud: &'w str, part: &'w str) -> (Column<'w>, Row) {
+    let (pool, row) = match place {
+        PlaceRef::Fleet => (None, None),
+        PlaceRef::Pool(pool) => (Some(pool), None),
+        PlaceRef::Node(slot) => (Some(slot.pool.as_str()), Some(slot.position())),
+    };
+    (Column { pool, cloud, part }, row)
+}
+
 pub struct Index<'w> {
-    /// By place, cloud and part.
-    live: HashMap<(PlaceRef<'w>, &'w str, &'w str), Live<'w>>,
+    columns: HashMap<Column<'w>, Vec<(Row, Live<'w>)>>,
 }
 
 impl<'w> Index<'w> {
     pub fn of(world: &'w World) -> Self {
-        let mut live = HashMap::with_capacity(world.state.records.len());
+        let mut columns: HashMap<_, Vec<_>> = HashMap::default();
         for (id, record, sighting) in world.sighted_records().filter(|(_, it, _)| !it.condemned) {
             let key = &record.key;
-            live.insert(
-                ((&key.place).into(), key.cloud.as_str(), key.part.as_str()),
-                Live { id, record, sighting },
-            );
+            let (column, row) = locate((&key.place).into(), &key.cloud, &key.part);
+            columns.entry(column).or_default().push((row, Live { id, record, sighting }));
         }
-        Self { live }
+        columns.values_mut().for_each(|rows| rows.sort_by_key(|(row, _)| *row));
+        Self { columns }
     }
 
     pub fn find(&self, place: PlaceRef<'w>, cloud: &'w str, part: &'w str) -> Option<&Live<'w>> {
-        self.live.get(&(place, cloud, part))
+        let (column, wanted) = locate(place, cloud, part);
+        let rows = self.columns.get(&column)?;
+        let (row, live) = rows[..rows.partition_point(|(row, _)| *row <= wanted)].last()?;
+        (*row == wanted).then_some(live)
+    }
+}
+
+/// Each pool's records that serve one node, condemned ones too.
+pub struct BySlot(HashMap<String, Vec<(Position, RecordId)>>);
+
+impl BySlot {
+    pub fn of(world: &World) -> Self {
+        let mut pools: HashMap<&str, Vec<_>> = HashMap::default();
+        for (id, record) in world.state.records.iter() {
+            if let Some(slot) = record.key.place.slot() {
+                pools.entry(&slot.pool).or_default().push((slot.position(), *id));
+            }
+        }
+        pools.values_mut().for_each(|records| records.sort());
+        Self(pools.into_iter().map(|(pool, records)| (pool.to_owned(), records)).collect())
+    }
+
+    /// Oldest first.
+    pub fn find(&self, slot: &Slot) -> impl Iterator<Item = RecordId> {
+        let (records, wanted) =
+            (self.0.get(&slot.pool).map_or(&[][..], Vec::as_slice), slot.position());
+        let later = &records[records.partition_point(|(position, _)| *position < wanted)..];
+        later.iter().take_while(move |(position, _)| *position == wanted).map(|(_, id)| *id)
     }
 }

@@ -85,7 +85,10 @@ pub fn alarm(view: &View) -> Option<Moment> {
 /// Each pass of a repair loop asks each ready node once.
 pub fn schedule_samples(view: &View, schedule: &mut Schedule) {
     let world = view.world;
-    for node in view.nodes().filter(|node| world.orders.is_following && node.is_ready()) {
+    if !world.orders.is_following {
+        return;
+    }
+    for node in view.nodes().filter(NodeView::is_ready) {
         let is_due = world.target.goal.fleet.idle_limit(&node.pool.spec).is_some()
             && world.is_surveyed(&node.choice.cloud)
             && node.launch().is_none_or(|launch| !launch.was_sampled);

@@ -315,7 +315,7 @@ fn awaits_predecessor(view: &View, node: &NodeView) -> bool {
     let failures =
         Slot { failure: 1, ..node.slot.clone() }..Slot::new(&node.slot.pool, node.slot.index + 1);
     let is_volume_taken = node.parts().any(|part| part.lifetime == Lifetime::Kept)
-        && view.world.state.nodes.has_any_in(failures);
+        && view.world.state.nodes.keys_in(failures).next().is_some();
     is_volume_taken
         || view.records_in(node.slot).any(|(_, record)| {
             record.condemned

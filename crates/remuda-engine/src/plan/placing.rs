@@ -250,5 +250,10 @@ fn is_given_up(world: &World, slot: &Slot) -> bool {
 }
 
 pub fn empty_slots(world: &World, name: &str, pool: &PoolTarget) -> impl Iterator<Item = Slot> {
-    world.slots(name, pool).filter(|slot| !world.state.nodes.contains_key(slot))
+    let all = Slot::new(name, 0)..Slot::new(name, pool.spec.count);
+    let mut filled = world.state.nodes.keys_in(all).map(Slot::position).peekable();
+    world.slots(name, pool).filter(move |slot| {
+        while filled.next_if(|other| *other < slot.position()).is_some() {}
+        filled.peek() != Some(&slot.position())
+    })
 }

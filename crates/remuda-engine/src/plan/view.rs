@@ -5,15 +5,15 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use remuda_core::driver::{Inputs, Part, Resource, Scope, Setting, Status};
 use remuda_core::market::Money;
 use remuda_core::state::{Intent, Key, Node, Place, Record, RecordId, Slot};
 use remuda_core::{Moment, Token};
 
-use super::index::{Index, Live, PlaceRef};
+use super::index::{BySlot, Index, Live, PlaceRef};
 use crate::world::World;
-use crate::world::memory::{Launch, Sighting};
+use crate::world::efforts::Launch;
+use crate::world::memory::Sighting;
 use crate::world::pool::{Choice, PoolTarget};
 use crate::world::target::Site;
 
@@ -22,7 +22,7 @@ pub struct View<'w> {
     pub now: Moment,
     index: Index<'w>,
     surveyed: Vec<&'w str>,
-    by_slot: OnceCell<HashMap<Slot, Vec<RecordId>>>,
+    by_slot: OnceCell<BySlot>,
     /// How many records that are not condemned each token has.
     live_members: OnceCell<BTreeMap<Token, u32>>,
     users: OnceCell<BTreeMap<Key, usize>>,
@@ -45,16 +45,8 @@ impl<'w> View<'w> {
 
     pub fn records_in(&self, slot: &Slot) -> impl Iterator<Item = (RecordId, &'w Record)> {
         let records = &self.world.state.records;
-        let by_slot = self.by_slot.get_or_init(|| {
-            let mut by_slot: HashMap<_, Vec<_>> = HashMap::default();
-            for (id, record) in records.iter() {
-                if let Some(slot) = record.key.place.slot() {
-                    by_slot.entry(slot.clone()).or_default().push(*id);
-                }
-            }
-            by_slot
-        });
-        by_slot.get(slot).into_iter().flatten().map(move |id| (*id, &records[id]))
+        let by_slot = self.by_slot.get_or_init(|| BySlot::of(self.world));
+        by_slot.find(slot).map(move |id| (id, &records[&id]))
     }
 
     /// Whether all that a request asked for is on record, and none of it is condemned.

@@ -238,7 +238,7 @@ impl World {
 
     fn probed(&mut self, at: Arrival, slot: &Slot, machine: RecordId, probe: Probe) {
         let is_current = self.state.records.get(&machine).is_some_and(|record| !record.condemned);
-        let Some(effort) = self.memory.slots.get_mut(slot).filter(|_| is_current) else { return };
+        let Some(effort) = self.memory.efforts.get_mut(slot).filter(|_| is_current) else { return };
         let launch = &mut effort.launch;
         launch.probe.pause(at.now, at.poll, at.poll * 5, at.jitter);
         match probe {

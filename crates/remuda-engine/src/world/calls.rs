@@ -94,7 +94,7 @@ impl World {
                 ))
             }
             Work::Sample { slot, machine } => {
-                self.memory.slots.entry(slot.clone()).or_default().launch.was_sampled = true;
+                self.memory.efforts.entry(&slot).launch.was_sampled = true;
                 Some(Call::Sample(slot, machine, Box::new(host?)))
             }
             Work::List(kind) => Some(self.begin_listing(&cloud, kind, now)),
@@ -116,7 +116,7 @@ impl World {
             Work::Probe { slot, machine } => {
                 let check = self.target.pools.get(&slot.pool)?.spec.ready.clone();
                 let host = Box::new(host?);
-                self.memory.slots.get_mut(&slot)?.launch.probe.in_flight = true;
+                self.memory.efforts.get_mut(&slot)?.launch.probe.in_flight = true;
                 Some(Call::Probe(slot, machine, host, check))
             }
         }

@@ -7,7 +7,7 @@ use remuda_core::spec::Span;
 use remuda_core::state::{Intent, Key, Node, Place, Record, RecordId, Slot};
 use remuda_core::{EventKind, Moment, Token};
 
-use super::memory::Launch;
+use super::efforts::Launch;
 use super::retry::{PATIENCE, Retry};
 use super::{World, describe};
 use crate::plan::{self, Cause, Decision};
@@ -42,7 +42,7 @@ impl World {
             Decision::MarkReady(slot) => {
                 self.state.nodes.update(&slot, |node| node.ready_at = Some(now));
                 // Any later repair gets a whole timeout of its own.
-                self.memory.slots.entry(slot.clone()).or_default().launch = Launch::default();
+                self.memory.efforts.entry(&slot).launch = Launch::default();
                 self.tell(now, EventKind::NodeReady, &Place::Node(slot), "ready".to_owned());
             }
             Decision::Retire(slot, cause, records) => self.retire(&slot, cause, &records, now),
@@ -50,7 +50,7 @@ impl World {
             Decision::Abandon(slot, reason) => {
                 let message = format!("cannot be mended: {reason}");
                 self.tell(now, EventKind::Warning, &Place::Node(slot.clone()), message);
-                self.memory.slots.entry(slot).or_default().given_up = Some(reason);
+                self.memory.efforts.entry(&slot).given_up = Some(reason);
             }
             Decision::StopPool(pool, reason) => {
                 self.memory.pools.entry(pool).or_default().stopped = Some(reason);
@@ -81,7 +81,7 @@ impl World {
     }
 
     fn start(&mut self, slot: Slot, now: Moment) {
-        self.memory.slots.entry(slot.clone()).or_default().launch.started = Some(now);
+        self.memory.efforts.entry(&slot).launch.started = Some(now);
         if let Some(Node { shape, ready_at: None, .. }) = self.state.nodes.get(&slot) {
             let message = format!("launching on {}", self.describe_shape(*shape));
             self.tell(now, EventKind::NodeLaunching, &Place::Node(slot), message);
@@ -92,7 +92,7 @@ impl World {
         let Some(node) = self.state.nodes.remove(slot) else { return };
         records.iter().for_each(|id| self.condemn(*id));
         self.forget_failures_in(slot);
-        let effort = self.memory.slots.entry(slot.clone()).or_default();
+        let effort = self.memory.efforts.entry(slot);
         let had_started = std::mem::take(&mut effort.launch).started.is_some();
         let reason = cause.reason().to_owned();
         let (kind, message) = match cause {

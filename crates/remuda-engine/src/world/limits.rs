@@ -74,7 +74,7 @@ impl World {
     /// Adds the time of a machine that is gone to its purchase.
     pub(super) fn close_purchase(&mut self, record: &Record, now: Moment) {
         if record.id.is_some() && self.state.purchase_of(record).is_some() {
-            self.state.intents.update(&record.token, |intent| {
+            self.state.intents.rewrite(&record.token, |intent| {
                 intent
                     .purchase
                     .iter_mut()
@@ -94,7 +94,7 @@ impl World {
             return;
         }
         match result {
-            Ok(idle_for) => self.memory.slots.entry(slot).or_default().launch.idle_for = idle_for,
+            Ok(idle_for) => self.memory.efforts.entry(&slot).launch.idle_for = idle_for,
             Err(error) if self.memory.caveats.insert("idle") => {
                 let message =
                     format!("cannot tell whether its GPUs are idle, so it stays: {error}");

@@ -202,14 +202,14 @@ impl World {
     }
 
     pub(super) fn identify(&mut self, id: RecordId, resource: Resource, now: Moment) -> Record {
-        self.state.records.update(&id, |record| {
+        self.state.records.rewrite(&id, |record| {
             (record.id, record.since) = (Some(resource.id.clone()), now);
         });
         let record = self.state.records[&id].clone();
         if !self.state.intents[&record.token].made.contains(&resource.id) {
             self.state
                 .intents
-                .update(&record.token, |intent| intent.made.push(resource.id.clone()));
+                .rewrite(&record.token, |intent| intent.made.push(resource.id.clone()));
         }
         self.memory.harmless.insert(resource.id.clone());
         self.believe(id, resource);
@@ -224,11 +224,13 @@ impl World {
     }
 
     fn note_resource(&mut self, id: RecordId, resource: Resource) {
-        self.state.records.update(&id, |record| {
-            record.zone.clone_from(&resource.zone);
-            record.public_ip.clone_from(&resource.public_ip);
-            record.private_ip.clone_from(&resource.private_ip);
-        });
+        let shown = [&resource.zone, &resource.public_ip, &resource.private_ip];
+        let differs = |it: &Record| [&it.zone, &it.public_ip, &it.private_ip] != shown;
+        if self.state.records.get(&id).is_some_and(differs) {
+            self.state.records.rewrite(&id, |record| {
+                [record.zone, record.public_ip, record.private_ip] = shown.map(Clone::clone);
+            });
+        }
         self.memory.sightings.entry(id).or_default().resource = Some(resource);
     }
 

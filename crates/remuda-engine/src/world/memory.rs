@@ -1,12 +1,12 @@
 //! What one run has seen and tried. None of it is needed after a crash.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use remuda_core::driver::{CloudError, Resource};
-use remuda_core::state::{Key, Record, RecordId, Slot};
+use remuda_core::state::{Key, Record, RecordId};
 use remuda_core::{Moment, Owner, Token};
 
+use super::efforts::Efforts;
 use super::rests::Rest;
 use super::retry::Retry;
 use crate::market::Stock;
@@ -27,7 +27,7 @@ pub struct Memory {
     pub spent: BTreeSet<Token>,
     /// Doubts that the user has been told of.
     pub explained: BTreeSet<Token>,
-    pub slots: BTreeMap<Slot, Box<Effort>>,
+    pub efforts: Efforts,
     pub pools: BTreeMap<String, PoolMemory>,
     /// Ids that are ours, or that a cloud has called gone. What is attached to any other is in
     /// somebody else's use.
@@ -117,28 +117,6 @@ pub struct Deletion {
     pub batch_limit: Option<usize>,
     /// Why this run has stopped trying.
     pub stuck: Option<String>,
-}
-
-/// The attempt to fill one slot.
-#[derive(Clone, Default)]
-pub struct Effort {
-    pub launch: Launch,
-    pub losses: u32,
-    /// Why this run has stopped trying.
-    pub given_up: Option<String>,
-}
-
-/// The part of an effort that starts afresh with each node.
-#[derive(Clone, Default)]
-pub struct Launch {
-    /// When it was free to start. Its `timeout` runs from here.
-    pub started: Option<Moment>,
-    pub probe: Retry,
-    pub passed: bool,
-    pub not_yet: Option<String>,
-    pub broken: Option<String>,
-    pub was_sampled: bool,
-    pub idle_for: Option<Duration>,
 }
 
 #[derive(Clone, Default)]

@@ -8,6 +8,7 @@ mod answers;
 mod by_products;
 pub mod calls;
 mod decisions;
+pub mod efforts;
 pub mod hosts;
 mod limits;
 mod listings;
@@ -29,7 +30,8 @@ use remuda_core::state::{Aim, FleetState, Goal, Intent, Key, Place, Record, Reco
 use remuda_core::{Event, EventKind, Moment, Owner};
 
 use crate::plan::view::View;
-use memory::{Effort, Listing, Memory, Sighting};
+use efforts::Effort;
+use memory::{Listing, Memory, Sighting};
 use target::Target;
 
 /// No call is waited for longer than this.
@@ -130,7 +132,7 @@ impl World {
         self.target = target;
         self.memory.pools.clear();
         self.memory.refusals.clear();
-        self.memory.slots.values_mut().for_each(|effort| effort.given_up = None);
+        self.memory.efforts.resume_all();
         self.memory.expired = None;
         self.restock();
         Ok(())
@@ -230,7 +232,7 @@ impl World {
     }
 
     pub fn effort(&self, slot: &Slot) -> Option<&Effort> {
-        self.memory.slots.get(slot).map(Box::as_ref)
+        self.memory.efforts.get(slot)
     }
 
     pub fn is_machine(&self, record: &Record) -> bool {

@@ -6,7 +6,7 @@ use remuda_core::state::{Aside, Node, Place, RecordId, Slot};
 use remuda_core::{EventKind, Moment};
 
 use super::answers::Arrival;
-use super::memory::Effort;
+use super::efforts::Effort;
 use super::{World, describe};
 
 impl World {
@@ -32,7 +32,7 @@ impl World {
         );
         self.tell(now, EventKind::NodeFailed, &Place::Node(slot.clone()), message);
         let given_up = Some(format!("kept as {moved}: {}", aside.reason));
-        self.memory.slots.insert(slot, Box::new(Effort { given_up, ..Effort::default() }));
+        *self.memory.efforts.entry(&slot) = Effort { given_up, ..Effort::default() };
         self.state.nodes.insert(moved, Node { aside: Some(aside), ..node });
     }
 
