@@ -11,6 +11,9 @@ use crate::processes;
 
 /// The image's usual user.
 pub const LOGIN: &str = "debian";
+/// Kernel options. With `norandmaps`, QEMU need not translate a library anew for each process.
+const QUICK_TO_EMULATE: &str =
+    "norandmaps no5lvl init_on_alloc=0 mitigations=off tsc=reliable cryptomgr.notests";
 
 static LAB: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../labs/guest-image"));
@@ -61,7 +64,7 @@ impl Guests {
             "image": self.image(),
             "kernel": LAB.join("vmlinuz"),
             "initrd": LAB.join("initrd.img"),
-            "append": "root=LABEL=root rw console=ttyS0 mitigations=off tsc=reliable cryptomgr.notests",
+            "append": format!("root=LABEL=root rw console=ttyS0 {QUICK_TO_EMULATE}"),
             "cpus": 1,
             "memory": "1GB",
             "root_disk": "3GB",
