@@ -27,7 +27,6 @@ jobs:
           git config --global --add safe.directory "$PWD"
           apt-get update && apt-get install -y python3-venv
           rustup component add clippy rustfmt
-      # Some lab tests fail without the vendors' specifications: see REMUDA_SHARED in CONTRIBUTING.md.
       - run: .ci/run
 
   archive:

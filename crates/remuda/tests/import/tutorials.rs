@@ -1,5 +1,4 @@
-//! Occopus's own tutorials, which are not in this repository: `samples/occopus/` in the folder that
-//! `REMUDA_SHARED` names, by default `shared` beside the repository.
+//! Occopus's own tutorials, which are not in this repository.
 
 use std::fs;
 use std::path::PathBuf;
@@ -31,11 +30,7 @@ const ANY_CLOUD: [(&str, &str); 12] = [
 ];
 
 fn samples() -> PathBuf {
-    let beside = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared");
-    let shared = std::env::var_os("REMUDA_SHARED").unwrap_or_else(|| beside.into());
-    let samples = Path::new(&shared).join("samples/occopus");
-    assert!(samples.is_dir(), "{} is missing: set REMUDA_SHARED", samples.display());
-    samples
+    remuda_testkit::lab::shared("samples/occopus")
 }
 
 /// A tutorial's fleet file, with each placeholder checked to be listed and then filled in.
