@@ -233,6 +233,8 @@ fn machine_status(
 ) -> NodeStatus {
     let record = machine.map(|(_, record)| record);
     let resource = machine.and_then(|(id, _)| world.resource(id));
+    let purchase = record.and_then(|record| world.state.purchase_of(record));
+    let shape = purchase.and_then(|purchase| world.state.shapes.get(&purchase.shape));
     NodeStatus {
         name: slot.to_string(),
         pool: slot.pool.clone(),
@@ -241,9 +243,9 @@ fn machine_status(
         machine_type: resource.and_then(|resource| resource.machine_type.clone()),
         image: resource.and_then(|resource| resource.image.clone()),
         zone: record.and_then(|record| record.zone.clone()),
-        spot: false,
+        spot: shape.is_some_and(|shape| shape.placement.is_spot()),
         gpus: None,
-        hourly_price: record.and_then(|record| world.state.purchase_of(record)?.price),
+        hourly_price: purchase.and_then(|purchase| purchase.price),
         id: record.and_then(|record| record.id.clone()),
         state,
         public_ip: record.and_then(|record| record.public_ip.clone()),

@@ -248,3 +248,15 @@ fn down_does_not_wait_for_disks_that_it_has_seen() {
         assert!(sim.clock.now() < born + SETTLE);
     });
 }
+
+#[test]
+fn a_spot_machine_that_will_not_go_still_shows_as_spot() {
+    scenario(async |sim| {
+        let from = json!([{ "cloud": "a", "type": "plain", "spot": true }]);
+        let pools = fleet(json!({ "w": { "from": from } }));
+        sim.run(&pools, Up).await;
+        sim.cloud("a").weather.ignored_delete = 1.0;
+        let node = sim.run(&pools, Down).await.status.nodes.remove(0);
+        assert_eq!((node.state, node.spot), (NodeState::Deleting, true));
+    });
+}
