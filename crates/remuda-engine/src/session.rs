@@ -356,7 +356,8 @@ impl Session {
             && matches!(result, Ok(End::Aborted))
             && *interrupts.borrow() == Interrupt::None;
         if let Some(reason) = report.expired.clone().filter(|_| sets_goal) {
-            report.fail(format!("the fleet was brought down: {reason}"));
+            let fate = if report.status.leftovers.is_empty() { "was" } else { "has to be" };
+            report.fail(format!("the fleet {fate} brought down: {reason}"));
         } else if sets_goal
             && (&followed.fleet, followed.aim) != (&self.goal.fleet, self.goal.aim)
             && !(followed.aim.is_down() && self.goal.aim.is_down())

@@ -198,6 +198,18 @@ fn a_fleet_whose_time_ends_while_it_comes_up_goes_down() {
 }
 
 #[test]
+fn a_fleet_past_its_time_is_not_called_down_while_it_stands() {
+    scenario(async |sim| {
+        let pools = limited(fleet(json!({ "w": {} })), &json!({ "ttl": "1h" }));
+        sim.run(&pools, Up).await;
+        sleep(HOUR).await;
+        let report = sim.run_with(&pools, Up, Mishap::DiskFullFromWrite(0)).await.unwrap();
+        assert_ends(&report, Verdict::Leftovers, "has to be brought down: its time ran out");
+        assert_eq!(ids(sim, "machine").len(), 1);
+    });
+}
+
+#[test]
 fn an_extension_moves_the_timers_and_outlives_an_up() {
     scenario(async |sim| {
         sim.cloud("a").has_timers = true;
