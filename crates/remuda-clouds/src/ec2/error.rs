@@ -145,6 +145,27 @@ fn kind(code: &str, words: &str, reply: &Response<Bytes>) -> ErrorKind {
     }
 }
 
+/// An instance's state reason. Its words begin with a code too, which can be the more exact one.
+pub fn of_ended_instance(code: &str, words: &str) -> CloudError {
+    let words = if words.is_empty() { code } else { words };
+    let kind = words.split(':').take(1).chain([code]).find_map(late_refusal);
+    CloudError::new(kind.unwrap_or(ErrorKind::Unknown), excerpt(words))
+}
+
+/// EC2 may accept a launch, and only then find that it cannot carry it out.
+fn late_refusal(code: &str) -> Option<ErrorKind> {
+    Some(match code {
+        "Server.InsufficientInstanceCapacity" => ErrorKind::Capacity,
+        "Client.VolumeLimitExceeded" => ErrorKind::Quota,
+        // In practice, a disk's encryption key that the caller may not use.
+        "Client.InternalError" | "Client.InvalidKMSKey.InvalidState" => ErrorKind::Denied,
+        "Client.InvalidParameterCombination" | "Client.InvalidSnapshot.NotFound" => {
+            ErrorKind::Invalid
+        }
+        _ => return None,
+    })
+}
+
 pub fn not_found_as(kind: ErrorKind, error: CloudError) -> CloudError {
     match error.kind {
         ErrorKind::NotFound => CloudError { kind, ..error },

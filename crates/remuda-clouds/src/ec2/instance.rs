@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::api::Api;
 use super::call::Call;
 use super::wire::{self, Set, Tag, Text};
-use super::{Settings, labels, listing, timer};
+use super::{Settings, error, labels, listing, timer};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +32,8 @@ struct Instance {
     #[serde(default)]
     instance_state: State,
     #[serde(default)]
+    state_reason: StateReason,
+    #[serde(default)]
     instance_type: Text,
     #[serde(default)]
     image_id: Text,
@@ -51,6 +53,13 @@ struct Instance {
 #[serde(default)]
 struct State {
     name: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StateReason {
+    code: Text,
+    message: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -94,6 +103,9 @@ impl Instance {
             "terminated" => Status::Gone,
             _ => Status::Pending,
         };
+        let StateReason { code, message } = self.state_reason;
+        // A reason may outlast the state that it explains.
+        let has_ended = !matches!(status, Status::Active | Status::Pending);
         let mut settings = crate::labels::settings(self.tag_set.pairs());
         let MetadataOptions { http_endpoint, instance_metadata_tags } = self.metadata_options;
         if instance_metadata_tags.as_str() == "enabled" && http_endpoint.as_str() != "disabled" {
@@ -103,6 +115,8 @@ impl Instance {
         let has_timer = self.tag_set.pairs().any(|(key, _)| key == timer::TAG);
         Resource {
             member: self.ami_launch_index,
+            ended_by: (code.some().filter(|_| has_ended))
+                .map(|code| error::of_ended_instance(&code, message.as_str())),
             machine_type: self.instance_type.some(),
             image: self.image_id.some(),
             zone: self.placement.availability_zone.some(),

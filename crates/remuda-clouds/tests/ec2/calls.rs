@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use remuda_core::driver::{Boot, Create, ErrorKind, Resource, Status};
+use remuda_core::driver::{Boot, CloudError, Create, ErrorKind, Resource, Status};
 use serde_json::{Value, json};
 
 use crate::canned::reply;
@@ -130,6 +130,31 @@ async fn errors_are_sorted_by_code_before_status() {
         let error = fake.driver.create(&create).await.unwrap_err();
         assert_eq!(error.kind, kind, "{reply}");
         assert!(!error.message.contains("hush"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_instance_that_ec2_ends_says_why() {
+    use ErrorKind::*;
+    let cases = [
+        ("terminated", "Server.InsufficientInstanceCapacity", "", Some(Capacity)),
+        ("shutting-down", "Client.VolumeLimitExceeded", "Volume limit exceeded", Some(Quota)),
+        ("terminated", "Server.InternalError", "Client.InternalError: On launch", Some(Denied)),
+        ("shutting-down", "Client.InvalidKMSKey.InvalidState", "", Some(Denied)),
+        ("terminated", "Client.InvalidSnapshot.NotFound", "", Some(Invalid)),
+        ("terminated", "Server.InternalError", "", Some(Unknown)),
+        ("terminated", "Server.SpotInstanceTermination", "", Some(Unknown)),
+        ("stopped", "Server.ScheduledStop", "", Some(Unknown)),
+        ("terminated", "", "", None),
+        ("running", "Server.InsufficientInstanceCapacity", "", None),
+    ];
+    for (state, code, words, kind) in cases {
+        let reason =
+            format!("<stateReason><code>{code}</code><message>{words}</message></stateReason>");
+        let fake = Fake::answering([page(&instances("i-1", state, &reason), "")]);
+        let listed = fake.driver.list("instance", &query(&[])).await.unwrap().remove(0);
+        let told = if words.is_empty() { code } else { words };
+        assert_eq!(listed.ended_by, kind.map(|kind| CloudError::new(kind, told)), "{reason}");
     }
 }
 

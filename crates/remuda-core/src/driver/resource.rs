@@ -76,6 +76,9 @@ pub struct Resource {
     /// Its position in the batch that made it.
     pub member: u32,
     pub status: Status,
+    /// Why a machine is stopped, going or gone, where the cloud says. Any kind but `Unknown` is a
+    /// late refusal of its launch.
+    pub ended_by: Option<CloudError>,
     /// The id of the machine that it is attached to.
     pub attached_to: Option<String>,
     pub machine_type: Option<String>,
@@ -113,6 +116,7 @@ impl Resource {
             mark,
             member: 0,
             status,
+            ended_by: None,
             attached_to: None,
             machine_type: None,
             image: None,

@@ -26,8 +26,9 @@ pub fn instead_of_retiring(
         Cause::Refused { .. } => !has_fallback,
         _ => false,
     };
-    node.resource(&node.choice.machine)
-        .filter(|_| is_worth_a_look && spec.on_failure == OnFailure::Keep)?;
+    if !(is_worth_a_look && spec.on_failure == OnFailure::Keep && node.is_standing()) {
+        return None;
+    }
     let is_reserved = (node.parts().filter(|part| part.scope != Scope::Node))
         .any(|part| node.resource(part).is_some_and(|r| r.ends_at.is_some()));
     let default = if is_reserved { KEEP_RESERVED } else { KEEP_BILLED };

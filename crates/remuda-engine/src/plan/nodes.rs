@@ -40,7 +40,7 @@ fn judge(view: &View, slot: &Slot, node: &Node) -> Option<Decision> {
         },
         Some(node) if node.is_ready() => match loss(view, &node) {
             // With no successor to come, a stopped machine and its disk are the user's to keep.
-            Some(reason) if !view.world.orders.adds_nodes && is_standing(view, &node) => {
+            Some(reason) if !view.world.orders.adds_nodes && node.is_standing() => {
                 return (!node.is_given_up()).then(|| Decision::Abandon(slot.clone(), reason));
             }
             Some(reason) => Cause::Lost(reason),
@@ -110,24 +110,23 @@ pub fn loss(view: &View, node: &NodeView) -> Option<String> {
     let Some(id) = node.machine() else {
         return node.is_ready().then(|| "its machine is gone".to_owned());
     };
-    let machine = || describe(&view.world.state.records[&id]);
+    let resource = node.resource(&node.choice.machine);
+    let machine = |fate: &str| {
+        let why = resource.and_then(|it| it.ended_by.as_ref()).map(|why| format!(": {why}"));
+        format!("{} {fate}{}", describe(&view.world.state.records[&id]), why.unwrap_or_default())
+    };
     if view.is_gone(id) {
-        return Some(format!("{} is gone", machine()));
+        return Some(machine("is gone"));
     }
     // Some machines are born stopped, and started by a setting.
     let awaits_start =
         || !node.is_ready() && !matches!(node.stage(&node.choice.machine), Stage::Coming(_));
-    match &node.resource(&node.choice.machine)?.status {
-        Status::Deleting => Some(format!("{} is being deleted", machine())),
-        Status::Stopped if !awaits_start() => Some(format!("{} was stopped", machine())),
-        Status::Failed(error) if node.is_ready() => Some(format!("{} failed: {error}", machine())),
+    match &resource?.status {
+        Status::Deleting => Some(machine("is being deleted")),
+        Status::Stopped if !awaits_start() => Some(machine("was stopped")),
+        Status::Failed(error) if node.is_ready() => Some(machine(&format!("failed: {error}"))),
         _ => None,
     }
-}
-
-fn is_standing(view: &View, node: &NodeView) -> bool {
-    node.machine().is_some_and(|id| !view.is_gone(id))
-        && node.resource(&node.choice.machine).is_some_and(|it| it.status != Status::Deleting)
 }
 
 fn launch_failure(view: &View, node: &NodeView) -> Option<Cause> {
@@ -141,6 +140,10 @@ fn launch_failure(view: &View, node: &NodeView) -> Option<Cause> {
     }
     if let Some(reason) = node.launch().and_then(|launch| launch.broken.clone()) {
         return Some(Cause::Broken(reason));
+    }
+    if let Some(error) = late_refusal(node) {
+        // A quota or a permission that fails this late is that of the machine's disks.
+        return Some(Cause::Refused { error, of_machine: false });
     }
     if let Some((error, of_machine)) = refusal(view, node) {
         return Some(Cause::Refused { error, of_machine });
@@ -181,6 +184,13 @@ fn is_priced_out(view: &View, node: &NodeView) -> bool {
         .filter(|_| node.choice.price() > Some(Money::ZERO));
     node.choice.candidate.is_none()
         || cap.is_some_and(|cap| view.steady_rate().is_some_and(|rate| rate > cap))
+}
+
+/// Why the cloud ended a launch that it had accepted, if another would end alike.
+fn late_refusal(node: &NodeView) -> Option<CloudError> {
+    let why = node.resource(&node.choice.machine)?.ended_by.as_ref()?;
+    (why.kind != ErrorKind::Unknown)
+        .then(|| CloudError::new(why.kind, format!("the cloud ended its launch: {why}")))
 }
 
 /// The first of a node's parts that cannot be had, and whether that is its machine.

@@ -247,6 +247,12 @@ impl<'v> NodeView<'v> {
         self.record(&self.choice.machine)
     }
 
+    /// Whether its machine is there, and not on its way out.
+    pub fn is_standing(&self) -> bool {
+        self.machine().is_some_and(|id| !self.view.is_gone(id))
+            && self.resource(&self.choice.machine).is_some_and(|it| it.status != Status::Deleting)
+    }
+
     /// The resource of a part, unless the latest listing lacked it.
     pub fn resource(&self, part: &Part) -> Option<&'v Resource> {
         self.live(part)?.resource()

@@ -245,7 +245,9 @@ impl SimCloud {
         if thing.kind != "machine" && resource.attached_to.is_none() {
             resource.settings.remove("machine");
         }
-        if thing.gone_from.is_some() {
+        if resource.ended_by.is_some() && !thing.exists_at(self.clock.now()) {
+            resource.status = Status::Gone;
+        } else if thing.gone_from.is_some() {
             resource.status = Status::Deleting;
         } else if self.clock.now() < thing.active_from {
             resource.status = Status::Pending;
@@ -446,6 +448,13 @@ impl SimCloud {
             ids.iter().for_each(|id| self.remove(id));
         }
         Ok(())
+    }
+
+    /// Ends a machine that has not started, and goes on listing it, as EC2 does.
+    pub fn abort_launch(&mut self, id: &str, why: CloudError) {
+        self.remove(id);
+        let machine = self.edit(id);
+        (machine.resource.ended_by, machine.unlisted_from) = (Some(why), None);
     }
 
     /// Deletes as the console would. A machine takes a while, and its disk usually goes with it.

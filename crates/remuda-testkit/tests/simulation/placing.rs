@@ -1,5 +1,7 @@
 //! Where nodes land, and what becomes of those that fail.
 
+use remuda_core::driver::CloudError;
+
 use super::*;
 
 #[test]
@@ -65,6 +67,44 @@ fn a_bad_request_stops_the_pool() {
             .await;
         assert_ends(&report, Verdict::Failed, "simulated Invalid");
         assert_eq!((sim.calls("b", ""), sim.ours().len()), (0, 0));
+    });
+}
+
+/// An `up` in which cloud `a` accepts the first launch, and then ends it.
+async fn up_with_an_ended_launch(sim: &Sim, pool: Value, kind: ErrorKind) -> Report {
+    let pools = fleet(json!({ "w": pool }));
+    let end_it = async {
+        while ids(sim, "machine").is_empty() {
+            sleep(Duration::from_millis(100)).await;
+        }
+        let machine = ids(sim, "machine").remove(0);
+        sleep(Duration::from_secs(1)).await;
+        sim.cloud("a").abort_launch(&machine, CloudError::new(kind, "not after all"));
+    };
+    tokio::join!(sim.run(&pools, Up), end_it).0
+}
+
+#[test]
+fn a_launch_that_is_accepted_and_then_refused_moves_on() {
+    use ErrorKind::*;
+    for (kind, cloud) in [(Capacity, "b"), (Quota, "b"), (Denied, "b"), (Unknown, "a")] {
+        scenario(async |sim| {
+            let pool = json!({ "from": from(&[("a", "plain"), ("b", "plain")]) });
+            let report = up_with_an_ended_launch(sim, pool, kind).await;
+            assert_eq!((report.verdict, clouds(&report)), (Verdict::Done, vec![cloud]));
+            assert_eq!(sim.cloud("a").ours().is_empty(), cloud == "b");
+            assert!(sim.log().contains(": not after all"));
+        });
+    }
+}
+
+#[test]
+fn a_machine_that_the_cloud_has_ended_is_not_kept_for_debugging() {
+    scenario(async |sim| {
+        let pool = json!({ "on_failure": "keep" });
+        let report = up_with_an_ended_launch(sim, pool, ErrorKind::Capacity).await;
+        assert_ends(&report, Verdict::Failed, "a plain: the cloud ended its launch: not after all");
+        assert_eq!((report.status.nodes.len(), sim.ours().len()), (0, 0));
     });
 }
 
