@@ -78,8 +78,7 @@ impl Api {
 
     pub async fn list<T: Object>(&self, query: &Query) -> Result<Vec<Resource>, CloudError> {
         let filter = T::IN_NAME.map(|text| ("name__contains", text));
-        let listed: Vec<T> =
-            self.all(&format!("{}/detail/", T::COLLECTION), filter.as_slice()).await?;
+        let listed = self.there_and_back::<T>(filter.as_slice()).await?;
         let mut missing: BTreeSet<_> = query.expected.iter().map(String::as_str).collect();
         let mut resources = Vec::new();
         for object in listed {
@@ -99,28 +98,62 @@ impl Api {
         Ok(resources)
     }
 
-    /// `limit=0` asks for everything at once. A site that gives less is asked for the rest.
+    /// A delete moves an object to a page already read. It cannot slip past a backward read.
+    async fn there_and_back<T: Object>(
+        &self,
+        filter: &[(&str, &str)],
+    ) -> Result<Vec<T>, CloudError> {
+        let path = format!("{}/detail/", T::COLLECTION);
+        let (mut objects, offsets) = self.pages::<T>(&path, filter).await?;
+        for offset in offsets.into_iter().rev().skip(1) {
+            objects.extend(self.page(&path, filter, offset).await?.objects);
+        }
+        let mut seen = BTreeSet::new();
+        objects.retain(|object| seen.insert(object.id().to_owned()));
+        Ok(objects)
+    }
+
+    /// For a catalogue, which does not change between pages.
     pub async fn all<T: DeserializeOwned>(
         &self,
         path: &str,
         filter: &[(&str, &str)],
     ) -> Result<Vec<T>, CloudError> {
-        let mut all = Vec::new();
+        Ok(self.pages(path, filter).await?.0)
+    }
+
+    /// The objects, and where each page began.
+    async fn pages<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        filter: &[(&str, &str)],
+    ) -> Result<(Vec<T>, Vec<usize>), CloudError> {
+        let (mut all, mut offsets) = (Vec::new(), Vec::new());
         loop {
-            let offset = all.len().to_string();
-            let query = [filter, &[("limit", "0"), ("offset", &offset)]].concat();
-            let page: Objects<T> = self.get(path, &query).await?;
+            offsets.push(all.len());
+            let page = self.page(path, filter, all.len()).await?;
             let total = page.meta.and_then(|extent| extent.total_count);
             let total = total.ok_or_else(|| unreadable("a listing has no count"))?;
             let is_empty = page.objects.is_empty();
             all.extend(page.objects);
             if all.len() >= total {
-                return Ok(all);
+                return Ok((all, offsets));
             }
             if is_empty {
                 return Err(unreadable("a listing ended early"));
             }
         }
+    }
+
+    /// `limit=0` asks for everything at once, but a site may give less.
+    async fn page<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        filter: &[(&str, &str)],
+        offset: usize,
+    ) -> Result<Objects<T>, CloudError> {
+        let offset = offset.to_string();
+        self.get(path, &[filter, &[("limit", "0"), ("offset", &offset)]].concat()).await
     }
 
     pub async fn get<T: DeserializeOwned>(

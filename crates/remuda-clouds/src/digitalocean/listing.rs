@@ -40,27 +40,43 @@ where
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+struct Page<T> {
+    items: Vec<T>,
+    total: Option<u64>,
+    has_next: bool,
+}
+
+async fn page<T: Item>(
+    api: &Api,
+    filter: &[(&str, &str)],
+    number: u32,
+) -> Result<Page<T>, CloudError> {
+    let number = number.to_string();
+    let reply = api.get(T::PATH, &[filter, &[PAGE_SIZE, ("page", &number)]].concat()).await?;
+    let total = reply["meta"]["total"].as_u64();
+    let items = match total {
+        Some(0) if reply.get(T::MANY).is_some_and(|list| list.is_null()) => Vec::new(),
+        _ => field(&reply, T::MANY)?,
+    };
+    Ok(Page { items, total, has_next: reply["links"]["pages"]["next"].is_string() })
+}
+
 pub struct Pages<T> {
     pub items: Vec<T>,
-    /// Whether they came in one reply. Else a deletion between two pages may have hidden one.
+    last: u32,
+    /// Whether all came in one reply.
     is_snapshot: bool,
 }
 
 pub async fn pages<T: Item>(api: &Api, filter: &[(&str, &str)]) -> Result<Pages<T>, CloudError> {
     let mut items = Vec::new();
-    for page in 1..=MOST_PAGES {
-        let number = page.to_string();
-        let reply = api.get(T::PATH, &[filter, &[PAGE_SIZE, ("page", &number)]].concat()).await?;
-        let total = reply["meta"]["total"].as_u64();
-        let found: Vec<T> = match total {
-            Some(0) if reply.get(T::MANY).is_some_and(|list| list.is_null()) => Vec::new(),
-            _ => field(&reply, T::MANY)?,
-        };
-        let is_empty = found.is_empty();
-        items.extend(found);
-        let falls_short = total.is_some_and(|total| total > items.len() as u64);
-        if !reply["links"]["pages"]["next"].is_string() && (is_empty || !falls_short) {
-            return Ok(Pages { items, is_snapshot: page == 1 && !falls_short });
+    for number in 1..=MOST_PAGES {
+        let page = page::<T>(api, filter, number).await?;
+        let is_empty = page.items.is_empty();
+        items.extend(page.items);
+        let falls_short = page.total.is_some_and(|total| total > items.len() as u64);
+        if !page.has_next && (is_empty || !falls_short) {
+            return Ok(Pages { items, last: number, is_snapshot: number == 1 && !falls_short });
         }
     }
     let message = format!("the list of {} has not ended after {MOST_PAGES} pages", T::MANY);
@@ -75,6 +91,10 @@ pub async fn all<T: Listed>(api: &Api, expected: &[String]) -> Result<Vec<T>, Cl
         let pages = pages::<T>(api, view).await?;
         is_snapshot &= pages.is_snapshot;
         items.extend(pages.items);
+        // A delete moves an item to a page already read. It cannot slip past a backward read.
+        for number in (1..pages.last).rev() {
+            items.extend(page::<T>(api, view, number).await?.items);
+        }
     }
     let mut seen = BTreeSet::new();
     items.retain(|item| seen.insert(item.id()));

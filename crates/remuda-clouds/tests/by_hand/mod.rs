@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use remuda_core::driver::{Blueprint, Boot, Create, Driver, Inputs, Order, Part, Query, Setting};
+use remuda_core::driver::{
+    Blueprint, Boot, Create, Driver, Inputs, Order, Part, Query, Resource, Setting,
+};
 use remuda_core::market::Offer;
 use remuda_core::spec::{Pool, Problem, decode};
 use remuda_core::{Mark, Owner, Token};
@@ -37,22 +39,26 @@ pub fn draw(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Bluepr
     })
 }
 
+pub fn mark(part: &str, token: u64) -> Mark {
+    Mark {
+        owner: Owner::from_bits(7),
+        fleet: "demo".to_owned(),
+        token: Token::from_bits(token),
+        part: Some(part.to_owned()),
+        pool: None,
+        index: None,
+        keep: false,
+        expires: None,
+    }
+}
+
 /// A create with a fresh token, given those of `made` that the part asks for.
 pub fn request(blueprint: &Blueprint, part: &str, made: &Inputs) -> Create {
     static NEXT_TOKEN: AtomicU64 = AtomicU64::new(1);
     let part = Arc::clone(blueprint.part(part).unwrap());
     let mut inputs = made.clone();
     inputs.retain(|name, _| part.needs.contains(name) || part.follows.contains(name));
-    let mark = Mark {
-        owner: Owner::from_bits(7),
-        fleet: "demo".to_owned(),
-        token: Token::from_bits(NEXT_TOKEN.fetch_add(1, Ordering::Relaxed)),
-        part: Some(part.name.clone()),
-        pool: None,
-        index: None,
-        keep: false,
-        expires: None,
-    };
+    let mark = mark(&part.name, NEXT_TOKEN.fetch_add(1, Ordering::Relaxed));
     let public_key = Some(PUBLIC_KEY.to_owned());
     let settings = wanted(&part, made);
     Create {
@@ -81,6 +87,29 @@ pub fn wanted(part: &Part, made: &Inputs) -> BTreeMap<String, String> {
 pub fn query(expected: &[&str]) -> Query {
     let expected = expected.iter().map(|id| (*id).to_owned()).collect();
     Query { fleet: Some("demo".to_owned()), expected }
+}
+
+/// Six numbered items in pages of two. After each of the first two reads, the first item goes
+/// and a new one comes last, so the pages shift and the total stays.
+#[derive(Default)]
+pub struct ShiftingPages {
+    reads: AtomicU64,
+}
+
+impl ShiftingPages {
+    pub const TOTAL: usize = 6;
+
+    pub fn read(&self, offset: usize) -> impl Iterator<Item = u64> + use<> {
+        let first = self.reads.fetch_add(1, Ordering::Relaxed).min(2);
+        (first..).take(Self::TOTAL).skip(offset).take(2)
+    }
+
+    /// Checks a listing whose ids are the numbers.
+    pub fn assert_none_hidden(listed: &[Resource]) {
+        for stayed in ["2", "3", "4", "5"] {
+            assert_eq!(listed.iter().filter(|one| one.id == stayed).count(), 1, "item {stayed}");
+        }
+    }
 }
 
 /// All that an offer says, on one line.

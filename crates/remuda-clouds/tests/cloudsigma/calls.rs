@@ -4,7 +4,7 @@ use remuda_testkit::stand_in::cloudsigma::{self, CD, GPU, LAG, PASSWORD};
 use remuda_testkit::stand_in::{Reply, Server};
 use serde_json::{Value, json};
 
-use crate::by_hand::{PUBLIC_KEY, query};
+use crate::by_hand::{PUBLIC_KEY, ShiftingPages, mark, query};
 use crate::{open, request, start};
 
 fn refusal(status: u16, error_type: &str, message: &str) -> Reply {
@@ -186,4 +186,21 @@ async fn listings_read_every_page_and_leave_out_a_users_copy() {
         let listed = driver.list(kind, &query(&[])).await.unwrap();
         assert_eq!(listed.into_iter().map(|one| one.id).collect::<Vec<_>>(), [id]);
     }
+}
+
+#[tokio::test]
+async fn a_delete_between_two_pages_hides_no_server() {
+    let pages = ShiftingPages::default();
+    let cloud = Server::answering(move |request| {
+        let server = |number: u64| {
+            let meta = Value::from_iter(mark("machine", number).to_tags());
+            json!({ "uuid": number.to_string(), "meta": meta })
+        };
+        let offset = request.param("offset").unwrap().parse().unwrap();
+        let objects = Value::from_iter(pages.read(offset).map(server));
+        let meta = json!({ "total_count": ShiftingPages::TOTAL });
+        Reply::json(200, json!({ "meta": meta, "objects": objects }))
+    });
+    let listed = open(cloud.url()).list("server", &query(&[])).await.unwrap();
+    ShiftingPages::assert_none_hidden(&listed);
 }

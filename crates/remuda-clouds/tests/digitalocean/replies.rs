@@ -1,11 +1,13 @@
 //! Replies that the stand-in never gives.
 
+use remuda_core::Mark;
 use remuda_core::driver::ErrorKind::{self, *};
 use remuda_core::driver::{CloudError, Resource, Status};
 use remuda_testkit::stand_in::digitalocean::TOKEN;
 use remuda_testkit::stand_in::{Reply, Server};
 use serde_json::{Value, json};
 
+use crate::by_hand::{ShiftingPages, mark};
 use crate::{driver_at, query, throttled_for};
 
 fn refusal(status: u16, id: &str, message: &str) -> Reply {
@@ -101,6 +103,23 @@ async fn only_digitalocean_can_say_that_what_fell_between_pages_is_gone() {
 }
 
 #[tokio::test]
+async fn a_delete_between_two_pages_hides_no_volume_whose_id_is_unknown() {
+    let pages = ShiftingPages::default();
+    let server = Server::answering(move |request| {
+        let volume = |number: u64| {
+            let Mark { owner, token, .. } = mark("volume", number);
+            let tag = format!("remuda:owner:{owner}:fleet:demo:token:{token}:part:volume");
+            json!({ "id": number.to_string(), "tags": [tag] })
+        };
+        let page: usize = request.param("page").unwrap().parse().unwrap();
+        let volumes = Value::from_iter(pages.read(2 * (page - 1)).map(volume));
+        Reply::json(200, json!({ "volumes": volumes, "meta": { "total": ShiftingPages::TOTAL } }))
+    });
+    let listed = driver_at(server.url()).list("volume", &query(&[])).await.unwrap();
+    ShiftingPages::assert_none_hidden(&listed);
+}
+
+#[tokio::test]
 async fn the_token_follows_no_link_and_no_redirect() {
     let elsewhere = Server::answering(|_| Reply::json(200, json!({ "tags": [] })));
     let away = format!("{}/v2/tags?page=2", elsewhere.url());
@@ -115,7 +134,7 @@ async fn the_token_follows_no_link_and_no_redirect() {
         )
     });
     driver_at(server.url()).list("tag", &query(&[])).await.unwrap();
-    assert_eq!((server.requests().len(), elsewhere.requests().len()), (2, 0));
+    assert_eq!((server.requests().len(), elsewhere.requests().len()), (3, 0));
 }
 
 #[tokio::test]

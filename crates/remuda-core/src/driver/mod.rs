@@ -137,6 +137,7 @@ pub struct Create {
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     /// Resources marked with this fleet's name, whoever owns them; if `None`, all marked ones.
+    /// Deletes run beside a listing, and must not shift one of these out of its pages.
     pub fleet: Option<String>,
     /// Ids that the engine knows of. It takes the absence of one as the cloud's word that it is
     /// gone, so each that exists must be returned, even if its mark was removed. Where pages can
