@@ -208,6 +208,7 @@ impl Entry {
         NamedTempFile::new_in(&self.path).and_then(filled).map_err(cannot("write in", &self.path))
     }
 
+    #[cfg(feature = "qemu")]
     pub fn is_kept(&self) -> bool {
         self.mark.keep
     }
