@@ -1,5 +1,6 @@
 //! What every kind must do besides the crash sweep.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use remuda_core::driver::{Feature, Query, Status};
@@ -41,6 +42,8 @@ async fn a_second_up_or_down_changes_nothing(rig: &Rig<'_>) -> Result<(), Skip> 
     assert!(rig.orphans().await.is_empty());
     let again = rig.command(&fleet, Aim::Up, None).await;
     assert_eq!(again.mutating_calls, 0, "{}", again.log);
+    let kinds = BTreeSet::from_iter(&again.listed);
+    assert!(!kinds.is_empty() && kinds.len() == again.listed.len(), "listed {:?}", again.listed);
     let nodes = again.done("the second up").status.nodes;
     if fleet.pools["work"].public_ip == remuda_core::spec::PublicIp::Static {
         assert!(

@@ -24,12 +24,13 @@ pub enum Fault {
     Interrupt,
 }
 
-/// One command's way to the cloud. It counts the mutating calls, and spoils one of them.
+/// One command's way to the cloud. It counts the calls, and spoils one that mutates.
 pub struct Wire {
     connector: Arc<dyn Connector>,
     poll: Duration,
     fault: Option<(Fault, usize)>,
     calls: Mutex<usize>,
+    listed: Mutex<Vec<String>>,
     /// Each call under way holds a share.
     under_way: Arc<RwLock<()>>,
     pub crashed: Notify,
@@ -43,12 +44,17 @@ impl Wire {
         poll: Duration,
         fault: Option<(Fault, usize)>,
     ) -> Arc<Self> {
-        let (calls, under_way, crashed, interrupt) = Default::default();
-        Arc::new(Self { connector, poll, fault, calls, under_way, crashed, interrupt })
+        let (calls, listed, under_way, crashed, interrupt) = Default::default();
+        Arc::new(Self { connector, poll, fault, calls, listed, under_way, crashed, interrupt })
     }
 
     pub fn mutating_calls(&self) -> usize {
         *self.calls.lock().unwrap()
+    }
+
+    /// The kind of each listing.
+    pub fn listed(&self) -> Vec<String> {
+        self.listed.lock().unwrap().clone()
     }
 
     /// Calls that had left before a crash still arrive, as on a network.
@@ -128,6 +134,7 @@ impl Driver for Faulty {
     }
 
     async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+        self.wire.listed.lock().unwrap().push(kind.to_owned());
         self.driver.list(kind, query).await
     }
 

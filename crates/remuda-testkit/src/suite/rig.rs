@@ -38,11 +38,17 @@ pub struct Outcome {
     /// `None` after a crash.
     pub report: Option<Report>,
     pub mutating_calls: usize,
+    /// The kind of each listing.
+    pub listed: Vec<String>,
     /// For the message of a failed assertion.
     pub log: String,
 }
 
 impl Outcome {
+    fn new(report: Option<Report>, wire: &Wire, log: Log) -> Self {
+        Self { report, mutating_calls: wire.mutating_calls(), listed: wire.listed(), log: log.0 }
+    }
+
     #[track_caller]
     pub fn done(self, what: &str) -> Report {
         let report = self.report.expect("no crash was asked for");
@@ -142,7 +148,7 @@ impl<'c> Rig<'c> {
         };
         let report = ended.unwrap_or_else(|_| panic!("{aim:?} with {fault:?} hung:\n{}", log.0));
         wire.drain().await;
-        Outcome { report, mutating_calls: wire.mutating_calls(), log: log.0 }
+        Outcome::new(report, &wire, log)
     }
 
     /// Returns the ids of the machines, by index, having checked them against the cloud.
@@ -198,7 +204,7 @@ impl<'c> Rig<'c> {
         let mut log = Log(String::new());
         let session = self.open(&wire, fleet, aim).await;
         let report = session.recover(orphans, recovery, wire.interrupt.subscribe(), &mut log).await;
-        Outcome { report: Some(report), mutating_calls: wire.mutating_calls(), log: log.0 }
+        Outcome::new(Some(report), &wire, log)
     }
 
     /// What the cloud holds that it did not before the test. Nothing that it did may be missing.
