@@ -14,6 +14,7 @@ mod orphans;
 mod outcome;
 mod plan;
 mod repair;
+mod request;
 mod reusing;
 mod session;
 mod world;
@@ -27,10 +28,11 @@ pub use keeper::keep_up;
 pub use market::{Freshness, Rules, catalogue_of, closest_offers};
 pub use orphans::{Orphan, Recovery, account_of, find_orphans, with_retries};
 pub use outcome::{
-    Action, Concern, FleetStatus, Holding, NodeChange, NodeState, NodeStatus, Preview, Report,
-    ResourceChange, Shortfall, Spend, Time, Verdict, spend_of,
+    Action, Concern, Disk, FleetStatus, Holding, KeptVolume, NodeChange, NodeState, NodeStatus,
+    Preview, Report, ResourceChange, Shortfall, Spend, Time, Verdict, spend_of,
 };
 pub use repair::Repair;
+pub use request::Task;
 pub use reusing::Reusing;
 pub use session::{EngineError, Runtime, Session};
 pub use world::hosts::check_tools;

@@ -126,6 +126,12 @@ impl Session {
         self
     }
 
+    pub fn ask(&mut self, _task: &crate::Task) -> Result<(), Problem> {
+        Ok(())
+    }
+    pub fn delete_first(&mut self) {}
+    pub fn confirm(&mut self, _shown: &Preview) {}
+    pub async fn check_health(&mut self, _observer: &mut dyn Observer) {}
     /// Has the survey fetch the prices that a plan shows.
     pub fn ask_for_prices(&mut self) {
         self.executor.world.orders.wants_prices = true;

@@ -180,7 +180,7 @@ impl Alert {
             Concern::FailingDelete => AlertKind::FailingDelete,
             Concern::Doubt => AlertKind::Doubt,
             Concern::Orphan => AlertKind::Orphan,
-            Concern::Unconfirmed | Concern::Kept => AlertKind::Unconfirmed,
+            Concern::Unconfirmed | Concern::Kept | Concern::Spared => AlertKind::Unconfirmed,
         };
         Self {
             kind,

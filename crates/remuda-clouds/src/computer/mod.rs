@@ -28,7 +28,7 @@ pub const fn node_kind(name: &'static str) -> ResourceKind {
 }
 
 pub const fn volume_kind(name: &'static str) -> ResourceKind {
-    ResourceKind { idempotent: true, ..ResourceKind::new(name) }
+    ResourceKind { disk: true, idempotent: true, ..ResourceKind::new(name) }
 }
 
 /// The calls that are the same for every such cloud.

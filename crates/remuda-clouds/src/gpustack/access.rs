@@ -4,8 +4,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use remuda_core::driver::{Access, CloudError, ErrorKind, Host, Order, Probe, SshRoute};
-use remuda_core::spec::{Gpustack, Problem, Ready, SshSettings};
+use remuda_core::driver::{
+    Access, CloudError, ErrorKind, Health, Host, Order, Probe, SshRoute, Update,
+};
+use remuda_core::spec::{Gpustack, Pool, Problem, Ready, SshSettings};
 
 use super::worker::{Listed, Worker};
 use super::{WithWorkers, managed};
@@ -19,9 +21,7 @@ impl WithWorkers {
     }
 
     async fn ask_server(&self, host: &Host, join: &Gpustack) -> Probe {
-        let slot = host.name.rsplit_once('-');
-        let worker =
-            slot.and_then(|(pool, n)| Worker::on(&host.machine, pool, n.parse().ok()?, join));
+        let worker = Worker::on(&host.machine, &host.slot.pool, host.slot.index, join);
         let Some(worker) = worker else { return Probe::NotYet("the machine shows no mark".into()) };
         let name = &worker.name;
         Probe::NotYet(match self.api.find(&worker).await {
@@ -58,6 +58,21 @@ impl Access for WithWorkers {
             (Probe::Passed, Some(join)) => self.ask_server(host, join).await,
             (probe, _) => probe,
         }
+    }
+
+    async fn health(&self, host: &Host, check: &Ready) -> Health {
+        match self.way_in() {
+            Ok(access) => access.health(host, check).await,
+            Err(error) => Health::Unreachable(error.message),
+        }
+    }
+
+    fn can_update(&self, pool: &Pool) -> bool {
+        self.cloud.access().is_some_and(|access| access.can_update(pool))
+    }
+
+    async fn update(&self, host: &Host, update: &Update) -> Result<(), CloudError> {
+        self.way_in()?.update(host, update).await
     }
 
     async fn meet(&self, host: &Host) -> Result<(), CloudError> {

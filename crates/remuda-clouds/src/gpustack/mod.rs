@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Leases,
-    Machine, Market, Order, Part, Proxy, Query, Resource, ResourceKind, Status,
+    Machine, Market, Order, Part, Power, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Gpustack, Join, Placement, Problem};
 use remuda_core::{Environment, Mark, Owner, Token};
@@ -137,6 +137,10 @@ impl Driver for WithWorkers {
         settings: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
         self.cloud.adjust(resource, settings).await
+    }
+
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        self.cloud.set_power(machine, power).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {

@@ -1,13 +1,15 @@
 //! Reaching into a machine: readiness checks, commands and logs.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{CloudError, ErrorKind, Order, Resource};
-use crate::spec::{Join, Options, Problem, Ready, Secret, SshSettings};
+use super::{Boot, CloudError, ErrorKind, Order, Resource};
+use crate::spec::{Join, Options, Pool, Problem, Ready, Secret, SshSettings, Volume};
+use crate::state::Slot;
 
 /// The result of one look at a machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +19,30 @@ pub enum Probe {
     NotYet(String),
     /// It never will pass: the step that failed, and the end of its log.
     Failed(String),
+    /// Its first boot waits for the secrets that an [`Update`] brings.
+    AwaitsSecrets,
+}
+
+/// The result of one check of a node that has been ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    Healthy,
+    /// The node answered, and this is wrong with it.
+    Failing(String),
+    /// There is no way into it from here, which may be no fault of the node's.
+    Unreachable(String),
+}
+
+/// What a running node is to have from now on.
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub fleet: String,
+    /// Its `cloud_init`, GPU drivers and `join` are not carried out again.
+    pub boot: Boot,
+    /// The node's volumes by their names, attached and at their full size.
+    pub volumes: BTreeMap<String, Resource>,
+    /// Whether to mount the volumes and launch `start` again even if nothing has changed.
+    pub restarts: bool,
 }
 
 /// A node's machine, and all that is known of the way to it.
@@ -24,11 +50,15 @@ pub enum Probe {
 pub struct Host {
     /// The node's name.
     pub name: String,
+    /// The place that it fills, or is about to.
+    pub slot: Slot,
     /// With the node's addresses, which may be those of a resource of its own.
     pub machine: Resource,
     pub image: Option<String>,
     pub ssh: SshSettings,
     pub join: Option<Join>,
+    /// Those that it should have.
+    pub volumes: Vec<Volume>,
     /// The keys that its kind adds to a placement.
     pub options: Options,
     /// Its pool's secrets. What a [`Probe`] quotes of the machine must not hold their values.
@@ -44,6 +74,8 @@ impl Host {
         Self {
             name,
             machine,
+            slot: Slot::new("", 0),
+            volumes: Vec::new(),
             image: None,
             ssh: SshSettings::default(),
             join: None,
@@ -86,6 +118,29 @@ pub trait Access: Send + Sync {
 
     /// Looks once whether the machine has booted and passes `check`. The engine bounds its time.
     async fn probe(&self, host: &Host, check: &Ready) -> Probe;
+
+    /// Looks once whether a node that has been ready still is: its steps have passed, its volumes
+    /// are mounted, `start` does not keep failing, and it passes `check`.
+    async fn health(&self, host: &Host, check: &Ready) -> Health {
+        match self.probe(host, check).await {
+            Probe::Passed => Health::Healthy,
+            Probe::NotYet(why) | Probe::Failed(why) => Health::Failing(why),
+            Probe::AwaitsSecrets => Health::Failing("its boot waits for its secrets".to_owned()),
+        }
+    }
+
+    /// Whether a pool's nodes can be given an [`update`](Self::update).
+    fn can_update(&self, _pool: &Pool) -> bool {
+        false
+    }
+
+    /// Hands a node all of an update, or none of it, and does not wait for its steps. Those whose
+    /// inputs have changed run again, with those after them, also across a reboot. From the return
+    /// on, [`probe`](Self::probe) tells how they fare. A repeat disturbs no step that runs or has
+    /// passed, and has one that failed run again.
+    async fn update(&self, _host: &Host, _update: &Update) -> Result<(), CloudError> {
+        Err(CloudError::new(ErrorKind::Invalid, "this kind of cloud cannot update a node"))
+    }
 
     /// Learns what the methods below need to know of a machine, unless that is known already.
     async fn meet(&self, _host: &Host) -> Result<(), CloudError> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{CloudError, Driver, ErrorKind, Feature};
+use super::{CloudError, Driver, ErrorKind, Feature, Scratch, Stopping};
 use crate::market::Needs;
 use crate::spec::{
     File, GpuDriver, GpuVersions, Join, MaybeSecret, Placement, Pool, Problem, Volume,
@@ -30,6 +30,8 @@ pub struct Boot {
     pub join: Option<Join>,
     /// Whether the fleet has a `ttl`, so that a check can leave room for a timer.
     pub has_ttl: bool,
+    /// Whether Remuda will log in, so that the values of secrets can stay out of the user data.
+    pub defers_secrets: bool,
 }
 
 /// The request for a blueprint: one placement of one pool.
@@ -124,6 +126,8 @@ pub enum Lifetime {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Setting {
     Is(String),
+    /// A number that can grow but not shrink, such as a disk's size: a larger one serves as well.
+    AtLeast(u32),
     /// The id of another part, once that part is active.
     IdOf(String),
     /// How many nodes use this shared part. It falls only once their machines are gone.
@@ -136,7 +140,7 @@ impl Setting {
     pub fn is_met(&self, wanted: &str, shown: Option<&str>) -> bool {
         let number = |text: &str| text.parse::<u64>().ok();
         match self {
-            Self::AtLeastNodeCount => shown.and_then(number) >= number(wanted),
+            Self::AtLeast(_) | Self::AtLeastNodeCount => shown.and_then(number) >= number(wanted),
             _ => shown == Some(wanted),
         }
     }
@@ -172,6 +176,9 @@ pub struct Part {
     pub renewal: Option<Renewal>,
     /// A warning for the user, given once in a run that creates this part.
     pub caveat: Option<&'static str>,
+    /// For a machine.
+    pub stopping: Stopping,
+    pub scratch: Option<Scratch>,
     params: serde_json::Value,
 }
 
@@ -188,6 +195,8 @@ impl Part {
             settings: BTreeMap::new(),
             renewal: None,
             caveat: None,
+            stopping: Stopping::Impossible("this kind of cloud cannot stop a machine"),
+            scratch: None,
             params: serde_json::to_value(params).unwrap_or_default(),
         }
     }
@@ -217,6 +226,16 @@ impl Part {
     #[must_use]
     pub fn renewed(self, renewal: Renewal) -> Self {
         Self { renewal: Some(renewal), ..self }
+    }
+
+    /// The name that the part of one of a pool's `volumes` has on every cloud.
+    pub fn name_of_volume(volume: &str) -> String {
+        format!("volume-{volume}")
+    }
+
+    /// The reverse of [`name_of_volume`](Self::name_of_volume). `None` for any other part.
+    pub fn volume_in(part_name: &str) -> Option<&str> {
+        part_name.strip_prefix("volume-")
     }
 
     pub fn counts_nodes(&self) -> bool {

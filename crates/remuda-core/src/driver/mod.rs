@@ -10,6 +10,7 @@ mod error;
 mod leases;
 mod machine;
 mod market;
+mod power;
 mod proxy;
 mod resource;
 
@@ -20,12 +21,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};
 
-pub use access::{Access, Host, Keys, Probe, SshRoute};
+pub use access::{Access, Health, Host, Keys, Probe, SshRoute, Update};
 pub use blueprint::{Blueprint, Boot, Lifetime, Order, Part, Renewal, Scope, Setting};
 pub use error::{CloudError, ErrorKind};
 pub use leases::{Lease, LeaseRequest, LeaseState, Leases, Reservation};
 pub use machine::{Device, Key, LaunchIndex, Machine};
 pub use market::Market;
+pub use power::{Power, Scratch, Stopping};
 pub use proxy::{CataloguePath, Document, Lookup, Proxy, Unlisted};
 pub use resource::{Resource, ResourceKind, Status};
 
@@ -94,6 +96,12 @@ pub enum Feature {
     Volumes,
     /// Volumes marked `keep`.
     KeptVolumes,
+    /// A volume can be attached and grown while its machine runs. Without this, it must be stopped.
+    LiveVolumes,
+    /// A machine's create also makes, as by-products, its volumes that are not marked `keep`. Their
+    /// parts are in the blueprint all the same: the engine gives each the by-product with its
+    /// [`Resource::position`], and creates one singly only for a machine that lacks it.
+    VolumesWithMachine,
     /// `public_ip: static`.
     StaticIp,
     /// `ports` and `allow_from`.
@@ -191,6 +199,16 @@ pub trait Driver: Send + Sync {
         resource: &Resource,
         settings: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError>;
+
+    /// Asks for a machine to be stopped or started, if its part's [`Stopping`] allows that. A stop
+    /// is a clean shutdown. The engine repeats the call until a listing shows the effect, so asking
+    /// for what is so already, or under way, is no error. A start with no room is `Capacity`.
+    async fn set_power(&self, _machine: &Resource, _power: Power) -> Result<(), CloudError> {
+        Err(CloudError::new(
+            ErrorKind::Invalid,
+            "this kind of cloud cannot stop or start a machine",
+        ))
+    }
 
     /// Asks for up to the kind's `delete_batch` resources to be deleted, and nothing else with
     /// them but their by-products. The engine repeats it until a listing shows them gone.

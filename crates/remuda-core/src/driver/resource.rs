@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::CloudError;
+use super::{CloudError, Device};
 use crate::{Mark, Moment};
 
 /// One sort of resource, such as a machine or an address, and how its API behaves.
@@ -13,6 +13,8 @@ pub struct ResourceKind {
     pub name: &'static str,
     /// Whether this is the resource that makes a node: each blueprint has exactly one.
     pub machine: bool,
+    /// Whether it can hold the user's data: a volume, or the disk that a machine boots from.
+    pub disk: bool,
     pub create_batch: u32,
     pub delete_batch: usize,
     /// Whether a repeat of a create with the same token makes nothing more.
@@ -43,6 +45,7 @@ impl ResourceKind {
         Self {
             name,
             machine: false,
+            disk: false,
             create_batch: 1,
             delete_batch: 1,
             idempotent: false,
@@ -61,6 +64,8 @@ pub enum Status {
     /// On its way, or in a state that the driver does not know.
     Pending,
     Active,
+    /// A machine on its way to `Stopped`.
+    Stopping,
     Stopped,
     /// Broken for good, and still there. The error's kind decides what is tried next.
     Failed(CloudError),
@@ -79,8 +84,17 @@ pub struct Resource {
     /// Why a machine is stopped, going or gone, where the cloud says. Any kind but `Unknown` is a
     /// late refusal of its launch.
     pub ended_by: Option<CloudError>,
+    /// For a stopped machine: whether it is billed as if it ran.
+    pub is_billed_stopped: bool,
     /// The id of the machine that it is attached to.
     pub attached_to: Option<String>,
+    /// For a disk, in GiB.
+    pub size: Option<u32>,
+    /// For an attached volume: how its node finds it.
+    pub device: Option<Device>,
+    /// For an attached by-product that is one of the pool's `volumes`: its place in that list when
+    /// the machine was made, as its device's name or LUN tells.
+    pub position: Option<usize>,
     pub machine_type: Option<String>,
     /// What a machine booted from, by the cloud's id for it.
     pub image: Option<String>,
@@ -106,6 +120,11 @@ impl Resource {
     /// debugging: that machine's name, for the resource to be renamed after.
     pub const KEPT_FOR: &str = "remuda:kept-for";
 
+    /// A setting that the engine itself gives to a volume whose `keep` has changed: `true` or
+    /// `false`. The volume comes to `adjust` with the mark that it is to bear from now on. The
+    /// driver first sees to it that a kept one does not go with its machine, and then writes that
+    /// mark. The engine asks until the volume shows a mark with this `keep`.
+    pub const KEEP: &str = "remuda:keep";
     /// Starts a setting by which a machine gives the id of one of its parts: `remuda:uses:PART`.
     /// It lets a new ledger place a resource whose mark has no room for its part and its pool.
     pub const USES: &str = "remuda:uses:";
@@ -117,7 +136,11 @@ impl Resource {
             member: 0,
             status,
             ended_by: None,
+            is_billed_stopped: false,
             attached_to: None,
+            size: None,
+            device: None,
+            position: None,
             machine_type: None,
             image: None,
             zone: None,

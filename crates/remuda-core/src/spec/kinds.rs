@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::decode::UNKNOWN_KEY;
 use super::suggest::choices;
-use super::{Cloud, GpuDriver, Pool, Problem, PublicIp, Ready, Segment, Spot, schema};
+use super::{Cloud, GpuDriver, OnIdle, Pool, Problem, PublicIp, Ready, Segment, Spot, schema};
 use crate::Environment;
-use crate::driver::{CloudKind, Driver, Feature, Order};
+use crate::driver::{CloudKind, Driver, Feature, Order, Part, Stopping};
 use crate::market::Needs;
 
 /// Every kind that the format names. A build has some of them.
@@ -79,9 +79,21 @@ impl Opened {
     fn check_settled(&self, order: &Order<'_>, cloud: &str) -> Result<(), Problem> {
         // `pools.NAME.from[N]`
         const PLACEMENT_DEPTH: usize = 4;
-        self.driver.blueprint(order).map_err(|problem| {
+        let blueprint = self.driver.blueprint(order).map_err(|problem| {
             with_all_keys(problem, PLACEMENT_DEPTH, || schema::placement_keys(&self.kind))
         })?;
+        let is_machine = |part: &&Arc<Part>| {
+            self.driver.capabilities().kind(part.kind).is_some_and(|it| it.machine)
+        };
+        if order.pool.on_idle == Some(OnIdle::Stop)
+            && let Some(Stopping::Impossible(why)) =
+                blueprint.parts.iter().find(is_machine).map(|it| it.stopping)
+        {
+            let problem = Problem::at("on_idle", format!("on {cloud}, {why}"));
+            return Err(order.pool_problem(problem.hint(
+                "remove the key to have idle nodes deleted, or use machines that can stop",
+            )));
+        }
         if order.pool.ready != Ready::Running && self.driver.access().is_none() {
             let message = format!("this version of Remuda cannot look into the nodes of {cloud}");
             let hint = "write `ready: running` in the pool, to take the cloud's word for them";

@@ -35,7 +35,10 @@ pub use decode::decode;
 pub use document::read_yaml;
 pub use error::LoadError;
 pub use loader::Loader;
-pub use model::{Cloud, Fleet, OnFailure, Options, Placement, Pool, PublicIp, Ready, Text, Volume};
+pub use model::{
+    Cloud, Fleet, OnFailure, OnIdle, OnUnhealthy, Options, Placement, Pool, PublicIp, Ready, Text,
+    Volume,
+};
 pub use parcel::Parcel;
 pub use problem::{Problem, Segment};
 pub use provision::{

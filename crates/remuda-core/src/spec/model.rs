@@ -120,9 +120,12 @@ pub struct Pool {
     /// The order in which offers are tried.
     #[serde(default)]
     pub prefer: Prefer,
-    /// Remove a node whose GPUs have had no work for this long.
+    /// Remove or stop a node that has had no work for this long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idle: Option<Span>,
+    /// What becomes of a node that is idle. Default: delete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_idle: Option<OnIdle>,
     /// Disks for each node, besides the one that it boots from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<Volume>,
@@ -162,7 +165,7 @@ pub struct Pool {
     /// A cloud-config or a script for cloud-init.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cloud_init: Option<Text>,
-    /// A script that runs once. If it fails, so does the node.
+    /// A script that prepares the node. It runs again when it, or what comes before it, changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
     /// A script that keeps running, and is restarted when it ends.
@@ -174,9 +177,12 @@ pub struct Pool {
     /// How long a node may take to become ready. Default: 20m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
-    /// What becomes of a node that fails.
+    /// What becomes of a node that fails to become ready.
     #[serde(default)]
     pub on_failure: OnFailure,
+    /// What becomes of a node that was ready, and fails its checks. Default: report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_unhealthy: Option<OnUnhealthy>,
     /// How long `on_failure: keep` keeps a node. Default: 6d on a lease, else 1h.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep_for: Option<Span>,
@@ -265,6 +271,26 @@ pub enum OnFailure {
     Delete,
     /// Set it aside for debugging, for as long as `keep_for` says.
     Keep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnIdle {
+    /// Give it back, with its disks.
+    Delete,
+    /// Stop it, and keep its disks.
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnUnhealthy {
+    /// Say so, and leave it as it is.
+    Report,
+    /// Mount its volumes and launch its `start` again.
+    Restart,
+    /// Replace it, which erases its disks but those marked `keep`.
+    Replace,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

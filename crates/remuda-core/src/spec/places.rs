@@ -37,6 +37,7 @@ impl Boot {
             gpu_versions: pool.gpu_versions.clone().unwrap_or_default(),
             join: pool.join.clone(),
             has_ttl: false,
+            defers_secrets: pool.ready != super::Ready::Running,
         }
     }
 

@@ -3,6 +3,7 @@
 //! These types are the stored format. A new field needs a default; any other change needs a
 //! migration.
 
+mod node;
 mod shape;
 mod spending;
 mod table;
@@ -13,6 +14,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use node::{Aside, Node, Peers, Position, PowerState, Slot, StopCause, UpdateState};
 pub use shape::Shape;
 pub use spending::{Purchase, Term};
 pub use table::{Change, Table};
@@ -20,6 +22,10 @@ pub use table::{Change, Table};
 use crate::driver::Lifetime;
 use crate::spec::{Cloud, Fleet};
 use crate::{Mark, Moment, Owner, Token};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// What the user last asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,73 +138,7 @@ pub struct Binding {
     pub watched_until: Option<Moment>,
 }
 
-/// The place of one node in a fleet. It prints as the node's name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Slot {
-    pub pool: String,
-    pub index: u32,
-    /// From 1, for the failed nodes of this place that are kept for debugging.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub failure: u32,
-}
-
-/// What tells a slot from the others of its pool, and orders them: its `index` and `failure`.
-pub type Position = (u32, u32);
-
-fn is_zero(number: &u32) -> bool {
-    *number == 0
-}
-
-impl Slot {
-    pub fn new(pool: &str, index: u32) -> Self {
-        Self { pool: pool.to_owned(), index, failure: 0 }
-    }
-
-    pub fn position(&self) -> Position {
-        (self.index, self.failure)
-    }
-}
-
-impl fmt::Display for Slot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.pool, self.index)?;
-        match self.failure {
-            0 => Ok(()),
-            1 => f.write_str("-failed"),
-            failure => write!(f, "-failed{failure}"),
-        }
-    }
-}
-
 pub type ShapeId = u32;
-
-/// The node that fills a slot. One that is given up leaves this table at once; its records stay
-/// until the cloud shows them gone.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Node {
-    pub shape: ShapeId,
-    pub ready_at: Option<Moment>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub aside: Option<Aside>,
-}
-
-impl Node {
-    pub fn new(shape: ShapeId) -> Self {
-        Self { shape, ready_at: None, aside: None }
-    }
-}
-
-/// The terms on which a failed node is kept.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Aside {
-    pub until: Moment,
-    pub reason: String,
-    pub machine_name: String,
-    /// The shared and kept resources that have to stay for it.
-    pub uses: Vec<RecordId>,
-    /// Whether the cloud has been asked to prolong those of them that end.
-    pub is_provided_for: bool,
-}
 
 /// One create request. It is written before the request is sent, and is never removed: its token
 /// is the proof that whatever turns up with it is ours to delete.
@@ -218,6 +158,12 @@ pub struct Intent {
     /// The ids of all that it is known to have made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub made: Vec<String>,
+    /// Those of them that were the machines of ready nodes, and that Remuda did not remove.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<String>,
+    /// Whether it is too late for the doubt to explain one more resource.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_settled: bool,
     /// The end of the `ttl` and the zone as they were first sent, since a repeat must not differ.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<Moment>,
@@ -239,6 +185,8 @@ impl Intent {
             sending: None,
             doubt: None,
             made: Vec::new(),
+            lost: Vec::new(),
+            is_settled: false,
             expires: None,
             zone: None,
             purchase: None,
@@ -304,6 +252,19 @@ pub struct Record {
     /// that is needed again while it is intact.
     #[serde(default)]
     pub condemned: bool,
+    /// For a disk: no ready node has had it yet, so it holds no work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_blank: bool,
+    /// It has outlived its node through a fault, and stays while its pool has a place for that
+    /// node: a disk that may hold work, or a lease that is hard to get again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_spared: bool,
+    /// For a machine: since when it has been seen stopped and not billed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_at: Option<Moment>,
+    /// Its earlier such times, added up.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped_ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -326,6 +287,10 @@ impl Record {
             through: None,
             stands_on: Vec::new(),
             condemned: false,
+            is_blank: false,
+            is_spared: false,
+            stopped_at: None,
+            stopped_ms: 0,
             zone: None,
             public_ip: None,
             private_ip: None,

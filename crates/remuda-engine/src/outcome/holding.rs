@@ -16,10 +16,23 @@ pub struct Holding {
     pub kind: String,
     pub id: Option<String>,
     pub node: Option<String>,
+    /// For a disk that is kept or spared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volume: Option<KeptVolume>,
     pub concern: Concern,
     pub reason: String,
     /// The command that removes it.
     pub remedy: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct KeptVolume {
+    /// Its name in `volumes`. `None` for another disk, such as one that a machine booted from.
+    pub name: Option<String>,
+    pub size_gb: Option<u32>,
+    pub zone: Option<String>,
+    /// Whether a node has it, so that it cannot be deleted by itself.
+    pub in_use: bool,
 }
 
 /// Why a resource is listed.
@@ -28,6 +41,8 @@ pub struct Holding {
 pub enum Concern {
     /// It is marked `keep`.
     Kept,
+    /// It has outlived a node that was lost or failed, and goes with `down`.
+    Spared,
     /// The cloud has yet to show that it is gone, or to answer for it.
     Unconfirmed,
     /// Its delete has failed.
@@ -45,6 +60,7 @@ impl Holding {
             kind: kind.to_owned(),
             id: Some(id.to_owned()),
             node: None,
+            volume: None,
             concern: Concern::Orphan,
             reason: "it bears this ledger's mark, but is not in it".to_owned(),
             remedy: "remuda orphans --delete".to_owned(),
@@ -105,6 +121,7 @@ pub(super) fn holding(world: &World, record: &Record, concern: Concern, reason: 
         kind: record.kind.clone(),
         id: record.id.clone(),
         node: record.key.place.slot().map(Slot::to_string),
+        volume: None,
         concern,
         reason,
         remedy: remedy(world, record.lifetime == Lifetime::Kept && !record.condemned),

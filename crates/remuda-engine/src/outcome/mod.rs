@@ -3,6 +3,7 @@
 //! The serialised forms here are the command line's `--json` output, and so are promised.
 
 mod cost;
+mod disks;
 pub(crate) mod forms;
 mod holding;
 mod objection;
@@ -11,8 +12,9 @@ mod report;
 mod status;
 
 pub use cost::{Spend, spend_of};
+pub use disks::Disk;
 pub use forms::Time;
-pub use holding::{Concern, Holding};
+pub use holding::{Concern, Holding, KeptVolume};
 pub(crate) use objection::objection;
 pub use preview::{Action, NodeChange, Preview, ResourceChange};
 pub use report::{Report, Shortfall, Verdict};

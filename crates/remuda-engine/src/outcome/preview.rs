@@ -22,7 +22,9 @@ pub enum Action {
     Create,
     /// Finish what an earlier command began.
     Resume,
+    Start,
     Update,
+    Stop,
     Replace,
     Delete,
 }
@@ -43,6 +45,12 @@ pub struct NodeChange {
     /// `None` if unknown, and for a node that is deleted.
     pub hourly_price: Option<Money>,
     pub reason: Option<String>,
+    /// For a replacement: why the old machine has to go before the new one is granted, if it has to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletes_first: Option<String>,
+    /// For a stop: whether the machine is still billed in full.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub billed_while_stopped: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +66,9 @@ pub struct Preview {
     pub fleet: String,
     pub nodes: Vec<NodeChange>,
     pub resources: Vec<ResourceChange>,
+    /// Every disk that would be erased.
+    #[serde(default)]
+    pub erased: Vec<super::Disk>,
     /// Whether a cloud that bills would be changed, or could be as a fallback.
     pub billed: bool,
     /// Of all the fleet's machines afterwards. `None` if a price is unknown.
@@ -144,6 +155,7 @@ impl Preview {
                 })
                 .collect(),
             unreachable: lost.collect(),
+            erased: Vec::new(),
         }
     }
 
@@ -153,11 +165,21 @@ impl Preview {
             fleet,
             nodes: Vec::new(),
             resources: Vec::new(),
+            erased: Vec::new(),
             billed: false,
             hourly_cost: Some(Money::ZERO),
             expired: None,
             unreachable: Vec::new(),
         }
+    }
+
+    /// Whether the user has to be asked: it changes a bill, or erases a disk of a node that stays.
+    pub fn needs_confirmation(&self) -> bool {
+        let going = self.nodes.iter().filter(|node| node.action == Action::Delete);
+        let going: BTreeSet<_> = going.map(|node| &node.name).collect();
+        let is_of_staying =
+            |disk: &super::Disk| disk.node.as_ref().is_none_or(|node| !going.contains(node));
+        self.billed || self.erased.iter().any(is_of_staying)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -187,5 +209,7 @@ fn node_change(
         gpus: offer.and_then(|offer| offer.gpus.clone()),
         hourly_price: None,
         reason,
+        deletes_first: None,
+        billed_while_stopped: false,
     }
 }

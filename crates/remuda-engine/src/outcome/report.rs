@@ -190,6 +190,7 @@ fn unconfirmed(view: &View) -> Vec<Holding> {
         kind: kind.to_owned(),
         id: None,
         node: None,
+        volume: None,
         concern: Concern::Doubt,
         reason,
         remedy: remedy(world, false),

@@ -55,6 +55,15 @@ pub struct NodeStatus {
     pub hourly_price: Option<Money>,
     pub id: Option<String>,
     pub state: NodeState,
+    /// Why it is not ready, or what it still lacks of its pool's spec.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// For a node that is stopped, or on its way there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_by: Option<remuda_core::state::StopCause>,
+    /// Whether it is stopped, and still billed in full.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub billed_while_stopped: bool,
     pub public_ip: Option<String>,
     pub private_ip: Option<String>,
     /// While it is `waiting`, when its reservation begins.
@@ -81,6 +90,11 @@ pub enum NodeState {
     Ready,
     /// It runs, but an address or a volume of it is missing.
     Degraded,
+    /// It was ready, and fails its checks or its update.
+    Unhealthy,
+    /// It is being changed in place.
+    Updating,
+    Stopping,
     Stopped,
     Failed,
     /// It failed, and is set aside for debugging.
@@ -101,6 +115,9 @@ impl NodeState {
             Self::Starting => "starting",
             Self::Ready => "ready",
             Self::Degraded => "degraded",
+            Self::Unhealthy => "unhealthy",
+            Self::Updating => "updating",
+            Self::Stopping => "stopping",
             Self::Stopped => "stopped",
             Self::Failed => "failed",
             Self::Gone => "gone",
@@ -181,6 +198,7 @@ fn node_status(
                 None => NodeState::Unknown,
                 Some(Status::Active) if node.ready_at.is_some() => fitness(view, slot, node),
                 Some(Status::Active | Status::Pending) => NodeState::Starting,
+                Some(Status::Stopping) => NodeState::Stopping,
                 Some(Status::Stopped) => NodeState::Stopped,
                 Some(Status::Failed(_)) => NodeState::Failed,
                 Some(Status::Deleting) => NodeState::Deleting,
@@ -251,6 +269,9 @@ fn machine_status(
         public_ip: record.and_then(|record| record.public_ip.clone()),
         private_ip: record.and_then(|record| record.private_ip.clone()),
         charged: None,
+        reason: None,
+        stopped_by: None,
+        billed_while_stopped: false,
         starts_at: None,
         ends_at: None,
     }

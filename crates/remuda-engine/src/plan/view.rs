@@ -300,6 +300,7 @@ impl<'v> NodeView<'v> {
     fn value_of<'s>(&'s self, part: &Part, setting: &'s Setting) -> Option<Cow<'s, str>> {
         match setting {
             Setting::Is(value) => Some(value.into()),
+            Setting::AtLeast(number) => Some(number.to_string().into()),
             Setting::NodeCount | Setting::AtLeastNodeCount => {
                 Some(self.view.users(&self.key(part)).to_string().into())
             }

@@ -243,6 +243,7 @@ impl World {
         launch.probe.pause(at.now, at.poll, at.poll * 5, at.jitter);
         match probe {
             Probe::Passed => launch.passed = true,
+            Probe::AwaitsSecrets => {}
             Probe::NotYet(reason) => launch.not_yet = Some(reason),
             Probe::Failed(reason) => launch.broken = Some(reason),
         }

@@ -51,7 +51,7 @@ impl Efforts {
     pub fn given_up(&self) -> impl Iterator<Item = Slot> {
         self.0.iter().flat_map(|(pool, efforts)| {
             let given_up = efforts.iter().filter(|(_, effort)| effort.given_up.is_some());
-            given_up.map(|(&(index, failure), _)| Slot { pool: pool.clone(), index, failure })
+            given_up.map(|(position, _)| Slot::at(pool, *position))
         })
     }
 

@@ -23,6 +23,8 @@ impl View<'_> {
         let pool = world.target.goal.fleet.pools.get(&slot.pool);
         Some(Host {
             name: slot.to_string(),
+            slot: slot.regular(),
+            volumes: shape.map(|shape| shape.volumes.clone()).unwrap_or_default(),
             machine,
             image: shape.and_then(|shape| shape.placement.image.clone()),
             ssh: pool.map(|pool| pool.ssh.clone()).unwrap_or_default(),

@@ -9,8 +9,8 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use remuda_core::Mark;
 use remuda_core::driver::{
-    Blueprint, Capabilities, CloudError, Connector, Create, Driver, Machine, Market, Order, Query,
-    Resource,
+    Blueprint, Capabilities, CloudError, Connector, Create, Driver, Machine, Market, Order, Power,
+    Query, Resource,
 };
 use remuda_core::market::Catalogue;
 use remuda_core::spec::{Cloud, Placement, Problem};
@@ -204,6 +204,10 @@ impl Driver for SharedDriver {
 
     async fn adjust(&self, resource: &Resource, settings: &Labels) -> Result<Resource, CloudError> {
         self.change("adjust", self.line.driver.adjust(resource, settings)).await
+    }
+
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        self.change("set_power", self.line.driver.set_power(machine, power)).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, Connector, Create, Driver, ErrorKind, Order,
-    Query, Resource,
+    Power, Query, Resource,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_engine::Interrupt;
@@ -151,6 +151,11 @@ impl Driver for Faulty {
         let (driver, resource, settings) =
             (Arc::clone(&self.driver), resource.clone(), settings.clone());
         self.wire.send(async move { driver.adjust(&resource, &settings).await }).await
+    }
+
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        let (driver, machine) = (Arc::clone(&self.driver), machine.clone());
+        self.wire.send(async move { driver.set_power(&machine, power).await }).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {

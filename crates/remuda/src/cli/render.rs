@@ -93,7 +93,9 @@ fn verb(action: Action) -> &'static str {
     match action {
         Action::Create => "create",
         Action::Resume => "resume",
+        Action::Start => "start",
         Action::Update => "update",
+        Action::Stop => "stop",
         Action::Replace => "replace",
         Action::Delete => "delete",
     }
