@@ -77,6 +77,7 @@ pub fn request(blueprint: &Blueprint, part: &str, made: &Inputs) -> Create {
 /// The values of a part's settings.
 pub fn wanted(part: &Part, made: &Inputs) -> BTreeMap<String, String> {
     let value = |setting: &Setting| match setting {
+        Setting::AtLeast(number) => number.to_string(),
         Setting::Is(value) => value.clone(),
         Setting::IdOf(part) => made[part].id.clone(),
         Setting::NodeCount | Setting::AtLeastNodeCount => "1".to_owned(),
