@@ -1,5 +1,6 @@
-//! Asks a node for how long its GPUs have had no work.
+//! Asks a node for how long it has had no work: no load on a GPU, and no user's command.
 
+use std::path::Path;
 use std::time::Duration;
 
 use remuda_core::driver::{CloudError, ErrorKind};
@@ -9,6 +10,16 @@ const NAME: &str = "remuda-gpu-idle";
 
 /// A further argument names the directory for the sampler's notes.
 pub const ARGV: [&str; 4] = ["sh", "-c", include_str!("sampler.sh"), NAME];
+
+/// A command that runs `argv` word for word, in the same process, and counts as work until it
+/// ends, however short it is. It is for the user's commands, and not for Remuda's own checks.
+///
+/// `notes` is the directory that [`ARGV`] is given, if it is given one.
+pub fn as_work(notes: Option<&Path>, argv: &[String]) -> Vec<String> {
+    let notes = notes.map(Path::to_string_lossy).unwrap_or_default();
+    let hook = ["sh", "-c", include_str!("session.sh"), "remuda", &notes].map(String::from);
+    [&hook, argv].concat()
+}
 
 /// Reads what the command printed, if it succeeded.
 pub fn read(stdout: &[u8]) -> Result<Option<Duration>, CloudError> {

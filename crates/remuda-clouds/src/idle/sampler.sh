@@ -1,6 +1,7 @@
 #!/bin/sh
-# Prints for how many seconds no GPU has had work, or `none` if no tool could tell. It leaves one
-# sampler running, with its notes in the directory $1. Time that nobody watched counts as work.
+# Prints for how many seconds no GPU has had work and no user's command has been open, or `none` if
+# no tool could tell. It leaves one sampler running, with its notes in the directory $1. Time that
+# nobody watched counts as work.
 
 notes=${1:-${TMPDIR:-/tmp}/remuda-gpu-idle.$(id -u)}
 stale=60
@@ -36,11 +37,24 @@ all_loads() {
     fi
 }
 
-# Sets `is_quiet`, which is empty unless every GPU is known to be without work.
+# Whether a user's command has been open at any time since the last call.
+had_session() {
+    had=1
+    for session in "$notes"/session.*; do
+        [ -e "$session" ] || continue
+        had=0
+        { read -r its_boot <"$session" || its_boot=$boot; } 2>/dev/null
+        { [ "$its_boot" = "$boot" ] && [ -d "/proc/${session##*.}" ]; } || rm -f "$session"
+    done
+    return "$had"
+}
+
+# Sets `is_quiet`, which is empty unless the node is known to be without work.
 sample() {
     is_quiet=
     all=$(all_loads) || return
     case $all in '' | *[1-9]*) ;; *) is_quiet=yes ;; esac
+    ! had_session || is_quiet=
 }
 
 # Sets `now`, by a clock that nobody can set.

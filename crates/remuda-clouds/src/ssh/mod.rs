@@ -87,7 +87,7 @@ impl Access for Ssh {
         if argv.is_empty() {
             return Err(invalid("there is no command to run"));
         }
-        self.client.batch(&self.route(host)?, &tethered(argv))
+        self.client.batch(&self.route(host)?, &tethered(idle::as_work(None, argv)))
     }
 
     fn terminal(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {
