@@ -59,8 +59,8 @@ pub enum Command {
         offline: bool,
     },
     /// Show what `up` would do
-    Plan,
-    /// Create, repair and remove nodes until the fleet is as its file says
+    Plan(Replacing),
+    /// Create, start, update, repair and remove nodes until the fleet is as its file says
     Up {
         /// Show what would be done, and change nothing
         #[arg(long)]
@@ -72,6 +72,8 @@ pub enum Command {
         #[arg(long, value_name = "DURATION", default_value = "30s", requires = "watch")]
         interval: Span,
         #[command(flatten)]
+        replacing: Replacing,
+        #[command(flatten)]
         patience: Patience,
     },
     /// Change how many nodes a pool has, until the next `up`
@@ -81,16 +83,27 @@ pub enum Command {
         /// How many nodes it should have
         #[arg(value_name = "N")]
         count: u32,
+        #[command(flatten)]
+        fleet: FleetFlag,
         /// Show what would be done, and change nothing
         #[arg(long)]
         dry_run: bool,
         #[command(flatten)]
         patience: Patience,
     },
+    /// Stop nodes, and keep their disks
+    Stop(PowerArgs),
+    /// Start nodes that are stopped, and wait until they are ready
+    Start {
+        #[command(flatten)]
+        args: PowerArgs,
+        #[command(flatten)]
+        patience: Patience,
+    },
     /// Give everything back, and wait until the clouds confirm it
     Down {
-        /// The fleet's name [default: the fleet file's]
-        fleet: Option<String>,
+        #[command(flatten)]
+        fleet: FleetArgument,
         /// Show what would be done, and change nothing
         #[arg(long)]
         dry_run: bool,
@@ -102,8 +115,8 @@ pub enum Command {
     Run(RunArgs),
     /// Move the end of a fleet's `ttl`, in the clouds too
     Extend {
-        /// The fleet's name [default: the fleet file's]
-        fleet: Option<String>,
+        #[command(flatten)]
+        fleet: FleetArgument,
         #[command(flatten)]
         end: NewEnd,
     },
@@ -121,13 +134,13 @@ pub enum Command {
     },
     /// Show the nodes, checked against the clouds
     Status {
-        /// The fleet's name [default: the fleet file's]
-        fleet: Option<String>,
+        #[command(flatten)]
+        fleet: FleetArgument,
     },
     /// Show what happened, and why
     Events {
-        /// The fleet's name [default: the fleet file's]
-        fleet: Option<String>,
+        #[command(flatten)]
+        fleet: FleetArgument,
         /// Show only this many of the latest
         #[arg(long, value_name = "N")]
         limit: Option<u32>,
@@ -136,6 +149,8 @@ pub enum Command {
     Exec {
         /// A pool or a node
         target: String,
+        #[command(flatten)]
+        fleet: FleetFlag,
         /// The program and its arguments. For shell syntax, use: sh -c '...'
         #[arg(required = true, last = true)]
         command: Vec<String>,
@@ -144,6 +159,8 @@ pub enum Command {
     Ssh {
         /// The node, such as workers-0
         node: String,
+        #[command(flatten)]
+        fleet: FleetFlag,
         /// The program and its arguments [default: the login shell]
         #[arg(last = true)]
         command: Vec<String>,
@@ -155,16 +172,20 @@ pub enum Command {
         // As two arguments, clap would take a source with `-` for a flag even after `--`.
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<String>,
+        #[command(flatten)]
+        fleet: FleetFlag,
     },
     /// Print an SSH configuration, for plain ssh, rsync and editors
     SshConfig {
-        /// The fleet's name [default: the fleet file's]
-        fleet: Option<String>,
+        #[command(flatten)]
+        fleet: FleetArgument,
     },
     /// Print an Ansible inventory or an MPI hostfile
     Inventory {
         /// Only this pool
         pool: Option<String>,
+        #[command(flatten)]
+        fleet: FleetFlag,
         /// What to print
         #[arg(long, value_enum, default_value = "ansible")]
         format: InventoryFormat,
@@ -176,7 +197,11 @@ pub enum Command {
     Logs {
         /// The node, such as workers-0
         node: String,
+        #[command(flatten)]
+        fleet: FleetFlag,
     },
+    /// List the volumes that outlive their nodes, and delete them one by one
+    Volumes(VolumesArgs),
     /// List marked resources that this ledger does not hold, and adopt or delete them
     Orphans(OrphansArgs),
     /// Create, list, extend and delete leases, with or without a fleet file
@@ -209,6 +234,81 @@ pub enum Command {
     Man {
         /// Where they go, such as ~/.local/share/man/man1
         directory: PathBuf,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct FleetFlag {
+    /// The fleet's name, so that no file is needed [default: the fleet file's]
+    #[arg(long, value_name = "NAME")]
+    fleet: Option<String>,
+}
+
+impl FleetFlag {
+    pub fn name(&self) -> Option<&str> {
+        self.fleet.as_deref()
+    }
+}
+
+// For a command whose only argument is the fleet.
+#[derive(clap::Args)]
+pub struct FleetArgument {
+    /// The fleet's name [default: the fleet file's]
+    fleet: Option<String>,
+    /// The same as FLEET
+    #[arg(long = "fleet", value_name = "NAME", conflicts_with = "fleet")]
+    flag: Option<String>,
+}
+
+impl FleetArgument {
+    pub fn name(&self) -> Option<&str> {
+        self.fleet.as_deref().or(self.flag.as_deref())
+    }
+}
+
+#[derive(Default, clap::Args)]
+pub struct Replacing {
+    /// Give this pool or node fresh machines, erasing the disks not marked `keep`; may be repeated
+    #[arg(long, value_name = "POOL|NODE")]
+    pub replace: Vec<String>,
+    /// Delete each old machine before its replacement is asked for, where there is no room for both
+    #[arg(long)]
+    pub delete_first: bool,
+}
+
+#[derive(clap::Args)]
+pub struct PowerArgs {
+    /// Pools or nodes [default: all of the fleet's]
+    #[arg(value_name = "POOL|NODE")]
+    pub nodes: Vec<String>,
+    #[command(flatten)]
+    pub fleet: FleetFlag,
+    /// Show what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct VolumesArgs {
+    /// Only this fleet's
+    #[arg(long, global = true, value_name = "NAME")]
+    pub fleet: Option<String>,
+    #[command(subcommand)]
+    pub command: Option<VolumesCommand>,
+}
+
+#[derive(Subcommand)]
+pub enum VolumesCommand {
+    /// List those marked `keep`, and those that a lost node has left. This is the default
+    List,
+    /// Delete volumes that no node uses, with all that is on them
+    Delete {
+        /// Their ids, as `remuda volumes` shows them
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+        /// Show what would be done, and change nothing
+        #[arg(long)]
+        dry_run: bool,
     },
 }
 

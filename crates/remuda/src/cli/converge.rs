@@ -1,37 +1,49 @@
 //! `plan`, `up`, `scale` and `down`: each sets a goal, and the rest is the same.
 
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::spec::Fleet;
 use remuda_core::state::{Aim, Goal};
-use remuda_engine::{Interrupt, NodeState, Preview, Report, Session, Verdict};
+use remuda_engine::{Interrupt, NodeState, Preview, Report, Session, Task, Verdict};
 use remuda_ledger::Ledger;
 
-use super::args::Patience;
+use super::args::{Patience, Replacing};
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
 use super::progress::{Progress, Warnings};
-use super::{limits, output, render, signals};
+use super::{limits, output, power, render, signals};
 
-pub async fn up(context: &Context, dry_run: bool, patience: Patience) -> Result<Exit, Failure> {
+pub async fn up(
+    context: &Context,
+    replacing: &Replacing,
+    dry_run: bool,
+    patience: Patience,
+) -> Result<Exit, Failure> {
     let goal = Goal::new(context.file_to_launch()?, Aim::Up);
-    pursue(context, &context.ledger(dry_run).await?, goal, dry_run, patience).await
+    let ledger = context.ledger(dry_run).await?;
+    let mut session = context.session(&ledger, goal).await?;
+    replacing.give_to(&mut session)?;
+    pursue(context, &ledger, session, dry_run, patience).await
 }
 
 /// Starts from the stored fleet, so that other edits to the file do not come along unseen.
 pub async fn scale(
     context: &Context,
+    name: Option<&str>,
     pool: &str,
     count: u32,
     dry_run: bool,
     patience: Patience,
 ) -> Result<Exit, Failure> {
     let ledger = context.ledger(dry_run).await?;
-    let Goal { mut fleet, aim, .. } = context.stored_goal(&ledger, None, Guess::Allowed).await?;
+    let Goal { mut fleet, aim, .. } = context.stored_goal(&ledger, name, Guess::Allowed).await?;
     if aim.is_down() {
-        fleet = context.file()?;
+        let file = context.optional_file()?.filter(|file| file.name == fleet.name);
+        fleet = file.ok_or_else(|| power::is_down(&fleet.name))?;
     }
     fleet.scale(pool, count)?;
     fleet.check_secrets(&context.environment)?;
-    pursue(context, &ledger, Goal::new(fleet, Aim::Up), dry_run, patience).await
+    let session = context.session(&ledger, Goal::new(fleet, Aim::Up)).await?;
+    pursue(context, &ledger, session, dry_run, patience).await
 }
 
 pub async fn down(
@@ -41,23 +53,38 @@ pub async fn down(
     dry_run: bool,
 ) -> Result<Exit, Failure> {
     let ledger = context.ledger(dry_run).await?;
-    let fleet = context.stored_goal(&ledger, name, Guess::Forbidden).await?.fleet;
+    let mut fleet = context.stored_goal(&ledger, name, Guess::Forbidden).await?.fleet;
+    // A fleet that is named goes down even beside a file that cannot be read.
+    if let Some(file) = context.optional_file().ok().flatten().filter(|it| it.name == fleet.name) {
+        keep_as_in(&file, &mut fleet);
+    }
     let aim = if include_kept { Aim::Purge } else { Aim::Down };
-    pursue(context, &ledger, Goal::new(fleet, aim), dry_run, Patience::default()).await
+    let session = context.session(&ledger, Goal::new(fleet, aim)).await?;
+    pursue(context, &ledger, session, dry_run, Patience::default()).await
+}
+
+/// Marks `keep` on the stored volumes that the file keeps, so that `down` needs no `up` before it.
+fn keep_as_in(file: &Fleet, stored: &mut Fleet) {
+    for (name, pool) in &mut stored.pools {
+        let written = file.pools.get(name).map_or(&[][..], |pool| &pool.volumes);
+        for volume in &mut pool.volumes {
+            volume.keep |= written.iter().any(|it| it.keep && it.name == volume.name);
+        }
+    }
 }
 
 async fn pursue(
     context: &Context,
     ledger: &Ledger,
-    goal: Goal,
+    mut session: Session,
     dry_run: bool,
     patience: Patience,
 ) -> Result<Exit, Failure> {
-    let aim = goal.aim;
-    let mut session = context.session(ledger, goal.clone()).await?;
+    let Goal { fleet, aim, .. } = session.goal().clone();
     if dry_run {
         return show_plan(context, &mut session).await;
     }
+    session.check_tools(false)?;
     confirm(context, &mut session).await?;
     let report = carry_out(context, patience.given_to(session)).await;
     if report.verdict == Verdict::Done {
@@ -65,7 +92,7 @@ async fn pursue(
     }
     let exit = show_report(context, &report, aim);
     if aim == Aim::Up {
-        limits::notices(&goal.fleet, &report.status).into_iter().for_each(output::say);
+        limits::notices(&fleet, &report.status).into_iter().for_each(output::say);
     }
     Ok(exit)
 }
@@ -79,23 +106,37 @@ impl Patience {
     }
 }
 
+impl Replacing {
+    pub fn task(&self) -> Option<Task> {
+        (!self.replace.is_empty()).then(|| Task::Replace { nodes: self.replace.clone() })
+    }
+
+    pub fn give_to(&self, session: &mut Session) -> Result<(), Failure> {
+        if self.delete_first {
+            session.delete_first();
+        }
+        Ok(self.task().map_or(Ok(()), |task| session.ask(&task))?)
+    }
+}
+
 async fn vet(context: &Context, session: &mut Session) -> Result<(), Failure> {
     context.unless_interrupted(async { Ok(session.vet(&mut Warnings).await?) }).await
 }
 
-async fn survey(context: &Context, session: &mut Session) -> Result<(), Failure> {
+/// Asks the clouds, and refuses what is known to fail.
+pub async fn preview(context: &Context, session: &mut Session) -> Result<Preview, Failure> {
     let survey = async {
         session.ask_for_prices();
         session.survey(&mut Warnings).await;
         Ok(())
     };
     context.unless_interrupted(survey).await?;
-    vet(context, session).await
+    vet(context, session).await?;
+    Ok(session.preview())
 }
 
-async fn show_plan(context: &Context, session: &mut Session) -> Result<Exit, Failure> {
-    survey(context, session).await?;
-    show_preview(context, &session.preview())
+pub async fn show_plan(context: &Context, session: &mut Session) -> Result<Exit, Failure> {
+    show_preview(context, &preview(context, session).await?)
 }
 
 pub fn show_preview(context: &Context, preview: &Preview) -> Result<Exit, Failure> {
@@ -119,16 +160,22 @@ pub fn exit_for<'a>(errors: impl Iterator<Item = &'a CloudError>) -> Exit {
 
 /// With `--yes` there is no plan to show, so no cloud waits for another's first answer.
 pub async fn confirm(context: &Context, session: &mut Session) -> Result<(), Failure> {
-    session.check_tools(false)?;
     if context.options.yes {
         return vet(context, session).await;
     }
-    survey(context, session).await?;
-    confirm_preview(context, &session.preview()).await
+    let shown = preview(context, session).await?;
+    confirm_preview(context, &shown).await?;
+    // Also where no question was due, since a replacement that turns up later would need one.
+    session.confirm(&shown);
+    Ok(())
 }
 
 pub async fn confirm_preview(context: &Context, preview: &Preview) -> Result<(), Failure> {
-    if preview.billed { context.confirm(&render::plan(preview)).await } else { Ok(()) }
+    if preview.needs_confirmation() {
+        context.confirm(&render::plan(preview)).await
+    } else {
+        Ok(())
+    }
 }
 
 pub async fn carry_out(context: &Context, session: Session) -> Report {
@@ -155,27 +202,32 @@ pub async fn noticing_interrupts<T>(context: &Context, work: impl Future<Output 
 }
 
 pub fn show_report(context: &Context, report: &Report, aim: Aim) -> Exit {
+    show_nodes(context, report);
+    conclude(report, aim)
+}
+
+/// The data of a run, on stdout.
+pub fn show_nodes(context: &Context, report: &Report) {
     if context.options.json {
         output::json(report);
     } else if !report.status.nodes.is_empty() {
         output::data(render::nodes(&report.status));
     }
-    conclude(report, aim)
 }
 
 /// The closing words of a run, on stderr.
 pub fn conclude(report: &Report, aim: Aim) -> Exit {
     let status = &report.status;
     let aim = if report.expired.is_some() { Aim::Down } else { aim };
-    let ready = status.nodes.iter().filter(|node| node.state == NodeState::Ready).count();
     let complaint = report.complaint();
     if aim.is_down() {
         render::kept(status).into_iter().for_each(output::say);
     }
     if !complaint.is_empty() {
         output::say(format!("error: {complaint}"));
-        if ready > 0 && !aim.is_down() {
-            let (nodes, fleet) = (output::count(ready, "node"), &status.fleet);
+        let standing = status.nodes.iter().filter(|node| is_standing(node.state)).count();
+        if standing > 0 && !aim.is_down() {
+            let (nodes, fleet) = (output::count(standing, "node"), &status.fleet);
             output::say(format!(
                 "Still up: {nodes}. To give everything back, run: remuda down {fleet}"
             ));
@@ -183,11 +235,13 @@ pub fn conclude(report: &Report, aim: Aim) -> Exit {
     } else if aim.is_down() {
         output::say(format!("Fleet `{}` is down.", status.fleet));
     } else {
-        output::say(format!(
-            "Fleet `{}` is up: {} ready.",
-            status.fleet,
-            output::count(ready, "node")
-        ));
+        output::say(format!("Fleet `{}` is up: {}.", status.fleet, render::tally(status)));
     }
     report.verdict.into()
+}
+
+/// Whether a node has been ready, and still has its machine.
+fn is_standing(state: NodeState) -> bool {
+    use NodeState::{Degraded, Ready, Stopped, Stopping, Unhealthy, Updating};
+    matches!(state, Ready | Degraded | Unhealthy | Updating | Stopping | Stopped)
 }

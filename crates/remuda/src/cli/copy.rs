@@ -39,7 +39,7 @@ impl<'a> Location<'a> {
     }
 }
 
-pub async fn cp(context: &Context, paths: &[String]) -> Result<Exit, Failure> {
+pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Result<Exit, Failure> {
     let Some((target, sources @ [_, ..])) = paths.split_last() else {
         return Err(Failure::bad_input("a copy needs a source and a target"));
     };
@@ -58,7 +58,7 @@ pub async fn cp(context: &Context, paths: &[String]) -> Result<Exit, Failure> {
         let found = Path::new(path).metadata();
         found.map_err(|error| Failure::bad_input(format!("cannot read {path}: {error}")))?;
     }
-    let nodes = Nodes::survey(context, None).await?;
+    let nodes = Nodes::survey(context, fleet).await?;
     let receivers = target.node.map(|name| nodes.pool_or_one(name)).transpose()?;
     let mut files = Vec::new();
     for source in &sources {

@@ -22,8 +22,13 @@ const LAST_OUTPUT: Duration = Duration::from_millis(500);
 /// A longer line is broken, so that output without newlines still flows.
 const LONGEST_LINE: u64 = 64 * 1024;
 
-pub async fn exec(context: &Context, target: &str, argv: &[String]) -> Result<Exit, Failure> {
-    let nodes = Nodes::survey(context, None).await?;
+pub async fn exec(
+    context: &Context,
+    fleet: Option<&str>,
+    target: &str,
+    argv: &[String],
+) -> Result<Exit, Failure> {
+    let nodes = Nodes::survey(context, fleet).await?;
     if context.options.json || nodes.of_pool(target).is_some() {
         return on_nodes(context, &nodes, &nodes.pool_or_one(target)?, argv).await;
     }
@@ -32,8 +37,13 @@ pub async fn exec(context: &Context, target: &str, argv: &[String]) -> Result<Ex
     Ok(door.explain(context, exit).await)
 }
 
-pub async fn ssh(context: &Context, name: &str, argv: &[String]) -> Result<Exit, Failure> {
-    let nodes = Nodes::survey(context, None).await?;
+pub async fn ssh(
+    context: &Context,
+    fleet: Option<&str>,
+    name: &str,
+    argv: &[String],
+) -> Result<Exit, Failure> {
+    let nodes = Nodes::survey(context, fleet).await?;
     let door = nodes.enter(context, nodes.one(name)?).await?;
     let command = door.access.terminal(door.host, argv).map_err(Failure::failed)?;
     let exit = attached(context, command).await?;

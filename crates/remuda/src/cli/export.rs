@@ -48,6 +48,7 @@ pub async fn ssh_config(context: &Context, fleet: Option<&str>) -> Result<Exit, 
 
 pub async fn inventory(
     context: &Context,
+    fleet: Option<&str>,
     pool: Option<&str>,
     format: InventoryFormat,
     slots: Option<u32>,
@@ -58,7 +59,7 @@ pub async fn inventory(
     if format == InventoryFormat::Hostfile && context.options.json {
         return Err(Failure::bad_input("a hostfile is not JSON").hint("use: remuda status --json"));
     }
-    let nodes = Nodes::survey(context, None).await?;
+    let nodes = Nodes::survey(context, fleet).await?;
     let chosen = pool.map_or_else(|| Ok(nodes.working()), |p| nodes.pool_or_one(p))?;
     match format {
         InventoryFormat::Ansible => ansible(context, &nodes, &chosen).await,

@@ -12,8 +12,9 @@ use super::{output, progress, render};
 
 pub async fn status(context: &Context, name: Option<&str>) -> Result<Exit, Failure> {
     let ledger = context.ledger(false).await?;
-    let status = context.surveyed(&ledger, name).await?.status_with_charges().await;
-    Ok(show_status(context, &status))
+    let mut session = context.surveyed(&ledger, name).await?;
+    session.check_health(&mut progress::Warnings).await;
+    Ok(show_status(context, &session.status_with_charges().await))
 }
 
 pub fn show_status(context: &Context, status: &FleetStatus) -> Exit {
@@ -70,8 +71,8 @@ pub fn show_events(context: &Context, fleet: &str, events: &[Event]) -> Exit {
     Exit::DONE
 }
 
-pub async fn logs(context: &Context, name: &str) -> Result<Exit, Failure> {
-    let nodes = Nodes::survey(context, None).await?;
+pub async fn logs(context: &Context, fleet: Option<&str>, name: &str) -> Result<Exit, Failure> {
+    let nodes = Nodes::survey(context, fleet).await?;
     let node = nodes.one(name)?;
     let Door { access, host } = nodes.door(node)?;
     let log = access.logs(host).await.map_err(Failure::failed)?;

@@ -18,6 +18,7 @@ mod limits;
 mod offers;
 mod orphans;
 mod output;
+mod power;
 mod progress;
 mod reach;
 mod remote;
@@ -28,11 +29,13 @@ mod signals;
 mod state;
 mod token;
 mod user_data;
+mod volumes;
 mod watch;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use remuda_core::driver::Power;
 
 use args::{Args, Command, Patience};
 use context::Context;
@@ -67,36 +70,51 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit, Failure> 
         Command::Check { offline } => {
             context.unless_interrupted(check::check(context, offline)).await
         }
-        Command::Plan => converge::up(context, true, Patience::default()).await,
-        Command::Up { watch: true, interval, patience, .. } => {
-            watch::watch(context, interval.duration(), patience).await
+        Command::Plan(replacing) => {
+            converge::up(context, &replacing, true, Patience::default()).await
         }
-        Command::Up { dry_run, patience, .. } => converge::up(context, dry_run, patience).await,
-        Command::Scale { pool, count, dry_run, patience } => {
-            converge::scale(context, &pool, count, dry_run, patience).await
+        Command::Up { watch: true, interval, replacing, patience, .. } => {
+            watch::watch(context, interval.duration(), &replacing, patience).await
+        }
+        Command::Up { dry_run, replacing, patience, .. } => {
+            converge::up(context, &replacing, dry_run, patience).await
+        }
+        Command::Scale { pool, count, fleet, dry_run, patience } => {
+            converge::scale(context, fleet.name(), &pool, count, dry_run, patience).await
+        }
+        Command::Stop(args) => power::switch(context, Power::Off, &args, Patience::default()).await,
+        Command::Start { args, patience } => {
+            power::switch(context, Power::On, &args, patience).await
         }
         Command::Down { fleet, dry_run, include_kept } => {
-            converge::down(context, fleet.as_deref(), include_kept, dry_run).await
+            converge::down(context, fleet.name(), include_kept, dry_run).await
         }
         Command::Run(args) => run::run(context, &args).await,
-        Command::Extend { fleet, end } => limits::extend(context, fleet.as_deref(), end).await,
+        Command::Extend { fleet, end } => limits::extend(context, fleet.name(), end).await,
         Command::Reap => limits::reap(context).await,
         Command::Offers(args) => context.unless_interrupted(offers::offers(context, &args)).await,
         Command::Cost { fleet, csv } => {
             context.unless_interrupted(cost::cost(context, fleet.as_deref(), csv)).await
         }
         Command::Status { fleet } => {
-            context.unless_interrupted(inspect::status(context, fleet.as_deref())).await
+            context.unless_interrupted(inspect::status(context, fleet.name())).await
         }
-        Command::Events { fleet, limit } => inspect::events(context, fleet.as_deref(), limit).await,
-        Command::Exec { target, command } => exec::exec(context, &target, &command).await,
-        Command::Ssh { node, command } => exec::ssh(context, &node, &command).await,
-        Command::Cp { paths } => copy::cp(context, &paths).await,
-        Command::SshConfig { fleet } => export::ssh_config(context, fleet.as_deref()).await,
-        Command::Inventory { pool, format, slots } => {
-            export::inventory(context, pool.as_deref(), format, slots).await
+        Command::Events { fleet, limit } => inspect::events(context, fleet.name(), limit).await,
+        Command::Exec { target, fleet, command } => {
+            exec::exec(context, fleet.name(), &target, &command).await
         }
-        Command::Logs { node } => context.unless_interrupted(inspect::logs(context, &node)).await,
+        Command::Ssh { node, fleet, command } => {
+            exec::ssh(context, fleet.name(), &node, &command).await
+        }
+        Command::Cp { paths, fleet } => copy::cp(context, fleet.name(), &paths).await,
+        Command::SshConfig { fleet } => export::ssh_config(context, fleet.name()).await,
+        Command::Inventory { pool, fleet, format, slots } => {
+            export::inventory(context, fleet.name(), pool.as_deref(), format, slots).await
+        }
+        Command::Logs { node, fleet } => {
+            context.unless_interrupted(inspect::logs(context, fleet.name(), &node)).await
+        }
+        Command::Volumes(args) => volumes::volumes(context, &args).await,
         Command::Orphans(args) => orphans::orphans(context, &args).await,
         Command::Lease(args) => lease::lease(context, *args).await,
         Command::State(command) => state::state(context, command).await,

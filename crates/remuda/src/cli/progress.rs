@@ -56,11 +56,17 @@ impl Observer for Progress {
     fn event(&mut self, event: &Event) {
         let is_shown = match event.kind {
             EventKind::Warning => return self.say(&format!("warning: {}", sentence(event))),
-            EventKind::NodeFailed | EventKind::Doubt | EventKind::Waiting => true,
+            EventKind::NodeFailed
+            | EventKind::NodeUnhealthy
+            | EventKind::Doubt
+            | EventKind::Waiting => true,
+            // The bars would not say why.
+            EventKind::NodeStopped | EventKind::NodeUpdating => true,
             // On a terminal, the bars tell.
-            EventKind::NodeLaunching | EventKind::NodeReady | EventKind::NodeRemoved => {
-                self.screen.is_none()
-            }
+            EventKind::NodeLaunching
+            | EventKind::NodeStarting
+            | EventKind::NodeReady
+            | EventKind::NodeRemoved => self.screen.is_none(),
             _ => false,
         };
         if is_shown || self.is_verbose {

@@ -1,25 +1,28 @@
 //! Plans and statuses as text.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use remuda_core::market::Money;
 use remuda_core::spec::Span;
+use remuda_core::state::StopCause;
 use remuda_core::{Clock, Moment};
-use remuda_engine::{Action, FleetStatus, NodeChange, NodeStatus, Preview};
+use remuda_engine::{
+    Action, Concern, Disk, FleetStatus, NodeChange, NodeState, NodeStatus, Preview,
+};
 
 use super::output::{cell, count, table};
 
+/// Up to this many disks that are alike get a line each, with their ids.
+const LISTED_SINGLY: usize = 3;
+
 pub fn plan(preview: &Preview) -> String {
-    if preview.is_empty() {
+    if preview.is_empty() && preview.erased.is_empty() {
         return format!("Fleet `{}`: nothing to do.", preview.fleet);
     }
     let rows = preview.nodes.chunk_by(are_alike).map(|alike| {
-        let (first, last) = (&alike[0], &alike[alike.len() - 1]);
-        let names = match alike.len() {
-            1 => first.name.clone(),
-            _ => format!("{}..{}", first.name, last.index),
-        };
+        let first = &alike[0];
         let facts = [
             first.machine_type.clone(),
             first.gpus.as_ref().map(|gpus| format!("({gpus})")),
@@ -28,12 +31,12 @@ pub fn plan(preview: &Preview) -> String {
         ];
         let machine_type =
             cell(facts.into_iter().flatten().reduce(|all, next| format!("{all} {next}")));
-        let each = cell((first.action != Action::Delete).then(|| price(first.hourly_price)));
+        let each = cell(is_billed_after(first).then(|| price(first.hourly_price)));
         let why = first.reason.clone().unwrap_or_default();
         [
             verb(first.action).to_owned(),
             alike.len().to_string(),
-            names,
+            ranges(alike.iter().map(|node| &*node.name)),
             first.cloud.clone(),
             machine_type,
             each,
@@ -47,6 +50,19 @@ pub fn plan(preview: &Preview) -> String {
     if !preview.nodes.is_empty() {
         lines.push(table(["ACTION", "COUNT", "NODES", "CLOUD", "TYPE", "EACH/HOUR", "WHY"], rows));
     }
+    lines.extend(notes(
+        &preview.nodes,
+        |node| &node.name,
+        |node| Some(format!("the old machine is deleted first: {}", node.deletes_first.as_ref()?)),
+    ));
+    lines.extend(notes(
+        &preview.nodes,
+        |node| &node.name,
+        |node| {
+            node.billed_while_stopped
+                .then(|| format!("{} bills a stopped machine in full", node.cloud))
+        },
+    ));
     for group in preview.resources.chunk_by(|a, b| (a.action, &a.cloud) == (b.action, &b.cloud)) {
         let kinds: Vec<_> = group.iter().map(|change| count(change.count, &change.kind)).collect();
         lines.push(format!(
@@ -56,7 +72,9 @@ pub fn plan(preview: &Preview) -> String {
             kinds.join(", ")
         ));
     }
-    let buys = preview.resources.iter().any(|change| change.action == Action::Create);
+    lines.extend(erased(&preview.erased));
+    let buys = preview.resources.iter().any(|change| change.action == Action::Create)
+        || preview.nodes.iter().any(|node| node.action == Action::Start);
     if buys {
         let cost = match preview.hourly_cost {
             Some(Money::ZERO) => "none".to_owned(),
@@ -66,6 +84,86 @@ pub fn plan(preview: &Preview) -> String {
         lines.push(format!("Cost: {cost}."));
     }
     lines.join("\n")
+}
+
+fn is_billed_after(node: &NodeChange) -> bool {
+    match node.action {
+        Action::Delete => false,
+        Action::Stop => node.billed_while_stopped,
+        _ => true,
+    }
+}
+
+/// Many disks that are alike share a line, which still names all of their nodes.
+pub fn erased(disks: &[Disk]) -> Option<String> {
+    let groups =
+        grouped(disks, |disk| Some((&disk.name, &disk.cloud, disk.size_gb, disk.node.is_some())));
+    let rows = groups.iter().flat_map(|((.., has_node), alike)| {
+        alike.chunks(if *has_node && alike.len() > LISTED_SINGLY { alike.len() } else { 1 })
+    });
+    let rows = rows.map(|alike| {
+        let first = alike[0];
+        let nodes = alike.iter().filter_map(|disk| disk.node.as_deref());
+        [
+            first.name.clone(),
+            alike.len().to_string(),
+            cell(first.node.as_ref().map(|_| ranges(nodes))),
+            first.cloud.clone(),
+            size(first.size_gb),
+            cell(first.id.as_ref().filter(|_| alike.len() == 1)),
+        ]
+    });
+    let table = table(["DISK", "COUNT", "NODES", "CLOUD", "SIZE", "ID"], rows);
+    (!disks.is_empty()).then(|| format!("{} will be erased:\n{table}", count(disks.len(), "disk")))
+}
+
+pub fn size(gb: Option<u32>) -> String {
+    cell(gb.map(|gb| format!("{gb}GB")))
+}
+
+/// The items that have a key, by their keys, in the order in which those first appear.
+fn grouped<'i, T, K: PartialEq>(
+    items: &'i [T],
+    key_of: impl Fn(&'i T) -> Option<K>,
+) -> Vec<(K, Vec<&'i T>)> {
+    let mut groups: Vec<(K, Vec<&T>)> = Vec::new();
+    for (key, item) in items.iter().filter_map(|item| Some((key_of(item)?, item))) {
+        match groups.iter_mut().find(|(known, _)| *known == key) {
+            Some((_, group)) => group.push(item),
+            None => groups.push((key, vec![item])),
+        }
+    }
+    groups
+}
+
+/// One line for each distinct note, with the nodes that it is about.
+fn notes<T>(
+    nodes: &[T],
+    name: impl Fn(&T) -> &String,
+    note: impl Fn(&T) -> Option<String>,
+) -> Vec<String> {
+    let line = |(note, alike): (String, Vec<&T>)| {
+        let names = ranges(alike.into_iter().map(|node| name(node).as_str()));
+        format!("{names}: {}", note.trim_end().replace('\n', "\n    "))
+    };
+    grouped(nodes, note).into_iter().map(line).collect()
+}
+
+/// Nodes' names, as in `head-0,workers-0..7,workers-9`.
+pub fn ranges<'n>(names: impl Iterator<Item = &'n str>) -> String {
+    let split = |name: &'n str| {
+        let (pool, index) = name.rsplit_once('-')?;
+        Some((pool, Some(index.parse::<u32>().ok()?)))
+    };
+    let sorted: BTreeSet<_> = names.map(|name| split(name).unwrap_or((name, None))).collect();
+    let sorted = Vec::from_iter(sorted);
+    let runs = sorted.chunk_by(|a, b| a.0 == b.0 && a.1.map(|index| index + 1) == b.1);
+    let runs = runs.map(|run| match (run[0], run[run.len() - 1].1) {
+        ((pool, Some(first)), Some(last)) if first < last => format!("{pool}-{first}..{last}"),
+        ((pool, Some(index)), _) => format!("{pool}-{index}"),
+        ((name, None), _) => name.to_owned(),
+    });
+    runs.collect::<Vec<_>>().join(",")
 }
 
 pub fn price(price: Option<Money>) -> String {
@@ -122,14 +220,10 @@ pub fn nodes(status: &FleetStatus) -> String {
     });
     let mut lines =
         vec![table(["NODE", "STATE", "CLOUD", "TYPE", "PUBLIC IP", "PRIVATE IP", "ID"], rows)];
+    lines.extend(notes(&status.nodes, |node| &node.name, condition));
     let times = |node: &NodeStatus| (node.starts_at, node.ends_at);
     for alike in status.nodes.chunk_by(|a, b| (&a.pool, times(a)) == (&b.pool, times(b))) {
-        let (first, last) = (&alike[0], &alike[alike.len() - 1]);
-        let names = if alike.len() == 1 {
-            first.name.clone()
-        } else {
-            format!("{}..{}", first.name, last.index)
-        };
+        let (first, names) = (&alike[0], ranges(alike.iter().map(|node| &*node.name)));
         lines.extend(first.starts_at.map(|at| format!("{names}: starts in {}", time_until(at))));
         lines.extend(first.ends_at.map(|at| format!("{names}: ends in {}", time_until(at))));
     }
@@ -137,6 +231,28 @@ pub fn nodes(status: &FleetStatus) -> String {
         status.expires_at.map(|at| format!("The fleet's time is up in {}", time_until(at))),
     );
     lines.join("\n")
+}
+
+/// What a node's state leaves unsaid: who stopped it, what that costs, and what is wrong.
+pub fn condition(node: &NodeStatus) -> Option<String> {
+    let cause = node.stopped_by.map(|cause| match cause {
+        StopCause::Request => "stopped by `remuda stop`",
+        StopCause::Idle => "stopped because it was idle",
+        StopCause::Outside => "stopped from outside Remuda",
+    });
+    let bill = node.billed_while_stopped.then_some("still billed in full");
+    let facts: Vec<_> = [cause, bill, node.reason.as_deref()].into_iter().flatten().collect();
+    (!facts.is_empty()).then(|| facts.join("; "))
+}
+
+/// `2 nodes ready, 1 stopped`.
+pub fn tally(status: &FleetStatus) -> String {
+    let number = |state| status.nodes.iter().filter(|node| node.state == state).count();
+    let others = [NodeState::Unhealthy, NodeState::Stopped].into_iter();
+    let others = others.filter(|state| number(*state) > 0);
+    others.fold(format!("{} ready", count(number(NodeState::Ready), "node")), |text, state| {
+        format!("{text}, {} {}", number(state), state.as_str())
+    })
 }
 
 /// `1h 30m (2026-12-25 18:00 CET)`.
@@ -148,7 +264,50 @@ pub fn time_until(moment: Moment) -> String {
 
 /// What outlives the nodes, if anything does.
 pub fn kept(status: &FleetStatus) -> Option<String> {
-    let remedy = &status.kept.first()?.remedy;
+    let marked = status.kept.iter().find(|kept| kept.concern == Concern::Kept);
+    let remedy = &marked.or(status.kept.first())?.remedy;
     let lines: Vec<_> = status.kept.iter().map(|kept| format!("  {kept}")).collect();
-    Some(format!("Kept:\n{}\nTo remove what is kept, run: {remedy}", lines.join("\n")))
+    let mut text = format!("Kept:\n{}\nTo remove what is kept, run: {remedy}", lines.join("\n"));
+    if status.kept.iter().flat_map(|kept| &kept.volume).any(|volume| !volume.in_use) {
+        text.push_str("\nTo delete one volume, run: remuda volumes delete ID");
+    }
+    Some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn disk(node: Option<String>, name: &str, id: &str) -> Disk {
+        Disk { node, name: name.into(), cloud: "aws".into(), id: Some(id.into()), size_gb: Some(8) }
+    }
+
+    #[test]
+    fn names_are_joined_only_where_none_lies_between() {
+        let names = ["w-10", "w-9", "w-2", "w-0", "w-1", "w-1-new", "a-b-3", "w-9"];
+        assert_eq!(ranges(names.into_iter()), "a-b-3,w-0..2,w-9..10,w-1-new");
+    }
+
+    #[test]
+    fn the_disks_of_a_hundred_nodes_take_a_few_lines_and_none_is_left_out() {
+        let nodes = (0..=100).filter(|index| *index != 50).map(|index| Some(format!("w-{index}")));
+        let of_node = |node: Option<String>| {
+            [disk(node.clone(), "boot disk", "b"), disk(node, "volume data", "d")]
+        };
+        let mut disks: Vec<_> = nodes.flat_map(of_node).collect();
+        disks.push(disk(Some("head-0".into()), "volume models", "vol-m"));
+        disks.extend(["vol-1", "vol-2", "vol-3", "vol-4"].map(|id| disk(None, "disk", id)));
+        let expected = "\
+205 disks will be erased:
+DISK           COUNT  NODES                CLOUD  SIZE  ID
+boot disk      100    w-0..49,w-51..100    aws    8GB   -
+volume data    100    w-0..49,w-51..100    aws    8GB   -
+volume models  1      head-0               aws    8GB   vol-m
+disk           1      -                    aws    8GB   vol-1
+disk           1      -                    aws    8GB   vol-2
+disk           1      -                    aws    8GB   vol-3
+disk           1      -                    aws    8GB   vol-4";
+        let words = |text: &str| text.split(' ').filter(|it| !it.is_empty()).collect::<String>();
+        assert_eq!(words(&erased(&disks).unwrap()), words(expected));
+    }
 }

@@ -32,6 +32,7 @@ pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
             fleet.name
         ));
     }
+    session.check_tools(false)?;
     converge::confirm(context, &mut session).await?;
     let is_billed = |cloud: &str| session.driver(cloud).is_some_and(|d| d.capabilities().billed);
     if session.preview().is_empty()

@@ -7,7 +7,7 @@ use remuda_core::store::Store;
 use remuda_engine::{Interrupt, Repair, Report, Verdict};
 use remuda_ledger::Ledger;
 
-use super::args::Patience;
+use super::args::{Patience, Replacing};
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::progress::Progress;
@@ -16,6 +16,7 @@ use super::{converge, output, signals};
 pub async fn watch(
     context: &Context,
     interval: Duration,
+    replacing: &Replacing,
     patience: Patience,
 ) -> Result<Exit, Failure> {
     if interval.is_zero() {
@@ -25,6 +26,8 @@ pub async fn watch(
     let name = goal.fleet.name.clone();
     let ledger = context.ledger(false).await?;
     let mut session = context.session(&ledger, goal).await?;
+    replacing.give_to(&mut session)?;
+    session.check_tools(false)?;
     converge::confirm(context, &mut session).await?;
     let stops = signals::without_rollback(context.interrupts.clone());
     let report = patience.given_to(session).run(stops, &mut Progress::new(context)).await;

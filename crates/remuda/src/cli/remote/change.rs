@@ -59,14 +59,18 @@ impl Remote<'_> {
 
     pub(super) async fn scale(
         &self,
+        fleet: Option<&str>,
         pool: &str,
         count: u32,
         dry_run: bool,
         patience: Patience,
     ) -> Result<Exit, Failure> {
-        let Chosen { name, summary } = self.choose(None, Guess::Allowed).await?;
+        let Chosen { name, summary } = self.choose(fleet, Guess::Allowed).await?;
         if summary.is_none_or(|fleet| fleet.aim.is_down()) {
             let mut file = self.file()?;
+            if file.fleet.name != name {
+                return Err(crate::cli::power::is_down(&name));
+            }
             file.fleet.pool_named(pool)?.count = count;
             return self.put(file, dry_run, patience).await;
         }

@@ -35,23 +35,28 @@ pub async fn dispatch(context: &Context, command: &Command) -> Result<Option<Exi
     let Some(url) = options.server.as_deref().or(from_variable) else { return Ok(None) };
     let remote = || Ok::<_, Failure>(Remote { context, client: Client::new(url, environment)? });
     let exit = match command {
-        Command::Plan => remote()?.up(true, Patience::default()).await,
+        Command::Plan(replacing) | Command::Up { replacing, .. }
+            if replacing.task().is_some() || replacing.delete_first =>
+        {
+            Err(Failure::bad_input("--replace and --delete-first do not work through a server"))
+        }
+        Command::Plan(_) => remote()?.up(true, Patience::default()).await,
         Command::Up { watch: true, .. } => {
             Err(Failure::bad_input("the server watches every fleet").hint("leave out --watch"))
         }
         Command::Up { dry_run, patience, .. } => remote()?.up(*dry_run, *patience).await,
-        Command::Scale { pool, count, dry_run, patience } => {
-            remote()?.scale(pool, *count, *dry_run, *patience).await
+        Command::Scale { pool, count, fleet, dry_run, patience } => {
+            remote()?.scale(fleet.name(), pool, *count, *dry_run, *patience).await
         }
         Command::Down { fleet, dry_run, include_kept } => {
-            remote()?.down(fleet.as_deref(), *include_kept, *dry_run).await
+            remote()?.down(fleet.name(), *include_kept, *dry_run).await
         }
-        Command::Extend { fleet, end } => remote()?.extend(fleet.as_deref(), end).await,
+        Command::Extend { fleet, end } => remote()?.extend(fleet.name(), end).await,
         Command::Status { fleet } => {
-            context.unless_interrupted(remote()?.status(fleet.as_deref())).await
+            context.unless_interrupted(remote()?.status(fleet.name())).await
         }
         Command::Events { fleet, limit } => {
-            context.unless_interrupted(remote()?.events(fleet.as_deref(), *limit)).await
+            context.unless_interrupted(remote()?.events(fleet.name(), *limit)).await
         }
         Command::Cost { fleet, csv } => {
             context.unless_interrupted(remote()?.cost(fleet.as_deref(), *csv)).await
@@ -75,6 +80,9 @@ fn is_about_fleets(command: &Command) -> bool {
         command,
         Run(_)
             | Reap
+            | Command::Stop(_)
+            | Command::Start { .. }
+            | Command::Volumes(_)
             | Orphans(_)
             | Lease(_)
             | Exec { .. }
