@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::api::Api;
 use super::call::Call;
 use super::wire::{self, Set, Tag, Text};
-use super::{MACHINE, Settings, attached, instance, listing};
+use super::{MACHINE, Settings, instance, listing, with_setting};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +44,11 @@ impl Address {
             None => address,
         }
     }
+}
+
+/// `address` as it is when attached to an instance.
+fn attached(address: &Resource, instance: &str) -> Resource {
+    Resource { attached_to: Some(instance.to_owned()), ..with_setting(address, MACHINE, instance) }
 }
 
 /// Every address in the region. EC2 does not page them.

@@ -1,21 +1,21 @@
 //! The resources of one node, and the checks that need no call.
 
 use remuda_core::Environment;
-use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Setting};
+use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping};
 use remuda_core::spec::{Problem, PublicIp, Size, Volume};
 
 use super::group::{self, Network};
 use super::launch::Launch;
 use super::options::PlacementOptions;
 use super::{
-    ADDRESS, GROUP, INSTANCE, KEY_PAIR, MACHINE, VOLUME, extra, image, labels, timer, volume,
+    ADDRESS, GROUP, INSTANCE, KEY_PAIR, MACHINE, VOLUME, device, extra, image, labels, power,
+    timer, types, volume,
 };
 use crate::firewall;
 
 /// The largest gp3 volume.
 const LARGEST_GIB: u32 = 64 * 1024;
-/// The last letters of the device names that EC2 recommends for data volumes.
-const DEVICES: std::ops::RangeInclusive<char> = 'f'..='z';
+const INSTANCE_STORE: Scratch = Scratch { name: "instance store", survives_stop: false };
 
 pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, Problem> {
     let in_pool = |problem| order.pool_problem(problem);
@@ -32,14 +32,11 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
         launch.key_part = Some(key.name.clone());
         needed.push(key);
     }
-    let mut kept = Vec::new();
-    for (volume, letter) in order.pool.volumes.iter().zip(DEVICES) {
-        let device = format!("/dev/sd{letter}");
-        launch.devices.insert(volume.name.clone(), device.clone());
-        match volume.keep {
-            true => kept.push(kept_volume(volume, device, &launch.name)),
-            false => launch.volumes.push((device, volume.size.gib())),
-        }
+    let mut volumes = Vec::new();
+    for (volume, device) in order.pool.volumes.iter().zip(device::names()) {
+        volumes.push(volume_part(volume, &device, &launch.name));
+        launch.volumes.extend((!volume.keep).then(|| (device.clone(), volume.size.gib())));
+        launch.devices.insert(volume.name.clone(), device);
     }
     let has_timer = order.boot.has_ttl && !timer::is_ruled_out_by(&launch.extra);
     remuda_bootstrap::check_with_timer(order, &launch.machine(), has_timer, environment)?;
@@ -51,9 +48,12 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
 
     let mut machine = Part::new(MACHINE, INSTANCE, &launch);
     machine.needs.extend(needed.iter().map(|part| part.name.clone()));
-    machine.follows.extend(kept.iter().map(|part| part.name.clone()));
+    machine.follows.extend(volumes.iter().map(|part| part.name.clone()));
+    machine.stopping = if launch.spot { Stopping::Impossible(power::SPOT) } else { Stopping::Free };
+    machine.scratch = types::has_instance_store(&launch.instance_type).then_some(INSTANCE_STORE);
+    machine.settings.extend(timer::shutdown_setting(&launch));
     machine.settings.extend(labels.into_iter().map(|(name, value)| (name, Setting::Is(value))));
-    Ok(needed.into_iter().chain([machine]).chain(kept).chain(address).collect())
+    Ok(needed.into_iter().chain([machine]).chain(volumes).chain(address).collect())
 }
 
 fn launch(order: &Order<'_>, options: &PlacementOptions) -> Result<Launch, Problem> {
@@ -112,20 +112,20 @@ fn groups(order: &Order<'_>, options: &PlacementOptions) -> Vec<Part> {
     ]
 }
 
-fn kept_volume(kept: &Volume, device: String, machine_name: &str) -> Part {
-    let name = format!("{machine_name}-{}", kept.name);
+fn volume_part(wanted: &Volume, device: &str, machine_name: &str) -> Part {
+    let name = format!("{machine_name}-{}", wanted.name);
     let name: String = name.chars().take(labels::LONGEST_VALUE).collect();
-    Part::new(format!("volume-{}", kept.name), VOLUME, &name)
-        .lasting(Lifetime::Kept)
+    Part::new(Part::name_of_volume(&wanted.name), VOLUME, &name)
+        .lasting(if wanted.keep { Lifetime::Kept } else { Lifetime::Machine })
         .needing(MACHINE)
-        .with(MACHINE, Setting::IdOf(MACHINE.to_owned()))
-        .with(volume::SIZE, Setting::Is(kept.size.gib().to_string()))
-        .with(volume::DEVICE, Setting::Is(device))
+        .with(volume::attachment_setting(device), Setting::IdOf(MACHINE.to_owned()))
+        .with(volume::SIZE, Setting::AtLeast(wanted.size.gib()))
 }
 
 fn check_volumes(volumes: &[Volume]) -> Result<(), Problem> {
-    if volumes.len() > DEVICES.count() {
-        return Err(Problem::new(format!("a node on EC2 has at most {} volumes", DEVICES.count())));
+    let most = device::names().count();
+    if volumes.len() > most {
+        return Err(Problem::new(format!("a node on EC2 has at most {most} volumes")));
     }
     volumes.iter().enumerate().try_for_each(|(position, volume)| {
         check_size(volume.size).map_err(|problem| problem.under("size").under(position))

@@ -123,6 +123,8 @@ fn kind(code: &str, words: &str, reply: &Response<Bytes>) -> ErrorKind {
         | "Resource.AlreadyAssociated"
         | "VolumeInUse" => ErrorKind::Busy,
         code if code.ends_with(".InUse") => ErrorKind::Busy,
+        // Another attach took the device first. The next try picks a free one.
+        "InvalidParameterValue" if words.contains("Attachment point") => ErrorKind::Busy,
 
         "AccessDenied"
         | "AccessDeniedException"

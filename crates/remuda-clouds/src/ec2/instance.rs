@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::api::Api;
 use super::call::Call;
 use super::wire::{self, Set, Tag, Text};
-use super::{Settings, error, labels, listing, timer};
+use super::{Settings, error, labels, listing, power, timer};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +35,10 @@ struct Instance {
     state_reason: StateReason,
     #[serde(default)]
     instance_type: Text,
+    #[serde(default)]
+    instance_lifecycle: Text,
+    #[serde(default)]
+    root_device_type: Text,
     #[serde(default)]
     image_id: Text,
     #[serde(default)]
@@ -98,7 +102,8 @@ impl Instance {
     fn resource(self) -> Resource {
         let status = match self.instance_state.name.as_str() {
             "running" => Status::Active,
-            "stopping" | "stopped" => Status::Stopped,
+            "stopping" => Status::Stopping,
+            "stopped" => Status::Stopped,
             "shutting-down" => Status::Deleting,
             "terminated" => Status::Gone,
             _ => Status::Pending,
@@ -112,7 +117,14 @@ impl Instance {
             settings.insert(timer::READS_TAGS.to_owned(), String::new());
         }
         let mark = self.tag_set.mark();
-        let has_timer = self.tag_set.pairs().any(|(key, _)| key == timer::TAG);
+        let timer = self.tag_set.pairs().find(|(key, _)| *key == timer::TAG).map(|(_, tag)| tag);
+        let cannot_stop = match (self.instance_lifecycle.as_str(), self.root_device_type.as_str()) {
+            ("spot", _) => Some(power::SPOT),
+            (_, "instance-store") => Some(power::NO_EBS_ROOT),
+            _ => None,
+        };
+        settings.extend(cannot_stop.map(|why| (power::CANNOT_STOP.to_owned(), why.to_owned())));
+        settings.extend([timer::shown_shutdown(timer.filter(|_| cannot_stop.is_none()))]);
         Resource {
             member: self.ami_launch_index,
             ended_by: (code.some().filter(|_| has_ended))
@@ -120,7 +132,7 @@ impl Instance {
             machine_type: self.instance_type.some(),
             image: self.image_id.some(),
             zone: self.placement.availability_zone.some(),
-            ends_at: mark.as_ref().and_then(|mark| mark.expires).filter(|_| has_timer),
+            ends_at: mark.as_ref().and_then(|mark| mark.expires).filter(|_| timer.is_some()),
             public_ip: self.ip_address.some(),
             private_ip: self.private_ip_address.some(),
             settings,
@@ -136,6 +148,7 @@ pub async fn adjust(
 ) -> Result<Resource, CloudError> {
     match wanted.get(Resource::END) {
         Some(end) => timer::move_to(api, instance, end).await,
+        None if wanted.contains_key(timer::SHUTDOWN) => timer::make_stop(api, instance).await,
         None => labels::adjust(api, instance, wanted).await,
     }
 }

@@ -13,7 +13,7 @@ use super::error::Failure;
 use super::image::{self, Image};
 use super::instance::Reservation;
 use super::lookup::Lookups;
-use super::{Settings, client_token, invalid, labels, timer, volume, zone};
+use super::{Settings, client_token, invalid, labels, mappings, timer, zone};
 
 const LONGEST_USER_DATA: usize = 16 * 1024;
 
@@ -28,7 +28,7 @@ pub struct Launch {
     pub subnet: Option<String>,
     pub public_ip: bool,
     pub root_gib: Option<u32>,
-    /// The device and the size of each volume that goes with the instance.
+    /// The device and the size of each volume that is not kept.
     pub volumes: Vec<(String, u32)>,
     /// The device of every volume, by the volume's name.
     pub devices: Settings,
@@ -70,7 +70,7 @@ pub async fn run(
     let image = lookups.image(api, image, &launch.instance_type).await?;
     let zone = zone::choose(api, lookups, &launch, request).await?;
     let mut tags = labels::tags_at_birth(&launch.name, &request.settings);
-    tags.extend(end.map(|_| (timer::TAG.to_owned(), "true".to_owned())));
+    tags.extend(end.map(|_| (timer::TAG.to_owned(), timer::POWERS_OFF.to_owned())));
     let call = call(&launch, request, &image, zone, &tags, &user_data)?;
 
     let reply = api.ask::<Reservation>(&call).await;
@@ -119,7 +119,11 @@ fn call(
         .set("NetworkInterface.1.AssociatePublicIpAddress", launch.public_ip)
         .set_some("NetworkInterface.1.SubnetId", launch.subnet.as_ref())
         .list("NetworkInterface.1.SecurityGroupId", groups);
-    for of_type in ["instance", "volume", "network-interface"] {
+    // A volume has no timer, and needs the room for the tag that keeps it.
+    let mut of_volume = tags.clone();
+    of_volume.remove(timer::TAG);
+    for (of_type, tags) in [("instance", tags), ("volume", &of_volume), ("network-interface", tags)]
+    {
         call = call.marking(of_type, &request.mark, tags);
     }
     if launch.spot {
@@ -129,29 +133,11 @@ fn call(
             .marking("spot-instances-request", &request.mark, tags);
     }
     if tags.contains_key(timer::TAG) {
-        call = timer::arm(call, tags, !image.disks.is_empty());
+        call = timer::arm(call, launch, tags, !image.disks.is_empty());
     }
-    let call = with_disks(call, launch, image)?;
-    Ok(launch.extra.iter().fold(call, |call, (name, value)| call.set(name, value)))
-}
-
-/// Names the image's own disks too, because an image may ask for them to outlive the instance.
-fn with_disks(mut call: Call, launch: &Launch, image: &Image) -> Result<Call, CloudError> {
-    let mut disks: Vec<_> = image.disks.iter().map(|disk| (&disk.device, disk.gib, None)).collect();
-    if let Some(gib) = launch.root_gib {
-        let no_root =
-            || invalid(format!("`root_disk` needs an EBS image, and {} is none", image.id));
-        disks.first_mut().ok_or_else(no_root)?.1 = Some(gib);
-    }
-    disks.extend(launch.volumes.iter().map(|(name, gib)| (name, Some(*gib), Some(volume::TYPE))));
-    for (n, (device, gib, volume_type)) in (1..).zip(disks) {
-        call = call
-            .set(format!("BlockDeviceMapping.{n}.DeviceName"), device)
-            .set(format!("BlockDeviceMapping.{n}.Ebs.DeleteOnTermination"), true)
-            .set_some(format!("BlockDeviceMapping.{n}.Ebs.VolumeSize"), gib)
-            .set_some(format!("BlockDeviceMapping.{n}.Ebs.VolumeType"), volume_type);
-    }
-    Ok(call)
+    let call = mappings::add(call, launch, image, &request.inputs)?;
+    let extra = launch.extra.iter().filter(|(name, _)| !mappings::covers(name));
+    Ok(extra.fold(call, |call, (name, value)| call.set(name, value)))
 }
 
 /// A key pair or a group of ours that EC2 cannot find is only too new to show.

@@ -5,6 +5,7 @@ mod api;
 mod blueprint;
 mod call;
 mod credentials;
+mod device;
 mod error;
 mod extra;
 mod group;
@@ -16,8 +17,10 @@ mod labels;
 mod launch;
 mod listing;
 mod lookup;
+mod mappings;
 mod market;
 mod options;
+mod power;
 mod prices;
 mod proxy;
 mod timer;
@@ -34,7 +37,7 @@ use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
-    Machine, Market, Order, Proxy, Query, Resource, ResourceKind,
+    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -58,7 +61,7 @@ const ADDRESS: &str = "address";
 const GROUP: &str = "security-group";
 const KEY_PAIR: &str = "key-pair";
 
-/// The part that is the instance, and the setting that attaches something to it.
+/// The part that is the instance, and the setting that attaches an address to it.
 const MACHINE: &str = "machine";
 
 static CAPABILITIES: Capabilities = Capabilities {
@@ -71,7 +74,7 @@ static CAPABILITIES: Capabilities = Capabilities {
             by_products: &[VOLUME],
             ..ResourceKind::new(INSTANCE)
         },
-        ResourceKind { idempotent: true, ..ResourceKind::new(VOLUME) },
+        ResourceKind { disk: true, idempotent: true, ..ResourceKind::new(VOLUME) },
         ResourceKind::new(ADDRESS),
         ResourceKind { idempotent: true, ..ResourceKind::new(GROUP) },
         ResourceKind { idempotent: true, ..ResourceKind::new(KEY_PAIR) },
@@ -83,6 +86,8 @@ static CAPABILITIES: Capabilities = Capabilities {
     features: &[
         Feature::Volumes,
         Feature::KeptVolumes,
+        Feature::LiveVolumes,
+        Feature::VolumesWithMachine,
         Feature::StaticIp,
         Feature::Firewall,
         Feature::Spot,
@@ -175,6 +180,11 @@ impl Driver for Ec2 {
         adjusted.map_err(|error| error::not_found_as(ErrorKind::Busy, error))
     }
 
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        let asked = power::set(&self.api, machine, power).await;
+        asked.map_err(|error| error::not_found_as(ErrorKind::Busy, error))
+    }
+
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
         if kind == INSTANCE {
             return instance::terminate(&self.api, resources).await;
@@ -218,11 +228,6 @@ fn with_setting(resource: &Resource, name: &str, value: impl Into<String>) -> Re
     let mut changed = resource.clone();
     changed.settings.insert(name.to_owned(), value.into());
     changed
-}
-
-/// `resource` as it is when attached to an instance.
-fn attached(resource: &Resource, instance: &str) -> Resource {
-    Resource { attached_to: Some(instance.to_owned()), ..with_setting(resource, MACHINE, instance) }
 }
 
 /// Makes a repeat of RunInstances or CreateVolume harmless.

@@ -1,33 +1,67 @@
-//! The fleet's time limit, as a timer on each node and a shutdown that terminates.
+//! The fleet's time limit, as a timer that powers each node off. That stops an instance which can
+//! stop, and terminates any other.
 //!
 //! The timer follows the tag that holds the mark's `expires`, where the node can read its tags.
 
-use remuda_core::driver::{CloudError, Resource};
+use remuda_core::driver::{CloudError, Resource, Setting};
 use remuda_core::{Mark, Moment};
 
 use super::api::Api;
 use super::call::Call;
-use super::{Settings, invalid};
+use super::launch::Launch;
+use super::{Settings, invalid, with_setting};
 
 /// On an instance that was launched with a timer.
 pub const TAG: &str = "remuda:timer";
+/// The value of [`TAG`].
+pub const POWERS_OFF: &str = "poweroff";
+/// The value of [`TAG`] on an instance that an earlier release set to terminate at a shutdown.
+/// The tag stands for that attribute, which no listing shows.
+const TERMINATES: &str = "true";
 const END_TAG: &str = "remuda:expires";
 /// A setting of an instance that can read its own tags.
 pub const READS_TAGS: &str = "reads-tags";
 
-const SHUTDOWN: &str = "InstanceInitiatedShutdownBehavior";
+/// A setting that is [`STOP`], unless Remuda has made a shutdown terminate what could stop.
+pub const SHUTDOWN: &str = "shutdown";
+const STOP: &str = "stop";
+const TERMINATE: &str = "terminate";
+const SHUTDOWN_PARAMETER: &str = "InstanceInitiatedShutdownBehavior";
 
-/// `extra` has the last word, and may keep the timer from ending an instance, or from reaching it.
+/// `extra` has the last word, and may keep the timer from reaching an instance.
 pub fn is_ruled_out_by(extra: &Settings) -> bool {
-    let is = |name: &str, word: &str| extra.get(name).is_some_and(|value| value == word);
-    is(SHUTDOWN, "stop") || is("MetadataOptions.HttpEndpoint", "disabled")
+    extra.get("MetadataOptions.HttpEndpoint").is_some_and(|value| value == "disabled")
 }
 
-/// An instance-store image always ends at a shutdown, and refuses to be told so.
-pub fn arm(call: Call, tags: &Settings, boots_from_ebs: bool) -> Call {
+/// An instance on demand keeps EC2's default, which is to stop unless it boots from instance
+/// store. Such an image refuses to be told what to do at a shutdown.
+pub fn arm(call: Call, launch: &Launch, tags: &Settings, boots_from_ebs: bool) -> Call {
     let is_readable = unreadable_key(tags).is_none();
-    call.set_some(SHUTDOWN, boots_from_ebs.then_some("terminate"))
+    call.set_some(SHUTDOWN_PARAMETER, (launch.spot && boots_from_ebs).then_some(TERMINATE))
         .set_some("MetadataOptions.InstanceMetadataTags", is_readable.then_some("enabled"))
+}
+
+/// For the machine's part.
+pub fn shutdown_setting(launch: &Launch) -> Option<(String, Setting)> {
+    let is_ours_to_say = !launch.spot && !launch.extra.contains_key(SHUTDOWN_PARAMETER);
+    is_ours_to_say.then(|| (SHUTDOWN.to_owned(), Setting::Is(STOP.to_owned())))
+}
+
+/// For an instance with this value of [`TAG`].
+pub fn shown_shutdown(tag: Option<&str>) -> (String, String) {
+    (SHUTDOWN.to_owned(), if tag == Some(TERMINATES) { TERMINATE } else { STOP }.to_owned())
+}
+
+/// Has a shutdown stop the instance. The tag comes second, so that a failure leaves it to do.
+pub async fn make_stop(api: &Api, instance: &Resource) -> Result<Resource, CloudError> {
+    let call = Call::new("ModifyInstanceAttribute")
+        .set("InstanceId", &instance.id)
+        .set("Attribute", "instanceInitiatedShutdownBehavior")
+        .set("Value", STOP);
+    api.tell(&call).await?;
+    let tags = Settings::from([(TAG.to_owned(), POWERS_OFF.to_owned())]);
+    api.tell(&Call::new("CreateTags").set("ResourceId.1", &instance.id).tags("Tag", &tags)).await?;
+    Ok(with_setting(instance, SHUTDOWN, STOP))
 }
 
 /// A key that EC2 refuses on an instance that can read its tags.

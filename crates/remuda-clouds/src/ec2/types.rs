@@ -125,6 +125,22 @@ pub fn may_have_gpus(name: &str) -> bool {
     matches!(series(name), "g" | "gr" | "p")
 }
 
+/// Whether a type has disks of its own. It goes by the name, since a blueprint makes no call.
+pub fn has_instance_store(name: &str) -> bool {
+    let family = name.split('.').next().unwrap_or_default();
+    let series = series(family);
+    match family {
+        "c1" | "c3" | "dl1" | "m1" | "m2" | "m3" | "r3" | "x1" | "x1e" => true,
+        "mac-m4" | "mac-m4pro" => true,
+        "g3" | "g3s" | "g5g" | "p2" | "p3" => false,
+        _ if matches!(series, "d" | "f" | "g" | "gr" | "h" | "i" | "im" | "is" | "p" | "trn") => {
+            true
+        }
+        // As in m6id.
+        _ => family[series.len()..].contains('d'),
+    }
+}
+
 /// Which of an account's vCPU quotas a type counts against.
 pub fn quota(name: &str) -> String {
     let name = name.to_ascii_lowercase();

@@ -1,18 +1,25 @@
-//! EBS volumes: those that a launch makes, and kept ones, which are made and attached singly.
+//! EBS volumes: those that a launch makes, and those that are made and attached singly.
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
+use remuda_core::driver::{CloudError, Create, Device, ErrorKind, Resource, Status};
 use serde::Deserialize;
 
 use super::api::Api;
 use super::call::Call;
+use super::listing::{self, Page as _};
 use super::wire::{self, Set, Tag, Text};
-use super::{MACHINE, Settings, attached, client_token, invalid, listing, with_setting};
+use super::{MACHINE, Settings, client_token, device, invalid};
 
 pub const TYPE: &str = "gp3";
 pub const SIZE: &str = "size";
-/// Where a kept volume is to be attached. A tag holds it while the volume has no machine.
-pub const DEVICE: &str = "device";
-const DEVICE_TAG: &str = "remuda:device";
+const ATTACHMENT: &str = "attachment:";
+const KEEP_TAG: &str = "remuda:keep";
+
+/// The setting that attaches a volume to an instance, as `device` if that is free. A new node
+/// looks for it there. An attached volume shows this setting for every device, so that it is not
+/// moved when its place in the pool's list changes.
+pub fn attachment_setting(device: &str) -> String {
+    format!("{ATTACHMENT}{device}")
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,6 +50,7 @@ struct Volume {
 #[serde(default, rename_all = "camelCase")]
 struct Attachment {
     instance_id: Text,
+    device: Text,
     status: Text,
     delete_on_termination: Text,
 }
@@ -75,20 +83,34 @@ impl Volume {
             ("available" | "in-use", "" | "attached") => Status::Active,
             _ => Status::Pending,
         };
-        let device = self.tag_set.pairs().find(|(key, _)| *key == DEVICE_TAG);
-        let attached_to = attachment.instance_id.some();
-        let settings = [
-            (SIZE, self.size.some()),
-            (DEVICE, device.map(|(_, device)| device.to_owned())),
-            (MACHINE, attached_to.clone()),
-        ];
-        let settings = settings.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
-        Resource {
-            attached_to,
+        let volume = Resource {
+            size: self.size.as_str().parse().ok(),
             zone: self.availability_zone.some(),
-            settings: settings.collect(),
+            settings: self.size.some().map(|size| (SIZE.to_owned(), size)).into_iter().collect(),
             ..Resource::new(self.volume_id, self.tag_set.mark(), status)
+        };
+        match attachment.instance_id.some() {
+            Some(instance) => attached(volume, &instance, attachment.device.some()),
+            None => volume,
         }
+    }
+}
+
+fn attached(mut volume: Resource, instance: &str, device: Option<String>) -> Resource {
+    let settings = device::names().map(|name| (attachment_setting(&name), instance.to_owned()));
+    volume.settings.extend(settings);
+    Resource {
+        attached_to: Some(instance.to_owned()),
+        position: device.as_deref().and_then(device::position),
+        device: device.map(Device::Ebs),
+        ..volume
+    }
+}
+
+fn device_of(volume: &Resource) -> Option<&str> {
+    match volume.device.as_ref()? {
+        Device::Ebs(name) => Some(name),
+        Device::Paths(_) => None,
     }
 }
 
@@ -96,19 +118,14 @@ pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError>
     let zone = request.inputs.get(MACHINE).and_then(|machine| machine.zone.as_ref());
     let zone =
         zone.ok_or_else(|| CloudError::new(ErrorKind::Busy, "the machine has no zone yet"))?;
-    // All but the attachment, which takes a call of its own.
-    let mut settings = request.settings.clone();
-    settings.remove(MACHINE);
-    let mut tags = Settings::from([("Name".to_owned(), request.part.params()?)]);
-    tags.extend(settings.get(DEVICE).map(|device| (DEVICE_TAG.to_owned(), device.clone())));
+    let tags = Settings::from([("Name".to_owned(), request.part.params()?)]);
     let call = Call::new("CreateVolume")
         .set("ClientToken", client_token(request))
         .set("AvailabilityZone", zone)
         .set("VolumeType", TYPE)
-        .set_some("Size", settings.get(SIZE))
+        .set_some("Size", request.settings.get(SIZE))
         .marking("volume", &request.mark, &tags);
-    let mut volume = api.ask::<Volume>(&call).await?.resource();
-    volume.settings.extend(settings);
+    let volume = api.ask::<Volume>(&call).await?.resource();
     Ok(Resource { mark: Some(request.mark.clone()), ..volume })
 }
 
@@ -117,52 +134,76 @@ pub async fn adjust(
     volume: &Resource,
     wanted: &Settings,
 ) -> Result<Resource, CloudError> {
-    if let Some(device) = wanted.get(DEVICE) {
-        let tags = Settings::from([(DEVICE_TAG.to_owned(), device.clone())]);
-        api.tell(&Call::new("CreateTags").set("ResourceId.1", &volume.id).tags("Tag", &tags))
-            .await?;
-        Ok(with_setting(volume, DEVICE, device))
+    let attachment =
+        wanted.iter().find_map(|(name, id)| Some((name.strip_prefix(ATTACHMENT)?, id)));
+    if let Some(keep) = wanted.get(Resource::KEEP) {
+        set_keep(api, volume, keep == "true").await
     } else if let Some(size) = wanted.get(SIZE) {
+        // Before the attach, so that a new node finds it at its full size.
         grow(api, volume, size).await
-    } else if let Some(instance) = wanted.get(MACHINE) {
-        attach(api, volume, instance).await
+    } else if let Some((device, instance)) = attachment {
+        attach(api, volume, instance, device).await
     } else {
         Ok(volume.clone())
     }
 }
 
-async fn grow(api: &Api, volume: &Resource, size: &str) -> Result<Resource, CloudError> {
-    let now = volume.setting(SIZE).unwrap_or_default();
-    if size.parse::<u32>().ok() < now.parse().ok() {
-        return Err(invalid(format!(
-            "the kept volume {} has {now} GiB and cannot shrink to {size}: \
-             put its size back, or give it a new name",
-            volume.id
-        )));
+/// One that is no longer kept is not tied to its instance again: the engine deletes it.
+async fn set_keep(api: &Api, volume: &Resource, keep: bool) -> Result<Resource, CloudError> {
+    let id = &volume.id;
+    let mark = volume.mark.as_ref().ok_or_else(|| invalid(format!("{id} has no mark to bear")))?;
+    if let Some(instance) = volume.attached_to.as_ref().filter(|_| keep) {
+        let call = Call::new("ModifyInstanceAttribute")
+            .set("InstanceId", instance)
+            .set_some("BlockDeviceMapping.1.DeviceName", device_of(volume))
+            .set("BlockDeviceMapping.1.Ebs.VolumeId", id)
+            .set("BlockDeviceMapping.1.Ebs.DeleteOnTermination", false);
+        api.tell(&call).await?;
     }
+    // All of the mark: one that came with its instance has that instance's part and batch.
+    let tags = mark.to_tags().into_iter().collect();
+    api.tell(&Call::new("CreateTags").set("ResourceId.1", id).tags("Tag", &tags)).await?;
+    if !keep {
+        let call = Call::new("DeleteTags").set("ResourceId.1", id).set("Tag.1.Key", KEEP_TAG);
+        api.tell(&call).await?;
+    }
+    Ok(volume.clone())
+}
+
+/// The instance does not see the new size at once, so it is left to a listing to show it.
+async fn grow(api: &Api, volume: &Resource, size: &str) -> Result<Resource, CloudError> {
     api.tell(&Call::new("ModifyVolume").set("VolumeId", &volume.id).set("Size", size)).await?;
-    Ok(with_setting(volume, SIZE, size))
+    Ok(Resource { status: Status::Pending, ..volume.clone() })
 }
 
 /// Never takes the volume from another instance: that is `Busy` until the other lets go.
-async fn attach(api: &Api, volume: &Resource, instance: &str) -> Result<Resource, CloudError> {
-    let call = Call::new("AttachVolume")
-        .set("VolumeId", &volume.id)
-        .set("InstanceId", instance)
-        .set_some("Device", volume.setting(DEVICE));
-    match api.ask::<Attachment>(&call).await {
-        Ok(attachment) => {
-            let done = attachment.status.as_str() == "attached";
-            let status = if done { Status::Active } else { Status::Pending };
-            Ok(Resource { status, ..attached(volume, instance) })
-        }
-        // An earlier call may have got through.
-        Err(failure) if failure.code == "VolumeInUse" => {
-            let now = listing::one::<Page>(api, &volume.id).await?;
-            now.filter(|now| now.setting(MACHINE) == Some(instance)).ok_or(failure.error)
-        }
-        Err(failure) => Err(failure.error),
+async fn attach(
+    api: &Api,
+    volume: &Resource,
+    instance: &str,
+    preferred: &str,
+) -> Result<Resource, CloudError> {
+    let id = &volume.id;
+    if let Some(other) = volume.attached_to.as_ref().filter(|holder| *holder != instance) {
+        return Err(CloudError::new(ErrorKind::Busy, format!("{id} is attached to {other}")));
     }
+    let call = Page::call().filter("attachment.instance-id", [instance]);
+    let present = listing::pages(api, call, Page::open).await?;
+    // An earlier call may have got through.
+    if let Some(now) = present.iter().find(|it| it.id == *id && it.attached_to.is_some()) {
+        return Ok(now.clone());
+    }
+    let taken: Vec<_> = present.iter().filter_map(device_of).collect();
+    let device = device::choose(preferred, &taken).ok_or_else(|| {
+        invalid(format!("{instance} has no device name left for {id}: detach another volume"))
+    })?;
+    let call = Call::new("AttachVolume")
+        .set("VolumeId", id)
+        .set("InstanceId", instance)
+        .set("Device", &device);
+    let is_done = api.ask::<Attachment>(&call).await?.status.as_str() == "attached";
+    let status = if is_done { Status::Active } else { Status::Pending };
+    Ok(attached(Resource { status, ..volume.clone() }, instance, Some(device)))
 }
 
 pub async fn delete(api: &Api, volume: &Resource) -> Result<(), CloudError> {

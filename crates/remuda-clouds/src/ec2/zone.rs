@@ -14,8 +14,8 @@ pub async fn choose(
     launch: &Launch,
     request: &Create,
 ) -> Result<Option<String>, CloudError> {
-    let kept = request.part.follows.iter().filter_map(|part| request.inputs.get(part));
-    let claims = (kept.map(|volume| (format!("the kept volume {}", volume.id), &volume.zone)))
+    let volumes = request.part.follows.iter().filter_map(|part| request.inputs.get(part));
+    let claims = (volumes.map(|volume| (format!("the volume {}", volume.id), &volume.zone)))
         .chain([("the rest of the pool".to_owned(), &request.zone)])
         .chain([("this placement".to_owned(), &launch.zone)]);
     let mut claims: Vec<_> = claims.filter_map(|(who, zone)| Some((who, zone.clone()?))).collect();

@@ -29,12 +29,12 @@ pub fn instances(id: &str, state: &str, more: &str) -> String {
     )
 }
 
-fn page(instances: &str, token: &str) -> String {
+pub fn page(instances: &str, token: &str) -> String {
     let set = format!("<reservationSet><item>{instances}</item></reservationSet>");
     success("DescribeInstances", &format!("{set}<nextToken>{token}</nextToken>"))
 }
 
-fn tags(tags: &[(&str, &str)]) -> String {
+pub fn tags(tags: &[(&str, &str)]) -> String {
     let items = tags.iter().map(|(k, v)| format!("<item><key>{k}</key><value>{v}</value></item>"));
     format!("<tagSet>{}</tagSet>", items.collect::<String>())
 }
@@ -48,7 +48,8 @@ async fn a_launch_is_one_repeatable_call_that_marks_all_it_makes() {
         "extra": { "IamInstanceProfile": { "Name": "gpu" } },
     });
     let blueprint = draw(&*fake.driver, pool, placement).unwrap();
-    let made = blueprint.parts.iter().map(|part| (part.name.clone(), active(&part.name))).collect();
+    let needs = &blueprint.part("machine").unwrap().needs;
+    let made = needs.iter().map(|part| (part.clone(), active(part))).collect();
     let boot = Arc::new(Boot { cloud_init: Some("#!/bin/sh".to_owned()), ..Boot::default() });
     let mut create = Create { count: 5, boot, ..request(&blueprint, "machine", &made) };
     create.mark.token = "0123456789ab".parse().unwrap();
@@ -145,6 +146,7 @@ async fn an_instance_that_ec2_ends_says_why() {
         ("terminated", "Server.InternalError", "", Some(Unknown)),
         ("terminated", "Server.SpotInstanceTermination", "", Some(Unknown)),
         ("stopped", "Server.ScheduledStop", "", Some(Unknown)),
+        ("stopped", "Server.InsufficientInstanceCapacity", "", Some(Capacity)),
         ("terminated", "", "", None),
         ("running", "Server.InsufficientInstanceCapacity", "", None),
     ];

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remuda_core::Environment;
-use remuda_core::driver::Driver;
+use remuda_core::driver::{Driver, Resource};
 use serde_json::{Value, json};
 
+use crate::calls::{instances, page};
 use crate::canned::{Seen, Server, reply};
-use crate::{merged, open};
+use crate::{merged, open, query};
 
 pub type Params = BTreeMap<String, String>;
 
@@ -69,6 +70,12 @@ impl Fake {
             _ => replies.next().unwrap_or_default(),
         });
         Self { driver: driver_for(&server, json!({ "region": "us-east-1" }), &KEYS), server }
+    }
+
+    /// What a driver makes of the instance `i-1` in this state, with these further elements.
+    pub async fn instance(state: &str, more: &str) -> Resource {
+        let fake = Self::answering([page(&instances("i-1", state, more), "")]);
+        fake.driver.list("instance", &query(&[])).await.unwrap().remove(0)
     }
 
     pub fn calls(&self) -> Vec<Params> {

@@ -10,7 +10,9 @@ mod fake;
 mod keys;
 mod lab;
 mod market;
+mod power;
 mod timer;
+mod volumes;
 
 use std::sync::Arc;
 

@@ -8,9 +8,9 @@ use remuda_core::spec::Pool;
 use remuda_testkit::moto::{AMI, Moto};
 use serde_json::{Value, json};
 
-use crate::calls::{instances, launch};
-use crate::fake::{Fake, success};
-use crate::{draw, open, query, request, typed};
+use crate::calls::{instances, launch, tags};
+use crate::fake::{Fake, failure, success};
+use crate::{draw, open, query, request, typed, wanted};
 
 /// 2030-01-01T00:00:00Z.
 const END: Moment = Moment(1_893_456_000_000);
@@ -23,14 +23,16 @@ fn ending(mut create: Create, expires: Option<Moment>) -> Create {
 #[tokio::test]
 async fn an_instance_shows_an_end_only_if_it_was_launched_with_a_timer() {
     let stopping = json!({ "extra": { "InstanceInitiatedShutdownBehavior": "stop" } });
+    let deaf = json!({ "extra": { "MetadataOptions.HttpEndpoint": "disabled" } });
     let slashed = json!({ "labels": { "a.b/team": "x" } });
     let none = || json!({});
-    for (pool, placement, expires, shutdown, tags) in [
-        (none(), none(), None, None, None),
-        (none(), none(), Some(END), Some("terminate"), Some("enabled")),
-        (none(), json!({ "spot": true }), Some(END), Some("terminate"), Some("enabled")),
-        (slashed, none(), Some(END), Some("terminate"), None),
-        (none(), stopping, Some(END), Some("stop"), None),
+    for (pool, placement, expires, has_timer, shutdown, tags) in [
+        (none(), none(), None, false, None, None),
+        (none(), none(), Some(END), true, None, Some("enabled")),
+        (none(), json!({ "spot": true }), Some(END), true, Some("terminate"), Some("enabled")),
+        (slashed, none(), Some(END), true, None, None),
+        (none(), stopping, Some(END), true, Some("stop"), Some("enabled")),
+        (none(), deaf, Some(END), false, None, None),
     ] {
         let fake = Fake::answering([success("RunInstances", &instances("i-1", "pending", ""))]);
         let made = fake.driver.create(&ending(launch(&fake, pool, placement), expires)).await;
@@ -38,11 +40,44 @@ async fn an_instance_shows_an_end_only_if_it_was_launched_with_a_timer() {
         let sent = |name: &str| call.get(name).map(String::as_str);
         assert_eq!(sent("InstanceInitiatedShutdownBehavior"), shutdown);
         assert_eq!(sent("MetadataOptions.InstanceMetadataTags"), tags);
-        let has_timer = shutdown == Some("terminate");
         let text = String::from_utf8(BASE64_STANDARD.decode(&call["UserData"]).unwrap()).unwrap();
         assert_eq!(text.contains("1893456000"), has_timer);
         assert_eq!(call.values().any(|key| key == "remuda:timer"), has_timer);
         assert_eq!(made.unwrap()[0].ends_at, has_timer.then_some(END));
+    }
+}
+
+#[tokio::test]
+async fn an_instance_that_an_earlier_timer_would_terminate_is_set_to_stop() {
+    let fake = Fake::answering([
+        failure(403, "UnauthorizedOperation", ""),
+        success("ModifyInstanceAttribute", ""),
+        success("CreateTags", ""),
+    ]);
+    let differing = |placement, instance: &Resource| {
+        let mut settings = wanted(&launch(&fake, json!({}), placement).part, &Default::default());
+        settings.retain(|name, value| instance.setting(name) != Some(value));
+        settings
+    };
+    let earlier = tags(&[("remuda:timer", "true")]);
+    let instance = Fake::instance("running", &earlier).await;
+    let settings = differing(json!({}), &instance);
+    fake.driver.adjust(&instance, &settings).await.unwrap_err();
+    let mended = fake.driver.adjust(&instance, &settings).await.unwrap();
+    let [_refused, modify, tag] = &fake.calls()[..] else { panic!("{:?}", fake.actions()) };
+    assert_eq!(modify["Value"], "stop");
+
+    let tagged = tags(&[(&tag["Tag.1.Key"], &tag["Tag.1.Value"])]);
+    let no_ebs = format!("{earlier}<rootDeviceType>instance-store</rootDeviceType>");
+    let terminating = json!({ "extra": { "InstanceInitiatedShutdownBehavior": "terminate" } });
+    for (placement, instance) in [
+        (json!({}), mended),
+        (json!({}), Fake::instance("running", &tagged).await),
+        (json!({}), Fake::instance("running", &no_ebs).await),
+        (json!({ "spot": true }), instance.clone()),
+        (terminating, instance),
+    ] {
+        assert_eq!(differing(placement, &instance), [].into(), "{instance:?}");
     }
 }
 

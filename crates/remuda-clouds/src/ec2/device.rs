@@ -1,0 +1,28 @@
+//! The device names under which a pool's volumes are attached.
+
+/// The last letters of the names that EC2 recommends for data volumes.
+const LETTERS: std::ops::RangeInclusive<char> = 'f'..='z';
+
+/// In the order of a pool's `volumes`.
+pub fn names() -> impl DoubleEndedIterator<Item = String> {
+    LETTERS.map(|letter| format!("/dev/sd{letter}"))
+}
+
+pub fn position(device: &str) -> Option<usize> {
+    names().position(|name| name == device)
+}
+
+/// EC2 takes `/dev/sdf`, `/dev/xvdf` and `xvdf` for one place.
+pub fn is_same(one: &str, other: &str) -> bool {
+    fn letters(device: &str) -> &str {
+        let name = device.strip_prefix("/dev/").unwrap_or(device);
+        name.strip_prefix("sd").or(name.strip_prefix("xvd")).unwrap_or(name)
+    }
+    letters(one) == letters(other)
+}
+
+/// `preferred` if it is free. Otherwise the last free name, which other volumes want least.
+pub fn choose(preferred: &str, taken: &[&str]) -> Option<String> {
+    let mut names = [preferred.to_owned()].into_iter().chain(names().rev());
+    names.find(|name| !taken.iter().any(|other| is_same(name, other)))
+}

@@ -1,0 +1,79 @@
+//! The disks that a launch makes, as the block device mappings of RunInstances.
+
+use std::collections::BTreeMap;
+
+use remuda_core::driver::{CloudError, Inputs, Part};
+
+use super::call::Call;
+use super::image::Image;
+use super::launch::Launch;
+use super::{Settings, device, invalid, volume};
+
+const LIST: &str = "BlockDeviceMapping.";
+const DEVICE: &str = "DeviceName";
+
+/// Whether a parameter of `extra` is one for [`add`].
+pub fn covers(parameter: &str) -> bool {
+    split(parameter).is_some()
+}
+
+/// The number of a parameter's mapping, and its field.
+fn split(parameter: &str) -> Option<(usize, &str)> {
+    let (number, field) = parameter.strip_prefix(LIST)?.split_once('.')?;
+    Some((number.parse().ok()?, field))
+}
+
+/// Maps the image's own disks too, because an image may ask for them to outlive the instance.
+/// A volume among `existing` has outlived an earlier instance, and is attached instead.
+pub fn add(
+    mut call: Call,
+    launch: &Launch,
+    image: &Image,
+    existing: &Inputs,
+) -> Result<Call, CloudError> {
+    let mut disks: Vec<_> = image.disks.iter().map(|disk| (&disk.device, disk.gib, None)).collect();
+    if let Some(gib) = launch.root_gib {
+        let no_root =
+            || invalid(format!("`root_disk` needs an EBS image, and {} is none", image.id));
+        disks.first_mut().ok_or_else(no_root)?.1 = Some(gib);
+    }
+    disks.extend(launch.volumes.iter().map(|(name, gib)| (name, Some(*gib), Some(volume::TYPE))));
+    let ours = image.disks.len() + 1..=disks.len();
+    let mut mappings: BTreeMap<_, _> = (1..).zip(disks.into_iter().map(mapping)).collect();
+    for (parameter, value) in &launch.extra {
+        if let Some((number, field)) = split(parameter) {
+            mappings.entry(number).or_default().insert(field.to_owned(), value.clone());
+        }
+    }
+
+    for (name, wanted) in &launch.devices {
+        let is_there = |it: &Settings| it.get(DEVICE).is_some_and(|it| device::is_same(it, wanted));
+        // The node would take that disk for the volume.
+        if mappings.iter().any(|(number, it)| !ours.contains(number) && is_there(it)) {
+            return Err(invalid(format!(
+                "the volume `{name}` needs the device {wanted}, where the image {} or `extra` has \
+                 a disk: give that disk another device",
+                image.id
+            )));
+        }
+        if existing.contains_key(&Part::name_of_volume(name)) {
+            mappings.retain(|_, it| !is_there(it));
+        }
+    }
+    for (number, fields) in (1..).zip(mappings.into_values()) {
+        for (field, value) in fields {
+            call = call.set(format!("{LIST}{number}.{field}"), value);
+        }
+    }
+    Ok(call)
+}
+
+fn mapping((device, gib, volume_type): (&String, Option<u32>, Option<&str>)) -> Settings {
+    let fields = [
+        (DEVICE, Some(device.clone())),
+        ("Ebs.DeleteOnTermination", Some("true".to_owned())),
+        ("Ebs.VolumeSize", gib.map(|gib| gib.to_string())),
+        ("Ebs.VolumeType", volume_type.map(str::to_owned)),
+    ];
+    fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}
