@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use remuda_core::Environment;
-use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Setting};
+use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping};
 use remuda_core::spec::{Options, Problem, PublicIp, Volume};
 
 use super::address::RECEIPT;
@@ -19,6 +19,9 @@ const MOST_VOLUMES: usize = 15;
 const LARGEST_GIB: u32 = 16 * 1024;
 /// With `-` and an index, a name must be a host name of at most 63 characters.
 const LONGEST_NAME: usize = 57;
+
+/// DigitalOcean calls it non-persistent, so nothing is promised of it after a stop.
+const SCRATCH: Scratch = Scratch { name: "scratch disk", survives_stop: false };
 
 /// Fields that `extra` may not set, and what does.
 const RESERVED: &[(&str, &str)] = &[
@@ -57,6 +60,8 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
     // A droplet with no firewall is open to all, so the firewall comes first.
     let mut machine = with_tags(Part::new(MACHINE, DROPLET, &launch)).needing(FIREWALL);
     machine.settings.extend(labels.into_iter().map(|(name, value)| (name, Setting::Is(value))));
+    machine.stopping = Stopping::Billed;
+    machine.scratch = catalogue::gpus(&launch.size).map(|_| SCRATCH);
     if launch.lent_key.is_none() {
         parts.push(Part::new(key::PART, KEY, &()).shared_by(Scope::Fleet));
         machine = machine.needing(key::PART);
@@ -66,9 +71,9 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
     let on_machine =
         |part: Part| part.needing(MACHINE).with(MACHINE, Setting::IdOf(MACHINE.into()));
     parts.extend(order.pool.volumes.iter().map(|volume| {
-        on_machine(Part::new(format!("{VOLUME}-{}", volume.name), VOLUME, &volume.name))
+        on_machine(Part::new(Part::name_of_volume(&volume.name), VOLUME, &volume.name))
             .lasting(if volume.keep { Lifetime::Kept } else { Lifetime::Machine })
-            .with(volume::SIZE, Setting::Is(volume.size.gib().to_string()))
+            .with(volume::SIZE, Setting::AtLeast(volume.size.gib()))
     }));
     if order.pool.public_ip == PublicIp::Static {
         let address = on_machine(Part::new("address", ADDRESS, &())).lasting(Lifetime::Needed);
@@ -149,7 +154,7 @@ fn check_volumes(volumes: &[Volume]) -> Result<(), Problem> {
             let message = format!("a volume on DigitalOcean has at most {LARGEST_GIB} GiB");
             return Err(Problem::at("size", message).under(position));
         }
-        if !devices.insert(volume::device(name)) {
+        if !devices.insert(volume::device_path(name)) {
             let message = "on DigitalOcean two names must differ in more than `_` and `-`";
             return Err(Problem::at("name", message).under(position));
         }

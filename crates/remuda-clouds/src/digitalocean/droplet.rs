@@ -1,17 +1,24 @@
-//! Droplets, as DigitalOcean shows them.
+//! Droplets, as DigitalOcean shows them, and their power.
 
-use remuda_core::driver::{CloudError, ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{CloudError, ErrorKind, Power, Query, Resource, Status};
 use serde::Deserialize;
+use serde_json::json;
 
-use super::api::{Api, Item, field};
-use super::listing::{self, Listed, PAGE_SIZE, Region, or_default};
+use super::action::{CREATE, ERRORED, IN_PROGRESS, POWER_OFF, POWER_ON, Recent, SHUTDOWN};
+use super::api::{Api, Item};
+use super::listing::{self, Listed, Region, or_default};
 use super::{DROPLET, KIND_OF, MACHINE, labels, tag};
+
+/// The setting of a droplet on which an action is under way.
+const LOCKED: &str = "locked";
 
 #[derive(Deserialize)]
 pub struct Droplet {
     id: u64,
     name: Option<String>,
     status: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    locked: bool,
     size_slug: Option<String>,
     #[serde(default)]
     image: serde_json::Value,
@@ -72,7 +79,9 @@ impl Droplet {
         };
         let mut settings = labels::settings(tags);
         settings.insert(KIND_OF.to_owned(), DROPLET.to_owned());
+        settings.extend(self.locked.then(|| (LOCKED.to_owned(), String::new())));
         Resource {
+            is_billed_stopped: status == Status::Stopped,
             member: self.index().zip(first).map_or(0, |(own, first)| own.saturating_sub(first)),
             machine_type: self.size_slug.clone(),
             image: self.image["id"].as_u64().map(|id| id.to_string()),
@@ -96,36 +105,54 @@ impl Droplet {
     }
 }
 
-#[derive(Deserialize)]
-struct Action {
-    #[serde(rename = "type")]
-    verb: Option<String>,
-    status: Option<String>,
-    resource_type: Option<String>,
-    resource_id: Option<u64>,
-}
-
-/// A droplet has no failed state: it stays `new`, and only its action tells.
 pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
     let mut droplets = listing::covered::<Droplet>(api, query).await?;
-    let is_new = |droplet: &Resource| droplet.status == Status::Pending;
-    if droplets.iter().any(is_new) {
-        let failed = failed_creates(api).await;
-        for droplet in droplets.iter_mut().filter(|one| is_new(one) && failed.contains(&one.id)) {
-            let message = "DigitalOcean accepted the droplet and then could not build it";
-            droplet.status = Status::Failed(CloudError::new(ErrorKind::Capacity, message));
-        }
+    let may_be_changing = |droplet: &Resource| {
+        matches!(droplet.status, Status::Pending | Status::Stopped)
+            || droplet.setting(LOCKED).is_some()
+    };
+    if droplets.iter().any(may_be_changing) {
+        let actions = Recent::read(api).await;
+        droplets.iter_mut().for_each(|droplet| apply_latest_action(droplet, &actions));
     }
     Ok(droplets)
 }
 
-/// From the newest actions. One that is missed here is left to its node's `timeout`.
-async fn failed_creates(api: &Api) -> Vec<String> {
-    let reply = api.get(&["actions"], &[PAGE_SIZE]).await.unwrap_or_default();
-    let actions: Vec<Action> = field(&reply, "actions").unwrap_or_default();
-    let failed = actions.iter().filter(|action| {
-        [&action.resource_type, &action.verb, &action.status].map(Option::as_deref)
-            == ["droplet", "create", "errored"].map(Some)
-    });
-    failed.filter_map(|action| Some(action.resource_id?.to_string())).collect()
+/// A droplet has no failed, starting or stopping state: only its action tells.
+fn apply_latest_action(droplet: &mut Resource, actions: &Recent) {
+    match (&droplet.status, actions.latest(&droplet.id)) {
+        (Status::Pending, Some((CREATE, ERRORED))) => {
+            let message = "DigitalOcean accepted the droplet and then could not build it";
+            droplet.status = Status::Failed(CloudError::new(ErrorKind::Capacity, message));
+        }
+        (Status::Active, Some((SHUTDOWN | POWER_OFF, IN_PROGRESS))) => {
+            droplet.status = Status::Stopping;
+        }
+        (Status::Stopped, Some((POWER_ON, IN_PROGRESS))) => droplet.status = Status::Pending,
+        (Status::Stopped, Some((POWER_ON, ERRORED))) => {
+            let message = "DigitalOcean could not power it on, and gives no reason";
+            droplet.ended_by = Some(CloudError::new(ErrorKind::Unknown, message));
+        }
+        _ => {}
+    }
+}
+
+/// Never cuts the power: that can corrupt a disk, and a droplet that is off costs as much.
+pub async fn set_power(api: &Api, id: &str, power: Power) -> Result<(), CloudError> {
+    let (verb, is_so_already) = match power {
+        Power::On => (POWER_ON, "already powered on"),
+        Power::Off => (SHUTDOWN, "already powered off"),
+    };
+    let Err(refusal) = api.act::<Droplet>(id, json!({ "type": verb })).await else { return Ok(()) };
+    if refusal.message.to_lowercase().contains(is_so_already) {
+        return Ok(());
+    }
+    if refusal.kind != ErrorKind::Busy {
+        return Err(refusal);
+    }
+    match (power, Recent::read(api).await.latest(id)) {
+        (Power::On, Some((POWER_ON, IN_PROGRESS)))
+        | (Power::Off, Some((SHUTDOWN | POWER_OFF, IN_PROGRESS))) => Ok(()),
+        _ => Err(refusal),
+    }
 }

@@ -14,7 +14,7 @@ use ring::digest;
 use super::api::Api;
 use super::droplet::Droplet;
 use super::listing::Listed;
-use super::{IN_FLEET, IN_POOL, Settings, invalid, tag};
+use super::{DROPLET, IN_FLEET, IN_POOL, Settings, invalid, tag};
 
 const PREFIX: &str = "label:";
 /// The setting, and the field of the tag that holds it.
@@ -98,11 +98,11 @@ pub async fn adjust(
     // The new roster goes on first and the old comes off last, so no label is ever unlisted.
     for name in added.iter().rev() {
         let spelt = tag::ensure(api, name).await?.name;
-        tag::change(api, Method::POST, &spelt, &droplet.id).await?;
+        tag::change(api, Method::POST, &spelt, (DROPLET, &droplet.id)).await?;
         shown.tags.push(spelt);
     }
     for name in wanted.get(ROSTER).map(|new| dropped(&shown.tags, new)).unwrap_or_default() {
-        tag::change(api, Method::DELETE, &name, &droplet.id).await?;
+        tag::change(api, Method::DELETE, &name, (DROPLET, &droplet.id)).await?;
         shown.tags.retain(|tag| *tag != name);
     }
     Ok(shown.resource())

@@ -1,7 +1,7 @@
 //! The request that creates droplets.
 
 use http::Method;
-use remuda_bootstrap::{Device, Key, LaunchIndex, Machine};
+use remuda_bootstrap::{Key, LaunchIndex, Machine};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource};
 use remuda_core::spec::Options;
@@ -32,7 +32,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn machine(&self, first: u32, key_from_cloud: bool) -> Machine {
-        let device = |name: &String| (name.clone(), Device::Paths(vec![volume::device(name)]));
+        let device = |name: &String| (name.clone(), volume::device(name));
         Machine {
             launch_index: LaunchIndex::Hostname { first },
             devices: self.volumes.iter().map(device).collect(),

@@ -1,5 +1,6 @@
 //! DigitalOcean, through version 2 of its API.
 
+mod action;
 mod address;
 mod allowance;
 mod api;
@@ -27,7 +28,7 @@ use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
-    Market, Order, Proxy, Query, Resource, ResourceKind,
+    Market, Order, Power, Proxy, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -68,7 +69,12 @@ static CAPABILITIES: Capabilities = Capabilities {
             by_products: &[TAG],
             ..ResourceKind::new(DROPLET)
         },
-        ResourceKind { idempotent: true, by_products: &[TAG], ..ResourceKind::new(VOLUME) },
+        ResourceKind {
+            disk: true,
+            idempotent: true,
+            by_products: &[TAG],
+            ..ResourceKind::new(VOLUME)
+        },
         ResourceKind::new(FIREWALL),
         ResourceKind { idempotent: true, ..ResourceKind::new(KEY) },
         ResourceKind { idempotent: true, free: true, ..ResourceKind::new(TAG) },
@@ -82,6 +88,7 @@ static CAPABILITIES: Capabilities = Capabilities {
     features: &[
         Feature::Volumes,
         Feature::KeptVolumes,
+        Feature::LiveVolumes,
         Feature::StaticIp,
         Feature::Firewall,
         Feature::Labels,
@@ -167,6 +174,10 @@ impl Driver for DigitalOcean {
             Some(FIREWALL) => firewall::adjust(api, resource, settings).await,
             _ => Err(invalid(format!("{} has no settings to change", resource.id))),
         }
+    }
+
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        droplet::set_power(&self.api, &machine.id, power).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {

@@ -97,10 +97,26 @@ pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError>
     Ok(ensure(api, &of_mark(&request.mark)).await?.resource())
 }
 
-/// POST puts the tag on the droplet, and DELETE takes it off.
-pub async fn change(api: &Api, method: Method, tag: &str, droplet: &str) -> Result<(), CloudError> {
-    let body = json!({ "resources": [{ "resource_id": droplet, "resource_type": "droplet" }] });
+/// The kind and the id of a droplet or a volume. Our names for these kinds are DigitalOcean's.
+type Bearer<'a> = (&'static str, &'a str);
+
+/// POST puts the tag on, and DELETE takes it off.
+pub async fn change(
+    api: &Api,
+    method: Method,
+    tag: &str,
+    (kind, id): Bearer<'_>,
+) -> Result<(), CloudError> {
+    let body = json!({ "resources": [{ "resource_id": id, "resource_type": kind }] });
     api.send(method, &["tags", tag, "resources"], body).await.map(drop)
+}
+
+/// Takes a tag of ours off. If nothing else bears it, it is deleted in the same call.
+pub async fn take_off(api: &Api, tag: &str, bearer: Bearer<'_>) -> Result<(), CloudError> {
+    match api.show::<Tag>(tag).await?.resources["count"].as_u64() {
+        Some(1) => api.delete::<Tag>(tag).await,
+        _ => change(api, Method::DELETE, tag, bearer).await,
+    }
 }
 
 /// Deleting a tag strips it from everything, so it goes only when nothing bears it.

@@ -1,6 +1,8 @@
 //! Block storage volumes.
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
+use http::Method;
+use remuda_core::Mark;
+use remuda_core::driver::{CloudError, Create, Device, ErrorKind, Part, Resource, Status};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -38,14 +40,29 @@ impl Listed for Volume {
     }
 
     fn resource(&self) -> Resource {
-        let mut marks = self.tags.iter().filter_map(|tag| tag::mark(tag));
-        let mark =
-            marks.find(|mark| mark.part.as_ref().is_some_and(|part| part.starts_with(VOLUME)));
+        // There are two while a change of `keep` is half made. The one that keeps it counts.
+        let mark = self.marks().map(|(_, mark)| mark).min_by_key(|mark| !mark.keep);
+        let device = mark.as_ref().and_then(volume_name).map(device);
         let mut volume = Resource::new(&self.id, mark, Status::Active);
+        volume.size = self.size_gigabytes;
+        volume.device = device.filter(|_| !self.droplet_ids.is_empty());
         volume.settings.insert(KIND_OF.to_owned(), VOLUME.to_owned());
         volume.settings.extend(self.size_gigabytes.map(|size| (SIZE.to_owned(), size.to_string())));
         attached(volume, self.droplet_ids.first().copied())
     }
+}
+
+impl Volume {
+    /// Its tags that are marks of a volume, each with its mark.
+    fn marks(&self) -> impl Iterator<Item = (&String, Mark)> {
+        let marks = self.tags.iter().filter_map(|tag| Some((tag, tag::mark(tag)?)));
+        marks.filter(|(_, mark)| volume_name(mark).is_some())
+    }
+}
+
+/// The name that a marked volume has in its pool's `volumes`.
+fn volume_name(mark: &Mark) -> Option<&str> {
+    Part::volume_in(mark.part.as_ref()?)
 }
 
 /// A region takes a name only once, so the token in it makes a repeat harmless.
@@ -54,8 +71,12 @@ fn full_name(token: &str, name: &str) -> String {
 }
 
 /// Matches the device of this volume on any node of a batch.
-pub fn device(name: &str) -> String {
+pub fn device_path(name: &str) -> String {
     format!("/dev/disk/by-id/scsi-0DO_Volume_{}", full_name("????????????", name))
+}
+
+pub fn device(name: &str) -> Device {
+    Device::Paths(vec![device_path(name)])
 }
 
 pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError> {
@@ -81,12 +102,14 @@ pub async fn adjust(
     wanted: &Settings,
 ) -> Result<Resource, CloudError> {
     // An action that has finished since the last listing would be refused a second time.
-    let volume = api.show::<Volume>(&volume.id).await?.resource();
-    let (size, droplet) = (size_in(&volume.settings), wanted.get(MACHINE));
+    let mut shown: Volume = api.show(&volume.id).await?;
+    if wanted.contains_key(Resource::KEEP) {
+        let mark = volume.mark.as_ref().ok_or_else(|| invalid("the volume came with no mark"))?;
+        replace_mark(api, &mut shown, mark).await?;
+    }
+    let volume = shown.resource();
+    let (size, droplet) = (volume.size, wanted.get(MACHINE));
     let action = match (size_in(wanted).zip(size), droplet, &volume.attached_to) {
-        (Some((new, old)), ..) if new < old => {
-            return Err(invalid(format!("it has {old} GiB, and a volume cannot shrink to {new}")));
-        }
         (Some((new, old)), ..) if new > old => json!({ "type": "resize", "size_gigabytes": new }),
         (_, Some(droplet), None) => {
             json!({ "type": "attach", "droplet_id": droplet_number(droplet)? })
@@ -99,4 +122,20 @@ pub async fn adjust(
     };
     api.act::<Volume>(&volume.id, action).await.map_err(super::error::already_as_busy)?;
     Ok(Resource { status: Status::Pending, ..volume })
+}
+
+/// The new tag goes on before the old comes off, so that the volume is never without a mark.
+async fn replace_mark(api: &Api, volume: &mut Volume, mark: &Mark) -> Result<(), CloudError> {
+    let new = tag::of_mark(mark);
+    if !volume.tags.contains(&new) {
+        tag::ensure(api, &new).await?;
+        tag::change(api, Method::POST, &new, (VOLUME, &volume.id)).await?;
+        volume.tags.push(new.clone());
+    }
+    let old = volume.marks().filter(|(tag, old)| **tag != new && old.token == mark.token);
+    for old in Vec::from_iter(old.map(|(tag, _)| tag.clone())) {
+        tag::take_off(api, &old, (VOLUME, &volume.id)).await?;
+        volume.tags.retain(|tag| *tag != old);
+    }
+    Ok(())
 }

@@ -6,8 +6,10 @@ mod credentials;
 mod keys;
 mod lab;
 mod offers;
+mod power;
 mod replies;
 mod resources;
+mod volumes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -75,7 +77,7 @@ impl Node {
         for _ in 0..10 {
             let mut resource = self.listed(name).await.unwrap();
             let mut differing = wanted(&part, &self.made);
-            differing.retain(|name, value| resource.setting(name) != Some(value));
+            differing.retain(|name, it| !part.settings[name].is_met(it, resource.setting(name)));
             if differing.is_empty() && resource.status == Status::Active {
                 self.made.insert(name.to_owned(), resource);
                 return Ok(());

@@ -107,8 +107,8 @@ async fn a_delete_between_two_pages_hides_no_volume_whose_id_is_unknown() {
     let pages = ShiftingPages::default();
     let server = Server::answering(move |request| {
         let volume = |number: u64| {
-            let Mark { owner, token, .. } = mark("volume", number);
-            let tag = format!("remuda:owner:{owner}:fleet:demo:token:{token}:part:volume");
+            let Mark { owner, token, .. } = mark("volume-data", number);
+            let tag = format!("remuda:owner:{owner}:fleet:demo:token:{token}:part:volume-data");
             json!({ "id": number.to_string(), "tags": [tag] })
         };
         let page: usize = request.param("page").unwrap().parse().unwrap();

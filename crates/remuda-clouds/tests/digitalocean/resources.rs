@@ -1,6 +1,6 @@
 //! What gets made, and what is left alone.
 
-use remuda_core::driver::{ErrorKind, Resource, Status};
+use remuda_core::driver::{ErrorKind, Status};
 use remuda_testkit::stand_in::digitalocean::{CPU_SIZE, GPU_SIZE};
 use remuda_testkit::suite::TestCloud;
 use serde_json::{Value, json};
@@ -84,15 +84,6 @@ async fn a_refused_droplet_leaves_nothing() {
     node.cloud.account().sold_out.push(GPU_SIZE.to_owned());
     assert_eq!(refusal().await, ErrorKind::Capacity);
     assert_eq!(node.cloud.inventory(), before);
-}
-
-#[tokio::test]
-async fn the_limit_on_volumes_is_a_quota_though_its_status_is_429() {
-    let pool = json!({ "volumes": [{ "name": "data", "size": 1 }] });
-    let node = Node::planned(pool, json!({})).built_until(Some("volume-data")).await;
-    node.cloud.account().volume_limit = 0;
-    let error = node.driver.create(&node.request("volume-data")).await.unwrap_err();
-    assert_eq!(error.kind, ErrorKind::Quota, "{error}");
 }
 
 #[tokio::test]
@@ -196,31 +187,6 @@ async fn a_tag_or_firewall_that_serves_a_foreign_droplet_is_not_deleted() {
         assert!(error.message.contains(&format!("droplet {theirs}")), "{error}");
         assert!(node.listed(part).await.is_some());
     }
-}
-
-#[tokio::test]
-async fn a_volume_grows_but_never_shrinks_and_is_detached_to_be_deleted() {
-    let pool = |size| json!({ "volumes": [{ "name": "my_data", "size": size }] });
-    let mut node = Node::planned(pool(10), json!({})).built_until(None).await;
-    let part = "volume-my_data";
-    node.redraw(pool(20));
-    node.adjust(part).await.unwrap();
-    node.redraw(pool(15));
-    assert_eq!(node.adjust(part).await.unwrap_err().kind, ErrorKind::Invalid);
-    assert_eq!(node.shown("volumes", part)["volume"]["size_gigabytes"], 20);
-
-    assert_eq!(node.delete(part).await.unwrap_err().kind, ErrorKind::Busy);
-    node.delete(part).await.unwrap();
-    assert!(!node.cloud.inventory().contains_key("volume"));
-}
-
-#[tokio::test]
-async fn a_volume_that_was_attached_since_the_last_listing_is_not_detached_unseen() {
-    let pool = json!({ "volumes": [{ "name": "data", "size": 1 }] });
-    let node = Node::planned(pool, json!({})).built_until(None).await;
-    let stale = Resource { attached_to: None, ..node.made["volume-data"].clone() };
-    assert_eq!(node.driver.delete("volume", &[stale]).await.unwrap_err().kind, ErrorKind::Busy);
-    assert_eq!(node.listed("volume-data").await.unwrap(), node.made["volume-data"]);
 }
 
 #[tokio::test]

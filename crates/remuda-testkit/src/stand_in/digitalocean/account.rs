@@ -24,6 +24,10 @@ pub struct Account {
     pub sold_out: Vec<String>,
     /// This many of the next droplets are accepted and never built.
     pub failing_builds: usize,
+    /// This many of the next power-ons are accepted, and leave the droplet off.
+    pub failing_starts: usize,
+    /// While it is set, what is under way ends only with `finish_everything`.
+    pub is_frozen: bool,
     pub longest_page: usize,
     /// The calls that are left in this hour.
     pub calls_left: u64,
@@ -49,6 +53,8 @@ impl Default for Account {
             volume_limit: 5000,
             sold_out: Vec::new(),
             failing_builds: 0,
+            failing_starts: 0,
+            is_frozen: false,
             longest_page: 5,
             calls_left: 10_000_000,
             throttled_every: 199,
@@ -125,6 +131,9 @@ impl Account {
     }
 
     pub(super) fn catch_up(&mut self) {
+        if self.is_frozen {
+            return;
+        }
         let now = Instant::now();
         while let Some(due) = self.changes.first_entry().filter(|next| next.key().0 <= now) {
             due.remove()(self);

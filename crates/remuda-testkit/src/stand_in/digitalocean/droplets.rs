@@ -64,13 +64,7 @@ pub fn serve(account: &mut Account, request: &Request, path: &[&str]) -> Answer 
         ("POST", []) => create(account, request),
         ("GET", [_]) => Ok(Reply::json(200, json!({ "droplet": shown? }))),
         ("DELETE", [_]) => shown.and_then(|_| delete(account, id)),
-        ("POST", [_, "actions"]) if request.json()["type"] == "power_off" => {
-            account.idle_droplet(&id.into())?;
-            let action = account.act(("power_off", "droplet"), Some(id), move |account| {
-                account.change_droplet(id, |droplet| droplet.status = "off")
-            });
-            Ok(Reply::json(201, json!({ "action": action })))
-        }
+        ("POST", [_, "actions"]) => switch(account, id, text(&request.json()["type"])),
         _ => {
             assert_ne!(request.method, "DELETE", "{} deletes more than one thing", request.path);
             Err(not_found())
@@ -153,6 +147,21 @@ fn check(account: &Account, order: &Value, names: &[String]) -> Result<(), Reply
         account.droplets.len() + names.len() <= account.droplet_limit,
         "creating this/these droplet(s) will exceed your droplet limit",
     )
+}
+
+fn switch(account: &mut Account, id: u64, verb: &str) -> Answer {
+    let (status, refusal) = match verb {
+        "power_on" => ("active", "Droplet is already powered on."),
+        "shutdown" | "power_off" => ("off", "Droplet is already powered off."),
+        _ => return Err(unprocessable("invalid action type")),
+    };
+    require(account.idle_droplet(&id.into())?.1.status != status, refusal)?;
+    let fails = verb == "power_on" && account.failing_starts > 0;
+    account.failing_starts -= usize::from(fails);
+    let action = account.act((verb, "droplet"), Some(id), move |account| {
+        !fails && account.change_droplet(id, |droplet| droplet.status = status)
+    });
+    Ok(Reply::json(201, json!({ "action": action })))
 }
 
 /// Its address and its volumes stay, and the volumes look attached for a while longer.

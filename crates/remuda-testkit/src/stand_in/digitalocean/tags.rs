@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Account;
-use super::wire::{Answer, items, not_found, page, require, text};
+use super::wire::{Answer, items, not_found, page, require, text, unprocessable};
 use crate::stand_in::{Reply, Request};
 
 impl Account {
@@ -62,9 +62,15 @@ pub fn serve(account: &mut Account, request: &Request, path: &[&str]) -> Answer 
         (method @ ("POST" | "DELETE"), [_, "resources"]) => {
             let tag = tag?;
             for resource in items(&request.json()["resources"]) {
-                require(resource["resource_type"] == "droplet", "only droplets, in the stand-in")?;
-                let id = text(&resource["resource_id"]).parse().unwrap_or_default();
-                let tags = &mut account.droplets.get_mut(&id).ok_or_else(not_found)?.tags;
+                let id = text(&resource["resource_id"]);
+                let tags = match text(&resource["resource_type"]) {
+                    "droplet" => {
+                        let droplet = account.droplets.get_mut(&id.parse().unwrap_or_default());
+                        &mut droplet.ok_or_else(not_found)?.tags
+                    }
+                    "volume" => &mut account.volumes.get_mut(id).ok_or_else(not_found)?.tags,
+                    _ => return Err(unprocessable("only droplets and volumes, in the stand-in")),
+                };
                 tags.retain(|other| *other != tag);
                 tags.extend((method == "POST").then(|| tag.clone()));
             }
