@@ -12,7 +12,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::attachment::ATTACHMENTS;
 use super::catalog::Service;
 use super::keystone::{self, Session};
 use super::options::CloudOptions;
@@ -21,8 +20,6 @@ use super::{denied, error, wire};
 
 /// The first with tags in a create. Every release since Pike (2017) has it.
 const COMPUTE_VERSION: &str = "compute 2.52";
-/// The first that has them, from Ocata (2017).
-const ATTACHMENTS_VERSION: &str = "volume 3.27";
 
 /// Where one sort of thing is, and the keys under which replies hold one and many.
 pub struct Collection {
@@ -42,7 +39,7 @@ impl Collection {
             query: Vec::new(),
             body: None,
             revision: None,
-            compute_version: COMPUTE_VERSION,
+            version: (self.service == Service::Nova).then_some(COMPUTE_VERSION),
         }
     }
 
@@ -71,7 +68,8 @@ pub struct Call {
     pub query: Vec<(String, String)>,
     body: Option<Value>,
     revision: Option<u64>,
-    compute_version: &'static str,
+    /// The microversion, with its service.
+    version: Option<&'static str>,
 }
 
 impl Call {
@@ -84,7 +82,12 @@ impl Call {
     /// Has Nova say all that it can. Only for a reply whose fields have never changed their form.
     #[must_use]
     pub fn in_latest(self) -> Self {
-        Self { compute_version: "compute latest", ..self }
+        self.in_version("compute latest")
+    }
+
+    #[must_use]
+    pub fn in_version(self, version: &'static str) -> Self {
+        Self { version: Some(version), ..self }
     }
 
     /// Has Neutron refuse the call if the resource has changed since it had this revision.
@@ -193,10 +196,8 @@ async fn send_once(session: &Session, call: &Call) -> Result<Response<Bytes>, Cl
         .uri(url.as_str())
         .header("x-auth-token", session.token.expose_secret())
         .header(header::ACCEPT, wire::JSON);
-    if service == Service::Nova {
-        request = request.header("openstack-api-version", call.compute_version);
-    } else if call.collection.path == ATTACHMENTS.path {
-        request = request.header("openstack-api-version", ATTACHMENTS_VERSION);
+    if let Some(version) = call.version {
+        request = request.header("openstack-api-version", version);
     }
     if let Some(revision) = call.revision {
         request = request.header(header::IF_MATCH, format!("revision_number={revision}"));

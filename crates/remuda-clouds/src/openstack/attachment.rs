@@ -9,7 +9,10 @@ use super::catalog::Service;
 use super::listing;
 use super::server::Server;
 
-pub const ATTACHMENTS: Collection = Collection {
+/// The first that has attachments, from Ocata (2017).
+const VERSION: &str = "volume 3.27";
+
+const ATTACHMENTS: Collection = Collection {
     service: Service::Cinder,
     path: "attachments",
     one: "attachment",
@@ -40,12 +43,13 @@ pub async fn freeing<'a, T>(
 }
 
 async fn free(api: &Api, volume: &str) -> Result<(), CloudError> {
-    let all: Vec<Attachment> = api.all(&ATTACHMENTS.get(&[]).filter("volume_id", volume)).await?;
+    let listing = ATTACHMENTS.get(&[]).filter("volume_id", volume).in_version(VERSION);
+    let all: Vec<Attachment> = api.all(&listing).await?;
     // A site may ignore the filter.
     for attachment in all.iter().filter(|it| it.volume_id == volume) {
         let Some(server) = &attachment.instance else { continue };
         if listing::find::<Server>(api, server).await?.is_none() {
-            api.tell(&ATTACHMENTS.delete(&[&attachment.id])).await?;
+            api.tell(&ATTACHMENTS.delete(&[&attachment.id]).in_version(VERSION)).await?;
         }
     }
     Ok(())

@@ -1,6 +1,8 @@
 //! The resources of one node, and the checks that need no call.
 
-use remuda_core::driver::{Blueprint, Inputs, Lifetime, Order, Part, Scope, Setting};
+use remuda_core::driver::{
+    Blueprint, Inputs, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping,
+};
 use remuda_core::spec::{Problem, PublicIp, Size};
 use remuda_core::{Environment, Mark};
 use ring::digest;
@@ -24,6 +26,8 @@ const LONGEST_NAME: usize = 200;
 const LONGEST_LABEL: usize = 255;
 /// As many as one value of the metadata can list.
 const MOST_LABELS: usize = 40;
+/// Only the site knows whether a flavor has one.
+const SCRATCH: Scratch = Scratch { name: "ephemeral disk (if any)", survives_stop: true };
 
 pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, Problem> {
     let in_pool = |problem| order.pool_problem(problem);
@@ -49,6 +53,7 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
         (lease.into_iter().chain(key).chain(groups(order, &options)).chain(volumes)).collect();
     let mut machine = Part::new(MACHINE, SERVER, &launch);
     machine.needs.extend(needed.iter().map(|part| part.name.clone()));
+    (machine.stopping, machine.scratch) = (Stopping::Billed, Some(SCRATCH));
     let labels = labels::wanted(&order.pool.labels).into_iter();
     machine.settings.extend(labels.map(|(name, value)| (name, Setting::Is(value))));
     for (_, part) in launch.volume_parts {
@@ -150,10 +155,9 @@ fn volumes(order: &Order<'_>, options: &PlacementOptions, launch: &mut Launch) -
     };
     let root = options.root_disk.map(|size| Part::new("root", VOLUME, &disk("root", size, true)));
     let data = order.pool.volumes.iter().map(|one| {
-        let part =
-            Part::new(format!("volume-{}", one.name), VOLUME, &disk(&one.name, one.size, false));
-        let size = Setting::Is(one.size.gib().to_string());
-        if one.keep { part.lasting(Lifetime::Kept).with(volume::SIZE, size) } else { part }
+        Part::new(Part::name_of_volume(&one.name), VOLUME, &disk(&one.name, one.size, false))
+            .lasting(if one.keep { Lifetime::Kept } else { Lifetime::Machine })
+            .with(volume::SIZE, Setting::AtLeast(one.size.gib()))
     });
     let data: Vec<_> = data.collect();
     launch.root_part = root.as_ref().map(|part| part.name.clone());

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use remuda_bootstrap::{Device, Machine};
+use remuda_bootstrap::Machine;
 use remuda_core::driver::{CloudError, Create, ErrorKind, Inputs, Resource, Status};
 use remuda_core::spec::{Options, Problem};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use super::server::{self, SERVERS};
 use super::wire::Named;
 use super::{
     GROUP, KEY_PAIR, KIND_SETTING, LEASE, OpenStack, SERVER, VOLUME, attachment, input_of,
-    inputs_of, invalid, resource_of,
+    inputs_of, invalid, resource_of, volume,
 };
 
 /// Nova takes 65535 characters of base 64.
@@ -74,15 +74,7 @@ impl Launch {
     pub fn machine(&self, inputs: &Inputs) -> Machine {
         let device = |(name, part): &(String, String)| {
             let id = inputs.get(part).map_or(STAND_IN_ID, |volume| &volume.id);
-            // A disk's serial number is its volume's id, which some buses cut short.
-            let short: String = id.chars().take(20).collect();
-            let scsi = "scsi-0QEMU_QEMU_HARDDISK_";
-            let links =
-                [format!("virtio-{short}"), format!("{scsi}{id}"), format!("{scsi}{short}")];
-            (
-                name.clone(),
-                Device::Paths(links.map(|link| format!("/dev/disk/by-id/{link}")).into()),
-            )
+            (name.clone(), volume::device(id))
         };
         Machine {
             gzip: true,

@@ -16,6 +16,7 @@ mod listing;
 mod lookup;
 mod market;
 mod options;
+mod power;
 mod profile;
 mod proxy;
 mod server;
@@ -30,7 +31,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Leases,
-    Machine, Market, Order, Proxy, Query, Resource, ResourceKind, Status,
+    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Options, Placement, Problem};
 use remuda_core::{Environment, Mark, Moment};
@@ -70,7 +71,7 @@ const KIND_SETTING: &str = "kind";
 static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
         ResourceKind { machine: true, ..ResourceKind::new(SERVER) },
-        ResourceKind::new(VOLUME),
+        ResourceKind { disk: true, ..ResourceKind::new(VOLUME) },
         ResourceKind::new(ADDRESS),
         // Neutron lets two claims through at once, and the later one stands.
         ResourceKind {
@@ -91,6 +92,7 @@ static CAPABILITIES: Capabilities = Capabilities {
     features: &[
         Feature::Volumes,
         Feature::KeptVolumes,
+        Feature::LiveVolumes,
         Feature::StaticIp,
         Feature::Firewall,
         Feature::Labels,
@@ -201,12 +203,16 @@ impl Driver for OpenStack {
         let (api, id) = (&self.api, &resource.id);
         match resource.setting(KIND_SETTING) {
             Some(SERVER) => server::adjust(api, id, wanted).await,
-            Some(VOLUME) => volume::adjust(api, id, wanted).await,
+            Some(VOLUME) => volume::adjust(api, resource, wanted).await,
             Some(ADDRESS | CLAIM) => address::adjust(api, resource, wanted).await,
             Some(LEASE) => lease::adjust(api, id, wanted).await,
             Some(GROUP) => group::adjust(api, id, wanted).await,
             _ => Err(invalid(format!("{id} has no settings to change"))),
         }
+    }
+
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        power::set(&self.api, &machine.id, power).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {

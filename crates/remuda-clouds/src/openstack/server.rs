@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use remuda_core::driver::{CloudError, ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{CloudError, ErrorKind, Power, Query, Resource, Status};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, Collection};
 use super::catalog::Service;
 use super::listing::{self, Item};
-use super::{SERVER, Settings, error, resource_of, wire};
+use super::{SERVER, Settings, error, power, resource_of, wire};
 use crate::http::excerpt;
 use crate::labels;
 
@@ -30,9 +30,9 @@ pub struct Server {
     /// A cell that is down gives little but the id and the status.
     #[serde(default)]
     pub name: String,
-    status: String,
+    pub status: String,
     #[serde(rename = "OS-EXT-STS:task_state")]
-    task: Option<String>,
+    pub task: Option<String>,
     #[serde(
         rename = "OS-EXT-AZ:availability_zone",
         default,
@@ -62,19 +62,31 @@ struct Address {
 }
 
 impl Server {
-    fn status(&self) -> Status {
+    pub fn status(&self) -> Status {
         match self.status.as_str() {
             // It holds its host and its quota until Nova stops showing it.
             "DELETED" => Status::Deleting,
             _ if matches!(self.task.as_deref(), Some("deleting" | "soft-deleting")) => {
                 Status::Deleting
             }
-            "ACTIVE" => Status::Active,
-            "SHUTOFF" | "PAUSED" | "SUSPENDED" | "SHELVED" | "SHELVED_OFFLOADED" => Status::Stopped,
-            "SOFT_DELETED" => Status::Stopped,
             "ERROR" => Status::Failed(self.failure()),
+            _ if self.changing_to() == Some(Power::Off) => Status::Stopping,
+            _ if self.changing_to() == Some(Power::On) => Status::Pending,
+            "ACTIVE" => Status::Active,
+            status if power::is_stopped(status) => Status::Stopped,
             _ => Status::Pending,
         }
+    }
+
+    pub fn changing_to(&self) -> Option<Power> {
+        power::outcome_of(self.task.as_ref()?)
+    }
+
+    /// Sites bill a server for as long as it holds a host, or a reservation holds one for it.
+    fn is_billed_stopped(&self) -> bool {
+        let is_released = matches!(self.status.as_str(), "SHELVED_OFFLOADED" | "SOFT_DELETED");
+        self.status() == Status::Stopped
+            && (!is_released || self.metadata.contains_key(RESERVATION))
     }
 
     fn failure(&self) -> CloudError {
@@ -145,6 +157,7 @@ impl Item for Server {
         let (public, private) = self.ips();
         server.public_ip = public.map(|ip| ip.to_string());
         server.private_ip = private.map(|ip| ip.to_string());
+        server.is_billed_stopped = self.is_billed_stopped();
         server.machine_type = self.flavor_name().map(str::to_owned);
         server.image = self.image["id"].as_str().map(str::to_owned);
         // Blazar gives each reservation a zone, which is no place and cannot be asked for.
@@ -186,7 +199,7 @@ pub fn metadata(settings: &Settings) -> Settings {
     labels::tags(settings).into_iter().chain(attached).collect()
 }
 
-/// Changes labels, and attaches a volume that was detached or replaced.
+/// Changes labels, and attaches a volume that is new, was detached, or was another server's.
 pub async fn adjust(api: &Api, id: &str, wanted: &Settings) -> Result<Resource, CloudError> {
     let mut server: Server = api.one(&SERVERS.get(&[id])).await?;
     // First, because the new list of labels forgets them.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, Create, ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Create, Device, ErrorKind, Query, Resource, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -18,6 +18,11 @@ pub const VOLUMES: Collection =
 
 /// In GiB.
 pub const SIZE: &str = "size";
+/// The first that grows a volume in use, from Pike (2017).
+const GROWS_IN_USE: &str = "volume 3.42";
+/// The key of the metadata that only the mark of a kept volume has.
+const KEEP_TAG: &str = "remuda:keep";
+const FAILED_TO_GROW: &str = "error_extending";
 
 /// The parameters of a volume's part.
 #[derive(Serialize, Deserialize)]
@@ -35,7 +40,7 @@ pub struct Disk {
 pub struct Volume {
     id: String,
     status: String,
-    size: u64,
+    size: u32,
     #[serde(default, deserialize_with = "wire::or_default")]
     metadata: BTreeMap<String, String>,
     #[serde(default, deserialize_with = "wire::or_default")]
@@ -57,6 +62,8 @@ impl Item for Volume {
     fn resource(&self) -> Resource {
         let status = match self.status.as_str() {
             "available" | "reserved" | "attaching" | "in-use" | "backing-up" => Status::Active,
+            // The data is intact, so the volume must not count as broken.
+            FAILED_TO_GROW | "error_backing-up" => Status::Active,
             "deleting" => Status::Deleting,
             "deleted" => Status::Gone,
             word if word.starts_with("error") => {
@@ -68,9 +75,20 @@ impl Item for Volume {
         let mut volume =
             resource_of(VOLUME, &self.id, wire::mark_of_metadata(&self.metadata), status);
         volume.attached_to = self.attachments.iter().find_map(|one| one.server_id.clone());
+        volume.size = Some(self.size);
+        // Nova shows a volume as attached before Cinder does, so this does not wait for that.
+        volume.device = Some(device(&self.id));
         volume.settings.insert(SIZE.to_owned(), self.size.to_string());
         volume
     }
+}
+
+/// A disk's serial number is its volume's id, which some buses cut short.
+pub fn device(id: &str) -> Device {
+    let short: String = id.chars().take(20).collect();
+    let scsi = "scsi-0QEMU_QEMU_HARDDISK_";
+    let links = [format!("virtio-{short}"), format!("{scsi}{id}"), format!("{scsi}{short}")];
+    Device::Paths(links.map(|link| format!("/dev/disk/by-id/{link}")).into())
 }
 
 pub fn listing(query: &Query) -> Call {
@@ -97,22 +115,46 @@ pub async fn create(cloud: &OpenStack, request: &Create) -> Result<Resource, Clo
     Ok(cloud.api.one::<Volume>(&VOLUMES.post(&[], json!({ "volume": volume }))).await?.resource())
 }
 
-/// Grows a kept volume between two of its servers.
-pub async fn adjust(api: &Api, id: &str, wanted: &Settings) -> Result<Resource, CloudError> {
-    let volume: Volume = api.one(&VOLUMES.get(&[id])).await?;
-    match wanted.get(SIZE).and_then(|size| size.parse::<u64>().ok()) {
-        Some(size) if size < volume.size => Err(invalid(format!(
-            "the kept volume {id} has {} GiB and cannot shrink to {size}: \
-             put its size back, or give it a new name",
-            volume.size
-        ))),
-        Some(size) if size > volume.size && volume.status != "extending" => {
-            let action = json!({ "os-extend": { "new_size": size } });
-            api.tell(&VOLUMES.post(&[id, "action"], action)).await?;
-            Ok(Resource { status: Status::Pending, ..volume.resource() })
-        }
+/// Changes `keep`, and grows the volume.
+pub async fn adjust(api: &Api, seen: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
+    let mut volume: Volume = api.one(&VOLUMES.get(&[&seen.id])).await?;
+    if wanted.contains_key(Resource::KEEP) {
+        let mark = seen.mark.as_ref().ok_or_else(|| invalid("the volume came with no mark"))?;
+        replace_mark(api, &mut volume, mark).await?;
+    }
+    match wanted.get(SIZE).and_then(|size| size.parse().ok()) {
+        Some(size) if size > volume.size => grow(api, &volume, size).await,
         _ => Ok(volume.resource()),
     }
+}
+
+/// No volume is attached so as to go with its server, so the mark is all there is to `keep`.
+async fn replace_mark(api: &Api, volume: &mut Volume, mark: &Mark) -> Result<(), CloudError> {
+    let tags = Settings::from_iter(mark.to_tags());
+    let call = VOLUMES.post(&[&volume.id, "metadata"], json!({ "metadata": tags }));
+    api.tell(&call).await?;
+    if !mark.keep && volume.metadata.remove(KEEP_TAG).is_some() {
+        api.tell(&VOLUMES.delete(&[&volume.id, "metadata", KEEP_TAG])).await?;
+    }
+    volume.metadata.extend(tags);
+    Ok(())
+}
+
+async fn grow(api: &Api, volume: &Volume, size: u32) -> Result<Resource, CloudError> {
+    let Volume { id, size: old, .. } = volume;
+    let call = VOLUMES.post(&[id, "action"], json!({ "os-extend": { "new_size": size } }));
+    match volume.status.as_str() {
+        "extending" => {}
+        "in-use" => api.tell(&call.in_version(GROWS_IN_USE)).await?,
+        FAILED_TO_GROW => {
+            return Err(invalid(format!(
+                "Cinder could not grow {id} from {old} GiB, and shows it as `{FAILED_TO_GROW}`: \
+                 ask the site to reset its state"
+            )));
+        }
+        _ => api.tell(&call).await?,
+    }
+    Ok(Resource { status: Status::Pending, ..volume.resource() })
 }
 
 pub async fn delete(api: &Api, id: &str) -> Result<(), CloudError> {

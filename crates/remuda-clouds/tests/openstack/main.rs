@@ -8,5 +8,7 @@ mod calls;
 mod canned;
 mod keys;
 mod market;
+mod power;
 mod sign_in;
 mod site;
+mod volumes;
