@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use remuda_core::Moment;
 use remuda_core::market::Money;
 use remuda_core::state::{Aim, Goal};
-use remuda_engine::{Concern, Holding, NodeState, NodeStatus, Time};
+use remuda_engine::{NodeState, NodeStatus, Time};
 use remuda_ledger::{Ledger, LedgerError, Overview};
 
 use crate::keeping::OperationId;
 use crate::view::View;
-use crate::wire::{Alert, AlertKind, FleetState, FleetSummary, Limits, PoolSummary};
+use crate::wire::{FleetState, FleetSummary, Limits, PoolSummary};
 
 pub struct Board {
     ledger: Ledger,
@@ -93,7 +93,15 @@ impl Outline {
             let mut clouds: Vec<_> = pool.from.iter().map(|it| it.cloud.clone()).collect();
             let mut seen = BTreeSet::new();
             clouds.retain(|cloud| seen.insert(cloud.clone()));
-            PoolSummary { name: name.clone(), count: pool.count, ready: 0, clouds }
+            let volumes = pool.volumes.iter().map(|volume| volume.name.clone()).collect();
+            PoolSummary {
+                name: name.clone(),
+                count: pool.count,
+                ready: 0,
+                stopped: 0,
+                clouds,
+                volumes,
+            }
         });
         let budget = Limits { hourly: fleet.budget.hourly, total: fleet.budget.total };
         Self { aim: *aim, pools: pools.collect(), budget }
@@ -113,6 +121,7 @@ impl Card {
                 FleetState::Changing
             }
             _ if self.view.complaint.is_some() => FleetState::Failing,
+            Aim::Up if self.view.is_stopped() => FleetState::Stopped,
             Aim::Up => FleetState::Up,
             Aim::Down | Aim::Purge => FleetState::Down,
             Aim::Hold => FleetState::Held,
@@ -124,70 +133,36 @@ impl Card {
         let status = view.status.as_ref();
         let mut nodes = BTreeMap::new();
         view.nodes().iter().for_each(|node| *nodes.entry(node.state.as_str()).or_default() += 1);
-        let ready = |pool: &PoolSummary| {
-            let is_ready =
-                |node: &&NodeStatus| node.pool == pool.name && node.state == NodeState::Ready;
+        let counted = |pool: &PoolSummary| {
+            let count = |state| {
+                let is_counted = |node: &&NodeStatus| node.pool == pool.name && node.state == state;
+                view.nodes().iter().filter(is_counted).count() as u32
+            };
             PoolSummary {
-                ready: view.nodes().iter().filter(is_ready).count() as u32,
+                ready: count(NodeState::Ready),
+                stopped: count(NodeState::Stopped),
                 ..pool.clone()
             }
         };
-        let gpus = view.nodes().iter().filter_map(|node| node.gpus.as_ref());
+        let running = view.nodes().iter().filter(|node| node.state != NodeState::Stopped);
+        let gpus = running.filter_map(|node| node.gpus.as_ref());
         FleetSummary {
             name: overview.name.clone(),
             aim: outline.aim,
             state: self.state(),
-            pools: outline.pools.iter().map(ready).collect(),
+            pools: outline.pools.iter().map(counted).collect(),
             nodes: nodes.into_iter().map(|(state, count)| (state.to_owned(), count)).collect(),
             gpus: gpus.map(|gpus| gpus.count).fold(0, u32::saturating_add),
             expires_at: status.and_then(|status| status.expires_at).map(Time),
             hourly_cost: status.map_or(Some(Money::ZERO), |status| status.hourly_cost),
             spent: view.spent(now),
             budget: outline.budget,
-            kept: status.map(|status| status.kept.clone()).unwrap_or_default(),
+            kept: view.kept().to_vec(),
             leftovers: view.leftovers().to_vec(),
             complaint: view.complaint.clone(),
             expired: view.expired.clone(),
             checked_at: overview.last_pass.map(|(_, at)| Time(at)),
             operation: overview.pending.map(|it| OperationId::new(self.name(), it).to_string()),
-        }
-    }
-
-    pub fn alerts(&self) -> impl Iterator<Item = Alert> {
-        let alert = |kind, cloud: Option<&String>, message| Alert {
-            kind,
-            fleet: Some(self.name().to_owned()),
-            cloud: cloud.cloned(),
-            message,
-            remedy: None,
-        };
-        let leftovers = self.view.leftovers().iter().map(move |it| Alert::about(self.name(), it));
-        let lost = self.view.status.iter().flat_map(|status| &status.unreachable);
-        let lost = lost.map(move |(cloud, error)| {
-            alert(AlertKind::UnreachableCloud, Some(cloud), format!("cannot use {cloud}: {error}"))
-        });
-        let stalled = self.view.stalled.iter().map(move |why| Alert {
-            remedy: Some("mend the cause, and run `remuda up`".to_owned()),
-            ..alert(AlertKind::Stalled, None, why.clone())
-        });
-        leftovers.chain(lost).chain(stalled)
-    }
-}
-
-impl Alert {
-    pub(crate) fn about(fleet: &str, leftover: &Holding) -> Self {
-        let kind = match leftover.concern {
-            Concern::FailingDelete => AlertKind::FailingDelete,
-            Concern::Doubt => AlertKind::Doubt,
-            Concern::Orphan => AlertKind::Orphan,
-            Concern::Unconfirmed | Concern::Kept | Concern::Spared => AlertKind::Unconfirmed,
-        };
-        Self {
-            kind,
-            fleet: Some(fleet.to_owned()),
-            cloud: Some(leftover.cloud.clone()),
-            message: leftover.to_string(),
-            remedy: (kind == AlertKind::Orphan).then(|| leftover.remedy.clone()),
         }
     }
 }

@@ -6,6 +6,7 @@
 //!
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 
+mod alerts;
 mod api;
 mod board;
 mod dashboard;

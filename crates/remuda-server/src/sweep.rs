@@ -61,6 +61,7 @@ pub fn raise_alerts(shared: &Shared, search: &Search) {
         kind: AlertKind::UnreachableCloud,
         fleet: None,
         cloud: Some(cloud.clone()),
+        node: None,
         message: format!("cannot search {cloud} for orphans: {error}"),
         remedy: None,
     });

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use remuda_core::Moment;
 use remuda_core::market::Money;
+use remuda_core::state::StopCause;
 use remuda_engine::{Concern, FleetStatus, Holding, NodeState, NodeStatus, PoolProgress, Time};
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +45,19 @@ impl View {
         self.status.as_ref().map_or(&[], |status| &status.leftovers)
     }
 
+    pub fn kept(&self) -> &[Holding] {
+        self.status.as_ref().map_or(&[], |status| &status.kept)
+    }
+
+    /// Whether the fleet has nodes, and Remuda has stopped every one, on request or as idle.
+    pub fn is_stopped(&self) -> bool {
+        let is_member =
+            |it: &&NodeStatus| !matches!(it.state, NodeState::Deleting | NodeState::Kept);
+        let mut causes = self.nodes().iter().filter(is_member).map(|it| it.stopped_by).peekable();
+        causes.peek().is_some()
+            && causes.all(|cause| matches!(cause, Some(StopCause::Request | StopCause::Idle)))
+    }
+
     pub fn spent(&self, now: Moment) -> Money {
         let until_now =
             |last: &SpendPoint| last.hourly_cost.unwrap_or_default().over(now - last.at.0);
@@ -69,11 +83,14 @@ impl View {
     /// Takes in the status in mid-pass. What this pass has not found out yet stays as it was, and a
     /// call that is merely under way is no leftover.
     pub fn glimpse(&mut self, mut status: FleetStatus, now: Moment) {
-        let states: BTreeMap<_, _> = self.nodes().iter().map(|it| (&it.id, it.state)).collect();
+        let known: BTreeMap<_, _> = self.nodes().iter().map(|it| (&it.id, it)).collect();
         let is_lost = |cloud: &String| status.unreachable.iter().any(|(lost, _)| lost == cloud);
         for node in status.nodes.iter_mut().filter(|node| node.state == NodeState::Unknown) {
             if !is_lost(&node.cloud) {
-                node.state = states.get(&node.id).copied().unwrap_or(NodeState::Starting);
+                let earlier = known.get(&node.id);
+                node.state = earlier.map_or(NodeState::Starting, |it| it.state);
+                node.reason = earlier.and_then(|it| it.reason.clone());
+                node.stopped_by = earlier.and_then(|it| it.stopped_by);
             }
         }
         let earlier = self.leftovers().iter().filter(|it| it.id.is_some());

@@ -1,28 +1,24 @@
-//! Changing what is asked of a fleet. Each request is checked as its command is, and then only
-//! stores a goal: the loop does the rest.
+//! The requests that change a fleet: their parameters, and the [`Order`] that each becomes.
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
+use axum::response::Response;
 use remuda_core::spec::{Fleet, Span};
-use remuda_core::state::{Aim, Goal};
-use remuda_core::{Event, EventKind};
-use remuda_engine::{Observer, Session};
+use remuda_core::state::Aim;
+use remuda_engine::Task;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::body::{Parsed, Raw};
 use super::gate::Caller;
-use super::wire::{Extend, OperationKind, Plan, Problem, Scale};
-use super::{Reply, State, operations};
+use super::names::Names;
+use super::order::{Change, Order};
+use super::wire::{DeleteVolumes, Extend, Plan, Problem, Scale, Selection};
+use super::{Reply, State};
 use crate::Shared;
-use crate::keeping::{OperationId, Request};
-
-/// How often a request is worked out again, because another has changed the goal meanwhile.
-const MOST_TRIES: u32 = 8;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct DryRun {
@@ -38,52 +34,65 @@ pub struct Patience {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub struct Replacing {
+    /// Pools and nodes to give fresh machines, with commas between them.
+    #[schemars(with = "Option<String>")]
+    replace: Option<Names>,
+    /// Delete each old machine before its replacement is asked for.
+    #[serde(default)]
+    delete_first: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Consent {
+    /// The only nodes that may be replaced, as in `head-0,workers-0..7`. Empty: none. Default: any.
+    #[schemars(with = "Option<String>")]
+    may_replace: Option<Names>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub struct Kept {
     /// Delete the volumes marked `keep` too.
     #[serde(default)]
     include_kept: bool,
-}
-
-enum Change {
-    Up(Fleet),
-    Scale(Scale),
-    Extend(remuda_engine::Extension),
-    RemoveNode(String),
-    Down(Aim),
-}
-
-struct Order<'a> {
-    shared: &'a Shared,
-    fleet: String,
-    change: Change,
+    /// Volumes to mark `keep` first, as in `workers/data,head/models`.
+    #[schemars(with = "Option<String>")]
+    keep: Option<Names>,
 }
 
 pub async fn up(
     shared: State,
     Extension(caller): Extension<Caller>,
     Path(fleet): Path<String>,
-    Query(patience): Query<Patience>,
+    Query(Patience { wait_for_capacity }): Query<Patience>,
+    Query(replacing): Query<Replacing>,
+    Query(Consent { may_replace }): Query<Consent>,
     body: Raw,
 ) -> Result<Response, Problem> {
-    let change = Change::Up(receive(&shared, &fleet, body).await?);
-    Order { shared: &shared, fleet, change }.place(caller, patience.wait_for_capacity).await
+    let order = order_to_put(&shared, fleet, replacing, body).await?;
+    Order { wait_for_capacity, may_replace, ..order }.place(caller).await
 }
 
-pub async fn plan(shared: State, Path(fleet): Path<String>, body: Raw) -> Reply<Plan> {
-    let change = Change::Up(receive(&shared, &fleet, body).await?);
-    Order { shared: &shared, fleet, change }.plan().await
+pub async fn plan(
+    shared: State,
+    Path(fleet): Path<String>,
+    Query(replacing): Query<Replacing>,
+    body: Raw,
+) -> Reply<Plan> {
+    order_to_put(&shared, fleet, replacing, body).await?.plan().await
 }
 
 pub async fn scale(
     shared: State,
     Extension(caller): Extension<Caller>,
     Path(fleet): Path<String>,
-    Query(dry_run): Query<DryRun>,
-    Query(patience): Query<Patience>,
+    Query(DryRun { dry_run }): Query<DryRun>,
+    Query(Patience { wait_for_capacity }): Query<Patience>,
+    Query(Consent { may_replace }): Query<Consent>,
     Parsed(scale): Parsed<Scale>,
 ) -> Result<Response, Problem> {
-    let order = Order { shared: &shared, fleet, change: Change::Scale(scale) };
-    order.plan_or_place(dry_run, caller, patience.wait_for_capacity).await
+    let order = Order::new(&shared, fleet, Change::Scale(scale));
+    Order { wait_for_capacity, may_replace, ..order }.plan_or_place(dry_run, caller).await
 }
 
 pub async fn extend(
@@ -102,28 +111,83 @@ pub async fn extend(
             ));
         }
     };
-    Order { shared: &shared, fleet, change: Change::Extend(extension) }.place(caller, None).await
+    Order::new(&shared, fleet, Change::Extend(extension)).place(caller).await
+}
+
+pub async fn stop(
+    shared: State,
+    Extension(caller): Extension<Caller>,
+    Path(fleet): Path<String>,
+    Query(DryRun { dry_run }): Query<DryRun>,
+    Parsed(Selection { nodes }): Parsed<Selection>,
+) -> Result<Response, Problem> {
+    let order = Order::new(&shared, fleet, Change::Stop);
+    Order { task: Some(Task::Stop { nodes }), ..order }.plan_or_place(dry_run, caller).await
+}
+
+pub async fn start(
+    shared: State,
+    Extension(caller): Extension<Caller>,
+    Path(fleet): Path<String>,
+    Query(DryRun { dry_run }): Query<DryRun>,
+    Query(Patience { wait_for_capacity }): Query<Patience>,
+    Parsed(Selection { nodes }): Parsed<Selection>,
+) -> Result<Response, Problem> {
+    let (order, task) = (Order::new(&shared, fleet, Change::Start), Some(Task::Start { nodes }));
+    Order { task, wait_for_capacity, ..order }.plan_or_place(dry_run, caller).await
 }
 
 pub async fn down(
     shared: State,
     Extension(caller): Extension<Caller>,
     Path(fleet): Path<String>,
-    Query(dry_run): Query<DryRun>,
-    Query(Kept { include_kept }): Query<Kept>,
+    Query(DryRun { dry_run }): Query<DryRun>,
+    Query(Kept { include_kept, keep }): Query<Kept>,
 ) -> Result<Response, Problem> {
-    let change = Change::Down(if include_kept { Aim::Purge } else { Aim::Down });
-    Order { shared: &shared, fleet, change }.plan_or_place(dry_run, caller, None).await
+    let keep = keep.unwrap_or_default();
+    if include_kept && !keep.0.is_empty() {
+        let cause = "`include_kept` would delete the volumes in `keep`";
+        return Err(Problem::new(StatusCode::BAD_REQUEST, cause).hint("give one of the two"));
+    }
+    let change = Change::Down { aim: if include_kept { Aim::Purge } else { Aim::Down }, keep };
+    Order::new(&shared, fleet, change).plan_or_place(dry_run, caller).await
 }
 
 pub async fn remove_node(
     shared: State,
     Extension(caller): Extension<Caller>,
     Path((fleet, node)): Path<(String, String)>,
-    Query(dry_run): Query<DryRun>,
+    Query(DryRun { dry_run }): Query<DryRun>,
 ) -> Result<Response, Problem> {
-    let order = Order { shared: &shared, fleet, change: Change::RemoveNode(node) };
-    order.plan_or_place(dry_run, caller, None).await
+    Order::new(&shared, fleet, Change::RemoveNode(node)).plan_or_place(dry_run, caller).await
+}
+
+pub async fn delete_volumes(
+    shared: State,
+    Extension(caller): Extension<Caller>,
+    Path(fleet): Path<String>,
+    Query(DryRun { dry_run }): Query<DryRun>,
+    Parsed(DeleteVolumes { ids }): Parsed<DeleteVolumes>,
+) -> Result<Response, Problem> {
+    if ids.is_empty() {
+        return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "`ids` names no volume")
+            .hint("`remuda volumes` lists them"));
+    }
+    let order = Order::new(&shared, fleet, Change::DeleteVolumes);
+    Order { task: Some(Task::DeleteVolumes { ids }), ..order }.plan_or_place(dry_run, caller).await
+}
+
+async fn order_to_put(
+    shared: &Arc<Shared>,
+    fleet: String,
+    Replacing { replace, delete_first }: Replacing,
+    body: Raw,
+) -> Result<Order<'_>, Problem> {
+    let change = Change::Up(receive(shared, &fleet, body).await?);
+    // To the engine, a task without names is for the whole fleet.
+    let nodes = replace.map(|names| names.0).filter(|names| !names.is_empty());
+    let task = nodes.map(|nodes| Task::Replace { nodes });
+    Ok(Order { task, delete_first, ..Order::new(shared, fleet, change) })
 }
 
 /// On a thread of its own, as a large file's templates take a while.
@@ -140,140 +204,4 @@ async fn receive(shared: &Arc<Shared>, name: &str, Raw(body): Raw) -> Result<Fle
         );
     }
     Ok(fleet)
-}
-
-impl Order<'_> {
-    async fn plan_or_place(
-        self,
-        DryRun { dry_run }: DryRun,
-        caller: Caller,
-        patience: Option<Span>,
-    ) -> Result<Response, Problem> {
-        match dry_run {
-            true => Ok(self.plan().await?.into_response()),
-            false => self.place(caller, patience).await,
-        }
-    }
-
-    async fn plan(self) -> Reply<Plan> {
-        let (mut session, _) = self.open().await?;
-        let mut warnings = Warnings::default();
-        session.ask_for_prices();
-        session.survey(&mut warnings).await;
-        session.vet(&mut warnings).await?;
-        Ok(Json(Plan { preview: session.preview(), warnings: warnings.0 }))
-    }
-
-    async fn place(
-        self,
-        caller: Caller,
-        wait_for_capacity: Option<Span>,
-    ) -> Result<Response, Problem> {
-        let ledger = &self.shared.ledger;
-        for _ in 0..MOST_TRIES {
-            let (mut session, version) = self.open().await?;
-            if matches!(self.change, Change::Up(_) | Change::Scale(_)) {
-                session.check_tools(false)?;
-                session.vet(&mut Warnings::default()).await?;
-            }
-            let goal = session.goal().clone();
-            drop(session);
-            if self.is_under_way(&goal, version).await? {
-                return operations::accepted(self.shared, &OperationId::new(&self.fleet, version))
-                    .await;
-            }
-            let (actor, events_after) = (caller.name.clone(), ledger.advance_feed().await?);
-            let event = Event::new(self.shared.now(), EventKind::GoalChanged, goal.to_string());
-            let event = Event { actor: Some(actor.clone()), ..event };
-            let request =
-                Request { kind: self.change.kind(), actor, events_after, wait_for_capacity };
-            let request = serde_json::to_string(&request)?;
-            if let Some(version) = ledger.begin_operation(version, &goal, &event, &request).await? {
-                self.shared.new_work.notify_one();
-                return operations::accepted(self.shared, &OperationId::new(&self.fleet, version))
-                    .await;
-            }
-        }
-        let cause = format!("other requests keep changing fleet `{}`", self.fleet);
-        Err(Problem::new(StatusCode::CONFLICT, cause).hint("try again"))
-    }
-
-    /// Whether it repeats the request that set the goal, and that one has not finished.
-    async fn is_under_way(&self, goal: &Goal, version: i64) -> Result<bool, Problem> {
-        let ledger = &self.shared.ledger;
-        let overview = ledger.overview(Some(&self.fleet)).await?.pop();
-        if !overview.is_some_and(|it| it.pending == Some(version) && !it.is_interrupted) {
-            return Ok(false);
-        }
-        let stored = ledger.goal(&self.fleet).await?;
-        Ok(stored.is_some_and(|stored| stored.version == version && stored.goal == *goal))
-    }
-
-    /// A session for the new goal, and the version of the goal that it is to replace.
-    async fn open(&self) -> Result<(Session, i64), Problem> {
-        let shared = self.shared;
-        let (goal, version) = match &self.change {
-            Change::Up(fleet) => {
-                let stored = shared.ledger.overview(Some(&self.fleet)).await?.pop();
-                (Goal::new(fleet.clone(), Aim::Up), stored.map_or(0, |it| it.goal_version))
-            }
-            Change::Scale(Scale { pool, count }) => {
-                let (Goal { mut fleet, aim, .. }, version, _) = shared.stored(&self.fleet).await?;
-                self.require_up(!aim.is_down())?;
-                fleet.scale(pool, *count)?;
-                (Goal::new(fleet, Aim::Up), version)
-            }
-            Change::Extend(extension) => {
-                let (goal, version, _) = shared.stored(&self.fleet).await?;
-                let zone = shared.settings.environment.time_zone();
-                let until = shared.session(goal.clone()).await?.later_end(*extension, &zone);
-                let until = until.map_err(|problem| Problem::of(StatusCode::CONFLICT, problem))?;
-                (Goal { until: Some(until), ..goal }, version)
-            }
-            Change::RemoveNode(name) => {
-                let (mut goal, version, snapshot) = shared.stored(&self.fleet).await?;
-                self.require_up(goal.aim == Aim::Up)?;
-                let mut slots = snapshot.state.nodes.keys().chain(&goal.vacant);
-                let slot = slots.find(|slot| slot.to_string() == *name).cloned();
-                goal.vacant.insert(slot.ok_or_else(|| Problem::unknown("node", name, []))?);
-                (goal, version)
-            }
-            Change::Down(aim) => {
-                let (goal, version, _) = shared.stored(&self.fleet).await?;
-                (Goal::new(goal.fleet, *aim), version)
-            }
-        };
-        if matches!(self.change, Change::Up(_) | Change::Scale(_)) {
-            goal.fleet.check_secrets(&shared.settings.environment)?;
-        }
-        Ok((shared.session(goal).await?, version))
-    }
-
-    fn require_up(&self, is_up: bool) -> Result<(), Problem> {
-        let cause = format!("fleet `{}` is not up", self.fleet);
-        is_up
-            .then_some(())
-            .ok_or_else(|| Problem::new(StatusCode::CONFLICT, cause).hint("run `remuda up`"))
-    }
-}
-
-impl Change {
-    fn kind(&self) -> OperationKind {
-        match self {
-            Self::Up(_) => OperationKind::Up,
-            Self::Scale(_) => OperationKind::Scale,
-            Self::Extend(_) => OperationKind::Extend,
-            Self::RemoveNode(_) => OperationKind::RemoveNode,
-            Self::Down(_) => OperationKind::Down,
-        }
-    }
-}
-
-#[derive(Default)]
-struct Warnings(Vec<String>);
-
-impl Observer for Warnings {
-    fn event(&mut self, event: &Event) {
-        self.0.extend((event.kind == EventKind::Warning).then(|| event.message.clone()));
-    }
 }

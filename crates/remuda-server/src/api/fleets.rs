@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::paging::Page;
 use super::wire::{
-    Alerts, FleetNode, FleetSummary, Fleets, Nodes, Paged, Problem, SpendPoint, Spending,
+    Alerts, FleetNode, FleetSummary, Fleets, Nodes, Paged, Problem, SpendPoint, Spending, Volumes,
 };
 use super::{Reply, State};
 use crate::Shared;
@@ -107,6 +107,7 @@ pub async fn status(shared: State, Path(fleet): Path<String>) -> Reply<FleetStat
     let (goal, ..) = shared.stored(&fleet).await?;
     let mut session = shared.session(goal).await?.following().without_new_nodes();
     session.survey(&mut Silent).await;
+    session.check_health(&mut Silent).await;
     Ok(Json(session.status_with_charges().await))
 }
 
@@ -117,6 +118,17 @@ pub async fn spending(shared: State, Path(fleet): Path<String>) -> Reply<Spendin
     points.extend(last.map(|last| SpendPoint { at: Time(now), spent: view.spent(now), ..*last }));
     let expires_at = view.status.as_ref().and_then(|status| status.expires_at).map(Time);
     Ok(Json(Spending { points, budget: outline.budget, expires_at }))
+}
+
+pub async fn volumes(
+    shared: State,
+    Path(fleet): Path<String>,
+    Query(page): Query<Page>,
+) -> Reply<Paged<Volumes>> {
+    let mut volumes = shared.card(&fleet).await?.view.kept().to_vec();
+    volumes.retain(|kept| kept.volume.is_some());
+    let next = page.cut(&mut volumes)?;
+    Ok(Json(Paged { list: Volumes { volumes }, next }))
 }
 
 pub async fn node(shared: State, Path((fleet, name)): Path<(String, String)>) -> Reply<FleetNode> {

@@ -4,12 +4,12 @@ use remuda_engine::{Cost, FleetStatus, Leases, Offers, Orphans};
 
 use super::route::Route;
 use super::wire::{
-    Alerts, Clouds, Event, Events, Extend, FleetNode, FleetSummary, Fleets, Health, Me, Nodes,
-    Operation, Operations, Paged, Plan, Scale, Spending,
+    Alerts, Clouds, DeleteVolumes, Event, Events, Extend, FleetNode, FleetSummary, Fleets, Health,
+    Me, Nodes, Operation, Operations, Paged, Plan, Scale, Selection, Spending, Volumes,
 };
 use super::{changes, clouds, events, fleets, operations, paging, service};
 
-const ACCEPTED: &str = "The goal is stored, and the work has begun.";
+const ACCEPTED: &str = "The request is stored, and the work has begun.";
 const DRY_RUN: &str = "With `dry_run`: what would be done.";
 
 pub fn all() -> Vec<Route> {
@@ -50,7 +50,10 @@ fn looking() -> Vec<Route> {
             .named("getFleet", "One fleet.")
             .gives::<FleetSummary>(),
         Route::get("/v1/fleets/{fleet}/status", fleets::status)
-            .named("getStatus", "What `remuda status` prints, checked against the clouds now.")
+            .named(
+                "getStatus",
+                "What `remuda status` prints, checked against the clouds and the nodes now.",
+            )
             .gives::<FleetStatus>(),
         Route::get("/v1/fleets/{fleet}/spending", fleets::spending)
             .named("getSpending", "A fleet's spend over time, and its budget.")
@@ -63,13 +66,20 @@ fn looking() -> Vec<Route> {
         Route::get("/v1/fleets/{fleet}/nodes/{node}", fleets::node)
             .named("getNode", "One node.")
             .gives::<FleetNode>(),
+        Route::get("/v1/fleets/{fleet}/volumes", fleets::volumes)
+            .named(
+                "listVolumes",
+                "A fleet's kept volumes, and the disks that lost nodes have left.",
+            )
+            .query::<paging::Page>()
+            .gives::<Paged<Volumes>>(),
         Route::get("/v1/nodes", fleets::nodes_of_all)
             .named("listNodes", "The nodes of every fleet.")
             .query::<paging::Page>()
             .query::<fleets::NodeFilter>()
             .gives::<Paged<Nodes>>(),
         Route::get("/v1/alerts", fleets::alerts)
-            .named("listAlerts", "Whatever may be leaking, the worst first.")
+            .named("listAlerts", "Whatever may be leaking or needs a person, the worst first.")
             .query::<paging::Page>()
             .gives::<Paged<Alerts>>(),
     ]
@@ -80,22 +90,45 @@ fn changing() -> Vec<Route> {
         Route::put("/v1/fleets/{fleet}", changes::up)
             .named("putFleet", "Keep a fleet as this file says. Safe to repeat.")
             .query::<changes::Patience>()
+            .query::<changes::Replacing>()
+            .query::<changes::Consent>()
             .takes_fleet()
             .answers::<Operation>(202, ACCEPTED),
         Route::post("/v1/fleets/{fleet}/plan", changes::plan)
             .named("planFleet", "What putting this file would do and cost.")
+            .query::<changes::Replacing>()
             .takes_fleet()
             .gives::<Plan>(),
         Route::post("/v1/fleets/{fleet}/scale", changes::scale)
             .named("scaleFleet", "Change how many nodes a pool has.")
             .query::<changes::DryRun>()
             .query::<changes::Patience>()
+            .query::<changes::Consent>()
             .takes::<Scale>()
             .answers::<Plan>(200, DRY_RUN)
             .answers::<Operation>(202, ACCEPTED),
         Route::post("/v1/fleets/{fleet}/extend", changes::extend)
             .named("extendFleet", "Move the end of a fleet's `ttl`, in the clouds too.")
             .takes::<Extend>()
+            .answers::<Operation>(202, ACCEPTED),
+        Route::post("/v1/fleets/{fleet}/stop", changes::stop)
+            .named("stopNodes", "Stop nodes, and keep their disks.")
+            .query::<changes::DryRun>()
+            .takes::<Selection>()
+            .answers::<Plan>(200, DRY_RUN)
+            .answers::<Operation>(202, ACCEPTED),
+        Route::post("/v1/fleets/{fleet}/start", changes::start)
+            .named("startNodes", "Start nodes that are stopped.")
+            .query::<changes::DryRun>()
+            .query::<changes::Patience>()
+            .takes::<Selection>()
+            .answers::<Plan>(200, DRY_RUN)
+            .answers::<Operation>(202, ACCEPTED),
+        Route::post("/v1/fleets/{fleet}/volumes/delete", changes::delete_volumes)
+            .named("deleteVolumes", "Delete kept or spared disks that no node uses.")
+            .query::<changes::DryRun>()
+            .takes::<DeleteVolumes>()
+            .answers::<Plan>(200, DRY_RUN)
             .answers::<Operation>(202, ACCEPTED),
         Route::delete("/v1/fleets/{fleet}", changes::down)
             .named("deleteFleet", "Give everything back. The fleet's history stays.")

@@ -3,7 +3,7 @@
 //! Clients depend on these keys: add, but never rename or remove. Doc comments here become the
 //! descriptions in the OpenAPI document.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::market::Money;
 use remuda_core::spec::{MAX_NODES, Span};
@@ -77,7 +77,7 @@ pub struct FleetSummary {
     pub pools: Vec<PoolSummary>,
     /// How many nodes are in each state.
     pub nodes: BTreeMap<String, u32>,
-    /// How many GPUs its nodes are known to have.
+    /// How many GPUs its nodes are known to have, but for those that are stopped.
     pub gpus: u32,
     /// When its `ttl` ends.
     pub expires_at: Option<Time>,
@@ -86,7 +86,7 @@ pub struct FleetSummary {
     /// Estimated, since the fleet was last brought up.
     pub spent: Money,
     pub budget: Limits,
-    /// Resources marked `keep`.
+    /// Resources marked `keep`, and disks that a lost node has left.
     pub kept: Vec<Holding>,
     /// Unwanted or unconfirmed, and perhaps billed.
     pub leftovers: Vec<Holding>,
@@ -106,6 +106,8 @@ pub enum FleetState {
     /// On its way to its goal.
     Changing,
     Up,
+    /// Every node is stopped, on request or because it was idle.
+    Stopped,
     /// The last pass fell short, or left something behind. See `complaint`.
     Failing,
     Down,
@@ -119,8 +121,11 @@ pub struct PoolSummary {
     /// As the goal has it.
     pub count: u32,
     pub ready: u32,
+    pub stopped: u32,
     /// The clouds of its `from`.
     pub clouds: Vec<String>,
+    /// The names of its `volumes`.
+    pub volumes: Vec<String>,
 }
 
 /// A fleet's `budget`.
@@ -140,6 +145,11 @@ pub struct FleetNode {
     pub fleet: String,
     #[serde(flatten)]
     pub node: NodeStatus,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Volumes {
+    pub volumes: Vec<Holding>,
 }
 
 /// What a fleet has spent since it was last brought up.
@@ -173,6 +183,23 @@ pub struct Scale {
     pub pool: String,
     #[schemars(range(max = MAX_NODES))]
     pub count: u32,
+}
+
+/// Some of a fleet's nodes, or all.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Selection {
+    /// The names of pools and of nodes. None stands for the whole fleet.
+    #[serde(default)]
+    pub nodes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DeleteVolumes {
+    /// Of kept or spared disks that no node uses.
+    #[schemars(length(min = 1))]
+    pub ids: BTreeSet<String>,
 }
 
 /// A new end for a fleet's `ttl`. Give one of the two.
@@ -221,6 +248,16 @@ pub enum OperationKind {
     Extend,
     RemoveNode,
     Down,
+    Stop,
+    Start,
+    DeleteVolumes,
+}
+
+impl OperationKind {
+    /// Whether it does what `remuda up` does, and so may buy, start and replace nodes.
+    pub(crate) fn is_up(self) -> bool {
+        matches!(self, Self::Up | Self::Scale)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -253,6 +290,7 @@ pub struct Alert {
     pub kind: AlertKind,
     pub fleet: Option<String>,
     pub cloud: Option<String>,
+    pub node: Option<String>,
     pub message: String,
     /// What to do, where the server will not see to it by itself.
     pub remedy: Option<String>,
@@ -269,21 +307,33 @@ pub enum AlertKind {
     Doubt,
     /// The cloud has not yet shown that something is gone.
     Unconfirmed,
-    /// It bears this ledger's mark, but is not in it. It is never deleted unasked.
+    /// It bears this ledger's mark, as a copy does, but is not in it. It is never deleted unasked.
     Orphan,
     UnreachableCloud,
     /// The fleet is not repaired: its new nodes keep failing, or its goal cannot be taken up.
     Stalled,
+    /// The cloud says that a node's machine is broken.
+    FailedNode,
+    /// A node that was ready fails its checks, or its update.
+    UnhealthyNode,
+    /// Something other than Remuda has stopped a node. No pass starts it again.
+    StoppedNode,
+    /// A disk has outlived its node, and is still billed.
+    SparedDisk,
 }
 
 impl AlertKind {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 10] = [
         Self::FailingDelete,
         Self::Doubt,
         Self::Unconfirmed,
         Self::Orphan,
         Self::UnreachableCloud,
         Self::Stalled,
+        Self::FailedNode,
+        Self::UnhealthyNode,
+        Self::StoppedNode,
+        Self::SparedDisk,
     ];
 }
 

@@ -1,11 +1,15 @@
 //! A request as it is stored, and how the loop carries it out.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
 use remuda_core::Environment;
-use remuda_core::spec::{Span, checks};
-use remuda_engine::{Interrupt, Observer, Report, Session, Verdict};
+use remuda_core::spec::{Problem, Span, checks};
+use remuda_core::state::FleetState;
+use remuda_engine::{
+    Action, FleetStatus, Interrupt, NodeChange, Observer, Preview, Report, Session, Task, Verdict,
+};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -46,6 +50,16 @@ pub struct Request {
     /// The number of the last event before it.
     pub events_after: i64,
     pub wait_for_capacity: Option<Span>,
+    #[serde(default)]
+    pub task: Option<Task>,
+    /// For [`Task::Replace`]: the ids of the machines that it meant, by their nodes' names.
+    #[serde(default)]
+    pub old_machines: BTreeMap<String, String>,
+    #[serde(default)]
+    pub delete_first: bool,
+    /// The nodes whose replacement its sender has agreed to. `None` for any.
+    #[serde(default)]
+    pub may_replace: Option<BTreeSet<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,10 +71,65 @@ pub struct Ending {
 impl Request {
     /// Whether it asks for the whole fleet, and so starts the repair afresh.
     pub fn is_for_all(&self) -> bool {
-        !matches!(self.kind, OperationKind::Extend | OperationKind::RemoveNode)
+        self.kind.is_up() || self.kind == OperationKind::Down
     }
 
-    /// Does what the command of that name does, once its goal is stored.
+    /// Whether it sets no goal, but acts on some nodes or disks under whichever goal is stored.
+    pub fn is_task_only(&self) -> bool {
+        use OperationKind::{DeleteVolumes, Start, Stop};
+        matches!(self.kind, Stop | Start | DeleteVolumes)
+    }
+
+    /// Whether it asks for the same as `earlier`, given the same goal.
+    pub fn repeats(&self, earlier: &Self) -> bool {
+        (self.kind, &self.task, self.delete_first, &self.may_replace)
+            == (earlier.kind, &earlier.task, earlier.delete_first, &earlier.may_replace)
+    }
+
+    /// Tells a session what is left to do, as a server that stopped may have done a part.
+    ///
+    /// A request that `is_overtaken` works towards a later one's fleet. Its sender has not seen
+    /// that one's plan, so it leaves all replacing to the later request.
+    pub fn prepare(
+        &self,
+        session: &mut Session,
+        state: &FleetState,
+        is_overtaken: bool,
+    ) -> Result<(), Problem> {
+        if is_overtaken {
+            session.confirm(&replacing(session, &BTreeSet::new()));
+            return Ok(());
+        }
+        if self.delete_first {
+            session.delete_first();
+        }
+        if let Some(task) = self.remaining_task(state) {
+            session.ask(&task)?;
+        }
+        if let Some(nodes) = &self.may_replace {
+            session.confirm(&replacing(session, nodes));
+        }
+        Ok(())
+    }
+
+    fn remaining_task(&self, state: &FleetState) -> Option<Task> {
+        let wanted = state.records.values().filter(|record| !record.condemned);
+        let standing: BTreeSet<_> = wanted.filter_map(|record| record.id.as_ref()).collect();
+        match self.task.clone()? {
+            Task::Replace { .. } => {
+                let left = self.old_machines.iter().filter(|(_, id)| standing.contains(id));
+                let nodes: Vec<_> = left.map(|(node, _)| node.clone()).collect();
+                (!nodes.is_empty()).then_some(Task::Replace { nodes })
+            }
+            Task::DeleteVolumes { mut ids } => {
+                ids.retain(|id| standing.contains(id));
+                Some(Task::DeleteVolumes { ids })
+            }
+            task => Some(task),
+        }
+    }
+
+    /// Does what the command of that name does, in a session that has been prepared.
     pub async fn carry_out(
         &self,
         session: Session,
@@ -86,4 +155,26 @@ impl Request {
         }
         report
     }
+}
+
+/// A plan that replaces these nodes, which is what [`Session::confirm`] takes.
+fn replacing(session: &Session, names: &BTreeSet<String>) -> Preview {
+    let FleetStatus { fleet, nodes, .. } = session.status();
+    let nodes = nodes.into_iter().filter(|node| names.contains(&node.name));
+    let nodes = nodes.map(|node| NodeChange {
+        action: Action::Replace,
+        name: node.name,
+        pool: node.pool,
+        index: node.index,
+        cloud: node.cloud,
+        machine_type: node.machine_type,
+        zone: node.zone,
+        spot: node.spot,
+        gpus: node.gpus,
+        hourly_price: node.hourly_price,
+        reason: None,
+        deletes_first: None,
+        billed_while_stopped: false,
+    });
+    Preview { nodes: nodes.collect(), ..Preview::of_nothing(fleet) }
 }

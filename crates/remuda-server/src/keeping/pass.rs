@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::Moment;
-use remuda_core::store::StoreError;
+use remuda_core::spec::Problem;
+use remuda_core::state::Goal;
+use remuda_core::store::{Store, StoreError};
 use remuda_engine::{EngineError, Interrupt, Repair, Report, Session, Verdict};
 use remuda_ledger::{Closing, FleetStore, LedgerError, Turn};
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,16 @@ pub enum Broken {
     Run(String),
     #[error("a row of the ledger cannot be read or written: {0}")]
     Json(#[from] serde_json::Error),
+}
+
+/// Why a pass has no session.
+#[derive(Debug, thiserror::Error)]
+enum Unopened {
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+    /// The fleet has changed since the request was checked. It is no fault of the fleet's.
+    #[error(transparent)]
+    Refused(Problem),
 }
 
 /// What one pass leaves to the next.
@@ -82,44 +94,76 @@ async fn while_holding(
         return Ok(());
     }
     let Some(stored) = ledger.goal(fleet).await? else { return Ok(()) };
-    let mut memo: Memo = serde_json::from_str(&ledger.memo(fleet).await?).unwrap_or_default();
-    if card.overview.last_pass.is_none_or(|(version, _)| version != stored.version) {
-        memo.repair.forgive();
-        memo.down_since = None;
-    }
-    let is_down = stored.goal.aim.is_down();
-    let (goal, runtime, request) = match ledger.next_operation(fleet).await? {
+    let (goal, request) = match ledger.next_operation(fleet).await? {
         Some(next) => {
             let request: Request = serde_json::from_str(&next.request)?;
-            (next.goal, shared.settings.runtime.clone(), Some((next.version, request)))
+            let goal = if request.is_task_only() { stored.goal.clone() } else { next.goal };
+            (goal, Some((next.version, request)))
         }
-        None => (stored.goal, shared.routine.clone(), None),
+        None => (stored.goal.clone(), None),
     };
+    let (version, request) = request.unzip();
+    let is_task_only = request.as_ref().is_some_and(Request::is_task_only);
+    let mut memo: Memo = serde_json::from_str(&ledger.memo(fleet).await?).unwrap_or_default();
+    if card.overview.last_pass.is_none_or(|(version, _)| version != stored.version) {
+        memo.down_since = None;
+        // A stop must not be what sets a halted or stalled fleet buying again.
+        if !is_task_only {
+            memo.repair.forgive();
+        }
+    }
     let (view, published) = (View::clone(&card.view), card.view);
     let aim = goal.aim;
     let mut pass = Pass { shared, fleet, turn, memo, view, published };
-    let (ending, report) = match Session::open(Box::new(store), goal, runtime).await {
-        Ok(session) => match pass.run(session, request.as_ref().map(|it| &it.1), stops).await? {
+    let (ending, report) = match open(shared, store, goal, &stored.goal, request.as_ref()).await {
+        Ok(session) => match pass.run(session, request.as_ref(), stops).await? {
             Some(report) => (pass.conclude(&report), Some(report)),
             None => return Ok(()),
         },
-        Err(EngineError::Store(error @ StoreError::Unavailable(_))) => return Err(error.into()),
-        Err(error) => (pass.give_up(&error), None),
+        Err(Unopened::Refused(problem)) => {
+            (Ending { outcome: Verdict::Failed, complaint: Some(problem.to_string()) }, None)
+        }
+        Err(Unopened::Engine(EngineError::Store(error @ StoreError::Unavailable(_)))) => {
+            return Err(error.into());
+        }
+        Err(Unopened::Engine(error)) => (pass.give_up(&error), None),
     };
-    if request.is_some() && ending.outcome == Verdict::Done {
+    if request.is_some() && !is_task_only && ending.outcome == Verdict::Done {
         let _ = ledger.supersede_run(fleet, aim).await;
     }
-    let operation = match request {
-        Some((version, _)) => {
+    let operation = match version {
+        Some(version) => {
             Some((version, serde_json::to_string(&ending)?, serde_json::to_string(&report)?))
         }
         None => None,
     };
     let at = shared.now();
-    let due = pass.next_due(is_down && ending.outcome == Verdict::Done, at);
+    let due = match is_task_only {
+        // Its report judges only what it named, and a repair judges the fleet.
+        true => at,
+        false => pass.next_due(stored.goal.aim.is_down() && ending.outcome == Verdict::Done, at),
+    };
     let (memo, view) = (serde_json::to_string(&pass.memo)?, pass.news()?);
     turn.close(&Closing { goal_version: stored.version, at, due, memo, view, operation }).await?;
     Ok(())
+}
+
+/// A session for a request towards `goal`, or for a repair.
+async fn open(
+    shared: &Shared,
+    mut store: FleetStore,
+    goal: Goal,
+    stored: &Goal,
+    request: Option<&Request>,
+) -> Result<Session, Unopened> {
+    let Some(request) = request else {
+        return Ok(Session::open(Box::new(store), goal, shared.routine.clone()).await?);
+    };
+    let state = store.load().await.map_err(EngineError::from)?.state;
+    let is_overtaken = (&goal.fleet, goal.aim) != (&stored.fleet, stored.aim);
+    let mut session = Session::open(Box::new(store), goal, shared.settings.runtime.clone()).await?;
+    request.prepare(&mut session, &state, is_overtaken).map_err(Unopened::Refused)?;
+    Ok(session)
 }
 
 impl Pass<'_> {
@@ -146,7 +190,9 @@ impl Pass<'_> {
             if request.is_for_all() {
                 *repairing = Repair::default();
             }
-            repairing.learn(&report);
+            if !request.is_task_only() || report.expired.is_some() {
+                repairing.learn(&report);
+            }
             report
         };
         let (report, ()) = tokio::join!(running, self.keep_publishing(glimpses));

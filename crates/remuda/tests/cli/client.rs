@@ -48,8 +48,11 @@ fn each_command_prints_and_exits_as_it_does_alone() {
     let lines = "status; status --json; events; cost; down --dry-run; down; down --json; \
         status dem; scale wrok 1; scale work 3 --dry-run; plan; plan --json; up; up --json; status; \
         status demo --json; scale work 2; scale wrok 1; scale work 1 --dry-run; scale work 1; \
+        stop wrok; stop --dry-run; stop work-0; status; start --dry-run --json; start --json; \
+        plan --replace work; up --replace work-0; up --replace wrok; volumes; \
+        up --replace work --delete-first --dry-run; scale work 2; scale work 1; \
         events --limit 1; events --limit 0 --json; extend --by 1h; cost --json --csv; cost dem; \
-        down --dry-run --json; down; down demo; scale work 1; down --include-kept --json";
+        down --dry-run --json; down; down demo; stop; scale work 1; down --include-kept --json";
     for line in lines.split("; ") {
         let [alone, remote] = [&alone, &client].map(|user| masked(&user.remuda(line).to_string()));
         assert_eq!(remote, alone, "remuda {line}");
@@ -58,6 +61,39 @@ fn each_command_prints_and_exits_as_it_does_alone() {
     assert_eq!((&spend["spend"][0]["pool"], &spend["complete"]), (&"work".into(), &true.into()));
     site.operator.assert_nothing_local();
     assert!(!client.path(".local").exists(), "the client keeps no ledger");
+}
+
+#[test]
+fn a_file_that_newly_keeps_a_volume_saves_it_from_down_as_it_does_alone() {
+    let file = |volumes: &str| {
+        format!(
+            "fleet: demo\npools:\n  work: {{ from: [{{ cloud: local }}], volumes: [{volumes}] }}"
+        )
+    };
+    let before = file("{ name: data, size: 1 }, { name: scratch, size: 1 }");
+    let after = file("{ name: data, size: 1, keep: true }, { name: new, size: 1, keep: true }");
+    let site = Site::with_local();
+    let (alone, client) = (user(&before), site.client(&before));
+    let [alone, remote] = [(&alone, &alone), (&client, &site.operator)].map(|(user, host)| {
+        let on_disk = || fs::read_dir(host.local_cloud().join("volumes")).unwrap().count();
+        user.remuda("up").exits(0);
+        user.write("remuda.yaml", &after);
+        user.remuda("down demo").exits(0);
+        let listed = user.remuda("volumes --json").exits(0).json()["volumes"].take();
+        assert_eq!((&listed[0]["name"], on_disk()), (&"data".into(), 1));
+        let delete = format!("volumes delete {}", listed[0]["id"].as_str().unwrap());
+        let said = [
+            user.remuda("volumes list --fleet demo").exits(0),
+            user.remuda("volumes delete nothing").exits(2),
+            user.remuda(&format!("{delete} --dry-run")).exits(0),
+            user.remuda(&delete).exits(2).says("add --yes"),
+            user.remuda(&format!("{delete} --yes")).exits(0),
+            user.remuda("volumes").exits(0),
+        ];
+        assert_eq!(on_disk(), 0);
+        said.map(|ran| masked(&ran.to_string()))
+    });
+    assert_eq!(remote, alone);
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn every_route_needs_a_token_and_a_read_only_one_changes_nothing() {
             walked += 1;
         }
     }
-    assert!(walked >= 30, "{walked}");
+    assert!(walked >= 34, "{walked}");
     assert_eq!((site.droplets(), events()), (droplets, events_before));
     assert_eq!(reader.get("/v1/me")["role"], "read-only");
 }

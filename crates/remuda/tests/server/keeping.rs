@@ -12,7 +12,7 @@ use remuda_testkit::user::eventually;
 use ring::hmac;
 use serde_json::{Value, json};
 
-use crate::{Site, done, each, give, on_local, on_ocean, operator, wait_for_alerts};
+use crate::{Site, await_pass, done, each, give, on_local, on_ocean, operator, wait_for_alerts};
 
 fn fleet_of_one(placement: Value) -> String {
     json!({ "fleet": "demo", "pools": { "one": { "from": [placement], "ready": "running" } } })
@@ -132,9 +132,7 @@ fn it_stops_buying_nodes_that_keep_failing_until_it_is_asked_again() {
     let file = on_local(1, r#"setup: echo >> "$HOME/tries"; test -e "$HOME/mended""#);
     assert_eq!(api.carry_out("PUT /v1/fleets/demo", &file)["outcome"], "failed");
     wait_for_alerts(&api, &["stalled"]);
-    let checked = || api.get("/v1/fleets/demo")["checked_at"].take();
-    let then = checked();
-    eventually("a later pass", || checked() != then);
+    await_pass(&api);
     assert_eq!(std::fs::read(user.path("tries")).unwrap().len(), 3);
     user.write("mended", "");
     done(api.carry_out("PUT /v1/fleets/demo", &file));

@@ -6,7 +6,9 @@ mod clouds;
 mod confinement;
 mod contract;
 mod dashboard;
+mod disks;
 mod keeping;
+mod power;
 mod requests;
 
 use remuda_testkit::server::{Client, Served, TOKEN};
@@ -14,6 +16,9 @@ use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::{User, eventually};
 use serde_json::{Value, json};
+
+/// A `setup` that waits for a file named `go`.
+const SLOW: &str = r#"setup: touch "$HOME/began"; until [ -e "$HOME/go" ]; do sleep 0.05; done"#;
 
 /// With an admin's token and this configuration file.
 fn operator(config: &Value) -> User {
@@ -87,6 +92,22 @@ fn done(operation: Value) -> Value {
 /// The text under `key` in each item of a list.
 fn each(list: &Value, key: &str) -> Vec<String> {
     list.as_array().unwrap().iter().map(|it| it[key].as_str().unwrap_or("-").to_owned()).collect()
+}
+
+/// Returns when one more pass over `demo` has ended.
+fn await_pass(api: &Client) {
+    let checked = || api.get("/v1/fleets/demo")["checked_at"].take();
+    let then = checked();
+    eventually("a later pass", || checked() != then);
+}
+
+#[track_caller]
+fn shows_metrics(api: &Client, lines: &[&str]) -> String {
+    let metrics = api.send("GET /metrics", "").is(200).body;
+    for line in lines {
+        assert!(metrics.contains(line), "no {line} in {metrics}");
+    }
+    metrics
 }
 
 fn wait_for_alerts(api: &Client, kinds: &[&str]) -> Value {

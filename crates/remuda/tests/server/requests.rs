@@ -7,10 +7,7 @@ use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::eventually;
 use serde_json::{Value, json};
 
-use crate::{Site, done, each, on_local, on_ocean, operator};
-
-/// A `setup` that waits for a file named `go`.
-const SLOW: &str = r#"setup: touch "$HOME/began"; until [ -e "$HOME/go" ]; do sleep 0.05; done"#;
+use crate::{SLOW, Site, await_pass, done, each, on_local, on_ocean, operator, shows_metrics};
 
 #[test]
 fn a_fleet_is_planned_put_scaled_extended_thinned_and_deleted() {
@@ -51,21 +48,22 @@ fn a_fleet_is_planned_put_scaled_extended_thinned_and_deleted() {
     );
     let scaled = done(api.carry_out("POST /v1/fleets/demo/scale", scale));
     assert_eq!((end(&scaled["report"]), site.droplets().len()), (end(&extended["report"]), 1));
-    let metrics = api.send("GET /metrics", "").is(200).body;
-    for line in [
-        r#"remuda_nodes{fleet="demo",state="ready"} 1"#,
-        r#"remuda_hourly_cost_dollars{fleet="demo"} 3.39"#,
-        r#"remuda_unresolved_doubts{fleet="demo"} 0"#,
-        r#"remuda_cloud_call_duration_seconds_count{cloud="do",operation="create"}"#,
-        r#"remuda_cloud_calls_throttled_total{cloud="do",operation="delete"} 0"#,
-    ] {
-        assert!(metrics.contains(line), "no {line} in {metrics}");
-    }
+    shows_metrics(
+        api,
+        &[
+            r#"remuda_nodes{fleet="demo",state="ready"} 1"#,
+            r#"remuda_hourly_cost_dollars{fleet="demo"} 3.39"#,
+            r#"remuda_unresolved_doubts{fleet="demo"} 0"#,
+            r#"remuda_cloud_call_duration_seconds_count{cloud="do",operation="create"}"#,
+            r#"remuda_cloud_calls_throttled_total{cloud="do",operation="delete"} 0"#,
+        ],
+    );
 
     done(api.carry_out("DELETE /v1/fleets/demo", ""));
     assert_eq!(site.ocean.inventory(), Default::default());
     assert_eq!(api.get("/v1/fleets/demo")["state"], "down");
     api.send("POST /v1/fleets/demo/scale", scale).refuses(409, "is not up");
+    api.send("POST /v1/fleets/demo/start", "{}").refuses(409, "is not up");
     let points = api.get("/v1/fleets/demo/spending")["points"].take();
     let (last, total) = (
         points.as_array().unwrap().last().unwrap(),
@@ -122,9 +120,7 @@ fn a_later_request_takes_over_and_an_interrupt_gives_back_what_is_not_ready() {
     user.wait_for_file("began");
     let interrupted = api.carry_out(&format!("POST {}/interrupt", up.headers["location"]), "");
     assert_eq!(interrupted["outcome"], "interrupted");
-    let checked = || api.get("/v1/fleets/demo")["checked_at"].take();
-    let then = checked();
-    eventually("a later pass", || checked() != then);
+    await_pass(&api);
     user.assert_nothing_local();
 }
 

@@ -1,60 +1,52 @@
-//! `plan`, `up`, `scale`, `extend` and `down`.
+//! `plan`, `up`, `scale`, `stop`, `start`, `extend` and `down`.
 
 use http::Method;
-use remuda_core::spec::{self, Parcel};
+use remuda_core::driver::Power;
+use remuda_core::spec::Parcel;
 use remuda_core::state::Aim;
-use remuda_engine::{Interrupt, Preview, Report, Time};
-use remuda_server::wire::{Clouds, Extend, FleetSummary, Operation, Plan, Problem, Scale};
+use remuda_engine::{Preview, Report, Time};
+use remuda_server::wire::{Clouds, Extend, FleetSummary, Scale, Selection};
 use serde_json::json;
 
-use super::client::{Call, CallError};
+use super::client::Call;
+use super::order::Order;
 use super::{Chosen, Remote};
-use crate::cli::args::{NewEnd, Patience};
+use crate::cli::args::{NewEnd, Patience, PowerArgs, Replacing};
 use crate::cli::context::Guess;
 use crate::cli::exit::{Exit, Failure};
-use crate::cli::{converge, limits, output, signals};
-
-/// A change that is to be asked for.
-struct Order {
-    place: Call,
-    aim: Aim,
-    /// What it sends, if it is a file.
-    file: Option<Parcel>,
-}
-
-impl Order {
-    /// A mistake in the file is shown at its place there.
-    fn failure(&self, error: CallError) -> Failure {
-        match (&self.file, error) {
-            (
-                Some(file),
-                CallError::Refused(Problem {
-                    line: Some(line),
-                    column: Some(column),
-                    detail,
-                    hint,
-                    ..
-                }),
-            ) => file
-                .mistake(line, column, spec::Problem { hint, ..spec::Problem::new(detail) })
-                .into(),
-            (_, error) => error.into(),
-        }
-    }
-}
+use crate::cli::{converge, limits, power};
 
 impl Remote<'_> {
-    pub(super) async fn up(&self, dry_run: bool, patience: Patience) -> Result<Exit, Failure> {
-        self.put(self.file()?, dry_run, patience).await
+    pub(super) async fn up(
+        &self,
+        replacing: &Replacing,
+        dry_run: bool,
+        patience: Patience,
+    ) -> Result<Exit, Failure> {
+        self.put(self.file()?, replacing, dry_run, patience).await
     }
 
-    async fn put(&self, file: Parcel, dry_run: bool, patience: Patience) -> Result<Exit, Failure> {
+    async fn put(
+        &self,
+        file: Parcel,
+        Replacing { replace, delete_first }: &Replacing,
+        dry_run: bool,
+        patience: Patience,
+    ) -> Result<Exit, Failure> {
+        // The server would take an empty list for none.
+        if replace.iter().any(String::is_empty) {
+            return Err(Failure::unknown("pool or node", "", []));
+        }
         let file = file.pack(&self.context.loader())?;
         let (name, text) = (file.fleet.name.as_str(), file.text());
-        let plan = self.client.call(Method::POST, &["fleets", name, "plan"]).sending(text.clone());
-        let place = self.client.call(Method::PUT, &["fleets", name]).sending(text);
+        let complete = |call: Call| {
+            let call = call.with_list("replace", replace);
+            call.with("delete_first", delete_first).sending(text.clone())
+        };
+        let plan = complete(self.client.call(Method::POST, &["fleets", name, "plan"]));
+        let place = complete(self.client.call(Method::PUT, &["fleets", name]));
         let place = place.with_some("wait_for_capacity", patience.wait_for_capacity);
-        self.pursue(plan, Order { place, aim: Aim::Up, file: Some(file) }, dry_run).await
+        self.pursue(plan, Order { file: Some(file), ..Order::up(place) }, dry_run).await
     }
 
     pub(super) async fn scale(
@@ -69,16 +61,39 @@ impl Remote<'_> {
         if summary.is_none_or(|fleet| fleet.aim.is_down()) {
             let mut file = self.file()?;
             if file.fleet.name != name {
-                return Err(crate::cli::power::is_down(&name));
+                return Err(power::is_down(&name));
             }
             file.fleet.pool_named(pool)?.count = count;
-            return self.put(file, dry_run, patience).await;
+            return self.put(file, &Replacing::default(), dry_run, patience).await;
         }
         let call = self.client.call(Method::POST, &["fleets", &name, "scale"]);
         let call = call.sending(json!(Scale { pool: pool.to_owned(), count }).to_string());
         let plan = call.clone().with("dry_run", true);
         let place = call.with_some("wait_for_capacity", patience.wait_for_capacity);
-        self.pursue(plan, Order { place, aim: Aim::Up, file: None }, dry_run).await
+        self.pursue(plan, Order::up(place), dry_run).await
+    }
+
+    pub(super) async fn switch(
+        &self,
+        power: Power,
+        args: &PowerArgs,
+        patience: Patience,
+    ) -> Result<Exit, Failure> {
+        let context = self.context;
+        let Chosen { name, summary } = self.choose(args.fleet.name(), Guess::Allowed).await?;
+        if summary.is_none_or(|fleet| fleet.aim.is_down()) {
+            return Err(power::is_down(&name));
+        }
+        let verb = if power == Power::On { "start" } else { "stop" };
+        let call = self.client.call(Method::POST, &["fleets", &name, verb]);
+        let call = call.sending(json!(Selection { nodes: args.nodes.clone() }).to_string());
+        let plan = call.clone().with("dry_run", true);
+        let order = Order::new(call.with_some("wait_for_capacity", patience.wait_for_capacity));
+        if args.dry_run {
+            return converge::show_preview(context, &self.preview(plan, &order).await?);
+        }
+        let order = self.confirmed(plan, order).await?;
+        Ok(power::show_report(context, &self.carry_out(&order).await?))
     }
 
     pub(super) async fn down(
@@ -89,17 +104,34 @@ impl Remote<'_> {
     ) -> Result<Exit, Failure> {
         let Chosen { name, summary } = self.choose(name, Guess::Forbidden).await?;
         let aim = if include_kept { Aim::Purge } else { Aim::Down };
-        if summary.is_none() && dry_run {
-            return converge::show_preview(self.context, &Preview::of_nothing(name));
-        }
-        if summary.is_none() {
+        let Some(summary) = summary else {
+            if dry_run {
+                return converge::show_preview(self.context, &Preview::of_nothing(name));
+            }
             let report = Report::of_nothing(self.status_of_nothing(name).await?);
             return Ok(converge::show_report(self.context, &report, aim));
-        }
+        };
         let place = self.client.call(Method::DELETE, &["fleets", &name]);
-        let place = place.with("include_kept", include_kept);
+        let place = match include_kept {
+            true => place.with("include_kept", true),
+            false => place.with_list("keep", &self.kept_in_file(&summary)),
+        };
         let plan = place.clone().with("dry_run", true);
-        self.pursue(plan, Order { place, aim, file: None }, dry_run).await
+        self.pursue(plan, Order { aim, ..Order::new(place) }, dry_run).await
+    }
+
+    /// The fleet's volumes that its file keeps, so that `down` needs no `up` before it.
+    fn kept_in_file(&self, fleet: &FleetSummary) -> Vec<String> {
+        // A fleet that is named goes down even beside a file that cannot be read.
+        let file = self.file().ok().map(|file| file.fleet).filter(|it| it.name == fleet.name);
+        let mut names = Vec::new();
+        for pool in &fleet.pools {
+            let written = file.as_ref().and_then(|file| file.pools.get(&pool.name));
+            let volumes = written.iter().flat_map(|written| &written.volumes);
+            let kept = volumes.filter(|it| it.keep && pool.volumes.contains(&it.name));
+            names.extend(kept.map(|volume| format!("{}/{}", pool.name, volume.name)));
+        }
+        names
     }
 
     pub(super) async fn extend(&self, name: Option<&str>, new: &NewEnd) -> Result<Exit, Failure> {
@@ -117,7 +149,7 @@ impl Remote<'_> {
         }
         let place = self.client.call(Method::POST, &["fleets", &name, "extend"]);
         let place = place.sending(json!(Extend { by: new.by, until: until.map(Time) }).to_string());
-        let report = self.carry_out(&Order { place, aim: Aim::Up, file: None }).await?;
+        let report = self.carry_out(&Order::new(place)).await?;
         Ok(limits::show_extension(context, &report, report.status.expires_at.unwrap_or(now)))
     }
 
@@ -130,45 +162,10 @@ impl Remote<'_> {
 
     async fn pursue(&self, plan: Call, order: Order, dry_run: bool) -> Result<Exit, Failure> {
         let context = self.context;
-        if dry_run || !context.options.yes {
-            let planning =
-                async { self.client.send(plan).await.map_err(|error| order.failure(error)) };
-            let Plan { preview, warnings } = context.unless_interrupted(planning).await?;
-            warnings.iter().for_each(output::warn);
-            if dry_run {
-                return converge::show_preview(context, &preview);
-            }
-            converge::confirm_preview(context, &preview).await?;
+        if dry_run {
+            return converge::show_preview(context, &self.preview(plan, &order).await?);
         }
+        let order = self.confirmed(plan, order).await?;
         Ok(converge::show_report(context, &self.carry_out(&order).await?, order.aim))
-    }
-
-    async fn carry_out(&self, order: &Order) -> Result<Report, Failure> {
-        if self.context.is_interrupted() {
-            return Err(Failure::new(Exit::INTERRUPTED, "interrupted"));
-        }
-        let working = async {
-            let placed = self.client.send::<Operation>(order.place.clone()).await;
-            self.follow(placed.map_err(|error| unplaced(order, error))?).await
-        };
-        let abandoned = signals::reached(self.context.interrupts.clone(), Interrupt::Abort);
-        tokio::select! {
-            report = converge::noticing_interrupts(self.context, working) => report,
-            () = abandoned => Err(Failure::new(Exit::LEFTOVERS, "interrupted; the server carries on")
-                .hint("`remuda status` shows what may still be billed")),
-        }
-    }
-}
-
-fn unplaced(order: &Order, error: CallError) -> Failure {
-    let (is_in_doubt, may_pass) = (error.is_in_doubt(), error.may_pass());
-    let mut failure = order.failure(error);
-    if is_in_doubt {
-        failure = failure
-            .hint("the server may have taken the request; see `remuda events`, and try again");
-    }
-    match order.aim.is_down() && (is_in_doubt || may_pass) {
-        true => failure.with_exit(Exit::LEFTOVERS),
-        false => failure,
     }
 }

@@ -44,6 +44,12 @@ impl Call {
         value.into_iter().fold(self, |call, value| call.with(key, value))
     }
 
+    /// An empty list is left out.
+    #[must_use]
+    pub fn with_list(self, key: &str, names: &[String]) -> Self {
+        self.with_some(key, (!names.is_empty()).then(|| names.join(",")))
+    }
+
     #[must_use]
     pub fn sending(self, json: String) -> Self {
         Self { body: json, ..self }

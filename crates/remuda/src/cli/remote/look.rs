@@ -12,15 +12,24 @@ use crate::cli::{cost, inspect, output};
 
 impl Remote<'_> {
     pub(super) async fn status(&self, name: Option<&str>) -> Result<Exit, Failure> {
+        Ok(inspect::show_status(self.context, &self.chosen_status(name).await?))
+    }
+
+    pub(super) async fn chosen_status(&self, name: Option<&str>) -> Result<FleetStatus, Failure> {
         let Chosen { name, summary } = self.choose(name, Guess::Allowed).await?;
-        let status: FleetStatus = match summary {
-            Some(_) => self.client.send(self.client.get(&["fleets", &name, "status"])).await?,
-            None => self.status_of_nothing(name).await?,
-        };
+        match summary {
+            Some(_) => self.status_of(&name).await,
+            None => self.status_of_nothing(name).await,
+        }
+    }
+
+    pub(super) async fn status_of(&self, fleet: &str) -> Result<FleetStatus, Failure> {
+        let call = self.client.get(&["fleets", fleet, "status"]);
+        let status: FleetStatus = self.client.send(call).await?;
         for (cloud, error) in &status.unreachable {
             output::warn(format!("cannot use cloud `{cloud}`: {error}"));
         }
-        Ok(inspect::show_status(self.context, &status))
+        Ok(status)
     }
 
     /// Of a fleet that the server has never had.

@@ -4,7 +4,10 @@ mod change;
 mod client;
 mod follow;
 mod look;
+mod order;
+mod volumes;
 
+use remuda_core::driver::Power;
 use remuda_core::spec::Parcel;
 use remuda_server::wire::{FleetSummary, Fleets};
 
@@ -35,19 +38,19 @@ pub async fn dispatch(context: &Context, command: &Command) -> Result<Option<Exi
     let Some(url) = options.server.as_deref().or(from_variable) else { return Ok(None) };
     let remote = || Ok::<_, Failure>(Remote { context, client: Client::new(url, environment)? });
     let exit = match command {
-        Command::Plan(replacing) | Command::Up { replacing, .. }
-            if replacing.task().is_some() || replacing.delete_first =>
-        {
-            Err(Failure::bad_input("--replace and --delete-first do not work through a server"))
-        }
-        Command::Plan(_) => remote()?.up(true, Patience::default()).await,
+        Command::Plan(replacing) => remote()?.up(replacing, true, Patience::default()).await,
         Command::Up { watch: true, .. } => {
             Err(Failure::bad_input("the server watches every fleet").hint("leave out --watch"))
         }
-        Command::Up { dry_run, patience, .. } => remote()?.up(*dry_run, *patience).await,
+        Command::Up { dry_run, replacing, patience, .. } => {
+            remote()?.up(replacing, *dry_run, *patience).await
+        }
         Command::Scale { pool, count, fleet, dry_run, patience } => {
             remote()?.scale(fleet.name(), pool, *count, *dry_run, *patience).await
         }
+        Command::Stop(args) => remote()?.switch(Power::Off, args, Patience::default()).await,
+        Command::Start { args, patience } => remote()?.switch(Power::On, args, *patience).await,
+        Command::Volumes(args) => remote()?.volumes(args).await,
         Command::Down { fleet, dry_run, include_kept } => {
             remote()?.down(fleet.name(), *include_kept, *dry_run).await
         }
@@ -80,9 +83,6 @@ fn is_about_fleets(command: &Command) -> bool {
         command,
         Run(_)
             | Reap
-            | Command::Stop(_)
-            | Command::Start { .. }
-            | Command::Volumes(_)
             | Orphans(_)
             | Lease(_)
             | Exec { .. }
@@ -99,11 +99,13 @@ impl Remote<'_> {
         Ok(Parcel::read(&self.context.file_path())?)
     }
 
-    async fn choose(&self, name: Option<&str>, guess: Guess) -> Result<Chosen, Failure> {
+    async fn fleets(&self) -> Result<Vec<FleetSummary>, Failure> {
         let (client, items) = (&self.client, |list: Fleets| list.fleets);
-        let listing =
-            async { Ok(client.items(client.get(&["fleets"]), None, usize::MAX, items).await?) };
-        let fleets = self.context.unless_interrupted(listing).await?;
+        Ok(client.items(client.get(&["fleets"]), None, usize::MAX, items).await?)
+    }
+
+    async fn choose(&self, name: Option<&str>, guess: Guess) -> Result<Chosen, Failure> {
+        let fleets = self.context.unless_interrupted(self.fleets()).await?;
         let known: Vec<_> = fleets.iter().map(|fleet| fleet.name.clone()).collect();
         let (name, _) =
             self.context.choose_fleet(&known, name, guess, || Ok(self.file()?.fleet))?;
