@@ -27,7 +27,11 @@ ttl: 2h
 budget: { total: 500 }
 pools:
   data: { count: 0, ready: running, from: [{ cloud: do, type: s-1vcpu-1gb, image: debian-12-x64 }] }
-  work: { count: 2, ready: running, from: [{ cloud: do, type: gpu-h100x8-640gb }] }
+  work:
+    count: 2
+    ready: running
+    from: [{ cloud: do, type: gpu-h100x8-640gb }]
+    volumes: [{ name: models, size: 100 }]
 """
 
 
@@ -51,10 +55,7 @@ class Visit:
         expect(self.page.get_by_text("No fleets yet")).to_be_visible()
 
     def watches_a_fleet_come_up(self) -> None:
-        token = os.environ["ADMIN_TOKEN"]
-        headers = {"authorization": f"Bearer {token}", "content-type": "application/yaml"}
-        reply = self.page.request.put(f"{self.url}/v1/fleets/training", data=FLEET, headers=headers)
-        assert reply.status == 202, reply.text()
+        self.ask_api("PUT", "", FLEET)
         expect(self.row("training")).to_contain_text(
             re.compile(r"Up2 of 2.*\$500" "16" r"\$47\.84")
         )
@@ -76,8 +77,12 @@ class Visit:
 
     def scales_it_by_keyboard(self) -> None:
         self.button("Scale work").press("Enter")
-        self.page.keyboard.type("0")
+        # Agreeing does not count before the disks have been named.
+        self.page.keyboard.type("0\n")
         expect(self.dialog()).to_contain_text("Delete 2 nodes")
+        self.expect_erased(["work-0", "work-1"])
+        expect(self.dialog().get_by_role("button", name="Scale")).to_be_enabled()
+        self.check_looks()
         self.page.keyboard.press("Escape")
         assert not self.changes(), self.changes()
 
@@ -96,6 +101,20 @@ class Visit:
         self.dialog().get_by_role("button", name="Extend").click()
         expect(self.row("work-0")).to_contain_text(re.compile(r"4h 5\dm"))
 
+    def sees_a_node_stop_and_removes_it(self) -> None:
+        self.ask_api("POST", "/stop", '{"nodes": ["work-2"]}')
+        stopped = "Stopped on request; still billed in full"
+        expect(self.row("work-2")).to_contain_text(f"Stopped{stopped}")
+        expect(self.panel("Pools")).to_contain_text("2 of 3, 1 stopped")
+        self.check_looks()
+        self.row("work-2").get_by_role("link").click()
+        expect(self.page.get_by_role("main").locator(".notice")).to_have_text(stopped)
+        self.button("Remove").click()
+        self.expect_erased(["work-2"])
+        self.dialog().get_by_role("button", name="Remove").click()
+        expect(self.page.get_by_text("The fleet has no such node now.")).to_be_visible()
+        self.page.go_back()
+
     def pages_through_many_nodes(self) -> None:
         self.button("Scale data").click()
         self.page.keyboard.type("50\n")
@@ -111,7 +130,7 @@ class Visit:
 
     def sees_hostile_text_as_text(self) -> None:
         hostile = os.environ["HOSTILE"]
-        expect(self.panel("May be leaking")).to_contain_text(hostile)
+        expect(self.panel("Needs attention")).to_contain_text(hostile)
         self.page.get_by_role("link", name="Offers").click()
         expect(self.page.get_by_text("gave no offers")).to_contain_text(hostile)
         self.page.get_by_label("GPUs").fill("MI300X")
@@ -152,11 +171,24 @@ class Visit:
         self.button("Bring down").click()
         self.page.keyboard.type("another\n")
         expect(self.dialog()).to_contain_text("Delete 53 nodes")
+        expect(self.dialog().get_by_role("listitem")).to_have_count(53)
+        self.check_looks()
         assert self.changes() == before
         self.dialog().get_by_role("textbox").fill("training")
         self.page.keyboard.press("Enter")
         expect(self.page.get_by_role("status")).to_contain_text("its clouds confirm it")
         expect(self.page.locator(".heading .badge")).to_have_text("Down")
+
+    def ask_api(self, method: str, path: str, body: str) -> None:
+        headers = {"authorization": f"Bearer {os.environ['ADMIN_TOKEN']}"}
+        url = f"{self.url}/v1/fleets/training{path}"
+        reply = self.page.request.fetch(url, method=method, data=body, headers=headers)
+        assert reply.status == 202, reply.text()
+
+    def expect_erased(self, nodes: list[str]) -> None:
+        lines = [re.compile(rf"{node} (?=.*boot disk).*volume models \(100 GB\)") for node in nodes]
+        disks = self.dialog().get_by_role("list", name=re.compile(r"\d+ disks will be erased"))
+        expect(disks.get_by_role("listitem")).to_have_text(lines)
 
     def enter_token(self, token: str) -> None:
         expect(self.page.get_by_label("API token")).to_be_focused()
@@ -208,6 +240,7 @@ def main(url: str) -> None:
             visit.watches_a_fleet_come_up()
             visit.scales_it_by_keyboard()
             visit.extends_it()
+            visit.sees_a_node_stop_and_removes_it()
             visit.pages_through_many_nodes()
             visit.sees_hostile_text_as_text()
             visit.outlasts_a_lost_connection()

@@ -37,7 +37,7 @@ export function scale(fleet, pool) {
     verb: "Scale",
     affectedBy: ["count"],
     preview: async (answers) => describe(fleet, await request(answers, { dry_run: true })),
-    send: request,
+    send: (answers, shown) => request(answers, { may_replace: replaced(shown) }),
     done: `Pool \`${pool.name}\` of \`${fleet.name}\` is scaled.`,
   });
   count.select();
@@ -72,7 +72,7 @@ export function extend(fleet, end) {
     async preview(answers) {
       const cost = fleet.hourly_cost && (fleet.hourly_cost * added(answers)) / format.HOUR;
       const total = fleet.budget.total;
-      return [
+      const content = [
         h(
           "p",
           {},
@@ -82,6 +82,7 @@ export function extend(fleet, end) {
         total != null &&
           h("p", {}, muted(`Its budget of ${format.roundDollars(total)} still holds.`)),
       ];
+      return { content };
     },
     // An end, unlike a length, is safe to send again after a lost answer.
     send: (answers) =>
@@ -116,8 +117,45 @@ export function down(fleet) {
   });
 }
 
-/** @type {(fleet: Fleet, plan: Plan) => Child} */
-function describe(fleet, { nodes, hourly_cost, warnings }) {
+/** @type {(fleet: Fleet, node: FleetNode) => void} */
+export function removeNode(fleet, node) {
+  const path = ["fleets", fleet.name, "nodes", node.name];
+  ask({
+    title: `Remove ${node.name}`,
+    fields: h("p", {}, prose("Its place stays empty until the next `up` or scaling.")),
+    verb: "Remove",
+    isDestructive: true,
+    preview: async () => describe(fleet, await call("DELETE", path, { dry_run: true })),
+    send: () => call("DELETE", path),
+    done: `Node \`${node.name}\` of \`${fleet.name}\` is removed.`,
+  });
+}
+
+/** @param {Plan} [plan] */
+const replaced = (plan) =>
+  (plan?.nodes ?? []).filter((node) => node.action === "replace").map((node) => node.name);
+
+/** Every one of them, a line for each node. @param {Disk[]} disks */
+function erasedDisks(disks) {
+  /** @param {Disk} disk */
+  const label = ({ node, name, id, size_gb }) =>
+    [name, !node && id, size_gb && `(${format.number(size_gb)} GB)`].filter(Boolean).join(" ");
+  const items = [...Map.groupBy(disks, (disk) => disk.node ?? "No node")].map(([node, own]) =>
+    h("li", {}, h("span", {}, node), " ", muted(own.map(label).join(", "))),
+  );
+  const title = `${format.count(disks.length, "disk")} will be erased`;
+  return h(
+    "div",
+    { class: "erased" },
+    h("strong", {}, title),
+    // The list scrolls, so a keyboard has to reach it.
+    h("ul", { tabindex: 0, "aria-label": title }, items),
+  );
+}
+
+/** @type {(fleet: Fleet, plan: Plan) => import("./dialog.js").Outlook} */
+function describe(fleet, plan) {
+  const { nodes, erased, hourly_cost, warnings } = plan;
   const changes = [...Map.groupBy(nodes, (node) => node.action)].map(([action, changed]) => {
     const names = changed.slice(0, NAMES_SHOWN).map((node) => node.name);
     const rest = changed.length > NAMES_SHOWN ? ", …" : "";
@@ -125,10 +163,12 @@ function describe(fleet, { nodes, hourly_cost, warnings }) {
     return h("p", {}, h("strong", {}, what), " ", muted(names.join(", "), rest));
   });
   const [before, after] = [fleet.hourly_cost, hourly_cost].map(format.dollars);
-  return [
+  const content = [
     changes.length ? changes : h("p", {}, "No node changes."),
     before !== after &&
       h("p", {}, `The price of an hour goes from ${before} to `, h("strong", {}, after), "."),
+    erased.length > 0 && erasedDisks(erased),
     warnings.map((warning) => notice("warn", warning)),
   ];
+  return { content, plan, mustBeSeen: erased.length > 0 };
 }

@@ -38,7 +38,7 @@ export const toPath = (segments) => segments.map(encodeURIComponent).join("/");
  * @template Reply
  * @param {string} method
  * @param {string[]} path Under /v1.
- * @param {Query} [query] Empty values are left out.
+ * @param {Query} [query] Empty values are left out, but for an empty list.
  * @param {object} [body]
  * @returns {Promise<Reply>}
  */

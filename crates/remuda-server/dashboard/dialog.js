@@ -11,14 +11,22 @@ export const CHANGED = "remuda-changed";
 const TYPING_PAUSE_MS = 250;
 
 /**
+ * What agreeing would do.
+ * @typedef {object} Outlook
+ * @property {Child} content
+ * @property {Plan} [plan]
+ * @property {boolean} [mustBeSeen] Whether agreeing counts only once it has been shown.
+ */
+
+/**
  * @typedef {object} Question
  * @property {string} title
  * @property {Child} fields
  * @property {string} verb On the button that agrees.
  * @property {boolean} [isDestructive]
  * @property {string[]} [affectedBy] The fields that `preview` reads.
- * @property {(answers: FormData) => Promise<Child>} preview What agreeing would do.
- * @property {(answers: FormData) => Promise<Operation>} send
+ * @property {(answers: FormData) => Promise<Outlook>} preview
+ * @property {(answers: FormData, shown?: Plan) => Promise<Operation>} send
  * @property {string} done Said when the operation has succeeded.
  */
 
@@ -38,18 +46,39 @@ export function ask({ title, fields, verb, isDestructive, affectedBy = [], previ
   );
 
   let timer = 0;
+  let isShown = false;
+  /** For the answers as they are now. @type {Promise<Outlook>} */
+  let latest;
+  /** Ends the wait for an outlook that newer answers have outdated. */
+  let abandon = () => {};
+
+  /** @returns {Promise<Outlook>} */
+  async function workOut() {
+    const invalid = affectedBy.map((name) => form[name]).find((field) => !field.validity.valid);
+    if (invalid) return { content: muted(invalid.validationMessage) };
+    return preview(new FormData(form)).catch((error) => ({
+      content: explain(error),
+      mustBeSeen: true,
+    }));
+  }
+
   /** @param {number} delay */
   function showPreview(delay) {
     clearTimeout(timer);
+    abandon();
+    isShown = false;
     patch(outlook, muted("Working out what this would do…"));
-    const own = setTimeout(async () => {
-      const invalid = affectedBy.map((name) => form[name]).find((field) => !field.validity.valid);
-      const content = invalid
-        ? muted(invalid.validationMessage)
-        : await preview(new FormData(form)).catch(explain);
-      if (timer === own) patch(outlook, content);
-    }, delay);
-    timer = own;
+    latest = new Promise((resolve) => {
+      abandon = () => resolve({ content: null, mustBeSeen: true });
+      const own = setTimeout(async () => {
+        const found = await workOut();
+        if (timer !== own) return;
+        patch(outlook, found.content);
+        isShown = true;
+        resolve(found);
+      }, delay);
+      timer = own;
+    });
   }
 
   form.oninput = ({ target }) => {
@@ -58,8 +87,14 @@ export function ask({ title, fields, verb, isDestructive, affectedBy = [], previ
   form.onsubmit = async (event) => {
     event.preventDefault();
     agree.disabled = true;
+    const wasShown = isShown;
+    const { plan, mustBeSeen } = await latest;
+    if (!dialog.open || (mustBeSeen && !wasShown)) {
+      agree.disabled = false;
+      return;
+    }
     try {
-      const operation = await send(new FormData(form));
+      const operation = await send(new FormData(form), plan);
       dialog.close();
       follow(operation, done);
     } catch (error) {

@@ -55,7 +55,7 @@ export function header({ route, me, isClear, signOut }) {
       "Remuda",
     ),
     h("nav", { "aria-label": "Sections" }, links),
-    isClear && h("span", { class: "badge good all-clear" }, "No leak seen"),
+    isClear && h("span", { class: "badge good all-clear" }, "No alerts"),
     h(
       "div",
       { class: "account" },

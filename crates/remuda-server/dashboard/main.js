@@ -76,7 +76,7 @@ async function refresh() {
     const frame = [me ?? (await get(["me"])), await get(["alerts"], { limit: ALERTS_SHOWN })];
     if (own !== latest) return;
     [me, alerts] = frame;
-    // Leaks are shown even if the page is slow, or fails.
+    // Alerts are shown even if the page is slow, or fails.
     if (isNewPage) draw(route, null);
     const content = isDue && (await page.load(route, me));
     if (own !== latest) return;

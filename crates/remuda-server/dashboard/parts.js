@@ -14,20 +14,25 @@ const TONES = new Map(
       "pending",
       "starting",
       "waiting",
+      "updating",
+      "stopping",
       "deleting",
       "node_launching",
+      "node_starting",
+      "node_updating",
       "goal_changed",
     ],
-    warn: ["degraded", "stopped", "kept", "unknown", "held", "warning", "doubt"],
-    bad: ["failing", "failed", "gone", "node_failed"],
+    warn: ["degraded", "kept", "unknown", "held", "warning", "doubt", "node_stopped"],
+    bad: ["failing", "failed", "gone", "unhealthy", "node_failed", "node_unhealthy"],
   }).flatMap(([tone, names]) => names.map((name) => [name, tone])),
 );
 
 /** @param {string} name */
 export const tone = (name) => TONES.get(name) ?? "idle";
 
-/** @param {string} name */
-export const badge = (name) => h("span", { class: `badge ${tone(name)}` }, format.words(name));
+/** @type {(name: string, colour?: string) => HTMLElement} */
+export const badge = (name, colour = tone(name)) =>
+  h("span", { class: `badge ${colour}` }, format.words(name));
 
 /** @param {Child[]} content */
 export const muted = (...content) => h("span", { class: "muted" }, content);

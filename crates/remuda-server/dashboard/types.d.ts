@@ -19,6 +19,7 @@ interface Pool {
   name: string;
   count: number;
   ready: number;
+  stopped: number;
   clouds: string[];
 }
 
@@ -27,12 +28,14 @@ interface Holding {
   kind: string;
   id: string | null;
   node: string | null;
+  volume?: { name: string | null; size_gb: number | null; zone: string | null; in_use: boolean };
+  reason: string;
 }
 
 interface Fleet {
   name: string;
   aim: "up" | "down" | "purge" | "hold";
-  state: "changing" | "up" | "failing" | "down" | "held";
+  state: "changing" | "up" | "stopped" | "failing" | "down" | "held";
   pools: Pool[];
   nodes: Record<string, number>;
   gpus: number;
@@ -69,6 +72,9 @@ interface FleetNode extends Machine {
   index: number;
   id: string | null;
   state: string;
+  reason?: string;
+  stopped_by?: "request" | "idle" | "outside";
+  billed_while_stopped?: boolean;
   public_ip: string | null;
   private_ip: string | null;
   starts_at: Time | null;
@@ -126,11 +132,20 @@ interface Alert {
   kind: string;
   fleet: string | null;
   cloud: string | null;
+  node: string | null;
   message: string;
   remedy: string | null;
 }
 
+interface Disk {
+  node: string | null;
+  name: string;
+  id: string | null;
+  size_gb: number | null;
+}
+
 interface Plan {
+  erased: Disk[];
   nodes: (Machine & { action: string; name: string })[];
   hourly_cost: Dollars | null;
   warnings: string[];
@@ -146,7 +161,7 @@ type Paged<List> = List & { next: string | null };
 
 // The dashboard's own.
 
-type Query = Record<string, string | number | boolean | null | undefined>;
+type Query = Record<string, string | string[] | number | boolean | null | undefined>;
 type Child = Node | string | number | false | null | undefined | Child[];
 
 /** What the part of the address after `#` says. */

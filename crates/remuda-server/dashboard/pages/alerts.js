@@ -1,22 +1,26 @@
-// Whatever may be leaking: the worst of it above every page, and all of it on its own.
+// Whatever may be leaking or needs a person: the worst of it above every page, and all of it on its own.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { capital, words } from "../format.js";
-import { empty, fleetLink, heading, pager, panel, prose } from "../parts.js";
+import { empty, fleetLink, heading, muted, nodeLink, pager, panel, prose } from "../parts.js";
 import { cursor, href } from "../route.js";
 
 export const ALERTS_SHOWN = 3;
-const TITLE = "May be leaking";
+const TITLE = "Needs attention";
 
 /** @param {Alert[]} alerts */
 function alertList(alerts) {
-  const items = alerts.map(({ kind, fleet, cloud, message, remedy }) =>
+  const items = alerts.map(({ kind, fleet, cloud, node, message, remedy }) =>
     h(
       "li",
       {},
       h("strong", {}, words(kind)),
-      h("span", {}, fleet ? fleetLink(fleet) : cloud),
+      h(
+        "span",
+        {},
+        fleet ? [fleetLink(fleet), node && [muted(" / "), nodeLink(fleet, node)]] : cloud,
+      ),
       h(
         "div",
         {},
@@ -36,7 +40,7 @@ export function alertBanner({ alerts, next }) {
     next && h("a", { href: href(["alerts"]) }, "See all"),
     alertList(alerts),
   );
-  banner.classList.add("leaks");
+  banner.classList.add("attention");
   return banner;
 }
 
@@ -48,8 +52,8 @@ export const alertsPage = {
     /** @type {Paged<{ alerts: Alert[] }>} */
     const { alerts, next } = await get(["alerts"], { limit: 50, after: cursor(route) });
     const none = empty(
-      "No leak seen",
-      "Failing deletes, unanswered creates and orphans would be listed here.",
+      "No alerts",
+      "Failing deletes, orphans, and nodes that are unhealthy or stopped would be listed here.",
     );
     const list = alerts.length ? alertList(alerts) : none;
     return [heading({ title: "Alerts" }), panel(TITLE, null, list, pager(route, next))];

@@ -13,21 +13,30 @@ import {
   muted,
   notice,
   panel,
+  prose,
   stats,
   table,
   timeLeft,
 } from "../parts.js";
 import { href } from "../route.js";
 import { recentEvents } from "./events.js";
-import { isMeantDown, readyNodes, wantedNodes } from "./fleets.js";
+import { isMeantDown, readyNodes, wantedNote } from "./fleets.js";
 import { getNodes, nodeList, stateChoice } from "./nodes.js";
 
 /** @type {Column<Holding>[]} */
 const KEPT = [
   { title: "Id", cell: (kept) => mono(kept.id) },
-  { title: "Kind", cell: (kept) => kept.kind },
-  { title: "Cloud", cell: (kept) => kept.cloud },
-  { title: "Node", cell: (kept) => kept.node },
+  { title: "Kind", cell: (kept) => [kept.kind, " ", muted(kept.volume?.name)] },
+  {
+    title: "Size",
+    cell: ({ volume }) => (volume?.size_gb ? `${format.number(volume.size_gb)} GB` : format.NONE),
+  },
+  { title: "Cloud", cell: (kept) => [kept.cloud, " ", muted(kept.volume?.zone)] },
+  {
+    title: "Node",
+    cell: (kept) => [kept.node, " ", kept.volume?.in_use === false && muted("unused")],
+  },
+  { title: "Why", cell: (kept) => prose(format.capital(kept.reason)) },
 ];
 
 /** @param {Fleet} fleet */
@@ -51,11 +60,7 @@ function figures(fleet) {
   /** @param {Dollars | null} limit */
   const of = (limit) => (limit == null ? "no limit" : `of ${format.roundDollars(limit)} budgeted`);
   return stats([
-    [
-      "Nodes ready",
-      format.number(readyNodes(fleet)),
-      `of ${format.number(wantedNodes(fleet))} wanted`,
-    ],
+    ["Nodes ready", format.number(readyNodes(fleet)), wantedNote([fleet])],
     ["GPUs", format.number(fleet.gpus)],
     ["Per hour", format.dollars(fleet.hourly_cost), of(budget.hourly)],
     ["Spent", format.dollars(fleet.spent), of(budget.total)],
@@ -71,6 +76,7 @@ function figures(fleet) {
 function pools(fleet, isAdmin) {
   const items = fleet.pools.map((pool) => {
     const wanted = isMeantDown(fleet) ? 0 : pool.count;
+    const stopped = pool.stopped > 0 && `, ${format.number(pool.stopped)} stopped`;
     const button = {
       type: "button",
       "aria-label": `Scale ${pool.name}`,
@@ -80,8 +86,14 @@ function pools(fleet, isAdmin) {
       "li",
       { "data-key": pool.name },
       h("span", {}, h("strong", {}, pool.name), " ", muted(pool.clouds.join(", "))),
-      h("span", {}, format.number(pool.ready), muted(` of ${format.number(wanted)}`)),
-      meter([["good", pool.ready]], wanted),
+      h("span", {}, format.number(pool.ready), muted(` of ${format.number(wanted)}`, stopped)),
+      meter(
+        [
+          ["good", pool.ready],
+          ["idle", pool.stopped],
+        ],
+        wanted,
+      ),
       isAdmin && fleet.aim === "up" && h("button", button, "Scale"),
     );
   });
@@ -133,7 +145,7 @@ export const fleetPage = {
         nodeList(route, nodes, [fleet]),
       ),
       fleet.kept.length > 0 &&
-        panel("Kept, and billed even when the fleet is down", null, table(KEPT, fleet.kept)),
+        panel("Kept, and billed with or without a node", null, table(KEPT, fleet.kept)),
       events,
     ];
   },

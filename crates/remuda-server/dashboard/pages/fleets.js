@@ -19,7 +19,7 @@ import { recentEvents } from "./events.js";
 
 const PAGE = 25;
 /** What needs a look comes first. */
-const ORDER = ["failing", "changing", "held", "up", "down"];
+const ORDER = ["failing", "changing", "held", "up", "stopped", "down"];
 
 /** @param {Fleet} fleet */
 export const isMeantDown = (fleet) => fleet.aim === "down" || fleet.aim === "purge";
@@ -29,11 +29,20 @@ export const wantedNodes = (fleet) =>
 /** @param {Fleet} fleet */
 export const readyNodes = (fleet) => fleet.nodes.ready ?? 0;
 
+/** As in `of 8 wanted, 2 stopped`. @param {Fleet[]} fleets */
+export function wantedNote(fleets) {
+  const others = ["unhealthy", "stopped"].flatMap((state) => {
+    const count = format.sum(fleets.map((fleet) => fleet.nodes[state] ?? 0));
+    return count ? [`${format.number(count)} ${state}`] : [];
+  });
+  return [`of ${format.number(format.sum(fleets.map(wantedNodes)))} wanted`, ...others].join(", ");
+}
+
 /** @param {Fleet} fleet */
 function nodeMeter(fleet) {
   const byTone = Map.groupBy(Object.entries(fleet.nodes), ([state]) => tone(state));
   /** @type {[string, number][]} */
-  const shares = ["good", "busy", "warn", "bad"].map((it) => [
+  const shares = ["good", "busy", "warn", "bad", "idle"].map((it) => [
     it,
     format.sum((byTone.get(it) ?? []).map(([, count]) => count)),
   ]);
@@ -93,12 +102,8 @@ function totals(fleets) {
   const unpriced = fleets.filter((fleet) => fleet.hourly_cost == null).length;
   const endless = fleets.filter((fleet) => !fleet.expires_at && fleet.budget.total == null).length;
   return stats([
-    ["Fleets running", format.number(fleets.length), endless ? `${endless} without an end` : null],
-    [
-      "Nodes ready",
-      format.number(total(readyNodes)),
-      `of ${format.number(total(wantedNodes))} wanted`,
-    ],
+    ["Fleets up", format.number(fleets.length), endless ? `${endless} without an end` : null],
+    ["Nodes ready", format.number(total(readyNodes)), wantedNote(fleets)],
     ["GPUs", format.number(total((fleet) => fleet.gpus))],
     [
       "Per hour",

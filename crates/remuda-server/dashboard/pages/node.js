@@ -1,3 +1,4 @@
+import { removeNode } from "../actions.js";
 import { get, Problem } from "../api.js";
 import { h } from "../dom.js";
 import * as format from "../format.js";
@@ -17,7 +18,7 @@ import {
 import { href } from "../route.js";
 import { timeline } from "../timeline.js";
 import { eventList, getEvents } from "./events.js";
-import { endOf } from "./nodes.js";
+import { condition, endOf, hourlyPrice, nodeTone } from "./nodes.js";
 
 /** The launch may lie behind months of renewals. */
 const EVENTS_SEARCHED = 1000;
@@ -34,7 +35,7 @@ function facts(node, fleet) {
     ["Id", mono(node.id)],
     ["Public address", mono(node.public_ip)],
     ["Private address", mono(node.private_ip)],
-    ["Per hour", format.price(node.hourly_price)],
+    ["Per hour", hourlyPrice(node)],
     ["Starts", node.starts_at && format.clock(Date.parse(node.starts_at))],
     ["Time left", timeLeft(endOf(node, fleet))],
   ];
@@ -56,6 +57,15 @@ function setAside({ fleet, pool, index }) {
   );
 }
 
+/** @type {(node: FleetNode, fleet: Fleet) => Child} */
+function actions(node, fleet) {
+  const isRegular = node.name === `${node.pool}-${node.index}`;
+  const button = { type: "button", class: "risky", onclick: () => removeNode(fleet, node) };
+  return (
+    fleet.aim === "up" && isRegular && node.state !== "deleting" && h("button", button, "Remove")
+  );
+}
+
 /** A node that has been removed still has its events. @param {unknown} error */
 function unlessRemoved(error) {
   if (error instanceof Problem && error.status === 404) return null;
@@ -66,7 +76,7 @@ function unlessRemoved(error) {
 export const nodePage = {
   title: "Node",
   isLive: true,
-  async load({ path }) {
+  async load({ path }, me) {
     const [, fleetName, , name] = path;
     /** @type {[Fleet, FleetNode | null, { events: FleetEvent[] }]} */
     const [fleet, node, { events }] = await Promise.all([
@@ -78,7 +88,13 @@ export const nodePage = {
     const above = [h("a", { href: href(["fleets"]) }, "Fleets"), " / ", fleetLink(fleetName)];
     const bringUp = panel("Bring-up", summary, node?.state === "kept" ? setAside(node) : figure);
     return [
-      heading({ title: name, above, beside: node && badge(node.state) }),
+      heading({
+        title: name,
+        above,
+        beside: node && badge(node.state, nodeTone(node)),
+        actions: node && me.role === "admin" && actions(node, fleet),
+      }),
+      node && condition(node) && notice(nodeTone(node), condition(node)),
       node
         ? h(
             "div",

@@ -13,9 +13,11 @@ import {
   muted,
   nodeLink,
   pager,
+  prose,
   spot,
   table,
   timeLeft,
+  tone,
 } from "../parts.js";
 import { cursor } from "../route.js";
 
@@ -24,7 +26,10 @@ const STATES = [
   "starting",
   "pending",
   "waiting",
+  "updating",
   "degraded",
+  "unhealthy",
+  "stopping",
   "stopped",
   "failed",
   "kept",
@@ -32,6 +37,37 @@ const STATES = [
   "deleting",
   "unknown",
 ];
+
+const STOP_CAUSES = new Map([
+  ["request", "stopped on request"],
+  ["idle", "stopped because it was idle"],
+  ["outside", "stopped from outside Remuda"],
+]);
+
+/** A stop is worth a look only if nobody asked Remuda for it. @param {FleetNode} node */
+export const nodeTone = (node) => (node.stopped_by === "outside" ? "warn" : tone(node.state));
+
+/** What its state leaves unsaid. Empty if nothing. @param {FleetNode} node */
+export function condition({ stopped_by, billed_while_stopped, reason }) {
+  const cause = stopped_by && STOP_CAUSES.get(stopped_by);
+  const facts = [cause, billed_while_stopped && "still billed in full", reason];
+  return format.capital(facts.filter(Boolean).join("; "));
+}
+
+/** A stopped machine costs nothing, unless its cloud goes on billing it. @param {FleetNode} node */
+export function hourlyPrice(node) {
+  const isFree = node.state === "stopped" && !node.billed_while_stopped;
+  return format.price(isFree ? null : node.hourly_price);
+}
+
+/** @param {FleetNode} node */
+function stateCell(node) {
+  const text = condition(node);
+  return [
+    badge(node.state, nodeTone(node)),
+    text && h("span", { class: "condition", title: text }, prose(text)),
+  ];
+}
 
 /** @param {Route} route */
 export const stateChoice = (route) => choice(route, "state", "Any state", STATES, format.words);
@@ -65,13 +101,13 @@ export function nodeList(route, { nodes, next }, fleets) {
   const columns = [
     { title: "Node", cell: (node) => nodeLink(node.fleet, node.name) },
     route.path[0] === "nodes" && { title: "Fleet", cell: (node) => fleetLink(node.fleet) },
-    { title: "State", cell: (node) => badge(node.state) },
+    { title: "State", cell: stateCell },
     { title: "Cloud", cell: (node) => [node.cloud, " ", muted(node.zone)] },
     { title: "Type", cell: (node) => [mono(node.type), spot(node.spot)] },
     { title: "GPUs", cell: (node) => format.gpus(node.gpus) },
     { title: "Public address", cell: (node) => mono(node.public_ip) },
     { title: "Private address", cell: (node) => mono(node.private_ip) },
-    { title: "Per hour", class: "number", cell: (node) => format.price(node.hourly_price) },
+    { title: "Per hour", class: "number", cell: hourlyPrice },
     {
       title: "Time left",
       class: "number",
