@@ -1,4 +1,4 @@
-"""Create, list and delete with CloudSigma's own SDK.
+"""Create, list, edit, shut down and delete with CloudSigma's own SDK.
 
 Arguments: a loopback URL, an e-mail address, its password, and a library drive's name.
 """
@@ -57,12 +57,25 @@ def main(url: str, email: str, password: str, image_name: str) -> None:
     (mounted,) = drives.list_detail({"name": "from-the-sdk"})
     print(listed["runtime"]["nics"][0]["ip_v4"]["uuid"], mounted["status"], mounted["size"] >> 30)
 
+    name = drives.update(drive, {**drives.get(drive), "name": "renamed"})["name"]
+    volume = drives.create({"name": "volume", "media": "disk", "size": 1 << 30})["uuid"]
+    await_status(drives, volume, "unmounted")
+    edited = servers.get(server)
+    edited["drives"].append({"drive": volume, "device": "virtio", "dev_channel": "0:1"})
+    while_running = len(servers.update(server, edited)["drives"])
+    servers.shutdown(server)
+    await_status(servers, server, "stopped")
+    print(name, while_running, len(servers.update(server, edited)["drives"]))
+
+    servers.start(server)
+    await_status(servers, server, "running")
     servers.stop(server)
     await_status(servers, server, "stopped")
     servers.delete(server)
     await_status(servers, server, "gone")
-    drives.delete(drive)
-    await_status(drives, drive, "gone")
+    for uuid in (drive, volume):
+        drives.delete(uuid)
+        await_status(drives, uuid, "gone")
 
 
 if __name__ == "__main__":

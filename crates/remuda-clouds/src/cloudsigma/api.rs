@@ -24,7 +24,7 @@ pub trait Object: DeserializeOwned {
     const IN_NAME: Option<&str>;
 
     /// `is_known` says that its id is on record.
-    fn resource(self, is_known: bool) -> Resource;
+    fn resource(&self, is_known: bool) -> Resource;
     fn id(&self) -> &str;
 }
 
@@ -76,33 +76,48 @@ impl Api {
         host.strip_suffix(".cloudsigma.com").map(str::to_owned)
     }
 
-    pub async fn list<T: Object>(&self, query: &Query) -> Result<Vec<Resource>, CloudError> {
-        let filter = T::IN_NAME.map(|text| ("name__contains", text));
-        let listed = self.there_and_back::<T>(filter.as_slice()).await?;
+    /// The objects that a query covers, each with what it shows.
+    pub async fn list<T: Object>(&self, query: &Query) -> Result<Vec<(T, Resource)>, CloudError> {
         let mut missing: BTreeSet<_> = query.expected.iter().map(String::as_str).collect();
-        let mut resources = Vec::new();
-        for object in listed {
+        let mut covered = Vec::new();
+        for object in self.there_and_back::<T>().await? {
             let is_known = missing.remove(object.id());
             let resource = object.resource(is_known);
             if is_known || resource.mark.as_ref().is_some_and(|mark| query.asks_for(mark)) {
-                resources.push(resource);
+                covered.push((object, resource));
             }
         }
-        for id in missing {
+        for object in self.each_by_id::<T>(missing).await? {
+            let resource = object.resource(true);
+            covered.push((object, resource));
+        }
+        Ok(covered)
+    }
+
+    /// Those that exist of the objects with these ids.
+    pub async fn find<T: Object>(&self, mut ids: BTreeSet<&str>) -> Result<Vec<T>, CloudError> {
+        let mut found = if ids.len() > 1 { self.there_and_back::<T>().await? } else { Vec::new() };
+        found.retain(|object| ids.remove(object.id()));
+        found.extend(self.each_by_id(ids).await?);
+        Ok(found)
+    }
+
+    async fn each_by_id<T: Object>(&self, ids: BTreeSet<&str>) -> Result<Vec<T>, CloudError> {
+        let mut found = Vec::new();
+        for id in ids {
             match self.get::<T>(&path::<T>(id)?, &[]).await {
-                Ok(object) => resources.push(object.resource(true)),
+                Ok(object) => found.push(object),
                 Err(error) if error.kind == ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
             }
         }
-        Ok(resources)
+        Ok(found)
     }
 
     /// A delete moves an object to a page already read. It cannot slip past a backward read.
-    async fn there_and_back<T: Object>(
-        &self,
-        filter: &[(&str, &str)],
-    ) -> Result<Vec<T>, CloudError> {
+    async fn there_and_back<T: Object>(&self) -> Result<Vec<T>, CloudError> {
+        let filter = T::IN_NAME.map(|text| ("name__contains", text));
+        let filter = filter.as_slice();
         let path = format!("{}/detail/", T::COLLECTION);
         let (mut objects, offsets) = self.pages::<T>(&path, filter).await?;
         for offset in offsets.into_iter().rev().skip(1) {

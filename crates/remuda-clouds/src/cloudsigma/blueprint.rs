@@ -1,6 +1,6 @@
 //! The resources of one node, and the checks that need no call.
 
-use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Setting};
+use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Setting, Stopping};
 use remuda_core::spec::{Options, Placement, Problem, PublicIp, Size, Volume, decode};
 use remuda_core::{Environment, Mark};
 use serde_json::{Value, json};
@@ -52,20 +52,24 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
     let drives: Vec<_> = [boot].into_iter().chain(order.pool.volumes.iter().map(volume)).collect();
     let mut machine = Part::new("machine", SERVER, &launch).with(POWER, Setting::Is(ON.to_owned()));
     machine.needs.extend(drives.iter().map(|drive| drive.name.clone()));
+    // These attach a volume that is added later.
+    let attached = |part: &Part| (part.name.clone(), Setting::IdOf(part.name.clone()));
+    machine.settings.extend(drives.iter().skip(1).map(attached));
+    machine.stopping = Stopping::Free;
     let labels = labels::wanted(&order.pool.labels).into_iter();
     machine.settings.extend(labels.map(|(name, value)| (name, Setting::Is(value))));
     Ok(drives.into_iter().chain([machine]).collect())
 }
 
 fn volume(volume: &Volume) -> Part {
-    let part = Part::new(format!("volume-{}", volume.name), DRIVE, &None::<String>);
+    let part = Part::new(Part::name_of_volume(&volume.name), DRIVE, &None::<String>);
     let lifetime = if volume.keep { Lifetime::Kept } else { Lifetime::Machine };
     sized(part.lasting(lifetime), Some(volume.size))
 }
 
 fn sized(part: Part, size: Option<Size>) -> Part {
     match size {
-        Some(size) => part.with(drive::SIZE, Setting::Is(drive::bytes(size).to_string())),
+        Some(size) => part.with(drive::SIZE, Setting::AtLeast(size.gib())),
         None => part,
     }
 }

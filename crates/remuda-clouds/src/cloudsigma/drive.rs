@@ -2,19 +2,22 @@
 //!
 //! A clone is not known to keep the `meta` of its request, so a drive's mark is in its name.
 
+use std::collections::BTreeMap;
+
 use http::Method;
-use remuda_core::driver::{CloudError, Create, Resource, Status};
+use remuda_core::driver::{CloudError, Create, Query, Resource, Status};
 use remuda_core::spec::Size;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::api::{self, Api, Object, Reference};
 use super::image::Images;
-use super::{STATE, busy, error, invalid};
+use super::server::Server;
+use super::{STATE, attachment, busy, error, invalid};
 use crate::http::excerpt;
 use crate::whole_name;
 
-/// The setting that holds the size in bytes.
+/// The setting that holds the size in GiB.
 pub const SIZE: &str = "size";
 /// States in which the cloud is at work on a drive, and its own tools leave the drive alone.
 const PASSING: &[&str] = &["creating", "cloning_dst", "cloning_src", "copying", "resizing"];
@@ -36,20 +39,36 @@ impl Object for Drive {
         &self.uuid
     }
 
-    fn resource(self, _is_known: bool) -> Resource {
-        let state = excerpt(&self.status.unwrap_or_default());
+    fn resource(&self, _is_known: bool) -> Resource {
+        let state = excerpt(self.status.as_deref().unwrap_or_default());
         let status = match state.as_str() {
             "unmounted" | "mounted" => Status::Active,
             "deleting" => Status::Deleting,
             _ => Status::Pending,
         };
         let mark = self.name.as_deref().and_then(whole_name::read).map(|(_, mark)| mark);
-        let mut resource = Resource::new(self.uuid, mark, status);
-        resource.attached_to = self.mounted_on.into_iter().flatten().last().map(|on| on.uuid);
+        let mut resource = Resource::new(&self.uuid, mark, status);
+        resource.attached_to = self.mounted_on.iter().flatten().last().map(|on| on.uuid.clone());
         resource.settings.insert(STATE.to_owned(), state);
-        resource.settings.extend(self.size.map(|size| (SIZE.to_owned(), size.to_string())));
+        resource.size = self.size.and_then(|bytes| (bytes >> 30).try_into().ok());
+        resource.settings.extend(resource.size.map(|size| (SIZE.to_owned(), size.to_string())));
         resource
     }
+}
+
+/// Only its server says where a drive is attached.
+pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    let mut drives: Vec<_> =
+        api.list::<Drive>(query).await?.into_iter().map(|(_, it)| it).collect();
+    let volumes = drives.iter().filter(|drive| attachment::part_of_volume(drive).is_some());
+    let holders = volumes.filter_map(|drive| drive.attached_to.as_deref()).collect();
+    let servers = api.find::<Server>(holders).await?;
+    let devices: BTreeMap<_, _> =
+        servers.iter().flat_map(|server| attachment::devices(server.attachments())).collect();
+    for drive in &mut drives {
+        drive.device = devices.get(drive.id.as_str()).cloned();
+    }
+    Ok(drives)
 }
 
 pub fn bytes(size: Size) -> u64 {
@@ -59,7 +78,7 @@ pub fn bytes(size: Size) -> u64 {
 /// The part's parameter is the image to clone, if any.
 pub async fn create(api: &Api, images: &Images, request: &Create) -> Result<Resource, CloudError> {
     let name = whole_name::write("", &request.mark);
-    let size: Option<u64> = request.settings.get(SIZE).and_then(|size| size.parse().ok());
+    let size = request.settings.get(SIZE).map(|gib| bytes_in(gib)).transpose()?;
     let reply = match request.part.params::<Option<String>>()? {
         Some(written) => {
             let image = images.find(api, &written).await?;
@@ -81,18 +100,23 @@ pub async fn create(api: &Api, images: &Images, request: &Create) -> Result<Reso
     Ok(whole_name::verify(drive.resource(true), &name, echoed.as_deref()))
 }
 
-pub async fn resize(api: &Api, drive: &Resource, size: &str) -> Result<Resource, CloudError> {
-    let wanted: u64 = size.parse().map_err(|_| invalid(format!("`{size}` is not a size")))?;
-    // A resize replaces the whole definition, so it starts from the present one.
-    let path = api::path::<Drive>(&drive.id)?;
-    let mut definition: serde_json::Map<String, Value> = api.get(&path, &[]).await?;
-    let present: Drive = api::parse(Value::from(definition.clone()).to_string().as_bytes())?;
-    if let Some(larger) = present.size.filter(|present| *present > wanted) {
-        let gib = larger.div_ceil(1 << 30);
-        return Err(invalid(format!("it has {gib} GiB, and shrinking it would lose data")));
-    }
-    let is_done = present.size == Some(wanted);
-    let present = present.resource(true);
+fn bytes_in(gib: &str) -> Result<u64, CloudError> {
+    let gib = gib.parse().map_err(|_| invalid(format!("`{gib}` is not a size")))?;
+    Ok(bytes(Size::from_gib(gib)))
+}
+
+/// A resize and an edit replace the whole definition, so they start from the present one.
+async fn definition(api: &Api, path: &str) -> Result<(Map<String, Value>, Drive), CloudError> {
+    let definition: Map<String, Value> = api.get(path, &[]).await?;
+    let present = api::parse(Value::from(definition.clone()).to_string().as_bytes())?;
+    Ok((definition, present))
+}
+
+pub async fn grow(api: &Api, drive: &Resource, gib: &str) -> Result<Resource, CloudError> {
+    let (wanted, path) = (bytes_in(gib)?, api::path::<Drive>(&drive.id)?);
+    let (mut definition, present) = definition(api, &path).await?;
+    let is_done = present.size >= Some(wanted);
+    let present = Resource { device: drive.device.clone(), ..present.resource(true) };
     if is_done || present.status != Status::Active {
         return Ok(present);
     }
@@ -101,9 +125,25 @@ pub async fn resize(api: &Api, drive: &Resource, size: &str) -> Result<Resource,
     Ok(Resource { status: Status::Pending, ..present })
 }
 
+/// Renames a drive after its mark. No drive goes with its server, so `keep` takes nothing more.
+pub async fn write_mark(api: &Api, drive: &Resource) -> Result<Resource, CloudError> {
+    let mark = drive.mark.as_ref().ok_or_else(|| invalid("the drive came without its mark"))?;
+    let path = api::path::<Drive>(&drive.id)?;
+    let (mut definition, present) = definition(api, &path).await?;
+    check_at_rest(&present.resource(true))?;
+    definition.insert("name".to_owned(), whole_name::write("", mark).into());
+    let reply = api.send(Method::PUT, &path, &[], Some(&definition.into())).await?;
+    Ok(Resource { device: drive.device.clone(), ..api::parse::<Drive>(&reply)?.resource(true) })
+}
+
 pub async fn delete(api: &Api, drive: &Resource) -> Result<(), CloudError> {
+    check_at_rest(drive)?;
+    api.delete::<Drive>(&drive.id).await
+}
+
+fn check_at_rest(drive: &Resource) -> Result<(), CloudError> {
     match drive.setting(STATE).filter(|state| PASSING.contains(state)) {
         Some(state) => Err(busy(format!("it is still in state `{state}`"))),
-        None => api.delete::<Drive>(&drive.id).await,
+        None => Ok(()),
     }
 }

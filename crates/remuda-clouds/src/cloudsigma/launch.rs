@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use http::Method;
-use remuda_bootstrap::{Device, Machine};
+use remuda_bootstrap::Machine;
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource};
 use remuda_core::spec::Options;
@@ -11,9 +11,9 @@ use ring::rand::{SystemRandom, generate};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{self, Api, Object};
+use super::api::{self, Api};
 use super::server::{BOOT_DRIVE, Server};
-use super::{Settings, error, invalid};
+use super::{Settings, attachment, error, invalid};
 use crate::labels;
 
 pub const USER_DATA: &str = "cloudinit-user-data";
@@ -34,10 +34,14 @@ pub struct Launch {
 
 impl Launch {
     pub fn machine(&self) -> Machine {
-        let device = |letter| Device::Paths(vec![format!("/dev/vd{letter}")]);
         let gpus = self.fields.get("gpus").and_then(Value::as_array);
         Machine {
-            devices: self.volumes.iter().cloned().zip(('b'..='z').map(device)).collect(),
+            devices: self
+                .volumes
+                .iter()
+                .cloned()
+                .zip((1..).map_while(attachment::device))
+                .collect(),
             gpus: gpus.and_then(|gpus| gpus.len().try_into().ok()).filter(|count| *count > 0),
             // No limit is documented.
             ..Machine::new("CloudSigma", usize::MAX)
@@ -62,13 +66,17 @@ pub async fn create(
         ("name", json!(format!("{name}-{}", request.mark.index.unwrap_or_default()))),
         ("vnc_password", json!(vnc_password()?)),
         ("meta", json!(meta(request, drives.first().copied(), &user_data))),
-        ("drives", drives.iter().enumerate().map(attachment).collect()),
+        (
+            "drives",
+            (0..).zip(&drives).map(|(channel, id)| attachment::entry(channel, id)).collect(),
+        ),
     ];
     fields.extend(ours.map(|(key, value)| (key.to_owned(), value)));
 
     let body = json!({ "objects": [fields] });
     let reply = api.send(Method::POST, "servers/", &[], Some(&body)).await;
-    Ok(api::only::<Server>(&reply.map_err(error::of_create)?)?.resource(true))
+    let server = api::only::<Server>(&reply.map_err(error::of_create)?)?;
+    Ok(server.with_volumes(&request.settings))
 }
 
 fn meta(request: &Create, boot_drive: Option<&str>, user_data: &[u8]) -> Settings {
@@ -80,15 +88,6 @@ fn meta(request: &Create, boot_drive: Option<&str>, user_data: &[u8]) -> Setting
     meta.insert(USER_DATA.to_owned(), BASE64_STANDARD.encode(user_data));
     meta.insert(ENCODED.to_owned(), USER_DATA.to_owned());
     meta
-}
-
-fn attachment((position, drive): (usize, &&str)) -> Value {
-    json!({
-        "drive": drive,
-        "device": "virtio",
-        "dev_channel": format!("0:{position}"),
-        "boot_order": (position == 0).then_some(1),
-    })
 }
 
 /// The API demands one. It is kept nowhere: the account's owner can read it in the console.

@@ -1,6 +1,7 @@
 //! CloudSigma, through its API 2.0.
 
 mod api;
+mod attachment;
 mod blueprint;
 mod credentials;
 mod drive;
@@ -23,7 +24,7 @@ use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
-    Market, Order, Proxy, Query, Resource, ResourceKind,
+    Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -50,7 +51,10 @@ const DRIVE: &str = "drive";
 const STATE: &str = "state";
 
 static CAPABILITIES: Capabilities = Capabilities {
-    kinds: &[ResourceKind { machine: true, ..ResourceKind::new(SERVER) }, ResourceKind::new(DRIVE)],
+    kinds: &[
+        ResourceKind { machine: true, ..ResourceKind::new(SERVER) },
+        ResourceKind { disk: true, ..ResourceKind::new(DRIVE) },
+    ],
     settle: Duration::from_secs(120),
     poll: Duration::from_secs(1),
     billed: true,
@@ -104,8 +108,13 @@ impl Driver for CloudSigma {
 
     async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
         match kind {
-            SERVER => self.api.list::<server::Server>(query).await,
-            DRIVE => self.api.list::<drive::Drive>(query).await,
+            SERVER => {
+                let servers = server::list(&self.api, query).await?;
+                let running = servers.iter().filter(|server| server.status == Status::Active);
+                running.for_each(|server| self.starts.forget(&server.id));
+                Ok(servers)
+            }
+            DRIVE => drive::list(&self.api, query).await,
             _ => Err(no_such_kind(kind)),
         }
     }
@@ -124,12 +133,22 @@ impl Driver for CloudSigma {
         resource: &Resource,
         settings: &Settings,
     ) -> Result<Resource, CloudError> {
-        if let Some(size) = settings.get(drive::SIZE) {
-            drive::resize(&self.api, resource, size).await
-        } else if settings.contains_key(power::POWER) {
+        if settings.contains_key(Resource::KEEP) {
+            drive::write_mark(&self.api, resource).await
+        } else if let Some(size) = settings.get(drive::SIZE) {
+            drive::grow(&self.api, resource, size).await
+        } else if settings.keys().eq([power::POWER]) {
+            // Last, since a server takes new drives only while it is stopped.
             self.starts.start(&self.api, resource).await
         } else {
-            server::relabel(&self.api, resource, settings).await
+            server::edit(&self.api, resource, settings).await
+        }
+    }
+
+    async fn set_power(&self, server: &Resource, power: Power) -> Result<(), CloudError> {
+        match power {
+            Power::On => self.starts.start(&self.api, server).await.map(drop),
+            Power::Off => power::shut_down(&self.api, server).await,
         }
     }
 

@@ -27,7 +27,7 @@ struct Tally {
     put_off: u32,
 }
 
-/// How each server's starts have gone. After a restart a server only gets its tries anew.
+/// How each server's starts have gone since it last ran. After a restart a server only gets its tries anew.
 #[derive(Default)]
 pub struct Starts(Mutex<BTreeMap<String, Tally>>);
 
@@ -51,7 +51,7 @@ impl Starts {
             return Err(failure.error);
         }
         // The start may have worked all the same, or an earlier one has.
-        let present = api.get::<Server>(&path, &[]).await?.resource(true);
+        let present = api.get::<Server>(&path, &[]).await?.with_volumes(&server.settings);
         match present.status {
             Status::Stopped => Err(self.verdict(&server.id, failure)),
             _ => Ok(present),
@@ -63,10 +63,13 @@ impl Starts {
         let mut tallies = self.tallies();
         let tally = tallies.entry(id.to_owned()).or_default();
         tally.put_off += u32::from(error.kind == ErrorKind::Busy);
-        match is_unavailable || (error.kind == ErrorKind::Busy && tally.put_off >= MOST_PUT_OFF) {
-            true => CloudError { kind: ErrorKind::Capacity, ..error },
-            false => error,
+        let is_put_off = error.kind == ErrorKind::Busy && tally.put_off >= MOST_PUT_OFF;
+        if !(is_unavailable || is_put_off || error.kind == ErrorKind::Capacity) {
+            return error;
         }
+        // A server that holds work stays, and its next start gets all its tries.
+        tallies.remove(id);
+        CloudError { kind: ErrorKind::Capacity, ..error }
     }
 
     pub fn forget(&self, id: &str) {
@@ -85,7 +88,22 @@ fn starting(server: &Resource) -> Resource {
     server
 }
 
-/// `Ok` only once the server is stopped, as it must be for a delete.
+/// Presses the power button for a minute. A guest that ignores it goes back to `running`.
+pub async fn shut_down(api: &Api, server: &Resource) -> Result<(), CloudError> {
+    let path = api::path::<Server>(&server.id)?;
+    match api.act(&path, "shutdown", &json!({})).await {
+        Ok(_) => Ok(()),
+        Err(Failure { error, .. }) if error.kind == ErrorKind::Busy => {
+            match api.get::<Server>(&path, &[]).await?.resource(true).status {
+                Status::Stopping | Status::Stopped => Ok(()),
+                _ => Err(error),
+            }
+        }
+        Err(failure) => Err(failure.into()),
+    }
+}
+
+/// Cuts the power. `Ok` only once the server is stopped, as it must be for a delete.
 pub async fn stop(api: &Api, server: &Resource) -> Result<(), CloudError> {
     match server.setting(STATE) {
         Some("stopped") => return Ok(()),

@@ -1,15 +1,19 @@
-//! What a server shows, and its labels. Its mark and its labels are in its `meta`.
+//! What a server shows, and its edits. Its mark and its labels are in its `meta`.
+
+use std::collections::BTreeMap;
 
 use http::Method;
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, ErrorKind, Resource, Status};
+use remuda_core::driver::{CloudError, ErrorKind, Part, Query, Resource, Status};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::api::{self, Api, Object, Reference};
+use super::attachment::{self, Attachment};
+use super::drive::Drive;
 use super::launch::RESERVED_META;
 use super::power::{ON, POWER};
-use super::{STATE, Settings};
+use super::{STATE, Settings, busy, invalid};
 use crate::http::excerpt;
 use crate::labels;
 
@@ -24,11 +28,6 @@ pub struct Server {
     drives: Option<Vec<Attachment>>,
     nics: Option<Vec<Nic>>,
     runtime: Option<Runtime>,
-}
-
-#[derive(Deserialize)]
-struct Attachment {
-    drive: Option<Reference>,
 }
 
 #[derive(Deserialize)]
@@ -58,10 +57,32 @@ impl Server {
         entries.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
     }
 
+    pub fn attachments(&self) -> &[Attachment] {
+        self.drives.as_deref().unwrap_or_default()
+    }
+
+    fn drives(&self) -> impl Iterator<Item = &str> {
+        self.attachments().iter().filter_map(Attachment::drive)
+    }
+
+    fn has(&self, drive: &str) -> bool {
+        self.drives().any(|own| own == drive)
+    }
+
+    fn boot_drive(&self) -> Option<&str> {
+        self.meta().find(|(key, _)| *key == BOOT_DRIVE).map(|(_, id)| id)
+    }
+
     fn is_copy(&self) -> bool {
-        let mut drives = self.drives.iter().flatten().filter_map(|one| one.drive.as_ref());
-        let boot = self.meta().find(|(key, _)| *key == BOOT_DRIVE);
-        boot.is_some_and(|(_, boot)| !drives.any(|drive| drive.uuid == boot))
+        self.boot_drive().is_some_and(|boot| !self.has(boot))
+    }
+
+    /// What it shows, with those of the volumes among `settings` that it has.
+    pub fn with_volumes(&self, settings: &Settings) -> Resource {
+        let mut resource = self.resource(true);
+        let attached = volumes(settings).filter(|(_, drive)| self.has(drive));
+        resource.settings.extend(attached.map(|(part, drive)| (part.clone(), drive.clone())));
+        resource
     }
 
     fn address(&self) -> Option<String> {
@@ -84,13 +105,14 @@ impl Object for Server {
         &self.uuid
     }
 
-    fn resource(self, is_known: bool) -> Resource {
+    fn resource(&self, is_known: bool) -> Resource {
         let state = excerpt(self.status.as_deref().unwrap_or_default());
         let address = self.address();
         let status = match state.as_str() {
             "running" | "started" if address.is_some() || !self.is_given_an_address() => {
                 Status::Active
             }
+            "stopping" => Status::Stopping,
             "stopped" => Status::Stopped,
             "paused" => Status::Failed(CloudError::new(
                 ErrorKind::Unknown,
@@ -109,23 +131,67 @@ impl Object for Server {
             private_ip: address.clone(),
             public_ip: address,
             settings,
-            ..Resource::new(self.uuid, mark, status)
+            ..Resource::new(&self.uuid, mark, status)
         }
     }
 }
 
-/// An edit replaces the whole definition, so it starts from the present one.
-pub async fn relabel(
-    api: &Api,
-    server: &Resource,
-    settings: &Settings,
-) -> Result<Resource, CloudError> {
-    let path = api::path::<Server>(&server.id)?;
-    let mut definition: Map<String, Value> = api.get(&path, &[]).await?;
-    if let Some(Value::Object(meta)) = definition.get_mut("meta") {
-        labels::dropped(server, settings).iter().for_each(|key| drop(meta.remove(key)));
-        meta.extend(labels::tags(settings).into_iter().map(|(key, value)| (key, value.into())));
+/// The settings that hold a drive's id under the name of its part.
+fn volumes(settings: &Settings) -> impl Iterator<Item = (&String, &String)> {
+    settings.iter().filter(|(name, _)| Part::volume_in(name).is_some())
+}
+
+/// Only a drive's own name says which volume it is.
+pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    let mut servers = api.list::<Server>(query).await?;
+    let marked = servers.iter().filter(|(_, shown)| shown.mark.is_some());
+    let ids = marked.flat_map(|(it, _)| it.drives().filter(|id| Some(*id) != it.boot_drive()));
+    let drives = api.find::<Drive>(ids.collect()).await?;
+    let drives: BTreeMap<_, _> = drives.iter().map(|it| (it.id(), it.resource(true))).collect();
+    for (server, shown) in &mut servers {
+        let volumes = server.drives().filter_map(|id| {
+            let part = attachment::part_of_volume(drives.get(id)?)?;
+            Some((part.to_owned(), id.to_owned()))
+        });
+        shown.settings.extend(volumes);
     }
-    let reply = api.send(Method::PUT, &path, &[], Some(&definition.into())).await?;
-    Ok(api::parse::<Server>(&reply)?.resource(true))
+    Ok(servers.into_iter().map(|(_, shown)| shown).collect())
+}
+
+/// Attaches volumes and changes labels. An edit replaces the whole definition, so it starts from
+/// the present one.
+pub async fn edit(api: &Api, server: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
+    let path = api::path::<Server>(&server.id)?;
+    let before: Map<String, Value> = api.get(&path, &[]).await?;
+    let mut present: Server = api::parse(Value::from(before.clone()).to_string().as_bytes())?;
+    let mut definition = before.clone();
+    if let Some(Value::Object(meta)) = definition.get_mut("meta") {
+        labels::dropped(server, wanted).iter().for_each(|key| drop(meta.remove(key)));
+        meta.extend(labels::tags(wanted).into_iter().map(|(key, value)| (key, value.into())));
+    }
+    let absent = volumes(wanted).filter(|(_, drive)| !present.has(drive));
+    for (channel, (part, drive)) in (attachment::next_channel(present.attachments())..).zip(absent)
+    {
+        check_attachable(&present, part)?;
+        if let Some(Value::Array(drives)) = definition.get_mut("drives") {
+            drives.push(attachment::entry(channel, drive));
+        }
+    }
+    if definition != before {
+        present = api::parse(&api.send(Method::PUT, &path, &[], Some(&definition.into())).await?)?;
+    }
+    let mut known = server.settings.clone();
+    known.extend(wanted.clone());
+    Ok(present.with_volumes(&known))
+}
+
+/// CloudSigma accepts a new drive for a server that runs, and ignores it.
+fn check_attachable(server: &Server, part: &str) -> Result<(), CloudError> {
+    match server.resource(true).status {
+        Status::Stopped => Ok(()),
+        Status::Active => Err(invalid(format!(
+            "CloudSigma attaches {part} only to a stopped server: run `remuda stop`, then `remuda up`"
+        ))),
+        _ => Err(busy("it is not stopped yet")),
+    }
 }

@@ -41,7 +41,7 @@ async fn recorded_listings_are_read() {
     assert_eq!(drives.len(), 4);
     for (drive, object) in drives.iter().zip(objects.as_array().unwrap()) {
         assert_eq!((&drive.status, &drive.mark), (&Status::Active, &None));
-        assert_eq!(drive.setting("size"), Some(object["size"].to_string().as_str()));
+        assert_eq!(drive.size.map(u64::from), object["size"].as_u64().map(|bytes| bytes >> 30));
         assert_eq!(drive.attached_to.as_deref(), object["mounted_on"][0]["uuid"].as_str());
     }
 
@@ -51,7 +51,7 @@ async fn recorded_listings_are_read() {
     });
     let id = "b02311e2-a83c-4c12-af10-b30d51c86913";
     let drives = open(cloud.url()).list("drive", &query(&[id])).await.unwrap();
-    assert_eq!((drives[0].id.as_str(), drives[0].setting("size")), (id, Some("2097152000")));
+    assert_eq!((drives[0].id.as_str(), drives[0].setting("size")), (id, Some("1")));
 }
 
 #[tokio::test]
@@ -93,6 +93,6 @@ fn the_vendors_sdk_creates_lists_and_deletes() {
     let before = inventory();
     let arguments = [cloud.url(), EMAIL, PASSWORD, IMAGE_NAME];
     let printed = lab::run_sdk("cloudsigma", "cloudsigma_round_trip.py", &arguments);
-    assert_eq!(printed, "USD 24 32\n192.0.2.3 mounted 10\n");
+    assert_eq!(printed, "USD 24 32\n192.0.2.3 mounted 10\nrenamed 1 2\n");
     assert_eq!(inventory(), before);
 }

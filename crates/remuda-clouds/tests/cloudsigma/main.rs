@@ -3,6 +3,7 @@
 #[path = "../by_hand/mod.rs"]
 mod by_hand;
 mod calls;
+mod changes;
 mod keys;
 mod lab;
 mod offers;

@@ -101,7 +101,7 @@ async fn an_offer_becomes_a_server_on_plain_ubuntu_whose_mark_keeps_its_expiry()
     let placement = bare(json!({ "type": "nvidia_a100x2-16c-128gb" }));
     let blueprint = draw(&*driver, json!({}), placement).unwrap();
     let boot = by_hand::request(&blueprint, "boot", &Inputs::new());
-    assert_eq!(boot.settings["size"], (50_u64 << 30).to_string());
+    assert_eq!(boot.settings["size"], "50");
     let made = Inputs::from([("boot".to_owned(), driver.create(&boot).await.unwrap().remove(0))]);
     assert!(cloud.requests().pop().unwrap().path.contains(IMAGE));
     while cloud.state().drives()[1]["status"] != "unmounted" {

@@ -98,6 +98,16 @@ impl Cloud {
         Ok(wrapped(202, drive.show()))
     }
 
+    /// An edit replaces the name and `meta`, even of a drive on a running server.
+    pub(super) fn edit_drive(&mut self, id: &str, body: &Value) -> Result<Reply, Reply> {
+        require(body, &["name", "media", "size"])?;
+        let drive = self.drives.get_mut(id)?;
+        for field in ["name", "meta"] {
+            drive.fields[field] = body[field].clone();
+        }
+        Ok(Reply::json(200, self.read_drive(id)?))
+    }
+
     pub(super) fn delete_drive(&mut self, id: &str) -> Result<Reply, Reply> {
         if !self.users_of(id).is_empty() {
             return Err(refuse(403, "permission", "Cannot delete a drive mounted on a guest"));

@@ -162,8 +162,10 @@ impl Cloud {
             ("POST", ["drives", id, "action"], Some("resize")) => self.resize_drive(id, &body),
             ("POST", ["servers", id, "action"], Some("start")) => self.start_server(id),
             ("POST", ["servers", id, "action"], Some("stop")) => self.stop_server(id),
+            ("POST", ["servers", id, "action"], Some("shutdown")) => self.shut_down_server(id),
             ("POST", [_, _, "action"], _) => Err(refuse(400, "validation", "Unknown action")),
             ("PUT", ["servers", id], _) => self.edit_server(id, &body),
+            ("PUT", ["drives", id], _) => self.edit_drive(id, &body),
             ("DELETE", ["servers", id], _) => {
                 self.delete_server(id, request.param("recurse").is_some())
             }

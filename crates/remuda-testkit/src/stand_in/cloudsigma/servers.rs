@@ -58,25 +58,39 @@ impl Cloud {
             return Err(invalid("nics", "A NIC has either a VLAN or an IP configuration"));
         }
         let mut fields = definition.clone();
-        let mut channels = Vec::new();
-        for attachment in fields["drives"].as_array_mut().into_iter().flatten() {
-            require(attachment, &["drive", "device", "dev_channel"])?;
-            let id = attachment["drive"].as_str().unwrap_or_default().to_owned();
-            expect_state(self.drives.get(&id)?, "attach drive", &["unmounted"])?;
-            if channels.contains(&attachment["dev_channel"]) {
-                return Err(invalid("drives", "Two drives are on one channel"));
-            }
-            channels.push(attachment["dev_channel"].clone());
-            attachment["drive"] = reference("drives", &id);
-        }
+        fields["drives"] = self.attachments(&definition["drives"])?;
         Ok(wrapped(201, show(self.servers.add(fields, "stopped"))))
     }
 
-    /// `meta` is replaced whole.
+    /// A request's `drives` as a reply shows them. A drive is named by its id, or by a reference.
+    fn attachments(&self, drives: &Value) -> Result<Value, Reply> {
+        let mut attachments: Vec<Value> = Vec::new();
+        for asked in items(drives) {
+            require(asked, &["drive", "device", "dev_channel"])?;
+            let id =
+                asked["drive"].as_str().or(asked["drive"]["uuid"].as_str()).unwrap_or_default();
+            expect_state(self.drives.get(id)?, "attach drive", &["unmounted"])?;
+            if attachments.iter().any(|other| other["dev_channel"] == asked["dev_channel"]) {
+                return Err(invalid("drives", "Two drives are on one channel"));
+            }
+            let mut attachment = asked.clone();
+            attachment["drive"] = reference("drives", id);
+            attachments.push(attachment);
+        }
+        Ok(attachments.into())
+    }
+
+    /// `meta` is replaced whole. Unless the server is stopped, `drives` is ignored.
     pub(super) fn edit_server(&mut self, id: &str, definition: &Value) -> Result<Reply, Reply> {
         require(definition, REQUIRED)?;
         check_meta(&definition["meta"])?;
+        let server = self.servers.get(id)?;
+        let drives = match server.state() == "stopped" && server.is_at_rest() {
+            true => self.attachments(&definition["drives"])?,
+            false => server.fields["drives"].clone(),
+        };
         let server = self.servers.get_mut(id)?;
+        server.fields["drives"] = drives;
         for field in ["name", "meta"] {
             server.fields[field] = definition[field].clone();
         }
@@ -102,6 +116,13 @@ impl Cloud {
         expect_state(server, "stop guest", &["running", "paused"])?;
         server.pass(&["stopping"], "stopped");
         Ok(accepted("stop", id))
+    }
+
+    pub(super) fn shut_down_server(&mut self, id: &str) -> Result<Reply, Reply> {
+        let server = self.servers.get_mut(id)?;
+        expect_state(server, "shut down guest", &["running"])?;
+        server.pass(&["stopping"; 2], "stopped");
+        Ok(accepted("shutdown", id))
     }
 
     /// Its drives stay, unless `recurse` takes them all.
