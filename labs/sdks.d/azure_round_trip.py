@@ -162,6 +162,13 @@ def virtual_machines() -> None:
     expect(machines.list_all, names)
     for listed in machines.list_all(status_only="true"):
         assert listed.properties.instance_view.statuses[-1].code == "PowerState/running"
+    for action, power in [
+        (machines.begin_deallocate, "deallocated"),
+        (machines.begin_start, "running"),
+    ]:
+        action(GROUP, "a").result()
+        view = machines.get(GROUP, "a", expand="instanceView").properties.instance_view
+        assert view.statuses[-1].code == f"PowerState/{power}"
     try:
         scarce = machine("Standard_Scarce", interface(network, "e", subnet))
         machines.begin_create_or_update(GROUP, "e", scarce).result()

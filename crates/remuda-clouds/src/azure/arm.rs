@@ -199,6 +199,17 @@ impl Arm {
         Ok(())
     }
 
+    /// Posts an action that takes no body, such as a machine's `start`.
+    pub async fn act(
+        &self,
+        id: &str,
+        action: &str,
+        version: &'static str,
+    ) -> Result<(), CloudError> {
+        self.send(&Call::new(Method::POST, &format!("{id}/{action}"), version, None)).await?;
+        Ok(())
+    }
+
     pub async fn send(&self, call: &Call) -> Result<Value, Failure> {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
@@ -219,6 +230,10 @@ impl Arm {
         if call.body.is_some() {
             request = request.header(header::CONTENT_TYPE, "application/json");
         }
+        // Azure refuses a POST that does not give its length.
+        if call.method == Method::POST && call.body.is_none() {
+            request = request.header(header::CONTENT_LENGTH, 0);
+        }
         let body = call.body.as_ref().map(|body| Bytes::from(body.to_string()));
         let request = request.body(body.unwrap_or_default()).map_err(|error| {
             CloudError::new(ErrorKind::Unreachable, format!("cannot write the request: {error}"))
@@ -228,7 +243,8 @@ impl Arm {
         let status = reply.status();
         if status.is_success() {
             token.has_worked();
-            let may_be_empty = call.method == Method::DELETE || status == StatusCode::ACCEPTED;
+            let may_be_empty = matches!(call.method, Method::DELETE | Method::POST)
+                || status == StatusCode::ACCEPTED;
             return match serde_json::from_slice(reply.body()) {
                 Ok(json @ Value::Object(_)) => Ok(json),
                 Ok(json @ Value::Array(_)) if call.takes_a_list => Ok(json),

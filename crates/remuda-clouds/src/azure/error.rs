@@ -98,6 +98,7 @@ const BY_WORDS: &[(&str, ErrorKind)] = &[
     ("lowprioritycores", ErrorKind::Quota),
     ("in progress", ErrorKind::Busy),
     ("in-progress", ErrorKind::Busy),
+    ("cannot resize disk", ErrorKind::Invalid),
     ("is attached to", ErrorKind::Busy),
     ("already attached", ErrorKind::Busy),
     ("marked for deletion", ErrorKind::Busy),

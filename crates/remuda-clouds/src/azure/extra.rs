@@ -36,6 +36,13 @@ fn check_under(parent: &str, fields: &Options, reserved: Reserved) -> Result<(),
     Ok(())
 }
 
+/// Whether `extra` has a mapping at this path.
+pub fn sets(extra: &Options, path: &[&str]) -> bool {
+    let Some((first, rest)) = path.split_first() else { return true };
+    let mut named = extra.iter().filter(|(name, _)| name.eq_ignore_ascii_case(first));
+    named.any(|(_, value)| value.as_object().is_some_and(|inner| sets(inner, rest)))
+}
+
 pub fn merge(body: &mut Value, extra: &Options) {
     let Value::Object(fields) = body else { return };
     for (name, value) in extra {

@@ -103,7 +103,9 @@ async fn contents(site: &Site, group: &str) -> Result<Vec<Item>, CloudError> {
 /// Whether the command that deletes the group is about to remove this too: the disk that a machine
 /// left behind, or something of another cloud of the same fleet.
 fn is_going(site: &Site, group: &Resource, item: &Item) -> bool {
-    let is_by_product = is_kin(group, item.mark_in_name());
+    // A disk that became `keep` later says so in its tags alone.
+    let is_kept = item.mark().is_some_and(|mark| mark.keep);
+    let is_by_product = is_kin(group, item.mark_in_name()) && !is_kept;
     let is_next_door = item.tag(tags::KIND).is_some() && site.mark_of(item).is_none();
     item.status() == Status::Deleting
         || is_by_product

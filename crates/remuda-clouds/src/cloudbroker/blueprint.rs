@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::Environment;
-use remuda_core::driver::{Blueprint, Order, Part, Setting};
+use remuda_core::driver::{Blueprint, Order, Part, Scratch, Setting, Stopping};
 use remuda_core::spec::{Options, Placement, Pool, Problem, Protocol, PublicIp, decode};
 use serde_json::Value;
 
@@ -47,9 +47,10 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
     let ports = ports(order.pool).map_err(in_pool)?;
     let setting = Setting::Is(digest(&ports, 3));
     fields.extend((!ports.is_empty()).then(|| ("opened_port".to_owned(), ports)));
-    Ok([Part::new("machine", INSTANCE, &Launch { name, fields }).with(PORTS, setting)]
-        .into_iter()
-        .collect())
+    let mut machine = Part::new("machine", INSTANCE, &Launch { name, fields }).with(PORTS, setting);
+    machine.stopping = Stopping::Impossible("on CloudBroker, to stop an instance is to end it");
+    machine.scratch = Some(Scratch { name: "instance disk", survives_stop: false });
+    Ok([machine].into_iter().collect())
 }
 
 fn fields(placement: &Placement) -> Result<Fields, Problem> {

@@ -1,6 +1,6 @@
 //! `azure-aci`.
 
-use remuda_core::driver::{Host, Probe};
+use remuda_core::driver::{Health, Host, Probe};
 use remuda_core::spec::Ready;
 use remuda_core::state::Aim;
 use remuda_engine::Verdict;
@@ -85,7 +85,7 @@ async fn gpus_are_asked_for_with_one_warning() {
 }
 
 #[tokio::test]
-async fn a_container_that_keeps_crashing_has_not_booted() {
+async fn a_container_that_keeps_crashing_has_not_booted_and_is_not_healthy() {
     let subscription = Subscription::containers();
     let rig = rig(&subscription).await;
     let fleet = fleet(&rig, json!({}), json!({ "image": "crashing" }));
@@ -94,6 +94,12 @@ async fn a_container_that_keeps_crashing_has_not_booted() {
     let probe = rig.driver.access().unwrap().probe(&host, &Ready::Booted).await;
     let why = "its container is not running (Waiting CrashLoopBackOff)";
     assert_eq!(probe, Probe::NotYet(why.to_owned()));
+
+    let health = || rig.driver.access().unwrap().health(&host, &Ready::Booted);
+    assert_eq!(health().await, Health::Failing(why.to_owned()));
+    subscription.azure.intercept(|_| Some(refusal(500, "InternalError", "")));
+    assert!(matches!(health().await, Health::Unreachable(_)));
+    subscription.azure.intercept(|_| None);
     rig.down(&fleet).await;
 }
 

@@ -56,7 +56,7 @@ async fn calls_of(
 #[ignore = "needs the lab: labs/sdks"]
 async fn the_sdks_models_know_every_field_that_we_send() {
     let secret = json!({ "env": "AZURE_CLIENT_SECRET" });
-    let volumes = |size| json!({ "volumes": [{ "name": "a", "size": 1 }, { "name": "b", "size": size, "keep": true }] });
+    let volumes = |size| json!({ "volumes": [{ "name": "a", "size": 1, "keep": size > 1 }, { "name": "b", "size": size, "keep": true }] });
     let common = || json!({ "spot": true, "zone": 1 });
     let gallery =
         json!({ "image": "/CommunityGalleries/a/Images/b", "root_disk": 64, "network": "core" });

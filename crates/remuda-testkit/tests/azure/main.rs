@@ -8,14 +8,16 @@ mod keys;
 mod lab;
 mod machines;
 mod offers;
+mod power;
 mod sign_in;
+mod volumes;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_clouds::Clouds;
 use remuda_core::Environment;
-use remuda_core::driver::{Connector, Driver};
+use remuda_core::driver::{Connector, Driver, Query, Resource};
 use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::Verdict;
@@ -52,6 +54,19 @@ async fn complaint(rig: &Rig<'_>, fleet: &Fleet, aim: Aim, verdict: Verdict) -> 
     let report = outcome.report.unwrap();
     assert_eq!(report.verdict, verdict, "{}\n{}", report.complaint(), outcome.log);
     format!("{}\n{}", report.complaint(), outcome.log)
+}
+
+/// A resource as the first listing shows it in which it passes `test`.
+async fn once(rig: &Rig<'_>, kind: &str, id: &str, test: impl Fn(&Resource) -> bool) -> Resource {
+    let query = Query { fleet: None, expected: vec![id.to_owned()] };
+    for _ in 0..1000 {
+        let listed = rig.driver.list(kind, &query).await.unwrap();
+        if let Some(found) = listed.into_iter().find(|it| it.id == id && test(it)) {
+            return found;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("{id} never came to pass the test");
 }
 
 /// The body of the last PUT to a path that holds `part`.

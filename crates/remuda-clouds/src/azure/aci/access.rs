@@ -5,7 +5,7 @@ use std::process::Command;
 
 use async_trait::async_trait;
 use remuda_bootstrap::Masks;
-use remuda_core::driver::{Access, CloudError, Host, Order, Probe};
+use remuda_core::driver::{Access, CloudError, Health, Host, Order, Probe};
 use remuda_core::spec::{Problem, Ready, decode};
 
 use super::Containers;
@@ -13,7 +13,7 @@ use super::container::{NAME, VIEW};
 use super::options::PlacementOptions;
 use crate::azure::arm::Call;
 use crate::azure::invalid;
-use crate::azure::item::text_at;
+use crate::azure::item::{Item, text_at};
 use crate::azure::types::CONTAINER_GROUPS;
 use crate::http::excerpt;
 use crate::probe;
@@ -30,25 +30,21 @@ impl Access for Containers {
         order.refuse_ssh_settings()
     }
 
-    /// A group counts as running even while its container crashes again and again.
     async fn probe(&self, host: &Host, check: &Ready) -> Probe {
-        let machine = &host.machine;
-        let group = match self.site.arm.reread(&machine.id, CONTAINER_GROUPS.version).await {
-            Ok(group) => group,
-            Err(error) => return Probe::NotYet(error.message),
-        };
-        let now = |field| group.text(&format!("{VIEW}/currentState/{field}")).unwrap_or_default();
-        if !now("state").eq_ignore_ascii_case("Running") {
-            let state = excerpt(&format!("{} {}", now("state"), now("detailStatus")));
-            return Probe::NotYet(format!("its container is not running ({state})"));
+        match self.site.arm.reread(&host.machine.id, CONTAINER_GROUPS.version).await {
+            Ok(group) => self.judge(&group, host, check).await,
+            Err(error) => Probe::NotYet(error.message),
         }
-        let address = machine.public_ip.as_ref().or(machine.private_ip.as_ref());
-        match (check, address.and_then(|address| address.parse::<IpAddr>().ok())) {
-            (Ready::Running | Ready::Booted, _) => Probe::Passed,
-            (Ready::Command(_), _) => Probe::Failed(NO_COMMANDS.to_owned()),
-            (_, None) => Probe::NotYet("it has no address".to_owned()),
-            (Ready::Port(port), Some(address)) => probe::port(address, *port).await,
-            (Ready::Http(url), Some(address)) => probe::http(address, url, &self.masks(host)).await,
+    }
+
+    /// That Azure does not answer says nothing about the container.
+    async fn health(&self, host: &Host, check: &Ready) -> Health {
+        match self.site.arm.reread(&host.machine.id, CONTAINER_GROUPS.version).await {
+            Ok(group) => match self.judge(&group, host, check).await {
+                Probe::NotYet(why) | Probe::Failed(why) => Health::Failing(why),
+                Probe::Passed | Probe::AwaitsSecrets => Health::Healthy,
+            },
+            Err(error) => Health::Unreachable(error.message),
         }
     }
 
@@ -64,6 +60,23 @@ impl Access for Containers {
 }
 
 impl Containers {
+    /// A group counts as running even while its container crashes again and again.
+    async fn judge(&self, group: &Item, host: &Host, check: &Ready) -> Probe {
+        let now = |field| group.text(&format!("{VIEW}/currentState/{field}")).unwrap_or_default();
+        if !now("state").eq_ignore_ascii_case("Running") {
+            let state = excerpt(&format!("{} {}", now("state"), now("detailStatus")));
+            return Probe::NotYet(format!("its container is not running ({state})"));
+        }
+        let address = host.machine.public_ip.as_ref().or(host.machine.private_ip.as_ref());
+        match (check, address.and_then(|address| address.parse::<IpAddr>().ok())) {
+            (Ready::Running | Ready::Booted, _) => Probe::Passed,
+            (Ready::Command(_), _) => Probe::Failed(NO_COMMANDS.to_owned()),
+            (_, None) => Probe::NotYet("it has no address".to_owned()),
+            (Ready::Port(port), Some(address)) => probe::port(address, *port).await,
+            (Ready::Http(url), Some(address)) => probe::http(address, url, &self.masks(host)).await,
+        }
+    }
+
     fn masks(&self, host: &Host) -> Masks {
         let options = decode::<PlacementOptions>(&host.options);
         let own = options.iter().flat_map(|options| options.secure_env.values());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::driver::{Blueprint, Order, Part};
+use remuda_core::driver::{Blueprint, Order, Part, Scratch, Stopping};
 use remuda_core::spec::{Pool, Problem, Protocol, PublicIp, Ready, decode};
 
 use super::CONTAINER_GROUP;
@@ -42,6 +42,8 @@ pub fn draw(site: &Site, order: &Order<'_>) -> Result<Blueprint, Problem> {
     let mut machine = Part::new(MACHINE, CONTAINER_GROUP, &container).needing(group::PART);
     machine.needs.extend(container.subnet_part);
     machine.caveat = container.gpu.map(|_| GPUS_RETIRED);
+    machine.stopping = Stopping::Impossible("a container on Azure loses its files when it stops");
+    machine.scratch = Some(Scratch { name: "container filesystem", survives_stop: false });
     parts.push(tags::labelled(machine, order)?);
     Ok(parts.into_iter().collect())
 }

@@ -1,6 +1,6 @@
 //! The agent pool of one node, and the checks that need no call.
 
-use remuda_core::driver::{Blueprint, Order, Part};
+use remuda_core::driver::{Blueprint, Order, Part, Scratch, Stopping};
 use remuda_core::spec::{Problem, Size};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -53,7 +53,10 @@ pub fn draw(order: &Order<'_>) -> Result<Blueprint, Problem> {
         return Err(order.pool_problem(problem.hint("use a DaemonSet")));
     }
     let pool = agent_pool(order).map_err(|problem| order.placement_problem(problem))?;
-    Ok([tags::labelled(Part::new(MACHINE, AGENT_POOL, &pool), order)?].into_iter().collect())
+    let mut machine = Part::new(MACHINE, AGENT_POOL, &pool);
+    machine.stopping = Stopping::Impossible("AKS deletes the machine of an agent pool that stops");
+    machine.scratch = Some(Scratch { name: "OS disk", survives_stop: false });
+    Ok([tags::labelled(machine, order)?].into_iter().collect())
 }
 
 fn agent_pool(order: &Order<'_>) -> Result<AgentPool, Problem> {

@@ -1,23 +1,24 @@
 //! The resources of one node, and the checks that need no call.
 
 use remuda_core::Environment;
-use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Setting};
+use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping};
 use remuda_core::spec::{Problem, PublicIp, Size, Volume, decode};
 
 use super::interface::{self, Guard, Interface};
 use super::launch::{self, DataDisk, Launch};
 use super::options::PlacementOptions;
 use super::{
-    ADDRESS, DISK, INTERFACE, SECURITY_GROUP, VIRTUAL_MACHINE, disk, image, security_group,
+    ADDRESS, DISK, INTERFACE, SECURITY_GROUP, VIRTUAL_MACHINE, attachment, disk, image,
+    security_group,
 };
 use crate::azure::options::{Reference, check_zone, machine_size};
 use crate::azure::site::Site;
-use crate::azure::{MACHINE, extra, group, network, tags};
+use crate::azure::{MACHINE, extra, group, network, size, tags};
 use crate::firewall;
 
 const LARGEST_DISK_GIB: u32 = 32_767;
 const LARGEST_ROOT_GIB: u32 = 4095;
-const MOST_VOLUMES: usize = 64;
+const MOST_VOLUMES: usize = attachment::LUNS as usize;
 const MOST_RULES: usize = 1000;
 
 pub fn draw(
@@ -31,19 +32,19 @@ pub fn draw(
     let launch = launch(site, order, &options).map_err(in_placement)?;
     remuda_bootstrap::check(order, &launch.machine(), environment)?;
 
-    let kept: Vec<_> = (launch.disks.iter().filter(|disk| disk.keep))
-        .map(|disk| kept_disk(disk, &launch))
-        .collect();
+    let volumes: Vec<_> = launch.disks.iter().map(|data| volume(data, &launch)).collect();
     let mut machine =
         Part::new(MACHINE, VIRTUAL_MACHINE, &launch).needing(group::PART).needing(interface::PART);
-    machine.follows.extend(kept.iter().map(|part| part.name.clone()));
+    machine.follows.extend(volumes.iter().map(|part| part.name.clone()));
+    (machine.stopping, machine.scratch) = stopping_and_scratch(&launch);
 
     // The group holds the kept disks, so it stays as long as they do.
-    let lifetime = if kept.is_empty() { Lifetime::Needed } else { Lifetime::Kept };
+    let is_any_kept = launch.disks.iter().any(|data| data.keep);
+    let lifetime = if is_any_kept { Lifetime::Kept } else { Lifetime::Needed };
     let mut parts = vec![group::part().lasting(lifetime)];
     parts.extend(connection(site, order, &options).map_err(in_placement)?);
     parts.push(tags::labelled(machine, order)?);
-    Ok(parts.into_iter().chain(kept).collect())
+    Ok(parts.into_iter().chain(volumes).collect())
 }
 
 fn launch(site: &Site, order: &Order<'_>, options: &PlacementOptions) -> Result<Launch, Problem> {
@@ -127,17 +128,31 @@ fn ports(order: &Order<'_>) -> Result<Part, Problem> {
     Ok(part.with(firewall::RULES, Setting::Is(rules)))
 }
 
-/// Made after its machine, so that a placement that cannot be had leaves no disk to pay for.
-fn kept_disk(kept: &DataDisk, launch: &Launch) -> Part {
-    let name = format!("{}-{}", launch.name, kept.name);
-    let params = disk::Kept { name, disk_type: launch.disk_type.clone() };
-    Part::new(format!("volume-{}", kept.name), DISK, &params)
-        .lasting(Lifetime::Kept)
+/// One that does not come with its machine is made after it, so that a placement that cannot be
+/// had leaves no disk to pay for.
+fn volume(data: &DataDisk, launch: &Launch) -> Part {
+    let name = format!("{}-{}", launch.name, data.name);
+    let params = disk::Disk { name, disk_type: launch.disk_type.clone(), lun: data.lun };
+    Part::new(Part::name_of_volume(&data.name), DISK, &params)
+        .lasting(if data.keep { Lifetime::Kept } else { Lifetime::Machine })
         .needing(group::PART)
         .needing(MACHINE)
         .with(MACHINE, Setting::IdOf(MACHINE.to_owned()))
-        .with(disk::SIZE, Setting::Is(kept.gib.to_string()))
-        .with(disk::LUN, Setting::Is(kept.lun.to_string()))
+        .with(disk::SIZE, Setting::AtLeast(data.gib))
+}
+
+fn stopping_and_scratch(launch: &Launch) -> (Stopping, Option<Scratch>) {
+    let on_host = |name| Scratch { name, survives_stop: false };
+    if extra::sets(&launch.extra, &["properties", "storageProfile", "osDisk", "diffDiskSettings"]) {
+        let why = "Azure cannot deallocate a machine with an ephemeral OS disk";
+        return (Stopping::Impossible(why), Some(on_host("ephemeral OS disk")));
+    }
+    let stopping = match launch.spot {
+        true => Stopping::Impossible("a spot machine is set to be deleted, and not deallocated"),
+        false => Stopping::Free,
+    };
+    let has_temporary_disk = size::Size::named(&launch.size).has_temporary_disk();
+    (stopping, has_temporary_disk.then(|| on_host("temporary disk")))
 }
 
 fn lent(site: &Site, key: &str, text: Option<&str>) -> Result<Option<Reference>, Problem> {

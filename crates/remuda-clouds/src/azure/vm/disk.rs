@@ -1,41 +1,45 @@
-//! Managed disks: those that a launch makes, and kept ones, which are made and attached singly.
-
-use std::collections::BTreeMap;
+//! Managed disks: those that a launch makes, and those that are made and attached singly.
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, Create, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Create, ErrorKind, Query, Resource, Status};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::attachment;
 use crate::azure::arm::{Arm, Call};
 use crate::azure::item::{Item, id_at};
 use crate::azure::site::{self, Site};
-use crate::azure::types::{DISKS, MACHINES};
-use crate::azure::{MACHINE, Settings, busy, input, invalid};
+use crate::azure::types::DISKS;
+use crate::azure::{MACHINE, Settings, busy, input, invalid, tags};
 
 /// Every size of machine takes it.
 pub const USUAL_TYPE: &str = "StandardSSD_LRS";
 pub const SIZE: &str = "size";
-/// Where a kept disk is to be attached. A tag holds it while the disk has no machine.
-pub const LUN: &str = "lun";
+/// The LUN at which the first boot of the disk's next machine looks for it.
 const LUN_TAG: &str = "remuda:lun";
 
-/// The parameters of a kept disk's part.
+/// The parameters of a volume's part.
 #[derive(Serialize, Deserialize)]
-pub struct Kept {
+pub struct Disk {
     pub name: String,
     pub disk_type: String,
+    pub lun: u32,
 }
 
 pub async fn list(site: &Site, query: &Query) -> Result<Vec<Resource>, CloudError> {
     let in_name = |disk: &Item| disk.mark_in_name().filter(|_| disk.is_in(&site.region));
     let mark_of = |disk: &Item| site.mark_of(disk).filter(is_own).or_else(|| in_name(disk));
     let all = site.all(DISKS).await?;
-    Ok(site::covered(&site.arm, all, DISKS.version, query, mark_of)
-        .await?
-        .iter()
-        .map(resource)
-        .collect())
+    let disks = site::covered(&site.arm, all, DISKS.version, query, mark_of).await?;
+    let mut resources: Vec<_> = disks.iter().map(resource).collect();
+    let volumes = disks.iter().zip(&resources).filter(|(disk, _)| preferred_lun(disk).is_some());
+    let attached: Vec<_> =
+        volumes.filter_map(|(_, it)| Some((it.id.as_str(), it.attached_to.as_deref()?))).collect();
+    let luns = attachment::luns(site, &attached).await?;
+    for disk in resources.iter_mut().filter(|disk| disk.attached_to.is_some()) {
+        disk.device = luns.get(&disk.id).copied().map(attachment::device);
+    }
+    Ok(resources)
 }
 
 /// Azure copies a machine's tags to a disk that is made through it, whoever asked for that disk.
@@ -45,14 +49,30 @@ fn is_own(mark: &Mark) -> bool {
 
 fn resource(disk: &Item) -> Resource {
     let attached_to = id_at(&disk.json, "/managedBy");
-    let settings = [
-        (SIZE, disk.json["properties"]["diskSizeGB"].as_u64().map(|gib| gib.to_string())),
-        (LUN, disk.tag(LUN_TAG).map(str::to_owned)),
-        (MACHINE, attached_to.clone()),
-    ];
+    let size = disk.json["properties"]["diskSizeGB"].as_u64().and_then(|gib| gib.try_into().ok());
+    let settings = [(SIZE, size.as_ref().map(u32::to_string)), (MACHINE, attached_to.clone())];
     let settings = settings.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
     let mark = disk.mark().filter(is_own).or_else(|| disk.mark_in_name());
-    Resource { mark, attached_to, settings: settings.collect(), ..disk.resource() }
+    // A machine's name ends in its token.
+    let is_on_its_maker = (attached_to.as_ref().zip(mark.as_ref()))
+        .is_some_and(|(machine, mark)| machine.ends_with(&mark.token.to_string()));
+    let position = lun_in_name(disk).filter(|_| is_on_its_maker).map(|lun| lun as usize);
+    Resource { mark, attached_to, size, position, settings: settings.collect(), ..disk.resource() }
+}
+
+/// How the name starts of a data disk that is made with its machine.
+pub fn name_prefix(lun: u32, volume: &str) -> String {
+    format!("lun{lun}-{volume}")
+}
+
+fn lun_in_name(disk: &Item) -> Option<u32> {
+    let (prefix, _) = Mark::from_name(disk.name())?;
+    prefix.strip_prefix("lun")?.split('-').next()?.parse().ok()
+}
+
+/// `None` for the disk that a machine boots from.
+fn preferred_lun(disk: &Item) -> Option<u32> {
+    number(disk.tag(LUN_TAG)).or_else(|| lun_in_name(disk))
 }
 
 pub fn is_in_every_zone(disk_type: &str) -> bool {
@@ -60,7 +80,7 @@ pub fn is_in_every_zone(disk_type: &str) -> bool {
 }
 
 pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudError> {
-    let Kept { name, disk_type } = request.part.params()?;
+    let Disk { name, disk_type, lun } = request.part.params()?;
     let zone = input(request, MACHINE)?.zone.as_ref().filter(|_| !is_in_every_zone(&disk_type));
     let fields = json!({
         "zones": zone.map(|zone| [zone]),
@@ -71,54 +91,80 @@ pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudErro
         },
     });
     let mut body = site.body(request, fields);
-    body["tags"][LUN_TAG] = json!(request.settings.get(LUN));
+    body["tags"][LUN_TAG] = json!(lun.to_string());
     let id = site::id_for(DISKS, request, &site::unique_name(&name, request))?;
     Ok(resource(&site.put(Call::put(&id, DISKS.version, body)).await?))
 }
 
-pub async fn adjust(arm: &Arm, disk: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
-    let change = if let Some(lun) = wanted.get(LUN) {
-        let now = arm.reread(&disk.id, DISKS.version).await?;
-        let tags: BTreeMap<_, _> = now.tags().chain([(LUN_TAG, lun.as_str())]).collect();
-        json!({ "tags": tags })
-    } else if let Some(size) = wanted.get(SIZE) {
-        let now = disk.setting(SIZE).unwrap_or_default();
-        if number(Some(size)) < number(Some(now)) {
-            return Err(invalid(format!(
-                "the kept disk {} has {now} GiB and cannot shrink to {size}: \
-                 put its size back, or give it a new name",
-                disk.id
-            )));
-        }
-        json!({ "properties": { "diskSizeGB": number(Some(size)) } })
+pub async fn adjust(
+    site: &Site,
+    disk: &Resource,
+    wanted: &Settings,
+) -> Result<Resource, CloudError> {
+    if wanted.contains_key(Resource::KEEP) {
+        write_mark(site, disk).await?;
+    } else if let Some(size) = number(wanted.get(SIZE).map(String::as_str)) {
+        grow(&site.arm, disk, size).await?;
     } else if let Some(machine) = wanted.get(MACHINE) {
-        return attach(arm, disk, machine).await;
+        attach(&site.arm, disk, machine).await?;
     } else {
         return Ok(disk.clone());
-    };
-    arm.write(Call::patch(&disk.id, DISKS.version, change)).await?;
+    }
     Ok(awaiting_listing(disk))
 }
 
+/// No disk says that it is kept while its machine would take it along.
+async fn write_mark(site: &Site, disk: &Resource) -> Result<(), CloudError> {
+    let mark = disk.mark.as_ref().ok_or_else(|| invalid("the disk came without its mark"))?;
+    let now = site.arm.reread(&disk.id, DISKS.version).await?;
+    if let Some(machine) = id_at(&now.json, "/managedBy").filter(|_| mark.keep)
+        && !attachment::ensure_survival(&site.arm, &machine, &disk.id).await?
+    {
+        return Err(busy("Azure has yet to exempt it from its machine's deletion"));
+    }
+    let is_mark = |name: &str| {
+        name.to_lowercase().starts_with(Mark::TAG_PREFIX) && !name.eq_ignore_ascii_case(LUN_TAG)
+    };
+    let staying = now.tags().filter(|(name, _)| !is_mark(name));
+    let mut tags: Settings = staying.map(|(name, value)| (name.into(), value.into())).collect();
+    tags.extend(mark.to_tags());
+    tags.insert(tags::KIND.to_owned(), site.kind.to_owned());
+    patch(&site.arm, &disk.id, json!({ "tags": tags })).await
+}
+
+async fn grow(arm: &Arm, disk: &Resource, gib: u32) -> Result<(), CloudError> {
+    let change = json!({ "properties": { "diskSizeGB": gib } });
+    patch(arm, &disk.id, change).await.map_err(|error| match error.kind {
+        ErrorKind::Invalid if disk.attached_to.is_some() => invalid(format!(
+            "{error} Some disks grow only while their machine is deallocated: run `remuda stop`, \
+             resize the disk in Azure, and run `remuda up`"
+        )),
+        _ => error,
+    })
+}
+
 /// Never takes the disk from another machine: that is `Busy` until the other lets go.
-async fn attach(arm: &Arm, disk: &Resource, machine: &str) -> Result<Resource, CloudError> {
-    if let Some(other) = &disk.attached_to {
-        return Err(busy(format!("it is attached to {other}")));
+async fn attach(arm: &Arm, disk: &Resource, machine: &str) -> Result<(), CloudError> {
+    let now = arm.reread(&disk.id, DISKS.version).await?;
+    match id_at(&now.json, "/managedBy") {
+        Some(holder) if holder == machine => Ok(()),
+        Some(other) => Err(busy(format!("it is attached to {other}"))),
+        None => attachment::add(arm, machine, &disk.id, preferred_lun(&now)).await,
     }
-    let machine = arm.reread(machine, MACHINES.version).await?;
-    let mut disks = machine.list("/properties/storageProfile/dataDisks").to_vec();
-    if disks.iter().any(|entry| id_at(entry, "/managedDisk/id").as_ref() == Some(&disk.id)) {
-        return Err(busy("Azure has yet to attach it"));
-    }
-    disks.push(json!({
-        "lun": number(disk.setting(LUN)),
-        "createOption": "Attach",
-        "managedDisk": { "id": disk.id },
-        "deleteOption": "Detach",
-    }));
-    let body = json!({ "properties": { "storageProfile": { "dataDisks": disks } } });
-    arm.write(Call::patch(&machine.id, MACHINES.version, body).only_if_still(&machine)).await?;
-    Ok(awaiting_listing(disk))
+}
+
+/// Notes on a disk where its next machine will look for it. It stays where it is for now.
+pub async fn prefer_lun(arm: &Arm, id: &str, lun: u32) -> Result<(), CloudError> {
+    let now = arm.look_up(id, DISKS.version).await?;
+    let Some(now) = now.filter(|now| preferred_lun(now) != Some(lun)) else { return Ok(()) };
+    let mut tags: Settings = now.tags().map(|(name, value)| (name.into(), value.into())).collect();
+    tags.insert(LUN_TAG.to_owned(), lun.to_string());
+    patch(arm, id, json!({ "tags": tags })).await
+}
+
+async fn patch(arm: &Arm, id: &str, change: Value) -> Result<(), CloudError> {
+    arm.write(Call::patch(id, DISKS.version, change)).await?;
+    Ok(())
 }
 
 /// Azure has only accepted the change, and may yet fail at it.

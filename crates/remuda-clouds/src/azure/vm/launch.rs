@@ -2,21 +2,21 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use remuda_bootstrap::{Device, Machine};
+use remuda_bootstrap::Machine;
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, Create, ErrorKind, Resource};
+use remuda_core::driver::{CloudError, Create, ErrorKind, Part, Resource};
 use remuda_core::spec::Options;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{disk, interface, machine};
+use super::{attachment, disk, interface, machine};
 use crate::azure::arm::Call;
 use crate::azure::extra::{self, Reserved};
 use crate::azure::options::Reference;
 use crate::azure::site::{self, Site};
 use crate::azure::size::Size;
 use crate::azure::types::{DISKS, MACHINES, SSH_KEYS};
-use crate::azure::{input, invalid};
+use crate::azure::{busy, input, invalid};
 
 pub const USUAL_USER: &str = "azureuser";
 const LONGEST_CUSTOM_DATA: usize = 65_535;
@@ -65,18 +65,20 @@ pub struct DataDisk {
     pub name: String,
     pub lun: u32,
     pub gib: u32,
-    /// Then it is a part of its own, and attached later.
+    /// Then it is made by itself, and attached later.
     pub keep: bool,
+}
+
+impl DataDisk {
+    /// The disk that an earlier machine had for this volume.
+    fn inherited<'r>(&self, request: &'r Create) -> Option<&'r Resource> {
+        request.inputs.get(&Part::name_of_volume(&self.name))
+    }
 }
 
 impl Launch {
     pub fn machine(&self) -> Machine {
-        let device = |DataDisk { name, lun, .. }: &DataDisk| {
-            // The first is for sizes with SCSI, the second for those with NVMe.
-            let links =
-                ["scsi1/lun", "data/by-lun/"].map(|at| format!("/dev/disk/azure/{at}{lun}"));
-            (name.clone(), Device::Paths(links.into()))
-        };
+        let device = |data: &DataDisk| (data.name.clone(), attachment::device(data.lun));
         let devices = self.disks.iter().map(device).collect();
         let gpus = Size::named(&self.size).promised_gpus();
         Machine { gzip: true, devices, gpus, ..Machine::new("Azure", LONGEST_CUSTOM_DATA) }
@@ -122,8 +124,27 @@ pub async fn run(
     let mut body = site.body(request, fields);
     extra::merge(&mut body, &launch.extra);
     let call = Call::put(&site::id_for(MACHINES, request, &name)?, MACHINES.version, body);
+    place_inherited_disks(site, &launch, request).await?;
     let made = site.put(call.only_if_absent().hiding(vec![custom_data.into()])).await?;
     Ok(machine::resource(&made, &[]))
+}
+
+/// The user data names a LUN for each volume, and the pool's list may have changed since a disk
+/// was made. This only writes tags, so it leaves nothing to clean up if the launch fails.
+async fn place_inherited_disks(
+    site: &Site,
+    launch: &Launch,
+    request: &Create,
+) -> Result<(), CloudError> {
+    for data in &launch.disks {
+        let Some(inherited) = data.inherited(request) else { continue };
+        let placed = disk::prefer_lun(&site.arm, &inherited.id, data.lun).await;
+        placed.map_err(|error| match error.kind {
+            ErrorKind::NotFound => busy(error.message),
+            _ => error.before_sending(),
+        })?;
+    }
+    Ok(())
 }
 
 /// These disks take no tags of their own, so their names hold the mark.
@@ -138,8 +159,9 @@ fn storage(launch: &Launch, request: &Create) -> Value {
             "deleteOption": "Delete",
         })
     };
-    let data_disks = launch.disks.iter().filter(|data| !data.keep).map(|data| {
-        disk(&format!("lun{}-{}", data.lun, data.name), "Empty", Some(data.gib), Some(data.lun))
+    let is_new = |data: &&DataDisk| !data.keep && data.inherited(request).is_none();
+    let data_disks = launch.disks.iter().filter(is_new).map(|data| {
+        disk(&disk::name_prefix(data.lun, &data.name), "Empty", Some(data.gib), Some(data.lun))
     });
     json!({
         "imageReference": launch.image,
@@ -148,7 +170,7 @@ fn storage(launch: &Launch, request: &Create) -> Value {
     })
 }
 
-/// A disk can be attached only in its own zone, so a machine follows its kept disks.
+/// A disk can be attached only in its own zone, so a machine follows the disks that it inherits.
 fn zone<'a>(launch: &'a Launch, request: &'a Create) -> Result<Option<&'a str>, CloudError> {
     let asked = launch.zone.as_deref().or(request.zone.as_deref());
     let kept = request.inputs.values().find(|input| DISKS.covers(&input.id));
@@ -158,7 +180,7 @@ fn zone<'a>(launch: &'a Launch, request: &'a Create) -> Result<Option<&'a str>, 
     match asked {
         Some(asked) if kept.zone.as_deref() != Some(asked) => Err(CloudError::new(
             ErrorKind::Capacity,
-            format!("the node's kept disk {} is not in zone {asked}", kept.id),
+            format!("the node's disk {} is not in zone {asked}", kept.id),
         )),
         _ => Ok(kept.zone.as_deref()),
     }

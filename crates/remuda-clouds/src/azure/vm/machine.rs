@@ -1,11 +1,11 @@
-//! What has become of a machine. Its power and the cause of a failure are in its instance view.
+//! A machine's state and power. Its power and the cause of a failure are in its instance view.
 
 use std::collections::BTreeMap;
 
-use remuda_core::driver::{CloudError, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Power, Query, Resource, Status};
 use serde_json::{Value, json};
 
-use crate::azure::arm::Call;
+use crate::azure::arm::{Arm, Call};
 use crate::azure::error;
 use crate::azure::item::{Item, text_at};
 use crate::azure::site::{self, Site};
@@ -50,7 +50,11 @@ pub fn resource(machine: &Item, statuses: &[Value]) -> Resource {
     let mut settings = labels::settings(machine.tags());
     let login = machine.text("/properties/osProfile/adminUsername");
     settings.extend(login.map(|login| (ssh::LOGIN.to_owned(), login.to_owned())));
+    let status = status(machine, statuses);
+    let is_stopped = status == Status::Stopped;
     Resource {
+        ended_by: failure(statuses).filter(|_| is_stopped).map(|(_, why)| why),
+        is_billed_stopped: is_stopped && power(statuses).as_deref() == Some("stopped"),
         machine_type: machine.text("/properties/hardwareProfile/vmSize").map(str::to_owned),
         image: ["id", "exactVersion"]
             .iter()
@@ -59,22 +63,41 @@ pub fn resource(machine: &Item, statuses: &[Value]) -> Resource {
             })
             .map(str::to_owned),
         settings,
-        status: status(machine, statuses),
+        status,
         ..machine.resource()
     }
 }
 
+/// `failed` is about the last operation only. A failed attachment leaves a machine that works, and
+/// a start that found no room leaves one that can be started again. A launch that found no room
+/// looks the same, so that too is a stopped machine, and `ended_by` says why.
 fn status(machine: &Item, statuses: &[Value]) -> Status {
     let failure = failure(statuses);
-    let is_unborn = failure.as_ref().is_some_and(|(code, _)| code.starts_with("OSProvisioning"));
-    match (&*machine.state(), power(statuses).as_deref()) {
-        // A change that failed, such as an attachment, leaves a machine that works.
-        ("succeeded" | "updating" | "failed", Some("running")) if !is_unborn => Status::Active,
-        ("succeeded" | "updating", Some("stopped" | "deallocated")) => Status::Stopped,
-        ("succeeded", _) => Status::Pending,
-        ("failed", _) => failure.map_or_else(|| machine.status(), |(_, why)| Status::Failed(why)),
+    let code = failure.as_ref().map_or("", |(code, _)| code);
+    let is_unborn = code.starts_with("OSProvisioning");
+    let state = machine.state();
+    let exists = matches!(&*state, "succeeded" | "updating" | "failed") && !is_unborn;
+    match power(statuses).as_deref() {
+        Some("running") if exists => Status::Active,
+        Some("starting") if exists => Status::Pending,
+        Some("stopping" | "deallocating") if exists => Status::Stopping,
+        Some("stopped" | "deallocated") if exists => Status::Stopped,
+        None if exists && code.contains("Allocation") => Status::Stopped,
+        _ if state == "succeeded" => Status::Pending,
+        _ if state == "failed" => {
+            failure.map_or_else(|| machine.status(), |(_, why)| Status::Failed(why))
+        }
         _ => machine.status(),
     }
+}
+
+/// Off is a deallocation: a machine that is only powered off keeps its host, and is billed for it.
+pub async fn set_power(arm: &Arm, machine: &Resource, power: Power) -> Result<(), CloudError> {
+    let action = match power {
+        Power::On => "start",
+        Power::Off => "deallocate",
+    };
+    arm.act(&machine.id, action, MACHINES.version).await
 }
 
 fn power(statuses: &[Value]) -> Option<String> {

@@ -1,5 +1,6 @@
 //! `azure-vm`: a virtual machine for each node.
 
+mod attachment;
 mod blueprint;
 mod disk;
 mod image;
@@ -17,7 +18,7 @@ use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
-    Market, Order, Proxy, Query, Resource, ResourceKind,
+    Market, Order, Power, Proxy, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -46,7 +47,7 @@ static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
         ResourceKind { machine: true, by_products: &[DISK], ..put_kind(VIRTUAL_MACHINE) },
         put_kind(INTERFACE),
-        put_kind(DISK),
+        ResourceKind { disk: true, ..put_kind(DISK) },
         put_kind(ADDRESS),
         put_kind(SECURITY_GROUP),
         subnet::KIND,
@@ -60,6 +61,8 @@ static CAPABILITIES: Capabilities = Capabilities {
     features: &[
         Feature::Volumes,
         Feature::KeptVolumes,
+        Feature::LiveVolumes,
+        Feature::VolumesWithMachine,
         Feature::StaticIp,
         Feature::Firewall,
         Feature::Spot,
@@ -130,10 +133,14 @@ impl Driver for Machines {
         let arm = &self.site.arm;
         match &resource.id {
             id if MACHINES.covers(id) => tags::adjust(arm, MACHINES, resource, wanted).await,
-            id if DISKS.covers(id) => disk::adjust(arm, resource, wanted).await,
+            id if DISKS.covers(id) => disk::adjust(&self.site, resource, wanted).await,
             id if SECURITY_GROUPS.covers(id) => security_group::adjust(arm, resource, wanted).await,
             id => Err(invalid(format!("{id} has no settings to change"))),
         }
+    }
+
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        machine::set_power(&self.site.arm, machine, power).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {

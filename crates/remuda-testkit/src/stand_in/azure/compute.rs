@@ -1,16 +1,19 @@
 //! Microsoft.Compute: virtual machines and managed disks.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::manager::referenced;
+use super::manager::{existing, referenced};
 use super::store::{Entry, Kind, LAG, Store, group_of};
 use super::{Reply, Shortage, demand, list, refusal, sizes, text};
 
 pub const NO_CAPACITY: &str = "Allocation failed. There is not enough capacity for this size.";
 pub const TOO_DEAR: &str = "The provided max price is lower than the current spot price.";
 const LONGEST_CUSTOM_DATA: usize = 87_380;
+/// In GiB. A disk grows past it only while no running machine has it.
+const LIVE_GROWTH_LIMIT: u64 = 4096;
 
 pub fn accept_machine(store: &mut Store, machine: &mut Entry, is_new: bool) -> Result<(), Reply> {
     let properties = machine.properties().clone();
@@ -25,12 +28,16 @@ pub fn accept_machine(store: &mut Store, machine: &mut Entry, is_new: bool) -> R
     }
 
     let storage = &properties["storageProfile"];
+    let mut luns = BTreeSet::new();
+    let is_distinct = list(&storage["dataDisks"]).iter().all(|it| luns.insert(it["lun"].as_u64()));
+    demand(is_distinct, "InvalidParameter", "A disk at this LUN already exists.")?;
+    machine.takes_along.clear();
     let data_disks = list(&storage["dataDisks"]).iter().enumerate();
     let data_disks = data_disks.map(|(position, disk)| (format!("dataDisks/{position}"), disk));
     let mut new_disks = Vec::new();
     for (pointer, disk) in data_disks.chain([("osDisk".to_owned(), &storage["osDisk"])]) {
         let id = match disk["managedDisk"]["id"].as_str() {
-            Some(id) => check_attachable(store, machine, id)?,
+            Some(id) => check_attachable(store, machine, id, &disk["diskSizeGB"])?,
             None => {
                 new_disks.push(implicit_disk(machine, disk)?);
                 new_disks[new_disks.len() - 1].key()
@@ -104,9 +111,16 @@ fn check_size(
     Err(refusal(409, code, message))
 }
 
-fn check_attachable(store: &Store, machine: &Entry, id: &str) -> Result<String, Reply> {
+fn check_attachable(
+    store: &Store,
+    machine: &Entry,
+    id: &str,
+    size: &Value,
+) -> Result<String, Reply> {
     let disk = store.get(id).ok_or_else(|| refusal(404, "NotFound", "The disk was not found."))?;
     demand(disk.body["zones"] == machine.body["zones"], "BadRequest", "It is in another zone.")?;
+    let is_same = size.is_null() || *size == disk.properties()["diskSizeGB"];
+    demand(is_same, "ResizeDiskError", "Managed disk resize via Virtual Machine is not allowed.")?;
     Ok(disk.key())
 }
 
@@ -125,9 +139,35 @@ fn implicit_disk(machine: &Entry, asked: &Value) -> Result<Entry, Reply> {
     Ok(Entry::new(&id, body))
 }
 
-pub fn accept_disk(disk: &Entry, was: &Value) -> Result<(), Reply> {
+pub fn accept_disk(store: &Store, disk: &Entry, was: &Value) -> Result<(), Reply> {
     let size = |body: &Value| body["properties"]["diskSizeGB"].as_u64();
+    let is_large = |body| size(body) > Some(LIVE_GROWTH_LIMIT);
+    let is_in_use = store.users(&disk.id).any(|machine| machine.power != "deallocated");
+    if is_in_use && is_large(&disk.body) && !is_large(was) {
+        let message =
+            format!("Cannot resize disk {} while it is attached to running VM.", disk.name());
+        return Err(refusal(409, "OperationNotAllowed", &message));
+    }
     demand(size(&disk.body) >= size(was).max(Some(1)), "BadRequest", "A disk cannot shrink.")
+}
+
+/// A deallocated machine has given up its host, so its start can fail as a launch does.
+pub fn act(store: &mut Store, id: &str, action: &str) -> Result<(), Reply> {
+    let mut machine = existing(store, id)?.clone();
+    if machine.is_changing() {
+        return Err(refusal(409, "OperationNotAllowed", "Another operation is in progress."));
+    }
+    let size = &machine.properties()["hardwareProfile"]["vmSize"];
+    (machine.power, machine.failure) = match (machine.kind, action, machine.power) {
+        (Kind::Machine, "start", "deallocated") => ("starting", check_size(store, size, &[])?),
+        (Kind::Machine, "start", "stopped") => ("starting", None),
+        (Kind::Machine, "deallocate", "running" | "stopped") => ("deallocating", None),
+        (Kind::Machine, "start" | "deallocate", power) => (power, None),
+        _ => return Err(refusal(404, "NotFound", "There is no such action.")),
+    };
+    machine.begin("Updating");
+    store.insert(machine);
+    Ok(())
 }
 
 pub fn check_detached(store: &Store, disk: &Entry) -> Result<(), Reply> {
@@ -143,16 +183,16 @@ pub fn show(store: &Store, entry: &Entry, has_view: bool, json: &mut Value) {
     }
     json["etag"] = json!(entry.etag());
     json["properties"]["osProfile"]["customData"].take();
+    let power = json!({ "code": format!("PowerState/{}", entry.power) });
     let statuses = match (entry.state, &entry.failure) {
         ("Creating", _) => json!([{ "code": "ProvisioningState/creating" }]),
-        (_, Some((code, message))) => json!([
+        ("Failed", Some((code, message))) => json!([
             { "code": format!("ProvisioningState/failed/{code}"), "message": message },
-            { "code": "PowerState/deallocated" },
+            power,
         ]),
-        (state, None) => json!([
-            { "code": format!("ProvisioningState/{}", state.to_lowercase()) },
-            { "code": if entry.is_stopped { "PowerState/stopped" } else { "PowerState/running" } },
-        ]),
+        (state, _) => {
+            json!([{ "code": format!("ProvisioningState/{}", state.to_lowercase()) }, power])
+        }
     };
     if has_view {
         json["properties"]["instanceView"] = json!({ "statuses": statuses });

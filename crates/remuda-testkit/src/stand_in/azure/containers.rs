@@ -66,7 +66,7 @@ pub fn show_group(group: &Entry, has_view: bool, json: &mut Value) {
     variables.for_each(|variable| _ = variable["secureValue"].take());
     let (state, current) = match group.state {
         "Creating" => ("Pending", json!({ "state": "Waiting" })),
-        _ if group.is_stopped => ("Stopped", json!({ "state": "Terminated" })),
+        _ if group.is_stopped() => ("Stopped", json!({ "state": "Terminated" })),
         _ if container["image"] == CRASHING => {
             ("Running", json!({ "state": "Waiting", "detailStatus": "CrashLoopBackOff" }))
         }
@@ -148,7 +148,7 @@ pub fn show_pool(pool: &Entry, json: &mut Value) {
     properties["eTag"] = json!(pool.etag());
     properties["nodeImageVersion"] = json!("AKSUbuntu-2404gen2containerd-202601.01.0");
     properties["powerState"] =
-        json!({ "code": if pool.is_stopped { "Stopped" } else { "Running" } });
+        json!({ "code": if pool.is_stopped() { "Stopped" } else { "Running" } });
     if let (Some((code, message)), "Failed") = (&pool.failure, pool.state) {
         let cause = json!({ "code": code, "message": message });
         let error = json!({ "code": "CreateVMSSAgentPoolFailed", "message": "It failed.", "details": [cause] });

@@ -38,6 +38,14 @@ pub fn answer(store: &mut Store, request: &Request) -> Result<Reply, Reply> {
             containers::unlink(store, key.trim_end_matches(CONTAINER_LINK))
         }
         ("DELETE", _) => delete(store, &path, request),
+        ("POST", _) if request.header("content-length").is_none() => {
+            Err(Reply::text(411, "<html>Length Required</html>"))
+        }
+        ("POST", _) => {
+            let (machine, action) = path.rsplit_once('/').unwrap_or_default();
+            compute::act(store, machine, action)?;
+            Ok(with_operation(Reply::empty(202), request, machine))
+        }
         ("PUT" | "PATCH", _) => write(store, &path, request),
         _ => Err(refusal(405, "MethodNotAllowed", "The method is not allowed.")),
     }
@@ -150,9 +158,9 @@ fn write(store: &mut Store, id: &str, request: &Request) -> Result<Reply, Reply>
         Kind::Disk => {
             let body =
                 json!({ "name": entry.name(), "properties": { "provisioningState": "Updating" } });
-            with_operation(Reply::json(202, body), request)
+            with_operation(Reply::json(202, body), request, id)
         }
-        _ => with_operation(Reply::json(status, view(store, entry, false)), request),
+        _ => with_operation(Reply::json(status, view(store, entry, false)), request, id),
     })
 }
 
@@ -192,7 +200,7 @@ pub fn put(store: &mut Store, id: &str, body: Value) -> Result<(), Reply> {
             return Ok(());
         }
         Kind::Machine => compute::accept_machine(store, &mut entry, is_new)?,
-        Kind::Disk => compute::accept_disk(&entry, &was)?,
+        Kind::Disk => compute::accept_disk(store, &entry, &was)?,
         Kind::ContainerGroup => containers::accept_group(store, &mut entry)?,
         Kind::AgentPool => containers::accept_pool(store, &mut entry, is_new)?,
         _ => network::accept(store, &mut entry, &was)?,
@@ -230,13 +238,13 @@ fn delete(store: &mut Store, id: &str, request: &Request) -> Result<Reply, Reply
         .into_iter()
         .filter(|it| it.state != "Deleting")
         .for_each(|it| it.begin("Deleting"));
-    Ok(with_operation(Reply::empty(202), request))
+    Ok(with_operation(Reply::empty(202), request, id))
 }
 
-fn with_operation(reply: Reply, request: &Request) -> Reply {
+fn with_operation(reply: Reply, request: &Request, id: &str) -> Reply {
     let query = url::form_urlencoded::Serializer::new(String::new())
         .append_pair("api-version", request.param("api-version").unwrap_or_default())
-        .append_pair("on", &format!("/{}", request.segments().join("/")))
+        .append_pair("on", id)
         .finish();
     let url = format!("{}/subscriptions/{SUBSCRIPTION}/operations?{query}", request.origin);
     reply.header("azure-asyncoperation", url)

@@ -119,8 +119,9 @@ impl Azure {
         self.0.state().store.remove(id);
     }
 
+    /// Stops a resource. A machine is left powered off but allocated, as after `poweroff`.
     pub fn stop(&self, id: &str) -> bool {
-        self.0.state().store.get_mut(id).map(|entry| entry.is_stopped = true).is_some()
+        self.0.state().store.get_mut(id).map(|entry| entry.power = "stopped").is_some()
     }
 
     /// A resource as a GET shows it.
@@ -149,6 +150,10 @@ impl Azure {
 
     pub fn run_short(&self, size: &str, shortage: Shortage) {
         self.0.state().store.shortages.insert(size.to_owned(), shortage);
+    }
+
+    pub fn restock(&self) {
+        self.0.state().store.shortages.clear();
     }
 
     /// Answers one in so many calls to Resource Manager with a 429.

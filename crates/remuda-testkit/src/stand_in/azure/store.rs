@@ -61,13 +61,14 @@ pub struct Entry {
     pub body: Value,
     /// Its `provisioningState`.
     pub state: &'static str,
-    /// The code and the message with which its making fails.
+    /// The code and the message with which its making or its start fails.
     pub failure: Option<(&'static str, String)>,
     /// The keys of what it refers to.
     pub uses: Vec<String>,
     /// The keys of what is deleted with it.
     pub takes_along: Vec<String>,
-    pub is_stopped: bool,
+    /// As a machine's instance view spells it.
+    pub power: &'static str,
     /// A subnet that has held containers, until its link is deleted.
     pub is_linked: bool,
     /// An interface that a refused machine was to have.
@@ -87,7 +88,7 @@ impl Entry {
             failure: None,
             uses: Vec::new(),
             takes_along: Vec::new(),
-            is_stopped: false,
+            power: "running",
             is_linked: false,
             reserved_until: None,
             born: Instant::now(),
@@ -115,6 +116,10 @@ impl Entry {
 
     pub fn etag(&self) -> String {
         format!("\"{}\"", self.revision)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.power != "running"
     }
 
     pub fn is_changing(&self) -> bool {
@@ -191,6 +196,13 @@ impl Store {
     pub fn finish(&mut self, id: &str) {
         let Some(entry) = self.get_mut(id) else { return };
         entry.done_at = None;
+        entry.power = match (entry.power, entry.state, &entry.failure) {
+            ("deallocating", ..) | ("starting", _, Some(_)) | (_, "Creating", Some(_)) => {
+                "deallocated"
+            }
+            ("starting", ..) => "running",
+            (power, ..) => power,
+        };
         match (entry.state, &entry.failure) {
             ("Deleting", _) => self.remove(id),
             (_, Some(_)) => entry.state = "Failed",
