@@ -14,6 +14,7 @@ on_both!(
     simultaneous_first_uses_agree_on_the_owner,
     looking_creates_nothing,
     a_newer_ledger_is_refused_untouched,
+    format_1_is_raised_so_that_its_release_refuses_it,
     a_foreign_database_is_refused_untouched,
 );
 
@@ -53,6 +54,15 @@ async fn a_newer_ledger_is_refused_untouched(site: Site) {
     site.sql("UPDATE ledger SET format = 99").await;
     assert!(refusal_without_change(&site).await.contains("newer release (format 99"));
     assert!(open.ping().await.unwrap_err().to_string().contains("newer release"));
+}
+
+/// That release would delete a node that has been stopped.
+async fn format_1_is_raised_so_that_its_release_refuses_it(site: Site) {
+    let owner = site.open().await.owner();
+    site.sql("UPDATE ledger SET format = 1").await;
+    assert_eq!(site.open().await.owner(), owner);
+    site.sql("UPDATE ledger SET format = format * 100").await;
+    assert!(site.refusal().await.contains("(format 200; this one reads up to 2)"));
 }
 
 async fn a_foreign_database_is_refused_untouched(site: Site) {

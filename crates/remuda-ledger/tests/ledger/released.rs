@@ -5,6 +5,7 @@ use std::fs;
 
 use remuda_core::state::FleetState;
 use remuda_core::store::Store;
+use remuda_ledger::{Ledger, move_ledger};
 use serde::Serialize;
 use serde_json::Value;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
@@ -30,19 +31,39 @@ fn values(rows: impl IntoIterator<Item = impl Serialize>) -> Vec<Value> {
     rows.into_iter().map(|row| serde_json::to_value(row).unwrap()).collect()
 }
 
-#[tokio::test]
-async fn every_row_of_format_1_is_read_whole() {
+fn site_of(format: u32) -> Site {
     let site = Site::sqlite();
     fs::create_dir_all(site.file().parent().unwrap()).unwrap();
-    fs::copy(format!("{RELEASED}/1.db"), site.file()).unwrap();
+    fs::copy(format!("{RELEASED}/{format}.db"), site.file()).unwrap();
+    site
+}
+
+#[tokio::test]
+async fn every_row_of_format_1_is_read_whole() {
+    let site = site_of(1);
     let ledger = site.open().await;
+    assert_read_whole(&site, &ledger, 1).await;
+    assert_eq!(ledger.fleet_names().await.unwrap(), ["crashed", "ended", "kept", "served"]);
+    assert_eq!(ledger.tokens().await.unwrap()[0].name, "viewer");
+    assert!(ledger.operation("served", 1).await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn format_1_is_moved_and_backed_up_whole() {
+    let (site, moved, backup) = (site_of(1), Site::sqlite(), Site::sqlite());
+    move_ledger(site.location(), moved.location()).await.unwrap();
+    moved.open().await.back_up(backup.location()).await.unwrap();
+    assert_read_whole(&backup, &backup.open().await, 1).await;
+}
+
+async fn assert_read_whole(site: &Site, ledger: &Ledger, format: u32) {
     let untouched = site.directory.path().join("untouched.db");
-    fs::copy(format!("{RELEASED}/1.db"), &untouched).unwrap();
+    fs::copy(format!("{RELEASED}/{format}.db"), &untouched).unwrap();
     let mut stored =
         AnyConnection::connect(&format!("sqlite://{}", untouched.display())).await.unwrap();
 
-    let fleets = ledger.fleet_names().await.unwrap();
-    assert_eq!(fleets, ["crashed", "ended", "kept", "served"]);
+    let names = sqlx::query_scalar("SELECT name FROM fleets");
+    let fleets: Vec<String> = names.fetch_all(&mut stored).await.unwrap();
     for fleet in &fleets {
         let snapshot = ledger.fleet(fleet).load().await.unwrap();
         let FleetState { clouds, shapes, nodes, intents, records, terms } = &snapshot.state;
@@ -66,6 +87,4 @@ async fn every_row_of_format_1_is_read_whole() {
             }
         }
     }
-    assert_eq!(ledger.tokens().await.unwrap()[0].name, "viewer");
-    assert!(ledger.operation("served", 1).await.unwrap().is_some());
 }

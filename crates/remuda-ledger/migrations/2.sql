@@ -1,0 +1,3 @@
+-- No table and no row changes. From this format on, bodies may say that a node is stopped or being
+-- updated, or that a disk is spared. A release that reads only format 1 would overlook that, and
+-- delete them; the higher number makes it refuse the ledger instead.
