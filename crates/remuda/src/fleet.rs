@@ -5,8 +5,9 @@ use std::sync::Arc;
 use remuda_clouds::{Clouds, KINDS};
 use remuda_core::spec::{self, LoadError, Loader};
 use remuda_core::state::{Aim, Goal};
+use remuda_core::store::Store;
 use remuda_core::{Clock, Environment};
-use remuda_engine::{Interrupt, Observer, Report, Runtime, Session, keep_up};
+use remuda_engine::{Interrupt, Observer, Report, Runtime, Session, Task, keep_up};
 use remuda_ledger::Ledger;
 use tokio::sync::{oneshot, watch};
 
@@ -64,12 +65,30 @@ impl Fleet {
         Self { listener: Listener(Arc::new(listener)), ..self }
     }
 
-    /// Creates, repairs and removes nodes until the fleet is as its file says, and returns them.
+    /// Creates, starts, updates, repairs and removes nodes until the fleet is as its file says, and
+    /// returns them.
+    ///
+    /// Like `remuda up --yes`, it replaces a node that cannot be updated in place, as after a change
+    /// of type. That erases the node's disks but the volumes marked `keep`.
     ///
     /// After an error, nodes that did become ready are still up. Dropping the future is as safe as
     /// a crash: all that was asked for is on record, and the next `up` or `down` deals with it.
     pub async fn up(&self) -> Result<Vec<Node>, Error> {
         self.take_over(Aim::Up).await.map(Node::all_of)
+    }
+
+    /// Stops the pools and nodes with these names, or with none all of them, and keeps their disks.
+    ///
+    /// If one of them cannot be stopped, the error is [`ErrorKind::BadInput`] and none is. Some
+    /// clouds bill a stopped machine in full, and some erase its scratch disks.
+    pub async fn stop(&self, nodes: &[&str]) -> Result<(), Error> {
+        self.carry_out(Task::Stop { nodes: owned(nodes) }).await.map(drop)
+    }
+
+    /// Starts the stopped nodes among these pools and nodes, or with none all of them. It buys
+    /// nothing, and returns all of the fleet's nodes that are ready, whose addresses may be new.
+    pub async fn start(&self, nodes: &[&str]) -> Result<Vec<Node>, Error> {
+        self.carry_out(Task::Start { nodes: owned(nodes) }).await.map(Node::all_of)
     }
 
     /// Gives everything back but the volumes marked `keep`, and returns once the clouds confirm it.
@@ -168,14 +187,32 @@ impl Fleet {
         Ok(report)
     }
 
+    /// Works on the fleet as it is stored, so that no edit to the file comes along.
+    async fn carry_out(&self, task: Task) -> Result<Report, Error> {
+        let (ledger, name) = (self.ledger().await?, &self.spec.name);
+        let stored = ledger.fleet(name).load().await.map_err(|it| Error::of_opening(it.into()))?;
+        let goal = stored.goal_with(Some(&self.spec)).filter(|goal| !goal.aim.is_down());
+        let goal = goal.ok_or_else(|| Error::bad_input(format!("fleet `{name}` is down")))?;
+        let mut session = self.open(&ledger, goal).await?;
+        session.ask(&task).map_err(Error::bad_input)?;
+        if matches!(task, Task::Start { .. }) {
+            session.check_tools(false).map_err(Error::bad_input)?;
+        }
+        session.vet(&mut self.listener.clone()).await.map_err(Error::bad_input)?;
+        self.converge(session, watch::channel(Interrupt::None).1).await
+    }
+
     async fn ledger(&self) -> Result<Ledger, Error> {
         let place = remuda_ledger::locate(self.state.as_deref(), &self.environment);
         Ledger::open(place.map_err(Error::bad_input)?).await.map_err(Error::of_ledger)
     }
 
     async fn session(&self, ledger: &Ledger, aim: Aim) -> Result<Session, Error> {
+        self.open(ledger, Goal::new(self.spec.clone(), aim)).await
+    }
+
+    async fn open(&self, ledger: &Ledger, goal: Goal) -> Result<Session, Error> {
         let store = Box::new(ledger.fleet(&self.spec.name));
-        let goal = Goal::new(self.spec.clone(), aim);
         let runtime = Runtime::new(Arc::new(Clouds(self.environment.clone())));
         Session::open(store, goal, runtime).await.map_err(Error::of_opening)
     }
@@ -197,6 +234,10 @@ impl Fleet {
     ) -> Result<Report, Error> {
         Error::unless_done(session.run(interrupts, &mut self.listener.clone()).await)
     }
+}
+
+fn owned(names: &[&str]) -> Vec<String> {
+    names.iter().map(|&name| name.to_owned()).collect()
 }
 
 impl fmt::Debug for Fleet {

@@ -1,7 +1,8 @@
 //! Gets GPU machines from any cloud, makes them ready for work, and gives all of them back.
 //!
 //! This is the engine of the `remuda` command as a library. Both use the same ledger, so what a
-//! program leaves behind, `remuda down` removes. It never asks before it spends money.
+//! program leaves behind, `remuda down` removes. It never asks before it spends money or
+//! erases a disk.
 //!
 //! ```no_run
 //! # async fn example() -> Result<(), remuda::Error> {

@@ -1,5 +1,7 @@
 //! `cp`: one script reads, its twin writes, and either may run on a node.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -39,6 +41,13 @@ impl<'a> Location<'a> {
     }
 }
 
+impl fmt::Display for Location<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.node.iter().try_for_each(|node| write!(f, "{node}:"))?;
+        f.write_str(self.path)
+    }
+}
+
 pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Result<Exit, Failure> {
     let Some((target, sources @ [_, ..])) = paths.split_last() else {
         return Err(Failure::bad_input("a copy needs a source and a target"));
@@ -67,6 +76,9 @@ pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Res
             None => None,
         };
         files.push((door, source));
+    }
+    if files.len() > 1 {
+        context.unless_interrupted(refuse_clashes(&files)).await?;
     }
     // With a slash, the script takes it for a directory.
     let path = format!("{}{}", target.path, if sources.len() > 1 { "/" } else { "" });
@@ -105,6 +117,41 @@ pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Res
         return Ok(Exit::DONE);
     }
     Err(Failure::failed(failures.iter().map(Failure::to_string).collect::<Vec<_>>().join("\n")))
+}
+
+/// Refuses sources of which one would overwrite another in the target directory.
+async fn refuse_clashes(files: &[(Option<Door<'_>>, &Location<'_>)]) -> Result<(), Failure> {
+    let mut taken = BTreeMap::new();
+    for (door, source) in files {
+        let names = match source.name() {
+            "." => names_in(*door, source).await?,
+            name => vec![name.into()],
+        };
+        for name in names {
+            if let Some(other) = taken.insert(name.clone(), source).filter(|it| *it != source) {
+                let name = String::from_utf8_lossy(&name);
+                return Err(Failure::bad_input(format!(
+                    "`{other}` and `{source}` would both be copied to `{name}`; nothing was copied"
+                ))
+                .hint("copy them one at a time, each to a name or a directory of its own"));
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn names_in(
+    door: Option<Door<'_>>,
+    directory: &Location<'_>,
+) -> Result<Vec<Vec<u8>>, Failure> {
+    let mut command = script(door, ["list", directory.path])?;
+    command.stdin(Stdio::null()).stdout(Stdio::piped());
+    let listed = exec::spawn(command)?.wait_with_output().await.map_err(Failure::failed)?;
+    if !listed.status.success() {
+        return Err(Failure::failed(format!("cannot list `{directory}`; nothing was copied")));
+    }
+    let names = listed.stdout.split(|byte| *byte == 0).filter_map(|path| path.strip_prefix(b"./"));
+    Ok(names.map(Vec::from).collect())
 }
 
 fn script<const N: usize>(door: Option<Door>, arguments: [&str; N]) -> Result<Command, Failure> {

@@ -2,12 +2,17 @@
 # The two ends of a copy. The stream is a line, `directory MODE` or `file MODE SIZE`, and then a tar
 # archive or the file's bytes. The sender has no say in where the receiver writes.
 #
+#   list PATH            the names in a directory, each as `./NAME` and a zero byte
 #   send PATH
 #   receive PATH NAME    NAME is for the copy, if PATH is a directory
 
 fail() {
     printf '%s\n' "$*" >&2
     exit 1
+}
+
+list() {
+    cd "$path" && find . -mindepth 1 -maxdepth 1 -print0
 }
 
 send() {
@@ -60,6 +65,7 @@ case $2 in
 *) path=./$2 ;;
 esac
 case $1 in
+list) list ;;
 send) send ;;
 receive) receive "$3" ;;
 esac

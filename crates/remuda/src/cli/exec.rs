@@ -1,17 +1,18 @@
 //! Commands on nodes: `exec`, `ssh`, and the middle of `run`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use remuda_engine::{Interrupt, NodeStatus};
 use rustix::process::{Pid, Signal};
 use serde::Serialize;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
-use tokio::process::Child;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, Stdin};
+use tokio::process::{Child, ChildStdin};
 
 use super::context::Context;
 use super::exit::{Exit, Failure};
+use super::input::SharedInput;
 use super::reach::{Door, Nodes};
 use super::{output, signals};
 
@@ -30,7 +31,9 @@ pub async fn exec(
 ) -> Result<Exit, Failure> {
     let nodes = Nodes::survey(context, fleet).await?;
     if context.options.json || nodes.of_pool(target).is_some() {
-        return on_nodes(context, &nodes, &nodes.pool_or_one(target)?, argv).await;
+        let chosen = nodes.pool_or_one(target)?;
+        let input = if chosen.len() == 1 { Input::Inherited } else { Input::piped(chosen.len()) };
+        return on_nodes(context, &nodes, &chosen, argv, &input).await;
     }
     let door = nodes.enter(context, nodes.one(target)?).await?;
     let exit = attached(context, door.command(argv)?).await?;
@@ -55,6 +58,45 @@ pub async fn attached(context: &Context, command: Command) -> Result<Exit, Failu
     Ok(wait(context, &mut spawn(command)?).await)
 }
 
+/// What a command on nodes reads.
+pub enum Input {
+    Nothing,
+    Inherited,
+    Shared(Box<SharedInput<Stdin>>),
+}
+
+impl Input {
+    /// Our stdin for each of so many nodes, unless it is a terminal.
+    pub fn piped(nodes: usize) -> Self {
+        match nodes {
+            _ if io::stdin().is_terminal() => Self::Nothing,
+            1 => Self::Inherited,
+            _ => Self::Shared(Box::new(SharedInput::new(tokio::io::stdin()))),
+        }
+    }
+
+    fn stdio(&self) -> Stdio {
+        match self {
+            Self::Nothing => Stdio::null(),
+            Self::Inherited => Stdio::inherit(),
+            Self::Shared(_) => Stdio::piped(),
+        }
+    }
+
+    /// Completes only if the input cannot be passed on whole. The pipe then stays open, so that
+    /// the command does not take a part for all.
+    async fn feed(&self, pipe: &mut Option<ChildStdin>) -> Failure {
+        if let (Self::Shared(input), Some(open)) = (self, pipe.as_mut())
+            && let Err(error) = input.feed(open).await
+        {
+            return Failure::failed(format!("cannot pass stdin on: {error}"))
+                .hint("it is spooled in $TMPDIR; check that there is room, or use `remuda cp`");
+        }
+        *pipe = None;
+        std::future::pending().await
+    }
+}
+
 #[derive(Serialize)]
 struct Outcome<'n> {
     node: &'n str,
@@ -69,6 +111,7 @@ pub async fn on_nodes(
     nodes: &Nodes,
     chosen: &[&NodeStatus],
     argv: &[String],
+    input: &Input,
 ) -> Result<Exit, Failure> {
     let outcomes = nodes.on_each(context, chosen, async |node, door| {
         let mut outcome = Outcome {
@@ -77,7 +120,7 @@ pub async fn on_nodes(
             stdout: String::new(),
             stderr: String::new(),
         };
-        let exit = async { on_node(context, door?, argv, &mut outcome).await }.await;
+        let exit = async { on_node(context, door?, argv, input, &mut outcome).await }.await;
         let exit = exit.unwrap_or_else(|failure| {
             outcome.stderr = failure.to_string();
             failure.report(false)
@@ -99,18 +142,27 @@ async fn on_node(
     context: &Context,
     door: Door<'_>,
     argv: &[String],
+    input: &Input,
     outcome: &mut Outcome<'_>,
 ) -> Result<Exit, Failure> {
     let mut command = door.command(argv)?;
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.stdin(input.stdio()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // Before the child, which is so killed before its input is closed.
+    let mut stdin;
     let mut child = spawn(command)?;
+    stdin = child.stdin.take();
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     let exit = {
         let prefix = (!context.options.json).then(|| format!("[{}] ", outcome.node));
         let out = relay(child.stdout.take(), prefix.as_deref(), io::stdout(), &mut stdout);
         let err = relay(child.stderr.take(), prefix.as_deref(), io::stderr(), &mut stderr);
         let mut relays = std::pin::pin!(async { tokio::join!(out, err) });
-        let mut end = std::pin::pin!(wait(context, &mut child));
+        let mut end = std::pin::pin!(async {
+            tokio::select! {
+                exit = wait(context, &mut child) => Ok(exit),
+                failure = input.feed(&mut stdin) => Err(failure),
+            }
+        });
         tokio::select! {
             _ = &mut relays => end.await,
             exit = &mut end => {
@@ -121,7 +173,7 @@ async fn on_node(
     };
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     (outcome.stdout, outcome.stderr) = (text(&stdout), text(&stderr));
-    Ok(door.explain(context, exit).await)
+    Ok(door.explain(context, exit?).await)
 }
 
 /// Passes on whole lines with a prefix, or, without one, keeps them.

@@ -74,7 +74,7 @@ pub fn show_events(context: &Context, fleet: &str, events: &[Event]) -> Exit {
 pub async fn logs(context: &Context, fleet: Option<&str>, name: &str) -> Result<Exit, Failure> {
     let nodes = Nodes::survey(context, fleet).await?;
     let node = nodes.one(name)?;
-    let Door { access, host } = nodes.door(node)?;
+    let Door { access, host, .. } = nodes.door(node)?;
     let log = access.logs(host).await.map_err(Failure::failed)?;
     match context.options.json {
         true => output::json(&json!({ "node": node.name, "log": String::from_utf8_lossy(&log) })),

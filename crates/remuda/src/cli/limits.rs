@@ -40,8 +40,9 @@ pub fn notices(fleet: &Fleet, status: &FleetStatus) -> Vec<String> {
         _ if status.nodes.is_empty() => Vec::new(),
         (true, None) => Vec::new(),
         (true, Some(_)) => vec![
-            "The clouds end its machines by themselves when its time is up. What else it holds goes \
-             with `remuda down`, `reap` or `up --watch`."
+            "The clouds end its machines by themselves when its time is up, or stop them. A stopped \
+             machine's disks, and what else the fleet holds, are billed until `remuda down`, \
+             `reap` or `up --watch` deletes them."
                 .to_owned(),
         ],
         (false, _) => {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use remuda_core::driver::{Access, Host};
+use remuda_core::state::Slot;
 use remuda_engine::{NodeState, NodeStatus, Session};
 use remuda_ledger::Ledger;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -13,7 +14,8 @@ use tokio::sync::Mutex;
 
 use super::context::Context;
 use super::exit::{Exit, Failure};
-use super::output;
+use super::fate::Fates;
+use super::{output, render};
 
 /// Between two connections through a jump host, which drops some once ten are logging in.
 const JUMP_GAP: Duration = Duration::from_millis(150);
@@ -26,21 +28,33 @@ pub struct Nodes {
     hosts: BTreeMap<String, Host>,
     session: Session,
     ledger: Ledger,
+    fates: Fates,
 }
 
 impl Nodes {
     pub async fn survey(context: &Context, fleet: Option<&str>) -> Result<Self, Failure> {
         let ledger = context.unless_interrupted(context.ledger(false)).await?;
+        let began = context.runtime.clock.now();
         let session = context.unless_interrupted(context.surveyed(&ledger, fleet)).await?;
         let mut status = session.status();
         status.nodes.retain(|node| node.state != NodeState::Deleting);
         ledger.sync_keys(&status.fleet).await?;
-        Ok(Self { fleet: status.fleet, all: status.nodes, hosts: session.hosts(), session, ledger })
+        let fates = Fates::new(ledger.clone(), session.goal().clone(), began);
+        Ok(Self {
+            fleet: status.fleet,
+            all: status.nodes,
+            hosts: session.hosts(),
+            session,
+            ledger,
+            fates,
+        })
     }
 
-    /// Without the failed ones that are kept for debugging, which are reached only by name.
+    /// Without `POOL-N-failed` and `POOL-N-new`, which are reached only by name.
     pub fn working(&self) -> Vec<&NodeStatus> {
-        self.all.iter().filter(|node| node.state != NodeState::Kept).collect()
+        let is_regular =
+            |node: &&NodeStatus| node.name == Slot::new(&node.pool, node.index).to_string();
+        self.all.iter().filter(is_regular).collect()
     }
 
     /// A pool's working nodes, or `None` if there is no pool of that name with any.
@@ -73,9 +87,16 @@ impl Nodes {
     /// Makes no connection.
     pub fn door(&self, node: &NodeStatus) -> Result<Door<'_>, Failure> {
         let access = access(&self.session, &node.cloud)?;
+        if matches!(node.state, NodeState::Stopped | NodeState::Stopping) {
+            let (name, fleet) = (&node.name, &self.fleet);
+            let cause = render::stop_cause(node).unwrap_or("stopped");
+            return Err(Failure::failed(format!(
+                "{name} was {cause}. To start it, run: remuda start {name} --fleet {fleet}"
+            )));
+        }
         let host = self.hosts.get(&node.name).filter(|_| node.state != NodeState::Gone);
         let absent = || Failure::failed(format!("{} is {}", node.name, node.state.as_str()));
-        Ok(Door { access, host: host.ok_or_else(absent)? })
+        Ok(Door { access, host: host.ok_or_else(absent)?, fates: &self.fates })
     }
 
     /// The door of a machine that has let us in at least once.
@@ -138,6 +159,7 @@ pub fn access<'s>(session: &'s Session, cloud: &str) -> Result<&'s dyn Access, F
 pub struct Door<'n> {
     pub access: &'n dyn Access,
     pub host: &'n Host,
+    fates: &'n Fates,
 }
 
 impl Door<'_> {
@@ -145,9 +167,18 @@ impl Door<'_> {
         self.access.command(self.host, argv).map_err(Failure::failed)
     }
 
-    /// Says why a command failed, if it was the way in that did.
+    /// Says why a command failed, if it was the node or the way in that did.
     pub async fn explain(&self, context: &Context, exit: Exit) -> Exit {
-        let diagnosis = async { Ok(self.access.diagnose(self.host, exit.0).await) };
+        if exit == Exit::DONE || context.is_interrupted() {
+            return exit;
+        }
+        let diagnosis = async {
+            let name = &self.host.name;
+            Ok(match self.fates.of(context, name, exit).await {
+                Some(fate) => Some(format!("{name} went away under the command: {fate}")),
+                None => self.access.diagnose(self.host, exit.0).await.map(|it| it.to_string()),
+            })
+        };
         if let Ok(Some(error)) = context.unless_interrupted(diagnosis).await {
             output::say(format!("error: {error}"));
         }

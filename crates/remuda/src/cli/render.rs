@@ -235,14 +235,18 @@ pub fn nodes(status: &FleetStatus) -> String {
 
 /// What a node's state leaves unsaid: who stopped it, what that costs, and what is wrong.
 pub fn condition(node: &NodeStatus) -> Option<String> {
-    let cause = node.stopped_by.map(|cause| match cause {
-        StopCause::Request => "stopped by `remuda stop`",
-        StopCause::Idle => "stopped because it was idle",
-        StopCause::Outside => "stopped from outside Remuda",
-    });
+    let cause = stop_cause(node);
     let bill = node.billed_while_stopped.then_some("still billed in full");
     let facts: Vec<_> = [cause, bill, node.reason.as_deref()].into_iter().flatten().collect();
     (!facts.is_empty()).then(|| facts.join("; "))
+}
+
+pub fn stop_cause(node: &NodeStatus) -> Option<&'static str> {
+    node.stopped_by.map(|cause| match cause {
+        StopCause::Request => "stopped by `remuda stop`",
+        StopCause::Idle => "stopped because it was idle",
+        StopCause::Outside => "stopped from outside Remuda",
+    })
 }
 
 /// `2 nodes ready, 1 stopped`.

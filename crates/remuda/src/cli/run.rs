@@ -2,16 +2,18 @@
 
 use std::process::Command;
 
+use remuda_core::spec::Fleet;
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::Store;
-use remuda_engine::{Report, Verdict, keep_up};
+use remuda_engine::{Concern, Disk, FleetStatus, Holding, Report, Session, Verdict, keep_up};
+use remuda_ledger::Ledger;
 
 use super::args::RunArgs;
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::progress::Warnings;
 use super::reach::{self, Nodes};
-use super::{converge, exec, output};
+use super::{converge, exec, output, render};
 
 pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
     let fleet = context.file_to_launch()?;
@@ -26,20 +28,8 @@ pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
         )?;
         session.check_tools(true)?;
     }
-    if !session.status().nodes.is_empty() {
-        output::warn(format!(
-            "fleet `{}` is up already, and will be brought down after the command",
-            fleet.name
-        ));
-    }
     session.check_tools(false)?;
-    converge::confirm(context, &mut session).await?;
-    let is_billed = |cloud: &str| session.driver(cloud).is_some_and(|d| d.capabilities().billed);
-    if session.preview().is_empty()
-        && session.status().nodes.iter().any(|node| is_billed(&node.cloud))
-    {
-        context.confirm("Its nodes will be deleted.").await?;
-    }
+    confirm(context, &ledger, &mut session).await?;
     let _promise = ledger.begin_run(&fleet.name).await?;
 
     let report = converge::carry_out(context, args.patience.given_to(session)).await;
@@ -89,10 +79,61 @@ pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
     })
 }
 
+/// The teardown erases the disks that the fleet has already, so the question names those too.
+async fn confirm(context: &Context, ledger: &Ledger, session: &mut Session) -> Result<(), Failure> {
+    let (status, fleet) = (session.status(), session.goal().fleet.clone());
+    let name = &status.fleet;
+    if !status.nodes.is_empty() {
+        output::warn(format!(
+            "fleet `{name}` is up already, and will be brought down after the command"
+        ));
+    }
+    if context.options.yes || (status.nodes.is_empty() && status.kept.is_empty()) {
+        return converge::confirm(context, session).await;
+    }
+    let shown = converge::preview(context, session).await?;
+    let unkept = no_longer_kept(&fleet, &session.status());
+    let mut teardown = context.session(ledger, Goal::new(fleet, Aim::Down)).await?;
+    let mut erased = converge::preview(context, &mut teardown).await?.erased;
+    erased.retain(|disk| unkept.iter().all(|it| (&it.cloud, &it.id) != (&disk.cloud, &disk.id)));
+    erased.extend(unkept);
+    if erased.is_empty() && status.nodes.is_empty() {
+        converge::confirm_preview(context, &shown).await?;
+    } else {
+        let ending = "After the command, the fleet will be brought down.".to_owned();
+        let lines = [Some(render::plan(&shown)), Some(ending), render::erased(&erased)];
+        context.confirm(&lines.into_iter().flatten().collect::<Vec<_>>().join("\n")).await?;
+    }
+    session.confirm(&shown);
+    Ok(())
+}
+
+/// The kept volumes from which the bring-up takes the mark, so that the teardown erases them.
+fn no_longer_kept(fleet: &Fleet, status: &FleetStatus) -> Vec<Disk> {
+    let disk = |holding: &Holding| {
+        let (node, kept) = (holding.node.as_ref()?, holding.volume.as_ref()?);
+        let (pool, index) = node.rsplit_once('-')?;
+        let pool =
+            fleet.pools.get(pool).filter(|it| index.parse().is_ok_and(|n: u32| n < it.count))?;
+        let volume = pool.volumes.iter().find(|it| Some(&it.name) == kept.name.as_ref())?;
+        (holding.concern == Concern::Kept && !volume.keep).then(|| Disk {
+            node: Some(node.clone()),
+            name: format!("volume {}", volume.name),
+            cloud: holding.cloud.clone(),
+            id: holding.id.clone(),
+            size_gb: kept.size_gb,
+        })
+    };
+    status.kept.iter().filter_map(disk).collect()
+}
+
 async fn work(context: &Context, args: &RunArgs, report: &Report) -> Result<Exit, Failure> {
     if !args.local {
         let nodes = Nodes::survey(context, Some(&report.status.fleet)).await?;
-        return exec::on_nodes(context, &nodes, &nodes.working(), &args.command).await;
+        // Never a terminal: a read of it in the background would suspend the teardown's process too.
+        let (working, command) = (nodes.working(), &args.command);
+        let input = exec::Input::piped(working.len());
+        return exec::on_nodes(context, &nodes, &working, command, &input).await;
     }
     let mut command = Command::new(&args.command[0]);
     let nodes = serde_json::to_string(&report.status).map_err(Failure::failed)?;

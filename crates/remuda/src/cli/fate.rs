@@ -1,0 +1,83 @@
+//! Why a command was cut off, if that was because its node was removed or stopped.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use remuda_core::state::Goal;
+use remuda_core::{EventKind, Moment};
+use remuda_engine::{NodeState, Silent};
+use remuda_ledger::Ledger;
+use tokio::sync::Mutex;
+
+use super::context::Context;
+use super::exit::{Exit, Failure};
+use super::render;
+
+/// Enough for the teardown of a fleet of some hundred nodes.
+const LATEST_EVENTS: u32 = 5000;
+
+/// What has become of a fleet's nodes since a command began to work on them.
+pub struct Fates {
+    ledger: Ledger,
+    goal: Goal,
+    since: Moment,
+    /// One look serves all the commands that had ended before it.
+    last: Mutex<Option<Look>>,
+}
+
+struct Look {
+    began: Instant,
+    has_asked_clouds: bool,
+    by_node: BTreeMap<String, String>,
+}
+
+impl Fates {
+    pub fn new(ledger: Ledger, goal: Goal, since: Moment) -> Self {
+        Self { ledger, goal, since, last: Mutex::default() }
+    }
+
+    /// For a command that has just failed. `None` if its node is as it was.
+    pub async fn of(&self, context: &Context, node: &str, exit: Exit) -> Option<String> {
+        let ended = Instant::now();
+        // Only a signal or a broken connection is worth a call to the clouds.
+        let asks_clouds = exit.0 > 128;
+        let mut last = self.last.lock().await;
+        let serves = |look: &Look| look.began >= ended && (look.has_asked_clouds || !asks_clouds);
+        if !last.as_ref().is_some_and(serves) {
+            let began = Instant::now();
+            let by_node = self.look(context, asks_clouds).await.unwrap_or_default();
+            *last = Some(Look { began, has_asked_clouds: asks_clouds, by_node });
+        }
+        last.as_ref()?.by_node.get(node).cloned()
+    }
+
+    async fn look(
+        &self,
+        context: &Context,
+        asks_clouds: bool,
+    ) -> Result<BTreeMap<String, String>, Failure> {
+        let session = context.session(&self.ledger, self.goal.clone()).await?;
+        let mut session = session.following().without_new_nodes();
+        if asks_clouds {
+            session.survey(&mut Silent).await;
+        }
+        let mut fates = BTreeMap::new();
+        for node in session.status().nodes {
+            let fate = match node.state {
+                NodeState::Gone => Some("its machine is gone".to_owned()),
+                _ => render::stop_cause(&node).map(|cause| format!("it was {cause}")),
+            };
+            fates.extend(fate.map(|fate| (node.name, fate)));
+        }
+        // The node that has the name now may be a replacement, so a removal beats any state.
+        let events = self.ledger.events(&self.goal.fleet.name, LATEST_EVENTS).await?;
+        for event in events.into_iter().rev().filter(|event| event.at >= self.since) {
+            if let (Some(node), EventKind::NodeRemoved | EventKind::NodeFailed) =
+                (event.node, event.kind)
+            {
+                fates.insert(node, event.message);
+            }
+        }
+        Ok(fates)
+    }
+}
