@@ -41,6 +41,23 @@ fn a_fleet_goes_up_and_down_and_tells_of_it() {
 }
 
 #[test]
+fn a_fleet_is_stopped_and_started_with_the_same_machines() {
+    let user = user("");
+    let fleet = fleet(&user, "true");
+    let work = async move {
+        assert_eq!(fleet.start(&[]).await.unwrap_err().kind(), ErrorKind::BadInput);
+        let before = fleet.up().await.unwrap();
+        assert_eq!(fleet.stop(&["wrok"]).await.unwrap_err().kind(), ErrorKind::BadInput);
+        fleet.stop(&[]).await.unwrap();
+        let started = fleet.start(&["work-1"]).await.unwrap();
+        assert_eq!(Vec::from_iter(started.iter().map(|node| &node.id)), [&before[1].id]);
+        fleet.down().await.unwrap();
+    };
+    block_on(async { tokio::spawn(work).await.unwrap() });
+    user.assert_nothing_local();
+}
+
+#[test]
 fn errors_have_a_kind_and_a_failed_scope_cleans_up() {
     assert_eq!(Fleet::parse("fleet: x").unwrap_err().kind(), ErrorKind::BadInput);
     let user = user("");

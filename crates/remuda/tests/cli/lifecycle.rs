@@ -3,22 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use remuda_testkit::processes;
 use remuda_testkit::user::{User, eventually};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::{PAIR, user};
-
-fn ids(user: &User) -> Vec<String> {
-    let status = user.remuda("status --json").json();
-    status["nodes"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|node| node["id"].as_str().unwrap_or_default().to_owned())
-        .collect()
-}
+use crate::{PAIR, ids, lose, user};
 
 #[test]
 fn the_readmes_example_comes_up_and_its_workers_talk_to_the_head() {
@@ -79,12 +68,12 @@ fn exec_passes_words_unchanged_and_exits_with_the_first_failure() {
 }
 
 #[test]
-fn watch_replaces_a_node_that_dies_and_stops_without_rolling_back() {
+fn watch_replaces_a_node_that_is_gone_and_stops_without_rolling_back() {
     let user = user(PAIR);
     let watch = user.start(&["up", "--watch", "--interval", "100ms"]);
     watch.wait_for("Watching");
     let old = ids(&user);
-    processes::kill_all(&user.local_cloud().join("nodes").join(&old[0]));
+    lose(&user, &old[0]);
     eventually("the replacement", || {
         ids(&user)[0] != old[0] && user.states() == ["work-0 ready", "work-1 ready"]
     });

@@ -5,20 +5,54 @@ mod client;
 mod crashes;
 mod ec2;
 mod examples;
+mod health;
 mod interface;
 mod library;
 mod lifecycle;
 mod limits;
+mod power;
+mod released;
 mod replicas;
 mod run;
 mod state;
+mod transfer;
+mod updates;
+mod volumes;
 
+use remuda_testkit::processes;
 use remuda_testkit::user::User;
 
 fn user(file: &str) -> User {
     let user = User::new(env!("CARGO_BIN_EXE_remuda"));
     user.write("remuda.yaml", file);
     user
+}
+
+fn up(file: &str) -> User {
+    let user = user(file);
+    user.remuda("up").exits(0);
+    user
+}
+
+/// The ids of the nodes' machines.
+fn ids(user: &User) -> Vec<String> {
+    let status = user.remuda("status --json").json();
+    let nodes = status["nodes"].as_array().unwrap().iter();
+    nodes.map(|node| node["id"].as_str().unwrap_or_default().to_owned()).collect()
+}
+
+/// What a script prints on a node.
+#[track_caller]
+fn sh(user: &User, node: &str, script: &str) -> String {
+    user.run(&["exec", node, "--", "sh", "-c", script]).exits(0).stdout
+}
+
+/// Does to a machine of `local` what a cloud does to a spot machine.
+fn lose(user: &User, id: &str) {
+    let directory = user.local_cloud().join("nodes").join(id);
+    // In one step, so that no listing shows half of it.
+    std::fs::rename(&directory, user.path(id)).unwrap();
+    processes::kill_all(&directory);
 }
 
 /// Two nodes that keep a process running.

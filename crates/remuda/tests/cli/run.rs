@@ -44,7 +44,7 @@ fn keep_on_failure_keeps_only_after_a_failure() {
     user.remuda("run --keep-on-failure -- false").exits(1).says("remuda down demo");
     assert_eq!(user.remuda("status").stderr, "");
     assert_eq!(user.states(), ["work-0 ready", "work-1 ready"]);
-    user.remuda("run --keep-on-failure -- true").exits(0);
+    user.remuda("run --keep-on-failure --yes -- true").exits(0);
     user.assert_nothing_local();
 }
 
@@ -53,7 +53,7 @@ fn an_interrupt_ends_the_command_and_gives_everything_back() {
     let user = user(PAIR);
     let run = user.start(&WAIT);
     user.wait_for_file("began");
-    user.remuda("run -- true").exits(2).says("another `remuda run` is using fleet `demo`");
+    user.remuda("run --yes -- true").exits(2).says("another `remuda run` is using fleet `demo`");
     run.signal(Signal::INT);
     run.finish().exits(130);
     user.assert_nothing_local();

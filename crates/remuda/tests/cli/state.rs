@@ -44,6 +44,6 @@ fn a_fleet_moves_to_postgres_and_a_command_outlasts_a_restart() {
     database.start_again();
     up.finish().exits(0);
 
-    user.remuda("run -- true").exits(0);
+    user.remuda("run --yes -- true").exits(0);
     user.assert_nothing_local();
 }
