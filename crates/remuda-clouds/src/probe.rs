@@ -15,7 +15,7 @@ use url::Url;
 use crate::http::{Http, excerpt};
 
 /// A node that is still booting may drop packets, and a fresh try gets through sooner.
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// With no environment, and so no proxy: one would answer in the node's place.
 static DIRECT: LazyLock<Http> =
@@ -23,8 +23,12 @@ static DIRECT: LazyLock<Http> =
 
 /// Passes if the port accepts a TCP connection.
 pub async fn port(address: IpAddr, port: u16) -> Probe {
+    port_within(TIMEOUT, address, port).await
+}
+
+pub(crate) async fn port_within(limit: Duration, address: IpAddr, port: u16) -> Probe {
     let target = SocketAddr::new(address, port);
-    match tokio::time::timeout(TIMEOUT, TcpStream::connect(target)).await {
+    match tokio::time::timeout(limit, TcpStream::connect(target)).await {
         Ok(Ok(_)) => Probe::Passed,
         Ok(Err(error)) => Probe::NotYet(format!("cannot connect to {target}: {error}")),
         Err(_) => Probe::NotYet(format!("cannot connect to {target}: timed out")),
@@ -33,6 +37,15 @@ pub async fn port(address: IpAddr, port: u16) -> Probe {
 
 /// Passes if a GET is answered with a 2xx status. The host `localhost` stands for `address`.
 pub async fn http(address: IpAddr, url: &str, masks: &Masks) -> Probe {
+    http_within(TIMEOUT, address, url, |text| masks.apply(text)).await
+}
+
+pub(crate) async fn http_within(
+    limit: Duration,
+    address: IpAddr,
+    url: &str,
+    mask: impl Fn(&str) -> String,
+) -> Probe {
     let request = aim(url, address).and_then(|url| {
         let request = ::http::Request::get(url.as_str()).body(Bytes::new()).ok()?;
         Some((request, url.origin().ascii_serialization()))
@@ -40,10 +53,13 @@ pub async fn http(address: IpAddr, url: &str, masks: &Masks) -> Probe {
     let Some((request, origin)) = request else {
         return Probe::Failed("the `http` check needs an http:// or https:// URL".into());
     };
-    match DIRECT.send(request).await {
+    let Ok(sent) = tokio::time::timeout(limit, DIRECT.send(request)).await else {
+        return Probe::NotYet(format!("{origin} did not answer in {} s", limit.as_secs()));
+    };
+    match sent {
         Ok(reply) if reply.status().is_success() => Probe::Passed,
         Ok(reply) => {
-            let words = excerpt(&masks.apply(&String::from_utf8_lossy(reply.body())));
+            let words = excerpt(&mask(&String::from_utf8_lossy(reply.body())));
             let separator = if words.is_empty() { "" } else { ": " };
             Probe::NotYet(format!("{origin} answered {}{separator}{words}", reply.status()))
         }

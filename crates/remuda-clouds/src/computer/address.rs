@@ -12,26 +12,20 @@ use super::refusal;
 
 /// The address for the node with this mark. The caller holds the root's lock.
 ///
-/// It comes from a hash of the node's slot, so a replacement gets the same one although nothing
-/// of its predecessor is left, and other directories are unlikely to pick it.
-pub fn choose(root: &Root, mark: &Mark) -> Result<Ipv4Addr, CloudError> {
+/// It comes from a hash of the node's slot, so a node gets the one of a predecessor that is gone,
+/// and other directories are unlikely to pick it. A node has its address until it is deleted.
+pub fn choose(root: &Root, id: &str, mark: &Mark) -> Result<Ipv4Addr, CloudError> {
     // Other systems answer on no other loopback address until an administrator adds it.
     if !cfg!(target_os = "linux") {
         return Ok(Ipv4Addr::LOCALHOST);
     }
     let own_slot = slot(mark);
     let mut taken = BTreeSet::new();
-    for node in root.nodes().map_err(refusal)? {
+    for node in root.nodes().map_err(refusal)?.iter().filter(|node| node.id != id) {
         let Some(record) = node.load::<NodeRecord>(RECORD).map_err(refusal)? else { continue };
-        if slot(&record.mark) == own_slot {
-            match node.status().map_err(refusal)? {
-                Status::Stopped => continue,
-                Status::Deleting => {
-                    let message = format!("{} still has the address {}", node.id, record.address);
-                    return Err(CloudError::new(ErrorKind::Busy, message));
-                }
-                _ => {}
-            }
+        if slot(&record.mark) == own_slot && node.status().map_err(refusal)? == Status::Deleting {
+            let message = format!("{} still has the address {}", node.id, record.address);
+            return Err(CloudError::new(ErrorKind::Busy, message));
         }
         taken.insert(record.address);
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, PipeWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -13,7 +13,6 @@ use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, ResourceKind}
 use super::directory::{
     DELETING, Describe, Entry, LOG, Lock, Root, SUPERVISOR, cannot, if_present, make_private,
 };
-use super::keys::volume_part_name;
 use super::process::Identity;
 use super::refusal;
 
@@ -50,34 +49,30 @@ pub fn doubt(error: io::Error) -> CloudError {
     CloudError::new(ErrorKind::Unknown, error.to_string())
 }
 
-pub fn find_volume(
-    root: &Root,
-    kind: &ResourceKind,
-    request: &Create,
-    name: &str,
-) -> Result<Entry, CloudError> {
-    let input = request.inputs.get(&volume_part_name(name));
-    let found = input.map_or(Ok(None), |volume| root.find(kind, &volume.id)).map_err(refusal)?;
-    found.ok_or_else(|| {
-        let message = format!("the volume `{name}` is not in {}", root.path().display());
-        CloudError::new(ErrorKind::NotFound, message)
-    })
+/// What a new supervisor waits for.
+#[must_use]
+pub struct Gate(PipeWriter);
+
+impl Gate {
+    pub fn open(mut self) -> io::Result<()> {
+        self.0.write_all(b"\n")
+    }
 }
 
 /// Starts the node's supervisor: a shell script in its directory, whose output is the node's log.
 ///
-/// The script must first wait for a line on its stdin. That line is sent only once the process is
+/// The script must first wait for a line on its stdin. The [`Gate`] sends it, once the process is
 /// on record, so one that a crash leaves unrecorded reads the end of the pipe and exits.
 pub fn launch(
     node: &Entry,
     script: &str,
     arguments: &[OsString],
     command: impl Fn(&str) -> Command,
-) -> io::Result<()> {
+) -> io::Result<Gate> {
     let (log, script) = (node.path.join(LOG), node.path.join(script));
     let log = (File::options().create(true).append(true).mode(0o600).open(&log))
         .map_err(cannot("create", &log))?;
-    let (gate, mut release) = io::pipe()?;
+    let (gate, release) = io::pipe()?;
     let spawn = |command: &mut Command| {
         command.arg(&script).args(arguments).stdin(Stdio::from(gate.try_clone()?));
         command.stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()
@@ -93,7 +88,7 @@ pub fn launch(
     let identity = Identity::of_child(&supervisor);
     reap(supervisor)?;
     node.store(SUPERVISOR, &identity?)?;
-    release.write_all(b"\n")
+    Ok(Gate(release))
 }
 
 /// A program that outlives its nodes must not collect zombies.

@@ -4,26 +4,16 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use remuda_core::driver::{CloudError, ErrorKind, ResourceKind};
-use rustix::process::Signal;
-use serde::{Deserialize, Serialize};
 
 use super::directory::{DELETING, Entry, Root, SUPERVISOR, cannot, if_present};
-use super::process::{Identity, Process, Table};
+use super::ending::Ending;
+use super::process::Table;
 use super::refusal;
 
-/// The time from SIGTERM to SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
-
-#[derive(Serialize, Deserialize)]
-struct Deletion {
-    since: SystemTime,
-    /// Remembered because the parent or group that showed them to be the node's may end first.
-    processes: Vec<Identity>,
-    terminated: Vec<Identity>,
-}
+const DELETE: Ending = Ending { note: DELETING, grace: Duration::from_secs(2) };
 
 /// Works on every resource, whichever of them fail.
 pub fn all(root: &Root, kind: &ResourceKind, ids: &[String]) -> Result<(), CloudError> {
@@ -47,40 +37,14 @@ pub fn all(root: &Root, kind: &ResourceKind, ids: &[String]) -> Result<(), Cloud
 
 /// Marks the resource as being deleted and signals its processes. It is busy while there are any.
 fn stop(entry: &Entry, table: Option<&Table>) -> Result<(), CloudError> {
-    let earlier: Option<Deletion> = entry.load(DELETING).map_err(refusal)?;
     let supervisor = entry.load(SUPERVISOR).map_err(refusal)?;
-    let known = earlier.as_ref().map_or(&[][..], |deletion| &deletion.processes);
-    let members = table.map(|table| table.members(&entry.path, supervisor.as_ref(), known));
-    let members = members.unwrap_or_default();
-
-    // What a process starts after its SIGTERM is its way of cleaning up, and is left to finish.
-    let is_orphan = |process: &Process| members.iter().all(|it| it.identity.pid != process.parent);
-    let is_due = |process: &&&Process| {
-        earlier.as_ref().is_none_or(|deletion| {
-            !deletion.terminated.contains(&process.identity) && is_orphan(process)
-        })
-    };
-    let due: Vec<_> = members.iter().filter(is_due).map(|it| it.identity.clone()).collect();
-    let (since, terminated) =
-        earlier.map_or_else(|| (SystemTime::now(), Vec::new()), |it| (it.since, it.terminated));
-    let deletion = Deletion {
-        since,
-        processes: members.iter().map(|process| process.identity.clone()).collect(),
-        terminated: [terminated.as_slice(), &due].concat(),
-    };
-
-    // A full disk, a lost directory or a clock that went back costs the grace, never the delete.
-    let recorded = entry.store(DELETING, &deletion).is_ok();
-    let patient = recorded && since.elapsed().is_ok_and(|elapsed| elapsed < GRACE);
-    let (targets, signal) =
-        if patient { (&due, Signal::TERM) } else { (&deletion.processes, Signal::KILL) };
-    let sent: Vec<_> = targets.iter().map(|process| process.signal(signal)).collect();
-    sent.into_iter().collect::<io::Result<()>>().map_err(refusal)?;
-
-    if members.is_empty() {
+    let left = DELETE.advance(entry, |known| {
+        table.map_or_else(Vec::new, |table| table.members(&entry.path, supervisor.as_ref(), known))
+    });
+    let pids: Vec<_> = left.map_err(refusal)?.iter().map(u32::to_string).collect();
+    if pids.is_empty() {
         return Ok(());
     }
-    let pids: Vec<_> = members.iter().map(|process| process.identity.pid.to_string()).collect();
     let message = format!("{} still has processes: {}", entry.id, pids.join(", "));
     Err(CloudError::new(ErrorKind::Busy, message))
 }

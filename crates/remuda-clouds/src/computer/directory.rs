@@ -3,6 +3,7 @@
 //! A resource is `<kind>s/<fleet>.<owner>.<token>[.keep]/`. Its name is its id and the core of its
 //! mark, so it is listed from its `mkdir` to its `rmdir`, wherever a crash falls in between.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -19,7 +20,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::process::{Identity, Table};
-use super::refusal;
+use super::volumes::{self, Attached};
+use super::{Flavor, power, refusal};
 
 /// A node's [`NodeRecord`].
 pub const RECORD: &str = "node.json";
@@ -29,6 +31,8 @@ pub const MARK: &str = "mark.json";
 pub const SUPERVISOR: &str = "supervisor.json";
 /// There from the first delete on.
 pub const DELETING: &str = "deleting.json";
+/// There while a stop waits for processes to end.
+pub const STOPPING: &str = "stopping.json";
 pub const LOG: &str = "log";
 /// The variable that holds the path of a node's directory, and tells its processes from all others.
 pub const MARKER: &str = "REMUDA_LOCAL_MARKER";
@@ -43,17 +47,25 @@ pub struct NodeRecord {
     #[serde(default)]
     pub env: BTreeMap<String, MaybeSecret>,
     pub settings: BTreeMap<String, String>,
+    /// Earlier releases did not record them. [`Entry::record`] makes up for that.
+    #[serde(default)]
+    pub volumes: Option<Attached>,
 }
 
 /// The cloud's directory, which need not exist yet.
+#[derive(Clone)]
 pub struct Root {
     path: PathBuf,
-    node_kind: &'static ResourceKind,
+    flavor: &'static Flavor,
 }
 
 impl Root {
-    pub fn open(dir: &Path, node_kind: &'static ResourceKind) -> io::Result<Self> {
-        Ok(Self { path: resolve(dir)?, node_kind })
+    pub fn open(dir: &Path, flavor: &'static Flavor) -> io::Result<Self> {
+        Ok(Self { path: resolve(dir)?, flavor })
+    }
+
+    pub fn flavor(&self) -> &'static Flavor {
+        self.flavor
     }
 
     pub fn path(&self) -> &Path {
@@ -87,7 +99,22 @@ impl Root {
 
     fn place(&self, kind: &ResourceKind, id: &str) -> Option<Entry> {
         let path = self.shelf(kind).join(id);
-        Some(Entry { is_node: kind.machine, id: id.to_owned(), mark: mark_in(id)?, path })
+        Some(Entry {
+            is_node: kind.machine,
+            id: id.to_owned(),
+            mark: mark_in(id)?,
+            path,
+            root: self.clone(),
+        })
+    }
+
+    #[cfg(feature = "local")]
+    pub fn place_of_volume(&self, id: &str) -> Option<Entry> {
+        self.place(self.flavor.volume(), id)
+    }
+
+    pub fn volume(&self, id: &str) -> io::Result<Option<Entry>> {
+        self.find(self.flavor.volume(), id)
     }
 
     /// A link or a file is no resource, whatever its name.
@@ -101,8 +128,8 @@ impl Root {
     /// A node that was made whole and is not being deleted.
     pub fn node(&self, id: &str) -> Result<(Entry, NodeRecord), CloudError> {
         let usable = || -> io::Result<_> {
-            let Some(node) = self.find(self.node_kind, id)? else { return Ok(None) };
-            let record = if node.has(DELETING)? { None } else { node.load(RECORD)? };
+            let Some(node) = self.find(self.flavor.node(), id)? else { return Ok(None) };
+            let record = if node.has(DELETING)? { None } else { node.record()? };
             Ok(record.map(|record| (node, record)))
         };
         usable().map_err(refusal)?.ok_or_else(|| {
@@ -111,10 +138,10 @@ impl Root {
     }
 
     pub fn nodes(&self) -> io::Result<Vec<Entry>> {
-        self.entries(self.node_kind)
+        self.entries(self.flavor.node())
     }
 
-    fn entries(&self, kind: &ResourceKind) -> io::Result<Vec<Entry>> {
+    pub fn entries(&self, kind: &ResourceKind) -> io::Result<Vec<Entry>> {
         let shelf = self.shelf(kind);
         let mut entries = Vec::new();
         let children = if_present(fs::read_dir(&shelf)).map_err(cannot("read", &shelf))?;
@@ -134,23 +161,38 @@ impl Root {
         self.place(kind, id).filter(|entry| entry.is_node && is_missing(entry))
     }
 
-    pub fn list(
-        &self,
-        kind: &ResourceKind,
-        query: &Query,
-        describe: Describe,
-    ) -> io::Result<Vec<Resource>> {
+    pub fn list(&self, kind: &ResourceKind, query: &Query) -> io::Result<Vec<Resource>> {
         let lock = self.lock_with(File::lock_shared)?;
         let mut entries = if lock.is_some() { self.entries(kind)? } else { Vec::new() };
         entries.retain(|entry| query.asks_for(&entry.mark) || query.expected.contains(&entry.id));
-        let vacated: Vec<_> =
-            query.expected.iter().filter_map(|id| self.vacated(kind, id)).collect();
-        if !vacated.is_empty() {
-            let table = Table::read()?;
-            let lives_on = |node: &Entry| !table.members(&node.path, None, &[]).is_empty();
-            entries.extend(vacated.into_iter().filter(lives_on));
+        if !kind.machine {
+            let listed = entries.iter().map(self.flavor.describe_volume);
+            let mut listed = listed.collect::<io::Result<Vec<_>>>()?;
+            return volumes::show_holders(self, &mut listed).map(|()| listed);
         }
-        entries.iter().map(describe).collect()
+        let table = LazyCell::new(Table::read);
+        // This cloud has no process of its own, so a listing carries on what a call has begun.
+        // Whatever goes wrong with that shows when the call is repeated.
+        for node in &entries {
+            if node.has(DELETING)? {
+                continue;
+            }
+            if node.has(STOPPING)? {
+                let _ = table.as_ref().map(|table| power::stop(node, table));
+            } else if node.has(self.flavor.under_way)? {
+                let _ = table.as_ref().map(|table| (self.flavor.carry_on)(node, table));
+            }
+        }
+        let listed = entries.iter().map(self.flavor.describe_node);
+        let mut listed = listed.collect::<io::Result<Vec<_>>>()?;
+        for node in query.expected.iter().filter_map(|id| self.vacated(kind, id)) {
+            let table = table.as_ref().map_err(|it| io::Error::new(it.kind(), it.to_string()))?;
+            if !table.members(&node.path, None, &[]).is_empty() {
+                let why = CloudError::new(ErrorKind::Unknown, "its directory has been removed");
+                listed.push(Resource { status: Status::Failed(why), ..node.describe()? });
+            }
+        }
+        Ok(listed)
     }
 }
 
@@ -167,15 +209,21 @@ impl Drop for Lock {
 }
 
 /// The directory of one resource.
+#[derive(Clone)]
 pub struct Entry {
     is_node: bool,
     pub id: String,
     /// As much of the mark as the name holds.
     mark: Mark,
     pub path: PathBuf,
+    root: Root,
 }
 
 impl Entry {
+    pub fn root(&self) -> &Root {
+        &self.root
+    }
+
     pub fn has(&self, name: &str) -> io::Result<bool> {
         let path = self.path.join(name);
         path.try_exists().map_err(cannot("read", &path))
@@ -202,15 +250,32 @@ impl Entry {
         self.write(name, &serde_json::to_vec_pretty(value)?)
     }
 
+    /// Removes a file or a directory, if it is there.
+    pub fn remove(&self, name: &str) -> io::Result<()> {
+        let path = self.path.join(name);
+        let removed =
+            if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+        if_present(removed).map(drop).map_err(cannot("remove", &path))
+    }
+
     /// A file that goes when it is dropped, or else with the resource.
     pub fn scratch(&self, contents: &[u8]) -> io::Result<NamedTempFile> {
         let filled = |mut file: NamedTempFile| file.write_all(contents).map(|()| file);
         NamedTempFile::new_in(&self.path).and_then(filled).map_err(cannot("write in", &self.path))
     }
 
-    #[cfg(feature = "qemu")]
-    pub fn is_kept(&self) -> bool {
-        self.mark.keep
+    /// A volume's mark. Its `keep` may differ from the one in its name, which is from its create.
+    pub fn mark(&self) -> io::Result<Mark> {
+        Ok(self.load(MARK)?.unwrap_or_else(|| self.mark.clone()))
+    }
+
+    /// A node's record, with its volumes.
+    pub fn record(&self) -> io::Result<Option<NodeRecord>> {
+        let Some(mut record) = self.load::<NodeRecord>(RECORD)? else { return Ok(None) };
+        if record.volumes.is_none() {
+            record.volumes = Some((self.root.flavor.infer_volumes)(self)?);
+        }
+        Ok(Some(record))
     }
 
     /// Whether the node's supervisor lives.
@@ -222,15 +287,20 @@ impl Entry {
         if self.has(DELETING)? {
             return Ok(Status::Deleting);
         }
+        if self.has(STOPPING)? {
+            return Ok(Status::Stopping);
+        }
         Ok(if !self.is_node || self.is_running()? { Status::Active } else { Status::Stopped })
     }
 
     pub fn describe(&self) -> io::Result<Resource> {
         let bare = Resource::new(&self.id, Some(self.mark.clone()), self.status()?);
         if !self.is_node {
-            return Ok(Resource { mark: self.load(MARK)?.or(bare.mark), ..bare });
+            return Ok(Resource { mark: Some(self.mark()?), ..bare });
         }
-        let Some(record) = self.load::<NodeRecord>(RECORD)? else { return Ok(bare) };
+        let Some(mut record) = self.record()? else { return Ok(bare) };
+        let attached = record.volumes.into_iter().flatten();
+        record.settings.extend(attached.map(|(name, id)| (volumes::setting(&name), id)));
         let address = record.address.to_string();
         Ok(Resource {
             mark: Some(record.mark),

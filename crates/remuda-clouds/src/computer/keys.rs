@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use remuda_core::Environment;
-use remuda_core::driver::{Lifetime, Order, Part, ResourceKind, Setting};
+use remuda_core::driver::{Lifetime, Order, Part, ResourceKind, Setting, Stopping};
 use remuda_core::spec::{Pool, Problem, PublicIp, Volume};
 use serde::Serialize;
+
+use super::volumes;
 
 /// A relative path would name another file from each working directory.
 pub fn absolute(key: &str, written: &str, environment: &Environment) -> Result<PathBuf, Problem> {
@@ -43,27 +45,31 @@ pub fn check(kind: &str, order: &Order<'_>) -> Result<(), Problem> {
         .map_err(|problem| order.pool_problem(problem))?;
     if pool.public_ip == PublicIp::Static {
         let problem = Problem::at("public_ip", format!("`{kind}` has no static addresses"))
-            .hint("use `auto`: a replacement gets its node's loopback address anyway");
+            .hint("use `auto`: a node keeps its loopback address for as long as it exists");
         return Err(order.pool_problem(problem));
     }
     Ok(())
 }
 
-pub fn volume_part_name(volume: &str) -> String {
-    format!("volume-{volume}")
-}
-
 pub fn volume_part(volume: &Volume, kind: &ResourceKind, params: &impl Serialize) -> Part {
     let lifetime = if volume.keep { Lifetime::Kept } else { Lifetime::Machine };
-    Part::new(volume_part_name(&volume.name), kind.name, params).lasting(lifetime)
+    Part::new(Part::name_of_volume(&volume.name), kind.name, params)
+        .lasting(lifetime)
+        .with(volumes::SIZE, Setting::AtLeast(volume.size.gib()))
 }
 
-/// A node that has its pool's labels, and waits for its volumes.
+/// A node that has its pool's labels and volumes. It can be made while its predecessor still has a
+/// kept volume, and runs nothing until it gets that.
 pub fn node_part(pool: &Pool, kind: &ResourceKind, params: &impl Serialize) -> Part {
     let mut node = Part::new("machine", kind.name, params);
+    node.stopping = Stopping::Free;
     for (key, value) in &pool.labels {
         node = node.with(format!("label:{key}"), Setting::Is(value.clone()));
     }
-    node.needs.extend(pool.volumes.iter().map(|volume| volume_part_name(&volume.name)));
+    for volume in &pool.volumes {
+        let part = Part::name_of_volume(&volume.name);
+        node = node.with(volumes::setting(&volume.name), Setting::IdOf(part.clone()));
+        if volume.keep { &mut node.follows } else { &mut node.needs }.push(part);
+    }
     node
 }

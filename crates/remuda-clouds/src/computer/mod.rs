@@ -7,19 +7,24 @@ pub mod address;
 pub mod create;
 mod delete;
 pub mod directory;
+pub mod ending;
 pub mod keys;
+pub mod power;
 pub mod process;
 pub mod tail;
+pub mod volumes;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, ErrorKind, Query, Resource, ResourceKind};
+use remuda_core::driver::{CloudError, Device, ErrorKind, Query, Resource, ResourceKind};
 use remuda_core::spec::{Cloud, Problem};
 
 use directory::{Describe, Entry, NodeRecord, RECORD, Root};
+use process::Table;
+use volumes::Attached;
 
 /// A kind's name is also that of its folder, so two drivers that are given one `dir` stay apart.
 pub const fn node_kind(name: &'static str) -> ResourceKind {
@@ -31,12 +36,36 @@ pub const fn volume_kind(name: &'static str) -> ResourceKind {
     ResourceKind { disk: true, idempotent: true, ..ResourceKind::new(name) }
 }
 
+/// What sets one such cloud apart from the others.
+pub struct Flavor {
+    /// That of nodes, and that of volumes.
+    pub kinds: &'static [ResourceKind; 2],
+    pub describe_node: Describe,
+    pub describe_volume: Describe,
+    /// The volumes of a node whose record does not name them.
+    pub infer_volumes: fn(&Entry) -> io::Result<Attached>,
+    /// Where a node finds the volume of this name.
+    pub device: fn(&Entry, &str) -> Device,
+    /// A file in a node's directory. While it is there, each listing calls `carry_on`.
+    pub under_way: &'static str,
+    pub carry_on: fn(&Entry, &Table) -> io::Result<()>,
+}
+
+impl Flavor {
+    fn node(&self) -> &'static ResourceKind {
+        &self.kinds[0]
+    }
+
+    fn volume(&self) -> &'static ResourceKind {
+        &self.kinds[1]
+    }
+}
+
 /// The calls that are the same for every such cloud.
 pub struct Computer {
     /// `None` if there is neither a `dir` nor a home, which matters only at the first call.
     dir: Option<PathBuf>,
-    /// That of nodes, and that of volumes.
-    kinds: &'static [ResourceKind; 2],
+    flavor: &'static Flavor,
 }
 
 impl Computer {
@@ -44,7 +73,7 @@ impl Computer {
     pub fn open(
         cloud: &Cloud,
         dir: Option<&str>,
-        kinds: &'static [ResourceKind; 2],
+        flavor: &'static Flavor,
         environment: &Environment,
     ) -> Result<Self, Problem> {
         if cloud.endpoint.is_some() {
@@ -56,7 +85,7 @@ impl Computer {
             Some(dir) => Some(keys::absolute("dir", dir, environment)?),
             None => environment.state_dir().map(|state| state.join(&cloud.kind)),
         };
-        Ok(Self { dir, kinds })
+        Ok(Self { dir, flavor })
     }
 
     pub fn root(&self) -> Result<Root, CloudError> {
@@ -65,7 +94,7 @@ impl Computer {
                            XDG_STATE_HOME, or give the cloud a `dir`";
             CloudError::new(ErrorKind::Denied, message)
         })?;
-        Root::open(dir, &self.kinds[0]).map_err(refusal)
+        Root::open(dir, self.flavor).map_err(refusal)
     }
 
     /// Runs `work` on a thread that may block. It runs to its end even if the future is dropped.
@@ -79,7 +108,7 @@ impl Computer {
     }
 
     pub fn kind(&self, name: &str) -> Result<&'static ResourceKind, CloudError> {
-        self.kinds.iter().find(|kind| kind.name == name).ok_or_else(|| {
+        self.flavor.kinds.iter().find(|kind| kind.name == name).ok_or_else(|| {
             CloudError::new(
                 ErrorKind::Invalid,
                 format!("this cloud has no resource of kind `{name}`"),
@@ -91,31 +120,46 @@ impl Computer {
         Ok(self.root()?.path().display().to_string())
     }
 
-    pub async fn list(
-        &self,
-        kind: &str,
-        query: &Query,
-        describe: Describe,
-    ) -> Result<Vec<Resource>, CloudError> {
+    pub async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
         let (kind, query) = (self.kind(kind)?, query.clone());
-        self.in_root(move |root| root.list(kind, &query, describe).map_err(refusal)).await
+        self.in_root(move |root| root.list(kind, &query).map_err(refusal)).await
     }
 
-    /// Stores the settings, once `apply` has made them true.
-    pub async fn adjust(
+    /// Runs `work` on a node, under the root's lock.
+    pub async fn with_node<T: Send + 'static>(
         &self,
         node: &Resource,
-        settings: &BTreeMap<String, String>,
-        apply: impl FnOnce(&Root, &Entry, &mut NodeRecord) -> io::Result<()> + Send + 'static,
-        describe: Describe,
-    ) -> Result<Resource, CloudError> {
-        let (id, settings) = (node.id.clone(), settings.clone());
+        work: impl FnOnce(&Entry, NodeRecord) -> Result<T, CloudError> + Send + 'static,
+    ) -> Result<T, CloudError> {
+        let id = node.id.clone();
         self.in_root(move |root| {
             let _lock = root.lock().map_err(refusal)?;
-            let (node, mut record) = root.node(&id)?;
-            apply(root, &node, &mut record).map_err(refusal)?;
+            let (node, record) = root.node(&id)?;
+            work(&node, record)
+        })
+        .await
+    }
+
+    /// Changes a volume, or else a node. `apply` gets the volumes to attach to a node, and makes
+    /// the node's other settings true, which are then stored.
+    pub async fn adjust(
+        &self,
+        resource: &Resource,
+        settings: &BTreeMap<String, String>,
+        apply: impl FnOnce(&Entry, &mut NodeRecord, Attached) -> Result<(), CloudError> + Send + 'static,
+        grow: fn(&Entry, u32) -> Result<(), CloudError>,
+    ) -> Result<Resource, CloudError> {
+        let (resource, mut settings) = (resource.clone(), settings.clone());
+        self.in_root(move |root| {
+            let _lock = root.lock().map_err(refusal)?;
+            if let Some(volume) = root.volume(&resource.id).map_err(refusal)? {
+                return volumes::adjust(&volume, &resource, &settings, grow);
+            }
+            let (node, mut record) = root.node(&resource.id)?;
+            apply(&node, &mut record, volumes::extract(&mut settings))?;
             record.settings.extend(settings);
-            node.store(RECORD, &record).and_then(|()| describe(&node)).map_err(refusal)
+            node.store(RECORD, &record).map_err(refusal)?;
+            (root.flavor().describe_node)(&node).map_err(refusal)
         })
         .await
     }

@@ -4,14 +4,17 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use remuda_bootstrap::Masks;
-
 /// Far more than goes into a message, so that no secret is cut in two where it would show.
 const READ_BYTES: u64 = 64 << 10;
 
-pub fn with_tail(message: String, what: &str, file: &Path, masks: &Masks) -> String {
+pub fn with_tail(
+    message: String,
+    what: &str,
+    file: &Path,
+    mask: impl Fn(&str) -> String,
+) -> String {
     let text = last_bytes(file, READ_BYTES).unwrap_or_default();
-    crate::tail::with_tail(message, what, &masks.apply(&text))
+    crate::tail::with_tail(message, what, &mask(&text))
 }
 
 pub fn last_bytes(path: &Path, most: u64) -> io::Result<String> {

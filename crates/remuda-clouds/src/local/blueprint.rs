@@ -14,7 +14,6 @@ pub struct NodeParams {
     pub pool: String,
     pub name_prefix: String,
     pub public: bool,
-    pub volumes: Vec<String>,
 }
 
 pub fn draw(order: &Order<'_>) -> Result<Blueprint, Problem> {
@@ -27,7 +26,6 @@ pub fn draw(order: &Order<'_>) -> Result<Blueprint, Problem> {
         pool: order.pool_name.to_owned(),
         name_prefix: order.name_prefix(),
         public: pool.public_ip != PublicIp::None,
-        volumes: pool.volumes.iter().map(|volume| volume.name.clone()).collect(),
     };
     let volumes = pool.volumes.iter().map(|volume| keys::volume_part(volume, &VOLUME, &()));
     Ok(volumes.chain([keys::node_part(pool, &NODE, &params)]).collect())

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::variables::Inherited;
-use super::{KINDS, Local};
+use super::{FLAVOR, Local};
 use crate::computer::Computer;
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub fn open(cloud: &Cloud, environment: &Environment) -> Result<Local, Problem> 
             .under(position)
             .under("pass_env"));
     }
-    let computer = Computer::open(cloud, keys.dir.as_deref(), KINDS, environment)?;
+    let computer = Computer::open(cloud, keys.dir.as_deref(), &FLAVOR, environment)?;
     Ok(Local { computer, inherited: Arc::new(Inherited::new(environment, &keys.pass_env)) })
 }
 

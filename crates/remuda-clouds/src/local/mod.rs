@@ -2,10 +2,16 @@
 
 mod access;
 mod blueprint;
+mod checks;
 mod config;
 mod create;
+mod masks;
+mod progress;
 mod provision;
+mod supervisor;
+mod update;
 mod variables;
+mod volumes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,14 +19,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Order, Query,
-    Resource, ResourceKind,
+    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Order, Power,
+    Query, Resource, ResourceKind,
 };
 use remuda_core::spec::Problem;
 use schemars::JsonSchema;
 
 use crate::computer::directory::Entry;
-use crate::computer::{self, Computer};
+use crate::computer::{self, Computer, Flavor, refusal};
 use variables::Inherited;
 
 pub const KIND: CloudKind = CloudKind {
@@ -34,10 +40,22 @@ const NODE: ResourceKind = computer::node_kind("node");
 const VOLUME: ResourceKind = computer::volume_kind("volume");
 const KINDS: &[ResourceKind; 2] = &[NODE, VOLUME];
 
+static FLAVOR: Flavor = Flavor {
+    kinds: KINDS,
+    describe_node: Entry::describe,
+    describe_volume: volumes::describe,
+    infer_volumes: volumes::linked,
+    device: volumes::device,
+    under_way: supervisor::HANDOVER.note,
+    carry_on: supervisor::hand_over,
+};
+
 /// The user's own: a node's working directory, or a volume's contents.
 const FILES: &str = "files";
 /// A copy of `run.sh`.
 const RUNNER: &str = "run.sh";
+/// The notes of the sampler that tells for how long a node has been idle.
+const IDLE_NOTES: &str = "gpu-idle";
 
 static CAPABILITIES: Capabilities = Capabilities {
     kinds: KINDS,
@@ -48,6 +66,7 @@ static CAPABILITIES: Capabilities = Capabilities {
     features: &[
         Feature::Volumes,
         Feature::KeptVolumes,
+        Feature::LiveVolumes,
         Feature::Firewall,
         Feature::Labels,
         Feature::Env,
@@ -75,7 +94,7 @@ impl Driver for Local {
     }
 
     async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
-        self.computer.list(kind, query, Entry::describe).await
+        self.computer.list(kind, query).await
     }
 
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
@@ -93,7 +112,15 @@ impl Driver for Local {
         resource: &Resource,
         settings: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
-        self.computer.adjust(resource, settings, |_, _, _| Ok(()), Entry::describe).await
+        let grow = |volume: &Entry, size| volumes::grow(volume, size).map_err(refusal);
+        self.computer.adjust(resource, settings, volumes::attach, grow).await
+    }
+
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        let inherited = Arc::clone(&self.inherited);
+        let set =
+            move |node: &Entry, record| supervisor::set_power(node, &record, &inherited, power);
+        self.computer.with_node(machine, set).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {

@@ -1,35 +1,67 @@
 #!/bin/sh
-# The first process of a local node: runs `setup` once, then keeps `start` running.
+# The first process of a local node: runs `setup` unless it has been run, then keeps `start` running.
 # It leaves notes for Remuda beside itself, and its output is the node's log.
+#
+#   supervise.sh SETUP_STATUS
 
-# Remuda sends a line once it has recorded this process. Without one, Remuda has died.
-read -r _ || exit 1
+here=${0%/*}
+setup_status=$here/$1
+
+is_on_record() {
+    while read -r line; do
+        [ "$line" != "\"pid\": $$," ] || return 0
+    done <"$here/supervisor.json"
+    return 1
+}
+
+# Remuda sends a line once it has recorded this process and told the one before it to end. Without
+# one, Remuda has died, and the one before may work on until Remuda runs again.
+if read -r _; then
+    patience=150
+else
+    is_on_record || exit 1
+    patience=
+fi
 
 # Hold on to nothing that Remuda's caller left open.
 exec </dev/null 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
 
-here=${0%/*}
 sleep=$(command -v sleep || command -pv sleep)
+turns=0
+
+pause() {
+    turns=$((turns + 1))
+    if [ "$turns" -le 150 ]; then "$sleep" 0.1; else "$sleep" 1; fi || exit
+}
 
 idle() {
     exec "$sleep" 2147483647
 }
 
-status=0
-if [ -e "$here/setup" ]; then
-    /bin/sh "$here/run.sh" "$here/setup"
-    status=$?
-fi
-echo "$status" >"$here/setup.status"
+while [ -e "$here/handover.json" ] && [ "$turns" != "$patience" ]; do pause; done
+while [ -e "$here/awaited.json" ]; do pause; done
 
-if [ "$status" -ne 0 ] || [ ! -e "$here/start" ]; then
+if [ ! -s "$setup_status" ]; then
+    status=0
+    if [ -e "$here/setup" ]; then
+        /bin/sh "$here/run.sh" "$here/setup"
+        status=$?
+    fi
+    echo "$status" >"$setup_status"
+fi
+read -r status <"$setup_status"
+
+: >"$here/start.status"
+echo "$$" >"$here/launched"
+if [ "$status" != 0 ] || [ ! -e "$here/start" ]; then
     idle
 fi
 
 while :; do
-    /bin/sh "$here/run.sh" "$here/start"
+    # The marker tells what an update must end from what `setup` and `exec` have left running.
+    REMUDA_LOCAL_MARKER=$here/start.$$ /bin/sh "$here/run.sh" "$here/start"
     status=$?
     echo "remuda: start exited with status $status; starting it again"
-    echo "$status" >>"$here/start.status"
+    echo "$status $(command -p date +%s)" >>"$here/start.status"
     "$sleep" 1 || exit
 done

@@ -1,16 +1,18 @@
 //! The environment of a node's processes.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::process::Command;
 
-use remuda_bootstrap::Masks;
 use remuda_core::Environment;
 use remuda_core::driver::Host;
 use remuda_core::spec::MaybeSecret;
 use secrecy::ExposeSecret;
 
-use super::FILES;
-use crate::computer::directory::{Entry, MARKER, NodeRecord};
+use super::masks::Masker;
+use super::{FILES, provision};
+use crate::computer::directory::{Entry, MARKER, NodeRecord, SUPERVISOR};
+use crate::computer::process::Identity;
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -55,6 +57,7 @@ pub struct Inherited {
     pub harmless: Variables,
     /// Those named in `pass_env`. They may be secrets, so they are never stored.
     pub passed: Variables,
+    pass_env: Vec<String>,
     /// Where the secrets that a pool refers to are looked for.
     pub environment: Environment,
 }
@@ -69,14 +72,39 @@ impl Inherited {
         Self {
             harmless: select(&|name| HARMLESS.contains(&name)),
             passed: select(&|name| pass_env.iter().any(|passed| passed == name)),
+            pass_env: pass_env.to_vec(),
             environment: environment.clone(),
         }
     }
 
-    pub fn masks(&self, host: &Host) -> Masks {
-        let mut masks = Masks::of(&host.secrets, &self.environment);
-        self.passed.values().for_each(|value| masks.add(value));
-        masks
+    /// The secret and passed variables that a node's supervisor runs with.
+    pub fn running_with(&self, node: &Entry, record: &NodeRecord) -> Variables {
+        let is_wanted = |name: &String| match record.env.get(name) {
+            Some(value) => matches!(value, MaybeSecret::Secret(_)),
+            None => {
+                self.pass_env.contains(name)
+                    && name != MARKER
+                    && !record.variables.contains_key(name)
+            }
+        };
+        let supervisor = node.load::<Identity>(SUPERVISOR).ok().flatten();
+        let variables = supervisor.map(|it| it.variables()).unwrap_or_default();
+        variables.into_iter().filter(|(name, _)| is_wanted(name)).collect()
+    }
+
+    /// The values of a node's secret and passed variables, both here and in its supervisor.
+    pub fn secret_values(&self, node: &Entry, record: &NodeRecord) -> Vec<String> {
+        let mut here = provision::known_variables(&record.env, &self.environment);
+        here.retain(|name, _| matches!(record.env[name], MaybeSecret::Secret(_)));
+        let all = [here, self.passed.clone(), self.running_with(node, record)];
+        all.into_iter().flat_map(Variables::into_values).collect()
+    }
+
+    pub fn masker(&self, node: &Entry, record: &NodeRecord, host: &Host) -> io::Result<Masker> {
+        let mut values = self.secret_values(node, record);
+        let of_pool = host.secrets.iter().flat_map(|secret| secret.reveal(&self.environment));
+        values.extend(of_pool.map(|value| value.expose_secret().to_owned()));
+        Masker::new(node, values)
     }
 
     /// A process of the node: in its working directory, with its environment and no other.
@@ -84,12 +112,7 @@ impl Inherited {
         let mut command = node.command(program);
         let passed = self.passed.iter().filter(|(name, _)| *name != MARKER);
         command.current_dir(node.path.join(FILES)).envs(passed).envs(&record.variables);
-        command.envs(record.env.iter().filter_map(|(name, value)| match value {
-            MaybeSecret::Text(text) => Some((name, text.clone())),
-            MaybeSecret::Secret(secret) => {
-                Some((name, secret.for_node(&self.environment).ok()?.expose_secret().into()))
-            }
-        }));
+        command.envs(provision::known_variables(&record.env, &self.environment));
         command
     }
 }

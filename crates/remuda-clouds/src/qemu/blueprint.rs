@@ -18,7 +18,8 @@ const MOST_CPUS: u16 = 255;
 const LONGEST_SERIAL: usize = 20;
 const LONGEST_USER_DATA: usize = 16 << 20;
 
-#[derive(Serialize, Deserialize)]
+/// Stored with a guest, so a new field needs a default.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Guest {
     pub name_prefix: String,
     pub image: Image,
@@ -31,24 +32,23 @@ pub struct Guest {
     pub has_peers: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Disk {
     pub volume: String,
     pub serial: String,
-    pub gib: u32,
 }
 
 impl Guest {
     pub fn machine(&self) -> Machine {
-        let device = |disk: &Disk| {
-            let path = format!("/dev/disk/by-id/virtio-{}", disk.serial);
-            (disk.volume.clone(), Device::Paths(vec![path]))
-        };
         Machine {
-            devices: self.disks.iter().map(device).collect(),
+            devices: self.disks.iter().map(|it| (it.volume.clone(), device(&it.serial))).collect(),
             ..Machine::new("QEMU", LONGEST_USER_DATA)
         }
     }
+}
+
+pub fn device(serial: &str) -> Device {
+    Device::Paths(vec![format!("/dev/disk/by-id/virtio-{serial}")])
 }
 
 pub fn draw(order: &Order<'_>, setup: &Setup) -> Result<Blueprint, Problem> {
@@ -57,6 +57,7 @@ pub fn draw(order: &Order<'_>, setup: &Setup) -> Result<Blueprint, Problem> {
     check_pool(order.pool).map_err(|problem| order.pool_problem(problem))?;
     let guest = guest(order, environment).map_err(|problem| order.placement_problem(problem))?;
     remuda_bootstrap::check(order, &guest.machine(), environment)?;
+    setup.drawn.note(order, &guest);
 
     // A disk is made first, and only if its guest has something to boot.
     let disk = |volume| keys::volume_part(volume, &DISK, &guest.image);
@@ -132,11 +133,11 @@ fn image(
 }
 
 fn disk(volume: &Volume) -> Disk {
-    Disk { volume: volume.name.clone(), serial: serial(&volume.name), gib: volume.size.gib() }
+    Disk { volume: volume.name.clone(), serial: serial(&volume.name) }
 }
 
 /// The volume's name where that fits, and else a hash of it.
-fn serial(name: &str) -> String {
+pub fn serial(name: &str) -> String {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
     if is_plain && name.len() <= LONGEST_SERIAL {
         return name.to_owned();

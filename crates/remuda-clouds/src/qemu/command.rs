@@ -7,24 +7,35 @@ use std::env::consts::{ARCH, OS};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::blueprint::Guest;
+use super::blueprint::{Guest, serial};
 use super::ports::Forward;
 use super::{SEED, console};
+
+/// In the guest's directory: the overlay that it boots from, and the links to its volumes.
+pub const ROOT: &str = "root.qcow2";
+pub const LINKS: &str = "volumes";
+
+/// The slots that take a volume while QEMU runs are PCIe ports, eight to a place on the bus.
+const FIRST_PORT_PLACE: usize = 0x1c;
+pub const MOST_SLOTS: usize = 24;
 
 struct Board {
     options: &'static [&'static str],
     console: &'static str,
+    /// How many places at the start of the bus are taken before our devices.
+    built_in: usize,
 }
 
 fn board() -> Board {
     match ARCH {
         // The GRUB of some cloud images resets a PC that has no video card.
-        "x86_64" => Board { options: &["-machine", "q35", "-vga", "std"], console: "ttyS0" },
-        _ => Board { options: &["-machine", "virt"], console: "ttyAMA0" },
+        "x86_64" => {
+            Board { options: &["-machine", "q35", "-vga", "std"], console: "ttyS0", built_in: 2 }
+        }
+        _ => Board { options: &["-machine", "virt"], console: "ttyAMA0", built_in: 1 },
     }
 }
 
@@ -34,8 +45,10 @@ pub struct Wiring {
     pub emulate: bool,
     pub address: Ipv4Addr,
     pub forwards: Vec<Forward>,
-    /// The file of each of the guest's disks, in their order.
-    pub disks: Vec<PathBuf>,
+    /// By their names, in their order on the bus.
+    pub volumes: Vec<String>,
+    pub free_slots: usize,
+    pub is_paused: bool,
 }
 
 #[derive(Default)]
@@ -66,7 +79,15 @@ pub fn options(guest: &Guest, wiring: &Wiring) -> Vec<OsString> {
     options.add("-cpu", "max");
     options.add("-smp", guest.cpus.to_string());
     options.add("-m", format!("{}G", guest.memory_gib));
-    options.add("-serial", format!("file:{}", console::FILE));
+    options.add("-chardev", format!("file,id=console,append=on,path={}", console::FILE));
+    options.add("-serial", "chardev:console");
+    options.0.extend(wiring.is_paused.then(|| "-S".into()));
+
+    // A guest names its network card after its place, so that must stay when volumes are added. It
+    // follows the source of random numbers, the root disk, the first volumes and the seed.
+    let place = board.built_in + 3 + guest.disks.len();
+    options.add("-netdev", network(wiring));
+    options.add("-device", format!("virtio-net-pci,netdev=net,romfile=,addr={place:#x}"));
     options.add("-device", "virtio-rng-pci");
 
     let image = &guest.image;
@@ -81,17 +102,44 @@ pub fn options(guest: &Guest, wiring: &Wiring) -> Vec<OsString> {
     }
 
     // A kernel takes boot index 0.
-    options.disk("root", file("qcow2", "root.qcow2"), ",bootindex=1");
-    for (position, (disk, path)) in guest.disks.iter().zip(&wiring.disks).enumerate() {
-        let drive = file("raw", &path.to_string_lossy());
-        options.disk(&format!("volume{position}"), drive, &format!(",serial={}", disk.serial));
+    options.disk("root", file("qcow2", ROOT), ",bootindex=1");
+    for name in &wiring.volumes {
+        options.add("-drive", drive(name));
+        options.add("-device", device(name));
     }
     let seed = json!({ "driver": "vvfat", "dir": SEED, "label": "CIDATA", "read-only": true });
     options.disk("seed", seed, "");
 
-    options.add("-netdev", network(wiring));
-    options.add("-device", "virtio-net-pci,netdev=net,romfile=");
+    for slot in 0..wiring.free_slots {
+        let (place, function) = (FIRST_PORT_PLACE + slot / 8, slot % 8);
+        let at = format!("chassis={},addr={place:#x}.{function},multifunction=on", slot + 1);
+        options.add("-device", format!("pcie-root-port,id=slot{slot},io-reserve=0,{at}"));
+    }
     options.0
+}
+
+pub fn drive_id(volume: &str) -> String {
+    format!("drive-{}", serial(volume))
+}
+
+pub fn device_id(volume: &str) -> String {
+    format!("volume-{}", serial(volume))
+}
+
+/// Not a `-blockdev`, which the monitor could neither add nor resize.
+fn drive(volume: &str) -> String {
+    let (id, serial) = (drive_id(volume), serial(volume));
+    format!("if=none,id={id},format=raw,discard=unmap,file={LINKS}/{serial}")
+}
+
+fn device(volume: &str) -> String {
+    let (id, drive) = (device_id(volume), drive_id(volume));
+    format!("virtio-blk-pci,id={id},drive={drive},serial={}", serial(volume))
+}
+
+/// The monitor's commands that plug a volume into a free slot.
+pub fn plug(volume: &str, slot: usize) -> String {
+    format!("drive_add 0 {}\ndevice_add {},bus=slot{slot}\n", drive(volume), device(volume))
 }
 
 fn accelerator() -> Option<&'static str> {

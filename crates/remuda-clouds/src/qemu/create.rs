@@ -1,33 +1,29 @@
 //! Makes guests and their disks.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::net::Ipv4Addr;
 
 use remuda_core::driver::{CloudError, Create, Resource};
 use serde_json::json;
 
-use super::blueprint::{Disk, Guest};
-use super::command::{self, Wiring};
-use super::image::{GIB, Image};
-use super::{DISK, GUEST, SEED, Setup, console, ports, power};
-use crate::computer::create::{self, complete, doubt, find_volume, is_made};
-use crate::computer::directory::{Entry, MARK, NodeRecord, RECORD, Root, cannot, make_private};
-use crate::computer::{address, refusal};
+use super::blueprint::Guest;
+use super::image::Image;
+use super::launch::Launch;
+use super::ports::{self, Forward};
+use super::{DISK, GUEST, SEED, Setup, console, disks, power};
+use crate::computer::create::{self, complete, doubt, is_made};
+use crate::computer::directory::{Entry, MARK, NodeRecord, RECORD, Root, make_private};
+use crate::computer::{address, refusal, volumes};
 
-const BOOT: &str = "boot.sh";
-/// In a disk's directory: its contents, as a sparse file.
-const CONTENTS: &str = "disk.raw";
 const LONGEST_HOST_NAME: usize = 63;
 
-/// A disk gets its size from each guest that it serves.
 pub fn disk(root: &Root, request: &Create, setup: &Setup) -> Result<Resource, CloudError> {
     setup.tools().and(request.part.params::<Image>()?.overlay())?;
     let (_lock, disk) = create::begin(root, &DISK, request)?;
-    complete(&disk, Entry::describe, || disk.store(MARK, &request.mark))
+    complete(&disk, disks::describe, || {
+        disk.store(MARK, &request.mark)?;
+        disks::extend(&disk, volumes::wanted_size(&request.settings).unwrap_or_default())
+    })
 }
 
 pub fn guest(root: &Root, request: &Create, setup: &Setup) -> Result<Resource, CloudError> {
@@ -39,23 +35,16 @@ pub fn guest(root: &Root, request: &Create, setup: &Setup) -> Result<Resource, C
     if is_made(&node)? {
         return power::describe(&node).map_err(doubt);
     }
-    let volumes = guest.disks.iter().map(|disk| find_volume(root, &DISK, request, &disk.volume));
-    let volumes = volumes.collect::<Result<Vec<_>, _>>()?;
-    if volumes.iter().any(Entry::is_kept) {
-        power::check_released(root, &volumes)?;
-    }
-    let disks = volumes.iter().zip(&guest.disks).map(|(volume, disk)| grow(volume, disk));
-    let disks = disks.collect::<io::Result<Vec<_>>>().map_err(refusal)?;
-    let address = address::choose(root, &request.mark)?;
-    let forwards = ports::choose(root, address, &guest.ports).map_err(refusal)?;
-    let wiring =
-        Wiring { isolated: setup.isolated, emulate: setup.emulate, address, forwards, disks };
+    let (attached, awaited) = volumes::at_create(root, &node, request)?;
+    volumes::check_released(root, &node, &attached, Entry::is_running)?;
+    let address = address::choose(root, &node.id, &request.mark)?;
+    let forwards = ports::choose(&node, address, &guest.ports).map_err(refusal)?;
 
     complete(&node, power::describe, || {
         let name = host_name(&guest.name_prefix, request.mark.index.unwrap_or_default());
-        node.store(RECORD, &record(&node, request, &guest, &wiring, &name))?;
-        let kept = volumes.iter().zip(&wiring.disks).filter(|(volume, _)| volume.is_kept());
-        node.store(power::KEPT, &kept.map(|(_, file)| file).collect::<Vec<_>>())?;
+        let mut record = record(&node, request, &guest, address, &forwards, &name);
+        record.volumes = Some(attached);
+        node.store(RECORD, &record)?;
 
         make_private(&node.path.join(SEED))?;
         let meta_data = json!({
@@ -66,61 +55,36 @@ pub fn guest(root: &Root, request: &Create, setup: &Setup) -> Result<Resource, C
         node.store(&format!("{SEED}/meta-data"), &meta_data)?;
         node.write(&format!("{SEED}/user-data"), &user_data)?;
 
-        node.write(BOOT, include_bytes!("boot.sh"))?;
-        let mut arguments: Vec<OsString> = vec![
-            tools.img.into(),
-            guest.image.disk.clone().into(),
-            overlay.backing_format.into(),
-            overlay.bytes.to_string().into(),
-            tools.system.into(),
-        ];
-        arguments.extend(command::options(&guest, &wiring));
-        create::launch(&node, BOOT, &arguments, |program| {
-            let mut command = node.command(program);
-            let passed = |(name, _): &(&str, &str)| {
-                matches!(*name, "PATH" | "LD_LIBRARY_PATH") || name.starts_with("QEMU_")
-            };
-            command.envs(setup.environment.vars().filter(passed));
-            command
-        })
+        Launch::new(guest, awaited).run(&node, &record, setup, tools, Some(overlay))
     })
-}
-
-/// Never shrinks it: a kept disk may have been made for a larger `size`.
-fn grow(volume: &Entry, disk: &Disk) -> io::Result<PathBuf> {
-    let path = volume.path.join(CONTENTS);
-    let grown =
-        File::options().append(true).create(true).mode(0o600).open(&path).and_then(|file| {
-            let wanted = u64::from(disk.gib) * GIB;
-            if file.metadata()?.len() < wanted { file.set_len(wanted) } else { Ok(()) }
-        });
-    grown.map_err(cannot(&format!("make a disk of {} GiB at", disk.gib), &path))?;
-    Ok(path)
 }
 
 fn record(
     node: &Entry,
     request: &Create,
     guest: &Guest,
-    wiring: &Wiring,
+    address: Ipv4Addr,
+    forwards: &[Forward],
     name: &str,
 ) -> NodeRecord {
     let mut settings = request.settings.clone();
+    volumes::extract(&mut settings);
     settings.insert("name".to_owned(), name.to_owned());
     settings
         .insert(console::SETTING.to_owned(), node.path.join(console::FILE).display().to_string());
-    settings.extend(wiring.forwards.iter().map(ports::Forward::setting));
+    settings.extend(forwards.iter().map(Forward::setting));
     NodeRecord {
         env: Default::default(),
         mark: request.mark.clone(),
-        address: wiring.address,
+        address,
         public: guest.public,
         variables: BTreeMap::new(),
         settings,
+        volumes: None,
     }
 }
 
-fn host_name(prefix: &str, index: u32) -> String {
+pub fn host_name(prefix: &str, index: u32) -> String {
     let suffix = format!("-{index}");
     let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
     let prefix: String = prefix.chars().map(plain).take(LONGEST_HOST_NAME - suffix.len()).collect();

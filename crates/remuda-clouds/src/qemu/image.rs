@@ -26,7 +26,7 @@ const WRAPPERS: [(&[u8], &str); 7] = [
     (b"vhdxfile", "is a VHDX image: turn it into qcow2 with `qemu-img convert`"),
 ];
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
     pub disk: PathBuf,
     pub root_gib: Option<u32>,

@@ -5,10 +5,14 @@ mod command;
 mod config;
 mod console;
 mod create;
+mod disks;
 mod image;
+mod launch;
+mod monitor;
 mod ports;
 mod power;
 mod tools;
+mod unrecorded;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -19,7 +23,7 @@ use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
-    Machine, Order, Query, Resource, ResourceKind,
+    Machine, Order, Power, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem, decode};
 use schemars::JsonSchema;
@@ -27,8 +31,9 @@ use schemars::JsonSchema;
 use self::blueprint::Guest;
 use self::config::{CloudKeys, PlacementKeys};
 use self::tools::Tools;
-use crate::computer::directory::Entry;
-use crate::computer::{self, Computer, keys};
+use self::unrecorded::Drawn;
+use crate::computer::directory::{Entry, NodeRecord};
+use crate::computer::{self, Computer, Flavor, keys, refusal};
 use crate::ssh::Ssh;
 
 pub const KIND: CloudKind = CloudKind {
@@ -41,6 +46,16 @@ pub const KIND: CloudKind = CloudKind {
 const GUEST: ResourceKind = computer::node_kind("guest");
 const DISK: ResourceKind = computer::volume_kind("disk");
 const KINDS: &[ResourceKind; 2] = &[GUEST, DISK];
+
+static FLAVOR: Flavor = Flavor {
+    kinds: KINDS,
+    describe_node: power::describe,
+    describe_volume: disks::describe,
+    infer_volumes: unrecorded::volumes,
+    device: disks::device,
+    under_way: power::STOP_ASKED,
+    carry_on: power::carry_on_stop,
+};
 
 /// In a guest's directory: the files that cloud-init finds as a NoCloud disk.
 const SEED: &str = "seed";
@@ -57,6 +72,7 @@ static CAPABILITIES: Capabilities = Capabilities {
     features: &[
         Feature::Volumes,
         Feature::KeptVolumes,
+        Feature::LiveVolumes,
         Feature::Firewall,
         Feature::Labels,
         Feature::UserData,
@@ -75,6 +91,7 @@ struct Setup {
     isolated: bool,
     emulate: bool,
     environment: Environment,
+    drawn: Drawn,
 }
 
 impl Setup {
@@ -87,8 +104,14 @@ fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Pro
     let CloudKeys { dir, binary, isolated, emulate } = decode(&cloud.options)?;
     let binary = binary.map(|path| keys::absolute("binary", &path, environment)).transpose()?;
     Ok(Arc::new(Qemu {
-        computer: Computer::open(cloud, dir.as_deref(), KINDS, environment)?,
-        setup: Arc::new(Setup { binary, isolated, emulate, environment: environment.clone() }),
+        computer: Computer::open(cloud, dir.as_deref(), &FLAVOR, environment)?,
+        setup: Arc::new(Setup {
+            binary,
+            isolated,
+            emulate,
+            environment: environment.clone(),
+            drawn: Drawn::default(),
+        }),
         ssh: Ssh::new(environment).with_console(console::read),
     }))
 }
@@ -120,8 +143,7 @@ impl Driver for Qemu {
     }
 
     async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
-        let describe = if kind == GUEST.name { power::describe } else { Entry::describe };
-        self.computer.list(kind, query, describe).await
+        self.computer.list(kind, query).await
     }
 
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
@@ -144,11 +166,19 @@ impl Driver for Qemu {
             return Err(CloudError::new(ErrorKind::Invalid, message));
         }
         let ports = settings.get(ports::SETTING).cloned();
-        let apply = move |root: &_, guest: &_, record: &mut _| match ports {
-            Some(list) => ports::change(root, guest, record, &list),
-            None => Ok(()),
+        let apply = move |guest: &Entry, record: &mut NodeRecord, volumes| {
+            if let Some(list) = ports {
+                ports::change(guest, record, &list).map_err(refusal)?;
+            }
+            disks::attach(guest, record, volumes)
         };
-        self.computer.adjust(resource, settings, apply, power::describe).await
+        self.computer.adjust(resource, settings, apply, disks::grow).await
+    }
+
+    async fn set_power(&self, machine: &Resource, wanted: Power) -> Result<(), CloudError> {
+        let setup = Arc::clone(&self.setup);
+        let set = move |guest: &Entry, record| power::set(guest, record, &setup, wanted);
+        self.computer.with_node(machine, set).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {

@@ -6,8 +6,8 @@ use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 
 use remuda_core::spec::{Port, Problem, Protocol};
 
-use super::power;
-use crate::computer::directory::{Entry, NodeRecord, RECORD, Root};
+use super::monitor;
+use crate::computer::directory::{Entry, NodeRecord, RECORD};
 use crate::ssh::forwarded;
 
 /// The guest's setting that says which of its ports are forwarded.
@@ -49,7 +49,7 @@ impl Forward {
     }
 }
 
-fn forwards_of(record: &NodeRecord) -> impl Iterator<Item = Forward> {
+pub fn forwards_of(record: &NodeRecord) -> impl Iterator<Item = Forward> {
     record.settings.iter().filter_map(Forward::of_setting)
 }
 
@@ -59,15 +59,15 @@ pub fn list(ports: &[Port]) -> String {
     ports.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
 }
 
-/// Opens and closes ports of a running guest. The caller holds the root's lock.
+/// Opens and closes ports of a guest. The caller holds the root's lock.
 ///
 /// A forward is on record for as long as QEMU may have it, so a repeat completes the change.
-pub fn change(root: &Root, guest: &Entry, record: &mut NodeRecord, list: &str) -> io::Result<()> {
+pub fn change(guest: &Entry, record: &mut NodeRecord, list: &str) -> io::Result<()> {
     let ports = list.split_whitespace().map(str::parse).collect::<Result<Vec<_>, _>>();
     let mut missing = each(&ports.map_err(io::Error::other)?);
     let (mut open, closing): (Vec<_>, Vec<_>) =
         forwards_of(record).partition(|it| missing.remove(&(it.protocol, it.guest)));
-    open.extend(place(root, record.address, &missing)?);
+    open.extend(place(guest, record.address, &missing, &open)?);
     record.settings.extend(open.iter().map(Forward::setting));
     guest.store(RECORD, record)?;
 
@@ -75,10 +75,26 @@ pub fn change(root: &Root, guest: &Entry, record: &mut NodeRecord, list: &str) -
     let removals =
         closing.iter().map(|it| format!("hostfwd_remove net {}\n", it.source(record.address)));
     let additions = open.iter().map(|it| format!("hostfwd_add net {}\n", it.rule(record.address)));
-    power::tell_monitor(guest, &removals.chain(additions).collect::<String>())?;
+    if guest.is_running()? {
+        monitor::tell(guest, &removals.chain(additions).collect::<String>())?;
+    }
     for forward in closing {
         record.settings.remove(&forward.setting().0);
     }
+    Ok(())
+}
+
+/// Moves those forwards of a stopped guest whose ports another program has taken meanwhile.
+pub fn renew(guest: &Entry, record: &mut NodeRecord) -> io::Result<()> {
+    let (mut staying, mut moving) = (Vec::new(), BTreeSet::new());
+    for forward in forwards_of(record) {
+        match is_free(forward.protocol, record.address, forward.host)? {
+            true => staying.push(forward),
+            false => drop(moving.insert((forward.protocol, forward.guest))),
+        }
+    }
+    let moved = place(guest, record.address, &moving, &staying)?;
+    record.settings.extend(moved.iter().map(Forward::setting));
     Ok(())
 }
 
@@ -98,16 +114,18 @@ pub fn check(ports: &[Port]) -> Result<(), Problem> {
 }
 
 /// Each port keeps its number where it can. The caller holds the root's lock.
-pub fn choose(root: &Root, address: Ipv4Addr, ports: &[Port]) -> io::Result<Vec<Forward>> {
-    place(root, address, &each(ports))
+pub fn choose(guest: &Entry, address: Ipv4Addr, ports: &[Port]) -> io::Result<Vec<Forward>> {
+    place(guest, address, &each(ports), &[])
 }
 
 fn place(
-    root: &Root,
+    guest: &Entry,
     address: Ipv4Addr,
     wanted: &BTreeSet<(Protocol, u16)>,
+    staying: &[Forward],
 ) -> io::Result<Vec<Forward>> {
-    let promised = promised(root, address)?;
+    let mut promised = promised(guest, address)?;
+    promised.extend(staying.iter().map(|forward| (forward.protocol, forward.host)));
     let mut spare = SPARE.filter(|spare| wanted.iter().all(|(_, port)| port != spare));
     let forward = |&(protocol, guest): &(Protocol, u16)| {
         let own = Some(guest).filter(|port| *port >= UNPRIVILEGED);
@@ -121,14 +139,12 @@ fn place(
     wanted.iter().map(forward).collect()
 }
 
-/// A guest that is starting has not bound its ports yet. This matters where all share one address.
-fn promised(root: &Root, address: Ipv4Addr) -> io::Result<BTreeSet<(Protocol, u16)>> {
+/// The ports of the other guests, which do not hold them while they start or are stopped. This
+/// matters where all share one address.
+fn promised(guest: &Entry, address: Ipv4Addr) -> io::Result<BTreeSet<(Protocol, u16)>> {
     let mut ports = BTreeSet::new();
-    for guest in root.nodes()? {
-        let record = guest.load::<NodeRecord>(RECORD)?.filter(|record| record.address == address);
-        if let Some(record) = record
-            && guest.is_running()?
-        {
+    for other in guest.root().nodes()?.iter().filter(|other| other.id != guest.id) {
+        if let Some(record) = other.load::<NodeRecord>(RECORD)?.filter(|it| it.address == address) {
             ports.extend(forwards_of(&record).map(|forward| (forward.protocol, forward.host)));
         }
     }

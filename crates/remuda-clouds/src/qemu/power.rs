@@ -1,45 +1,103 @@
 //! Whether a guest runs, and asking it to shut down.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::io;
 use std::time::{Duration, SystemTime};
 
-use remuda_bootstrap::Masks;
-use remuda_core::driver::{CloudError, ErrorKind, Resource, Status};
-use rustix::fs::{Mode, OFlags};
+use remuda_core::driver::{CloudError, ErrorKind, Power, Resource, Status};
 
-use super::GUEST;
-use crate::computer::directory::{Entry, LOG, Root, cannot};
-use crate::computer::refusal;
+use super::launch::{self, Launch};
+use super::monitor::{self, Answers};
+use super::{GUEST, Setup, command, console, disks};
+use crate::computer::directory::{Entry, LOG, NodeRecord, Root};
+use crate::computer::process::Table;
 use crate::computer::tail::with_tail;
+use crate::computer::{power, refusal, volumes};
 
-/// The two ends of QEMU's monitor, which `boot.sh` makes.
-const MONITOR_IN: &str = "monitor.in";
-const MONITOR_OUT: &str = "monitor.out";
-/// The files of the guest's kept disks.
-pub const KEPT: &str = "kept.json";
-/// When the guest was asked to shut down.
-const ASKED: &str = "shutdown.json";
-const PATIENCE: Duration = Duration::from_secs(60);
+/// When the guest was asked to shut down for a delete, and how long that waits for it.
+const DELETE_ASKED: &str = "shutdown.json";
+const DELETE_PATIENCE: Duration = Duration::from_secs(60);
+/// The same for a stop. systemd gives each service 90 seconds.
+pub const STOP_ASKED: &str = "power-off.json";
+const STOP_PATIENCE: Duration = Duration::from_secs(120);
+/// An overlay starts smaller than this, and any system that boots writes more.
+const UNUSED_OVERLAY: u64 = 512 << 10;
+
+const POWER_BUTTON: &str = "system_powerdown\n";
 
 pub fn describe(guest: &Entry) -> io::Result<Resource> {
-    let resource = guest.describe()?;
-    let answer = guest.read(MONITOR_OUT)?.unwrap_or_default();
-    let has_started = String::from_utf8_lossy(&answer).contains("VM status:");
+    let mut resource = guest.describe()?;
+    let (answers, launch) = (Answers::of(guest)?, Launch::of(guest)?);
+    if resource.status == Status::Active && answers.has_started() && launch.is_some() {
+        let mut attached = volumes::extract(&mut resource.settings);
+        attached.retain(|name, _| answers.shows_device(&command::device_id(name)));
+        resource
+            .settings
+            .extend(attached.into_iter().map(|(name, id)| (volumes::setting(&name), id)));
+    }
     let has_complained = || Ok::<_, io::Error>(guest.read(LOG)?.is_some_and(|log| !log.is_empty()));
-    let status = match resource.status {
-        _ if guest.has(ASKED)? => Status::Deleting,
-        Status::Active if !has_started => Status::Pending,
-        Status::Stopped if !has_started && has_complained()? => {
+    match resource.status {
+        _ if guest.has(DELETE_ASKED)? => resource.status = Status::Deleting,
+        Status::Active if guest.has(STOP_ASKED)? => resource.status = Status::Stopping,
+        Status::Active if !answers.has_started() => resource.status = Status::Pending,
+        Status::Stopped if !answers.has_started() && has_complained()? => {
             let log = guest.path.join(LOG);
-            let why = with_tail("QEMU did not start".into(), "its output", &log, &Masks::default());
-            Status::Failed(CloudError::new(ErrorKind::Capacity, why))
+            let why = with_tail("QEMU did not start".into(), "its output", &log, str::to_owned);
+            let error = CloudError::new(ErrorKind::Capacity, why);
+            // A guest that has run before may hold work, and can be started once the fault is gone.
+            match launch.is_some_and(|launch| launch.is_restart) {
+                true => resource.ended_by = Some(error),
+                false => resource.status = Status::Failed(error),
+            }
         }
-        status => status,
-    };
-    Ok(Resource { status, ..resource })
+        _ => {}
+    }
+    Ok(resource)
+}
+
+/// The caller holds the root's lock.
+pub fn set(
+    guest: &Entry,
+    record: NodeRecord,
+    setup: &Setup,
+    wanted: Power,
+) -> Result<(), CloudError> {
+    if wanted == Power::Off {
+        return ask_to_stop(guest).map_err(refusal);
+    }
+    let is_asked = guest.has(STOP_ASKED).map_err(refusal)?;
+    match guest.status().map_err(refusal)? {
+        Status::Active if is_asked => Err(power::still_stopping(guest)),
+        Status::Active => Ok(()),
+        _ => guest
+            .remove(STOP_ASKED)
+            .map_err(refusal)
+            .and_then(|()| launch::again(guest, record, setup)),
+    }
+}
+
+fn ask_to_stop(guest: &Entry) -> io::Result<()> {
+    if !guest.has(STOP_ASKED)? {
+        guest.store(STOP_ASKED, &SystemTime::now())?;
+    }
+    carry_on_stop(guest, &Table::read()?)
+}
+
+/// Presses the power button again, which a guest that is still booting may have missed. Ends QEMU
+/// if the guest has had its time, or has no system to shut down.
+pub fn carry_on_stop(guest: &Entry, table: &Table) -> io::Result<()> {
+    let asked = guest.load::<SystemTime>(STOP_ASKED)?;
+    let has_time = asked.and_then(|at| at.elapsed().ok()).is_some_and(|it| it < STOP_PATIENCE);
+    if has_time && guest.is_running()? && may_have_booted(guest) {
+        // A QEMU that has closed its monitor is about to end.
+        let _ = monitor::tell(guest, POWER_BUTTON);
+        return Ok(());
+    }
+    power::stop(guest, table).and_then(|_| guest.remove(STOP_ASKED))
+}
+
+fn may_have_booted(guest: &Entry) -> bool {
+    let length = |name| guest.path.join(name).metadata().map_or(0, |file| file.len());
+    length(console::FILE) > 0 || length(command::ROOT) > UNUSED_OVERLAY
 }
 
 /// Whether a delete must leave this guest alone for now. Ending QEMU pulls the plug, so a guest
@@ -49,42 +107,16 @@ pub fn describe(guest: &Entry) -> io::Result<Resource> {
 pub fn is_winding_up(root: &Root, guest: &Resource) -> bool {
     let wind_up = || -> io::Result<bool> {
         let Some(guest) = root.find(&GUEST, &guest.id)? else { return Ok(false) };
-        let kept: Vec<PathBuf> = guest.load(KEPT)?.unwrap_or_default();
-        let holds_data = |file: &PathBuf| file.metadata().is_ok_and(|file| file.blocks() > 0);
-        if guest.status()? != Status::Active || !kept.iter().any(holds_data) {
+        if guest.status()? != Status::Active || !disks::has_kept_data(&guest)? {
             return Ok(false);
         }
-        match guest.load::<SystemTime>(ASKED)? {
-            Some(asked) => Ok(asked.elapsed().is_ok_and(|elapsed| elapsed < PATIENCE)),
+        match guest.load::<SystemTime>(DELETE_ASKED)? {
+            Some(asked) => Ok(asked.elapsed().is_ok_and(|elapsed| elapsed < DELETE_PATIENCE)),
             None => {
-                tell_monitor(&guest, "system_powerdown\n")?;
-                guest.store(ASKED, &SystemTime::now()).map(|()| true)
+                monitor::tell(&guest, POWER_BUTTON)?;
+                guest.store(DELETE_ASKED, &SystemTime::now()).map(|()| true)
             }
         }
     };
     wind_up().unwrap_or(false)
-}
-
-/// A kept disk passes to another guest only once the last one has let go of it.
-pub fn check_released(root: &Root, disks: &[Entry]) -> Result<(), CloudError> {
-    for guest in root.nodes().map_err(refusal)? {
-        let kept: Vec<PathBuf> = guest.load(KEPT).map_err(refusal)?.unwrap_or_default();
-        let shared = disks.iter().find(|disk| kept.iter().any(|file| file.starts_with(&disk.path)));
-        if let Some(disk) = shared
-            && guest.is_running().map_err(refusal)?
-        {
-            let message = format!("the disk {} is in use by {}", disk.id, guest.id);
-            return Err(CloudError::new(ErrorKind::Busy, message));
-        }
-    }
-    Ok(())
-}
-
-pub fn tell_monitor(guest: &Entry, commands: &str) -> io::Result<()> {
-    // If QEMU has just ended, nothing will ever read the pipe.
-    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let path = guest.path.join(MONITOR_IN);
-    let monitor = rustix::fs::open(&path, flags, Mode::empty()).map_err(io::Error::from);
-    let sent = monitor.and_then(|monitor| File::from(monitor).write_all(commands.as_bytes()));
-    sent.map_err(cannot("write to", &path))
 }

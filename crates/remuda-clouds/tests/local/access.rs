@@ -67,7 +67,8 @@ async fn scripts_and_commands_get_the_nodes_variables_and_no_credentials() {
          PWD={files}\nREMUDA_NODE_DIR={files}\nREMUDA_VOLUMES={files}/volumes",
         node.private_ip.as_ref().unwrap()
     );
-    for seen in [bench.logs(&node).await, bench.output(&node, &["env"])] {
+    let log = fs::read_to_string(bench.path(&node).join("log")).unwrap();
+    for seen in [log, bench.output(&node, &["env"])] {
         assert!(!seen.contains("hush") && !seen.contains("CARGO_PKG_NAME"), "{seen}");
         for variable in expected.lines() {
             assert!(seen.lines().any(|line| line == variable), "no {variable} in {seen}");

@@ -9,7 +9,7 @@ use std::time::Duration;
 use remuda_clouds::Clouds;
 use remuda_core::driver::{
     Access, Blueprint, Boot, Connector, Create, Driver, ErrorKind, Host, Inputs, Lifetime, Order,
-    Probe, Query, Resource,
+    Power, Probe, Query, Resource, Setting, Status, Update,
 };
 use remuda_core::spec::{Pool, Problem, Ready};
 use remuda_core::{Environment, Mark, Owner, Token};
@@ -31,6 +31,17 @@ pub fn open(mut keys: Value, variables: &[(&str, &str)]) -> Result<Arc<dyn Drive
     let path = std::env::var("PATH").unwrap();
     let environment: Environment = [("PATH", &*path)].iter().chain(variables).copied().collect();
     Clouds(environment).open(&serde_json::from_value(keys).unwrap())
+}
+
+fn pool_of(mut keys: Value) -> (Pool, Boot) {
+    keys.as_object_mut().unwrap().entry("from").or_insert(json!([{ "cloud": "local" }]));
+    let pool: Pool = serde_json::from_value(keys).unwrap();
+    let Pool { setup, start, env, files, volumes, count: pool_size, .. } = pool.clone();
+    (pool, Boot { setup, start, env, files, volumes, pool_size, ..Boot::default() })
+}
+
+pub fn update_to(pool: Value) -> Update {
+    Update { fleet: "herd".into(), boot: pool_of(pool).1, volumes: Inputs::new(), restarts: false }
 }
 
 impl Bench {
@@ -56,11 +67,8 @@ impl Bench {
         self.driver.access().unwrap()
     }
 
-    pub fn blueprint(&self, mut keys: Value) -> Result<(Blueprint, Boot), Problem> {
-        keys.as_object_mut().unwrap().entry("from").or_insert(json!([{ "cloud": "local" }]));
-        let pool: Pool = serde_json::from_value(keys).unwrap();
-        let (setup, start) = (pool.setup.clone(), pool.start.clone());
-        let boot = Boot { setup, start, pool_size: pool.count, ..Boot::default() };
+    pub fn blueprint(&self, keys: Value) -> Result<(Blueprint, Boot), Problem> {
+        let (pool, boot) = pool_of(keys);
         let order = Order {
             fleet: "herd",
             pool_name: "work",
@@ -89,7 +97,9 @@ impl Bench {
             };
             let (boot, public_key) = (Arc::new(boot.clone()), None);
             let settings = part.settings.iter().filter_map(|(name, setting)| match setting {
-                remuda_core::driver::Setting::Is(value) => Some((name.clone(), value.clone())),
+                Setting::Is(value) => Some((name.clone(), value.clone())),
+                Setting::AtLeast(number) => Some((name.clone(), number.to_string())),
+                Setting::IdOf(part) => Some((name.clone(), inputs[part].id.clone())),
                 _ => None,
             });
             let request = Create {
@@ -130,6 +140,39 @@ impl Bench {
         let decided = |probe: &Probe| !matches!(probe, Probe::NotYet(_));
         eventually(async || Some(self.access().probe(&Host::of(node), check).await).filter(decided))
             .await
+    }
+
+    pub async fn update(&self, node: &Resource, pool: Value) -> Probe {
+        self.access().update(&Host::of(node), &update_to(pool)).await.unwrap();
+        self.verdict(node, &Ready::Booted).await
+    }
+
+    pub async fn stop(&self, node: &Resource) {
+        self.driver.set_power(node, Power::Off).await.unwrap();
+        self.await_status(Status::Stopped).await;
+    }
+
+    pub async fn start(&self, node: &Resource) {
+        eventually(async || match self.driver.set_power(node, Power::On).await {
+            Err(error) if error.kind == ErrorKind::Busy => None,
+            result => Some(result),
+        })
+        .await
+        .unwrap();
+    }
+
+    /// Of the only node.
+    pub async fn await_status(&self, status: Status) {
+        eventually(async || (self.list("node").await[0].status == status).then_some(())).await;
+    }
+
+    /// Waits for the log to end so, and lists meanwhile, as an engine would.
+    pub async fn await_log(&self, node: &Resource, ending: &str) {
+        eventually(async || {
+            self.list("node").await;
+            self.logs(node).await.ends_with(ending).then_some(())
+        })
+        .await;
     }
 
     pub async fn list(&self, kind: &str) -> Vec<Resource> {
@@ -212,6 +255,13 @@ pub fn is_alive(pid: u32) -> bool {
 
 pub fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+/// Makes the grace that a note records as good as over.
+pub fn backdate(note: &Path) {
+    let mut json = read_json(note);
+    json["since"] = json!(std::time::UNIX_EPOCH);
+    fs::write(note, json.to_string()).unwrap();
 }
 
 /// The limit only keeps a broken test from hanging.

@@ -127,7 +127,7 @@ async fn a_node_of_an_earlier_boot_is_stopped() {
 }
 
 #[tokio::test]
-async fn an_address_is_one_live_nodes_and_passes_to_its_replacement() {
+async fn an_address_is_one_nodes_and_passes_on_once_that_is_gone() {
     let bench = Bench::new();
     let first = bench.boot(json!({})).await;
     let neighbour = bench.create(&bench.request(json!({ "public_ip": "none" }), 1).await).await;

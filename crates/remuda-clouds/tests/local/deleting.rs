@@ -69,7 +69,8 @@ async fn a_node_whose_directory_was_removed_by_hand_is_listed_until_its_processe
     bench.pid("start").await;
     fs::remove_dir_all(&bench.dir).unwrap();
     let query = Query { fleet: Some("herd".into()), expected: vec![node.id.clone()] };
-    assert_eq!(bench.driver.list("node", &query).await.unwrap()[0].status, Status::Stopped);
+    let listed = bench.driver.list("node", &query).await.unwrap();
+    assert!(matches!(listed[0].status, Status::Failed(_)));
 
     bench.delete("node", &node).await;
     assert_eq!(bench.driver.list("node", &query).await.unwrap(), []);

@@ -1,7 +1,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use remuda_core::driver::{ErrorKind, Inputs};
+use remuda_core::driver::{ErrorKind, Inputs, Resource, Status};
 use serde_json::json;
 
 use crate::by_hand::{draw, merged, request};
@@ -56,6 +56,7 @@ async fn a_missing_program_or_image_is_named_before_anything_is_made() {
     let placement = json!({ "cloud": "vm", "image": image, "kernel": kernel });
     let blueprint = draw(&*driver, pool, placement).unwrap();
 
+    let made = Inputs::from([("volume-data".into(), Resource::new("disk", None, Status::Active))]);
     let system = format!("qemu-system-{}", std::env::consts::ARCH);
     for (missing, kind) in [
         (&*system, ErrorKind::Denied),
@@ -64,8 +65,7 @@ async fn a_missing_program_or_image_is_named_before_anything_is_made() {
         ("disk.raw", ErrorKind::Invalid),
     ] {
         for part in ["volume-data", "machine"] {
-            let error =
-                driver.create(&request(&blueprint, part, &Inputs::new())).await.unwrap_err();
+            let error = driver.create(&request(&blueprint, part, &made)).await.unwrap_err();
             assert!(error.kind == kind && error.message.contains(missing), "{error:?}");
         }
         assert!(driver.review(&blueprint).await[0].contains(missing));

@@ -20,8 +20,8 @@ use serde_json::{Value, json};
 use crate::by_hand::{draw, merged, request};
 use crate::open;
 
-struct Cloud {
-    driver: Arc<dyn Driver>,
+pub struct Cloud {
+    pub driver: Arc<dyn Driver>,
     placement: Value,
 }
 
@@ -31,22 +31,23 @@ impl Cloud {
         Self { driver, placement: merged(placement, json!({ "cloud": "vm" })) }
     }
 
-    fn of(guests: &Guests) -> Self {
+    pub fn of(guests: &Guests) -> Self {
         Self::new(guests.cloud(), guests.blank_placement())
     }
 
     /// The request for a guest, after making those of its disks that are not in `made`.
-    async fn prepare(&self, pool: Value, index: u32, made: &mut Inputs) -> Create {
+    pub async fn prepare(&self, pool: Value, index: u32, made: &mut Inputs) -> Create {
         let blueprint = draw(&*self.driver, pool, self.placement.clone()).unwrap();
         for part in blueprint.parts.iter().filter(|part| part.kind == "disk") {
             if !made.contains_key(&part.name) {
                 let mut request = request(&blueprint, &part.name, made);
                 request.mark.keep = part.lifetime == Lifetime::Kept;
+                (request.mark.pool, request.mark.index) = (Some("gpu".into()), Some(index));
                 made.insert(part.name.clone(), self.create(&request).await.unwrap());
             }
         }
         let mut request = request(&blueprint, "machine", made);
-        request.mark.index = Some(index);
+        (request.mark.pool, request.mark.index) = (Some("gpu".into()), Some(index));
         request
     }
 
@@ -55,7 +56,7 @@ impl Cloud {
     }
 
     /// Gives the guest once it is no longer on its way.
-    async fn launch(&self, pool: Value, index: u32, made: &mut Inputs) -> Resource {
+    pub async fn launch(&self, pool: Value, index: u32, made: &mut Inputs) -> Resource {
         let id = self.create(&self.prepare(pool, index, made).await).await.unwrap().id;
         for _ in 0..6000 {
             let listed = self.list("guest").await.into_iter().find(|guest| guest.id == id).unwrap();
@@ -67,7 +68,7 @@ impl Cloud {
         panic!("{id} stays pending");
     }
 
-    async fn list(&self, kind: &str) -> Vec<Resource> {
+    pub async fn list(&self, kind: &str) -> Vec<Resource> {
         self.driver.list(kind, &Query::default()).await.unwrap()
     }
 
@@ -83,7 +84,7 @@ impl Cloud {
     }
 }
 
-fn way_to(guest: &Resource, port: u16) -> String {
+pub fn way_to(guest: &Resource, port: u16) -> String {
     format!("{}:{}", guest.public_ip.as_ref().unwrap(), guest.settings[&forwarded(port)])
 }
 
@@ -175,24 +176,6 @@ async fn a_qemu_that_cannot_start_fails_its_guest_in_its_own_words() {
     assert!(error.message.contains("did not start") && error.message.contains("kernel"), "{error}");
     cloud.clear("guest").await;
     assert_eq!(guests.folders("guests"), [""; 0]);
-}
-
-#[tokio::test]
-#[ignore = "needs labs/guest-image"]
-async fn a_kept_disk_serves_one_guest_at_a_time_and_grows_but_never_shrinks() {
-    let guests = Guests::start();
-    let (cloud, mut made) = (Cloud::of(&guests), Inputs::new());
-    let pool = |size| json!({ "volumes": [{ "name": "data", "size": size, "keep": true }] });
-    let mut sizes = Vec::new();
-    for size in [2, 1, 3] {
-        assert_eq!(cloud.launch(pool(size), 0, &mut made).await.status, Status::Active);
-        let rival = cloud.prepare(pool(9), 1, &mut made).await;
-        assert_eq!(cloud.create(&rival).await.unwrap_err().kind, ErrorKind::Busy);
-        cloud.clear("guest").await;
-        let file = guests.dir().join("disks").join(&made["volume-data"].id).join("disk.raw");
-        sizes.push(file.metadata().unwrap().len() >> 30);
-    }
-    assert_eq!(sizes, [2, 2, 3]);
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ mod linux;
 mod ps;
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Child;
@@ -35,6 +36,18 @@ impl Identity {
 
     pub fn is_alive(&self) -> io::Result<bool> {
         Ok(system::inspect(self.pid)?.is_some_and(|now| now.identity == *self && !now.zombie))
+    }
+
+    /// The variables that it was started with. Empty if it has ended, or the system does not tell.
+    #[cfg(feature = "local")]
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let environment = std::fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
+        if !self.is_alive().unwrap_or(false) {
+            return Vec::new();
+        }
+        let environment = String::from_utf8_lossy(&environment);
+        let variables = environment.split('\0').filter_map(|variable| variable.split_once('='));
+        variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
     /// Does nothing if the process has ended.
@@ -78,6 +91,16 @@ pub struct Process {
     claims: Vec<PathBuf>,
 }
 
+impl Process {
+    /// The PIDs of the supervisors of the node in `directory` whose `start` it comes from. Its
+    /// marker is then `DIRECTORY/start.PID`.
+    fn started_by(&self, directory: &Path) -> impl Iterator<Item = u32> {
+        let names = self.claims.iter().filter(move |claim| claim.parent() == Some(directory));
+        let names = names.filter_map(|claim| claim.file_name().and_then(OsStr::to_str));
+        names.filter_map(|name| name.strip_prefix("start.")?.parse().ok())
+    }
+}
+
 /// Every process but this one, at about one instant.
 pub struct Table(Vec<Process>);
 
@@ -107,6 +130,7 @@ impl Table {
                 || Some(process.group) == group
                 || known.contains(&process.identity)
                 || process.claims.iter().any(|claim| claim == directory)
+                || process.started_by(directory).next().is_some()
         });
         loop {
             let pids: BTreeSet<_> = members.iter().map(|process| process.identity.pid).collect();
@@ -121,6 +145,30 @@ impl Table {
         }
         members.retain(|process| !process.zombie);
         members.sort_by_key(|process| !is_supervisor(process));
+        members
+    }
+
+    /// The living processes that are `known`, or come from the `start` of a supervisor before
+    /// `current`, with their descendants. The first that is known comes first.
+    #[cfg(feature = "local")]
+    pub fn outdated(
+        &self,
+        directory: &Path,
+        current: &Identity,
+        known: &[Identity],
+    ) -> Vec<&Process> {
+        let others = self.0.iter().filter(|process| process.identity != *current);
+        let (mut members, mut others): (Vec<_>, Vec<_>) = others.partition(|process| {
+            known.contains(&process.identity)
+                || process.started_by(directory).any(|supervisor| supervisor != current.pid)
+        });
+        let mut next = 0;
+        while let Some(parent) = members.get(next).map(|process| process.identity.pid) {
+            members.extend(others.extract_if(.., |process| process.parent == parent));
+            next += 1;
+        }
+        members.retain(|process| !process.zombie);
+        members.sort_by_key(|process| Some(&process.identity) != known.first());
         members
     }
 }
