@@ -1,6 +1,6 @@
 //! Our files and the user's `cloud_init` as one document.
 
-use remuda_core::driver::Key;
+use remuda_core::driver::{Boot, Key};
 use remuda_core::spec::Problem;
 
 use crate::yaml::{self, Yaml};
@@ -23,11 +23,18 @@ const LAUNCH: [&str; 4] = ["systemctl", "enable", "--now", "--no-block"];
 
 struct Config(Vec<(Yaml, Yaml)>);
 
+fn theirs(boot: &Boot) -> &str {
+    boot.cloud_init.as_deref().unwrap_or_default().trim_start_matches(['\n', '\u{feff}'])
+}
+
+/// The pool's `cloud_init`, if that is a script.
+pub fn their_script(boot: &Boot) -> Option<&str> {
+    Some(theirs(boot)).filter(|text| text.starts_with("#!"))
+}
+
 pub fn render(subject: &Subject) -> Result<String, Problem> {
     let in_theirs = |problem: Problem| problem.under("cloud_init");
-    let theirs = subject.boot.cloud_init.as_deref().unwrap_or_default();
-    let theirs = theirs.trim_start_matches(['\n', '\u{feff}']);
-    let script = theirs.starts_with("#!").then_some(theirs);
+    let (theirs, script) = (theirs(subject.boot), their_script(subject.boot));
     let header = theirs.lines().next().unwrap_or_default().replace(' ', "").to_lowercase();
     let is_opaque = OPAQUE.iter().any(|start| header.starts_with(start));
     let mut config = match script {
@@ -36,7 +43,7 @@ pub fn render(subject: &Subject) -> Result<String, Problem> {
         None => Config::read(theirs).map_err(in_theirs)?,
     };
 
-    let files = steps::files(subject, script)?.into_iter().map(|file| {
+    let files = steps::files(subject)?.into_iter().map(|file| {
         let fields =
             [("path", file.path), ("permissions", file.mode.into()), ("content", file.content)];
         Yaml::map(fields.map(|(key, text)| (key, Yaml::Text(text))))

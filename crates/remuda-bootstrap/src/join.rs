@@ -18,26 +18,24 @@ pub fn add(
     payload: &mut Payload,
     vault: &mut Vault,
 ) -> Result<(), Problem> {
-    let provider_id = subject.machine.provider_id.as_deref().unwrap_or_default();
     payload.define(PACKAGES);
     let config = match join {
         Join::Gpustack(gpustack) => {
             let image = gpustack.image.as_deref().unwrap_or(GPUSTACK_IMAGE);
             let prefix = gpustack.name_prefix(subject.fleet, subject.pool);
             payload.define(include_str!("scripts/gpustack.sh"));
-            // The server refuses a name that it knows, so a replacement needs a new one.
-            payload.step("join", ["join_gpustack", image, &prefix, &subject.token.to_string()]);
+            payload.step("join", ["join_gpustack", image, &prefix]);
             gpustack_config(gpustack, vault)?
         }
         Join::K3s(k3s) => {
             payload.define(KUBERNETES);
             let version = k3s.version.as_deref().unwrap_or_default();
-            payload.step("join", ["join_k3s", version, provider_id]);
+            payload.step("join", ["join_k3s", version]);
             k3s_config(k3s, vault.secret(&k3s.token)?)
         }
         Join::Kubeadm(kubeadm) => {
             payload.define(KUBERNETES);
-            payload.step("join", ["join_kubeadm", provider_id]);
+            payload.step("join", ["join_kubeadm"]);
             kubeadm_config(kubeadm, vault.secret(&kubeadm.token)?)
         }
     };

@@ -1,7 +1,8 @@
-//! What a node runs at boot, and how to ask it how that went.
+//! What a node runs at boot and in an update, and how to ask it how that went.
 //!
 //! A driver describes its [`Machine`], calls [`check`] in its blueprint, and sends [`user_data`]
-//! with the create. Whatever reaches the node afterwards uses [`node`].
+//! with the create. Whatever reaches the node afterwards uses [`node`], and
+//! brings the same steps up to date with an [`update_script`].
 //!
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 
@@ -14,6 +15,7 @@ mod payload;
 mod secrets;
 pub mod shell;
 mod steps;
+mod update;
 mod yaml;
 
 use std::io::Write;
@@ -28,6 +30,7 @@ use remuda_core::{Environment, Moment, Token};
 pub use join::GPUSTACK_IMAGE;
 pub use masks::Masks;
 pub use secrets::Secrets;
+pub use update::update_script;
 pub use yaml::document as yaml_document;
 
 /// Stands for the fleet's key, which is made at the first `up`.
@@ -36,7 +39,8 @@ const SAMPLE_END: Moment = Moment(1_987_654_321_000);
 /// What a check allows for the real key, token and device names, which pack worse than stand-ins.
 const MARGIN: usize = 256;
 
-/// What to hand to cloud-init. It holds the values of secrets, so it must reach no message.
+/// What to hand to cloud-init. Unless the boot defers them, it holds the values of secrets, so it
+/// must reach no message.
 ///
 /// Equal input gives equal bytes, as a repeated create must be the same request.
 pub fn user_data(
@@ -67,6 +71,7 @@ pub fn user_data_with_timer(
         machine,
         end,
         secrets: Secrets::Shown(environment),
+        is_update: false,
     };
     subject.pack(0).map_err(|problem| CloudError::new(ErrorKind::Invalid, problem.to_string()))
 }
@@ -105,7 +110,7 @@ pub fn preview(
     cloud_config::render(&subject).map_err(|problem| order.pool_problem(problem))
 }
 
-/// Everything that one create's user data depends on.
+/// Everything that one create's user data, or one update, depends on.
 struct Subject<'a> {
     fleet: &'a str,
     pool: &'a str,
@@ -119,6 +124,8 @@ struct Subject<'a> {
     /// When the node powers itself off.
     end: Option<Moment>,
     secrets: Secrets<'a>,
+    /// For a node that has its identity, and knows its token and all of `machine` but the devices.
+    is_update: bool,
 }
 
 impl<'a> Subject<'a> {
@@ -134,6 +141,7 @@ impl<'a> Subject<'a> {
             machine,
             end: None,
             secrets,
+            is_update: false,
         }
     }
 

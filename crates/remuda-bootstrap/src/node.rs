@@ -1,30 +1,66 @@
 //! Commands for a node that booted with our user data.
 //!
-//! Each is one string for the login shell, as `ssh` takes it. They need only a POSIX `sh`.
+//! Each is a list of words, and most run another when they are done, so that one connection serves
+//! several. They need only a POSIX `sh`. Tests move the node's tree with `REMUDA_ROOT`.
 
 use remuda_core::driver::Probe;
+use remuda_core::spec::Volume;
 
 use crate::shell::{line, minified};
 
 /// Starts the status, so that whatever a login prints is not mistaken for it.
 const STATUS: &str = "remuda-status\n";
+/// In the arguments or the environment of every command, which tells it from a plain `ssh`.
+const OURS: &str = "export REMUDA_SSH=1\n";
+/// The status with which [`receive_update`] says that the node cannot take one yet.
+pub const TOO_EARLY: i32 = 75;
 
-/// Prints how far the boot has come, for [`parse_status`]. It does not wait.
-pub fn status_command() -> String {
-    command(include_str!("scripts/status.sh"), &[])
+/// `argv` as one string for the login shell, as `ssh` takes it.
+pub fn command_line(argv: &[String]) -> String {
+    format!("exec {}", line(argv.iter().map(String::as_str)))
+}
+
+/// Prints how far the steps have come, for [`parse_status`]. It does not wait. If all have passed,
+/// it runs `next`, which may be empty.
+pub fn status(next: &[String]) -> Vec<String> {
+    script(include_str!("scripts/status.sh"), next)
+}
+
+/// Prints in one line what is wrong with `start` or a volume, and exits with 1. Else runs `next`.
+pub fn health(volumes: &[Volume], next: &[String]) -> Vec<String> {
+    let mounts = volumes.iter().filter_map(|volume| {
+        Some([volume.name.clone(), volume.mount.as_ref()?.trim_end_matches('/').to_owned()])
+    });
+    let arguments: Vec<_> = mounts.flatten().chain(["--".to_owned()]).collect();
+    script(include_str!("scripts/health.sh"), &[&arguments, next].concat())
 }
 
 /// Prints what the steps and `start` have printed, with the pool's secrets masked.
-pub fn logs_command() -> String {
-    command(include_str!("scripts/logs.sh"), &[])
+pub fn logs() -> Vec<String> {
+    script(include_str!("scripts/logs.sh"), &[])
 }
 
-/// Runs `argv`, word for word, with the node's environment, and exits with its status.
-pub fn with_environment(argv: &[String]) -> String {
-    command(include_str!("scripts/enter.sh"), argv)
+/// Takes an [`update_script`](crate::update_script) on stdin, and does not wait for its steps.
+pub fn receive_update() -> Vec<String> {
+    script(include_str!("scripts/as_root.sh"), &script(include_str!("scripts/receive.sh"), &[]))
 }
 
-/// Reads what [`status_command`] wrote to stdout.
+/// Runs `argv`, word for word, in the working folder and with the node's environment.
+pub fn with_environment(argv: &[String]) -> Vec<String> {
+    script(include_str!("scripts/enter.sh"), argv)
+}
+
+/// Runs `argv` once the login owns what `start` has made in the working folder.
+pub fn with_files_claimed(argv: &[String]) -> Vec<String> {
+    script(include_str!("scripts/claim.sh"), argv)
+}
+
+/// What the command that followed [`status`] wrote to stdout. `None` if there was no status.
+pub fn after_status(output: &str) -> Option<&str> {
+    Some(output.split_once(STATUS)?.1.split_once('\n').unwrap_or_default().1)
+}
+
+/// Reads what [`status`] wrote to stdout.
 pub fn parse_status(output: &str) -> Probe {
     let Some((_, status)) = output.split_once(STATUS) else {
         return Probe::NotYet("the node did not say how its boot is going".into());
@@ -36,6 +72,9 @@ pub fn parse_status(output: &str) -> Probe {
     };
     match headline.split_whitespace().collect::<Vec<_>>()[..] {
         ["done"] => Probe::Passed,
+        ["awaiting"] => Probe::AwaitsSecrets,
+        ["failed", "update", ..] => Probe::Failed(with_log("the update cannot be applied".into())),
+        ["running", "update"] => Probe::NotYet("the update has not finished".into()),
         ["failed", "cloud-init", ..] => Probe::Failed(with_log("cloud-init failed".into())),
         ["failed", step, "interrupted"] => {
             Probe::Failed(with_log(format!("`{step}` was cut short by one reboot after another")))
@@ -56,8 +95,8 @@ fn is_unprintable(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')
 }
 
-fn command(script: &str, arguments: &[String]) -> String {
-    let script = minified(script);
-    let words = [script.as_str(), "remuda"].into_iter().chain(arguments.iter().map(String::as_str));
-    format!("exec sh -c {}", line(words))
+/// One of our scripts as a command. Each ends in `exec`, so that a chain of them is one process.
+pub fn script(text: &str, arguments: &[String]) -> Vec<String> {
+    let head = ["sh", "-c", &format!("{OURS}{}", minified(text)), "remuda"].map(String::from);
+    [&head, arguments].concat()
 }

@@ -1,4 +1,4 @@
-//! The files that cloud-init writes for us, among them the script that runs the steps.
+//! The files that cloud-init or an update writes for us, among them the script that runs the steps.
 
 use remuda_core::Moment;
 
@@ -40,6 +40,16 @@ impl Payload {
     /// `name` is what the user is told if it fails.
     pub fn step<'a>(&mut self, name: &'a str, command: impl IntoIterator<Item = &'a str>) {
         self.steps.push(line(["step", name].into_iter().chain(command)));
+    }
+
+    /// A function of the runner that is called at every boot and update.
+    pub fn call(&mut self, function: &str) {
+        self.steps.push(function.to_owned());
+    }
+
+    /// Has the boot stop after its first step, until an update has come.
+    pub fn await_secrets(&mut self) {
+        self.steps.insert(1, "await_secrets".to_owned());
     }
 
     /// One of the user's scripts.

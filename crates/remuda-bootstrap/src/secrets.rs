@@ -1,4 +1,4 @@
-//! The values of secrets, for the time that user data is being written.
+//! The values of secrets, for the time that user data or an update is being written.
 
 use remuda_core::Environment;
 use remuda_core::spec::{MaybeSecret, Problem, Secret};
@@ -21,11 +21,19 @@ pub enum Secrets<'a> {
 pub struct Vault<'a> {
     secrets: Secrets<'a>,
     masks: Masks,
+    defers: bool,
+    has_deferred: bool,
 }
 
 impl<'a> Vault<'a> {
-    pub fn new(secrets: Secrets<'a>) -> Self {
-        Self { secrets, masks: Masks::default() }
+    /// One that `defers` hands out empty texts. It still reads the values, so that a missing one
+    /// is found before a machine is bought.
+    pub fn new(secrets: Secrets<'a>, defers: bool) -> Self {
+        Self { secrets, masks: Masks::default(), defers, has_deferred: false }
+    }
+
+    pub fn has_deferred(&self) -> bool {
+        self.has_deferred
     }
 
     pub fn secret(&mut self, secret: &Secret) -> Result<String, Problem> {
@@ -60,6 +68,10 @@ impl<'a> Vault<'a> {
             Secrets::IfPresent(environment) => reveal(environment).ok(),
             Secrets::Masked => None,
         };
+        if self.defers {
+            self.has_deferred = true;
+            return Ok(String::new());
+        }
         let value = value.as_ref().map_or(MASK, |value| value.expose_secret());
         self.masks.add(value);
         Ok(value.to_owned())

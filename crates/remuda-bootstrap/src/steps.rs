@@ -1,33 +1,38 @@
 //! What a node does, and in what order.
 
-use remuda_core::driver::{Device, LaunchIndex};
+use remuda_core::driver::{Device, Key, LaunchIndex};
 use remuda_core::spec::{Filesystem, GpuDriver, Join, MaybeSecret, Problem};
 
 use crate::payload::{File, PRIVATE, PUBLIC, Payload};
 use crate::secrets::Vault;
 use crate::shell::quote;
-use crate::{Subject, join};
+use crate::{Subject, cloud_config, join};
 
 pub const PACKAGES: &str = include_str!("scripts/packages.sh");
 
-/// `script` is the pool's `cloud_init`, if that is a script.
-pub fn files(subject: &Subject, script: Option<&str>) -> Result<Vec<File>, Problem> {
-    let mut plan =
-        Plan { subject, payload: Payload::default(), vault: Vault::new(subject.secrets) };
+pub fn files(subject: &Subject) -> Result<Vec<File>, Problem> {
     let boot = subject.boot;
+    let vault = Vault::new(subject.secrets, boot.defers_secrets && !subject.is_update);
+    let mut plan = Plan { subject, payload: Payload::default(), vault };
+    if !subject.is_update {
+        plan.machine();
+    }
     subject.end.into_iter().for_each(|end| plan.payload.timer(end));
     plan.payload.step("cloud-init", ["check_cloud_init"]);
     plan.environment()?;
     plan.volumes()?;
     plan.files()?;
     plan.packages();
-    plan.script("cloud_init", script);
+    plan.script("cloud_init", cloud_config::their_script(boot));
     plan.gpus();
     plan.script("setup", boot.setup.as_deref());
     plan.join()?;
 
     let Plan { mut payload, vault, .. } = plan;
     boot.start.iter().for_each(|start| payload.script("start", start));
+    if vault.has_deferred() {
+        payload.await_secrets();
+    }
     payload.file("masks", PRIVATE, vault.masks());
     Ok(payload.into_files(boot.start.is_some()))
 }
@@ -39,18 +44,37 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
+    /// What stays as the first boot had it. The node adds its name, home and address.
+    fn machine(&mut self) {
+        let Subject { boot, machine, token, public_key, .. } = *self.subject;
+        let login = match &machine.key {
+            Key::ForUser(name) => name,
+            Key::FromCloud | Key::ForDefaultUser => "",
+        };
+        let facts = [
+            ("GPUS", &*machine.gpus.unwrap_or(0).to_string()),
+            ("PROVIDER_ID", machine.provider_id.as_deref().unwrap_or_default()),
+            ("TOKEN", &token.to_string()),
+            ("LOGIN", login),
+            ("KEY", public_key.and_then(|key| key.split_whitespace().nth(1)).unwrap_or_default()),
+        ]
+        .map(|(name, value)| format!("REMUDA_{name}={}\n", quote(value)));
+        self.payload.file("machine", PRIVATE, facts.concat());
+        let node = format!("export REMUDA_POOL_SIZE={} REMUDA_PRIVATE_IP=\n", boot.pool_size);
+        self.payload.file("/etc/remuda/node", PUBLIC, node);
+    }
+
     fn environment(&mut self) -> Result<(), Problem> {
         let Subject { fleet, pool, boot, machine, index, is_batch, .. } = *self.subject;
         let export = |name: &str, value: &str| format!("export {name}={}\n", quote(value));
-        let mut open = export("REMUDA_FLEET", fleet)
-            + &export("REMUDA_POOL", pool)
-            + &export("REMUDA_POOL_SIZE", &boot.pool_size.to_string());
+        let mut open = export("REMUDA_FLEET", fleet) + &export("REMUDA_POOL", pool);
         let mut secret = String::new();
         for (name, value) in &boot.env {
             let text = self.vault.value(value).map_err(|p| p.under(name).under("env"))?;
             let file = if matches!(value, MaybeSecret::Text(_)) { &mut open } else { &mut secret };
             file.push_str(&export(name, &text));
         }
+        open.push_str(". \"${REMUDA_ROOT-}/etc/remuda/node\"\n");
         self.payload.file("/etc/remuda/env", PUBLIC, open);
         self.payload.file("/etc/profile.d/remuda.sh", PUBLIC, ". /etc/remuda/env\n".into());
         if !secret.is_empty() {
@@ -69,6 +93,7 @@ impl Plan<'_> {
         let index = index.to_string();
         let place = place.iter().map(String::as_str);
         self.payload.step("environment", ["name_node", &index].into_iter().chain(place));
+        self.payload.call("note_address");
         Ok(())
     }
 
@@ -81,15 +106,13 @@ impl Plan<'_> {
                 (Some(Filesystem::Ext4) | None, _) => "ext4",
             };
             let mount = volume.mount.as_deref().unwrap_or_default().trim_end_matches('/');
-            let mut command = vec!["prepare_volume", filesystem, mount];
-            match machine.devices.get(&volume.name) {
+            let finder = match machine.devices.get(&volume.name) {
                 Some(Device::Paths(paths)) => {
-                    command
-                        .extend(["find_path"].into_iter().chain(paths.iter().map(String::as_str)));
+                    ["find_path"].into_iter().chain(paths.iter().map(String::as_str)).collect()
                 }
                 Some(Device::Ebs(name)) => {
                     self.payload.define(include_str!("scripts/ebs.sh"));
-                    command.extend(["find_ebs", name]);
+                    vec!["find_ebs", name]
                 }
                 None => {
                     let message =
@@ -97,10 +120,14 @@ impl Plan<'_> {
                     let problem = Problem::new(message).hint("remove `format` and `mount`");
                     return Err(problem.under(position).under("volumes"));
                 }
-            }
+            };
             self.payload.define(PACKAGES);
             self.payload.define(include_str!("scripts/volumes.sh"));
-            self.payload.step(&format!("volume-{}", volume.name), command);
+            let size = volume.size.gib().to_string();
+            let prepare = [&["prepare_volume", filesystem, mount], &finder[..]].concat();
+            self.payload.step(&format!("volume-{}", volume.name), prepare);
+            let grow = [&["grow_volume", &size], &finder[..]].concat();
+            self.payload.step(&format!("grow-{}", volume.name), grow);
         }
         Ok(())
     }
@@ -148,7 +175,7 @@ impl Plan<'_> {
     }
 
     fn gpus(&mut self) {
-        let Subject { boot, machine, .. } = self.subject;
+        let Subject { boot, machine, is_update, .. } = self.subject;
         let (mode, promised) = (self.gpu_mode(), machine.gpus.unwrap_or(0));
         if let Some(mode) = mode {
             let [driver, toolkit] = [&boot.gpu_versions.driver, &boot.gpu_versions.toolkit]
@@ -157,10 +184,10 @@ impl Plan<'_> {
             self.payload.define(include_str!("scripts/nvidia.sh"));
             self.payload.step("gpu-driver", ["install_driver", mode, driver, toolkit]);
         }
-        if mode.is_some() || promised > 0 {
+        // An update does not know what was promised, but the node does.
+        if mode.is_some() || promised > 0 || *is_update {
             self.payload.define(include_str!("scripts/gpu.sh"));
-            let promised = promised.to_string();
-            self.payload.step("gpu-check", ["check_gpus", mode.unwrap_or("none"), &promised]);
+            self.payload.step("gpu-check", ["check_gpus", mode.unwrap_or("none")]);
         }
         self.gpu_runtime("gpu-runtime", "docker");
     }

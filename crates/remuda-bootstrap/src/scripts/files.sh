@@ -1,13 +1,17 @@
 #!/bin/bash
 
-# place_files [PATH MODE USER GROUP]...: cloud-init has left the contents, numbered from 0.
+# place_files [PATH MODE USER GROUP]...: their contents are in numbered files, from 0.
 place_files() {
     local number=0 path owner
     while (($#)); do
-        [[ $1 == /* ]] && path=$REMUDA_ROOT$1 || path=$REMUDA_ROOT/root/$1
+        [[ $1 == /* ]] && path=$REMUDA_ROOT$1 || path=$REMUDA_ROOT${REMUDA_HOME:-/root}/$1
         owner=(${3:+-o "$3"} ${4:+-g "$4"})
-        install -D -T -m "$2" "${owner[@]}" "$REMUDA_LIB/files/$number" "$path"
+        # Beside it first, so that it is at all times either old or new.
+        install -D -T -m "$2" "${owner[@]}" "$REMUDA_LIB/files/$number" "${path%/*}/.remuda-new"
+        sync "${path%/*}/.remuda-new"
+        mv -fT "${path%/*}/.remuda-new" "$path"
         number=$((number + 1))
         shift 4
     done
+    share_home
 }

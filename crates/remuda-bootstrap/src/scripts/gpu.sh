@@ -24,9 +24,9 @@ wants_nvidia() {
     [[ $1 == install || ($1 == auto && $(nvidia_gpus)) ]]
 }
 
-# check_gpus MODE PROMISED
+# check_gpus MODE
 check_gpus() {
-    local expected=$2 cards shown=0 listing rocm
+    local expected=${REMUDA_GPUS:-0} cards shown=0 listing rocm
     rocm=$(PATH=$PATH:$REMUDA_ROOT/opt/rocm/bin command -v rocminfo) || true
     if wants_nvidia "$1"; then
         cards=$(nvidia_gpus | wc -l)

@@ -8,11 +8,11 @@ install_docker() {
     systemctl enable --now docker
 }
 
-# join_gpustack IMAGE PREFIX SUFFIX
+# join_gpustack IMAGE PREFIX: the server refuses a name that it knows, so the token ends it.
 join_gpustack() {
     local data=$REMUDA_ROOT/var/lib/gpustack name=gpustack-worker socket=/var/run/docker.sock waited=0
     install -D -m 0600 "$REMUDA_LIB/join.yaml" "$data/config.yaml"
-    echo "worker_name: \"$2-$REMUDA_NODE_INDEX-$3\"" >>"$data/config.yaml"
+    echo "worker_name: \"$2-$REMUDA_NODE_INDEX-$REMUDA_TOKEN\"" >>"$data/config.yaml"
     # An image made from a worker must not pass for that worker.
     rm -f "$data"/worker_{token,name,uuid}
     docker image inspect "$1" >/dev/null 2>&1 || retry docker pull -q "$1"

@@ -1,8 +1,8 @@
 #!/bin/bash
 
-# provider_id PATTERN: filled in, and fit to stand between double quotes in YAML.
+# The machine's provider id, filled in, and fit to stand between double quotes in YAML.
 provider_id() {
-    local id=$1 value
+    local id=$REMUDA_PROVIDER_ID value
     if [[ $id == *'{id}'* ]]; then
         value=$(cloud-init query v1.instance_id) || return
         id=${id//'{id}'/"$value"}
@@ -14,11 +14,11 @@ provider_id() {
     printf '%s' "$id" | sed 's/["\\]/\\&/g'
 }
 
-# join_k3s VERSION PROVIDER_ID
+# join_k3s VERSION
 join_k3s() {
     local config=$REMUDA_ROOT/etc/rancher/k3s/config.yaml.d/50-remuda.yaml id
     install -D -m 0600 "$REMUDA_LIB/join.yaml" "$config"
-    id=$(provider_id "$2")
+    id=$(provider_id)
     [[ ! $id ]] || printf 'kubelet-arg+: ["provider-id=%s"]\n' "$id" >>"$config"
     download https://get.k3s.io "$REMUDA_RUN/k3s-install"
     INSTALL_K3S_VERSION=$1 INSTALL_K3S_SKIP_START=true sh "$REMUDA_RUN/k3s-install" agent
@@ -28,11 +28,10 @@ join_k3s() {
     die 'the agent has not joined'
 }
 
-# join_kubeadm PROVIDER_ID
 join_kubeadm() {
     local id
     has kubeadm || die 'there is no kubeadm: choose an image that has it, or install it in setup'
-    id=$(provider_id "$1")
+    id=$(provider_id)
     mkdir -p "$REMUDA_LIB/patches"
     [[ ! $id ]] || printf '{"providerID": "%s"}\n' "$id" >"$REMUDA_LIB/patches/kubeletconfiguration.json"
     # kubeadm refuses what is left of a join that a reboot cut short.

@@ -1,6 +1,6 @@
 #!/bin/bash
 # The start of a node's boot script. The parts that its pool needs follow, and then its steps.
-# systemd runs it at every boot, and it goes on from the first step that has not finished.
+# systemd runs it at every boot and for each update, and it goes on from the first step that has not finished.
 
 # Empty on a node. Tests put the whole tree in a directory.
 REMUDA_ROOT=${0%/var/lib/remuda/*}
@@ -13,6 +13,13 @@ REMUDA_PROGRESS=$REMUDA_ROOT/var/lib/cloud/instance/remuda
 mkdir -p "$REMUDA_RUN" "$REMUDA_PROGRESS"
 (umask 077 && : >>"$REMUDA_LOG")
 trap 'REMUDA_STOPPING=1' TERM
+echo $$ >"$REMUDA_RUN/runner"
+# An update must not begin a step that the reboot would cut short.
+[[ -e $REMUDA_RUN/reboot && $(<"$REMUDA_RUN/status") == rebooting* ]] && exit
+[[ -e $REMUDA_RUN/status ]] || rm -f "$REMUDA_PROGRESS"/start.*
+# What only the cloud's driver knows, and so no update brings.
+# shellcheck disable=SC1091
+[[ ! -e $REMUDA_LIB/machine ]] || . "$REMUDA_LIB/machine"
 
 has() {
     command -v "$1" >/dev/null
@@ -37,10 +44,23 @@ report() {
     mv "$REMUDA_RUN/status.new" "$REMUDA_RUN/status"
 }
 
+# An update replaces this script, and then runs it. Under its second name, a newer one may arrive.
+take_update() {
+    [[ ! -e $REMUDA_PROGRESS/update ]] || mv -f "$REMUDA_PROGRESS"/updat{e,ing}
+    [[ ! -e $REMUDA_PROGRESS/updating ]] || exec bash "$REMUDA_PROGRESS/updating" apply
+}
+
+# The update that brings the secrets has a script without this call.
+await_secrets() {
+    report awaiting
+    exit 0
+}
+
 # step NAME COMMAND...
 step() {
     local name=$1 record=$REMUDA_PROGRESS/$1
     shift
+    take_update
     [[ -e $record.done ]] && return
     [[ -e $record.failed ]] || attempt "$name" "$record" "$@"
     if [[ -e $record.failed ]]; then
@@ -109,27 +129,62 @@ private_ip() {
 
 # name_node INDEX [query KEY | hostname FIRST]: INDEX is that of the batch's first node.
 name_node() {
-    local index=$1 number=0 first=0 address
+    local index=$1 number=0 first=0
     case $2 in
     query) number=$(cloud-init query "$3") ;;
     hostname) number=$(uname -n) number=${number%%.*} number=${number##*[!0-9]} first=$3 ;;
     esac
     [[ $number =~ ^[0-9]+$ ]] || die "cannot tell this machine's place in its batch by $2 $3"
     index=$((index + 10#$number - first))
-    address=$(private_ip) || true
-    printf "export %s='%s'\n" REMUDA_NODE "${REMUDA_POOL?}-$index" REMUDA_NODE_INDEX "$index" \
-        REMUDA_PRIVATE_IP "$address" >>"$REMUDA_ROOT/etc/remuda/env"
+    printf 'export %s=%q\n' REMUDA_NODE "${REMUDA_POOL?}-$index" REMUDA_NODE_INDEX "$index" \
+        >>"$REMUDA_ROOT/etc/remuda/node"
+    find_home >>"$REMUDA_ROOT/etc/remuda/node"
 }
 
+# The working folder is the home of the login: the one that is named, or else the first user who
+# lets the fleet's key in, or any key. Without such a user, it is root's.
+find_home() {
+    local key name uid gid home
+    for key in '' "$REMUDA_KEY" ssh-; do
+        while IFS=: read -r name _ uid gid _ home _; do
+            if [[ $key ]]; then
+                ((uid)) && grep -qsF -- "$key" "$REMUDA_ROOT$home/.ssh/authorized_keys"
+            else
+                [[ $name == "${REMUDA_LOGIN-}" && -d $REMUDA_ROOT$home ]]
+            fi || continue
+            printf 'export REMUDA_HOME=%q\nREMUDA_OWNER=%q\n' "$home" "$uid:$gid"
+            return
+        done <"$REMUDA_ROOT/etc/passwd"
+    done
+    echo 'export REMUDA_HOME=/root'
+}
+
+# Gives the login what root has made in its home. sshd refuses a home that a script has opened up.
+share_home() {
+    [[ ${REMUDA_OWNER:-0:0} != 0:0 ]] || return 0
+    local home=$REMUDA_ROOT$REMUDA_HOME
+    find "$home/" -xdev \( -user 0 -o -samefile "$home/" \) -exec chown -h "$REMUDA_OWNER" {} + || true
+    chmod -f go-w "$home"{,/.ssh,/.ssh/authorized_keys} || true
+}
+
+# A machine that was stopped may come back with another address.
+# shellcheck disable=SC1091
+note_address() (
+    . "$REMUDA_ROOT/etc/remuda/node"
+    [[ $(ip -o -4 addr) != *" $REMUDA_PRIVATE_IP/"* ]] && address=$(private_ip) && [[ $address ]] || exit 0
+    rm -f "$REMUDA_PROGRESS"/start.*
+    echo "export REMUDA_PRIVATE_IP=$address" >>"$REMUDA_ROOT/etc/remuda/node"
+)
+
 run_script() {
-    "$REMUDA_LIB/run" "$1"
+    local status=0
+    "$REMUDA_LIB/run" "$1" || status=$?
+    share_home
+    return "$status"
 }
 
 # `start` is launched from here at every boot, so that it never runs ahead of a step.
 finish() {
-    if [[ $1 == start ]]; then
-        rm -f "$REMUDA_PROGRESS"/start.*
-        step start systemctl start remuda-start.service
-    fi
+    [[ $1 != start ]] || step start systemctl restart remuda-start.service
     report 'done'
 }

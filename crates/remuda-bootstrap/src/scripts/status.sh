@@ -1,21 +1,38 @@
 #!/bin/sh
 # Prints a headline, and then the end of the log. It needs root only for an unfinished step's log.
+# If every step has passed, it goes on to run its arguments.
+
+root=${REMUDA_ROOT-}
+progress=$root/var/lib/cloud/instance/remuda
+result=$root/run/cloud-init/result.json
 
 echo remuda-status
-if status=$(cat /run/remuda/status 2>/dev/null); then
+# In the order in which an update passes through them, so that it is not missed.
+is_updating=''
+if [ -e "$progress/update" ] || [ -e "$progress/updating" ]; then is_updating=1; fi
+if status=$(cat "$root/run/remuda/status" 2>/dev/null); then
+    case $status in
+    'failed update '*) ;;
+    *) [ ! "$is_updating" ] || status='running update' ;;
+    esac
     printf '%s\n' "$status"
     case $status in
-    running*) /var/lib/remuda/log tail 2>/dev/null || sudo -n /var/lib/remuda/log tail 2>/dev/null ;;
+    done) exec "$@" ;;
+    'running update' | 'running start') ;;
+    running*)
+        "$root/var/lib/remuda/log" tail 2>/dev/null ||
+            sudo -n "$root/var/lib/remuda/log" tail 2>/dev/null </dev/null
+        ;;
     esac
-elif [ ! -s /run/cloud-init/result.json ]; then
-    if [ -d /etc/cloud ]; then echo waiting; else echo absent; fi
-elif ! grep -q '"errors": \[\]' /run/cloud-init/result.json &&
+elif [ ! -s "$result" ]; then
+    if [ -d "$root/etc/cloud" ]; then echo waiting; else echo absent; fi
+elif ! grep -q '"errors": \[\]' "$result" &&
     ! systemctl -q is-enabled remuda-boot.service 2>/dev/null; then
     echo failed cloud-init
-    cat /run/cloud-init/result.json
-elif [ ! -e /var/lib/remuda/boot ]; then
+    cat "$result"
+elif [ ! -e "$root/var/lib/remuda/boot" ]; then
     echo ignored
-    cat /run/cloud-init/result.json
+    cat "$result"
 else
     echo waiting
 fi

@@ -44,3 +44,22 @@ mount_volume() {
     grep -qxF "$entry" "$table" || printf '\n%s\n' "$entry" >>"$table"
     findmnt -n --source "$1" --mountpoint "$REMUDA_ROOT$2" >/dev/null || mount "$1" "$REMUDA_ROOT$2"
 }
+
+# grow_volume GIB FINDER...
+grow_volume() {
+    local device waited=0 type mount
+    device=$("${@:2}") || die 'the volume is not attached'
+    device=$(readlink -f "$device")
+    until (($(blockdev --getsize64 "$device") >> 30 >= $1)); do
+        ((waited++ < 600)) || die "$device has not grown to $1 GiB"
+        # A SCSI disk has to be asked for its size.
+        { echo 1 >"$REMUDA_ROOT/sys/class/block/${device##*/}/device/rescan" || true; } 2>/dev/null
+        sleep 1
+    done
+    read -r type mount <<<"$(findmnt -fnro FSTYPE,TARGET --source "$device")"
+    case $type in
+    ext[34]) resize2fs "$device" ;;
+    xfs) xfs_growfs "$(printf %b "$mount")" ;;
+    *) echo 'only a mounted ext4 or xfs is grown' ;;
+    esac
+}

@@ -2,17 +2,20 @@
 
 mod document;
 mod gpus;
+mod health;
 mod joins;
 mod lab;
 mod sandbox;
 mod steps;
 mod timer;
+mod updates;
 
 use std::sync::Arc;
 
 use remuda_bootstrap::{Device, Machine};
-use remuda_core::driver::{Create, Part};
+use remuda_core::driver::{Boot, Create, Part, Resource, Status, Update};
 use remuda_core::spec::{Fleet, Pool, decode};
+use remuda_core::state::Slot;
 use remuda_core::{Environment, Mark, Moment, Token};
 use serde_json::{Value, json};
 
@@ -29,7 +32,7 @@ struct Launch {
 }
 
 impl Launch {
-    /// `{ env: SECRET }` is [`SECRET`].
+    /// `{ env: SECRET }` is [`SECRET`], and is in the user data.
     fn of(mut keys: Value) -> Self {
         (keys["from"], keys["count"]) = (json!([]), json!(8));
         let pool: Pool = decode(keys.as_object().unwrap()).unwrap();
@@ -43,6 +46,7 @@ impl Launch {
             keep: false,
             expires: None,
         };
+        let boot = Fleet::named("demo").sample_boot("web", &pool).unwrap();
         let request = Create {
             part: Arc::new(Part::new("machine", "machine", &())),
             mark,
@@ -51,7 +55,7 @@ impl Launch {
             zone: None,
             inputs: Default::default(),
             settings: Default::default(),
-            boot: Arc::new(Fleet::named("demo").sample_boot("web", &pool).unwrap()),
+            boot: Arc::new(Boot { defers_secrets: false, ..boot }),
             public_key: Some("ssh-ed25519 AAAA remuda".into()),
         };
         let mut machine = Machine::new("Nimbus", 64 << 10);
@@ -67,6 +71,25 @@ impl Launch {
     fn on(mut self, change: impl FnOnce(&mut Machine)) -> Self {
         change(&mut self.machine);
         self
+    }
+
+    fn deferring(mut self) -> Self {
+        Arc::make_mut(&mut self.request.boot).defers_secrets = true;
+        self
+    }
+
+    /// What brings a node to this.
+    fn update(&self, restarts: bool) -> String {
+        let boot = Boot::clone(&self.request.boot);
+        let volumes = boot.volumes.iter().map(|volume| {
+            let device = Device::Paths(vec![format!("/dev/disk/by-id/virtio-{}", volume.name)]);
+            let disk =
+                Resource { device: Some(device), ..Resource::new("v", None, Status::Active) };
+            (volume.name.clone(), disk)
+        });
+        let update = Update { fleet: "demo".into(), volumes: volumes.collect(), boot, restarts };
+        let slot = Slot::new("web", self.request.mark.index.unwrap());
+        remuda_bootstrap::update_script(&update, &slot, &self.environment).unwrap()
     }
 
     fn bytes(&self) -> Result<Vec<u8>, String> {

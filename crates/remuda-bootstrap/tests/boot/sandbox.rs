@@ -1,33 +1,72 @@
 //! A node's file tree in a directory. Its scripts find only harmless tools and substitutes.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 
-use remuda_bootstrap::node::parse_status;
+use remuda_bootstrap::node::{self, parse_status};
 use remuda_core::driver::Probe;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::Launch;
 
-const REAL: &str = "awk cat chmod grep head install mkdir mv readlink rm sed sh tail timeout wc";
-const SILENT: &str = "apt-get dpkg journalctl mkfs.ext4 mkfs.xfs mount systemctl";
+const REAL: &str = "awk bash cat chmod chown cut find flock grep head id install mkdir mktemp mv pgrep \
+                    readlink rm sed sh sort tail timeout wc";
+const SILENT: &str = "apt-get dpkg journalctl mkfs.ext4 mkfs.xfs mount resize2fs \
+                      systemctl systemd-run xfs_growfs";
+
+/// A disk is a file whose lines are its filesystem and, while it has one, its mount.
+const BLKID: &str = r#"[ $3 = value ] && echo "${6##*/}" && exit
+[ -s "$4" ] && echo USAGE=filesystem || exit 2"#;
+const FINDMNT: &str = r#"for last; do :; done
+for disk in "$NODE"/dev/disk/by-id/*; do
+    { read -r type && read -r mount; } <"$disk" || continue
+    case $* in
+    *TARGET*) [ "$disk" = "$last" ] && echo "$type $mount" && exit ;;
+    *) [ "$mount" = "$last" ] && echo "$disk" && exit ;;
+    esac
+done 2>/dev/null
+[ -e "$last/.mounted" ] && echo /dev/gone"#;
+const UMOUNT: &str = r#"sed -i 2d "$(findmnt "$2")" 2>/dev/null; rm "$2/.mounted""#;
+
+pub fn until(condition: impl Fn() -> bool) {
+    for _ in 0..6000 {
+        if condition() {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    panic!("it never happened");
+}
 
 pub struct Sandbox(TempDir);
 
 impl Sandbox {
     /// As cloud-init leaves it.
     pub fn new(launch: &Launch) -> Self {
+        Self::from_config(&launch.config())
+    }
+
+    pub fn from_config(config: &Value) -> Self {
         let node = Self(tempfile::Builder::new().prefix("a node").tempdir().unwrap());
-        for file in launch.config()["write_files"].as_array().unwrap() {
+        for file in config["write_files"].as_array().unwrap() {
             let field = |key: &str| file[key].as_str().unwrap();
             let mode = u32::from_str_radix(field("permissions"), 8).unwrap();
             node.write_as(field("path"), field("content"), mode);
         }
         node.write("/run/cloud-init/result.json", r#"{"v1": {"errors": []}}"#);
         node.write("/etc/os-release", "ID=ubuntu\nVERSION_ID=\"24.04\"\n");
-        for empty in ["/root/.profile", "/etc/fstab", "/var/log/cloud-init-output.log", "/calls"] {
+        for empty in [
+            "/root/.profile",
+            "/etc/fstab",
+            "/etc/passwd",
+            "/var/log/cloud-init-output.log",
+            "/calls",
+        ] {
             node.write(empty, "");
         }
         SILENT.split(' ').for_each(|name| node.substitute(name, ""));
@@ -35,6 +74,8 @@ impl Sandbox {
             ("sync", ""),
             ("sleep", ""),
             ("findmnt", "exit 1"),
+            ("sudo", r#"shift; exec "$@""#),
+            ("blockdev", r#"cat "$NODE/size" 2>/dev/null || echo 1073741824"#),
             ("uname", "case $1 in -m) echo x86_64;; -r) echo 6.8.0;; -n) echo web-05.lan;; esac"),
             (
                 "ip",
@@ -96,16 +137,108 @@ impl Sandbox {
         calls.filter(|call| !routine.contains(&call.as_str())).collect()
     }
 
+    /// The steps that have run since the last look.
+    pub fn steps(&self) -> Vec<String> {
+        let log = self.read("/var/log/remuda.log");
+        fs::write(self.path("/var/log/remuda.log"), "").unwrap();
+        let names = log.lines().filter_map(|line| Some(line.split_once("==> ")?.1));
+        names.filter(|name| *name != "update").map(String::from).collect()
+    }
+
+    pub fn forget(&self) {
+        self.steps();
+        self.calls();
+    }
+
+    /// A blank disk, and tools that remember what is done to it.
+    pub fn add_disk(&self, path: &str) {
+        self.write(path, "");
+        self.write("/bin/blkid", &format!("#!/bin/sh\n{BLKID}"));
+        self.write("/bin/findmnt", &format!("#!/bin/sh\n{FINDMNT}"));
+        self.substitute("mount", r#"echo "$2" >>"$1"; : >"$2/.mounted""#);
+        self.substitute("umount", UMOUNT);
+        for filesystem in ["ext4", "xfs"] {
+            self.substitute(&format!("mkfs.{filesystem}"), &format!(r#"echo {filesystem} >"$2""#));
+        }
+    }
+
     pub fn add_card(&self, slot: u32, vendor: &str, class: &str, device: &str) {
         for (name, value) in [("vendor", vendor), ("class", class), ("device", device)] {
             self.write(&format!("/sys/bus/pci/devices/0:{slot}/{name}"), &format!("{value}\n"));
         }
     }
 
-    pub fn run(&self, program: &str, args: &[&str]) -> String {
+    fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.path(program));
-        command.args(args).env_clear().env("PATH", self.path("/bin")).env("NODE", self.0.path());
-        let output = command.current_dir(self.0.path()).output().unwrap();
+        command.env_clear().env("PATH", self.path("/bin")).env("NODE", self.0.path());
+        command.current_dir(self.0.path());
+        command
+    }
+
+    /// Runs one of Remuda's commands, as sshd would.
+    pub fn ask(&self, argv: &[String], input: &str) -> Output {
+        let mut command = self.command("/bin/sh");
+        command.args(["-c", &node::command_line(argv)]).env("REMUDA_ROOT", self.0.path());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+        child.wait_with_output().unwrap()
+    }
+
+    pub fn status(&self) -> Probe {
+        let output = self.ask(&node::status(&[]), "");
+        parse_status(&format!("Welcome!\n{}", String::from_utf8_lossy(&output.stdout)))
+    }
+
+    pub fn receive(&self, update: &str) -> i32 {
+        self.ask(&node::receive_update(), update).status.code().unwrap()
+    }
+
+    /// Hands an update over, whose steps wait for [`resume`](Self::resume).
+    pub fn send(&self, update: &str) {
+        let output = self.ask(&node::receive_update(), update);
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
+
+    /// What the unit that an update launches does.
+    pub fn resume(&self) -> Probe {
+        let calls = self.read("/calls");
+        let others = calls.lines().filter(|call| !call.starts_with("systemd-run "));
+        self.write("/calls", &others.flat_map(|call| [call, "\n"]).collect::<String>());
+        let mut command = self.command("/bin/flock");
+        command
+            .arg("-o")
+            .args(["/run/remuda.lock", "/var/lib/remuda/boot"].map(|it| self.path(it)));
+        command.output().unwrap();
+        self.status()
+    }
+
+    /// As [`resume`](Self::resume), but the power fails just before the `count`th file is renamed.
+    /// Returns whether there were that many.
+    pub fn resume_until_move(&self, count: usize) -> bool {
+        let real = fs::read_link(self.path("/bin/mv")).unwrap();
+        let script = format!(
+            r#"#!/bin/sh
+echo >>"$NODE/moves"
+[ $(wc -l <"$NODE/moves") -lt {count} ] && exec {} "$@"
+kill -KILL $(cat "$NODE/run/remuda/runner") $PPID"#,
+            real.display()
+        );
+        self.write("/bin/mv", &script);
+        fs::remove_file(self.path("/run/remuda/runner")).ok();
+        self.resume();
+        fs::remove_file(self.path("/bin/mv")).unwrap();
+        symlink(real, self.path("/bin/mv")).unwrap();
+        self.read("/moves").len() >= count
+    }
+
+    pub fn update(&self, launch: &Launch) -> Probe {
+        self.send(&launch.update(false));
+        self.resume()
+    }
+
+    pub fn run(&self, program: &str, args: &[&str]) -> String {
+        let output = self.command(program).args(args).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&output.stderr), "");
         String::from_utf8(output.stdout).unwrap()
     }
@@ -114,7 +247,7 @@ impl Sandbox {
     pub fn boot(&self) -> Probe {
         let _ = fs::remove_dir_all(self.path("/run/remuda"));
         self.run("/var/lib/remuda/boot", &[]);
-        parse_status(&format!("Welcome!\nremuda-status\n{}", self.read("/run/remuda/status")))
+        self.status()
     }
 
     /// Boots, and returns why that failed.

@@ -97,7 +97,7 @@ fn steps_resume_after_a_reboot_and_start_follows_each_boot() {
     assert_eq!(node.calls(), ["systemctl reboot"]);
     for _ in 0..5 {
         assert_eq!(node.boot(), Probe::Passed);
-        assert_eq!(node.calls(), ["systemctl start remuda-start.service"]);
+        assert_eq!(node.calls(), ["systemctl restart remuda-start.service"]);
     }
     assert_eq!(node.read("/root/runs"), "first\nsecond\n");
 }

@@ -13,6 +13,9 @@ use super::worker::{Listed, Worker};
 use super::{WithWorkers, managed};
 use crate::http::excerpt;
 
+/// How long a health check waits for the server.
+const SERVER_TIMEOUT: Duration = Duration::from_secs(4);
+
 impl WithWorkers {
     fn way_in(&self) -> Result<&dyn Access, CloudError> {
         let none =
@@ -20,21 +23,19 @@ impl WithWorkers {
         self.cloud.access().ok_or_else(none)
     }
 
-    async fn ask_server(&self, host: &Host, join: &Gpustack) -> Probe {
+    /// What the server has against the node's worker, if anything. An error if it cannot be asked.
+    async fn complaint(&self, host: &Host, join: &Gpustack) -> Result<Option<String>, String> {
         let worker = Worker::on(&host.machine, &host.slot.pool, host.slot.index, join);
-        let Some(worker) = worker else { return Probe::NotYet("the machine shows no mark".into()) };
+        let worker = worker.ok_or("the machine shows no mark")?;
         let name = &worker.name;
-        Probe::NotYet(match self.api.find(&worker).await {
-            Ok(Some(Listed { state, .. })) if state.as_deref() == Some("ready") => {
-                return Probe::Passed;
-            }
-            Ok(Some(Listed { state, state_message, .. })) => {
+        Ok(Some(match self.api.find(&worker).await.map_err(|error| error.message)? {
+            Some(Listed { state, .. }) if state.as_deref() == Some("ready") => return Ok(None),
+            Some(Listed { state, state_message, .. }) => {
                 let words = [state, state_message].into_iter().flatten().collect::<Vec<_>>();
                 format!("GPUStack lists `{name}` as {}", excerpt(&words.join(": ")))
             }
-            Ok(None) => format!("GPUStack does not list `{name}`"),
-            Err(error) => error.message,
-        })
+            None => format!("GPUStack does not list `{name}`"),
+        }))
     }
 }
 
@@ -55,15 +56,27 @@ impl Access for WithWorkers {
             Err(error) => Probe::Failed(error.message),
         };
         match (probe, managed(host.join.as_ref())) {
-            (Probe::Passed, Some(join)) => self.ask_server(host, join).await,
+            (Probe::Passed, Some(join)) => match self.complaint(host, join).await {
+                Ok(None) => Probe::Passed,
+                Ok(Some(why)) | Err(why) => Probe::NotYet(why),
+            },
             (probe, _) => probe,
         }
     }
 
     async fn health(&self, host: &Host, check: &Ready) -> Health {
-        match self.way_in() {
-            Ok(access) => access.health(host, check).await,
-            Err(error) => Health::Unreachable(error.message),
+        let access = match self.way_in() {
+            Ok(access) => access,
+            Err(error) => return Health::Unreachable(error.message),
+        };
+        // A server that cannot be asked says nothing about the node.
+        let complaint = async {
+            let asking = self.complaint(host, managed(host.join.as_ref())?);
+            tokio::time::timeout(SERVER_TIMEOUT, asking).await.ok()?.ok()?
+        };
+        match tokio::join!(access.health(host, check), complaint) {
+            (Health::Healthy, Some(why)) => Health::Failing(why),
+            (health, _) => health,
         }
     }
 

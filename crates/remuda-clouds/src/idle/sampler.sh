@@ -3,7 +3,10 @@
 # no tool could tell. It leaves one sampler running, with its notes in the directory $1. Time that
 # nobody watched counts as work.
 
+is_remote=
 notes=${1:-${TMPDIR:-/tmp}/remuda-gpu-idle.$(id -u)}
+# On `local`, whoever logs in to the computer is not on a node.
+[ "$1" ] || is_remote=yes
 stale=60
 PATH=$PATH:/opt/rocm/bin
 
@@ -49,12 +52,24 @@ had_session() {
     return "$had"
 }
 
+# Whether this login has a plain `ssh`, `scp` or `rsync` open. Remuda's own commands bear a mark,
+# first in their arguments and then in their environment.
+has_login() {
+    [ "$is_remote" ] && servers=$(pgrep -d, -f "^sshd[a-z-]*: $(id -un)@") || return
+    for child in $(pgrep -P "$servers"); do
+        grep -qa REMUDA_SSH=1 "/proc/$child/cmdline" "/proc/$child/environ" && continue
+        # Not one that has yet to leave sshd, or that has ended meanwhile.
+        case $(tr '\0' ' ' <"/proc/$child/cmdline") in '' | sshd*@notty* | sshd*@pts*) ;; *) return 0 ;; esac
+    done
+    return 1
+} 2>/dev/null
+
 # Sets `is_quiet`, which is empty unless the node is known to be without work.
 sample() {
     is_quiet=
     all=$(all_loads) || return
     case $all in '' | *[1-9]*) ;; *) is_quiet=yes ;; esac
-    ! had_session || is_quiet=
+    if had_session || has_login; then is_quiet=; fi
 }
 
 # Sets `now`, by a clock that nobody can set.

@@ -4,10 +4,12 @@ use std::io::{self, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use remuda_bootstrap::shell;
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind, Host, SshRoute};
+use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
@@ -22,6 +24,11 @@ pub const NO_WAY_IN: i32 = 255;
 
 /// How many questions are open at once, on all clouds together.
 static DIRECT: Semaphore = Semaphore::const_new(32);
+/// The same for health checks, where nodes that do not answer must not use up the others' time.
+static CHECKING: LazyLock<Semaphore> = LazyLock::new(|| {
+    let open_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    Semaphore::new((open_files / 8).clamp(16, 256) as usize)
+});
 /// By default, a jump host starts to drop connections once ten are logging in.
 static JUMPING: Semaphore = Semaphore::const_new(8);
 /// Of an answer, so that a node cannot fill our memory.
@@ -78,10 +85,10 @@ impl Client {
 
     /// Never prompts. `line` is for the login shell.
     pub fn batch(&self, route: &SshRoute, line: &str) -> Result<Command, CloudError> {
-        self.command(route, UNATTENDED, Some(line))
+        self.command(route, UNATTENDED, line)
     }
 
-    pub fn interactive(&self, route: &SshRoute, line: Option<&str>) -> Result<Command, CloudError> {
+    pub fn interactive(&self, route: &SshRoute, line: &str) -> Result<Command, CloudError> {
         // A terminal would mangle what goes down a pipe.
         let wants_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
         self.command(route, if wants_terminal { &["RequestTTY=yes"] } else { &[] }, line)
@@ -91,7 +98,7 @@ impl Client {
         &self,
         route: &SshRoute,
         options: &[&str],
-        line: Option<&str>,
+        line: &str,
     ) -> Result<Command, CloudError> {
         let mut command = Command::new(self.program()?);
         command.env_clear().envs(self.0.vars());
@@ -104,7 +111,7 @@ impl Client {
             command.arg("-o").arg(format!("{keyword}={value}"));
         }
         command.args(["-l", &route.user, "-p", &route.port.to_string(), "--", &route.address]);
-        command.args(line);
+        command.arg(line);
         Ok(command)
     }
 
@@ -116,8 +123,30 @@ impl Client {
         line: &str,
         input: &[u8],
     ) -> Result<Answer, CloudError> {
+        self.ask_in_turn(&DIRECT, host, route, line, input).await
+    }
+
+    /// As [`ask`](Self::ask), for a question to all nodes at once.
+    pub async fn ask_among_many(
+        &self,
+        host: &Host,
+        route: &SshRoute,
+        line: &str,
+        input: &[u8],
+    ) -> Result<Answer, CloudError> {
+        self.ask_in_turn(&CHECKING, host, route, line, input).await
+    }
+
+    async fn ask_in_turn(
+        &self,
+        turns: &Semaphore,
+        host: &Host,
+        route: &SshRoute,
+        line: &str,
+        input: &[u8],
+    ) -> Result<Answer, CloudError> {
         let mut command = tokio::process::Command::from(self.batch(route, line)?);
-        let _turn = if host.ssh.jump.is_some() { &JUMPING } else { &DIRECT }.acquire().await;
+        let _turn = if host.ssh.jump.is_some() { &JUMPING } else { turns }.acquire().await;
         let answer = converse(&mut command, input).await.map_err(|error| {
             CloudError::new(ErrorKind::Unreachable, format!("cannot run `ssh`: {error}"))
         })?;

@@ -5,7 +5,7 @@ use remuda_core::spec::is_ssh_name;
 
 use super::client::Answer;
 use super::pins::{Login, Pins, keys_of};
-use super::{LOGIN, Ssh, route};
+use super::{GREETING, LOGIN, Ssh, route};
 
 const ROOT: &str = "root";
 
@@ -113,7 +113,7 @@ impl Ssh {
         login: &Login,
     ) -> Result<Answer, CloudError> {
         pins.put_on_trial(login)?;
-        self.client.ask(host, &route::to(host, login)?, "true", b"").await
+        self.client.ask(host, &route::to(host, login)?, GREETING, b"").await
     }
 }
 

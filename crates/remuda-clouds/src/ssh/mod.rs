@@ -10,6 +10,7 @@ mod pins;
 mod reach;
 mod ready;
 mod route;
+mod update;
 
 use std::process::Command;
 use std::time::Duration;
@@ -17,8 +18,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_bootstrap::{Masks, node};
 use remuda_core::Environment;
-use remuda_core::driver::{Access, CloudError, ErrorKind, Host, Order, Probe, SshRoute};
-use remuda_core::spec::{Problem, Ready, SshSettings};
+use remuda_core::driver::{
+    Access, CloudError, ErrorKind, Health, Host, Order, Probe, SshRoute, Update,
+};
+use remuda_core::spec::{Pool, Problem, Ready, SshSettings};
 
 use self::client::Client;
 pub use self::login::usual_login;
@@ -33,6 +36,9 @@ pub fn forwarded(port: u16) -> String {
 
 /// The name of a machine's setting that holds its login name, for a driver that knows it.
 pub const LOGIN: &str = "remuda:login";
+
+/// Does nothing. Its argument keeps the sampler from taking it for a user's `ssh`.
+const GREETING: &str = "true REMUDA_SSH=1";
 
 pub struct Ssh {
     client: Client,
@@ -79,6 +85,20 @@ impl Access for Ssh {
         })
     }
 
+    async fn health(&self, host: &Host, check: &Ready) -> Health {
+        let masks = Masks::of(&host.secrets, &self.environment);
+        let health = ready::health(self, host, check, &masks).await;
+        health.unwrap_or_else(|error| Health::Unreachable(error.message))
+    }
+
+    fn can_update(&self, pool: &Pool) -> bool {
+        pool.ready != Ready::Running
+    }
+
+    async fn update(&self, host: &Host, update: &Update) -> Result<(), CloudError> {
+        update::send(self, host, update).await
+    }
+
     async fn meet(&self, host: &Host) -> Result<(), CloudError> {
         self.log_in(host).await.map(drop)
     }
@@ -87,28 +107,33 @@ impl Access for Ssh {
         if argv.is_empty() {
             return Err(invalid("there is no command to run"));
         }
-        self.client.batch(&self.route(host)?, &tethered(idle::as_work(None, argv)))
+        self.client.batch(&self.route(host)?, &users_line(argv))
     }
 
     fn terminal(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {
-        let line = (!argv.is_empty()).then(|| tethered(argv));
-        self.client.interactive(&self.route(host)?, line.as_deref())
+        let shell = ["sh", "-c", r#"exec "${SHELL:-sh}" -l"#].map(String::from);
+        let line = users_line(if argv.is_empty() { &shell } else { argv });
+        self.client.interactive(&self.route(host)?, &line)
     }
 
     async fn diagnose(&self, host: &Host, status: u8) -> Option<CloudError> {
         let route = self.route(host).ok().filter(|_| i32::from(status) == client::NO_WAY_IN)?;
-        self.client.ask(host, &route, "true", b"").await.err()
+        self.client.ask(host, &route, GREETING, b"").await.err()
     }
 
     async fn gpus_idle_for(&self, host: &Host) -> Result<Option<Duration>, CloudError> {
         let route = self.log_in(host).await?;
-        idle::read(&self.client.ask(host, &route, &tethered(idle::ARGV), b"").await?.into_stdout()?)
+        let line = node::command_line(&tethered(&idle::ARGV.map(String::from)));
+        idle::read(&self.client.ask(host, &route, &line, b"").await?.into_stdout()?)
     }
 
     async fn logs(&self, host: &Host) -> Result<Vec<u8>, CloudError> {
         let over_ssh = async {
             let route = self.log_in(host).await?;
-            self.client.ask(host, &route, &node::logs_command(), b"").await?.into_stdout()
+            self.client
+                .ask(host, &route, &node::command_line(&node::logs()), b"")
+                .await?
+                .into_stdout()
         };
         over_ssh.await.or_else(|error| self.console_for_logs(host, error))
     }
@@ -118,10 +143,12 @@ impl Access for Ssh {
     }
 }
 
-/// The remote command line for `argv`, which gets the node's environment and ends with the
-/// connection.
-fn tethered(argv: impl IntoIterator<Item = impl Into<String>>) -> String {
-    let tether = ["sh", "-c", include_str!("tether.sh"), "remuda"].map(String::from);
-    let argv: Vec<_> = tether.into_iter().chain(argv.into_iter().map(Into::into)).collect();
-    node::with_environment(&argv)
+/// Runs `argv` in the working folder with the node's environment, and ends it with the connection.
+fn tethered(argv: &[String]) -> Vec<String> {
+    node::with_environment(&node::script(include_str!("tether.sh"), argv))
+}
+
+/// The remote command line for a user's command.
+fn users_line(argv: &[String]) -> String {
+    node::command_line(&node::with_files_claimed(&tethered(&idle::as_work(None, argv))))
 }

@@ -1,10 +1,11 @@
-//! Readiness, as the node itself sees it, so that no port but SSH's need be open.
+//! Readiness and health, as the node itself sees them, so that no port but SSH's need be open.
 
 use remuda_bootstrap::{Masks, node};
-use remuda_core::driver::{CloudError, Host, Probe};
+use remuda_core::driver::{CloudError, ErrorKind, Health, Host, Probe};
 use remuda_core::spec::Ready;
 use url::Url;
 
+use super::client::Answer;
 use super::{Ssh, invalid, tethered};
 use crate::http::excerpt;
 use crate::tail::with_tail;
@@ -12,46 +13,93 @@ use crate::tail::with_tail;
 /// The second is where Red Hat's images keep the one that cloud-init uses.
 const PYTHON: &str = r#"exec "$(command -v python3 || echo /usr/libexec/platform-python)" "$@""#;
 
+/// How many seconds a check may take. 0 leaves it to the engine.
+#[derive(Clone, Copy)]
+struct Limits {
+    knock: u8,
+    command: u8,
+}
+
+const AT_BOOT: Limits = Limits { knock: 0, command: 0 };
+/// A service that hangs must be told from a node that does not answer.
+const FOR_HEALTH: Limits = Limits { knock: 4, command: 30 };
+
 pub async fn probe(
     ssh: &Ssh,
     host: &Host,
     check: &Ready,
     masks: &Masks,
 ) -> Result<Probe, CloudError> {
+    let (argv, input) = command_for(check, host, AT_BOOT)?;
     let route = ssh.log_in(host).await?;
-    let status = ssh.client.ask(host, &route, &node::status_command(), b"").await?.into_stdout()?;
-    let boot = node::parse_status(&masks.apply(&String::from_utf8_lossy(&status)));
-    if boot != Probe::Passed {
-        return Ok(boot);
-    }
-    // What the user wrote goes on stdin, and so into no list of processes.
-    let (line, input) = match check {
-        Ready::Running | Ready::Booted => return Ok(boot),
-        Ready::Port(port) => (knock(host), port.to_string()),
+    let line = node::command_line(&node::status(&argv));
+    read(ssh.client.ask(host, &route, &line, input.as_bytes()).await?, check, masks)
+}
+
+/// An error means that the node was not reached.
+pub async fn health(
+    ssh: &Ssh,
+    host: &Host,
+    check: &Ready,
+    masks: &Masks,
+) -> Result<Health, CloudError> {
+    let (argv, input) = command_for(check, host, FOR_HEALTH)?;
+    let route = ssh.log_in(host).await?;
+    let line = node::command_line(&node::status(&node::health(&host.volumes, &argv)));
+    let answer = ssh.client.ask_among_many(host, &route, &line, input.as_bytes()).await?;
+    let has_answered = node::after_status(&String::from_utf8_lossy(&answer.stdout)).is_some();
+    let why = match read(answer, check, masks) {
+        Ok(Probe::Passed) => return Ok(Health::Healthy),
+        Ok(Probe::NotYet(why) | Probe::Failed(why)) => why,
+        Ok(Probe::AwaitsSecrets) => "its boot waits for its secrets".to_owned(),
+        Err(error) => error.message,
+    };
+    Ok(if has_answered { Health::Failing(why) } else { Health::Unreachable(why) })
+}
+
+/// The command and its stdin, which takes what the user wrote past the list of processes.
+fn command_for(
+    check: &Ready,
+    host: &Host,
+    limits: Limits,
+) -> Result<(Vec<String>, String), CloudError> {
+    let knock = || {
+        let python = ["-Ic", include_str!("knock.py"), &limits.knock.to_string()].map(String::from);
+        let arguments: Vec<_> = python.into_iter().chain(host.machine.private_ip.clone()).collect();
+        tethered(&node::script(PYTHON, &arguments))
+    };
+    Ok(match check {
+        Ready::Running | Ready::Booted => Default::default(),
+        Ready::Port(port) => (knock(), port.to_string()),
         Ready::Http(url) => {
             let url = Url::parse(url).map_err(|_| invalid("the `http` check needs a URL"))?;
-            (knock(host), url.into())
+            (knock(), url.into())
         }
         Ready::Command(script) => {
-            let (check, runner) = (include_str!("check.sh"), include_str!("../local/run.sh"));
-            (tethered(["sh", "-c", check, "remuda", runner]), script.clone())
+            let arguments = [include_str!("../local/run.sh").into(), limits.command.to_string()];
+            (tethered(&node::script(include_str!("check.sh"), &arguments)), script.clone())
         }
-    };
-    let answer = ssh.client.ask(host, &route, &line, input.as_bytes()).await?;
+    })
+}
+
+fn read(answer: Answer, check: &Ready, masks: &Masks) -> Result<Probe, CloudError> {
+    let [stdout, stderr] =
+        [answer.stdout, answer.stderr].map(|bytes| masks.apply(&String::from_utf8_lossy(&bytes)));
+    let boot = node::parse_status(&stdout);
+    if answer.status == 0 {
+        return Ok(boot);
+    }
     // A check that fails prints a line of its own, and then what it was told, as it came.
-    let said = masks.apply(&String::from_utf8_lossy(&answer.stdout));
-    let (why, words) = said.trim().split_once('\n').unwrap_or((said.trim(), ""));
-    if answer.status != 1 || why.is_empty() {
-        return answer.into_stdout().map(|_| Probe::Passed);
+    let said = node::after_status(&stdout).unwrap_or(&stdout).trim();
+    let (why, words) = said.split_once('\n').unwrap_or((said, ""));
+    if boot != Probe::Passed || answer.status != 1 || why.is_empty() {
+        let said = excerpt(if stderr.is_empty() { said } else { &stderr });
+        let message = format!("the node answered with status {}: {said}", answer.status);
+        return Err(CloudError::new(ErrorKind::Busy, message));
     }
     Ok(Probe::NotYet(match (check, excerpt(words)) {
         (Ready::Command(_), _) => with_tail(why.to_owned(), "its output", words),
         (_, words) if words.is_empty() => why.to_owned(),
         (_, words) => format!("{why}: {words}"),
     }))
-}
-
-fn knock(host: &Host) -> String {
-    let python = ["sh", "-c", PYTHON, "remuda", "-Ic", include_str!("knock.py")];
-    tethered(python.into_iter().chain(host.machine.private_ip.as_deref()))
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::time::Duration;
@@ -22,7 +23,7 @@ struct Lab {
 
 impl Lab {
     fn new() -> Self {
-        let server = Sshd::start(&["ubuntu", "root", "admin"]);
+        let server = Sshd::start(&["ubuntu", "root", "admin", "idler"]);
         let host = host_at(server.port, &server.path("it's 100%h \"ü\" \\ #keys"));
         let key = host.keys.clone().unwrap().private_key;
         make_key(&key);
@@ -179,20 +180,47 @@ async fn a_command_ends_with_its_connection_but_may_leave_a_daemon() {
 
 #[tokio::test]
 #[ignore = "needs labs/sshd"]
-async fn the_sampler_of_gpu_load_outlives_its_connection() {
-    let lab = Lab::new();
-    let home = lab.server.path("ubuntu");
+async fn the_sampler_outlives_its_connection_and_counts_a_users_command_as_work() {
+    // A login of its own, as other tests have sessions open.
+    let mut lab = Lab::new();
+    lab.host.ssh.user = Some("idler".into());
+    let home = lab.server.path("idler");
     write_program(&home.join("bin/nvidia-smi"), "echo 0");
     let wrapper = format!(
-        r#"PATH="{0}/bin:$PATH" TMPDIR="{0}" sh -c "$SSH_ORIGINAL_COMMAND""#,
+        r#"PATH="{0}/bin:$PATH" TMPDIR="{0}" exec sh -c "$SSH_ORIGINAL_COMMAND""#,
         home.display()
     );
     write_program(&home.join("wrapper"), &wrapper);
-    lab.server.authorize("ubuntu", &lab.key, &format!(r#"command="{}/wrapper""#, home.display()));
+    lab.server.authorize("idler", &lab.key, &format!(r#"command="{}/wrapper""#, home.display()));
     assert_eq!(lab.ssh.gpus_idle_for(&lab.host).await, Ok(Some(Duration::ZERO)));
 
     // As if the last work had been at boot. A new sampler would start from zero.
-    let backdate = r#"echo 0 >"$TMPDIR/remuda-gpu-idle.$(id -u)/worked""#;
-    assert!(lab.run(&["sh", "-c", backdate]).await.status.success());
-    assert!(lab.ssh.gpus_idle_for(&lab.host).await.unwrap() > Some(Duration::ZERO));
+    let uid = fs::metadata(&home).unwrap().uid();
+    let backdate = || fs::write(home.join(format!("remuda-gpu-idle.{uid}/worked")), "0\n").unwrap();
+    let is_idle = async || lab.ssh.gpus_idle_for(&lab.host).await.unwrap() > Some(Duration::ZERO);
+    backdate();
+    lab.ssh.health(&lab.host, &Ready::Booted).await;
+    assert!(is_idle().await, "Remuda's own checks are no work");
+
+    lab.run(&["true"]).await;
+    assert!(!is_idle().await, "a command that has ended");
+    backdate();
+    assert!(is_idle().await);
+
+    // The same connection, without what Remuda puts around a command.
+    let ours = lab.ssh.command(&lab.host, &words(&["true"])).unwrap();
+    let mut plain = std::process::Command::new(ours.get_program());
+    plain.args(ours.get_args().take(ours.get_args().len() - 1)).arg("echo in; exec cat");
+    for mut command in
+        [lab.ssh.command(&lab.host, &words(&["sh", "-c", "echo in; cat"])).unwrap(), plain]
+    {
+        let mut open = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(open.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        for _ in 0..2 {
+            backdate();
+            assert!(!is_idle().await, "one that is open");
+        }
+        open.wait().unwrap();
+        is_idle().await;
+    }
 }

@@ -6,24 +6,23 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use remuda_clouds::ssh::{LOGIN, Ssh, usual_login};
-use remuda_core::driver::{Access, Host, Probe};
-use remuda_core::spec::{Ready, Secret};
+use remuda_core::driver::{Access, Boot, ErrorKind, Health, Host, Probe, Update};
+use remuda_core::spec::{MaybeSecret, Ready, Secret};
 use remuda_testkit::processes;
 use remuda_testkit::sshd::write_program;
 use tempfile::TempDir;
 
 use crate::{echo_awkward, host_at, ssh_on, words};
 
-/// Fails with the file `refusal`, answers for the boot with the file `status`, and runs the rest.
+/// Fails with the file `refusal`, or runs the command on a node whose tree is its directory.
 const SUBSTITUTE: &str = r#"
 cd "${0%/*}" || exit
 for line; do :; done
 if [ -e refusal ]; then cat refusal >&2; exit 255; fi
 echo key >fleet.hosts/first/known_hosts
-case $line in
-*remuda-status*) echo remuda-status; cat status ;;
-*) TMPDIR=$PWD exec sh -c "$line" ;;
-esac"#;
+echo >>connections
+REMUDA_ROOT=$PWD TMPDIR=$PWD exec sh -c "$line""#;
+const STATUS: &str = "run/remuda/status";
 
 struct Bench {
     dir: TempDir,
@@ -38,7 +37,9 @@ impl Bench {
         let ssh = ssh_on(&format!("{}:{}", dir.path().display(), std::env::var("PATH").unwrap()));
         let bench = Self { ssh, host: host_at(2201, dir.path()), dir };
         bench.write("fleet", "");
-        bench.write("status", "done\n");
+        fs::create_dir_all(bench.dir.path().join("run/remuda")).unwrap();
+        write_program(&bench.dir.path().join("sudo"), r#"shift; exec "$@""#);
+        bench.write(STATUS, "done\n");
         bench
     }
 
@@ -133,13 +134,13 @@ async fn a_node_is_waited_for_until_a_step_fails() {
     assert!(bench.why_not(Ready::Booted).await.ends_with("Connection refused"));
     fs::remove_file(bench.dir.path().join("refusal")).unwrap();
 
-    bench.write("status", "running setup\n");
+    bench.write(STATUS, "running setup\n");
     let check = || Ready::Command("true".into());
     assert_eq!(bench.why_not(check()).await, "`setup` has not finished");
-    bench.write("status", "failed setup 7\nno GPU\n");
+    bench.write(STATUS, "failed setup 7\nno GPU\n");
     let why = "`setup` exited with status 7; its log ends:\nno GPU";
     assert_eq!(bench.probe(check()).await, Probe::Failed(why.into()));
-    bench.write("status", "done\n");
+    bench.write(STATUS, "done\n");
     assert_eq!(bench.probe(check()).await, Probe::Passed);
 }
 
@@ -160,7 +161,7 @@ async fn no_part_of_a_secret_is_in_what_a_check_quotes() {
     let script = "printf 'marker  5ecret%2044s' .; exit 1".into();
     let why = bench.why_not(Ready::Command(script)).await;
     assert!(why.contains("its output ends:\n**** ") && !why.contains("cret"), "{why}");
-    bench.write("status", "failed cloud-init\nbad value: second line\n");
+    bench.write(STATUS, "failed cloud-init\nbad value: second line\n");
     let why = "cloud-init failed; its log ends:\nbad value: ********";
     assert_eq!(bench.probe(Ready::Booted).await, Probe::Failed(why.into()));
 }
@@ -252,4 +253,71 @@ async fn idle_gpus_are_asked_of_the_node_and_a_failing_tool_is_an_error() {
     write_program(&bench.dir.path().join("nvidia-smi"), "echo No devices were found; exit 6");
     let why = bench.ssh.gpus_idle_for(&bench.host).await.unwrap_err().message;
     assert!(why.ends_with("nvidia-smi fails with status 6: No devices were found"), "{why}");
+}
+
+#[tokio::test]
+#[ignore = "needs GNU coreutils"]
+async fn health_takes_one_connection_and_tells_a_fault_from_no_way_in() {
+    let bench = Bench::new();
+    bench.ssh.meet(&bench.host).await.unwrap();
+    bench.write("connections", "");
+    let health =
+        async |script: &str| bench.ssh.health(&bench.host, &Ready::Command(script.into())).await;
+    assert_eq!(health("true").await, Health::Healthy);
+    assert_eq!(fs::read_to_string(bench.dir.path().join("connections")).unwrap(), "\n");
+    assert_eq!(
+        health("exit 255").await,
+        Health::Failing("the `ready` command exited with status 255".into())
+    );
+    bench.write(STATUS, "failed setup 7\n");
+    assert_eq!(health("true").await, Health::Failing("`setup` exited with status 7".into()));
+    for refusal in ["Connection refused", "ubuntu@127.0.0.1: Permission denied (publickey)."] {
+        bench.write("refusal", refusal);
+        assert!(matches!(health("true").await, Health::Unreachable(_)), "{refusal}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Python, as a node has"]
+async fn a_service_that_hangs_is_failing() {
+    let (bench, listener) = (Bench::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    let health = bench.ssh.health(&bench.host, &Ready::Http(origin.clone())).await;
+    assert_eq!(health, Health::Failing(format!("{origin} did not answer within 4 s")));
+}
+
+#[tokio::test]
+async fn a_check_that_is_given_up_leaves_no_ssh() {
+    let bench = Bench::new();
+    bench.ssh.meet(&bench.host).await.unwrap();
+    write_program(&bench.dir.path().join("ssh"), "sleep 600");
+    let count_is = async |count: usize| {
+        while processes::mentioning(bench.dir.path()).len().min(1) != count {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::select! {
+        health = bench.ssh.health(&bench.host, &Ready::Booted) => panic!("{health:?}"),
+        () = count_is(1) => {}
+    }
+    tokio::time::timeout(Duration::from_secs(120), count_is(0)).await.expect("`ssh` ends");
+}
+
+#[tokio::test]
+async fn an_update_goes_on_stdin_and_a_login_without_sudo_is_told() {
+    let bench = Bench::new().with_secret("marker-5ecret");
+    let env = [("A".to_owned(), MaybeSecret::Secret(bench.host.secrets[0].clone()))].into();
+    let boot = Boot { env, defers_secrets: true, ..Boot::default() };
+    let update = Update { fleet: "f".into(), boot, volumes: [].into(), restarts: false };
+    fs::remove_file(bench.dir.path().join(STATUS)).unwrap();
+    let early = bench.ssh.update(&bench.host, &update).await.unwrap_err();
+    assert_eq!(early.kind, ErrorKind::Busy, "{early}");
+
+    let refusing = r#"cd "${0%/*}"; echo "$*" >argv; cat >stdin; echo 'sudo: a password is required' >&2; exit 1"#;
+    write_program(&bench.dir.path().join("ssh"), refusing);
+    let error = bench.ssh.update(&bench.host, &update).await.unwrap_err();
+    assert!(error.kind == ErrorKind::Denied && error.message.contains("let `ubuntu` use `sudo`"));
+    let has_secret =
+        |name| fs::read_to_string(bench.dir.path().join(name)).unwrap().contains("marker");
+    assert_eq!(["argv", "stdin"].map(has_secret), [false, true]);
 }

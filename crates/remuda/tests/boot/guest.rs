@@ -45,7 +45,10 @@ fn a_guest_is_made_ready_across_a_reboot() {
         project.run(0, &["exec", "work-0", "--", "sudo", "sh", "-ec", BECOME, "sh", &data]);
     }
     let failure = "`setup` exited with status 7; its log ends:\nno luck";
-    assert_eq!(node::parse_status(&sh(&node::status_command())), Probe::Failed(failure.into()));
+    assert_eq!(
+        node::parse_status(&sh(&node::command_line(&node::status(&[])))),
+        Probe::Failed(failure.into())
+    );
     let calls = sh("cat /var/log/calls");
     let once = ["install git", "install nvidia-open", "nvidia-smi -L", "nvidia-ctk runtime"];
     for call in once.into_iter().chain(["docker run", "k3s-installer", "kubeadm join"]) {

@@ -16,7 +16,11 @@ fn render_masks_secrets_and_calls_no_cloud() {
     let masked = project.run(0, &["render", "user-data", "work", "--index", "2"]);
     assert!(masked.starts_with("#cloud-config\n") && !masked.contains("marker-"), "{masked}");
     assert!(masked.contains("echo work-2") && masked.contains("find_ebs /dev/sdf"), "{masked}");
-    assert!(project.run(0, &["render", "user-data", "work", "--show-secrets"]).contains("marker-"));
+    let shown = ["render", "user-data", "work", "--index", "2", "--show-secrets"];
+    assert_eq!(project.run(0, &shown), masked, "the secrets come over SSH");
+    let unreached = Project::on_ec2(cloud.url(), &format!("{keys}\n{K3S}\nready: running"));
+    assert!(unreached.run(0, &shown).contains("marker-"));
+    assert!(!unreached.run(0, &shown[..3]).contains("marker-"));
     assert!(project.run(2, &["render", "user-data", "work", "--index", "3"]).contains("3 nodes"));
 
     let project = project.with([("SECRET", "")]);

@@ -1,0 +1,4 @@
+#!/bin/sh
+
+[ "$(id -u)" = 0 ] || set -- sudo -n "$@"
+exec "$@"
