@@ -42,9 +42,9 @@ impl Payload {
         self.steps.push(line(["step", name].into_iter().chain(command)));
     }
 
-    /// A function of the runner that is called at every boot and update.
-    pub fn call(&mut self, function: &str) {
-        self.steps.push(function.to_owned());
+    /// A line of the script, which runs at every boot and update.
+    pub fn call(&mut self, code: &str) {
+        self.steps.push(code.to_owned());
     }
 
     /// Has the boot stop after its first step, until an update has come.

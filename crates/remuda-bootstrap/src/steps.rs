@@ -184,10 +184,13 @@ impl Plan<'_> {
             self.payload.define(include_str!("scripts/nvidia.sh"));
             self.payload.step("gpu-driver", ["install_driver", mode, driver, toolkit]);
         }
-        // An update does not know what was promised, but the node does.
         if mode.is_some() || promised > 0 || *is_update {
             self.payload.define(include_str!("scripts/gpu.sh"));
-            self.payload.step("gpu-check", ["check_gpus", mode.unwrap_or("none")]);
+            match mode {
+                Some(mode) => self.payload.step("gpu-check", ["check_gpus", mode]),
+                // An update does not know whether any were promised, but the node does.
+                None => self.payload.call("((!REMUDA_GPUS)) || step gpu-check check_gpus none"),
+            }
         }
         self.gpu_runtime("gpu-runtime", "docker");
     }

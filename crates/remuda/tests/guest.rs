@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::time::{Duration, Instant};
 
 use remuda_testkit::guest::{Guests, LOGIN};
 use remuda_testkit::user::{Ran, User};
@@ -23,7 +24,43 @@ printf %s {{ vars.text | quote }} >/data/from-var
 printf %s "$TEXT" >/data/from-env
 printf %s "$TOKEN" >/data/from-secret
 echo "setup saw $TOKEN"
+mkdir -p ~/made-by-setup
+[ -e daemon ] || { sleep 3000 & echo $! >daemon; }
 "#;
+
+/// Crashes for as long as the working folder has a file `crash`.
+const START: &str = r#"
+[ ! -e crash ] || exit 9
+echo "$RATE" >>rates
+echo checkpoint >"$(mktemp checkpoint.XXX)"
+exec python3 -m http.server 8000 --bind $REMUDA_PRIVATE_IP --directory /data
+"#;
+
+/// The sizes of the filesystems, rounded up.
+const VOLUMES: &str = "cat /moved/note; ! mountpoint -q /scratch || echo stale
+    df -BG --output=size /more /moved /data | tail -n 3 | tr -d ' '";
+
+/// The pool that most of the story has, with `changes`.
+fn serving(changes: Value) -> Value {
+    let mut keys = json!({
+        "ports": [22, 8000],
+        "env": { "TEXT": HOSTILE, "TOKEN": { "env": "TOKEN" }, "RATE": "1" },
+        "files": [
+            { "path": "/data/from-file", "content": HOSTILE },
+            { "path": "train.py", "content": "print('trained')" },
+        ],
+        "setup": SETUP,
+        "start": START,
+        "ready": { "http": "http://localhost:8000/setups" },
+    });
+    for (key, value) in changes.as_object().unwrap() {
+        match key.as_str() {
+            "RATE" => keys["env"][key] = value.clone(),
+            _ => keys[key] = value.clone(),
+        }
+    }
+    keys
+}
 
 struct Project {
     guests: Guests,
@@ -31,13 +68,14 @@ struct Project {
 }
 
 impl Project {
-    fn describe(&self, keys: Value) {
+    fn describe(&self, mut keys: Value) {
         let mut file = self.guests.fleet_file("trial", "web");
         let volumes = json!([
             { "name": "scratch", "size": "2GB", "format": "xfs", "mount": "/scratch" },
             { "name": "data", "size": "1GB", "format": "ext4", "mount": "/data", "keep": true },
         ]);
-        file += &format!("    volumes: {volumes}\n    timeout: 30m\n");
+        keys.as_object_mut().unwrap().entry("volumes").or_insert(volumes);
+        file += "    timeout: 30m\n";
         for (key, value) in keys.as_object().unwrap() {
             file += &format!("    {key}: {value}\n");
         }
@@ -60,6 +98,28 @@ impl Project {
         let ran = self.remuda(&["exec", "web-0", "--", "sh", "-ec", script]).exits(0);
         ran.stdout.replace("[web-0] ", "")
     }
+
+    /// Asks `status` until the node is in `state`, for a reason that has `words`.
+    #[track_caller]
+    fn await_state(&self, state: &str, words: &str) {
+        let end = Instant::now() + Duration::from_secs(600);
+        loop {
+            let node = self.remuda(&["status", "--json"]).json()["nodes"][0].take();
+            if node["state"] == state && node["reason"].as_str().unwrap_or("").contains(words) {
+                return;
+            }
+            assert!(Instant::now() < end, "not {state} with {words:?}: {node}");
+            std::thread::sleep(Duration::from_secs(1));
+        }
+    }
+
+    /// Returns how long it took.
+    #[track_caller]
+    fn up(&self) -> Duration {
+        let began = Instant::now();
+        self.remuda(&["up"]).exits(0);
+        began.elapsed()
+    }
 }
 
 #[test]
@@ -73,6 +133,11 @@ fn a_guest_is_made_ready_worked_on_and_given_back() {
     up_resumes_its_steps_after_a_reboot(&project);
     text_arrives_and_returns_byte_for_byte(&project);
     the_forwarded_port_is_the_only_way_in_or_out(&project);
+    scripts_and_commands_share_one_folder(&project);
+    a_change_is_made_in_place(&project);
+    faults_make_the_node_unhealthy_until_they_pass(&project);
+    volumes_are_grown_added_and_moved(&project);
+    a_guest_that_was_powered_off_is_started_with_its_disk(&project);
 
     // Not synced, so it lasts only if the guest is shut down.
     project.shell("echo last words >/data/note");
@@ -88,15 +153,8 @@ fn a_guest_is_made_ready_worked_on_and_given_back() {
 }
 
 fn up_resumes_its_steps_after_a_reboot(project: &Project) {
-    project.describe(json!({
-        "ports": [22, 8000],
-        "env": { "TEXT": HOSTILE, "TOKEN": { "env": "TOKEN" } },
-        "files": [{ "path": "/data/from-file", "content": HOSTILE }],
-        "setup": SETUP,
-        "start": "exec python3 -m http.server 8000 --bind $REMUDA_PRIVATE_IP --directory /data",
-        "ready": { "http": "http://localhost:8000/setups" },
-    }));
-    project.remuda(&["up"]).exits(0);
+    project.describe(serving(json!({})));
+    eprintln!("the first boot and a reboot took {:.1?}", project.up());
 
     let facts = project.shell(
         "echo $(id -un) $(uname -n) $REMUDA_NODE $(systemctl is-active remuda-start) \
@@ -116,6 +174,9 @@ fn up_resumes_its_steps_after_a_reboot(project: &Project) {
     let console = String::from_utf8_lossy(&console);
     assert_eq!(console.matches("Linux version").count(), 2);
     assert!(!console.contains(SECRET));
+    let counts = "cd /var/lib/cloud/instance; for word in remuda-boot.service marker-5ecre7; do
+        sudo grep -qF $word user-data.txt && echo $word; done; true";
+    assert_eq!(project.shell(counts), "remuda-boot.service\n");
     assert!(project.guests.processes().iter().all(|process| !process.mentions(SECRET)));
 }
 
@@ -157,9 +218,73 @@ fn the_forwarded_port_is_the_only_way_in_or_out(project: &Project) {
     assert_eq!(ours.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
 
+fn scripts_and_commands_share_one_folder(project: &Project) {
+    project.user.write("config", project.remuda(&["ssh-config"]).exits(0).stdout);
+    let script = "set -e; : >>rates; : >>train.py; echo plain >made-by-setup/by-ssh";
+    let plain = project.user.command("ssh").args(["-F", "config", "trial-web-0", script]).output();
+    assert!(plain.as_ref().unwrap().status.success(), "{plain:?}");
+
+    project.remuda(&["cp", "sent", "web:made-by-setup/"]).exits(0);
+    let seen = project.shell("pwd; python3 train.py; cat checkpoint.*; echo made-by-setup/*");
+    let made = "made-by-setup/by-ssh made-by-setup/sent";
+    assert_eq!(seen, format!("/home/{LOGIN}\ntrained\ncheckpoint\n{made}\n"));
+}
+
+fn a_change_is_made_in_place(project: &Project) {
+    project.describe(serving(json!({ "RATE": "2" })));
+    eprintln!("the update took {:.1?}", project.up());
+    let facts = "test -d /proc/$(cat daemon); cat rates made-by-setup/by-ssh";
+    assert_eq!(project.shell(facts), "1\n2\nplain\n");
+
+    project.describe(serving(json!({ "RATE": "2", "setup": "ehco mistyped" })));
+    project.remuda(&["up"]).exits(1).says("ehco: command not found");
+    project.await_state("unhealthy", "`setup` exited with status 127");
+    project.describe(serving(json!({ "RATE": "3" })));
+    project.up();
+    assert_eq!(project.shell(facts), "1\n2\n3\nplain\n");
+}
+
+fn faults_make_the_node_unhealthy_until_they_pass(project: &Project) {
+    let signal = |name| format!("sudo systemctl kill -s {name} remuda-start");
+    for (fault, reason, remedy) in [
+        (&*format!(": >crash; {}", signal("KILL")), "it exited with status 9", "rm crash"),
+        (&signal("STOP"), "did not answer within", &signal("CONT")),
+        ("sudo umount /scratch", "volume `scratch` is not mounted", "sudo mount /scratch"),
+    ] {
+        project.shell(fault);
+        project.await_state("unhealthy", reason);
+        project.shell(remedy);
+        project.await_state("ready", "");
+    }
+}
+
+fn volumes_are_grown_added_and_moved(project: &Project) {
+    project.shell("echo kept >/scratch/note");
+    let volumes = json!([
+        { "name": "more", "size": "1GB", "mount": "/more" },
+        { "name": "scratch", "size": "3GB", "format": "xfs", "mount": "/moved" },
+        { "name": "data", "size": "2GB", "format": "ext4", "mount": "/data", "keep": true },
+    ]);
+    project.describe(serving(json!({ "RATE": "3", "volumes": volumes })));
+    project.up();
+    assert_eq!(project.shell(VOLUMES), "kept\n1G\n3G\n2G\n");
+}
+
+fn a_guest_that_was_powered_off_is_started_with_its_disk(project: &Project) {
+    // The connection may end before the command does.
+    project.remuda(&["exec", "web-0", "--", "sudo", "poweroff"]);
+    project.await_state("stopped", "");
+    eprintln!("the start took {:.1?}", project.up());
+    let facts = project.shell(&format!("cat made-by-setup/by-ssh; {VOLUMES}"));
+    assert_eq!(facts, "plain\nkept\n1G\n3G\n2G\n");
+}
+
 fn a_failing_setup_is_reported_with_its_output(project: &Project) {
-    project.describe(json!({ "setup": "echo \"the volume has $(cat /data/note)\" >&2\nexit 17" }));
+    project.describe(json!({
+        "volumes": [{ "name": "data", "size": "3GB", "mount": "/data", "keep": true }],
+        "setup": "echo the volume has $(cat /data/note) in $(df -BG --output=size /data) >&2\nexit 17",
+    }));
     let up = project.remuda(&["up"]).exits(1);
-    up.says("`setup` exited with status 17").says("the volume has last words");
+    up.says("`setup` exited with status 17").says("the volume has last words in 1G-blocks 3G");
     assert!(project.guests.processes().is_empty());
 }

@@ -55,7 +55,7 @@ had_session() {
 # Whether this login has a plain `ssh`, `scp` or `rsync` open. Remuda's own commands bear a mark,
 # first in their arguments and then in their environment.
 has_login() {
-    [ "$is_remote" ] && servers=$(pgrep -d, -f "^sshd[a-z-]*: $(id -un)@") || return
+    [ "$is_remote" ] && servers=$(pgrep -d, -f "^sshd[a-z-]*: $LOGNAME@") || return
     for child in $(pgrep -P "$servers"); do
         grep -qa REMUDA_SSH=1 "/proc/$child/cmdline" "/proc/$child/environ" && continue
         # Not one that has yet to leave sshd, or that has ended meanwhile.

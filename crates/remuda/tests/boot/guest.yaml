@@ -19,16 +19,19 @@
         - for name in apt-get curl docker kubeadm modprobe nvidia-ctk nvidia-smi; do ln -s substitute $name; done
   k3s:
     count: 0
+    ready: running
     from: [PLACEMENT]
     gpu_driver: none
     join: { k3s: { server: "https://k3s.invalid", token: { env: SECRET } } }
   kubeadm:
     count: 0
+    ready: running
     from: [PLACEMENT]
     gpu_driver: none
     join: { kubeadm: { server: "k8s.invalid:6443", token: { env: SECRET }, ca_cert_hash: "sha256:HASH" } }
   broken:
     count: 0
+    ready: running
     from: [PLACEMENT]
     gpu_driver: none
     setup: echo no luck; exit 7
