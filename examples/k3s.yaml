@@ -3,7 +3,7 @@
 #
 #   export K3S_TOKEN=$(openssl rand -hex 24)    # keep it: later nodes need the same
 #   remuda up -f examples/k3s.yaml
-#   remuda exec -f examples/k3s.yaml server -- k3s kubectl get nodes
+#   remuda exec -f examples/k3s.yaml server -- sudo k3s kubectl get nodes
 #   remuda down -f examples/k3s.yaml
 
 fleet: k3s
@@ -29,7 +29,7 @@ pools:
     setup: |
       curl -fsSL https://get.k3s.io -o install-k3s
       sh install-k3s server
-    ready: { command: k3s kubectl get --raw /readyz }
+    ready: { command: sudo k3s kubectl get --raw /readyz }
 
   gpu:
     count: 2

@@ -7,6 +7,7 @@
 #
 # A node that spot takes is replaced by the next `up`, or at once by `up --watch`. The others wait
 # for it, and training starts over: a real job would load its last checkpoint.
+# After a change to train.py, `up` sends it to the running nodes and launches `start` again.
 
 fleet: pytorch
 ttl: 8h

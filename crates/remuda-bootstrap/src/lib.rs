@@ -71,9 +71,12 @@ pub fn user_data_with_timer(
         machine,
         end,
         secrets: Secrets::Shown(environment),
-        is_update: false,
+        delivery: Delivery::Whole,
     };
-    subject.pack(0).map_err(|problem| CloudError::new(ErrorKind::Invalid, problem.to_string()))
+    subject
+        .fit(0)
+        .map(|(_, data)| data)
+        .map_err(|problem| CloudError::new(ErrorKind::Invalid, problem.to_string()))
 }
 
 /// Whether the machine can boot the order's nodes, size included. A missing secret is no problem
@@ -96,7 +99,7 @@ pub fn check_with_timer(
     let end = has_timer.then_some(SAMPLE_END);
     let sample =
         Subject { end, ..Subject::sample(order, machine, Secrets::IfPresent(environment)) };
-    sample.pack(MARGIN).map(drop).map_err(|problem| order.pool_problem(problem))
+    sample.fit(MARGIN).map(drop).map_err(|problem| order.pool_problem(problem))
 }
 
 /// The user data of one node as text, for a person. A problem's path is relative to the fleet.
@@ -107,10 +110,12 @@ pub fn preview(
     secrets: Secrets<'_>,
 ) -> Result<String, Problem> {
     let subject = Subject { index, is_batch: false, ..Subject::sample(order, machine, secrets) };
+    let subject = subject.fit(0).map_or(subject, |(fitting, _)| fitting);
     cloud_config::render(&subject).map_err(|problem| order.pool_problem(problem))
 }
 
 /// Everything that one create's user data, or one update, depends on.
+#[derive(Clone, Copy)]
 struct Subject<'a> {
     fleet: &'a str,
     pool: &'a str,
@@ -124,8 +129,17 @@ struct Subject<'a> {
     /// When the node powers itself off.
     end: Option<Moment>,
     secrets: Secrets<'a>,
-    /// For a node that has its identity, and knows its token and all of `machine` but the devices.
-    is_update: bool,
+    delivery: Delivery,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Delivery {
+    /// User data with all that the steps need, but for secrets that are deferred.
+    Whole,
+    /// User data without the code of the steps, for want of room. The boot waits for an update.
+    Lean,
+    /// To a node that has its identity, and knows its token and all of `machine` but the devices.
+    Update,
 }
 
 impl<'a> Subject<'a> {
@@ -141,7 +155,18 @@ impl<'a> Subject<'a> {
             machine,
             end: None,
             secrets,
-            is_update: false,
+            delivery: Delivery::Whole,
+        }
+    }
+
+    /// The fullest form that the cloud takes, and its bytes.
+    fn fit(self, margin: usize) -> Result<(Self, Vec<u8>), Problem> {
+        match self.pack(margin) {
+            Err(_) if self.boot.defers_secrets => {
+                let lean = Self { delivery: Delivery::Lean, ..self };
+                Ok((lean, lean.pack(margin)?))
+            }
+            data => Ok((self, data?)),
         }
     }
 

@@ -47,6 +47,11 @@ impl Payload {
         self.steps.push(code.to_owned());
     }
 
+    /// Leaves the code of all steps but the first to an update.
+    pub fn drop_functions(&mut self) {
+        self.functions.clear();
+    }
+
     /// Has the boot stop after its first step, until an update has come.
     pub fn await_secrets(&mut self) {
         self.steps.insert(1, "await_secrets".to_owned());

@@ -6,15 +6,16 @@ use remuda_core::spec::{Filesystem, GpuDriver, Join, MaybeSecret, Problem};
 use crate::payload::{File, PRIVATE, PUBLIC, Payload};
 use crate::secrets::Vault;
 use crate::shell::quote;
-use crate::{Subject, cloud_config, join};
+use crate::{Delivery, Subject, cloud_config, join};
 
 pub const PACKAGES: &str = include_str!("scripts/packages.sh");
 
 pub fn files(subject: &Subject) -> Result<Vec<File>, Problem> {
     let boot = subject.boot;
-    let vault = Vault::new(subject.secrets, boot.defers_secrets && !subject.is_update);
+    let is_update = subject.delivery == Delivery::Update;
+    let vault = Vault::new(subject.secrets, boot.defers_secrets && !is_update);
     let mut plan = Plan { subject, payload: Payload::default(), vault };
-    if !subject.is_update {
+    if !is_update {
         plan.machine();
     }
     subject.end.into_iter().for_each(|end| plan.payload.timer(end));
@@ -30,7 +31,10 @@ pub fn files(subject: &Subject) -> Result<Vec<File>, Problem> {
 
     let Plan { mut payload, vault, .. } = plan;
     boot.start.iter().for_each(|start| payload.script("start", start));
-    if vault.has_deferred() {
+    if subject.delivery == Delivery::Lean {
+        payload.drop_functions();
+    }
+    if vault.has_deferred() || subject.delivery == Delivery::Lean {
         payload.await_secrets();
     }
     payload.file("masks", PRIVATE, vault.masks());
@@ -175,7 +179,7 @@ impl Plan<'_> {
     }
 
     fn gpus(&mut self) {
-        let Subject { boot, machine, is_update, .. } = self.subject;
+        let Subject { boot, machine, delivery, .. } = self.subject;
         let (mode, promised) = (self.gpu_mode(), machine.gpus.unwrap_or(0));
         if let Some(mode) = mode {
             let [driver, toolkit] = [&boot.gpu_versions.driver, &boot.gpu_versions.toolkit]
@@ -184,7 +188,7 @@ impl Plan<'_> {
             self.payload.define(include_str!("scripts/nvidia.sh"));
             self.payload.step("gpu-driver", ["install_driver", mode, driver, toolkit]);
         }
-        if mode.is_some() || promised > 0 || *is_update {
+        if mode.is_some() || promised > 0 || *delivery == Delivery::Update {
             self.payload.define(include_str!("scripts/gpu.sh"));
             match mode {
                 Some(mode) => self.payload.step("gpu-check", ["check_gpus", mode]),

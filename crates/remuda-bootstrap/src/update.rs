@@ -5,7 +5,7 @@ use remuda_core::state::Slot;
 use remuda_core::{Environment, Token};
 
 use crate::shell::{line, minified};
-use crate::{Secrets, Subject, steps};
+use crate::{Delivery, Secrets, Subject, steps};
 
 /// What to hand to [`receive_update`](crate::node::receive_update). It holds the values of
 /// secrets, so it must reach no message and no list of arguments.
@@ -26,7 +26,7 @@ pub fn update_script(
         machine: &with_devices(update)?,
         end: None,
         secrets: Secrets::Shown(environment),
-        is_update: true,
+        delivery: Delivery::Update,
     };
     // One compound command, of which bash runs nothing unless all of it has arrived.
     let mut script = format!("#!/bin/bash\n{{\n{}", minified(include_str!("scripts/update.sh")));

@@ -278,3 +278,16 @@ fn the_working_folder_is_the_home_of_the_login_with_the_fleets_key() {
         assert_eq!(node.mode(&format!("/home/a n{checked_by_sshd}")), 0o755);
     }
 }
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn where_room_is_short_the_code_of_the_steps_comes_with_an_update() {
+    let launch = Launch::of(json!({ "packages": ["git"], "setup": ": >ran" }));
+    let room = launch.text().len() - 3000;
+    let launch = launch.on(|machine| machine.limit = room);
+    assert!(launch.bytes().is_err());
+    let launch = launch.deferring();
+    let node = Sandbox::new(&launch);
+    assert_eq!([node.boot(), node.update(&launch)], [Probe::AwaitsSecrets, Probe::Passed]);
+    assert!(node.path("/root/ran").exists());
+}
