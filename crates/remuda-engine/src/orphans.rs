@@ -78,7 +78,8 @@ pub async fn find_orphans(
         .flat_map(|orphan| orphan.kind.by_products.iter().map(|kind| (orphan.mark.token, *kind)))
         .collect();
     for orphan in &mut orphans {
-        orphan.is_by_product = by_products.contains(&(orphan.mark.token, orphan.kind.name));
+        orphan.is_by_product =
+            !orphan.mark.keep && by_products.contains(&(orphan.mark.token, orphan.kind.name));
     }
     Ok(orphans)
 }

@@ -46,7 +46,12 @@ impl Repair {
     /// Takes in a run that was made by other means, such as the user's own request.
     pub fn learn(&mut self, report: &Report) {
         (self.alarm, self.expired) = (report.alarm, report.expired.clone());
-        if report.verdict == Verdict::Done {
+        // Backing off from a stopped or unhealthy node would only put off the repair of the others.
+        if report.verdict == Verdict::Done
+            || (report.only_reports
+                && report.errors.is_empty()
+                && report.verdict != Verdict::Interrupted)
+        {
             (self.failed_passes, self.wasted_passes, self.is_halted) = (0, 0, false);
         } else {
             self.fail();

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use remuda_core::driver::{Connector, Driver, Host, Lifetime, Part};
 use remuda_core::spec::Problem;
-use remuda_core::state::{Aim, FleetState, Goal, Key, Place};
+use remuda_core::state::{Aim, FleetState, Goal, Key, Place, Record};
 use remuda_core::store::{Snapshot, Store, StoreError};
 use remuda_core::{Clock, Event, EventKind, Moment};
 use tokio::sync::watch;
 
+use crate::Task;
 use crate::execute::{End, Executor, Interrupt, Observer};
 use crate::orphans::{Orphan, Recovery};
-use crate::outcome::{FleetStatus, Preview, Report, Verdict, objection};
+use crate::outcome::{Action, FleetStatus, Preview, Report, Verdict, objection};
 use crate::plan::view::View;
 use crate::world::pool::PoolTarget;
 use crate::world::{Errand, Mode, World};
@@ -126,21 +127,53 @@ impl Session {
         self
     }
 
-    pub fn ask(&mut self, _task: &crate::Task) -> Result<(), Problem> {
+    /// Adds a task to the run. Any but a replacement is all that the run is for: it follows the
+    /// stored goal, and buys nothing.
+    pub fn ask(&mut self, task: &Task) -> Result<(), Problem> {
+        let selection = task.select(&self.executor.world, self.now())?;
+        let orders = &mut self.executor.world.orders;
+        if !matches!(task, Task::Replace { .. }) {
+            (orders.is_following, orders.adds_nodes) = (true, false);
+        }
+        orders.selection = Some(selection);
         Ok(())
     }
-    pub fn delete_first(&mut self) {}
-    pub fn confirm(&mut self, _shown: &Preview) {}
-    pub async fn check_health(&mut self, _observer: &mut dyn Observer) {}
+
+    /// Has each old machine go before its replacement is granted, for want of room for both.
+    pub fn delete_first(&mut self) {
+        self.executor.world.orders.deletes_first = true;
+    }
+
+    /// Has the run replace no node but those of the plan that the user has agreed to.
+    pub fn confirm(&mut self, shown: &Preview) {
+        let replaced = shown.nodes.iter().filter(|node| node.action == Action::Replace);
+        self.executor.world.orders.confirmed =
+            Some(replaced.map(|node| node.name.clone()).collect());
+    }
+
+    /// After a survey, checks the ready nodes for [`status`](Self::status). It ends in seconds,
+    /// however many do not answer.
+    pub async fn check_health(&mut self, observer: &mut dyn Observer) {
+        const LIMIT: Duration = Duration::from_secs(7);
+        self.executor.check_health(LIMIT, observer).await;
+    }
+
     /// Has the survey fetch the prices that a plan shows.
     pub fn ask_for_prices(&mut self) {
         self.executor.world.orders.wants_prices = true;
     }
 
-    /// Refuses a goal for which nothing can be bought, or that its budget cannot pay for. It calls
-    /// no cloud unless the goal has a budget, a limit on prices, or needs that pick a type.
+    /// Refuses a goal that is known to fail, or that its budget cannot pay for. It calls no cloud
+    /// unless the goal has a budget, a limit on prices, or needs that pick a type, or changes what
+    /// may hold the user's work.
     pub async fn vet(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
-        let World { target, .. } = &self.executor.world;
+        let world @ World { target, state, orders, .. } = &self.executor.world;
+        let is_unused = |it: &Record| {
+            (it.lifetime == Lifetime::Kept || it.is_spared) && !world.has_ready_node(&it.key.place)
+        };
+        let has_drifted =
+            orders.selection.is_some() || target.pools.values().any(|it| it.has_drifted());
+        let concerns_work = has_drifted || state.records.values().any(is_unused);
         let is_selective = |pool: &PoolTarget| {
             pool.spec.max_price.is_some() || pool.asks.iter().all(|ask| ask.is_open)
         };
@@ -149,10 +182,13 @@ impl Session {
             self.stored_goal.as_ref().is_some_and(|it| limits(it) != limits(&self.goal));
         let is_limited = has_new_limits || !target.goal.fleet.budget.is_unset();
         if self.goal.aim != Aim::Up
-            || !(is_limited || target.pools.values().any(|it| is_selective(it)))
+            || (orders.selection.is_some() && !orders.is_request())
+            || !(is_limited || concerns_work || target.pools.values().any(|it| is_selective(it)))
         {
             return Ok(());
         }
+        // The catalogue tells whether a type is sold at all.
+        self.executor.world.orders.wants_prices |= has_drifted;
         self.survey(observer).await;
         objection(&self.executor.world, has_new_limits, self.executor.runtime.clock.now())
     }
@@ -318,7 +354,8 @@ impl Session {
         let now = runtime.clock.now();
         if has_waited || version != self.version || goal != self.goal {
             let mut world = new_world(&**store, goal, state, runtime)?;
-            (world.mode, world.orders) = (self.executor.world.mode, self.executor.world.orders);
+            (world.mode, world.orders) =
+                (self.executor.world.mode, self.executor.world.orders.clone());
             world.errand = self.executor.world.errand.take();
             self.executor.replace_world(world);
         }

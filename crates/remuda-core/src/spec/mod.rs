@@ -8,6 +8,7 @@ mod confinement;
 mod decode;
 mod document;
 mod error;
+mod inputs;
 mod jinja;
 mod kinds;
 mod loader;
@@ -34,6 +35,7 @@ pub use confinement::{Confinement, Liberty};
 pub use decode::decode;
 pub use document::read_yaml;
 pub use error::LoadError;
+pub use inputs::{AddressUse, digest_of};
 pub use loader::Loader;
 pub use model::{
     Cloud, Fleet, OnFailure, OnIdle, OnUnhealthy, Options, Placement, Pool, PublicIp, Ready, Text,

@@ -196,6 +196,11 @@ fn one() -> u32 {
 }
 
 impl Pool {
+    /// One with no placement, and every other key at its default.
+    pub fn bare() -> Self {
+        serde_json::from_value(serde_json::json!({ "from": [] })).expect("only `from` is required")
+    }
+
     pub fn ports(&self) -> &[Port] {
         self.ports.as_deref().unwrap_or(&[Port::SSH])
     }

@@ -33,14 +33,6 @@ pub struct PoolAddresses {
     pub public_ips: Vec<String>,
 }
 
-impl Pool {
-    /// Whether its templates read `node`, so that no two of its machines can share a create.
-    pub fn differs_by_node(&self) -> bool {
-        let reads_node = |source: &str| mentions(source).iter().any(|found| found.root == "node");
-        Boot::unfilled(self).texts().iter().any(|place| reads_node(place.value))
-    }
-}
-
 impl Fleet {
     /// Fills in the templates of one of a pool's nodes. A problem's path is relative to the pool.
     pub fn boot(&self, node: &Slot, pool: &Pool, addresses: &Addresses) -> Result<Boot, Problem> {
@@ -72,21 +64,6 @@ impl Fleet {
         let mut last = sample(pool.count - 1)?;
         let size = |boot: &mut Boot| boot.texts().iter().map(|p| p.value.len()).sum::<usize>();
         Ok(if size(&mut first) > size(&mut last) { first } else { last })
-    }
-
-    /// The entries of `vars` that a pool's templates can read.
-    pub fn vars_used_by(&self, pool: &Pool) -> BTreeMap<String, serde_json::Value> {
-        let mut boot = Boot::unfilled(pool);
-        let texts = boot.texts();
-        let mentions = texts.iter().flat_map(|place| mentions(place.value));
-        let mut used = BTreeMap::new();
-        for mention in mentions.filter(|mention| mention.root == "vars") {
-            let Some(name) = mention.name else { return self.vars.clone() };
-            if let Some(value) = self.vars.get(name) {
-                used.entry(name.to_owned()).or_insert_with(|| value.clone());
-            }
-        }
-        used
     }
 
     /// `addresses` gives a pool's private and public ones.

@@ -19,7 +19,7 @@ pub use shape::Shape;
 pub use spending::{Purchase, Term};
 pub use table::{Change, Table};
 
-use crate::driver::Lifetime;
+use crate::driver::{Lifetime, Part};
 use crate::spec::{Cloud, Fleet};
 use crate::{Mark, Moment, Owner, Token};
 
@@ -274,6 +274,21 @@ pub struct Record {
 }
 
 impl Record {
+    /// The pool's volume that it serves as.
+    pub fn volume(&self) -> Option<&str> {
+        Part::volume_in(&self.key.part).filter(|name| !name.contains(':'))
+    }
+
+    /// The same, or the one that it served as until it was [unseated](Self::unseat).
+    pub fn former_volume(&self) -> Option<&str> {
+        Part::volume_in(&self.key.part)?.split(':').next()
+    }
+
+    /// Gives it a key that no blueprint has, so that no node takes it up.
+    pub fn unseat(&mut self, id: RecordId) {
+        self.key.part = format!("{}:{id}", self.key.part);
+    }
+
     /// The record of a resource that is about to be asked for.
     pub fn new(key: Key, kind: &str, lifetime: Lifetime, token: Token, now: Moment) -> Self {
         Self {

@@ -112,6 +112,8 @@ pub struct Peers {
     pub scripts: u64,
     /// The same for those that run only at the first boot.
     pub first_boot: u64,
+    /// The pool's `count` that they were filled in with.
+    pub pool_size: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::driver::Boot;
 use crate::market::Offer;
 use crate::spec::{
-    File, Fleet, GpuDriver, GpuVersions, Join, MaybeSecret, Placement, Pool, PublicIp, Text, Volume,
+    File, Filesystem, Fleet, GpuDriver, GpuVersions, Join, MaybeSecret, Placement, Pool, PublicIp,
+    Text, Volume,
 };
 
-/// The part of a pool's spec that cannot change on a machine that exists. A node whose shape its
-/// pool no longer has is replaced.
+/// The part of a pool's spec that goes into a node. A node whose shape its pool no longer has is
+/// updated if it [can become](Self::can_become) one that it has, and is otherwise outdated.
 ///
 /// It holds the user's words rather than a hash of a driver's request, so that a new release
 /// never mistakes its own changes for the user's.
@@ -59,6 +61,57 @@ impl Shape {
         self.offer.as_ref().map(|offer| &*offer.name).or(self.placement.machine_type.as_deref())
     }
 
+    /// `pool` with the keys that decide which resources a node of this shape has.
+    pub fn applied_to(&self, pool: &Pool) -> Pool {
+        Pool { volumes: self.volumes.clone(), public_ip: self.public_ip, ..pool.clone() }
+    }
+
+    pub fn volume(&self, name: &str) -> Option<&Volume> {
+        self.volumes.iter().find(|volume| volume.name == name)
+    }
+
+    /// Whether a node can go from this shape to `new` on the machine and the disks that it has.
+    pub fn can_become(&self, new: &Self, can_log_in: bool) -> bool {
+        // A kept volume is no smaller or other on a new machine, so that would gain nothing.
+        let serves = |old: &Volume| {
+            new.volume(&old.name).is_some_and(|new| {
+                let keeps_format =
+                    filesystem(old).zip(filesystem(new)).is_none_or(|(old, new)| old == new);
+                old.keep || new.keep || (new.size >= old.size && keeps_format)
+            })
+        };
+        (&self.placement, &self.offer, self.public_ip)
+            == (&new.placement, &new.offer, new.public_ip)
+            && (self.gpu_driver, &self.gpu_versions) == (new.gpu_driver, &new.gpu_versions)
+            && (&self.cloud_init, &self.join) == (&new.cloud_init, &new.join)
+            && self.first_boot_vars() == new.first_boot_vars()
+            && self.volumes.iter().all(serves)
+            && (can_log_in || !self.differs_on_node(new))
+    }
+
+    /// Whether the way to `new` takes steps on the node, growing a filesystem aside.
+    pub fn differs_on_node(&self, new: &Self) -> bool {
+        (&self.setup, &self.start, &self.vars) != (&new.setup, &new.start, &new.vars)
+            || (&self.env, &self.files, &self.packages) != (&new.env, &new.files, &new.packages)
+            || self.mounts() != new.mounts()
+    }
+
+    pub fn grows_a_filesystem(&self, new: &Self) -> bool {
+        let mut formatted = self.volumes.iter().filter(|old| filesystem(old).is_some());
+        formatted.any(|old| new.volume(&old.name).is_some_and(|new| new.size > old.size))
+    }
+
+    fn mounts(&self) -> BTreeMap<&str, Option<&str>> {
+        let formatted = self.volumes.iter().filter(|volume| filesystem(volume).is_some());
+        formatted.map(|volume| (volume.name.as_str(), volume.mount.as_deref())).collect()
+    }
+
+    fn first_boot_vars(&self) -> BTreeMap<String, Value> {
+        let cloud_init =
+            (self.cloud_init.clone()).map(|(Text::File(text) | Text::Inline { text })| text);
+        Boot { cloud_init, join: self.join.clone(), ..Boot::default() }.vars_read(&self.vars)
+    }
+
     /// What changes on the way to `new`, a phrase for each key. Scripts are named, not quoted.
     pub fn differences(&self, new: &Self) -> Vec<String> {
         let (old_keys, new_keys) = (keys_of(&self.placement), keys_of(&new.placement));
@@ -87,6 +140,10 @@ impl Shape {
         let pool = pool.into_iter().filter(|(_, differs)| *differs);
         placement.chain(pool.map(|(key, _)| format!("{key} changed"))).collect()
     }
+}
+
+fn filesystem(volume: &Volume) -> Option<Filesystem> {
+    volume.format.or(volume.mount.as_ref().map(|_| Filesystem::default()))
 }
 
 fn keys_of(placement: &Placement) -> serde_json::Map<String, Value> {

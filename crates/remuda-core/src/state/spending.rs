@@ -33,6 +33,14 @@ pub struct Purchase {
     pub ran_ms: u64,
 }
 
+impl Purchase {
+    /// One machine's billed time: from the request until `now`, less the time that it was stopped.
+    pub fn time_of(&self, machine: &Record, now: Moment) -> Duration {
+        (machine.stopped_at.unwrap_or(now) - self.at)
+            .saturating_sub(Duration::from_millis(machine.stopped_ms))
+    }
+}
+
 impl FleetState {
     pub fn term(&self) -> Option<&Term> {
         self.terms.get(&())
@@ -43,18 +51,18 @@ impl FleetState {
         self.intents.get(&record.token).filter(|it| it.kind == record.kind)?.purchase.as_ref()
     }
 
-    /// Each purchase and its machines' time: from the request until they were seen to be gone.
-    /// One in doubt counts once it is found.
+    /// Each purchase and its machines' billed time. One in doubt counts once it is found.
     pub fn usage(&self, now: Moment) -> impl Iterator<Item = (&Purchase, Duration)> {
-        let mut running: BTreeMap<Token, u32> = BTreeMap::new();
-        let made = self.records.values().filter(|record| record.id.is_some());
-        for record in made.filter(|record| self.purchase_of(record).is_some()) {
-            *running.entry(record.token).or_default() += 1;
+        let mut standing: BTreeMap<Token, Duration> = BTreeMap::new();
+        for record in self.records.values().filter(|record| record.id.is_some()) {
+            if let Some(purchase) = self.purchase_of(record) {
+                *standing.entry(record.token).or_default() += purchase.time_of(record, now);
+            }
         }
         self.intents.iter().filter_map(move |(token, intent)| {
             let purchase = intent.purchase.as_ref()?;
-            let running = running.get(token).copied().unwrap_or_default();
-            Some((purchase, Duration::from_millis(purchase.ran_ms) + (now - purchase.at) * running))
+            let standing = standing.get(token).copied().unwrap_or_default();
+            Some((purchase, Duration::from_millis(purchase.ran_ms) + standing))
         })
     }
 

@@ -7,12 +7,13 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use remuda_core::Moment;
-use remuda_core::driver::{ErrorKind, Host};
+use remuda_core::driver::ErrorKind;
 
 use super::pace::{Admission, Lane, Pace, Permit};
 use crate::plan::Step;
 use crate::world::World;
 use crate::world::calls::Answer;
+use crate::world::visits::{Destination, Reply};
 
 /// Up to this many nodes or records, every answer leads to a new plan.
 const SMALL_FLEET: usize = 500;
@@ -21,8 +22,8 @@ const LIFE_EACH: Duration = Duration::from_millis(1);
 /// The answers of this long share a commit.
 const GATHERING: Duration = Duration::from_millis(50);
 
-/// A probe or a sample comes with its host.
-pub type Job = (Step, Option<Host>);
+/// A visit comes with its destination.
+pub type Job = (Step, Option<Destination>);
 
 #[derive(Default)]
 pub struct Backlog {
@@ -63,7 +64,7 @@ impl Backlog {
     pub fn hear(&mut self, cloud: &str, answer: &Answer) {
         let is_expected = match answer {
             Answer::Listed(..) => false,
-            Answer::Sampled(..) => true,
+            Answer::Visited(_, Reply::Sampled(_)) => true,
             Answer::Created(_, asked, Ok(made)) => made.len() == asked.len(),
             _ => answer.error().is_none_or(|error| matches!(error.kind, ErrorKind::Throttled(_))),
         };

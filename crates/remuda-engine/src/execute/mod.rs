@@ -10,6 +10,7 @@ mod perform;
 
 use std::cell::LazyCell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -27,9 +28,10 @@ pub use perform::bounded;
 
 use crate::FleetStatus;
 use crate::plan::view::View;
-use crate::plan::{self, Schedule, Step, Work};
+use crate::plan::{self, Purpose, Schedule, Step, Work};
 use crate::session::{EngineError, Runtime};
 use crate::world::calls::{Answer, Call};
+use crate::world::visits::Destination;
 use crate::world::{Mode, World};
 
 /// How a run ended, if it did not fail.
@@ -50,7 +52,7 @@ pub struct Executor {
     pace: Pace,
     backlog: Backlog,
     in_flight: FuturesUnordered<BoxFuture<'static, (Permit, Answer)>>,
-    /// Probes change nothing, so the run does not stay for them.
+    /// Calls into nodes are safe to drop, so the run does not stay for them.
     probes_in_flight: usize,
     /// Shown, but not yet committed.
     unwritten: Vec<Event>,
@@ -90,6 +92,23 @@ impl Executor {
             }
             self.wait(wake, observer).await;
         }
+    }
+
+    /// Checks the ready nodes, for `limit` at most. It writes nothing, and so needs no hold.
+    pub async fn check_health(&mut self, limit: Duration, observer: &mut dyn Observer) {
+        let end = self.runtime.clock.now() + limit;
+        loop {
+            let now = self.runtime.clock.now();
+            if now >= end {
+                break;
+            }
+            let (calls, wake) = self.admit(plan::checks(&self.world, now), now);
+            self.send(calls);
+            let Some(wake) = wake else { return };
+            self.wait(Some(wake.min(end)), observer).await;
+        }
+        self.world.cut_checks_short();
+        (self.in_flight, self.probes_in_flight, self.pace) = Default::default();
     }
 
     /// Works towards the goal. The store must hold the fleet.
@@ -175,13 +194,11 @@ impl Executor {
         let mut admitted = Vec::new();
         let view = LazyCell::new(|| View::new(&self.world, now));
         let job = |step: Step| {
-            let host = match &step.work {
-                Work::Probe { slot, .. } | Work::Sample { slot, .. } => {
-                    view.host(slot, &*self.store)
-                }
-                _ => None,
-            };
-            (step, host)
+            let Work::Visit { slot, purpose, .. } = &step.work else { return (step, None) };
+            let update = (*purpose == Purpose::Update).then(|| view.update_for(slot));
+            let destination =
+                view.host(slot, &*self.store).map(|host| Destination { host, update });
+            (step, destination)
         };
         for step in std::mem::take(&mut schedule.steps) {
             match self.pace.admit(&step, now) {
@@ -204,8 +221,8 @@ impl Executor {
     /// A step that comes to nothing calls for another look at once.
     fn begin(&mut self, admitted: Vec<(Permit, Job)>, now: Moment) -> Begun {
         let (mut calls, mut wake) = (Vec::new(), None);
-        for (permit, (step, host)) in admitted {
-            match self.world.begin(step, self.public_key.as_deref(), host, now) {
+        for (permit, (step, destination)) in admitted {
+            match self.world.begin(step, self.public_key.as_deref(), destination, now) {
                 Some(call) => calls.push((permit, call)),
                 None => {
                     self.pace.finish(&permit, None, now);

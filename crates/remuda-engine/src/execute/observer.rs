@@ -66,8 +66,10 @@ pub fn progress(world: &World) -> BTreeMap<String, PoolProgress> {
     for (slot, node) in world.state.nodes.iter().filter(|_| world.manages_nodes()) {
         let pool = pools.entry(&slot.pool).or_default();
         let has_started = world.effort(slot).is_some_and(|effort| effort.launch.started.is_some());
-        pool.ready += u32::from(node.ready_at.is_some());
-        pool.starting += u32::from(node.ready_at.is_none() && has_started);
+        let is_changing = node.power.is_some() || node.update.is_some();
+        let is_ready = node.ready_at.is_some() && !is_changing && node.unhealthy.is_none();
+        pool.ready += u32::from(is_ready);
+        pool.starting += u32::from(!is_ready && has_started);
     }
     let condemned = world.state.records.values().filter(|record| record.condemned);
     for pool in condemned.filter_map(|record| record.key.place.pool()) {

@@ -7,7 +7,7 @@ use remuda_core::Moment;
 use remuda_core::driver::{CloudError, ErrorKind};
 
 use super::Called;
-use crate::plan::{Step, Work};
+use crate::plan::{Purpose, Step, Work};
 
 /// For each cloud, and for changes and checks apart. Listings are few, and never wait for room.
 const MOST_IN_FLIGHT: usize = 64;
@@ -35,12 +35,13 @@ impl Lane {
         match work {
             Work::Identify => Self(Operation::Read, ""),
             Work::Catalogue => Self(Operation::Read, "catalogue"),
-            Work::Sample { .. } => Self(Operation::Sample, ""),
+            Work::Visit { purpose: Purpose::Sample, .. } => Self(Operation::Sample, ""),
+            Work::Visit { purpose: Purpose::Power(_), .. } => Self(Operation::Adjust, "power"),
             Work::List(kind) => Self(Operation::Read, kind),
             Work::Create(batch) => Self(Operation::Create, batch.part.kind),
             Work::Adjust { kind, .. } | Work::Prolong { kind, .. } => Self(Operation::Adjust, kind),
             Work::Delete { kind, .. } => Self(Operation::Delete, kind),
-            Work::Probe { .. } => Self(Operation::Probe, ""),
+            Work::Visit { .. } => Self(Operation::Probe, ""),
         }
     }
 }

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, Driver, ErrorKind, Probe};
-use remuda_core::spec::Span;
+use remuda_core::driver::{CloudError, Driver, ErrorKind, Health, Host, Probe};
+use remuda_core::spec::{Ready, Span};
 use tokio::time::timeout;
 
 use crate::market::{Freshness, fetch};
 use crate::session::Runtime;
 use crate::world::CALL_DEADLINE;
 use crate::world::calls::{Answer, Call};
+use crate::world::visits::{Question, Reply};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -18,13 +19,6 @@ pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Answ
         Call::Identify => Answer::Identified(bounded(driver.account()).await),
         Call::Catalogue(cloud, account) => {
             Answer::Stocked(fetch(driver, &cloud, &account, runtime, Freshness::Cached).await)
-        }
-        Call::Sample(slot, record, host) => {
-            let idle_for = match driver.access() {
-                Some(access) => bounded(access.gpus_idle_for(&host)).await,
-                None => Ok(None),
-            };
-            Answer::Sampled(slot, record, idle_for)
         }
         Call::List(look, query) => {
             Answer::Listed(look, bounded(driver.list(look.kind, &query)).await)
@@ -44,14 +38,42 @@ pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Answ
         Call::Delete(kind, records, resources) => {
             Answer::Deleted(kind, records, bounded(driver.delete(kind, &resources)).await)
         }
-        Call::Probe(slot, record, host, check) => {
-            let probe = match driver.access() {
-                Some(access) => timeout(PROBE_DEADLINE, access.probe(&host, &check)).await,
-                None => Ok(Probe::Failed("this kind of cloud allows only `ready: running`".into())),
-            };
-            let late =
-                |_| Probe::NotYet(format!("its check took over {}", Span::new(PROBE_DEADLINE)));
-            Answer::Probed(slot, record, probe.unwrap_or_else(late))
+        Call::Visit(visit, host, question) => {
+            Answer::Visited(visit, ask(driver, &host, question).await)
+        }
+    }
+}
+
+async fn ask(driver: &dyn Driver, host: &Host, question: Question) -> Reply {
+    let no_way_in =
+        || CloudError::new(ErrorKind::Invalid, "this kind of cloud allows only `ready: running`");
+    let access = driver.access().ok_or_else(no_way_in);
+    let late = || format!("its check took over {}", Span::new(PROBE_DEADLINE));
+    let probe = async |check: &Ready| match &access {
+        Ok(access) => timeout(PROBE_DEADLINE, access.probe(host, check))
+            .await
+            .unwrap_or_else(|_| Probe::NotYet(late())),
+        Err(error) => Probe::Failed(error.message.clone()),
+    };
+    match question {
+        Question::Probe(Ready::Running) => Reply::Probed(probe(&Ready::Booted).await),
+        Question::Probe(check) => Reply::Probed(probe(&check).await),
+        Question::Steps => Reply::Steps(probe(&Ready::Booted).await),
+        Question::Health(check) => Reply::Health(match &access {
+            // Silence does not tell a hung node from a lost connection, and only one is the node's fault.
+            Ok(access) => timeout(PROBE_DEADLINE, access.health(host, &check))
+                .await
+                .unwrap_or_else(|_| Health::Unreachable(late())),
+            Err(error) => Health::Unreachable(error.message.clone()),
+        }),
+        Question::Update(update) => {
+            Reply::Updated(bounded(async { access.clone()?.update(host, &update).await }).await)
+        }
+        Question::Power(power) => {
+            Reply::Switched(bounded(driver.set_power(&host.machine, power)).await)
+        }
+        Question::Sample => {
+            Reply::Sampled(bounded(async { access.clone()?.gpus_idle_for(host).await }).await)
         }
     }
 }

@@ -1,7 +1,14 @@
 //! The disks that a change erases.
 
+use std::collections::BTreeMap;
+
+use remuda_core::driver::Status;
+use remuda_core::state::{PowerState, Record, RecordId, Slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::plan::view::View;
+use crate::world::World;
 
 /// A disk that may hold the user's work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -14,4 +21,112 @@ pub struct Disk {
     /// `None` for one that is no resource of its own, or that no listing has shown yet.
     pub id: Option<String>,
     pub size_gb: Option<u32>,
+}
+
+const BOOT: &str = "boot disk";
+
+/// The disks of all that `after` has condemned and `before` had not, and those that a stop erases.
+pub(super) fn erased(before: &World, after: &View) -> Vec<Disk> {
+    let world = after.world;
+    let is_new = |id: &RecordId| before.state.records.get(id).is_none_or(|it| !it.condemned);
+    let is_there =
+        |id: &RecordId| world.resource(*id).is_none_or(|it| it.status != Status::Deleting);
+    let going = world
+        .state
+        .records
+        .iter()
+        .filter(|(id, it)| it.condemned && it.id.is_some() && is_new(id) && is_there(id));
+    let mut scratch = BTreeMap::new();
+    let mut disks = Vec::new();
+    for (&id, record) in going {
+        if world.is_disk(record) {
+            let name =
+                record.former_volume().map_or(BOOT.to_owned(), |name| format!("volume {name}"));
+            disks.push(disk(
+                record,
+                name,
+                record.id.clone(),
+                world.resource(id).and_then(|it| it.size),
+            ));
+        } else if world.is_machine(record) && !has_gone_by_itself(world, record) {
+            disks.extend(unrecorded(after, record));
+            let shape = world.state.purchase_of(record).map(|purchase| purchase.shape);
+            let own = scratch.entry(shape).or_insert_with(|| {
+                world.target.redraw(record.key.place.slot()?, shape?, &world.state)?.machine.scratch
+            });
+            disks.extend(own.map(|it| disk(record, it.name.to_owned(), None, None)));
+        }
+    }
+    for node in
+        after.nodes().filter(|node| matches!(node.node.power, Some(PowerState::Stopping(_))))
+    {
+        let wiped = node
+            .choice
+            .machine
+            .scratch
+            .filter(|it| !it.survives_stop && node.status() == Some(&Status::Active));
+        disks.extend(
+            wiped
+                .zip(node.machine())
+                .map(|(it, id)| disk(&world.state.records[&id], it.name.to_owned(), None, None)),
+        );
+    }
+    let place = |disk: &Disk| {
+        (
+            disk.node
+                .as_ref()
+                .map(|it| (it.rsplit_once('-').map(|it| it.0.to_owned()), it.len(), it.clone())),
+            disk.name != BOOT,
+            disk.name.clone(),
+        )
+    };
+    disks.sort_by_cached_key(place);
+    disks
+}
+
+fn has_gone_by_itself(world: &World, machine: &Record) -> bool {
+    machine.id.as_ref().is_some_and(|id| world.state.intents[&machine.token].lost.contains(id))
+}
+
+/// A machine's disks that have no record: those that listings show on it, and those that it must have.
+fn unrecorded(view: &View, machine: &Record) -> Vec<Disk> {
+    let world = view.world;
+    let volumes = world.first_shape(machine).map_or(&[][..], |shape| &shape.volumes);
+    let own = machine.key.place.slot().into_iter().flat_map(|slot| view.records_in(slot));
+    let own: Vec<_> = own
+        .map(|(_, it)| it)
+        .filter(|it| world.is_disk(it) && it.key.cloud == machine.key.cloud)
+        .collect();
+    let mut has_boot = own.iter().any(|it| it.former_volume().is_none() && !it.is_spared);
+    let mut disks = Vec::new();
+    for attached in world.disks_on(machine) {
+        let name = match attached.volume.as_ref().and_then(|it| volumes.get(it.position?)) {
+            Some(volume) => format!("volume {}", volume.name),
+            None if std::mem::replace(&mut has_boot, true) => "disk".to_owned(),
+            None => BOOT.to_owned(),
+        };
+        disks.push(disk(machine, name, Some(attached.id.clone()), attached.size));
+    }
+    disks.extend((!has_boot).then(|| disk(machine, BOOT.to_owned(), None, None)));
+    for volume in
+        volumes.iter().filter(|it| world.volumes_made_with(machine).any(|name| name == it.name))
+    {
+        let name = format!("volume {}", volume.name);
+        if disks.iter().all(|it| it.name != name)
+            && own.iter().all(|it| it.volume() != Some(&volume.name))
+        {
+            disks.push(disk(machine, name, None, Some(volume.size.gib())));
+        }
+    }
+    disks
+}
+
+fn disk(of: &Record, name: String, id: Option<String>, size_gb: Option<u32>) -> Disk {
+    Disk {
+        node: of.key.place.slot().map(Slot::to_string),
+        name,
+        cloud: of.key.cloud.clone(),
+        id,
+        size_gb,
+    }
 }

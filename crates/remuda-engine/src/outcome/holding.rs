@@ -7,6 +7,8 @@ use remuda_core::state::{Record, RecordId, Slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::plan::view::View;
+use crate::plan::volumes;
 use crate::world::World;
 
 /// A resource that exists, or may.
@@ -126,6 +128,33 @@ pub(super) fn holding(world: &World, record: &Record, concern: Concern, reason: 
         reason,
         remedy: remedy(world, record.lifetime == Lifetime::Kept && !record.condemned),
     }
+}
+
+/// For a record that is kept or spared.
+pub(super) fn lasting(view: &View, id: RecordId, record: &Record) -> Holding {
+    let world = view.world;
+    let volume = world.is_disk(record).then(|| KeptVolume {
+        name: record.former_volume().map(str::to_owned),
+        size_gb: world.resource(id).and_then(|disk| disk.size),
+        zone: record.zone.clone(),
+        in_use: volumes::is_in_use(view, id),
+    });
+    if record.lifetime == Lifetime::Kept {
+        return Holding {
+            volume,
+            ..holding(world, record, Concern::Kept, "marked `keep`".to_owned())
+        };
+    }
+    let (reason, remedy) = match (&volume, &record.id) {
+        (Some(_), Some(id)) => {
+            ("its machine was lost, and it may hold work", format!("remuda volumes delete {id}"))
+        }
+        _ => (
+            "a node failed on it, and it stays for the next",
+            format!("remuda down {}", world.target.fleet_name()),
+        ),
+    };
+    Holding { volume, remedy, ..holding(world, record, Concern::Spared, reason.to_owned()) }
 }
 
 pub(super) fn orphans(world: &World) -> Vec<Holding> {

@@ -4,12 +4,15 @@
 
 mod cost;
 mod disks;
+mod fitness;
 pub(crate) mod forms;
 mod holding;
 mod objection;
 mod preview;
 mod report;
+mod shortfall;
 mod status;
+mod volume_objections;
 
 pub use cost::{Spend, spend_of};
 pub use disks::Disk;
@@ -17,5 +20,6 @@ pub use forms::Time;
 pub use holding::{Concern, Holding, KeptVolume};
 pub(crate) use objection::objection;
 pub use preview::{Action, NodeChange, Preview, ResourceChange};
-pub use report::{Report, Shortfall, Verdict};
+pub use report::{Report, Verdict};
+pub use shortfall::Shortfall;
 pub use status::{FleetStatus, NodeState, NodeStatus};

@@ -3,8 +3,12 @@
 use remuda_core::Moment;
 use remuda_core::market::Money;
 use remuda_core::spec::Problem;
+use remuda_core::state::Slot;
 
-use crate::market::{Stock, why_nothing};
+use super::volume_objections;
+use crate::market::{Ask, Stock, why_nothing};
+use crate::plan::Decision;
+use crate::plan::placing::Placing;
 use crate::plan::view::View;
 use crate::world::World;
 use crate::world::pool::PoolTarget;
@@ -12,13 +16,20 @@ use crate::world::pool::PoolTarget;
 /// A cloud that did not answer may have had just the thing, so it leads to no objection.
 pub fn objection(surveyed: &World, has_new_limits: bool, now: Moment) -> Result<(), Problem> {
     let mut world = surveyed.clone();
-    world.settle_books(now, |_, _| {});
+    world.orders.is_preview = true;
+    let mut replaced = Vec::new();
+    world.settle_books(now, |_, decision| {
+        if let Decision::BeginReplacement(slot, it) = decision {
+            replaced.push((slot.clone(), it.deletes_first.is_some()));
+        }
+    });
     if let Some(reason) = world.memory.expired.as_ref().filter(|_| has_new_limits) {
         let message = format!("the new limit would bring the fleet down at once: {reason}");
         return Err(Problem::new(message)
             .hint("limits count from the first machine; raise it, or run `remuda down`"));
     }
     let view = View::new(&world, now);
+    volume_objections::check(surveyed, &view)?;
     let mut cheapest = Some(Money::ZERO);
     let mut buys = false;
     for (name, pool) in &world.target.pools {
@@ -35,6 +46,10 @@ pub fn objection(surveyed: &World, has_new_limits: bool, now: Moment) -> Result<
         cheapest = cheapest.map(|sum| sum + least.unwrap_or_default() * to_buy);
         cheapest = cheapest.filter(|_| is_informed || to_buy == 0);
         buys |= to_buy > 0;
+    }
+    for (slot, deletes_first) in &replaced {
+        check_replacement(surveyed, &view, slot, *deletes_first)
+            .map_err(|it| it.under(slot.pool.as_str()).under("pools"))?;
     }
     let budget = world.target.goal.fleet.budget;
     let mut running = Money::ZERO;
@@ -57,6 +72,42 @@ pub fn objection(surveyed: &World, has_new_limits: bool, now: Moment) -> Result<
         }
         _ => Ok(()),
     }
+}
+
+fn check_replacement(
+    before: &World,
+    after: &View,
+    slot: &Slot,
+    deletes_first: bool,
+) -> Result<(), Problem> {
+    let world = after.world;
+    let Some(pool) = world.target.pools.get(&slot.pool) else { return Ok(()) };
+    let is_informed = pool.asks.iter().all(|ask| {
+        !matches!(ask.stock, Stock::Failed(_)) && world.lost(&ask.placement.cloud).is_none()
+    });
+    if is_informed && !Placing::of_nothing(after).has_candidate_for(slot, pool) {
+        return Err(Problem::new(format!(
+            "nothing can be bought to replace {slot} where its volumes are"
+        ))
+        .hint("`remuda volumes` shows where they are, and `remuda offers` what is sold there"));
+    }
+    // A catalogue that has the old type is taken to be whole.
+    let old_type = before
+        .state
+        .nodes
+        .get(slot)
+        .and_then(|node| before.state.shapes.get(&node.shape)?.machine_type());
+    let is_unsold = |ask: &Ask| {
+        let sells =
+            |name: &str| ask.stock.offers().iter().any(|it| it.name.eq_ignore_ascii_case(name));
+        old_type.is_some_and(sells)
+            && ask.placement.machine_type.as_deref().is_some_and(|name| !sells(name))
+    };
+    if deletes_first && pool.asks.iter().all(is_unsold) {
+        return Err(Problem::at("from", format!("{slot} would have to go first, and the cloud does not sell the type that is to replace it"))
+            .hint("`remuda offers` shows what it sells"));
+    }
+    Ok(())
 }
 
 /// Why each entry of `from` that gave no candidate gave none.

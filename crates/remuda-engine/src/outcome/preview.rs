@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::Moment;
-use remuda_core::driver::CloudError;
+use remuda_core::driver::{CloudError, Stopping};
 use remuda_core::market::{Gpus, Money};
-use remuda_core::state::{Key, ShapeId, Slot};
+use remuda_core::state::{Key, PowerState, ShapeId, Slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::disks::{self, Disk};
 use super::forms::{Unreachable, unreachable};
-use crate::plan::Decision;
 use crate::plan::view::{Stage, View};
+use crate::plan::{Decision, updates};
 use crate::world::World;
 
 #[derive(
@@ -68,7 +69,7 @@ pub struct Preview {
     pub resources: Vec<ResourceChange>,
     /// Every disk that would be erased.
     #[serde(default)]
-    pub erased: Vec<super::Disk>,
+    pub erased: Vec<Disk>,
     /// Whether a cloud that bills would be changed, or could be as a fallback.
     pub billed: bool,
     /// Of all the fleet's machines afterwards. `None` if a price is unknown.
@@ -84,36 +85,72 @@ pub struct Preview {
 impl Preview {
     pub(crate) fn of(before: &World, now: Moment) -> Self {
         let mut world = before.clone();
-        let mut retired = BTreeMap::new();
-        world.settle_books(now, |world, decision| {
-            if let Decision::Retire(slot, cause, _) = decision {
+        world.orders.is_preview = true;
+        let (mut retired, mut deleted_first, mut updated) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        world.settle_books(now, |world, decision| match decision {
+            Decision::Retire(slot, removal) => {
                 let shape = world.state.nodes[slot].shape;
-                retired.entry(slot.clone()).or_insert((shape, cause.reason().to_owned()));
+                retired.entry(slot.clone()).or_insert((shape, removal.cause.reason().to_owned()));
             }
+            Decision::BeginReplacement(slot, it) => {
+                deleted_first.extend(it.deletes_first.clone().map(|why| (slot.clone(), why)))
+            }
+            Decision::BeginUpdate(slot, _, reason) => {
+                _ = updated.insert(slot.clone(), reason.clone())
+            }
+            _ => {}
         });
         let view = View::new(&world, now);
         let mut nodes = Vec::new();
         let mut clouds = BTreeSet::new();
         let mut parts: BTreeSet<(Action, &str, Key)> = BTreeSet::new();
         for node in view.nodes().filter(|node| world.lost(&node.choice.cloud).is_none()) {
-            let reason = retired.remove(node.slot).map(|(_, reason)| reason);
-            let action = match before.state.nodes.get(node.slot) {
-                None => Action::Create,
-                Some(_) if reason.is_some() => Action::Replace,
-                Some(_) if !node.is_ready() => Action::Resume,
-                Some(_) if !node.is_whole() => Action::Update,
-                Some(_) => continue,
+            let replaced = retired.remove(node.slot).map(|(_, reason)| reason);
+            let old = before.state.nodes.get(node.slot);
+            let drift = old.filter(|old| old.shape != node.choice.shape).and_then(|old| {
+                Some(
+                    world
+                        .state
+                        .shapes
+                        .get(&old.shape)?
+                        .differences(&world.state.shapes[&node.choice.shape])
+                        .join(", "),
+                )
+            });
+            let update =
+                drift.or(updated.remove(node.slot)).or_else(|| updates::drift(&view, &node));
+            let (action, reason) = match node.node.power {
+                _ if old.is_none() => (Action::Create, None),
+                _ if replaced.is_some() => (Action::Replace, replaced),
+                _ if !node.is_ready() => (Action::Resume, None),
+                Some(PowerState::Stopping(_)) => (Action::Stop, None),
+                Some(PowerState::Starting(_)) => (Action::Start, update),
+                Some(PowerState::Stopped(_)) => continue,
+                _ if update.is_some() || !node.is_whole() => (Action::Update, update),
+                _ if node.node.update.as_ref().is_some_and(|it| it.failure.is_none()) => {
+                    (Action::Resume, None)
+                }
+                _ => continue,
             };
             let paid =
                 node.machine().and_then(|id| world.state.purchase_of(&world.state.records[&id]));
             nodes.push(NodeChange {
                 hourly_price: paid.map_or(node.choice.price(), |purchase| purchase.price),
+                deletes_first: deleted_first.remove(node.slot),
+                billed_while_stopped: action == Action::Stop
+                    && node.choice.machine.stopping == Stopping::Billed,
                 ..node_change(&world, action, node.slot, node.node.shape, reason)
             });
             clouds.extend(node.pool.asks.iter().map(|ask| ask.placement.cloud.as_str()));
-            for part in node.parts() {
+            let is_switched = matches!(action, Action::Start | Action::Stop);
+            for part in
+                node.parts().filter(|_| action != Action::Stop && !node.choice.is_outdated())
+            {
                 let action = match node.stage(part) {
                     Stage::Absent => Action::Create,
+                    Stage::Blocked if node.record(part).is_none() => Action::Create,
+                    Stage::Blocked if is_switched => continue,
                     Stage::Blocked | Stage::Differs(..) => Action::Update,
                     _ => continue,
                 };
@@ -155,7 +192,7 @@ impl Preview {
                 })
                 .collect(),
             unreachable: lost.collect(),
-            erased: Vec::new(),
+            erased: disks::erased(before, &view),
         }
     }
 
@@ -178,7 +215,7 @@ impl Preview {
         let going = self.nodes.iter().filter(|node| node.action == Action::Delete);
         let going: BTreeSet<_> = going.map(|node| &node.name).collect();
         let is_of_staying =
-            |disk: &super::Disk| disk.node.as_ref().is_none_or(|node| !going.contains(node));
+            |disk: &Disk| disk.node.as_ref().is_none_or(|node| !going.contains(node));
         self.billed || self.erased.iter().any(is_of_staying)
     }
 

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use remuda_core::Moment;
 use remuda_core::driver::ErrorKind;
+use remuda_core::state::Place;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::holding::{Concern, Holding, remedy};
-use super::objection::rejections;
+use super::shortfall::{self, Shortfall};
 use super::status::FleetStatus;
 use crate::plan::alarm;
-use crate::plan::placing::Placing;
+
 use crate::plan::view::View;
 use crate::world::pool::PoolTarget;
 use crate::world::{Mode, World};
@@ -37,18 +38,6 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Shortfall {
-    pub pool: String,
-    pub wanted: u32,
-    pub ready: u32,
-    /// Each attempt and its answer.
-    pub reasons: Vec<String>,
-    /// How the clouds refused each attempt.
-    #[serde(skip)]
-    pub refusals: Vec<ErrorKind>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     #[serde(rename = "outcome")]
     pub verdict: Verdict,
@@ -60,6 +49,9 @@ pub struct Report {
     /// Whether a node was bought and then given up, so that trying again would cost money.
     #[serde(skip)]
     pub wasted_a_node: bool,
+    /// Whether all that is amiss is the user's to see to, such as a stopped or unhealthy node.
+    #[serde(skip)]
+    pub only_reports: bool,
     /// The limit that brought the fleet down in this run.
     pub expired: Option<String>,
     /// When a limit next calls for a pass.
@@ -78,9 +70,18 @@ impl Report {
         let view = View::new(world, now);
         let mut status = FleetStatus::of(world, now);
         status.leftovers.extend(unconfirmed(&view));
-        let pools = world.target.pools.iter().filter(|_| world.manages_nodes());
-        let shortfalls: Vec<_> =
-            pools.filter_map(|(name, pool)| shortfall(&view, name, pool)).collect();
+        let orders = &world.orders;
+        let selection = orders.selection.as_ref().filter(|_| !orders.is_request());
+        let pools =
+            world.target.pools.iter().filter(|_| world.manages_nodes() && selection.is_none());
+        let shortfalls: Vec<_> = pools
+            .clone()
+            .filter_map(|(name, pool)| shortfall::of_pool(&view, name, pool))
+            .collect();
+        let unchanged = pools
+            .clone()
+            .filter(|_| orders.is_request())
+            .flat_map(|(name, pool)| shortfall::unchanged(&view, name, pool));
         let mut lost = world
             .memory
             .clouds
@@ -90,6 +91,8 @@ impl Report {
         let errors: Vec<_> = (lost.clone().filter(|_| world.mode == Mode::Tidy))
             .map(|(name, error)| format!("cannot use cloud `{name}`: {error}"))
             .chain(refusal.map(ToString::to_string))
+            .chain(unchanged)
+            .chain(selection.into_iter().flat_map(|it| shortfall::of_selection(&view, it)))
             .collect();
         let verdict = if !status.leftovers.is_empty() {
             Verdict::Leftovers
@@ -104,11 +107,20 @@ impl Report {
         };
         let wasted_a_node =
             world.memory.efforts.given_up().any(|slot| !world.state.nodes.contains_key(&slot));
+        let is_filled = |(name, pool): (&String, &Box<PoolTarget>)| {
+            world.slots(name, pool).all(|slot| world.has_ready_node(&Place::Node(slot)))
+        };
+        let only_reports = errors.is_empty()
+            && status.unreachable.is_empty()
+            && !wasted_a_node
+            && pools.clone().all(is_filled)
+            && status.leftovers.iter().all(|it| it.concern == Concern::Orphan);
         Self {
             verdict,
             shortfalls,
             errors,
             wasted_a_node,
+            only_reports,
             expired: world.memory.expired.clone(),
             alarm: alarm(&view).map(|at| at.max(now + LEAST_PAUSE)),
             ..Self::of_nothing(status)
@@ -123,6 +135,7 @@ impl Report {
             shortfalls: Vec::new(),
             errors: Vec::new(),
             wasted_a_node: false,
+            only_reports: false,
             expired: None,
             alarm: None,
             was_held: false,
@@ -228,47 +241,4 @@ fn unconfirmed(view: &View) -> Vec<Holding> {
         }
     }
     holdings
-}
-
-fn shortfall(view: &View, name: &str, pool: &PoolTarget) -> Option<Shortfall> {
-    let world = view.world;
-    let mut ready = 0;
-    let mut reasons = Vec::new();
-    let mut is_waiting = false;
-    let wanted = world.slots(name, pool).count() as u32;
-    for slot in world.slots(name, pool) {
-        let node = world.state.nodes.get(&slot).and_then(|node| view.node(&slot, node));
-        let given_up = world.effort(&slot).and_then(|effort| effort.given_up.as_ref());
-        match node {
-            Some(node)
-                if node.is_ready() && node.is_whole() && world.is_surveyed(&node.choice.cloud) =>
-            {
-                ready += 1
-            }
-            Some(node) if node.deadline().is_none() => {
-                is_waiting |= world.is_surveyed(&node.choice.cloud)
-            }
-            _ => reasons.extend(given_up.map(|reason| format!("{slot}: {reason}"))),
-        }
-    }
-    if ready == wanted {
-        return None;
-    }
-    let memory = world.memory.pools.get(name);
-    let rests = memory.iter().flat_map(|pool| &pool.rests);
-    let lost = pool.asks.iter().filter_map(|ask| world.lost(&ask.placement.cloud));
-    let refusals = rests.clone().map(|it| it.kind).chain(lost.map(|it| it.kind)).collect();
-    reasons.extend(rests.map(|rest| format!("{}: {}", rest.attempt, rest.answer)));
-    reasons.extend(pool.asks.iter().filter_map(|ask| {
-        Some(format!("{}: {}", world.describe_shape(ask.shape), world.lost(&ask.placement.cloud)?))
-    }));
-    reasons.extend(rejections(world, pool));
-    reasons.extend(Placing::of(view).prospects.remove(name).and_then(|prospect| prospect.obstacle));
-    reasons.extend(memory.and_then(|pool| pool.stopped.clone()));
-    if world.mode == Mode::RollBack {
-        reasons.push("interrupted".to_owned());
-    } else if is_waiting {
-        reasons.push("still waiting for a pool in `after`, or for an old machine to go".to_owned());
-    }
-    Some(Shortfall { pool: name.to_owned(), wanted, ready, reasons, refusals })
 }

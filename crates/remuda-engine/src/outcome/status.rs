@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::driver::{CloudError, Lifetime, Scope, Status};
+use remuda_core::driver::{CloudError, Lifetime, Status};
 use remuda_core::market::{Gpus, Money, Offer};
-use remuda_core::state::{Aim, Node, Record, RecordId, Shape, ShapeId, Slot};
+use remuda_core::state::{
+    Aim, Node, PowerState, Record, RecordId, Shape, ShapeId, Slot, StopCause,
+};
 use remuda_core::{Moment, Owner};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::fitness;
 use super::forms::{Time, Unreachable, optional_time, unreachable};
-use super::holding::{Concern, Holding, concern, holding, orphans, why_left};
+use super::holding::{Holding, concern, holding, lasting, orphans, why_left};
 use crate::plan::view::View;
 use crate::world::World;
 
@@ -23,11 +26,11 @@ pub struct FleetStatus {
     #[serde(with = "optional_time")]
     #[schemars(with = "Option<Time>")]
     pub expires_at: Option<Moment>,
-    /// Of all machines that may exist. `None` if a price is unknown.
+    /// Of all machines that may be billed now. `None` if a price is unknown.
     pub hourly_cost: Option<Money>,
     /// Estimated, since the fleet was last down, on the machines whose prices are known.
     pub spent: Money,
-    /// Resources marked `keep`, which `down` leaves.
+    /// What outlives its node: marked `keep`, which `down` leaves, or spared until `down`.
     pub kept: Vec<Holding>,
     /// Unwanted or unconfirmed, and perhaps billed.
     pub leftovers: Vec<Holding>,
@@ -60,7 +63,7 @@ pub struct NodeStatus {
     pub reason: Option<String>,
     /// For a node that is stopped, or on its way there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stopped_by: Option<remuda_core::state::StopCause>,
+    pub stopped_by: Option<StopCause>,
     /// Whether it is stopped, and still billed in full.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub billed_while_stopped: bool,
@@ -102,7 +105,7 @@ pub enum NodeState {
     /// The cloud no longer has its machine.
     Gone,
     Deleting,
-    /// The cloud could not be asked, or its listing may be lagging.
+    /// The cloud could not be asked, its listing may be lagging, or the node has not answered yet.
     Unknown,
 }
 
@@ -145,8 +148,8 @@ impl FleetStatus {
                     concern(world, id, record),
                     why_left(world, id, record),
                 ));
-            } else if record.lifetime == Lifetime::Kept {
-                kept.push(holding(world, record, Concern::Kept, "marked `keep`".to_owned()));
+            } else if record.lifetime == Lifetime::Kept || record.is_spared {
+                kept.push(lasting(&view, id, record));
             }
             if let (true, Some(slot)) =
                 (record.condemned && world.is_machine(record), record.key.place.slot())
@@ -164,7 +167,7 @@ impl FleetStatus {
             owner: world.owner,
             nodes,
             expires_at: world.expiry().filter(|_| world.aim() == Aim::Up),
-            hourly_cost: view.burn_rate(),
+            hourly_cost: view.billed_prices().sum(),
             spent: world.state.spent(now),
             kept,
             leftovers,
@@ -183,6 +186,8 @@ fn node_status(
     let machine = view.records_in(slot).find(|(_, r)| !r.condemned && world.is_machine(r));
     let fitting = view.node(slot, node);
     let starts_at = fitting.as_ref().and_then(|node| node.starts_at()).filter(|at| *at > view.now);
+    let mut reason = None;
+    let power = node.power;
     let state = match machine {
         None if starts_at.is_some() => NodeState::Waiting,
         None if node.aside.is_some() => NodeState::Gone,
@@ -196,17 +201,43 @@ fn node_status(
             let sighting = world.sighting(id).filter(|sighting| sighting.missing.is_none());
             match sighting.and_then(|sighting| sighting.resource.as_ref()).map(|r| &r.status) {
                 None => NodeState::Unknown,
-                Some(Status::Active) if node.ready_at.is_some() => fitness(view, slot, node),
+                Some(Status::Active) if node.ready_at.is_some() => {
+                    let state;
+                    (state, reason) = fitting
+                        .as_ref()
+                        .map_or((NodeState::Ready, None), |node| fitness::of(view, node));
+                    state
+                }
+                Some(Status::Pending) if matches!(power, Some(PowerState::Stopping(_))) => {
+                    NodeState::Stopping
+                }
                 Some(Status::Active | Status::Pending) => NodeState::Starting,
                 Some(Status::Stopping) => NodeState::Stopping,
-                Some(Status::Stopped) => NodeState::Stopped,
-                Some(Status::Failed(_)) => NodeState::Failed,
+                Some(Status::Stopped) => {
+                    reason = world.effort(slot).and_then(|effort| effort.given_up.clone());
+                    NodeState::Stopped
+                }
+                Some(Status::Failed(error)) => {
+                    reason = Some(format!("its machine failed: {error}"));
+                    NodeState::Failed
+                }
                 Some(Status::Deleting) => NodeState::Deleting,
                 Some(Status::Gone) => NodeState::Gone,
             }
         }
     };
     let mut status = machine_status(world, slot, machine, state);
+    status.reason = reason;
+    if matches!(state, NodeState::Stopping | NodeState::Stopped) && node.ready_at.is_some() {
+        status.stopped_by = Some(match power {
+            Some(
+                PowerState::Stopping(cause)
+                | PowerState::Stopped(cause)
+                | PowerState::Starting(cause),
+            ) => cause,
+            _ => StopCause::Outside,
+        });
+    }
     if let Some(shape) = world.state.shapes.get(&node.shape) {
         status.cloud.clone_from(&shape.placement.cloud);
         status.machine_type = status.machine_type.or_else(|| shape.machine_type().map(Into::into));
@@ -233,14 +264,6 @@ fn gpus_of(world: &World, shape: &Shape) -> Option<Gpus> {
     let mut offer = shape.offer.clone().or_else(listed).unwrap_or_else(|| Offer::named(name));
     offer.correct(&world.target.sites.get(cloud)?.spec);
     offer.gpus
-}
-
-fn fitness(view: &View, slot: &Slot, node: &Node) -> NodeState {
-    let is_fit = view.node(slot, node).is_none_or(|node| {
-        let mut own = node.parts().filter(|part| part.scope == Scope::Node);
-        own.all(|part| part.name == node.choice.machine.name || node.is_usable(part))
-    });
-    if is_fit { NodeState::Ready } else { NodeState::Degraded }
 }
 
 fn machine_status(
@@ -271,7 +294,8 @@ fn machine_status(
         charged: None,
         reason: None,
         stopped_by: None,
-        billed_while_stopped: false,
+        billed_while_stopped: resource
+            .is_some_and(|it| it.status == Status::Stopped && it.is_billed_stopped),
         starts_at: None,
         ends_at: None,
     }

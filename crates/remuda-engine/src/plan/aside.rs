@@ -33,7 +33,13 @@ pub fn instead_of_retiring(
         .any(|part| node.resource(part).is_some_and(|r| r.ends_at.is_some()));
     let default = if is_reserved { KEEP_RESERVED } else { KEEP_BILLED };
     let (own, shared): (Vec<_>, Vec<_>) =
-        node.parts().partition(|part| part.scope == Scope::Node && part.lifetime != Lifetime::Kept);
+        node.parts().filter(|part| !node.is_withheld(part)).partition(|part| {
+            let is_spared =
+                node.record(part).is_some_and(|id| view.world.state.records[&id].is_spared);
+            part.scope == Scope::Node
+                && (node.slot.is_surge || part.lifetime != Lifetime::Kept)
+                && !is_spared
+        });
     let aside = Aside {
         until: view.now + spec.keep_for.map_or(default, |span| span.duration()),
         reason: cause.reason().to_owned(),

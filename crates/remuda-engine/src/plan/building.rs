@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use remuda_core::driver::{ErrorKind, Part, Scope};
-use remuda_core::spec::Ready;
+
 use remuda_core::state::{Key, RecordId, ShapeId};
 
 use super::listing::Waits;
 use super::rates::Allowance;
 use super::view::{NodeView, Stage, View};
-use super::{Batch, Schedule, Work, containers};
+use super::{Batch, Purpose, Schedule, Work, containers, nodes, power, rollout, updates};
 use crate::world::retry::Retry;
 
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
@@ -24,14 +24,27 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
     };
     for node in view.nodes() {
         let Some(deadline) = node.deadline() else { continue };
-        let is_fit = node.is_ready() && node.is_whole();
-        if is_fit || node.is_given_up() || !view.is_surveyed(&node.choice.cloud) {
+        if node.is_given_up()
+            || !view.is_surveyed(&node.choice.cloud)
+            || !nodes::is_unfinished(view, &node)
+        {
             continue;
         }
-        for part in node.parts() {
+        if power::is_switching(view, &node) {
+            let parts =
+                if power::prepares_volumes(&node) { power::unprepared(&node) } else { Vec::new() };
+            parts.iter().for_each(|part| builder.advance(&node, part, waits));
+            power::schedule(view, &node, parts.is_empty(), builder.schedule, waits);
+            continue;
+        }
+        for part in node
+            .parts()
+            .filter(|part| !node.choice.is_outdated() || Arc::ptr_eq(part, &node.choice.machine))
+        {
             builder.advance(&node, part, waits);
         }
-        let is_checked = node.is_whole() && builder.check(&node, waits);
+        let is_checked = (node.is_whole() && builder.check(&node, waits))
+            || rollout::can_take_over(&node) && node.slot.is_surge;
         if !is_checked {
             builder.schedule.wake_at(deadline);
         }
@@ -106,7 +119,7 @@ impl<'v> Builder<'_, 'v> {
                     self.request(node, part, Some(id));
                 }
             }
-            Stage::Coming(_) => waits.poll(cloud, part.kind),
+            Stage::Coming(_) | Stage::Expected => waits.poll(cloud, part.kind),
             Stage::Differs(record, settings) => {
                 let stored = &world.state.records[&record];
                 let is_marked =
@@ -182,15 +195,14 @@ impl<'v> Builder<'_, 'v> {
 
     /// Probes a node whose parts are all in place. Returns whether it has passed.
     fn check(&mut self, node: &NodeView<'v>, waits: &mut Waits<'v>) -> bool {
-        let (Some(launch), Some(machine)) = (node.launch(), node.machine()) else { return false };
-        if launch.passed || node.pool.spec.ready == Ready::Running {
+        let Some((launch, purpose)) = node.launch().zip(updates::next_call(node)) else {
             return true;
-        }
+        };
         // A machine that dies meanwhile should not be probed until its deadline.
         waits.poll(&node.choice.cloud, node.choice.machine.kind);
-        if self.is_due(Some(&launch.probe)) {
-            self.schedule
-                .push(&node.choice.cloud, Work::Probe { slot: node.slot.clone(), machine });
+        let call = if purpose == Purpose::Update { &launch.change } else { &launch.probe };
+        if self.is_due(Some(call)) {
+            self.schedule.visit(node, purpose);
         }
         false
     }

@@ -9,6 +9,7 @@ use remuda_core::state::{Record, RecordId};
 use super::index::PlaceRef;
 use super::listing::Waits;
 use super::view::View;
+use super::volumes::{self, Hindrance};
 use super::{Schedule, Work};
 use crate::world::memory::Sighting;
 
@@ -33,6 +34,18 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         let Some(sighting) = sighting.filter(|_| record.id.is_some()) else { continue };
         if first_ranks[&(cloud, (&record.key.place).into())] < *rank {
             continue;
+        }
+        match volumes::hindrance(view, record) {
+            Some(Hindrance::Unlisted(disks)) => {
+                waits.poll(cloud, disks);
+                continue;
+            }
+            Some(Hindrance::Unmarked(disk)) => {
+                let disks = world.target.kind(cloud, &world.state.records[&disk].kind);
+                disks.into_iter().for_each(|kind| waits.poll(cloud, kind.name));
+                continue;
+            }
+            None => {}
         }
         sighting.deletion.deadline.into_iter().for_each(|deadline| schedule.wake_at(deadline));
         let resource = sighting.resource.as_ref();

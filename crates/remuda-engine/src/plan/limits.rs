@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use remuda_core::Moment;
-use remuda_core::driver::Lifetime;
+use remuda_core::driver::{Lifetime, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::Span;
 use remuda_core::state::{Aim, Term};
 
 use super::view::{NodeView, View};
-use super::{Decision, Schedule, Work};
+use super::{Decision, Purpose, Schedule, updates};
 
 /// The warning comes when all but a fifth of the total is spent.
 fn warning_level(total: Money) -> Money {
@@ -77,7 +77,10 @@ pub fn alarm(view: &View) -> Option<Moment> {
         let level = if term.warned_of == Some(total) { total } else { warning_level(total) };
         let left = level - world.state.spent(view.now);
         // Sums are rounded down, so the last millionths may take a little longer.
-        Some(view.now + left.lasts(view.known_burn_rate())?.max(Duration::from_millis(10)))
+        Some(
+            view.now
+                + left.lasts(view.billed_prices().flatten().sum())?.max(Duration::from_millis(10)),
+        )
     });
     world.expiry().into_iter().chain(spent_out).min()
 }
@@ -85,15 +88,16 @@ pub fn alarm(view: &View) -> Option<Moment> {
 /// Each pass of a repair loop asks each ready node once.
 pub fn schedule_samples(view: &View, schedule: &mut Schedule) {
     let world = view.world;
-    if !world.orders.is_following {
+    if !world.orders.is_following || world.orders.selection.is_some() {
         return;
     }
     for node in view.nodes().filter(NodeView::is_ready) {
         let is_due = world.target.goal.fleet.idle_limit(&node.pool.spec).is_some()
             && world.is_surveyed(&node.choice.cloud)
             && node.launch().is_none_or(|launch| !launch.was_sampled);
-        if let Some(machine) = node.machine().filter(|_| is_due) {
-            schedule.push(&node.choice.cloud, Work::Sample { slot: node.slot.clone(), machine });
+        let is_running = node.node.power.is_none() && node.status() == Some(&Status::Active);
+        if is_due && is_running && !updates::is_under_way(&node) {
+            schedule.visit(&node, Purpose::Sample);
         }
     }
 }

@@ -4,34 +4,42 @@
 //! returns the calls whose inputs are ready. Neither remembers anything, so a plan made after a
 //! crash is as good as the one before it.
 
+mod addresses;
 mod aside;
 mod building;
 mod containers;
 mod deleting;
+pub mod disruption;
 mod errand;
+pub mod health;
 mod index;
 mod limits;
 mod listing;
 mod nodes;
 pub mod placing;
+mod power;
 mod rates;
 mod records;
+mod rollout;
 mod stocking;
+pub mod updates;
 mod upkeep;
 pub mod view;
+pub mod volumes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::driver::{CloudError, Inputs, Lifetime, Part};
+use remuda_core::driver::{CloudError, Inputs, Lifetime, Part, Power, Resource};
 use remuda_core::market::Money;
-use remuda_core::state::{Aside, Key, RecordId, ShapeId, Slot};
+use remuda_core::state::{Aside, Key, Peers, PowerState, RecordId, ShapeId, Slot, UpdateState};
 use remuda_core::{Moment, Token};
 
 use crate::market::Candidate;
+use crate::world::memory::Replacement;
 use crate::world::{Mode, World};
 pub use limits::alarm;
-use view::View;
+use view::{NodeView, View};
 
 #[derive(Clone, Debug)]
 pub enum Decision {
@@ -56,9 +64,36 @@ pub enum Decision {
     Admit(Slot, ShapeId),
     /// Nothing holds the node back any more, so its time starts to run.
     Start(Slot),
-    MarkReady(Slot),
-    /// Empty the slot, and condemn the records that go with its machine.
-    Retire(Slot, Cause, Vec<RecordId>),
+    /// With its disks.
+    MarkReady(Slot, Vec<RecordId>),
+    /// Empty the slot.
+    Retire(Slot, Removal),
+    /// So many of a pool's nodes seem lost that a listing from this time on has to confirm it.
+    LookAgain(String, usize, Moment),
+    BeginReplacement(Slot, Replacement),
+    /// Move a replacement, with these records of its own, into its predecessor's slot.
+    Promote(Slot, Vec<RecordId>),
+    EndReplacement(Slot),
+    /// Replace no more of a pool's nodes in this run.
+    FailRollout(String),
+    SetPower(Slot, Option<PowerState>),
+    /// A stop or a start has failed, for this reason, and leaves the node in this state.
+    FailSwitch(Slot, Option<PowerState>, String),
+    /// What is wrong with a ready node, if anything.
+    SetHealth(Slot, Option<String>),
+    /// With the reason.
+    BeginUpdate(Slot, UpdateState, String),
+    /// The node has this shape and these peers now.
+    EndUpdate(Slot, ShapeId, Option<Peers>),
+    FailChange(Slot, Setback),
+    /// Addresses have changed, but none that the node reads.
+    NotePeers(Slot, Peers),
+    /// Record a disk that came with this machine as the part of this name.
+    Claim(RecordId, String, Box<Resource>),
+    /// A volume's `keep` has changed.
+    SetLifetime(RecordId, Lifetime),
+    /// A spared lease has served its purpose, and stays only as far as nodes need it.
+    Unspare(RecordId),
     /// Keep a failed node, with these records of its own, and empty its slot.
     SetAside(Slot, Aside, Vec<RecordId>),
     /// Stop mending a ready node, and leave it as it is.
@@ -79,17 +114,34 @@ pub enum Decision {
     ExplainDoubt(Token, Moment),
 }
 
+/// A node's removal, and what becomes of its records.
+#[derive(Clone, Debug)]
+pub struct Removal {
+    pub cause: Cause,
+    pub condemned: Vec<RecordId>,
+    pub spared: Vec<RecordId>,
+}
+
+/// Why an update, or the boot after a start, has come to nothing.
+#[derive(Clone, Debug)]
+pub enum Setback {
+    /// The node tried. Another try would fail alike.
+    Failed(String),
+    /// The update did not reach it. The next run tries again.
+    Undelivered(String),
+}
+
 /// Why a node is retired. It decides what fills the slot next.
 #[derive(Clone, Debug)]
 pub enum Cause {
     Unwanted(&'static str),
     /// Its slot stays empty.
     Idle(String),
-    /// Its shape is no longer one of its pool's.
+    /// Another takes its place.
     Outdated(String),
     /// Through no fault of its own: an interrupt, or a failure elsewhere in its pool.
     Withdrawn(String),
-    /// It was deleted or stopped behind our back, and is replaced once.
+    /// Its machine went behind our back, or stopped before it was ready. It is replaced once.
     Lost(String),
     /// The cloud would not or could not make its machine, or another part.
     Refused {
@@ -142,22 +194,37 @@ pub enum Work {
         kind: &'static str,
         records: Vec<RecordId>,
     },
-    Probe {
+    Visit {
         slot: Slot,
         machine: RecordId,
+        purpose: Purpose,
     },
-    /// Ask how long a node's GPUs have been idle.
-    Sample {
-        slot: Slot,
-        machine: RecordId,
-    },
+}
+
+/// What a call about one node is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Whether it has become ready.
+    Probe,
+    /// Whether an update's steps have passed.
+    Steps,
+    /// Whether it still is ready.
+    Health,
+    Update,
+    Power(Power),
+    /// How long it has been idle.
+    Sample,
 }
 
 impl Work {
     pub fn changes_something(&self) -> bool {
         matches!(
             self,
-            Self::Create(_) | Self::Adjust { .. } | Self::Prolong { .. } | Self::Delete { .. }
+            Self::Create(_)
+                | Self::Adjust { .. }
+                | Self::Prolong { .. }
+                | Self::Delete { .. }
+                | Self::Visit { purpose: Purpose::Update | Purpose::Power(_), .. }
         )
     }
 }
@@ -191,6 +258,15 @@ impl Schedule {
         self.steps.push(Step { cloud: cloud.to_owned(), work });
     }
 
+    fn visit(&mut self, node: &NodeView, purpose: Purpose) {
+        if let Some(machine) = node.machine() {
+            self.push(
+                &node.choice.cloud,
+                Work::Visit { slot: node.slot.clone(), machine, purpose },
+            );
+        }
+    }
+
     pub fn wake_at(&mut self, at: Moment) {
         self.wake = Some(self.wake.map_or(at, |wake| wake.min(at)));
     }
@@ -210,6 +286,10 @@ pub fn decide(world: &World, now: Moment) -> Vec<Decision> {
     if let Some(decision) = errand::decide(&view).or_else(|| limits::decide(&view)) {
         return vec![decision];
     }
+    let about_volumes = volumes::decide(&view);
+    if !about_volumes.is_empty() {
+        return about_volumes;
+    }
     let about_nodes = if world.manages_nodes() { nodes::decide(&view) } else { Vec::new() };
     if !about_nodes.is_empty() {
         return about_nodes;
@@ -224,8 +304,11 @@ pub fn schedule(world: &World, now: Moment) -> Schedule {
     let mut schedule = Schedule { alarm: alarm(&view), ..Schedule::default() };
     let mut waits = listing::Waits::default();
     deleting::schedule(&view, &mut schedule, &mut waits);
+    volumes::schedule(&view, &mut schedule, &mut waits);
+    disruption::schedule(&view, &mut waits);
     if world.manages_nodes() && world.mode == Mode::Converge {
         building::schedule(&view, &mut schedule, &mut waits);
+        health::schedule(&view, &mut schedule);
         upkeep::schedule(&view, &mut schedule);
         limits::schedule_samples(&view, &mut schedule);
     }
@@ -241,5 +324,12 @@ pub fn survey(world: &World, now: Moment) -> Schedule {
     let mut schedule = Schedule::default();
     listing::schedule_survey(world, now, &mut schedule);
     stocking::schedule(&View::new(world, now), &mut schedule);
+    schedule
+}
+
+/// Only the health checks, for a command that changes nothing.
+pub fn checks(world: &World, now: Moment) -> Schedule {
+    let mut schedule = Schedule::default();
+    health::schedule(&View::new(world, now), &mut schedule);
     schedule
 }

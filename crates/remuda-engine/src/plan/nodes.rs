@@ -5,57 +5,45 @@ use std::collections::BTreeMap;
 use remuda_core::driver::{CloudError, ErrorKind, Lifetime, Part, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::{Ready, Span};
-use remuda_core::state::{Node, Slot};
+use remuda_core::state::{Node, PowerState, Slot};
 
 use super::placing::{Placing, is_stopped};
 use super::view::{NodeView, Stage, View};
-use super::{Cause, Decision, aside, limits};
-use crate::world::{Mode, World, describe};
+use super::{Cause, Decision, aside, disruption, health, power, rollout, updates};
+use crate::world::{Mode, describe};
 
 /// Failures come first, since they change where the next node may come from and who may start.
 pub fn decide(view: &View) -> Vec<Decision> {
-    let nodes = view.world.state.nodes.iter();
-    let mut decisions: Vec<_> = nodes.filter_map(|(slot, node)| judge(view, slot, node)).collect();
-    if decisions.is_empty() && view.world.mode == Mode::Converge {
-        let placing = Placing::of(view);
-        decisions.extend(stops(view, &placing));
-        if decisions.is_empty() {
-            if view.world.orders.adds_nodes {
-                decisions = placing.decisions();
-            }
-            advance(view, &mut decisions);
-        }
+    let world = view.world;
+    let nodes = world.state.nodes.iter();
+    let verdicts: Vec<_> = nodes.filter_map(|(slot, node)| judge(view, slot, node)).collect();
+    if !verdicts.is_empty() || world.mode != Mode::Converge {
+        return verdicts;
     }
-    decisions
+    let placing = Placing::of(view);
+    let stages: [&dyn Fn() -> Vec<Decision>; 5] = [
+        &|| stops(view, &placing).collect(),
+        &|| if world.orders.adds_nodes { placing.decisions() } else { Vec::new() },
+        &|| rollout::decide(view, &placing),
+        &|| updates::begin(view),
+        &|| advance(view),
+    ];
+    stages.iter().map(|stage| stage()).find(|decisions| !decisions.is_empty()).unwrap_or_default()
 }
 
 fn judge(view: &View, slot: &Slot, node: &Node) -> Option<Decision> {
     let cause = match view.node(slot, node) {
-        None if view.world.target.goal.vacant.contains(slot) => {
-            Cause::Unwanted("that was asked for")
-        }
         None => match &node.aside {
             Some(terms) => aside::end_of_stay(view, terms)?,
-            None => misfit(view.world, slot, node),
+            None => disruption::misfit(view.world, slot, node),
         },
-        Some(node) if node.is_ready() => match loss(view, &node) {
-            // With no successor to come, a stopped machine and its disk are the user's to keep.
-            Some(reason) if !view.world.orders.adds_nodes && node.is_standing() => {
-                return (!node.is_given_up()).then(|| Decision::Abandon(slot.clone(), reason));
-            }
-            Some(reason) => Cause::Lost(reason),
-            None if let Some(reason) = limits::idleness(view, &node) => Cause::Idle(reason),
-            None if node.is_given_up()
-                || node.is_whole()
-                || only_lacks_room_for_others(view, &node) =>
-            {
-                return None;
-            }
-            None => {
-                let reason = refusal(view, &node).map(|(error, _)| error.message);
-                return Some(Decision::Abandon(slot.clone(), reason.or(overdue(view, &node))?));
-            }
-        },
+        Some(node) if node.is_ready() => return judge_ready(view, &node),
+        Some(node)
+            if slot.is_surge
+                && let Some(decision) = rollout::judge_surge(view, &node) =>
+        {
+            return Some(decision);
+        }
         Some(node) => {
             let cause = launch_failure(view, &node)?;
             let mut open = view.world.open_candidates(&slot.pool, node.pool);
@@ -67,8 +55,37 @@ fn judge(view: &View, slot: &Slot, node: &Node) -> Option<Decision> {
             }
         }
     };
-    let going = view.records_in(slot).filter(|(_, record)| record.lifetime == Lifetime::Machine);
-    Some(Decision::Retire(slot.clone(), cause, going.map(|(id, _)| id).collect()))
+    Some(disruption::remove(view, slot, node, cause))
+}
+
+fn judge_ready(view: &View, node: &NodeView) -> Option<Decision> {
+    if let Some(removal) = disruption::decide(view, node) {
+        return Some(removal);
+    }
+    if view.world.mode != Mode::Converge
+        || !view.is_surveyed(&node.choice.cloud)
+        || disruption::loss(view, node).is_some()
+    {
+        return None;
+    }
+    if let Some(decision) = power::decide(view, node) {
+        return Some(decision);
+    }
+    let about_fitness = match (node.node.power, &node.node.update) {
+        (None, None) if node.is_given_up() && node.node.unhealthy.is_some() => None,
+        (None, None) => health::decide(view, node),
+        (None | Some(PowerState::Booting), _) => updates::conclude(view, node),
+        _ => return None,
+    };
+    if about_fitness.is_some()
+        || node.is_given_up()
+        || node.is_whole()
+        || only_lacks_room_for_others(view, node)
+    {
+        return about_fitness;
+    }
+    let reason = refusal(view, node).map(|(error, _)| error.message);
+    Some(Decision::Abandon(node.slot.clone(), reason.or(overdue(view, node))?))
 }
 
 /// Whether all that a ready node waits for is a shared part to grow for nodes that are not ready.
@@ -80,59 +97,25 @@ fn only_lacks_room_for_others(view: &View, node: &NodeView) -> bool {
         && view.nodes().any(|other| !other.is_ready() && other.node.shape == node.node.shape)
 }
 
-/// Why the goal has no place for a node.
-fn misfit(world: &World, slot: &Slot, node: &Node) -> Cause {
-    let Some(pool) = world.target.pools.get(&slot.pool) else {
-        let is_down = world.aim().is_down();
-        return Cause::Unwanted(if is_down {
-            "the fleet is going down"
-        } else {
-            "its pool was removed"
-        });
-    };
-    if slot.index >= pool.spec.count {
-        return Cause::Unwanted("its pool was scaled down");
-    }
-    let shapes = &world.state.shapes;
-    let differences = (pool.asks.iter())
-        .filter_map(|ask| Some(shapes.get(&node.shape)?.differences(shapes.get(&ask.shape)?)));
-    let fewest = differences.min_by_key(Vec::len).filter(|fewest| !fewest.is_empty());
-    Cause::Outdated(
-        fewest.map_or("`gpu`, `cpus` or `memory` changed".to_owned(), |it| it.join(", ")),
-    )
-}
-
-/// What became of a node's machine behind our back.
-pub fn loss(view: &View, node: &NodeView) -> Option<String> {
-    if !view.is_surveyed(&node.choice.cloud) {
-        return None;
-    }
-    let Some(id) = node.machine() else {
-        return node.is_ready().then(|| "its machine is gone".to_owned());
-    };
-    let resource = node.resource(&node.choice.machine);
-    let machine = |fate: &str| {
-        let why = resource.and_then(|it| it.ended_by.as_ref()).map(|why| format!(": {why}"));
-        format!("{} {fate}{}", describe(&view.world.state.records[&id]), why.unwrap_or_default())
-    };
-    if view.is_gone(id) {
-        return Some(machine("is gone"));
-    }
+/// What became of the machine of a node that has never been ready, and so holds no work.
+fn early_loss(view: &View, node: &NodeView) -> Option<String> {
     // Some machines are born stopped, and started by a setting.
-    let awaits_start =
-        || !node.is_ready() && !matches!(node.stage(&node.choice.machine), Stage::Coming(_));
-    match &resource?.status {
-        Status::Deleting => Some(machine("is being deleted")),
-        Status::Stopped if !awaits_start() => Some(machine("was stopped")),
-        Status::Failed(error) if node.is_ready() => Some(machine(&format!("failed: {error}"))),
-        _ => None,
-    }
+    let has_stopped = matches!(node.status(), Some(Status::Stopping | Status::Stopped))
+        && matches!(node.stage(&node.choice.machine), Stage::Coming(_))
+        && view.is_surveyed(&node.choice.cloud);
+    disruption::loss(view, node)
+        .or_else(|| has_stopped.then(|| disruption::fate(view, node, "was stopped")))
 }
 
 fn launch_failure(view: &View, node: &NodeView) -> Option<Cause> {
     let world = view.world;
     if world.mode == Mode::RollBack {
         return Some(Cause::Withdrawn("interrupted before it was ready".to_owned()));
+    }
+    if world.orders.replaces(node.slot)
+        && !world.effort(node.slot).is_some_and(|it| it.was_replaced)
+    {
+        return Some(Cause::Outdated("that was asked for".to_owned()));
     }
     if let Some(error) = world.lost(&node.choice.cloud) {
         // A machine that cannot be seen may be fine, so it is neither replaced nor given up.
@@ -141,6 +124,9 @@ fn launch_failure(view: &View, node: &NodeView) -> Option<Cause> {
     if let Some(reason) = node.launch().and_then(|launch| launch.broken.clone()) {
         return Some(Cause::Broken(reason));
     }
+    if let Some(error) = node.launch().and_then(|launch| launch.refusal.as_ref()) {
+        return Some(Cause::Broken(format!("it cannot be given its secrets: {error}")));
+    }
     if let Some(error) = late_refusal(node) {
         // A quota or a permission that fails this late is that of the machine's disks.
         return Some(Cause::Refused { error, of_machine: false });
@@ -148,12 +134,13 @@ fn launch_failure(view: &View, node: &NodeView) -> Option<Cause> {
     if let Some((error, of_machine)) = refusal(view, node) {
         return Some(Cause::Refused { error, of_machine });
     }
-    if let Some(reason) = loss(view, node) {
+    if let Some(reason) = early_loss(view, node) {
         return Some(Cause::Lost(reason));
     }
     if node.machine().is_none() || node.pool.spec.all_or_nothing {
         let pool = world.memory.pools.get(&node.slot.pool);
-        let rest = world.rest_of(&node.slot.pool, node.pool.pick_of(node.choice));
+        let rest =
+            node.pool.pick_of(node.choice).and_then(|pick| world.rest_of(&node.slot.pool, pick));
         if let Some(reason) = pool.and_then(|it| it.stopped.as_ref()).or(rest.map(|it| &it.answer))
         {
             return Some(Cause::Withdrawn(reason.clone()));
@@ -163,7 +150,7 @@ fn launch_failure(view: &View, node: &NodeView) -> Option<Cause> {
         return Some(Cause::Withdrawn("the offers or the budget no longer allow it".to_owned()));
     }
     // One that only waits for the rest of its pool is not late.
-    let reason = overdue(view, node).filter(|_| !has_passed(node))?;
+    let reason = overdue(view, node).filter(|_| !rollout::can_take_over(node))?;
     Some(match node.is_whole() {
         true => Cause::Broken(reason),
         false => {
@@ -194,7 +181,7 @@ fn late_refusal(node: &NodeView) -> Option<CloudError> {
 }
 
 /// The first of a node's parts that cannot be had, and whether that is its machine.
-fn refusal(view: &View, node: &NodeView) -> Option<(CloudError, bool)> {
+pub fn refusal(view: &View, node: &NodeView) -> Option<(CloudError, bool)> {
     let refusals = &view.world.memory.refusals;
     let of_part = |part: &Part| {
         if let Some(Status::Failed(error)) = node.resource(part).map(|resource| &resource.status) {
@@ -215,9 +202,10 @@ fn refusal(view: &View, node: &NodeView) -> Option<(CloudError, bool)> {
 }
 
 /// What a node was still waiting for when its time ran out.
-fn overdue(view: &View, node: &NodeView) -> Option<String> {
+pub fn overdue(view: &View, node: &NodeView) -> Option<String> {
     node.deadline().filter(|deadline| view.now >= *deadline)?;
-    let waits: Vec<_> = node.parts().filter_map(|part| wait_of(view, node, part)).collect();
+    let parts = node.parts().filter(|_| !node.is_whole());
+    let waits: Vec<_> = parts.filter_map(|part| wait_of(view, node, part)).collect();
     let wait = match waits.is_empty() {
         true => node.launch()?.not_yet.clone().unwrap_or_else(|| "its check gave no answer".into()),
         false => waits.join("; "),
@@ -232,6 +220,7 @@ fn wait_of(view: &View, node: &NodeView, part: &Part) -> Option<String> {
     let (wait, call) = match node.stage(part) {
         Stage::Usable(_) | Stage::Blocked => return None,
         Stage::Absent => (format!("its {} was not created", part.kind), Some(create?)),
+        Stage::Expected => (format!("no listing has shown its {}", part.name), None),
         Stage::Requested(_) => (format!("the request for its {} got no answer", part.kind), create),
         Stage::Coming(id) => (format!("{} is not active", name(id)), None),
         Stage::Differs(id, _) => {
@@ -244,7 +233,7 @@ fn wait_of(view: &View, node: &NodeView, part: &Part) -> Option<String> {
     })
 }
 
-fn has_passed(node: &NodeView) -> bool {
+pub fn has_passed(node: &NodeView) -> bool {
     let has_passed_check = node.launch().is_some_and(|launch| launch.passed);
     (node.pool.spec.ready == Ready::Running || has_passed_check) && node.is_whole()
 }
@@ -267,43 +256,62 @@ fn stops(view: &View, placing: &Placing) -> impl Iterator<Item = Decision> {
     })
 }
 
-#[derive(Default)]
-struct Tally {
-    wanted: u32,
-    /// Ready, with every part in place.
-    fit: u32,
-    /// Ready, or waiting only for the rest of the pool.
-    passed: u32,
+/// Whether every node of a pool is ready and running, with no replacement to come.
+pub fn is_fit(view: &View, name: &str) -> bool {
+    let Some(pool) = view.world.target.pools.get(name) else { return true };
+    let is_fit = |node: &NodeView| {
+        node.is_ready()
+            && node.node.power.is_none()
+            && node.is_whole()
+            && view.is_surveyed(&node.choice.cloud)
+    };
+    view.nodes_of(name).filter(is_fit).count() == view.world.slots(name, pool).count()
+        && !rollout::is_pending(view, name)
+}
+
+/// Whether this run has anything to do for a node.
+pub fn is_unfinished(view: &View, node: &NodeView) -> bool {
+    match node.node.power {
+        None | Some(PowerState::Booting) => {
+            !node.is_ready() || updates::is_under_way(node) || !node.is_whole()
+        }
+        Some(_) => power::is_switching(view, node),
+    }
 }
 
 /// Starts the nodes that nothing holds back, and calls ready those that have passed.
-fn advance(view: &View, decisions: &mut Vec<Decision>) {
+fn advance(view: &View) -> Vec<Decision> {
     let world = view.world;
-    let mut tallies: BTreeMap<&str, Tally> = BTreeMap::new();
+    // For each pool, its nodes that are ready or wait only for the rest.
+    let mut passed: BTreeMap<&str, usize> = BTreeMap::new();
     let mut unfinished = Vec::new();
     for node in view.nodes().filter(|node| view.is_surveyed(&node.choice.cloud)) {
-        let is_fit = node.is_ready() && node.is_whole();
-        let tally = tallies.entry(&node.slot.pool).or_default();
-        tally.fit += u32::from(is_fit);
-        tally.passed += u32::from(node.is_ready() || has_passed(&node));
-        if !is_fit {
+        if node.pool.spec.all_or_nothing
+            && node.slot.is_regular()
+            && (node.is_ready() || has_passed(&node))
+        {
+            *passed.entry(&node.slot.pool).or_default() += 1;
+        }
+        if is_unfinished(view, &node) {
             unfinished.push(node);
         }
     }
-    for (name, pool) in &world.target.pools {
-        tallies.entry(name).or_default().wanted = world.slots(name, pool).count() as u32;
-    }
-    let is_fit = |name: &String| tallies.get(name.as_str()).is_none_or(|it| it.fit == it.wanted);
+    passed.retain(|name, passed| *passed == world.slots(name, &world.target.pools[*name]).count());
+    let mut fit = BTreeMap::new();
     let mut allowance = view.allowance();
     for node in unfinished.iter().filter(|it| it.deadline().is_some() && it.machine().is_none()) {
         allowance.take(node);
     }
+    let mut decisions = Vec::new();
     for node in unfinished {
-        let (spec, tally) = (&node.pool.spec, &tallies[node.slot.pool.as_str()]);
+        let spec = &node.pool.spec;
         if node.deadline().is_none() {
             let is_free = || {
                 world.orders.adds_nodes
-                    && spec.after.iter().all(is_fit)
+                    && spec
+                        .after
+                        .iter()
+                        .all(|name| *fit.entry(name).or_insert_with(|| is_fit(view, name)))
                     && !awaits_predecessor(view, &node)
                     && allowance.take(&node)
             };
@@ -312,25 +320,30 @@ fn advance(view: &View, decisions: &mut Vec<Decision>) {
                 decisions.push(Decision::Start(node.slot.clone()));
             }
         } else if !node.is_ready()
+            && node.slot.is_regular()
             && has_passed(&node)
-            && (!spec.all_or_nothing || tally.passed == tally.wanted)
+            && (!spec.all_or_nothing || passed.contains_key(node.slot.pool.as_str()))
         {
-            decisions.push(Decision::MarkReady(node.slot.clone()));
+            let own = node.parts().filter_map(|part| node.record(part));
+            let disks = own.filter(|id| world.is_disk(&world.state.records[id]));
+            decisions.push(Decision::MarkReady(node.slot.clone(), disks.collect()));
         }
     }
+    decisions
 }
 
-/// A replacement needs the quota, the address and the kept volumes of the machine before it.
+/// A node needs the quota, the address and the volumes of a machine that had its slot before it.
 fn awaits_predecessor(view: &View, node: &NodeView) -> bool {
     let failures =
-        Slot { failure: 1, ..node.slot.clone() }..Slot::new(&node.slot.pool, node.slot.index + 1);
-    let is_volume_taken = node.parts().any(|part| part.lifetime == Lifetime::Kept)
+        Slot { failure: 1, ..node.slot.regular() }..Slot::new(&node.slot.pool, node.slot.index + 1);
+    let records = &view.world.state.records;
+    let outlives = |part: &Part| {
+        part.lifetime == Lifetime::Kept
+            || node
+                .record(part)
+                .is_some_and(|id| records[&id].is_spared && records[&id].volume().is_some())
+    };
+    let is_volume_taken = node.parts().any(|part| outlives(part))
         && view.world.state.nodes.keys_in(failures).next().is_some();
-    is_volume_taken
-        || view.records_in(node.slot).any(|(_, record)| {
-            record.condemned
-                && record.id.is_some()
-                && record.key.cloud == node.choice.cloud
-                && view.world.is_machine(record)
-        })
+    is_volume_taken || view.has_departing_machine(node.slot, &node.choice.cloud)
 }

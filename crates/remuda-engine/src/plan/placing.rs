@@ -1,12 +1,13 @@
 //! What fills each empty slot: the first candidate that its zone and the hourly budget allow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::driver::Lifetime;
 use remuda_core::market::Money;
-use remuda_core::state::Slot;
+use remuda_core::state::{Record, Slot};
 
 use super::Decision;
+use super::rollout::surge_slots;
 use super::view::View;
 use crate::market::Candidate;
 use crate::world::World;
@@ -16,8 +17,8 @@ use crate::world::pool::{Pick, PoolTarget};
 #[derive(Default)]
 pub struct Prospect {
     picks: Vec<(Slot, Candidate)>,
-    /// Whether nothing is left to try for some slot.
-    is_exhausted: bool,
+    /// The slots for which nothing is left to try.
+    unfilled: BTreeSet<Slot>,
     /// Why candidates that are open could not be taken.
     pub obstacle: Option<String>,
 }
@@ -43,17 +44,27 @@ struct Vacancy<'w> {
 }
 
 impl<'w> Placing<'w> {
+    /// One that has filled no slot.
+    pub fn of_nothing(view: &'w View<'w>) -> Self {
+        Self { view, prospects: BTreeMap::new() }
+    }
+
     pub fn of(view: &'w View<'w>) -> Self {
         let world = view.world;
         let pools = world.target.pools.iter().filter(|(name, _)| !is_stopped(world, name));
         let (waiting, vacancies): (Vec<_>, Vec<_>) = pools
             .map(|(name, pool)| {
-                let slots = empty_slots(world, name, pool).filter(|slot| !is_given_up(world, slot));
+                let beside = surge_slots(world, name).filter(|slot| {
+                    !world.state.nodes.contains_key(slot) && !world.orders.is_preview
+                });
+                let slots = empty_slots(world, name, pool)
+                    .chain(beside)
+                    .filter(|slot| !is_given_up(world, slot));
                 Vacancy { name, pool, slots: slots.collect() }
             })
             .filter(|vacancy| !vacancy.slots.is_empty())
             .partition(|vacancy| awaits_offers(world, vacancy.name, vacancy.pool));
-        let mut placing = Self { view, prospects: BTreeMap::new() };
+        let mut placing = Self::of_nothing(view);
         let cap = world.target.goal.fleet.budget.hourly.filter(|_| !vacancies.is_empty());
         if cap.is_some() && (!waiting.is_empty() || view.awaits_prices()) {
             return placing;
@@ -77,7 +88,7 @@ impl<'w> Placing<'w> {
         let mut prospect = Prospect::default();
         let together = if pool.spec.all_or_nothing { slots.len() } else { 1 };
         for group in slots.chunks(together) {
-            let ties = self.ties(vacancy, group);
+            let ties = self.ties(pool, group);
             let mut near =
                 open.iter().filter(|it| ties.iter().all(|tie| tie.allows(pool.pick(it))));
             let first = near.clone().next();
@@ -91,43 +102,67 @@ impl<'w> Placing<'w> {
                     continue;
                 }
                 (None, Some(_), Some(purse)) => prospect.obstacle = Some(purse.complaint()),
-                _ if !open.is_empty() => prospect.obstacle = ties.first().map(Tie::complaint),
-                _ => {}
+                _ => {
+                    let binding = ties.iter().find(|tie| !open.is_empty() || tie.is_of_data());
+                    prospect.obstacle = binding.map(Tie::complaint);
+                }
             }
-            prospect.is_exhausted = true;
+            prospect.unfilled.extend(group.iter().cloned());
         }
         prospect
     }
 
-    fn ties(&self, Vacancy { name, pool, .. }: &Vacancy<'w>, group: &[Slot]) -> Vec<Tie<'w>> {
-        let records = group.iter().flat_map(|slot| self.view.records_in(slot));
-        let kept =
-            records.filter(|(_, record)| record.lifetime == Lifetime::Kept && !record.condemned);
-        let mut ties: Vec<_> = (kept.filter_map(|(_, record)| {
-            Some(Tie::Volume { cloud: &record.key.cloud, zone: record.zone.as_deref()? })
-        }))
-        .collect();
-        if pool.spec.all_or_nothing {
-            let peers = self.view.nodes().filter(|node| node.slot.pool == *name);
+    fn ties(&self, pool: &PoolTarget, group: &[Slot]) -> Vec<Tie<'w>> {
+        let world = self.view.world;
+        let mut ties = Vec::new();
+        for slot in group.iter().filter(|_| !pool.spec.volumes.is_empty()) {
+            let lasting = lasting_volumes(self.view, slot, pool);
+            ties.extend(anchor(&lasting).map(Tie::Data));
+            ties.extend(lasting.into_iter().map(Tie::Volume));
+        }
+        if let Some(slot) = group.first().filter(|_| pool.spec.all_or_nothing) {
+            let peers = self
+                .view
+                .nodes()
+                .filter(|node| node.slot.pool == slot.pool && !world.is_outgoing(node.slot));
             let peer = peers.max_by_key(|node| (node.is_ready(), node.machine().is_some()));
             ties.extend(peer.map(|node| {
                 let machine = node.machine().map(|id| &self.view.world.state.records[&id]);
                 let zone = machine.and_then(|machine| machine.zone.as_deref());
-                let zone = zone.or(pool.pick_of(node.choice).zone());
+                let zone = zone.or(node.pool.pick_of(node.choice).and_then(Pick::zone));
                 Tie::Peers { cloud: &node.choice.cloud, zone }
             }));
         }
         ties
     }
 
+    /// Whether anything that may still be tried could serve a slot, going by its volumes.
+    pub fn has_candidate_for(&self, slot: &Slot, pool: &PoolTarget) -> bool {
+        let mut ties = self.ties(pool, std::slice::from_ref(slot));
+        ties.retain(|tie| !matches!(tie, Tie::Peers { .. }));
+        let mut open = self.view.world.open_candidates(&slot.pool, pool);
+        !is_stopped(self.view.world, &slot.pool)
+            && open.any(|it| ties.iter().all(|tie| tie.allows(pool.pick(it))))
+    }
+
     /// Whether this run can no longer bring a pool to its count.
     pub fn falls_short(&self, name: &str) -> bool {
         let world = self.view.world;
-        let Some(pool) = world.target.pools.get(name) else { return false };
-        let is_exhausted = self.prospects.get(name).is_some_and(|it| it.is_exhausted);
-        let is_closed = is_stopped(world, name)
-            || (is_exhausted && self.wait(name).is_none() && !is_waiting(world, name));
-        empty_slots(world, name, pool).any(|slot| is_closed || is_given_up(world, &slot))
+        world
+            .target
+            .pools
+            .get(name)
+            .is_some_and(|pool| empty_slots(world, name, pool).any(|slot| self.cannot_fill(&slot)))
+    }
+
+    /// Whether a slot is empty, and stays so in this run.
+    pub fn cannot_fill(&self, slot: &Slot) -> bool {
+        let (world, name) = (self.view.world, slot.pool.as_str());
+        let is_exhausted = self.prospects.get(name).is_some_and(|it| it.unfilled.contains(slot));
+        !world.state.nodes.contains_key(slot)
+            && (is_stopped(world, name)
+                || is_given_up(world, slot)
+                || (is_exhausted && self.wait(name).is_none() && !is_waiting(world, name)))
     }
 
     /// For a pool with nothing left to try: the start of a pause, if one is allowed and could help.
@@ -153,7 +188,7 @@ impl<'w> Placing<'w> {
             if reopens.is_some_and(|at| at <= self.view.now) {
                 return vec![Decision::Reopen((*name).to_owned())];
             }
-            decisions.extend(self.wait(name).filter(|_| prospect.is_exhausted));
+            decisions.extend(self.wait(name).filter(|_| !prospect.unfilled.is_empty()));
             for (slot, candidate) in prospect.picks.iter().filter(|(_, it)| !it.is_pending) {
                 match pool.choice_for(candidate) {
                     Some(choice) => decisions.push(Decision::Admit(slot.clone(), choice.shape)),
@@ -201,23 +236,46 @@ impl Purse {
 
 /// What holds a slot to a place.
 enum Tie<'w> {
-    Volume { cloud: &'w str, zone: &'w str },
-    Peers { cloud: &'w str, zone: Option<&'w str> },
+    /// A volume with data: the node has to be on its cloud.
+    Data(&'w Record),
+    /// Any volume that the node takes up if it is on that cloud: then it has to be in its zone.
+    Volume(&'w Record),
+    Peers {
+        cloud: &'w str,
+        zone: Option<&'w str>,
+    },
 }
 
 impl Tie<'_> {
     fn allows(&self, pick: Pick) -> bool {
         let is_in = |zone| pick.zone().is_none_or(|own| own == zone);
         match *self {
-            Self::Volume { cloud, zone } => pick.cloud() != cloud || is_in(zone),
+            Self::Data(disk) => pick.cloud() == disk.key.cloud,
+            Self::Volume(disk) => {
+                pick.cloud() != disk.key.cloud
+                    || disk.zone.as_deref().is_none_or(|zone| {
+                        is_in(zone) && pick.ask.placement.allows_zone(Some(zone))
+                    })
+            }
             Self::Peers { cloud, zone } => pick.cloud() == cloud && zone.is_none_or(is_in),
         }
     }
 
+    fn is_of_data(&self) -> bool {
+        matches!(self, Self::Data(_))
+    }
+
     fn complaint(&self) -> String {
         match *self {
-            Self::Volume { cloud, zone } => {
-                format!("a kept volume is in {cloud} {zone}, where nothing more can be had")
+            Self::Data(disk) | Self::Volume(disk) => {
+                let place = [Some(disk.key.cloud.as_str()), disk.zone.as_deref()];
+                let place = place.into_iter().flatten().collect::<Vec<_>>().join(" ");
+                let node = disk.key.place.slot().map(Slot::to_string).unwrap_or_default();
+                let (volume, id) =
+                    (disk.volume().unwrap_or_default(), disk.id.as_deref().unwrap_or_default());
+                format!(
+                    "the volume `{volume}` of {node} is in {place}, where nothing more can be had; to do without it, run: remuda volumes delete {id}"
+                )
             }
             Self::Peers { cloud, zone } => format!(
                 "the pool is `all_or_nothing`, and nothing more can be had beside its nodes in {}",
@@ -225,6 +283,23 @@ impl Tie<'_> {
             ),
         }
     }
+}
+
+/// The volumes that the next node in a slot takes up, oldest first.
+pub fn lasting_volumes<'w>(view: &View<'w>, slot: &Slot, pool: &PoolTarget) -> Vec<&'w Record> {
+    let is_in_pool = |name: &str| pool.spec.volumes.iter().any(|volume| volume.name == name);
+    let is_lasting = |it: &&Record| {
+        (it.lifetime == Lifetime::Kept || it.is_spared)
+            && !it.condemned
+            && it.id.is_some()
+            && it.volume().is_some_and(is_in_pool)
+    };
+    view.records_in(&slot.regular()).map(|(_, record)| record).filter(is_lasting).collect()
+}
+
+/// The volume whose cloud a slot's node has to be on. Of several, the newest was last in use.
+pub fn anchor<'w>(volumes: &[&'w Record]) -> Option<&'w Record> {
+    volumes.iter().copied().rfind(|disk| !disk.is_blank)
 }
 
 fn least(world: &World, vacancy: &Vacancy) -> Money {

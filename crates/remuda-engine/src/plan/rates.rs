@@ -13,14 +13,15 @@ impl<'w> View<'w> {
         existing.filter_map(|(_, record)| Some((record, state.purchase_of(record)?.price)))
     }
 
-    /// Of all machines that may exist: those in doubt and those being deleted too.
-    pub fn burn_rate(&self) -> Option<Money> {
+    /// Of all machines that may exist: those in doubt or being deleted, and stopped ones, which
+    /// anybody may start.
+    fn burn_rate(&self) -> Option<Money> {
         self.machines().map(|(_, price)| price).sum()
     }
 
-    /// The same, leaving out those whose prices are unknown.
-    pub fn known_burn_rate(&self) -> Money {
-        self.machines().filter_map(|(_, price)| price).sum()
+    /// The prices of those that are billed now, which a stopped one may not be.
+    pub fn billed_prices(&self) -> impl Iterator<Item = Option<Money>> {
+        self.machines().filter(|(record, _)| record.stopped_at.is_none()).map(|(_, price)| price)
     }
 
     /// Once every node has its machine, and what is unwanted has gone.

@@ -1,12 +1,15 @@
 //! Which records to condemn, give up on, or forget.
 
-use foldhash::HashSet;
-use remuda_core::driver::Lifetime;
-use remuda_core::spec::Span;
-use remuda_core::state::{Aim, Record, RecordId};
+use std::collections::BTreeSet;
 
-use super::Decision;
+use foldhash::HashSet;
+use remuda_core::driver::{Lifetime, Status};
+use remuda_core::spec::Span;
+use remuda_core::state::{Aim, Key, Place, Record, RecordId};
+
 use super::view::View;
+use super::volumes::{self, Hindrance};
+use super::{Decision, disruption};
 use crate::world::retry::PATIENCE;
 
 pub fn decide(view: &View) -> Vec<Decision> {
@@ -15,25 +18,76 @@ pub fn decide(view: &View) -> Vec<Decision> {
     for node in view.nodes() {
         needed.extend(node.parts().filter_map(|part| node.record(part)));
     }
+    // An outdated node's blueprint is only a guess at the one that it was made from.
+    let mut shared_with_outdated = BTreeSet::new();
     for (slot, node) in world.state.nodes.iter() {
         if let Some(aside) = &node.aside {
             needed
                 .extend(aside.uses.iter().copied().chain(view.records_in(slot).map(|(id, _)| id)));
         }
+        let pool = world.target.pools.get(&slot.pool).filter(|pool| pool.has_drifted());
+        if let Some(choice) =
+            pool.and_then(|pool| pool.choice_of(node)).filter(|it| it.is_outdated())
+        {
+            needed.extend(view.records_in(slot).map(|(id, _)| id));
+            shared_with_outdated
+                .extend([Some(slot.pool.as_str()), None].map(|pool| (choice.cloud.as_str(), pool)));
+        }
     }
+    let is_needed = |id, record: &Record| {
+        let Key { place, cloud, .. } = &record.key;
+        needed.contains(&id)
+            || (record.lifetime == Lifetime::Kept && world.aim() != Aim::Purge)
+            || (place.slot().is_none()
+                && shared_with_outdated.contains(&(cloud.as_str(), place.pool())))
+            || is_protected(view, record)
+    };
     let decide_one = |(id, record, sighting): (RecordId, &Record, _)| {
         let is_surveyed = view.is_surveyed(&record.key.cloud);
-        let is_kept = record.lifetime == Lifetime::Kept && world.aim() != Aim::Purge;
         if never_was(view, record) || (is_surveyed && view.shows_gone(record, sighting)) {
-            Some(Decision::Forget(id))
+            (!disruption::is_in_question(view, record)).then_some(Decision::Forget(id))
         } else if record.condemned {
             obstacle(view, id, record).filter(|_| is_surveyed).map(|why| Decision::GiveUp(id, why))
+        } else if !world.manages_nodes() {
+            None
+        } else if record.is_spared && !world.is_disk(record) {
+            (!is_lease_awaited(view, id, record)).then_some(Decision::Unspare(id))
         } else {
-            (world.manages_nodes() && !needed.contains(&id) && !is_kept)
-                .then_some(Decision::Condemn(id))
+            (!is_needed(id, record)).then_some(Decision::Condemn(id))
         }
     };
     world.sighted_records().filter_map(decide_one).chain(unexplained_doubts(view)).collect()
+}
+
+/// Whether a disk that no blueprint has may hold work that the user has not given up.
+fn is_protected(view: &View, disk: &Record) -> bool {
+    let world = view.world;
+    let has_place =
+        disk.key.place.slot().is_some_and(|slot| slot.is_regular() && world.has_place(slot));
+    has_place
+        && world.is_disk(disk)
+        && disk.id.is_some()
+        && !disk.is_blank
+        && (disk.is_spared || world.has_ready_node(&disk.key.place) || !world.orders.is_request())
+}
+
+/// Whether a pool that could use a spared lease still lacks a ready node.
+fn is_lease_awaited(view: &View, id: RecordId, lease: &Record) -> bool {
+    let (world, Key { place, cloud, part }) = (view.world, &lease.key);
+    let has_failed = world.resource(id).is_some_and(|it| matches!(it.status, Status::Failed(_)));
+    let mut pools =
+        world.target.pools.iter().filter(|(name, _)| place.pool().is_none_or(|it| it == *name));
+    !has_failed
+        && pools.any(|(name, pool)| {
+            let could_use =
+                pool.asks.iter().any(|ask| ask.is_open && ask.placement.cloud == *cloud)
+                    || pool
+                        .choices
+                        .iter()
+                        .any(|it| it.cloud == *cloud && it.blueprint.part(part).is_some());
+            could_use
+                && world.slots(name, pool).any(|slot| !world.has_ready_node(&Place::Node(slot)))
+        })
 }
 
 fn unexplained_doubts(view: &View) -> impl Iterator<Item = Decision> {
@@ -76,6 +130,11 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
             Span::new(PATIENCE),
             answer.unwrap_or_default()
         ));
+    }
+    if let Some(Hindrance::Unmarked(disk)) = volumes::hindrance(view, record)
+        && let Some(error) = world.memory.refusals.get(&world.state.records[&disk].key)
+    {
+        return Some(format!("a volume that is to be kept would go with it: {error}"));
     }
     let resource = sighting.resource.as_ref().filter(|_| sighting.missing.is_none())?;
     if !world.bears_our_mark(record, resource) && view.now >= view.settled_at(record) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::nodes::loss;
+use super::disruption::{loss, replacement};
 use super::placing::{Placing, awaits_offers, is_stopped};
 use super::view::{NodeView, View};
 use super::{Schedule, Work};
@@ -72,7 +72,11 @@ impl View<'_> {
         let has_machine = |slot: &_| {
             let node = self.world.state.nodes.get_key_value(slot);
             let node = node.and_then(|(slot, node)| self.node(slot, node));
-            node.is_some_and(|node| node.machine().is_some() && loss(self, &node).is_none())
+            node.is_some_and(|node| {
+                node.machine().is_some()
+                    && loss(self, &node).is_none()
+                    && replacement(self, &node).is_none()
+            })
         };
         self.world.slots(name, pool).filter(|slot| !has_machine(slot)).count()
     }

@@ -26,7 +26,10 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
         else {
             continue;
         };
-        let Some(resource) = sighting.resource.as_ref().filter(|r| r.status == Status::Active)
+        let Some(resource) = sighting
+            .resource
+            .as_ref()
+            .filter(|r| matches!(r.status, Status::Active | Status::Stopped))
         else {
             continue;
         };

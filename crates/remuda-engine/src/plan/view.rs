@@ -5,12 +5,13 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::driver::{Inputs, Part, Resource, Scope, Setting, Status};
+use remuda_core::driver::{Feature, Inputs, Lifetime, Part, Resource, Scope, Setting, Status};
 use remuda_core::market::Money;
 use remuda_core::state::{Intent, Key, Node, Place, Record, RecordId, Slot};
 use remuda_core::{Moment, Token};
 
 use super::index::{BySlot, Index, Live, PlaceRef};
+use super::{addresses, disruption, volumes};
 use crate::world::World;
 use crate::world::efforts::Launch;
 use crate::world::memory::Sighting;
@@ -27,15 +28,32 @@ pub struct View<'w> {
     live_members: OnceCell<BTreeMap<Token, u32>>,
     users: OnceCell<BTreeMap<Key, usize>>,
     pub(super) steady_rate: OnceCell<Option<Money>>,
+    pub(super) address_cache: addresses::Cache,
+    /// By pool, the indices of the ready nodes that seem lost.
+    losses: OnceCell<BTreeMap<String, Vec<u32>>>,
+    has_condemned: OnceCell<bool>,
 }
 
 impl<'w> View<'w> {
     pub fn new(world: &'w World, now: Moment) -> Self {
         let clouds = world.memory.clouds.keys().map(String::as_str);
         let surveyed = clouds.filter(|cloud| world.is_surveyed(cloud)).collect();
-        let (by_slot, live_members, users, steady_rate) = Default::default();
+        let (by_slot, live_members, users, steady_rate, address_cache, losses, has_condemned) =
+            Default::default();
         let index = Index::of(world);
-        Self { world, now, index, surveyed, by_slot, live_members, users, steady_rate }
+        Self {
+            world,
+            now,
+            index,
+            surveyed,
+            by_slot,
+            live_members,
+            users,
+            steady_rate,
+            address_cache,
+            losses,
+            has_condemned,
+        }
     }
 
     /// [`World::is_surveyed`], worked out once.
@@ -53,23 +71,36 @@ impl<'w> View<'w> {
     fn is_wholly_live(&self, token: Token, intent: &Intent) -> bool {
         let counts = self.live_members.get_or_init(|| {
             let mut counts = BTreeMap::new();
-            let live = self.world.state.records.values().filter(|record| !record.condemned);
+            let state = &self.world.state;
+            let was_asked_for = |it: &Record| {
+                it.former_volume().is_none()
+                    || state.intents.get(&it.token).is_some_and(|intent| intent.kind == it.kind)
+            };
+            let live = state.records.values().filter(|it| !it.condemned && was_asked_for(it));
             live.for_each(|record| *counts.entry(record.token).or_default() += 1);
             counts
         });
         counts.get(&token) == Some(&intent.count)
     }
 
-    /// `None` if the goal has no place for a node of this shape in this slot.
+    /// `None` if the goal has no place for the node: its slot is unwanted, or it has never been
+    /// ready and is of another shape.
     pub fn node<'v>(&'v self, slot: &'w Slot, node: &'w Node) -> Option<NodeView<'v>> {
-        let pool = self.world.target.pools.get(&slot.pool)?;
-        let choice = pool
-            .choice(node.shape)
-            .filter(|_| slot.index < pool.spec.count && slot.failure == 0)
-            .filter(|_| !self.world.target.goal.vacant.contains(slot))?;
-        let site = self.world.target.sites.get(&choice.cloud)?;
-        let find =
-            |part: &'w Arc<Part>| self.index.find(place(slot, part), &choice.cloud, &part.name);
+        let world = self.world;
+        let pool = world
+            .target
+            .pools
+            .get(&slot.pool)
+            .filter(|_| slot.failure == 0 && world.has_place(slot))?;
+        let choice = pool.choice_of(node)?;
+        let site = world.target.sites.get(&choice.cloud)?;
+        let predecessor =
+            slot.is_surge.then(|| world.state.nodes.get_key_value(&slot.regular())).flatten();
+        let find = |part: &'w Arc<Part>| {
+            let in_slot = |slot| self.index.find(place(slot, part), &choice.cloud, &part.name);
+            in_slot(slot)
+                .or_else(|| in_slot(predecessor.filter(|_| part.lifetime != Lifetime::Machine)?.0))
+        };
         let serving = choice.blueprint.parts.iter().map(find).collect();
         Some(NodeView { view: self, slot, node, pool, choice, site, serving })
     }
@@ -77,6 +108,41 @@ impl<'w> View<'w> {
     /// The nodes that fit the goal, in the order of their slots.
     pub fn nodes(&self) -> impl Iterator<Item = NodeView<'_>> {
         self.world.state.nodes.iter().filter_map(|(slot, node)| self.node(slot, node))
+    }
+
+    /// One pool's, in its regular slots.
+    pub fn nodes_of<'v>(&'v self, pool: &str) -> impl Iterator<Item = NodeView<'v>> + use<'v, 'w> {
+        let nodes = &self.world.state.nodes;
+        let slots = nodes.keys_in(Slot::new(pool, 0)..Slot::new(pool, u32::MAX));
+        slots.filter(|slot| slot.is_regular()).filter_map(|slot| self.node(slot, &nodes[slot]))
+    }
+
+    /// The indices of a pool's ready nodes whose machines seem to have gone.
+    pub fn losses(&self, pool: &str) -> &[u32] {
+        let find_all = || {
+            let mut losses: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            for (slot, node) in
+                self.world.state.nodes.iter().filter(|(_, it)| it.ready_at.is_some())
+            {
+                if self.node(slot, node).is_some_and(|node| disruption::loss(self, &node).is_some())
+                {
+                    losses.entry(slot.pool.clone()).or_default().push(slot.index);
+                }
+            }
+            losses
+        };
+        self.losses.get_or_init(find_all).get(pool).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether an old machine of this slot is still on its way out of a cloud.
+    pub fn has_departing_machine(&self, slot: &Slot, cloud: &str) -> bool {
+        *self.has_condemned.get_or_init(|| self.world.state.records.values().any(|it| it.condemned))
+            && self.records_in(slot).any(|(_, it)| {
+                it.condemned
+                    && it.id.is_some()
+                    && it.key.cloud == cloud
+                    && self.world.is_machine(it)
+            })
     }
 
     /// How many nodes use a shared part: those that need it, or the machines that are still on it
@@ -169,7 +235,9 @@ pub enum Stage<'v> {
     Requested(RecordId),
     /// It exists, and a listing will tell when it is active.
     Coming(RecordId),
-    /// It needs the id of a part that is not active yet.
+    /// The machine's create makes it, and a listing will show it.
+    Expected,
+    /// It waits for something else: another part's id, or the machine that still has it.
     Blocked,
     Differs(RecordId, BTreeMap<String, String>),
     Usable(&'v Resource),
@@ -206,6 +274,54 @@ impl<'v> NodeView<'v> {
 
     pub fn launch(&self) -> Option<&'v Launch> {
         Some(&self.view.world.effort(self.slot)?.launch)
+    }
+
+    pub fn can_update(&self) -> bool {
+        self.site.can_update(&self.pool.spec)
+    }
+
+    /// Its machine's.
+    pub fn status(&self) -> Option<&'v Status> {
+        Some(&self.resource(&self.choice.machine)?.status)
+    }
+
+    /// When the latest listing that showed its machine started.
+    pub fn last_listed(&self) -> Option<Moment> {
+        self.live(&self.choice.machine)?.sighting?.last_listed
+    }
+
+    /// The hourly price of its machine, at the purchase.
+    pub fn price_paid(&self) -> Option<Money> {
+        self.view.world.state.purchase_of(self.live(&self.choice.machine)?.record)?.price
+    }
+
+    /// Whether a part passes to this node from a machine that still has it.
+    pub fn is_withheld(&self, part: &Part) -> bool {
+        let own = self.live(part).filter(|_| part.scope == Scope::Node && !self.is_ready());
+        own.is_some_and(|Live { record, .. }| {
+            (record.lifetime != Lifetime::Machine || record.is_spared)
+                && (record.key.place.slot() != Some(self.slot)
+                    || self.view.has_departing_machine(self.slot, &self.choice.cloud))
+        })
+    }
+
+    /// The stage of a part that has no record.
+    fn unrecorded_stage(&self, part: &Part) -> Stage<'v> {
+        let volume = Part::volume_in(&part.name)
+            .filter(|_| self.site.capabilities.supports(Feature::VolumesWithMachine));
+        let Some(volume) = volume else { return Stage::Absent };
+        match self.live(&self.choice.machine).map(|live| live.record) {
+            None if part.lifetime == Lifetime::Kept => Stage::Absent,
+            None => Stage::Blocked,
+            Some(machine) if !self.view.world.volumes_made_with(machine).any(|it| it == volume) => {
+                Stage::Absent
+            }
+            Some(Record { id: None, .. }) => Stage::Blocked,
+            Some(machine) if self.is_ready() && volumes::are_disks_listed(self.view, machine) => {
+                Stage::Absent
+            }
+            Some(_) => Stage::Expected,
+        }
     }
 
     pub fn is_given_up(&self) -> bool {
@@ -259,7 +375,14 @@ impl<'v> NodeView<'v> {
     }
 
     pub fn stage(&self, part: &Part) -> Stage<'v> {
-        let Some(live @ &Live { id, record, .. }) = self.live(part) else { return Stage::Absent };
+        let Some(live @ &Live { id, record, .. }) = self.live(part) else {
+            return self.unrecorded_stage(part);
+        };
+        if self.is_withheld(part)
+            || live.resource().is_some_and(|it| volumes::is_marked_wrongly(record, it))
+        {
+            return Stage::Blocked;
+        }
         if record.id.is_none() {
             return Stage::Requested(id);
         }
@@ -302,10 +425,18 @@ impl<'v> NodeView<'v> {
             Setting::Is(value) => Some(value.into()),
             Setting::AtLeast(number) => Some(number.to_string().into()),
             Setting::NodeCount | Setting::AtLeastNodeCount => {
-                Some(self.view.users(&self.key(part)).to_string().into())
+                // A spared lease keeps the hosts of the nodes that failed on it.
+                let spared =
+                    self.live(part).filter(|live| live.record.is_spared).and_then(Live::resource);
+                let mut settings = part.settings.iter().filter(|(_, it)| *it == setting);
+                let held =
+                    settings.find_map(|(name, _)| spared?.setting(name)?.parse::<usize>().ok());
+                let held = held.unwrap_or_default().min(self.pool.spec.count as usize);
+                Some(self.view.users(&self.key(part)).max(held).to_string().into())
             }
             Setting::IdOf(name) => {
-                let resource = self.resource(self.choice.blueprint.part(name)?)?;
+                let other = self.choice.blueprint.part(name).filter(|it| !self.is_withheld(it))?;
+                let resource = self.resource(other)?;
                 (resource.status == Status::Active).then(|| resource.id.as_str().into())
             }
         }
@@ -324,8 +455,12 @@ impl<'v> NodeView<'v> {
         matches!(self.stage(part), Stage::Usable(_))
     }
 
+    /// Of an outdated node, only the machine counts: nothing more is made or changed for it.
     pub fn is_whole(&self) -> bool {
-        self.parts().all(|part| self.is_usable(part))
+        match self.choice.is_outdated() {
+            true => self.status() == Some(&Status::Active),
+            false => self.parts().all(|part| self.is_usable(part)),
+        }
     }
 
     /// What a part's create gets to see, once all that it needs is usable.

@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 
 use remuda_core::driver::{Lifetime, Part, Resource, Scope, Status};
 use remuda_core::spec::Ready;
-use remuda_core::state::{Intent, Key, Node, Place, Purchase, Record, Shape, ShapeId, Slot};
+use remuda_core::state::{
+    Intent, Key, Node, Place, PowerState, Purchase, Record, Shape, ShapeId, Slot,
+};
 use remuda_core::{EventKind, Moment};
 
 use super::listings::place_of;
@@ -20,7 +22,11 @@ impl World {
         let live = self.state.records.values().filter(|record| !record.condemned);
         let mut taken: BTreeSet<_> = live.map(|record| record.key.clone()).collect();
         let held: BTreeSet<_> = self.state.records.values().filter_map(|r| r.id.clone()).collect();
-        for orphan in orphans.iter().filter(|orphan| !held.contains(&orphan.resource.id)) {
+        let mut new: Vec<_> =
+            orphans.iter().filter(|orphan| !held.contains(&orphan.resource.id)).collect();
+        // A kept volume may bear the token of the machine that it came with, whose intent that is.
+        new.sort_by_key(|orphan| !orphan.kind.machine);
+        for orphan in new {
             // A by-product is covered by its machine's intent.
             if !orphan.is_by_product && self.is_surveyed(&orphan.cloud) {
                 let key = self.key_for(orphan, orphans);
@@ -103,11 +109,14 @@ impl World {
         choices.filter_map(|choice| choice.blueprint.part(&key.part)).next().map(AsRef::as_ref)
     }
 
-    /// Makes a node of an adopted machine. It is ready only if that takes no check.
+    /// Makes a node of an adopted machine. One that runs or is stopped may hold work, so it counts
+    /// as having been ready, and a failed check does not remove it.
     fn seat(&mut self, slot: &Slot, orphan: &Orphan, now: Moment) {
         let pool = self.target.pools.get(&slot.pool);
-        let needs_no_check = pool.is_some_and(|pool| pool.spec.ready == Ready::Running);
-        let is_ready = needs_no_check && orphan.resource.status == Status::Active;
+        let needs_check = pool.is_some_and(|pool| pool.spec.ready != Ready::Running);
+        let is_ready =
+            matches!(orphan.resource.status, Status::Active | Status::Stopping | Status::Stopped);
+        let power = (is_ready && needs_check).then_some(PowerState::Booting);
         let shape = self.shape_for(slot, orphan);
         let purchase = Purchase { pool: slot.pool.clone(), shape, price: None, at: now, ran_ms: 0 };
         self.state.intents.update(&orphan.mark.token, |it| _ = it.purchase.get_or_insert(purchase));
@@ -117,9 +126,10 @@ impl World {
         {
             self.begin_term(Moment(end.0 - ttl.duration().as_millis() as i64).min(now));
         }
-        self.state
-            .nodes
-            .insert(slot.clone(), Node { ready_at: is_ready.then_some(now), ..Node::new(shape) });
+        self.state.nodes.insert(
+            slot.clone(),
+            Node { ready_at: is_ready.then_some(now), power, ..Node::new(shape) },
+        );
     }
 
     /// For a pool whose needs choose: the offer that the machine is, if the catalogue has it.

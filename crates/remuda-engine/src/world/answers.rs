@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, ErrorKind, Probe, Resource};
-use remuda_core::state::{Binding, Place, RecordId, Slot};
+use remuda_core::driver::{CloudError, ErrorKind, Resource};
+use remuda_core::state::{Binding, Place, RecordId};
 use remuda_core::{EventKind, Moment, Token};
 
 use super::calls::Answer;
@@ -37,7 +37,7 @@ impl World {
         match answer {
             Answer::Identified(result) => self.identified(at, result),
             Answer::Stocked(result) => self.stocked(at, result),
-            Answer::Sampled(slot, machine, result) => self.sampled(at, slot, machine, result),
+
             Answer::Listed(look, result) => self.listed(at, look, result),
             Answer::Created(token, records, result) => {
                 self.state.intents.update(&token, |intent| intent.sending = None);
@@ -51,7 +51,7 @@ impl World {
                 self.prolonged(at, id, end, result.map(|boxed| *boxed))
             }
             Answer::Deleted(kind, records, result) => self.deleted(at, kind, &records, &result),
-            Answer::Probed(slot, machine, probe) => self.probed(at, &slot, machine, probe),
+            Answer::Visited(visit, reply) => self.visited(at, visit, reply),
         }
     }
 
@@ -233,19 +233,6 @@ impl World {
         ) {
             let listing = self.listing_mut(at.cloud, kind);
             (listing.stirred, listing.promising) = (at.now, true);
-        }
-    }
-
-    fn probed(&mut self, at: Arrival, slot: &Slot, machine: RecordId, probe: Probe) {
-        let is_current = self.state.records.get(&machine).is_some_and(|record| !record.condemned);
-        let Some(effort) = self.memory.efforts.get_mut(slot).filter(|_| is_current) else { return };
-        let launch = &mut effort.launch;
-        launch.probe.pause(at.now, at.poll, at.poll * 5, at.jitter);
-        match probe {
-            Probe::Passed => launch.passed = true,
-            Probe::AwaitsSecrets => {}
-            Probe::NotYet(reason) => launch.not_yet = Some(reason),
-            Probe::Failed(reason) => launch.broken = Some(reason),
         }
     }
 

@@ -1,5 +1,6 @@
 //! What a create makes besides, such as a machine's disks, and may outlive what it came with.
 
+use remuda_core::driver::Lifetime;
 use remuda_core::state::Record;
 use remuda_core::{EventKind, Moment};
 
@@ -17,6 +18,7 @@ impl World {
             (listing.owed_since, listing.promising) = (Some(tick), true);
         }
 
+        self.expect_volumes_gone(record);
         // Listings may not have caught up with them yet, so that one more would prove nothing.
         let site = &self.target.sites[cloud];
         let until = record.since + site.settle;
@@ -32,6 +34,22 @@ impl World {
                 until.timestamp()
             );
             self.tell(now, EventKind::Waiting, &record.key.place, message);
+        }
+    }
+
+    /// The volumes that came with a machine should have gone with it, and a listing is to tell.
+    fn expect_volumes_gone(&mut self, machine: &Record) {
+        if self.volumes_made_with(machine).next().is_none() {
+            return;
+        }
+        let came_with_it = |it: &Record| {
+            (it.token, it.member) == (machine.token, machine.member)
+                && it.lifetime != Lifetime::Kept
+        };
+        for (id, _) in self.state.records.iter().filter(|(_, it)| came_with_it(it)) {
+            let sighting = self.memory.sightings.entry(*id).or_default();
+            sighting.deletion.accepted = true;
+            (sighting.changed, sighting.awaits_listing) = (self.memory.tick, true);
         }
     }
 

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use remuda_core::driver::{
-    Boot, CloudError, Create, ErrorKind, Host, Lifetime, Probe, Query, Resource,
-};
+use remuda_core::driver::{Boot, CloudError, Create, ErrorKind, Host, Lifetime, Query, Resource};
 use remuda_core::market::Catalogue;
-use remuda_core::spec::{Addresses, Cloud, PoolAddresses, Problem, Ready};
-use remuda_core::state::{Binding, Intent, Key, Purchase, Record, RecordId, Slot};
+use remuda_core::spec::{Cloud, Problem};
+use remuda_core::state::{Binding, Intent, Key, Peers, Purchase, Record, RecordId, Slot};
 use remuda_core::{EventKind, Mark, Moment, Token};
 
 use super::World;
 use super::memory::Tick;
+use super::visits::{Destination, Question, Reply, Visit};
 use crate::plan::view::View;
 use crate::plan::{Batch, Step, Work};
 
@@ -22,13 +20,13 @@ pub enum Call {
     Identify,
     /// With the account.
     Catalogue(Box<Cloud>, String),
-    Sample(Slot, RecordId, Box<Host>),
+
     List(Look, Query),
     Create(Create, Vec<RecordId>),
     Adjust(RecordId, Resource, BTreeMap<String, String>),
     Prolong(RecordId, Moment, Resource, BTreeMap<String, String>),
     Delete(&'static str, Vec<RecordId>, Vec<Resource>),
-    Probe(Slot, RecordId, Box<Host>, Ready),
+    Visit(Visit, Box<Host>, Question),
 }
 
 /// Which listing, and when it started.
@@ -42,13 +40,13 @@ pub struct Look {
 pub enum Answer {
     Identified(Result<String, CloudError>),
     Stocked(Result<Catalogue, CloudError>),
-    Sampled(Slot, RecordId, Result<Option<Duration>, CloudError>),
+
     Listed(Look, Result<Vec<Resource>, CloudError>),
     Created(Token, Vec<RecordId>, Result<Vec<Resource>, CloudError>),
     Adjusted(RecordId, Result<Box<Resource>, CloudError>),
     Prolonged(RecordId, Moment, Result<Box<Resource>, CloudError>),
     Deleted(&'static str, Vec<RecordId>, Result<(), CloudError>),
-    Probed(Slot, RecordId, Probe),
+    Visited(Visit, Reply),
 }
 
 impl Answer {
@@ -56,7 +54,7 @@ impl Answer {
         match self {
             Self::Identified(Err(error))
             | Self::Stocked(Err(error))
-            | Self::Sampled(_, _, Err(error))
+            | Self::Visited(_, Reply::Sampled(Err(error)) | Reply::Switched(Err(error)))
             | Self::Listed(_, Err(error))
             | Self::Created(_, _, Err(error))
             | Self::Adjusted(_, Err(error))
@@ -69,12 +67,12 @@ impl Answer {
 
 impl World {
     /// The call must not be made until the changes to `state` are committed. `None` means that
-    /// the step came to nothing, and the world knows why. A probe or a sample needs its `host`.
+    /// the step came to nothing, and the world knows why. A visit needs its `destination`.
     pub fn begin(
         &mut self,
         step: Step,
         public_key: Option<&str>,
-        host: Option<Host>,
+        destination: Option<Destination>,
         now: Moment,
     ) -> Option<Call> {
         let Step { cloud, work } = step;
@@ -93,16 +91,19 @@ impl World {
                     site.unqualify(memory.account.as_ref()?).to_owned(),
                 ))
             }
-            Work::Sample { slot, machine } => {
-                self.memory.efforts.entry(&slot).launch.was_sampled = true;
-                Some(Call::Sample(slot, machine, Box::new(host?)))
-            }
             Work::List(kind) => Some(self.begin_listing(&cloud, kind, now)),
             Work::Create(batch) => self.begin_create(&cloud, batch, public_key, now),
             Work::Adjust { record, settings, .. } => {
                 let mut resource = self.take_in_flight(record)?;
                 let Record { token, key, lifetime, .. } = &self.state.records[&record];
-                resource.mark.get_or_insert_with(|| self.mark_for(*token, key, *lifetime));
+                let mark =
+                    resource.mark.get_or_insert_with(|| self.mark_for(*token, key, *lifetime));
+                if settings.contains_key(Resource::KEEP) {
+                    // One that came with its machine bears the mark of that machine's batch.
+                    let Mark { part, pool, index, keep, .. } =
+                        self.mark_for(*token, key, *lifetime);
+                    *mark = Mark { part, pool, index, keep, ..mark.clone() };
+                }
                 Some(Call::Adjust(record, resource, settings))
             }
             Work::Prolong { record, end, settings, .. } => {
@@ -113,11 +114,8 @@ impl World {
                 let resources = records.iter().filter_map(|id| self.take_in_flight(*id)).collect();
                 Some(Call::Delete(kind, records, resources))
             }
-            Work::Probe { slot, machine } => {
-                let check = self.target.pools.get(&slot.pool)?.spec.ready.clone();
-                let host = Box::new(host?);
-                self.memory.efforts.get_mut(&slot)?.launch.probe.in_flight = true;
-                Some(Call::Probe(slot, machine, host, check))
+            Work::Visit { slot, machine, purpose } => {
+                self.begin_visit(slot, machine, purpose, destination?, now)
             }
         }
     }
@@ -147,7 +145,7 @@ impl World {
         public_key: Option<&str>,
         now: Moment,
     ) -> Option<Call> {
-        let boot = match self.boot_for(cloud, &batch, now) {
+        let (boot, peers) = match self.boot_for(cloud, &batch, now) {
             Ok(boot) => boot,
             Err(problem) => {
                 let error = CloudError::new(ErrorKind::Invalid, problem.to_string());
@@ -158,7 +156,14 @@ impl World {
         self.bind_cloud(cloud)?;
         let (token, records) = match batch.again.clone() {
             Some(again) => again,
-            None => self.record_intent(cloud, &batch, now),
+            None => {
+                for slot in
+                    batch.keys.iter().filter_map(|key| key.place.slot()).filter(|_| peers.is_some())
+                {
+                    self.state.nodes.update(slot, |node| node.peers = peers);
+                }
+                self.record_intent(cloud, &batch, now)
+            }
         };
         self.state.intents.update(&token, |intent| intent.sending = Some(now));
         let Batch { part, pool, keys, inputs, settings, .. } = batch;
@@ -235,7 +240,8 @@ impl World {
         let records = (0..).zip(&batch.keys).map(|(member, key)| {
             let record = Record::new(key.clone(), kind, batch.part.lifetime, token, now);
             let (through, stands_on) = (through.clone(), stands_on.clone());
-            self.add_record(Record { member, through, stands_on, ..record })
+            let is_blank = self.is_disk(&record) && !self.has_ready_node(&key.place);
+            self.add_record(Record { member, through, stands_on, is_blank, ..record })
         });
         (token, records.collect())
     }
@@ -244,7 +250,8 @@ impl World {
     fn zone_of_peers(&self, cloud: &str, pool: &str) -> Option<String> {
         self.target.pools.get(pool).filter(|pool| pool.spec.all_or_nothing)?;
         let mut peers = self.state.records.values().filter(|record| {
-            let is_in_pool = |slot: &Slot| slot.pool == pool && slot.failure == 0;
+            let is_in_pool =
+                |slot: &Slot| slot.pool == pool && slot.failure == 0 && !self.is_outgoing(slot);
             !record.condemned
                 && record.key.cloud == cloud
                 && record.key.place.slot().is_some_and(is_in_pool)
@@ -253,25 +260,25 @@ impl World {
     }
 
     /// Only a machine runs scripts, so only its create pays for filling them in.
-    fn boot_for(&self, cloud: &str, batch: &Batch, now: Moment) -> Result<Boot, Problem> {
+    fn boot_for(
+        &self,
+        cloud: &str,
+        batch: &Batch,
+        now: Moment,
+    ) -> Result<(Boot, Option<Peers>), Problem> {
         let fleet = &self.target.goal.fleet;
-        let Some(pool) = fleet.pools.get(&batch.pool) else { return Ok(Boot::default()) };
+        let Some(pool) = self.target.pools.get(&batch.pool) else { return Ok(Default::default()) };
+        let spec = &pool.spec;
         if !self.target.kind(cloud, batch.part.kind).is_some_and(|kind| kind.machine) {
-            return Ok(Boot { pool_size: pool.count, ..Boot::default() });
-        }
-        let mut addresses: Addresses =
-            pool.after.iter().map(|name| (name.clone(), PoolAddresses::default())).collect();
-        if !addresses.is_empty() {
-            let view = View::new(self, now);
-            for slot in self.state.nodes.keys().filter(|slot| slot.failure == 0) {
-                if let Some(pool) = addresses.get_mut(&slot.pool) {
-                    let (public, private) = view.addresses(slot);
-                    pool.public_ips.extend(public.map(str::to_owned));
-                    pool.private_ips.extend(private.map(str::to_owned));
-                }
-            }
+            return Ok((Boot { pool_size: spec.count, ..Boot::default() }, None));
         }
         let first = batch.keys.first().and_then(|key| key.place.slot());
-        fleet.boot(first.ok_or_else(|| Problem::new("a machine needs a node"))?, pool, &addresses)
+        let first = first.ok_or_else(|| Problem::new("a machine needs a node"))?.regular();
+        if !pool.address_use.is_any() {
+            return Ok((fleet.boot(&first, spec, &Default::default())?, None));
+        }
+        let addresses = View::new(self, now).addresses_for(spec);
+        let peers = fleet.peers(&first, spec, spec.count, &addresses)?;
+        Ok((fleet.boot(&first, spec, &addresses)?, Some(peers)))
     }
 }

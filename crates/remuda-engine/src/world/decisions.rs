@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use remuda_core::driver::{Lifetime, Resource, Status};
 use remuda_core::spec::Span;
-use remuda_core::state::{Intent, Key, Node, Place, Record, RecordId, Slot};
+use remuda_core::state::{Intent, Node, Place, Record, RecordId};
 use remuda_core::{EventKind, Moment, Token};
 
-use super::efforts::Launch;
 use super::retry::{PATIENCE, Retry};
 use super::{World, describe};
-use crate::plan::{self, Cause, Decision};
+use crate::plan::{self, Decision};
 
 impl World {
     /// Decides until nothing is left to decide, and shows each decision to `note` beforehand.
@@ -39,13 +38,37 @@ impl World {
             Decision::WarnOfSpend { spent, total } => self.warn_of_spend(spent, total, now),
             Decision::Expire(reason) => self.expire(reason, now),
             Decision::Start(slot) => self.start(slot, now),
-            Decision::MarkReady(slot) => {
-                self.state.nodes.update(&slot, |node| node.ready_at = Some(now));
-                // Any later repair gets a whole timeout of its own.
-                self.memory.efforts.entry(&slot).launch = Launch::default();
-                self.tell(now, EventKind::NodeReady, &Place::Node(slot), "ready".to_owned());
+            Decision::MarkReady(slot, own) => self.mark_ready(slot, &own, now),
+            Decision::Retire(slot, removal) => self.retire(&slot, removal, now),
+            Decision::LookAgain(pool, lost, at) => self.look_again(pool, lost, at, now),
+            Decision::BeginReplacement(slot, replacement) => {
+                self.begin_replacement(slot, replacement, now)
             }
-            Decision::Retire(slot, cause, records) => self.retire(&slot, cause, &records, now),
+            Decision::Promote(slot, own) => self.promote(&slot, &own, now),
+            Decision::EndReplacement(slot) => {
+                let rollout = &mut self.memory.pools.entry(slot.pool).or_default().rollout;
+                rollout.active.remove(&slot.index);
+                rollout.finished += 1;
+            }
+            Decision::FailRollout(pool) => {
+                self.memory.pools.entry(pool).or_default().rollout.has_failed = true
+            }
+            Decision::SetPower(slot, power) => self.set_power(slot, power, now),
+            Decision::FailSwitch(slot, power, reason) => self.fail_switch(slot, power, reason, now),
+            Decision::SetHealth(slot, problem) => self.set_health(slot, problem, now),
+            Decision::BeginUpdate(slot, update, reason) => {
+                self.begin_update(slot, update, &reason, now)
+            }
+            Decision::EndUpdate(slot, shape, peers) => self.end_update(slot, shape, peers, now),
+            Decision::FailChange(slot, setback) => self.fail_change(slot, setback, now),
+            Decision::NotePeers(slot, peers) => {
+                self.state.nodes.update(&slot, |node| node.peers = Some(peers))
+            }
+            Decision::Claim(machine, part, disk) => self.claim(machine, part, *disk),
+            Decision::SetLifetime(id, lifetime) => self.set_lifetime(id, lifetime, now),
+            Decision::Unspare(id) => {
+                self.state.records.update(&id, |record| record.is_spared = false)
+            }
             Decision::SetAside(slot, aside, own) => self.set_aside(slot, aside, &own, now),
             Decision::Abandon(slot, reason) => {
                 let message = format!("cannot be mended: {reason}");
@@ -80,67 +103,7 @@ impl World {
         self.tell(now, EventKind::Waiting, &Place::Fleet, message);
     }
 
-    fn start(&mut self, slot: Slot, now: Moment) {
-        self.memory.efforts.entry(&slot).launch.started = Some(now);
-        if let Some(Node { shape, ready_at: None, .. }) = self.state.nodes.get(&slot) {
-            let message = format!("launching on {}", self.describe_shape(*shape));
-            self.tell(now, EventKind::NodeLaunching, &Place::Node(slot), message);
-        }
-    }
-
-    fn retire(&mut self, slot: &Slot, cause: Cause, records: &[RecordId], now: Moment) {
-        let Some(node) = self.state.nodes.remove(slot) else { return };
-        records.iter().for_each(|id| self.condemn(*id));
-        self.forget_failures_in(slot);
-        let effort = self.memory.efforts.entry(slot);
-        let had_started = std::mem::take(&mut effort.launch).started.is_some();
-        let reason = cause.reason().to_owned();
-        let (kind, message) = match cause {
-            Cause::Withdrawn(_) if !had_started && records.is_empty() => return,
-            Cause::Unwanted(_) | Cause::Withdrawn(_) => {
-                (EventKind::NodeRemoved, format!("removing: {reason}"))
-            }
-            Cause::Idle(_) => {
-                self.state.terms.update(&(), |term| _ = term.dismissed.insert(slot.clone()));
-                (EventKind::NodeRemoved, format!("removing: {reason}"))
-            }
-            Cause::Outdated(_) => (EventKind::NodeRemoved, format!("replacing: {reason}")),
-            Cause::Lost(_) => {
-                effort.losses += 1;
-                effort.given_up = (effort.losses > 1).then(|| format!("lost twice: {reason}"));
-                (EventKind::NodeFailed, format!("lost: {reason}"))
-            }
-            Cause::Broken(_) => {
-                effort.given_up = Some(reason.clone());
-                (EventKind::NodeFailed, format!("failed: {reason}"))
-            }
-            Cause::Refused { error, of_machine } => {
-                self.rest(&slot.pool, node.shape, &error, of_machine);
-                (
-                    EventKind::NodeFailed,
-                    format!("failed on {}: {reason}", self.describe_shape(node.shape)),
-                )
-            }
-        };
-        self.tell(now, kind, &Place::Node(slot.clone()), message);
-    }
-
-    /// The next node in a slot may ask for something else, so it does not inherit the refusals.
-    fn forget_failures_in(&mut self, slot: &Slot) {
-        let place = Place::Node(slot.clone());
-        let first = Key { place: place.clone(), cloud: String::new(), part: String::new() };
-        let memory = &mut self.memory;
-        let refused =
-            memory.refusals.range(&first..).map(|(key, _)| key).take_while(|k| k.place == place);
-        let retried =
-            memory.creates.range(&first..).map(|(key, _)| key).take_while(|k| k.place == place);
-        for key in refused.chain(retried).cloned().collect::<Vec<_>>() {
-            memory.refusals.remove(&key);
-            memory.creates.remove(&key);
-        }
-    }
-
-    fn condemn(&mut self, id: RecordId) {
+    pub(super) fn condemn(&mut self, id: RecordId) {
         self.state.records.update(&id, |record| record.condemned = true);
         if let Some(sighting) = self
             .memory

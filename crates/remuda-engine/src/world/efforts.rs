@@ -4,30 +4,77 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use remuda_core::Moment;
+use remuda_core::driver::{CloudError, Health};
 use remuda_core::state::{Position, Slot};
 
 use super::retry::Retry;
 
-/// The attempt to fill one slot.
+/// The attempt to fill one slot, and to keep its node fit.
 #[derive(Clone, Default)]
 pub struct Effort {
     pub launch: Launch,
+    /// Rises with each fresh `launch`, so that a late answer to an earlier one is ignored.
+    pub round: u32,
+    pub checks: Checks,
     pub losses: u32,
     /// Why this run has stopped trying.
     pub given_up: Option<String>,
+    /// What this run has done to the slot's node already, and does only once.
+    pub was_replaced: bool,
+    pub was_switched: bool,
+    pub was_updated: bool,
+    /// Whether the node became unhealthy in this run. `on_unhealthy` waits for the next.
+    pub fell_ill: bool,
 }
 
-/// The part of an effort that starts afresh with each node.
+impl Effort {
+    /// Begins a fresh launch, with a whole `timeout` of its own. Returns the one before.
+    pub fn begin_anew(&mut self) -> Launch {
+        self.round += 1;
+        self.checks = Checks::default();
+        std::mem::take(&mut self.launch)
+    }
+}
+
+/// The part of an effort that starts afresh with each boot, update, stop or start.
 #[derive(Clone, Default)]
 pub struct Launch {
     /// When it was free to start. Its `timeout` runs from here.
     pub started: Option<Moment>,
     pub probe: Retry,
+    /// Whether an update's steps have passed, with its `ready` check still to come.
+    pub has_run_steps: bool,
     pub passed: bool,
     pub not_yet: Option<String>,
     pub broken: Option<String>,
+    pub awaits_secrets: bool,
+    /// The call that hands over an update, or that stops or starts the machine.
+    pub change: Retry,
+    /// How often that call was accepted, and when it first was.
+    pub accepted: u32,
+    pub first_accepted: Option<Moment>,
+    /// Why it will not be made again.
+    pub refusal: Option<CloudError>,
     pub was_sampled: bool,
     pub idle_for: Option<Duration>,
+}
+
+/// This run's health checks of a node.
+#[derive(Clone, Default)]
+pub struct Checks {
+    pub call: Retry,
+    pub began: Option<Moment>,
+    pub failures: u32,
+    pub last: Option<Health>,
+    /// Whether `last` is the verdict.
+    pub are_over: bool,
+}
+
+impl Checks {
+    /// For a node that has just been found ready.
+    pub fn passed() -> Self {
+        Self { last: Some(Health::Healthy), are_over: true, ..Self::default() }
+    }
 }
 
 /// By pool and then by position, so that a search compares numbers and not names.
@@ -55,8 +102,7 @@ impl Efforts {
         })
     }
 
-    pub fn resume_all(&mut self) {
-        let efforts = self.0.values_mut().flat_map(BTreeMap::values_mut);
-        efforts.for_each(|effort| effort.given_up = None);
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Effort> {
+        self.0.values_mut().flat_map(BTreeMap::values_mut).map(Box::as_mut)
     }
 }

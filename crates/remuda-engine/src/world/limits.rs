@@ -1,15 +1,13 @@
 //! The books' side of `ttl`, `budget.total` and `idle`.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use remuda_core::driver::CloudError;
 use remuda_core::market::Money;
-use remuda_core::state::{Aim, Intent, Place, Purchase, Record, RecordId, Slot, Term};
+use remuda_core::state::{Aim, Intent, Place, Purchase, Record, Slot, Term};
 use remuda_core::{EventKind, Moment, Token};
 
 use super::World;
-use super::answers::Arrival;
+
 use super::pool::PoolTarget;
 
 impl World {
@@ -62,7 +60,13 @@ impl World {
     /// The purchases with no price that a limit depends on: of machines that may exist, and of those
     /// that have run in this term.
     pub fn unpriced(&self) -> impl Iterator<Item = (Token, &Intent, &Purchase)> {
-        let on_record: BTreeSet<_> = self.state.records.values().map(|it| it.token).collect();
+        let on_record: BTreeSet<_> = self
+            .state
+            .records
+            .values()
+            .filter(|it| self.is_machine(it))
+            .map(|it| it.token)
+            .collect();
         let began = self.state.term().map(|term| term.began);
         self.state.intents.iter().filter_map(move |(token, intent)| {
             let purchase = intent.purchase.as_ref().filter(|it| it.price.is_none())?;
@@ -78,29 +82,8 @@ impl World {
                 intent
                     .purchase
                     .iter_mut()
-                    .for_each(|it| it.ran_ms += (now - it.at).as_millis() as u64);
+                    .for_each(|it| it.ran_ms += it.time_of(record, now).as_millis() as u64);
             });
-        }
-    }
-
-    pub(super) fn sampled(
-        &mut self,
-        at: Arrival,
-        slot: Slot,
-        machine: RecordId,
-        result: Result<Option<Duration>, CloudError>,
-    ) {
-        if self.state.records.get(&machine).is_none_or(|record| record.condemned) {
-            return;
-        }
-        match result {
-            Ok(idle_for) => self.memory.efforts.entry(&slot).launch.idle_for = idle_for,
-            Err(error) if self.memory.caveats.insert("idle") => {
-                let message =
-                    format!("cannot tell whether its GPUs are idle, so it stays: {error}");
-                self.tell(at.now, EventKind::Warning, &Place::Node(slot), message);
-            }
-            Err(_) => {}
         }
     }
 }

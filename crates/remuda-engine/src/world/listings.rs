@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::driver::{CloudError, Lifetime, Resource, Status};
-use remuda_core::state::{Key, Place, Record, RecordId, Slot};
+use remuda_core::state::{Intent, Key, Place, Record, RecordId, Slot};
 use remuda_core::{EventKind, Mark, Moment, Token};
 
 use super::answers::Arrival;
 use super::calls::Look;
+use super::memory::AttachedDisk;
 use super::{Mode, World, describe};
 
 /// The records of one kind on one cloud, by what a listed resource is recognised by.
@@ -17,7 +18,7 @@ struct Expected {
     by_token: BTreeMap<(Token, u32), RecordId>,
     /// Keys of `by_token`, for those that may show no mark.
     by_machine: BTreeMap<String, (Token, u32)>,
-    /// Tokens that have a record of any kind.
+    /// Tokens that have a record of any kind but a volume, which may outlive what it came with.
     tokens: BTreeSet<Token>,
 }
 
@@ -37,6 +38,7 @@ impl World {
         listing.call = Default::default();
         listing.owed_since = listing.owed_since.filter(|since| *since > look.tick);
         listing.orphans.clear();
+        listing.attached.clear();
         if listing.last.replace((look.started, at.now)).is_none() {
             listing.stirred = at.now;
         }
@@ -55,12 +57,30 @@ impl World {
         for id in expected.by_id.into_values() {
             self.sight(id, None, look);
         }
+        self.settle_doubts(at.cloud, look);
+    }
+
+    /// A request that has made all that it asked for, and no twin within `settle`, makes no more.
+    fn settle_doubts(&mut self, cloud: &str, look: Look) {
+        let settle = self.target.sites[cloud].settle;
+        let open = self.state.intents.iter().filter(|(_, it)| {
+            it.doubt.is_some_and(|doubt| look.started >= doubt + settle) && !it.is_settled
+        });
+        let over = open.filter(|(_, it)| {
+            it.cloud == cloud
+                && it.kind == look.kind
+                && it.sending.is_none()
+                && it.made.len() >= it.count as usize
+        });
+        for token in over.map(|(token, _)| *token).collect::<Vec<_>>() {
+            self.state.intents.update(&token, |intent| intent.is_settled = true);
+        }
     }
 
     fn expected(&self, cloud: &str, kind: &str) -> Expected {
         let mut expected = Expected::default();
         for (&id, record) in self.state.records.iter() {
-            expected.tokens.insert(record.token);
+            expected.tokens.extend(record.former_volume().is_none().then_some(record.token));
             if record.key.cloud == cloud && record.kind == kind {
                 if let Some(resource) = &record.id {
                     expected.by_id.insert(resource.clone(), id);
@@ -93,6 +113,7 @@ impl World {
                 look.started + self.target.sites[cloud].capabilities.poll * 10;
             self.expect_gone(id, look.started);
         }
+        self.meter(id, &resource, look.started);
         self.note_resource(id, resource);
     }
 
@@ -122,20 +143,69 @@ impl World {
         }
         let member = if intent.count == 1 { 0 } else { resource.member };
         let is_by_product = intent.kind != look.kind;
-        let was_known = intent.made.contains(&resource.id);
-        let may_be_a_copy = !is_by_product && intent.doubt.is_none() && !intent.made.is_empty();
+        let is_ours = self.explains(intent, look.kind, &mark, &resource);
+        let is_disk = self.target.kind(at.cloud, look.kind).is_some_and(|kind| kind.disk);
+        let may_hold_work = is_by_product && is_disk && !intent.lost.is_empty();
         if is_by_product {
             self.memory.shown_with.extend(resource.attached_to.clone());
         }
         if let Some(id) = expected.by_token.remove(&(mark.token, member)) {
             self.bind_listed(id, resource, look, at.now);
-        } else if is_there && mark.keep && (was_known || may_be_a_copy) {
-            // It may hold data: a listing once missed it, or the user copied ours with its tags.
-            self.listing_mut(at.cloud, look.kind).orphans.push(resource);
-        } else if is_there && !(is_by_product && expected.tokens.contains(&mark.token)) {
-            let id = self.condemn_stray(at, look.kind, mark.token, resource.clone());
+        } else if !is_there || (!is_ours && resource.status == Status::Deleting) {
+            // It is going by itself.
+        } else if !is_ours {
+            self.meet_copy(at, look.kind, resource);
+        } else if is_by_product && expected.tokens.contains(&mark.token) {
+            if let Some(machine) = resource.attached_to.clone().filter(|_| is_disk) {
+                let (id, size) = (resource.id.clone(), resource.size);
+                let volume = resource.position.is_some().then(|| Box::new(resource));
+                let attached = &mut self.listing_mut(at.cloud, look.kind).attached;
+                attached.entry(machine).or_default().push(AttachedDisk { id, size, volume });
+            }
+        } else {
+            let id = match may_hold_work {
+                true => self.spare_stray(at, look.kind, mark.token, resource.clone()),
+                false => self.condemn_stray(at, look.kind, mark.token, resource.clone()),
+            };
             self.confirm(id, resource, look);
         }
+    }
+
+    /// Whether a request explains a resource with its token that no record has, so that it is ours
+    /// to delete. If not, it is the user's copy, or one with their work that a listing once missed.
+    fn explains(&self, intent: &Intent, kind: &str, mark: &Mark, resource: &Resource) -> bool {
+        if intent.kind != kind {
+            return !mark.keep;
+        }
+        if intent.made.contains(&resource.id) {
+            return !mark.keep && !intent.lost.contains(&resource.id);
+        }
+        let Some(kind) = self.target.kind(&intent.cloud, kind) else { return false };
+        let is_taken =
+            |it: &Record| (it.token, it.member) == (mark.token, resource.member) && it.id.is_some();
+        // A request that is not safe to repeat was sent once, and made no more than it asked for.
+        let can_make_more = || match kind.idempotent {
+            true => !intent.is_settled,
+            false => {
+                intent.made.len() < intent.count as usize
+                    && !self.state.records.values().any(is_taken)
+            }
+        };
+        intent.made.is_empty()
+            || (intent.doubt.is_some() && (!(kind.machine || kind.disk) || can_make_more()))
+    }
+
+    fn meet_copy(&mut self, at: Arrival, kind: &'static str, resource: Resource) {
+        let is_kept = resource.mark.as_ref().is_some_and(|mark| mark.keep);
+        if !is_kept && self.memory.warned_of.insert(self.owner) {
+            let message = format!(
+                "{kind} {} on {} bears the fleet's mark, but no request explains it. It is left alone; if \
+                 it is your copy, take the `remuda:` tags off it",
+                resource.id, at.cloud
+            );
+            self.tell(at.now, EventKind::Warning, &Place::Fleet, message);
+        }
+        self.listing_mut(at.cloud, kind).orphans.push(resource);
     }
 
     fn meet_unrecorded(
@@ -223,6 +293,23 @@ impl World {
         self.note_resource(id, resource);
     }
 
+    /// Stops or restarts the count of a machine's billed time.
+    fn meter(&mut self, id: RecordId, resource: &Resource, now: Moment) {
+        let is_free = resource.status == Status::Stopped && !resource.is_billed_stopped;
+        let is_billed =
+            matches!(resource.status, Status::Active | Status::Pending | Status::Stopped);
+        match self.state.records.get(&id).map(|record| record.stopped_at) {
+            Some(None) if is_free => {
+                self.state.records.rewrite(&id, |it| it.stopped_at = Some(now))
+            }
+            Some(Some(since)) if is_billed && !is_free => self.state.records.rewrite(&id, |it| {
+                (it.stopped_at, it.stopped_ms) =
+                    (None, it.stopped_ms + (now - since).as_millis() as u64);
+            }),
+            _ => {}
+        }
+    }
+
     fn note_resource(&mut self, id: RecordId, resource: Resource) {
         let shown = [&resource.zone, &resource.public_ip, &resource.private_ip];
         let differs = |it: &Record| [&it.zone, &it.public_ip, &it.private_ip] != shown;
@@ -231,7 +318,18 @@ impl World {
                 [record.zone, record.public_ip, record.private_ip] = shown.map(Clone::clone);
             });
         }
+
         self.memory.sightings.entry(id).or_default().resource = Some(resource);
+    }
+
+    /// Records a disk that came with a machine which was lost, and has outlived it.
+    fn spare_stray(&mut self, at: Arrival, kind: &str, token: Token, disk: Resource) -> RecordId {
+        let key = Key { place: place_of(&disk), cloud: at.cloud.to_owned(), part: kind.to_owned() };
+        let id = self.add_record(Record::new(key, kind, Lifetime::Needed, token, at.now));
+        self.identify(id, disk, at.now);
+        self.spare(id);
+        self.bind_cloud(at.cloud);
+        id
     }
 
     /// Records for deletion what a recorded request made and nobody waits for: a twin, a late

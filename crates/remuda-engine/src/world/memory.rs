@@ -44,6 +44,8 @@ pub struct Memory {
     /// The limit that has turned the goal to down, and whether the ledger has yet to be told.
     pub expired: Option<String>,
     pub owes_goal: bool,
+    /// Whether health checks were cut short, so that a node without a verdict is not known to be fit.
+    pub are_checks_cut_short: bool,
 }
 
 #[derive(Clone, Default)]
@@ -69,8 +71,18 @@ pub struct Listing {
     pub promising: bool,
     /// Since when one more listing is needed whatever else waits, as for a machine's by-products.
     pub owed_since: Option<Tick>,
-    /// Marked as ours, but with a token that this ledger never recorded.
+    /// Marked as ours, but explained by no request on record.
     pub orphans: Vec<Resource>,
+    /// The disks that came with machines and have no record, by the id of the machine.
+    pub attached: foldhash::HashMap<String, Vec<AttachedDisk>>,
+}
+
+#[derive(Clone)]
+pub struct AttachedDisk {
+    pub id: String,
+    pub size: Option<u32>,
+    /// All that was listed of it, if it is one of its pool's volumes.
+    pub volume: Option<Box<Resource>>,
 }
 
 /// What is known of one record's resource.
@@ -128,4 +140,25 @@ pub struct PoolMemory {
     pub waiting: Retry,
     /// Why it gains no more nodes.
     pub stopped: Option<String>,
+    /// When many of its nodes seem lost at once: the time from which a listing confirms that.
+    pub second_look: Option<Moment>,
+    pub rollout: Rollout,
+}
+
+/// This run's replacements of a pool's ready nodes.
+#[derive(Clone, Default)]
+pub struct Rollout {
+    /// Those under way, by the node's index.
+    pub active: BTreeMap<u32, Replacement>,
+    pub finished: u32,
+    /// After a failure no further one begins.
+    pub has_failed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replacement {
+    pub reason: String,
+    /// Why the old machine goes before the new one is granted, if it does.
+    pub deletes_first: Option<String>,
+    pub is_old_removed: bool,
 }

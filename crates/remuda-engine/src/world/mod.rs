@@ -8,30 +8,36 @@ mod answers;
 mod by_products;
 pub mod calls;
 mod decisions;
+mod disks;
 pub mod efforts;
 pub mod hosts;
 mod limits;
 mod listings;
 pub mod memory;
+mod nodes;
+pub mod orders;
 pub mod pool;
 mod rests;
 pub mod retry;
 mod shopping;
 pub mod target;
 mod upkeep;
+pub mod visits;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, Connector, Part, Resource};
+use remuda_core::driver::{CloudError, Connector, Feature, Part, Resource};
 use remuda_core::spec::Problem;
 use remuda_core::state::{Aim, FleetState, Goal, Intent, Key, Place, Record, RecordId, Slot};
 use remuda_core::{Event, EventKind, Moment, Owner};
 
 use crate::plan::view::View;
 use efforts::Effort;
-use memory::{Listing, Memory, Sighting};
+use memory::{Listing, Memory, Replacement, Rollout, Sighting};
+use orders::Orders;
+use pool::Choice;
 use target::Target;
 
 /// No call is waited for longer than this.
@@ -44,25 +50,6 @@ pub enum Mode {
     RollBack,
     /// Leave the nodes alone, and only finish deleting what is condemned.
     Tidy,
-}
-
-/// How one run goes about its goal.
-#[derive(Clone, Copy)]
-pub struct Orders {
-    pub adds_nodes: bool,
-    /// Whether it is a pass of a repair loop, which sets no goal.
-    pub is_following: bool,
-    /// Whether to fetch prices that are only to be shown.
-    pub wants_prices: bool,
-    /// Until when a pool that finds no capacity keeps trying.
-    pub waits_until: Option<Moment>,
-}
-
-impl Orders {
-    /// Whether the user has just asked for the whole fleet.
-    pub fn is_request(self) -> bool {
-        self.adds_nodes && !self.is_following
-    }
 }
 
 /// A resource that is asked for by itself, in a fleet that has no pools.
@@ -104,18 +91,14 @@ impl World {
             memory: Memory { harmless, ..Memory::default() },
             mode: Mode::Converge,
             errand: None,
-            orders: Orders {
-                adds_nodes: true,
-                is_following: false,
-                wants_prices: false,
-                waits_until: None,
-            },
+            orders: Orders::default(),
             events: Vec::new(),
             next_record: state.records.keys().next_back().map_or(0, |last| last + 1),
             random: fastrand::Rng::with_seed(seed),
             state,
         };
         world.restock();
+        world.assume_peers(now);
         Ok(world)
     }
 
@@ -132,7 +115,9 @@ impl World {
         self.target = target;
         self.memory.pools.clear();
         self.memory.refusals.clear();
-        self.memory.efforts.resume_all();
+        for effort in self.memory.efforts.all_mut() {
+            (effort.given_up, effort.was_updated) = (None, false);
+        }
         self.memory.expired = None;
         self.restock();
         Ok(())
@@ -237,6 +222,39 @@ impl World {
 
     pub fn is_machine(&self, record: &Record) -> bool {
         self.target.kind(&record.key.cloud, &record.kind).is_some_and(|kind| kind.machine)
+    }
+
+    pub fn is_disk(&self, record: &Record) -> bool {
+        self.target.kind(&record.key.cloud, &record.kind).is_some_and(|kind| kind.disk)
+    }
+
+    pub fn supports(&self, cloud: &str, feature: Feature) -> bool {
+        self.target.sites.get(cloud).is_some_and(|site| site.capabilities.supports(feature))
+    }
+
+    /// Whether the goal has a place with this slot's pool and index.
+    pub fn has_place(&self, slot: &Slot) -> bool {
+        let vacant = &self.target.goal.vacant;
+        self.target.pools.get(&slot.pool).is_some_and(|pool| slot.index < pool.spec.count)
+            && (vacant.is_empty() || !vacant.contains(&slot.regular()))
+    }
+
+    pub fn rollout(&self, pool: &str) -> Option<&Rollout> {
+        Some(&self.memory.pools.get(pool)?.rollout)
+    }
+
+    /// The replacement of a slot's node that is under way.
+    pub fn replacement(&self, slot: &Slot) -> Option<&Replacement> {
+        self.rollout(&slot.pool)?.active.get(&slot.index)
+    }
+
+    /// Whether a slot's node is outdated or being replaced, so that no new node has to be near it.
+    pub fn is_outgoing(&self, slot: &Slot) -> bool {
+        let pool = self.target.pools.get(&slot.pool);
+        let choice =
+            pool.zip(self.state.nodes.get(slot)).and_then(|(pool, node)| pool.choice_of(node));
+        choice.is_some_and(Choice::is_outdated)
+            || (slot.is_regular() && self.replacement(slot).is_some_and(|it| !it.is_old_removed))
     }
 
     /// Whether a resource still proves that it is this record's.

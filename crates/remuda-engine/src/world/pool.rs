@@ -1,12 +1,12 @@
 //! One pool of a goal: what it asks for, what it may buy, and the blueprints drawn so far.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use remuda_core::driver::{Blueprint, Boot, Feature, Order, Part};
 use remuda_core::market::{Money, Needs, Offer};
-use remuda_core::spec::{Placement, Pool, Problem};
-use remuda_core::state::{FleetState, Shape, ShapeId};
+use remuda_core::spec::{AddressUse, Placement, Pool, Problem};
+use remuda_core::state::{FleetState, Node, Shape, ShapeId};
 
 use super::target::{Target, intern};
 use crate::market::{Ask, Candidate, Stock};
@@ -15,8 +15,8 @@ use crate::market::{Ask, Candidate, Stock};
 #[derive(Clone)]
 pub struct Choice {
     pub cloud: String,
-    /// In the pool's asks.
-    pub ask: usize,
+    /// In the pool's asks. `None` for what only outdated nodes have.
+    pub ask: Option<usize>,
     pub offer: Option<Offer>,
     pub shape: ShapeId,
     pub blueprint: Blueprint,
@@ -27,6 +27,10 @@ pub struct Choice {
 }
 
 impl Choice {
+    pub fn is_outdated(&self) -> bool {
+        self.ask.is_none()
+    }
+
     pub fn price(&self) -> Option<Money> {
         self.candidate?.price
     }
@@ -68,6 +72,11 @@ pub struct PoolTarget {
     pub choices: Vec<Choice>,
     /// Whether each machine needs a create of its own.
     pub singly: bool,
+    pub address_use: AddressUse,
+    /// For each shape of its ready nodes that is none of `choices`: the one that they can be
+    /// updated to, or else one of their own.
+    updatable: BTreeMap<ShapeId, usize>,
+    outdated: Vec<Choice>,
     fleet: String,
     name: String,
     boot: Boot,
@@ -89,6 +98,9 @@ impl PoolTarget {
             candidates: Vec::new(),
             choices: Vec::new(),
             singly: spec.differs_by_node(),
+            address_use: spec.address_use(),
+            updatable: BTreeMap::new(),
+            outdated: Vec::new(),
             fleet: fleet.name.clone(),
             name: name.to_owned(),
             boot: fleet.sample_boot(name, spec).map_err(in_pool)?,
@@ -121,7 +133,32 @@ impl PoolTarget {
                 pool.draw(ask, offer, state)?;
             }
         }
+        pool.match_ready_nodes(target, state);
         Ok(pool)
+    }
+
+    /// Finds what serves each ready node whose shape the pool no longer has.
+    fn match_ready_nodes(&mut self, target: &Target, state: &FleetState) {
+        let own = state.nodes.iter().filter(|(slot, _)| slot.pool == self.name);
+        let shapes: BTreeMap<_, _> = own
+            .filter(|(_, node)| node.ready_at.is_some())
+            .map(|(slot, node)| (node.shape, slot))
+            .collect();
+        for (id, slot) in shapes {
+            let Some(shape) = state.shapes.get(&id).filter(|_| self.choice(id).is_none()) else {
+                continue;
+            };
+            let is_reachable = |choice: &Choice| {
+                shape.can_become(
+                    &state.shapes[&choice.shape],
+                    target.sites[&choice.cloud].can_update(&self.spec),
+                )
+            };
+            match self.choices.iter().position(is_reachable) {
+                Some(index) => _ = self.updatable.insert(id, index),
+                None => self.outdated.extend(target.redraw(slot, id, state)),
+            }
+        }
     }
 
     /// Those of the nodes' offers that an ask could have bought, or `None` if it names its type.
@@ -133,12 +170,15 @@ impl PoolTarget {
     ) -> Vec<Option<Offer>> {
         let ask = &self.asks[ask];
         let Some(needs) = Needs::of(&self.spec).filter(|_| ask.is_open) else { return vec![None] };
-        let fitting = held.iter().filter_map(|id| {
-            let mut shape = state.shapes.get(id)?.clone();
-            let offer = shape.offer.take().filter(|offer| needs.are_met_by(offer))?;
-            (shape == state.shapes[&ask.shape]).then_some(Some(offer))
-        });
-        fitting.collect()
+        let mut offers = Vec::new();
+        for mut shape in held.iter().filter_map(|id| state.shapes.get(id).cloned()) {
+            let offer = shape.offer.take().filter(|offer| needs.are_met_by(offer));
+            let fits = shape.can_become(&state.shapes[&ask.shape], ask.site.can_update(&self.spec));
+            if offer.is_some() && fits && !offers.contains(&offer) {
+                offers.push(offer);
+            }
+        }
+        offers
     }
 
     /// Adds a choice, and its shape to `state`.
@@ -169,7 +209,7 @@ impl PoolTarget {
         let shape = Shape { offer: offer.clone(), ..state.shapes[shape].clone() };
         let choice = Choice {
             cloud: placement.cloud.clone(),
-            ask: index,
+            ask: Some(index),
             offer,
             shape: intern(state, shape),
             blueprint,
@@ -183,7 +223,7 @@ impl PoolTarget {
     pub(super) fn set_candidates(&mut self, candidates: Vec<Candidate>) {
         self.candidates = candidates;
         for index in 0..self.choices.len() {
-            let pick = self.pick_of(&self.choices[index]);
+            let Some(pick) = self.pick_of(&self.choices[index]) else { continue };
             let candidate = self.candidates.iter().find(|it| match it.is_pending {
                 true => self.asks[it.ask].shape == pick.ask.shape,
                 false => self.pick(it).is(pick),
@@ -196,9 +236,25 @@ impl PoolTarget {
         self.choices.iter().find(|choice| choice.shape == shape)
     }
 
+    /// What a node goes by. One that has never been ready holds no work, so it has to fit exactly.
+    pub fn choice_of(&self, node: &Node) -> Option<&Choice> {
+        self.choice(node.shape).or_else(|| {
+            node.ready_at?;
+            let updatable = self.updatable.get(&node.shape).map(|index| &self.choices[*index]);
+            updatable.or_else(|| self.outdated.iter().find(|choice| choice.shape == node.shape))
+        })
+    }
+
+    /// Whether it had ready nodes of another shape than it asks for, when the run began.
+    pub fn has_drifted(&self) -> bool {
+        !(self.updatable.is_empty() && self.outdated.is_empty())
+    }
+
     /// `None` if it has not been drawn yet.
     pub fn choice_for(&self, candidate: &Candidate) -> Option<&Choice> {
-        self.choices.iter().find(|choice| self.pick_of(choice).is(self.pick(candidate)))
+        self.choices
+            .iter()
+            .find(|choice| self.pick_of(choice).is_some_and(|pick| pick.is(self.pick(candidate))))
     }
 
     pub fn pick(&self, candidate: &Candidate) -> Pick<'_> {
@@ -206,7 +262,7 @@ impl PoolTarget {
         Pick { ask, offer: candidate.offer.map(|place| &ask.stock.offers()[place]) }
     }
 
-    pub fn pick_of<'a>(&'a self, choice: &'a Choice) -> Pick<'a> {
-        Pick { ask: &self.asks[choice.ask], offer: choice.offer.as_ref() }
+    pub fn pick_of<'a>(&'a self, choice: &'a Choice) -> Option<Pick<'a>> {
+        Some(Pick { ask: &self.asks[choice.ask?], offer: choice.offer.as_ref() })
     }
 }

@@ -105,7 +105,7 @@ impl World {
                 let (shape, cloud) = (self.state.shapes.get(&purchase.shape)?, &intent.cloud);
                 // Only the pool's own entry has the price that the user may have stated.
                 let pool = self.target.pools.get(&purchase.pool);
-                let asked = pool.and_then(|pool| Some(pool.pick_of(pool.choice(purchase.shape)?)));
+                let asked = pool.and_then(|pool| pool.pick_of(pool.choice(purchase.shape)?));
                 let placement = asked.map_or(&shape.placement, |pick| &pick.ask.placement);
                 let (site, stock) = (self.target.sites.get(cloud)?, self.stock(cloud));
                 quote(site, stock.catalogue(), placement, shape.offer.as_ref())
@@ -149,7 +149,7 @@ impl World {
             memory.stopped.get_or_insert_with(|| "a cloud refused the request".to_owned());
         }
         let pool = self.target.pools.get(name);
-        let Some(pick) = pool.and_then(|pool| Some(pool.pick_of(pool.choice(shape)?))) else {
+        let Some(pick) = pool.and_then(|pool| pool.pick_of(pool.choice(shape)?)) else {
             return;
         };
         let rest = Rest::new(pick, error.kind, of_machine, attempt, error.message.clone());

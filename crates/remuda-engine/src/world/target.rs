@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::driver::{Capabilities, Connector, Driver, ResourceKind};
-use remuda_core::spec::{Cloud, Problem};
-use remuda_core::state::{FleetState, Goal, Shape, ShapeId};
+use remuda_core::driver::{
+    Blueprint, Boot, Capabilities, Connector, Driver, Order, Part, ResourceKind,
+};
+use remuda_core::spec::{Cloud, Pool, Problem};
+use remuda_core::state::{FleetState, Goal, Shape, ShapeId, Slot};
 
-use super::pool::PoolTarget;
+use super::pool::{Choice, PoolTarget};
 
 /// One cloud, ready for calls.
 #[derive(Clone)]
@@ -25,6 +27,11 @@ impl Site {
         let capabilities = driver.capabilities();
         let settle = spec.settle.map_or(capabilities.settle, |settle| settle.duration());
         Ok(Self { spec: spec.clone(), driver, capabilities, settle })
+    }
+
+    /// Whether Remuda can change a pool's nodes here while they run.
+    pub fn can_update(&self, pool: &Pool) -> bool {
+        self.driver.access().is_some_and(|access| access.can_update(pool))
     }
 
     /// The account as the ledger stores it, given the driver's name for it.
@@ -68,6 +75,47 @@ impl Target {
                 .collect::<Result<_, Problem>>()?;
         }
         Ok(target)
+    }
+
+    /// The blueprint of a node whose shape the goal no longer asks for, so that the node is still
+    /// looked after. Should its driver not draw it any more, its machine alone stands for it.
+    pub fn redraw(&self, slot: &Slot, id: ShapeId, state: &FleetState) -> Option<Choice> {
+        let shape = state.shapes.get(&id)?;
+        let cloud = &shape.placement.cloud;
+        let site = self.sites.get(cloud)?;
+        let machine_kind = site.capabilities.kinds.iter().find(|kind| kind.machine)?.name;
+        let narrowed = site.driver.market().zip(shape.offer.as_ref());
+        let narrowed = narrowed.map(|(market, offer)| market.narrow(&shape.placement, offer));
+        let draw = |pool: &Pool| {
+            site.driver
+                .blueprint(&Order {
+                    fleet: self.fleet_name(),
+                    pool_name: &slot.pool,
+                    pool: &shape.applied_to(pool),
+                    position: 0,
+                    placement: narrowed.as_ref().unwrap_or(&shape.placement),
+                    boot: &Boot::default(),
+                })
+                .ok()
+        };
+        let bare = || {
+            let mut records = state.records.values().filter(|it| it.key.cloud == *cloud);
+            let machine = records.find(|it| it.kind == machine_kind)?;
+            Some(Blueprint::from_iter([Part::new(&machine.key.part, machine_kind, &())]))
+        };
+        let pool = self.goal.fleet.pools.get(&slot.pool);
+        let blueprint =
+            pool.and_then(|pool| draw(pool)).or_else(|| draw(&Pool::bare())).or_else(bare)?;
+        Some(Choice {
+            cloud: cloud.clone(),
+            ask: None,
+            offer: shape.offer.clone(),
+            shape: id,
+            machine: Arc::clone(blueprint.parts.iter().find(|part| part.kind == machine_kind)?),
+            blueprint,
+            name_prefix: String::new(),
+            candidate: None,
+        })
     }
 
     pub fn fleet_name(&self) -> &str {

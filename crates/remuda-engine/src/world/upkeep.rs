@@ -6,14 +6,14 @@ use remuda_core::state::{Aside, Node, Place, RecordId, Slot};
 use remuda_core::{EventKind, Moment};
 
 use super::answers::Arrival;
-use super::efforts::Effort;
+
 use super::{World, describe};
 
 impl World {
     /// Moves a node and its own records to a slot that no pool counts.
     pub(super) fn set_aside(&mut self, slot: Slot, aside: Aside, own: &[RecordId], now: Moment) {
         let Some(node) = self.state.nodes.remove(&slot) else { return };
-        let mut moved = Slot { failure: 1, ..slot.clone() };
+        let mut moved = Slot { failure: 1, ..slot.regular() };
         while self.state.nodes.contains_key(&moved) {
             moved.failure += 1;
         }
@@ -32,7 +32,9 @@ impl World {
         );
         self.tell(now, EventKind::NodeFailed, &Place::Node(slot.clone()), message);
         let given_up = Some(format!("kept as {moved}: {}", aside.reason));
-        *self.memory.efforts.entry(&slot) = Effort { given_up, ..Effort::default() };
+        let effort = self.memory.efforts.entry(&slot);
+        effort.begin_anew();
+        effort.given_up = given_up;
         self.state.nodes.insert(moved, Node { aside: Some(aside), ..node });
     }
 

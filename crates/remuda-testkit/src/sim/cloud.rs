@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
+use remuda_core::driver::{CloudError, Create, ErrorKind, Health, Part, Power, Resource, Status};
 use remuda_core::market::{Money, Offer};
 use remuda_core::{Clock, Mark, Moment, Owner, Token};
 
@@ -13,6 +13,8 @@ pub const SETTLE: Duration = Duration::from_secs(60);
 /// The weather may change while a slow create is on its way, and it must still show within `settle`.
 pub const LONGEST_LAG: Duration = Duration::from_secs(20);
 pub const LEASE_LENGTH: Duration = Duration::from_secs(48 * 60 * 60);
+
+pub const DISKS: [&str; 3] = ["disk", "drive", "volume"];
 
 /// How often things go wrong, each as a chance for one call.
 #[derive(Clone, Debug, Default)]
@@ -54,7 +56,19 @@ pub struct Thing {
     /// What it was made from or in.
     pub uses: Vec<String>,
     pub setup: Option<String>,
-    pub was_attached: bool,
+    pub start: Option<String>,
+    /// The updates that a machine has been handed.
+    pub updates: u32,
+    pub health: Health,
+    /// The pool's volume that a disk is.
+    pub volume: Option<String>,
+    /// Whether the user has written to a disk.
+    pub holds_work: bool,
+    pub goes_with_machine: bool,
+    /// Whether a machine was stopped, and so takes no capacity.
+    is_off: bool,
+    /// The place of its node in the batch whose mark it bears.
+    pub member: u32,
     pub is_spot: bool,
     pub price: Money,
     pub idle_for: Option<Duration>,
@@ -76,6 +90,8 @@ pub struct SimCloud {
     pub weather: Weather,
     /// Whether machines can be made in batches, with a token that makes a repeat harmless.
     pub has_client_tokens: bool,
+    /// Whether a machine's create makes its volumes too, as on EC2.
+    pub makes_volumes: bool,
     pub careless: Option<Carelessness>,
     pub account: String,
     pub offers: Vec<Offer>,
@@ -93,6 +109,10 @@ pub struct SimCloud {
     pub longest_lease: Duration,
     /// Every call that arrived, such as `create machine`, and when.
     pub calls: Vec<(Moment, String)>,
+    /// The disks with work on them that a call has erased.
+    pub erased: Vec<String>,
+    /// How many of the next listings of machines show none.
+    pub empty_listings: u32,
     /// Broken promises.
     pub violations: Vec<String>,
     pub has_acted_after_settle: bool,
@@ -110,12 +130,18 @@ fn refusal<T>(kind: ErrorKind, message: &str) -> Result<T, CloudError> {
     Err(CloudError::new(kind, message))
 }
 
+fn resize(disk: &mut Resource, size: &str) {
+    disk.size = size.parse().ok();
+    disk.settings.insert("size".to_owned(), size.to_owned());
+}
+
 impl SimCloud {
     pub(super) fn new(name: &str, owner: Owner, clock: Clock, random: fastrand::Rng) -> Self {
         Self {
             name: name.to_owned(),
             weather: Weather::default(),
             has_client_tokens: true,
+            makes_volumes: false,
             careless: None,
             account: "first".to_owned(),
             offers: Vec::new(),
@@ -127,6 +153,8 @@ impl SimCloud {
             longest_lease: Duration::MAX,
             calls: Vec::new(),
             violations: Vec::new(),
+            erased: Vec::new(),
+            empty_listings: 0,
             has_acted_after_settle: false,
             recorded: BTreeSet::new(),
             clock,
@@ -193,6 +221,23 @@ impl SimCloud {
         thing.resource.id.clone()
     }
 
+    /// Makes the user's own machine from one of ours, tags and all.
+    pub fn copy(&mut self, id: &str) -> String {
+        let Resource { mark, member, .. } = self.edit(id).resource.clone();
+        let copy = &mut self.add("machine", mark, None).resource;
+        copy.member = member;
+        copy.id.clone()
+    }
+
+    /// The disks that a machine has now.
+    pub fn disks_of(&self, machine: &str) -> Vec<Thing> {
+        let inputs = self.get(machine).map_or(&[][..], |it| &it.uses);
+        let has = |it: &&Thing| {
+            it.resource.attached_to.as_deref() == Some(machine) || inputs.contains(&it.resource.id)
+        };
+        self.existing().filter(|it| DISKS.contains(&it.kind)).filter(has).cloned().collect()
+    }
+
     fn up_to(&mut self, longest: Duration) -> Duration {
         Duration::from_millis(self.random.u64(..=longest.as_millis() as u64))
     }
@@ -220,7 +265,14 @@ impl SimCloud {
             made_by,
             uses: Vec::new(),
             setup: None,
-            was_attached: false,
+            start: None,
+            updates: 0,
+            health: Health::Healthy,
+            volume: None,
+            holds_work: false,
+            goes_with_machine: false,
+            is_off: false,
+            member: 0,
             is_spot: false,
             price: Money::ZERO,
             idle_for: None,
@@ -244,6 +296,7 @@ impl SimCloud {
         resource.attached_to = resource.attached_to.filter(|machine| self.get(machine).is_some());
         if thing.kind != "machine" && resource.attached_to.is_none() {
             resource.settings.remove("machine");
+            resource.position = None;
         }
         if resource.ended_by.is_some() && !thing.exists_at(self.clock.now()) {
             resource.status = Status::Gone;
@@ -255,7 +308,11 @@ impl SimCloud {
         resource
     }
 
-    pub(super) fn list(&self, kind: &str) -> Vec<Resource> {
+    pub(super) fn list(&mut self, kind: &str) -> Vec<Resource> {
+        if kind == "machine" && self.empty_listings > 0 {
+            self.empty_listings -= 1;
+            return Vec::new();
+        }
         let now = self.clock.now();
         let is_listed = |thing: &&Thing| {
             now >= thing.listed_from && thing.unlisted_from.is_none_or(|from| now < from)
@@ -272,6 +329,7 @@ impl SimCloud {
         let Create { part, mark, inputs, .. } = request;
         assert_eq!(mark.owner, self.owner);
         let places = self.places_by_token.get(&mark.token).into_iter().flatten();
+
         let earlier: Vec<_> = places
             .map(|place| &self.things[*place])
             .filter(|thing| thing.kind == part.kind)
@@ -315,9 +373,9 @@ impl SimCloud {
         }
         let zone = zone.unwrap_or_else(|| format!("z{}", self.random.u8(1..3)));
         let room = |limit: String, counts: &dyn Fn(&Thing) -> bool| {
-            let like = self
-                .existing()
-                .filter(|it| it.kind == "machine" && it.resource.machine_type == machine_type);
+            let like = self.existing().filter(|it| {
+                it.kind == "machine" && it.resource.machine_type == machine_type && !it.is_off
+            });
             Some(self.capacity.get(&limit)?.saturating_sub(like.filter(|it| counts(it)).count())
                 as u32)
         };
@@ -351,7 +409,11 @@ impl SimCloud {
         let mark = is_marked.then(|| request.mark.clone());
         let fails = self.random.f64() < self.weather.machine_fails;
         let thing = self.add(kind, mark.clone(), Some(request.mark.clone()));
-        thing.resource.member = member;
+        thing.volume = Part::volume_in(&request.part.name).map(str::to_owned);
+        if let Some(size) = request.settings.get("size") {
+            resize(&mut thing.resource, size);
+        }
+        (thing.resource.member, thing.member) = (member, member);
         thing.uses = request.inputs.values().map(|input| input.id.clone()).collect();
         match kind {
             "floating" => thing.resource.attached_to = thing.uses.pop(),
@@ -364,7 +426,8 @@ impl SimCloud {
             "machine" => {
                 (thing.resource.machine_type, thing.resource.zone) = (machine_type, zone);
                 (thing.is_spot, thing.price, thing.resource.ends_at) = (spot, price, timer);
-                thing.setup = request.boot.setup.clone();
+                (thing.setup, thing.start) =
+                    (request.boot.setup.clone(), request.boot.start.clone());
                 if fails {
                     thing.resource.status =
                         Status::Failed(CloudError::new(ErrorKind::Capacity, "no valid host"));
@@ -376,8 +439,25 @@ impl SimCloud {
         }
         let thing = thing.clone();
         if kind == "machine" {
-            self.add("disk", mark, thing.made_by.clone()).resource.attached_to =
-                Some(thing.resource.id.clone());
+            let volumes = request.boot.volumes.iter().enumerate().filter(|(_, it)| !it.keep);
+            let volumes: Vec<_> = volumes.filter(|_| self.makes_volumes).map(Some).collect();
+            for volume in [None].into_iter().chain(volumes) {
+                let disk = self.add("disk", mark.clone(), thing.made_by.clone());
+                (disk.resource.attached_to, disk.goes_with_machine) =
+                    (Some(thing.resource.id.clone()), true);
+                disk.member = member;
+                if let Some((position, volume)) = volume {
+                    (disk.resource.position, disk.volume) =
+                        (Some(position), Some(volume.name.clone()));
+                    disk.resource.settings.insert("machine".to_owned(), thing.resource.id.clone());
+                    resize(&mut disk.resource, &volume.size.gib().to_string());
+                }
+                // A machine's disks show in listings together.
+                if volume.is_some() {
+                    let last = self.things.len() - 1;
+                    self.things[last].listed_from = self.things[last - 1].listed_from;
+                }
+            }
         }
         self.show(&thing)
     }
@@ -396,14 +476,48 @@ impl SimCloud {
         Ok(thing)
     }
 
+    pub(super) fn set_power(&mut self, id: &str, power: Power) -> Result<(), CloudError> {
+        let machine = self.ours_to_change(id, "switched")?.resource;
+        let like = self.existing().filter(|it| it.resource.machine_type == machine.machine_type);
+        let running = like.filter(|it| !it.is_off).count();
+        let limit = machine.machine_type.as_ref().and_then(|name| self.capacity.get(name));
+        match (power, &machine.status) {
+            (Power::Off, _) => self.stop(id),
+            (Power::On, Status::Stopped) if limit.is_some_and(|limit| running >= *limit) => {
+                return refusal(ErrorKind::Capacity, "sold out");
+            }
+            (Power::On, Status::Stopped) => {
+                let running_from = self.clock.now() + self.up_to(Duration::from_secs(20));
+                let machine = self.edit(id);
+                (machine.resource.status, machine.active_from, machine.idle_for) =
+                    (Status::Active, running_from, None);
+                (machine.is_off, machine.health) = (false, Health::Healthy);
+            }
+            (Power::On, _) => {}
+        }
+        Ok(())
+    }
+
+    /// As the console would. A machine on a lease is still billed.
+    pub fn stop(&mut self, id: &str) {
+        self.edit(id).is_off = true;
+        let machine = &mut self.edit(id).resource;
+        machine.status = Status::Stopped;
+        machine.is_billed_stopped = machine.machine_type.as_deref() == Some("leased");
+    }
+
     pub(super) fn adjust(
         &mut self,
-        id: &str,
+        Resource { id, mark, .. }: &Resource,
         settings: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
         self.ours_to_change(id, "changed")?;
         if settings.get("machine").is_some_and(|machine| self.get(machine).is_none()) {
             return refusal(ErrorKind::NotFound, "no such machine");
+        }
+        let holder = self.get(id).and_then(|thing| self.show(thing).attached_to);
+        if settings.get("machine").zip(holder).is_some_and(|(new, old)| *new != old) {
+            return refusal(ErrorKind::Busy, "another machine has it");
         }
         let end = settings
             .get(Resource::END)
@@ -422,7 +536,14 @@ impl SimCloud {
         thing.resource.settings.extend(settings.clone());
         thing.resource.ends_at = end.or(thing.resource.ends_at);
         if let Some(machine) = settings.get("machine") {
-            (thing.resource.attached_to, thing.was_attached) = (Some(machine.clone()), true);
+            thing.resource.attached_to = Some(machine.clone());
+        }
+        if let Some(size) = settings.get("size") {
+            resize(&mut thing.resource, size);
+        }
+        if settings.contains_key(Resource::KEEP) {
+            (thing.resource.mark, thing.made_by, thing.member) = (mark.clone(), mark.clone(), 0);
+            thing.goes_with_machine = false;
         }
         if settings.contains_key("power") && thing.resource.status == Status::Stopped {
             thing.resource.status = Status::Active;
@@ -445,7 +566,10 @@ impl SimCloud {
             return refusal(ErrorKind::Denied, "locked");
         }
         if self.random.f64() >= self.weather.ignored_delete {
-            ids.iter().for_each(|id| self.remove(id));
+            for id in ids {
+                let erased = self.remove(id);
+                self.erased.extend(erased);
+            }
         }
         Ok(())
     }
@@ -457,23 +581,29 @@ impl SimCloud {
         (machine.resource.ended_by, machine.unlisted_from) = (Some(why), None);
     }
 
-    /// Deletes as the console would. A machine takes a while, and its disk usually goes with it.
-    pub fn remove(&mut self, id: &str) {
-        let Some(thing) = self.get(id).filter(|thing| thing.gone_from.is_none()) else { return };
+    /// Deletes as the console would. A machine takes a while, and its disks usually go with it.
+    /// Returns those of the things that go which hold work.
+    pub fn remove(&mut self, id: &str) -> Vec<String> {
+        let Some(thing) = self.get(id).filter(|thing| thing.gone_from.is_none()) else {
+            return Vec::new();
+        };
         let time = if thing.kind == "machine" { Duration::from_secs(10) } else { Duration::ZERO };
         let gone = self.clock.now() + self.up_to(time);
         let unlisted = gone + self.up_to(self.weather.lag);
         let takes_disk = self.random.f64() >= self.weather.disk_stays;
         let takes_all = self.careless == Some(Carelessness::DeletesAllThatIsAttached);
-        // A machine's disk is born right after it.
-        let (first, most) = if takes_all { (0, usize::MAX) } else { (self.place(id).unwrap(), 2) };
+        // A machine's own disks are born right after it.
+        let (first, most) = if takes_all { (0, usize::MAX) } else { (self.place(id).unwrap(), 8) };
         let near = self.things[first..].iter_mut().take(most);
+        let mut erased = Vec::new();
         for thing in near.filter(|thing| thing.gone_from.is_none()) {
             let goes_along = thing.resource.attached_to.as_deref() == Some(id)
-                && (takes_all || (takes_disk && thing.kind == "disk"));
+                && (takes_all || (takes_disk && thing.goes_with_machine));
             if thing.resource.id == id || goes_along {
                 (thing.gone_from, thing.unlisted_from) = (Some(gone), Some(unlisted));
+                erased.extend(thing.holds_work.then(|| thing.resource.id.clone()));
             }
         }
+        erased
     }
 }

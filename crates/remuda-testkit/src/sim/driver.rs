@@ -11,14 +11,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Host,
-    Lifetime, Market, Order, Part, Probe, Query, Renewal, Resource, ResourceKind, Scope, Setting,
+    Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Health, Host,
+    Lifetime, Market, Order, Part, Power, Probe, Query, Renewal, Resource, ResourceKind, Scope,
+    Setting, Status, Stopping, Update,
 };
-use remuda_core::spec::{Problem, PublicIp, Ready};
+use remuda_core::spec::{Pool, Problem, PublicIp, Ready};
 use tokio::time::sleep;
 
 use super::Shared;
-use super::cloud::{Carelessness, LEASE_LENGTH, LONGEST_LAG, Launch, SETTLE, SimCloud};
+use super::cloud::{Carelessness, LEASE_LENGTH, LONGEST_LAG, Launch, SETTLE, SimCloud, Thing};
 
 const fn kinds(has_client_tokens: bool) -> [ResourceKind; 8] {
     [
@@ -31,9 +32,9 @@ const fn kinds(has_client_tokens: bool) -> [ResourceKind; 8] {
             by_products: &["disk"],
             ..ResourceKind::new("machine")
         },
-        ResourceKind::new("disk"),
-        ResourceKind::new("drive"),
-        ResourceKind::new("volume"),
+        ResourceKind { disk: true, ..ResourceKind::new("disk") },
+        ResourceKind { disk: true, ..ResourceKind::new("drive") },
+        ResourceKind { disk: true, ..ResourceKind::new("volume") },
         ResourceKind::new("address"),
         ResourceKind { idempotent: true, ..ResourceKind::new("firewall") },
         ResourceKind {
@@ -44,19 +45,25 @@ const fn kinds(has_client_tokens: bool) -> [ResourceKind; 8] {
     ]
 }
 
-const fn capabilities(kinds: &'static [ResourceKind]) -> Capabilities {
+const fn capabilities(kinds: &'static [ResourceKind], makes_volumes: bool) -> Capabilities {
     Capabilities {
         kinds,
         settle: SETTLE,
         poll: Duration::from_secs(3),
         billed: true,
         ssh_key: false,
-        features: &[Feature::Spot],
+        features: match makes_volumes {
+            true => &[Feature::Spot, Feature::LiveVolumes, Feature::VolumesWithMachine],
+            false => &[Feature::Spot, Feature::LiveVolumes],
+        },
     }
 }
 
-static WITH_TOKENS: Capabilities = capabilities(&kinds(true));
-static WITHOUT_TOKENS: Capabilities = capabilities(&kinds(false));
+/// By whether the cloud has client tokens, and then by whether it makes volumes with machines.
+static CAPABILITIES: [[Capabilities; 2]; 2] = [
+    [capabilities(&kinds(false), false), capabilities(&kinds(false), true)],
+    [capabilities(&kinds(true), false), capabilities(&kinds(true), true)],
+];
 
 pub struct SimDriver(pub Shared<SimCloud>);
 
@@ -130,7 +137,8 @@ impl SimDriver {
 #[async_trait]
 impl Driver for SimDriver {
     fn capabilities(&self) -> &'static Capabilities {
-        if self.0.lock().unwrap().has_client_tokens { &WITH_TOKENS } else { &WITHOUT_TOKENS }
+        let cloud = self.0.lock().unwrap();
+        &CAPABILITIES[usize::from(cloud.has_client_tokens)][usize::from(cloud.makes_volumes)]
     }
 
     fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
@@ -167,8 +175,15 @@ impl Driver for SimDriver {
         parts.extend((order.pool.public_ip == PublicIp::Static).then_some(address));
         for volume in &order.pool.volumes {
             let lifetime = if volume.keep { Lifetime::Kept } else { Lifetime::Machine };
-            parts.push(attached(plain(&volume.name, "volume")).lasting(lifetime));
+            let kind = if self.0.lock().unwrap().makes_volumes { "disk" } else { "volume" };
+            let part = attached(plain(&Part::name_of_volume(&volume.name), kind));
+            parts.push(part.with("size", Setting::AtLeast(volume.size.gib())).lasting(lifetime));
         }
+        machine.stopping = match machine_type.as_deref() {
+            _ if order.placement.is_spot() => Stopping::Impossible("a spot machine cannot stop"),
+            Some("leased") => Stopping::Billed,
+            _ => Stopping::Free,
+        };
         Ok(parts.into_iter().chain([machine]).collect())
     }
 
@@ -204,8 +219,16 @@ impl Driver for SimDriver {
         resource: &Resource,
         settings: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
-        let (id, settings) = (resource.id.clone(), settings.clone());
-        self.call(&format!("adjust {id}"), move |cloud| cloud.adjust(&id, &settings)).await
+        let (resource, settings) = (resource.clone(), settings.clone());
+        self.call(&format!("adjust {}", resource.id), move |cloud| {
+            cloud.adjust(&resource, &settings)
+        })
+        .await
+    }
+
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        let id = machine.id.clone();
+        self.call(&format!("power {power:?}"), move |cloud| cloud.set_power(&id, power)).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -228,7 +251,8 @@ impl Access for SimDriver {
     async fn probe(&self, Host { machine, .. }: &Host, _: &Ready) -> Probe {
         sleep(Duration::from_secs(1)).await;
         let cloud = self.0.lock().unwrap();
-        let Some(thing) = cloud.get(&machine.id) else {
+        let Some(thing) = cloud.get(&machine.id).filter(|it| it.resource.status != Status::Stopped)
+        else {
             return Probe::NotYet("no route".to_owned());
         };
         let is_first =
@@ -237,8 +261,49 @@ impl Access for SimDriver {
             Some("fail") => Probe::Failed("setup exited with 1".to_owned()),
             Some("fail once") if is_first => Probe::Failed("setup exited with 1".to_owned()),
             Some("hang") => Probe::NotYet("setup is still running".to_owned()),
-            _ => Probe::Passed,
+            _ => match &thing.health {
+                Health::Healthy => Probe::Passed,
+                Health::Failing(why) | Health::Unreachable(why) => Probe::NotYet(why.clone()),
+            },
         }
+    }
+
+    /// A machine's `health` is its answer, and one that cannot be reached gives none for long.
+    async fn health(&self, host: &Host, check: &Ready) -> Health {
+        let health = self.0.lock().unwrap().get(&host.machine.id).map(|it| it.health.clone());
+        match (self.probe(host, check).await, health) {
+            (_, Some(silence @ Health::Unreachable(_))) => {
+                (sleep(Duration::from_secs(15)).await, silence).1
+            }
+            (Probe::NotYet(why) | Probe::Failed(why), _) => Health::Failing(why),
+            (_, health) => health.unwrap_or(Health::Healthy),
+        }
+    }
+
+    fn can_update(&self, pool: &Pool) -> bool {
+        pool.ready != Ready::Running
+    }
+
+    async fn update(&self, host: &Host, update: &Update) -> Result<(), CloudError> {
+        let (id, update) = (host.machine.id.clone(), update.clone());
+        let deliver = move |cloud: &mut SimCloud| {
+            let is_reachable = |it: &&Thing| {
+                it.resource.status == Status::Active && !matches!(it.health, Health::Unreachable(_))
+            };
+            cloud
+                .get(&id)
+                .filter(is_reachable)
+                .ok_or(CloudError::new(ErrorKind::Unreachable, "no route"))?;
+            let machine = cloud.edit(&id);
+            let scripts = (update.boot.setup, update.boot.start);
+            if update.restarts || (&machine.setup, &machine.start) != (&scripts.0, &scripts.1) {
+                machine.health = Health::Healthy;
+            }
+            (machine.setup, machine.start) = scripts;
+            machine.updates += 1;
+            Ok(())
+        };
+        self.call("update", deliver).await
     }
 
     fn command(&self, _: &Host, _: &[String]) -> Result<Command, CloudError> {

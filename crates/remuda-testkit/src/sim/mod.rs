@@ -17,10 +17,12 @@ pub use cloud::{Carelessness, SETTLE, SimCloud, Thing, Weather};
 pub use market::{Sale, offer};
 use remuda_core::driver::{Connector, Driver};
 use remuda_core::spec::{Cloud, Fleet, Problem};
-use remuda_core::state::{Aim, Goal};
+use remuda_core::state::{Aim, FleetState, Goal};
 use remuda_core::store::Store;
 use remuda_core::{Clock, Event, Moment, Owner};
-use remuda_engine::{EngineError, Interrupt, Observer, Report, Runtime, Session};
+use remuda_engine::{
+    EngineError, Interrupt, Observer, Preview, Report, Runtime, Session, Silent, Task,
+};
 use remuda_ledger::Ledger;
 use serde_json::{Value, json};
 use store::{Sabotage, SimStore, with_time_frozen};
@@ -214,6 +216,39 @@ impl Sim {
         self.note("== reaping");
         self.pursue(self.stored_goal().await?, mishap, |it| it.following().without_new_nodes())
             .await
+    }
+
+    /// One pass of a repair loop, as `up --watch` and the server make it.
+    pub async fn pass(&self, mishap: Mishap) -> Option<Report> {
+        self.note("== a repair pass");
+        self.pursue(self.stored_goal().await?, mishap, Session::following).await
+    }
+
+    /// `stop`, `start` or `volumes delete`, on the stored goal. `None` also if it is refused.
+    pub async fn perform(&self, task: &Task, mishap: Mishap) -> Option<Report> {
+        self.note(format!("== {task:?}"));
+        let goal = self.stored_goal().await?;
+        self.session(&goal.fleet, goal.aim).await.unwrap().ask(task).ok()?;
+        self.pursue(goal, mishap, |mut session| (session.ask(task).unwrap(), session).1).await
+    }
+
+    /// What `plan` shows, or why it refuses.
+    pub async fn plan(
+        &self,
+        fleet: &Fleet,
+        aim: Aim,
+        task: Option<&Task>,
+    ) -> Result<Preview, Problem> {
+        let mut session = self.session(fleet, aim).await.unwrap();
+        task.into_iter().try_for_each(|task| session.ask(task))?;
+        session.ask_for_prices();
+        session.survey(&mut Silent).await;
+        session.vet(&mut Silent).await?;
+        Ok(session.preview())
+    }
+
+    pub async fn state(&self) -> FleetState {
+        with_time_frozen(self.ledger.fleet(FLEET).load()).await.unwrap().state
     }
 
     pub async fn pursue(

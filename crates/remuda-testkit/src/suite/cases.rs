@@ -23,7 +23,7 @@ pub fn all() -> Vec<(String, Test)> {
         a_second_up_or_down_changes_nothing,
         scales_both_ways_and_leaves_the_other_nodes_alone,
         replaces_a_machine_that_was_deleted,
-        replaces_a_machine_that_was_stopped,
+        leaves_a_stopped_machine_until_up_starts_it,
         replaces_the_nodes_when_the_placement_changes,
         changes_labels_in_place,
         leaves_a_fleet_of_the_same_name_alone,
@@ -70,52 +70,65 @@ async fn scales_both_ways_and_leaves_the_other_nodes_alone(rig: &Rig<'_>) -> Res
     Ok(())
 }
 
-async fn replaces_a_machine_that_was_deleted(rig: &Rig<'_>) -> Result<(), Skip> {
-    replaces_after(rig, async |id| {
-        let query = Query { fleet: Some(FLEET.to_owned()), expected: vec![id.to_owned()] };
-        for _ in 0..600 {
-            if let Ok(mut listed) = rig.driver.list(rig.machine_kind(), &query).await {
-                listed.retain(|machine| machine.id == id && machine.status != Status::Gone);
-                if listed.is_empty() {
-                    return true;
-                }
-                let _ = rig.driver.delete(rig.machine_kind(), &listed).await;
+async fn delete(rig: &Rig<'_>, id: &str) {
+    let query = Query { fleet: Some(FLEET.to_owned()), expected: vec![id.to_owned()] };
+    for _ in 0..600 {
+        if let Ok(mut listed) = rig.driver.list(rig.machine_kind(), &query).await {
+            listed.retain(|machine| machine.id == id && machine.status != Status::Gone);
+            if listed.is_empty() {
+                return;
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            let _ = rig.driver.delete(rig.machine_kind(), &listed).await;
         }
-        panic!("{id} could not be deleted");
-    })
-    .await
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    panic!("{id} could not be deleted");
 }
 
-async fn replaces_a_machine_that_was_stopped(rig: &Rig<'_>) -> Result<(), Skip> {
-    replaces_after(rig, async |id| rig.cloud.stop(id)).await
+async fn leaves_a_stopped_machine_until_up_starts_it(rig: &Rig<'_>) -> Result<(), Skip> {
+    let fleet = rig.fleet(json!({}));
+    let machines = rig.up(&fleet).await;
+    let inventory = rig.added();
+    rig.let_settle(&fleet).await;
+    if !rig.cloud.stop(&machines[0]) {
+        rig.down(&fleet).await;
+        return Err(Skip("the cloud cannot do that to a machine"));
+    }
+    rig.await_states(&fleet, &[NodeState::Stopped, NodeState::Ready]).await;
+    let pass = rig.run(&fleet, Aim::Up, None, |session| session.following()).await;
+    assert_eq!((pass.mutating_calls, rig.added()), (0, inventory.clone()), "{}", pass.log);
+    assert!(pass.report.unwrap().complaint().contains("work-0: stopped"));
+    if rig.can_stop(&fleet).await {
+        assert_eq!(actions(rig, &fleet).await, [Action::Start]);
+        assert_eq!((rig.up(&fleet).await, rig.added()), (machines, inventory));
+    } else {
+        assert_eq!(actions(rig, &fleet).await, [Action::Replace]);
+        assert_ne!(rig.up(&fleet).await[0], machines[0]);
+    }
+    rig.down(&fleet).await;
+    Ok(())
 }
 
-async fn replaces_after(
-    rig: &Rig<'_>,
-    sabotage: impl AsyncFnOnce(&str) -> bool,
-) -> Result<(), Skip> {
+async fn replaces_a_machine_that_was_deleted(rig: &Rig<'_>) -> Result<(), Skip> {
     let fleet = rig.fleet(json!({}));
     let old = rig.up(&fleet).await;
     let counts = rig.counts();
     rig.let_settle(&fleet).await;
-    if !sabotage(&old[0]).await {
-        rig.down(&fleet).await;
-        return Err(Skip("the cloud cannot do that to a machine"));
-    }
+    delete(rig, &old[0]).await;
     rig.let_settle(&fleet).await;
     let session = rig.surveyed(&fleet).await;
     let states: Vec<_> = session.status().nodes.iter().map(|node| node.state).collect();
-    assert!(
-        matches!(states[..], [NodeState::Gone | NodeState::Stopped, NodeState::Ready]),
-        "{states:?}"
-    );
+    assert!(matches!(states[..], [NodeState::Gone, NodeState::Ready]), "{states:?}");
     assert_eq!(actions(rig, &fleet).await, [Action::Replace]);
 
     let new = rig.up(&fleet).await;
     assert!(new[0] != old[0] && new[1] == old[1], "{old:?} became {new:?}");
-    assert_eq!(rig.counts(), counts);
+    // A disk that the lost machine booted from may be left, and stays until `down`.
+    let mut left = rig.counts();
+    for spared in rig.surveyed(&fleet).await.status().kept {
+        *left.get_mut(&spared.kind).unwrap() -= 1;
+    }
+    assert_eq!(left, counts);
     rig.down(&fleet).await;
     Ok(())
 }

@@ -6,6 +6,7 @@
 //! picks another sample.
 
 mod cases;
+mod changes;
 mod faults;
 mod mangling;
 mod rig;
@@ -148,7 +149,7 @@ pub fn main(subjects: &[Subject]) -> ExitCode {
     for subject in subjects {
         let (clouds, returned, baseline) = Default::default();
         let stable = Arc::new(Stable { subject: *subject, clouds, returned, baseline });
-        let named = cases::all().into_iter().chain(sweep::all());
+        let named = cases::all().into_iter().chain(sweep::all()).chain(changes::all());
         trials.extend(named.map(|(name, test)| {
             let stable = Arc::clone(&stable);
             Trial::ignorable_test(format!("{}::{name}", subject.name), move || Ok(test(&stable)))

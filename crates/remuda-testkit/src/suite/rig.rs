@@ -10,7 +10,9 @@ use remuda_core::driver::{Connector, Driver, Feature};
 use remuda_core::spec::{Cloud, Fleet, Loader};
 use remuda_core::state::{Aim, Goal};
 use remuda_core::{Clock, Event};
-use remuda_engine::{NodeState, Observer, Orphan, Recovery, Report, Runtime, Session, Verdict};
+use remuda_engine::{
+    NodeState, Observer, Orphan, Recovery, Report, Runtime, Session, Task, Verdict,
+};
 use remuda_ledger::Ledger;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -136,8 +138,50 @@ impl<'c> Rig<'c> {
     }
 
     pub async fn command(&self, fleet: &Fleet, aim: Aim, fault: Option<(Fault, usize)>) -> Outcome {
+        self.run(fleet, aim, fault, |session| session).await
+    }
+
+    /// `stop` or `start`.
+    pub async fn perform(
+        &self,
+        fleet: &Fleet,
+        task: &Task,
+        fault: Option<(Fault, usize)>,
+    ) -> Outcome {
+        self.run(fleet, Aim::Up, fault, |mut session| (session.ask(task).unwrap(), session).1).await
+    }
+
+    /// For a fleet that is up.
+    pub async fn can_stop(&self, fleet: &Fleet) -> bool {
+        self.open(&self.wire(None), fleet, Aim::Up)
+            .await
+            .ask(&Task::Stop { nodes: Vec::new() })
+            .is_ok()
+    }
+
+    /// Waits until a fresh look at the cloud shows the nodes in these states.
+    pub async fn await_states(&self, fleet: &Fleet, wanted: &[NodeState]) {
+        let mut states = Vec::new();
+        for _ in 0..COMMAND_LIMIT / 10 {
+            states =
+                self.surveyed(fleet).await.status().nodes.iter().map(|node| node.state).collect();
+            if states == wanted {
+                return;
+            }
+            tokio::time::sleep(self.poll * 10).await;
+        }
+        panic!("the nodes are {states:?}, not {wanted:?}");
+    }
+
+    pub async fn run(
+        &self,
+        fleet: &Fleet,
+        aim: Aim,
+        fault: Option<(Fault, usize)>,
+        adapt: impl FnOnce(Session) -> Session,
+    ) -> Outcome {
         let wire = self.wire(fault);
-        let session = self.open(&wire, fleet, aim).await;
+        let session = adapt(self.open(&wire, fleet, aim).await);
         let mut log = Log(String::new());
         let limit = (self.poll * COMMAND_LIMIT).max(Duration::from_secs(90));
         let run = tokio::time::timeout(limit, session.run(wire.interrupt.subscribe(), &mut log));

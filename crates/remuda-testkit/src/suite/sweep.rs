@@ -11,7 +11,7 @@ use super::faults::Fault;
 use super::rig::Rig;
 use super::{Stable, Test};
 
-const FAULTS: [(Fault, &str); 6] = [
+pub const FAULTS: [(Fault, &str); 6] = [
     (Fault::ErrorBefore, "error_before"),
     (Fault::ErrorAfter, "error_after"),
     (Fault::LostReply, "lost_reply"),

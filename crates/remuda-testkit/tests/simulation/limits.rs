@@ -152,7 +152,7 @@ fn the_total_warns_and_then_ends_the_fleet_though_its_nodes_were_replaced() {
         let (pools, began) = (gpus(2, json!({ "budget": { "total": 100 } })), sim.clock.now());
         sim.run(&pools, Up).await;
         sleep(HOUR * 4).await;
-        ids(sim, "machine").iter().for_each(|id| sim.cloud("a").remove(id));
+        ids(sim, "machine").iter().for_each(|id| _ = sim.cloud("a").remove(id));
         sleep(SETTLE).await;
         reap(sim).await;
         let mut report = sim.run(&pools, Up).await;
@@ -282,14 +282,14 @@ fn a_reap_leaves_a_stopped_machine_alone() {
 }
 
 #[test]
-fn a_stopped_machine_is_still_charged_and_goes_when_its_time_is_up() {
+fn a_stopped_machine_goes_when_its_time_is_up() {
     scenario(async |sim| {
         sell(sim, "a", [offer("x", "z1", 5.0)]);
         sim.run(&gpus(1, json!({ "ttl": "2h" })), Up).await;
         let machine = ids(sim, "machine").remove(0);
         sim.cloud("a").edit(&machine).resource.status = Status::Stopped;
         sleep(HOUR).await;
-        assert_eq!(reap(sim).await.status.hourly_cost, Money::from_dollars(5.0));
+        assert_eq!(reap(sim).await.status.hourly_cost, Some(Money::ZERO));
         sleep(HOUR).await;
         reap(sim).await;
         assert!(sim.ours().is_empty());

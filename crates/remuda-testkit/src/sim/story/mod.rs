@@ -7,7 +7,7 @@ use remuda_core::Owner;
 use remuda_core::driver::Status;
 use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
-use remuda_engine::{NodeState, Report, Verdict};
+use remuda_engine::{Concern, NodeState, Report, Task, Verdict};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -35,6 +35,7 @@ macro_rules! ensure {
 }
 
 mod spending;
+mod work;
 
 const UNTRACEABLE: &str = "it takes no mark";
 
@@ -47,6 +48,10 @@ struct Story<'s> {
     protected: BTreeSet<String>,
     /// Machines that were ready, and that nothing since has given a reason to remove.
     steady: BTreeSet<String>,
+    /// Disks that the user has agreed to lose.
+    given_up: BTreeSet<String>,
+    /// Machines that the user has made from ours.
+    copies: Vec<String>,
 }
 
 impl<'s> Story<'s> {
@@ -56,6 +61,7 @@ impl<'s> Story<'s> {
         for name in CLOUDS {
             let mut cloud = sim.cloud(name);
             (cloud.has_client_tokens, cloud.careless) = (random.bool(), careless);
+            cloud.makes_volumes = random.bool();
             for kind in ["machine", "address", "firewall", "floating"] {
                 protected.insert(
                     cloud.plant(kind, Some(Owner::from_bits(seed)).filter(|_| kind != "floating")),
@@ -69,11 +75,16 @@ impl<'s> Story<'s> {
             limits: json!({}),
             protected,
             steady: BTreeSet::new(),
+            given_up: BTreeSet::new(),
+            copies: Vec::new(),
         };
         story.pools["workers"] = story.pool();
         if story.random.bool() {
             story.pools["head"] = story.pool();
             story.pools["workers"]["after"] = json!(["head"]);
+            if story.random.bool() {
+                story.pools["workers"]["start"] = json!(work::JOIN);
+            }
         }
         story
     }
@@ -105,9 +116,16 @@ impl<'s> Story<'s> {
     }
 
     async fn play(&mut self) -> Result<(), String> {
+        // Half of the stories begin with a fleet that is up and in use.
+        if self.random.bool() {
+            self.request(Aim::Up, None, Mishap::None).await?;
+        }
         for _ in 0..self.random.usize(1..5) {
             self.change_the_weather();
-            self.meddle();
+            match self.random.bool() {
+                true => self.meddle(),
+                false => self.use_the_fleet().await,
+            }
             self.command().await?;
             if self.random.bool() {
                 sleep(SETTLE.mul_f64(self.random.f64() * 2.0)).await;
@@ -122,19 +140,21 @@ impl<'s> Story<'s> {
             }
         }
         self.pools["workers"]["setup"] = Value::Null;
+        self.tidy_up();
         if CLOUDS.iter().any(|name| self.sim.cloud(name).has_acted_after_settle) {
             sleep(SETTLE * 4).await;
         }
         if self.random.bool() {
-            let report = self.sim.run(&self.fleet(), Aim::Up).await;
-            ensure!(Self::has_succeeded(&report), "`up` failed in fair weather");
-            self.judge(Aim::Up, &report)?;
+            self.lead_back_to_volumes().await;
+            let report = self.request(Aim::Up, None, Mishap::None).await?;
+            ensure!(
+                report.is_some_and(|it| Self::has_succeeded(&it)),
+                "`up` failed in fair weather"
+            );
             self.settle_and_count().await?;
         }
-        self.steady.clear();
-        let report = self.sim.run(&self.fleet(), Aim::Down).await;
-        ensure!(Self::has_succeeded(&report), "`down` failed in fair weather");
-        self.judge(Aim::Down, &report)?;
+        let report = self.request(Aim::Down, None, Mishap::None).await?;
+        ensure!(report.is_some_and(|it| Self::has_succeeded(&it)), "`down` failed in fair weather");
         sleep(SETTLE * 4).await;
         self.ensure_only_kept()
     }
@@ -199,11 +219,8 @@ impl<'s> Story<'s> {
             (4..=6, Some(id)) => {
                 let mut cloud = self.sim.cloud(&id[..1]);
                 match choice {
-                    4 => cloud.remove(&id),
-                    5 => {
-                        let machine = &mut cloud.edit(&id).resource;
-                        machine.status = Status::Stopped;
-                    }
+                    4 => _ = cloud.remove(&id),
+                    5 => return cloud.stop(&id),
                     _ => {
                         let lent = cloud.plant("volume", None);
                         cloud.edit(&lent).resource.attached_to = Some(id.clone());
@@ -233,19 +250,27 @@ impl<'s> Story<'s> {
     }
 
     async fn command(&mut self) -> Result<(), String> {
-        let aim = if self.random.u8(..4) == 0 { Aim::Down } else { Aim::Up };
-        if aim == Aim::Down {
-            self.steady.clear();
-        }
         let mishap = self.mishap();
-        match self.sim.run_with(&self.fleet(), aim, mishap).await {
-            Some(report) => self.judge(aim, &report),
-            None => self.ensure_no_harm(),
+        let some = vec![self.random.choice(["workers", "workers-0", "head"]).unwrap().to_owned()];
+        match self.random.u8(..12) {
+            0 | 1 => return self.request(Aim::Down, None, mishap).await.map(drop),
+            2 => {
+                return self
+                    .request(Aim::Up, Some(Task::Replace { nodes: some }), mishap)
+                    .await
+                    .map(drop);
+            }
+            3 => _ = self.sim.perform(&Task::Stop { nodes: some }, mishap).await,
+            4 => _ = self.sim.perform(&Task::Start { nodes: some }, mishap).await,
+            5 | 6 => _ = self.sim.pass(mishap).await,
+            _ => return self.request(Aim::Up, None, mishap).await.map(drop),
         }
+        self.ensure_no_harm()
     }
 
     fn judge(&mut self, aim: Aim, report: &Report) -> Result<(), String> {
         self.ensure_no_harm()?;
+        self.write_to_disks(report);
         let is_within_contract =
             CLOUDS.iter().all(|name| !self.sim.cloud(name).has_acted_after_settle);
         if aim == Aim::Down
@@ -274,6 +299,7 @@ impl<'s> Story<'s> {
                     self.steady.insert(id);
                 }
             }
+            self.ensure_truly_ready(report)?;
         }
         Ok(())
     }
@@ -283,8 +309,9 @@ impl<'s> Story<'s> {
             let cloud = self.sim.cloud(name);
             ensure!(cloud.violations.is_empty(), "{:?}", cloud.violations);
         }
+        self.ensure_no_work_lost()?;
         let is_kept = |thing: &Thing| {
-            thing.was_attached && thing.made_by.as_ref().is_some_and(|mark| mark.keep)
+            thing.holds_work && thing.made_by.as_ref().is_some_and(|mark| mark.keep)
         };
         self.protected
             .extend(self.sim.ours().into_iter().filter(is_kept).map(|thing| thing.resource.id));
@@ -325,10 +352,9 @@ impl<'s> Story<'s> {
     }
 
     fn ensure_only_kept(&self) -> Result<(), String> {
-        let things = self
-            .traceable()
-            .into_iter()
-            .filter(|thing| !thing.made_by.as_ref().is_some_and(|mark| mark.keep));
+        let things = self.traceable().into_iter().filter(|thing| {
+            !(thing.made_by.as_ref().is_some_and(|mark| mark.keep) || self.is_to_be_kept(thing))
+        });
         let leaked: Vec<_> = things.map(|thing| thing.resource.id).collect();
         ensure!(leaked.is_empty(), "leaked {leaked:?}");
         Ok(())
@@ -337,15 +363,29 @@ impl<'s> Story<'s> {
     /// Once things have settled, and one more pass has looked, there is exactly one of everything.
     async fn settle_and_count(&mut self) -> Result<(), String> {
         sleep(SETTLE * 2).await;
-        let report = self.sim.run(&self.fleet(), Aim::Up).await;
-        ensure!(report.verdict == Verdict::Done, "a second `up` failed");
-        self.judge(Aim::Up, &report)?;
+        let report = self.request(Aim::Up, None, Mishap::None).await?;
+        let report =
+            report.filter(|it| it.verdict == Verdict::Done).ok_or("a second `up` failed")?;
+        let is_spared = |thing: &Thing| {
+            report.status.kept.iter().any(|it| {
+                it.concern == Concern::Spared && it.id.as_ref() == Some(&thing.resource.id)
+            })
+        };
         let mut places = BTreeSet::new();
-        for thing in self.traceable().iter().filter(|thing| thing.kind != "disk") {
+        for thing in self.traceable().iter().filter(|thing| {
+            (thing.kind != "disk" || thing.volume.is_some())
+                && !is_spared(thing)
+                && !self.came_with_a_gone_machine(thing)
+        }) {
             let (id, mark) = (&thing.resource.id, thing.made_by.as_ref().unwrap());
-            let index = mark.index.map(|first| first + thing.resource.member);
+            let index = self.index_of(thing);
             ensure!(
-                places.insert((id[..1].to_owned(), mark.pool.clone(), index, mark.part.clone())),
+                places.insert((
+                    id[..1].to_owned(),
+                    mark.pool.clone(),
+                    index,
+                    thing.volume.clone().or(mark.part.clone())
+                )),
                 "{id} is a twin"
             );
             let node = mark.pool.as_ref().zip(index).map(|(pool, index)| format!("{pool}-{index}"));

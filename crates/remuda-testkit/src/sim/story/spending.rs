@@ -96,6 +96,7 @@ impl Story<'_> {
         if self.random.u8(..3) == 0 {
             self.pools["workers"]["count"] = json!(self.random.u32(1..6));
             self.steady.clear();
+            self.give_up_surplus();
         }
     }
 
@@ -117,6 +118,7 @@ impl Story<'_> {
 
     /// Goes by the machines alone, so that a limit which the ledger has lost or put off is noticed.
     async fn outlast_the_limit(&mut self) -> Result<(), String> {
+        self.give_up(|_, _| true);
         self.steady.clear();
         let mishap = self.mishap();
         self.sim.reap(mishap).await;

@@ -1,0 +1,62 @@
+//! The state of a node that has been ready and whose machine runs.
+
+use remuda_core::driver::{Health, Scope};
+use remuda_core::state::PowerState;
+
+use super::NodeState;
+use crate::plan::view::{NodeView, View};
+use crate::plan::{disruption, health, updates};
+
+/// With the reason, or for a `ready` one what it still lacks of its pool's spec.
+pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
+    let (stored, verdict) = (node.node, health::verdict(view, node));
+    let is_healthy = verdict == Some(Health::Healthy);
+    let problem = verdict.clone().map_or_else(|| stored.unhealthy.clone(), health::problem);
+    let drift = updates::drift(view, node);
+    if matches!(stored.power, Some(PowerState::Stopping(_))) {
+        return (NodeState::Stopping, None);
+    }
+    match &stored.update {
+        Some(_)
+            if stored.unhealthy.is_some() && !(is_healthy && health::has_answered(view, node)) =>
+        {
+            return (NodeState::Unhealthy, stored.unhealthy.clone());
+        }
+        Some(update) if update.failure.is_none() => return (NodeState::Updating, drift),
+        _ => {}
+    }
+    let mut own =
+        node.parts().filter(|part| part.scope == Scope::Node && !node.choice.is_outdated());
+    let missing = own.find(|part| part.name != node.choice.machine.name && !node.is_usable(part));
+    let given_up = view.world.effort(node.slot).and_then(|effort| effort.given_up.clone());
+    match missing {
+        Some(_) if drift.is_some() && node.deadline().is_some() && given_up.is_none() => {
+            (NodeState::Updating, drift)
+        }
+        _ if stored.power.is_some() && (missing.is_some() || !is_healthy) => {
+            (NodeState::Starting, problem)
+        }
+        Some(part) => {
+            (NodeState::Degraded, given_up.or(Some(format!("its {} is not in place", part.name))))
+        }
+        None if problem.is_some() => (NodeState::Unhealthy, problem),
+        None if updates::has_old_addresses(view, node) => (
+            NodeState::Unhealthy,
+            Some("addresses that it reads have changed; `remuda up` updates it".to_owned()),
+        ),
+        None if verdict.is_none()
+            && view.world.memory.are_checks_cut_short
+            && health::is_checked(view, node) =>
+        {
+            (NodeState::Unknown, Some("it has not answered its health check in time".to_owned()))
+        }
+        None => {
+            let replaced = disruption::obsolescence(view, node)
+                .map(|why| format!("`remuda up` replaces it: {why}"));
+            (
+                NodeState::Ready,
+                replaced.or(drift.map(|why| format!("`remuda up` updates it: {why}"))),
+            )
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Changes to volumes that are known to fail, so that they are refused before anything goes.
+
+use remuda_core::driver::{Feature, Lifetime, Part};
+use remuda_core::spec::{Problem, Volume};
+use remuda_core::state::{Place, PowerState, Shape, Slot};
+
+use crate::plan::placing::{anchor, lasting_volumes};
+use crate::plan::view::View;
+use crate::world::World;
+use crate::world::pool::PoolTarget;
+
+/// `after` is `before` with all its changes decided.
+pub fn check(before: &World, after: &View) -> Result<(), Problem> {
+    for (name, pool) in
+        after.world.target.pools.iter().filter(|(_, it)| !it.spec.volumes.is_empty())
+    {
+        let in_pool = |problem: Problem| problem.under(name.as_str()).under("pools");
+        for slot in after.world.slots(name, pool) {
+            let old = before.state.nodes.get(&slot).filter(|node| node.ready_at.is_some());
+            let old = old.and_then(|node| before.state.shapes.get(&node.shape));
+            for (position, volume) in pool.spec.volumes.iter().enumerate() {
+                check_volume(after, &slot, old, volume)
+                    .map_err(|it| in_pool(it.under(position).under("volumes")))?;
+            }
+            check_place(after, &slot, pool).map_err(in_pool)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_volume(
+    view: &View,
+    slot: &Slot,
+    old: Option<&Shape>,
+    volume: &Volume,
+) -> Result<(), Problem> {
+    let (world, name, wanted) = (view.world, &volume.name, volume.size.gib());
+    let Some(node) =
+        world.state.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node))
+    else {
+        return Ok(());
+    };
+    let part = node.choice.blueprint.part(&Part::name_of_volume(name));
+    let record = part.and_then(|part| node.record(part)).map(|id| &world.state.records[&id]);
+    let kept = record.filter(|it| it.lifetime == Lifetime::Kept && !it.is_blank);
+    let earlier = old.and_then(|shape| shape.volume(name));
+    let size = match earlier {
+        Some(earlier) => (earlier.keep || volume.keep).then(|| earlier.size.gib()),
+        None => kept.and(part).and_then(|part| node.resource(part)?.size),
+    };
+    if let Some(size) = size.filter(|size| *size > wanted) {
+        return Err(Problem::at(
+            "size",
+            format!(
+                "the kept volume `{name}` of {slot} has {size} GiB, and cannot shrink to {wanted}"
+            ),
+        )
+        .hint("put its size back, or give it a new name to get a new, blank one"));
+    }
+    let supports = |feature| node.site.capabilities.supports(feature);
+    if let Some(id) = kept.and_then(|it| it.id.as_ref()).filter(|_| {
+        !volume.keep && node.machine().is_none() && supports(Feature::VolumesWithMachine)
+    }) {
+        return Err(Problem::at(
+            "keep",
+            format!("{slot} has a kept volume `{name}`, which its new machine could not take up"),
+        )
+        .hint(format!(
+            "write `keep: true`, give the volume a new name, or run: remuda volumes delete {id}"
+        )));
+    }
+    let is_running = node.is_ready() && matches!(node.node.power, None | Some(PowerState::Booting));
+    let changes = !node.choice.is_outdated() && earlier.is_none_or(|it| it.size < volume.size);
+    if is_running && changes && !supports(Feature::LiveVolumes) {
+        let message = format!(
+            "on `{}` a volume is added or grown only while its machine is stopped, and {slot} runs",
+            node.choice.cloud
+        );
+        return Err(Problem::new(message).hint(format!(
+            "run `remuda stop {}`; the next `up` then makes the change and starts it",
+            slot.pool
+        )));
+    }
+    Ok(())
+}
+
+/// A new node goes where its volumes are, so `from` has to allow that.
+fn check_place(view: &View, slot: &Slot, pool: &PoolTarget) -> Result<(), Problem> {
+    let disk = anchor(&lasting_volumes(view, slot, pool));
+    let Some(disk) = disk.filter(|_| !view.world.has_ready_node(&Place::Node(slot.clone()))) else {
+        return Ok(());
+    };
+    let (cloud, zone) = (&disk.key.cloud, disk.zone.as_deref());
+    if pool.asks.iter().any(|ask| ask.placement.cloud == *cloud && ask.placement.allows_zone(zone))
+    {
+        return Ok(());
+    }
+    let place = zone.map_or(cloud.clone(), |zone| format!("{cloud} {zone}"));
+    let volume = disk.volume().unwrap_or_default();
+    Err(Problem::at("from", format!("the volume `{volume}` of {slot} is in {place}, and no entry leads there"))
+        .hint("add one, give the volume a new name to get a new, blank one, or delete it with `remuda volumes delete`"))
+}

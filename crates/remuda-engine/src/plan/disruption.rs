@@ -1,0 +1,313 @@
+//! The disruption policy: the only code that removes a node which has been ready, or its disks.
+//!
+//! | What happened | Asked for by | Its disks |
+//! |---|---|---|
+//! | `down`, a lower count, a limit | The goal | Erased, unless kept |
+//! | Idle | The pool's `idle` | The same |
+//! | It is [to be replaced](replacement) | The user's `up`, or `on_unhealthy` | The same |
+//! | Its machine is gone | Nobody | Those that are left are spared |
+//!
+//! Nothing else removes one: not a stop, a failed check, a failed update or a lost connection.
+
+use std::time::Duration;
+
+use remuda_core::driver::{Health, Lifetime, Part, Scope, Status, Stopping};
+use remuda_core::market::Money;
+use remuda_core::spec::{OnIdle, OnUnhealthy};
+use remuda_core::state::{Node, PowerState, Record, Slot};
+
+use super::listing::Waits;
+use super::view::{NodeView, View};
+use super::{Cause, Decision, Removal, addresses, health, limits};
+use crate::world::pool::PoolTarget;
+use crate::world::{World, describe};
+
+/// In a pool of at least this many, losing more than one in this many calls for a second look.
+const MASS_LOSS: usize = 5;
+const LONGEST_SECOND_LOOK: Duration = Duration::from_secs(30);
+/// After the first has worked, one in this many of a pool's nodes is replaced at a time.
+const SHARE_AT_ONCE: usize = 5;
+
+/// Empties a slot, and sorts its records into those that go and those that are spared.
+pub fn remove(view: &View, slot: &Slot, node: &Node, cause: Cause) -> Decision {
+    let world = view.world;
+    let is_loss = matches!(cause, Cause::Lost(_)) && node.ready_at.is_some();
+    let (mut condemned, mut spared) = (Vec::new(), Vec::new());
+    for (id, record) in view.records_in(slot).filter(|(_, record)| !record.condemned) {
+        if record.is_spared || !(record.lifetime == Lifetime::Machine || slot.is_surge) {
+            continue;
+        }
+        match is_loss && world.is_disk(record) && record.id.is_some() {
+            true => spared.push(id),
+            false => condemned.push(id),
+        }
+    }
+    if matches!(cause, Cause::Lost(_) | Cause::Broken(_) | Cause::Refused { .. })
+        && let Some(node) = view.node(slot, node)
+        && node.machine().is_some_and(|id| world.state.records[&id].id.is_some())
+    {
+        let leases = node.parts().filter(|part| is_lease(&node, part));
+        spared.extend(leases.filter_map(|part| node.record(part)));
+    }
+    Decision::Retire(slot.clone(), Removal { cause, condemned, spared })
+}
+
+fn is_lease(node: &NodeView, part: &Part) -> bool {
+    let lease =
+        node.resource(part).filter(|it| part.scope != Scope::Node && it.status == Status::Active);
+    lease.is_some_and(|lease| lease.ends_at.is_some() || part.counts_nodes())
+}
+
+/// Why a node that [`View::node`] does not know has no place in the goal.
+pub fn misfit(world: &World, slot: &Slot, node: &Node) -> Cause {
+    match world.target.pools.get(&slot.pool) {
+        None if world.aim().is_down() => Cause::Unwanted("the fleet is going down"),
+        None => Cause::Unwanted("its pool was removed"),
+        Some(pool) if slot.index >= pool.spec.count => Cause::Unwanted("its pool was scaled down"),
+        Some(_) if !world.has_place(slot) => Cause::Unwanted("that was asked for"),
+        // Any ready node with a machine on record has a blueprint.
+        Some(_) if node.ready_at.is_some() => Cause::Lost("its machine is gone".to_owned()),
+        Some(pool) => Cause::Outdated(differences(world, pool, node)),
+    }
+}
+
+fn differences(world: &World, pool: &PoolTarget, node: &Node) -> String {
+    let shapes = &world.state.shapes;
+    let differences = (pool.asks.iter())
+        .filter_map(|ask| Some(shapes.get(&node.shape)?.differences(shapes.get(&ask.shape)?)));
+    let fewest = differences.min_by_key(Vec::len).filter(|fewest| !fewest.is_empty());
+    fewest.map_or("`gpu`, `cpus` or `memory` changed".to_owned(), |it| it.join(", "))
+}
+
+/// The removals of a ready node that wait for no successor.
+pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
+    let cause = match loss(view, node) {
+        Some(reason) => match second_look(view, &node.slot.pool) {
+            Look::Needed(lost) => {
+                let at = view.now + node.site.settle.min(LONGEST_SECOND_LOOK);
+                let is_first = view.losses(&node.slot.pool).first() == Some(&node.slot.index);
+                return is_first.then(|| Decision::LookAgain(node.slot.pool.clone(), lost, at));
+            }
+            Look::Awaited => return None,
+            Look::Enough => Cause::Lost(reason),
+        },
+        None if node.pool.spec.on_idle == Some(OnIdle::Stop) => return None,
+        None => Cause::Idle(limits::idleness(view, node)?),
+    };
+    Some(remove(view, node.slot, node.node, cause))
+}
+
+/// How a node's machine went behind our back.
+pub fn loss(view: &View, node: &NodeView) -> Option<String> {
+    if !view.is_surveyed(&node.choice.cloud) {
+        return None;
+    }
+    let Some(id) = node.machine() else {
+        return node.is_ready().then(|| "its machine is gone".to_owned());
+    };
+    match node.status() {
+        _ if view.is_gone(id) => Some(fate(view, node, "is gone")),
+        Some(Status::Deleting) => Some(fate(view, node, "is being deleted")),
+        _ => None,
+    }
+}
+
+/// `instance i-0abc on aws is gone`, with the cloud's reason if it gives one.
+pub fn fate(view: &View, node: &NodeView, fate: &str) -> String {
+    let machine = node.machine().map(|id| describe(&view.world.state.records[&id]));
+    let why = node.resource(&node.choice.machine).and_then(|it| it.ended_by.as_ref());
+    let why = why.map(|why| format!(": {why}"));
+    format!("{} {fate}{}", machine.unwrap_or_default(), why.unwrap_or_default())
+}
+
+enum Look {
+    /// This many seem lost.
+    Needed(usize),
+    Awaited,
+    Enough,
+}
+
+/// A cloud that leaves many machines out of one listing is likelier than the loss of them all.
+fn second_look(view: &View, pool: &str) -> Look {
+    let world = view.world;
+    let size = world.target.pools.get(pool).map_or(0, |pool| pool.spec.count as usize);
+    match world.memory.pools.get(pool).and_then(|memory| memory.second_look) {
+        _ if world.orders.is_preview || size < MASS_LOSS => Look::Enough,
+        Some(_) if unconfirmed(view, pool).next().is_some() => Look::Awaited,
+        Some(_) => Look::Enough,
+        None => match view.losses(pool).len() {
+            lost if lost * MASS_LOSS > size => Look::Needed(lost),
+            _ => Look::Enough,
+        },
+    }
+}
+
+/// The listings that a pool's second look still needs.
+fn unconfirmed<'v>(
+    view: &'v View,
+    pool: &str,
+) -> impl Iterator<Item = (&'v str, &'static str, remuda_core::Moment)> {
+    let world = view.world;
+    let at = world.memory.pools.get(pool).and_then(|memory| memory.second_look);
+    let sites =
+        world.target.sites.iter().filter(move |(cloud, _)| at.is_some() && view.is_surveyed(cloud));
+    let kinds = sites.flat_map(|(cloud, site)| {
+        site.capabilities.kinds.iter().map(move |kind| (cloud.as_str(), kind.name))
+    });
+    kinds.filter_map(move |(cloud, kind)| {
+        let (started, _) = world.listing(cloud, kind)?.last?;
+        Some((cloud, kind, at.filter(|at| started < *at)?))
+    })
+}
+
+/// Whether a record must not be forgotten yet, since the listing that lacks it is in question.
+pub fn is_in_question(view: &View, record: &Record) -> bool {
+    let pools = view.world.memory.pools.iter().filter(|(_, memory)| memory.second_look.is_some());
+    let mut own =
+        pools.filter(|(name, _)| record.key.place.pool().is_none_or(|pool| pool == *name));
+    !record.condemned && own.any(|(name, _)| matches!(second_look(view, name), Look::Awaited))
+}
+
+pub fn schedule<'v>(view: &'v View, waits: &mut Waits<'v>) {
+    for pool in view.world.memory.pools.keys() {
+        unconfirmed(view, pool).for_each(|(cloud, kind, at)| waits.until(cloud, kind, at));
+    }
+}
+
+/// Why a ready node needs a new machine, whether or not this run may give it one.
+pub fn obsolescence(view: &View, node: &NodeView) -> Option<String> {
+    if node.choice.is_outdated() {
+        return Some(differences(view.world, node.pool, node.node));
+    }
+    if addresses::needs_new_machine(view, node) {
+        return Some("addresses that it reads have changed".to_owned());
+    }
+    let is_stopped = matches!(node.node.power, Some(PowerState::Stopped(_)));
+    match node.choice.machine.stopping {
+        Stopping::Impossible(why) if is_stopped && !was_replaced(view, node) => {
+            Some(format!("it has stopped, and {why}"))
+        }
+        _ => None,
+    }
+}
+
+fn was_replaced(view: &View, node: &NodeView) -> bool {
+    view.world.effort(node.slot).is_some_and(|effort| effort.was_replaced)
+}
+
+/// Why this run replaces a ready node. That erases disks, so the user has to have asked.
+pub fn replacement(view: &View, node: &NodeView) -> Option<String> {
+    let orders = &view.world.orders;
+    let is_confirmed =
+        || orders.confirmed.as_ref().is_none_or(|it| it.contains(&node.slot.to_string()));
+    if !(orders.adds_nodes && node.is_ready()) {
+        return None;
+    }
+    let asked = || {
+        let named = orders.replaces(node.slot) && !was_replaced(view, node);
+        let named = named.then(|| "that was asked for".to_owned());
+        named
+            .or_else(|| obsolescence(view, node))
+            .or_else(|| addresses::may_need_new_machine(view, node))
+    };
+    let reason = orders.is_request().then(asked).flatten().or_else(|| sickness(view, node));
+    reason.filter(|_| is_confirmed())
+}
+
+/// For `on_unhealthy: replace`. A failed update is the file's fault, and no way in may be ours.
+fn sickness(view: &View, node: &NodeView) -> Option<String> {
+    let problem = node.node.unhealthy.as_ref()?;
+    if node.pool.spec.on_unhealthy != Some(OnUnhealthy::Replace)
+        || node.node.update.is_some()
+        || was_replaced(view, node)
+    {
+        return None;
+    }
+    match view.world.orders.is_preview {
+        true => Some(format!("if it is still unhealthy: {problem}")),
+        false => matches!(health::lasting(view, node), Some(Health::Failing(_)))
+            .then(|| format!("it is unhealthy: {problem}")),
+    }
+}
+
+/// Whether any of a pool's nodes could have a [`replacement`], without a look at each.
+pub fn may_replace_any(view: &View, name: &str, pool: &PoolTarget) -> bool {
+    let world = view.world;
+    let is_troubled = |(slot, node): (&Slot, &Node)| {
+        (node.power.is_some() || node.unhealthy.is_some()) && slot.pool == name
+    };
+    world.orders.adds_nodes
+        && (pool.has_drifted()
+            || pool.address_use.is_any()
+            || world.orders.selection.is_some()
+            || world.state.nodes.iter().any(is_troubled))
+}
+
+/// How many of a pool's nodes may be in the course of replacement at once. `going` are all that
+/// are still to be.
+pub fn most_at_once(view: &View, name: &str, pool: &PoolTarget, going: &[NodeView]) -> usize {
+    let world = view.world;
+    if world.orders.is_preview || pool.spec.all_or_nothing {
+        return usize::MAX;
+    }
+    if world.rollout(name).is_none_or(|rollout| rollout.finished == 0) {
+        return 1;
+    }
+    let share = (pool.spec.count as usize).div_ceil(SHARE_AT_ONCE);
+    let Some((room, price)) = budget_room(view, name, pool, going) else { return share };
+    (1..=share).take_while(|count| price * *count <= room).last().unwrap_or(1)
+}
+
+/// What `budget.hourly` leaves when the fleet is at its dearest, and the price of a new machine.
+fn budget_room(
+    view: &View,
+    name: &str,
+    pool: &PoolTarget,
+    going: &[NodeView],
+) -> Option<(Money, Money)> {
+    let world = view.world;
+    let cap = world.target.goal.fleet.budget.hourly?;
+    let new = world.open_candidates(name, pool).filter_map(|it| it.price).min()?;
+    let rises: Money = going.iter().map(|node| new - node.price_paid().unwrap_or_default()).sum();
+    Some((cap - (view.steady_rate()? + rises), new))
+}
+
+/// Why a node has to go before its replacement is granted, if it has to.
+pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option<String> {
+    let (world, name) = (view.world, node.slot.pool.as_str());
+    if world.orders.deletes_first {
+        return Some("that was asked for".to_owned());
+    }
+    let lacks_room = budget_room(view, name, node.pool, going).is_some_and(|(room, new)| {
+        let overlap = |node: &NodeView| new.min(node.price_paid().unwrap_or(new));
+        room < if node.pool.spec.all_or_nothing {
+            going.iter().map(overlap).sum()
+        } else {
+            overlap(node)
+        }
+    });
+    if lacks_room {
+        return Some("`budget.hourly` has no room for both".to_owned());
+    }
+    let mut successors = node.pool.choices.iter().filter(|it| it.cloud == node.choice.cloud);
+    let is_shared =
+        |part: &Part| successors.clone().any(|it| it.blueprint.part(&part.name).is_some());
+    if node.parts().any(|part| part.counts_nodes() && is_shared(part)) {
+        return Some("its lease has no room for both".to_owned());
+    }
+    // An offer is drawn only in its turn, and until then the old blueprint is the best guess.
+    let may_stay = node.pool.asks.iter().any(|ask| ask.placement.cloud == node.choice.cloud);
+    let next = successors.next().or(may_stay.then_some(node.choice))?;
+    let (mut needed, mut seen) = (Vec::from_iter(&next.machine.needs), Vec::new());
+    while let Some(part) = needed.pop().and_then(|name| next.blueprint.part(name)) {
+        let mut own = view.records_in(node.slot).map(|(_, record)| record);
+        if own
+            .any(|it| it.key.part == part.name && !it.condemned && it.lifetime != Lifetime::Machine)
+        {
+            return Some(format!("the new machine needs its {} from the start", part.kind));
+        }
+        seen.push(&part.name);
+        needed.extend(part.needs.iter().filter(|name| !seen.contains(name)));
+    }
+    None
+}

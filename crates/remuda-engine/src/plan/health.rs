@@ -1,0 +1,88 @@
+//! Whether a node that has been ready still is. The verdict is only reported, unless the pool's
+//! `on_unhealthy` asks for more.
+
+use std::time::Duration;
+
+use remuda_core::driver::{Health, Status};
+use remuda_core::spec::Ready;
+
+use super::view::{NodeView, View};
+use super::{Decision, Purpose, Schedule, addresses};
+
+/// Keeps a run from ending while a check is out. Its answer comes well before this.
+const OUTSTANDING: Duration = Duration::from_secs(120);
+
+/// `None` until this run knows.
+pub fn verdict(view: &View, node: &NodeView) -> Option<Health> {
+    match node.status().filter(|_| view.is_surveyed(&node.choice.cloud))? {
+        Status::Failed(error) => Some(Health::Failing(format!("its machine failed: {error}"))),
+        Status::Active if addresses::needs_new_machine(view, node) => Some(Health::Failing(
+            "addresses that it read at its first boot have changed; `remuda up` replaces it"
+                .to_owned(),
+        )),
+        Status::Active if node.pool.spec.ready == Ready::Running => Some(Health::Healthy),
+        Status::Active => {
+            let checks = &view.world.effort(node.slot)?.checks;
+            checks.last.clone().filter(|_| checks.are_over)
+        }
+        _ => None,
+    }
+}
+
+/// Whether the verdict is the node's own answer, and not just the cloud's word.
+pub fn has_answered(view: &View, node: &NodeView) -> bool {
+    view.world.effort(node.slot).is_some_and(|effort| effort.checks.are_over)
+}
+
+/// The verdict on a node that an earlier run has found unhealthy already.
+pub fn lasting(view: &View, node: &NodeView) -> Option<Health> {
+    let is_new = view.world.effort(node.slot).is_some_and(|effort| effort.fell_ill);
+    verdict(view, node).filter(|_| node.node.unhealthy.is_some() && !is_new)
+}
+
+pub fn problem(health: Health) -> Option<String> {
+    match health {
+        Health::Healthy => None,
+        Health::Failing(why) => Some(why),
+        Health::Unreachable(why) => Some(format!("it cannot be reached from here: {why}")),
+    }
+}
+
+/// For a node that runs, and is not being updated.
+pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
+    let problem = problem(verdict(view, node)?);
+    (problem != node.node.unhealthy).then(|| Decision::SetHealth(node.slot.clone(), problem))
+}
+
+/// Whether a check would tell anything that the rest of this run does not.
+pub fn is_checked(view: &View, node: &NodeView) -> bool {
+    let is_updating = node.node.update.as_ref().is_some_and(|update| update.failure.is_none());
+    node.is_ready()
+        && node.pool.spec.ready != Ready::Running
+        && node.status() == Some(&Status::Active)
+        && view.is_surveyed(&node.choice.cloud)
+        && !is_updating
+        && !node.is_given_up()
+        && node.deadline().filter(|_| node.node.power.is_some()).is_none()
+}
+
+pub fn schedule(view: &View, schedule: &mut Schedule) {
+    let world = view.world;
+    let pools = world.target.pools.iter().filter(|(_, pool)| pool.spec.ready != Ready::Running);
+    let nodes = pools.flat_map(|(name, _)| view.nodes_of(name));
+    // A command about a few nodes does not wait for the checks of all the others.
+    let checks_all = world.orders.selection.is_none() || world.orders.is_request();
+    for node in nodes
+        .filter(|node| (checks_all || world.orders.starts(node.slot)) && is_checked(view, node))
+    {
+        match world.effort(node.slot).map(|effort| &effort.checks) {
+            Some(checks) if checks.are_over => {}
+            Some(checks) if checks.call.in_flight => schedule.wake_at(view.now + OUTSTANDING),
+            Some(checks) if !schedule.is_due(checks.call.not_before, view.now) => {}
+            _ => {
+                schedule.visit(&node, Purpose::Health);
+                schedule.wake_at(view.now + OUTSTANDING);
+            }
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Stopping and starting ready nodes. A machine that is stopped, by whomever, stays so until the
+//! user asks for it.
+
+use remuda_core::Moment;
+use remuda_core::driver::{ErrorKind, Feature, Part, Power, Status, Stopping};
+use remuda_core::spec::{OnIdle, Span};
+use remuda_core::state::{PowerState, StopCause};
+
+use super::listing::Waits;
+use super::view::{NodeView, Stage, View};
+use super::{Decision, Purpose, Schedule, disruption, limits, nodes};
+use crate::world::retry::PATIENCE;
+
+/// A start that is accepted this often, and falls back each time, will not work.
+const MOST_STARTS: u32 = 3;
+
+pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
+    let (world, status) = (view.world, node.status()?);
+    let is_off = matches!(status, Status::Stopping | Status::Stopped);
+    let may_switch = !world.effort(node.slot).is_some_and(|effort| effort.was_switched)
+        && !matches!(node.choice.machine.stopping, Stopping::Impossible(_));
+    let is_idle =
+        || node.pool.spec.on_idle == Some(OnIdle::Stop) && limits::idleness(view, node).is_some();
+    let fail = |power, reason| Some(Decision::FailSwitch(node.slot.clone(), power, reason));
+    let next = match node.node.power {
+        Some(PowerState::Stopping(cause)) => {
+            match is_stopped_enough(node) && has_been_asked(node) {
+                true => PowerState::Stopped(cause),
+                false => {
+                    let left = is_off.then_some(PowerState::Stopped(cause));
+                    return fail(left, format!("cannot be stopped: {}", failure(view, node)?));
+                }
+            }
+        }
+        _ if may_switch && world.orders.stops(node.slot) && !is_stopped_as_asked(node) => {
+            PowerState::Stopping(StopCause::Request)
+        }
+        None | Some(PowerState::Booting) if is_off => PowerState::Stopped(StopCause::Outside),
+        None if may_switch && is_idle() => PowerState::Stopping(StopCause::Idle),
+        Some(PowerState::Stopped(_) | PowerState::Starting(_)) if *status == Status::Active => {
+            PowerState::Booting
+        }
+        Some(PowerState::Stopped(cause))
+            if may_switch && world.orders.starts(node.slot) && !is_replaced(view, node) =>
+        {
+            let cap = world
+                .target
+                .goal
+                .fleet
+                .budget
+                .hourly
+                .filter(|_| node.choice.machine.stopping == Stopping::Free);
+            match cap.zip(view.steady_rate()).filter(|(cap, rate)| rate > cap) {
+                Some((cap, rate)) => {
+                    return fail(
+                        node.node.power,
+                        format!(
+                            "cannot be started: the fleet would cost {rate} an hour, and `budget.hourly` is {cap}"
+                        ),
+                    );
+                }
+                None => PowerState::Starting(cause),
+            }
+        }
+        Some(PowerState::Starting(cause)) => {
+            let reason = failure(view, node).or_else(|| fallback(view, node))?;
+            return fail(
+                Some(PowerState::Stopped(cause)),
+                format!("cannot be started, and keeps its disks: {reason}"),
+            );
+        }
+        _ => return None,
+    };
+    Some(Decision::SetPower(node.slot.clone(), Some(next)))
+}
+
+fn is_replaced(view: &View, node: &NodeView) -> bool {
+    disruption::replacement(view, node).is_some()
+}
+
+/// A machine that has only been powered off may still be billed, where our own stop ends that.
+fn is_stopped_enough(node: &NodeView) -> bool {
+    node.resource(&node.choice.machine).is_some_and(|machine| {
+        machine.status == Status::Stopped
+            && !(machine.is_billed_stopped && node.choice.machine.stopping == Stopping::Free)
+    })
+}
+
+fn is_stopped_as_asked(node: &NodeView) -> bool {
+    node.node.power == Some(PowerState::Stopped(StopCause::Request)) && is_stopped_enough(node)
+}
+
+/// A listing from before the call may show a machine stopped that an earlier start has woken.
+fn has_been_asked(node: &NodeView) -> bool {
+    let asked = node.launch().and_then(|launch| launch.first_accepted);
+    asked.is_some() && node.last_listed() >= asked
+}
+
+fn deadline(node: &NodeView) -> Option<Moment> {
+    Some(node.launch()?.started? + PATIENCE)
+}
+
+fn failure(view: &View, node: &NodeView) -> Option<String> {
+    let refusal = node.launch()?.refusal.clone();
+    let of_parts =
+        || prepares_volumes(node).then(|| nodes::refusal(view, node))?.map(|(error, _)| error);
+    let late = || {
+        (view.now >= deadline(node)?)
+            .then(|| format!("the cloud has not done it in {}", Span::new(PATIENCE)))
+    };
+    refusal.or_else(of_parts).map(|error| error.message).or_else(late)
+}
+
+/// Why a start that the cloud accepted has left the machine stopped.
+fn fallback(view: &View, node: &NodeView) -> Option<String> {
+    let (launch, machine) = (node.launch()?, node.resource(&node.choice.machine)?);
+    let is_refused = machine.ended_by.as_ref().is_some_and(|why| why.kind != ErrorKind::Unknown);
+    let is_waiting = view.world.orders.waits_until.is_some_and(|until| view.now < until);
+    let has_had_time = node.last_listed()
+        >= Some((launch.first_accepted? + node.site.settle).max(launch.change.not_before));
+    (machine.status == Status::Stopped
+        && has_had_time
+        && !is_waiting
+        && (is_refused || launch.accepted >= MOST_STARTS))
+        .then(|| disruption::fate(view, node, "is stopped again"))
+}
+
+/// Whether a node's volumes are changed before it is started, since they cannot be afterwards.
+pub fn prepares_volumes(node: &NodeView) -> bool {
+    matches!(node.node.power, Some(PowerState::Starting(_)))
+        && !node.site.capabilities.supports(Feature::LiveVolumes)
+        && !node.choice.is_outdated()
+        && node.node.shape != node.choice.shape
+}
+
+/// The parts to see to before such a node is started: its volumes, and then its machine's settings.
+pub fn unprepared<'v>(node: &NodeView<'v>) -> Vec<&'v std::sync::Arc<Part>> {
+    let volumes = node.parts().filter(|part| Part::volume_in(&part.name).is_some());
+    let mut parts: Vec<_> = volumes
+        .filter(|part| !matches!(node.stage(part), Stage::Usable(_) | Stage::Blocked))
+        .collect();
+    if parts.is_empty() && matches!(node.stage(&node.choice.machine), Stage::Differs(..)) {
+        parts.push(&node.choice.machine);
+    }
+    parts
+}
+
+/// Whether this run has a stop or a start of the node to see through. A start costs money, so a
+/// run that buys nothing leaves an unfinished one alone.
+pub fn is_switching(view: &View, node: &NodeView) -> bool {
+    match node.node.power {
+        Some(PowerState::Stopping(_)) => true,
+        Some(PowerState::Starting(_)) => {
+            view.world.orders.adds_nodes || view.world.orders.starts(node.slot)
+        }
+        _ => false,
+    }
+}
+
+pub fn schedule<'v>(
+    view: &View,
+    node: &NodeView<'v>,
+    is_prepared: bool,
+    schedule: &mut Schedule,
+    waits: &mut Waits<'v>,
+) {
+    let Some((launch, deadline)) = node.launch().zip(deadline(node)) else { return };
+    waits.poll(&node.choice.cloud, node.choice.machine.kind);
+    schedule.wake_at(deadline);
+    let is_waiting = view.world.orders.waits_until.is_some_and(|until| view.now < until);
+    let power = match (node.node.power, node.status()) {
+        (Some(PowerState::Stopping(_)), Some(Status::Stopping | Status::Stopped))
+            if launch.accepted > 0 && is_under_way(node) =>
+        {
+            return;
+        }
+        (Some(PowerState::Stopping(_)), Some(_)) => Power::Off,
+        (_, Some(Status::Stopped))
+            if is_prepared && (launch.accepted < MOST_STARTS || is_waiting) =>
+        {
+            Power::On
+        }
+        _ => return,
+    };
+    if !launch.change.in_flight
+        && launch.refusal.is_none()
+        && schedule.is_due(launch.change.not_before, view.now)
+    {
+        schedule.visit(node, Purpose::Power(power));
+    }
+}
+
+fn is_under_way(node: &NodeView) -> bool {
+    node.status() == Some(&Status::Stopping) || is_stopped_enough(node)
+}

@@ -1,0 +1,208 @@
+//! Changing a ready node in place, and seeing one through its boot after a start.
+//!
+//! The cloud's side comes first, such as a new volume. Then the node is handed its update, and is
+//! probed as at its first boot. Whatever fails leaves it unhealthy, with its disks.
+
+use std::collections::BTreeSet;
+
+use remuda_core::driver::{Health, Part};
+use remuda_core::spec::{OnUnhealthy, Ready};
+use remuda_core::state::{PowerState, UpdateState};
+
+use super::view::{NodeView, Stage, View};
+use super::{Decision, Purpose, Setback, addresses, disruption, health, nodes};
+
+/// What a node lacks of its pool's spec that an update would bring.
+pub fn drift(view: &View, node: &NodeView) -> Option<String> {
+    let shapes = &view.world.state.shapes;
+    if node.node.shape != node.choice.shape {
+        return Some(
+            shapes.get(&node.node.shape)?.differences(&shapes[&node.choice.shape]).join(", "),
+        );
+    }
+    has_old_addresses(view, node).then(|| "addresses that it reads have changed".to_owned())
+}
+
+pub fn has_old_addresses(view: &View, node: &NodeView) -> bool {
+    let told = node.node.peers;
+    told.zip(addresses::changed(view, node, told))
+        .is_some_and(|(old, new)| old.scripts != new.scripts)
+}
+
+/// Whether this run has an update or a boot of the node to see through.
+pub fn is_under_way(node: &NodeView) -> bool {
+    match node.node.power {
+        None => node.node.update.as_ref().is_some_and(|update| update.failure.is_none()),
+        Some(power) => power == PowerState::Booting,
+    }
+}
+
+/// Ends a node's update, or its boot after a start, one way or the other.
+pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
+    let (slot, update) = (|| node.slot.clone(), node.node.update.as_ref());
+    let end = |update: &UpdateState| Decision::EndUpdate(slot(), update.shape, update.peers);
+    if let Some(update) = update {
+        // With no way in, there is nothing left to wait for, nor to tell by.
+        if !node.can_update() {
+            return Some(Decision::EndUpdate(slot(), node.node.shape, node.node.peers));
+        }
+        if !is_under_way(node) {
+            let has_mended = health::has_answered(view, node)
+                && health::verdict(view, node) == Some(Health::Healthy);
+            return has_mended.then(|| end(update));
+        }
+    }
+    let launch = node.launch().filter(|_| is_under_way(node) && !node.is_given_up())?;
+    let is_checked =
+        node.pool.spec.ready != Ready::Running || update.is_some_and(|it| it.failure.is_none());
+    if node.is_whole() && (launch.passed || !is_checked) && launch.started.is_some() {
+        return Some(match update.filter(|it| it.failure.is_none() || launch.passed) {
+            Some(update) => end(update),
+            None => Decision::SetPower(slot(), None),
+        });
+    }
+    let is_delivered = update.is_none_or(|it| it.failure.is_some()) || launch.accepted > 0;
+    let refusal = launch.refusal.as_ref().map(|error| error.message.clone());
+    let reason = launch.broken.clone().or(refusal).or_else(|| nodes::overdue(view, node))?;
+    Some(Decision::FailChange(
+        slot(),
+        match (update, is_delivered) {
+            (None, _) => Setback::Failed(reason),
+            (Some(_), true) => Setback::Failed(format!("its update failed: {reason}")),
+            (Some(_), false) => Setback::Undelivered(format!("it cannot be updated: {reason}")),
+        },
+    ))
+}
+
+/// The next call for a node whose parts are in place, and that has yet to pass its checks.
+pub fn next_call(node: &NodeView) -> Option<Purpose> {
+    let launch = node.launch()?;
+    let update = node.node.update.as_ref().filter(|update| update.failure.is_none());
+    if launch.passed || (node.is_ready() && !is_under_way(node)) {
+        return None;
+    }
+    if launch.awaits_secrets || (update.is_some() && launch.accepted == 0) {
+        return Some(Purpose::Update);
+    }
+    // The rest of the pool waits for the first node's steps, and its `ready` check may need them all.
+    let is_first = update.is_some_and(|it| it.shape != node.node.shape) && node.pool.spec.count > 1;
+    match node.pool.spec.ready {
+        Ready::Running if update.is_none() => None,
+        Ready::Port(_) | Ready::Http(_) | Ready::Command(_)
+            if is_first && !launch.has_run_steps =>
+        {
+            Some(Purpose::Steps)
+        }
+        _ => Some(Purpose::Probe),
+    }
+}
+
+/// Begins the updates that are due. A change to the file is tried on one node before the rest.
+pub fn begin(view: &View) -> Vec<Decision> {
+    let world = view.world;
+    let (mut decisions, mut waiting) = (Vec::new(), Vec::new());
+    let (mut proven, mut on_trial) = (BTreeSet::new(), BTreeSet::new());
+    for node in view.nodes().filter(|node| node.is_ready() && !node.choice.is_outdated()) {
+        let (pool, update) = (node.slot.pool.as_str(), node.node.update.as_ref());
+        let is_running = matches!(node.node.power, None | Some(PowerState::Booting));
+        match update {
+            None if node.node.shape == node.choice.shape => _ = proven.insert(pool),
+            Some(_) if node.launch().is_some_and(|launch| launch.has_run_steps) => {
+                _ = proven.insert(pool)
+            }
+            Some(update) if is_running && (update.failure.is_some() || !node.is_given_up()) => {
+                _ = on_trial.insert(pool)
+            }
+            _ => {}
+        }
+        if !is_running || node.is_given_up() || !view.is_surveyed(&node.choice.cloud) {
+            continue;
+        }
+        match due(view, &node).filter(|_| node.is_standing() && !is_leaving(view, &node)) {
+            Some(first @ Decision::BeginUpdate(..))
+                if update.is_none() && node.node.shape != node.choice.shape =>
+            {
+                waiting.push((pool, first))
+            }
+            decision => decisions.extend(decision),
+        }
+    }
+    for (pool, decision) in waiting {
+        if world.orders.is_preview || proven.contains(pool) || on_trial.insert(pool) {
+            decisions.push(decision);
+        }
+    }
+    decisions
+}
+
+fn is_leaving(view: &View, node: &NodeView) -> bool {
+    addresses::needs_new_machine(view, node) || disruption::replacement(view, node).is_some()
+}
+
+fn due(view: &View, node: &NodeView) -> Option<Decision> {
+    let (world, slot) = (view.world, || node.slot.clone());
+    let (old, new) = (node.node.shape, node.choice.shape);
+    let was_updated = world.effort(node.slot).is_some_and(|effort| effort.was_updated);
+    let is_restart_due = || {
+        node.pool.spec.on_unhealthy == Some(OnUnhealthy::Restart)
+            && !was_updated
+            && matches!(health::lasting(view, node), Some(Health::Failing(_)))
+    };
+    let (reason, restarts) = match &node.node.update {
+        Some(update) if update.shape != new => {
+            ("its pool has changed again".to_owned(), update.restarts)
+        }
+        Some(update) if addresses::changed(view, node, update.peers).is_some() => {
+            ("addresses have changed".to_owned(), update.restarts)
+        }
+        Some(update)
+            if update.failure.is_some()
+                && !was_updated
+                && (world.orders.starts(node.slot) || (update.restarts && is_restart_due())) =>
+        {
+            ("its last update failed".to_owned(), update.restarts)
+        }
+        Some(_) => return None,
+        None if old != new && !node.is_whole() => return None,
+        None if old != new && !takes_steps(view, node) => {
+            return Some(Decision::EndUpdate(slot(), new, node.node.peers));
+        }
+        None if let Some(reason) = drift(view, node) => (reason, false),
+        None if let Some(peers) = addresses::changed(view, node, node.node.peers) => {
+            return Some(Decision::NotePeers(slot(), peers));
+        }
+        None if let Some(volume) = unmounted(node).filter(|_| !was_updated) => {
+            (format!("its volume `{volume}` has to be mounted again"), true)
+        }
+        None if is_restart_due() => {
+            ("it is unhealthy, and `on_unhealthy` is `restart`".to_owned(), true)
+        }
+        None => return None,
+    };
+    let peers = addresses::present(view, node, node.pool.spec.count);
+    let update = UpdateState { shape: new, peers, restarts, failure: None };
+    (node.can_update() && addresses::are_known(view, node))
+        .then(|| Decision::BeginUpdate(slot(), update, reason))
+}
+
+fn takes_steps(view: &View, node: &NodeView) -> bool {
+    let shapes = &view.world.state.shapes;
+    let (old, new) = (&shapes[&node.node.shape], &shapes[&node.choice.shape]);
+    node.can_update() && (old.differs_on_node(new) || old.grows_a_filesystem(new))
+}
+
+/// A volume with a mount point that is not attached.
+fn unmounted<'v>(node: &NodeView<'v>) -> Option<&'v str> {
+    let mounted = node.pool.spec.volumes.iter().filter(|volume| volume.mount.is_some());
+    let is_detached = |name: &&str| {
+        let Some(part) = node.choice.blueprint.part(&Part::name_of_volume(name)) else {
+            return false;
+        };
+        let lacks_it = matches!(node.stage(&node.choice.machine), Stage::Differs(_, settings) if node.resource(part).is_some_and(|it| settings.values().any(|id| *id == it.id)));
+        lacks_it || matches!(node.stage(part), Stage::Absent | Stage::Differs(..))
+    };
+    mounted
+        .map(|volume| volume.name.as_str())
+        .find(is_detached)
+        .filter(|_| node.node.power.is_none())
+}

@@ -1,0 +1,170 @@
+//! Volumes that came with their machine, and volumes whose `keep` changes.
+
+use std::collections::BTreeMap;
+
+use remuda_core::driver::{Feature, Lifetime, Part, Resource};
+use remuda_core::state::{Aim, Record, RecordId};
+
+use super::listing::Waits;
+use super::view::View;
+use super::{Decision, Schedule, Work};
+use crate::world::World;
+
+/// These come before any removal, so that a volume which is to be kept is known as such.
+pub fn decide(view: &View) -> Vec<Decision> {
+    let world = view.world;
+    let mut decisions = Vec::new();
+    let has_volumes = world.orders.selection.is_some()
+        || world.target.goal.fleet.pools.values().any(|pool| !pool.volumes.is_empty());
+    let listings = world.memory.clouds.values().flat_map(|cloud| cloud.listings.values());
+    let mut attached = listings.flat_map(|listing| listing.attached.values().flatten());
+    let has_unclaimed = attached.any(|disk| disk.volume.is_some());
+    for (&id, record) in world.state.records.iter().filter(|_| has_volumes || has_unclaimed) {
+        if record.id.as_ref().is_some_and(|id| world.orders.deletes_volume(id))
+            && !record.condemned
+            && !is_in_use(view, id)
+        {
+            decisions.push(Decision::Condemn(id));
+        } else if !world.manages_nodes() {
+            continue;
+        } else if let Some(lifetime) = new_lifetime(view, record) {
+            decisions.push(Decision::SetLifetime(id, lifetime));
+        } else if has_unclaimed && world.is_machine(record) {
+            decisions.extend(claims(view, id, record));
+        }
+    }
+    decisions
+}
+
+/// Whether the goal says `keep` for a volume of the pool that a record is in.
+fn is_to_be_kept(world: &World, record: &Record, volume: &str) -> Option<bool> {
+    let pool = world.target.goal.fleet.pools.get(record.key.place.pool()?)?;
+    Some(pool.volumes.iter().find(|it| it.name == volume)?.keep && world.aim() != Aim::Purge)
+}
+
+fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
+    let (world, volume) = (view.world, disk.volume().filter(|_| !disk.condemned)?);
+    // Only a node that stays lets go of one: the user may not think of it when they edit the rest.
+    let is_let_go = || {
+        let (slot, node) = world.state.nodes.get_key_value(disk.key.place.slot()?)?;
+        let node =
+            view.node(slot, node).filter(|node| node.is_ready() && !node.choice.is_outdated())?;
+        Some(
+            world.state.shapes.get(&node.node.shape)?.volume(volume)?.keep
+                && !world.orders.replaces(slot),
+        )
+    };
+    match (is_to_be_kept(world, disk, volume)?, disk.lifetime) {
+        (true, Lifetime::Machine) => Some(Lifetime::Kept),
+        (false, Lifetime::Kept) if is_let_go() == Some(true) => Some(Lifetime::Machine),
+        _ => None,
+    }
+}
+
+fn claims<'v>(view: &'v View, id: RecordId, machine: &'v Record) -> impl Iterator<Item = Decision> {
+    let world = view.world;
+    world.disks_on(machine).filter_map(move |disk| {
+        let disk = disk.volume.as_ref()?;
+        let volume = &world.first_shape(machine)?.volumes.get(disk.position?)?.name;
+        let is_wanted = !machine.condemned || is_to_be_kept(world, machine, volume) == Some(true);
+        let part = Part::name_of_volume(volume);
+        (is_wanted && !has_record(view, machine, &part))
+            .then(|| Decision::Claim(id, part, disk.clone()))
+    })
+}
+
+fn has_record(view: &View, machine: &Record, part: &str) -> bool {
+    let mut own = machine.key.place.slot().into_iter().flat_map(|slot| view.records_in(slot));
+    own.any(|(_, it)| !it.condemned && it.key.cloud == machine.key.cloud && it.key.part == part)
+}
+
+/// Whether a node has a disk, or is about to.
+pub fn is_in_use(view: &View, id: RecordId) -> bool {
+    let (world, disk) = (view.world, &view.world.state.records[&id]);
+    let has_it = |slot| {
+        let mut machines = view.records_in(slot).filter(|(_, it)| world.is_machine(it));
+        let node =
+            world.state.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node));
+        node.is_some_and(|node| node.parts().any(|part| node.record(part) == Some(id)))
+            || (disk.volume().is_some()
+                && machines.any(|(_, it)| it.condemned && it.key.cloud == disk.key.cloud))
+    };
+    let mut aside = world.state.nodes.values().filter_map(|node| node.aside.as_ref());
+    disk.key.place.slot().is_some_and(has_it) || aside.any(|aside| aside.uses.contains(&id))
+}
+
+/// Whether the cloud has yet to be told that a volume's `keep` has changed.
+pub fn is_marked_wrongly(record: &Record, resource: &Resource) -> bool {
+    resource.mark.as_ref().is_some_and(|mark| {
+        mark.token == record.token && mark.keep != (record.lifetime == Lifetime::Kept)
+    }) && record.volume().is_some()
+}
+
+/// Whether a listing has had the time to show all the disks that came with a machine.
+pub fn are_disks_listed(view: &View, machine: &Record) -> bool {
+    let listing = view
+        .world
+        .disk_kind_of(machine)
+        .and_then(|kind| view.world.listing(&machine.key.cloud, kind));
+    listing.and_then(|it| it.last).is_none_or(|(started, _)| started >= view.settled_at(machine))
+}
+
+/// What keeps a machine from being deleted, since a volume that is to be kept would go with it.
+pub enum Hindrance {
+    Unlisted(&'static str),
+    Unmarked(RecordId),
+}
+
+pub fn hindrance(view: &View, machine: &Record) -> Option<Hindrance> {
+    let world = view.world;
+    if !world.supports(&machine.key.cloud, Feature::VolumesWithMachine)
+        || !world.is_machine(machine)
+        || machine.id.is_none()
+    {
+        return None;
+    }
+    let mut to_keep = world
+        .volumes_made_with(machine)
+        .filter(|it| is_to_be_kept(world, machine, it) == Some(true));
+    if to_keep.any(|volume| !has_record(view, machine, &Part::name_of_volume(volume)))
+        && !are_disks_listed(view, machine)
+    {
+        return world.disk_kind_of(machine).map(Hindrance::Unlisted);
+    }
+    let mut kept = view
+        .records_in(machine.key.place.slot()?)
+        .filter(|(_, it)| it.lifetime == Lifetime::Kept && !it.condemned);
+    let unmarked = kept.find(|(id, disk)| {
+        disk.token == machine.token
+            && !view.is_gone(*id)
+            && world.resource(*id).is_none_or(|it| is_marked_wrongly(disk, it))
+    });
+    unmarked.map(|(id, _)| Hindrance::Unmarked(id))
+}
+
+pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
+    let world = view.world;
+    for (id, disk, sighting) in world.sighted_records().filter(|(_, it, _)| !it.condemned) {
+        let Some(sighting) = sighting
+            .filter(|it| it.resource.as_ref().is_some_and(|it| is_marked_wrongly(disk, it)))
+        else {
+            continue;
+        };
+        let cloud = &disk.key.cloud;
+        let Some(kind) = world.target.kind(cloud, &disk.kind) else { continue };
+        if !view.is_surveyed(cloud)
+            || !world.manages_nodes()
+            || world.memory.refusals.contains_key(&disk.key)
+        {
+            continue;
+        }
+        if sighting.call.error.is_some() || sighting.missing.is_some() {
+            waits.poll(cloud, kind.name);
+        }
+        if !sighting.call.in_flight && schedule.is_due(sighting.call.not_before, view.now) {
+            let keep = (disk.lifetime == Lifetime::Kept).to_string();
+            let settings = BTreeMap::from([(Resource::KEEP.to_owned(), keep)]);
+            schedule.push(cloud, Work::Adjust { kind: kind.name, record: id, settings });
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Enters what becomes of disks: those that came with a machine, and those that outlive one.
+
+use remuda_core::driver::{Feature, Lifetime, Resource};
+use remuda_core::state::{Key, Record, RecordId, Shape};
+use remuda_core::{EventKind, Moment};
+
+use super::memory::AttachedDisk;
+use super::{World, describe};
+
+impl World {
+    /// The disks without a record that the last listing showed on a machine.
+    pub fn disks_on(&self, machine: &Record) -> impl Iterator<Item = &AttachedDisk> {
+        let listings = self
+            .memory
+            .clouds
+            .get(&machine.key.cloud)
+            .into_iter()
+            .flat_map(|it| it.listings.values());
+        listings.filter_map(|listing| listing.attached.get(machine.id.as_ref()?)).flatten()
+    }
+
+    /// What a machine was made from.
+    pub fn first_shape(&self, machine: &Record) -> Option<&Shape> {
+        self.state.shapes.get(&self.state.purchase_of(machine)?.shape)
+    }
+
+    /// The names of the volumes that a machine's own create made.
+    pub fn volumes_made_with(&self, machine: &Record) -> impl Iterator<Item = &str> {
+        let shape = self
+            .first_shape(machine)
+            .filter(|_| self.supports(&machine.key.cloud, Feature::VolumesWithMachine));
+        let volumes = shape.into_iter().flat_map(|shape| &shape.volumes);
+        volumes.filter(|volume| !volume.keep).map(|volume| volume.name.as_str())
+    }
+
+    /// The kind of the disks that come with a machine.
+    pub fn disk_kind_of(&self, machine: &Record) -> Option<&'static str> {
+        let kind = |name| self.target.kind(&machine.key.cloud, name);
+        kind(&machine.kind)?
+            .by_products
+            .iter()
+            .copied()
+            .find(|name| kind(name).is_some_and(|it| it.disk))
+    }
+
+    /// Gives a disk that came with a machine a record of its own, as the part of this name.
+    pub(super) fn claim(&mut self, machine: RecordId, part: String, disk: Resource) {
+        let machine = self.state.records[&machine].clone();
+        let Some(kind) = self.disk_kind_of(&machine) else { return };
+        let listing = self.listing_mut(&machine.key.cloud, kind);
+        let listed = listing.last.map(|(started, _)| started);
+        listing
+            .attached
+            .entry(machine.id.clone().unwrap_or_default())
+            .or_default()
+            .retain(|it| it.id != disk.id);
+        let is_blank = !machine.condemned && !self.has_ready_node(&machine.key.place);
+        let record = Record::new(
+            Key { part, ..machine.key },
+            kind,
+            Lifetime::Machine,
+            machine.token,
+            machine.since,
+        );
+        let id = self.add_record(Record {
+            id: Some(disk.id.clone()),
+            member: machine.member,
+            is_blank,
+            ..record
+        });
+        self.believe(id, disk);
+        self.memory.sightings.entry(id).or_default().last_listed = listed;
+    }
+
+    pub(super) fn set_lifetime(&mut self, id: RecordId, lifetime: Lifetime, now: Moment) {
+        self.state.records.update(&id, |disk| (disk.lifetime, disk.is_spared) = (lifetime, false));
+        let disk = self.state.records[&id].clone();
+        let fate = if lifetime == Lifetime::Kept { "is kept" } else { "goes with its node" };
+        self.tell(
+            now,
+            EventKind::ResourceChanged,
+            &disk.key.place,
+            format!("{} {fate} from now on", describe(&disk)),
+        );
+    }
+
+    /// Notes that a ready node's machine went without our asking, if that is what this record is.
+    pub(super) fn note_loss(&mut self, id: RecordId) {
+        let record = &self.state.records[&id];
+        if let Some(machine) = record.id.clone().filter(|_| self.is_machine(record)) {
+            self.state.intents.update(&record.token, |intent| intent.lost.push(machine));
+        }
+    }
+
+    /// A spared volume passes to the next node, unless that one's machine will bring its own.
+    pub(super) fn spare(&mut self, id: RecordId) {
+        let record = &self.state.records[&id];
+        let passes_on = record.volume().is_some()
+            && !self.supports(&record.key.cloud, Feature::VolumesWithMachine);
+        let is_left_over = self.is_disk(record) && !passes_on && !record.is_spared;
+        self.state.records.update(&id, |record| {
+            record.is_spared = true;
+            if is_left_over {
+                record.unseat(id);
+            }
+        });
+    }
+}

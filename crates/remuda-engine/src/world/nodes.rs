@@ -1,0 +1,305 @@
+//! Enters what becomes of a node: its launch, its removal, and the changes while it stands.
+
+use std::time::Duration;
+
+use remuda_core::spec::Span;
+use remuda_core::state::{
+    Key, Node, Peers, Place, PowerState, RecordId, ShapeId, Slot, StopCause, UpdateState,
+};
+use remuda_core::{EventKind, Moment};
+
+use super::World;
+use super::efforts::{Checks, Launch};
+use super::memory::Replacement;
+use crate::plan::view::View;
+use crate::plan::{Cause, Removal, Setback};
+
+impl World {
+    pub fn has_ready_node(&self, place: &Place) -> bool {
+        place
+            .slot()
+            .and_then(|slot| self.state.nodes.get(slot))
+            .is_some_and(|it| it.ready_at.is_some())
+    }
+
+    /// A node with no note of its peers, such as an adopted one, was told the addresses on record.
+    pub(super) fn assume_peers(&mut self, now: Moment) {
+        let mut assumed = Vec::new();
+        for (name, pool) in self.target.pools.iter().filter(|(_, it)| it.address_use.is_any()) {
+            let addresses =
+                std::cell::LazyCell::new(|| View::new(self, now).addresses_for(&pool.spec));
+            let own = self.state.nodes.iter().filter(|(slot, _)| slot.pool == *name);
+            for (slot, _) in own.filter(|(_, node)| node.ready_at.is_some() && node.peers.is_none())
+            {
+                let peers =
+                    self.target.goal.fleet.peers(slot, &pool.spec, pool.spec.count, &addresses);
+                let unknown = Peers { pool_size: pool.spec.count, ..Peers::default() };
+                assumed.push((slot.clone(), peers.unwrap_or(unknown)));
+            }
+        }
+        for (slot, peers) in assumed {
+            self.state.nodes.update(&slot, |node| node.peers = Some(peers));
+        }
+    }
+
+    pub(super) fn start(&mut self, slot: Slot, now: Moment) {
+        self.memory.efforts.entry(&slot).launch.started = Some(now);
+        if let Some(Node { shape, ready_at: None, .. }) = self.state.nodes.get(&slot) {
+            let message = format!("launching on {}", self.describe_shape(*shape));
+            self.tell(now, EventKind::NodeLaunching, &Place::Node(slot), message);
+        }
+    }
+
+    /// `disks` are the node's, and may hold work from now on.
+    pub(super) fn mark_ready(&mut self, slot: Slot, disks: &[RecordId], now: Moment) {
+        self.state.nodes.update(&slot, |node| node.ready_at = Some(now));
+        for id in disks {
+            self.state.records.update(id, |disk| (disk.is_blank, disk.is_spared) = (false, false));
+        }
+        self.call_ready(slot, "ready", now);
+    }
+
+    fn call_ready(&mut self, slot: Slot, message: &str, now: Moment) {
+        self.state.nodes.update(&slot, |node| (node.power, node.unhealthy) = (None, None));
+        let effort = self.memory.efforts.entry(&slot);
+        effort.begin_anew();
+        effort.checks = Checks::passed();
+        self.tell(now, EventKind::NodeReady, &Place::Node(slot), message.to_owned());
+    }
+
+    pub(super) fn retire(
+        &mut self,
+        slot: &Slot,
+        Removal { cause, condemned, spared }: Removal,
+        now: Moment,
+    ) {
+        let Some(node) = self.state.nodes.remove(slot) else { return };
+        if matches!(cause, Cause::Lost(_)) && node.ready_at.is_some() {
+            condemned.iter().for_each(|id| self.note_loss(*id));
+        }
+        condemned.iter().for_each(|id| self.condemn(*id));
+        spared.iter().for_each(|id| self.spare(*id));
+        self.forget_failures_in(slot);
+        let rollout = self.memory.pools.get_mut(&slot.pool).filter(|_| slot.is_regular());
+        if let Some(replacement) = rollout.and_then(|pool| pool.rollout.active.get_mut(&slot.index))
+        {
+            replacement.is_old_removed = true;
+        }
+        let effort = self.memory.efforts.entry(slot);
+        let had_started = effort.begin_anew().started.is_some();
+        effort.was_replaced = true;
+        if node.ready_at.is_some() {
+            // What could not be mended on this node is no reason to leave its slot empty.
+            effort.given_up = None;
+        }
+        let reason = cause.reason().to_owned();
+        let (kind, message) = match cause {
+            Cause::Withdrawn(_) if !had_started && condemned.is_empty() => return,
+            Cause::Unwanted(_) | Cause::Withdrawn(_) => {
+                (EventKind::NodeRemoved, format!("removing: {reason}"))
+            }
+            Cause::Idle(_) => {
+                self.state.terms.update(&(), |term| _ = term.dismissed.insert(slot.clone()));
+                (EventKind::NodeRemoved, format!("removing: {reason}"))
+            }
+            Cause::Outdated(_) => (EventKind::NodeRemoved, format!("replacing: {reason}")),
+            Cause::Lost(_) => {
+                effort.losses += 1;
+                effort.given_up = (effort.losses > 1).then(|| format!("lost twice: {reason}"));
+                (EventKind::NodeFailed, format!("lost: {reason}"))
+            }
+            Cause::Broken(_) => {
+                effort.given_up = Some(reason.clone());
+                (EventKind::NodeFailed, format!("failed: {reason}"))
+            }
+            Cause::Refused { error, of_machine } => {
+                self.rest(&slot.pool, node.shape, &error, of_machine);
+                (
+                    EventKind::NodeFailed,
+                    format!("failed on {}: {reason}", self.describe_shape(node.shape)),
+                )
+            }
+        };
+        self.tell(now, kind, &Place::Node(slot.clone()), message);
+    }
+
+    /// The next node in a slot may ask for something else, so it does not inherit the refusals.
+    fn forget_failures_in(&mut self, slot: &Slot) {
+        let place = Place::Node(slot.clone());
+        let first = Key { place: place.clone(), cloud: String::new(), part: String::new() };
+        let memory = &mut self.memory;
+        let refused =
+            memory.refusals.range(&first..).map(|(key, _)| key).take_while(|k| k.place == place);
+        let retried =
+            memory.creates.range(&first..).map(|(key, _)| key).take_while(|k| k.place == place);
+        for key in refused.chain(retried).cloned().collect::<Vec<_>>() {
+            memory.refusals.remove(&key);
+            memory.creates.remove(&key);
+        }
+    }
+
+    pub(super) fn look_again(&mut self, pool: String, lost: usize, at: Moment, now: Moment) {
+        let pause = Span::new(Duration::from_secs((at - now).as_secs().max(1)));
+        let message = format!(
+            "{lost} nodes of pool `{pool}` seem lost at once; looking again in {pause} before any is replaced"
+        );
+        self.tell(now, EventKind::Waiting, &Place::Fleet, message);
+        self.memory.pools.entry(pool).or_default().second_look = Some(at);
+    }
+
+    pub(super) fn begin_replacement(&mut self, slot: Slot, replacement: Replacement, now: Moment) {
+        if replacement.deletes_first.is_none() {
+            let message = format!("stays until its replacement is there: {}", replacement.reason);
+            self.tell(now, EventKind::Waiting, &Place::Node(slot.clone()), message);
+        }
+        self.memory
+            .pools
+            .entry(slot.pool)
+            .or_default()
+            .rollout
+            .active
+            .insert(slot.index, replacement);
+    }
+
+    /// Moves a replacement, with its own records, into the slot that its predecessor has left.
+    pub(super) fn promote(&mut self, surge: &Slot, own: &[RecordId], now: Moment) {
+        let Some(node) = self.state.nodes.remove(surge) else { return };
+        let slot = surge.regular();
+        let place = Place::Node(slot.clone());
+        let moved: Vec<_> = own
+            .iter()
+            .map(|id| Key { place: place.clone(), ..self.state.records[id].key.clone() })
+            .collect();
+        let rivals =
+            self.state.records.iter().filter(|(_, it)| !it.condemned && moved.contains(&it.key));
+        for id in rivals.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.state.records.update(&id, |rival| rival.unseat(id));
+        }
+        own.iter().for_each(|id| {
+            self.state.records.update(id, |record| record.key.place = place.clone())
+        });
+        self.forget_failures_in(surge);
+        let passed = self.memory.efforts.entry(surge).begin_anew().passed;
+        let effort = self.memory.efforts.entry(&slot);
+        effort.begin_anew();
+        (effort.launch, effort.given_up) =
+            (Launch { started: Some(now), passed, ..Launch::default() }, None);
+        self.state.nodes.insert(slot, node);
+    }
+
+    pub(super) fn set_power(&mut self, slot: Slot, power: Option<PowerState>, now: Moment) {
+        let Some(power) = power else { return self.call_ready(slot, "running again", now) };
+        let old = self.state.nodes.get(&slot).and_then(|node| node.power);
+        self.state.nodes.update(&slot, |node| (node.power, node.unhealthy) = (Some(power), None));
+        let effort = self.memory.efforts.entry(&slot);
+        effort.begin_anew();
+        let (kind, message) = match power {
+            PowerState::Stopping(cause) => {
+                effort.was_switched = true;
+                let why = if cause == StopCause::Idle {
+                    "it has been idle"
+                } else {
+                    "that was asked for"
+                };
+                (EventKind::NodeStopped, format!("stopping: {why}"))
+            }
+            PowerState::Stopped(StopCause::Outside) => {
+                let message = "its machine was stopped, and not by Remuda. It keeps its disks; `remuda start` starts it";
+                (EventKind::NodeStopped, message.to_owned())
+            }
+            PowerState::Stopped(_) => (EventKind::NodeStopped, "stopped".to_owned()),
+            PowerState::Starting(_) => {
+                effort.was_switched = true;
+                (EventKind::NodeStarting, "starting".to_owned())
+            }
+            PowerState::Booting if matches!(old, Some(PowerState::Starting(_))) => return,
+            PowerState::Booting => (EventKind::NodeStarting, "its machine was started".to_owned()),
+        };
+        self.tell(now, kind, &Place::Node(slot), message);
+    }
+
+    /// A stop or a start has failed, and leaves the node as `power` says.
+    pub(super) fn fail_switch(
+        &mut self,
+        slot: Slot,
+        power: Option<PowerState>,
+        reason: String,
+        now: Moment,
+    ) {
+        self.state.nodes.update(&slot, |node| node.power = power);
+        let effort = self.memory.efforts.entry(&slot);
+        effort.begin_anew();
+        (effort.was_switched, effort.given_up) = (true, Some(reason.clone()));
+        self.tell(now, EventKind::Warning, &Place::Node(slot), reason);
+    }
+
+    pub(super) fn set_health(&mut self, slot: Slot, problem: Option<String>, now: Moment) {
+        let Some(problem) = problem else { return self.call_ready(slot, "healthy again", now) };
+        let was_healthy = self.state.nodes.get(&slot).is_some_and(|node| node.unhealthy.is_none());
+        self.state.nodes.update(&slot, |node| node.unhealthy = Some(problem.clone()));
+        if was_healthy {
+            self.memory.efforts.entry(&slot).fell_ill = true;
+            self.tell(
+                now,
+                EventKind::NodeUnhealthy,
+                &Place::Node(slot),
+                format!("unhealthy: {problem}"),
+            );
+        }
+    }
+
+    pub(super) fn begin_update(
+        &mut self,
+        slot: Slot,
+        update: UpdateState,
+        reason: &str,
+        now: Moment,
+    ) {
+        self.state.nodes.update(&slot, |node| (node.update, node.unhealthy) = (Some(update), None));
+        let effort = self.memory.efforts.entry(&slot);
+        effort.begin_anew();
+        effort.was_updated = true;
+        self.tell(now, EventKind::NodeUpdating, &Place::Node(slot), format!("updating: {reason}"));
+    }
+
+    pub(super) fn end_update(
+        &mut self,
+        slot: Slot,
+        shape: ShapeId,
+        peers: Option<Peers>,
+        now: Moment,
+    ) {
+        let took_steps = self.state.nodes.get(&slot).is_some_and(|node| node.update.is_some());
+        self.state
+            .nodes
+            .update(&slot, |node| (node.shape, node.peers, node.update) = (shape, peers, None));
+        match took_steps {
+            true => {
+                self.call_ready(slot.clone(), "updated", now);
+                // An update may have left alone a `start` that keeps failing.
+                self.memory.efforts.entry(&slot).checks = Checks::default();
+            }
+            false => self.tell(
+                now,
+                EventKind::NodeUpdating,
+                &Place::Node(slot),
+                "its volumes are updated".to_owned(),
+            ),
+        }
+    }
+
+    /// An update, or the boot after a start, has not made the node fit. It stays as it is.
+    pub(super) fn fail_change(&mut self, slot: Slot, setback: Setback, now: Moment) {
+        let (Setback::Failed(reason) | Setback::Undelivered(reason)) = &setback;
+        self.state.nodes.update(&slot, |node| {
+            node.power = None;
+            if let (Some(update), Setback::Failed(_)) = (&mut node.update, &setback) {
+                update.failure = Some(reason.clone());
+            }
+        });
+        let effort = self.memory.efforts.entry(&slot);
+        effort.begin_anew();
+        (effort.was_updated, effort.given_up) = (true, Some(reason.clone()));
+        self.set_health(slot, Some(reason.clone()), now);
+    }
+}

@@ -1,0 +1,72 @@
+//! How one run goes about its goal.
+
+use std::collections::BTreeSet;
+
+use remuda_core::Moment;
+use remuda_core::state::Slot;
+
+#[derive(Clone)]
+pub struct Orders {
+    pub adds_nodes: bool,
+    /// Whether it is a pass of a repair loop, which sets no goal.
+    pub is_following: bool,
+    /// Whether to fetch prices that are only to be shown.
+    pub wants_prices: bool,
+    /// Until when a pool that finds no capacity keeps trying.
+    pub waits_until: Option<Moment>,
+    pub selection: Option<Selection>,
+    /// Whether old machines go before their replacements are granted.
+    pub deletes_first: bool,
+    /// The nodes whose replacement the user was shown. `None` if they agreed to all unseen.
+    pub confirmed: Option<BTreeSet<String>>,
+    /// For a copy of the world that shows a plan: every change is decided at once, with no wait.
+    pub is_preview: bool,
+}
+
+/// A [`Task`](crate::Task), with its names looked up.
+#[derive(Clone)]
+pub enum Selection {
+    Stop(BTreeSet<Slot>),
+    Start(BTreeSet<Slot>),
+    Replace(BTreeSet<Slot>),
+    DeleteVolumes(BTreeSet<String>),
+}
+
+impl Default for Orders {
+    fn default() -> Self {
+        Self {
+            adds_nodes: true,
+            is_following: false,
+            wants_prices: false,
+            waits_until: None,
+            selection: None,
+            deletes_first: false,
+            confirmed: None,
+            is_preview: false,
+        }
+    }
+}
+
+impl Orders {
+    /// Whether the user has just asked for the whole fleet.
+    pub fn is_request(&self) -> bool {
+        self.adds_nodes && !self.is_following
+    }
+
+    pub fn stops(&self, slot: &Slot) -> bool {
+        matches!(&self.selection, Some(Selection::Stop(slots)) if slots.contains(slot))
+    }
+
+    pub fn starts(&self, slot: &Slot) -> bool {
+        self.is_request()
+            || matches!(&self.selection, Some(Selection::Start(slots)) if slots.contains(slot))
+    }
+
+    pub fn replaces(&self, slot: &Slot) -> bool {
+        matches!(&self.selection, Some(Selection::Replace(slots)) if slots.contains(slot))
+    }
+
+    pub fn deletes_volume(&self, id: &str) -> bool {
+        matches!(&self.selection, Some(Selection::DeleteVolumes(ids)) if ids.contains(id))
+    }
+}
