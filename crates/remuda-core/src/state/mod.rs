@@ -155,7 +155,7 @@ pub struct Intent {
     /// When the last send that got no clear answer ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Moment>,
-    /// The ids of all that it is known to have made.
+    /// The ids of all that it is known to have made, by-products aside.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub made: Vec<String>,
     /// Those of them that were the machines of ready nodes, and that Remuda did not remove.

@@ -175,7 +175,10 @@ impl World {
     /// to delete. If not, it is the user's copy, or one with their work that a listing once missed.
     fn explains(&self, intent: &Intent, kind: &str, mark: &Mark, resource: &Resource) -> bool {
         if intent.kind != kind {
-            return !mark.keep;
+            let is_answered = intent.sending.or(intent.doubt).is_none() && !intent.made.is_empty();
+            let is_on_a_stranger =
+                resource.attached_to.as_ref().is_some_and(|id| !self.memory.harmless.contains(id));
+            return !(mark.keep || (is_answered && is_on_a_stranger));
         }
         if intent.made.contains(&resource.id) {
             return !mark.keep && !intent.lost.contains(&resource.id);
@@ -276,7 +279,8 @@ impl World {
             (record.id, record.since) = (Some(resource.id.clone()), now);
         });
         let record = self.state.records[&id].clone();
-        if !self.state.intents[&record.token].made.contains(&resource.id) {
+        let intent = &self.state.intents[&record.token];
+        if intent.kind == record.kind && !intent.made.contains(&resource.id) {
             self.state
                 .intents
                 .rewrite(&record.token, |intent| intent.made.push(resource.id.clone()));

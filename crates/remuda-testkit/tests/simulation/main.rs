@@ -2,11 +2,16 @@
 
 mod big_fleets;
 mod choosing;
+mod disks;
 mod faults;
+mod health;
 mod leases;
 mod limits;
 mod placing;
+mod power;
+mod replacing;
 mod seeds;
+mod updates;
 
 use std::time::Duration;
 
@@ -14,7 +19,7 @@ use remuda_core::driver::{ErrorKind, Resource};
 use remuda_core::market::Money;
 use remuda_core::state::Aim::{Down, Up};
 use remuda_core::state::Goal;
-use remuda_engine::{Action, NodeState, Report, Session, Silent, Verdict};
+use remuda_engine::{Action, NodeState, Report, Session, Silent, Task, Verdict};
 use remuda_testkit::sim::{Mishap, SETTLE, Sale, Sim, fleet, offer, simulate};
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -74,4 +79,44 @@ fn ids(sim: &Sim, kind: &str) -> Vec<String> {
 fn assert_ends(report: &Report, verdict: Verdict, complaint: &str) {
     assert_eq!(report.verdict, verdict);
     assert!(report.complaint().contains(complaint), "{}", report.complaint());
+}
+
+fn states(report: &Report) -> Vec<NodeState> {
+    report.status.nodes.iter().map(|node| node.state).collect()
+}
+
+fn names(names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| (*name).to_owned()).collect()
+}
+
+/// A fleet whose one pool, `w`, has `keys` and then `changes`.
+fn pool_with(keys: &Value, changes: Value) -> remuda_core::spec::Fleet {
+    let mut pool = keys.clone();
+    pool.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    fleet(json!({ "w": pool }))
+}
+
+async fn pass(sim: &Sim) -> Report {
+    sim.pass(Mishap::None).await.unwrap()
+}
+
+async fn perform(sim: &Sim, task: Task) -> Report {
+    sim.perform(&task, Mishap::None).await.unwrap()
+}
+
+/// As `status` does it.
+async fn status(sim: &Sim) -> remuda_engine::FleetStatus {
+    let mut session =
+        sim.session(&sim.goal().await.fleet, Up).await.unwrap().following().without_new_nodes();
+    session.survey(&mut Silent).await;
+    session.check_health(&mut Silent).await;
+    session.status()
+}
+
+/// Each disk that a plan erases, as `NODE NAME`.
+fn erased(plan: &remuda_engine::Preview) -> Vec<String> {
+    plan.erased
+        .iter()
+        .map(|disk| format!("{} {}", disk.node.as_ref().unwrap(), disk.name))
+        .collect()
 }
