@@ -71,7 +71,7 @@ fn check_volume(
     }
     let is_running = node.is_ready() && matches!(node.node.power, None | Some(PowerState::Booting));
     let changes = !node.choice.is_outdated() && earlier.is_none_or(|it| it.size < volume.size);
-    if is_running && changes && !supports(Feature::LiveVolumes) {
+    if is_running && changes && !node.is_whole() && !supports(Feature::LiveVolumes) {
         let message = format!(
             "on `{}` a volume is added or grown only while its machine is stopped, and {slot} runs",
             node.choice.cloud

@@ -99,7 +99,7 @@ impl<'w> View<'w> {
         let find = |part: &'w Arc<Part>| {
             let in_slot = |slot| self.index.find(place(slot, part), &choice.cloud, &part.name);
             in_slot(slot)
-                .or_else(|| in_slot(predecessor.filter(|_| part.lifetime != Lifetime::Machine)?.0))
+                .or_else(|| in_slot(predecessor?.0).filter(|it| it.record.lifetime != Lifetime::Machine))
         };
         let serving = choice.blueprint.parts.iter().map(find).collect();
         Some(NodeView { view: self, slot, node, pool, choice, site, serving })
