@@ -11,7 +11,7 @@ use remuda_core::state::{
 };
 use remuda_core::{EventKind, Moment};
 
-use super::listings::place_of;
+use super::strays::place_of;
 use super::target::intern;
 use super::{World, describe};
 use crate::orphans::{Orphan, Recovery};

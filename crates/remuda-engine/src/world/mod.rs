@@ -20,6 +20,7 @@ pub mod pool;
 mod rests;
 pub mod retry;
 mod shopping;
+mod strays;
 pub mod target;
 mod upkeep;
 pub mod visits;

@@ -1,0 +1,158 @@
+//! Listed resources that bear the fleet's mark and have no record: twins, copies and orphans.
+
+use remuda_core::driver::{Lifetime, Resource};
+use remuda_core::state::{Intent, Key, Place, Record, RecordId, Slot};
+use remuda_core::{EventKind, Mark, Token};
+
+use super::answers::Arrival;
+use super::calls::Look;
+use super::{Mode, World, describe};
+
+impl World {
+    /// A request that has made all that it asked for, and no twin within `settle`, makes no more.
+    pub(super) fn settle_doubts(&mut self, cloud: &str, look: Look) {
+        let settle = self.target.sites[cloud].settle;
+        let open = self.state.intents.iter().filter(|(_, it)| {
+            it.doubt.is_some_and(|doubt| look.started >= doubt + settle) && !it.is_settled
+        });
+        let over = open.filter(|(_, it)| {
+            it.cloud == cloud
+                && it.kind == look.kind
+                && it.sending.is_none()
+                && it.made.len() >= it.count as usize
+        });
+        for token in over.map(|(token, _)| *token).collect::<Vec<_>>() {
+            self.state.intents.update(&token, |intent| intent.is_settled = true);
+        }
+    }
+
+    /// Whether a request explains a resource with its token that no record has, so that it is ours
+    /// to delete. If not, it is the user's copy, or one with their work that a listing once missed.
+    pub(super) fn explains(
+        &self,
+        intent: &Intent,
+        kind: &str,
+        mark: &Mark,
+        resource: &Resource,
+    ) -> bool {
+        if intent.kind != kind {
+            let is_answered = intent.sending.or(intent.doubt).is_none() && !intent.made.is_empty();
+            let is_on_a_stranger =
+                resource.attached_to.as_ref().is_some_and(|id| !self.memory.harmless.contains(id));
+            return !(mark.keep || (is_answered && is_on_a_stranger));
+        }
+        if intent.made.contains(&resource.id) {
+            return !mark.keep && !intent.lost.contains(&resource.id);
+        }
+        let Some(kind) = self.target.kind(&intent.cloud, kind) else { return false };
+        let is_taken =
+            |it: &Record| (it.token, it.member) == (mark.token, resource.member) && it.id.is_some();
+        // A request that is not safe to repeat was sent once, and made no more than it asked for.
+        let can_make_more = || match kind.idempotent {
+            true => !intent.is_settled,
+            false => {
+                intent.made.len() < intent.count as usize
+                    && !self.state.records.values().any(is_taken)
+            }
+        };
+        intent.made.is_empty()
+            || (intent.doubt.is_some() && (!(kind.machine || kind.disk) || can_make_more()))
+    }
+
+    pub(super) fn meet_copy(&mut self, at: Arrival, kind: &'static str, resource: Resource) {
+        let is_kept = resource.mark.as_ref().is_some_and(|mark| mark.keep);
+        if !is_kept && self.memory.warned_of.insert(self.owner) {
+            let message = format!(
+                "{kind} {} on {} bears the fleet's mark, but no request explains it. It is left alone; if \
+                 it is your copy, take the `remuda:` tags off it",
+                resource.id, at.cloud
+            );
+            self.tell(at.now, EventKind::Warning, &Place::Fleet, message);
+        }
+        self.listing_mut(at.cloud, kind).orphans.push(resource);
+    }
+
+    pub(super) fn meet_unrecorded(
+        &mut self,
+        at: Arrival,
+        kind: &'static str,
+        mark: &Mark,
+        resource: Resource,
+    ) {
+        // A recovery is about just these, and has no need to be told.
+        if self.mode == Mode::Tidy {
+            return;
+        }
+        let is_ours = mark.owner == self.owner;
+        if is_ours {
+            self.listing_mut(at.cloud, kind).orphans.push(resource);
+        }
+        if !self.memory.warned_of.insert(mark.owner) {
+            return;
+        }
+        let (cloud, fleet, owner) = (at.cloud, &mark.fleet, mark.owner);
+        let message = match is_ours {
+            true => format!(
+                "cloud `{cloud}` holds resources of fleet `{fleet}` that bear this ledger's mark \
+                 but are not in it, as after restoring an old copy. They are left alone; \
+                 `remuda orphans` lists them"
+            ),
+            false => format!(
+                "cloud `{cloud}` already holds a fleet named `{fleet}` under another owner, \
+                 {owner}. It is left alone; if it is yours, see `remuda orphans --owner {owner}`"
+            ),
+        };
+        self.tell(at.now, EventKind::Warning, &Place::Fleet, message);
+    }
+
+    /// Records a disk that came with a machine which was lost, and has outlived it.
+    pub(super) fn spare_stray(
+        &mut self,
+        at: Arrival,
+        kind: &str,
+        token: Token,
+        disk: Resource,
+    ) -> RecordId {
+        let key = Key { place: place_of(&disk), cloud: at.cloud.to_owned(), part: kind.to_owned() };
+        let id = self.add_record(Record::new(key, kind, Lifetime::Needed, token, at.now));
+        self.identify(id, disk, at.now);
+        self.spare(id);
+        self.bind_cloud(at.cloud);
+        id
+    }
+
+    /// Records for deletion what a recorded request made and nobody waits for: a twin, a late
+    /// arrival, or a by-product that outlived its machine.
+    pub(super) fn condemn_stray(
+        &mut self,
+        at: Arrival,
+        kind: &str,
+        token: Token,
+        resource: Resource,
+    ) -> RecordId {
+        let key =
+            Key { place: place_of(&resource), cloud: at.cloud.to_owned(), part: kind.to_owned() };
+        let record = Record::new(key, kind, Lifetime::Needed, token, at.now);
+        let id = self.add_record(Record { condemned: true, ..record });
+        let record = self.identify(id, resource, at.now);
+        self.bind_cloud(at.cloud);
+        let (event, why) = match self.state.intents[&token].kind.as_str() {
+            asked if asked == kind => (EventKind::Doubt, "from an earlier request".to_owned()),
+            asked => (EventKind::ResourceChanged, format!("from its {asked}")),
+        };
+        let message = format!("removing {}, left over {why}", describe(&record));
+        self.tell(at.now, event, &record.key.place, message);
+        id
+    }
+}
+
+/// Whom a resource serves, as far as its mark says.
+pub fn place_of(resource: &Resource) -> Place {
+    match resource.mark.as_ref().map(|mark| (mark.pool.clone(), mark.index)) {
+        Some((Some(pool), Some(first))) => {
+            Place::Node(Slot::new(&pool, first.saturating_add(resource.member)))
+        }
+        Some((Some(pool), None)) => Place::Pool(pool),
+        _ => Place::Fleet,
+    }
+}
