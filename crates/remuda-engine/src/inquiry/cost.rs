@@ -11,7 +11,8 @@ use super::Market;
 use crate::{Freshness, Runtime, Spend, spend_of};
 
 const BASIS: &str = "Estimates in US dollars: each machine's hourly price, from its request until \
-    Remuda saw it gone. Disks, addresses, traffic, taxes and discounts are not counted.";
+    Remuda saw it gone, less the time that it was seen stopped and not billed. Disks, addresses, \
+    traffic, taxes and discounts are not counted.";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cost {

@@ -49,6 +49,14 @@ async fn every_row_of_format_1_is_read_whole() {
 }
 
 #[tokio::test]
+async fn every_row_of_format_2_is_read_whole() {
+    let site = site_of(2);
+    let ledger = site.open().await;
+    assert_read_whole(&site, &ledger, 2).await;
+    assert_eq!(ledger.fleet_names().await.unwrap(), ["changed"]);
+}
+
+#[tokio::test]
 async fn format_1_is_moved_and_backed_up_whole() {
     let (site, moved, backup) = (site_of(1), Site::sqlite(), Site::sqlite());
     move_ledger(site.location(), moved.location()).await.unwrap();

@@ -56,9 +56,9 @@ fn a_node_that_is_stopped_from_outside_outlasts_the_repair_loop_and_up_starts_it
     let before = ids(&user);
     sh(&user, "work-0", "echo epoch 7 > checkpoint");
     processes::kill_all(&user.local_cloud().join("nodes").join(&before[0]));
-    watch.wait_for("1 node ready, 1 stopped");
+    watch.wait_for("remuda start work-0");
     watch.signal(Signal::TERM);
-    watch.finish().exits(130).says("remuda start");
+    watch.finish().exits(130);
 
     let status = user.remuda("status --json").exits(0).json();
     assert_eq!(status["nodes"][0]["stopped_by"], "outside");

@@ -6,7 +6,7 @@ use remuda_testkit::processes;
 use remuda_testkit::user::{User, eventually};
 use rustix::process::Signal;
 
-use crate::{ids, sh, up};
+use crate::{ids, lose, sh, up};
 
 const ONE: &str = "
 fleet: demo
@@ -108,12 +108,18 @@ pools:
         let status = user.remuda("status --json").exits(0).json();
         status["nodes"][0]["private_ip"].as_str().unwrap().to_owned()
     };
-    let (before, old) = (ids(&user), head());
-    crate::lose(&user, &before[0]);
-    user.remuda("up").exits(0);
-    assert_ne!(head(), old);
-    wait_for_start(&user, "work-0", &head());
-    assert_eq!(ids(&user)[1], before[1]);
+    let worker = ids(&user)[1].clone();
+    let follows_the_head = |command: &str| {
+        let old = head();
+        user.remuda(command).exits(0);
+        assert_ne!(head(), old);
+        wait_for_start(&user, "work-0", &head());
+        assert_eq!(ids(&user)[1], worker);
+    };
+    follows_the_head("up --replace head --yes");
+    // On `local` the next head gets the first one's address, which the workers no longer have.
+    lose(&user, &ids(&user)[0]);
+    follows_the_head("up");
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn what_is_printed_of_disks() {
         "down",
         "volumes",
         "volumes list --json",
-        "down --include-kept",
+        "down --include-kept --dry-run",
         "volumes delete nothing",
     ];
     transcript("volumes", &user, &lines);
