@@ -51,9 +51,9 @@ impl Plan<'_> {
     /// What stays as the first boot had it. The node adds its name, home and address.
     fn machine(&mut self) {
         let Subject { boot, machine, token, public_key, .. } = *self.subject;
-        let login = match &machine.key {
-            Key::ForUser(name) => name,
-            Key::FromCloud | Key::ForDefaultUser => "",
+        let login = match (&boot.login, &machine.key) {
+            (Some(name), _) | (None, Key::ForUser(name)) => name,
+            (None, Key::FromCloud | Key::ForDefaultUser) => "",
         };
         let facts = [
             ("GPUS", &*machine.gpus.unwrap_or(0).to_string()),

@@ -291,3 +291,13 @@ fn where_room_is_short_the_code_of_the_steps_comes_with_an_update() {
     assert_eq!([node.boot(), node.update(&launch)], [Probe::AwaitsSecrets, Probe::Passed]);
     assert!(node.path("/root/ran").exists());
 }
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn a_login_that_the_pool_names_has_the_working_folder() {
+    let node = Sandbox::new(&Launch::of(json!({ "ssh": { "user": "root" }, "setup": ": >made" })));
+    node.write("/etc/passwd", "ann:x:1234:1234::/home/ann:\nroot:x:0:0::/root:\n");
+    node.write("/home/ann/.ssh/authorized_keys", "ssh-ed25519 AAAA\n");
+    assert_eq!(node.boot(), Probe::Passed);
+    assert!(node.path("/root/made").exists());
+}

@@ -32,6 +32,8 @@ pub struct Boot {
     pub has_ttl: bool,
     /// Whether Remuda will log in, so that the values of secrets can stay out of the user data.
     pub defers_secrets: bool,
+    /// The pool's `ssh.user`, whose home is to be the working folder.
+    pub login: Option<String>,
 }
 
 /// The request for a blueprint: one placement of one pool.

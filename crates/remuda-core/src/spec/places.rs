@@ -38,6 +38,7 @@ impl Boot {
             join: pool.join.clone(),
             has_ttl: false,
             defers_secrets: pool.ready != super::Ready::Running,
+            login: pool.ssh.user.clone(),
         }
     }
 
