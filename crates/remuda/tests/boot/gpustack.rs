@@ -16,6 +16,7 @@ use crate::Project;
 struct Workers {
     names: Vec<String>,
     removed: BTreeSet<usize>,
+    are_lost: bool,
 }
 
 impl Workers {
@@ -31,6 +32,7 @@ impl Workers {
         let name = request.param("name").unwrap().to_owned();
         let known = self.names.iter().position(|known| *known == name);
         let (id, state) = known.map_or((self.names.len(), "not_ready"), |id| (id, "ready"));
+        let state = if self.are_lost { "unreachable" } else { state };
         let mut items = vec![json!({ "id": 99, "name": "somebody-elses", "state": "ready" })];
         if !self.removed.contains(&id) {
             items.push(json!({ "id": id, "name": name, "state": state }));
@@ -64,7 +66,13 @@ fn workers_are_waited_for_and_leave_the_server_with_their_nodes() {
     assert!(names[0].starts_with("f-work-0-") && names[1].starts_with("f-work-1-"), "{names:?}");
     assert_eq!(server.requests().len(), 4, "each is asked for until it is ready");
 
-    let project = project.with([("KEY", "marker-wrong"), ("SECRET", "")]);
+    workers.lock().unwrap().are_lost = true;
+    assert!(project.run(1, &["up"]).contains("as unreachable"));
+
+    // A server that cannot be asked says nothing against a node.
+    let project = project.with([("KEY", "marker-wrong")]);
+    said += &project.run(0, &["up"]);
+    let project = project.with([("SECRET", "")]);
     let refused = project.run(3, &["down"]);
     assert!(
         refused.contains("GPUStack answered 401") && !refused.contains("instance i-"),
