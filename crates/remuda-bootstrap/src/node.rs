@@ -20,8 +20,8 @@ pub fn command_line(argv: &[String]) -> String {
     format!("exec {}", line(argv.iter().map(String::as_str)))
 }
 
-/// Prints how far the steps have come, for [`parse_status`]. It does not wait. If all have passed,
-/// it runs `next`, which may be empty.
+/// Prints how far the steps have come, for [`parse_status`]. It waits only a moment, for an update
+/// that has just come. If all have passed, it runs `next`, which may be empty.
 pub fn status(next: &[String]) -> Vec<String> {
     script(include_str!("scripts/status.sh"), next)
 }

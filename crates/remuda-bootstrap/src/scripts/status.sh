@@ -7,6 +7,11 @@ progress=$root/var/lib/cloud/instance/remuda
 result=$root/run/cloud-init/result.json
 
 echo remuda-status
+# Most updates end within seconds, and one login after another would only slow them down.
+if { read -r received <"$root/run/remuda/received" && IFS=. read -r now _ </proc/uptime; } 2>/dev/null &&
+    [ "$now" -lt $((received + 10)) ]; then
+    flock -w 5 "$root/run/remuda.lock" true 2>/dev/null
+fi
 # In the order in which an update passes through them, so that it is not missed.
 is_updating=''
 if [ -e "$progress/update" ] || [ -e "$progress/updating" ]; then is_updating=1; fi

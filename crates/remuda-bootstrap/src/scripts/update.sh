@@ -36,6 +36,12 @@ is_same() {
     [[ $text == "${texts[$1]}" ]]
 }
 
+# Sets `functions` and `steps` to the halves of a boot script. bash's `#*` would take seconds.
+split_boot() {
+    functions=${1%%$'\nstep cloud-init '*}
+    steps=${1:${#functions}}
+}
+
 # read_inputs SIDE BOOT_SCRIPT: notes what the script gives each step that can run again.
 # shellcheck disable=SC2317,SC2329
 read_inputs() {
@@ -50,7 +56,8 @@ read_inputs() {
     finish() { inputs[$side start]=$1; }
     note_address() { :; }
     await_secrets() { :; }
-    eval "step cloud-init ${2#*$'\nstep cloud-init '}"
+    split_boot "$2"
+    eval "$steps"
 }
 
 differs() {
@@ -178,8 +185,8 @@ teach_boot() {
 [[ ! -e $REMUDA_PROGRESS/updating ]] || exec bash "$REMUDA_PROGRESS/updating" apply
 }
 take_update'
-    local first=$'\nstep cloud-init '
-    texts[$lib/boot]=${text%%"$first"*}$'\n'$hook$first${text#*"$first"}
+    split_boot "$text"
+    texts[$lib/boot]=$functions$'\n'$hook$steps
     put $lib/boot
 }
 
@@ -188,7 +195,7 @@ is_under_way() {
 }
 
 receive() {
-    local headline is_waiting=''
+    local headline now is_waiting=''
     [[ ! -e $progress/update && ! -e $progress/updating ]] || is_waiting=1
     read -r headline <"$status"
     compare
@@ -202,6 +209,8 @@ receive() {
     sync "$progress"
     read -r headline <"$status"
     [[ $headline != 'failed update '* ]] || report 'running update'
+    read -r now _ </proc/uptime
+    echo "${now%.*}" >"$root/run/remuda/received"
     # A unit of its own, as to restart the boot's unit would end what `setup` has left running.
     systemd-run --quiet --collect --unit "remuda-update-$$-$RANDOM" -p User=root \
         -p RemainAfterExit=yes flock -o "$lock" "$root$lib/boot"
