@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use crate::Task;
 use crate::execute::{End, Executor, Interrupt, Observer};
 use crate::orphans::{Orphan, Recovery};
-use crate::outcome::{Action, FleetStatus, Preview, Report, Verdict, objection};
+use crate::outcome::{FleetStatus, Preview, Report, Verdict, objection};
 use crate::plan::view::View;
 use crate::world::pool::PoolTarget;
 use crate::world::{Errand, Mode, World};
@@ -144,11 +144,10 @@ impl Session {
         self.executor.world.orders.deletes_first = true;
     }
 
-    /// Has the run replace no node but those of the plan that the user has agreed to.
-    pub fn confirm(&mut self, shown: &Preview) {
-        let replaced = shown.nodes.iter().filter(|node| node.action == Action::Replace);
-        self.executor.world.orders.confirmed =
-            Some(replaced.map(|node| node.name.clone()).collect());
+    /// Has the run replace no node but these: [those of the plan](Preview::replaced) that the user
+    /// has agreed to.
+    pub fn confirm(&mut self, nodes: impl IntoIterator<Item = impl Into<String>>) {
+        self.executor.world.orders.confirmed = Some(nodes.into_iter().map(Into::into).collect());
     }
 
     /// After a survey, checks the ready nodes for [`status`](Self::status). It ends in seconds,

@@ -133,7 +133,10 @@ export function removeNode(fleet, node) {
 
 /** @param {Plan} [plan] */
 const replaced = (plan) =>
-  (plan?.nodes ?? []).filter((node) => node.action === "replace").map((node) => node.name);
+  (plan?.nodes ?? [])
+    .filter((node) => node.action === "replace")
+    .map((node) => node.name)
+    .filter((name) => plan?.erased?.some((disk) => disk.node === name));
 
 /** Every one of them, a line for each node. @param {Disk[]} disks */
 function erasedDisks(disks) {

@@ -158,7 +158,7 @@ pub struct Intent {
     /// The ids of all that it is known to have made, by-products aside.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub made: Vec<String>,
-    /// Those of them that were the machines of ready nodes, and that Remuda did not remove.
+    /// The ids of its machines and disks that may have held work, and that Remuda did not remove.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<String>,
     /// Whether it is too late for the doubt to explain one more resource.

@@ -147,7 +147,7 @@ pub(super) fn lasting(view: &View, id: RecordId, record: &Record) -> Holding {
     }
     let (reason, remedy) = match (&volume, &record.id) {
         (Some(_), Some(id)) => {
-            ("its machine was lost, and it may hold work", format!("remuda volumes delete {id}"))
+            ("no node has it any more, and it may hold work", format!("remuda volumes delete {id}"))
         }
         _ => (
             "a node failed on it, and it stays for the next",

@@ -210,6 +210,18 @@ impl Preview {
         }
     }
 
+    /// The nodes that are replaced while they stand. One that seems lost is not among them: the
+    /// plan names none of its disks, so agreeing to it must not let them be erased.
+    pub fn replaced(&self) -> impl Iterator<Item = &str> {
+        let losing: BTreeSet<_> =
+            self.erased.iter().filter_map(|disk| disk.node.as_ref()).collect();
+        let replaced = self
+            .nodes
+            .iter()
+            .filter(move |it| it.action == Action::Replace && losing.contains(&it.name));
+        replaced.map(|node| node.name.as_str())
+    }
+
     /// Whether the user has to be asked: it changes a bill, or erases a disk of a node that stays.
     pub fn needs_confirmation(&self) -> bool {
         let going = self.nodes.iter().filter(|node| node.action == Action::Delete);

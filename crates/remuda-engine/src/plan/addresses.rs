@@ -84,7 +84,7 @@ pub fn present(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
 
 /// The same, if any address has changed since the node was told `told`.
 pub fn changed(view: &View, node: &NodeView, told: Option<Peers>) -> Option<Peers> {
-    let told = told.filter(|_| node.pool.address_use.is_any() && !node.choice.is_outdated())?;
+    let told = told.filter(|_| node.pool.address_use.is_any())?;
     complete(view, node).filter(|known| known.1 != told.addresses)?;
     present(view, node, told.pool_size)
 }
@@ -96,7 +96,9 @@ pub fn needs_new_machine(view: &View, node: &NodeView) -> bool {
     };
     let uses = node.pool.address_use;
     (uses.at_first_boot && old.first_boot != new.first_boot)
-        || (uses.in_scripts && old.scripts != new.scripts && !node.can_update())
+        || (uses.in_scripts
+            && old.scripts != new.scripts
+            && (node.choice.is_outdated() || !node.can_update()))
 }
 
 /// For a plan, which has to name a node's disks before it is known whether addresses will change.

@@ -59,16 +59,19 @@ fn is_lease(node: &NodeView, part: &Part) -> bool {
 }
 
 /// Why a node that [`View::node`] does not know has no place in the goal.
-pub fn misfit(world: &World, slot: &Slot, node: &Node) -> Cause {
-    match world.target.pools.get(&slot.pool) {
+pub fn misfit(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
+    let world = view.world;
+    Some(match world.target.pools.get(&slot.pool) {
         None if world.aim().is_down() => Cause::Unwanted("the fleet is going down"),
         None => Cause::Unwanted("its pool was removed"),
         Some(pool) if slot.index >= pool.spec.count => Cause::Unwanted("its pool was scaled down"),
         Some(_) if !world.has_place(slot) => Cause::Unwanted("that was asked for"),
-        // Any ready node with a machine on record has a blueprint.
-        Some(_) if node.ready_at.is_some() => Cause::Lost("its machine is gone".to_owned()),
-        Some(pool) => Cause::Outdated(differences(world, pool, node)),
-    }
+        Some(pool) if node.ready_at.is_none() => Cause::Outdated(differences(world, pool, node)),
+        Some(_) if view.records_in(slot).any(|(_, it)| !it.condemned && world.is_machine(it)) => {
+            return None;
+        }
+        Some(_) => Cause::Lost("its machine is gone".to_owned()),
+    })
 }
 
 fn differences(world: &World, pool: &PoolTarget, node: &Node) -> String {

@@ -17,7 +17,7 @@ pub fn verdict(view: &View, node: &NodeView) -> Option<Health> {
     match node.status().filter(|_| view.is_surveyed(&node.choice.cloud))? {
         Status::Failed(error) => Some(Health::Failing(format!("its machine failed: {error}"))),
         Status::Active if addresses::needs_new_machine(view, node) => Some(Health::Failing(
-            "addresses that it read at its first boot have changed; `remuda up` replaces it"
+            "addresses that it reads have changed, and it cannot be updated; `remuda up` replaces it"
                 .to_owned(),
         )),
         Status::Active if node.pool.spec.ready == Ready::Running => Some(Health::Healthy),

@@ -92,7 +92,9 @@ pub enum Decision {
     Claim(RecordId, String, Box<Resource>),
     /// A volume's `keep` has changed.
     SetLifetime(RecordId, Lifetime),
-    /// A spared lease has served its purpose, and stays only as far as nodes need it.
+    /// A disk that no blueprint has stays, since it may hold work.
+    Spare(RecordId),
+    /// What was spared stays only as far as nodes need it.
     Unspare(RecordId),
     /// Keep a failed node, with these records of its own, and empty its slot.
     SetAside(Slot, Aside, Vec<RecordId>),

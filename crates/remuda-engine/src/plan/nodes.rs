@@ -35,7 +35,7 @@ fn judge(view: &View, slot: &Slot, node: &Node) -> Option<Decision> {
     let cause = match view.node(slot, node) {
         None => match &node.aside {
             Some(terms) => aside::end_of_stay(view, terms)?,
-            None => disruption::misfit(view.world, slot, node),
+            None => disruption::misfit(view, slot, node)?,
         },
         Some(node) if node.is_ready() => return judge_ready(view, &node),
         Some(node)

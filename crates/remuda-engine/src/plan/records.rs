@@ -40,7 +40,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
             || (record.lifetime == Lifetime::Kept && world.aim() != Aim::Purge)
             || (place.slot().is_none()
                 && shared_with_outdated.contains(&(cloud.as_str(), place.pool())))
-            || is_protected(view, record)
+            || (world.has_ready_node(place) && world.is_machine(record))
     };
     let decide_one = |(id, record, sighting): (RecordId, &Record, _)| {
         let is_surveyed = view.is_surveyed(&record.key.cloud);
@@ -53,7 +53,13 @@ pub fn decide(view: &View) -> Vec<Decision> {
         } else if record.is_spared && !world.is_disk(record) {
             (!is_lease_awaited(view, id, record)).then_some(Decision::Unspare(id))
         } else {
-            (!is_needed(id, record)).then_some(Decision::Condemn(id))
+            let has_node = || world.has_ready_node(&record.key.place);
+            match (is_needed(id, record), record.is_spared) {
+                (true, is_spared) => (is_spared && has_node() && volumes::is_in_use(view, id))
+                    .then_some(Decision::Unspare(id)),
+                (false, _) if !is_protected(view, record) => Some(Decision::Condemn(id)),
+                (false, is_spared) => (!is_spared).then_some(Decision::Spare(id)),
+            }
         }
     };
     world.sighted_records().filter_map(decide_one).chain(unexplained_doubts(view)).collect()

@@ -29,28 +29,39 @@ pub fn has_old_addresses(view: &View, node: &NodeView) -> bool {
         .is_some_and(|(old, new)| old.scripts != new.scripts)
 }
 
+/// A node's update, unless its pool has changed again since that began.
+fn current<'v>(node: &NodeView<'v>) -> Option<&'v UpdateState> {
+    node.node
+        .update
+        .as_ref()
+        .filter(|it| it.shape == node.choice.shape && !node.choice.is_outdated())
+}
+
 /// Whether this run has an update or a boot of the node to see through.
 pub fn is_under_way(node: &NodeView) -> bool {
     match node.node.power {
-        None => node.node.update.as_ref().is_some_and(|update| update.failure.is_none()),
+        None => current(node).is_some_and(|update| update.failure.is_none()),
         Some(power) => power == PowerState::Booting,
     }
 }
 
 /// Ends a node's update, or its boot after a start, one way or the other.
 pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
-    let (slot, update) = (|| node.slot.clone(), node.node.update.as_ref());
+    let (slot, update) = (|| node.slot.clone(), current(node));
+    if node.choice.is_outdated() && node.node.update.as_ref().is_some_and(|it| it.failure.is_none())
+    {
+        let reason = "its update was cut short, and it now needs a new machine".to_owned();
+        return Some(Decision::FailChange(slot(), Setback::Failed(reason)));
+    }
+    // With no way in, there is nothing left to wait for, nor to tell by.
+    if node.node.update.is_some() && !node.can_update() && !node.choice.is_outdated() {
+        return Some(Decision::EndUpdate(slot(), node.node.shape, node.node.peers));
+    }
     let end = |update: &UpdateState| Decision::EndUpdate(slot(), update.shape, update.peers);
-    if let Some(update) = update {
-        // With no way in, there is nothing left to wait for, nor to tell by.
-        if !node.can_update() {
-            return Some(Decision::EndUpdate(slot(), node.node.shape, node.node.peers));
-        }
-        if !is_under_way(node) {
-            let has_mended = health::has_answered(view, node)
-                && health::verdict(view, node) == Some(Health::Healthy);
-            return has_mended.then(|| end(update));
-        }
+    if let Some(update) = update.filter(|_| !is_under_way(node)) {
+        let has_mended = health::has_answered(view, node)
+            && health::verdict(view, node) == Some(Health::Healthy);
+        return has_mended.then(|| end(update));
     }
     let launch = node.launch().filter(|_| is_under_way(node) && !node.is_given_up())?;
     let is_checked =
@@ -77,7 +88,7 @@ pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
 /// The next call for a node whose parts are in place, and that has yet to pass its checks.
 pub fn next_call(node: &NodeView) -> Option<Purpose> {
     let launch = node.launch()?;
-    let update = node.node.update.as_ref().filter(|update| update.failure.is_none());
+    let update = current(node).filter(|update| update.failure.is_none());
     if launch.passed || (node.is_ready() && !is_under_way(node)) {
         return None;
     }

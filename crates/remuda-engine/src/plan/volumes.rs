@@ -152,10 +152,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         };
         let cloud = &disk.key.cloud;
         let Some(kind) = world.target.kind(cloud, &disk.kind) else { continue };
-        if !view.is_surveyed(cloud)
-            || !world.manages_nodes()
-            || world.memory.refusals.contains_key(&disk.key)
-        {
+        if !view.is_surveyed(cloud) || world.memory.refusals.contains_key(&disk.key) {
             continue;
         }
         if sighting.call.error.is_some() || sighting.missing.is_some() {

@@ -66,6 +66,7 @@ impl World {
             }
             Decision::Claim(machine, part, disk) => self.claim(machine, part, *disk),
             Decision::SetLifetime(id, lifetime) => self.set_lifetime(id, lifetime, now),
+            Decision::Spare(id) => self.state.records.update(&id, |record| record.is_spared = true),
             Decision::Unspare(id) => {
                 self.state.records.update(&id, |record| record.is_spared = false)
             }
@@ -161,6 +162,9 @@ impl World {
     }
 
     fn forget(&mut self, id: RecordId, now: Moment) {
+        if self.state.records.get(&id).is_some_and(|it| !it.condemned && !it.is_blank) {
+            self.note_loss(id);
+        }
         let Some(record) = self.state.records.remove(&id) else { return };
         self.memory.sightings.remove(&id);
         self.close_purchase(&record, now);

@@ -84,11 +84,13 @@ impl World {
         );
     }
 
-    /// Notes that a ready node's machine went without our asking, if that is what this record is.
+    /// Notes that a machine or a disk went without our asking, so that it is not deleted if it shows again.
     pub(super) fn note_loss(&mut self, id: RecordId) {
         let record = &self.state.records[&id];
-        if let Some(machine) = record.id.clone().filter(|_| self.is_machine(record)) {
-            self.state.intents.update(&record.token, |intent| intent.lost.push(machine));
+        if let Some(lost) =
+            record.id.clone().filter(|_| self.is_machine(record) || self.is_disk(record))
+        {
+            self.state.intents.update(&record.token, |intent| intent.lost.push(lost));
         }
     }
 

@@ -18,7 +18,7 @@ struct Expected {
     by_token: BTreeMap<(Token, u32), RecordId>,
     /// Keys of `by_token`, for those that may show no mark.
     by_machine: BTreeMap<String, (Token, u32)>,
-    /// Tokens that have a record of any kind but a volume, which may outlive what it came with.
+    /// Tokens that have a record of any kind but a disk, which may outlive what it came with.
     tokens: BTreeSet<Token>,
 }
 
@@ -63,7 +63,7 @@ impl World {
     fn expected(&self, cloud: &str, kind: &str) -> Expected {
         let mut expected = Expected::default();
         for (&id, record) in self.state.records.iter() {
-            expected.tokens.extend(record.former_volume().is_none().then_some(record.token));
+            expected.tokens.extend((!self.is_disk(record)).then_some(record.token));
             if record.key.cloud == cloud && record.kind == kind {
                 if let Some(resource) = &record.id {
                     expected.by_id.insert(resource.clone(), id);
@@ -128,7 +128,9 @@ impl World {
         let is_by_product = intent.kind != look.kind;
         let is_ours = self.explains(intent, look.kind, &mark, &resource);
         let is_disk = self.target.kind(at.cloud, look.kind).is_some_and(|kind| kind.disk);
-        let may_hold_work = is_by_product && is_disk && !intent.lost.is_empty();
+        let is_loose = resource.attached_to.is_none() || !expected.tokens.contains(&mark.token);
+        let may_hold_work =
+            is_by_product && is_disk && is_loose && self.may_hold_work(mark.token, intent);
         if is_by_product {
             self.memory.shown_with.extend(resource.attached_to.clone());
         }
@@ -138,7 +140,7 @@ impl World {
             // It is going by itself.
         } else if !is_ours {
             self.meet_copy(at, look.kind, resource);
-        } else if is_by_product && expected.tokens.contains(&mark.token) {
+        } else if is_by_product && !may_hold_work && expected.tokens.contains(&mark.token) {
             if let Some(machine) = resource.attached_to.clone().filter(|_| is_disk) {
                 let (id, size) = (resource.id.clone(), resource.size);
                 let volume = resource.position.is_some().then(|| Box::new(resource));

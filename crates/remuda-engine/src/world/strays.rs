@@ -35,6 +35,9 @@ impl World {
         mark: &Mark,
         resource: &Resource,
     ) -> bool {
+        if intent.lost.contains(&resource.id) {
+            return false;
+        }
         if intent.kind != kind {
             let is_answered = intent.sending.or(intent.doubt).is_none() && !intent.made.is_empty();
             let is_on_a_stranger =
@@ -42,7 +45,7 @@ impl World {
             return !(mark.keep || (is_answered && is_on_a_stranger));
         }
         if intent.made.contains(&resource.id) {
-            return !mark.keep && !intent.lost.contains(&resource.id);
+            return !mark.keep;
         }
         let Some(kind) = self.target.kind(&intent.cloud, kind) else { return false };
         let is_taken =
@@ -105,7 +108,21 @@ impl World {
         self.tell(at.now, EventKind::Warning, &Place::Fleet, message);
     }
 
-    /// Records a disk that came with a machine which was lost, and has outlived it.
+    /// Whether a disk with a machine's token, which has no record and no machine, may hold work:
+    /// one of the request's machines was lost, or Remuda has removed none of them.
+    pub(super) fn may_hold_work(&self, token: Token, intent: &Intent) -> bool {
+        let is_in_use = |it: &&Record| {
+            it.token == token
+                && it.kind == intent.kind
+                && !it.condemned
+                && self.has_ready_node(&it.key.place)
+        };
+        !intent.lost.is_empty()
+            || (!intent.made.is_empty()
+                && self.state.records.values().filter(is_in_use).count() == intent.made.len())
+    }
+
+    /// Records such a disk.
     pub(super) fn spare_stray(
         &mut self,
         at: Arrival,

@@ -7,9 +7,7 @@ use std::str::FromStr;
 use remuda_core::Environment;
 use remuda_core::spec::{Problem, Span, checks};
 use remuda_core::state::FleetState;
-use remuda_engine::{
-    Action, FleetStatus, Interrupt, NodeChange, Observer, Preview, Report, Session, Task, Verdict,
-};
+use remuda_engine::{Interrupt, Observer, Report, Session, Task, Verdict};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -97,7 +95,7 @@ impl Request {
         is_overtaken: bool,
     ) -> Result<(), Problem> {
         if is_overtaken {
-            session.confirm(&replacing(session, &BTreeSet::new()));
+            session.confirm(BTreeSet::<String>::new());
             return Ok(());
         }
         if self.delete_first {
@@ -107,7 +105,7 @@ impl Request {
             session.ask(&task)?;
         }
         if let Some(nodes) = &self.may_replace {
-            session.confirm(&replacing(session, nodes));
+            session.confirm(nodes);
         }
         Ok(())
     }
@@ -155,26 +153,4 @@ impl Request {
         }
         report
     }
-}
-
-/// A plan that replaces these nodes, which is what [`Session::confirm`] takes.
-fn replacing(session: &Session, names: &BTreeSet<String>) -> Preview {
-    let FleetStatus { fleet, nodes, .. } = session.status();
-    let nodes = nodes.into_iter().filter(|node| names.contains(&node.name));
-    let nodes = nodes.map(|node| NodeChange {
-        action: Action::Replace,
-        name: node.name,
-        pool: node.pool,
-        index: node.index,
-        cloud: node.cloud,
-        machine_type: node.machine_type,
-        zone: node.zone,
-        spot: node.spot,
-        gpus: node.gpus,
-        hourly_price: node.hourly_price,
-        reason: None,
-        deletes_first: None,
-        billed_while_stopped: false,
-    });
-    Preview { nodes: nodes.collect(), ..Preview::of_nothing(fleet) }
 }

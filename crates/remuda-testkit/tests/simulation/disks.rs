@@ -174,3 +174,43 @@ fn a_detached_volume_is_not_ready_and_is_attached_and_mounted_again() {
         assert_eq!((volume(sim).id, volume(sim).attached_to), (id, ids(sim, "machine").pop()));
     });
 }
+
+#[test]
+fn a_volume_that_one_listing_missed_is_not_deleted_when_it_shows_again() {
+    on_both_kinds(async |sim| {
+        sim.run(&with(1, false, json!({})), Up).await;
+        let id = volume(sim).id;
+        sleep(SETTLE * 2).await;
+        sim.cloud("a").edit(&id).listed_from = sim.clock.now() + HOUR;
+        pass(sim).await;
+        sleep(HOUR).await;
+        assert_ends(&pass(sim).await, Verdict::Leftovers, &id);
+        assert_eq!(sim.calls("a", "delete"), 0);
+    });
+}
+
+#[test]
+fn a_loose_disk_with_a_machines_tags_is_listed_and_outlasts_a_replacement() {
+    scenario(async |sim| {
+        sim.run(&fleet(json!({ "w": {} })), Up).await;
+        let disk = ids(sim, "disk").remove(0);
+        sim.cloud("a").edit(&disk).resource.attached_to = None;
+        let report = sim.run(&fleet(json!({ "w": { "from": from(&[("a", "other")]) } })), Up).await;
+        assert_eq!((report.verdict, &report.status.kept[0].id), (Verdict::Done, &Some(disk)));
+    });
+}
+
+#[test]
+fn a_volume_whose_update_was_given_up_is_listed() {
+    on_both_kinds(async |sim| {
+        let pool = |changes| pool_with(&json!({ "ready": "booted" }), changes);
+        sim.run(&pool(json!({})), Up).await;
+        sim.run(&pool(json!({ "setup": "fail", "volumes": [{ "name": "data", "size": 1 }] })), Up)
+            .await;
+        let report = sim.run(&pool(json!({})), Up).await;
+        assert_eq!(
+            (report.verdict, &report.status.kept[0].id),
+            (Verdict::Done, &Some(volume(sim).id))
+        );
+    });
+}

@@ -98,7 +98,7 @@ fn a_node_that_the_confirmed_plan_did_not_name_is_not_replaced() {
         sim.run(&pool("old", json!({})), Up).await;
         let (old, nothing) =
             (ids(sim, "machine"), sim.plan(&pool("old", json!({})), Up, None).await.unwrap());
-        let confirm = |mut session: Session| (session.confirm(&nothing), session).1;
+        let confirm = |mut session: Session| (session.confirm(nothing.replaced()), session).1;
         let report =
             sim.pursue(Goal::new(pool("new", json!({})), Up), Mishap::None, confirm).await.unwrap();
         assert_ends(&report, Verdict::Failed, "the plan that you confirmed");

@@ -120,3 +120,39 @@ fn an_address_that_no_template_reads_changes_nothing() {
         });
     }
 }
+
+#[test]
+fn an_update_that_a_new_type_overtakes_costs_no_machine() {
+    for write in 0..4 {
+        scenario(async |sim| {
+            sim.run(&pool(json!({})), Up).await;
+            let machines = ids(sim, "machine");
+            sim.run_with(&pool(json!({ "setup": "new" })), Up, Mishap::CrashAfterWrite(write))
+                .await;
+            sim.cloud("a").capacity.insert("other".into(), 0);
+            let other = pool(json!({ "setup": "new", "from": from(&[("a", "other")]) }));
+            assert_ends(&sim.run(&other, Up).await, Verdict::Failed, "sold out");
+            pass(sim).await;
+            assert_eq!(sim.run(&pool(json!({})), Up).await.verdict, Verdict::Done);
+            assert_eq!((ids(sim, "machine"), setups(sim)), (machines, names(&["old"; 3])));
+        });
+    }
+}
+
+#[test]
+fn an_outdated_worker_is_not_ready_with_the_address_of_a_lost_head() {
+    scenario(async |sim| {
+        let mut fleet = with_head("booted");
+        sim.run(&fleet, Up).await;
+        sim.cloud("a").capacity.insert("other".into(), 0);
+        fleet.pool_named("w").unwrap().from[0].machine_type = Some("other".to_owned());
+        sim.run(&fleet, Up).await;
+        let head = ids(sim, "machine").remove(0);
+        sleep(SETTLE).await;
+        sim.cloud("a").remove(&head);
+        assert_eq!(
+            states(&pass(sim).await),
+            [NodeState::Ready, NodeState::Unhealthy, NodeState::Unhealthy]
+        );
+    });
+}

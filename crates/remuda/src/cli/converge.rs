@@ -166,7 +166,7 @@ pub async fn confirm(context: &Context, session: &mut Session) -> Result<(), Fai
     let shown = preview(context, session).await?;
     confirm_preview(context, &shown).await?;
     // Also where no question was due, since a replacement that turns up later would need one.
-    session.confirm(&shown);
+    session.confirm(shown.replaced());
     Ok(())
 }
 

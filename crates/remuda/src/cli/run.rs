@@ -104,7 +104,7 @@ async fn confirm(context: &Context, ledger: &Ledger, session: &mut Session) -> R
         let lines = [Some(render::plan(&shown)), Some(ending), render::erased(&erased)];
         context.confirm(&lines.into_iter().flatten().collect::<Vec<_>>().join("\n")).await?;
     }
-    session.confirm(&shown);
+    session.confirm(shown.replaced());
     Ok(())
 }
 

@@ -73,7 +73,7 @@ impl<'w> View<'w> {
             let mut counts = BTreeMap::new();
             let state = &self.world.state;
             let was_asked_for = |it: &Record| {
-                it.former_volume().is_none()
+                !self.world.is_disk(it)
                     || state.intents.get(&it.token).is_some_and(|intent| intent.kind == it.kind)
             };
             let live = state.records.values().filter(|it| !it.condemned && was_asked_for(it));

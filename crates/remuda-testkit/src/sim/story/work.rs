@@ -100,7 +100,7 @@ impl Story<'_> {
         let goal = remuda_core::state::Goal::new(self.fleet(), aim);
         let confirmed = |mut session: remuda_engine::Session| {
             task.iter().for_each(|task| session.ask(task).unwrap());
-            session.confirm(&plan);
+            session.confirm(plan.replaced());
             session
         };
         match self.sim.pursue(goal, mishap, confirmed).await {

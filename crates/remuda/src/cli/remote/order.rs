@@ -2,7 +2,7 @@
 
 use remuda_core::spec::{self, Parcel};
 use remuda_core::state::Aim;
-use remuda_engine::{Action, Interrupt, Preview, Report};
+use remuda_engine::{Interrupt, Preview, Report};
 use remuda_server::wire::{Operation, Plan, Problem};
 
 use super::Remote;
@@ -66,8 +66,8 @@ impl Remote<'_> {
         let shown = self.preview(plan, &order).await?;
         converge::confirm_preview(self.context, &shown).await?;
         // Also where no question was due, since a replacement that turns up later would need one.
-        let replaced = shown.nodes.iter().filter(|node| node.action == Action::Replace);
-        let limit = order.replaces.then(|| render::ranges(replaced.map(|node| node.name.as_str())));
+
+        let limit = order.replaces.then(|| render::ranges(shown.replaced()));
         Ok(Order { place: order.place.with_some("may_replace", limit), ..order })
     }
 
