@@ -11,7 +11,7 @@ use super::args::{Patience, Replacing};
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::progress::Progress;
-use super::{converge, output, signals};
+use super::{converge, output, render, signals};
 
 pub async fn watch(
     context: &Context,
@@ -78,7 +78,7 @@ async fn keep_repairing(
         if has_ended(&report) {
             return Ok(converge::conclude(&report, Aim::Down));
         }
-        if report.complaint() != last.complaint() {
+        if gist(&report) != gist(&last) {
             converge::conclude(&report, Aim::Up);
         }
         if repair.is_stalled() && !was_stalled {
@@ -88,6 +88,13 @@ async fn keep_repairing(
         }
         last = report;
     }
+}
+
+/// What makes a pass news. The logs that a complaint quotes are left out, as they change each time.
+fn gist(report: &Report) -> (String, String) {
+    let complaint = report.complaint();
+    let lines = complaint.lines().filter(|line| !line.starts_with("    "));
+    (render::tally(&report.status), lines.collect())
 }
 
 fn has_ended(report: &Report) -> bool {
