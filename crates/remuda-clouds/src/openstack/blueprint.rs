@@ -53,6 +53,8 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
         (lease.into_iter().chain(key).chain(groups(order, &options)).chain(volumes)).collect();
     let mut machine = Part::new(MACHINE, SERVER, &launch);
     machine.needs.extend(needed.iter().map(|part| part.name.clone()));
+    let kept = needed.iter().filter(|part| part.lifetime == Lifetime::Kept);
+    machine.follows.extend(kept.map(|part| part.name.clone()));
     (machine.stopping, machine.scratch) = (Stopping::Billed, Some(SCRATCH));
     let labels = labels::wanted(&order.pool.labels).into_iter();
     machine.settings.extend(labels.map(|(name, value)| (name, Setting::Is(value))));

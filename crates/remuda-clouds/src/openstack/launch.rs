@@ -8,10 +8,12 @@ use remuda_core::spec::{Options, Problem};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::api::Api;
 use super::lease::Berth;
+use super::listing::{self, Item};
 use super::lookup::{Ids, Names};
 use super::options::LeaseOptions;
-use super::server::{self, SERVERS};
+use super::server::{self, SERVERS, Server};
 use super::wire::Named;
 use super::{
     GROUP, KEY_PAIR, KIND_SETTING, LEASE, OpenStack, SERVER, VOLUME, attachment, input_of,
@@ -94,12 +96,38 @@ pub async fn create(cloud: &OpenStack, request: &Create) -> Result<Resource, Clo
         Some(options) => Some(cloud.borrowed_lease(options).await?.berth(options)?),
         None => input_of(request, LEASE).and_then(Berth::of),
     };
+    let request = &without_held_volumes(&cloud.api, &launch, request).await?;
     let call = SERVERS.post(&[], body(&launch, &ids, berth.as_ref(), &user_data, request)?);
     let volumes = request.inputs.values().filter(|it| it.setting(KIND_SETTING) == Some(VOLUME));
     let volumes: Vec<_> = volumes.map(|volume| volume.id.as_str()).collect();
     let reply = cloud.api.one(&call).await;
     let Named { id, .. } = attachment::freeing(&cloud.api, volumes, reply).await?;
     Ok(resource_of(SERVER, &id, Some(request.mark.clone()), Status::Pending))
+}
+
+/// The request without the kept volumes that the server's predecessor still has. They are attached
+/// later, which some sites allow only within a zone, so the server goes to its predecessor's.
+async fn without_held_volumes(
+    api: &Api,
+    launch: &Launch,
+    request: &Create,
+) -> Result<Create, CloudError> {
+    let mut rest = request.clone();
+    let is_ours = |server: &Resource| {
+        let ours = &request.mark;
+        server.mark.as_ref().is_some_and(|it| it.owner == ours.owner && it.fleet == ours.fleet)
+    };
+    for part in &request.part.follows {
+        let holder = request.inputs.get(part).and_then(|volume| volume.attached_to.as_ref());
+        let Some(holder) = holder else { continue };
+        let holder = listing::find::<Server>(api, holder).await;
+        let holder = holder.map_err(CloudError::before_sending)?.map(|server| server.resource());
+        if let Some(predecessor) = holder.filter(is_ours) {
+            rest.inputs.remove(part);
+            rest.zone = rest.zone.or(predecessor.zone.filter(|_| launch.zone.is_none()));
+        }
+    }
+    Ok(rest)
 }
 
 fn body(

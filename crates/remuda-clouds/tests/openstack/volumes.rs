@@ -1,18 +1,19 @@
 //! Volumes that change under a server, or pass to the next one.
 
-use remuda_core::driver::{ErrorKind, Resource, Status};
+use remuda_core::driver::{ErrorKind, Inputs, Resource, Status};
 use serde_json::{Value, json};
 
-use crate::by_hand::{mark, merged, query};
+use crate::by_hand::{mark, merged, query, request};
 use crate::canned::reply;
-use crate::site::{Site, answer, body};
+use crate::site::{Site, answer, body, draw};
+
+fn metadata(part: &str) -> Value {
+    Value::from_iter(mark(part, 1).to_tags())
+}
 
 fn volume(fields: Value) -> Value {
-    let metadata = serde_json::Map::from_iter(
-        mark("volume-data", 1).to_tags().into_iter().map(|(key, value)| (key, value.into())),
-    );
     let usual = json!({
-        "id": "v1", "status": "in-use", "size": 1, "metadata": metadata,
+        "id": "v1", "status": "in-use", "size": 1, "metadata": metadata("volume-data"),
         "attachments": [{ "server_id": "s1" }],
     });
     merged(usual, fields)
@@ -48,4 +49,29 @@ async fn a_volume_that_could_not_grow_still_holds_its_data() {
     let error = error.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Invalid);
     assert!(error.message.contains("reset its state"), "{error}");
+}
+
+#[tokio::test]
+async fn a_server_boots_without_a_kept_volume_only_in_the_zone_of_a_predecessor_that_has_it() {
+    let holder = |metadata| {
+        let zone = "OS-EXT-AZ:availability_zone";
+        let server = json!({ "id": "s1", "status": "ACTIVE", "metadata": metadata, zone: "east" });
+        answer(200, json!({ "server": server }))
+    };
+    let gone = answer(404, json!({ "itemNotFound": { "message": "Instance s1 is gone." } }));
+    for (holder, device, zone) in [
+        (holder(metadata("machine")), None, Some("east")),
+        (holder(json!({})), Some("v1"), None),
+        (gone, Some("v1"), None),
+    ] {
+        let made = answer(202, json!({ "server": { "id": "s2" } }));
+        let (site, kept) = site_with(&volume(json!({})), [holder, made]).await;
+        let pool = json!({ "volumes": [{ "name": "data", "size": 1, "keep": true }] });
+        let blueprint = draw(&*site.driver, pool, json!({})).unwrap();
+        let inputs = Inputs::from([("volume-data".to_owned(), kept)]);
+        site.driver.create(&request(&blueprint, "machine", &inputs)).await.unwrap();
+        let server = body(&site.calls().pop().unwrap())["server"].take();
+        assert_eq!(server["block_device_mapping_v2"][1]["uuid"].as_str(), device);
+        assert_eq!(server["availability_zone"].as_str(), zone);
+    }
 }

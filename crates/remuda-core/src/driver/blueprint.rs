@@ -172,7 +172,8 @@ pub struct Part {
     pub lifetime: Lifetime,
     pub needs: Vec<String>,
     /// Parts that the create takes into account if they exist, but does not wait for: a machine
-    /// follows its kept volume into that volume's zone.
+    /// follows its kept volume into that volume's zone. One that is in `needs` too is waited for,
+    /// unless the machine's predecessor still has it.
     pub follows: Vec<String>,
     pub settings: BTreeMap<String, Setting>,
     pub renewal: Option<Renewal>,

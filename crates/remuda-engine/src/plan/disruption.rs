@@ -301,7 +301,8 @@ pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option
     // An offer is drawn only in its turn, and until then the old blueprint is the best guess.
     let may_stay = node.pool.asks.iter().any(|ask| ask.placement.cloud == node.choice.cloud);
     let next = successors.next().or(may_stay.then_some(node.choice))?;
-    let (mut needed, mut seen) = (Vec::from_iter(&next.machine.needs), Vec::new());
+    let needed = next.machine.needs.iter().filter(|name| !next.machine.follows.contains(name));
+    let (mut needed, mut seen) = (Vec::from_iter(needed), Vec::new());
     while let Some(part) = needed.pop().and_then(|name| next.blueprint.part(name)) {
         let mut own = view.records_in(node.slot).map(|(_, record)| record);
         if own

@@ -255,9 +255,11 @@ impl<'v> NodeView<'v> {
     pub fn inputs(&self, part: &Part) -> Option<Inputs> {
         let mut inputs = Inputs::new();
         for name in &part.needs {
-            let Stage::Usable(resource) = self.stage(self.choice.blueprint.part(name)?) else {
-                return None;
-            };
+            let needed = self.choice.blueprint.part(name)?;
+            if part.follows.contains(name) && self.is_withheld(needed) {
+                continue;
+            }
+            let Stage::Usable(resource) = self.stage(needed) else { return None };
             inputs.insert(name.clone(), resource.clone());
         }
         for name in &part.follows {
