@@ -198,6 +198,33 @@ fn a_failed_server_is_kept_on_its_lease_for_as_long_as_the_site_allows() {
 
 #[test]
 #[ignore = "needs the OpenStack lab"]
+fn a_lease_outlives_a_failed_boot_and_serves_the_next_servers() {
+    let mut project = Project::create();
+    let node_type = project.take_hosts(&PAIRS);
+    let desk = Desk::at(&project);
+    let write = |flavor| {
+        let from = json!({ "type": flavor, "lease": { "node_type": node_type } });
+        desk.write(json!({ "public_ip": "none" }), from);
+    };
+    write("impossible");
+    desk.run(&["up"]).expect(1, "No valid host was found");
+    assert_eq!(project.all("server"), [Value::Null; 0]);
+    let lease = the_lease(&project);
+    assert_eq!(lease["status"], "ACTIVE");
+
+    // The second is a replacement, which the lease has no room for beside the first.
+    for flavor in [FLAVOR, "gpu.large"] {
+        write(flavor);
+        desk.up();
+        let [server] = &project.all("server")[..] else { panic!("{:?}", project.inventory()) };
+        assert_eq!(server["flavor"]["original_name"], flavor);
+        assert_eq!(the_lease(&project)["reservations"], lease["reservations"]);
+    }
+    desk.down_leaves_nothing(&project);
+}
+
+#[test]
+#[ignore = "needs the OpenStack lab"]
 fn the_example_for_chameleon_works_with_the_names_of_the_lab() {
     let mut project = Project::create();
     let names = [

@@ -1,6 +1,7 @@
 //! The real command against real OpenStack services. `labs/openstack` is started if need be.
 
 mod addresses;
+mod disruption;
 mod leases;
 mod offers;
 mod servers;

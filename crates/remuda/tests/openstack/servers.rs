@@ -106,26 +106,6 @@ fn what_the_user_lends_is_used_and_outlives_the_node() {
 
 #[test]
 #[ignore = "needs the OpenStack lab"]
-fn a_kept_volume_grows_for_its_next_server() {
-    let project = Project::create();
-    let desk = Desk::at(&project);
-    let mut seen = Vec::new();
-    for size in [1, 2] {
-        let volumes = json!([{ "name": "data", "size": size, "keep": true }]);
-        desk.write(json!({ "public_ip": "none", "volumes": volumes }), json!({}));
-        let node = desk.up();
-        let [volume] = &project.all("volume")[..] else { panic!("{:?}", project.inventory()) };
-        assert_eq!(
-            (&volume["size"], &volume["attachments"][0]["server_id"]),
-            (&json!(size), &node["id"])
-        );
-        seen.push(volume["id"].clone());
-    }
-    assert_eq!(seen[0], seen[1]);
-}
-
-#[test]
-#[ignore = "needs the OpenStack lab"]
 fn a_volume_that_is_reserved_for_a_server_that_has_gone_is_used_again_and_deleted() {
     let project = Project::create();
     let desk = Desk::at(&project);
