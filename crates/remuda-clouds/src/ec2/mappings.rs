@@ -24,7 +24,7 @@ fn split(parameter: &str) -> Option<(usize, &str)> {
 }
 
 /// Maps the image's own disks too, because an image may ask for them to outlive the instance.
-/// A volume among `existing` has outlived an earlier instance, and is attached instead.
+/// A volume among `existing`, such as one that used to be kept, is attached instead.
 pub fn add(
     mut call: Call,
     launch: &Launch,
