@@ -6,7 +6,7 @@ use remuda_core::Moment;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::{Interrupt, Observer, Report, Session, Verdict};
+use crate::{Concern, Interrupt, Observer, Report, Session, Verdict};
 
 /// Passes in a row that may each buy a node that fails, before the loop stops buying.
 const MOST_WASTED_PASSES: u32 = 3;
@@ -19,6 +19,7 @@ pub struct Repair {
     failed_passes: u32,
     wasted_passes: u32,
     is_halted: bool,
+    has_seen_orphans: bool,
     alarm: Option<Moment>,
     /// The limit that began the teardown.
     expired: Option<String>,
@@ -28,10 +29,13 @@ impl Repair {
     /// Works towards the stored goal.
     pub async fn pass(
         &mut self,
-        session: Session,
+        mut session: Session,
         interrupts: watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
     ) -> Report {
+        if self.has_seen_orphans {
+            session.skip_warning_of_orphans();
+        }
         let earlier_limit = self.expired.take().filter(|_| session.goal().aim.is_down());
         let session = match self.is_stalled() || self.is_halted {
             true => session.following().without_new_nodes(),
@@ -46,6 +50,8 @@ impl Repair {
     /// Takes in a run that was made by other means, such as the user's own request.
     pub fn learn(&mut self, report: &Report) {
         (self.alarm, self.expired) = (report.alarm, report.expired.clone());
+        self.has_seen_orphans =
+            report.status.leftovers.iter().any(|it| it.concern == Concern::Orphan);
         // Backing off from a stopped or unhealthy node would only put off the repair of the others.
         if report.verdict == Verdict::Done
             || (report.only_reports

@@ -157,6 +157,12 @@ impl Session {
         self.executor.check_health(LIMIT, observer).await;
     }
 
+    /// For a pass whose predecessor has warned of the fleet's orphans already.
+    pub(crate) fn skip_warning_of_orphans(&mut self) {
+        let World { memory, owner, .. } = &mut self.executor.world;
+        memory.warned_of.insert(*owner);
+    }
+
     /// Has the survey fetch the prices that a plan shows.
     pub fn ask_for_prices(&mut self) {
         self.executor.world.orders.wants_prices = true;
@@ -355,6 +361,9 @@ impl Session {
             let mut world = new_world(&**store, goal, state, runtime)?;
             (world.mode, world.orders) =
                 (self.executor.world.mode, self.executor.world.orders.clone());
+            if world.target.goal.fleet != self.goal.fleet {
+                world.orders.withdraw_consent();
+            }
             world.errand = self.executor.world.errand.take();
             self.executor.replace_world(world);
         }

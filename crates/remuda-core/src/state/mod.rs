@@ -19,7 +19,7 @@ pub use shape::Shape;
 pub use spending::{Purchase, Term};
 pub use table::{Change, Table};
 
-use crate::driver::{Lifetime, Part};
+use crate::driver::{Lifetime, Part, Resource, ResourceKind};
 use crate::spec::{Cloud, Fleet};
 use crate::{Mark, Moment, Owner, Token};
 
@@ -111,6 +111,32 @@ impl FleetState {
     /// Whether a resource with this mark answers one of the fleet's requests.
     pub fn has_asked_for(&self, mark: &Mark) -> bool {
         self.intents.get(&mark.token).is_some_and(|intent| intent.owner == mark.owner)
+    }
+
+    /// Whether a request explains a resource with its token that no record has, so that it is ours
+    /// to delete. If not, it is the user's copy, or one with their work that a listing once missed.
+    pub fn explains(&self, kind: &ResourceKind, resource: &Resource) -> bool {
+        let Some(mark) = resource.mark.as_ref().filter(|mark| self.has_asked_for(mark)) else {
+            return false;
+        };
+        let intent = &self.intents[&mark.token];
+        if intent.lost.contains(&resource.id) {
+            return false;
+        }
+        if intent.kind != kind.name || intent.made.contains(&resource.id) {
+            return !mark.keep;
+        }
+        let is_taken =
+            |it: &Record| (it.token, it.member) == (mark.token, resource.member) && it.id.is_some();
+        // A request that is not safe to repeat was sent once, and made no more than it asked for.
+        let can_make_more = || match kind.idempotent {
+            true => !intent.is_settled,
+            false => {
+                intent.made.len() < intent.count as usize && !self.records.values().any(is_taken)
+            }
+        };
+        intent.made.is_empty()
+            || (intent.doubt.is_some() && (!(kind.machine || kind.disk) || can_make_more()))
     }
 
     /// The rows that changed since the last call.

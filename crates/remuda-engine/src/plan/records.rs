@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
-use remuda_core::driver::{Lifetime, Status};
+use remuda_core::driver::{ErrorKind, Lifetime, Status};
 use remuda_core::spec::Span;
 use remuda_core::state::{Aim, Key, Place, Record, RecordId};
 
 use super::view::View;
 use super::volumes::{self, Hindrance};
 use super::{Decision, disruption};
+use crate::world::memory::Sighting;
 use crate::world::retry::PATIENCE;
 
 pub fn decide(view: &View) -> Vec<Decision> {
@@ -137,6 +138,9 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
             answer.unwrap_or_default()
         ));
     }
+    if let Some(orphan) = orphan_in_the_way(view, record, sighting) {
+        return Some(format!("it stays in use, perhaps by {orphan}, which is not in the ledger"));
+    }
     if let Some(Hindrance::Unmarked(disk)) = volumes::hindrance(view, record)
         && let Some(error) = world.memory.refusals.get(&world.state.records[&disk].key)
     {
@@ -149,6 +153,20 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
     let user = resource.attached_to.as_ref().filter(|id| !world.memory.harmless.contains(*id))?;
     (!waits_for_unidentified_machine(view, record))
         .then(|| format!("it is attached to {user}, which is not ours"))
+}
+
+/// A copy of a machine shares its firewall and its tags, and no waiting will free those.
+fn orphan_in_the_way<'v>(view: &'v View, record: &Record, sighting: &Sighting) -> Option<&'v str> {
+    let (world, cloud) = (view.world, &record.key.cloud);
+    sighting.call.error.as_ref().filter(|error| error.kind == ErrorKind::Busy)?;
+    let site = world.target.sites.get(cloud)?;
+    let machines = site.capabilities.kinds.iter().find(|kind| kind.machine)?;
+    let orphan = world.listing(cloud, machines.name)?.orphans.first()?;
+    let has_waited = view.now + PATIENCE >= sighting.deletion.deadline? + site.settle;
+    let is_going = |it: &Record| {
+        it.condemned && it.key.cloud == *cloud && (world.is_machine(it) || world.is_disk(it))
+    };
+    (has_waited && !world.state.records.values().any(is_going)).then_some(&orphan.id)
 }
 
 /// Whether a resource's delete waits for that of a machine whose id is not known yet. Whatever it

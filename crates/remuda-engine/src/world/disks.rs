@@ -95,8 +95,12 @@ impl World {
     }
 
     /// A spared volume passes to the next node, unless that one's machine will bring its own.
-    pub(super) fn spare(&mut self, id: RecordId) {
-        let record = &self.state.records[&id];
+    pub(super) fn spare(&mut self, id: RecordId, now: Moment) {
+        let record = &self.state.records[&id].clone();
+        if self.is_disk(record) && !record.is_spared {
+            let message = format!("{} is spared, since it may hold work", describe(record));
+            self.tell(now, EventKind::ResourceChanged, &record.key.place, message);
+        }
         let passes_on = record.volume().is_some()
             && !self.supports(&record.key.cloud, Feature::VolumesWithMachine);
         let is_left_over = self.is_disk(record) && !passes_on && !record.is_spared;

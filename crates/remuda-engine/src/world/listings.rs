@@ -18,7 +18,7 @@ struct Expected {
     by_token: BTreeMap<(Token, u32), RecordId>,
     /// Keys of `by_token`, for those that may show no mark.
     by_machine: BTreeMap<String, (Token, u32)>,
-    /// Tokens that have a record of any kind but a disk, which may outlive what it came with.
+    /// Tokens that have a record, other than a disk that may outlive the machine that it came with.
     tokens: BTreeSet<Token>,
 }
 
@@ -63,7 +63,9 @@ impl World {
     fn expected(&self, cloud: &str, kind: &str) -> Expected {
         let mut expected = Expected::default();
         for (&id, record) in self.state.records.iter() {
-            expected.tokens.extend((!self.is_disk(record)).then_some(record.token));
+            let came_with_a_machine = self.is_disk(record)
+                && self.state.intents.get(&record.token).is_some_and(|it| it.kind != record.kind);
+            expected.tokens.extend((!came_with_a_machine).then_some(record.token));
             if record.key.cloud == cloud && record.kind == kind {
                 if let Some(resource) = &record.id {
                     expected.by_id.insert(resource.clone(), id);
@@ -126,7 +128,7 @@ impl World {
         }
         let member = if intent.count == 1 { 0 } else { resource.member };
         let is_by_product = intent.kind != look.kind;
-        let is_ours = self.explains(intent, look.kind, &mark, &resource);
+        let is_ours = self.explains(intent, look.kind, &resource);
         let is_disk = self.target.kind(at.cloud, look.kind).is_some_and(|kind| kind.disk);
         let is_loose = resource.attached_to.is_none() || !expected.tokens.contains(&mark.token);
         let may_hold_work =

@@ -113,6 +113,9 @@ impl World {
                 target.sites.insert(name.clone(), site.clone());
             }
         }
+        if target.goal.fleet != self.target.goal.fleet {
+            self.orders.withdraw_consent();
+        }
         self.target = target;
         self.memory.pools.clear();
         self.memory.refusals.clear();

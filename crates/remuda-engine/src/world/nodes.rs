@@ -78,7 +78,7 @@ impl World {
             condemned.iter().for_each(|id| self.note_loss(*id));
         }
         condemned.iter().for_each(|id| self.condemn(*id));
-        spared.iter().for_each(|id| self.spare(*id));
+        spared.iter().for_each(|id| self.spare(*id, now));
         self.forget_failures_in(slot);
         let rollout = self.memory.pools.get_mut(&slot.pool).filter(|_| slot.is_regular());
         if let Some(replacement) = rollout.and_then(|pool| pool.rollout.active.get_mut(&slot.index))

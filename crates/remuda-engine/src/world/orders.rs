@@ -53,6 +53,14 @@ impl Orders {
         self.adds_nodes && !self.is_following
     }
 
+    /// For a request that now follows another's fleet. Its user has not seen that plan, so the
+    /// replacements are left to the other command, which runs next.
+    pub fn withdraw_consent(&mut self) {
+        if self.is_request() {
+            (self.confirmed, self.deletes_first) = (Some(BTreeSet::new()), false);
+        }
+    }
+
     pub fn stops(&self, slot: &Slot) -> bool {
         matches!(&self.selection, Some(Selection::Stop(slots)) if slots.contains(slot))
     }

@@ -26,40 +26,14 @@ impl World {
         }
     }
 
-    /// Whether a request explains a resource with its token that no record has, so that it is ours
-    /// to delete. If not, it is the user's copy, or one with their work that a listing once missed.
-    pub(super) fn explains(
-        &self,
-        intent: &Intent,
-        kind: &str,
-        mark: &Mark,
-        resource: &Resource,
-    ) -> bool {
-        if intent.lost.contains(&resource.id) {
-            return false;
-        }
-        if intent.kind != kind {
-            let is_answered = intent.sending.or(intent.doubt).is_none() && !intent.made.is_empty();
-            let is_on_a_stranger =
-                resource.attached_to.as_ref().is_some_and(|id| !self.memory.harmless.contains(id));
-            return !(mark.keep || (is_answered && is_on_a_stranger));
-        }
-        if intent.made.contains(&resource.id) {
-            return !mark.keep;
-        }
-        let Some(kind) = self.target.kind(&intent.cloud, kind) else { return false };
-        let is_taken =
-            |it: &Record| (it.token, it.member) == (mark.token, resource.member) && it.id.is_some();
-        // A request that is not safe to repeat was sent once, and made no more than it asked for.
-        let can_make_more = || match kind.idempotent {
-            true => !intent.is_settled,
-            false => {
-                intent.made.len() < intent.count as usize
-                    && !self.state.records.values().any(is_taken)
-            }
-        };
-        intent.made.is_empty()
-            || (intent.doubt.is_some() && (!(kind.machine || kind.disk) || can_make_more()))
+    /// Whether a resource with a recorded token and no record is ours to delete.
+    pub(super) fn explains(&self, intent: &Intent, kind: &str, resource: &Resource) -> bool {
+        let is_answered = intent.sending.or(intent.doubt).is_none() && !intent.made.is_empty();
+        let is_on_a_stranger =
+            resource.attached_to.as_ref().is_some_and(|id| !self.memory.harmless.contains(id));
+        let came_with_a_copy = intent.kind != kind && is_answered && is_on_a_stranger;
+        let kind = self.target.kind(&intent.cloud, kind);
+        !came_with_a_copy && kind.is_some_and(|kind| self.state.explains(kind, resource))
     }
 
     pub(super) fn meet_copy(&mut self, at: Arrival, kind: &'static str, resource: Resource) {
@@ -133,7 +107,7 @@ impl World {
         let key = Key { place: place_of(&disk), cloud: at.cloud.to_owned(), part: kind.to_owned() };
         let id = self.add_record(Record::new(key, kind, Lifetime::Needed, token, at.now));
         self.identify(id, disk, at.now);
-        self.spare(id);
+        self.spare(id, at.now);
         self.bind_cloud(at.cloud);
         id
     }
