@@ -1,6 +1,6 @@
 //! What all of the leader's work shares.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -49,6 +49,8 @@ pub struct Note {
     pub misses: u32,
     /// What two sweeps have shown with its mark, and its books do not hold.
     pub strays: Vec<Orphan>,
+    /// The ids of those among them that an Event has reported as copies.
+    pub copies: BTreeSet<String>,
     pub node_missing_since: Option<Moment>,
     /// The reason of the last Event that has no condition to show that it was sent.
     pub told: Option<&'static str>,

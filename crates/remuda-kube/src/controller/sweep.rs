@@ -123,7 +123,8 @@ impl Sweeper {
             _ => {}
         }
         listed.retain(|orphan| !is_held(&state, orphan));
-        let strays = self.confirmed(listed, suspects);
+        let mut strays = self.confirmed(listed, suspects);
+        self.context.note(claim, |note| strays.retain(|it| !note.copies.contains(&it.resource.id)));
         if !strays.is_empty() {
             is_news = true;
             self.context.note(claim, |note| note.strays = strays);

@@ -164,6 +164,7 @@ fn a_bad_class_says_so_and_cannot_reach_into_the_controller() {
         ("from", json!([{ "cloud": "local" }]), "spec.from[0].cloud"),
         ("gpus", json!("H100"), "did you mean `gpu`"),
         ("count", json!(2), "each claim is one node"),
+        ("on_unhealthy", json!("replace"), "--repair-after"),
         ("env", json!({ "A": { "env": "DIGITALOCEAN_TOKEN" } }), "spec.env.A"),
         ("files", json!([{ "path": "/a", "source": "kubeconfig" }]), "spec.files[0].source"),
         ("volumes", json!([{ "name": "a", "size": 1, "keep": true }]), "use a PersistentVolume"),

@@ -135,6 +135,44 @@ fn what_has_lost_its_other_half_is_collected_and_nothing_else() {
 
 #[test]
 #[ignore = "needs the Kubernetes lab"]
+fn a_copy_of_a_machine_and_a_machine_that_is_stopped_are_left_alone() {
+    let cloud = DigitalOcean::start();
+    let site = on_digitalocean(&cloud);
+    let controller = site.start("--sweep-interval 300ms --repair-after 1s");
+    site.create(CLAIMS, &claim("one", "any", &[]));
+    let one = &bring_up(&site, &["one"])[0];
+    let mut sent = cloud.take_exchanges().into_iter().map(|exchange| exchange.request);
+    let create = sent.find(|it| it.method == "POST" && it.path == "/v2/droplets").unwrap();
+    cloud.call("POST /droplets", create.json());
+    let both = droplets(&cloud);
+    let copy = both.iter().find(|id| **id != droplet_of(one)).unwrap();
+    assert!(site.event(one, "OrphanFound").contains(copy));
+
+    // Nor is the copy taken for the claim's own when its books are rebuilt.
+    let forget = json!({ "metadata": { "annotations": { "remuda.dev/ledger": null } } });
+    site.patch(CLAIMS, "one", forget);
+    assert!(!site.event(one, "TakenOver").split(", ").any(|id| id == copy));
+
+    let power_off = json!({ "type": "power_off" });
+    cloud.call(&format!("POST /droplets/{}/actions", droplet_of(one)), power_off);
+    site.cluster.report_node("one", false);
+    site.event(one, "MachineStopped");
+    let_sweep(&controller, 2);
+    assert!(!is_leaving(&site.get(CLAIMS, "one")));
+    assert_eq!(droplets(&cloud), both);
+
+    // Without the claim, nothing would tell a sweep that this is only a copy.
+    site.delete(CLAIMS, "one");
+    assert!(site.event(one, "CleanupFailed").contains(copy));
+    let_sweep(&controller, 2);
+    assert_eq!(droplets(&cloud), std::slice::from_ref(copy));
+    cloud.call(&format!("DELETE /droplets/{copy}"), Value::Null);
+    site.wait_until_gone(CLAIMS, "one");
+    assert_eq!(cloud.inventory(), Default::default());
+}
+
+#[test]
+#[ignore = "needs the Kubernetes lab"]
 fn repair_stops_while_more_than_a_fifth_of_the_nodes_are_unhealthy() {
     let cloud = DigitalOcean::start();
     let site = on_digitalocean(&cloud);

@@ -5,10 +5,11 @@ use std::time::Duration;
 use kube::ResourceExt;
 use remuda_core::Moment;
 use remuda_core::spec::Span;
+use remuda_engine::{NodeState, NodeStatus};
 use serde_json::json;
 
-use super::Next;
 use super::registration::node_of;
+use super::{Next, upkeep};
 use crate::controller::api::{Finding, names, node};
 use crate::controller::claim::{Claim, Tone};
 use crate::controller::cluster::{Part, Setback};
@@ -21,6 +22,7 @@ const DEFAULT_LIFE: Duration = Duration::from_secs(720 * 3600);
 const ONE_IN: usize = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 const BLOCKED: &str = "NodeRepairBlocked";
+const STOPPED: &str = "MachineStopped";
 
 pub async fn watch(claim: &Claim, source: Source) -> Next {
     Ok([expire(claim).await?, repair(claim, source).await?].into_iter().flatten().min())
@@ -67,19 +69,38 @@ async fn repair(claim: &Claim, source: Source) -> Next {
         return Ok(Some(due - now));
     }
     let cause = format!("its Node has been {how} for {}", Span::new(patience));
-    let (unhealthy, all) = census(context);
-    if unhealthy > all.div_ceil(ONE_IN) {
-        if context.note(&object, |note| note.tells_of(BLOCKED)) {
-            let message = format!(
-                "{cause}, but {unhealthy} of {all} are unhealthy, so the fault is probably not theirs"
-            );
-            claim.announce(Tone::Warning, Finding::new(BLOCKED, message)).await;
+    if let Some((reason, obstacle)) = Box::pin(obstacle_to_repair(claim)).await? {
+        if context.note(&object, |note| note.tells_of(reason)) {
+            let message = format!("{cause}, but {obstacle}");
+            claim.announce(Tone::Warning, Finding::new(reason, message)).await;
         }
         return Ok(Some(patience.clamp(Duration::from_secs(1), Duration::from_secs(60))));
     }
     // No kubelet would finish its pods.
     set_termination_time(claim, Some(now)).await?;
     claim.delete(Tone::Warning, Finding::new("NodeUnhealthy", cause)).await.map(|()| None)
+}
+
+/// Why a claim whose Node is unhealthy stays all the same: an Event's reason, and its words.
+async fn obstacle_to_repair(claim: &Claim) -> Result<Option<(&'static str, String)>, Setback> {
+    let (unhealthy, all) = census(&claim.context);
+    if unhealthy > all.div_ceil(ONE_IN) {
+        let words =
+            format!("{unhealthy} of {all} are unhealthy, so the fault is probably not theirs");
+        return Ok(Some((BLOCKED, words)));
+    }
+    let status = upkeep::survey(claim).await?;
+    if let Some((cloud, error)) = status.unreachable.first() {
+        let words =
+            format!("cloud `{cloud}` cannot say whether its machine is only stopped: {error}");
+        return Ok(Some((BLOCKED, words)));
+    }
+    // A spot machine that is stopped has been taken by its cloud.
+    let is_stopped = |node: &NodeStatus| {
+        matches!(node.state, NodeState::Stopping | NodeState::Stopped) && !node.spot
+    };
+    let words = "its machine is stopped, and keeps its disks; start it, or delete the claim";
+    Ok(status.nodes.iter().any(is_stopped).then(|| (STOPPED, words.to_owned())))
 }
 
 async fn set_termination_time(claim: &Claim, time: Option<Moment>) -> Result<(), Setback> {

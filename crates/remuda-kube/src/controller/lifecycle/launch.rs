@@ -97,7 +97,12 @@ async fn open(
     loop {
         let mut problem = match claim.launching(order.fleet(&claim.object()), deadline).await {
             Err(EngineError::Goal(problem)) => problem,
-            opened => return Ok(Ok(opened?)),
+            opened => {
+                let mut session = opened?;
+                // Two machines of one claim would both join the cluster.
+                session.delete_first();
+                return Ok(Ok(session));
+            }
         };
         match problem.path[..] {
             [_, _, Segment::Key(ref key), Segment::Index(index), ..] if key == "from" => {

@@ -150,5 +150,15 @@ async fn marked(claim: &Claim) -> Result<Vec<Orphan>, CloudError> {
             }
         }
     }
-    Ok(found.into_values().collect())
+    Ok(without_copies(found.into_values().collect(), claim.object().status.provider_id.as_deref()))
+}
+
+/// Of several machines with one token, only the one that the claim has published is its own.
+fn without_copies(mut found: Vec<Orphan>, provider_id: Option<&str>) -> Vec<Orphan> {
+    let published = provider_id.and_then(|id| id.rsplit('/').next());
+    let is_own = |it: &Orphan| it.kind.machine && it.resource.id.rsplit('/').next() == published;
+    if let Some(token) = found.iter().find(|it| is_own(it)).map(|own| own.mark.token) {
+        found.retain(|it| is_own(it) || !(it.kind.machine && it.mark.token == token));
+    }
+    found
 }

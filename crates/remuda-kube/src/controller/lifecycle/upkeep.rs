@@ -3,7 +3,7 @@
 //! The engine only ever holds such a claim's fleet, so it replaces no machine behind a drain's back.
 
 use remuda_core::state::Aim;
-use remuda_engine::{NodeState, Recovery, Silent};
+use remuda_engine::{FleetStatus, NodeState, Orphan, Recovery, Silent};
 
 use super::registration::is_answering;
 use super::{Next, never_interrupted};
@@ -32,11 +32,15 @@ pub async fn keep(claim: &Claim, source: Source) -> Next {
     remove_strays(claim).await
 }
 
-/// Asks for it by its id, and in the account that it was bought in.
-pub async fn is_machine_gone(claim: &Claim) -> Result<bool, Setback> {
+/// Asks for the claim's machine by its id, and in the account that it was bought in.
+pub async fn survey(claim: &Claim) -> Result<FleetStatus, Setback> {
     let mut session = claim.session(Aim::Hold).await?;
     session.survey(&mut Silent).await;
-    let status = session.status();
+    Ok(session.status())
+}
+
+pub async fn is_machine_gone(claim: &Claim) -> Result<bool, Setback> {
+    let status = survey(claim).await?;
     let is_gone =
         |state| matches!(state, NodeState::Gone | NodeState::Deleting | NodeState::Pending);
     Ok(status.unreachable.is_empty() && status.nodes.iter().all(|node| is_gone(node.state)))
@@ -45,11 +49,29 @@ pub async fn is_machine_gone(claim: &Claim) -> Result<bool, Setback> {
 /// Removes twins, and what is left of failed attempts. Returns the pause if that has failed.
 pub async fn remove_strays(claim: &Claim) -> Next {
     let strays = claim.context.note(&claim.object(), |note| std::mem::take(&mut note.strays));
-    if strays.is_empty() && !claim.books()?.state().records.values().any(|it| it.condemned) {
+    let state = claim.books()?.state();
+    // A token that the books lack was never that of the claim's machine, so it is no copy's.
+    let (copies, strays): (Vec<_>, Vec<_>) = strays
+        .into_iter()
+        .partition(|it| state.has_asked_for(&it.mark) && !state.explains(it.kind, &it.resource));
+    for copy in copies {
+        report_copy(claim, copy).await;
+    }
+    if strays.is_empty() && !state.records.values().any(|it| it.condemned) {
         return Ok(None);
     }
     let session = claim.session(Aim::Hold).await?;
     let mut silent = Silent;
     let removal = session.recover(&strays, Recovery::Delete, never_interrupted(), &mut silent);
     claim.conclude(&Box::pin(removal).await).await
+}
+
+async fn report_copy(claim: &Claim, Orphan { cloud, kind, resource, .. }: Orphan) {
+    let message = format!(
+        "{} {} on {cloud} bears the claim's mark, but no request explains it. It is left alone, and \
+         is billed; if it is your copy, take the `remuda:` tags off it",
+        kind.name, resource.id
+    );
+    claim.context.note(&claim.object(), |note| note.copies.insert(resource.id));
+    claim.announce(Tone::Warning, Finding::new("OrphanFound", message)).await;
 }

@@ -14,14 +14,16 @@ use super::POOL;
 use crate::controller::context::Context;
 
 /// Keys of a pool that have no place in a class, and what stands for them.
-const REFUSED: [(&str, &str); 9] = [
+const REFUSED: [(&str, &str); 11] = [
     ("count", "each claim is one node"),
     ("after", "each claim is one node"),
     ("all_or_nothing", "each claim is one node"),
     ("idle", "delete the claim of a node that is not needed"),
+    ("on_idle", "delete the claim of a node that is not needed"),
     ("ready", "a claim is ready when its Node is"),
     ("timeout", "set the controller's --launch-timeout"),
     ("on_failure", "a machine that fails is given back"),
+    ("on_unhealthy", "set the controller's --repair-after, or --no-repair"),
     ("keep_for", "a machine that fails is given back"),
     ("ssh", "the controller logs in to no machine; give a placement `key_name` to log in yourself"),
 ];
