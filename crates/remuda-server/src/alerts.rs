@@ -40,11 +40,7 @@ impl Alert {
             Concern::FailingDelete => (AlertKind::FailingDelete, None),
             Concern::Doubt => (AlertKind::Doubt, None),
             Concern::Orphan => (AlertKind::Orphan, Some(holding.remedy.clone())),
-            Concern::Spared => {
-                let delete =
-                    |id| format!("when it is not needed, run `remuda volumes delete {id}`");
-                (AlertKind::SparedDisk, holding.id.as_ref().map(delete))
-            }
+            Concern::Spared => (AlertKind::SparedDisk, Some(holding.remedy.clone())),
             Concern::Unconfirmed | Concern::Kept => (AlertKind::Unconfirmed, None),
         };
         Self {

@@ -1,4 +1,5 @@
-//! The search for orphans. A late twin is left to a pass over its fleet, and the rest are reported.
+//! The search for orphans. A late twin is left to a pass over its fleet, and the rest, such as the
+//! user's copies, are reported.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, PoisonError};
@@ -26,7 +27,7 @@ pub async fn keep_sweeping(shared: Arc<Shared>) {
     }
 }
 
-/// Leaves out what answers a recorded create, and has its fleet looked at.
+/// Leaves out what a recorded create explains, and has its fleet looked at.
 pub async fn search(
     shared: &Shared,
     clouds: &BTreeMap<String, Cloud>,
@@ -43,7 +44,15 @@ pub async fn search(
     let suspects: BTreeSet<_> = search.found.iter().map(|it| it.mark.fleet.clone()).collect();
     for name in suspects.iter().filter(|name| checks::check_name(name).is_ok()) {
         let books = ledger.fleet(name).load().await?.state;
-        let is_recorded = |it: &mut Orphan| it.mark.fleet == *name && books.has_asked_for(&it.mark);
+        let held: BTreeSet<_> = books.records.values().filter_map(|it| it.id.as_ref()).collect();
+        let awaited = books.records.values().filter(|record| record.id.is_none());
+        let awaited: BTreeSet<_> = awaited.map(|record| record.token).collect();
+        let is_recorded = |Orphan { kind, mark, resource, .. }: &mut Orphan| {
+            mark.fleet == *name
+                && (held.contains(&resource.id)
+                    || awaited.contains(&mark.token)
+                    || books.explains(kind, resource))
+        };
         if search.found.extract_if(.., is_recorded).count() > 0 {
             ledger.hasten(name).await.map_err(StoreError::from)?;
         }

@@ -58,6 +58,11 @@ impl View {
             && causes.all(|cause| matches!(cause, Some(StopCause::Request | StopCause::Idle)))
     }
 
+    /// The same, and not only as idle.
+    pub fn is_stopped_on_request(&self) -> bool {
+        self.is_stopped() && self.nodes().iter().any(|it| it.stopped_by == Some(StopCause::Request))
+    }
+
     pub fn spent(&self, now: Moment) -> Money {
         let until_now =
             |last: &SpendPoint| last.hourly_cost.unwrap_or_default().over(now - last.at.0);
@@ -72,6 +77,12 @@ impl View {
             equipped.map(|it| ((&it.cloud, &it.machine_type), &it.gpus)).collect();
         for node in status.nodes.iter_mut().filter(|node| node.gpus.is_none()) {
             node.gpus = gpus.get(&(&node.cloud, &node.machine_type)).and_then(|&it| it.clone());
+        }
+        // A fleet that was stopped must not buy once its cloud answers again.
+        let causes: BTreeMap<_, _> =
+            self.nodes().iter().map(|it| (&it.id, it.stopped_by)).collect();
+        for node in status.nodes.iter_mut().filter(|node| node.state == NodeState::Unknown) {
+            node.stopped_by = causes.get(&node.id).copied().flatten();
         }
         status.nodes.sort_by(|a, b| place(a).cmp(&place(b)));
         let is_over = status.nodes.iter().all(|node| node.state == NodeState::Deleting);
@@ -91,6 +102,7 @@ impl View {
                 node.state = earlier.map_or(NodeState::Starting, |it| it.state);
                 node.reason = earlier.and_then(|it| it.reason.clone());
                 node.stopped_by = earlier.and_then(|it| it.stopped_by);
+                node.billed_while_stopped = earlier.is_some_and(|it| it.billed_while_stopped);
             }
         }
         let earlier = self.leftovers().iter().filter(|it| it.id.is_some());

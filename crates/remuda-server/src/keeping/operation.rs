@@ -85,19 +85,7 @@ impl Request {
     }
 
     /// Tells a session what is left to do, as a server that stopped may have done a part.
-    ///
-    /// A request that `is_overtaken` works towards a later one's fleet. Its sender has not seen
-    /// that one's plan, so it leaves all replacing to the later request.
-    pub fn prepare(
-        &self,
-        session: &mut Session,
-        state: &FleetState,
-        is_overtaken: bool,
-    ) -> Result<(), Problem> {
-        if is_overtaken {
-            session.confirm(BTreeSet::<String>::new());
-            return Ok(());
-        }
+    pub fn prepare(&self, session: &mut Session, state: &FleetState) -> Result<(), Problem> {
         if self.delete_first {
             session.delete_first();
         }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use remuda_core::Moment;
 use remuda_core::spec::Problem;
-use remuda_core::state::Goal;
+use remuda_core::state::{Aim, Goal};
 use remuda_core::store::{Store, StoreError};
-use remuda_engine::{EngineError, Interrupt, Repair, Report, Session, Verdict};
+use remuda_engine::{EngineError, Interrupt, Observer, Repair, Report, Session, Verdict};
 use remuda_ledger::{Closing, FleetStore, LedgerError, Turn};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -115,7 +115,7 @@ async fn while_holding(
     let (view, published) = (View::clone(&card.view), card.view);
     let aim = goal.aim;
     let mut pass = Pass { shared, fleet, turn, memo, view, published };
-    let (ending, report) = match open(shared, store, goal, &stored.goal, request.as_ref()).await {
+    let (ending, report) = match open(shared, store, goal, request.as_ref()).await {
         Ok(session) => match pass.run(session, request.as_ref(), stops).await? {
             Some(report) => (pass.conclude(&report), Some(report)),
             None => return Ok(()),
@@ -153,16 +153,14 @@ async fn open(
     shared: &Shared,
     mut store: FleetStore,
     goal: Goal,
-    stored: &Goal,
     request: Option<&Request>,
 ) -> Result<Session, Unopened> {
     let Some(request) = request else {
         return Ok(Session::open(Box::new(store), goal, shared.routine.clone()).await?);
     };
     let state = store.load().await.map_err(EngineError::from)?.state;
-    let is_overtaken = (&goal.fleet, goal.aim) != (&stored.fleet, stored.aim);
     let mut session = Session::open(Box::new(store), goal, shared.settings.runtime.clone()).await?;
-    request.prepare(&mut session, &state, is_overtaken).map_err(Unopened::Refused)?;
+    request.prepare(&mut session, &state).map_err(Unopened::Refused)?;
     Ok(session)
 }
 
@@ -179,11 +177,15 @@ impl Pass<'_> {
         let Shared { metrics, settings, .. } = self.shared;
         let (mut watcher, glimpses) = Watcher::new(self.fleet, metrics);
         let mut repair = self.memo.repair.clone();
+        let is_stopped = session.goal().aim == Aim::Up && self.view.is_stopped_on_request();
         let (stop, repairing) = (stops.clone(), &mut repair);
         // The watcher ends with the run, and so does the publishing.
         let running = async move {
             let Some(request) = request else {
-                return repairing.pass(session, stops, &mut watcher).await;
+                return match is_stopped {
+                    true => pass_over_stopped(repairing, session, stops, &mut watcher).await,
+                    false => repairing.pass(session, stops, &mut watcher).await,
+                };
             };
             let report =
                 request.carry_out(session, &settings.environment, stops, &mut watcher).await;
@@ -262,6 +264,21 @@ impl Pass<'_> {
             Some(_) => Moment(i64::MAX),
         }
     }
+}
+
+/// A fleet that the user has stopped buys no node for its empty places, and is not short of them.
+async fn pass_over_stopped(
+    repair: &mut Repair,
+    session: Session,
+    stops: watch::Receiver<Interrupt>,
+    observer: &mut dyn Observer,
+) -> Report {
+    let mut report = repair.pass(session.without_new_nodes(), stops, observer).await;
+    report.settle_for_what_exists();
+    if report.verdict == Verdict::Done {
+        repair.learn(&report);
+    }
+    report
 }
 
 /// Each fleet has its own moment in the interval, so that those which began together spread out.

@@ -31,6 +31,12 @@ fn erased(api: &Client, line: &str, body: &str) -> Vec<String> {
     named
 }
 
+/// How many events, which the webhook gets too, have these words.
+fn events_about(api: &Client, words: &str) -> usize {
+    let events = json!(api.all("/v1/events?limit=1000", "events"));
+    each(&events, "message").iter().filter(|message| message.contains(words)).count()
+}
+
 impl Site {
     fn volumes(&self) -> Vec<String> {
         self.ocean.inventory().remove("volume").unwrap_or_default()
@@ -44,7 +50,8 @@ fn a_put_replaces_the_nodes_that_it_names_and_only_those_that_were_agreed_to() {
     site.up(&file);
     let before = machines(api);
     let changed = || machines(api).iter().zip(&before).map(|(a, b)| a != b).collect::<Vec<_>>();
-    assert_eq!(erased(api, "POST /v1/fleets/demo/plan?replace=gpu-1", &file), ["gpu-1 boot disk"]);
+    let disks = erased(api, "POST /v1/fleets/demo/plan?replace=gpu-1", &file);
+    assert_eq!(disks, ["gpu-1 boot disk", "gpu-1 scratch disk"]);
     let plan = api.send("POST /v1/fleets/demo/plan?replace=gpu&delete_first=true", &file).json();
     assert!(!each(&plan["nodes"], "deletes_first").contains(&"-".to_owned()), "{plan}");
     done(api.carry_out(&format!("{PUT}?replace="), &file));
@@ -87,18 +94,41 @@ fn a_replacement_that_outlives_its_server_gives_each_node_one_fresh_machine() {
 }
 
 #[test]
+fn a_request_that_is_overtaken_lends_its_consent_to_no_later_one() {
+    let user = operator(&json!({}));
+    let api = Served::start(&user, "--allow local").client;
+    let file = |volumes: &str, more: &str| on_local(1, &format!("volumes: [{volumes}]")) + more;
+    let (data, slow) =
+        ("{ name: data, size: 1 }", format!("  zzz:\n    from: [{{ cloud: local }}]\n    {SLOW}"));
+    done(api.carry_out(PUT, file(data, "")));
+    let before = machines(&api);
+    let at_work = api.send(&format!("{PUT}?delete_first=true"), file(data, &slow)).is(202);
+    user.wait_for_file("began");
+    let waiting = api.send(PUT, file(data, &slow)).is(202);
+    // Without its volume, the node would have to be replaced.
+    let last = api.send(&format!("{PUT}?may_replace="), file("", &slow)).is(202);
+    eventually("the new goal to be followed", || events_about(&api, "following it") > 0);
+    user.write("go", "");
+    for accepted in [at_work, waiting, last] {
+        assert_eq!(api.outcome_of(&accepted)["outcome"], "failed");
+    }
+    assert_eq!(machines(&api)[0], before[0]);
+    done(api.carry_out("DELETE /v1/fleets/demo", ""));
+    user.assert_nothing_local();
+}
+
+#[test]
 fn dry_runs_name_the_disks_and_kept_volumes_are_listed_and_deleted_one_by_one() {
     let site = Site::start("");
     let api = &site.api;
     site.up(&with_volume(2, false));
-    let last = ["gpu-1 boot disk", "gpu-1 volume data"];
+    let last = ["gpu-1 boot disk", "gpu-1 scratch disk", "gpu-1 volume data"];
     let scale = r#"{"pool": "gpu", "count": 1}"#;
     assert_eq!(erased(api, "POST /v1/fleets/demo/scale?dry_run=true", scale), last);
     assert_eq!(erased(api, "DELETE /v1/fleets/demo/nodes/gpu-1?dry_run=true", ""), last);
-    assert_eq!(erased(api, "DELETE /v1/fleets/demo?dry_run=true", "").len(), 4);
+    assert_eq!(erased(api, "DELETE /v1/fleets/demo?dry_run=true", "").len(), 6);
     let keeping = "DELETE /v1/fleets/demo?keep=gpu/data";
-    let boot_disks = ["gpu-0 boot disk", "gpu-1 boot disk"];
-    assert_eq!(erased(api, &format!("{keeping}&dry_run=true"), ""), boot_disks);
+    assert_eq!(erased(api, &format!("{keeping}&dry_run=true"), "")[2..], last[..2]);
     api.send("DELETE /v1/fleets/demo?keep=gpu/dta", "").refuses(422, "did you mean `gpu/data`?");
 
     let volumes = site.volumes();
@@ -108,7 +138,7 @@ fn dry_runs_name_the_disks_and_kept_volumes_are_listed_and_deleted_one_by_one() 
     let listed = json!(api.all("/v1/fleets/demo/volumes?limit=1", "volumes"));
     assert_eq!(each(&listed, "node"), ["gpu-0", "gpu-1"]);
     let [first, second] = [0, 1].map(|index| json!({ "ids": [listed[index]["id"]] }).to_string());
-    assert_eq!(erased(api, &format!("{DELETE_VOLUMES}?dry_run=true"), &second), last[1..]);
+    assert_eq!(erased(api, &format!("{DELETE_VOLUMES}?dry_run=true"), &second), last[2..]);
     assert_eq!(site.volumes(), volumes);
 
     // No `up` can take the volume between the request and its turn.
@@ -139,6 +169,7 @@ fn a_disk_that_a_lost_node_has_left_raises_an_alert_until_it_is_deleted() {
     assert!(alert["remedy"].as_str().unwrap().contains(&command), "{alert}");
     shows_metrics(api, &[r#"remuda_alerts{kind="spared_disk"} 1"#]);
     assert_eq!(each(&api.get("/v1/fleets/demo/volumes")["volumes"], "concern"), ["spared"]);
+    assert_eq!(events_about(api, &format!("{} on do is spared", volumes[0])), 1);
 
     done(api.carry_out(DELETE_VOLUMES, json!({ "ids": volumes }).to_string()));
     assert!(!site.volumes().contains(&volumes[0]));
@@ -158,7 +189,9 @@ fn a_copy_that_bears_a_node_s_tags_is_reported_and_never_deleted() {
     assert!(each(&alerts, "message")[0].contains(&both[1]), "{alerts}");
     assert_eq!(each(&api.get("/v1/orphans")["orphans"], "id"), both[1..]);
     await_pass(api);
+    await_pass(api);
     assert_eq!(each(&api.get("/v1/alerts")["alerts"], "kind"), ["orphan"]);
+    assert_eq!(events_about(api, &format!("droplet {} on do bears", both[1])), 1);
     assert_eq!(api.carry_out("DELETE /v1/fleets/demo", "")["outcome"], "leftovers");
     assert_eq!(site.droplets(), both[1..]);
 }

@@ -4,12 +4,14 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use remuda_testkit::relay::Relay;
 use remuda_testkit::server::Served;
 use remuda_testkit::stand_in::azure::{Azure, refusal};
 use remuda_testkit::stand_in::{Reply, Server};
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::eventually;
 use ring::hmac;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{Site, await_pass, done, each, give, on_local, on_ocean, operator, wait_for_alerts};
@@ -93,13 +95,25 @@ fn a_delete_that_fails_raises_an_alert_and_is_retried_until_it_works() {
 
 #[test]
 fn the_search_has_a_late_twin_removed() {
-    let site = Site::start("--interval 1h --sweep-interval 300ms");
-    site.up(&on_ocean(1, ""));
+    const FLAGS: &str = "--interval 24h --sweep-interval 300ms";
+    const CREATE: &str = "POST /v2/droplets";
+    let site = Site::start(FLAGS);
+    let network = Relay::to(site.ocean.url().rsplit(':').next().unwrap().parse().unwrap());
+    let mut cloud = site.ocean.cloud();
+    cloud["endpoint"] = format!("http://127.0.0.1:{}", network.port).into();
+    site.user.write("config.json", json!({ "clouds": { "do": cloud } }).to_string());
+    network.hold(CREATE);
+    let accepted = site.api.send("PUT /v1/fleets/demo", on_ocean(1, "")).is(202);
+    eventually("the create", || network.caught() == 1);
+    site.served.process.signal(Signal::KILL);
+
+    // The next server's create goes through, while the first is still on its way.
+    network.hold_after(1, CREATE);
+    let next = Served::start(&site.user, FLAGS);
+    done(next.client.outcome_of(&accepted));
     let ours = site.droplets();
-    let mut sent = site.ocean.take_exchanges().into_iter().map(|exchange| exchange.request);
-    let create = sent.find(|it| it.method == "POST" && it.path == "/v2/droplets").unwrap();
-    site.ocean.call("POST /droplets", create.json());
-    site.served.process.wait_for("left over from an earlier request");
+    network.release();
+    next.process.wait_for("left over from an earlier request");
     eventually("the twin to go", || site.droplets() == ours);
 }
 

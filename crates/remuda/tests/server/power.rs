@@ -16,7 +16,9 @@ const START: &str = "POST /v1/fleets/demo/start";
 impl Site {
     /// By the cloud's own word, oldest first.
     fn power(&self) -> Vec<String> {
-        each(&self.ocean.call("GET /droplets", Value::Null)["droplets"], "status")
+        let show =
+            |id| self.ocean.call(&format!("GET /droplets/{id}"), Value::Null)["droplet"].take();
+        each(&self.droplets().iter().map(show).collect(), "status")
     }
 }
 
@@ -32,7 +34,8 @@ fn a_fleet_that_is_stopped_on_request_stays_so_and_does_not_look_broken() {
     let (droplets, one) = (site.droplets(), r#"{"nodes": ["gpu-1"]}"#);
     let plan = api.send(&format!("{STOP}?dry_run=true"), one).is(200).json();
     let change = ["action", "name", "billed_while_stopped"].map(|key| &plan["nodes"][0][key]);
-    assert_eq!((json!(change), &plan["erased"]), (json!(["stop", "gpu-1", true]), &json!([])));
+    assert_eq!(json!(change), json!(["stop", "gpu-1", true]));
+    assert_eq!(each(&plan["erased"], "name"), ["scratch disk"]);
     assert_eq!(site.power(), ["active", "active"]);
 
     assert_eq!(done(api.carry_out(STOP, one))["kind"], "stop");
@@ -73,7 +76,9 @@ fn a_stopped_fleet_does_not_fill_its_empty_places_until_it_is_started() {
     let head = format!("[{{ cloud: do, type: {CPU_SIZE}, image: debian-12-x64 }}]");
     let file = format!("{}  head: {{ from: {head}, ready: running }}", on_ocean(1, ""));
     assert_eq!(api.carry_out("PUT /v1/fleets/demo", file)["outcome"], "failed");
-    done(api.carry_out(STOP, "{}"));
+    // A pass that is trying for the missing node has it in the books for that moment.
+    eventually("a stop", || api.send(STOP, "{}").status == 202);
+    eventually("its end", || api.get("/v1/fleets/demo")["state"] == "stopped");
     site.ocean.account().sold_out.clear();
     (0..3).for_each(|_| await_pass(api));
     assert_eq!(site.power(), ["off"]);
@@ -92,17 +97,17 @@ fn requests_that_wait_are_each_carried_out_in_their_order() {
     let up = api.send("PUT /v1/fleets/demo", &slow).is(202);
     user.wait_for_file("began");
 
-    // All three have one goal, and none is a repeat of the one before it.
+    // They all have one goal, so only what they ask for tells a repeat from a new request.
     let work = r#"{"nodes": ["work"]}"#;
     let stop = api.send(STOP, work).is(202);
     assert_eq!(api.send(STOP, work).is(202).headers["location"], stop.headers["location"]);
     let again = api.send("PUT /v1/fleets/demo", &slow).is(202);
-    let last = api.send(STOP, r#"{"nodes": ["slow"]}"#).is(202);
+    let last = api.send(STOP, work).is(202);
     user.write("go", "");
     let seen = [&up, &stop, &again, &last].map(|accepted| {
         each(&done(api.outcome_of(accepted))["report"]["nodes"], "state").join(" ")
     });
-    assert_eq!(seen, ["ready ready", "ready stopped", "ready ready", "stopped ready"]);
+    assert_eq!(seen, ["ready ready", "ready stopped", "ready ready", "ready stopped"]);
     done(api.carry_out("DELETE /v1/fleets/demo", ""));
     user.assert_nothing_local();
 }
