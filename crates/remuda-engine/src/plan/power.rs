@@ -130,7 +130,20 @@ pub fn prepares_volumes(node: &NodeView) -> bool {
     matches!(node.node.power, Some(PowerState::Starting(_)))
         && !node.site.capabilities.supports(Feature::LiveVolumes)
         && !node.choice.is_outdated()
-        && node.node.shape != node.choice.shape
+        && (node.node.shape != node.choice.shape || lacks_a_volume(node))
+}
+
+/// Whether a volume was deleted or detached while the machine was stopped.
+fn lacks_a_volume(node: &NodeView) -> bool {
+    let is_detached = |part: &Part| match node.stage(&node.choice.machine) {
+        Stage::Differs(_, settings) => {
+            node.resource(part).is_some_and(|volume| settings.values().any(|id| *id == volume.id))
+        }
+        _ => false,
+    };
+    let mut volumes = node.parts().filter(|part| Part::volume_in(&part.name).is_some());
+    volumes
+        .any(|it| !matches!(node.stage(it), Stage::Usable(_) | Stage::Blocked) || is_detached(it))
 }
 
 /// The parts to see to before such a node is started: its volumes, and then its machine's settings.

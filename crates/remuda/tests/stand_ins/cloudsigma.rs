@@ -90,3 +90,32 @@ fn a_drive_on_our_own_server_is_not_given_up_while_that_server_is_unlisted() {
     kill_when(down, || added(&cloud) == (0, 0) || Instant::now() > deadline);
     assert_eq!(added(&cloud), (0, 0));
 }
+
+#[test]
+fn volumes_are_added_grown_and_attached_again_between_a_stop_and_the_next_up() {
+    let cloud = cloudsigma::start();
+    let site = site(&cloud, &[]);
+    let write = |volumes: Value| site.write(json!({ "from": [plain()], "volumes": volumes }));
+    let server = || cloud.state().servers().remove(1);
+    write(json!([{ "name": "data", "size": 1 }]));
+    site.run("up", 0);
+    let before = server();
+
+    write(json!([{ "name": "more", "size": 1 }, { "name": "data", "size": 2 }]));
+    let printed = site.run("up", 2);
+    assert!(printed.contains("remuda stop work"), "{printed}");
+    for is_detached in [false, true] {
+        site.run("stop", 0);
+        if is_detached {
+            cloud.state().detach_volumes(before["uuid"].as_str().unwrap());
+        }
+        site.run("up", 0);
+        let now = server();
+        assert_eq!((&now["uuid"], &now["status"]), (&before["uuid"], &json!("running")));
+        assert_eq!((now["drives"].as_array().unwrap().len(), added(&cloud)), (3, (1, 3)));
+        assert_eq!(now["drives"][1], before["drives"][1]);
+    }
+    let data = &before["drives"][1]["drive"]["uuid"];
+    let drives = cloud.state().drives();
+    assert_eq!(drives.iter().find(|it| it["uuid"] == *data).unwrap()["size"], 2_u64 << 30);
+}

@@ -100,6 +100,12 @@ impl Cloud {
         self.servers.get_mut(id).expect("the server exists").pass(&[], state);
     }
 
+    /// Takes all but the first drive off a server, as its console would.
+    pub fn detach_volumes(&mut self, id: &str) {
+        let drives = &mut self.servers.get_mut(id).expect("the server exists").fields["drives"];
+        *drives = json!([drives[0]]);
+    }
+
     /// Clones a server as the console does: the same name and `meta`, on other drives.
     pub fn copy_server(&mut self, id: &str) -> String {
         let mut fields = self.servers.get_mut(id).expect("the server exists").fields.clone();
