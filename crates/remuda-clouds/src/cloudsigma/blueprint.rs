@@ -56,6 +56,7 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
     let attached = |part: &Part| (part.name.clone(), Setting::IdOf(part.name.clone()));
     machine.settings.extend(drives.iter().skip(1).map(attached));
     machine.stopping = Stopping::Free;
+    machine.exclusive = lent_addresses(&options).map(|ip| format!("the address {ip}")).collect();
     let labels = labels::wanted(&order.pool.labels).into_iter();
     machine.settings.extend(labels.map(|(name, value)| (name, Setting::Is(value))));
     Ok(drives.into_iter().chain([machine]).collect())
@@ -183,6 +184,11 @@ fn nics(options: &PlacementOptions, public_ip: PublicIp) -> Result<Value, Proble
         (Some(nics), _) => Ok(json!(nics)),
         (None, _) => Ok(json!([{ "ip_v4_conf": { "conf": "dhcp" }, "model": "virtio" }])),
     }
+}
+
+fn lent_addresses(options: &PlacementOptions) -> impl Iterator<Item = &str> {
+    let sources = options.nics.iter().flatten().filter_map(|nic| nic.get("ip_v4_conf"));
+    sources.filter_map(|source| source["ip"].as_str())
 }
 
 fn check_labels(labels: &Settings) -> Result<(), Problem> {

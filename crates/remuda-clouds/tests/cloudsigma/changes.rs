@@ -134,3 +134,11 @@ async fn keep_changes_while_the_server_runs() {
         assert_eq!(node.once("volume-data", &Status::Active).await, drive);
     }
 }
+
+#[test]
+fn no_two_servers_have_one_lent_address() {
+    let nics = json!([{ "ip_v4_conf": { "conf": "static", "ip": "192.0.2.9" } }, { "vlan": "a" }]);
+    let keys = placement(json!({ "nics": nics }));
+    let blueprint = by_hand::draw(&*open("http://127.0.0.1:1"), json!({}), keys).unwrap();
+    assert_eq!(blueprint.part("machine").unwrap().exclusive, ["the address 192.0.2.9"]);
+}

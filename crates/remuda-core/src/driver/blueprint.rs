@@ -182,6 +182,9 @@ pub struct Part {
     /// For a machine.
     pub stopping: Stopping,
     pub scratch: Option<Scratch>,
+    /// What only one machine can have at a time, such as "the address 192.0.2.1". A machine is
+    /// deleted before a replacement that has one of the same.
+    pub exclusive: Vec<String>,
     params: serde_json::Value,
 }
 
@@ -200,6 +203,7 @@ impl Part {
             caveat: None,
             stopping: Stopping::Impossible("this kind of cloud cannot stop a machine"),
             scratch: None,
+            exclusive: Vec::new(),
             params: serde_json::to_value(params).unwrap_or_default(),
         }
     }

@@ -301,6 +301,10 @@ pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option
     // An offer is drawn only in its turn, and until then the old blueprint is the best guess.
     let may_stay = node.pool.asks.iter().any(|ask| ask.placement.cloud == node.choice.cloud);
     let next = successors.next().or(may_stay.then_some(node.choice))?;
+    let own = &node.choice.machine.exclusive;
+    if let Some(shared) = next.machine.exclusive.iter().find(|it| own.contains(it)) {
+        return Some(format!("both machines would have {shared}"));
+    }
     let needed = next.machine.needs.iter().filter(|name| !next.machine.follows.contains(name));
     let (mut needed, mut seen) = (Vec::from_iter(needed), Vec::new());
     while let Some(part) = needed.pop().and_then(|name| next.blueprint.part(name)) {

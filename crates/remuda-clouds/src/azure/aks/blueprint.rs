@@ -56,6 +56,9 @@ pub fn draw(order: &Order<'_>) -> Result<Blueprint, Problem> {
     let mut machine = Part::new(MACHINE, AGENT_POOL, &pool);
     machine.stopping = Stopping::Impossible("AKS deletes the machine of an agent pool that stops");
     machine.scratch = Some(Scratch { name: "OS disk", survives_stop: false });
+    if let Name::Whole(name) = &pool.name {
+        machine.exclusive.push(format!("the name `{name}`"));
+    }
     Ok([tags::labelled(machine, order)?].into_iter().collect())
 }
 
