@@ -1,7 +1,7 @@
 //! `azure-aks`.
 
 use remuda_core::state::Aim;
-use remuda_engine::Verdict;
+use remuda_engine::{NodeState, Verdict};
 use remuda_testkit::stand_in::azure::{Azure, CLUSTER_GROUP, Shortage, Subscription, refusal};
 use serde_json::json;
 
@@ -69,4 +69,31 @@ async fn the_fleet_goes_down_after_its_cluster_has_gone() {
     subscription.azure.remove(&Azure::group_id(CLUSTER_GROUP));
     rig.command(&fleet, Aim::Down, None).await.done("down");
     assert_says(&complaint(&rig, &fleet, Aim::Up, Verdict::Failed).await, "ResourceGroupNotFound");
+}
+
+#[tokio::test]
+async fn a_replacement_under_the_same_name_waits_for_the_old_pool_to_go() {
+    let subscription = Subscription::agent_pools();
+    let rig = rig(&subscription).await;
+    let of = |size| fleet(&rig, json!({}), json!({ "agent_pool": "gpu", "type": size }));
+    let [old, new] = Subscription::SIZES.map(of);
+    let pools = rig.up(&old).await;
+    let preview = rig.surveyed(&new).await.preview();
+    assert_says(&format!("{:?}", preview.nodes[0]), "both machines would have the name `gpu`");
+    assert_eq!(rig.up(&new).await, pools);
+    let pool = subscription.azure.get(&pools[0]).unwrap();
+    assert_eq!(pool["properties"]["vmSize"], Subscription::SIZES[1]);
+    rig.down(&new).await;
+}
+
+#[tokio::test]
+async fn a_pool_whose_spot_machine_was_evicted_is_lost_and_not_stopped() {
+    let subscription = Subscription::agent_pools();
+    let rig = rig(&subscription).await;
+    let fleet = fleet(&rig, json!({}), json!({ "spot": true }));
+    let old = rig.up(&fleet).await;
+    subscription.azure.evict(&old[0]);
+    rig.await_states(&fleet, &[NodeState::Deleting]).await;
+    assert_ne!(rig.up(&fleet).await, old);
+    rig.down(&fleet).await;
 }

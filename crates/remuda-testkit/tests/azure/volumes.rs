@@ -94,7 +94,7 @@ async fn a_down_that_is_the_first_to_see_keep_spares_the_disk_and_its_group() {
 }
 
 #[tokio::test]
-async fn a_volume_that_outlives_its_machine_passes_to_the_next() {
+async fn a_volume_that_outlives_its_machine_stays_until_down() {
     let subscription = Subscription::machines();
     let azure = &subscription.azure;
     let rig = rig(&subscription).await;
@@ -106,7 +106,8 @@ async fn a_volume_that_outlives_its_machine_passes_to_the_next() {
     rig.let_settle(&fleet).await;
 
     assert_ne!(rig.up(&fleet).await, machines);
-    assert_eq!((&attached(azure)[&0], rig.counts()["disk"]), (&added, 3));
+    assert!(rig.added()["disk"].contains(&added));
+    assert_eq!((attached(azure).len(), rig.counts()["disk"]), (2, 4));
     rig.down(&fleet).await;
 }
 

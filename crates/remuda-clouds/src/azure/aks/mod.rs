@@ -209,10 +209,13 @@ fn is_stopped(item: &Item) -> bool {
 
 fn resource(pool: &Item) -> Resource {
     let cause = pool.json.pointer("/properties/status/provisioningError");
-    // An evicted spot machine leaves its pool behind, empty.
-    let is_idle = is_stopped(pool) || pool.json["properties"]["count"] == 0;
+    // An evicted spot machine leaves its pool behind, empty. That node is lost, not stopped.
+    let is_empty = pool.json["properties"]["count"] == 0;
+    let is_spot = pool.text("/properties/scaleSetPriority") == Some("Spot");
     let status = match pool.status() {
-        Status::Active if is_idle => Status::Stopped,
+        Status::Active if is_stopped(pool) => Status::Stopped,
+        Status::Active if is_empty && is_spot => Status::Deleting,
+        Status::Active if is_empty => Status::Stopped,
         Status::Failed(bare) => Status::Failed(cause.and_then(error::of_resource).unwrap_or(bare)),
         status => status,
     };

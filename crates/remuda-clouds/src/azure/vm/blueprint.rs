@@ -35,12 +35,12 @@ pub fn draw(
     let volumes: Vec<_> = launch.disks.iter().map(|data| volume(data, &launch)).collect();
     let mut machine =
         Part::new(MACHINE, VIRTUAL_MACHINE, &launch).needing(group::PART).needing(interface::PART);
-    machine.follows.extend(volumes.iter().map(|part| part.name.clone()));
+    let kept = volumes.iter().filter(|part| part.lifetime == Lifetime::Kept);
+    machine.follows.extend(kept.map(|part| part.name.clone()));
     (machine.stopping, machine.scratch) = stopping_and_scratch(&launch);
 
     // The group holds the kept disks, so it stays as long as they do.
-    let is_any_kept = launch.disks.iter().any(|data| data.keep);
-    let lifetime = if is_any_kept { Lifetime::Kept } else { Lifetime::Needed };
+    let lifetime = if machine.follows.is_empty() { Lifetime::Needed } else { Lifetime::Kept };
     let mut parts = vec![group::part().lasting(lifetime)];
     parts.extend(connection(site, order, &options).map_err(in_placement)?);
     parts.push(tags::labelled(machine, order)?);

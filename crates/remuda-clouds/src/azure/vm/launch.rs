@@ -69,13 +69,6 @@ pub struct DataDisk {
     pub keep: bool,
 }
 
-impl DataDisk {
-    /// The disk that an earlier machine had for this volume.
-    fn inherited<'r>(&self, request: &'r Create) -> Option<&'r Resource> {
-        request.inputs.get(&Part::name_of_volume(&self.name))
-    }
-}
-
 impl Launch {
     pub fn machine(&self) -> Machine {
         let device = |data: &DataDisk| (data.name.clone(), attachment::device(data.lun));
@@ -124,21 +117,21 @@ pub async fn run(
     let mut body = site.body(request, fields);
     extra::merge(&mut body, &launch.extra);
     let call = Call::put(&site::id_for(MACHINES, request, &name)?, MACHINES.version, body);
-    place_inherited_disks(site, &launch, request).await?;
+    place_kept_disks(site, &launch, request).await?;
     let made = site.put(call.only_if_absent().hiding(vec![custom_data.into()])).await?;
     Ok(machine::resource(&made, &[]))
 }
 
 /// The user data names a LUN for each volume, and the pool's list may have changed since a disk
 /// was made. This only writes tags, so it leaves nothing to clean up if the launch fails.
-async fn place_inherited_disks(
+async fn place_kept_disks(
     site: &Site,
     launch: &Launch,
     request: &Create,
 ) -> Result<(), CloudError> {
     for data in &launch.disks {
-        let Some(inherited) = data.inherited(request) else { continue };
-        let placed = disk::prefer_lun(&site.arm, &inherited.id, data.lun).await;
+        let Some(kept) = request.inputs.get(&Part::name_of_volume(&data.name)) else { continue };
+        let placed = disk::prefer_lun(&site.arm, &kept.id, data.lun).await;
         placed.map_err(|error| match error.kind {
             ErrorKind::NotFound => busy(error.message),
             _ => error.before_sending(),
@@ -159,8 +152,7 @@ fn storage(launch: &Launch, request: &Create) -> Value {
             "deleteOption": "Delete",
         })
     };
-    let is_new = |data: &&DataDisk| !data.keep && data.inherited(request).is_none();
-    let data_disks = launch.disks.iter().filter(is_new).map(|data| {
+    let data_disks = launch.disks.iter().filter(|data| !data.keep).map(|data| {
         disk(&disk::name_prefix(data.lun, &data.name), "Empty", Some(data.gib), Some(data.lun))
     });
     json!({
@@ -170,7 +162,7 @@ fn storage(launch: &Launch, request: &Create) -> Value {
     })
 }
 
-/// A disk can be attached only in its own zone, so a machine follows the disks that it inherits.
+/// A disk can be attached only in its own zone, so a machine follows its kept disks.
 fn zone<'a>(launch: &'a Launch, request: &'a Create) -> Result<Option<&'a str>, CloudError> {
     let asked = launch.zone.as_deref().or(request.zone.as_deref());
     let kept = request.inputs.values().find(|input| DISKS.covers(&input.id));
@@ -180,7 +172,7 @@ fn zone<'a>(launch: &'a Launch, request: &'a Create) -> Result<Option<&'a str>, 
     match asked {
         Some(asked) if kept.zone.as_deref() != Some(asked) => Err(CloudError::new(
             ErrorKind::Capacity,
-            format!("the node's disk {} is not in zone {asked}", kept.id),
+            format!("the node's kept disk {} is not in zone {asked}", kept.id),
         )),
         _ => Ok(kept.zone.as_deref()),
     }

@@ -124,6 +124,12 @@ impl Azure {
         self.0.state().store.get_mut(id).map(|entry| entry.power = "stopped").is_some()
     }
 
+    /// Takes the spot machine of an agent pool, which stays.
+    pub fn evict(&self, id: &str) {
+        let store = &mut self.0.state().store;
+        store.get_mut(id).expect("the pool exists").body["properties"]["count"] = json!(0);
+    }
+
     /// A resource as a GET shows it.
     pub fn get(&self, id: &str) -> Option<Value> {
         let store = &mut self.0.state().store;
