@@ -1,10 +1,10 @@
 //! The kinds that are `borrowable`: containers whose names the user chooses, so that one may be
 //! somebody else's, and there can be no second beside it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::driver::{ErrorKind, Lifetime, Part, Status};
-use remuda_core::state::{Record, RecordId};
+use remuda_core::state::{Aim, Record, RecordId};
 
 use super::Decision;
 use super::listing::Waits;
@@ -25,11 +25,21 @@ pub fn decide(view: &View) -> Vec<Decision> {
             *is_kept |= part.lifetime == Lifetime::Kept;
         }
     }
+    let holders = holders_of_kept_volumes(view);
     let decide_one = |(&id, record): (&RecordId, &Record)| {
         let need = needed.get_mut(&record.key).filter(|(_, it)| it.is_none_or(|it| it == id));
         let Some((is_kept, serving)) = need.filter(|_| world.manages_nodes()) else {
             let is_over = record.condemned || world.manages_nodes();
-            return (is_over && world.is_borrowed(id)).then_some(Decision::Release(id));
+            if world.is_borrowed(id) {
+                return is_over.then_some(Decision::Release(id));
+            }
+            let is_holder = holders.contains(&(record.key.cloud.clone(), record.key.part.clone()));
+            let is_due = if record.condemned {
+                is_intact(view, id)
+            } else {
+                record.lifetime != Lifetime::Kept
+            };
+            return (is_holder && is_due).then_some(Decision::Reprieve(id, Lifetime::Kept));
         };
         let lifetime = if *is_kept { Lifetime::Kept } else { record.lifetime };
         let is_due =
@@ -37,6 +47,31 @@ pub fn decide(view: &View) -> Vec<Decision> {
         is_due.then(|| Decision::Reprieve(*serving.insert(id), lifetime))
     };
     records.into_iter().filter_map(decide_one).collect()
+}
+
+/// The cloud and the name of each part that a departing machine with a kept volume needs: the
+/// volume is in the same container. One that becomes `keep` only as its node goes is in no node's
+/// blueprint as such.
+fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
+    let world = view.world;
+    let (mut holders, mut seen) = (BTreeSet::new(), BTreeSet::new());
+    let is_kept = |it: &&Record| it.lifetime == Lifetime::Kept && !it.condemned;
+    let mut needs_of = |disk: &Record| {
+        let slot = disk.key.place.slot().filter(|_| disk.volume().is_some())?;
+        let mut own = view.records_in(slot).map(|(_, record)| record);
+        let machine =
+            own.find(|it| it.condemned && it.key.cloud == disk.key.cloud && world.is_machine(it))?;
+        let shape = world.state.purchase_of(machine)?.shape;
+        seen.insert(shape).then_some(())?;
+        Some(world.target.redraw(slot, shape, &world.state)?.machine.needs.clone())
+    };
+    if world.manages_nodes() && world.aim() != Aim::Purge {
+        for disk in world.state.records.values().filter(is_kept) {
+            let needs = needs_of(disk).into_iter().flatten();
+            holders.extend(needs.map(|part| (disk.key.cloud.clone(), part)));
+        }
+    }
+    holders
 }
 
 /// Whether a condemned container is there, with no delete under way.
