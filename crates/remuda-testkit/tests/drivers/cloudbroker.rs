@@ -31,9 +31,4 @@ impl TestCloud for CloudBroker {
     fn inventory(&self) -> Inventory {
         [("instance".into(), self.0.state().billed())].into()
     }
-
-    fn stop(&self, machine: &str) -> bool {
-        self.0.state().halt(machine);
-        true
-    }
 }
