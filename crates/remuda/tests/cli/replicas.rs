@@ -150,7 +150,7 @@ fn a_killed_replica_s_launches_are_finished_by_the_other() {
 
 #[test]
 #[ignore = "needs labs/moto and labs/postgres"]
-fn a_frozen_replica_writes_nothing_when_it_wakes_and_its_late_twins_are_reported() {
+fn a_frozen_replica_writes_nothing_when_it_wakes_and_its_late_twins_are_removed() {
     let lab = Lab::start();
     // Two proxies are a cloud that does not recognise a repeated request.
     let clouds = [lab.moto.proxy(&[]), lab.moto.proxy(&[])];
@@ -179,13 +179,9 @@ fn a_frozen_replica_writes_nothing_when_it_wakes_and_its_late_twins_are_reported
     assert_eq!(versions(), before);
 
     lab.database.sql("UPDATE fleets SET holder = ''");
-    // They came long after `settle`, so nothing tells them from copies that the user has made.
-    let twins = &lab.moto.inventory()["instance"];
-    eventually("an alert for each twin", || {
-        let alerts = first.site.served.client.get("/v1/alerts").to_string();
-        twins.iter().all(|id| machines.contains(id) || alerts.contains(id))
+    eventually("the twins to go", || {
+        lab.count("instance") == machines.len() && lab.count("volume") == 2 * machines.len()
     });
-    first.site.operator.remuda("orphans --delete --yes").exits(0);
     assert_eq!(lab.moto.inventory()["instance"], machines);
     first.bring_up().all_succeed();
     lab.assert_exact_and_bring_down(&first);
