@@ -138,8 +138,8 @@ async fn a_launch_makes_no_volume_that_has_outlived_the_last_instance() {
         json!({ "BlockDeviceMapping.3.Ebs.Iops": 4000, "BlockDeviceMapping.4.Ebs.Iops": 5000 });
     let mut create = launch(&fake, pool(&["data", "logs"]), json!({ "extra": extra }));
     assert_eq!(create.part.follows, ["volume-data", "volume-logs"]);
-    let spared = Resource { zone: Some("z-b".to_owned()), ..listed(None).await };
-    create.inputs.insert("volume-data".to_owned(), spared);
+    let outlived = Resource { zone: Some("z-b".to_owned()), ..listed(None).await };
+    create.inputs.insert("volume-data".to_owned(), outlived);
     fake.driver.create(&create).await.unwrap();
     let call: Params = fake.calls().pop().unwrap();
     assert_eq!(call["Placement.AvailabilityZone"], "z-b");

@@ -4,6 +4,7 @@ mod bad_input;
 mod client;
 mod crashes;
 mod ec2;
+mod ec2_work;
 mod examples;
 mod health;
 mod interface;
