@@ -5,7 +5,7 @@ use remuda_core::state::PowerState;
 
 use super::NodeState;
 use crate::plan::view::{NodeView, View};
-use crate::plan::{disruption, health, updates};
+use crate::plan::{disruption, health, updates, volumes};
 
 /// With the reason, or for a `ready` one what it still lacks of its pool's spec.
 pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
@@ -27,7 +27,11 @@ pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
     }
     let mut own =
         node.parts().filter(|part| part.scope == Scope::Node && !node.choice.is_outdated());
-    let missing = own.find(|part| part.name != node.choice.machine.name && !node.is_usable(part));
+    let missing = own.find(|part| {
+        part.name != node.choice.machine.name
+            && !node.is_usable(part)
+            && !volumes::awaits_claim(view, node, part)
+    });
     let given_up = view.world.effort(node.slot).and_then(|effort| effort.given_up.clone());
     match missing {
         Some(_) if drift.is_some() && node.deadline().is_some() && given_up.is_none() => {

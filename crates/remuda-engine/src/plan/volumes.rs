@@ -6,7 +6,7 @@ use remuda_core::driver::{Feature, Lifetime, Part, Resource};
 use remuda_core::state::{Aim, Record, RecordId};
 
 use super::listing::Waits;
-use super::view::View;
+use super::view::{NodeView, View};
 use super::{Decision, Schedule, Work};
 use crate::world::World;
 
@@ -71,6 +71,13 @@ fn claims<'v>(view: &'v View, id: RecordId, machine: &'v Record) -> impl Iterato
         (is_wanted && !has_record(view, machine, &part))
             .then(|| Decision::Claim(id, part, disk.clone()))
     })
+}
+
+/// Whether a listing shows a part on the node's machine, and no run has put it on record yet.
+pub fn awaits_claim(view: &View, node: &NodeView, part: &Part) -> bool {
+    let is_for_part = |claim| matches!(claim, Decision::Claim(_, name, _) if name == part.name);
+    node.machine()
+        .is_some_and(|id| claims(view, id, &view.world.state.records[&id]).any(is_for_part))
 }
 
 fn has_record(view: &View, machine: &Record, part: &str) -> bool {

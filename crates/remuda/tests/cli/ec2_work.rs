@@ -108,6 +108,13 @@ impl Lab {
         self.moto.call("DetachVolume", &params);
     }
 
+    /// Takes over all that has the owner of this resource.
+    fn adopt_into_a_new_ledger(&self, id: &str) {
+        let owner = self.tag(id, "remuda:owner");
+        std::fs::remove_dir_all(self.user.path(".local/state/remuda")).unwrap();
+        self.user.remuda(&format!("orphans --owner {owner} --adopt --yes")).exits(0);
+    }
+
     #[track_caller]
     fn down_leaves(&self, volumes: &[&str]) {
         self.user.remuda("down --yes").exits(0);
@@ -222,9 +229,7 @@ fn adding_keep_protects_the_volume_that_is_there_even_for_a_new_ledger() {
     assert_eq!(lab.instance(), instance);
     lab.down_leaves(&[volume]);
 
-    let owner = lab.tag(volume, "remuda:owner");
-    std::fs::remove_dir_all(lab.user.path(".local/state/remuda")).unwrap();
-    lab.user.remuda(&format!("orphans --owner {owner} --adopt --yes")).exits(0);
+    lab.adopt_into_a_new_ledger(volume);
     lab.user.remuda("up --yes").exits(0);
     assert_eq!(&lab.disks(&lab.instance())["/dev/sdf"], volume);
 
@@ -232,6 +237,18 @@ fn adding_keep_protects_the_volume_that_is_there_even_for_a_new_ledger() {
     lab.user.remuda("up --yes").exits(0);
     assert_eq!(lab.tag(volume, "remuda:keep"), "");
     lab.down_leaves(&[]);
+}
+
+#[test]
+#[ignore = "needs the moto lab"]
+fn a_node_is_ready_before_the_ledger_has_the_volume_that_came_with_it() {
+    let lab = Lab::up(&file(DATA));
+    lab.adopt_into_a_new_ledger(&lab.instance());
+    assert_eq!(lab.user.states(), ["gpu-0 ready"]);
+    assert!(lab.plan()["nodes"][0].is_null());
+    // No `up` sees this.
+    lab.edit(&file(KEPT));
+    lab.down_leaves(&[&lab.disks(&lab.instance())["/dev/sdf"]]);
 }
 
 #[test]
