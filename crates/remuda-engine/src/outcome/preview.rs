@@ -222,13 +222,10 @@ impl Preview {
         replaced.map(|node| node.name.as_str())
     }
 
-    /// Whether the user has to be asked: it changes a bill, or erases a disk of a node that stays.
+    /// Whether the user has to be asked: it changes a bill, or a replacement or a stop erases a disk.
     pub fn needs_confirmation(&self) -> bool {
-        let going = self.nodes.iter().filter(|node| node.action == Action::Delete);
-        let going: BTreeSet<_> = going.map(|node| &node.name).collect();
-        let is_of_staying =
-            |disk: &Disk| disk.node.as_ref().is_none_or(|node| !going.contains(node));
-        self.billed || self.erased.iter().any(is_of_staying)
+        let stops = self.nodes.iter().any(|node| node.action == Action::Stop);
+        self.billed || self.replaced().next().is_some() || (stops && !self.erased.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {
