@@ -200,6 +200,13 @@ impl<'v> Builder<'_, 'v> {
         };
         // A machine that dies meanwhile should not be probed until its deadline.
         waits.poll(&node.choice.cloud, node.choice.machine.kind);
+        // An update names each volume's device, which a listing from before the attach lacks.
+        for part in &node.choice.blueprint.parts {
+            let is_due = purpose == Purpose::Update && Part::volume_in(&part.name).is_some();
+            if is_due && node.resource(part).is_some_and(|disk| disk.device.is_none()) {
+                waits.poll(&node.choice.cloud, part.kind);
+            }
+        }
         let call = if purpose == Purpose::Update { &launch.change } else { &launch.probe };
         if self.is_due(Some(call)) {
             self.schedule.visit(node, purpose);

@@ -157,11 +157,8 @@ impl World {
                 // A node that is booting has its whole `timeout` to let us in.
                 let is_early = is_booting && error.kind != ErrorKind::Invalid;
                 launch.not_yet = Some(error.message.clone());
-                let may_lack_a_device = error.kind == ErrorKind::Busy;
                 if !at.fail(&mut launch.change, &error) && !is_early {
                     launch.refusal = Some(error);
-                } else if may_lack_a_device {
-                    self.list_disks_again(at.cloud);
                 }
             }
             Reply::Switched(Ok(())) => {
@@ -191,14 +188,6 @@ impl World {
                     self.tell(at.now, EventKind::Warning, &Place::Node(slot), message);
                 }
             }
-        }
-    }
-
-    /// A volume that a setting of its machine has attached shows its device only in a new listing.
-    fn list_disks_again(&mut self, cloud: &str) {
-        let kinds = self.target.sites[cloud].capabilities.kinds;
-        for kind in kinds.iter().filter(|kind| kind.disk) {
-            self.listing_mut(cloud, kind.name).owed_since = Some(self.memory.tick);
         }
     }
 
