@@ -22,6 +22,16 @@ impl Site {
     }
 }
 
+/// The fleet, when no pass is at work on it. One follows each stop and start at once.
+fn at_rest(api: &Client) -> Value {
+    let mut fleet = Value::Null;
+    eventually("the fleet to be at rest", || {
+        fleet = api.get("/v1/fleets/demo");
+        fleet["state"] != "changing"
+    });
+    fleet
+}
+
 fn states(api: &Client) -> Vec<String> {
     each(&api.get("/v1/fleets/demo/status")["nodes"], "state")
 }
@@ -40,7 +50,7 @@ fn a_fleet_that_is_stopped_on_request_stays_so_and_does_not_look_broken() {
 
     assert_eq!(done(api.carry_out(STOP, one))["kind"], "stop");
     assert_eq!(site.power(), ["active", "off"]);
-    let fleet = api.get("/v1/fleets/demo");
+    let fleet = at_rest(api);
     let pool = &fleet["pools"][0];
     let counts = [&fleet["state"], &fleet["gpus"], &pool["ready"], &pool["stopped"]];
     assert_eq!(json!(counts), json!(["up", 1, 1, 1]));
@@ -49,7 +59,7 @@ fn a_fleet_that_is_stopped_on_request_stays_so_and_does_not_look_broken() {
     done(api.carry_out("POST /v1/fleets/demo/extend", r#"{"by": "1h"}"#));
     (0..3).for_each(|_| await_pass(api));
     assert_eq!(site.power(), ["off", "off"]);
-    let fleet = api.get("/v1/fleets/demo");
+    let fleet = at_rest(api);
     assert_eq!((&fleet["state"], &fleet["complaint"]), (&json!("stopped"), &Value::Null));
     assert_eq!(api.get("/v1/alerts")["alerts"], json!([]));
     assert_eq!(each(&api.get("/v1/nodes?state=stopped")["nodes"], "stopped_by"), ["request"; 2]);
@@ -82,7 +92,7 @@ fn a_stopped_fleet_does_not_fill_its_empty_places_until_it_is_started() {
     site.ocean.account().sold_out.clear();
     (0..3).for_each(|_| await_pass(api));
     assert_eq!(site.power(), ["off"]);
-    assert_eq!(api.get("/v1/fleets/demo")["state"], "stopped");
+    assert_eq!(at_rest(api)["state"], "stopped");
 
     done(api.carry_out(START, "{}"));
     eventually("the missing node", || site.power() == ["active", "active"]);
