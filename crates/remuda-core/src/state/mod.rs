@@ -123,7 +123,11 @@ impl FleetState {
         if intent.lost.contains(&resource.id) {
             return false;
         }
-        if intent.kind != kind.name || intent.made.contains(&resource.id) {
+        if intent.kind != kind.name {
+            // A kept volume's own tag bears its mark, and holds no work.
+            return !(mark.keep && kind.disk);
+        }
+        if intent.made.contains(&resource.id) {
             return !mark.keep;
         }
         let is_taken =
