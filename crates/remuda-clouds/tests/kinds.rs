@@ -13,6 +13,7 @@ const END: &str = "<!-- /generated -->\n";
 const FEATURES: &[(Feature, &str)] = &[
     (Feature::Volumes, "`volumes`"),
     (Feature::KeptVolumes, "`keep`"),
+    (Feature::LiveVolumes, "Live volumes"),
     (Feature::StaticIp, "`public_ip: static`"),
     (Feature::Firewall, "`ports`"),
     (Feature::Spot, "`spot`"),
@@ -42,7 +43,8 @@ fn row(kind: &CloudKind) -> String {
     let driver = (kind.open)(&cloud, &Environment::from_iter([("HOME", "/nonexistent")]));
     let driver = driver.unwrap_or_else(|problem| panic!("{}: {problem}", kind.name));
     let declared = driver.capabilities();
-    for feature in declared.features {
+    // How a volume is made makes no difference to the user.
+    for feature in declared.features.iter().filter(|it| **it != Feature::VolumesWithMachine) {
         assert!(FEATURES.iter().any(|(named, _)| named == feature), "{feature:?} has no column");
     }
     let machine = declared.kinds.iter().find(|kind| kind.machine).unwrap();

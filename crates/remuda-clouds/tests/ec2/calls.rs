@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use remuda_core::driver::{Boot, CloudError, Create, ErrorKind, Resource, Status};
 use serde_json::{Value, json};
 
@@ -87,8 +85,7 @@ async fn a_join_token_that_is_renewed_during_a_wait_reaches_the_next_launch() {
         let create = Create { boot: Arc::clone(&boot), ..launch(&fake, json!({}), json!({})) };
         assert_eq!(fake.driver.create(&create).await.is_ok(), is_granted);
     }
-    let sent = BASE64_STANDARD.decode(&fake.calls().pop().unwrap()["UserData"]).unwrap();
-    let sent = String::from_utf8(sent).unwrap();
+    let sent = crate::user_data(&fake.calls().pop().unwrap()["UserData"]);
     assert!(sent.contains("renewed-token") && !sent.contains("stale-token"), "{sent}");
 }
 
@@ -186,8 +183,8 @@ async fn a_type_brings_its_image_and_its_promise_of_gpus() {
         fake.driver.create(&create).await.unwrap();
         let [_type, search, run] = &fake.calls()[..] else { panic!("{:?}", fake.actions()) };
         assert!(search["Filter.1.Value.1"].contains(image), "{search:?}");
-        let text = String::from_utf8(BASE64_STANDARD.decode(&run["UserData"]).unwrap()).unwrap();
-        assert!(text.contains(&format!("check_gpus auto {gpus}")), "{text}");
+        let text = crate::user_data(&run["UserData"]);
+        assert!(text.contains(&format!("REMUDA_GPUS={gpus}\n")), "{text}");
     }
 }
 

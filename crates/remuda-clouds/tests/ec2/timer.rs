@@ -1,7 +1,5 @@
 //! The fleet's time limit on an instance.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use remuda_core::Moment;
 use remuda_core::driver::{Boot, Create, ErrorKind, Order, Resource};
 use remuda_core::spec::Pool;
@@ -40,7 +38,7 @@ async fn an_instance_shows_an_end_only_if_it_was_launched_with_a_timer() {
         let sent = |name: &str| call.get(name).map(String::as_str);
         assert_eq!(sent("InstanceInitiatedShutdownBehavior"), shutdown);
         assert_eq!(sent("MetadataOptions.InstanceMetadataTags"), tags);
-        let text = String::from_utf8(BASE64_STANDARD.decode(&call["UserData"]).unwrap()).unwrap();
+        let text = crate::user_data(&call["UserData"]);
         assert_eq!(text.contains("1893456000"), has_timer);
         assert_eq!(call.values().any(|key| key == "remuda:timer"), has_timer);
         assert_eq!(made.unwrap()[0].ends_at, has_timer.then_some(END));
