@@ -171,9 +171,10 @@ fn a_bad_class_says_so_and_cannot_reach_into_the_controller() {
     ] {
         let mut spec = json!({ "from": [{ "cloud": "do" }] });
         spec[key] = value;
-        site.create(CLASSES, &class(key, spec));
+        let name = key.replace('_', "-");
+        site.create(CLASSES, &class(&name, spec));
         let refused =
-            site.wait_for(CLASSES, key, |it| verdict(it, "Ready") == "Ready=False/InvalidSpec");
+            site.wait_for(CLASSES, &name, |it| verdict(it, "Ready") == "Ready=False/InvalidSpec");
         assert!(text(&condition(&refused, "Ready")["message"]).contains(words), "{refused:#}");
     }
     assert_eq!(cloud.take_exchanges().len(), 0);
