@@ -107,13 +107,13 @@ impl Report {
         };
         let wasted_a_node =
             world.memory.efforts.given_up().any(|slot| !world.state.nodes.contains_key(&slot));
-        let is_filled = |(name, pool): (&String, &Box<PoolTarget>)| {
+        let is_filled = |name: &str, pool: &PoolTarget| {
             world.slots(name, pool).all(|slot| world.has_ready_node(&Place::Node(slot)))
         };
         let only_reports = errors.is_empty()
             && status.unreachable.is_empty()
             && !wasted_a_node
-            && pools.clone().all(is_filled)
+            && pools.clone().all(|(name, pool)| is_filled(name, pool))
             && status.leftovers.iter().all(|it| it.concern == Concern::Orphan);
         Self {
             verdict,

@@ -10,11 +10,14 @@ use remuda_core::state::{Peers, PowerState, Slot};
 use super::disruption;
 use super::view::{NodeView, View};
 
+/// All the addresses that a pool can read, and their digest.
+type Complete = Rc<(Addresses, u64)>;
+
 /// What one view has worked out, since filling in templates for each node would be slow.
 #[derive(Default)]
 pub struct Cache {
-    /// By pool, with their digest.
-    complete: RefCell<BTreeMap<String, Option<Rc<(Addresses, u64)>>>>,
+    /// By pool.
+    complete: RefCell<BTreeMap<String, Option<Complete>>>,
     /// By the first slot that gets the same, and the pool's size.
     peers: RefCell<BTreeMap<(Slot, u32), Option<Peers>>>,
 }
@@ -36,7 +39,7 @@ impl View<'_> {
 }
 
 /// `None` while a node of those pools is missing or stopped: the others would move up in the lists.
-fn complete(view: &View, node: &NodeView) -> Option<Rc<(Addresses, u64)>> {
+fn complete(view: &View, node: &NodeView) -> Option<Complete> {
     let world = view.world;
     let is_there = |name: &String| {
         let is_running = |it: &NodeView| {

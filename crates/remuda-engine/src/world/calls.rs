@@ -95,6 +95,8 @@ impl World {
             Work::Create(batch) => self.begin_create(&cloud, batch, public_key, now),
             Work::Adjust { record, settings, .. } => {
                 let mut resource = self.take_in_flight(record)?;
+                // A setting may start a stopped machine.
+                self.resume_meter(record, now);
                 let Record { token, key, lifetime, .. } = &self.state.records[&record];
                 let mark =
                     resource.mark.get_or_insert_with(|| self.mark_for(*token, key, *lifetime));

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use remuda_core::driver::{Resource, Status};
 use remuda_core::market::Money;
-use remuda_core::state::{Aim, Intent, Place, Purchase, Record, Slot, Term};
+use remuda_core::state::{Aim, Intent, Place, PowerState, Purchase, Record, RecordId, Slot, Term};
 use remuda_core::{EventKind, Moment, Token};
 
 use super::World;
@@ -73,6 +74,40 @@ impl World {
             let has_run = purchase.ran_ms > 0 && began.is_some_and(|began| purchase.at >= began);
             (has_run || on_record.contains(token)).then_some((*token, intent, purchase))
         })
+    }
+
+    /// Stops or restarts the count of a machine's billed time, by what a listing shows. One that is
+    /// about to be started counts, since no listing may follow the start for a long time.
+    pub(super) fn meter(&mut self, id: RecordId, machine: &Resource, now: Moment) {
+        let is_at_rest = |record: &Record| {
+            let node = record.key.place.slot().and_then(|slot| self.state.nodes.get(slot));
+            node.is_some_and(|it| {
+                it.ready_at.is_some() && !matches!(it.power, Some(PowerState::Starting(_)))
+            })
+        };
+        match machine.status {
+            Status::Stopped if !machine.is_billed_stopped => {
+                if self
+                    .state
+                    .records
+                    .get(&id)
+                    .is_some_and(|it| it.stopped_at.is_none() && is_at_rest(it))
+                {
+                    self.state.records.rewrite(&id, |record| record.stopped_at = Some(now));
+                }
+            }
+            Status::Active | Status::Pending | Status::Stopped => self.resume_meter(id, now),
+            _ => {}
+        }
+    }
+
+    pub(super) fn resume_meter(&mut self, id: RecordId, now: Moment) {
+        if let Some(since) = self.state.records.get(&id).and_then(|record| record.stopped_at) {
+            self.state.records.rewrite(&id, |it| {
+                (it.stopped_at, it.stopped_ms) =
+                    (None, it.stopped_ms + (now - since).as_millis() as u64);
+            });
+        }
     }
 
     /// Adds the time of a machine that is gone to its purchase.

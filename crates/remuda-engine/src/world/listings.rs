@@ -211,23 +211,6 @@ impl World {
         self.note_resource(id, resource);
     }
 
-    /// Stops or restarts the count of a machine's billed time.
-    fn meter(&mut self, id: RecordId, resource: &Resource, now: Moment) {
-        let is_free = resource.status == Status::Stopped && !resource.is_billed_stopped;
-        let is_billed =
-            matches!(resource.status, Status::Active | Status::Pending | Status::Stopped);
-        match self.state.records.get(&id).map(|record| record.stopped_at) {
-            Some(None) if is_free => {
-                self.state.records.rewrite(&id, |it| it.stopped_at = Some(now))
-            }
-            Some(Some(since)) if is_billed && !is_free => self.state.records.rewrite(&id, |it| {
-                (it.stopped_at, it.stopped_ms) =
-                    (None, it.stopped_ms + (now - since).as_millis() as u64);
-            }),
-            _ => {}
-        }
-    }
-
     fn note_resource(&mut self, id: RecordId, resource: Resource) {
         let shown = [&resource.zone, &resource.public_ip, &resource.private_ip];
         let differs = |it: &Record| [&it.zone, &it.public_ip, &it.private_ip] != shown;

@@ -82,6 +82,9 @@ impl World {
         now: Moment,
     ) -> Option<Call> {
         let check = self.target.pools.get(&slot.pool)?.spec.ready.clone();
+        if purpose == Purpose::Power(Power::On) {
+            self.resume_meter(machine, now);
+        }
         let Effort { launch, checks, round, .. } = self.memory.efforts.entry(&slot);
         let question = match purpose {
             Purpose::Probe => Question::Probe(check),
