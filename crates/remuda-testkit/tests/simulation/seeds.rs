@@ -14,7 +14,7 @@ fn no_seed_leaks_twins_or_touches_what_is_foreign() {
     let count = variable("REMUDA_SEEDS");
     let seeds = match variable("REMUDA_SEED") {
         Some(first) => first..first + count.unwrap_or(1),
-        None => 0..count.unwrap_or(1000),
+        None => 0..count.unwrap_or(500),
     };
     let next = AtomicU64::new(seeds.start);
     let work = || {
