@@ -85,19 +85,14 @@ impl World {
                 it.ready_at.is_some() && !matches!(it.power, Some(PowerState::Starting(_)))
             })
         };
-        match machine.status {
-            Status::Stopped if !machine.is_billed_stopped => {
-                if self
-                    .state
-                    .records
-                    .get(&id)
-                    .is_some_and(|it| it.stopped_at.is_none() && is_at_rest(it))
-                {
-                    self.state.records.rewrite(&id, |record| record.stopped_at = Some(now));
-                }
-            }
-            Status::Active | Status::Pending | Status::Stopped => self.resume_meter(id, now),
-            _ => {}
+        let is_free = machine.status == Status::Stopped && !machine.is_billed_stopped;
+        let has_just_stopped = |record: &Record| record.stopped_at.is_none() && is_at_rest(record);
+        if is_free && self.state.records.get(&id).is_some_and(has_just_stopped) {
+            self.state.records.rewrite(&id, |record| record.stopped_at = Some(now));
+        } else if !is_free
+            && matches!(machine.status, Status::Active | Status::Pending | Status::Stopped)
+        {
+            self.resume_meter(id, now);
         }
     }
 
