@@ -1,11 +1,13 @@
 //! What a node does, and in what order.
 
+use std::path::Path;
+
 use remuda_core::driver::{Device, Key, LaunchIndex};
 use remuda_core::spec::{Filesystem, GpuDriver, Join, MaybeSecret, Problem};
 
 use crate::payload::{File, PRIVATE, PUBLIC, Payload};
 use crate::secrets::Vault;
-use crate::shell::quote;
+use crate::shell::{line, quote};
 use crate::{Delivery, Subject, cloud_config, join};
 
 pub const PACKAGES: &str = include_str!("scripts/packages.sh");
@@ -103,7 +105,11 @@ impl Plan<'_> {
 
     fn volumes(&mut self) -> Result<(), Problem> {
         let Subject { boot, machine, .. } = self.subject;
-        for (position, volume) in boot.volumes.iter().enumerate() {
+        let mut volumes: Vec<_> = boot.volumes.iter().enumerate().collect();
+        // One that is mounted later would hide those inside it.
+        volumes
+            .sort_by_key(|(_, it)| it.mount.as_ref().map(|it| Path::new(it).components().count()));
+        for (position, volume) in volumes {
             let filesystem = match (volume.format, &volume.mount) {
                 (None, None) => continue,
                 (Some(Filesystem::Xfs), _) => "xfs",
@@ -127,6 +133,9 @@ impl Plan<'_> {
             };
             self.payload.define(PACKAGES);
             self.payload.define(include_str!("scripts/volumes.sh"));
+            if !mount.is_empty() {
+                self.payload.call(&line(["check_mount", &volume.name, mount]));
+            }
             let size = volume.size.gib().to_string();
             let prepare = [&["prepare_volume", filesystem, mount], &finder[..]].concat();
             self.payload.step(&format!("volume-{}", volume.name), prepare);

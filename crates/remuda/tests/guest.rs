@@ -259,13 +259,15 @@ fn faults_make_the_node_unhealthy_until_they_pass(project: &Project) {
 }
 
 fn volumes_are_grown_added_and_moved(project: &Project) {
-    project.shell("echo kept >/scratch/note");
+    project.shell("echo kept >/scratch/note; sudo mkdir -p /more/work");
     let volumes = json!([
         { "name": "more", "size": "1GB", "mount": "/more" },
         { "name": "scratch", "size": "3GB", "format": "xfs", "mount": "/moved" },
         { "name": "data", "size": "2GB", "format": "ext4", "mount": "/data", "keep": true },
     ]);
     project.describe(serving(json!({ "RATE": "3", "volumes": volumes })));
+    project.remuda(&["up"]).exits(1).says("the volume would hide what is in /more");
+    project.shell("sudo rmdir /more/work");
     project.up();
     assert_eq!(project.shell(VOLUMES), "kept\n1G\n3G\n2G\n");
 }

@@ -44,8 +44,14 @@ check_start() {
         esac
     done
     case $state in dead | failed) fail "\`start\` has been stopped" ;; esac
-    [ "$restarts" != 0 ] || return 0
-    find_crashes
+    how=''
+    [ "$restarts" = 0 ] || find_crashes
+    # After one failure, the next run tells whether it keeps failing.
+    if [ ! "$how" ] && [ "$state" = auto-restart ] && [ "$code" != 0 ] && [ ! "${1-}" ]; then
+        sleep 3
+        check_start again
+        return
+    fi
     code=${how##*status=}
     case $how in
     '') ;;

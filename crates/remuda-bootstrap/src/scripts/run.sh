@@ -7,6 +7,22 @@ exec >>"$REMUDA_ROOT/var/log/remuda.log" 2>&1
 . "$REMUDA_ROOT/etc/remuda/node"
 export HOME="$REMUDA_ROOT${REMUDA_HOME:-/root}"
 cd "$HOME" || exit
+if [ "$1" = start ]; then
+    # A run that ends during an update is not followed by the new script ahead of its steps.
+    if [ ! -e "$REMUDA_ROOT/var/lib/cloud/instance/remuda/start.starts" ]; then
+        echo 'remuda: start waits for the steps of an update'
+        exec sleep 2147483647
+    fi
+    # sshd refuses a home that has another owner or is open to others, as `tar x` or `rsync` leave it.
+    ( (
+        guard() {
+            chown -f "${REMUDA_OWNER:-0:0}" .
+            chmod -f go-w . .ssh .ssh/authorized_keys
+        }
+        trap 'guard; exit' TERM
+        while kill -0 $$ 2>/dev/null; do sleep 5; guard; done
+    ) &)
+fi
 set -- "$REMUDA_ROOT/var/lib/remuda/scripts/$1"
 if [ "${REMUDA_OWNER:-0:0}" != 0:0 ]; then
     # Without it, git as root distrusts the login's repositories.

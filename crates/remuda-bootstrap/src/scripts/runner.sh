@@ -16,14 +16,7 @@ trap 'REMUDA_STOPPING=1' TERM
 echo $$ >"$REMUDA_RUN/runner"
 # An update must not begin a step that the reboot would cut short.
 [[ -e $REMUDA_RUN/reboot && $(<"$REMUDA_RUN/status") == rebooting* ]] && exit
-if [[ ! -e $REMUDA_RUN/status ]]; then
-    rm -f "$REMUDA_PROGRESS"/start.*
-    # systemd gives up on a disk that is slow to show, and `start` would write beneath its mount point.
-    grep -s remuda-boot "$REMUDA_ROOT/etc/fstab" | while read -r _ path _; do
-        printf -v path %b "$REMUDA_ROOT$path"
-        findmnt -n --mountpoint "$path" >/dev/null || mount "$path"
-    done
-fi
+[[ -e $REMUDA_RUN/status ]] || rm -f "$REMUDA_PROGRESS"/start.*
 # What only the cloud's driver knows, and so no update brings.
 # shellcheck disable=SC1091
 [[ ! -e $REMUDA_LIB/machine ]] || . "$REMUDA_LIB/machine"

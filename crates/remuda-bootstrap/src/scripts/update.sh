@@ -15,6 +15,7 @@ env=/etc/remuda/env
 secret_env=/etc/remuda/secret-env
 start_unit=/etc/systemd/system/remuda-start.service
 restarts=''
+moves_volumes=''
 paths=()
 declare -A texts modes inputs outdated
 
@@ -55,6 +56,7 @@ read_inputs() {
     }
     finish() { inputs[$side start]=$1; }
     note_address() { :; }
+    check_mount() { :; }
     await_secrets() { :; }
     split_boot "$2"
     eval "$steps"
@@ -93,7 +95,7 @@ compare() {
         outdated[$name]=1
         # A larger filesystem is no reason to disturb the work on it.
         [[ $name == grow-* ]] && continue
-        is_due=1
+        is_due=1 moves_volumes=1
         outdated[grow-${name#volume-}]=1
         [[ $key != old* || ${inputs[$key]} == at: ]] || vacated+=("${inputs[$key]#at:}")
     done
@@ -104,13 +106,7 @@ compare() {
         done
         [[ ! $is_due ]] || outdated[$name]=1
     done
-    # One volume may be mounted inside another that moves.
-    if [[ $restarts ]] || ((${#vacated[@]})); then
-        outdated[start]=1
-        for key in "${!inputs[@]}"; do
-            [[ $key != *' volume-'* ]] || outdated[${key#* }]=1
-        done
-    fi
+    [[ ! $restarts ]] || outdated[start]=1
 }
 
 # The log may still hold a secret that has been replaced. The longest line goes first.
@@ -231,13 +227,15 @@ unmount() {
 }
 
 release_volumes() {
-    local key mount device
+    local key mount place device
     for mount in "${vacated[@]}"; do
+        place=${mount//\\/\\134}
+        place=" ${place// /\\040} auto nofail,x-systemd.before=remuda-boot"
+        # Where the volume never came, what is mounted is not ours.
+        grep -qF "$place" "$root/etc/fstab" || continue
         unmount "$mount"
-        mount=${mount//\\/\\134}
         modes[/etc/fstab]=0644
-        texts[/etc/fstab]=$(grep -vF " ${mount// /\\040} auto nofail,x-systemd.before=remuda-boot" \
-            "$root/etc/fstab" || (($? == 1)))$'\n'
+        texts[/etc/fstab]=$(grep -vF "$place" "$root/etc/fstab" || (($? == 1)))$'\n'
         put /etc/fstab
     done
     # What is left of a volume that was detached is in the way of its return.
@@ -290,6 +288,8 @@ apply() {
         records+=("$progress/$name".{done,failed,starts})
     done
     rm -f "${records[@]}"
+    # From its first change of a volume on, a node may have work where one is to be mounted.
+    [[ ! $moves_volumes ]] || : >"$progress/in-use"
     release_volumes
     set_identity_apart
     put "${changed[@]}"

@@ -88,3 +88,19 @@ fn start_fails_when_it_keeps_exiting_badly_and_recovers_by_running() {
     node.substitute("systemctl", "echo SubState=dead");
     assert_eq!(complaint(&node), "`start` has been stopped");
 }
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn after_the_first_failure_of_start_a_check_waits_for_the_next_run() {
+    let node = booted();
+    node.substitute("systemctl", r#"cat "$NODE/unit""#);
+    node.substitute("journalctl", r#"cat "$NODE/journal""#);
+    node.substitute("sleep", r#"echo SubState=running NRestarts=1 >"$NODE/unit""#);
+    for (runs, why) in [(1, ""), (2, "`start` keeps failing: it exited with status 127")] {
+        let (text, now) = journal(&vec![(0, 127); runs]);
+        node.write("/unit", "SubState=auto-restart ExecMainStatus=127 NRestarts=0");
+        node.write("/journal", &text);
+        node.write("/proc/uptime", &format!("{now}.00 1.00\n"));
+        assert_eq!(complaint(&node), why);
+    }
+}

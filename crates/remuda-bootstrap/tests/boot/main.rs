@@ -9,6 +9,7 @@ mod sandbox;
 mod steps;
 mod timer;
 mod updates;
+mod volumes;
 
 use std::sync::Arc;
 

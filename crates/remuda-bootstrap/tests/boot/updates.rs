@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use crate::sandbox::{Sandbox, until};
 use crate::{DISK, HOSTILE, Launch, SECRET, full, join};
 
-const RESTART: &str = "systemctl restart remuda-start.service";
+pub const RESTART: &str = "systemctl restart remuda-start.service";
 const STOP: &str = "systemctl stop remuda-start.service";
 
 /// The pool of `first_release.yaml`, with `changes`. A null removes a key.
-fn pool(changes: Value) -> Launch {
+pub fn pool(changes: Value) -> Launch {
     let mut keys = json!({
         "gpu_driver": "none",
         "volumes": [{ "name": "data", "size": 1, "mount": "/data" }],
@@ -46,7 +46,7 @@ fn old_node() -> Sandbox {
     booted(node)
 }
 
-fn nodes() -> [Sandbox; 2] {
+pub fn nodes() -> [Sandbox; 2] {
     [booted(Sandbox::new(&pool(json!({})))), old_node()]
 }
 
@@ -300,4 +300,32 @@ fn a_login_that_the_pool_names_has_the_working_folder() {
     node.write("/home/ann/.ssh/authorized_keys", "ssh-ed25519 AAAA\n");
     assert_eq!(node.boot(), Probe::Passed);
     assert!(node.path("/root/made").exists());
+}
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn a_new_start_does_not_run_ahead_of_its_setup() {
+    for node in nodes() {
+        let with_setup = |setup: &str| pool(json!({ "setup": setup, "start": ": >started" }));
+        for (setup, has_run) in [("exit 7", false), ("true", true)] {
+            node.update(&with_setup(setup));
+            node.run("/var/lib/remuda/run", &["start"]);
+            assert_eq!(node.path("/root/started").exists(), has_run);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn neither_start_nor_a_file_shuts_the_fleets_key_out() {
+    let keys = "/root/.ssh/authorized_keys";
+    let node = Sandbox::new(&Launch::of(json!({
+        "files": [{ "path": ".ssh/authorized_keys", "content": "ssh-ed25519 PEER" }],
+        "start": "chmod 777 . .ssh; while [[ $(find . -type d -perm -002) ]]; do /bin/sleep 0.02; ((++turns < 3000)); done",
+    })));
+    node.write(keys, "ssh-ed25519 OLD\nssh-ed25519 AAAA remuda\n");
+    assert_eq!(node.boot(), Probe::Passed);
+    assert_eq!(node.read(keys), "ssh-ed25519 PEER\nssh-ed25519 AAAA remuda\n");
+    node.run("/var/lib/remuda/run", &["start"]);
+    assert_eq!([node.mode("/root"), node.mode("/root/.ssh")], [0o755; 2]);
 }
