@@ -18,7 +18,7 @@ use crate::probe::{self, KillGroupOnDrop};
 /// How long the service of a ready node may take to answer.
 const ANSWER_TIME: Duration = Duration::from_secs(4);
 /// How long the `ready` command of a ready node may run.
-const COMMAND_TIME: Duration = Duration::from_secs(20);
+const COMMAND_TIME: Duration = Duration::from_secs(30);
 
 pub struct Checks<'a> {
     node: Entry,

@@ -13,9 +13,11 @@ const FILE: &str = "progress.json";
 /// One line for each exit of `start`: its status, and the time in seconds.
 const START_STATUS: &str = "start.status";
 /// A `start` that has run for longer than this has worked, however it ends.
-const LONGEST_FAILING_RUN: u64 = 60;
-/// A `start` has recovered once it outlasts its last run by this, which includes the pause between.
+const LONGEST_FAILING_RUN: u64 = 600;
+/// A `start` has recovered once it has run for twice as long as the last time, and this as well.
 const RECOVERY: Duration = Duration::from_secs(5);
+/// The pause before `start` runs again, and a moment for that run to fail.
+const SECOND_TRY: Duration = Duration::from_millis(1900);
 
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -97,9 +99,13 @@ pub fn crash_loop(node: &Entry) -> io::Result<Option<u32>> {
 }
 
 fn keeps_failing(exits: &[Exit], since_last: Duration) -> Option<u32> {
+    // After a first failure, the engine's next checks show whether it keeps failing.
+    if let [only] = exits {
+        return (only.status != 0 && since_last < SECOND_TRY).then_some(only.status);
+    }
     let [before, last] = exits.last_chunk()?;
     let run = last.at.zip(before.at).map_or(0, |(last, before)| last.saturating_sub(before));
-    let is_recent = since_last < Duration::from_secs(run) + RECOVERY;
+    let is_recent = since_last < Duration::from_secs(run.saturating_mul(2)) + RECOVERY;
     (before.status != 0 && last.status != 0 && run <= LONGEST_FAILING_RUN && is_recent)
         .then_some(last.status)
 }
@@ -109,11 +115,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn start_keeps_failing_from_its_second_quick_failure_until_it_outlasts_the_last() {
+    fn start_keeps_failing_until_a_run_outlasts_the_last() {
         for (exits, seconds_since, verdict) in [
-            ("3 100\n", 0, None),
+            ("3 100\n", 0, Some(3)),
+            ("3 100\n", 2, None),
+            ("0 100\n", 0, None),
             ("3 100\n4 101\n", 0, Some(4)),
-            ("3 100\n4 101\n", 6, None),
+            ("3 100\n4 101\n", 7, None),
+            ("3 100\n4 190\n", 100, Some(4)),
             ("3 100\n4 130\n", 30, Some(4)),
             ("3 100\n4 9000\n", 0, None),
             ("0 100\n0 101\n", 0, None),
