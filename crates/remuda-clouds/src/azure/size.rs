@@ -132,10 +132,11 @@ impl Size {
         }
     }
 
-    /// From version 4 on, a `d` says so, except in the families that always have local storage.
+    /// From version 4 on (5 for AMD's sizes), a `d` says so, except in the families that always have local storage.
     pub fn has_temporary_disk(&self) -> bool {
         let is_old = match self.words.last().map(String::as_str) {
             Some("v2" | "v3") => self.family != "b",
+            Some("v4") => self.letters.contains('a'),
             version => version == Some("v1"),
         };
         is_old || self.letters.contains('d') || self.family.starts_with(['h', 'l', 'n'])
@@ -226,10 +227,12 @@ mod tests {
 
     #[test]
     fn a_name_tells_whether_there_is_a_temporary_disk() {
-        for name in ["B1ls", "DS2_v2", "D2s_v3", "D2ds_v5", "ND96isr_H100_v5", "HB176rs_v4"] {
+        for name in
+            ["B1ls", "DS2_v2", "D2s_v3", "D2as_v4", "D2ds_v5", "ND96isr_H100_v5", "HB176rs_v4"]
+        {
             assert!(size(name).has_temporary_disk(), "{name}");
         }
-        for name in ["B2s_v2", "D2s_v5", "E8-4as_v6", "DC2as_v5"] {
+        for name in ["B2s_v2", "D2s_v4", "D2s_v5", "E8-4as_v6", "DC2as_v5"] {
             assert!(!size(name).has_temporary_disk(), "{name}");
         }
     }
