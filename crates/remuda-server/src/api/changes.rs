@@ -55,6 +55,10 @@ pub struct Kept {
     /// Delete the volumes marked `keep` too.
     #[serde(default)]
     include_kept: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Keeping {
     /// Volumes to mark `keep` first, as in `workers/data,head/models`.
     #[schemars(with = "Option<String>")]
     keep: Option<Names>,
@@ -87,11 +91,14 @@ pub async fn scale(
     Extension(caller): Extension<Caller>,
     Path(fleet): Path<String>,
     Query(DryRun { dry_run }): Query<DryRun>,
-    Query(Patience { wait_for_capacity }): Query<Patience>,
-    Query(Consent { may_replace }): Query<Consent>,
+    (Query(Patience { wait_for_capacity }), Query(Consent { may_replace })): (
+        Query<Patience>,
+        Query<Consent>,
+    ),
+    Query(Keeping { keep }): Query<Keeping>,
     Parsed(scale): Parsed<Scale>,
 ) -> Result<Response, Problem> {
-    let order = Order::new(&shared, fleet, Change::Scale(scale));
+    let order = Order::new(&shared, fleet, Change::Scale { scale, keep: keep.unwrap_or_default() });
     Order { wait_for_capacity, may_replace, ..order }.plan_or_place(dry_run, caller).await
 }
 
@@ -142,7 +149,8 @@ pub async fn down(
     Extension(caller): Extension<Caller>,
     Path(fleet): Path<String>,
     Query(DryRun { dry_run }): Query<DryRun>,
-    Query(Kept { include_kept, keep }): Query<Kept>,
+    Query(Kept { include_kept }): Query<Kept>,
+    Query(Keeping { keep }): Query<Keeping>,
 ) -> Result<Response, Problem> {
     let keep = keep.unwrap_or_default();
     if include_kept && !keep.0.is_empty() {

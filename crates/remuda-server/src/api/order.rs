@@ -23,7 +23,7 @@ const LONGEST_QUEUE: u32 = 100;
 
 pub enum Change {
     Up(Fleet),
-    Scale(Scale),
+    Scale { scale: Scale, keep: Names },
     Extend(remuda_engine::Extension),
     RemoveNode(String),
     Down { aim: Aim, keep: Names },
@@ -197,9 +197,10 @@ impl<'a> Order<'a> {
                 let stored = shared.ledger.overview(Some(&self.fleet)).await?.pop();
                 (Goal::new(fleet.clone(), Aim::Up), stored.map_or(0, |it| it.goal_version))
             }
-            Change::Scale(Scale { pool, count }) => {
+            Change::Scale { scale: Scale { pool, count }, keep } => {
                 let (Goal { mut fleet, aim, .. }, version, _) = shared.stored(&self.fleet).await?;
                 self.require_up(!aim.is_down())?;
+                keep.0.iter().try_for_each(|volume| mark_kept(&mut fleet, volume))?;
                 fleet.scale(pool, *count)?;
                 (Goal::new(fleet, Aim::Up), version)
             }
@@ -261,7 +262,7 @@ impl Change {
     fn kind(&self) -> OperationKind {
         match self {
             Self::Up(_) => OperationKind::Up,
-            Self::Scale(_) => OperationKind::Scale,
+            Self::Scale { .. } => OperationKind::Scale,
             Self::Extend(_) => OperationKind::Extend,
             Self::RemoveNode(_) => OperationKind::RemoveNode,
             Self::Down { .. } => OperationKind::Down,

@@ -104,6 +104,7 @@ fn changing() -> Vec<Route> {
             .query::<changes::DryRun>()
             .query::<changes::Patience>()
             .query::<changes::Consent>()
+            .query::<changes::Keeping>()
             .takes::<Scale>()
             .answers::<Plan>(200, DRY_RUN)
             .answers::<Operation>(202, ACCEPTED),
@@ -134,6 +135,7 @@ fn changing() -> Vec<Route> {
             .named("deleteFleet", "Give everything back. The fleet's history stays.")
             .query::<changes::DryRun>()
             .query::<changes::Kept>()
+            .query::<changes::Keeping>()
             .answers::<Plan>(200, DRY_RUN)
             .answers::<Operation>(202, ACCEPTED),
         Route::delete("/v1/fleets/{fleet}/nodes/{node}", changes::remove_node)

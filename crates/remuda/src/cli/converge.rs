@@ -40,6 +40,7 @@ pub async fn scale(
         let file = context.optional_file()?.filter(|file| file.name == fleet.name);
         fleet = file.ok_or_else(|| power::is_down(&fleet.name))?;
     }
+    keep_as_in_file(context, &mut fleet);
     fleet.scale(pool, count)?;
     fleet.check_secrets(&context.environment)?;
     let session = context.session(&ledger, Goal::new(fleet, Aim::Up)).await?;
@@ -54,17 +55,17 @@ pub async fn down(
 ) -> Result<Exit, Failure> {
     let ledger = context.ledger(dry_run).await?;
     let mut fleet = context.stored_goal(&ledger, name, Guess::Forbidden).await?.fleet;
-    // A fleet that is named goes down even beside a file that cannot be read.
-    if let Some(file) = context.optional_file().ok().flatten().filter(|it| it.name == fleet.name) {
-        keep_as_in(&file, &mut fleet);
-    }
+    keep_as_in_file(context, &mut fleet);
     let aim = if include_kept { Aim::Purge } else { Aim::Down };
     let session = context.session(&ledger, Goal::new(fleet, aim)).await?;
     pursue(context, &ledger, session, dry_run, Patience::default()).await
 }
 
-/// Marks `keep` on the stored volumes that the file keeps, so that `down` needs no `up` before it.
-fn keep_as_in(file: &Fleet, stored: &mut Fleet) {
+/// Marks `keep` on the stored volumes that the file keeps, so that no `up` has to come first.
+fn keep_as_in_file(context: &Context, stored: &mut Fleet) {
+    // A fleet that is named goes down even beside a file that cannot be read.
+    let file = context.optional_file().ok().flatten();
+    let Some(file) = file.filter(|it| it.name == stored.name) else { return };
     for (name, pool) in &mut stored.pools {
         let written = file.pools.get(name).map_or(&[][..], |pool| &pool.volumes);
         for volume in &mut pool.volumes {

@@ -97,6 +97,22 @@ fn a_file_that_newly_keeps_a_volume_saves_it_from_down_as_it_does_alone() {
 }
 
 #[test]
+fn a_file_that_newly_keeps_a_volume_saves_it_from_scale() {
+    let file = |keep: bool| {
+        let volumes = format!("[{{ name: data, size: 1, keep: {keep} }}]");
+        format!("fleet: demo\npools:\n  work: {{ from: [{{ cloud: local }}], volumes: {volumes} }}")
+    };
+    let site = Site::with_local();
+    let (alone, client) = (user(&file(false)), site.client(&file(false)));
+    for (user, host) in [(&alone, &alone), (&client, &site.operator)] {
+        user.remuda("up").exits(0);
+        user.write("remuda.yaml", file(true));
+        user.remuda("scale work 0").exits(0);
+        assert_eq!(fs::read_dir(host.local_cloud().join("volumes")).unwrap().count(), 1);
+    }
+}
+
+#[test]
 fn files_travel_with_the_fleet_and_secrets_are_the_server_s() {
     const AWKWARD: &str = "a\u{85}b\u{2028}\u{7f}\u{feff}\t\"\\ # 🐎\r\n";
     let mut operator = user("");

@@ -58,15 +58,16 @@ impl Remote<'_> {
         patience: Patience,
     ) -> Result<Exit, Failure> {
         let Chosen { name, summary } = self.choose(fleet, Guess::Allowed).await?;
-        if summary.is_none_or(|fleet| fleet.aim.is_down()) {
+        let Some(summary) = summary.filter(|fleet| !fleet.aim.is_down()) else {
             let mut file = self.file()?;
             if file.fleet.name != name {
                 return Err(power::is_down(&name));
             }
             file.fleet.pool_named(pool)?.count = count;
             return self.put(file, &Replacing::default(), dry_run, patience).await;
-        }
+        };
         let call = self.client.call(Method::POST, &["fleets", &name, "scale"]);
+        let call = call.with_list("keep", &self.kept_in_file(&summary));
         let call = call.sending(json!(Scale { pool: pool.to_owned(), count }).to_string());
         let plan = call.clone().with("dry_run", true);
         let place = call.with_some("wait_for_capacity", patience.wait_for_capacity);
@@ -120,7 +121,7 @@ impl Remote<'_> {
         self.pursue(plan, Order { aim, ..Order::new(place) }, dry_run).await
     }
 
-    /// The fleet's volumes that its file keeps, so that `down` needs no `up` before it.
+    /// The fleet's volumes that its file keeps, so that no `up` has to come first.
     fn kept_in_file(&self, fleet: &FleetSummary) -> Vec<String> {
         // A fleet that is named goes down even beside a file that cannot be read.
         let file = self.file().ok().map(|file| file.fleet).filter(|it| it.name == fleet.name);
