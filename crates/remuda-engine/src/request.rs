@@ -38,7 +38,7 @@ impl Task {
             Self::Start { nodes } => switchable(&view, nodes, false).map(Selection::Start),
             Self::Replace { nodes } => named(world, nodes).map(Selection::Replace),
             Self::DeleteVolumes { ids } => {
-                ids.iter().try_for_each(|id| check_deletable(&view, id))?;
+                check_deletable(&view, ids)?;
                 Ok(Selection::DeleteVolumes(ids.clone()))
             }
         }
@@ -113,7 +113,11 @@ fn losses(node: &NodeView) -> String {
     format!("its boot disk{}", others.collect::<String>())
 }
 
-fn check_deletable(view: &View, id: &str) -> Result<(), Problem> {
+pub fn check_deletable(view: &View, ids: &BTreeSet<String>) -> Result<(), Problem> {
+    ids.iter().try_for_each(|id| check_one_deletable(view, id))
+}
+
+fn check_one_deletable(view: &View, id: &str) -> Result<(), Problem> {
     let world = view.world;
     let lasting = world
         .state

@@ -16,6 +16,8 @@ use crate::execute::{End, Executor, Interrupt, Observer};
 use crate::orphans::{Orphan, Recovery};
 use crate::outcome::{FleetStatus, Preview, Report, Verdict, objection};
 use crate::plan::view::View;
+use crate::request::check_deletable;
+use crate::world::orders::Selection;
 use crate::world::pool::PoolTarget;
 use crate::world::{Errand, Mode, World};
 
@@ -172,6 +174,11 @@ impl Session {
     /// unless the goal has a budget, a limit on prices, or needs that pick a type, or changes what
     /// may hold the user's work.
     pub async fn vet(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
+        if let Some(Selection::DeleteVolumes(ids)) = self.executor.world.orders.selection.clone() {
+            // Only the cloud knows whether one is still attached.
+            self.survey(observer).await;
+            return check_deletable(&View::new(&self.executor.world, self.now()), &ids);
+        }
         let world @ World { target, state, orders, .. } = &self.executor.world;
         let is_unused = |it: &Record| {
             (it.lifetime == Lifetime::Kept || it.is_spared) && !world.has_ready_node(&it.key.place)

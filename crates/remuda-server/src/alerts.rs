@@ -71,7 +71,7 @@ impl Alert {
                 };
                 let remedy = format!(
                     "run `remuda start {name} --fleet {fleet}`, or `remuda stop` with the same \
-                     arguments to leave it stopped"
+                     arguments to leave it stopped. If it cannot be started, `remuda up` replaces it"
                 );
                 (AlertKind::StoppedNode, what, remedy)
             }

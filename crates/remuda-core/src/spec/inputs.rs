@@ -62,6 +62,16 @@ impl Pool {
         Boot::unfilled(self).sources().iter().any(|source| reads(source, "node"))
     }
 
+    /// Those of `after` whose addresses its templates can read.
+    pub fn pools_read(&self) -> Vec<String> {
+        let sources = Boot::unfilled(self).sources();
+        let all: Vec<_> = sources.iter().flat_map(|source| mentions(source)).collect();
+        let is_read = |pool: &&String| {
+            all.iter().any(|it| it.root == "pools" && it.name.is_none_or(|name| name == *pool))
+        };
+        self.after.iter().filter(is_read).cloned().collect()
+    }
+
     pub fn address_use(&self) -> AddressUse {
         let readers = |boot: Boot| {
             let mut sources = boot.sources();

@@ -285,6 +285,9 @@ pub struct Record {
     /// For a disk: no ready node has had it yet, so it holds no work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_blank: bool,
+    /// For a kept volume: its node has since run on another cloud, with one of the same name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_superseded: bool,
     /// It has outlived its node through a fault, and stays while its pool has a place for that
     /// node: a disk that may hold work, or a lease that is hard to get again.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -333,6 +336,7 @@ impl Record {
             stands_on: Vec::new(),
             condemned: false,
             is_blank: false,
+            is_superseded: false,
             is_spared: false,
             stopped_at: None,
             stopped_ms: 0,

@@ -5,7 +5,7 @@ use remuda_core::state::PowerState;
 
 use super::NodeState;
 use crate::plan::view::{NodeView, View};
-use crate::plan::{disruption, health, updates, volumes};
+use crate::plan::{addresses, disruption, health, updates, volumes};
 
 /// With the reason, or for a `ready` one what it still lacks of its pool's spec.
 pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
@@ -48,6 +48,10 @@ pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
             NodeState::Unhealthy,
             Some("addresses that it reads have changed; `remuda up` updates it".to_owned()),
         ),
+        None if addresses::awaits_the_rest(view, node) => {
+            let why = "addresses that it reads have changed; it gets the new ones once all their nodes run";
+            (NodeState::Unhealthy, Some(why.to_owned()))
+        }
         None if verdict.is_none()
             && view.world.memory.are_checks_cut_short
             && health::is_checked(view, node) =>

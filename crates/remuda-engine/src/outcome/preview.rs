@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disks::{self, Disk};
 use super::forms::{Unreachable, unreachable};
+use crate::plan::disruption::POOL_REMOVED;
 use crate::plan::view::{Stage, View};
 use crate::plan::{Decision, updates};
 use crate::world::World;
@@ -222,10 +223,15 @@ impl Preview {
         replaced.map(|node| node.name.as_str())
     }
 
-    /// Whether the user has to be asked: it changes a bill, or a replacement or a stop erases a disk.
+    /// Whether the user has to be asked: it changes a bill, or erases a disk by a replacement, a stop,
+    /// or a pool that has left the file, which may only have been renamed.
     pub fn needs_confirmation(&self) -> bool {
-        let stops = self.nodes.iter().any(|node| node.action == Action::Stop);
-        self.billed || self.replaced().next().is_some() || (stops && !self.erased.is_empty())
+        let may_surprise = |it: &NodeChange| {
+            it.action == Action::Stop || it.reason.as_deref() == Some(POOL_REMOVED)
+        };
+        self.billed
+            || self.replaced().next().is_some()
+            || (self.nodes.iter().any(may_surprise) && !self.erased.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {

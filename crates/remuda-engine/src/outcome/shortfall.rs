@@ -127,9 +127,9 @@ pub fn unchanged(view: &View, name: &str, pool: &PoolTarget) -> Vec<String> {
     let world = view.world;
     let (mut old, mut behind) = (Vec::new(), Vec::new());
     for node in view.nodes_of(name).filter(NodeView::is_ready) {
-        let is_named = world.orders.replaces(node.slot)
-            && !world.effort(node.slot).is_some_and(|it| it.was_replaced);
-        if is_named || disruption::obsolescence(view, &node).is_some() {
+        if world.is_named_for_replacement(node.slot)
+            || disruption::obsolescence(view, &node).is_some()
+        {
             old.push(node.slot);
         } else if node.node.update.is_none() && updates::drift(view, &node).is_some() {
             behind.push(node.slot);

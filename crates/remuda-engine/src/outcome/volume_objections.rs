@@ -4,7 +4,7 @@ use remuda_core::driver::{Feature, Lifetime, Part};
 use remuda_core::spec::{Problem, Volume};
 use remuda_core::state::{Place, PowerState, Shape, Slot};
 
-use crate::plan::placing::{anchor, lasting_volumes};
+use crate::plan::placing::{anchors, lasting_volumes};
 use crate::plan::view::View;
 use crate::world::World;
 use crate::world::pool::PoolTarget;
@@ -42,11 +42,11 @@ fn check_volume(
     };
     let part = node.choice.blueprint.part(&Part::name_of_volume(name));
     let record = part.and_then(|part| node.record(part)).map(|id| &world.state.records[&id]);
-    let kept = record.filter(|it| it.lifetime == Lifetime::Kept && !it.is_blank);
+    let kept = record.filter(|it| it.lifetime == Lifetime::Kept);
     let earlier = old.and_then(|shape| shape.volume(name));
     let size = match earlier {
         Some(earlier) => (earlier.keep || volume.keep).then(|| earlier.size.gib()),
-        None => kept.and(part).and_then(|part| node.resource(part)?.size),
+        None => kept.filter(|it| !it.is_blank).and(part).and_then(|part| node.resource(part)?.size),
     };
     if let Some(size) = size.filter(|size| *size > wanted) {
         return Err(Problem::at(
@@ -86,11 +86,21 @@ fn check_volume(
 
 /// A new node goes where its volumes are, so `from` has to allow that.
 fn check_place(view: &View, slot: &Slot, pool: &PoolTarget) -> Result<(), Problem> {
-    let disk = anchor(&lasting_volumes(view, slot, pool));
-    let Some(disk) = disk.filter(|_| !view.world.has_ready_node(&Place::Node(slot.clone()))) else {
+    let anchors = anchors(&lasting_volumes(view, slot, pool), pool);
+    let Some(disk) =
+        anchors.last().filter(|_| !view.world.has_ready_node(&Place::Node(slot.clone())))
+    else {
         return Ok(());
     };
     let (cloud, zone) = (&disk.key.cloud, disk.zone.as_deref());
+    if let Some(other) = anchors.iter().map(|it| &it.key.cloud).find(|it| *it != cloud) {
+        let message = format!(
+            "{slot} has kept volumes on both `{other}` and `{cloud}`, and can use only one cloud's"
+        );
+        return Err(Problem::at("from", message).hint(
+            "leave the other cloud out of `from` for one `up`, or delete its volumes with `remuda volumes delete`",
+        ));
+    }
     if pool.asks.iter().any(|ask| ask.placement.cloud == *cloud && ask.placement.allows_zone(zone))
     {
         return Ok(());

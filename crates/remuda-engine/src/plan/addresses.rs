@@ -10,14 +10,19 @@ use remuda_core::state::{Peers, PowerState, Slot};
 use super::disruption;
 use super::view::{NodeView, View};
 
-/// All the addresses that a pool can read, and their digest.
-type Complete = Rc<(Addresses, u64)>;
+/// All the addresses that a pool can read.
+struct Known {
+    addresses: Addresses,
+    digest: u64,
+    /// Not while a node that it reads is missing or stopped: the others would move up in the lists.
+    is_complete: bool,
+}
 
 /// What one view has worked out, since filling in templates for each node would be slow.
 #[derive(Default)]
 pub struct Cache {
     /// By pool.
-    complete: RefCell<BTreeMap<String, Option<Complete>>>,
+    known: RefCell<BTreeMap<String, Rc<Known>>>,
     /// By the first slot that gets the same, and the pool's size.
     peers: RefCell<BTreeMap<(Slot, u32), Option<Peers>>>,
 }
@@ -38,8 +43,7 @@ impl View<'_> {
     }
 }
 
-/// `None` while a node of those pools is missing or stopped: the others would move up in the lists.
-fn complete(view: &View, node: &NodeView) -> Option<Complete> {
+fn known(view: &View, node: &NodeView) -> Rc<Known> {
     let world = view.world;
     let is_there = |name: &String| {
         let is_running = |it: &NodeView| {
@@ -53,43 +57,44 @@ fn complete(view: &View, node: &NodeView) -> Option<Complete> {
         wanted == Some(view.nodes_of(name).filter(is_running).count())
     };
     let work_out = || {
-        let addresses = node
-            .pool
-            .spec
-            .after
-            .iter()
-            .all(is_there)
-            .then(|| view.addresses_for(&node.pool.spec))?;
-        let digest = digest_of(&addresses);
-        Some(Rc::new((addresses, digest)))
+        let addresses = view.addresses_for(&node.pool.spec);
+        let is_complete = node.pool.pools_read.iter().all(is_there);
+        Rc::new(Known { digest: digest_of(&addresses), addresses, is_complete })
     };
-    view.address_cache
-        .complete
-        .borrow_mut()
-        .entry(node.slot.pool.clone())
-        .or_insert_with(work_out)
-        .clone()
+    let mut cache = view.address_cache.known.borrow_mut();
+    Rc::clone(cache.entry(node.slot.pool.clone()).or_insert_with(work_out))
 }
 
 pub fn are_known(view: &View, node: &NodeView) -> bool {
-    !node.pool.address_use.is_any() || complete(view, node).is_some()
+    !node.pool.address_use.is_any() || known(view, node).is_complete
 }
 
 /// What a node would be told now, in a pool of this size.
 pub fn present(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
-    let known = node.pool.address_use.is_any().then(|| complete(view, node))??;
+    (node.pool.address_use.is_any() && are_known(view, node))
+        .then(|| filled(view, node, pool_size))?
+}
+
+fn filled(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
+    let known = known(view, node);
     let slot = Slot::new(&node.slot.pool, if node.pool.singly { node.slot.index } else { 0 });
     let fill = |(slot, _): &(Slot, u32)| {
-        view.world.target.goal.fleet.peers(slot, &node.pool.spec, pool_size, &known.0).ok()
+        view.world.target.goal.fleet.peers(slot, &node.pool.spec, pool_size, &known.addresses).ok()
     };
     *view.address_cache.peers.borrow_mut().entry((slot, pool_size)).or_insert_with_key(fill)
+}
+
+/// Whether an address that a node reads has changed, and the rest are not all there to send.
+pub fn awaits_the_rest(view: &View, node: &NodeView) -> bool {
+    let Some(told) = node.node.peers.filter(|_| !are_known(view, node)) else { return false };
+    filled(view, node, told.pool_size)
+        .is_some_and(|now| (now.scripts, now.first_boot) != (told.scripts, told.first_boot))
 }
 
 /// The same, if any address has changed since the node was told `told`.
 pub fn changed(view: &View, node: &NodeView, told: Option<Peers>) -> Option<Peers> {
     let told = told.filter(|_| node.pool.address_use.is_any())?;
-    complete(view, node).filter(|known| known.1 != told.addresses)?;
-    present(view, node, told.pool_size)
+    (known(view, node).digest != told.addresses).then(|| present(view, node, told.pool_size))?
 }
 
 /// Whether a node has an old address where no update reaches.
@@ -117,6 +122,6 @@ pub fn may_need_new_machine(view: &View, node: &NodeView) -> Option<String> {
         !other.is_ready()
             || (is_starting && uses.is_public && other.pool.spec.public_ip != PublicIp::Static)
     };
-    let moving = node.pool.spec.after.iter().find(|name| view.nodes_of(name).any(moves))?;
+    let moving = node.pool.pools_read.iter().find(|name| view.nodes_of(name).any(moves))?;
     Some(format!("if the addresses that it reads of `{moving}` change"))
 }

@@ -27,6 +27,7 @@ const MASS_LOSS: usize = 5;
 const LONGEST_SECOND_LOOK: Duration = Duration::from_secs(30);
 /// After the first has worked, one in this many of a pool's nodes is replaced at a time.
 const SHARE_AT_ONCE: usize = 5;
+pub const POOL_REMOVED: &str = "its pool was removed";
 
 /// Empties a slot, and sorts its records into those that go and those that are spared.
 pub fn remove(view: &View, slot: &Slot, node: &Node, cause: Cause) -> Decision {
@@ -63,7 +64,7 @@ pub fn misfit(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
     let world = view.world;
     Some(match world.target.pools.get(&slot.pool) {
         None if world.aim().is_down() => Cause::Unwanted("the fleet is going down"),
-        None => Cause::Unwanted("its pool was removed"),
+        None => Cause::Unwanted(POOL_REMOVED),
         Some(pool) if slot.index >= pool.spec.count => Cause::Unwanted("its pool was scaled down"),
         Some(_) if !world.has_place(slot) => Cause::Unwanted("that was asked for"),
         Some(pool) if node.ready_at.is_none() => Cause::Outdated(differences(world, pool, node)),
@@ -207,9 +208,9 @@ pub fn replacement(view: &View, node: &NodeView) -> Option<String> {
         return None;
     }
     let asked = || {
-        let named = orders.replaces(node.slot) && !was_replaced(view, node);
-        let named = named.then(|| "that was asked for".to_owned());
+        let named = view.world.is_named_for_replacement(node.slot);
         named
+            .then(|| "that was asked for".to_owned())
             .or_else(|| obsolescence(view, node))
             .or_else(|| addresses::may_need_new_machine(view, node))
     };
@@ -275,21 +276,35 @@ fn budget_room(
     Some((cap - (view.steady_rate()? + rises), new))
 }
 
-/// Why a node has to go before its replacement is granted, if it has to.
-pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option<String> {
-    let (world, name) = (view.world, node.slot.pool.as_str());
-    if world.orders.deletes_first {
-        return Some("that was asked for".to_owned());
-    }
-    let lacks_room = budget_room(view, name, node.pool, going).is_some_and(|(room, new)| {
+/// Whether `budget.hourly` has no room for a node and its replacement at once.
+fn lacks_room(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
+    budget_room(view, &node.slot.pool, node.pool, going).is_some_and(|(room, new)| {
         let overlap = |node: &NodeView| new.min(node.price_paid().unwrap_or(new));
         room < if node.pool.spec.all_or_nothing {
             going.iter().map(overlap).sum()
         } else {
             overlap(node)
         }
-    });
-    if lacks_room {
+    })
+}
+
+/// Whether a node would go first at a higher price than its plan counted on, since this run was
+/// refused the cheapest. That plan may not have said "first", and nothing may fit afterwards.
+pub fn outgrows_its_plan(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
+    let (world, name) = (view.world, node.slot.pool.as_str());
+    let planned = || node.pool.candidates.iter().filter_map(|it| it.price).min();
+    !world.orders.deletes_first
+        && world.memory.pools.get(name).is_some_and(|pool| !pool.rests.is_empty())
+        && budget_room(view, name, node.pool, going).is_some_and(|(_, new)| planned() < Some(new))
+        && lacks_room(view, node, going)
+}
+
+/// Why a node has to go before its replacement is granted, if it has to.
+pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option<String> {
+    if view.world.orders.deletes_first {
+        return Some("that was asked for".to_owned());
+    }
+    if lacks_room(view, node, going) {
         return Some("`budget.hourly` has no room for both".to_owned());
     }
     let mut successors = node.pool.choices.iter().filter(|it| it.cloud == node.choice.cloud);

@@ -1,13 +1,14 @@
 //! Whether a node that has been ready still is. The verdict is only reported, unless the pool's
 //! `on_unhealthy` asks for more.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use remuda_core::driver::{Health, Status};
 use remuda_core::spec::Ready;
 
 use super::view::{NodeView, View};
-use super::{Decision, Purpose, Schedule, addresses};
+use super::{Decision, Purpose, Schedule, addresses, nodes};
 
 /// Keeps a run from ending while a check is out. Its answer comes well before this.
 const OUTSTANDING: Duration = Duration::from_secs(120);
@@ -72,12 +73,17 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
     let nodes = pools.flat_map(|(name, _)| view.nodes_of(name));
     // A command about a few nodes does not wait for the checks of all the others.
     let checks_all = world.orders.selection.is_none() || world.orders.is_request();
+    let is_any_launching = LazyCell::new(|| {
+        let is_at_work = |it: &NodeView| it.deadline().is_some() && !it.is_given_up();
+        view.nodes().any(|it| is_at_work(&it) && nodes::is_unfinished(view, &it))
+    });
     for node in nodes
         .filter(|node| (checks_all || world.orders.starts(node.slot)) && is_checked(view, node))
     {
         match world.effort(node.slot).map(|effort| &effort.checks) {
             Some(checks) if checks.are_over => {}
             Some(checks) if checks.call.in_flight => schedule.wake_at(view.now + OUTSTANDING),
+            Some(checks) if checks.follow_a_launch && *is_any_launching => {}
             Some(checks) if !schedule.is_due(checks.call.not_before, view.now) => {}
             _ => {
                 schedule.visit(&node, Purpose::Health);

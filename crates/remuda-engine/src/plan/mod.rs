@@ -4,7 +4,7 @@
 //! returns the calls whose inputs are ready. Neither remembers anything, so a plan made after a
 //! crash is as good as the one before it.
 
-mod addresses;
+pub mod addresses;
 mod aside;
 mod building;
 mod containers;
@@ -92,6 +92,8 @@ pub enum Decision {
     Claim(RecordId, String, Box<Resource>),
     /// A volume's `keep` has changed.
     SetLifetime(RecordId, Lifetime),
+    /// A kept volume no longer holds its place to its cloud.
+    Supersede(RecordId),
     /// A disk that no blueprint has stays, since it may hold work.
     Spare(RecordId),
     /// What was spared stays only as far as nodes need it.

@@ -112,9 +112,7 @@ fn launch_failure(view: &View, node: &NodeView) -> Option<Cause> {
     if world.mode == Mode::RollBack {
         return Some(Cause::Withdrawn("interrupted before it was ready".to_owned()));
     }
-    if world.orders.replaces(node.slot)
-        && !world.effort(node.slot).is_some_and(|it| it.was_replaced)
-    {
+    if world.is_named_for_replacement(node.slot) {
         return Some(Cause::Outdated("that was asked for".to_owned()));
     }
     if let Some(error) = world.lost(&node.choice.cloud) {

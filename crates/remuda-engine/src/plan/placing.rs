@@ -117,7 +117,7 @@ impl<'w> Placing<'w> {
         let mut ties = Vec::new();
         for slot in group.iter().filter(|_| !pool.spec.volumes.is_empty()) {
             let lasting = lasting_volumes(self.view, slot, pool);
-            ties.extend(anchor(&lasting).map(Tie::Data));
+            ties.extend(anchors(&lasting, pool).pop().map(Tie::Data));
             ties.extend(lasting.into_iter().map(Tie::Volume));
         }
         if let Some(slot) = group.first().filter(|_| pool.spec.all_or_nothing) {
@@ -297,9 +297,13 @@ pub fn lasting_volumes<'w>(view: &View<'w>, slot: &Slot, pool: &PoolTarget) -> V
     view.records_in(&slot.regular()).map(|(_, record)| record).filter(is_lasting).collect()
 }
 
-/// The volume whose cloud a slot's node has to be on. Of several, the newest was last in use.
-pub fn anchor<'w>(volumes: &[&'w Record]) -> Option<&'w Record> {
-    volumes.iter().copied().rfind(|disk| !disk.is_blank)
+/// The volumes that hold a slot's node to their cloud: those with work on them. Where that is more
+/// than one cloud, `from` chooses.
+pub fn anchors<'w>(volumes: &[&'w Record], pool: &PoolTarget) -> Vec<&'w Record> {
+    let used = volumes.iter().copied().filter(|disk| !disk.is_blank && !disk.is_superseded);
+    let is_in_from = |it: &&Record| pool.asks.iter().any(|ask| ask.placement.cloud == it.key.cloud);
+    let (chosen, others): (Vec<_>, _) = used.partition(is_in_from);
+    if chosen.is_empty() { others } else { chosen }
 }
 
 fn least(world: &World, vacancy: &Vacancy) -> Money {

@@ -115,7 +115,7 @@ fn failure(view: &View, node: &NodeView) -> Option<String> {
 fn fallback(view: &View, node: &NodeView) -> Option<String> {
     let (launch, machine) = (node.launch()?, node.resource(&node.choice.machine)?);
     let is_refused = machine.ended_by.as_ref().is_some_and(|why| why.kind != ErrorKind::Unknown);
-    let is_waiting = view.world.orders.waits_until.is_some_and(|until| view.now < until);
+    let is_waiting = view.world.orders.waits_for_capacity(view.now);
     let has_had_time = node.last_listed()
         >= Some((launch.first_accepted? + node.site.settle).max(launch.change.not_before));
     (machine.status == Status::Stopped
@@ -135,15 +135,11 @@ pub fn prepares_volumes(node: &NodeView) -> bool {
 
 /// Whether a volume was deleted or detached while the machine was stopped.
 fn lacks_a_volume(node: &NodeView) -> bool {
-    let is_detached = |part: &Part| match node.stage(&node.choice.machine) {
-        Stage::Differs(_, settings) => {
-            node.resource(part).is_some_and(|volume| settings.values().any(|id| *id == volume.id))
-        }
-        _ => false,
-    };
     let mut volumes = node.parts().filter(|part| Part::volume_in(&part.name).is_some());
-    volumes
-        .any(|it| !matches!(node.stage(it), Stage::Usable(_) | Stage::Blocked) || is_detached(it))
+    volumes.any(|it| {
+        !matches!(node.stage(it), Stage::Usable(_) | Stage::Blocked)
+            || node.awaits_attachment_of(it)
+    })
 }
 
 /// The parts to see to before such a node is started: its volumes, and then its machine's settings.
@@ -180,7 +176,7 @@ pub fn schedule<'v>(
     let Some((launch, deadline)) = node.launch().zip(deadline(node)) else { return };
     waits.poll(&node.choice.cloud, node.choice.machine.kind);
     schedule.wake_at(deadline);
-    let is_waiting = view.world.orders.waits_until.is_some_and(|until| view.now < until);
+    let is_waiting = view.world.orders.waits_for_capacity(view.now);
     let power = match (node.node.power, node.status()) {
         (Some(PowerState::Stopping(_)), Some(Status::Stopping | Status::Stopped))
             if launch.accepted > 0 && is_under_way(node) =>

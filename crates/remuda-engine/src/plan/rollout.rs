@@ -145,6 +145,13 @@ fn begin(view: &View, placing: &Placing, name: &str, pool: &PoolTarget) -> Vec<D
         if !world.orders.is_preview && !placing.has_candidate_for(node.slot, pool) {
             return vec![Decision::FailRollout(name.to_owned())];
         }
+        if disruption::outgrows_its_plan(view, node, &going) {
+            let reason = "`budget.hourly` has no room for a dearer machine beside the old one";
+            let is_last = decisions.is_empty() && rollout.is_none_or(|it| it.active.is_empty());
+            decisions
+                .extend(is_last.then(|| Decision::StopPool(name.to_owned(), reason.to_owned())));
+            break;
+        }
         let deletes_first = disruption::deletes_first(view, node, &going);
         let replacement = Replacement { reason, deletes_first, is_old_removed: false };
         decisions.push(Decision::BeginReplacement(node.slot.clone(), replacement));

@@ -10,7 +10,10 @@ use remuda_core::spec::{OnUnhealthy, Ready};
 use remuda_core::state::{PowerState, UpdateState};
 
 use super::view::{NodeView, Stage, View};
-use super::{Decision, Purpose, Setback, addresses, disruption, health, nodes};
+use super::{Decision, Purpose, Setback, addresses, disruption, health, nodes, power};
+
+/// Such an update may never have arrived, so a healthy node does not show that it has passed.
+const CUT_SHORT: &str = "its update was cut short by a change that needs a new machine";
 
 /// What a node lacks of its pool's spec that an update would bring.
 pub fn drift(view: &View, node: &NodeView) -> Option<String> {
@@ -50,8 +53,7 @@ pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
     let (slot, update) = (|| node.slot.clone(), current(node));
     if node.choice.is_outdated() && node.node.update.as_ref().is_some_and(|it| it.failure.is_none())
     {
-        let reason = "its update was cut short, and it now needs a new machine".to_owned();
-        return Some(Decision::FailChange(slot(), Setback::Failed(reason)));
+        return Some(Decision::FailChange(slot(), Setback::Failed(CUT_SHORT.to_owned())));
     }
     // With no way in, there is nothing left to wait for, nor to tell by.
     if node.node.update.is_some() && !node.can_update() && !node.choice.is_outdated() {
@@ -59,7 +61,8 @@ pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
     }
     let end = |update: &UpdateState| Decision::EndUpdate(slot(), update.shape, update.peers);
     if let Some(update) = update.filter(|_| !is_under_way(node)) {
-        let has_mended = health::has_answered(view, node)
+        let has_mended = update.failure.as_deref() != Some(CUT_SHORT)
+            && health::has_answered(view, node)
             && health::verdict(view, node) == Some(Health::Healthy);
         return has_mended.then(|| end(update));
     }
@@ -121,12 +124,17 @@ pub fn begin(view: &View) -> Vec<Decision> {
             Some(_) if node.launch().is_some_and(|launch| launch.has_run_steps) => {
                 _ = proven.insert(pool)
             }
+            Some(_) if current(&node).is_some_and(|it| it.failure.is_some()) => {
+                _ = on_trial.insert(pool)
+            }
             Some(update) if is_running && (update.failure.is_some() || !node.is_given_up()) => {
                 _ = on_trial.insert(pool)
             }
             _ => {}
         }
-        if !is_running || node.is_given_up() || !view.is_surveyed(&node.choice.cloud) {
+        let is_to_run =
+            is_running || (power::prepares_volumes(&node) && unmounted(&node).is_some());
+        if !is_to_run || node.is_given_up() || !view.is_surveyed(&node.choice.cloud) {
             continue;
         }
         match due(view, &node).filter(|_| node.is_standing() && !is_leaving(view, &node)) {
@@ -205,15 +213,10 @@ fn takes_steps(view: &View, node: &NodeView) -> bool {
 /// A volume with a mount point that is not attached.
 fn unmounted<'v>(node: &NodeView<'v>) -> Option<&'v str> {
     let mounted = node.pool.spec.volumes.iter().filter(|volume| volume.mount.is_some());
-    let is_detached = |name: &&str| {
-        let Some(part) = node.choice.blueprint.part(&Part::name_of_volume(name)) else {
-            return false;
-        };
-        let lacks_it = matches!(node.stage(&node.choice.machine), Stage::Differs(_, settings) if node.resource(part).is_some_and(|it| settings.values().any(|id| *id == it.id)));
-        lacks_it || matches!(node.stage(part), Stage::Absent | Stage::Differs(..))
-    };
-    mounted
-        .map(|volume| volume.name.as_str())
-        .find(is_detached)
-        .filter(|_| node.node.power.is_none())
+    mounted.map(|volume| volume.name.as_str()).find(|name| {
+        node.choice.blueprint.part(&Part::name_of_volume(name)).is_some_and(|part| {
+            node.awaits_attachment_of(part)
+                || matches!(node.stage(part), Stage::Absent | Stage::Differs(..))
+        })
+    })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_core::driver::{Feature, Lifetime, Part, Resource};
-use remuda_core::state::{Aim, Record, RecordId};
+use remuda_core::state::{Aim, Key, Record, RecordId};
 
 use super::listing::Waits;
 use super::view::{NodeView, View};
@@ -29,6 +29,8 @@ pub fn decide(view: &View) -> Vec<Decision> {
             continue;
         } else if let Some(lifetime) = new_lifetime(view, record) {
             decisions.push(Decision::SetLifetime(id, lifetime));
+        } else if is_left_behind(view, record) {
+            decisions.push(Decision::Supersede(id));
         } else if has_unclaimed && world.is_machine(record) {
             decisions.extend(claims(view, id, record));
         }
@@ -61,6 +63,21 @@ fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
     }
 }
 
+/// Whether a kept volume's node runs with its namesake on another cloud, as a ledger from before
+/// volumes held their nodes may have it.
+fn is_left_behind(view: &View, disk: &Record) -> bool {
+    let (world, Key { place, cloud, part }) = (view.world, &disk.key);
+    let is_in_use_elsewhere = |slot| {
+        let own = &world.state.shapes.get(&world.state.nodes.get(slot)?.shape)?.placement.cloud;
+        let is_namesake = |it: &Record| it.key.cloud == *own && it.key.part == *part;
+        Some(own != cloud && view.records_in(slot).any(|(_, it)| is_namesake(it)))
+    };
+    disk.lifetime == Lifetime::Kept
+        && !disk.is_superseded
+        && world.has_ready_node(place)
+        && place.slot().and_then(is_in_use_elsewhere) == Some(true)
+}
+
 fn claims<'v>(view: &'v View, id: RecordId, machine: &'v Record) -> impl Iterator<Item = Decision> {
     let world = view.world;
     world.disks_on(machine).filter_map(move |disk| {
@@ -88,23 +105,33 @@ fn has_record(view: &View, machine: &Record, part: &str) -> bool {
 /// Whether a node has a disk, or is about to.
 pub fn is_in_use(view: &View, id: RecordId) -> bool {
     let (world, disk) = (view.world, &view.world.state.records[&id]);
+    let holder = world.resource(id).and_then(|it| it.attached_to.as_ref());
     let has_it = |slot| {
         let mut machines = view.records_in(slot).filter(|(_, it)| world.is_machine(it));
         let node =
             world.state.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node));
         node.is_some_and(|node| node.parts().any(|part| node.record(part) == Some(id)))
-            || (disk.volume().is_some()
-                && machines.any(|(_, it)| it.condemned && it.key.cloud == disk.key.cloud))
+            || machines.any(|(_, it)| {
+                it.key.cloud == disk.key.cloud
+                    && ((it.condemned && disk.volume().is_some())
+                        || (holder.is_some() && it.id.as_ref() == holder))
+            })
     };
     let mut aside = world.state.nodes.values().filter_map(|node| node.aside.as_ref());
     disk.key.place.slot().is_some_and(has_it) || aside.any(|aside| aside.uses.contains(&id))
 }
 
-/// Whether the cloud has yet to be told that a volume's `keep` has changed.
-pub fn is_marked_wrongly(record: &Record, resource: &Resource) -> bool {
-    resource.mark.as_ref().is_some_and(|mark| {
-        mark.token == record.token && mark.keep != (record.lifetime == Lifetime::Kept)
-    }) && record.volume().is_some()
+/// Whether the cloud has yet to be told that a volume's `keep` has changed, or its name. One that
+/// came with its machine needs none while its position in `volumes` tells it to a new ledger.
+pub fn is_marked_wrongly(world: &World, record: &Record, resource: &Resource) -> bool {
+    let Some((volume, mark)) = record.volume().zip(resource.mark.as_ref()) else { return false };
+    let has_moved = || {
+        let pool = world.target.goal.fleet.pools.get(record.key.place.pool()?)?;
+        Some(resource.position? != pool.volumes.iter().position(|it| it.name == volume)?)
+    };
+    mark.token == record.token
+        && (mark.keep != (record.lifetime == Lifetime::Kept)
+            || (mark.part.as_ref() != Some(&record.key.part) && has_moved() == Some(true)))
 }
 
 /// Whether a listing has had the time to show all the disks that came with a machine.
@@ -144,7 +171,7 @@ pub fn hindrance(view: &View, machine: &Record) -> Option<Hindrance> {
     let unmarked = kept.find(|(id, disk)| {
         disk.token == machine.token
             && !view.is_gone(*id)
-            && world.resource(*id).is_none_or(|it| is_marked_wrongly(disk, it))
+            && world.resource(*id).is_none_or(|it| is_marked_wrongly(world, disk, it))
     });
     unmarked.map(|(id, _)| Hindrance::Unmarked(id))
 }
@@ -153,7 +180,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
     let world = view.world;
     for (id, disk, sighting) in world.sighted_records().filter(|(_, it, _)| !it.condemned) {
         let Some(sighting) = sighting
-            .filter(|it| it.resource.as_ref().is_some_and(|it| is_marked_wrongly(disk, it)))
+            .filter(|it| it.resource.as_ref().is_some_and(|it| is_marked_wrongly(world, disk, it)))
         else {
             continue;
         };

@@ -67,6 +67,9 @@ impl World {
             Decision::Claim(machine, part, disk) => self.claim(machine, part, *disk),
             Decision::SetLifetime(id, lifetime) => self.set_lifetime(id, lifetime, now),
             Decision::Spare(id) => self.state.records.update(&id, |record| record.is_spared = true),
+            Decision::Supersede(id) => {
+                self.state.records.update(&id, |disk| disk.is_superseded = true)
+            }
             Decision::Unspare(id) => {
                 self.state.records.update(&id, |record| record.is_spared = false)
             }

@@ -9,6 +9,9 @@ use remuda_core::state::{Position, Slot};
 
 use super::retry::Retry;
 
+/// Enough for a mistyped `start` to end.
+const TIME_TO_FAIL: Duration = Duration::from_millis(500);
+
 /// The attempt to fill one slot, and to keep its node fit.
 #[derive(Clone, Default)]
 pub struct Effort {
@@ -68,12 +71,22 @@ pub struct Checks {
     pub last: Option<Health>,
     /// Whether `last` is the verdict.
     pub are_over: bool,
+    /// Whether the node has just booted or been updated. Its `start` may fail until its peers are
+    /// up, so these checks wait for them, and allow for more failures.
+    pub follow_a_launch: bool,
 }
 
 impl Checks {
     /// For a node that has just been found ready.
     pub fn passed() -> Self {
         Self { last: Some(Health::Healthy), are_over: true, ..Self::default() }
+    }
+
+    /// For one whose `start` has just been launched.
+    pub fn after_launch(now: Moment) -> Self {
+        let mut checks = Self { follow_a_launch: true, ..Self::default() };
+        checks.call.not_before = now + TIME_TO_FAIL;
+        checks
     }
 }
 

@@ -1,8 +1,9 @@
 //! Enters what becomes of a node: its launch, its removal, and the changes while it stands.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
-use remuda_core::spec::Span;
+use remuda_core::spec::{Ready, Span};
 use remuda_core::state::{
     Key, Node, Peers, Place, PowerState, RecordId, ShapeId, Slot, StopCause, UpdateState,
 };
@@ -22,19 +23,37 @@ impl World {
             .is_some_and(|it| it.ready_at.is_some())
     }
 
-    /// A node with no note of its peers, such as an adopted one, was told the addresses on record.
+    /// By `--replace`, which this run has yet to carry out.
+    pub fn is_named_for_replacement(&self, slot: &Slot) -> bool {
+        self.orders.replaces(slot) && !self.effort(slot).is_some_and(|it| it.was_replaced)
+    }
+
+    /// A node with no note of its peers, such as an adopted one, was told the addresses on record,
+    /// unless one of those is younger than it. An update then finds out whether it needs them.
     pub(super) fn assume_peers(&mut self, now: Moment) {
         let mut assumed = Vec::new();
         for (name, pool) in self.target.pools.iter().filter(|(_, it)| it.address_use.is_any()) {
-            let addresses =
-                std::cell::LazyCell::new(|| View::new(self, now).addresses_for(&pool.spec));
+            let view = LazyCell::new(|| View::new(self, now));
+            let addresses = LazyCell::new(|| view.addresses_for(&pool.spec));
+            let youngest = LazyCell::new(|| {
+                let read = pool.pools_read.iter().flat_map(|name| view.nodes_of(name));
+                read.filter_map(|it| it.node.ready_at).max()
+            });
             let own = self.state.nodes.iter().filter(|(slot, _)| slot.pool == *name);
-            for (slot, _) in own.filter(|(_, node)| node.ready_at.is_some() && node.peers.is_none())
-            {
+            for (slot, node) in own.filter(|(_, it)| it.ready_at.is_some() && it.peers.is_none()) {
                 let peers =
                     self.target.goal.fleet.peers(slot, &pool.spec, pool.spec.count, &addresses);
                 let unknown = Peers { pool_size: pool.spec.count, ..Peers::default() };
-                assumed.push((slot.clone(), peers.unwrap_or(unknown)));
+                let peers = peers.unwrap_or(unknown);
+                let may_be_old = pool.address_use.in_scripts
+                    && node.ready_at < *youngest
+                    && view.node(slot, node).is_some_and(|it| it.can_update());
+                let peers = if may_be_old {
+                    Peers { first_boot: peers.first_boot, ..unknown }
+                } else {
+                    peers
+                };
+                assumed.push((slot.clone(), peers));
             }
         }
         for (slot, peers) in assumed {
@@ -54,9 +73,20 @@ impl World {
     pub(super) fn mark_ready(&mut self, slot: Slot, disks: &[RecordId], now: Moment) {
         self.state.nodes.update(&slot, |node| node.ready_at = Some(now));
         for id in disks {
-            self.state.records.update(id, |disk| (disk.is_blank, disk.is_spared) = (false, false));
+            self.state.records.update(id, |disk| {
+                (disk.is_blank, disk.is_spared, disk.is_superseded) = (false, false, false)
+            });
         }
-        self.call_ready(slot, "ready", now);
+        self.end_launch(slot, "ready", now);
+    }
+
+    /// A probe sees `start` launched, and only a check can tell whether it runs.
+    fn end_launch(&mut self, slot: Slot, message: &str, now: Moment) {
+        self.call_ready(slot.clone(), message, now);
+        let pool = self.target.pools.get(&slot.pool).map(|pool| &pool.spec);
+        if pool.is_some_and(|it| it.start.is_some() && it.ready != Ready::Running) {
+            self.memory.efforts.entry(&slot).checks = Checks::after_launch(now);
+        }
     }
 
     fn call_ready(&mut self, slot: Slot, message: &str, now: Moment) {
@@ -188,7 +218,7 @@ impl World {
     }
 
     pub(super) fn set_power(&mut self, slot: Slot, power: Option<PowerState>, now: Moment) {
-        let Some(power) = power else { return self.call_ready(slot, "running again", now) };
+        let Some(power) = power else { return self.end_launch(slot, "running again", now) };
         let old = self.state.nodes.get(&slot).and_then(|node| node.power);
         self.state.nodes.update(&slot, |node| (node.power, node.unhealthy) = (Some(power), None));
         let effort = self.memory.efforts.entry(&slot);
@@ -274,11 +304,7 @@ impl World {
             .nodes
             .update(&slot, |node| (node.shape, node.peers, node.update) = (shape, peers, None));
         match took_steps {
-            true => {
-                self.call_ready(slot.clone(), "updated", now);
-                // An update may have left alone a `start` that keeps failing.
-                self.memory.efforts.entry(&slot).checks = Checks::default();
-            }
+            true => self.end_launch(slot, "updated", now),
             false => self.tell(
                 now,
                 EventKind::NodeUpdating,

@@ -61,6 +61,10 @@ impl Orders {
         }
     }
 
+    pub fn waits_for_capacity(&self, now: Moment) -> bool {
+        self.waits_until.is_some_and(|until| now < until)
+    }
+
     pub fn stops(&self, slot: &Slot) -> bool {
         matches!(&self.selection, Some(Selection::Stop(slots)) if slots.contains(slot))
     }

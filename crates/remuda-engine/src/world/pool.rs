@@ -73,6 +73,7 @@ pub struct PoolTarget {
     /// Whether each machine needs a create of its own.
     pub singly: bool,
     pub address_use: AddressUse,
+    pub pools_read: Vec<String>,
     /// For each shape of its ready nodes that is none of `choices`: the one that they can be
     /// updated to, or else one of their own.
     updatable: BTreeMap<ShapeId, usize>,
@@ -99,6 +100,7 @@ impl PoolTarget {
             choices: Vec::new(),
             singly: spec.differs_by_node(),
             address_use: spec.address_use(),
+            pools_read: spec.pools_read(),
             updatable: BTreeMap::new(),
             outdated: Vec::new(),
             fleet: fleet.name.clone(),

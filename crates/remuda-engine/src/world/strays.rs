@@ -83,17 +83,13 @@ impl World {
     }
 
     /// Whether a disk with a machine's token, which has no record and no machine, may hold work:
-    /// one of the request's machines was lost, or Remuda has removed none of them.
+    /// one of the request's machines was lost, or some are in use and Remuda is removing none.
     pub(super) fn may_hold_work(&self, token: Token, intent: &Intent) -> bool {
-        let is_in_use = |it: &&Record| {
-            it.token == token
-                && it.kind == intent.kind
-                && !it.condemned
-                && self.has_ready_node(&it.key.place)
-        };
+        let machines =
+            || self.state.records.values().filter(|it| it.token == token && it.kind == intent.kind);
         !intent.lost.is_empty()
-            || (!intent.made.is_empty()
-                && self.state.records.values().filter(is_in_use).count() == intent.made.len())
+            || (machines().any(|it| self.has_ready_node(&it.key.place))
+                && !machines().any(|it| it.condemned))
     }
 
     /// Records such a disk.

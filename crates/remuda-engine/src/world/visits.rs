@@ -16,6 +16,8 @@ use crate::plan::view::View;
 
 /// A node is unhealthy after this many failed checks in a row...
 const FAILED_CHECKS: u32 = 3;
+/// ...or this many just after a launch, which gives a `start` that has stopped failing time to show it...
+const FAILED_CHECKS_AFTER_LAUNCH: u32 = 10;
 /// ...or after failing for this long, since a check that hangs is slow to fail.
 const FAILING_FOR: Duration = Duration::from_secs(20);
 const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
@@ -125,7 +127,7 @@ impl World {
         let node = self.state.nodes.get(&slot);
         let is_booting =
             node.is_some_and(|it| it.ready_at.is_none() || it.power == Some(PowerState::Booting));
-        let is_waiting = self.orders.waits_until.is_some_and(|until| at.now < until);
+        let is_waiting = self.orders.waits_for_capacity(at.now);
         let effort = self.memory.efforts.get_mut(&slot).filter(|effort| effort.round == round);
         let Some(Effort { launch, checks, .. }) = effort else { return };
         match reply {
@@ -147,8 +149,9 @@ impl World {
             Reply::Health(health) => {
                 checks.failures += u32::from(health != Health::Healthy);
                 let is_slow = checks.began.is_some_and(|began| at.now - began >= FAILING_FOR);
-                checks.are_over =
-                    health == Health::Healthy || checks.failures >= FAILED_CHECKS || is_slow;
+                let most =
+                    if checks.follow_a_launch { FAILED_CHECKS_AFTER_LAUNCH } else { FAILED_CHECKS };
+                checks.are_over = health == Health::Healthy || checks.failures >= most || is_slow;
                 checks.last = Some(health);
                 (checks.call.in_flight, checks.call.not_before) = (false, at.now + BETWEEN_CHECKS);
             }

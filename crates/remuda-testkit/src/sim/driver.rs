@@ -246,6 +246,7 @@ impl Driver for SimDriver {
 }
 
 /// A `setup` of `fail` fails, `fail once` only on the first node, and `hang` never ends.
+/// A `start` of `fail` passes the probe, and keeps failing.
 #[async_trait]
 impl Access for SimDriver {
     async fn probe(&self, Host { machine, .. }: &Host, _: &Ready) -> Probe {
@@ -270,7 +271,11 @@ impl Access for SimDriver {
 
     /// A machine's `health` is its answer, and one that cannot be reached gives none for long.
     async fn health(&self, host: &Host, check: &Ready) -> Health {
-        let health = self.0.lock().unwrap().get(&host.machine.id).map(|it| it.health.clone());
+        let health_of = |it: &Thing| match it.start.as_deref() {
+            Some("fail") => Health::Failing("`start` keeps failing".to_owned()),
+            _ => it.health.clone(),
+        };
+        let health = self.0.lock().unwrap().get(&host.machine.id).map(health_of);
         match (self.probe(host, check).await, health) {
             (_, Some(silence @ Health::Unreachable(_))) => {
                 (sleep(Duration::from_secs(15)).await, silence).1

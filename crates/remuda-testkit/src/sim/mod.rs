@@ -251,6 +251,19 @@ impl Sim {
         with_time_frozen(self.ledger.fleet(FLEET).load()).await.unwrap().state
     }
 
+    /// Changes the stored state between two runs, to what another release would have left.
+    pub async fn edit_ledger(&self, edit: impl FnOnce(&mut FleetState)) {
+        let mut store = self.ledger.fleet(FLEET);
+        let write = async {
+            assert!(store.try_hold(self.clock.now()).await.unwrap());
+            let mut state = store.load().await.unwrap().state;
+            edit(&mut state);
+            store.commit(&state.take_changes().unwrap(), &[]).await.unwrap();
+            store.release().await;
+        };
+        with_time_frozen(write).await;
+    }
+
     pub async fn pursue(
         &self,
         goal: Goal,

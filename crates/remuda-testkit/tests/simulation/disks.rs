@@ -192,7 +192,9 @@ fn a_volume_that_one_listing_missed_is_not_deleted_when_it_shows_again() {
 #[test]
 fn a_loose_disk_with_a_machines_tags_is_listed_and_outlasts_a_replacement() {
     scenario(async |sim| {
-        sim.run(&fleet(json!({ "w": {} })), Up).await;
+        for count in [3, 1] {
+            sim.run(&fleet(json!({ "w": { "count": count } })), Up).await;
+        }
         let disk = ids(sim, "disk").remove(0);
         sim.cloud("a").edit(&disk).resource.attached_to = None;
         let report = sim.run(&fleet(json!({ "w": { "from": from(&[("a", "other")]) } })), Up).await;
@@ -212,5 +214,86 @@ fn a_volume_whose_update_was_given_up_is_listed() {
             (report.verdict, &report.status.kept[0].id),
             (Verdict::Done, &Some(volume(sim).id))
         );
+        let delete = Task::DeleteVolumes { ids: [volume(sim).id].into() };
+        let refusal = sim.plan(&pool(json!({})), Up, Some(&delete)).await.unwrap_err();
+        assert!(refusal.to_string().contains("in use by w-0"), "{refusal}");
+    });
+}
+
+#[test]
+fn a_volume_that_was_lost_during_a_stop_is_made_and_mounted_by_the_start() {
+    on_both_kinds(async |sim| {
+        let mounted = json!({ "ready": "booted", "volumes": [{ "name": "data", "size": 1, "mount": "/data" }] });
+        sim.run(&fleet(json!({ "w": mounted })), Up).await;
+        for is_lost in [false, true] {
+            perform(sim, Task::Stop { nodes: vec![] }).await;
+            sleep(SETTLE * 2).await;
+            if is_lost {
+                let id = volume(sim).id;
+                sim.cloud("a").remove(&id);
+            }
+            assert_eq!(perform(sim, Task::Start { nodes: vec![] }).await.verdict, Verdict::Done);
+            assert_eq!(sim.calls("a", "update"), usize::from(is_lost));
+        }
+        assert_eq!(volume(sim).attached_to, ids(sim, "machine").pop());
+    });
+}
+
+#[test]
+fn a_blank_kept_volume_does_not_stand_in_for_one_that_a_machine_brings() {
+    scenario(async |sim| {
+        sim.cloud("a").makes_volumes = true;
+        sim.run(&with(1, true, json!({ "ready": "booted", "setup": "fail" })), Up).await;
+        assert!(objection(sim, &with(1, false, json!({}))).await.contains("could not take up"));
+    });
+}
+
+/// As a release whose volumes held no node has left it: a node that failed over to `b`, and is
+/// back on `a`, with a kept volume on each.
+async fn with_volumes_on_two_clouds(sim: &Sim) -> remuda_core::spec::Fleet {
+    let blank_all = async |is_blank| {
+        sim.edit_ledger(|state| {
+            for id in state.records.iter().map(|(id, _)| *id).collect::<Vec<_>>() {
+                state.records.update(&id, |it| (it.is_blank, it.is_superseded) = (is_blank, false));
+            }
+        })
+        .await
+    };
+    for cloud in ["a", "b"] {
+        let fleet = with(1, true, json!({ "from": from(&[(cloud, "plain")]) }));
+        sim.run(&fleet, Up).await;
+        sim.run(&fleet, Down).await;
+        blank_all(true).await;
+    }
+    let fleet = with(1, true, json!({ "from": from(&[("a", "plain"), ("b", "plain")]) }));
+    sim.run(&fleet, Up).await;
+    blank_all(false).await;
+    fleet
+}
+
+#[test]
+fn of_kept_volumes_on_two_clouds_the_one_in_use_holds_the_node() {
+    scenario(async |sim| {
+        let fleet = with_volumes_on_two_clouds(sim).await;
+        sim.run(&fleet, Down).await;
+        assert_eq!(clouds(&sim.run(&fleet, Up).await), ["a"]);
+    });
+}
+
+#[test]
+fn with_kept_volumes_on_two_clouds_and_no_node_the_user_chooses() {
+    scenario(async |sim| {
+        let fleet = with_volumes_on_two_clouds(sim).await;
+        sim.run(&fleet, Down).await;
+        sim.edit_ledger(|state| {
+            for id in state.records.iter().map(|(id, _)| *id).collect::<Vec<_>>() {
+                state.records.update(&id, |it| it.is_superseded = false);
+            }
+        })
+        .await;
+        assert!(objection(sim, &fleet).await.contains("kept volumes on both `a` and `b`"));
+        assert_eq!(clouds(&sim.run(&with(1, true, json!({})), Up).await), ["a"]);
+        sim.run(&fleet, Down).await;
+        assert_eq!(clouds(&sim.run(&fleet, Up).await), ["a"]);
     });
 }

@@ -90,3 +90,38 @@ fn status_does_not_wait_for_a_hundred_nodes_that_do_not_answer() {
         assert!(sim.clock.now() - began < Duration::from_secs(10));
     });
 }
+
+#[test]
+fn a_start_that_fails_from_its_launch_is_found_by_the_same_run() {
+    scenario(async |sim| {
+        let pool = |start| pool_with(&json!({ "ready": "booted" }), json!({ "start": start }));
+        let unhealthy = "w-0: unhealthy: `start` keeps failing";
+        assert_ends(&sim.run(&pool("fail"), Up).await, Verdict::Failed, unhealthy);
+        perform(sim, Task::Stop { nodes: vec![] }).await;
+        assert_ends(
+            &perform(sim, Task::Start { nodes: vec![] }).await,
+            Verdict::Failed,
+            "keeps failing",
+        );
+        assert_eq!(sim.run(&pool("serve"), Up).await.verdict, Verdict::Done);
+        assert_ends(&sim.run(&pool("fail"), Up).await, Verdict::Failed, unhealthy);
+        assert_eq!(sim.calls("a", "delete"), 0);
+    });
+}
+
+#[test]
+fn a_start_may_fail_until_the_rest_of_the_fleet_is_up() {
+    scenario(async |sim| {
+        let head = json!({ "ready": "booted", "start": "fail" });
+        let workers = json!({ "ready": "booted", "after": ["head"], "setup": "hang" });
+        let fleet = fleet(json!({ "head": head, "w": workers }));
+        let come_up = async {
+            sleep(Duration::from_secs(300)).await;
+            let machines = ids(sim, "machine");
+            sim.cloud("a").edit(&machines[1]).setup = None;
+            sleep(Duration::from_secs(15)).await;
+            sim.cloud("a").edit(&machines[0]).start = None;
+        };
+        assert_eq!(tokio::join!(sim.run(&fleet, Up), come_up).0.verdict, Verdict::Done);
+    });
+}

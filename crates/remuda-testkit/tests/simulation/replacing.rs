@@ -163,3 +163,25 @@ fn a_lease_outlasts_the_nodes_that_fail_to_boot_on_it() {
         assert_eq!(sim.ours_of("lease")[0].resource.setting("hosts"), Some("1"));
     });
 }
+
+#[test]
+fn a_dearer_fallback_does_not_make_the_old_machines_go_first() {
+    scenario(async |sim| {
+        let limited = |changes| {
+            remuda_testkit::sim::limited(
+                pool("old", changes),
+                &json!({ "budget": { "hourly": 5 } }),
+            )
+        };
+        sim.run(&limited(json!({ "count": 3 })), Up).await;
+        let old = ids(sim, "machine");
+        sim.cloud("a").capacity.insert("cheap".into(), 0);
+        let from = [("cheap", 1), ("dear", 2)]
+            .map(|(it, price)| json!({ "cloud": "a", "type": it, "price": price }));
+        let new = limited(json!({ "count": 3, "from": from }));
+        let plan = sim.plan(&new, Up, None).await.unwrap();
+        assert!(plan.nodes.iter().all(|it| it.deletes_first.is_none()));
+        assert_ends(&sim.run(&new, Up).await, Verdict::Failed, "no room for a dearer machine");
+        assert_eq!(ids(sim, "machine")[..2], old[1..]);
+    });
+}

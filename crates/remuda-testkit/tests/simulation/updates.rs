@@ -1,5 +1,8 @@
 //! Changes in place.
 
+use remuda_core::driver::Health;
+use remuda_core::state::Slot;
+
 use super::*;
 
 fn pool(changes: Value) -> remuda_core::spec::Fleet {
@@ -154,5 +157,78 @@ fn an_outdated_worker_is_not_ready_with_the_address_of_a_lost_head() {
             states(&pass(sim).await),
             [NodeState::Ready, NodeState::Unhealthy, NodeState::Unhealthy]
         );
+    });
+}
+
+#[test]
+fn stopping_the_node_whose_update_failed_sends_it_to_no_other() {
+    scenario(async |sim| {
+        sim.run(&pool(json!({})), Up).await;
+        sim.run(&pool(json!({ "setup": "fail" })), Up).await;
+        perform(sim, Task::Stop { nodes: names(&["w-0"]) }).await;
+        pass(sim).await;
+        assert_eq!(setups(sim), ["fail", "old", "old"]);
+    });
+}
+
+#[test]
+fn a_healthy_node_does_not_prove_an_update_that_never_reached_it() {
+    scenario(async |sim| {
+        let with = |changes| pool_with(&json!({ "ready": "booted", "setup": "new" }), changes);
+        sim.run(&with(json!({ "setup": "old" })), Up).await;
+        let machine = ids(sim, "machine").remove(0);
+        sim.cloud("a").edit(&machine).health = Health::Unreachable("no route".to_owned());
+        sim.run(&with(json!({})), Up).await;
+        sim.cloud("a").edit(&machine).health = Health::Healthy;
+        sim.cloud("a").capacity.insert("other".into(), 0);
+        sim.run(&with(json!({ "from": from(&[("a", "other")]) })), Up).await;
+        sim.pursue(Goal::new(with(json!({})), Up), Mishap::None, Session::without_new_nodes).await;
+        assert_eq!(sim.run(&with(json!({})), Up).await.verdict, Verdict::Done);
+        assert_eq!(setups(sim), ["new"]);
+    });
+}
+
+#[test]
+fn a_stopped_node_holds_up_a_new_address_only_in_a_pool_that_is_read() {
+    for (stopped, state) in [("store", NodeState::Ready), ("head-1", NodeState::Unhealthy)] {
+        scenario(async |sim| {
+            let workers = json!({ "after": ["head", "store"], "ready": "booted", "setup": "{{ pools.head.private_ips[0] }}" });
+            sim.run(&fleet(json!({ "head": { "count": 2 }, "store": {}, "w": workers })), Up).await;
+            let old = perform(sim, Task::Stop { nodes: names(&[stopped]) }).await.status.nodes;
+            assert_eq!(old[3].state, NodeState::Ready);
+            sleep(SETTLE).await;
+            let head = sim
+                .ours_of("machine")
+                .into_iter()
+                .find(|it| it.resource.private_ip == old[0].private_ip);
+            sim.cloud("a").remove(&head.unwrap().resource.id);
+            let nodes = pass(sim).await.status.nodes;
+            let told = sim.ours_of("machine").into_iter().find_map(|it| it.setup);
+            assert_eq!(
+                (nodes[3].state, told == nodes[0].private_ip),
+                (state, state == NodeState::Ready)
+            );
+        });
+    }
+}
+
+#[test]
+fn workers_with_no_note_of_their_peers_get_the_address_of_a_younger_head() {
+    scenario(async |sim| {
+        sim.run(&with_head("booted"), Up).await;
+        let machines = ids(sim, "machine");
+        sleep(SETTLE).await;
+        sim.cloud("a").remove(&machines[0]);
+        let head = pass(sim).await.status.nodes.remove(0).private_ip.unwrap();
+        machines[1..].iter().for_each(|id| sim.cloud("a").edit(id).setup = Some("old".to_owned()));
+        sim.edit_ledger(|state| {
+            for index in 0..2 {
+                state.nodes.update(&Slot::new("w", index), |node| node.peers = None);
+            }
+        })
+        .await;
+        assert!(sim.plan(&with_head("booted"), Up, None).await.unwrap().erased.is_empty());
+        assert_eq!(pass(sim).await.verdict, Verdict::Done);
+        assert_eq!(setups(sim)[..2], [head.clone(), head]);
     });
 }

@@ -276,6 +276,25 @@ fn a_volume_is_grown_and_another_put_before_it_on_the_same_instance() {
 
 #[test]
 #[ignore = "needs the moto lab"]
+fn a_new_ledger_tells_volumes_apart_after_their_order_has_changed() {
+    let models = "{ name: models, size: 7GiB }";
+    let lab = Lab::up(&file(&DATA.replace(']', &format!(", {models}]"))));
+    let before = lab.disks(&lab.instance());
+    let swapped = |data: &str| file(&data.replace('[', &format!("[{models}, ")));
+    lab.edit(&swapped(DATA));
+    lab.user.remuda("up --yes").exits(0);
+    lab.adopt_into_a_new_ledger(&lab.instance());
+    lab.user.remuda("up --yes").exits(0);
+    assert_eq!(
+        (lab.disks(&lab.instance()), lab.size(&before["/dev/sdg"])),
+        (before.clone(), "7".to_owned())
+    );
+    lab.edit(&swapped(KEPT));
+    lab.down_leaves(&[&before["/dev/sdf"]]);
+}
+
+#[test]
+#[ignore = "needs the moto lab"]
 fn a_lost_node_comes_back_on_the_cloud_of_its_kept_volume() {
     let first = Moto::start();
     let with_first = |endpoint: &str, instance_type: &str| {

@@ -159,3 +159,26 @@ fn the_old_machine_works_on_until_the_new_is_ready_unless_it_is_to_go_first() {
     replacing.finish().exits(0);
     assert_eq!(user.states(), ["work-0 ready"]);
 }
+
+#[test]
+fn a_renamed_pool_loses_its_disks_only_after_a_question() {
+    let user = up(ONE);
+    let before = ids(&user);
+    user.write("remuda.yaml", ONE.replace("work:", "gpu:"));
+    user.remuda("up").exits(2).says("boot disk").says("add --yes");
+    assert_eq!(ids(&user), before);
+    user.remuda("up --yes").exits(0);
+    assert_eq!(user.states(), ["gpu-0 ready"]);
+}
+
+#[test]
+fn up_fails_on_a_mistyped_start_and_keeps_the_node() {
+    let file = |start: &str| {
+        format!("fleet: demo\npools:\n  work: {{ from: [{{ cloud: local }}], start: {start} }}")
+    };
+    let user = up(&file("sleep 600"));
+    let before = ids(&user);
+    user.write("remuda.yaml", file("slepe 600"));
+    user.remuda("up").exits(1).says("`start` keeps exiting with status 127");
+    assert_eq!(ids(&user), before);
+}

@@ -167,7 +167,9 @@ impl<'v> NodeView<'v> {
             return self.unrecorded_stage(part);
         };
         if self.is_withheld(part)
-            || live.resource().is_some_and(|it| volumes::is_marked_wrongly(record, it))
+            || live
+                .resource()
+                .is_some_and(|it| volumes::is_marked_wrongly(self.view.world, record, it))
         {
             return Stage::Blocked;
         }
@@ -237,6 +239,12 @@ impl<'v> NodeView<'v> {
         let names_it = |it: &Setting| matches!(it, Setting::IdOf(name) if *name == machine.name);
         part.settings.values().any(names_it)
             && matches!(self.stage(machine), Stage::Absent | Stage::Requested(_))
+    }
+
+    /// Whether the machine has yet to be given a volume, on a cloud where that is the machine's setting.
+    pub fn awaits_attachment_of(&self, volume: &Part) -> bool {
+        let Stage::Differs(_, settings) = self.stage(&self.choice.machine) else { return false };
+        self.resource(volume).is_some_and(|volume| settings.values().any(|id| *id == volume.id))
     }
 
     pub fn is_usable(&self, part: &Part) -> bool {
