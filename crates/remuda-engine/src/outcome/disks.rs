@@ -100,8 +100,9 @@ fn unrecorded(view: &View, machine: &Record) -> Vec<Disk> {
     let mut has_boot = own.iter().any(|it| it.former_volume().is_none() && !it.is_spared);
     let mut disks = Vec::new();
     for attached in world.disks_on(machine) {
-        let name = match attached.volume.as_ref().and_then(|it| volumes.get(it.position?)) {
-            Some(volume) => format!("volume {}", volume.name),
+        let name = match attached.volume.as_ref().and_then(|it| world.volume_served_by(machine, it))
+        {
+            Some(volume) => format!("volume {volume}"),
             None if std::mem::replace(&mut has_boot, true) => "disk".to_owned(),
             None => BOOT.to_owned(),
         };

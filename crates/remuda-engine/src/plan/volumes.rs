@@ -82,7 +82,7 @@ fn claims<'v>(view: &'v View, id: RecordId, machine: &'v Record) -> impl Iterato
     let world = view.world;
     world.disks_on(machine).filter_map(move |disk| {
         let disk = disk.volume.as_ref()?;
-        let volume = &world.first_shape(machine)?.volumes.get(disk.position?)?.name;
+        let volume = world.volume_served_by(machine, disk)?;
         let is_wanted = !machine.condemned || is_to_be_kept(world, machine, volume) == Some(true);
         let part = Part::name_of_volume(volume);
         (is_wanted && !has_record(view, machine, &part))

@@ -1,6 +1,6 @@
 //! Enters what becomes of disks: those that came with a machine, and those that outlive one.
 
-use remuda_core::driver::{Feature, Lifetime, Resource};
+use remuda_core::driver::{Feature, Lifetime, Part, Resource};
 use remuda_core::state::{Key, Record, RecordId, Shape};
 use remuda_core::{EventKind, Moment};
 
@@ -22,6 +22,17 @@ impl World {
     /// What a machine was made from.
     pub fn first_shape(&self, machine: &Record) -> Option<&Shape> {
         self.state.shapes.get(&self.state.purchase_of(machine)?.shape)
+    }
+
+    /// Names a disk that came with a machine. Its mark counts before its position, since an adopted
+    /// machine has today's shape, whose `volumes` may be in another order.
+    pub fn volume_served_by(&self, machine: &Record, disk: &Resource) -> Option<&str> {
+        let shape = self.first_shape(machine)?;
+        let volume = match disk.mark.as_ref().and_then(|it| Part::volume_in(it.part.as_ref()?)) {
+            Some(name) => shape.volume(name),
+            None => shape.volumes.get(disk.position?),
+        };
+        Some(&volume?.name)
     }
 
     /// The names of the volumes that a machine's own create made.
