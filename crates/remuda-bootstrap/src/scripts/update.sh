@@ -17,6 +17,7 @@ start_unit=/etc/systemd/system/remuda-start.service
 restarts=''
 moves_volumes=''
 paths=()
+old_files=()
 declare -A texts modes inputs outdated
 
 # file PATH MODE TEXT
@@ -53,6 +54,7 @@ read_inputs() {
         grow-*) inputs[$side $1]=$3 ;;
         files | packages | setup) printf -v text '%q ' "$@" && inputs[$side $1]=$text ;;
         esac
+        [[ "$side $1" != 'old files' ]] || old_files=("${@:3}")
     }
     finish() { inputs[$side start]=$1; }
     note_address() { :; }
@@ -260,6 +262,18 @@ set_identity_apart() {
     put /etc/remuda/node
 }
 
+# Tells `place_files` which content each path was given, before the new contents take their place.
+note_placed_files() {
+    local at note
+    [[ -e $progress/files.done ]] || return 0
+    install -d -m 0700 "$progress/placed"
+    for ((at = 0; at < ${#old_files[@]}; at += 4)); do
+        note=$progress/placed/$(sha256sum <<<"${old_files[at]}")
+        sha256sum <"$root$lib/files/$((at / 4))" >"$note"
+    done
+    sync
+}
+
 remove_leftovers() {
     local path
     [[ ${texts[$start_unit]} ]] || stop_start
@@ -287,6 +301,7 @@ apply() {
     for name in "${!outdated[@]}"; do
         records+=("$progress/$name".{done,failed,starts})
     done
+    [[ ! ${outdated[files]} ]] || note_placed_files
     rm -f "${records[@]}"
     # From its first change of a volume on, a node may have work where one is to be mounted.
     [[ ! $moves_volumes ]] || : >"$progress/in-use"

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::Launch;
 
 const REAL: &str = "awk bash cat chmod chown cut find flock grep head id install mkdir mktemp mv pgrep \
-                    readlink rm sed sh sort tail timeout wc";
+                    readlink rm sed sh sha256sum sort tail timeout wc";
 const SILENT: &str = "apt-get dpkg journalctl mkfs.ext4 mkfs.xfs mount resize2fs \
                       systemctl systemd-run xfs_growfs";
 

@@ -329,3 +329,26 @@ fn neither_start_nor_a_file_shuts_the_fleets_key_out() {
     node.run("/var/lib/remuda/run", &["start"]);
     assert_eq!([node.mode("/root"), node.mode("/root/.ssh")], [0o755; 2]);
 }
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn an_edit_made_on_the_node_stays_until_the_files_own_content_changes() {
+    let note = |content: &str| json!({ "path": "note", "content": content, "mode": "0600" });
+    let other = json!({ "path": "other", "content": "" });
+    for node in nodes() {
+        for (changes, left) in [
+            (json!({ "env": { "A": "two" } }), "edited"),
+            (json!({ "files": [other, note("hello")] }), "edited"),
+            (json!({ "files": [note("new")] }), "new"),
+            (json!({ "files": [note("hello")] }), "hello"),
+        ] {
+            node.write("/root/note", "edited");
+            assert_eq!(node.update(&pool(changes.clone())), Probe::Passed);
+            assert_eq!(node.read("/root/note"), left, "{changes}");
+            assert!(changes["files"].is_null() || node.mode("/root/note") == 0o600, "{changes}");
+        }
+        fs::remove_file(node.path("/root/note")).unwrap();
+        assert_eq!(node.update(&pool(json!({}))), Probe::Passed);
+        assert_eq!(node.read("/root/note"), "hello");
+    }
+}

@@ -12,9 +12,12 @@ use remuda_core::spec::{File, MaybeSecret, Problem};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
-use super::FILES;
 use super::variables::Variables;
+use super::{FILES, masks};
 use crate::computer::directory::{Entry, cannot};
+
+/// The digest of the content that each of the pool's files was last given.
+const PLACED: &str = "placed.json";
 
 type Env = BTreeMap<String, MaybeSecret>;
 
@@ -68,27 +71,71 @@ pub fn files(boot: &Boot, environment: &Environment) -> Result<Vec<Content>, Clo
     boot.files.iter().map(content).collect()
 }
 
-/// Replaces each file in one step.
-pub fn place(node: &Entry, contents: &[Content]) -> io::Result<()> {
-    contents.iter().try_for_each(|Content { path, mode, text, .. }| {
-        let path = node.path.join(FILES).join(path);
+impl Content {
+    fn path_on(&self, node: &Entry) -> PathBuf {
+        node.path.join(FILES).join(&self.path)
+    }
+
+    fn digest(&self, node: &Entry) -> String {
+        masks::digest(node, self.text.as_bytes())
+    }
+
+    /// Replaces the file in one step.
+    fn write(&self, path: &Path) -> io::Result<()> {
         // A volume's link may lead to another filesystem, so the new file starts beside its place.
-        let write = |dir: &Path| -> io::Result<()> {
-            fs::create_dir_all(dir)?;
-            let mut file = tempfile::NamedTempFile::new_in(dir)?;
-            file.write_all(text.as_bytes())?;
-            fs::set_permissions(&file, Permissions::from_mode(*mode))?;
-            file.as_file().sync_all()?;
-            Ok(file.persist(&path).map(drop)?)
-        };
-        path.parent().map_or(Ok(()), write).map_err(cannot("write", &path))
-    })
+        let Some(dir) = path.parent() else { return Ok(()) };
+        fs::create_dir_all(dir)?;
+        let mut file = tempfile::NamedTempFile::new_in(dir)?;
+        file.write_all(self.text.as_bytes())?;
+        fs::set_permissions(&file, Permissions::from_mode(self.mode))?;
+        file.as_file().sync_all()?;
+        Ok(file.persist(path).map(drop)?)
+    }
 }
 
-/// Whether [`place`] would change nothing.
+/// Writes the files that are missing or have new content. The others keep the edits made to them.
+pub fn place(node: &Entry, contents: &[Content]) -> io::Result<()> {
+    let mut placed: BTreeMap<PathBuf, String> = node.load(PLACED)?.unwrap_or_default();
+    let (same, due): (Vec<_>, Vec<_>) = contents.iter().partition(|file| {
+        placed.get(&file.path) == Some(&file.digest(node)) && file.path_on(node).exists()
+    });
+    // After a crash, a file that was due may hold either content.
+    placed.retain(|path, _| due.iter().all(|file| file.path != *path));
+    node.store(PLACED, &placed)?;
+    for file in due {
+        let path = file.path_on(node);
+        file.write(&path).map_err(cannot("write", &path))?;
+        placed.insert(file.path.clone(), file.digest(node));
+    }
+    node.store(PLACED, &placed)?;
+    for file in same {
+        let (path, mode) = (file.path_on(node), Permissions::from_mode(file.mode));
+        if !path.is_symlink() {
+            fs::set_permissions(&path, mode).map_err(cannot("write", &path))?;
+        }
+    }
+    Ok(())
+}
+
+/// An earlier release did not record what it placed, so a file that differs may have been edited.
+pub fn keep_possible_edits(node: &Entry, contents: &[Content]) -> io::Result<()> {
+    if node.has(PLACED)? {
+        return Ok(());
+    }
+    for file in contents {
+        let path = file.path_on(node);
+        if fs::read(&path).is_ok_and(|found| found != file.text.as_bytes()) {
+            let copy = path.with_added_extension("before-update");
+            fs::copy(&path, &copy).map_err(cannot("write", &copy))?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether each file has its content and its mode.
 pub fn are_placed(node: &Entry, contents: &[Content]) -> bool {
-    contents.iter().all(|Content { path, mode, text, .. }| {
-        let path = node.path.join(FILES).join(path);
+    contents.iter().all(|content @ Content { mode, text, .. }| {
+        let path = content.path_on(node);
         path.metadata()
             .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o7777 == *mode)
             && fs::read(&path).is_ok_and(|found| found == text.as_bytes())

@@ -172,7 +172,9 @@ fn prepare(
 ) -> Result<(), String> {
     volumes::link_only(root, node, record).map_err(|error| format!("`volumes` failed: {error}"))?;
     if first <= Step::Files {
-        (wanted.remember_secret_files(node).and_then(|()| provision::place(node, &wanted.files)))
+        (wanted.remember_secret_files(node))
+            .and_then(|()| provision::keep_possible_edits(node, &wanted.files))
+            .and_then(|()| provision::place(node, &wanted.files))
             .map_err(|error| format!("`files` failed: {error}"))?;
     }
     Ok(())

@@ -101,6 +101,15 @@ async fn it_is_updated_in_the_steps_that_changed() {
 }
 
 #[tokio::test]
+async fn a_file_that_may_have_been_edited_is_kept_beside_the_new_one() {
+    let bench = Bench::new();
+    let node = earlier_node(&bench).await;
+    bench.output(&node, &["sh", "-c", "echo edited >conf"]);
+    assert_eq!(bench.update(&node, pool(json!({ "env": { "MODE": "b" } }))).await, Probe::Passed);
+    assert_eq!(bench.output(&node, &["cat", "conf.before-update", "conf"]), "edited\none");
+}
+
+#[tokio::test]
 async fn it_is_stopped_and_started_without_its_setup() {
     let bench = Bench::new();
     let node = earlier_node(&bench).await;

@@ -23,9 +23,17 @@ pub fn pool(changes: Value) -> Value {
 #[tokio::test]
 async fn only_the_steps_that_changed_run_again_with_those_after_them() {
     let file = json!([{ "path": "conf", "content": "two" }]);
+    let more = json!([
+        { "path": "other", "content": "" },
+        { "path": "conf", "content": "one", "mode": "0600" },
+    ]);
     for (change, printed) in [
-        (json!({ "env": { "MODE": "b" }, "count": 5 }), "setup b one\nstart b 2\n"),
+        (json!({ "env": { "MODE": "b" }, "count": 5 }), "setup b edited\nstart b 2\n"),
         (json!({ "files": file }), "setup a two\nstart a 2\n"),
+        (
+            json!({ "files": more, "setup": "cat conf; stat -c %a conf" }),
+            "edited\n600\nstart a 2\n",
+        ),
         (json!({ "setup": "cat conf" }), "edited\nstart a 2\n"),
         (json!({ "start": "cat conf; exec sleep 600" }), "edited\n"),
         (json!({ "count": 3 }), ""),
