@@ -1,14 +1,14 @@
 //! Asks the kernel, not the driver, which processes a test's nodes have, and what they use. Linux only.
 
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
+use std::{fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 pub struct Process {
     pub pid: i32,
-    /// Its arguments and its environment. A zombie has neither.
+    /// Its arguments and its environment.
     words: String,
 }
 
@@ -24,9 +24,8 @@ impl Process {
     /// Of all its threads, in user and kernel mode.
     pub fn cpu_time(&self) -> Duration {
         const TICK: Duration = Duration::from_millis(10);
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap();
-        let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
-        TICK * fields.skip(11).take(2).map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
+        let fields = stat(self.pid as u32).unwrap();
+        TICK * fields[11..13].iter().map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
     }
 
     /// The most that has been resident.
@@ -37,16 +36,40 @@ impl Process {
     }
 }
 
+/// The fields of `/proc/<pid>/stat` from the state on.
+pub fn stat(pid: u32) -> Option<Vec<String>> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    Some(stat.rsplit_once(')')?.1.split_whitespace().map(String::from).collect())
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    stat(pid).is_some_and(|fields| !matches!(&*fields[0], "Z" | "X"))
+}
+
+/// A process's arguments and environment. Both read as empty during an `exec`, which is waited out.
+fn words(pid: u32) -> Option<String> {
+    const EXITING_OR_KERNEL: u32 = 0x4 | 0x20_0000;
+    let read = |file| fs::read(format!("/proc/{pid}/{file}")).ok();
+    for _ in 0..1000 {
+        let (arguments, environment) = (read("cmdline")?, read("environ")?);
+        if !arguments.is_empty() && arguments == read("cmdline")? {
+            return Some(String::from_utf8_lossy(&[arguments, environment].concat()).into_owned());
+        }
+        if stat(pid)?[6].parse::<u32>().ok()? & EXITING_OR_KERNEL != 0 {
+            break;
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+    None
+}
+
 /// Those whose arguments or environment name something in a test's own scratch directory.
 pub fn mentioning(directory: &Path) -> Vec<Process> {
     let directory = directory.to_str().unwrap();
     let entries = fs::read_dir("/proc").expect("these tests need Linux's /proc");
     let processes = entries.filter_map(|entry| {
-        let path = entry.ok()?.path();
-        let pid = path.file_name()?.to_str()?.parse().ok()?;
-        let words =
-            [fs::read(path.join("cmdline")).ok()?, fs::read(path.join("environ")).ok()?].concat();
-        Some(Process { pid, words: String::from_utf8_lossy(&words).into_owned() })
+        let pid = entry.ok()?.file_name().to_str()?.parse().ok()?;
+        Some(Process { pid, words: words(pid as u32)? })
     });
     processes.filter(|process| process.mentions(directory)).collect()
 }
@@ -61,5 +84,24 @@ pub fn kill_all(directory: &Path) {
         for pid in processes.iter().filter_map(|process| Pid::from_raw(process.pid)) {
             let _ = kill_process(pid, Signal::KILL);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_process_is_seen_while_it_changes_its_program() {
+        let again = r#"exec sh -c "$0" "$0""#;
+        let mut child = Command::new("sh").args(["-c", again, again]).spawn().unwrap();
+        let is_seen = || words(child.id()).is_some_and(|words| words.contains(again));
+        let missed = (0..300).filter(|_| !is_seen() || !is_alive(child.id())).count();
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_eq!(missed, 0);
+        assert!(!is_alive(child.id()));
     }
 }

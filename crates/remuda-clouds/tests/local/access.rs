@@ -4,9 +4,10 @@ use std::net::TcpListener;
 
 use remuda_core::driver::{Host, Probe};
 use remuda_core::spec::Ready;
+use remuda_testkit::processes::is_alive;
 use serde_json::json;
 
-use crate::bench::{Bench, eventually, is_alive, until};
+use crate::bench::{Bench, eventually, until};
 
 #[tokio::test]
 async fn a_failing_line_fails_setup_and_start_never_runs() {

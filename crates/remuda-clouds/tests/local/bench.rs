@@ -243,16 +243,6 @@ pub fn kill(pid: u32) {
     let _ = kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap(), Signal::KILL);
 }
 
-/// The fields of `/proc/<pid>/stat` from the state on.
-pub fn stat(pid: u32) -> Option<Vec<String>> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    Some(stat.rsplit_once(')')?.1.split_whitespace().map(String::from).collect())
-}
-
-pub fn is_alive(pid: u32) -> bool {
-    stat(pid).is_some_and(|fields| !matches!(&*fields[0], "Z" | "X"))
-}
-
 pub fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }

@@ -6,9 +6,10 @@ use std::process::{Command, Stdio};
 
 use remuda_core::driver::{ErrorKind, Host, Probe, Query, Status};
 use remuda_core::spec::Ready;
+use remuda_testkit::processes::{is_alive, stat};
 use serde_json::json;
 
-use crate::bench::{Bench, is_alive, kill, open, read_json, stat, until};
+use crate::bench::{Bench, kill, open, read_json, until};
 
 #[tokio::test]
 async fn looking_creates_nothing_and_the_account_stays_the_same() {

@@ -4,9 +4,10 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 
 use remuda_core::driver::{ErrorKind, Query, Resource, Status};
+use remuda_testkit::processes::{is_alive, stat};
 use serde_json::json;
 
-use crate::bench::{Bench, is_alive, kill, read_json, stat, until};
+use crate::bench::{Bench, kill, read_json, until};
 
 #[tokio::test]
 async fn a_node_gets_sigterm_and_goes_on_the_call_after_its_processes() {

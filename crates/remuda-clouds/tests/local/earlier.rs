@@ -8,9 +8,10 @@ use std::process::{Command, Stdio};
 
 use remuda_core::driver::{Health, Host, Probe, Resource, Setting, Status};
 use remuda_core::spec::Ready;
+use remuda_testkit::processes::stat;
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, stat};
+use crate::bench::Bench;
 use crate::updating;
 
 fn pool(mut changes: Value) -> Value {

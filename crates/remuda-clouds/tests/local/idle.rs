@@ -4,11 +4,12 @@ use std::fs;
 use std::path::PathBuf;
 
 use remuda_core::driver::{Host, Resource};
+use remuda_testkit::processes::is_alive;
 use remuda_testkit::sshd::write_program;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::bench::{Bench, eventually, is_alive, kill, until};
+use crate::bench::{Bench, eventually, kill, until};
 
 /// Prints the file `load`.
 const TOOL: &str = r#"exec cat "${0%/*}/load""#;

@@ -2,9 +2,10 @@ use std::fs;
 
 use remuda_core::driver::{ErrorKind, Host, Power, Probe, Status};
 use remuda_core::spec::Ready;
+use remuda_testkit::processes::is_alive;
 use serde_json::json;
 
-use crate::bench::{Bench, backdate, is_alive, kill, open, until};
+use crate::bench::{Bench, backdate, kill, open, until};
 
 #[tokio::test]
 async fn a_node_starts_again_with_its_files_and_address_and_without_setup() {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use remuda_core::driver::{Host, Probe, Status, Update};
 use remuda_core::spec::Ready;
+use remuda_testkit::processes::is_alive;
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, backdate, is_alive, kill, open, until, update_to};
+use crate::bench::{Bench, backdate, kill, open, until, update_to};
 
 pub fn pool(changes: Value) -> Value {
     let mut pool = json!({

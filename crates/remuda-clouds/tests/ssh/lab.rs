@@ -3,13 +3,14 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use remuda_clouds::ssh::Ssh;
 use remuda_core::driver::{Access, ErrorKind, Host, Probe};
 use remuda_core::spec::Ready;
+use remuda_testkit::processes;
 use remuda_testkit::sshd::{Sshd, make_key, write_program};
 
 use crate::{echo_awkward, host_at, ssh_on, words};
@@ -156,10 +157,7 @@ async fn a_jump_host_is_entered_as_the_user_has_configured() {
 #[ignore = "needs labs/sshd"]
 async fn a_command_ends_with_its_connection_but_may_leave_a_daemon() {
     let lab = Lab::new();
-    let is_alive = |pid: &str| {
-        let process = Path::new("/proc").join(pid.trim());
-        fs::read(process.join("cmdline")).is_ok_and(|words| !words.is_empty())
-    };
+    let is_alive = |pid: &str| processes::is_alive(pid.trim().parse().unwrap());
     let daemon = lab.run(&["sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!"]).await.stdout;
 
     let argv = words(&["sh", "-c", "sleep 600 & echo $!; wait"]);
