@@ -99,14 +99,15 @@ impl Project {
         ran.stdout.replace("[web-0] ", "")
     }
 
-    /// Asks `status` until the node is in `state`, for a reason that has `words`.
+    /// Asks `status` until the node is in `state`, for a reason that has `words`, and returns it.
+    /// While other labs take the CPU, the guest may answer too late, and so be `unknown`.
     #[track_caller]
-    fn await_state(&self, state: &str, words: &str) {
-        let end = Instant::now() + Duration::from_secs(600);
+    fn await_state(&self, state: &str, words: &str) -> Value {
+        let end = Instant::now() + Duration::from_secs(30 * 60);
         loop {
             let node = self.remuda(&["status", "--json"]).json()["nodes"][0].take();
             if node["state"] == state && node["reason"].as_str().unwrap_or("").contains(words) {
-                return;
+                return node;
             }
             assert!(Instant::now() < end, "not {state} with {words:?}: {node}");
             std::thread::sleep(Duration::from_secs(1));
@@ -200,10 +201,9 @@ fn text_arrives_and_returns_byte_for_byte(project: &Project) {
 }
 
 fn the_forwarded_port_is_the_only_way_in_or_out(project: &Project) {
-    let status = project.remuda(&["status", "--json"]).exits(0).json();
-    let node = &status["nodes"][0];
+    let node = project.await_state("ready", "");
     let address = node["public_ip"].as_str().unwrap();
-    assert!(node["state"] == "ready" && address.starts_with("127."), "{node}");
+    assert!(address.starts_with("127."), "{node}");
     let (mut stream, mut reply) = (TcpStream::connect((address, 8000)).unwrap(), String::new());
     stream.write_all(b"GET /from-var HTTP/1.0\r\n\r\n").unwrap();
     stream.read_to_string(&mut reply).unwrap();
