@@ -105,7 +105,7 @@ impl Project {
     fn await_state(&self, state: &str, words: &str) -> Value {
         let end = Instant::now() + Duration::from_secs(30 * 60);
         loop {
-            let node = self.remuda(&["status", "--json"]).json()["nodes"][0].take();
+            let node = self.remuda(&["status", "--json"]).exits(0).json()["nodes"][0].take();
             if node["state"] == state && node["reason"].as_str().unwrap_or("").contains(words) {
                 return node;
             }
