@@ -32,6 +32,7 @@ impl User {
             ("PATH", &std::env::var("PATH").unwrap()),
             ("TZ", "UTC"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("REMUDA_KEEPER", "off"),
         ];
         let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
         Self { binary: binary.into(), home, variables }
