@@ -69,6 +69,11 @@ pub trait Store: Send {
     /// Writes all of it or none, and only while the hold is ours.
     async fn commit(&mut self, changes: &[Change], events: &[Event]) -> Result<(), StoreError>;
 
+    /// Fails if nothing may be created, because the room that is left is needed for teardowns.
+    fn check_room(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     async fn release(&mut self);
 
     /// The public half of the fleet's SSH key, which is made on first use.

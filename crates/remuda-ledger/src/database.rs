@@ -10,7 +10,8 @@ use tokio::sync::{OwnedMutexGuard, Semaphore};
 use tokio::time::timeout;
 
 use crate::error::{Cause, LedgerError};
-use crate::location::{Location, Place};
+use crate::location::{Location, Place, Postgres};
+use crate::sqlite::{self, LedgerFile};
 use crate::{files, schema};
 
 /// For one use of PostgreSQL, with the wait for a connection.
@@ -20,9 +21,6 @@ pub(crate) const BULK_DEADLINE: Duration = Duration::from_secs(60);
 const PING_DEADLINE: Duration = Duration::from_secs(3);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(8);
 const MOST_CONNECTIONS: usize = 8;
-
-const SQLITE_SETTINGS: &str =
-    "PRAGMA busy_timeout = 10000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
 
 /// A process that freezes in a transaction must lose its locks well before it loses its hold, and
 /// an intent must be on disk before its create is sent, whatever the server's defaults are.
@@ -35,7 +33,7 @@ const POSTGRES_SETTINGS: &str = "\
     WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(crate) type Lent = OwnedMutexGuard<AnyConnection>;
-type Shared = Arc<tokio::sync::Mutex<AnyConnection>>;
+pub(crate) type Shared = Arc<tokio::sync::Mutex<AnyConnection>>;
 
 pub(crate) struct Database {
     pub location: Location,
@@ -43,13 +41,15 @@ pub(crate) struct Database {
 }
 
 enum Connections {
-    Sqlite(Shared),
+    Memory(Shared),
+    File(LedgerFile),
     Postgres(Pool),
 }
 
 /// sqlx's own pool tests a returned connection with no deadline, so a network that drops packets
 /// would use up its places for good. This one closes any connection whose work did not succeed.
 struct Pool {
+    server: Postgres,
     idle: Mutex<Vec<Shared>>,
     places: Semaphore,
     /// Signing in is costly for both sides, so a burst opens one connection at a time.
@@ -66,15 +66,8 @@ impl Database {
                 Err(error) => return Err(LedgerError::new(&location, error.into())),
             }
         }
-        let first = dial(&location).await.map_err(|cause| LedgerError::new(&location, cause))?;
-        let connections = match location.postgres() {
-            None => Connections::Sqlite(first),
-            Some(_) => Connections::Postgres(Pool {
-                idle: Mutex::new(vec![first]),
-                places: Semaphore::new(MOST_CONNECTIONS),
-                dialling: Default::default(),
-            }),
-        };
+        let connections = Connections::open(&location.0).await;
+        let connections = connections.map_err(|cause| LedgerError::new(&location, cause))?;
         Ok(Self { location, connections })
     }
 
@@ -94,18 +87,39 @@ impl Database {
         matches!(self.connections, Connections::Postgres(_))
     }
 
-    /// SQLite needs no deadline: it is in this process, and gives up on a lock by itself.
+    pub fn file(&self) -> Option<&LedgerFile> {
+        match &self.connections {
+            Connections::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// `work` runs again if it finds the disk full and room can be made, so it must be one
+    /// transaction, or safe to repeat.
     pub async fn within<T, Work: Future<Output = Result<T, Cause>>>(
+        &self,
+        deadline: Duration,
+        work: impl Fn(Lent) -> Work,
+    ) -> Result<T, Cause> {
+        match self.file() {
+            Some(file) => file.run(work).await,
+            None => self.once_within(deadline, work).await,
+        }
+    }
+
+    /// SQLite needs no deadline: it is in this process, and gives up on a lock by itself.
+    pub async fn once_within<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
         deadline: Duration,
         work: impl FnOnce(Lent) -> Work,
     ) -> Result<T, Cause> {
         match &self.connections {
-            Connections::Sqlite(only) => work(Arc::clone(only).lock_owned().await).await,
+            Connections::Memory(only) => work(Arc::clone(only).lock_owned().await).await,
+            Connections::File(file) => file.run_once(work).await,
             Connections::Postgres(pool) => {
                 limited(deadline, async {
                     let _place = pool.places.acquire().await;
-                    let connection = pool.take(&self.location).await?;
+                    let connection = pool.take().await?;
                     let result = work(Arc::clone(&connection).lock_owned().await).await?;
                     pool.idle().push(connection);
                     Ok(result)
@@ -120,15 +134,32 @@ impl Database {
     }
 }
 
+impl Connections {
+    async fn open(place: &Place) -> Result<Self, Cause> {
+        Ok(match place {
+            Place::Memory => {
+                Self::Memory(Arc::new(set_up("sqlite::memory:", sqlite::SETTINGS).await?.into()))
+            }
+            Place::File(path) => Self::File(LedgerFile::open(path).await?),
+            Place::Postgres(server) => Self::Postgres(Pool {
+                idle: Mutex::new(vec![dial(server).await?]),
+                server: server.clone(),
+                places: Semaphore::new(MOST_CONNECTIONS),
+                dialling: Default::default(),
+            }),
+        })
+    }
+}
+
 impl Pool {
-    async fn take(&self, location: &Location) -> Result<Shared, Cause> {
+    async fn take(&self) -> Result<Shared, Cause> {
         if let Some(idle) = self.reuse().await {
             return Ok(idle);
         }
         let _turn = self.dialling.lock().await;
         match self.reuse().await {
             Some(idle) => Ok(idle),
-            None => dial(location).await,
+            None => dial(&self.server).await,
         }
     }
 
@@ -147,19 +178,12 @@ impl Pool {
     }
 }
 
-async fn dial(location: &Location) -> Result<Shared, Cause> {
-    let connection = match &location.0 {
-        Place::Memory => set_up("sqlite::memory:", SQLITE_SETTINGS).await?,
-        Place::File(path) => set_up(&files::sqlite_url(path)?, SQLITE_SETTINGS).await?,
-        Place::Postgres(postgres) => {
-            let connecting = set_up(postgres.url.expose_secret(), POSTGRES_SETTINGS);
-            limited(CONNECT_DEADLINE, connecting).await?
-        }
-    };
-    Ok(Arc::new(connection.into()))
+async fn dial(server: &Postgres) -> Result<Shared, Cause> {
+    let connecting = set_up(server.url.expose_secret(), POSTGRES_SETTINGS);
+    Ok(Arc::new(limited(CONNECT_DEADLINE, connecting).await?.into()))
 }
 
-async fn set_up(url: &str, settings: &'static str) -> Result<AnyConnection, Cause> {
+pub(crate) async fn set_up(url: &str, settings: &'static str) -> Result<AnyConnection, Cause> {
     let mut connection = AnyConnection::connect(url).await?;
     sqlx::raw_sql(settings).execute(&mut connection).await?;
     Ok(connection)

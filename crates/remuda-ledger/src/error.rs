@@ -1,15 +1,18 @@
 //! What can go wrong with a ledger, and what the user can do about it.
 
 use std::fmt;
+use std::io::ErrorKind;
 
 use remuda_core::store::StoreError;
 use sqlx::error::DatabaseError;
 use sqlx::postgres::PgDatabaseError;
 
 use crate::Location;
+use crate::sqlite::Locker;
 
 const SQLITE_BUSY: i32 = 5;
 const SQLITE_CORRUPT: i32 = 11;
+const SQLITE_FULL: i32 = 13;
 const SQLITE_NOTADB: i32 = 26;
 
 /// How those of PostgreSQL's codes begin that may pass: a broken connection, a standby, a session
@@ -40,8 +43,14 @@ pub(crate) enum Cause {
     Retired(String),
     #[error("the copy from {0} is not finished. Run the same `remuda state` command again")]
     Arriving(String),
-    #[error("another ledger has taken its place since it was opened. Start Remuda again")]
+    #[error("another ledger has taken its place since it was opened")]
     Replaced,
+    #[error("it has been deleted or moved away since it was opened")]
+    Deleted,
+    #[error("its disk is full")]
+    Full,
+    #[error("it is locked by {}", .0.as_ref().map_or("another process".into(), Locker::to_string))]
+    Locked(Option<Locker>),
     #[error(
         "another `remuda run` is using fleet `{0}`. Wait for it, or give this one another name"
     )]
@@ -80,7 +89,8 @@ impl Cause {
         }
         // The low byte of an extended result code is the primary one.
         match code.parse::<i32>().map(|code| code & 0xff) {
-            Ok(SQLITE_BUSY) => Self::Unavailable(message),
+            Ok(SQLITE_BUSY) => Self::Locked(None),
+            Ok(SQLITE_FULL) => Self::Full,
             Ok(SQLITE_CORRUPT | SQLITE_NOTADB) => Self::Damaged(message),
             _ => Self::Unusable(message),
         }
@@ -89,7 +99,10 @@ impl Cause {
 
 impl From<std::io::Error> for Cause {
     fn from(error: std::io::Error) -> Self {
-        Self::Unusable(error.to_string())
+        match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::Full,
+            _ => Self::Unusable(error.to_string()),
+        }
     }
 }
 
@@ -119,13 +132,51 @@ impl LedgerError {
     /// Whether the database is away, so that the same call may work later. A write that fails so
     /// may still have been made.
     pub fn is_unavailable(&self) -> bool {
-        matches!(self.cause, Cause::Unavailable(_))
+        matches!(self.cause, Cause::Unavailable(_) | Cause::Locked(_))
+    }
+
+    /// Whether the ledger that was opened has been deleted, replaced or moved away.
+    pub fn is_gone(&self) -> bool {
+        matches!(self.cause, Cause::Deleted | Cause::Replaced | Cause::Retired(_))
+    }
+
+    /// Whether the disk under a SQLite ledger is full.
+    pub fn is_full(&self) -> bool {
+        matches!(self.cause, Cause::Full)
+    }
+
+    /// Whether another process keeps a SQLite ledger locked.
+    pub fn is_locked(&self) -> bool {
+        matches!(self.cause, Cause::Locked(_))
+    }
+
+    /// The message without its [`remedy`](Self::remedy).
+    pub fn summary(&self) -> String {
+        format!("cannot use the ledger {}: {}", self.location, self.cause)
+    }
+
+    /// What to do, unless the [`summary`](Self::summary) says it.
+    pub fn remedy(&self) -> Option<String> {
+        Some(match &self.cause {
+            Cause::Replaced => "Start Remuda again".into(),
+            Cause::Deleted => "Nothing is bought or deleted, and no limit is enforced. Put it \
+                               back, or start Remuda again and run `remuda orphans`"
+                .into(),
+            Cause::Full => "Free some space there; until then nothing new is bought".into(),
+            Cause::Locked(Some(Locker { pid, .. })) => format!(
+                "Resume that with `fg` or `kill -CONT {pid}`, or end it with `kill -KILL {pid}`, \
+                 which loses nothing that is recorded"
+            ),
+            Cause::Locked(None) => "Try again".into(),
+            _ => return None,
+        })
     }
 }
 
 impl fmt::Display for LedgerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot use the ledger {}: {}", self.location, self.cause)
+        f.write_str(&self.summary())?;
+        self.remedy().iter().try_for_each(|remedy| write!(f, ". {remedy}"))
     }
 }
 
@@ -135,7 +186,7 @@ impl From<LedgerError> for StoreError {
     fn from(error: LedgerError) -> Self {
         match error.cause {
             Cause::Deposed => Self::Deposed,
-            Cause::Unavailable(_) => Self::Unavailable(error.to_string()),
+            _ if error.is_unavailable() => Self::Unavailable(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
     }

@@ -1,11 +1,25 @@
-//! Each fleet's events, numbered from 1 in the order of their commits.
+//! Each fleet's events, numbered from 1 in the order of their commits. Old ones are pruned.
 
-use remuda_core::Event;
+use std::time::Duration;
+
+use remuda_core::{Event, Moment};
+use serde::Deserialize;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::error::Cause;
 use crate::rows::{ROWS_PER_STATEMENT, triples};
 use crate::{Ledger, LedgerError};
+
+/// A fleet keeps this many of its events, however old.
+const KEPT_COUNT: i64 = 10_000;
+const DAY: u64 = 24 * 60 * 60;
+/// It keeps all that are this recent, so that a burst reaches those who follow the feed.
+const KEPT_FOR: Duration = Duration::from_secs(7 * DAY);
+/// An event that a reader has not had stays longer. Not for ever: its webhook may be given up.
+const KEPT_UNDELIVERED_FOR: Duration = Duration::from_secs(90 * DAY);
+const PRUNE_EVERY: i64 = 1000;
+/// More than are added in between, so that a backlog shrinks, and few enough for a short write.
+const PRUNE_AT_MOST: i64 = 5000;
 
 impl Ledger {
     /// A fleet's last `limit` events, oldest first.
@@ -39,6 +53,43 @@ pub(crate) async fn append(
             query = query.bind(sequence).bind(serde_json::to_string(event)?);
         }
         query.execute(&mut *db).await?;
+        let newest = last + chunk.len() as i64;
+        if newest > KEPT_COUNT && newest / PRUNE_EVERY > last / PRUNE_EVERY {
+            prune(db, fleet, newest - KEPT_COUNT, chunk[0].at).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Deletes the old events among those up to the sequence number `end`.
+async fn prune(db: &mut AnyConnection, fleet: &str, end: i64, now: Moment) -> Result<(), Cause> {
+    #[derive(Deserialize)]
+    struct Dated {
+        at: Moment,
+    }
+    // The event with the highest ordinal stays, since the feed counts on from it.
+    let oldest: Vec<(i64, i64, String)> = sqlx::query_as(
+        "SELECT sequence, ordinal, body FROM events WHERE fleet = $1 AND sequence <= $2 \
+         AND (ordinal = 0 OR ordinal < (SELECT MAX(ordinal) FROM events)) \
+         ORDER BY sequence LIMIT $3",
+    )
+    .bind(fleet)
+    .bind(end)
+    .bind(PRUNE_AT_MOST)
+    .fetch_all(&mut *db)
+    .await?;
+    let slowest_reader = sqlx::query_scalar("SELECT ordinal FROM readers ORDER BY ordinal LIMIT 1");
+    let delivered: Option<i64> = slowest_reader.fetch_optional(&mut *db).await?;
+    let expired = oldest.into_iter().filter_map(|(sequence, ordinal, body)| {
+        let is_awaited = delivered.is_some_and(|place| !(1..=place).contains(&ordinal));
+        let kept_for = if is_awaited { KEPT_UNDELIVERED_FOR } else { KEPT_FOR };
+        let Dated { at } = serde_json::from_str(&body).ok()?;
+        (at + kept_for < now).then(|| sequence.to_string())
+    });
+    let expired = expired.collect::<Vec<_>>().join(", ");
+    if !expired.is_empty() {
+        let sql = format!("DELETE FROM events WHERE fleet = $1 AND sequence IN ({expired})");
+        sqlx::query(AssertSqlSafe(sql)).bind(fleet).persistent(false).execute(db).await?;
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ pub(crate) fn create_new_private(path: &Path) -> io::Result<File> {
 /// SQLite gives its side files the same mode. Returns the path without links, so that every way
 /// to name the file leads to the same locks.
 pub(crate) fn create_private(path: &Path) -> io::Result<PathBuf> {
-    match create_new_private(path) {
+    match create_ledger(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.exists() => {
             let metadata = fs::metadata(path)?;
             if !metadata.is_file() {
@@ -32,6 +32,22 @@ pub(crate) fn create_private(path: &Path) -> io::Result<PathBuf> {
         created => drop(created?),
     }
     path.canonicalize()
+}
+
+/// A process that still has a deleted ledger open keeps that one's shared index alive, and SQLite
+/// would take it for the new one's. The lock keeps a second first use from removing the new index.
+fn create_ledger(path: &Path) -> io::Result<File> {
+    if path.exists() {
+        return Err(io::ErrorKind::AlreadyExists.into());
+    }
+    let mut directory = std::path::absolute(path)?;
+    directory.pop();
+    create_private_dir(&directory)?;
+    let lock = File::open(directory).and_then(|directory| directory.lock().map(|()| directory));
+    if lock.is_ok() && !path.exists() {
+        let _ = fs::remove_file(crate::sqlite::side_file(path, "-shm"));
+    }
+    create_new_private(path)
 }
 
 pub(crate) fn sqlite_url(path: &Path) -> io::Result<String> {

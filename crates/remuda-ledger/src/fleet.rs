@@ -101,6 +101,8 @@ impl Store for FleetStore {
         }
         let Some(hold) = Hold::take(&self.ledger, &self.name, now).await? else { return Ok(false) };
         self.hold = Some(hold);
+        // A fleet that creates nothing more needs the reserve too, and a teardown goes on without.
+        let _ = self.ledger.fill_reserve();
         // A teardown needs no keys, so only an absent database stops the holder here.
         match patiently(|| self.ledger.exchange_keys(&self.name)).await {
             Ok(shared) => self.shared_pins = shared,
@@ -127,6 +129,10 @@ impl Store for FleetStore {
             let _ = self.ledger.share_new_pins(&pins, &mut self.shared_pins).await;
         }
         Ok(())
+    }
+
+    fn check_room(&self) -> Result<(), StoreError> {
+        Ok(self.ledger.fill_reserve()?)
     }
 
     async fn release(&mut self) {

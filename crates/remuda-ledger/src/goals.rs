@@ -15,9 +15,9 @@ pub struct StoredGoal {
 
 impl Ledger {
     pub async fn fleet_names(&self) -> Result<Vec<String>, LedgerError> {
-        let query = sqlx::query_scalar("SELECT name FROM fleets");
+        let query = || sqlx::query_scalar("SELECT name FROM fleets");
         let mut names: Vec<String> =
-            self.with(|mut db| async move { Ok(query.fetch_all(&mut *db).await?) }).await?;
+            self.with(|mut db| async move { Ok(query().fetch_all(&mut *db).await?) }).await?;
         // PostgreSQL's order depends on its locale.
         names.sort();
         Ok(names)

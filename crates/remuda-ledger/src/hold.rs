@@ -129,6 +129,9 @@ impl Hold {
         events: &[Event],
     ) -> Result<(), LedgerError> {
         self.version += 1;
+        // Events are what makes a ledger grow, and nothing is decided by them.
+        let is_short = self.ledger.database.file().is_some_and(|it| it.reserve.is_running_out());
+        let events = if is_short { &[] } else { events };
         patiently(|| self.write(changes, events)).await
     }
 
@@ -162,9 +165,9 @@ impl Hold {
 
     /// A failure here costs only time: the hold ends with its presence, or expires.
     pub async fn release(self) {
-        let query = sqlx::query("UPDATE fleets SET holder = '' WHERE name = $1 AND holder = $2");
-        let query = query.bind(self.fleet.as_str()).bind(self.id());
-        let _ = self.ledger.with(|mut db| async move { Ok(query.execute(&mut *db).await?) }).await;
+        let sql = "UPDATE fleets SET holder = '' WHERE name = $1 AND holder = $2";
+        let query = || sqlx::query(sql).bind(self.fleet.as_str()).bind(self.id());
+        let _ = self.ledger.execute(query).await;
     }
 }
 

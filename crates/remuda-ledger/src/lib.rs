@@ -16,12 +16,16 @@ mod rows;
 mod runs;
 mod schema;
 mod serving;
+mod sqlite;
 mod tokens;
 mod transfer;
 
 use std::sync::Arc;
 
 use remuda_core::Owner;
+use sqlx::Any;
+use sqlx::any::AnyArguments;
+use sqlx::query::Query;
 
 use database::{Database, Lent};
 use error::Cause;
@@ -31,6 +35,8 @@ pub use goals::StoredGoal;
 pub use location::{Location, locate};
 pub use runs::Run;
 pub use serving::{Closing, Excerpt, FeedEntry, Overview, Pending, StoredOperation, Turn};
+use sqlite::LedgerFile;
+pub use sqlite::between_writes;
 pub use tokens::{ApiToken, Role};
 pub use transfer::{Transferred, move_ledger};
 
@@ -57,14 +63,20 @@ impl Ledger {
 
     async fn prepare(database: Database) -> Result<Self, LedgerError> {
         let owner = schema::prepare(&database).await.map_err(|cause| database.error(cause))?;
+        if let Some(file) = database.file() {
+            file.identity.include_log();
+        }
         let ledger = Self { database: Arc::new(database), owner };
         ledger.check_state_key().await?;
         Ok(ledger)
     }
 
-    /// Stops waiting for the disk. Commits still survive the process, but not a power cut, so this
-    /// is for tests.
+    /// Stops waiting for the disk, and reserves no space on it. Commits still survive the process,
+    /// but not a power cut, so this is for tests.
     pub async fn skip_sync(&self) -> Result<(), LedgerError> {
+        if let Some(file) = self.database.file() {
+            file.reserve.waive();
+        }
         self.tell_sqlite("PRAGMA synchronous = OFF").await
     }
 
@@ -87,13 +99,31 @@ impl Ledger {
         self.with(|mut db| async move { schema::confirm(&mut db, self.owner).await }).await
     }
 
+    /// Fails if a SQLite ledger is gone, is on a full disk, or is locked by a suspended process.
+    /// Reading works in the last two cases, so [`ping`](Self::ping) does not show them.
+    pub fn check_file(&self) -> Result<(), LedgerError> {
+        self.database.file().map_or(Ok(()), LedgerFile::check).map_err(|cause| self.error(cause))
+    }
+
+    /// Sets aside the space for a teardown. Fails unless the disk has room beyond that.
+    fn fill_reserve(&self) -> Result<(), LedgerError> {
+        let filled = self.database.file().map_or(Ok(()), |file| file.reserve.fill());
+        filled.map_err(|cause| self.error(cause))
+    }
+
     pub fn fleet(&self, name: &str) -> FleetStore {
         FleetStore::new(self.clone(), name)
     }
 
     /// Leaves all of a SQLite ledger in its one file, so that a copy of that is whole.
     async fn checkpoint(&self) -> Result<(), LedgerError> {
-        self.tell_sqlite("PRAGMA wal_checkpoint(TRUNCATE)").await
+        // On a full disk, the log keeps its space for the next command.
+        let is_full = self.database.file().is_some_and(|file| file.reserve.is_disk_full());
+        self.tell_sqlite(match is_full {
+            true => "PRAGMA wal_checkpoint(FULL)",
+            false => "PRAGMA wal_checkpoint(TRUNCATE)",
+        })
+        .await
     }
 
     async fn tell_sqlite(&self, pragma: &'static str) -> Result<(), LedgerError> {
@@ -106,17 +136,27 @@ impl Ledger {
         .await
     }
 
-    /// Runs `work` on a connection, and gives up on a database that takes too long.
+    /// Runs `work` on a connection, and gives up on a database that takes too long. On a full disk
+    /// it may run again, so it must be one transaction, or safe to repeat.
     async fn with<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
-        work: impl FnOnce(Lent) -> Work,
+        work: impl Fn(Lent) -> Work,
     ) -> Result<T, LedgerError> {
         self.database.within(database::DEADLINE, work).await.map_err(|cause| self.error(cause))
     }
 
+    /// Runs one statement by itself.
+    async fn execute<'q>(
+        &self,
+        query: impl Fn() -> Query<'q, Any, AnyArguments>,
+    ) -> Result<(), LedgerError> {
+        let query = &query;
+        self.with(|mut db| async move { Ok(query().execute(&mut *db).await.map(drop)?) }).await
+    }
+
     /// Ends a write that no hold fences. The check comes last: a move waits for the locks that
     /// the write has taken, or else has finished and is seen.
-    async fn commit(&self, mut transaction: sqlx::Transaction<'_, sqlx::Any>) -> Result<(), Cause> {
+    async fn commit(&self, mut transaction: sqlx::Transaction<'_, Any>) -> Result<(), Cause> {
         schema::confirm(&mut transaction, self.owner).await?;
         Ok(transaction.commit().await?)
     }

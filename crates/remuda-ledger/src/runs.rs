@@ -58,11 +58,11 @@ impl Ledger {
     async fn keep_renewing(self, runner: String) {
         loop {
             tokio::time::sleep(RENEW_EVERY).await;
-            let query = sqlx::query("UPDATE runs SET renewed = $2 WHERE runner = $1");
-            let query = query.bind(runner.as_str());
+            let runner = runner.as_str();
             let renew = |mut db: crate::Lent| async move {
                 let now = hold_clock(&mut db, Clock::system().now()).await?;
-                Ok(query.bind(now.0).execute(&mut *db).await?)
+                let query = sqlx::query("UPDATE runs SET renewed = $2 WHERE runner = $1");
+                Ok(query.bind(runner).bind(now.0).execute(&mut *db).await?)
             };
             let _ = self.with(renew).await;
         }
@@ -70,8 +70,7 @@ impl Ledger {
 
     /// The fleet is down, or the user has taken it over.
     pub async fn end_run(&self, fleet: &str) -> Result<(), LedgerError> {
-        let query = sqlx::query("DELETE FROM runs WHERE fleet = $1").bind(fleet);
-        self.with(|mut db| async move { Ok(query.execute(&mut *db).await.map(drop)?) }).await
+        self.execute(|| sqlx::query("DELETE FROM runs WHERE fleet = $1").bind(fleet)).await
     }
 
     /// After another command has brought the fleet to `aim`. A living run still owes its teardown

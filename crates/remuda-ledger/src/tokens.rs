@@ -110,13 +110,18 @@ impl Ledger {
 
     /// The token that a client has presented. Only hashes are compared, so the time that this takes
     /// tells nothing of any token.
+    ///
+    /// It also reads a file that is gone, so that a server can still show its users the alert.
     pub async fn find_token(&self, presented: &str) -> Result<Option<ApiToken>, LedgerError> {
-        self.with(|mut db| async move {
+        let find = |mut db: crate::Lent| async move {
             let query = sqlx::query_as("SELECT name, role, created FROM tokens WHERE hash = $1");
             let row = query.bind(hash(presented)).fetch_optional(&mut *db).await?;
             row.map(ApiToken::from_row).transpose()
-        })
-        .await
+        };
+        match self.database.file() {
+            Some(file) => find(file.lend().await).await.map_err(|cause| self.error(cause)),
+            None => self.with(find).await,
+        }
     }
 }
 

@@ -1,7 +1,9 @@
-//! The alerts of one fleet. They follow from what the last pass saw, so each goes with its cause.
+//! The alerts of one fleet, and of the ledger. They follow from what was last seen, so each goes
+//! with its cause.
 
 use remuda_core::state::StopCause;
 use remuda_engine::{Concern, Holding, NodeState, NodeStatus};
+use remuda_ledger::LedgerError;
 
 use crate::board::Card;
 use crate::wire::{Alert, AlertKind};
@@ -51,6 +53,11 @@ impl Alert {
             message: holding.to_string(),
             remedy,
         }
+    }
+
+    pub(crate) fn about_ledger(error: &LedgerError) -> Self {
+        let (message, remedy) = (error.summary(), error.remedy());
+        Self { kind: AlertKind::Ledger, fleet: None, cloud: None, node: None, message, remedy }
     }
 
     fn about_node(fleet: &str, node: &NodeStatus) -> Option<Self> {

@@ -84,9 +84,10 @@ pub fn raise_alerts(shared: &Shared, search: &Search) {
 }
 
 impl Shared {
-    /// Those of these fleets and of the last search, the worst first.
+    /// The alerts of the ledger, of these fleets and of the last search, the worst first.
     pub(crate) fn alerts(&self, cards: &[Card]) -> BTreeSet<Alert> {
         let swept = self.swept.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        cards.iter().flat_map(Card::alerts).chain(swept).collect()
+        let ledger = self.ledger.check_file().err().map(|error| Alert::about_ledger(&error));
+        cards.iter().flat_map(Card::alerts).chain(swept).chain(ledger).collect()
     }
 }

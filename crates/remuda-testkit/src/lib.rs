@@ -1,6 +1,7 @@
 //! Internal to Remuda: the simulated cloud, and the suite that every driver passes.
 
 pub mod controller;
+pub mod disk;
 pub mod guest;
 pub mod http;
 pub mod kubernetes;

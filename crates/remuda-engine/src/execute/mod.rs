@@ -15,6 +15,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::state::Place;
 use remuda_core::store::{Store, StoreError};
 use remuda_core::{Event, EventKind, Moment};
@@ -221,8 +222,20 @@ impl Executor {
     /// A step that comes to nothing calls for another look at once.
     fn begin(&mut self, admitted: Vec<(Permit, Job)>, now: Moment) -> Begun {
         let (mut calls, mut wake) = (Vec::new(), None);
+        let room = LazyCell::new(|| self.store.check_room());
         for (permit, (step, destination)) in admitted {
-            match self.world.begin(step, self.public_key.as_deref(), destination, now) {
+            // Refusing only the creates leaves the run free to delete, and to enforce its limits.
+            let call = if let Work::Create(batch) = &step.work
+                && let Err(error) = &*room
+            {
+                let error = CloudError::new(ErrorKind::Invalid, error.to_string());
+                let refusals = batch.keys.iter().map(|key| (key.clone(), error.clone()));
+                self.world.memory.refusals.extend(refusals);
+                None
+            } else {
+                self.world.begin(step, self.public_key.as_deref(), destination, now)
+            };
+            match call {
                 Some(call) => calls.push((permit, call)),
                 None => {
                     self.pace.finish(&permit, None, now);

@@ -44,7 +44,7 @@ impl Ledger {
 
     /// Returns the machines whose pins the database has.
     pub(crate) async fn exchange_keys(&self, fleet: &str) -> Result<BTreeSet<String>, LedgerError> {
-        let Some(pins) = self.pins(fleet).filter(|_| self.is_shared()) else {
+        let Some(pins) = &self.pins(fleet).filter(|_| self.is_shared()) else {
             return Ok(BTreeSet::new());
         };
         self.with(|mut db| async move {

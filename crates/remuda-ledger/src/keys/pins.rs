@@ -41,8 +41,8 @@ impl Ledger {
     ) -> Result<(), LedgerError> {
         for machine in &pins.machines() - shared {
             if let Some(pin) = pins.read(&machine) {
-                let name = machine.as_str();
-                self.with(|mut db| async move { pins.share(&mut db, name, &pin).await }).await?;
+                let (name, pin) = (machine.as_str(), &pin);
+                self.with(|mut db| async move { pins.share(&mut db, name, pin).await }).await?;
                 shared.insert(machine);
             }
         }

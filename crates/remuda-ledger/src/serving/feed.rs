@@ -59,12 +59,12 @@ impl Ledger {
             false => ("ordinal > 0 AND ordinal > $3 ORDER BY ordinal", 0),
         };
         let fleet = if excerpt.fleet.is_some() { "fleet = $1" } else { "$1 = ''" };
-        let sql = format!(
+        let sql = &format!(
             "SELECT ordinal, fleet, body FROM events \
              WHERE {fleet} AND body LIKE $2 ESCAPE '!' AND {range} LIMIT $4"
         );
         self.with(|mut db| async move {
-            let rows: Vec<(i64, String, String)> = sqlx::query_as(AssertSqlSafe(sql))
+            let rows: Vec<(i64, String, String)> = sqlx::query_as(AssertSqlSafe(sql.as_str()))
                 .bind(excerpt.fleet.unwrap_or_default())
                 .bind(excerpt.node.map_or_else(|| Ok("%".to_owned()), about_node)?)
                 .bind(excerpt.after.unwrap_or(start))
@@ -81,12 +81,9 @@ impl Ledger {
 
     /// Makes a reader known, unless it is. It starts after `ordinal`.
     pub async fn add_reader(&self, name: &str, ordinal: i64) -> Result<(), LedgerError> {
-        let query = sqlx::query(
-            "INSERT INTO readers (name, ordinal, busy_until) VALUES ($1, $2, 0) \
-             ON CONFLICT (name) DO NOTHING",
-        );
-        let query = query.bind(name).bind(ordinal);
-        self.with(|mut db| async move { Ok(query.execute(&mut *db).await.map(drop)?) }).await
+        let sql = "INSERT INTO readers (name, ordinal, busy_until) VALUES ($1, $2, 0) \
+                   ON CONFLICT (name) DO NOTHING";
+        self.execute(|| sqlx::query(sql).bind(name).bind(ordinal)).await
     }
 
     /// A reader's place, if that is before `last` and no other process is acting as that reader.
@@ -112,11 +109,9 @@ impl Ledger {
 
     /// Ends a claim. A reader never moves back.
     pub async fn move_reader(&self, name: &str, ordinal: i64) -> Result<(), LedgerError> {
-        let query = sqlx::query(
-            "UPDATE readers SET ordinal = $2, busy_until = 0 WHERE name = $1 AND ordinal <= $2",
-        );
-        let query = query.bind(name).bind(ordinal);
-        self.with(|mut db| async move { Ok(query.execute(&mut *db).await.map(drop)?) }).await
+        let sql =
+            "UPDATE readers SET ordinal = $2, busy_until = 0 WHERE name = $1 AND ordinal <= $2";
+        self.execute(|| sqlx::query(sql).bind(name).bind(ordinal)).await
     }
 }
 

@@ -82,12 +82,10 @@ impl Ledger {
         fleet: &str,
         version: i64,
     ) -> Result<Option<StoredOperation>, LedgerError> {
-        let query = sqlx::query_as(
-            "SELECT fleet, version, created, finished, request, ending, report FROM operations \
-             WHERE fleet = $1 AND version = $2",
-        );
-        let query = query.bind(fleet).bind(version);
-        let row = self.with(|mut db| async move { Ok(query.fetch_optional(&mut *db).await?) });
+        let sql = "SELECT fleet, version, created, finished, request, ending, report \
+                   FROM operations WHERE fleet = $1 AND version = $2";
+        let query = || sqlx::query_as(sql).bind(fleet).bind(version);
+        let row = self.with(|mut db| async move { Ok(query().fetch_optional(&mut *db).await?) });
         Ok(row.await?.map(StoredOperation::from_row))
     }
 
@@ -99,13 +97,15 @@ impl Ledger {
         limit: u32,
     ) -> Result<Vec<StoredOperation>, LedgerError> {
         let filter = if fleet.is_some() { "fleet = $1" } else { "$1 = ''" };
-        let query = sqlx::query_as(AssertSqlSafe(format!(
+        let sql = &format!(
             "SELECT fleet, version, created, finished, request, ending, CAST('' AS TEXT) \
              FROM operations WHERE {filter} ORDER BY created DESC, fleet, version DESC \
              LIMIT $2 OFFSET $3"
-        )));
-        let query = query.bind(fleet.unwrap_or_default()).bind(i64::from(limit)).bind(skip);
-        let rows = self.with(|mut db| async move { Ok(query.fetch_all(&mut *db).await?) });
+        );
+        let rows = self.with(|mut db| async move {
+            let query = sqlx::query_as(AssertSqlSafe(sql.as_str())).bind(fleet.unwrap_or_default());
+            Ok(query.bind(i64::from(limit)).bind(skip).fetch_all(&mut *db).await?)
+        });
         Ok(rows.await?.into_iter().map(StoredOperation::from_row).collect())
     }
 
@@ -125,10 +125,8 @@ impl Ledger {
     }
 
     pub async fn interrupt_operation(&self, fleet: &str, version: i64) -> Result<(), LedgerError> {
-        let query =
-            sqlx::query("UPDATE operations SET interrupted = 1 WHERE fleet = $1 AND version = $2");
-        let query = query.bind(fleet).bind(version);
-        self.with(|mut db| async move { Ok(query.execute(&mut *db).await.map(drop)?) }).await
+        let sql = "UPDATE operations SET interrupted = 1 WHERE fleet = $1 AND version = $2";
+        self.execute(|| sqlx::query(sql).bind(fleet).bind(version)).await
     }
 }
 

@@ -49,7 +49,7 @@ impl Ledger {
     /// Of one fleet or of all, by name.
     pub async fn overview(&self, fleet: Option<&str>) -> Result<Vec<Overview>, LedgerError> {
         let filter = if fleet.is_some() { "name = $1" } else { "$1 = ''" };
-        let query = sqlx::query_as(AssertSqlSafe(format!(
+        let sql = &format!(
             "SELECT name, fleets.goal_version, COALESCE(revision, 0), \
              COALESCE(views.goal_version, 0), COALESCE(checked, 0), COALESCE(due, 0), \
              COALESCE(pending, 0), COALESCE(stopped, 0) \
@@ -57,10 +57,11 @@ impl Ledger {
              SELECT fleet, MAX(version) AS pending, MAX(version * interrupted) AS stopped \
              FROM operations WHERE finished = 0 GROUP BY fleet) AS begun ON begun.fleet = name \
              WHERE {filter}"
-        )));
+        );
         type Row = (String, i64, i64, i64, i64, i64, i64, i64);
         let read = |mut db: crate::Lent| async move {
             schema::confirm(&mut db, self.owner).await?;
+            let query = sqlx::query_as(AssertSqlSafe(sql.as_str()));
             Ok(query.bind(fleet.unwrap_or_default()).fetch_all(&mut *db).await?)
         };
         let mut rows: Vec<Row> = self.with(read).await?;
@@ -89,15 +90,14 @@ impl Ledger {
     }
 
     async fn text_of_view(&self, sql: &'static str, fleet: &str) -> Result<String, LedgerError> {
-        let query = sqlx::query_scalar(sql).bind(fleet);
-        let text = self.with(|mut db| async move { Ok(query.fetch_optional(&mut *db).await?) });
+        let query = || sqlx::query_scalar(sql).bind(fleet);
+        let text = self.with(|mut db| async move { Ok(query().fetch_optional(&mut *db).await?) });
         Ok(text.await?.unwrap_or_default())
     }
 
     /// Makes a fleet's next pass due now.
     pub async fn hasten(&self, fleet: &str) -> Result<(), LedgerError> {
-        let query = sqlx::query("UPDATE views SET due = 0 WHERE fleet = $1").bind(fleet);
-        self.with(|mut db| async move { Ok(query.execute(&mut *db).await.map(drop)?) }).await
+        self.execute(|| sqlx::query("UPDATE views SET due = 0 WHERE fleet = $1").bind(fleet)).await
     }
 
     /// `None` if a live process holds the fleet. The store holds it already.

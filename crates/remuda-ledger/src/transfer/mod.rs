@@ -173,10 +173,9 @@ impl Ledger {
     }
 
     async fn go_live(&self, move_id: &str) -> Result<Transferred, LedgerError> {
-        let query = sqlx::query(
-            "UPDATE ledger SET standing = 'live' WHERE standing = 'arriving' AND move_id = $1",
-        );
-        self.with(|mut db| async move { Ok(query.bind(move_id).execute(&mut *db).await?) }).await?;
+        let sql =
+            "UPDATE ledger SET standing = 'live' WHERE standing = 'arriving' AND move_id = $1";
+        self.execute(|| sqlx::query(sql).bind(move_id)).await?;
         self.ping().await?;
         self.checkpoint().await?;
         Ok(Transferred { owner: self.owner, fleets: self.fleet_names().await?.len() })
@@ -190,7 +189,7 @@ impl Ledger {
         &self,
         work: impl FnOnce(Lent) -> Work,
     ) -> Result<T, LedgerError> {
-        self.database.within(DEADLINE, work).await.map_err(|cause| self.error(cause))
+        self.database.once_within(DEADLINE, work).await.map_err(|cause| self.error(cause))
     }
 }
 

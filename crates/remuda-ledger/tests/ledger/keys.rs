@@ -45,8 +45,8 @@ async fn every_file_is_private(site: Site) {
             Err(_) => files += 1,
         }
     }
-    // The key; and for SQLite the ledger, its two side files and the holder.
-    assert_eq!(files, if site.postgres.is_some() { 1 } else { 5 });
+    // The key; and for SQLite the ledger, its two side files, its reserve and the holder.
+    assert_eq!(files, if site.postgres.is_some() { 1 } else { 6 });
 }
 
 async fn the_next_holder_has_the_same_key_and_pins(site: Site) {

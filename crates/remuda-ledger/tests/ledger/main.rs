@@ -19,10 +19,12 @@ macro_rules! on_both {
     };
 }
 
+mod gone;
 mod holding;
 mod keys;
 mod opening;
 mod outages;
+mod pruning;
 mod records;
 mod released;
 mod transfer;

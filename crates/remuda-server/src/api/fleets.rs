@@ -13,7 +13,8 @@ use serde::Deserialize;
 
 use super::paging::Page;
 use super::wire::{
-    Alerts, FleetNode, FleetSummary, Fleets, Nodes, Paged, Problem, SpendPoint, Spending, Volumes,
+    Alert, Alerts, FleetNode, FleetSummary, Fleets, Nodes, Paged, Problem, SpendPoint, Spending,
+    Volumes,
 };
 use super::{Reply, State};
 use crate::Shared;
@@ -180,7 +181,13 @@ fn nodes(cards: &[Card], page: &Page, filter: &NodeFilter) -> Reply<Paged<Nodes>
 }
 
 pub async fn alerts(shared: State, Query(page): Query<Page>) -> Reply<Paged<Alerts>> {
-    let mut alerts = Vec::from_iter(shared.alerts(&shared.board.read(None).await?));
+    let (cards, gone) = match shared.board.read(None).await {
+        Err(error) if error.is_gone() => (shared.board.remembered(), Some(error)),
+        cards => (cards?, None),
+    };
+    let mut alerts = shared.alerts(&cards);
+    alerts.extend(gone.as_ref().map(Alert::about_ledger));
+    let mut alerts = Vec::from_iter(alerts);
     let next = page.cut(&mut alerts)?;
     Ok(Json(Paged { list: Alerts { alerts }, next }))
 }

@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use remuda_core::spec;
+use remuda_core::store::StoreError;
 use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
 
@@ -90,7 +91,8 @@ pub async fn identify(shared: &Shared, headers: &HeaderMap) -> Result<Caller, Pr
     if shared.settings.token.as_ref().is_some_and(|own| is_same(own.expose_secret(), token)) {
         return Ok(Caller { name: OPERATOR.to_owned(), role: Role::Admin });
     }
-    let found = shared.ledger.find_token(token).await?;
+    // As a `LedgerError`, the cause could be shown to somebody who has no token.
+    let found = shared.ledger.find_token(token).await.map_err(StoreError::from)?;
     let found = found.ok_or_else(|| refusal("the token is wrong, or has been revoked"))?;
     let role = match found.role {
         remuda_ledger::Role::Admin => Role::Admin,

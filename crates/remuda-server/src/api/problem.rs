@@ -116,6 +116,10 @@ impl From<StoreError> for Problem {
 
 impl From<LedgerError> for Problem {
     fn from(error: LedgerError) -> Self {
+        if error.is_gone() || error.is_full() || error.is_locked() {
+            let problem = Self::new(StatusCode::SERVICE_UNAVAILABLE, error.summary());
+            return Self { hint: error.remedy(), ..problem };
+        }
         StoreError::from(error).into()
     }
 }

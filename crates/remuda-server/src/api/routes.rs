@@ -26,7 +26,7 @@ fn about_the_server() -> Vec<Route> {
             .without_token()
             .gives::<Health>(),
         Route::get("/readyz", service::readiness)
-            .named("getReadiness", "Whether the ledger answers.")
+            .named("getReadiness", "Whether the ledger answers and can be written.")
             .without_token()
             .gives::<Health>(),
         Route::get("/metrics", service::metrics)

@@ -15,11 +15,20 @@ pub async fn health() -> Json<Health> {
     Json(Health { status: "ok".to_owned() })
 }
 
+/// It needs no token, so it leaves the ledger's path and the remedy to the alerts.
 pub async fn readiness(shared: State) -> Reply<Health> {
-    match shared.ledger.ping().await {
-        Ok(()) => Ok(health().await),
-        Err(_) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the ledger cannot be used")),
-    }
+    let checked = async {
+        shared.ledger.check_file()?;
+        shared.ledger.ping().await
+    };
+    let cause = match checked.await {
+        Ok(()) => return Ok(health().await),
+        Err(error) if error.is_gone() => "the ledger has been deleted, replaced or moved away",
+        Err(error) if error.is_full() => "the ledger's disk is full",
+        Err(error) if error.is_locked() => "the ledger is locked by another process",
+        Err(_) => "the ledger cannot be used",
+    };
+    Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause))
 }
 
 pub async fn metrics(shared: State) -> impl IntoResponse {

@@ -301,6 +301,8 @@ pub struct Alert {
 )]
 #[serde(rename_all = "snake_case")]
 pub enum AlertKind {
+    /// The ledger is gone, is on a full disk, or is locked by a suspended process.
+    Ledger,
     /// A delete keeps failing. It is retried without end.
     FailingDelete,
     /// A create got no clear answer, and may have made something.
@@ -323,7 +325,8 @@ pub enum AlertKind {
 }
 
 impl AlertKind {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
+        Self::Ledger,
         Self::FailingDelete,
         Self::Doubt,
         Self::Unconfirmed,

@@ -29,6 +29,7 @@ mod run;
 mod serve;
 mod signals;
 mod state;
+mod suspend;
 mod token;
 mod user_data;
 mod volumes;
@@ -46,6 +47,7 @@ use exit::{Exit, Failure};
 pub fn main() -> ExitCode {
     let Args { options, command } = Args::parse();
     let is_json = options.json;
+    suspend::only_between_writes();
     let mut builder = match command {
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),

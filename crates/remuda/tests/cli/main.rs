@@ -16,6 +16,7 @@ mod released;
 mod replicas;
 mod run;
 mod state;
+mod suspended;
 mod transfer;
 mod updates;
 mod volumes;

@@ -7,7 +7,9 @@ mod confinement;
 mod contract;
 mod dashboard;
 mod disks;
+mod full_disk;
 mod keeping;
+mod ledger;
 mod power;
 mod requests;
 

@@ -1,0 +1,134 @@
+//! Disk space that is set aside beside the ledger, so that a teardown can still be recorded.
+//!
+//! Nothing is created unless the reserve is whole. It is given back in small steps, and only after
+//! a write has failed, since whatever filled the disk takes all that SQLite does not take at once.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use rustix::io::Errno;
+
+use crate::error::Cause;
+
+const MIB: u64 = 1 << 20;
+const SMALLEST: u64 = 16 * MIB;
+const LARGEST: u64 = 256 * MIB;
+const STEP: u64 = 64 << 10;
+/// With less than this free, the disk counts as full.
+const HEADROOM: u64 = MIB;
+
+pub(crate) struct Reserve {
+    ledger: PathBuf,
+    path: PathBuf,
+    is_waived: AtomicBool,
+}
+
+/// The tries of one call on a disk that may be full.
+pub(super) struct Shortage<'a> {
+    reserve: &'a Reserve,
+    next_step: u64,
+}
+
+impl Reserve {
+    pub(super) fn beside(ledger: &Path) -> Self {
+        let path = ledger.with_added_extension("reserve");
+        Self { ledger: ledger.to_owned(), path, is_waived: AtomicBool::new(false) }
+    }
+
+    /// Has this process set no space aside.
+    pub fn waive(&self) {
+        self.is_waived.store(true, Ordering::Relaxed);
+    }
+
+    /// Makes the reserve whole. Fails unless the disk has room beyond it.
+    pub fn fill(&self) -> Result<(), Cause> {
+        if self.is_waived.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        // A teardown rewrites each row in the log, and adds events.
+        let wanted = (SMALLEST + 2 * (size_of(&self.ledger) / MIB) * MIB).min(LARGEST);
+        let missing = wanted.saturating_sub(size_of(&self.path));
+        if self.free_space().is_some_and(|free| free < missing + HEADROOM) {
+            return Err(Cause::Full);
+        }
+        if missing > 0 {
+            let mut options = OpenOptions::new();
+            allocate(&options.write(true).create(true).mode(0o600).open(&self.path)?, wanted)?;
+        }
+        Ok(())
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        self.free_space().is_some_and(|free| free < HEADROOM)
+    }
+
+    /// Whether what is left must be saved for the rows that a teardown cannot do without.
+    pub fn is_running_out(&self) -> bool {
+        size_of(&self.path) < SMALLEST / 2 && self.is_disk_full()
+    }
+
+    pub(super) fn shortage(&self) -> Shortage<'_> {
+        Shortage { reserve: self, next_step: 0 }
+    }
+
+    /// `None` on a file system that does not tell.
+    fn free_space(&self) -> Option<u64> {
+        let disk = statvfs(&self.ledger).ok().filter(|disk| disk.f_blocks > 0)?;
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    /// Also finds a quota that is used up, which the free space does not show.
+    fn refuses_writes(&self) -> bool {
+        let probe = self.path.with_added_extension(std::process::id().to_string());
+        let written = fs::write(&probe, vec![0; STEP as usize]);
+        let _ = fs::remove_file(probe);
+        written.is_err_and(|error| matches!(error.into(), Cause::Full))
+    }
+
+    /// Returns false if there is nothing left to give back.
+    fn release(&self, bytes: u64) -> bool {
+        let size = size_of(&self.path);
+        let file = OpenOptions::new().write(true).open(&self.path);
+        size > 0 && file.and_then(|file| file.set_len(size.saturating_sub(bytes))).is_ok()
+    }
+}
+
+impl Shortage<'_> {
+    /// Makes room for another try after a failure, or else returns the error to report. The second
+    /// try takes nothing from the reserve, since a checkpoint may be all that it needs.
+    pub fn relieve(&mut self, cause: Cause) -> Result<(), Cause> {
+        match cause {
+            Cause::Full => {}
+            // SQLite calls some failures for want of space plain I/O errors.
+            Cause::Unusable(_) if self.reserve.refuses_writes() => {}
+            cause => return Err(cause),
+        }
+        if self.next_step > 0 && !self.reserve.release(self.next_step) {
+            return Err(Cause::Full);
+        }
+        self.next_step = self.next_step.saturating_mul(2).max(STEP);
+        Ok(())
+    }
+}
+
+fn size_of(path: &Path) -> u64 {
+    fs::metadata(path).map_or(0, |metadata| metadata.len())
+}
+
+fn allocate(mut file: &File, size: u64) -> Result<(), Cause> {
+    match fallocate(file, FallocateFlags::empty(), 0, size) {
+        Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => {}
+        result => return Ok(result.map_err(io::Error::from)?),
+    }
+    // Zeros would take no space on a file system that compresses.
+    let mut block = vec![0; MIB as usize];
+    while file.seek(SeekFrom::End(0))? < size {
+        getrandom::fill(&mut block)?;
+        file.write_all(&block)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! Ctrl-Z. A command that stopped inside a write would keep a SQLite ledger locked for every fleet.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{io, thread};
+
+use rustix::process::{getpgrp, getsid};
+use signal_hook::consts::{SIGCONT, SIGSTOP, SIGTSTP};
+use signal_hook::iterator::Signals;
+use signal_hook::{flag, low_level};
+
+/// Makes SIGTSTP wait for the end of a write.
+pub fn only_between_writes() {
+    // The group of a session's leader has no shell to resume it, so the kernel ignores its Ctrl-Z.
+    if getsid(None) != Ok(getpgrp()) {
+        // A command that cannot have this still works.
+        let _ = listen();
+    }
+}
+
+/// On a thread of its own, so that a command that is busy or blocked is suspended too.
+fn listen() -> io::Result<()> {
+    let mut signals = Signals::new::<_, i32>([])?;
+    let (handle, latest) = (signals.handle(), Arc::new(AtomicUsize::new(0)));
+    let seen = Arc::clone(&latest);
+    thread::Builder::new().name("suspend".into()).spawn(move || {
+        for _ in signals.forever() {
+            let seen = Arc::clone(&seen);
+            remuda_ledger::between_writes(move || {
+                // An `fg` that came in the meantime cancels it.
+                if seen.swap(0, Ordering::SeqCst) == SIGTSTP as usize {
+                    let _ = low_level::raise(SIGSTOP);
+                }
+            });
+        }
+    })?;
+    for signal in [SIGCONT, SIGTSTP] {
+        flag::register_usize(signal, Arc::clone(&latest), signal as usize)?;
+    }
+    handle.add_signal(SIGTSTP)
+}
