@@ -41,16 +41,36 @@ impl Money {
     /// What this hourly price comes to in `time`.
     #[must_use]
     pub fn over(self, time: Duration) -> Self {
-        let micros = u128::from(self.0).saturating_mul(time.as_millis()) / MILLIS_AN_HOUR;
-        Self(micros.try_into().unwrap_or(u64::MAX))
+        Self::accrued([(self, time)])
+    }
+
+    /// What hourly prices come to, each in its own time. Only the sum is rounded.
+    pub fn accrued(usage: impl IntoIterator<Item = (Self, Duration)>) -> Self {
+        Self((unrounded(usage) / MILLIS_AN_HOUR).try_into().unwrap_or(u64::MAX))
     }
 
     /// How long this amount lasts at an hourly price. `None` if for ever.
     pub fn lasts(self, price: Self) -> Option<Duration> {
-        let millis =
-            (price.0 > 0).then(|| (u128::from(self.0) * MILLIS_AN_HOUR).div_ceil(price.0.into()));
+        self.lasts_after([], price)
+    }
+
+    /// The same for what `usage` leaves of it. It is exact, so the end that it gives stays the same
+    /// while time passes at that price.
+    pub fn lasts_after(
+        self,
+        usage: impl IntoIterator<Item = (Self, Duration)>,
+        price: Self,
+    ) -> Option<Duration> {
+        let left = (u128::from(self.0) * MILLIS_AN_HOUR).saturating_sub(unrounded(usage));
+        let millis = (price.0 > 0).then(|| left.div_ceil(price.0.into()));
         Some(Duration::from_millis(millis?.try_into().ok()?))
     }
+}
+
+/// In millionths of a dollar an hour, times milliseconds.
+fn unrounded(usage: impl IntoIterator<Item = (Money, Duration)>) -> u128 {
+    let each = |(price, time): (Money, Duration)| time.as_millis().saturating_mul(price.0.into());
+    usage.into_iter().map(each).fold(0, u128::saturating_add)
 }
 
 impl Add for Money {

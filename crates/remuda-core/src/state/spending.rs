@@ -66,10 +66,16 @@ impl FleetState {
         })
     }
 
-    /// In this term, on the machines whose prices are known.
+    /// Each hourly price that is known, with the time billed at it in this term.
+    pub fn priced_time(&self, now: Moment) -> impl Iterator<Item = (Money, Duration)> {
+        self.term().into_iter().flat_map(move |term| {
+            let usage = self.usage(now).filter(|(purchase, _)| purchase.at >= term.began);
+            usage.filter_map(|(purchase, time)| Some((purchase.price?, time)))
+        })
+    }
+
+    /// In this term, on what has a known price.
     pub fn spent(&self, now: Moment) -> Money {
-        let Some(term) = self.term() else { return Money::ZERO };
-        let usage = self.usage(now).filter(|(purchase, _)| purchase.at >= term.began);
-        usage.filter_map(|(purchase, time)| Some(purchase.price?.over(time))).sum()
+        Money::accrued(self.priced_time(now))
     }
 }

@@ -11,9 +11,9 @@ use remuda_core::{Moment, Owner};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fitness;
 use super::forms::{Time, Unreachable, optional_time, unreachable};
 use super::holding::{Holding, concern, holding, lasting, orphans, why_left};
+use super::{Limit, fitness};
 use crate::plan::view::View;
 use crate::world::World;
 
@@ -26,6 +26,9 @@ pub struct FleetStatus {
     #[serde(with = "optional_time")]
     #[schemars(with = "Option<Time>")]
     pub expires_at: Option<Moment>,
+    /// The limit that comes first, or that has been passed.
+    #[serde(default)]
+    pub limit: Option<Limit>,
     /// Of all machines that may be billed now. `None` if a price is unknown.
     pub hourly_cost: Option<Money>,
     /// Estimated, since the fleet was last down, on the machines whose prices are known.
@@ -167,6 +170,7 @@ impl FleetStatus {
             owner: world.owner,
             nodes,
             expires_at: world.expiry().filter(|_| world.aim() == Aim::Up),
+            limit: Limit::first(&view),
             hourly_cost: view.billed_prices().sum(),
             spent: world.state.spent(now),
             kept,

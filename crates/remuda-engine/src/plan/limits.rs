@@ -75,12 +75,8 @@ pub fn alarm(view: &View) -> Option<Moment> {
     let term = world.state.term().filter(|_| world.manages_nodes() && world.aim() == Aim::Up)?;
     let spent_out = world.target.goal.fleet.budget.total.and_then(|total| {
         let level = if term.warned_of == Some(total) { total } else { warning_level(total) };
-        let left = level - world.state.spent(view.now);
-        // Sums are rounded down, so the last millionths may take a little longer.
-        Some(
-            view.now
-                + left.lasts(view.billed_prices().flatten().sum())?.max(Duration::from_millis(10)),
-        )
+        // A request in doubt is in the rate before it is in the spend.
+        Some(view.spend_reaches(level)?.max(view.now + Duration::from_millis(10)))
     });
     world.expiry().into_iter().chain(spent_out).min()
 }

@@ -1,5 +1,6 @@
 //! What the fleet costs an hour. Each sum is `None` if a price in it is unknown.
 
+use remuda_core::Moment;
 use remuda_core::market::Money;
 use remuda_core::state::Record;
 
@@ -22,6 +23,23 @@ impl<'w> View<'w> {
     /// The prices of those that are billed now, which a stopped one may not be.
     pub fn billed_prices(&self) -> impl Iterator<Item = Option<Money>> {
         self.machines().filter(|(record, _)| record.stopped_at.is_none()).map(|(_, price)| price)
+    }
+
+    /// When `budget.total` runs out at the present rate, which is now if it has. `None` if the fleet
+    /// has none, is not up, or costs nothing. It stays the same for as long as the rate does.
+    pub fn total_runs_out(&self) -> Option<Moment> {
+        self.spend_reaches(self.world.target.goal.fleet.budget.total?)
+    }
+
+    /// The same for any amount.
+    pub(super) fn spend_reaches(&self, amount: Money) -> Option<Moment> {
+        let state = &self.world.state;
+        state.term()?;
+        let rate = self.billed_prices().flatten().sum();
+        let left = amount.lasts_after(state.priced_time(self.now), rate);
+        let is_reached =
+            || Some(state.spent(self.now)).filter(|it| *it > Money::ZERO) >= Some(amount);
+        left.map(|left| self.now + left).or_else(|| is_reached().then_some(self.now))
     }
 
     /// Once every node has its machine, and what is unwanted has gone.

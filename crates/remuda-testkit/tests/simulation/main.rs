@@ -4,6 +4,7 @@ mod big_fleets;
 mod choosing;
 mod disks;
 mod faults;
+mod first_limit;
 mod health;
 mod leases;
 mod limits;

@@ -9,7 +9,8 @@ use remuda_core::spec::Span;
 use remuda_core::state::StopCause;
 use remuda_core::{Clock, Moment};
 use remuda_engine::{
-    Action, Concern, Disk, FleetStatus, NodeChange, NodeState, NodeStatus, Preview,
+    Action, Concern, Disk, FleetStatus, Limit, LimitKind, NodeChange, NodeState, NodeStatus,
+    Preview,
 };
 
 use super::output::{cell, count, table};
@@ -227,10 +228,25 @@ pub fn nodes(status: &FleetStatus) -> String {
         lines.extend(first.starts_at.map(|at| format!("{names}: starts in {}", time_until(at))));
         lines.extend(first.ends_at.map(|at| format!("{names}: ends in {}", time_until(at))));
     }
-    lines.extend(
-        status.expires_at.map(|at| format!("The fleet's time is up in {}", time_until(at))),
-    );
+    lines.extend(status.limit.map(limit));
     lines.join("\n")
+}
+
+fn limit(Limit { kind, at, passed }: Limit) -> String {
+    match (kind, at.filter(|_| !passed)) {
+        (LimitKind::Ttl, Some(at)) => format!("The fleet's time is up in {}", time_until(at)),
+        (LimitKind::Total, Some(at)) => {
+            format!("At this rate the fleet's `budget.total` is spent in {}", time_until(at))
+        }
+        (_, None) => {
+            let when = at.map(|at| format!(" at {}", at.shown_in(&TimeZone::system())));
+            format!(
+                "The fleet passed its `{}`{}, and is still up. To end it now, run: remuda reap",
+                kind.as_str(),
+                when.unwrap_or_default()
+            )
+        }
+    }
 }
 
 /// What a node's state leaves unsaid: who stopped it, what that costs, and what is wrong.

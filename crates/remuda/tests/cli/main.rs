@@ -15,6 +15,7 @@ mod power;
 mod released;
 mod replicas;
 mod run;
+mod spend;
 mod state;
 mod suspended;
 mod transfer;

@@ -40,6 +40,7 @@ impl Remote<'_> {
             owner,
             nodes: Vec::new(),
             expires_at: None,
+            limit: None,
             hourly_cost: Some(Money::ZERO),
             spent: Money::ZERO,
             kept: Vec::new(),
