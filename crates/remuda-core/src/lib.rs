@@ -16,4 +16,4 @@ mod time;
 pub use environment::Environment;
 pub use event::{Event, EventKind};
 pub use mark::{InvalidId, Mark, Owner, Token};
-pub use time::{Clock, Moment};
+pub use time::{BootTime, Clock, Moment};

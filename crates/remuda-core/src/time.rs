@@ -1,7 +1,8 @@
 //! Wall-clock time, in a form that outlives a process and that a simulation can replace.
 
+use std::fs;
 use std::ops::{Add, Sub};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -45,20 +46,72 @@ impl Sub for Moment {
     }
 }
 
+/// One boot of one computer. Nobody can set its uptime, so a change in `at` shows by how much its
+/// clock has been set.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BootTime {
+    pub id: String,
+    /// When it began, by the clock as it stands.
+    pub at: Moment,
+}
+
+/// The id of this boot, and how long it has lasted.
+type Uptime = Option<(String, Duration)>;
+
 /// Where the time comes from.
 #[derive(Clone)]
-pub struct Clock(Arc<dyn Fn() -> Moment + Send + Sync>);
+pub struct Clock {
+    now: Arc<dyn Fn() -> Moment + Send + Sync>,
+    uptime: Arc<dyn Fn() -> Uptime + Send + Sync>,
+}
 
 impl Clock {
     pub fn system() -> Self {
-        Self::from_fn(|| jiff::Timestamp::now().into())
+        Self::from_fn(|| jiff::Timestamp::now().into()).with_uptime(linux_uptime)
     }
 
     pub fn from_fn(now: impl Fn() -> Moment + Send + Sync + 'static) -> Self {
-        Self(Arc::new(now))
+        Self { now: Arc::new(now), uptime: Arc::new(|| None) }
+    }
+
+    #[must_use]
+    pub fn with_uptime(self, uptime: impl Fn() -> Uptime + Send + Sync + 'static) -> Self {
+        Self { uptime: Arc::new(uptime), ..self }
+    }
+
+    /// This clock, but when it is set back, the time goes on from where it was. `elapsed` reads a
+    /// monotonic clock.
+    #[must_use]
+    pub fn never_going_back(self, elapsed: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
+        let (wall, latest) = (self.now, Mutex::new((Moment(i64::MIN), Duration::ZERO)));
+        let now = move || {
+            let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
+            let (wall, elapsed) = (wall(), elapsed());
+            let expected = latest.0 + elapsed.saturating_sub(latest.1);
+            if wall >= expected {
+                *latest = (wall, elapsed);
+            }
+            wall.max(expected)
+        };
+        Self { now: Arc::new(now), ..self }
     }
 
     pub fn now(&self) -> Moment {
-        (self.0)()
+        (self.now)()
     }
+
+    /// `None` where the system does not tell.
+    pub fn boot_time(&self) -> Option<BootTime> {
+        let (id, uptime) = (self.uptime)()?;
+        Some(BootTime { id, at: Moment(self.now().0 - i64::try_from(uptime.as_millis()).ok()?) })
+    }
+}
+
+/// A container may have an uptime of its own under its host's boot id, so its namespace is named too.
+fn linux_uptime() -> Uptime {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let container = fs::read_link("/proc/self/ns/pid").ok()?;
+    let seconds = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+    let id = format!("{} {}", boot.trim(), container.display());
+    Some((id, Duration::try_from_secs_f64(seconds).ok()?))
 }

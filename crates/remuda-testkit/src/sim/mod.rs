@@ -3,6 +3,7 @@
 //! [`Sim`] is the stage for scripted tests, and [`story`] plays a random one from a seed.
 
 mod cloud;
+mod computer;
 mod driver;
 mod market;
 mod store;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use cloud::{Carelessness, SETTLE, SimCloud, Thing, Weather};
+pub use computer::Computer;
 pub use market::{Sale, offer};
 use remuda_core::driver::{Connector, Driver};
 use remuda_core::spec::{Cloud, Fleet, Problem};
@@ -53,6 +55,8 @@ type Shared<T> = Arc<Mutex<T>>;
 pub struct Sim {
     pub ledger: Ledger,
     pub clock: Clock,
+    /// The clock that the engine reads, which a test may set wrong.
+    pub computer: Computer,
     clouds: Arc<SimClouds>,
     random: Shared<fastrand::Rng>,
     log: Log,
@@ -136,6 +140,7 @@ impl Sim {
         let clouds = Arc::new(SimClouds::new(&CLOUDS, ledger.owner(), &clock, &mut random));
         Self {
             ledger,
+            computer: Computer::new(&clock),
             clock,
             clouds,
             random: Arc::new(Mutex::new(random)),
@@ -190,7 +195,7 @@ impl Sim {
         let random = Arc::clone(&self.random);
         Runtime {
             connector: self.clouds.clone(),
-            clock: self.clock.clone(),
+            clock: self.computer.clock(),
             entropy: Arc::new(move || random.lock().unwrap().u64(..)),
             heartbeat: Duration::from_secs(15),
         }
