@@ -28,9 +28,9 @@ pub use keeper::keep_up;
 pub use market::{Freshness, Rules, catalogue_of, closest_offers};
 pub use orphans::{Orphan, Recovery, account_of, find_orphans, with_retries};
 pub use outcome::{
-    Action, Concern, Disk, FleetStatus, Holding, KeptVolume, Limit, LimitKind, NodeChange,
-    NodeState, NodeStatus, Preview, Report, ResourceChange, Shortfall, Spend, Time, Verdict,
-    spend_of,
+    Action, Concern, Disk, FleetStatus, Holding, ItemKind, KeptVolume, LeftOut, Limit, LimitKind,
+    NodeChange, NodeState, NodeStatus, Preview, Report, ResourceChange, Shortfall, Spend, Time,
+    Verdict, spend_of,
 };
 pub use repair::Repair;
 pub use request::Task;

@@ -48,6 +48,12 @@ impl Runtime {
         let heartbeat = Duration::from_millis(200);
         Self { connector, clock: Clock::system(), entropy: Arc::new(entropy), heartbeat }
     }
+
+    /// A run's deadlines are moments, so a clock that is set back under it would stall it.
+    fn for_one_run(self) -> Self {
+        let began = tokio::time::Instant::now();
+        Self { clock: self.clock.never_going_back(move || began.elapsed()), ..self }
+    }
 }
 
 pub struct Session {
@@ -69,6 +75,7 @@ impl Session {
         mut goal: Goal,
         runtime: Runtime,
     ) -> Result<Self, EngineError> {
+        let runtime = runtime.for_one_run();
         let Snapshot { goal: stored_goal, state, version } = store.load().await?;
         goal.until =
             goal.until.or(extension(&goal, stored_goal.as_ref(), &state, runtime.clock.now()));
@@ -439,8 +446,8 @@ fn new_world(
     state: FleetState,
     runtime: &Runtime,
 ) -> Result<World, Problem> {
-    let (seed, now) = ((runtime.entropy)(), runtime.clock.now());
-    World::new(store.owner(), goal, state, &*runtime.connector, seed, now)
+    let seed = (runtime.entropy)();
+    World::new(store.owner(), goal, state, &*runtime.connector, seed, &runtime.clock)
 }
 
 /// An `up` leaves the end where `extend` has put it, unless it changes the `ttl` or starts afresh.

@@ -100,7 +100,7 @@ interface Spend {
   cloud: string;
   type: string | null;
   spot: boolean;
-  machine_hours: number;
+  hours: number;
   hourly_price: Dollars | null;
   cost: Dollars | null;
 }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::CloudError;
-use crate::market::{Catalogue, Offer};
+use crate::market::{Catalogue, Money, Offer};
 use crate::spec::Placement;
 
 /// The defaults suit a cloud whose placements have a `type` and perhaps a `zone`.
@@ -54,5 +54,25 @@ pub trait Market: Send + Sync {
     /// The same text for all offers, by name, that draw on one quota. Spot has quotas of its own.
     fn quota_scope(&self, name: &str) -> String {
         name.to_ascii_lowercase()
+    }
+
+    /// The prices of disks and addresses, if the catalogue has any.
+    fn price_list(&self) -> Option<&dyn PriceList> {
+        None
+    }
+
+    /// Whether the address of `public_ip: auto` is billed like a static one.
+    fn bills_every_address(&self) -> bool {
+        false
+    }
+}
+
+/// Reads what disks and addresses cost an hour from a catalogue's `rates`.
+pub trait PriceList {
+    /// Without a type, of the one that the driver makes by default.
+    fn disk(&self, catalogue: &Catalogue, disk_type: Option<&str>, gb: u32) -> Option<Money>;
+
+    fn address(&self, _catalogue: &Catalogue) -> Option<Money> {
+        None
     }
 }

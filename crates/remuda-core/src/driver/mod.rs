@@ -26,7 +26,7 @@ pub use blueprint::{Blueprint, Boot, Lifetime, Order, Part, Renewal, Scope, Sett
 pub use error::{CloudError, ErrorKind};
 pub use leases::{Lease, LeaseRequest, LeaseState, Leases, Reservation};
 pub use machine::{Device, Key, LaunchIndex, Machine};
-pub use market::Market;
+pub use market::{Market, PriceList};
 pub use power::{Power, Scratch, Stopping};
 pub use proxy::{CataloguePath, Document, Lookup, Proxy, Unlisted};
 pub use resource::{Resource, ResourceKind, Status};

@@ -15,6 +15,8 @@ pub struct ResourceKind {
     pub machine: bool,
     /// Whether it can hold the user's data: a volume, or the disk that a machine boots from.
     pub disk: bool,
+    /// Whether it is a public address, which may be billed.
+    pub address: bool,
     pub create_batch: u32,
     pub delete_batch: usize,
     /// Whether a repeat of a create with the same token makes nothing more.
@@ -46,6 +48,7 @@ impl ResourceKind {
             name,
             machine: false,
             disk: false,
+            address: false,
             create_batch: 1,
             delete_batch: 1,
             idempotent: false,
@@ -90,6 +93,8 @@ pub struct Resource {
     pub attached_to: Option<String>,
     /// For a disk, in GiB.
     pub size: Option<u32>,
+    /// For a disk, as its cloud's price list names it, such as `gp3`.
+    pub disk_type: Option<String>,
     /// For an attached volume: how its node finds it.
     pub device: Option<Device>,
     /// For an attached by-product that is one of the pool's `volumes`: its place in that list when
@@ -139,6 +144,7 @@ impl Resource {
             is_billed_stopped: false,
             attached_to: None,
             size: None,
+            disk_type: None,
             device: None,
             position: None,
             machine_type: None,

@@ -21,6 +21,8 @@ pub struct Money(u64);
 
 impl Money {
     pub const ZERO: Self = Self(0);
+    /// As the clouds' own calculators have it.
+    pub const HOURS_A_MONTH: u32 = 730;
 
     /// `None` for what cannot be a price. An amount above zero stays above zero.
     pub fn from_dollars(dollars: f64) -> Option<Self> {
@@ -47,6 +49,16 @@ impl Money {
     /// What hourly prices come to, each in its own time. Only the sum is rounded.
     pub fn accrued(usage: impl IntoIterator<Item = (Self, Duration)>) -> Self {
         Self((unrounded(usage) / MILLIS_AN_HOUR).try_into().unwrap_or(u64::MAX))
+    }
+
+    /// One price and one time that come to the same as all of `usage`. The time takes up the
+    /// price's rounding.
+    pub fn average(usage: &[(Self, Duration)]) -> (Self, Duration) {
+        let time: Duration = usage.iter().map(|(_, time)| *time).sum();
+        let amount = unrounded(usage.iter().copied());
+        let price = Self(amount.div_ceil(time.as_millis().max(1)).try_into().unwrap_or(u64::MAX));
+        let millis = amount.checked_div(price.0.into());
+        (price, millis.map_or(time, |millis| Duration::from_millis(millis as u64)))
     }
 
     /// How long this amount lasts at an hourly price. `None` if for ever.

@@ -61,7 +61,7 @@ impl Offer {
 pub struct Catalogue {
     pub region: Option<String>,
     pub offers: Vec<Offer>,
-    /// Prices of parts, for a cloud whose machines are made to measure. The keys are its driver's.
+    /// Prices of disks, addresses, and the parts of machines that are made to measure. The keys are its driver's.
     pub rates: BTreeMap<String, f64>,
     /// What is missing and why, such as a price list that the account may not read.
     pub warnings: Vec<String>,

@@ -27,7 +27,7 @@ pub struct Fleet {
     /// How long after its first purchase the fleet is brought down.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
-    /// Limits on what the fleet's machines cost, in US dollars.
+    /// Limits on what the fleet costs, in US dollars.
     #[serde(default, skip_serializing_if = "Budget::is_unset")]
     pub budget: Budget,
     /// The default for each pool's `idle`.
@@ -83,6 +83,12 @@ pub struct Cloud {
     /// What any machine here costs, in US dollars an hour: 0 for a testbed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub price: Option<Money>,
+    /// What a disk here costs, in US dollars a month for each GB, in place of what the cloud says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_price: Option<Money>,
+    /// What a public address here costs, in US dollars an hour, in place of what the cloud says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address_price: Option<Money>,
     /// Prices and hardware of machine types, by name, in place of what the cloud says.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub types: BTreeMap<String, TypeFacts>,

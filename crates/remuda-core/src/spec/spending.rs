@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Cloud, Fleet, Placement, Pool, Problem, Size, Span, from_text};
 use crate::market::{GpuRequest, Money};
 
-/// Limits on what the fleet's machines cost, in US dollars.
+/// Limits on what the fleet costs, in US dollars.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
@@ -137,6 +137,16 @@ impl Pool {
 impl Placement {
     pub fn is_spot(&self) -> bool {
         self.spot == Some(Spot::Only)
+    }
+
+    /// Its `root_disk`, on a cloud that has that key.
+    pub fn root_disk(&self) -> Option<Size> {
+        Size::deserialize(self.options.get("root_disk")?).ok()
+    }
+
+    /// Its `disk_type`, on a cloud that has that key.
+    pub fn disk_type(&self) -> Option<&str> {
+        self.options.get("disk_type")?.as_str()
     }
 
     /// Whether its `zone`, on a cloud that has that key, leaves room for this one.

@@ -3,6 +3,8 @@
 //! These types are the stored format. A new field needs a default; any other change needs a
 //! migration.
 
+mod clock;
+mod folding;
 mod node;
 mod shape;
 mod spending;
@@ -14,9 +16,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use clock::{ClockChange, ClockNote};
 pub use node::{Aside, Node, Peers, Position, PowerState, Slot, StopCause, UpdateState};
 pub use shape::Shape;
-pub use spending::{Purchase, Term};
+pub use spending::{Charge, Item, Meter, PriceSource, Purchase, Term, Usage};
 pub use table::{Change, Table};
 
 use crate::driver::{Lifetime, Part, Resource, ResourceKind};
@@ -110,16 +113,16 @@ impl FleetState {
 
     /// Whether a resource with this mark answers one of the fleet's requests.
     pub fn has_asked_for(&self, mark: &Mark) -> bool {
-        self.intents.get(&mark.token).is_some_and(|intent| intent.owner == mark.owner)
+        self.intent_for(mark.token).is_some_and(|intent| intent.owner == mark.owner)
     }
 
     /// Whether a request explains a resource with its token that no record has, so that it is ours
     /// to delete. If not, it is the user's copy, or one with their work that a listing once missed.
     pub fn explains(&self, kind: &ResourceKind, resource: &Resource) -> bool {
-        let Some(mark) = resource.mark.as_ref().filter(|mark| self.has_asked_for(mark)) else {
+        let Some(mark) = &resource.mark else { return false };
+        let Some(intent) = self.intent_for(mark.token).filter(|it| it.owner == mark.owner) else {
             return false;
         };
-        let intent = &self.intents[&mark.token];
         if intent.lost.contains(&resource.id) {
             return false;
         }
@@ -170,8 +173,8 @@ pub struct Binding {
 
 pub type ShapeId = u32;
 
-/// One create request. It is written before the request is sent, and is never removed: its token
-/// is the proof that whatever turns up with it is ours to delete.
+/// One create request. It is written before the request is sent. Its token is never forgotten, as
+/// it is the proof that whatever turns up with it is ours to delete.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Intent {
     pub cloud: String,
@@ -202,6 +205,15 @@ pub struct Intent {
     /// For machines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purchase: Option<Purchase>,
+    /// What the meters of its resources had counted when they were closed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub usage: Vec<Usage>,
+    /// When it was found to have no record left. It can be folded some time after.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished: Option<Moment>,
+    /// In order, the tokens of old requests that ended as this one did, and that it stands for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folded: Vec<Token>,
 }
 
 impl Intent {
@@ -220,6 +232,9 @@ impl Intent {
             expires: None,
             zone: None,
             purchase: None,
+            usage: Vec::new(),
+            finished: None,
+            folded: Vec::new(),
         }
     }
 }
@@ -295,9 +310,16 @@ pub struct Record {
     /// For a machine: since when it has been seen stopped and not billed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped_at: Option<Moment>,
-    /// Its earlier such times, added up.
+    /// Its earlier such times at its present price, added up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopped_ms: u64,
+    /// For a machine: its type as it was first listed, by which a resize shows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_type: Option<String>,
+    /// What it is billed for. A machine has the meters of what came with it and has no record, and
+    /// one for itself only once it differs from its purchase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub meters: Vec<Meter>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -340,6 +362,8 @@ impl Record {
             is_spared: false,
             stopped_at: None,
             stopped_ms: 0,
+            first_type: None,
+            meters: Vec::new(),
             zone: None,
             public_ip: None,
             private_ip: None,

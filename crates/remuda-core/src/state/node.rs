@@ -156,6 +156,8 @@ pub struct UpdateState {
 /// The terms on which a failed node is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Aside {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Moment>,
     pub until: Moment,
     pub reason: String,
     pub machine_name: String,

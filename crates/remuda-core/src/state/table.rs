@@ -109,6 +109,15 @@ where
         }
     }
 
+    /// Shows `change` every row. It returns whether it has changed one.
+    pub(super) fn update_all(&mut self, mut change: impl FnMut(&mut V) -> bool) {
+        for (key, row) in &mut self.rows {
+            if change(row) {
+                self.unwritten.insert(key.clone());
+            }
+        }
+    }
+
     pub fn remove(&mut self, key: &K) -> Option<V> {
         let row = self.rows.remove(key)?;
         self.unwritten.insert(key.clone());

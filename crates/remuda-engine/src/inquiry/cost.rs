@@ -8,16 +8,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Market;
-use crate::{Freshness, Runtime, Spend, spend_of};
+use crate::market::has_price_list;
+use crate::world::target::Site;
+use crate::{Freshness, ItemKind, Runtime, Spend, spend_of};
 
-const BASIS: &str = "Estimates in US dollars: each machine's hourly price, from its request until \
-    Remuda saw it gone, less the time that it was seen stopped and not billed. Disks, addresses, \
-    traffic, taxes and discounts are not counted.";
+const BASIS: &str = "Estimates in US dollars: the hourly price of each machine, disk and address, \
+    from its request until Remuda saw it gone, less the time that a machine was seen stopped and \
+    not billed. Traffic, taxes and discounts are not counted.";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cost {
     pub spend: Vec<Spend>,
-    /// Of the machines whose prices are known.
+    /// Of what has a known price.
     pub total: Money,
     /// Whether every price is known.
     pub complete: bool,
@@ -32,13 +34,19 @@ impl Default for Cost {
 }
 
 impl Cost {
-    /// Only a cloud with machines that were bought at an unknown price is called. Returns warnings.
+    /// Only a cloud that may know a price which is not on record is called. Returns warnings.
     pub async fn add(&mut self, fleet: &str, state: &FleetState, runtime: &Runtime) -> Vec<String> {
         let (connector, now) = (&*runtime.connector, runtime.clock.now());
+        let state = &mut state.clone();
+        state.follow_clock(runtime.clock.boot_time().as_ref(), now);
         let recorded = spend_of(fleet, state, &BTreeMap::new(), connector, now);
         let unpriced = recorded.iter().filter(|row| row.cost.is_none());
         let clouds = unpriced.filter_map(|row| {
-            Some((row.cloud.clone(), state.clouds.get(&row.cloud)?.cloud.clone()))
+            let cloud = &state.clouds.get(&row.cloud)?.cloud;
+            let is_listed =
+                || Site::open(&row.cloud, cloud, connector).is_ok_and(|it| has_price_list(&it));
+            (row.item == ItemKind::Machine || is_listed())
+                .then(|| (row.cloud.clone(), cloud.clone()))
         });
         let clouds = clouds.collect();
         let market = Market::fetch(&clouds, runtime, Freshness::Cached).await;

@@ -1,5 +1,6 @@
 //! From the clouds' catalogues to the order in which a pool tries what they sell.
 
+mod extras;
 mod fetch;
 mod ranking;
 mod rejection;
@@ -11,6 +12,7 @@ use remuda_core::market::{Catalogue, Money, Offer};
 use remuda_core::spec::Placement;
 use remuda_core::state::ShapeId;
 
+pub(crate) use extras::{extras_of, has_price_list, quote_item};
 pub(crate) use fetch::fetch;
 pub use fetch::{Freshness, catalogue_of};
 pub use ranking::{Candidate, Rules, rank};

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use remuda_core::driver::{CloudError, ErrorKind, Lifetime};
-use remuda_core::state::{Record, RecordId, Slot};
+use remuda_core::market::Money;
+use remuda_core::state::{Item, Record, RecordId, Slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,9 @@ pub struct Holding {
     /// For a disk that is kept or spared.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volume: Option<KeptVolume>,
+    /// For what is kept or spared: its price for an hour, unless that is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hourly_cost: Option<Money>,
     pub concern: Concern,
     pub reason: String,
     /// The command that removes it.
@@ -63,6 +67,7 @@ impl Holding {
             id: Some(id.to_owned()),
             node: None,
             volume: None,
+            hourly_cost: None,
             concern: Concern::Orphan,
             reason: "it bears this ledger's mark, but is not in it".to_owned(),
             remedy: "remuda orphans --delete".to_owned(),
@@ -124,6 +129,7 @@ pub(super) fn holding(world: &World, record: &Record, concern: Concern, reason: 
         id: record.id.clone(),
         node: record.key.place.slot().map(Slot::to_string),
         volume: None,
+        hourly_cost: None,
         concern,
         reason,
         remedy: remedy(world, record.lifetime == Lifetime::Kept && !record.condemned),
@@ -133,15 +139,23 @@ pub(super) fn holding(world: &World, record: &Record, concern: Concern, reason: 
 /// For a record that is kept or spared.
 pub(super) fn lasting(view: &View, id: RecordId, record: &Record) -> Holding {
     let world = view.world;
+    let meter = record.extras().next();
+    let is_free =
+        world.target.sites.get(&record.key.cloud).is_some_and(|it| !it.capabilities.billed);
+    let hourly_cost = meter.map_or(is_free.then_some(Money::ZERO), |meter| meter.price);
     let volume = world.is_disk(record).then(|| KeptVolume {
         name: record.former_volume().map(str::to_owned),
-        size_gb: world.resource(id).and_then(|disk| disk.size),
+        size_gb: match meter.map(|meter| &meter.item) {
+            Some(Item::Disk { gb, .. }) => *gb,
+            _ => None,
+        },
         zone: record.zone.clone(),
         in_use: volumes::is_in_use(view, id),
     });
     if record.lifetime == Lifetime::Kept {
         return Holding {
             volume,
+            hourly_cost,
             ..holding(world, record, Concern::Kept, "marked `keep`".to_owned())
         };
     }
@@ -154,7 +168,12 @@ pub(super) fn lasting(view: &View, id: RecordId, record: &Record) -> Holding {
             format!("remuda down {}", world.target.fleet_name()),
         ),
     };
-    Holding { volume, remedy, ..holding(world, record, Concern::Spared, reason.to_owned()) }
+    Holding {
+        volume,
+        hourly_cost,
+        remedy,
+        ..holding(world, record, Concern::Spared, reason.to_owned())
+    }
 }
 
 pub(super) fn orphans(world: &World) -> Vec<Holding> {

@@ -42,8 +42,8 @@ pub fn objection(surveyed: &World, has_new_limits: bool, now: Moment) -> Result<
             let problem = Problem::new(message).hint("`remuda offers` shows what the clouds sell");
             return Err(problem.under(name).under("pools"));
         }
-        let least = pool.candidates.iter().filter_map(|candidate| candidate.price).min();
-        cheapest = cheapest.map(|sum| sum + least.unwrap_or_default() * to_buy);
+        let least = view.least_cost(pool, pool.candidates.iter(), view.slots_to_buy(name, pool));
+        cheapest = cheapest.map(|sum| sum + least);
         cheapest = cheapest.filter(|_| is_informed || to_buy == 0);
         buys |= to_buy > 0;
     }
@@ -54,8 +54,10 @@ pub fn objection(surveyed: &World, has_new_limits: bool, now: Moment) -> Result<
     let budget = world.target.goal.fleet.budget;
     let mut running = Money::ZERO;
     for record in world.state.records.values().filter(|it| !it.condemned && !budget.is_unset()) {
+        running += view.budgeted_extras(record);
         let Some(purchase) = world.state.purchase_of(record) else { continue };
-        if purchase.price.is_none() && matches!(world.stock(&record.key.cloud), Stock::Known(_)) {
+        let price = world.state.machine_meter(record).and_then(|meter| meter.price);
+        if price.is_none() && matches!(world.stock(&record.key.cloud), Stock::Known(_)) {
             let machine = world.describe_shape(purchase.shape);
             return Err(Problem::at(
                 "budget",
@@ -63,11 +65,18 @@ pub fn objection(surveyed: &World, has_new_limits: bool, now: Moment) -> Result<
             )
             .hint("state it with `price`"));
         }
-        running += purchase.price.unwrap_or_default();
+        running += price.unwrap_or_default();
     }
     match (budget.hourly, cheapest.map(|to_buy| to_buy + running)) {
         (Some(cap), Some(least)) if buys && least > cap => {
-            let message = format!("{cap} is below the cheapest plan, which costs {least} an hour");
+            let asks = world.target.pools.values().flat_map(|pool| &pool.asks);
+            let mut extras = asks.flat_map(|ask| view.planned_extras(ask.shape));
+            let with = match extras.any(|(_, quote)| quote.price > Some(Money::ZERO)) {
+                true => " with its disks and addresses",
+                false => "",
+            };
+            let message =
+                format!("{cap} is below the cheapest plan, which costs {least} an hour{with}");
             Err(Problem::at("hourly", message).under("budget").hint("raise it, or ask for less"))
         }
         _ => Ok(()),

@@ -9,6 +9,7 @@ use remuda_core::state::{Key, PowerState, ShapeId, Slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::LeftOut;
 use super::disks::{self, Disk};
 use super::forms::{Unreachable, unreachable};
 use crate::plan::disruption::POOL_REMOVED;
@@ -73,8 +74,11 @@ pub struct Preview {
     pub erased: Vec<Disk>,
     /// Whether a cloud that bills would be changed, or could be as a fallback.
     pub billed: bool,
-    /// Of all the fleet's machines afterwards. `None` if a price is unknown.
+    /// Of the fleet afterwards. `None` if a machine's price is unknown.
     pub hourly_cost: Option<Money>,
+    /// What that leaves out, for want of a price.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
     /// The limit that has been reached, so that the run would bring the fleet down.
     pub expired: Option<String>,
     /// Clouds that could not be asked, so that the run would fall short or go elsewhere.
@@ -135,9 +139,9 @@ impl Preview {
                 _ => continue,
             };
             let paid =
-                node.machine().and_then(|id| world.state.purchase_of(&world.state.records[&id]));
+                node.machine().and_then(|id| world.state.machine_meter(&world.state.records[&id]));
             nodes.push(NodeChange {
-                hourly_price: paid.map_or(node.choice.price(), |purchase| purchase.price),
+                hourly_price: paid.map_or(node.choice.price(), |meter| meter.price),
                 deletes_first: deleted_first.remove(node.slot),
                 billed_while_stopped: action == Action::Stop
                     && node.choice.machine.stopping == Stopping::Billed,
@@ -183,6 +187,7 @@ impl Preview {
             nodes,
             billed: clouds.into_iter().any(is_billed),
             hourly_cost: view.steady_rate(),
+            left_out: LeftOut::afterwards(&view),
             expired: world.memory.expired.clone(),
             resources: (counts.into_iter())
                 .map(|((action, cloud, kind), count)| ResourceChange {
@@ -206,6 +211,7 @@ impl Preview {
             erased: Vec::new(),
             billed: false,
             hourly_cost: Some(Money::ZERO),
+            left_out: Vec::new(),
             expired: None,
             unreachable: Vec::new(),
         }

@@ -204,6 +204,7 @@ fn unconfirmed(view: &View) -> Vec<Holding> {
         id: None,
         node: None,
         volume: None,
+        hourly_cost: None,
         concern: Concern::Doubt,
         reason,
         remedy: remedy(world, false),

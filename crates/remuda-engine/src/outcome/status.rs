@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::forms::{Time, Unreachable, optional_time, unreachable};
 use super::holding::{Holding, concern, holding, lasting, orphans, why_left};
-use super::{Limit, fitness};
+use super::{LeftOut, Limit, fitness};
 use crate::plan::view::View;
 use crate::world::World;
 
@@ -29,10 +29,13 @@ pub struct FleetStatus {
     /// The limit that comes first, or that has been passed.
     #[serde(default)]
     pub limit: Option<Limit>,
-    /// Of all machines that may be billed now. `None` if a price is unknown.
+    /// Of all that may be billed now. `None` if a machine's price is unknown.
     pub hourly_cost: Option<Money>,
-    /// Estimated, since the fleet was last down, on the machines whose prices are known.
+    /// Estimated, since the fleet was last down, on what has a known price.
     pub spent: Money,
+    /// The disks and addresses that both leave out, for want of a price.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
     /// What outlives its node: marked `keep`, which `down` leaves, or spared until `down`.
     pub kept: Vec<Holding>,
     /// Unwanted or unconfirmed, and perhaps billed.
@@ -173,6 +176,7 @@ impl FleetStatus {
             limit: Limit::first(&view),
             hourly_cost: view.billed_prices().sum(),
             spent: world.state.spent(now),
+            left_out: LeftOut::now(&view),
             kept,
             leftovers,
             unreachable: unreachable.collect(),
@@ -290,7 +294,7 @@ fn machine_status(
         zone: record.and_then(|record| record.zone.clone()),
         spot: shape.is_some_and(|shape| shape.placement.is_spot()),
         gpus: None,
-        hourly_price: purchase.and_then(|purchase| purchase.price),
+        hourly_price: record.and_then(|record| world.state.machine_meter(record)?.price),
         id: record.and_then(|record| record.id.clone()),
         state,
         public_ip: record.and_then(|record| record.public_ip.clone()),

@@ -41,6 +41,7 @@ pub fn instead_of_retiring(
                 && !is_spared
         });
     let aside = Aside {
+        since: Some(view.now),
         until: view.now + spec.keep_for.map_or(default, |span| span.duration()),
         reason: cause.reason().to_owned(),
         machine_name: format!("{}-{}", node.choice.name_prefix, node.slot.index),

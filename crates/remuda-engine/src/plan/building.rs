@@ -149,7 +149,8 @@ impl<'v> Builder<'_, 'v> {
         }
         let is_purchase = repeated.is_none() && Arc::ptr_eq(part, &node.choice.machine);
         let trail = self.trails.get(&(node.slot.pool.as_str(), node.node.shape));
-        if is_purchase && (trail == Some(&Trail::Scouted) || !self.allowance.take(node)) {
+        if is_purchase && (trail == Some(&Trail::Scouted) || !self.allowance.take(self.view, node))
+        {
             return;
         }
         let is_scout = is_purchase && trail.is_none() && needs_scout(node);

@@ -279,7 +279,11 @@ fn budget_room(
 /// Whether `budget.hourly` has no room for a node and its replacement at once.
 fn lacks_room(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
     budget_room(view, &node.slot.pool, node.pool, going).is_some_and(|(room, new)| {
-        let overlap = |node: &NodeView| new.min(node.price_paid().unwrap_or(new));
+        let overlap = |node: &NodeView| {
+            let open = view.world.open_candidates(&node.slot.pool, node.pool);
+            let extras = view.least_cost(node.pool, open, [node.slot.surge()].into_iter()) - new;
+            new.min(node.price_paid().unwrap_or(new)) + extras
+        };
         room < if node.pool.spec.all_or_nothing {
             going.iter().map(overlap).sum()
         } else {

@@ -298,7 +298,7 @@ fn advance(view: &View) -> Vec<Decision> {
     let mut fit = BTreeMap::new();
     let mut allowance = view.allowance();
     for node in unfinished.iter().filter(|it| it.deadline().is_some() && it.machine().is_none()) {
-        allowance.take(node);
+        allowance.take(view, node);
     }
     let mut decisions = Vec::new();
     for node in unfinished {
@@ -311,7 +311,7 @@ fn advance(view: &View) -> Vec<Decision> {
                         .iter()
                         .all(|name| *fit.entry(name).or_insert_with(|| is_fit(view, name)))
                     && !awaits_predecessor(view, &node)
-                    && allowance.take(&node)
+                    && allowance.take(view, &node)
             };
             let is_bought = |id| world.orders.adds_nodes || world.state.records[&id].id.is_some();
             if node.machine().map_or_else(is_free, is_bought) {

@@ -72,7 +72,7 @@ impl<'w> Placing<'w> {
         let mut purse = cap.map(|cap| Purse {
             cap,
             left: view.steady_rate().map(|rate| cap - rate),
-            reserved: vacancies.iter().map(|it| least(world, it) * it.slots.len()).sum(),
+            reserved: vacancies.iter().map(|it| least(view, it) * it.slots.len()).sum(),
         });
         for vacancy in vacancies {
             let prospect = placing.fill(&vacancy, purse.as_mut());
@@ -84,7 +84,7 @@ impl<'w> Placing<'w> {
     fn fill(&self, vacancy: &Vacancy<'w>, mut purse: Option<&mut Purse>) -> Prospect {
         let (world, Vacancy { name, pool, slots }) = (self.view.world, vacancy);
         let open: Vec<_> = world.open_candidates(name, pool).copied().collect();
-        let least = if purse.is_some() { least(world, vacancy) } else { Money::ZERO };
+        let least = if purse.is_some() { least(self.view, vacancy) } else { Money::ZERO };
         let mut prospect = Prospect::default();
         let together = if pool.spec.all_or_nothing { slots.len() } else { 1 };
         for group in slots.chunks(together) {
@@ -93,7 +93,13 @@ impl<'w> Placing<'w> {
                 open.iter().filter(|it| ties.iter().all(|tie| tie.allows(pool.pick(it))));
             let first = near.clone().next();
             let chosen = match purse.as_deref_mut() {
-                Some(purse) => purse.pay(near, group.len(), least),
+                Some(purse) => {
+                    let extras = |shape| {
+                        group.iter().map(|slot| self.view.extras_to_come(slot, shape)).sum()
+                    };
+                    let extras: Vec<_> = pool.asks.iter().map(|ask| extras(ask.shape)).collect();
+                    purse.pay(near, &extras, group.len(), least)
+                }
                 None => near.next(),
             };
             match (chosen, first, purse.as_deref()) {
@@ -202,15 +208,17 @@ impl<'w> Placing<'w> {
 
 impl Purse {
     /// The first candidate that leaves enough for the other slots, or else the cheapest that fits.
+    /// `extras` is what the nodes' disks and addresses add, for each ask.
     fn pay<'c>(
         &mut self,
         candidates: impl Iterator<Item = &'c Candidate> + Clone,
+        extras: &[Money],
         nodes: usize,
         least: Money,
     ) -> Option<&'c Candidate> {
         self.reserved = self.reserved - least * nodes;
         let left = self.left.as_mut()?;
-        let priced = candidates.filter_map(|it| Some((it, it.price? * nodes)));
+        let priced = candidates.filter_map(|it| Some((it, it.price? * nodes + extras[it.ask])));
         let mut fitting = priced.filter(|(_, cost)| *cost <= *left);
         let cheapest = fitting.clone();
         let (chosen, cost) = (fitting.find(|(_, cost)| *cost + self.reserved <= *left))
@@ -306,9 +314,9 @@ pub fn anchors<'w>(volumes: &[&'w Record], pool: &PoolTarget) -> Vec<&'w Record>
     if chosen.is_empty() { others } else { chosen }
 }
 
-fn least(world: &World, vacancy: &Vacancy) -> Money {
-    let prices = world.open_candidates(vacancy.name, vacancy.pool).filter_map(|it| it.price);
-    prices.min().unwrap_or_default()
+/// For one of the slots.
+fn least(view: &View, Vacancy { name, pool, slots }: &Vacancy) -> Money {
+    view.least_cost(pool, view.world.open_candidates(name, pool), slots.iter().take(1).cloned())
 }
 
 /// Whether a pool cannot choose until a catalogue has come.

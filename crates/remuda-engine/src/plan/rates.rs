@@ -1,28 +1,130 @@
-//! What the fleet costs an hour. Each sum is `None` if a price in it is unknown.
+//! What the fleet costs an hour. Each sum is `None` if a machine's price in it is unknown. Disks
+//! and addresses whose price is unknown are left out.
+
+use std::collections::BTreeSet;
 
 use remuda_core::Moment;
+use remuda_core::driver::Lifetime;
 use remuda_core::market::Money;
-use remuda_core::state::Record;
+use remuda_core::state::{Item, PriceSource, Record, ShapeId, Slot};
 
 use super::view::{NodeView, View};
-use crate::market::Stock;
+use crate::market::{Candidate, Stock, extras_of};
+use crate::world::meters::Quote;
+use crate::world::pool::PoolTarget;
 
 impl<'w> View<'w> {
+    /// The records of what may exist.
+    pub fn existing(&self) -> impl Iterator<Item = &'w Record> + use<'_, 'w> {
+        let records = self.world.sighted_records();
+        records.filter(|(_, record, sighting)| !self.shows_gone(record, *sighting)).map(|it| it.1)
+    }
+
     fn machines(&self) -> impl Iterator<Item = (&'w Record, Option<Money>)> + use<'_, 'w> {
-        let state = &self.world.state;
-        let existing = state.records.iter().filter(|(id, _)| !self.is_gone(**id));
-        existing.filter_map(|(_, record)| Some((record, state.purchase_of(record)?.price)))
+        self.existing().filter_map(|it| Some((it, self.world.state.machine_meter(it)?.price)))
     }
 
-    /// Of all machines that may exist: those in doubt or being deleted, and stopped ones, which
-    /// anybody may start.
+    /// Of all that may exist: what is in doubt or being deleted, and stopped machines, which anybody
+    /// may start. A machine's disks and addresses count from its request.
     fn burn_rate(&self) -> Option<Money> {
-        self.machines().map(|(_, price)| price).sum()
+        let bought = self.nodes().filter(|node| node.machine().is_some());
+        let to_come = bought.map(|node| self.extras_to_come(node.slot, node.choice.shape));
+        let extras =
+            self.existing().map(|it| self.budgeted_extras(it)).chain(to_come).sum::<Money>();
+        Some(self.machines().map(|(_, price)| price).sum::<Option<Money>>()? + extras)
     }
 
-    /// The prices of those that are billed now, which a stopped one may not be.
+    /// The prices of what is billed now, which a stopped machine may not be.
     pub fn billed_prices(&self) -> impl Iterator<Item = Option<Money>> {
-        self.machines().filter(|(record, _)| record.stopped_at.is_none()).map(|(_, price)| price)
+        let running = self.machines().filter(|(record, _)| record.stopped_at.is_none());
+        running
+            .map(|(_, price)| price)
+            .chain([Some(self.existing().map(Record::extras_rate).sum())])
+    }
+
+    /// What `budget.hourly` counts for a record's disks and addresses. A disk that is made ahead of
+    /// its machine counts as it was planned, or a dearer one would be made and withdrawn for ever.
+    pub fn budgeted_extras(&self, record: &Record) -> Money {
+        let rate = record.extras_rate();
+        let lacks_machine =
+            |slot| !self.records_in(slot).any(|(_, it)| !it.condemned && self.world.is_machine(it));
+        let is_ahead = rate > Money::ZERO
+            && (record.is_blank && !record.condemned && record.lifetime == Lifetime::Machine)
+            && record.key.place.slot().is_some_and(lacks_machine);
+        if is_ahead { Money::ZERO } else { rate }
+    }
+
+    /// The disks and addresses that a node of this shape needs, with their prices.
+    pub fn planned_extras(&self, shape: ShapeId) -> impl Iterator<Item = (Item, Quote)> + use<'w> {
+        let world = self.world;
+        let known = world
+            .state
+            .shapes
+            .get(&shape)
+            .and_then(|it| Some((it, world.target.sites.get(&it.placement.cloud)?)));
+        known.into_iter().flat_map(move |(shape, site)| {
+            extras_of(site, shape).map(move |item| {
+                let quote = world.quote(&shape.placement.cloud, &item, None);
+                (item, quote)
+            })
+        })
+    }
+
+    /// What those add to the hourly cost in a slot, beyond what is there already or passes to it.
+    pub fn extras_to_come(&self, slot: &Slot, shape: ShapeId) -> Money {
+        let planned: Money = self.planned_extras(shape).filter_map(|(_, quote)| quote.price).sum();
+        if planned == Money::ZERO {
+            return planned;
+        }
+        let (cloud, regular) = (&self.world.state.shapes[&shape].placement.cloud, slot.regular());
+        let passing = self
+            .records_in(&regular)
+            .filter(|(_, it)| slot.is_surge && it.lifetime != Lifetime::Machine);
+        let there = self.records_in(slot).chain(passing);
+        let there =
+            there.filter(|(id, it)| !it.condemned && it.key.cloud == *cloud && !self.is_gone(*id));
+        planned - there.map(|(_, it)| self.budgeted_extras(it)).sum()
+    }
+
+    /// The least that filling these slots from some of a pool's candidates adds to the hourly cost.
+    pub fn least_cost<'c>(
+        &self,
+        pool: &PoolTarget,
+        candidates: impl Iterator<Item = &'c Candidate>,
+        slots: impl Iterator<Item = Slot>,
+    ) -> Money {
+        let mut cheapest = vec![None; pool.asks.len()];
+        for (ask, price) in candidates.filter_map(|it| Some((it.ask, it.price?))) {
+            cheapest[ask] = Some(price.min(cheapest[ask].unwrap_or(price)));
+        }
+        let least = |slot: Slot| {
+            let asks = pool.asks.iter().zip(&cheapest);
+            asks.filter_map(|(ask, price)| Some((*price)? + self.extras_to_come(&slot, ask.shape)))
+                .min()
+        };
+        slots.filter_map(least).sum()
+    }
+
+    /// The clouds whose prices of disks and addresses a budget needs before it buys there.
+    pub fn awaited_price_lists(&self) -> BTreeSet<&'w str> {
+        let world = self.world;
+        let budget = world.target.goal.fleet.budget;
+        let mut clouds = BTreeSet::new();
+        for (name, pool) in
+            world.target.pools.iter().filter(|_| world.orders.adds_nodes && !budget.is_unset())
+        {
+            // Only the hourly budget weighs the fallbacks too.
+            let asks = pool.asks.iter().take(if budget.hourly.is_some() { usize::MAX } else { 1 });
+            let mut awaited = asks
+                .filter(|ask| {
+                    self.planned_extras(ask.shape).any(|(_, it)| it.source == PriceSource::Unasked)
+                })
+                .peekable();
+            if awaited.peek().is_some() && self.to_buy(name, pool) > 0 {
+                clouds.extend(awaited.map(|ask| ask.placement.cloud.as_str()));
+            }
+        }
+        clouds
     }
 
     /// When `budget.total` runs out at the present rate, which is now if it has. `None` if the fleet
@@ -47,15 +149,22 @@ impl<'w> View<'w> {
         *self.steady_rate.get_or_init(|| {
             let bought = self.machines().filter(|(record, _)| !record.condemned);
             let to_buy = self.nodes().filter(|node| node.machine().is_none());
-            bought.map(|(_, price)| price).chain(to_buy.map(|node| node.choice.price())).sum()
+            let machines =
+                bought.map(|(_, price)| price).chain(to_buy.map(|node| node.choice.price()));
+            let extras =
+                self.existing().filter(|it| !it.condemned).map(|it| self.budgeted_extras(it));
+            let to_come =
+                self.nodes().map(|node| self.extras_to_come(node.slot, node.choice.shape));
+            machines.chain(extras.chain(to_come).map(Some)).sum()
         })
     }
 
     /// Whether a price in the steady rate may yet come with a catalogue.
     pub fn awaits_prices(&self) -> bool {
-        self.world
-            .unpriced()
-            .any(|(_, it, _)| matches!(self.world.stock(&it.cloud), Stock::Unasked))
+        let unpriced = self.world.unpriced().map(|(_, it, _)| it.cloud.as_str());
+        let mut clouds =
+            unpriced.chain(self.world.clouds_to_quote()).chain(self.awaited_price_lists());
+        clouds.any(|cloud| matches!(self.world.stock(cloud), Stock::Unasked))
             || self.nodes().any(|node| node.machine().is_none() && node.awaits_price())
     }
 
@@ -81,13 +190,17 @@ pub enum Allowance {
 
 impl Allowance {
     /// Whether a node's machine may be bought. If so, it is taken off what is left.
-    pub fn take(&mut self, node: &NodeView) -> bool {
+    pub fn take(&mut self, view: &View, node: &NodeView) -> bool {
         match (self, node.choice.price()) {
             _ if node.awaits_price() => false,
             (Self::Unlimited, _) => true,
-            (Self::Left(Some(left)), Some(price)) if price <= *left => {
-                *left = *left - price;
-                true
+            (Self::Left(Some(left)), Some(price)) => {
+                let price = price + view.extras_to_come(node.slot, node.choice.shape);
+                let fits = price <= *left;
+                if fits {
+                    *left = *left - price;
+                }
+                fits
             }
             _ => false,
         }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use remuda_core::state::Slot;
+
 use super::disruption::{loss, replacement};
 use super::placing::{Placing, awaits_offers, is_stopped};
 use super::view::{NodeView, View};
@@ -37,7 +39,8 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
 
 fn wanted<'v>(view: &'v View) -> BTreeSet<&'v str> {
     let world = view.world;
-    let mut clouds = BTreeSet::new();
+    let mut clouds = world.clouds_to_quote();
+    clouds.extend(view.awaited_price_lists());
     let mut prices_matter = !world.target.goal.fleet.budget.is_unset();
     let placing = std::cell::LazyCell::new(|| Placing::of(view));
     for (name, pool) in world.target.pools.iter().filter(|_| world.orders.adds_nodes) {
@@ -69,7 +72,11 @@ fn wanted<'v>(view: &'v View) -> BTreeSet<&'v str> {
 impl View<'_> {
     /// How many machines a pool lacks, whether or not the books show that yet.
     pub fn to_buy(&self, name: &str, pool: &PoolTarget) -> usize {
-        let has_machine = |slot: &_| {
+        self.slots_to_buy(name, pool).count()
+    }
+
+    pub fn slots_to_buy(&self, name: &str, pool: &PoolTarget) -> impl Iterator<Item = Slot> {
+        let has_machine = |slot: &Slot| {
             let node = self.world.state.nodes.get_key_value(slot);
             let node = node.and_then(|(slot, node)| self.node(slot, node));
             node.is_some_and(|node| {
@@ -78,6 +85,6 @@ impl View<'_> {
                     && replacement(self, &node).is_none()
             })
         };
-        self.world.slots(name, pool).filter(|slot| !has_machine(slot)).count()
+        self.world.slots(name, pool).filter(move |slot| !has_machine(slot))
     }
 }

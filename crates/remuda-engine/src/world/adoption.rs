@@ -49,6 +49,7 @@ impl World {
     ) {
         let Orphan { cloud, kind, mark, resource, .. } = orphan;
         self.bind_cloud(cloud);
+        self.state.unfold(mark.token, now);
         if !self.state.intents.contains_key(&mark.token) {
             self.state.intents.insert(mark.token, Intent::new(cloud, kind.name, mark.owner, 0));
         }
@@ -118,7 +119,7 @@ impl World {
             matches!(orphan.resource.status, Status::Active | Status::Stopping | Status::Stopped);
         let power = (is_ready && needs_check).then_some(PowerState::Booting);
         let shape = self.shape_for(slot, orphan);
-        let purchase = Purchase { pool: slot.pool.clone(), shape, price: None, at: now, ran_ms: 0 };
+        let purchase = Purchase::new(&slot.pool, shape, None, now);
         self.state.intents.update(&orphan.mark.token, |it| _ = it.purchase.get_or_insert(purchase));
         // The mark remembers the time limit that went with the ledger.
         if let (Some(end), Some(ttl), None) =

@@ -173,6 +173,7 @@ impl World {
                     sighting.call.pause(at.now, at.poll, at.poll * 30, at.jitter);
                 }
                 self.believe(id, resource);
+                self.update_meters(id, at.now);
                 self.listing_mut(at.cloud, kind.name).stirred = at.now;
                 let message = format!("{} is set up", describe(&record));
                 self.tell(at.now, EventKind::ResourceChanged, &record.key.place, message);

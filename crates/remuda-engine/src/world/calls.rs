@@ -223,13 +223,7 @@ impl World {
         let intent = Intent {
             expires: self.expiry(),
             zone: bought.and_then(|_| self.zone_of_peers(cloud, &batch.pool)),
-            purchase: bought.map(|choice| Purchase {
-                pool: batch.pool.clone(),
-                shape: choice.shape,
-                price: choice.price(),
-                at: now,
-                ran_ms: 0,
-            }),
+            purchase: bought.map(|it| Purchase::new(&batch.pool, it.shape, it.price(), now)),
             ..Intent::new(cloud, kind, self.owner, batch.keys.len() as u32)
         };
         self.state.intents.insert(token, intent);

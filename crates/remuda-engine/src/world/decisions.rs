@@ -64,7 +64,7 @@ impl World {
             Decision::NotePeers(slot, peers) => {
                 self.state.nodes.update(&slot, |node| node.peers = Some(peers))
             }
-            Decision::Claim(machine, part, disk) => self.claim(machine, part, *disk),
+            Decision::Claim(machine, part, disk) => self.claim(machine, part, *disk, now),
             Decision::SetLifetime(id, lifetime) => self.set_lifetime(id, lifetime, now),
             Decision::Spare(id) => self.state.records.update(&id, |record| record.is_spared = true),
             Decision::Supersede(id) => {
@@ -170,7 +170,7 @@ impl World {
         }
         let Some(record) = self.state.records.remove(&id) else { return };
         self.memory.sightings.remove(&id);
-        self.close_purchase(&record, now);
+        self.state.close_meters(&record, now);
         let was_in_doubt = self.state.intents.get(&record.token).is_some_and(|i| i.doubt.is_some());
         if let (None, Some(machine), true) = (&record.id, &record.through, was_in_doubt) {
             self.report_if_untraceable(&record, machine, now);

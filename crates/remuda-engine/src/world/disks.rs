@@ -55,7 +55,7 @@ impl World {
     }
 
     /// Gives a disk that came with a machine a record of its own, as the part of this name.
-    pub(super) fn claim(&mut self, machine: RecordId, part: String, disk: Resource) {
+    pub(super) fn claim(&mut self, machine: RecordId, part: String, disk: Resource, now: Moment) {
         let machine = self.state.records[&machine].clone();
         let Some(kind) = self.disk_kind_of(&machine) else { return };
         let listing = self.listing_mut(&machine.key.cloud, kind);
@@ -80,6 +80,7 @@ impl World {
             ..record
         });
         self.believe(id, disk);
+        self.update_meters(id, now);
         self.memory.sightings.entry(id).or_default().last_listed = listed;
     }
 

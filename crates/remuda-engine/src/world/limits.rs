@@ -34,7 +34,8 @@ impl World {
         let wanted = self.state.records.values().filter(|record| !record.condemned);
         let purchases = wanted.filter_map(|record| self.state.purchase_of(record));
         let began = purchases.map(|purchase| purchase.at).fold(latest, Moment::min);
-        self.state.terms.insert((), Term { began, ..Term::default() });
+        let clock = self.boot.clone().map(Into::into);
+        self.state.terms.insert((), Term { began, clock, ..Term::default() });
     }
 
     pub(super) fn warn_of_spend(&mut self, spent: Money, total: Money, now: Moment) {
@@ -79,6 +80,10 @@ impl World {
     /// Stops or restarts the count of a machine's billed time, by what a listing shows. One that is
     /// about to be started counts, since no listing may follow the start for a long time.
     pub(super) fn meter(&mut self, id: RecordId, machine: &Resource, now: Moment) {
+        let is_unnoted = |it: &Record| it.first_type.is_none() && machine.machine_type.is_some();
+        if self.state.records.get(&id).is_some_and(is_unnoted) {
+            self.state.records.rewrite(&id, |it| it.first_type.clone_from(&machine.machine_type));
+        }
         let is_at_rest = |record: &Record| {
             let node = record.key.place.slot().and_then(|slot| self.state.nodes.get(slot));
             node.is_some_and(|it| {
@@ -101,18 +106,6 @@ impl World {
             self.state.records.rewrite(&id, |it| {
                 (it.stopped_at, it.stopped_ms) =
                     (None, it.stopped_ms + (now - since).as_millis() as u64);
-            });
-        }
-    }
-
-    /// Adds the time of a machine that is gone to its purchase.
-    pub(super) fn close_purchase(&mut self, record: &Record, now: Moment) {
-        if record.id.is_some() && self.state.purchase_of(record).is_some() {
-            self.state.intents.rewrite(&record.token, |intent| {
-                intent
-                    .purchase
-                    .iter_mut()
-                    .for_each(|it| it.ran_ms += it.time_of(record, now).as_millis() as u64);
             });
         }
     }

@@ -20,6 +20,8 @@ struct Expected {
     by_machine: BTreeMap<String, (Token, u32)>,
     /// Tokens that have a record, other than a disk that may outlive the machine that it came with.
     tokens: BTreeSet<Token>,
+    /// The intents that stand for folded ones.
+    folded: Vec<Token>,
 }
 
 impl World {
@@ -58,10 +60,13 @@ impl World {
             self.sight(id, None, look);
         }
         self.settle_doubts(at.cloud, look);
+        self.update_meters_of_kind(at.cloud, look.kind, at.now);
     }
 
     fn expected(&self, cloud: &str, kind: &str) -> Expected {
-        let mut expected = Expected::default();
+        let folded = self.state.intents.iter().filter(|(_, intent)| !intent.folded.is_empty());
+        let mut expected =
+            Expected { folded: folded.map(|(token, _)| *token).collect(), ..Expected::default() };
         for (&id, record) in self.state.records.iter() {
             let came_with_a_machine = self.is_disk(record)
                 && self.state.intents.get(&record.token).is_some_and(|it| it.kind != record.kind);
@@ -114,8 +119,10 @@ impl World {
         if mark.fleet != self.target.fleet_name() {
             return;
         }
-        let intent =
-            self.state.intents.get(&mark.token).filter(|intent| intent.owner == mark.owner);
+        let intents = &self.state.intents;
+        let folded =
+            || expected.folded.iter().map(|row| &intents[row]).find(|it| it.stands_for(mark.token));
+        let intent = intents.get(&mark.token).or_else(folded).filter(|it| it.owner == mark.owner);
         let is_there = resource.status != Status::Gone;
         let Some(intent) = intent else {
             return if is_there {
@@ -144,12 +151,19 @@ impl World {
             self.meet_copy(at, look.kind, resource);
         } else if is_by_product && !may_hold_work && expected.tokens.contains(&mark.token) {
             if let Some(machine) = resource.attached_to.clone().filter(|_| is_disk) {
-                let (id, size) = (resource.id.clone(), resource.size);
+                let (id, size, disk_type) =
+                    (resource.id.clone(), resource.size, resource.disk_type.clone());
                 let volume = resource.position.is_some().then(|| Box::new(resource));
                 let attached = &mut self.listing_mut(at.cloud, look.kind).attached;
-                attached.entry(machine).or_default().push(AttachedDisk { id, size, volume });
+                attached.entry(machine).or_default().push(AttachedDisk {
+                    id,
+                    size,
+                    disk_type,
+                    volume,
+                });
             }
         } else {
+            self.state.unfold(mark.token, at.now);
             let id = match may_hold_work {
                 true => self.spare_stray(at, look.kind, mark.token, resource.clone()),
                 false => self.condemn_stray(at, look.kind, mark.token, resource.clone()),
@@ -201,6 +215,7 @@ impl World {
         }
         self.memory.harmless.insert(resource.id.clone());
         self.believe(id, resource);
+        self.update_meters(id, now);
         record
     }
 

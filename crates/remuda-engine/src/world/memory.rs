@@ -40,6 +40,7 @@ pub struct Memory {
     pub untraceable: Vec<(Record, String)>,
     /// Those that the user has been given.
     pub caveats: BTreeSet<&'static str>,
+    pub price_warnings: BTreeSet<String>,
     pub has_sent_changes: bool,
     /// The limit that has turned the goal to down, and whether the ledger has yet to be told.
     pub expired: Option<String>,
@@ -81,6 +82,7 @@ pub struct Listing {
 pub struct AttachedDisk {
     pub id: String,
     pub size: Option<u32>,
+    pub disk_type: Option<String>,
     /// All that was listed of it, if it is one of its pool's volumes.
     pub volume: Option<Box<Resource>>,
 }

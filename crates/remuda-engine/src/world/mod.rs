@@ -7,6 +7,7 @@ mod adoption;
 mod answers;
 mod by_products;
 pub mod calls;
+mod clock;
 mod decisions;
 mod disks;
 pub mod efforts;
@@ -14,6 +15,7 @@ pub mod hosts;
 mod limits;
 mod listings;
 pub mod memory;
+pub mod meters;
 mod nodes;
 pub mod orders;
 pub mod pool;
@@ -32,7 +34,7 @@ use std::time::Duration;
 use remuda_core::driver::{CloudError, Connector, Feature, Part, Resource};
 use remuda_core::spec::Problem;
 use remuda_core::state::{Aim, FleetState, Goal, Intent, Key, Place, Record, RecordId, Slot};
-use remuda_core::{Event, EventKind, Moment, Owner};
+use remuda_core::{BootTime, Clock, Event, EventKind, Moment, Owner};
 
 use crate::plan::view::View;
 use efforts::Effort;
@@ -71,6 +73,7 @@ pub struct World {
     pub orders: Orders,
     /// Not yet handed to the executor.
     pub events: Vec<Event>,
+    boot: Option<BootTime>,
     next_record: RecordId,
     random: fastrand::Rng,
 }
@@ -82,8 +85,10 @@ impl World {
         mut state: FleetState,
         connector: &dyn Connector,
         seed: u64,
-        now: Moment,
+        clock: &Clock,
     ) -> Result<Self, Problem> {
+        let (boot, now) = (clock.boot_time(), clock.now());
+        let clock_change = state.follow_clock(boot.as_ref(), now);
         doubt_interrupted_sends(&mut state, now);
         let harmless = state.intents.values().flat_map(|intent| intent.made.clone()).collect();
         let mut world = Self {
@@ -94,11 +99,17 @@ impl World {
             errand: None,
             orders: Orders::default(),
             events: Vec::new(),
+            boot,
             next_record: state.records.keys().next_back().map_or(0, |last| last + 1),
             random: fastrand::Rng::with_seed(seed),
             state,
         };
+        clock_change.into_iter().for_each(|change| world.report_clock_change(change, now));
+        world.bound_watches(now);
+        let settle = world.target.sites.values().map(|site| site.settle).max();
+        world.state.fold_intents(settle.unwrap_or_default(), now);
         world.restock();
+        world.update_all_meters(now);
         world.assume_peers(now);
         Ok(world)
     }

@@ -74,6 +74,7 @@ impl World {
             self.tell(at.now, EventKind::Warning, &Place::Fleet, message);
         }
         self.restock();
+        self.update_all_meters(at.now);
         let is_uncounted = self.target.goal.fleet.budget.total.is_some()
             && self.unpriced().any(|(_, intent, _)| intent.cloud == at.cloud);
         if is_uncounted {
@@ -104,11 +105,12 @@ impl World {
             let price = quotes.entry((&purchase.pool, purchase.shape)).or_insert_with(|| {
                 let (shape, cloud) = (self.state.shapes.get(&purchase.shape)?, &intent.cloud);
                 // Only the pool's own entry has the price that the user may have stated.
-                let pool = self.target.pools.get(&purchase.pool);
-                let asked = pool.and_then(|pool| pool.pick_of(pool.choice(purchase.shape)?));
-                let placement = asked.map_or(&shape.placement, |pick| &pick.ask.placement);
+                let stated =
+                    self.placement_of(&purchase.pool, purchase.shape).and_then(|it| it.price);
                 let (site, stock) = (self.target.sites.get(cloud)?, self.stock(cloud));
-                quote(site, stock.catalogue(), placement, shape.offer.as_ref())
+                stated.or_else(|| {
+                    quote(site, stock.catalogue(), &shape.placement, shape.offer.as_ref())
+                })
             });
             prices.insert(token, *price);
         }

@@ -21,7 +21,7 @@ const COLUMNS = [
   { title: "Pool", cell: (spend) => spend.pool },
   { title: "Cloud", cell: (spend) => spend.cloud },
   { title: "Type", cell: (spend) => [mono(spend.type), spot(spend.spot)] },
-  { title: "Machine hours", class: "number", cell: (spend) => spend.machine_hours.toFixed(2) },
+  { title: "Hours", class: "number", cell: (spend) => spend.hours.toFixed(2) },
   { title: "Per hour", class: "number", cell: (spend) => format.price(spend.hourly_price) },
   { title: "Cost", class: "number", cell: (spend) => h("strong", {}, format.dollars(spend.cost)) },
 ];

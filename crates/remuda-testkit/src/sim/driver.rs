@@ -23,7 +23,7 @@ use super::cloud::{Carelessness, LEASE_LENGTH, LONGEST_LAG, Launch, SETTLE, SimC
 
 const fn kinds(has_client_tokens: bool) -> [ResourceKind; 8] {
     [
-        ResourceKind { marked: false, ..ResourceKind::new("floating") },
+        ResourceKind { address: true, marked: false, ..ResourceKind::new("floating") },
         ResourceKind {
             machine: true,
             create_batch: if has_client_tokens { 100 } else { 2 },
@@ -35,7 +35,7 @@ const fn kinds(has_client_tokens: bool) -> [ResourceKind; 8] {
         ResourceKind { disk: true, ..ResourceKind::new("disk") },
         ResourceKind { disk: true, ..ResourceKind::new("drive") },
         ResourceKind { disk: true, ..ResourceKind::new("volume") },
-        ResourceKind::new("address"),
+        ResourceKind { address: true, ..ResourceKind::new("address") },
         ResourceKind { idempotent: true, ..ResourceKind::new("firewall") },
         ResourceKind {
             serial: true,

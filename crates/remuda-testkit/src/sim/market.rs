@@ -1,7 +1,7 @@
 //! What a simulated cloud sells.
 
 use async_trait::async_trait;
-use remuda_core::driver::{CloudError, Market};
+use remuda_core::driver::{CloudError, Market, PriceList};
 use remuda_core::market::{Catalogue, Gpus, Money, Offer};
 
 use super::driver::SimDriver;
@@ -36,7 +36,12 @@ impl Sale {
 impl Market for SimDriver {
     async fn catalogue(&self) -> Result<Catalogue, CloudError> {
         self.call("catalogue", |cloud| {
-            Ok(Catalogue { offers: cloud.offers.clone(), ..Catalogue::default() })
+            let rates = cloud
+                .rates
+                .into_iter()
+                .flat_map(|(gb, address)| [("gb", gb), ("address", address)]);
+            let rates = rates.map(|(name, price)| (name.to_owned(), price.dollars())).collect();
+            Ok(Catalogue { offers: cloud.offers.clone(), rates, ..Catalogue::default() })
         })
         .await
     }
@@ -48,5 +53,19 @@ impl Market for SimDriver {
     /// The family, which is what comes before a dot.
     fn quota_scope(&self, name: &str) -> String {
         name.split('.').next().unwrap_or(name).to_owned()
+    }
+
+    fn price_list(&self) -> Option<&dyn PriceList> {
+        self.0.lock().unwrap().rates.map(|_| self as _)
+    }
+}
+
+impl PriceList for SimDriver {
+    fn disk(&self, catalogue: &Catalogue, _: Option<&str>, gb: u32) -> Option<Money> {
+        Some(Money::from_dollars(*catalogue.rates.get("gb")?)? * gb as usize)
+    }
+
+    fn address(&self, catalogue: &Catalogue) -> Option<Money> {
+        Money::from_dollars(*catalogue.rates.get("address")?)
     }
 }

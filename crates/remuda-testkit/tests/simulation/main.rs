@@ -2,14 +2,17 @@
 
 mod big_fleets;
 mod choosing;
+mod clocks;
 mod disks;
 mod faults;
 mod first_limit;
+mod folding;
 mod health;
 mod leases;
 mod limits;
 mod placing;
 mod power;
+mod prices;
 mod replacing;
 mod seeds;
 mod updates;
@@ -120,4 +123,17 @@ fn erased(plan: &remuda_engine::Preview) -> Vec<String> {
         .iter()
         .map(|disk| format!("{} {}", disk.node.as_ref().unwrap(), disk.name))
         .collect()
+}
+
+/// To a cent in a dollar, since commands take a minute or so.
+#[track_caller]
+fn assert_about(amount: Money, dollars: f64) {
+    assert!((amount.dollars() - dollars).abs() <= dollars / 100.0, "{amount} is not ${dollars}");
+}
+
+/// What `cost` shows.
+async fn cost(sim: &Sim) -> remuda_engine::Cost {
+    let mut cost = remuda_engine::Cost::default();
+    cost.add("sim", &sim.state().await, &sim.runtime()).await;
+    cost
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use remuda_core::market::Money;
 use remuda_core::store::Store;
-use remuda_engine::{Cost, Spend};
+use remuda_engine::{Cost, ItemKind, Spend};
 
 use super::context::Context;
 use super::exit::{Exit, Failure};
@@ -45,7 +45,9 @@ pub fn show(context: &Context, cost: &Cost, as_csv: bool) -> Result<Exit, Failur
     }
     output::say(&cost.basis);
     if !cost.complete {
-        output::warn("the totals leave out the machines whose price is unknown");
+        let unpriced = cost.spend.iter().filter(|row| row.cost.is_none());
+        let unpriced = render::unpriced(unpriced.map(|row| (row.item, row.cloud.as_str())));
+        output::warn(format!("the totals leave out {unpriced}"));
     }
     Ok(Exit::DONE)
 }
@@ -58,12 +60,12 @@ fn table(Cost { spend: rows, total, .. }: &Cost) -> String {
             row.cloud.clone(),
             cell(row.machine_type.as_ref()),
             if row.spot { "yes" } else { "no" }.to_owned(),
-            format!("{:.2}", row.machine_hours),
+            format!("{:.2}", row.hours),
             render::price(row.hourly_price),
             render::price(row.cost),
         ]
     });
-    let header = ["FLEET", "POOL", "CLOUD", "TYPE", "SPOT", "MACHINE HOURS", "PRICE", "COST"];
+    let header = ["FLEET", "POOL", "CLOUD", "TYPE", "SPOT", "HOURS", "PRICE", "COST"];
     let by = |key: fn(&Spend) -> &str| {
         let mut totals: BTreeMap<&str, Option<Money>> = BTreeMap::new();
         for row in rows {
@@ -75,12 +77,23 @@ fn table(Cost { spend: rows, total, .. }: &Cost) -> String {
     };
     let total = rows.iter().any(|row| row.cost.is_some()).then_some(*total);
     format!(
-        "{}\nBy fleet: {}.\nBy cloud: {}.\nTotal: {}.",
+        "{}\nBy fleet: {}.\nBy cloud: {}.\nTotal: {}.{}",
         output::table(header, cells),
         by(|row| &row.fleet),
         by(|row| &row.cloud),
         render::price(total),
+        rows.chunk_by(|a, b| a.fleet == b.fleet).filter_map(kept).collect::<String>(),
     )
+}
+
+/// A line for one fleet's volumes that `down` leaves, or has left.
+fn kept(rows: &[Spend]) -> Option<String> {
+    let kept = || rows.iter().filter(|row| row.item == ItemKind::Disk && row.kept > 0);
+    let fleet = &kept().next()?.fleet;
+    let hourly: Option<Money> = kept().map(|row| Some(row.hourly_price? * row.kept)).sum();
+    let hourly = hourly.map_or("an unknown price".to_owned(), |price| format!("{price} an hour"));
+    let volumes = output::count(kept().map(|row| row.kept).sum(), "volume");
+    Some(format!("\nFleet `{fleet}` keeps {volumes}, at {hourly}."))
 }
 
 fn csv(rows: &[Spend]) -> Result<Vec<u8>, csv::Error> {
@@ -122,7 +135,10 @@ mod tests {
             cloud: " -1".into(),
             machine_type: Some("=HYPERLINK(\"x\",\n1)".into()),
             spot: false,
+            item: ItemKind::Machine,
+            hours: 1.5,
             machine_hours: 1.5,
+            kept: 0,
             hourly_price: None,
             cost: None,
         };

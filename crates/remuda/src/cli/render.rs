@@ -9,8 +9,8 @@ use remuda_core::spec::Span;
 use remuda_core::state::StopCause;
 use remuda_core::{Clock, Moment};
 use remuda_engine::{
-    Action, Concern, Disk, FleetStatus, Limit, LimitKind, NodeChange, NodeState, NodeStatus,
-    Preview,
+    Action, Concern, Disk, FleetStatus, Holding, ItemKind, LeftOut, Limit, LimitKind, NodeChange,
+    NodeState, NodeStatus, Preview,
 };
 
 use super::output::{cell, count, table};
@@ -79,10 +79,11 @@ pub fn plan(preview: &Preview) -> String {
     if buys {
         let cost = match preview.hourly_cost {
             Some(Money::ZERO) => "none".to_owned(),
-            Some(cost) => format!("{cost} an hour for the fleet's machines, if these can be had"),
+            Some(cost) => format!("{cost} an hour for the fleet, if these can be had"),
             None => "unknown; the clouds' own prices apply".to_owned(),
         };
         lines.push(format!("Cost: {cost}."));
+        lines.extend(left_out(preview.hourly_cost, &preview.left_out));
     }
     lines.join("\n")
 }
@@ -174,12 +175,50 @@ pub fn price(price: Option<Money>) -> String {
 /// Nothing for a fleet that costs nothing.
 pub fn cost(status: &FleetStatus) -> Option<String> {
     match status.hourly_cost {
-        Some(Money::ZERO) if status.spent == Money::ZERO => None,
-        Some(hourly) => Some(format!("Estimated cost: {hourly} an hour, {} so far.", status.spent)),
+        // What is kept has lines of its own.
+        Some(hourly)
+            if status.spent == Money::ZERO
+                && (hourly == Money::ZERO || status.nodes.is_empty()) =>
+        {
+            None
+        }
+        Some(hourly) => {
+            let line = format!("Estimated cost: {hourly} an hour, {} so far.", status.spent);
+            let left_out = left_out(Some(hourly + status.spent), &status.left_out);
+            Some([Some(line), left_out].into_iter().flatten().collect::<Vec<_>>().join("\n"))
+        }
         None => {
             Some("No price is on record for some machines; `remuda cost` looks them up.".into())
         }
     }
+}
+
+/// Nothing beside a cost that is unknown or none, as on a testbed.
+fn left_out(cost: Option<Money>, left_out: &[LeftOut]) -> Option<String> {
+    let items = left_out.iter().map(|it| (it.item, it.cloud.as_str()));
+    (cost > Some(Money::ZERO) && !left_out.is_empty())
+        .then(|| format!("That leaves out {}.", unpriced(items)))
+}
+
+/// As in ``disks on aws, with no price on record; state it with `disk_price` ``.
+pub fn unpriced<'c>(items: impl Iterator<Item = (ItemKind, &'c str)>) -> String {
+    let items = Vec::from_iter(items.collect::<BTreeSet<_>>());
+    let (names, keys): (Vec<_>, Vec<_>) = (items.chunk_by(|a, b| a.0 == b.0))
+        .map(|alike| {
+            let (name, key) = match alike[0].0 {
+                ItemKind::Machine => ("machines", "`price`"),
+                ItemKind::Disk => ("disks", "`disk_price`"),
+                ItemKind::Address => ("addresses", "`address_price`"),
+            };
+            let clouds: Vec<_> = alike.iter().map(|(_, cloud)| *cloud).collect();
+            (format!("{name} on {}", clouds.join(", ")), key)
+        })
+        .unzip();
+    format!(
+        "{}, with no price on record; state it with {}",
+        names.join(" and "),
+        keys.join(" and ")
+    )
 }
 
 fn are_alike(a: &NodeChange, b: &NodeChange) -> bool {
@@ -286,7 +325,12 @@ pub fn time_until(moment: Moment) -> String {
 pub fn kept(status: &FleetStatus) -> Option<String> {
     let marked = status.kept.iter().find(|kept| kept.concern == Concern::Kept);
     let remedy = &marked.or(status.kept.first())?.remedy;
-    let lines: Vec<_> = status.kept.iter().map(|kept| format!("  {kept}")).collect();
+    let line = |kept: &Holding| match kept.hourly_cost {
+        Some(price) if price > Money::ZERO => format!("  {kept} ({price} an hour)"),
+        None if kept.volume.is_some() => format!("  {kept} (price unknown)"),
+        _ => format!("  {kept}"),
+    };
+    let lines: Vec<_> = status.kept.iter().map(line).collect();
     let mut text = format!("Kept:\n{}\nTo remove what is kept, run: {remedy}", lines.join("\n"));
     if status.kept.iter().flat_map(|kept| &kept.volume).any(|volume| !volume.in_use) {
         text.push_str("\nTo delete one volume, run: remuda volumes delete ID");

@@ -78,9 +78,9 @@ impl<'v> NodeView<'v> {
         self.live(&self.choice.machine)?.sighting?.last_listed
     }
 
-    /// The hourly price of its machine, at the purchase.
+    /// The hourly price of its machine.
     pub fn price_paid(&self) -> Option<Money> {
-        self.view.world.state.purchase_of(self.live(&self.choice.machine)?.record)?.price
+        self.view.world.state.machine_meter(self.live(&self.choice.machine)?.record)?.price
     }
 
     /// Whether a part passes to this node from a machine that still has it.

@@ -97,6 +97,8 @@ pub struct SimCloud {
     pub careless: Option<Carelessness>,
     pub account: String,
     pub offers: Vec<Offer>,
+    /// What it bills an hour for a GB of a disk, and for an address, if it has a price list.
+    pub rates: Option<(Money, Money)>,
     /// Whether a machine shows the end that its mark asks for.
     pub has_timers: bool,
     /// Each request for machines that the cloud weighed, as `TYPE`, `TYPE ZONE` or `TYPE ZONE spot`.
@@ -138,6 +140,7 @@ impl SimCloud {
             careless: None,
             account: "first".to_owned(),
             offers: Vec::new(),
+            rates: None,
             has_timers: false,
             launches: Vec::new(),
             capacity: BTreeMap::new(),
@@ -189,6 +192,15 @@ impl SimCloud {
             .filter(|it| it.kind == "machine" && it.made_by.is_some())
             .cloned()
             .collect()
+    }
+
+    /// What the cloud bills for one of its things in an hour, stopped or not.
+    pub fn hourly_bill(&self, thing: &Thing) -> Money {
+        let (gb, address) = self.rates.unwrap_or_default();
+        match thing.kind {
+            "address" | "floating" => address,
+            _ => thing.price + gb * thing.resource.size.unwrap_or(0) as usize,
+        }
     }
 
     pub fn count(&self, call: &str) -> usize {

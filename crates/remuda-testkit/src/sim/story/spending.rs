@@ -1,4 +1,4 @@
-//! A story of scarce offers, spot losses, an hourly cap and a limit that ends the fleet.
+//! A story of scarce offers, spot losses, an hourly cap, a resize and a limit that ends the fleet.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -43,6 +43,14 @@ impl Story<'_> {
         self.calm_the_weather();
         sleep(SETTLE * 4).await;
         self.ensure_within(cap)?;
+        self.give_up(|_, _| true);
+        self.steady.clear();
+        self.sim.reap(Mishap::None).await;
+        let rate = self.bill(|thing| self.serves_a_node(thing));
+        ensure!(rate <= cap || !self.was_within_contract(), "the nodes cost {rate}, over {cap}");
+        self.ensure_true_spend().await?;
+        self.resize_a_machine();
+        self.ensure_true_spend().await?;
         self.outlast_the_limit().await
     }
 
@@ -53,6 +61,7 @@ impl Story<'_> {
                 [offer(name, zone, price), offer(name, zone, price / 2.0).spot()]
             });
             self.sim.cloud(name).offers = offers.map(|it| it.0).collect();
+            self.sim.cloud(name).rates = Money::from_dollars(0.001).zip(Money::from_dollars(0.05));
         }
         let random = &mut self.random;
         let first = [json!({ "cloud": "a" }), json!({ "cloud": "a", "type": "big" })];
@@ -63,6 +72,7 @@ impl Story<'_> {
             "spot": random.choice([json!(true), json!(false), json!("prefer")]),
             "prefer": random.choice(["order", "cheapest"]),
             "public_ip": random.choice(["auto", "static"]),
+            "volumes": random.choice([json!([]), json!([{ "name": "data", "size": 100 }])]),
             "timeout": "10m",
             "all_or_nothing": random.u8(..4) == 0,
         }});
@@ -116,16 +126,52 @@ impl Story<'_> {
         Ok(())
     }
 
-    /// Goes by the machines alone, so that a limit which the ledger has lost or put off is noticed.
+    /// What the clouds bill an hour for some of what is ours.
+    fn bill(&self, counts: impl Fn(&Thing) -> bool) -> Money {
+        let things = self.traceable().into_iter().filter(|thing| counts(thing));
+        things.map(|it| self.sim.cloud(&it.resource.id[..1]).hourly_bill(&it)).sum()
+    }
+
+    fn serves_a_node(&self, Thing { kind, resource, .. }: &Thing) -> bool {
+        let is_there = |machine: &String| self.sim.cloud(&machine[..1]).get(machine).is_some();
+        *kind == "machine" || resource.attached_to.as_ref().is_some_and(is_there)
+    }
+
+    fn resize_a_machine(&mut self) {
+        let Some(Thing { resource, is_spot, .. }) = self.random.choice(self.sim.ours_of("machine"))
+        else {
+            return;
+        };
+        let (name, price) = self.random.choice(TYPES).unwrap();
+        let mut cloud = self.sim.cloud(&resource.id[..1]);
+        let machine = cloud.edit(&resource.id);
+        machine.resource.machine_type = Some(name.to_owned());
+        machine.price = Money::from_dollars(if is_spot { price / 2.0 } else { price }).unwrap();
+    }
+
+    /// Once things have settled, the spend grows by just what the clouds bill.
+    async fn ensure_true_spend(&self) -> Result<(), String> {
+        const WHILE: Duration = Duration::from_secs(10 * 3600);
+        for _ in 0..2 {
+            self.sim.reap(Mishap::None).await;
+            sleep(SETTLE * 2).await;
+        }
+        let (state, now) = (self.sim.state().await, self.sim.clock.now());
+        let (counted, billed) =
+            (state.spent(now + WHILE) - state.spent(now), self.bill(|_| true).over(WHILE));
+        let is_up = !self.sim.ours_of("machine").is_empty();
+        ensure!(!is_up || counted == billed, "{counted} is counted where {billed} is billed");
+        Ok(())
+    }
+
+    /// Goes by the clouds alone, so that a limit which the ledger has lost or put off is noticed.
     async fn outlast_the_limit(&mut self) -> Result<(), String> {
-        self.give_up(|_, _| true);
-        self.steady.clear();
         let mishap = self.mishap();
         self.sim.reap(mishap).await;
         self.sim.reap(Mishap::None).await;
         let machines = self.sim.ours_of("machine");
         let Some(oldest) = machines.iter().map(|machine| machine.born).min() else { return Ok(()) };
-        let rate = machines.iter().map(|machine: &Thing| machine.price).sum();
+        let rate = self.bill(|_| true);
         sleep(match self.limits["ttl"].is_null() {
             true => Money::from_dollars(TOTAL).unwrap().lasts(rate).unwrap(),
             false => (oldest + TTL + Duration::from_secs(1)) - self.sim.clock.now(),

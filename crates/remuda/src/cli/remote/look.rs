@@ -43,6 +43,7 @@ impl Remote<'_> {
             limit: None,
             hourly_cost: Some(Money::ZERO),
             spent: Money::ZERO,
+            left_out: Vec::new(),
             kept: Vec::new(),
             leftovers: Vec::new(),
             unreachable: Vec::new(),
