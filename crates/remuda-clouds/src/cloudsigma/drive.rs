@@ -28,6 +28,7 @@ pub struct Drive {
     name: Option<String>,
     status: Option<String>,
     size: Option<u64>,
+    storage_type: Option<String>,
     mounted_on: Option<Vec<Reference>>,
 }
 
@@ -51,6 +52,7 @@ impl Object for Drive {
         resource.attached_to = self.mounted_on.iter().flatten().last().map(|on| on.uuid.clone());
         resource.settings.insert(STATE.to_owned(), state);
         resource.size = self.size.and_then(|bytes| (bytes >> 30).try_into().ok());
+        resource.disk_type = self.storage_type.as_deref().map(excerpt);
         resource.settings.extend(resource.size.map(|size| (SIZE.to_owned(), size.to_string())));
         resource
     }

@@ -1,8 +1,8 @@
 //! Offers, cut to usual sizes from what a location's capabilities allow.
 
 use async_trait::async_trait;
-use remuda_core::driver::{CloudError, Market};
-use remuda_core::market::{Catalogue, Gpus, Offer};
+use remuda_core::driver::{CloudError, Market, PriceList};
+use remuda_core::market::{Catalogue, Gpus, Money, Offer};
 use remuda_core::spec::{Placement, Spot};
 use serde_json::Value;
 
@@ -12,6 +12,7 @@ use super::measure::{GIB, MHZ_PER_CORE, Measure};
 use super::rates::{self, Rates};
 use crate::http::is_plain_id;
 
+const USUAL_STORAGE: &str = "dssd";
 const CORES: [u32; 7] = [1, 2, 4, 8, 16, 32, 64];
 const GIB_PER_CORE: [u32; 3] = [2, 4, 8];
 const GPU_COUNTS: [u32; 4] = [1, 2, 4, 8];
@@ -74,6 +75,18 @@ impl Market for CloudSigma {
     fn quota_scope(&self, name: &str) -> String {
         let model = Measure::named(name).and_then(|measure| measure.gpus);
         model.map_or_else(|| "servers".to_owned(), |(model, _)| model)
+    }
+
+    fn price_list(&self) -> Option<&dyn PriceList> {
+        Some(self)
+    }
+}
+
+/// A drive's `storage_type` is the name of its price. Remuda makes no address here.
+impl PriceList for CloudSigma {
+    fn disk(&self, catalogue: &Catalogue, disk_type: Option<&str>, gb: u32) -> Option<Money> {
+        let rate = catalogue.rates.get(disk_type.unwrap_or(USUAL_STORAGE))?;
+        Money::from_dollars(rate * (u64::from(gb) * GIB) as f64)
     }
 }
 

@@ -1,4 +1,4 @@
-//! What CPU, memory and GPUs cost without a subscription, at the present burst levels.
+//! What CPU, memory, GPUs and drives cost without a subscription, at the present burst levels.
 
 use std::collections::BTreeMap;
 

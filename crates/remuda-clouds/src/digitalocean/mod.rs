@@ -62,7 +62,12 @@ const KIND_OF: &str = "kind";
 
 static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
-        ResourceKind { marked: false, by_products: &[TAG], ..ResourceKind::new(ADDRESS) },
+        ResourceKind {
+            address: true,
+            marked: false,
+            by_products: &[TAG],
+            ..ResourceKind::new(ADDRESS)
+        },
         ResourceKind {
             machine: true,
             create_batch: 10,

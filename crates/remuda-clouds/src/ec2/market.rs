@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use remuda_core::driver::{CloudError, Market};
+use remuda_core::driver::{CloudError, Market, PriceList};
 use remuda_core::market::{Catalogue, Money, Offer};
 use remuda_core::spec::Placement;
 use serde::Deserialize;
@@ -26,8 +26,14 @@ const SPECIAL: [&str; 5] = ["dl", "f", "inf", "trn", "vt"];
 impl Market for Ec2 {
     async fn catalogue(&self) -> Result<Catalogue, CloudError> {
         let (api, region) = (&self.api, self.api.region().await?);
-        let ((on_demand, spot, warnings), types, zones) = tokio::try_join!(
+        let ((on_demand, spot, warnings), rates, types, zones) = tokio::try_join!(
             async { Ok(prices_of(api, region).await) },
+            async {
+                Ok(match bills_in_dollars(region) {
+                    true => prices::rates(api, region).await,
+                    false => BTreeMap::new(),
+                })
+            },
             types::all(api),
             zones_by_type(api, region),
         )?;
@@ -46,7 +52,13 @@ impl Market for Ec2 {
                 offers.extend(price.filter(|_| one.spot).map(|price| here(true, price)));
             }
         }
-        Ok(Catalogue { region: Some(region.to_owned()), offers, warnings, ..Catalogue::default() })
+        Ok(Catalogue {
+            region: Some(region.to_owned()),
+            offers,
+            rates,
+            warnings,
+            ..Catalogue::default()
+        })
     }
 
     fn example(&self) -> Offer {
@@ -67,6 +79,14 @@ impl Market for Ec2 {
 
     fn quota_scope(&self, name: &str) -> String {
         types::quota(name)
+    }
+
+    fn price_list(&self) -> Option<&dyn PriceList> {
+        Some(self)
+    }
+
+    fn bills_every_address(&self) -> bool {
+        true
     }
 }
 

@@ -75,7 +75,7 @@ static CAPABILITIES: Capabilities = Capabilities {
             ..ResourceKind::new(INSTANCE)
         },
         ResourceKind { disk: true, idempotent: true, ..ResourceKind::new(VOLUME) },
-        ResourceKind::new(ADDRESS),
+        ResourceKind { address: true, ..ResourceKind::new(ADDRESS) },
         ResourceKind { idempotent: true, ..ResourceKind::new(GROUP) },
         ResourceKind { idempotent: true, ..ResourceKind::new(KEY_PAIR) },
     ],

@@ -1,16 +1,19 @@
-//! What an hour costs: on demand from the Price List, and as spot from EC2's history.
+//! What things cost: from the Price List, and as spot from EC2's history.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_core::driver::{CloudError, ErrorKind};
-use remuda_core::market::Money;
+use remuda_core::driver::{CloudError, ErrorKind, PriceList};
+use remuda_core::market::{Catalogue, Money};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::api::Api;
 use super::call::Call;
-use super::listing;
 use super::wire::{Set, Text};
+use super::{Ec2, listing, volume};
+
+/// The Price List's group of public addresses, and their key in a catalogue's `rates`.
+const ADDRESSES: &str = "VPCPublicIPv4Address";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -36,6 +39,8 @@ struct Product {
 #[serde(rename_all = "camelCase")]
 struct Attributes {
     instance_type: Option<String>,
+    volume_api_name: Option<String>,
+    group: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,10 +63,15 @@ struct Dimension {
 }
 
 impl Entry {
-    fn hourly(&self) -> Option<Money> {
+    fn price_per(&self, units: &[&str]) -> Option<Money> {
         let dimensions = self.terms.on_demand.values().flat_map(|t| t.price_dimensions.values());
-        let hourly = dimensions.filter(|dimension| matches!(&*dimension.unit, "Hrs" | "Hours"));
-        hourly.filter_map(|dimension| dollars(dimension.price_per_unit.get("USD")?)).max()
+        let fitting =
+            dimensions.filter(|it| units.iter().any(|unit| unit.eq_ignore_ascii_case(&it.unit)));
+        fitting.filter_map(|dimension| dollars(dimension.price_per_unit.get("USD")?)).max()
+    }
+
+    fn hourly(&self) -> Option<Money> {
+        self.price_per(&["Hrs", "Hours"])
     }
 }
 
@@ -70,7 +80,7 @@ fn dollars(text: &str) -> Option<Money> {
     Money::from_dollars(text.parse().ok()?).filter(|price| *price > Money::ZERO)
 }
 
-/// By type. Where the list has several for one, the highest.
+/// By type.
 pub async fn on_demand(api: &Api, region: &str) -> Result<BTreeMap<String, Money>, CloudError> {
     let filters = [
         ("regionCode", region),
@@ -80,9 +90,46 @@ pub async fn on_demand(api: &Api, region: &str) -> Result<BTreeMap<String, Money
         ("capacitystatus", "Used"),
         ("marketoption", "OnDemand"),
     ];
-    let filters = filters
-        .map(|(field, value)| json!({ "Type": "TERM_MATCH", "Field": field, "Value": value }));
-    let mut request = json!({ "ServiceCode": "AmazonEC2", "Filters": filters, "MaxResults": 100 });
+    products(api, "AmazonEC2", &filters, |it| it.hourly().zip(it.product.attributes.instance_type))
+        .await
+}
+
+/// Dollars a month for a GB of each type of volume, and an hour for an address. What cannot be read
+/// is left out.
+pub async fn rates(api: &Api, region: &str) -> BTreeMap<String, f64> {
+    let storage = [("regionCode", region), ("productFamily", "Storage")];
+    let public = [("regionCode", region), ("group", ADDRESSES)];
+    let (volumes, addresses) = tokio::join!(
+        products(api, "AmazonEC2", &storage, |it| {
+            it.price_per(&["GB-Mo", "GB-month"]).zip(it.product.attributes.volume_api_name)
+        }),
+        products(api, "AmazonVPC", &public, |it| it.hourly().zip(it.product.attributes.group)),
+    );
+    let prices = [volumes, addresses].into_iter().flatten().flatten();
+    prices.map(|(name, price)| (name, price.dollars())).collect()
+}
+
+impl PriceList for Ec2 {
+    fn disk(&self, catalogue: &Catalogue, disk_type: Option<&str>, gb: u32) -> Option<Money> {
+        let monthly = catalogue.rates.get(disk_type.unwrap_or(volume::TYPE))?;
+        Money::from_dollars(monthly * f64::from(gb) / f64::from(Money::HOURS_A_MONTH))
+    }
+
+    fn address(&self, catalogue: &Catalogue) -> Option<Money> {
+        Money::from_dollars(*catalogue.rates.get(ADDRESSES)?)
+    }
+}
+
+/// Prices by the names that `read` gives them. Where the list has several for one, the highest.
+async fn products(
+    api: &Api,
+    service: &str,
+    filters: &[(&str, &str)],
+    read: fn(Entry) -> Option<(Money, String)>,
+) -> Result<BTreeMap<String, Money>, CloudError> {
+    let filter = |(field, value): &(&str, &str)| json!({ "Type": "TERM_MATCH", "Field": field, "Value": value });
+    let filters: Vec<_> = filters.iter().map(filter).collect();
+    let mut request = json!({ "ServiceCode": service, "Filters": filters, "MaxResults": 100 });
     let unreadable = |why| CloudError::new(ErrorKind::Unknown, format!("GetProducts: {why}"));
     let (mut prices, mut tokens) = (BTreeMap::new(), BTreeSet::new());
     loop {
@@ -90,8 +137,7 @@ pub async fn on_demand(api: &Api, region: &str) -> Result<BTreeMap<String, Money
         for text in page.price_list {
             let entry: Entry =
                 serde_json::from_str(&text).map_err(|_| unreadable("cannot read a product"))?;
-            if let Some((price, name)) = entry.hourly().zip(entry.product.attributes.instance_type)
-            {
+            if let Some((price, name)) = read(entry) {
                 let highest = prices.entry(name).or_insert(price);
                 *highest = price.max(*highest);
             }

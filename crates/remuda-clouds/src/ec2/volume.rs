@@ -37,6 +37,8 @@ struct Volume {
     #[serde(default)]
     size: Text,
     #[serde(default)]
+    volume_type: Text,
+    #[serde(default)]
     availability_zone: Text,
     #[serde(default)]
     status: Text,
@@ -85,6 +87,7 @@ impl Volume {
         };
         let volume = Resource {
             size: self.size.as_str().parse().ok(),
+            disk_type: self.volume_type.some(),
             zone: self.availability_zone.some(),
             settings: self.size.some().map(|size| (SIZE.to_owned(), size)).into_iter().collect(),
             ..Resource::new(self.volume_id, self.tag_set.mark(), status)

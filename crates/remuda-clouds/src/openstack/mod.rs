@@ -72,9 +72,10 @@ static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
         ResourceKind { machine: true, ..ResourceKind::new(SERVER) },
         ResourceKind { disk: true, ..ResourceKind::new(VOLUME) },
-        ResourceKind::new(ADDRESS),
+        ResourceKind { address: true, ..ResourceKind::new(ADDRESS) },
         // Neutron lets two claims through at once, and the later one stands.
         ResourceKind {
+            address: true,
             serial: true,
             confirm_after: Duration::from_secs(5),
             ..ResourceKind::new(CLAIM)

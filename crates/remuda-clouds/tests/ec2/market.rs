@@ -19,8 +19,35 @@ fn product(name: &str, dollars: &str) -> String {
     json!({ "product": { "attributes": { "instanceType": name } }, "terms": terms }).to_string()
 }
 
+/// The Price List's answer about volumes or addresses, if that is the question.
+fn extras(seen: &Seen) -> Option<String> {
+    let product = |attributes: Value, unit, dollars| {
+        let dimension = json!({ "unit": unit, "pricePerUnit": { "USD": dollars } });
+        let terms = json!({ "OnDemand": { "a": { "priceDimensions": { "b": dimension } } } });
+        json!({ "product": { "attributes": attributes }, "terms": terms }).to_string()
+    };
+    let request: Value = serde_json::from_str(&seen.body).ok()?;
+    let filter = &request["Filters"][1];
+    let products =
+        match [&request["ServiceCode"], &filter["Field"], &filter["Value"]].map(Value::as_str) {
+            [Some("AmazonEC2"), Some("productFamily"), Some("Storage")] => vec![
+                product(json!({ "volumeApiName": "gp3" }), "GB-Mo", "0.073"),
+                product(json!({ "volumeApiName": "gp3" }), "IOPS-Mo", "5"),
+                product(json!({ "volumeApiName": "io2" }), "GB-month", "0.146"),
+            ],
+            [Some("AmazonVPC"), Some("group"), group @ Some("VPCPublicIPv4Address")] => {
+                vec![product(json!({ "group": group }), "Hrs", "0.005")]
+            }
+            _ => return None,
+        };
+    Some(reply(200, &[], &json!({ "PriceList": products }).to_string()))
+}
+
 /// Answers each action in two pages.
 fn region(seen: &Seen) -> String {
+    if let Some(reply) = extras(seen) {
+        return reply;
+    }
     if seen.headers.contains_key("x-amz-target") {
         let page = match seen.body.contains(r#""NextToken":"more""#) {
             false => json!({ "PriceList": [product("g6.xlarge", "0.8048")], "NextToken": "more" }),
@@ -105,6 +132,21 @@ async fn each_type_is_offered_in_each_zone_at_todays_price() {
         filters[0],
         json!({ "Type": "TERM_MATCH", "Field": "regionCode", "Value": "eu-west-1" })
     );
+}
+
+#[tokio::test]
+async fn a_volume_is_priced_by_its_type_and_size_and_an_address_by_the_hour() {
+    let server = Server::start(region);
+    for (region, expected) in
+        [("eu-west-1", [Some(0.01), Some(0.02), None, Some(0.005)]), ("cn-north-1", [None; 4])]
+    {
+        let driver = driver(&server, region);
+        let catalogue = driver.market().unwrap().catalogue().await.unwrap();
+        let list = driver.market().unwrap().price_list().unwrap();
+        let disk = |disk_type| list.disk(&catalogue, disk_type, 100);
+        let prices = [disk(None), disk(Some("io2")), disk(Some("sc1")), list.address(&catalogue)];
+        assert_eq!(prices.map(|price| price.map(|it| it.dollars())), expected);
+    }
 }
 
 #[tokio::test]

@@ -262,3 +262,41 @@ fn extend_says_that_it_cannot_move_a_fixed_timer() {
     assert_eq!(tags(), before);
     user.remuda("down --yes").exits(0);
 }
+
+#[test]
+#[ignore = "needs moto"]
+fn disks_and_a_machines_own_address_count_and_a_kept_volume_stays_in_the_cost() {
+    let moto = Moto::start();
+    let unstated = file(1, "auto")
+        .replace("settle:", "price: 1, settle:")
+        .replace("100GiB", "100GiB, keep: true");
+    let user = aws_user(&unstated, moto.url());
+    user.remuda("up --yes").exits(0);
+    let status = user.remuda("status").exits(0).stdout;
+    assert!(status.contains("That leaves out disks on aws and addresses on aws"), "{status}");
+
+    // A cent an hour for each GB, of the volume and of the image's own disk.
+    let volumes = moto.call(
+        "DescribeVolumes",
+        &[("Filter.1.Name", "tag-key"), ("Filter.1.Value.1", "remuda:fleet")],
+    );
+    let sizes = volumes.texts("volumeSet/item/size");
+    assert_eq!(sizes.len(), 2);
+    let cents: f64 = sizes.iter().map(|gb| gb.parse::<f64>().unwrap()).sum();
+    user.write(
+        "remuda.yaml",
+        unstated.replace("settle:", "disk_price: 7.3, address_price: 0.5, settle:"),
+    );
+    assert_eq!(
+        user.remuda("up --yes --json").exits(0).json()["hourly_cost"],
+        (150.0 + cents) / 100.0
+    );
+    user.remuda("stop --yes").exits(0);
+    assert_eq!(user.remuda("status --json").exits(0).json()["hourly_cost"], cents / 100.0);
+    user.remuda("down --yes").exits(0);
+    let cost = user.remuda("cost").exits(0).stdout;
+    assert!(cost.contains("volume data 100GB gp3"), "{cost}");
+    assert!(cost.contains("Fleet `demo` keeps 1 volume, at $1.00 an hour."), "{cost}");
+    let status = user.remuda("status").exits(0).stdout;
+    assert!(status.contains("marked `keep` ($1.00 an hour)"), "{status}");
+}

@@ -119,3 +119,18 @@ fn volumes_are_added_grown_and_attached_again_between_a_stop_and_the_next_up() {
     let drives = cloud.state().drives();
     assert_eq!(drives.iter().find(|it| it["uuid"] == *data).unwrap()["size"], 2_u64 << 30);
 }
+
+#[test]
+fn a_kept_drive_is_in_the_cost_after_down_at_the_burst_rate() {
+    let cloud = cloudsigma::start();
+    let site = site(&cloud, &[]);
+    site.write(
+        json!({ "from": [plain()], "volumes": [{ "name": "data", "size": 720, "keep": true }] }),
+    );
+    site.run("up", 0);
+    site.run("down", 0);
+    // A GiB is 28 cents for 720 hours.
+    let cost = site.run("cost", 0);
+    assert!(cost.contains("Fleet `demo` keeps 1 volume, at $0.28 an hour."), "{cost}");
+    assert!(cost.contains("volume data 720GB") && !cost.contains("leave out"), "{cost}");
+}

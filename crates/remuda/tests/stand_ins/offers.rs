@@ -131,7 +131,8 @@ fn a_gpu_is_enough_to_buy_on_each_cloud_and_all_is_given_back() {
         "sigma": on("sigma", "A100:2"),
     }));
     let plan = accounts.user.remuda("plan").exits(0).stdout;
-    assert!(plan.contains("Cost: $13.59 an hour"), "{plan}");
+    // With half a cent for the address on Azure.
+    assert!(plan.contains("Cost: $13.60 an hour"), "{plan}");
     let status = accounts.user.remuda("up --yes --json").exits(0).json();
     assert_eq!(
         lines(&status["nodes"], &["/cloud", "/type", "/state"]),
@@ -186,5 +187,24 @@ fn named_machines_have_a_price() {
         placements.map(|(name, it)| (name.to_owned(), json!({ "from": [it], "max_price": 2 })));
     accounts.write(Value::Object(pools.into_iter().collect()));
     let plan = accounts.user.remuda("plan").exits(0).stdout;
-    assert!(plan.contains("Cost: $2.61 an hour"), "{plan}");
+    assert!(plan.contains("Cost: $2.62 an hour"), "{plan}");
+}
+
+#[test]
+fn under_a_budget_each_disk_on_azure_counts_at_its_tier_and_the_address_too() {
+    // The machine, its address, a boot disk of 30 GiB and a volume of 100.
+    for (disk_type, hourly) in
+        [("StandardSSD_LRS", 0.145), ("Premium_LRS", 0.185), ("PremiumV2_LRS", 0.105)]
+    {
+        let Accounts { user, azure, .. } = Accounts::new();
+        let from = json!([{ "cloud": "azure", "type": "Standard_D2s_v5", "disk_type": disk_type }]);
+        let pool = json!({ "from": from, "volumes": [{ "name": "data", "size": 100 }], "ready": "running" });
+        let clouds = json!({ "azure": azure.cloud("azure-vm") });
+        let file = json!({ "fleet": "demo", "budget": { "hourly": 1 }, "clouds": clouds, "pools": { "w": pool } });
+        user.write("remuda.yaml", file.to_string());
+        user.remuda("up --yes").exits(0);
+        let status = user.remuda("status --json").exits(0).json();
+        assert_eq!(status["hourly_cost"], hourly, "{disk_type}");
+        assert_eq!(status["left_out"].is_null(), disk_type != "PremiumV2_LRS");
+    }
 }

@@ -1,6 +1,7 @@
 //! The sizes of machine that a subscription can have, for `azure-vm` and `azure-aks` alike.
 
 mod prices;
+pub mod rates;
 mod sku;
 
 use remuda_core::driver::CloudError;

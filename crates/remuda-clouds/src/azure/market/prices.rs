@@ -24,15 +24,18 @@ pub type Prices = BTreeMap<(String, bool), Money>;
 
 /// An error says why there are none.
 pub async fn fetch(arm: &Arm, region: &str) -> Result<Prices, String> {
+    let filter = "serviceName eq 'Virtual Machines' and contains(productName, 'Windows') eq false";
+    in_force(&meters(arm, region, filter).await?, read)
+}
+
+/// Those of a region's meters for consumption that `filter` leaves.
+pub(super) async fn meters(arm: &Arm, region: &str, filter: &str) -> Result<Vec<Value>, String> {
     let mut url =
         arm.price_list.clone().ok_or("this cloud of Azure's has no list in US dollars")?;
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.pop_if_empty().extend(["api", "retail", "prices"]);
     }
-    let filter = format!(
-        "serviceName eq 'Virtual Machines' and priceType eq 'Consumption' and \
-         armRegionName eq '{region}' and contains(productName, 'Windows') eq false"
-    );
+    let filter = format!("{filter} and priceType eq 'Consumption' and armRegionName eq '{region}'");
     url.query_pairs_mut().extend_pairs([("api-version", VERSION), ("$filter", &filter)]);
 
     let origin = url.origin();
@@ -43,7 +46,7 @@ pub async fn fetch(arm: &Arm, region: &str) -> Result<Prices, String> {
             return Err("a page of the price list holds no prices".to_owned());
         };
         meters.extend(items);
-        let Some(link) = text_at(&page, "/NextPageLink") else { return in_force(&meters) };
+        let Some(link) = text_at(&page, "/NextPageLink") else { return Ok(meters) };
         let link = Url::parse(link).ok().filter(|link| link.origin() == origin);
         url = link.ok_or("the price list goes on at another host")?;
     }
@@ -59,14 +62,25 @@ async fn page(http: &Http, url: &Url) -> Result<Value, String> {
     }
 }
 
-/// A size may have several prices, of which the latest to have begun counts.
-fn in_force(meters: &[Value]) -> Result<Prices, String> {
+/// A meter may have several prices, of which the latest to have begun counts.
+pub(super) fn in_force<K: Ord>(
+    meters: &[Value],
+    read: fn(&Value) -> Option<K>,
+) -> Result<BTreeMap<K, Money>, String> {
     let mut currencies = meters.iter().filter_map(|meter| text_at(meter, "/currencyCode"));
     if let Some(other) = currencies.find(|currency| *currency != "USD") {
         return Err(format!("the price list is in {}, not in US dollars", excerpt(other)));
     }
     let now = jiff::Timestamp::now();
-    let mut dated: Vec<_> = meters.iter().filter_map(read).collect();
+    let date = |meter: &Value| {
+        // A size in preview is listed at zero.
+        let price =
+            Money::from_dollars(meter["retailPrice"].as_f64().filter(|price| *price > 0.0)?)?;
+        let since =
+            text_at(meter, "/effectiveStartDate").and_then(|it| it.parse::<jiff::Timestamp>().ok());
+        Some((since, read(meter)?, price))
+    };
+    let mut dated: Vec<_> = meters.iter().filter_map(date).collect();
     dated.retain(|(since, ..)| since.is_none_or(|since| since <= now));
     dated.sort();
     if dated.is_empty() {
@@ -75,7 +89,7 @@ fn in_force(meters: &[Value]) -> Result<Prices, String> {
     Ok(dated.into_iter().map(|(_, key, price)| (key, price)).collect())
 }
 
-fn read(meter: &Value) -> Option<(Option<jiff::Timestamp>, (String, bool), Money)> {
+fn read(meter: &Value) -> Option<(String, bool)> {
     let text = |field| text_at(meter, field).unwrap_or_default().to_lowercase();
     let names = ["/productName", "/skuName", "/meterName"].map(text).join(" ");
     let has_word = |wanted| names.split(' ').any(|word| word == wanted);
@@ -83,8 +97,5 @@ fn read(meter: &Value) -> Option<(Option<jiff::Timestamp>, (String, bool), Money
     if is_other || text("/type") != "consumption" || text("/unitOfMeasure") != "1 hour" {
         return None;
     }
-    // A size in preview is listed at zero.
-    let price = Money::from_dollars(meter["retailPrice"].as_f64().filter(|price| *price > 0.0)?)?;
-    let since = text_at(meter, "/effectiveStartDate").and_then(|since| since.parse().ok());
-    Some((since, (text("/armSkuName"), has_word("spot")), price))
+    Some((text("/armSkuName"), has_word("spot")))
 }

@@ -57,7 +57,16 @@ fn resource(disk: &Item) -> Resource {
     let is_on_its_maker = (attached_to.as_ref().zip(mark.as_ref()))
         .is_some_and(|(machine, mark)| machine.ends_with(&mark.token.to_string()));
     let position = lun_in_name(disk).filter(|_| is_on_its_maker).map(|lun| lun as usize);
-    Resource { mark, attached_to, size, position, settings: settings.collect(), ..disk.resource() }
+    let disk_type = disk.text("/sku/name").map(str::to_owned);
+    Resource {
+        mark,
+        attached_to,
+        size,
+        disk_type,
+        position,
+        settings: settings.collect(),
+        ..disk.resource()
+    }
 }
 
 /// How the name starts of a data disk that is made with its machine.

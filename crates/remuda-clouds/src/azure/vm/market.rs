@@ -1,18 +1,21 @@
 //! Which of Azure's sizes a placement's image and disks can go with.
 
 use async_trait::async_trait;
-use remuda_core::driver::{CloudError, Market};
-use remuda_core::market::{Catalogue, Offer};
+use remuda_core::driver::{CloudError, Market, PriceList};
+use remuda_core::market::{Catalogue, Money, Offer};
 use remuda_core::spec::Placement;
 
-use super::{Machines, image};
-use crate::azure::market;
+use super::{Machines, disk, image};
+use crate::azure::market::{self, rates};
 use crate::azure::size::{Platform, Size};
 
 #[async_trait]
 impl Market for Machines {
     async fn catalogue(&self) -> Result<Catalogue, CloudError> {
-        market::catalogue(&self.site.arm, &self.site.region).await
+        let (arm, region) = (&self.site.arm, &self.site.region);
+        let (catalogue, rates) =
+            tokio::join!(market::catalogue(arm, region), rates::fetch(arm, region));
+        Ok(Catalogue { rates, ..catalogue? })
     }
 
     fn example(&self) -> Offer {
@@ -21,8 +24,8 @@ impl Market for Machines {
 
     fn allows(&self, placement: &Placement, offer: &Offer) -> bool {
         market::allows(placement, offer, || {
-            let disk_type = placement.options.get("disk_type").and_then(|it| it.as_str());
-            let is_premium = disk_type.is_some_and(|it| it.to_lowercase().starts_with("premium"));
+            let is_premium =
+                placement.disk_type().is_some_and(|it| it.to_lowercase().starts_with("premium"));
             boots(placement.image.as_deref(), offer)
                 && (!is_premium || market::takes_premium_disks(offer))
         })
@@ -34,6 +37,24 @@ impl Market for Machines {
 
     fn quota_scope(&self, name: &str) -> String {
         Size::named(name).quota_family()
+    }
+
+    fn price_list(&self) -> Option<&dyn PriceList> {
+        Some(self)
+    }
+
+    fn bills_every_address(&self) -> bool {
+        true
+    }
+}
+
+impl PriceList for Machines {
+    fn disk(&self, catalogue: &Catalogue, disk_type: Option<&str>, gb: u32) -> Option<Money> {
+        rates::disk(catalogue, disk_type.unwrap_or(disk::USUAL_TYPE), gb)
+    }
+
+    fn address(&self, catalogue: &Catalogue) -> Option<Money> {
+        rates::address(catalogue)
     }
 }
 

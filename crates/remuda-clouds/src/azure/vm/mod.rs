@@ -48,7 +48,7 @@ static CAPABILITIES: Capabilities = Capabilities {
         ResourceKind { machine: true, by_products: &[DISK], ..put_kind(VIRTUAL_MACHINE) },
         put_kind(INTERFACE),
         ResourceKind { disk: true, ..put_kind(DISK) },
-        put_kind(ADDRESS),
+        ResourceKind { address: true, ..put_kind(ADDRESS) },
         put_kind(SECURITY_GROUP),
         subnet::KIND,
         network::KIND,

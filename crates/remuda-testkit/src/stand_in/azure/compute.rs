@@ -136,6 +136,7 @@ fn implicit_disk(machine: &Entry, asked: &Value) -> Result<Entry, Reply> {
     let (location, zones) = (&machine.body["location"], &machine.body["zones"]);
     let mut body = json!({ "location": location, "zones": zones, "properties": properties });
     body["tags"] = machine.body["tags"].clone();
+    body["sku"] = json!({ "name": asked["managedDisk"]["storageAccountType"] });
     Ok(Entry::new(&id, body))
 }
 

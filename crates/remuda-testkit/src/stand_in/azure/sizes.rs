@@ -140,9 +140,33 @@ pub fn skus(request: &Request) -> Reply {
     Reply::json(200, json!({ "value": skus, "nextLink": link }))
 }
 
+/// Those of disks and addresses.
+fn other_meters(region: &str) -> impl Iterator<Item = Value> {
+    let (ssd, premium) = ("Standard SSD Managed Disks", "Premium SSD Managed Disks");
+    let meters = [
+        ("Storage", ssd, "E4 LRS Disk", "1/Month", 7.3),
+        ("Storage", ssd, "E10 LRS Disk", "1/Month", 21.9),
+        ("Storage", ssd, "E10 LRS Disk Mount", "1/Month", 1.0),
+        ("Storage", ssd, "E10 LRS Disk Operations", "10K", 0.002),
+        ("Storage", premium, "P4 LRS Disk", "1/Month", 14.6),
+        ("Storage", premium, "P10 LRS Disk", "1/Month", 43.8),
+        ("Virtual Network", "IP Addresses", "Basic IPv4 Dynamic Public IP", "1 Hour", 0.004),
+        ("Virtual Network", "IP Addresses", "Standard IPv4 Static Public IP", "1 Hour", 0.005),
+    ];
+    meters.into_iter().map(move |(service, product, name, unit, price)| {
+        json!({
+            "currencyCode": "USD", "retailPrice": price, "armRegionName": region, "meterName": name,
+            "productName": product, "serviceName": service, "unitOfMeasure": unit, "type": "Consumption",
+        })
+    })
+}
+
 pub fn prices(request: &Request) -> Reply {
-    let in_region = |region| SIZES.iter().flat_map(move |size| size.meters(region));
-    let all = regions(request, "armRegionName").flat_map(in_region).collect();
+    let in_region =
+        |region| SIZES.iter().flat_map(move |size| size.meters(region)).chain(other_meters(region));
+    let service = filtered(request, "serviceName");
+    let all = regions(request, "armRegionName").flat_map(in_region);
+    let all = all.filter(|meter| service.is_none_or(|it| meter["serviceName"] == it)).collect();
     let (items, link) = page(request, all);
     let count = items.len();
     Reply::json(
