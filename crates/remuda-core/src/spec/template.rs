@@ -107,12 +107,14 @@ impl Fleet {
 
     /// Finds wrong names even in a branch that is not taken today.
     fn check_mentions(&self, pool: &Pool, source: &str) -> Result<(), Problem> {
+        let mut own_names = BTreeMap::new();
         for mention in mentions(source) {
             let line = || Some(Position::after(&source[..mention.offset]).line);
             let (root, Some(name)) = (mention.root, mention.name) else {
                 let root = mention.root;
-                let is_own =
-                    ["for", "set"].iter().any(|tag| source.contains(&format!("{tag} {root}")));
+                let is_own = *own_names.entry(root).or_insert_with(|| {
+                    ["for", "set"].iter().any(|tag| source.contains(&format!("{tag} {root}")))
+                });
                 if mention.is_compared && !is_own && matches!(root, "fleet" | "pool" | "node") {
                     let problem = on_line(line(), &format!("`{root}` is never equal to text"));
                     return Err(problem.hint(format!("compare `{root}.name`")));

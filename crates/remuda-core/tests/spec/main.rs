@@ -7,6 +7,7 @@ mod market;
 mod provision;
 mod refused;
 mod schema;
+mod template_limits;
 mod templates;
 mod units;
 

@@ -12,6 +12,7 @@ mod keeping;
 mod ledger;
 mod power;
 mod requests;
+mod templates;
 
 use remuda_testkit::server::{Client, Served, TOKEN};
 use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE};
