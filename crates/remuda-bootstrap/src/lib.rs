@@ -28,7 +28,7 @@ use remuda_core::spec::Problem;
 use remuda_core::{Environment, Moment, Token};
 
 pub use join::GPUSTACK_IMAGE;
-pub use masks::Masks;
+pub use masks::{MaskedStream, Masks};
 pub use secrets::Secrets;
 pub use update::update_script;
 pub use yaml::document as yaml_document;

@@ -42,7 +42,8 @@ impl SmallDisk {
         if let Some((running, filler)) = self.filler.take() {
             drop(running);
             filler.join().unwrap();
-            fs::remove_file(self.path.join("filler")).unwrap();
+            // A test that has failed may have removed its whole directory by now.
+            let _ = fs::remove_file(self.path.join("filler"));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, CloudError, ErrorKind, Health, Host, Order, Probe, SshRoute, Update,
+    Access, CloudError, ErrorKind, Health, Host, LogSink, Order, Probe, SshRoute, Update,
 };
 use remuda_core::spec::{Gpustack, Pool, Problem, Ready, SshSettings};
 
@@ -108,8 +108,8 @@ impl Access for WithWorkers {
         self.way_in()?.gpus_idle_for(host).await
     }
 
-    async fn logs(&self, host: &Host) -> Result<Vec<u8>, CloudError> {
-        self.way_in()?.logs(host).await
+    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
+        self.way_in()?.logs(host, sink).await
     }
 
     fn ssh_route(&self, host: &Host) -> Result<Option<SshRoute>, CloudError> {

@@ -1,16 +1,18 @@
 //! Checks, updates, commands and logs of a local node.
 
+use std::fs::File;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use remuda_core::driver::{Access, CloudError, ErrorKind, Health, Host, Probe, Update};
+use remuda_core::driver::{Access, CloudError, ErrorKind, Health, Host, LogSink, Probe, Update};
 use remuda_core::spec::{Pool, Ready};
+use tokio::io::AsyncReadExt;
 
 use super::checks::Checks;
 use super::{IDLE_NOTES, Local, supervisor, update};
-use crate::computer::directory::LOG;
+use crate::computer::directory::{LOG, cannot, if_present};
 use crate::computer::process::Table;
 use crate::computer::refusal;
 use crate::http::excerpt;
@@ -69,15 +71,28 @@ impl Access for Local {
         idle::read(&output.stdout)
     }
 
-    async fn logs(&self, host: &Host) -> Result<Vec<u8>, CloudError> {
+    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
         let (host, inherited) = (host.clone(), Arc::clone(&self.inherited));
-        let masked = self.computer.in_root(move |root| {
+        let opened = self.computer.in_root(move |root| {
             let (node, record) = root.node(&host.machine.id)?;
-            // The log is read first, so that it holds no secret that is newer than the masks.
-            let log = node.read(LOG).map_err(refusal)?.unwrap_or_default();
-            Ok(inherited.masker(&node, &record, &host).map_err(refusal)?.apply_to_bytes(&log))
+            let path = node.path.join(LOG);
+            let opened = if_present(File::open(&path)).map_err(cannot("read", &path));
+            let Some(file) = opened.map_err(refusal)? else { return Ok(None) };
+            // The log's end is fixed first, so that it holds no secret that is newer than the masks.
+            let length = file.metadata().map_err(refusal)?.len();
+            Ok(Some((file, length, inherited.masker(&node, &record, &host).map_err(refusal)?)))
         });
-        masked.await
+        let Some((file, length, masker)) = opened.await? else { return Ok(()) };
+        let (mut log, mut masking) =
+            (tokio::fs::File::from_std(file).take(length), masker.stream());
+        let mut piece = vec![0; 256 << 10];
+        while let length @ 1.. = log.read(&mut piece).await.map_err(refusal)? {
+            if sink.write(&masking.push(&piece[..length])).await.is_break() {
+                return Ok(());
+            }
+        }
+        let _ = sink.write(&masking.finish()).await;
+        Ok(())
     }
 }
 

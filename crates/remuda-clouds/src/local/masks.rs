@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use remuda_bootstrap::Masks;
+use remuda_bootstrap::{MaskedStream, Masks};
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
@@ -82,15 +82,10 @@ impl Masker {
         self.masks_for(text.as_bytes()).apply(text)
     }
 
-    /// Bytes that are not text stay as they are.
-    pub fn apply_to_bytes(&self, bytes: &[u8]) -> Vec<u8> {
-        let masks = self.masks_for(bytes);
-        let mut masked = Vec::with_capacity(bytes.len());
-        for chunk in bytes.utf8_chunks() {
-            masked.extend(masks.apply(chunk.valid()).as_bytes());
-            masked.extend(chunk.invalid());
-        }
-        masked
+    /// For a log that comes in pieces. Bytes that are not text stay as they are.
+    pub fn stream(&self) -> MaskedStream<impl Fn(&[u8]) -> Masks + Send> {
+        let lengths = self.values.iter().map(String::len).chain(self.by_length.keys().copied());
+        MaskedStream::new(lengths.max().unwrap_or(0), |bytes: &[u8]| self.masks_for(bytes))
     }
 
     fn masks_for(&self, bytes: &[u8]) -> Masks {

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use remuda_bootstrap::shell;
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, ErrorKind, Host, SshRoute};
+use remuda_core::driver::{CloudError, ErrorKind, Host, LogSink, SshRoute};
 use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
@@ -147,14 +147,56 @@ impl Client {
     ) -> Result<Answer, CloudError> {
         let mut command = tokio::process::Command::from(self.batch(route, line)?);
         let _turn = if host.ssh.jump.is_some() { &JUMPING } else { turns }.acquire().await;
-        let answer = converse(&mut command, input).await.map_err(|error| {
-            CloudError::new(ErrorKind::Unreachable, format!("cannot run `ssh`: {error}"))
-        })?;
-        match answer.status {
-            NO_WAY_IN => Err(explain(host, route, &String::from_utf8_lossy(&answer.stderr))?),
-            _ => Ok(answer),
-        }
+        judge(host, route, converse(&mut command, input).await)
     }
+
+    /// Runs a command whose output may be of any length, and passes that on as it comes.
+    pub async fn stream(
+        &self,
+        host: &Host,
+        route: &SshRoute,
+        line: &str,
+        sink: &mut dyn LogSink,
+    ) -> Result<(), CloudError> {
+        let mut command = tokio::process::Command::from(self.batch(route, line)?);
+        judge(host, route, pass_on(&mut command, sink).await)?.into_stdout().map(drop)
+    }
+}
+
+fn judge(host: &Host, route: &SshRoute, answer: io::Result<Answer>) -> Result<Answer, CloudError> {
+    let answer = answer.map_err(|error| {
+        CloudError::new(ErrorKind::Unreachable, format!("cannot run `ssh`: {error}"))
+    })?;
+    match answer.status {
+        NO_WAY_IN => Err(explain(host, route, &String::from_utf8_lossy(&answer.stderr))?),
+        _ => Ok(answer),
+    }
+}
+
+/// The answer has no stdout. If the sink wants no more, the command is ended and counts as passed.
+async fn pass_on(
+    command: &mut tokio::process::Command,
+    sink: &mut dyn LogSink,
+) -> io::Result<Answer> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut group = KillGroupOnDrop(command.spawn()?);
+    let child = &mut group.0;
+    let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let copy = async {
+        let mut piece = vec![0; 64 << 10];
+        while let length @ 1.. = stdout.read(&mut piece).await? {
+            if sink.write(&piece[..length]).await.is_break() {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+        }
+        Ok(())
+    };
+    let (status, stderr) = match tokio::try_join!(copy, drain(child.stderr.take())) {
+        Ok(((), stderr)) => (child.wait().await?.code().unwrap_or(NO_WAY_IN), stderr),
+        Err(error) if error.kind() == io::ErrorKind::WriteZero => (0, Vec::new()),
+        Err(error) => return Err(error),
+    };
+    Ok(Answer { status, stdout: Vec::new(), stderr })
 }
 
 async fn converse(command: &mut tokio::process::Command, input: &[u8]) -> io::Result<Answer> {

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use remuda_bootstrap::{Masks, node};
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, CloudError, ErrorKind, Health, Host, Order, Probe, SshRoute, Update,
+    Access, CloudError, ErrorKind, Health, Host, LogSink, Order, Probe, SshRoute, Update,
 };
 use remuda_core::spec::{Pool, Problem, Ready, SshSettings};
 
@@ -127,15 +127,15 @@ impl Access for Ssh {
         idle::read(&self.client.ask(host, &route, &line, b"").await?.into_stdout()?)
     }
 
-    async fn logs(&self, host: &Host) -> Result<Vec<u8>, CloudError> {
+    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
         let over_ssh = async {
             let route = self.log_in(host).await?;
-            self.client
-                .ask(host, &route, &node::command_line(&node::logs()), b"")
-                .await?
-                .into_stdout()
+            self.client.stream(host, &route, &node::command_line(&node::logs()), sink).await
         };
-        over_ssh.await.or_else(|error| self.console_for_logs(host, error))
+        if let Err(error) = over_ssh.await {
+            let _ = sink.write(&self.console_for_logs(host, error)?).await;
+        }
+        Ok(())
     }
 
     fn ssh_route(&self, host: &Host) -> Result<Option<SshRoute>, CloudError> {

@@ -207,7 +207,9 @@ impl Bench {
     }
 
     pub async fn logs(&self, node: &Resource) -> String {
-        String::from_utf8(self.access().logs(&Host::of(node)).await.unwrap()).unwrap()
+        let mut logs = Vec::new();
+        self.access().logs(&Host::of(node), &mut logs).await.unwrap();
+        String::from_utf8(logs).unwrap()
     }
 
     /// Waits for a script to write a PID to `$HOME/<name>`.

@@ -102,7 +102,8 @@ async fn logs_mask_every_secret_that_a_node_has_had_and_none_is_stored() {
     bench.stop(&node).await;
 
     bench.driver = open(json!({ "dir": bench.dir }), &[]).unwrap();
-    let logs = bench.access().logs(&Host::of(&node)).await.unwrap();
+    let mut logs = Vec::new();
+    bench.access().logs(&Host::of(&node), &mut logs).await.unwrap();
     let run = |lent| {
         [format!("********<{lent}>shown\n********\n}}\n********").as_bytes(), b"\xff\n"].concat()
     };

@@ -218,7 +218,9 @@ async fn the_console_speaks_for_a_guest_that_does_not_answer() {
         why.ends_with(&format!("its console ends:\n{}Kernel panic", "fine\n".repeat(14))),
         "{why}"
     );
-    let logs = String::from_utf8(access.logs(&host).await.unwrap()).unwrap();
+    let mut logs = Vec::new();
+    access.logs(&host, &mut logs).await.unwrap();
+    let logs = String::from_utf8(logs).unwrap();
     assert!(logs.starts_with(&("fine\n".repeat(100) + "Kernel panic\n")), "{logs}");
 }
 

@@ -1,6 +1,7 @@
 //! Reaching into a machine: readiness checks, commands and logs.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -102,6 +103,21 @@ impl Keys {
     pub const LOGIN: &str = "login.json";
 }
 
+/// Takes a log piece by piece, since a whole one may not fit in memory.
+#[async_trait]
+pub trait LogSink: Send {
+    /// Breaks if no more is wanted. A piece may end within a line or a character.
+    async fn write(&mut self, bytes: &[u8]) -> ControlFlow<()>;
+}
+
+#[async_trait]
+impl LogSink for Vec<u8> {
+    async fn write(&mut self, bytes: &[u8]) -> ControlFlow<()> {
+        self.extend_from_slice(bytes);
+        ControlFlow::Continue(())
+    }
+}
+
 #[async_trait]
 pub trait Access: Send + Sync {
     /// Whether a placement's nodes could be reached. Pure, as [`blueprint`] is.
@@ -168,8 +184,8 @@ pub trait Access: Send + Sync {
         Err(CloudError::new(ErrorKind::Invalid, "this kind of cloud cannot tell"))
     }
 
-    /// What `setup` and `start` have printed so far.
-    async fn logs(&self, host: &Host) -> Result<Vec<u8>, CloudError>;
+    /// Passes on what `setup` and `start` have printed so far, with its secrets masked.
+    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError>;
 
     /// How other programs can log in. `None` for a machine that is not reached by SSH.
     fn ssh_route(&self, _host: &Host) -> Result<Option<SshRoute>, CloudError> {

@@ -21,7 +21,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};
 
-pub use access::{Access, Health, Host, Keys, Probe, SshRoute, Update};
+pub use access::{Access, Health, Host, Keys, LogSink, Probe, SshRoute, Update};
 pub use blueprint::{Blueprint, Boot, Lifetime, Order, Part, Renewal, Scope, Setting};
 pub use error::{CloudError, ErrorKind};
 pub use leases::{Lease, LeaseRequest, LeaseState, Leases, Reservation};

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Host, Order,
-    Probe, Query, Resource,
+    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Host, LogSink,
+    Order, Probe, Query, Resource,
 };
 use remuda_core::spec::{Problem, Ready, Secret, Size, decode};
 use schemars::JsonSchema;
@@ -137,7 +137,7 @@ impl Access for Fake {
         called()
     }
 
-    async fn logs(&self, _: &Host) -> Result<Vec<u8>, CloudError> {
+    async fn logs(&self, _: &Host, _: &mut dyn LogSink) -> Result<(), CloudError> {
         called()
     }
 }

@@ -12,8 +12,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Health, Host,
-    Lifetime, Market, Order, Part, Power, Probe, Query, Renewal, Resource, ResourceKind, Scope,
-    Setting, Status, Stopping, Update,
+    Lifetime, LogSink, Market, Order, Part, Power, Probe, Query, Renewal, Resource, ResourceKind,
+    Scope, Setting, Status, Stopping, Update,
 };
 use remuda_core::spec::{Pool, Problem, PublicIp, Ready};
 use tokio::time::sleep;
@@ -319,7 +319,7 @@ impl Access for SimDriver {
         Ok(self.0.lock().unwrap().get(&host.machine.id).and_then(|machine| machine.idle_for))
     }
 
-    async fn logs(&self, _: &Host) -> Result<Vec<u8>, CloudError> {
-        Ok(Vec::new())
+    async fn logs(&self, _: &Host, _: &mut dyn LogSink) -> Result<(), CloudError> {
+        Ok(())
     }
 }

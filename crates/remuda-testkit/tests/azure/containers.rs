@@ -46,12 +46,16 @@ async fn a_public_container_knows_its_name_and_gives_its_logs() {
     assert_eq!(sent["properties"]["containers"][0]["properties"], expected);
 
     let hosts: Vec<Host> = rig.surveyed(&fleet).await.hosts().into_values().collect();
-    assert_eq!(rig.driver.access().unwrap().logs(&hosts[0]).await.unwrap(), b"nginx has started\n");
+    let logs = async |host| {
+        let mut logs = Vec::new();
+        rig.driver.access().unwrap().logs(host, &mut logs).await.map(|()| logs).unwrap()
+    };
+    assert_eq!(logs(&hosts[0]).await, b"nginx has started\n");
     subscription.azure.intercept(|request| {
         let log = json!({ "content": format!("B is {SECRET}\n") });
         request.path.ends_with("/logs").then(|| Reply::json(200, log))
     });
-    assert_eq!(rig.driver.access().unwrap().logs(&hosts[0]).await.unwrap(), b"B is ********\n");
+    assert_eq!(logs(&hosts[0]).await, b"B is ********\n");
     rig.down(&fleet).await;
 }
 

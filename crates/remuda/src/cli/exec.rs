@@ -4,9 +4,10 @@ use std::io::{self, IsTerminal, Write};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use remuda_core::driver::LogSink;
 use remuda_engine::{Interrupt, NodeStatus};
 use rustix::process::{Pid, Signal};
-use serde::Serialize;
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, Stdin};
 use tokio::process::{Child, ChildStdin};
 
@@ -14,6 +15,7 @@ use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::input::SharedInput;
 use super::reach::{Door, Nodes};
+use super::stream::{self, JsonString, Spool};
 use super::{output, signals};
 
 /// Between asking an interrupted command to end and killing it.
@@ -97,12 +99,11 @@ impl Input {
     }
 }
 
-#[derive(Serialize)]
-struct Outcome<'n> {
-    node: &'n str,
+struct Outcome {
+    node: String,
     exit_code: u8,
-    stdout: String,
-    stderr: String,
+    stdout: Spool,
+    stderr: Spool,
 }
 
 /// Runs a command on all of `chosen` at once. Returns the status of the first of them that failed.
@@ -115,27 +116,48 @@ pub async fn on_nodes(
 ) -> Result<Exit, Failure> {
     let outcomes = nodes.on_each(context, chosen, async |node, door| {
         let mut outcome = Outcome {
-            node: &node.name,
+            node: node.name.clone(),
             exit_code: 0,
-            stdout: String::new(),
-            stderr: String::new(),
+            stdout: Spool::new(),
+            stderr: Spool::new(),
         };
         let exit = async { on_node(context, door?, argv, input, &mut outcome).await }.await;
         let exit = exit.unwrap_or_else(|failure| {
-            outcome.stderr = failure.to_string();
+            outcome.stderr = Spool::new();
+            outcome.stderr.append(failure.to_string().as_bytes());
             failure.report(false)
         });
         Outcome { exit_code: exit.0, ..outcome }
     });
     let outcomes = outcomes.await;
     let failed = || outcomes.iter().filter(|outcome| outcome.exit_code != 0);
-    if context.options.json {
-        output::json(&serde_json::json!({ "nodes": outcomes }));
-    }
     failed().for_each(|outcome| {
         output::say(format!("{} ended with status {}", outcome.node, outcome.exit_code))
     });
-    Ok(failed().next().map_or(Exit::DONE, |outcome| Exit(outcome.exit_code)))
+    let exit = failed().next().map_or(Exit::DONE, |outcome| Exit(outcome.exit_code));
+    if context.options.json {
+        stream::print_aside(async move |out| print_json(outcomes, out).await);
+    }
+    Ok(exit)
+}
+
+/// In the layout of [`output::json`], which needs a whole document in memory.
+async fn print_json(outcomes: Vec<Outcome>, mut out: impl LogSink) -> io::Result<()> {
+    let is_empty = outcomes.is_empty();
+    let _ = out.write(b"{\n  \"nodes\": [").await;
+    for (index, Outcome { node, exit_code, stdout, stderr }) in outcomes.into_iter().enumerate() {
+        let (comma, node) = (if index > 0 { "," } else { "" }, json!(node));
+        let head =
+            format!("{comma}\n    {{\n      \"exit_code\": {exit_code},\n      \"node\": {node},");
+        let _ = out.write(head.as_bytes()).await;
+        for (key, spool, closing) in [("stderr", stderr, ","), ("stdout", stdout, "\n    }")] {
+            let mut string = JsonString::after(format!("\n      \"{key}\": "), &mut out);
+            spool.copy_to(&mut string).await?;
+            let _ = string.close(closing).await;
+        }
+    }
+    let _ = out.write(if is_empty { b"]\n}\n" } else { b"\n  ]\n}\n" }).await;
+    Ok(())
 }
 
 async fn on_node(
@@ -143,7 +165,7 @@ async fn on_node(
     door: Door<'_>,
     argv: &[String],
     input: &Input,
-    outcome: &mut Outcome<'_>,
+    outcome: &mut Outcome,
 ) -> Result<Exit, Failure> {
     let mut command = door.command(argv)?;
     command.stdin(input.stdio()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -151,11 +173,10 @@ async fn on_node(
     let mut stdin;
     let mut child = spawn(command)?;
     stdin = child.stdin.take();
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     let exit = {
         let prefix = (!context.options.json).then(|| format!("[{}] ", outcome.node));
-        let out = relay(child.stdout.take(), prefix.as_deref(), io::stdout(), &mut stdout);
-        let err = relay(child.stderr.take(), prefix.as_deref(), io::stderr(), &mut stderr);
+        let out = relay(child.stdout.take(), prefix.as_deref(), io::stdout(), &mut outcome.stdout);
+        let err = relay(child.stderr.take(), prefix.as_deref(), io::stderr(), &mut outcome.stderr);
         let mut relays = std::pin::pin!(async { tokio::join!(out, err) });
         let mut end = std::pin::pin!(async {
             tokio::select! {
@@ -171,8 +192,7 @@ async fn on_node(
             }
         }
     };
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    (outcome.stdout, outcome.stderr) = (text(&stdout), text(&stderr));
+    outcome.stdout.check().and(outcome.stderr.check())?;
     Ok(door.explain(context, exit?).await)
 }
 
@@ -181,7 +201,7 @@ async fn relay(
     from: Option<impl AsyncRead + Unpin>,
     prefix: Option<&str>,
     mut to: impl Write,
-    kept: &mut Vec<u8>,
+    kept: &mut Spool,
 ) {
     let Some(mut from) = from.map(BufReader::new) else { return };
     loop {
@@ -194,7 +214,7 @@ async fn relay(
                 let line = line.strip_suffix(b"\n").unwrap_or(&line);
                 let _ = to.write_all(&[prefix.as_bytes(), line, b"\n"].concat());
             }
-            None => kept.append(&mut line),
+            None => kept.append(&line),
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
 use super::reach::{Door, Nodes};
+use super::stream::{JsonString, Out};
 use super::{output, progress, render};
 
 pub async fn status(context: &Context, name: Option<&str>) -> Result<Exit, Failure> {
@@ -75,10 +76,16 @@ pub async fn logs(context: &Context, fleet: Option<&str>, name: &str) -> Result<
     let nodes = Nodes::survey(context, fleet).await?;
     let node = nodes.one(name)?;
     let Door { access, host, .. } = nodes.door(node)?;
-    let log = access.logs(host).await.map_err(Failure::failed)?;
-    match context.options.json {
-        true => output::json(&json!({ "node": node.name, "log": String::from_utf8_lossy(&log) })),
-        false => output::raw(&log),
+    let mut out = Out::new();
+    if !context.options.json {
+        return access.logs(host, &mut out).await.map(|()| Exit::DONE).map_err(Failure::failed);
     }
-    Ok(Exit::DONE)
+    let mut log = JsonString::after("{\n  \"log\": ", &mut out);
+    let result = access.logs(host, &mut log).await.map_err(Failure::failed);
+    if result.is_err() && !log.has_begun() {
+        return result.map(|()| Exit::DONE);
+    }
+    // After a failure halfway, stdout still gets one whole document.
+    let _ = log.close(&format!(",\n  \"node\": {}\n}}\n", json!(node.name))).await;
+    Ok(result.map_or_else(|failure| failure.report(false), |()| Exit::DONE))
 }

@@ -29,6 +29,7 @@ mod run;
 mod serve;
 mod signals;
 mod state;
+mod stream;
 mod suspend;
 mod token;
 mod user_data;
@@ -62,6 +63,8 @@ pub fn main() -> ExitCode {
         }
         Err(error) => Err(Failure::failed(error)),
     };
+    let printed = stream::finish();
+    let result = result.and_then(|exit| printed.map(|()| exit));
     result.unwrap_or_else(|failure| failure.report(is_json)).into()
 }
 

@@ -17,6 +17,7 @@ mod replicas;
 mod run;
 mod spend;
 mod state;
+mod streams;
 mod suspended;
 mod transfer;
 mod updates;

@@ -1,7 +1,9 @@
 //! On moto's machines. Nothing connects to their addresses: `ssh` is a script, or bound to loopback.
 
 use std::fs;
+use std::io::Read;
 use std::net::TcpListener;
+use std::process::Stdio;
 
 use remuda_testkit::moto::Moto;
 use remuda_testkit::postgres::{Postgres, STATE_KEY};
@@ -51,6 +53,34 @@ fn a_failed_step_is_on_record_after_its_machine_has_gone() {
         "{events}"
     );
     assert!(!user.path(KEYS).join("f.hosts").exists());
+}
+
+#[test]
+#[ignore = "needs labs/moto"]
+fn a_log_comes_whole_and_as_a_stream() {
+    let moto = Moto::start();
+    let user = on_ec2(moto.url(), "ready: running, public_ip: static");
+    let log_is = |script: &str| {
+        let ssh =
+            format!(r#"PATH=/usr/bin:/bin; case "$*" in *cloud-init-output*) {script};; esac"#);
+        write_program(&user.path("bin/ssh"), &ssh);
+    };
+    // More than any other answer of a node may have.
+    log_is("echo first; head -c 70000000 /dev/zero");
+    user.remuda("up --yes").exits(0);
+    let log = user.remuda("logs work").exits(0).stdout;
+    assert!(log.starts_with("first\n") && log.len() == 70_000_006);
+
+    log_is("echo half; echo it broke >&2; exit 3");
+    assert_eq!(user.remuda("logs work --json").exits(1).says("it broke").json()["log"], "half\n");
+    log_is("echo it broke >&2; exit 3");
+    assert!(user.remuda("logs work --json").exits(1).json()["error"].is_object());
+
+    log_is("exec yes");
+    let mut command = user.command(env!("CARGO_BIN_EXE_remuda"));
+    let mut endless = command.args(["logs", "work"]).stdout(Stdio::piped()).spawn().unwrap();
+    endless.stdout.take().unwrap().read_exact(&mut [0; 100]).unwrap();
+    assert!(endless.wait().unwrap().success());
 }
 
 #[test]

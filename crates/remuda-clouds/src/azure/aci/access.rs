@@ -5,7 +5,7 @@ use std::process::Command;
 
 use async_trait::async_trait;
 use remuda_bootstrap::Masks;
-use remuda_core::driver::{Access, CloudError, Health, Host, Order, Probe};
+use remuda_core::driver::{Access, CloudError, Health, Host, LogSink, Order, Probe};
 use remuda_core::spec::{Problem, Ready, decode};
 
 use super::Containers;
@@ -52,10 +52,12 @@ impl Access for Containers {
         Err(invalid(format!("{NO_COMMANDS}; try `az container exec --ids {}`", host.machine.id)))
     }
 
-    async fn logs(&self, host: &Host) -> Result<Vec<u8>, CloudError> {
+    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
         let path = format!("{}/containers/{NAME}/logs", host.machine.id);
         let reply = self.site.arm.send(&Call::get(&path, CONTAINER_GROUPS.version)).await?;
-        Ok(self.masks(host).apply(text_at(&reply, "/content").unwrap_or_default()).into())
+        let log = self.masks(host).apply(text_at(&reply, "/content").unwrap_or_default());
+        let _ = sink.write(log.as_bytes()).await;
+        Ok(())
     }
 }
 
