@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 
 use crate::{Site, await_pass, done, give, on_local, on_ocean, operator, wait_for_alerts};
 
+const RESERVE: &str = ".local/state/remuda/ledger.db.reserve";
+
 fn on_small_disk() -> (SmallDisk, User, DigitalOcean) {
     let ocean = DigitalOcean::start();
     ocean.account().throttled_every = u64::MAX;
@@ -41,14 +43,20 @@ fn commands_that_start_on_a_full_disk_tear_down_and_buy_nothing() {
     });
 
     // From cron, these must not use up the reserve before a limit is reached.
-    let reserve =
-        || fs::metadata(user.path(".local/state/remuda/ledger.db.reserve")).unwrap().len();
+    let reserve = || fs::metadata(user.path(RESERVE)).unwrap().len();
     let before = reserve();
     (0..10).for_each(|_| _ = user.remuda("reap --yes").exits(0));
     assert!(before - reserve() < 10 * (64 << 10), "from {before} to {}", reserve());
 
     user.remuda("down demo --yes").exits(0);
+
+    // The last of the reserve goes to the teardown itself, and none to its events.
+    let file = fs::File::options().write(true).open(user.path(RESERVE));
+    file.unwrap().set_len(1 << 20).unwrap();
+    eventually("a full disk", || rustix::fs::statvfs(user.path(RESERVE)).unwrap().f_bavail == 0);
+    let events = user.remuda("events here").exits(0).stdout;
     user.remuda("down here").exits(0);
+    assert_eq!(user.remuda("events here").exits(0).stdout, events);
     assert!(ocean.inventory().is_empty());
     user.assert_nothing_local();
     drop(disk);
