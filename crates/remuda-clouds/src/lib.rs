@@ -91,7 +91,8 @@ impl Connector for Clouds {
         let kind = KINDS.iter().find(|kind| kind.name == cloud.kind).ok_or_else(|| {
             Problem::at("kind", format!("this build has no cloud of kind `{}`", cloud.kind))
         })?;
-        Ok(gpustack::wrap(kind.name, (kind.open)(cloud, &self.0)?, &self.0))
+        let environment = self.0.remembering(cloud.choices.clone().unwrap_or_default());
+        Ok(gpustack::wrap(kind.name, (kind.open)(cloud, &environment)?, &self.0))
     }
 
     fn cached_catalogue(&self, cloud: &Cloud, account: &str) -> Option<Catalogue> {

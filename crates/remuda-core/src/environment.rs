@@ -6,9 +6,14 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
+use crate::driver::{Choices, Variables};
+
 /// A snapshot of environment variables. It holds credentials, so it has no `Debug`.
 #[derive(Clone, Default)]
-pub struct Environment(Arc<BTreeMap<String, String>>);
+pub struct Environment {
+    own: Arc<BTreeMap<String, String>>,
+    remembered: Arc<Choices>,
+}
 
 impl Environment {
     pub fn of_process() -> Self {
@@ -17,13 +22,57 @@ impl Environment {
             .collect()
     }
 
+    /// The same, with a fleet's remembered choices in place of those variables.
+    #[must_use]
+    pub fn remembering(&self, remembered: Arc<Choices>) -> Self {
+        Self { own: Arc::clone(&self.own), remembered }
+    }
+
     /// An empty variable counts as unset.
     pub fn var(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.remembered.get(name).or_else(|| self.own_var(name)).filter(|value| !value.is_empty())
+    }
+
+    /// A variable as the process has it, whatever is remembered.
+    pub fn own_var(&self, name: &str) -> Option<&str> {
+        self.own.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// A choice that only a binding can give.
+    pub fn remembered(&self, name: &str) -> Option<&str> {
+        self.remembered.get(name).filter(|value| !value.is_empty())
     }
 
     pub fn vars(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        let own = self.own.iter().filter(|(name, _)| self.remembered.get(name).is_none());
+        let is_variable = |name: &str| !name.contains(char::is_lowercase);
+        let remembered = self.remembered.variables();
+        let remembered = remembered.filter(move |(name, it)| is_variable(name) && !it.is_empty());
+        own.chain(remembered).map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// These variables, for [`Choices`]. A URL that holds a password is left out.
+    pub fn choices(&self, names: &[&str]) -> Variables {
+        let values = names.iter().map(|name| (*name, self.var(name).unwrap_or_default()));
+        let plain = values.filter(|(_, value)| !(value.contains("://") && value.contains('@')));
+        plain.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+
+    /// The same for variables that name files, which have to be found from any folder.
+    pub fn path_choices(&self, names: &[&str]) -> Variables {
+        let mut choices = self.choices(names);
+        for path in choices.values_mut().filter(|path| !path.starts_with('~')) {
+            if let Ok(absolute) = std::path::absolute(&*path) {
+                *path = absolute.display().to_string();
+            }
+        }
+        choices
+    }
+
+    /// The same for variables that hold secrets: only those that are not set.
+    pub fn unset_choices(&self, names: &[&str]) -> Variables {
+        let unset = names.iter().filter(|name| self.var(name).is_none());
+        unset.map(|name| ((*name).to_owned(), String::new())).collect()
     }
 
     pub fn home(&self) -> Option<PathBuf> {
@@ -58,6 +107,7 @@ impl Environment {
 
 impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(vars: I) -> Self {
-        Self(Arc::new(vars.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
+        let own = vars.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self { own: Arc::new(own.collect()), remembered: Arc::default() }
     }
 }

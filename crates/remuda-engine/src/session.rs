@@ -79,7 +79,11 @@ impl Session {
         let Snapshot { goal: stored_goal, state, version } = store.load().await?;
         goal.until =
             goal.until.or(extension(&goal, stored_goal.as_ref(), &state, runtime.clock.now()));
-        let world = new_world(&*store, goal.clone(), state, &runtime)?;
+        let world = new_world(&*store, goal.clone(), state, &runtime);
+        // A stored goal is taken up whatever has become of its pools, so that its limits hold.
+        if stored_goal.as_ref().is_none_or(|stored| stored.fleet.pools != goal.fleet.pools) {
+            world.target.check()?;
+        }
         if goal.aim == Aim::Up && stored_goal.as_ref() != Some(&goal) {
             refuse_dropped_clouds(&world)?;
         }
@@ -112,6 +116,12 @@ impl Session {
     #[must_use]
     pub fn already_held(self) -> Self {
         Self { was_opened_held: true, ..self }
+    }
+
+    /// Refuses a user's request for a goal with a pool or a cloud that cannot be taken up.
+    pub fn check_usable(&self) -> Result<(), Problem> {
+        let World { target, orders, .. } = &self.executor.world;
+        if orders.is_request() { target.check() } else { Ok(()) }
     }
 
     /// With the end that an earlier `extend` has set, if that still holds.
@@ -181,6 +191,7 @@ impl Session {
     /// unless the goal has a budget, a limit on prices, or needs that pick a type, or changes what
     /// may hold the user's work.
     pub async fn vet(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
+        self.check_usable()?;
         if let Some(Selection::DeleteVolumes(ids)) = self.executor.world.orders.selection.clone() {
             // Only the cloud knows whether one is still attached.
             self.survey(observer).await;
@@ -295,6 +306,9 @@ impl Session {
         observer: &mut dyn Observer,
     ) -> Report {
         let result = async {
+            if self.stores_goal {
+                self.check_usable()?;
+            }
             if self.has_nothing_to_bring_down() {
                 self.executor.survey(observer).await;
                 return Ok(End::Finished);
@@ -372,7 +386,7 @@ impl Session {
         let goal = goal.unwrap_or_else(|| self.goal.clone());
         let now = runtime.clock.now();
         if has_waited || version != self.version || goal != self.goal {
-            let mut world = new_world(&**store, goal, state, runtime)?;
+            let mut world = new_world(&**store, goal, state, runtime);
             (world.mode, world.orders) =
                 (self.executor.world.mode, self.executor.world.orders.clone());
             if world.target.goal.fleet != self.goal.fleet {
@@ -440,12 +454,7 @@ impl Session {
     }
 }
 
-fn new_world(
-    store: &dyn Store,
-    goal: Goal,
-    state: FleetState,
-    runtime: &Runtime,
-) -> Result<World, Problem> {
+fn new_world(store: &dyn Store, goal: Goal, state: FleetState, runtime: &Runtime) -> World {
     let seed = (runtime.entropy)();
     World::new(store.owner(), goal, state, &*runtime.connector, seed, &runtime.clock)
 }

@@ -86,7 +86,7 @@ pub struct Arm {
     pub http: Http,
     base: Url,
     pub price_list: Option<Url>,
-    sign_in: SignIn,
+    pub sign_in: SignIn,
     pub sovereignty: Sovereignty,
 }
 

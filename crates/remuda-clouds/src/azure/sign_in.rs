@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::driver::{Choices, CloudError, ErrorKind};
 use remuda_core::spec::Secret;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
@@ -97,6 +97,24 @@ impl SignIn {
             self.token().await?;
         }
         self.known_subscription()?.ok_or_else(|| missing("subscription", "AZURE_SUBSCRIPTION_ID"))
+    }
+
+    /// The CLI's subscription is among them, since `az account set` changes it.
+    pub fn choices(&self) -> Choices {
+        let (environment, mut choices) = (&self.environment, Choices::default());
+        if self.identity.subscription.is_none() {
+            let subscription = self.known_subscription().ok().flatten().unwrap_or_default();
+            choices.location.insert("AZURE_SUBSCRIPTION_ID".to_owned(), subscription.to_owned());
+        }
+        choices.sign_in = environment.choices(&["AZURE_AUTHORITY_HOST"]);
+        // What is no id may be a secret in the wrong place.
+        let ids = environment.choices(&["AZURE_TENANT_ID", "AZURE_CLIENT_ID"]);
+        choices.sign_in.extend(ids.into_iter().filter(|(_, id)| id.is_empty() || is_id(id)));
+        choices
+            .sign_in
+            .extend(environment.path_choices(&[TOKEN_FILE_VARIABLE, "AZURE_CONFIG_DIR"]));
+        choices.sign_in.extend(environment.unset_choices(&[SECRET_VARIABLE]));
+        choices
     }
 
     /// Calls that need a new token at the same time wait for one request.

@@ -46,7 +46,7 @@ struct Extent {
 
 pub struct Api {
     http: Http,
-    sources: Sources,
+    pub sources: Sources,
     session: OnceLock<Session>,
 }
 

@@ -5,7 +5,7 @@ use std::io::ErrorKind::NotFound;
 use std::path::PathBuf;
 
 use remuda_core::Environment;
-use remuda_core::driver::CloudError;
+use remuda_core::driver::{Choices, CloudError};
 use remuda_core::spec::{Cloud, Problem, decode};
 use url::Url;
 
@@ -16,6 +16,7 @@ use crate::login::{Login, LoginKeys};
 
 const VARIABLES: [&str; 2] = ["CLOUDSIGMA_USERNAME", "CLOUDSIGMA_PASSWORD"];
 const LOCATION: &str = "CLOUDSIGMA_LOCATION";
+const FILE: &str = "CLOUDSIGMA_CONFIG";
 
 pub struct Sources {
     base: Option<Url>,
@@ -35,6 +36,13 @@ impl Sources {
         let of_region = region.as_deref().map(base_of_region).transpose()?;
         let base = cloud.endpoint.as_deref().map(base_of_endpoint).transpose()?.or(of_region);
         Ok(Self { base, keys: LoginKeys::new(email, password)?, environment: environment.clone() })
+    }
+
+    pub fn choices(&self) -> Choices {
+        let location = self.base.is_none().then(|| self.environment.choices(&[LOCATION]));
+        let mut sign_in = self.environment.path_choices(&[FILE]);
+        sign_in.extend(self.environment.unset_choices(&VARIABLES));
+        Choices { location: location.unwrap_or_default(), sign_in, ..Choices::default() }
     }
 
     pub fn resolve(&self) -> Result<Session, CloudError> {
@@ -71,7 +79,7 @@ impl Sources {
 
     /// The keys above the file's first section.
     fn file(&self) -> Result<BTreeMap<String, String>, CloudError> {
-        let chosen = self.environment.var("CLOUDSIGMA_CONFIG").map(PathBuf::from);
+        let chosen = self.environment.var(FILE).map(PathBuf::from);
         let usual = || Some(self.environment.home()?.join(".cloudsigma.conf"));
         let Some(path) = chosen.clone().or_else(usual) else { return Ok(BTreeMap::new()) };
         let text = match std::fs::read_to_string(&path) {

@@ -23,8 +23,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
-    Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
+    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, Feature,
+    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -100,6 +100,10 @@ impl Driver for CloudSigma {
         Some(
             self.blueprint(order).ok()?.part("machine")?.params::<launch::Launch>().ok()?.machine(),
         )
+    }
+
+    fn choices(&self) -> Choices {
+        self.api.sources.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {

@@ -19,7 +19,7 @@ use std::io;
 use std::path::PathBuf;
 
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, Device, ErrorKind, Query, Resource, ResourceKind};
+use remuda_core::driver::{Choices, CloudError, Device, ErrorKind, Query, Resource, ResourceKind};
 use remuda_core::spec::{Cloud, Problem};
 
 use directory::{Describe, Entry, NodeRecord, RECORD, Root};
@@ -61,10 +61,15 @@ impl Flavor {
     }
 }
 
+/// The name under which the default folder is remembered.
+const DIR: &str = "dir";
+
 /// The calls that are the same for every such cloud.
 pub struct Computer {
     /// `None` if there is neither a `dir` nor a home, which matters only at the first call.
     dir: Option<PathBuf>,
+    /// Whether the environment chose it.
+    is_default_dir: bool,
     flavor: &'static Flavor,
 }
 
@@ -81,11 +86,20 @@ impl Computer {
             return Err(Problem::at("endpoint", message)
                 .hint("remove `endpoint`; `dir` chooses where nodes are kept"));
         }
+        let is_default_dir = dir.is_none();
+        // A remembered folder that is not here is another computer's, and its nodes are not gone.
+        let remembered = environment.remembered(DIR).map(PathBuf::from).filter(|it| it.is_dir());
         let dir = match dir {
             Some(dir) => Some(keys::absolute("dir", dir, environment)?),
-            None => environment.state_dir().map(|state| state.join(&cloud.kind)),
+            None => remembered.or_else(|| Some(environment.state_dir()?.join(&cloud.kind))),
         };
-        Ok(Self { dir, flavor })
+        Ok(Self { dir, is_default_dir, flavor })
+    }
+
+    pub fn choices(&self) -> Choices {
+        let dir = self.dir.iter().filter(|_| self.is_default_dir);
+        let location = dir.map(|dir| (DIR.to_owned(), dir.display().to_string())).collect();
+        Choices { location, ..Choices::default() }
     }
 
     pub fn root(&self) -> Result<Root, CloudError> {

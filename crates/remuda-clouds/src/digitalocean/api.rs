@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use http::{Method, Request, header};
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, ErrorKind, Resource};
+use remuda_core::driver::{Choices, CloudError, ErrorKind, Resource};
 use remuda_core::spec::Problem;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -39,6 +39,8 @@ pub struct Api {
     /// Read once, so that `doctl auth switch` cannot change the account under a command.
     token: OnceLock<Token>,
     allowance: Allowance,
+    /// Whether the cloud's `endpoint` gave `base`.
+    has_endpoint: bool,
 }
 
 impl Api {
@@ -55,7 +57,14 @@ impl Api {
         };
         let (token, allowance) = Default::default();
         let http = Http::new(environment);
-        Ok(Self { http, base, options, environment: environment.clone(), token, allowance })
+        let (environment, has_endpoint) = (environment.clone(), chosen_endpoint.is_some());
+        Ok(Self { http, base, options, environment, token, allowance, has_endpoint })
+    }
+
+    pub fn choices(&self) -> Choices {
+        let url = (!self.has_endpoint).then(|| self.environment.choices(&["DIGITALOCEAN_API_URL"]));
+        let sign_in = Token::choices(&self.options, &self.environment);
+        Choices { endpoint: url.unwrap_or_default(), sign_in, ..Choices::default() }
     }
 
     pub fn region(&self) -> &str {

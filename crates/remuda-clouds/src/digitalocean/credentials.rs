@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use http::HeaderValue;
 use remuda_core::Environment;
+use remuda_core::driver::Variables;
 use remuda_core::spec::read_yaml;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -12,6 +13,9 @@ use crate::errors::hide;
 
 const VARIABLES: [&str; 2] = ["DIGITALOCEAN_TOKEN", "DIGITALOCEAN_ACCESS_TOKEN"];
 const DEFAULT_CONTEXT: &str = "default";
+const CONTEXT: &str = "DIGITALOCEAN_CONTEXT";
+/// The name under which doctl's file is remembered.
+const FILE: &str = "doctl_config";
 
 pub struct Token {
     secret: SecretString,
@@ -29,10 +33,25 @@ impl Token {
         let variable = VARIABLES.into_iter().find_map(|name| Some((name, environment.var(name)?)));
         match (options.context.as_deref(), variable) {
             (None, Some((name, token))) => Self::new(token, name),
-            (context, _) => {
-                from_doctl(context.or(environment.var("DIGITALOCEAN_CONTEXT")), environment)
-            }
+            (context, _) => from_doctl(context.or(environment.var(CONTEXT)), environment),
         }
+    }
+
+    /// Where [`find`](Self::find) looks. doctl's current context is named, since it can be switched.
+    pub fn choices(options: &CloudOptions, environment: &Environment) -> Variables {
+        let mut choices = environment.unset_choices(&VARIABLES);
+        if options.token.is_none()
+            && (options.context.is_some() || choices.len() == VARIABLES.len())
+            && let Some(path) = doctl_files(environment).find(|path| path.is_file())
+        {
+            let config = read_yaml(&path).ok().flatten().unwrap_or_default();
+            let current = config["context"].as_str().filter(|name| !name.is_empty());
+            let context = environment.var(CONTEXT).or(current).unwrap_or(DEFAULT_CONTEXT);
+            choices.extend(options.context.is_none().then(|| (CONTEXT.into(), context.into())));
+            let path = std::path::absolute(&path).unwrap_or(path);
+            choices.insert(FILE.to_owned(), path.display().to_string());
+        }
+        choices
     }
 
     fn new(token: &str, source: &str) -> Result<Self, String> {
@@ -80,5 +99,6 @@ fn doctl_files(environment: &Environment) -> impl Iterator<Item = PathBuf> {
     let under_home = |folder| Some(environment.home()?.join(folder));
     let chosen = environment.var("XDG_CONFIG_HOME").map(PathBuf::from);
     let folders = [chosen.or(under_home(".config")), under_home("Library/Application Support")];
-    folders.into_iter().flatten().map(|folder| folder.join("doctl/config.yaml"))
+    let usual = folders.into_iter().flatten().map(|folder| folder.join("doctl/config.yaml"));
+    environment.remembered(FILE).map(PathBuf::from).into_iter().chain(usual)
 }

@@ -27,8 +27,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
-    Market, Order, Power, Proxy, Query, Resource, ResourceKind,
+    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, Feature,
+    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -133,6 +133,10 @@ impl Driver for DigitalOcean {
     fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
         let launch: launch::Launch = self.blueprint(order).ok()?.part(MACHINE)?.params().ok()?;
         Some(launch.machine(0, true))
+    }
+
+    fn choices(&self) -> Choices {
+        self.api.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {

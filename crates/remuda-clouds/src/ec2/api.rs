@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::{Request, Response, request};
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::driver::{Choices, CloudError, ErrorKind};
 use reqsign_aws_v4::{Credential, RequestSigner, SharedConfig};
 use reqsign_core::{Context, SignRequest, SigningCredential};
 use serde::Deserialize;
@@ -96,6 +96,37 @@ impl Api {
         let site = self.site().await?;
         let reply: Reply = self.send(site, &site.sts, &Call::new("GetCallerIdentity")).await?;
         Ok(format!("{}/{}", reply.identity.account, site.region))
+    }
+
+    pub fn choices(&self) -> Choices {
+        let (environment, mut choices) = (&self.environment, Choices::default());
+        if self.options.region.is_none() {
+            let named = || environment.var("AWS_REGION").or(environment.var("AWS_DEFAULT_REGION"));
+            let region = self.site.get().map(|site| site.region.as_str()).or_else(named);
+            choices.location.insert("AWS_REGION".to_owned(), region.unwrap_or_default().to_owned());
+        }
+        if self.endpoint.is_none() {
+            choices.endpoint = environment.choices(&[
+                "AWS_ENDPOINT_URL",
+                "AWS_ENDPOINT_URL_EC2",
+                "AWS_ENDPOINT_URL_STS",
+                "AWS_ENDPOINT_URL_PRICING",
+            ]);
+        }
+        choices.sign_in = environment.choices(&[
+            "AWS_PROFILE",
+            "AWS_ROLE_ARN",
+            "AWS_ROLE_SESSION_NAME",
+            "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS",
+        ]);
+        choices.sign_in.extend(environment.path_choices(&[
+            "AWS_CONFIG_FILE",
+            "AWS_SHARED_CREDENTIALS_FILE",
+            "AWS_WEB_IDENTITY_TOKEN_FILE",
+            "AWS_CA_BUNDLE",
+        ]));
+        choices.sign_in.extend(environment.unset_choices(&["AWS_ACCESS_KEY_ID"]));
+        choices
     }
 
     pub async fn region(&self) -> Result<&str, CloudError> {

@@ -50,6 +50,7 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
     machine.needs.extend(needed.iter().map(|part| part.name.clone()));
     machine.follows.extend(volumes.iter().map(|part| part.name.clone()));
     machine.stopping = if launch.spot { Stopping::Impossible(power::SPOT) } else { Stopping::Free };
+    machine.has_timer = !timer::is_ruled_out_by(&launch.extra);
     machine.scratch = types::has_instance_store(&launch.instance_type).then_some(INSTANCE_STORE);
     machine.settings.extend(timer::shutdown_setting(&launch));
     machine.settings.extend(labels.into_iter().map(|(name, value)| (name, Setting::Is(value))));

@@ -113,7 +113,9 @@ impl Instance {
         let has_ended = !matches!(status, Status::Active | Status::Pending);
         let mut settings = crate::labels::settings(self.tag_set.pairs());
         let MetadataOptions { http_endpoint, instance_metadata_tags } = self.metadata_options;
-        if instance_metadata_tags.as_str() == "enabled" && http_endpoint.as_str() != "disabled" {
+        let has_metadata = http_endpoint.as_str() != "disabled";
+        let reads_tags = has_metadata && instance_metadata_tags.as_str() == "enabled";
+        if reads_tags {
             settings.insert(timer::READS_TAGS.to_owned(), String::new());
         }
         let mark = self.tag_set.mark();
@@ -125,6 +127,9 @@ impl Instance {
         };
         settings.extend(cannot_stop.map(|why| (power::CANNOT_STOP.to_owned(), why.to_owned())));
         settings.extend([timer::shown_shutdown(timer.filter(|_| cannot_stop.is_none()))]);
+        let end = mark.as_ref().and_then(|mark| mark.expires).filter(|_| timer.is_some());
+        let could_read_tags =
+            has_metadata && self.tag_set.pairs().all(|(key, _)| timer::is_readable(key));
         Resource {
             member: self.ami_launch_index,
             ended_by: (code.some().filter(|_| has_ended))
@@ -132,7 +137,8 @@ impl Instance {
             machine_type: self.instance_type.some(),
             image: self.image_id.some(),
             zone: self.placement.availability_zone.some(),
-            ends_at: mark.as_ref().and_then(|mark| mark.expires).filter(|_| timer.is_some()),
+            ends_at: end.filter(|end| *end < Resource::NEVER),
+            timer: timer.and_then(|_| timer::shown(end.is_some(), reads_tags, could_read_tags)),
             public_ip: self.ip_address.some(),
             private_ip: self.private_ip_address.some(),
             settings,

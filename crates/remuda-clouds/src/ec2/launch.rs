@@ -3,8 +3,8 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use remuda_bootstrap::{Device, LaunchIndex, Machine};
-use remuda_core::Environment;
-use remuda_core::driver::{CloudError, Create, ErrorKind, Resource};
+use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Timer};
+use remuda_core::{Environment, Mark};
 use serde::{Deserialize, Serialize};
 
 use super::api::Api;
@@ -63,15 +63,24 @@ pub async fn run(
     let launch: Launch = request.part.params()?;
     let cards = lookups.nvidia_cards(api, &launch.instance_type).await?;
     let machine = Machine { gpus: cards.as_ref().map(|cards| cards.count), ..launch.machine() };
-    let end = request.mark.expires.filter(|_| !timer::is_ruled_out_by(&launch.extra));
-    let user_data = remuda_bootstrap::user_data_with_timer(request, &machine, end, environment)?;
+    let mut tags = labels::tags_at_birth(&launch.name, &request.settings);
+    let mut armed = timer::at_launch(request, &launch, &tags);
+    let render = |end| remuda_bootstrap::user_data_with_timer(request, &machine, end, environment);
+    let user_data = match render(armed.map(|(_, end)| end.unwrap_or(Resource::NEVER))) {
+        // Only a `ttl` has the pool's check leave room for the timer.
+        Err(_) if request.mark.expires.is_none() && armed.take().is_some() => render(None)?,
+        user_data => user_data?,
+    };
+    let (timer, end) = (armed.map(|(timer, _)| timer), armed.and_then(|(_, end)| end));
+    let mark = Mark { expires: end.or(request.mark.expires), ..request.mark.clone() };
+    let request = &Create { mark, ..request.clone() };
     let default_image = image::default_for(cards.as_ref(), request.boot.gpu_driver);
     let image = launch.image.as_deref().unwrap_or(default_image);
     let image = lookups.image(api, image, &launch.instance_type).await?;
     let zone = zone::choose(api, lookups, &launch, request).await?;
-    let mut tags = labels::tags_at_birth(&launch.name, &request.settings);
-    tags.extend(end.map(|_| (timer::TAG.to_owned(), timer::POWERS_OFF.to_owned())));
-    let call = call(&launch, request, &image, zone, &tags, &user_data)?;
+    tags.extend(timer.map(|_| (timer::TAG.to_owned(), timer::POWERS_OFF.to_owned())));
+    let reads_tags = timer == Some(Timer::Movable) && end.is_some();
+    let call = call(&launch, request, &image, zone, &tags, reads_tags, &user_data)?;
 
     let reply = api.ask::<Reservation>(&call).await;
     let reservation = reply.map_err(|failure| blame(failure, &launch, request))?;
@@ -79,7 +88,7 @@ pub async fn run(
     let born_with = crate::labels::settings(tags.iter().map(|(k, v)| (k.as_str(), v.as_str())));
     let complete = |mut instance: Resource| {
         instance.settings.extend(born_with.clone());
-        Resource { mark: Some(request.mark.clone()), ends_at: end, ..instance }
+        Resource { mark: Some(request.mark.clone()), ends_at: end, timer, ..instance }
     };
     let instances: Vec<_> = reservation.resources().map(complete).collect();
     if instances.is_empty() {
@@ -94,6 +103,7 @@ fn call(
     image: &Image,
     zone: Option<String>,
     tags: &Settings,
+    reads_tags: bool,
     user_data: &[u8],
 ) -> Result<Call, CloudError> {
     let id_of = |part: &String| {
@@ -133,7 +143,7 @@ fn call(
             .marking("spot-instances-request", &request.mark, tags);
     }
     if tags.contains_key(timer::TAG) {
-        call = timer::arm(call, launch, tags, !image.disks.is_empty());
+        call = timer::arm(call, launch, reads_tags, !image.disks.is_empty());
     }
     let call = mappings::add(call, launch, image, &request.inputs)?;
     let extra = launch.extra.iter().filter(|(name, _)| !mappings::covers(name));

@@ -24,6 +24,15 @@ const SPECIAL: [&str; 5] = ["dl", "f", "inf", "trn", "vt"];
 
 #[async_trait]
 impl Market for Ec2 {
+    /// A launch makes the same look-up, so this costs no further call.
+    async fn describe(&self, name: &str) -> Result<Option<Offer>, CloudError> {
+        let name = name.to_ascii_lowercase();
+        Ok(Some(match types::may_have_gpus(&name) {
+            true => offer(&self.lookups.instance_type(&self.api, &name).await?),
+            false => Offer::named(name),
+        }))
+    }
+
     async fn catalogue(&self) -> Result<Catalogue, CloudError> {
         let (api, region) = (&self.api, self.api.region().await?);
         let ((on_demand, spot, warnings), rates, types, zones) = tokio::try_join!(

@@ -36,8 +36,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
-    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind,
+    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, ErrorKind,
+    Feature, Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -132,6 +132,10 @@ impl Driver for Ec2 {
     fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
         let blueprint = self.blueprint(order).ok()?;
         Some(blueprint.part(MACHINE)?.params::<launch::Launch>().ok()?.machine())
+    }
+
+    fn choices(&self) -> Choices {
+        self.api.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {

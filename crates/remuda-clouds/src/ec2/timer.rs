@@ -1,9 +1,10 @@
-//! The fleet's time limit, as a timer that powers each node off. That stops an instance which can
+//! The fleet's limits, as a timer that powers each node off. That stops an instance which can
 //! stop, and terminates any other.
 //!
 //! The timer follows the tag that holds the mark's `expires`, where the node can read its tags.
+//! A node of a fleet without limits has the timer too, with no end, so that a limit can be added.
 
-use remuda_core::driver::{CloudError, Resource, Setting};
+use remuda_core::driver::{CloudError, Create, Resource, Setting, Timer};
 use remuda_core::{Mark, Moment};
 
 use super::api::Api;
@@ -33,12 +34,41 @@ pub fn is_ruled_out_by(extra: &Settings) -> bool {
     extra.get("MetadataOptions.HttpEndpoint").is_some_and(|value| value == "disabled")
 }
 
+const TAGS_PARAMETER: &str = "MetadataOptions.InstanceMetadataTags";
+
+/// The timer of a new instance with these tags, and its first end. One that cannot be moved gets
+/// only the `ttl`'s, since the end of a budget changes with the rate.
+pub fn at_launch(
+    request: &Create,
+    launch: &Launch,
+    tags: &Settings,
+) -> Option<(Timer, Option<Moment>)> {
+    let hides_tags = launch.extra.get(TAGS_PARAMETER).is_some_and(|value| value == "disabled");
+    if is_ruled_out_by(&launch.extra) {
+        None
+    } else if hides_tags || unreadable_key(tags).is_some() {
+        Some((Timer::Fixed, Some(request.mark.expires?)))
+    } else {
+        let asked = request.settings.get(Resource::END).and_then(|end| parse(end).ok());
+        Some((Timer::Movable, asked.or(request.mark.expires)))
+    }
+}
+
+/// The timer of an instance that has [`TAG`]. Its tags are shown to it only once it has an end,
+/// since EC2 then refuses tags with many a name.
+pub fn shown(has_end: bool, reads_tags: bool, could_read_tags: bool) -> Option<Timer> {
+    match has_end {
+        _ if reads_tags => Some(Timer::Movable),
+        true => Some(Timer::Fixed),
+        false => could_read_tags.then_some(Timer::Movable),
+    }
+}
+
 /// An instance on demand keeps EC2's default, which is to stop unless it boots from instance
 /// store. Such an image refuses to be told what to do at a shutdown.
-pub fn arm(call: Call, launch: &Launch, tags: &Settings, boots_from_ebs: bool) -> Call {
-    let is_readable = unreadable_key(tags).is_none();
+pub fn arm(call: Call, launch: &Launch, reads_tags: bool, boots_from_ebs: bool) -> Call {
     call.set_some(SHUTDOWN_PARAMETER, (launch.spot && boots_from_ebs).then_some(TERMINATE))
-        .set_some("MetadataOptions.InstanceMetadataTags", is_readable.then_some("enabled"))
+        .set_some(TAGS_PARAMETER, reads_tags.then_some("enabled"))
 }
 
 /// For the machine's part.
@@ -66,17 +96,27 @@ pub async fn make_stop(api: &Api, instance: &Resource) -> Result<Resource, Cloud
 
 /// A key that EC2 refuses on an instance that can read its tags.
 pub fn unreadable_key(tags: &Settings) -> Option<&String> {
+    tags.keys().find(|key| !is_readable(key))
+}
+
+pub fn is_readable(key: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_+=,.@:".contains(c);
-    tags.keys().find(|key| !key.chars().all(is_allowed) || [".", "..", "_index"].contains(&&***key))
+    key.chars().all(is_allowed) && ![".", "..", "_index"].contains(&key)
+}
+
+/// From RFC 3339, rounded up to the second.
+fn parse(end: &str) -> Result<Moment, CloudError> {
+    let asked: jiff::Timestamp = end.parse().map_err(|_| invalid(format!("`{end}` is no time")))?;
+    Ok(Moment(Moment::from(asked).0.saturating_add(999) / 1000 * 1000))
 }
 
 /// `end` is in RFC 3339.
 pub async fn move_to(api: &Api, instance: &Resource, end: &str) -> Result<Resource, CloudError> {
     let id = &instance.id;
-    if instance.ends_at.is_none() {
+    if instance.timer.is_none() {
         return Err(invalid(format!("{id} was launched without a timer")));
     }
-    if instance.setting(READS_TAGS).is_none() {
+    if instance.timer == Some(Timer::Fixed) {
         let why = match unreadable_key(&crate::labels::tags(&instance.settings)) {
             Some(key) => format!("EC2 hides its tags from it because of the name `{key}`"),
             None => "the tags in its instance metadata are switched off".to_owned(),
@@ -85,10 +125,15 @@ pub async fn move_to(api: &Api, instance: &Resource, end: &str) -> Result<Resour
             "the timer on {id} is fixed, as {why}: only a new node can have a later end"
         )));
     }
-    let asked: jiff::Timestamp = end.parse().map_err(|_| invalid(format!("`{end}` is no time")))?;
-    let end = Moment(Moment::from(asked).0.saturating_add(999) / 1000 * 1000);
+    let end = parse(end)?;
+    // First, so that the instance never shows an end that it cannot read.
+    if instance.setting(READS_TAGS).is_none() {
+        let call = Call::new("ModifyInstanceMetadataOptions").set("InstanceId", id);
+        api.tell(&call.set("InstanceMetadataTags", "enabled")).await?;
+    }
     let tags = Settings::from([(END_TAG.to_owned(), format!("{:.0}", end.timestamp()))]);
     api.tell(&Call::new("CreateTags").set("ResourceId.1", id).tags("Tag", &tags)).await?;
     let mark = instance.mark.clone().map(|mark| Mark { expires: Some(end), ..mark });
-    Ok(Resource { mark, ends_at: Some(end), ..instance.clone() })
+    let ends_at = Some(end).filter(|end| *end < Resource::NEVER);
+    Ok(Resource { mark, ends_at, ..with_setting(instance, READS_TAGS, "") })
 }

@@ -14,8 +14,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Leases,
-    Machine, Market, Order, Part, Power, Proxy, Query, Resource, ResourceKind, Status,
+    Access, Blueprint, Capabilities, Choices, CloudError, Create, Driver, ErrorKind, Feature,
+    Leases, Machine, Market, Order, Part, Power, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Gpustack, Join, Placement, Problem};
 use remuda_core::{Environment, Mark, Owner, Token};
@@ -106,6 +106,10 @@ impl Driver for WithWorkers {
 
     fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
         self.cloud.describe_machine(order)
+    }
+
+    fn choices(&self) -> Choices {
+        self.cloud.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {

@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Order, Power,
-    Query, Resource, ResourceKind,
+    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, Feature,
+    Order, Power, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::Problem;
 use schemars::JsonSchema;
@@ -87,6 +87,10 @@ impl Driver for Local {
 
     fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
         blueprint::draw(order)
+    }
+
+    fn choices(&self) -> Choices {
+        self.computer.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {

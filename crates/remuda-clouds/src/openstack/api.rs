@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header};
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::driver::{Choices, CloudError, ErrorKind};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -107,6 +107,10 @@ pub struct Api {
 impl Api {
     pub fn new(options: CloudOptions, auth_url: Option<String>, environment: Environment) -> Self {
         Self { options, auth_url, environment, session: Mutex::default() }
+    }
+
+    pub fn choices(&self) -> Choices {
+        Profile::choices(&self.options, &self.environment)
     }
 
     pub async fn session(&self) -> Result<Arc<Session>, CloudError> {

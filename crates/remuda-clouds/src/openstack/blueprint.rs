@@ -38,7 +38,12 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
     check_labels(&order.pool.labels).map_err(|problem| in_pool(problem.under("labels")))?;
 
     let ours = options.lease.as_ref().filter(|lease| lease.id.is_none());
-    let lease = ours.map(|lease| lease_part(order.fleet, &terms(lease, &launch.names)));
+    let lease = ours.map(|lease| {
+        let terms = terms(lease, &launch.names);
+        let mut part = lease_part(order.fleet, &terms)?;
+        part.length = Some(terms.own_length(environment.time_zone()));
+        Ok::<_, Problem>(part)
+    });
     let lease = lease.transpose().map_err(|problem| in_placement(problem.under("lease")))?;
     let lease = lease.map(|lease| lease.with(lease::NODES, Setting::AtLeastNodeCount));
     let lease_name = lease.as_ref().map(|lease| lease.name.clone());

@@ -30,8 +30,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Leases,
-    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
+    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, Feature,
+    Leases, Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Options, Placement, Problem};
 use remuda_core::{Environment, Mark, Moment};
@@ -165,6 +165,10 @@ impl Driver for OpenStack {
     fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
         let launch: launch::Launch = self.blueprint(order).ok()?.part(MACHINE)?.params().ok()?;
         Some(launch.machine(&Default::default()))
+    }
+
+    fn choices(&self) -> Choices {
+        self.api.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {

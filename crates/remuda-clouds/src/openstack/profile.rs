@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use remuda_core::Environment;
+use remuda_core::driver::Choices;
 use remuda_core::spec::read_yaml;
 use secrecy::ExposeSecret;
 use serde_json::Value;
@@ -31,6 +32,43 @@ const SYNONYMS: [(&str, &str); 5] = [
     ("auth_token", "token"),
 ];
 
+/// The variables that say who signs in where, and hold no secret.
+const CHOSEN: [&str; 26] = [
+    "OS_CLOUD",
+    "OS_AUTH_URL",
+    "OS_AUTH_TYPE",
+    "OS_PROJECT_ID",
+    "OS_PROJECT_NAME",
+    "OS_TENANT_ID",
+    "OS_TENANT_NAME",
+    "OS_PROJECT_DOMAIN_ID",
+    "OS_PROJECT_DOMAIN_NAME",
+    "OS_USER_DOMAIN_ID",
+    "OS_USER_DOMAIN_NAME",
+    "OS_DOMAIN_ID",
+    "OS_DOMAIN_NAME",
+    "OS_DEFAULT_DOMAIN",
+    "OS_USERNAME",
+    "OS_USER_NAME",
+    "OS_USER_ID",
+    "OS_INTERFACE",
+    "OS_ENDPOINT_TYPE",
+    "OS_APPLICATION_CREDENTIAL_ID",
+    "OS_APPLICATION_CREDENTIAL_NAME",
+    "OS_IDENTITY_PROVIDER",
+    "OS_PROTOCOL",
+    "OS_CLIENT_ID",
+    "OS_OPENID_SCOPE",
+    "OS_ACCESS_TOKEN_TYPE",
+];
+
+/// The client's files, and the variables that name them.
+const FILES: [(&str, &str); 3] = [
+    ("clouds", "OS_CLIENT_CONFIG_FILE"),
+    ("secure", "OS_CLIENT_SECURE_FILE"),
+    ("clouds-public", "OS_CLIENT_VENDOR_FILE"),
+];
+
 /// An entry of clouds.yaml with its `auth` flattened. It holds secrets, so it has no `Debug`.
 pub struct Profile {
     keys: BTreeMap<String, String>,
@@ -55,8 +93,15 @@ impl Profile {
         if let Some(name) = options.cloud.as_deref().or(environment.var("OS_CLOUD")) {
             profile.read_entry(name, environment)?;
         }
+        // The secrets of a shell that is set up for another site must not go to the remembered one.
+        let is_for_another_site = ["OS_CLOUD", "OS_AUTH_URL"].into_iter().any(|name| {
+            environment.own_var(name).is_some_and(|own| Some(own) != environment.var(name))
+        });
         for (variable, value) in environment.vars() {
             let Some(key) = variable.strip_prefix("OS_").map(str::to_lowercase) else { continue };
+            if is_for_another_site && environment.remembered(variable).is_none() {
+                continue;
+            }
             if !profile.is_from_file || FILLED_FROM_VARIABLES.contains(&key.as_str()) {
                 profile.fill(&key, value);
             }
@@ -70,15 +115,37 @@ impl Profile {
         Ok(profile)
     }
 
+    pub fn choices(options: &CloudOptions, environment: &Environment) -> Choices {
+        let is_url = |name: &&str| {
+            name.starts_with("OS_")
+                && (name.ends_with("_ENDPOINT") || name.ends_with("_ENDPOINT_OVERRIDE"))
+        };
+        let urls = environment.vars().map(|(name, _)| name).filter(is_url);
+        let mut sign_in = environment.choices(&Vec::from_iter(urls.chain(CHOSEN)));
+        sign_in.extend(environment.path_choices(&["OS_CACERT"]));
+        if options.cloud.is_some() || environment.var("OS_CLOUD").is_some() {
+            // The files as they were found, since the search begins in the working folder.
+            for (stem, variable) in FILES {
+                let found = candidates(stem, variable, environment).find(|path| path.is_file());
+                let found = found.and_then(|path| std::path::absolute(path).ok());
+                let path = found.map(|path| path.display().to_string()).unwrap_or_default();
+                sign_in.insert(variable.to_owned(), path);
+            }
+        }
+        let region = options.region.is_none().then(|| environment.choices(&["OS_REGION_NAME"]));
+        Choices { location: region.unwrap_or_default(), sign_in, ..Choices::default() }
+    }
+
     fn read_entry(&mut self, name: &str, environment: &Environment) -> Result<(), String> {
-        let file = |stem, variable| first_file(stem, variable, environment);
-        let Some((path, clouds)) = file("clouds", "OS_CLIENT_CONFIG_FILE")? else {
+        let [clouds, secure, public] = FILES;
+        let file = |(stem, variable)| first_file(stem, variable, environment);
+        let Some((path, clouds)) = file(clouds)? else {
             return Err(format!(
                 "found no clouds.yaml to look up `{name}` in: put the site's in \
                  ~/.config/openstack, or set OS_CLIENT_CONFIG_FILE"
             ));
         };
-        let secure = file("secure", "OS_CLIENT_SECURE_FILE")?.unwrap_or_default().1;
+        let secure = file(secure)?.unwrap_or_default().1;
         let entries = [&secure["clouds"][name], &clouds["clouds"][name]];
         if !entries.iter().any(|entry| entry.is_object()) {
             let names = clouds["clouds"].as_object().into_iter().flat_map(|clouds| clouds.keys());
@@ -90,7 +157,7 @@ impl Profile {
         }
         entries.into_iter().for_each(|entry| self.fill_from(entry));
         if let Some(vendor) = self.get("profile").map(str::to_owned) {
-            let public = file("clouds-public", "OS_CLIENT_VENDOR_FILE")?.unwrap_or_default().1;
+            let public = file(public)?.unwrap_or_default().1;
             self.fill_from(&public["public-clouds"][vendor]);
         }
         self.origin = format!("the entry `{name}` of {}", path.display());
@@ -207,6 +274,16 @@ fn first_file(
         let missing = || format!("{variable} names {path}, which does not exist");
         return read(path.into())?.ok_or_else(missing).map(Some);
     }
+    candidates(stem, variable, environment).find_map(|path| read(path).transpose()).transpose()
+}
+
+/// Where such a file is looked for, in order.
+fn candidates(
+    stem: &str,
+    variable: &str,
+    environment: &Environment,
+) -> impl Iterator<Item = PathBuf> {
+    let named = environment.var(variable).map(PathBuf::from);
     let dirs = [
         Some(PathBuf::from(".")),
         environment.var("XDG_CONFIG_HOME").map(|dir| Path::new(dir).join("openstack")),
@@ -214,6 +291,7 @@ fn first_file(
         Some(PathBuf::from("/etc/openstack")),
     ];
     let in_dir =
-        |dir: PathBuf| ["yaml", "yml", "json"].map(|end| dir.join(format!("{stem}.{end}")));
-    dirs.into_iter().flatten().flat_map(in_dir).find_map(|path| read(path).transpose()).transpose()
+        move |dir: PathBuf| ["yaml", "yml", "json"].map(|end| dir.join(format!("{stem}.{end}")));
+    let searched = named.is_none().then_some(dirs).into_iter().flatten().flatten();
+    named.into_iter().chain(searched.flat_map(in_dir))
 }

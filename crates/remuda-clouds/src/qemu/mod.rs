@@ -22,8 +22,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
-    Machine, Order, Power, Query, Resource, ResourceKind,
+    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, ErrorKind,
+    Feature, Machine, Order, Power, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem, decode};
 use schemars::JsonSchema;
@@ -138,6 +138,10 @@ impl Driver for Qemu {
     }
 
     /// Needs no QEMU, so that `down` works once it has been uninstalled.
+    fn choices(&self) -> Choices {
+        self.computer.choices()
+    }
+
     async fn account(&self) -> Result<String, CloudError> {
         self.computer.account()
     }

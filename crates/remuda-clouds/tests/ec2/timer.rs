@@ -19,13 +19,14 @@ fn ending(mut create: Create, expires: Option<Moment>) -> Create {
 }
 
 #[tokio::test]
-async fn an_instance_shows_an_end_only_if_it_was_launched_with_a_timer() {
+async fn an_instance_shows_an_end_only_if_it_was_launched_with_one() {
     let stopping = json!({ "extra": { "InstanceInitiatedShutdownBehavior": "stop" } });
     let deaf = json!({ "extra": { "MetadataOptions.HttpEndpoint": "disabled" } });
     let slashed = json!({ "labels": { "a.b/team": "x" } });
     let none = || json!({});
     for (pool, placement, expires, has_timer, shutdown, tags) in [
-        (none(), none(), None, false, None, None),
+        (none(), none(), None, true, None, None),
+        (slashed.clone(), none(), None, false, None, None),
         (none(), none(), Some(END), true, None, Some("enabled")),
         (none(), json!({ "spot": true }), Some(END), true, Some("terminate"), Some("enabled")),
         (slashed, none(), Some(END), true, None, None),
@@ -39,9 +40,29 @@ async fn an_instance_shows_an_end_only_if_it_was_launched_with_a_timer() {
         assert_eq!(sent("InstanceInitiatedShutdownBehavior"), shutdown);
         assert_eq!(sent("MetadataOptions.InstanceMetadataTags"), tags);
         let text = crate::user_data(&call["UserData"]);
-        assert_eq!(text.contains("1893456000"), has_timer);
+        let end = expires.unwrap_or(Resource::NEVER).timestamp().as_second();
+        assert_eq!(text.contains(&end.to_string()), has_timer);
         assert_eq!(call.values().any(|key| key == "remuda:timer"), has_timer);
-        assert_eq!(made.unwrap()[0].ends_at, has_timer.then_some(END));
+        assert_eq!(made.unwrap()[0].ends_at, expires.filter(|_| has_timer));
+    }
+}
+
+#[tokio::test]
+async fn the_end_of_the_total_goes_only_to_a_timer_that_can_be_moved() {
+    let sooner = Moment(END.0 - 3_600_000);
+    let hidden = json!({ "extra": { "MetadataOptions.InstanceMetadataTags": "disabled" } });
+    for (pool, placement, end) in [
+        (json!({}), json!({}), sooner),
+        (json!({ "labels": { "a.b/team": "x" } }), json!({}), END),
+        (json!({}), hidden, END),
+    ] {
+        let fake = Fake::answering([success("RunInstances", &instances("i-1", "pending", ""))]);
+        let mut create = ending(launch(&fake, pool, placement), Some(END));
+        create.settings.insert(Resource::END.to_owned(), sooner.timestamp().to_string());
+        assert_eq!(fake.driver.create(&create).await.unwrap()[0].ends_at, Some(end));
+        let call = fake.calls().pop().unwrap();
+        assert!(call.values().any(|value| *value == end.timestamp().to_string()));
+        assert!(crate::user_data(&call["UserData"]).contains(&(end.0 / 1000).to_string()));
     }
 }
 

@@ -340,3 +340,17 @@ async fn a_server_joins_the_zone_of_its_pool_but_a_reservations_is_none() {
     boot(json!({})).await.unwrap();
     assert_eq!(body(&site.calls()[1])["server"]["availability_zone"], "east");
 }
+
+#[tokio::test]
+async fn a_lease_is_shortened_only_when_that_is_asked_for() {
+    let shown = || answer(200, json!({ "lease": lease(json!({})) }));
+    for (setting, sent) in [(Resource::END, None), (Resource::END_BY, Some("2030-01-01 05:01"))] {
+        let leases = list_of("leases", [lease(json!({}))]);
+        let site = Site::answering([leases, shown(), shown(), shown()]);
+        let listed = site.list("lease", &[]).await.unwrap().remove(0);
+        let sooner = [(setting.to_owned(), "2030-01-01T05:00:10Z".to_owned())].into();
+        site.driver.adjust(&listed, &sooner).await.unwrap();
+        let change = site.calls().into_iter().find(|call| call.line.starts_with("PUT"));
+        assert_eq!(change.map(|call| body(&call)), sent.map(|end| json!({ "end_date": end })));
+    }
+}

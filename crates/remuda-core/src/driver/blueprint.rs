@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{CloudError, Driver, ErrorKind, Feature, Scratch, Stopping};
 use crate::market::Needs;
 use crate::spec::{
-    File, GpuDriver, GpuVersions, Join, MaybeSecret, Placement, Pool, Problem, Volume,
+    File, GpuDriver, GpuVersions, Join, MaybeSecret, Placement, Pool, Problem, Volume, When,
 };
 
 /// What a node runs when it first starts, with its templates filled in. It refers to secrets, and
@@ -157,6 +158,15 @@ pub struct Renewal {
     pub length: Duration,
 }
 
+/// How long a lease is made for when no limit cuts it short.
+#[derive(Clone, Debug)]
+pub enum Length {
+    /// From its start.
+    For(Duration),
+    /// As that read in this zone when the lease was made.
+    Until(When, TimeZone),
+}
+
 /// One resource of a blueprint.
 ///
 /// The engine creates it once the parts that it `needs` are usable. It is usable itself when it
@@ -177,6 +187,9 @@ pub struct Part {
     pub follows: Vec<String>,
     pub settings: BTreeMap<String, Setting>,
     pub renewal: Option<Renewal>,
+    pub length: Option<Length>,
+    /// For a machine that can end itself at a given time.
+    pub has_timer: bool,
     /// A warning for the user, given once in a run that creates this part.
     pub caveat: Option<&'static str>,
     /// For a machine.
@@ -200,6 +213,8 @@ impl Part {
             follows: Vec::new(),
             settings: BTreeMap::new(),
             renewal: None,
+            length: None,
+            has_timer: false,
             caveat: None,
             stopping: Stopping::Impossible("this kind of cloud cannot stop a machine"),
             scratch: None,

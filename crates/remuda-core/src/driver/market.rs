@@ -13,6 +13,11 @@ pub trait Market: Send + Sync {
     /// without them and with a warning.
     async fn catalogue(&self) -> Result<Catalogue, CloudError>;
 
+    /// The hardware of one type, where that takes less than the whole catalogue.
+    async fn describe(&self, _name: &str) -> Result<Option<Offer>, CloudError> {
+        Ok(None)
+    }
+
     /// Any offer that could be in the catalogue, for checking an open placement without a call.
     fn example(&self) -> Offer;
 

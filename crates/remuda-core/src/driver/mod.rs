@@ -6,6 +6,7 @@
 
 mod access;
 mod blueprint;
+mod choices;
 mod error;
 mod leases;
 mod machine;
@@ -22,14 +23,15 @@ use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};
 
 pub use access::{Access, Health, Host, Keys, LogSink, Probe, SshRoute, Update};
-pub use blueprint::{Blueprint, Boot, Lifetime, Order, Part, Renewal, Scope, Setting};
+pub use blueprint::{Blueprint, Boot, Length, Lifetime, Order, Part, Renewal, Scope, Setting};
+pub use choices::{Choices, Variables};
 pub use error::{CloudError, ErrorKind};
 pub use leases::{Lease, LeaseRequest, LeaseState, Leases, Reservation};
 pub use machine::{Device, Key, LaunchIndex, Machine};
 pub use market::{Market, PriceList};
 pub use power::{Power, Scratch, Stopping};
 pub use proxy::{CataloguePath, Document, Lookup, Proxy, Unlisted};
-pub use resource::{Resource, ResourceKind, Status};
+pub use resource::{Resource, ResourceKind, Status, Timer, parse_address};
 
 use crate::market::Catalogue;
 use crate::spec::{Cloud, Placement, Problem};
@@ -52,6 +54,7 @@ pub type Open = fn(&Cloud, &Environment) -> Result<Arc<dyn Driver>, Problem>;
 
 /// Opens the driver of any cloud, so that the engine needs to know none by name.
 pub trait Connector: Send + Sync {
+    /// The cloud's `choices` stand in for the environment's variables.
     fn open(&self, cloud: &Cloud) -> Result<Arc<dyn Driver>, Problem>;
 
     /// The catalogue that was last stored for this cloud and account, however old.
@@ -182,6 +185,12 @@ pub trait Driver: Send + Sync {
     /// Tries the credentials, and names the account and region that they reach. The engine stores
     /// the name and stops if it changes, so it must be the same for every way into that account.
     async fn account(&self) -> Result<String, CloudError>;
+
+    /// What it takes from the environment to reach its account. It makes no call, but after
+    /// [`account`](Self::account) it includes what that found out, such as a profile's region.
+    fn choices(&self) -> Choices {
+        Choices::default()
+    }
 
     /// Every resource of one kind that the query covers, from all pages. More do no harm, as the
     /// engine checks each mark. A listing that fails midway is an error, never a shorter list.

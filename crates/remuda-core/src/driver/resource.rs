@@ -1,10 +1,16 @@
 //! What a cloud shows of the things that exist in it.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use super::{CloudError, Device};
 use crate::{Mark, Moment};
+
+/// An IP address in its usual spelling. `None` for any other text.
+pub fn parse_address(text: &str) -> Option<String> {
+    text.trim().parse::<IpAddr>().ok().map(|address| address.to_string())
+}
 
 /// One sort of resource, such as a machine or an address, and how its API behaves.
 #[derive(Clone, Debug)]
@@ -77,6 +83,14 @@ pub enum Status {
     Gone,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timer {
+    /// [`Resource::END`] sets it, sooner or later.
+    Movable,
+    /// It keeps the end that it was made with.
+    Fixed,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {
     pub id: String,
@@ -105,20 +119,29 @@ pub struct Resource {
     pub image: Option<String>,
     /// For a machine or a kept volume, as [`Offer::zone`](crate::market::Offer::zone) spells it.
     pub zone: Option<String>,
+    /// As the cloud gave them. The engine drops what [is no IP address](parse_address).
     pub public_ip: Option<String>,
     pub private_ip: Option<String>,
     /// When a reservation begins. A node's `timeout` does not run before then.
     pub starts_at: Option<Moment>,
     /// When it ends with no help from Remuda: a lease's end, or a timer on a machine.
     pub ends_at: Option<Moment>,
+    /// For a machine that can end itself, whether or not it has an end now.
+    pub timer: Option<Timer>,
     /// The present values of its part's settings, and whatever else the driver wants back later.
     pub settings: BTreeMap<String, String>,
 }
 
 impl Resource {
-    /// A setting that the engine itself gives to a resource with an `ends_at`, to prolong it: the
-    /// new end, as an RFC 3339 time. If the cloud refuses, the engine asks for less.
+    /// A setting that the engine itself gives, to prolong a lease or to set a timer: the new end,
+    /// as an RFC 3339 time. If the cloud refuses a lease that much, the engine asks for less. In
+    /// the create of a part that [has a timer](super::Part::has_timer), it replaces the mark's
+    /// `expires` as the first end, but only of a timer that can be moved.
     pub const END: &str = "remuda:end";
+    /// The same, to shorten a lease. [`END`](Self::END) never does that.
+    pub const END_BY: &str = "remuda:end-by";
+    /// The end that switches a timer off: the year 3000.
+    pub const NEVER: Moment = Moment(32_503_680_000_000);
     /// Clouds keep ends to the minute.
     pub const END_PRECISION: Duration = Duration::from_secs(60);
     /// Comes with [`END`](Self::END) when the reason is a failed machine that is kept for
@@ -154,6 +177,7 @@ impl Resource {
             private_ip: None,
             starts_at: None,
             ends_at: None,
+            timer: None,
             settings: BTreeMap::new(),
         }
     }

@@ -44,6 +44,12 @@ impl Offer {
         self.memory_mib.map(|mib| ((mib + 512) / 1024) as u32)
     }
 
+    /// Orders offers that cost the same: by GPUs, then CPUs, then memory. Unknown counts as large.
+    pub fn size(&self) -> (u32, u32, u64) {
+        let gpus = self.gpus.as_ref().map_or(0, |gpus| gpus.count);
+        (gpus, self.cpus.unwrap_or(u32::MAX), self.memory_mib.unwrap_or(u64::MAX))
+    }
+
     /// Puts the user's word in place of the cloud's.
     pub fn correct(&mut self, cloud: &Cloud) {
         self.price = cloud.stated_price(Some(&self.name), self.spot).or(self.price);

@@ -35,6 +35,16 @@ impl Loader<'_> {
         self.fleet(&Document::read(path)?.ok_or_else(not_found)?, None)
     }
 
+    /// A file's keys and clouds, with its pools unchecked. It names a fleet that is up, also when
+    /// nothing could be launched from it any more.
+    pub fn load_unchecked(&self, path: &Path) -> Result<Fleet, LoadError> {
+        let not_found = || LoadError::not_found(&path.display().to_string());
+        let document = Document::read(path)?.ok_or_else(not_found)?;
+        let mut fleet = read_keys(&document).map_err(|problem| document.error(problem))?;
+        self.gather_clouds(&mut fleet, &document, &Config::load(self.environment)?)?;
+        Ok(fleet)
+    }
+
     /// `name` is for messages, and `dir` is what the names of files are relative to.
     pub fn parse(&self, text: &str, name: &str, dir: &Path) -> Result<Fleet, LoadError> {
         text::check_size(text.len()).map_err(|problem| Fault::from(problem).in_file(name))?;

@@ -3,6 +3,7 @@
 //! The ledger stores these types as JSON, so a new field needs a default.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -12,6 +13,7 @@ use super::{
     Budget, Cidr, File, Filesystem, GpuDriver, GpuVersions, Join, MaybeSecret, Port, Prefer,
     Problem, Size, Span, Spot, SshSettings, TypeFacts,
 };
+use crate::driver::Choices;
 use crate::market::{Count, GpuRequest, Memory, Money};
 
 /// Keys that only a cloud's driver knows. It reads them with [`decode`](super::decode).
@@ -94,6 +96,17 @@ pub struct Cloud {
     pub types: BTreeMap<String, TypeFacts>,
     #[serde(flatten)]
     pub options: Options,
+    /// From a fleet's binding, and never from a file.
+    #[serde(skip)]
+    pub choices: Option<Arc<Choices>>,
+}
+
+impl Cloud {
+    /// The same cloud, to be opened with these choices in place of the environment's.
+    #[must_use]
+    pub fn choosing(&self, choices: &Choices) -> Self {
+        Self { choices: Some(Arc::new(choices.clone())), ..self.clone() }
+    }
 }
 
 /// A number of like nodes.

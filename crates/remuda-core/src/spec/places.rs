@@ -80,6 +80,16 @@ impl Pool {
         self.clone().secrets().into_iter().map(|place| place.value.clone()).collect()
     }
 
+    /// Whether the files that hold its secrets can be read. A problem is relative to the pool.
+    pub fn check_secret_files(&self) -> Result<(), Problem> {
+        let mut pool = self.clone();
+        let mut files = pool.secrets().into_iter().filter(|it| matches!(it.value, Secret::File(_)));
+        files.try_for_each(|place| {
+            let found = place.value.for_node(&Environment::default());
+            found.map(drop).map_err(|problem| place.locate(problem))
+        })
+    }
+
     /// Every secret that the pool's nodes need.
     pub(super) fn secrets(&mut self) -> Vec<Place<&mut Secret>> {
         let mut found = Vec::new();

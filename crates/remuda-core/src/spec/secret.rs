@@ -30,7 +30,7 @@ impl Secret {
     /// The value, or a sentence that says where it was looked for.
     pub fn reveal(&self, environment: &Environment) -> Result<SecretString, String> {
         match self {
-            Self::Env(name) => (environment.var(name).map(SecretString::from))
+            Self::Env(name) => (environment.own_var(name).map(SecretString::from))
                 .ok_or_else(|| format!("the environment variable {name} is not set")),
             Self::File(path) => std::fs::read_to_string(path)
                 .map(|text| text.trim_end_matches(['\r', '\n']).into())

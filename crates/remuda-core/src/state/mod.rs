@@ -14,15 +14,15 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub use clock::{ClockChange, ClockNote};
-pub use node::{Aside, Node, Peers, Position, PowerState, Slot, StopCause, UpdateState};
+pub use node::{Aside, Hardware, Node, Peers, Position, PowerState, Slot, StopCause, UpdateState};
 pub use shape::Shape;
 pub use spending::{Charge, Item, Meter, PriceSource, Purchase, Term, Usage};
 pub use table::{Change, Table};
 
-use crate::driver::{Lifetime, Part, Resource, ResourceKind};
+use crate::driver::{Choices, Lifetime, Part, Resource, ResourceKind, parse_address};
 use crate::spec::{Cloud, Fleet};
 use crate::{Mark, Moment, Owner, Token};
 
@@ -169,6 +169,27 @@ pub struct Binding {
     /// Until when the disks of a machine that has gone may still turn up in listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched_until: Option<Moment>,
+    /// What has led to the account since the fleet came up, the first of them first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<Choices>,
+}
+
+impl Binding {
+    /// Its cloud, to be opened as it first was.
+    pub fn cloud_as_chosen(&self) -> Cloud {
+        self.choices.first().map_or_else(|| self.cloud.clone(), |it| self.cloud.choosing(it))
+    }
+
+    /// Adds choices that have worked. The first stay, so that one computer's spoil no other's.
+    pub fn remember(&mut self, choices: Choices) {
+        const MOST: usize = 3;
+        if !choices.is_empty() && !self.choices.contains(&choices) {
+            if self.choices.len() >= MOST {
+                self.choices.remove(1);
+            }
+            self.choices.push(choices);
+        }
+    }
 }
 
 pub type ShapeId = u32;
@@ -202,6 +223,9 @@ pub struct Intent {
     pub expires: Option<Moment>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
+    /// The same for the end of `budget.total`, if that came before the `ttl`'s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timer: Option<Moment>,
     /// For machines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purchase: Option<Purchase>,
@@ -230,6 +254,7 @@ impl Intent {
             lost: Vec::new(),
             is_settled: false,
             expires: None,
+            timer: None,
             zone: None,
             purchase: None,
             usage: Vec::new(),
@@ -322,10 +347,18 @@ pub struct Record {
     pub meters: Vec<Meter>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "address", skip_serializing_if = "Option::is_none")]
     pub public_ip: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "address", skip_serializing_if = "Option::is_none")]
     pub private_ip: Option<String>,
+    /// For a lease that a limit has shortened: the end that it gets back if the limit goes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_end: Option<Moment>,
+}
+
+/// A ledger may hold whatever text a cloud once gave as an address.
+fn address<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(from)?.as_deref().and_then(parse_address))
 }
 
 impl Record {
@@ -367,6 +400,7 @@ impl Record {
             zone: None,
             public_ip: None,
             private_ip: None,
+            own_end: None,
         }
     }
 }

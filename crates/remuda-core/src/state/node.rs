@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{RecordId, ShapeId, is_default};
 use crate::Moment;
+use crate::market::Gpus;
 
 /// The place of one node in a fleet. It prints as the node's name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -87,6 +88,16 @@ pub struct Node {
     /// Why it failed its last checks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unhealthy: Option<String>,
+    /// For a named type, once its cloud has told. A chosen offer has it in the shape.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hardware: Option<Hardware>,
+}
+
+/// What a cloud says of a machine type.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hardware {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<Gpus>,
 }
 
 impl Node {
@@ -99,6 +110,7 @@ impl Node {
             power: None,
             update: None,
             unhealthy: None,
+            hardware: None,
         }
     }
 }

@@ -64,7 +64,7 @@ impl Backlog {
     pub fn hear(&mut self, cloud: &str, answer: &Answer) {
         let is_expected = match answer {
             Answer::Listed(..) => false,
-            Answer::Visited(_, Reply::Sampled(_)) => true,
+            Answer::Visited(_, Reply::Sampled(_)) | Answer::Described(..) => true,
             Answer::Created(_, asked, Ok(made)) => made.len() == asked.len(),
             _ => answer.error().is_none_or(|error| matches!(error.kind, ErrorKind::Throttled(_))),
         };

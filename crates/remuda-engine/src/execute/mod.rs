@@ -7,6 +7,7 @@ mod backlog;
 mod observer;
 mod pace;
 mod perform;
+mod sign_in;
 
 use std::cell::LazyCell;
 use std::sync::Arc;
@@ -315,7 +316,7 @@ impl Executor {
         let now = self.runtime.clock.now();
         let handed = self.store.renew(now).await?.filter(|goal| *goal != self.world.target.goal);
         let Some(goal) = handed else { return Ok(false) };
-        self.world.retarget(goal, &*self.runtime.connector)?;
+        self.world.retarget(goal, &*self.runtime.connector, now);
         let message = "another command changed the goal; following it".to_owned();
         self.world.tell(now, EventKind::GoalChanged, &Place::Fleet, message);
         Ok(true)

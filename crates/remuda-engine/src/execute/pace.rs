@@ -19,6 +19,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Operation {
     Read,
+    /// A read that nothing depends on.
+    Describe,
     Create,
     Adjust,
     Delete,
@@ -35,6 +37,7 @@ impl Lane {
         match work {
             Work::Identify => Self(Operation::Read, ""),
             Work::Catalogue => Self(Operation::Read, "catalogue"),
+            Work::Describe(_) => Self(Operation::Describe, ""),
             Work::Visit { purpose: Purpose::Sample, .. } => Self(Operation::Sample, ""),
             Work::Visit { purpose: Purpose::Power(_), .. } => Self(Operation::Adjust, "power"),
             Work::List(kind) => Self(Operation::Read, kind),
@@ -67,7 +70,7 @@ struct CloudPace {
 impl CloudPace {
     fn in_flight(&mut self, operation: Operation) -> Option<&mut usize> {
         match operation {
-            Operation::Read => None,
+            Operation::Read | Operation::Describe => None,
             Operation::Probe | Operation::Sample => Some(&mut self.probes),
             _ => Some(&mut self.changes),
         }
@@ -85,7 +88,7 @@ pub struct Permit {
 impl Permit {
     pub fn ended(&self, error: Option<&CloudError>, now: Moment) -> Called<'_> {
         let operation = match self.lane.0 {
-            Operation::Read => "read",
+            Operation::Read | Operation::Describe => "read",
             Operation::Create => "create",
             Operation::Adjust => "adjust",
             Operation::Delete => "delete",
@@ -96,8 +99,9 @@ impl Permit {
         Called { cloud: &self.cloud, operation, took, error }
     }
 
+    /// Whether the call is safe to drop, so that no run stays for it.
     pub fn is_for_probe(&self) -> bool {
-        self.lane.0 == Operation::Probe
+        matches!(self.lane.0, Operation::Probe | Operation::Describe)
     }
 }
 

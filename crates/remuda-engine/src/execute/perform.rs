@@ -6,7 +6,8 @@ use remuda_core::driver::{CloudError, Driver, ErrorKind, Health, Host, Probe};
 use remuda_core::spec::{Ready, Span};
 use tokio::time::timeout;
 
-use crate::market::{Freshness, fetch};
+use super::sign_in::sign_in;
+use crate::market::{Freshness, describe, fetch};
 use crate::session::Runtime;
 use crate::world::CALL_DEADLINE;
 use crate::world::calls::{Answer, Call};
@@ -16,7 +17,10 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(60);
 
 pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Answer {
     match call {
-        Call::Identify => Answer::Identified(bounded(driver.account()).await),
+        Call::Identify(request) => Answer::Identified(sign_in(request).await),
+        Call::Describe(shape, cloud, account, placement) => {
+            Answer::Described(shape, describe(driver, &cloud, &account, &placement, runtime).await)
+        }
         Call::Catalogue(cloud, account) => {
             Answer::Stocked(fetch(driver, &cloud, &account, runtime, Freshness::Cached).await)
         }

@@ -42,9 +42,10 @@ impl Cost {
         let recorded = spend_of(fleet, state, &BTreeMap::new(), connector, now);
         let unpriced = recorded.iter().filter(|row| row.cost.is_none());
         let clouds = unpriced.filter_map(|row| {
-            let cloud = &state.clouds.get(&row.cloud)?.cloud;
-            let is_listed =
-                || Site::open(&row.cloud, cloud, connector).is_ok_and(|it| has_price_list(&it));
+            let cloud = &state.clouds.get(&row.cloud)?.cloud_as_chosen();
+            let is_listed = || {
+                Site::open(&row.cloud, cloud, &[], connector).is_ok_and(|it| has_price_list(&it))
+            };
             (row.item == ItemKind::Machine || is_listed())
                 .then(|| (row.cloud.clone(), cloud.clone()))
         });

@@ -116,9 +116,13 @@ impl OfferRow {
         }
     }
 
-    /// The same for rows that differ only in their zone. An unknown price sorts last.
+    /// The same for rows that differ only in their zone. An unknown price sorts last, and the
+    /// smallest machine first among those of one price.
     pub fn likeness(&self) -> impl Ord {
         let price = self.hourly_price;
-        (price.is_none(), price, &self.cloud, &self.name, self.spot, &self.unavailable)
+        let gpus = self.gpus.as_ref().map_or(0, |gpus| gpus.count);
+        let memory = self.memory_gb.map_or(u64::MAX, |gb| (gb * 10.0) as u64);
+        let size = (gpus, self.cpus.unwrap_or(u32::MAX), memory);
+        (price.is_none(), price, size, &self.cloud, &self.name, self.spot, &self.unavailable)
     }
 }

@@ -2,6 +2,7 @@
 
 mod extras;
 mod fetch;
+mod hardware;
 mod ranking;
 mod rejection;
 
@@ -15,6 +16,7 @@ use remuda_core::state::ShapeId;
 pub(crate) use extras::{extras_of, has_price_list, quote_item};
 pub(crate) use fetch::fetch;
 pub use fetch::{Freshness, catalogue_of};
+pub(crate) use hardware::{describe, hardware_in};
 pub use ranking::{Candidate, Rules, rank};
 pub use rejection::{closest_offers, why_nothing};
 

@@ -101,9 +101,12 @@ pub fn rank(asks: &[Ask], rules: Rules) -> Vec<Candidate> {
     }
     // Where prices are compared, nothing can be chosen until all of them are in.
     let compares = is_by_price || rules.budget.hourly.is_some();
-    candidates.sort_by_key(|it| {
+    candidates.sort_by_cached_key(|it| {
         let group = if is_by_price { 0 } else { it.ask };
-        (!(compares && it.is_pending), group, it.price.is_none(), it.price)
+        // Of those that cost the same the smallest wins, but a named type keeps its place in `from`.
+        let named_so_far = asks[..=it.ask].iter().filter(|ask| !ask.is_open).count();
+        let size = it.offer.map(|place| asks[it.ask].stock.offers()[place].size());
+        (!(compares && it.is_pending), group, it.price.is_none(), it.price, named_so_far, size)
     });
     candidates
 }

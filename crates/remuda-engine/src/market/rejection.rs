@@ -47,7 +47,8 @@ pub fn closest_offers<'a>(
         let is_wrong_sort = offer.gpus.is_some() != needs.gpu.is_some();
         // The right card in the wrong number is closer than the reverse.
         let is_other_card = needs.unmet(offer).any(|unmet| unmet == "GPU model");
-        (is_wrong_sort, needs.unmet(offer).count(), is_other_card, price.is_none(), *price)
+        let cost = (price.is_none(), *price, offer.size());
+        (is_wrong_sort, needs.unmet(offer).count(), is_other_card, cost)
     });
     let mut names = BTreeSet::new();
     let lines: Vec<_> = (offers.into_iter())

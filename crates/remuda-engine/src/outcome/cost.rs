@@ -78,7 +78,8 @@ pub fn spend_of(
         };
         let price = charge.price.or_else(|| {
             *quotes.entry((*cloud, item.clone())).or_insert_with(|| {
-                let site = Site::open(cloud, &state.clouds.get(*cloud)?.cloud, connector).ok()?;
+                let site =
+                    Site::open(cloud, &state.clouds.get(*cloud)?.cloud, &[], connector).ok()?;
                 quote_item(&site, catalogues.get(*cloud), item, shape.map(|it| (it, None)))
             })
         });

@@ -1,6 +1,7 @@
 //! The state of a node that has been ready and whose machine runs.
 
 use remuda_core::driver::{Health, Scope};
+use remuda_core::spec::Problem;
 use remuda_core::state::PowerState;
 
 use super::NodeState;
@@ -61,9 +62,12 @@ pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
         None => {
             let replaced = disruption::obsolescence(view, node)
                 .map(|why| format!("`remuda up` replaces it: {why}"));
+            let fault = node.pool.fault.as_ref().map(|fault| {
+                format!("its pool cannot be taken up: {}", Problem { hint: None, ..fault.clone() })
+            });
             (
                 NodeState::Ready,
-                replaced.or(drift.map(|why| format!("`remuda up` updates it: {why}"))),
+                fault.or(replaced).or(drift.map(|why| format!("`remuda up` updates it: {why}"))),
             )
         }
     }

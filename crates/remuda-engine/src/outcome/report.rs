@@ -88,9 +88,14 @@ impl Report {
             .iter()
             .filter_map(|(name, cloud)| Some((name, cloud.lost.as_ref()?)));
         let refusal = world.errand().and_then(|errand| world.memory.refusals.get(&errand.key));
+        // A command about something else, such as `stop` or `extend`, has not failed by them.
+        let judges_pools = selection.is_none() && (orders.is_following || orders.adds_nodes);
+        let faults = world.target.faults().filter(|_| judges_pools && world.manages_nodes());
+        let faults: BTreeSet<_> = faults.map(ToString::to_string).collect();
         let errors: Vec<_> = (lost.clone().filter(|_| world.mode == Mode::Tidy))
             .map(|(name, error)| format!("cannot use cloud `{name}`: {error}"))
             .chain(refusal.map(ToString::to_string))
+            .chain(faults)
             .chain(unchanged)
             .chain(selection.into_iter().flat_map(|it| shortfall::of_selection(&view, it)))
             .collect();
@@ -176,7 +181,9 @@ impl Report {
     }
 
     pub(crate) fn fail(&mut self, error: String) {
-        self.errors.push(error);
+        if !self.errors.contains(&error) {
+            self.errors.push(error);
+        }
         self.verdict = self.verdict.max(Verdict::Failed);
     }
 }

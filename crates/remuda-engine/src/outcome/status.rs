@@ -250,7 +250,7 @@ fn node_status(
         status.cloud.clone_from(&shape.placement.cloud);
         status.machine_type = status.machine_type.or_else(|| shape.machine_type().map(Into::into));
         status.spot = shape.placement.is_spot();
-        status.gpus = gpus.entry(node.shape).or_insert_with(|| gpus_of(world, shape)).clone();
+        status.gpus = gpus.entry(node.shape).or_insert_with(|| gpus_of(world, shape, node)).clone();
     }
     let shared =
         node.aside.iter().flat_map(|aside| &aside.uses).filter_map(|id| world.resource(*id));
@@ -263,14 +263,19 @@ fn node_status(
     status
 }
 
-fn gpus_of(world: &World, shape: &Shape) -> Option<Gpus> {
-    let (name, cloud) = (shape.machine_type()?, &shape.placement.cloud);
+fn gpus_of(world: &World, shape: &Shape, node: &Node) -> Option<Gpus> {
+    let site = world.target.sites.get(&shape.placement.cloud);
+    let named = site.and_then(|site| site.driver.market()?.named(&shape.placement));
+    let (name, cloud) =
+        (named.or(shape.machine_type()).unwrap_or_default(), &shape.placement.cloud);
+    let stored = || Some(Offer { gpus: node.hardware.clone()?.gpus, ..Offer::named(name) });
     let listed = || {
         let stock = world.stock(cloud);
         stock.offers().iter().find(|offer| offer.name.eq_ignore_ascii_case(name)).cloned()
     };
-    let mut offer = shape.offer.clone().or_else(listed).unwrap_or_else(|| Offer::named(name));
-    offer.correct(&world.target.sites.get(cloud)?.spec);
+    let known = shape.offer.clone().or_else(stored).or_else(listed);
+    let mut offer = known.unwrap_or_else(|| Offer::named(name));
+    site.into_iter().for_each(|site| offer.correct(&site.spec));
     offer.gpus
 }
 

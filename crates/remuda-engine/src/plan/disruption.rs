@@ -67,12 +67,18 @@ pub fn misfit(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
         None => Cause::Unwanted(POOL_REMOVED),
         Some(pool) if slot.index >= pool.spec.count => Cause::Unwanted("its pool was scaled down"),
         Some(_) if !world.has_place(slot) => Cause::Unwanted("that was asked for"),
+        Some(pool) if !pool.is_usable() || is_on_unopened_cloud(world, node) => return None,
         Some(pool) if node.ready_at.is_none() => Cause::Outdated(differences(world, pool, node)),
         Some(_) if view.records_in(slot).any(|(_, it)| !it.condemned && world.is_machine(it)) => {
             return None;
         }
         Some(_) => Cause::Lost("its machine is gone".to_owned()),
     })
+}
+
+fn is_on_unopened_cloud(world: &World, node: &Node) -> bool {
+    let shape = world.state.shapes.get(&node.shape);
+    shape.is_some_and(|shape| world.target.unopened.contains_key(&shape.placement.cloud))
 }
 
 fn differences(world: &World, pool: &PoolTarget, node: &Node) -> String {
@@ -180,6 +186,9 @@ pub fn schedule<'v>(view: &'v View, waits: &mut Waits<'v>) {
 
 /// Why a ready node needs a new machine, whether or not this run may give it one.
 pub fn obsolescence(view: &View, node: &NodeView) -> Option<String> {
+    if !node.pool.is_usable() {
+        return None;
+    }
     if node.choice.is_outdated() {
         return Some(differences(view.world, node.pool, node.node));
     }
@@ -204,7 +213,7 @@ pub fn replacement(view: &View, node: &NodeView) -> Option<String> {
     let orders = &view.world.orders;
     let is_confirmed =
         || orders.confirmed.as_ref().is_none_or(|it| it.contains(&node.slot.to_string()));
-    if !(orders.adds_nodes && node.is_ready()) {
+    if !(orders.adds_nodes && node.is_ready() && node.pool.is_usable()) {
         return None;
     }
     let asked = || {

@@ -10,7 +10,9 @@ mod building;
 mod containers;
 mod deleting;
 pub mod disruption;
+pub mod ends;
 mod errand;
+mod hardware;
 pub mod health;
 mod index;
 mod limits;
@@ -181,6 +183,8 @@ pub struct Step {
 pub enum Work {
     Identify,
     Catalogue,
+    /// Ask what GPUs a shape's named type has.
+    Describe(ShapeId),
     List(&'static str),
     Create(Batch),
     Adjust {
@@ -313,13 +317,17 @@ pub fn schedule(world: &World, now: Moment) -> Schedule {
     if world.manages_nodes() && world.mode == Mode::Converge {
         building::schedule(&view, &mut schedule, &mut waits);
         health::schedule(&view, &mut schedule);
-        upkeep::schedule(&view, &mut schedule);
         limits::schedule_samples(&view, &mut schedule);
+    }
+    // A rollback lowers the rate, and would otherwise leave ends that come too soon.
+    if world.manages_nodes() {
+        upkeep::schedule(&view, &mut schedule);
     }
     errand::schedule(&view, &mut schedule, &mut waits);
     listing::schedule_polls(&view, &mut schedule, waits);
     listing::schedule_survey(world, now, &mut schedule);
     stocking::schedule(&view, &mut schedule);
+    hardware::schedule(&view, &mut schedule);
     schedule
 }
 

@@ -38,6 +38,8 @@ fn judge(view: &View, slot: &Slot, node: &Node) -> Option<Decision> {
             None => disruption::misfit(view, slot, node)?,
         },
         Some(node) if node.is_ready() => return judge_ready(view, &node),
+        // It can be neither finished nor judged until its pool is mended.
+        Some(node) if !node.pool.is_usable() => return None,
         Some(node)
             if slot.is_surge
                 && let Some(decision) = rollout::judge_surge(view, &node) =>
@@ -74,6 +76,7 @@ fn judge_ready(view: &View, node: &NodeView) -> Option<Decision> {
     let about_fitness = match (node.node.power, &node.node.update) {
         (None, None) if node.is_given_up() && node.node.unhealthy.is_some() => None,
         (None, None) => health::decide(view, node),
+        (None, Some(_)) if !node.pool.is_usable() => return None,
         (None | Some(PowerState::Booting), _) => updates::conclude(view, node),
         _ => return None,
     };
@@ -270,6 +273,7 @@ pub fn is_fit(view: &View, name: &str) -> bool {
 /// Whether this run has anything to do for a node.
 pub fn is_unfinished(view: &View, node: &NodeView) -> bool {
     match node.node.power {
+        None if !node.pool.is_usable() => false,
         None | Some(PowerState::Booting) => {
             !node.is_ready() || updates::is_under_way(node) || !node.is_whole()
         }

@@ -148,7 +148,7 @@ impl<'w> View<'w> {
     pub fn steady_rate(&self) -> Option<Money> {
         *self.steady_rate.get_or_init(|| {
             let bought = self.machines().filter(|(record, _)| !record.condemned);
-            let to_buy = self.nodes().filter(|node| node.machine().is_none());
+            let to_buy = self.nodes().filter(|it| it.machine().is_none() && it.pool.is_usable());
             let machines =
                 bought.map(|(_, price)| price).chain(to_buy.map(|node| node.choice.price()));
             let extras =

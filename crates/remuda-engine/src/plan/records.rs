@@ -45,7 +45,11 @@ pub fn decide(view: &View) -> Vec<Decision> {
     };
     let decide_one = |(id, record, sighting): (RecordId, &Record, _)| {
         let is_surveyed = view.is_surveyed(&record.key.cloud);
-        if never_was(view, record) || (is_surveyed && view.shows_gone(record, sighting)) {
+        if world.target.unopened.contains_key(&record.key.cloud) {
+            // No blueprint tells what is needed there, so only a teardown condemns anything.
+            let is_due = world.manages_nodes() && world.aim().is_down() && !record.condemned;
+            (is_due && !is_needed(id, record)).then_some(Decision::Condemn(id))
+        } else if never_was(view, record) || (is_surveyed && view.shows_gone(record, sighting)) {
             (!disruption::is_in_question(view, record)).then_some(Decision::Forget(id))
         } else if record.condemned {
             obstacle(view, id, record).filter(|_| is_surveyed).map(|why| Decision::GiveUp(id, why))
@@ -86,12 +90,12 @@ fn is_lease_awaited(view: &View, id: RecordId, lease: &Record) -> bool {
         world.target.pools.iter().filter(|(name, _)| place.pool().is_none_or(|it| it == *name));
     !has_failed
         && pools.any(|(name, pool)| {
-            let could_use =
-                pool.asks.iter().any(|ask| ask.is_open && ask.placement.cloud == *cloud)
-                    || pool
-                        .choices
-                        .iter()
-                        .any(|it| it.cloud == *cloud && it.blueprint.part(part).is_some());
+            let could_use = !pool.is_usable()
+                || pool.asks.iter().any(|ask| ask.is_open && ask.placement.cloud == *cloud)
+                || pool
+                    .choices
+                    .iter()
+                    .any(|it| it.cloud == *cloud && it.blueprint.part(part).is_some());
             could_use
                 && world.slots(name, pool).any(|slot| !world.has_ready_node(&Place::Node(slot)))
         })

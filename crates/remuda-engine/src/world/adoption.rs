@@ -74,7 +74,9 @@ impl World {
         }
         let record = Record::new(key, kind.name, lifetime, mark.token, now);
         let id = self.add_record(Record { member: resource.member, condemned, ..record });
-        let record = self.identify(id, resource.clone(), now);
+        let mut resource = resource.clone();
+        self.parse_addresses(cloud, &mut resource, now);
+        let record = self.identify(id, resource, now);
         self.memory.sightings.entry(id).or_default().last_listed = Some(now);
         let verb = if condemned { "removing the orphaned" } else { "adopted" };
         let message = format!("{verb} {} of owner {}", describe(&record), mark.owner);

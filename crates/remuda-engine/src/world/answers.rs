@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, ErrorKind, Resource};
-use remuda_core::state::{Binding, Place, RecordId};
+use remuda_core::driver::{CloudError, ErrorKind, Resource, parse_address};
+use remuda_core::state::{Place, RecordId};
 use remuda_core::{EventKind, Moment, Token};
 
 use super::calls::Answer;
@@ -30,13 +30,15 @@ impl Arrival<'_> {
 }
 
 impl World {
-    pub fn receive(&mut self, cloud: &str, answer: Answer, now: Moment) {
+    pub fn receive(&mut self, cloud: &str, mut answer: Answer, now: Moment) {
         self.memory.tick += 1;
+        answer.resources_mut().iter_mut().for_each(|it| self.parse_addresses(cloud, it, now));
         let Some(site) = self.target.sites.get(cloud) else { return };
         let at = Arrival { cloud, now, poll: site.capabilities.poll, jitter: self.random.f64() };
         match answer {
             Answer::Identified(result) => self.identified(at, result),
             Answer::Stocked(result) => self.stocked(at, result),
+            Answer::Described(shape, result) => self.described(shape, result.ok()),
 
             Answer::Listed(look, result) => self.listed(at, look, result),
             Answer::Created(token, records, result) => {
@@ -55,44 +57,30 @@ impl World {
         }
     }
 
-    fn identified(&mut self, at: Arrival, result: Result<String, CloudError>) {
-        let site = &self.target.sites[at.cloud];
-        let memory = self.memory.clouds.entry(at.cloud.to_owned()).or_default();
-        let account = match result {
-            Ok(account) => site.qualify(&account),
-            // A cloud that has never answered gets less patience than one that has.
-            Err(error)
-                if at.fail(&mut memory.identify, &error)
-                    && !memory.identify.has_had_several_faults() =>
+    /// Addresses go into hostfiles, scripts and command lines, so nothing else may pass for one.
+    pub(super) fn parse_addresses(&mut self, cloud: &str, resource: &mut Resource, now: Moment) {
+        const SHOWN: usize = 60;
+        for address in [&mut resource.public_ip, &mut resource.private_ip] {
+            let Some(text) = address.take().filter(|text| !text.is_empty()) else { continue };
+            *address = parse_address(&text);
+            let is_ours = resource.mark.as_ref().is_some_and(|it| self.state.has_asked_for(it));
+            if address.is_none() && is_ours && self.memory.odd_addresses.insert(resource.id.clone())
             {
-                return;
-            }
-            Err(error) => return self.lose_cloud(at, error),
-        };
-        memory.identify.succeed();
-        match self.state.clouds.get(at.cloud) {
-            Some(Binding { account: recorded, in_use: true, .. }) if *recorded != account => {
+                let shown: String = text.chars().take(SHOWN).collect();
                 let message = format!(
-                    "the fleet's resources are in `{recorded}`, but the settings and credentials \
-                     now lead to `{account}`. Change them back"
+                    "cloud `{cloud}` gives {shown:?} for {}, which is not an IP address and is left out",
+                    resource.id.escape_debug(),
                 );
-                self.lose_cloud(at, CloudError::new(ErrorKind::Denied, message));
-            }
-            _ => {
-                let cloud = site.spec.clone();
-                memory.account = Some(account.clone());
-                let rebind =
-                    |binding: &mut Binding| (binding.cloud, binding.account) = (cloud, account);
-                self.state.clouds.update(&at.cloud.to_owned(), rebind);
+                self.tell(now, EventKind::Warning, &Place::Fleet, message);
             }
         }
     }
 
-    pub(super) fn lose_cloud(&mut self, at: Arrival, error: CloudError) {
-        if self.lost(at.cloud).is_none() {
-            let message = format!("cannot use cloud `{}`: {error}", at.cloud);
-            self.tell(at.now, EventKind::Warning, &Place::Fleet, message);
-            self.memory.clouds.entry(at.cloud.to_owned()).or_default().lost = Some(error);
+    pub(super) fn lose_cloud(&mut self, cloud: &str, error: CloudError, now: Moment) {
+        if self.lost(cloud).is_none() {
+            let message = format!("cannot use cloud `{cloud}`: {error}");
+            self.tell(now, EventKind::Warning, &Place::Fleet, message);
+            self.memory.clouds.entry(cloud.to_owned()).or_default().lost = Some(error);
             self.restock();
         }
     }

@@ -5,21 +5,26 @@ use std::sync::Arc;
 
 use remuda_core::driver::{Boot, CloudError, Create, ErrorKind, Host, Lifetime, Query, Resource};
 use remuda_core::market::Catalogue;
-use remuda_core::spec::{Cloud, Problem};
-use remuda_core::state::{Binding, Intent, Key, Peers, Purchase, Record, RecordId, Slot};
+use remuda_core::spec::{Cloud, Placement, Problem};
+use remuda_core::state::{
+    Binding, Hardware, Intent, Key, Peers, Purchase, Record, RecordId, ShapeId, Slot,
+};
 use remuda_core::{EventKind, Mark, Moment, Token};
 
 use super::World;
 use super::memory::Tick;
+use super::sign_in::{SignInRequest, SignedIn};
 use super::visits::{Destination, Question, Reply, Visit};
 use crate::plan::view::View;
-use crate::plan::{Batch, Step, Work};
+use crate::plan::{Batch, Step, Work, ends};
 
 /// Everything that a driver needs for one call, and what its answer will be about.
 pub enum Call {
-    Identify,
+    Identify(SignInRequest),
     /// With the account.
     Catalogue(Box<Cloud>, String),
+    /// The same, and the placement whose type is asked about.
+    Describe(ShapeId, Box<Cloud>, String, Box<Placement>),
 
     List(Look, Query),
     Create(Create, Vec<RecordId>),
@@ -38,7 +43,8 @@ pub struct Look {
 }
 
 pub enum Answer {
-    Identified(Result<String, CloudError>),
+    Identified(Result<SignedIn, CloudError>),
+    Described(ShapeId, Result<Hardware, CloudError>),
     Stocked(Result<Catalogue, CloudError>),
 
     Listed(Look, Result<Vec<Resource>, CloudError>),
@@ -50,10 +56,21 @@ pub enum Answer {
 }
 
 impl Answer {
+    pub(super) fn resources_mut(&mut self) -> &mut [Resource] {
+        match self {
+            Self::Listed(_, Ok(all)) | Self::Created(_, _, Ok(all)) => all,
+            Self::Adjusted(_, Ok(one)) | Self::Prolonged(_, _, Ok(one)) => {
+                std::slice::from_mut(&mut **one)
+            }
+            _ => &mut [],
+        }
+    }
+
     pub fn error(&self) -> Option<&CloudError> {
         match self {
             Self::Identified(Err(error))
             | Self::Stocked(Err(error))
+            | Self::Described(_, Err(error))
             | Self::Visited(_, Reply::Sampled(Err(error)) | Reply::Switched(Err(error)))
             | Self::Listed(_, Err(error))
             | Self::Created(_, _, Err(error))
@@ -79,9 +96,11 @@ impl World {
         self.memory.has_sent_changes |= work.changes_something();
         match work {
             Work::Identify => {
+                let request = self.sign_in_request(&cloud);
                 self.memory.clouds.entry(cloud).or_default().identify.in_flight = true;
-                Some(Call::Identify)
+                Some(Call::Identify(request))
             }
+            Work::Describe(shape) => self.begin_description(&cloud, shape, now),
             Work::Catalogue => {
                 let (site, memory) =
                     (&self.target.sites[&cloud], self.memory.clouds.get_mut(&cloud)?);
@@ -109,6 +128,9 @@ impl World {
                 Some(Call::Adjust(record, resource, settings))
             }
             Work::Prolong { record, end, settings, .. } => {
+                if settings.contains_key(Resource::END_BY) {
+                    self.note_own_end(record);
+                }
                 Some(Call::Prolong(record, end, self.take_in_flight(record)?, settings))
             }
             Work::Delete { kind, records } => {
@@ -164,11 +186,18 @@ impl World {
                 {
                     self.state.nodes.update(slot, |node| node.peers = peers);
                 }
-                self.record_intent(cloud, &batch, now)
+                let (token, records) = self.record_intent(cloud, &batch, now);
+                if batch.part.has_timer && self.target.goal.fleet.budget.total.is_some() {
+                    let timer = ends::first_timer(&View::new(self, now));
+                    self.state.intents.update(&token, |intent| intent.timer = timer);
+                }
+                (token, records)
             }
         };
         self.state.intents.update(&token, |intent| intent.sending = Some(now));
-        let Batch { part, pool, keys, inputs, settings, .. } = batch;
+        let Batch { part, pool, keys, inputs, mut settings, .. } = batch;
+        let timer = self.state.intents[&token].timer;
+        settings.extend(timer.map(|end| (Resource::END.to_owned(), end.timestamp().to_string())));
         let mark = self.mark_for(token, keys.first()?, part.lifetime);
         if let Some(caveat) = part.caveat.filter(|caveat| self.memory.caveats.insert(caveat)) {
             self.tell(now, EventKind::Warning, &keys.first()?.place, caveat.to_owned());
@@ -202,10 +231,15 @@ impl World {
 
     /// Puts on record that the cloud may hold something of ours, and in which account.
     pub(super) fn bind_cloud(&mut self, cloud: &str) -> Option<()> {
-        let spec = self.target.sites.get(cloud)?.spec.clone();
+        let site = self.target.sites.get(cloud)?;
         let account = self.memory.clouds.get(cloud)?.account.clone()?;
         let watched_until = self.state.clouds.get(cloud).and_then(|binding| binding.watched_until);
-        let binding = Binding { cloud: spec, account, in_use: true, watched_until };
+        let choices = self.state.clouds.get(cloud).map(|binding| binding.choices.clone());
+        let (spec, choices) = (site.spec.clone(), choices.unwrap_or_default());
+        let mut binding = Binding { cloud: spec, account, in_use: true, watched_until, choices };
+        if binding.choices.is_empty() {
+            binding.remember(site.driver.choices());
+        }
         self.state.clouds.insert(cloud.to_owned(), binding);
         Some(())
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use remuda_core::driver::{Lifetime, Resource, Status};
 use remuda_core::spec::Span;
-use remuda_core::state::{Intent, Node, Place, Record, RecordId};
+use remuda_core::state::{Intent, Place, Record, RecordId};
 use remuda_core::{EventKind, Moment, Token};
 
 use super::retry::{PATIENCE, Retry};
@@ -28,7 +28,7 @@ impl World {
 
     fn enter(&mut self, decision: Decision, now: Moment) {
         match decision {
-            Decision::Admit(slot, shape) => self.state.nodes.insert(slot, Node::new(shape)),
+            Decision::Admit(slot, shape) => self.state.nodes.insert(slot, self.new_node(shape)),
             Decision::Draw(pool, candidate) => self.draw(&pool, candidate),
             Decision::WaitForCapacity(pool, until) => self.wait_for_capacity(&pool, until, now),
             Decision::Reopen(pool) => self.reopen(&pool),

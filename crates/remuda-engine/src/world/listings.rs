@@ -35,7 +35,7 @@ impl World {
         let resources = match result {
             Ok(resources) => resources,
             Err(error) if at.fail(&mut listing.call, &error) => return,
-            Err(error) => return self.lose_cloud(at, error),
+            Err(error) => return self.lose_cloud(at.cloud, error, at.now),
         };
         listing.call = Default::default();
         listing.owed_since = listing.owed_since.filter(|since| *since > look.tick);

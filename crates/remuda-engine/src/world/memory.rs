@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::driver::{CloudError, Resource};
-use remuda_core::state::{Key, Record, RecordId};
+use remuda_core::state::{Key, Record, RecordId, ShapeId};
 use remuda_core::{Moment, Owner, Token};
 
 use super::efforts::Efforts;
+use super::hardware::Description;
 use super::rests::Rest;
 use super::retry::Retry;
 use crate::market::Stock;
@@ -41,6 +42,9 @@ pub struct Memory {
     /// Those that the user has been given.
     pub caveats: BTreeSet<&'static str>,
     pub price_warnings: BTreeSet<String>,
+    /// Ids of resources with an address that the user has been told is none.
+    pub odd_addresses: BTreeSet<String>,
+    pub descriptions: BTreeMap<ShapeId, Description>,
     pub has_sent_changes: bool,
     /// The limit that has turned the goal to down, and whether the ledger has yet to be told.
     pub expired: Option<String>,
@@ -107,13 +111,14 @@ pub struct Sighting {
     pub upkeep: Upkeep,
 }
 
-/// This run's requests to prolong a resource.
+/// This run's requests to move the end of a resource.
 #[derive(Clone, Default)]
 pub struct Upkeep {
     pub first_ask: Option<Moment>,
     /// The earliest end that was refused.
     pub refused: Option<Moment>,
-    pub was_granted: bool,
+    /// The last end that was asked for and not refused.
+    pub granted: Option<Moment>,
     pub is_over: bool,
 }
 

@@ -134,8 +134,9 @@ impl World {
     }
 
     fn update_meters_where(&mut self, now: Moment, is_concerned: impl Fn(&Record) -> bool) {
-        let concerned =
-            self.state.records.iter().filter(|(_, it)| it.id.is_some() && is_concerned(it));
+        let concerned = self.state.records.iter().filter(|(_, it)| {
+            it.id.is_some() && is_concerned(it) && !self.target.unopened.contains_key(&it.key.cloud)
+        });
         let mut quotes = Quotes::new();
         for id in concerned.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.update_record(id, &mut quotes, now);

@@ -11,6 +11,7 @@ mod clock;
 mod decisions;
 mod disks;
 pub mod efforts;
+pub mod hardware;
 pub mod hosts;
 mod limits;
 mod listings;
@@ -22,6 +23,7 @@ pub mod pool;
 mod rests;
 pub mod retry;
 mod shopping;
+pub mod sign_in;
 mod strays;
 pub mod target;
 mod upkeep;
@@ -31,8 +33,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, Connector, Feature, Part, Resource};
-use remuda_core::spec::Problem;
+use remuda_core::driver::{CloudError, Connector, ErrorKind, Feature, Part, Resource};
 use remuda_core::state::{Aim, FleetState, Goal, Intent, Key, Place, Record, RecordId, Slot};
 use remuda_core::{BootTime, Clock, Event, EventKind, Moment, Owner};
 
@@ -86,14 +87,14 @@ impl World {
         connector: &dyn Connector,
         seed: u64,
         clock: &Clock,
-    ) -> Result<Self, Problem> {
+    ) -> Self {
         let (boot, now) = (clock.boot_time(), clock.now());
         let clock_change = state.follow_clock(boot.as_ref(), now);
         doubt_interrupted_sends(&mut state, now);
         let harmless = state.intents.values().flat_map(|intent| intent.made.clone()).collect();
         let mut world = Self {
             owner,
-            target: Target::compile(goal, &mut state, connector)?,
+            target: Target::compile(goal, &mut state, connector),
             memory: Memory { harmless, ..Memory::default() },
             mode: Mode::Converge,
             errand: None,
@@ -108,20 +109,32 @@ impl World {
         world.bound_watches(now);
         let settle = world.target.sites.values().map(|site| site.settle).max();
         world.state.fold_intents(settle.unwrap_or_default(), now);
+        world.lose_unopened_clouds(now);
         world.restock();
         world.update_all_meters(now);
         world.assume_peers(now);
-        Ok(world)
+        world
+    }
+
+    /// A cloud that cannot be opened is treated as one that cannot be reached.
+    fn lose_unopened_clouds(&mut self, now: Moment) {
+        for (cloud, problem) in self.target.unopened.clone() {
+            if self.state.clouds.get(&cloud).is_some_and(|binding| binding.in_use) {
+                let error = CloudError::new(ErrorKind::Invalid, problem.to_string());
+                self.lose_cloud(&cloud, error, now);
+            }
+        }
     }
 
     /// Takes up a goal that another command handed over. It starts with a clean slate of failures.
-    pub fn retarget(&mut self, goal: Goal, connector: &dyn Connector) -> Result<(), Problem> {
-        let mut target = Target::compile(goal, &mut self.state, connector)?;
+    pub fn retarget(&mut self, goal: Goal, connector: &dyn Connector, now: Moment) {
+        let mut target = Target::compile(goal, &mut self.state, connector);
         // A cloud keeps its settings for the run: its account was checked with them, and answers
         // from it may still be on their way.
         for (name, site) in &self.target.sites {
             if self.memory.clouds.contains_key(name) {
                 target.sites.insert(name.clone(), site.clone());
+                target.unopened.remove(name);
             }
         }
         if target.goal.fleet != self.target.goal.fleet {
@@ -134,8 +147,8 @@ impl World {
             (effort.given_up, effort.was_updated) = (None, false);
         }
         self.memory.expired = None;
+        self.lose_unopened_clouds(now);
         self.restock();
-        Ok(())
     }
 
     /// Has clouds looked at that neither the goal's pools nor the ledger call for.
@@ -156,7 +169,11 @@ impl World {
                 && self.awaited_by_products(cloud).is_empty()
         });
         for cloud in vacant.cloned().collect::<Vec<_>>() {
-            self.state.clouds.update(&cloud, |binding| binding.in_use = false);
+            self.state.clouds.update(&cloud, |binding| {
+                binding.in_use = false;
+                // The next `up` chooses afresh.
+                binding.choices.retain(|_| !self.target.goal.aim.is_down());
+            });
         }
     }
 
@@ -236,7 +253,11 @@ impl World {
     }
 
     pub fn is_machine(&self, record: &Record) -> bool {
-        self.target.kind(&record.key.cloud, &record.kind).is_some_and(|kind| kind.machine)
+        match self.target.kind(&record.key.cloud, &record.kind) {
+            Some(kind) => kind.machine,
+            // With no driver to ask, only the purchase tells.
+            None => self.state.purchase_of(record).is_some(),
+        }
     }
 
     pub fn is_disk(&self, record: &Record) -> bool {

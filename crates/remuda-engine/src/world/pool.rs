@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use remuda_core::driver::{Blueprint, Boot, Feature, Order, Part};
 use remuda_core::market::{Money, Needs, Offer};
-use remuda_core::spec::{AddressUse, Placement, Pool, Problem};
-use remuda_core::state::{FleetState, Node, Shape, ShapeId};
+use remuda_core::spec::{AddressUse, Pool, Problem};
+use remuda_core::state::{Aim, FleetState, Node, Shape, ShapeId};
 
 use super::target::{Target, intern};
 use crate::market::{Ask, Candidate, Stock};
@@ -74,6 +74,9 @@ pub struct PoolTarget {
     pub singly: bool,
     pub address_use: AddressUse,
     pub pools_read: Vec<String>,
+    /// Why its spec cannot be drawn. It then has no asks: its nodes stay as they are, and it gets
+    /// no others.
+    pub fault: Option<Problem>,
     /// For each shape of its ready nodes that is none of `choices`: the one that they can be
     /// updated to, or else one of their own.
     updatable: BTreeMap<ShapeId, usize>,
@@ -93,27 +96,25 @@ impl PoolTarget {
     ) -> Result<Self, Problem> {
         let fleet = &target.goal.fleet;
         let in_pool = |problem: Problem| problem.under(name).under("pools");
+        if target.goal.aim == Aim::Up && spec.count > 0 {
+            spec.check_secret_files().map_err(in_pool)?;
+        }
         let mut pool = Self {
-            spec: spec.clone(),
-            asks: Vec::new(),
-            candidates: Vec::new(),
-            choices: Vec::new(),
+            boot: fleet.sample_boot(name, spec).map_err(in_pool)?,
             singly: spec.differs_by_node(),
             address_use: spec.address_use(),
             pools_read: spec.pools_read(),
-            updatable: BTreeMap::new(),
-            outdated: Vec::new(),
-            fleet: fleet.name.clone(),
-            name: name.to_owned(),
-            boot: fleet.sample_boot(name, spec).map_err(in_pool)?,
+            ..Self::empty(target, name, spec)
         };
         for (position, written) in spec.from.iter().enumerate() {
+            if let Some(problem) = target.unopened.get(&written.cloud) {
+                return Err(problem.clone());
+            }
             let missing = || Problem::at("cloud", "no such cloud").under(position).under("from");
             let site = target.sites.get(&written.cloud).ok_or_else(|| in_pool(missing()))?;
             for placement in spec.settle_spot(written, site.capabilities.supports(Feature::Spot)) {
                 let market = site.driver.market().filter(|_| Needs::of(spec).is_some());
-                let essence = Placement { price: None, ..site.driver.essence(&placement) };
-                let shape = intern(state, Shape::of(fleet, spec, &essence));
+                let shape = intern(state, Shape::of(fleet, spec, &site.essence(&placement)));
                 // Nodes could not tell the two apart, and the second would get the same answer.
                 if pool.asks.iter().any(|earlier| earlier.shape == shape) {
                     continue;
@@ -137,6 +138,42 @@ impl PoolTarget {
         }
         pool.match_ready_nodes(target, state);
         Ok(pool)
+    }
+
+    /// A pool that does not compile. Each node goes by its own shape, as an outdated one does.
+    pub(super) fn unusable(
+        target: &Target,
+        name: &str,
+        spec: &Pool,
+        state: &FleetState,
+        fault: Problem,
+    ) -> Self {
+        let own = state.nodes.iter().filter(|(slot, _)| slot.pool == name);
+        let shapes: BTreeMap<_, _> = own.map(|(slot, node)| (node.shape, slot)).collect();
+        let outdated = shapes.into_iter().filter_map(|(id, slot)| target.redraw(slot, id, state));
+        Self { outdated: outdated.collect(), fault: Some(fault), ..Self::empty(target, name, spec) }
+    }
+
+    fn empty(target: &Target, name: &str, spec: &Pool) -> Self {
+        Self {
+            spec: spec.clone(),
+            asks: Vec::new(),
+            candidates: Vec::new(),
+            choices: Vec::new(),
+            singly: false,
+            address_use: AddressUse::default(),
+            pools_read: Vec::new(),
+            fault: None,
+            updatable: BTreeMap::new(),
+            outdated: Vec::new(),
+            fleet: target.fleet_name().to_owned(),
+            name: name.to_owned(),
+            boot: Boot::default(),
+        }
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.fault.is_none()
     }
 
     /// Finds what serves each ready node whose shape the pool no longer has.
@@ -241,7 +278,7 @@ impl PoolTarget {
     /// What a node goes by. One that has never been ready holds no work, so it has to fit exactly.
     pub fn choice_of(&self, node: &Node) -> Option<&Choice> {
         self.choice(node.shape).or_else(|| {
-            node.ready_at?;
+            (node.ready_at.is_some() || !self.is_usable()).then_some(())?;
             let updatable = self.updatable.get(&node.shape).map(|index| &self.choices[*index]);
             updatable.or_else(|| self.outdated.iter().find(|choice| choice.shape == node.shape))
         })

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::driver::{
-    Blueprint, Boot, Capabilities, Connector, Driver, Order, Part, ResourceKind,
+    Blueprint, Boot, Capabilities, Choices, Connector, Driver, Feature, Order, Part, ResourceKind,
 };
-use remuda_core::spec::{Cloud, Pool, Problem};
+use remuda_core::spec::{Cloud, Placement, Pool, Problem};
 use remuda_core::state::{FleetState, Goal, Shape, ShapeId, Slot};
 
 use super::pool::{Choice, PoolTarget};
+use super::sign_in::SignIns;
 
 /// One cloud, ready for calls.
 #[derive(Clone)]
@@ -19,14 +20,27 @@ pub struct Site {
     pub driver: Arc<dyn Driver>,
     pub capabilities: &'static Capabilities,
     pub settle: Duration,
+    pub sign_ins: SignIns,
 }
 
 impl Site {
-    pub fn open(name: &str, spec: &Cloud, connector: &dyn Connector) -> Result<Self, Problem> {
-        let driver = connector.open(spec).map_err(|problem| problem.under(name).under("clouds"))?;
+    /// `remembered` are the choices of the fleet's binding.
+    pub fn open(
+        name: &str,
+        spec: &Cloud,
+        remembered: &[Choices],
+        connector: &dyn Connector,
+    ) -> Result<Self, Problem> {
+        let (driver, sign_ins) = SignIns::open(spec, remembered, connector)
+            .map_err(|problem| problem.under(name).under("clouds"))?;
         let capabilities = driver.capabilities();
         let settle = spec.settle.map_or(capabilities.settle, |settle| settle.duration());
-        Ok(Self { spec: spec.clone(), driver, capabilities, settle })
+        Ok(Self { spec: spec.clone(), driver, capabilities, settle, sign_ins })
+    }
+
+    /// A placement as a shape has it.
+    pub fn essence(&self, placement: &Placement) -> Placement {
+        Placement { price: None, ..self.driver.essence(placement) }
     }
 
     /// Whether Remuda can change a pool's nodes here while they run.
@@ -51,30 +65,47 @@ pub struct Target {
     pub sites: BTreeMap<String, Site>,
     /// Empty on the way down, so that a teardown depends on nothing in the pools being valid.
     pub pools: BTreeMap<String, Box<PoolTarget>>,
+    /// The clouds that have no site, and why. Nothing on them is called, removed or forgotten.
+    pub unopened: BTreeMap<String, Problem>,
 }
 
 impl Target {
-    /// Adds the goal's shapes to `state`.
-    pub fn compile(
-        goal: Goal,
-        state: &mut FleetState,
-        connector: &dyn Connector,
-    ) -> Result<Self, Problem> {
+    /// Adds the goal's shapes to `state`. A fault stays with its cloud or its pool, since the
+    /// limits and the rest of the fleet must not depend on it.
+    pub fn compile(goal: Goal, state: &mut FleetState, connector: &dyn Connector) -> Self {
         let mut specs: BTreeMap<_, _> =
             state.clouds.iter().map(|(name, binding)| (name, &binding.cloud)).collect();
         specs.extend(&goal.fleet.clouds);
-        let sites = (specs.into_iter())
-            .map(|(name, spec)| Ok((name.clone(), Site::open(name, spec, connector)?)))
-            .collect::<Result<_, Problem>>()?;
-        let mut target = Self { goal, sites, pools: BTreeMap::new() };
+        let (mut sites, mut unopened) = (BTreeMap::new(), BTreeMap::new());
+        for (name, spec) in specs {
+            let remembered = state.clouds.get(name).map_or(&[][..], |binding| &binding.choices);
+            match Site::open(name, spec, remembered, connector) {
+                Ok(site) => _ = sites.insert(name.clone(), site),
+                Err(problem) => _ = unopened.insert(name.clone(), problem),
+            }
+        }
+        let mut target = Self { goal, sites, pools: BTreeMap::new(), unopened };
         if !target.goal.aim.is_down() {
             target.pools = (target.goal.fleet.pools.iter())
-                .map(|(name, pool)| {
-                    Ok((name.clone(), Box::new(PoolTarget::compile(&target, name, pool, state)?)))
+                .map(|(name, spec)| {
+                    let pool = PoolTarget::compile(&target, name, spec, state)
+                        .unwrap_or_else(|it| PoolTarget::unusable(&target, name, spec, state, it));
+                    (name.clone(), Box::new(pool))
                 })
-                .collect::<Result<_, Problem>>()?;
+                .collect();
         }
-        Ok(target)
+        target
+    }
+
+    /// Why each unusable pool is so.
+    pub fn faults(&self) -> impl Iterator<Item = &Problem> {
+        self.pools.values().filter_map(|pool| pool.fault.as_ref())
+    }
+
+    /// Whether a user could ask for this goal as it is. A teardown does what it can.
+    pub fn check(&self) -> Result<(), Problem> {
+        let unopened = self.unopened.values().filter(|_| !self.goal.aim.is_down());
+        unopened.chain(self.faults()).next().cloned().map_or(Ok(()), Err)
     }
 
     /// The blueprint of a node whose shape the goal no longer asks for, so that the node is still
@@ -84,8 +115,16 @@ impl Target {
         let cloud = &shape.placement.cloud;
         let site = self.sites.get(cloud)?;
         let machine_kind = site.capabilities.kinds.iter().find(|kind| kind.machine)?.name;
+        let pool = self.goal.fleet.pools.get(&slot.pool);
+        // A shape lacks the keys that may change under a node, such as a lease's `renew`.
+        let mut written = pool.into_iter().flat_map(|pool| {
+            let has_spot = site.capabilities.supports(Feature::Spot);
+            pool.from.iter().flat_map(move |written| pool.settle_spot(written, has_spot))
+        });
+        let written = written.find(|it| site.essence(it) == shape.placement);
+        let placement = written.as_ref().unwrap_or(&shape.placement);
         let narrowed = site.driver.market().zip(shape.offer.as_ref());
-        let narrowed = narrowed.map(|(market, offer)| market.narrow(&shape.placement, offer));
+        let narrowed = narrowed.map(|(market, offer)| market.narrow(placement, offer));
         let draw = |pool: &Pool| {
             site.driver
                 .blueprint(&Order {
@@ -93,7 +132,7 @@ impl Target {
                     pool_name: &slot.pool,
                     pool: &shape.applied_to(pool),
                     position: 0,
-                    placement: narrowed.as_ref().unwrap_or(&shape.placement),
+                    placement: narrowed.as_ref().unwrap_or(placement),
                     boot: &Boot::default(),
                 })
                 .ok()
@@ -103,7 +142,6 @@ impl Target {
             let machine = records.find(|it| it.kind == machine_kind)?;
             Some(Blueprint::from_iter([Part::new(&machine.key.part, machine_kind, &())]))
         };
-        let pool = self.goal.fleet.pools.get(&slot.pool);
         let blueprint =
             pool.and_then(|pool| draw(pool)).or_else(|| draw(&Pool::bare())).or_else(bare)?;
         Some(Choice {

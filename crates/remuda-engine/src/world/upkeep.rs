@@ -1,4 +1,4 @@
-//! The books' side of keeping failed nodes, and of prolonging reservations.
+//! The books' side of keeping failed nodes, and of moving the ends of leases and timers.
 
 use remuda_core::driver::{CloudError, ErrorKind, Resource};
 use remuda_core::spec::Span;
@@ -6,7 +6,7 @@ use remuda_core::state::{Aside, Node, Place, RecordId, Slot};
 use remuda_core::{EventKind, Moment};
 
 use super::answers::Arrival;
-
+use super::memory::Upkeep;
 use super::{World, describe};
 
 impl World {
@@ -38,6 +38,48 @@ impl World {
         self.state.nodes.insert(moved, Node { aside: Some(aside), ..node });
     }
 
+    /// Notes a lease's end before a limit shortens it.
+    pub(super) fn note_own_end(&mut self, id: RecordId) {
+        let end = self.resource(id).and_then(|lease| lease.ends_at);
+        self.state.records.update(&id, |lease| lease.own_end = lease.own_end.max(end));
+    }
+
+    /// The answer about a timer, or about a lease that was to be shortened. Either is granted whole
+    /// or not at all.
+    fn end_moved(
+        &mut self,
+        at: Arrival,
+        id: RecordId,
+        asked: Moment,
+        result: Result<Resource, CloudError>,
+    ) {
+        let record = self.state.records[&id].clone();
+        let sighting = self.memory.sightings.entry(id).or_default();
+        let (kind, message) = match result {
+            Ok(resource) => {
+                let end = resource.ends_at.unwrap_or(Resource::NEVER);
+                // If it has had no effect, asking again would go on for ever.
+                let is_over = !(asked..=asked + Resource::END_PRECISION).contains(&end);
+                sighting.upkeep = Upkeep { is_over, ..Upkeep::default() };
+                sighting.call.succeed();
+                self.believe(id, resource);
+                let change = match end {
+                    Resource::NEVER => "no longer ends by itself".to_owned(),
+                    end => format!("now ends at {:.0}", end.timestamp()),
+                };
+                (EventKind::ResourceChanged, format!("{} {change}", describe(&record)))
+            }
+            Err(error) if at.fail(&mut sighting.call, &error) => return,
+            Err(error) => {
+                sighting.upkeep.is_over = true;
+                sighting.call.succeed();
+                let message = format!("cannot move the end of {}: {error}", describe(&record));
+                (EventKind::Warning, message)
+            }
+        };
+        self.tell(at.now, kind, &record.key.place, message);
+    }
+
     /// A refusal fails no node: it goes on working until the reservation ends.
     pub(super) fn prolonged(
         &mut self,
@@ -49,6 +91,10 @@ impl World {
         let Some(record) = self.state.records.get(&id).cloned() else { return };
         let sighting = self.memory.sightings.entry(id).or_default();
         let ended = sighting.resource.as_ref().and_then(|resource| resource.ends_at);
+        let has_timer = sighting.resource.as_ref().is_some_and(|it| it.timer.is_some());
+        if has_timer || Some(asked) < ended {
+            return self.end_moved(at, id, asked, result);
+        }
         let upkeep = &mut sighting.upkeep;
         let is_first_refusal = upkeep.refused.is_none();
         upkeep.first_ask.get_or_insert(asked);
@@ -56,13 +102,16 @@ impl World {
             Ok(resource) => {
                 // With no progress, asking again would go on for ever.
                 upkeep.is_over = resource.ends_at <= ended;
-                upkeep.was_granted = true;
+                upkeep.granted = Some(asked);
                 sighting.call.succeed();
                 let message = format!(
                     "{} now ends at {:.0}",
                     describe(&record),
                     resource.ends_at.unwrap_or(asked).timestamp()
                 );
+                if resource.ends_at >= record.own_end {
+                    self.state.records.update(&id, |lease| lease.own_end = None);
+                }
                 self.believe(id, resource);
                 self.tell(at.now, EventKind::ResourceChanged, &record.key.place, message);
             }

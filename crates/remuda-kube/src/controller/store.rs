@@ -74,7 +74,9 @@ async fn open(
     goal.fleet.clouds.clone_from(&context.clouds);
     let (owner, claim) = (context.owner, claim.cloned());
     let store = ClaimStore { owner, claim, goal: goal.clone(), rows, deadline };
-    Session::open(Box::new(store), goal, context.runtime.clone()).await
+    let session = Session::open(Box::new(store), goal, context.runtime.clone()).await?;
+    session.check_usable()?;
+    Ok(session)
 }
 
 impl ClaimStore {

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Health, Host,
-    Lifetime, LogSink, Market, Order, Part, Power, Probe, Query, Renewal, Resource, ResourceKind,
-    Scope, Setting, Status, Stopping, Update,
+    Access, Blueprint, Boot, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Health,
+    Host, Length, Lifetime, LogSink, Market, Order, Part, Power, Probe, Query, Renewal, Resource,
+    ResourceKind, Scope, Setting, Status, Stopping, Update,
 };
 use remuda_core::spec::{Pool, Problem, PublicIp, Ready};
 use tokio::time::sleep;
@@ -96,6 +96,7 @@ impl SimDriver {
         ];
         let chosen = passages.into_iter().find(|(chance, _)| random.f64() < *chance);
         let refused = cloud.refusals.get(name).map(|kind| Passage::Refused(*kind));
+        let refused = refused.or(cloud.hanging.contains(name).then_some(Passage::Hangs));
         let passage = match refused.or(chosen.map(|(_, passage)| passage)) {
             // Only a create is made worse by being late.
             Some(Passage::Unanswered(_)) if !name.starts_with("create") => {
@@ -142,6 +143,11 @@ impl Driver for SimDriver {
     }
 
     fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
+        let is_refused =
+            self.0.lock().unwrap().refusals.contains_key(&format!("boot {}", order.pool_name));
+        if is_refused && *order.boot != Boot::default() {
+            return Err(order.pool_problem(Problem::new("the user data is too big")));
+        }
         let plain = |name: &str, kind| Part::new(name, kind, &());
         let attached = |part: Part| part.with("machine", Setting::IdOf("machine".to_owned()));
         let rules = Setting::Is(format!("{:?}", order.pool.ports()));
@@ -162,12 +168,9 @@ impl Driver for SimDriver {
             }
             Some("leased") => {
                 let renewal = Renewal { within: LEASE_LENGTH / 4, length: LEASE_LENGTH };
-                parts.push(
-                    plain("lease", "lease")
-                        .shared_by(Scope::Pool)
-                        .with("hosts", Setting::NodeCount)
-                        .renewed(renewal),
-                );
+                let lease = plain("lease", "lease").shared_by(Scope::Pool).renewed(renewal);
+                let lease = parts.push_mut(lease.with("hosts", Setting::NodeCount));
+                lease.length = Some(Length::For(LEASE_LENGTH));
                 machine = machine.needing("lease");
             }
             _ => {}
@@ -179,6 +182,7 @@ impl Driver for SimDriver {
             let part = attached(plain(&Part::name_of_volume(&volume.name), kind));
             parts.push(part.with("size", Setting::AtLeast(volume.size.gib())).lasting(lifetime));
         }
+        machine.has_timer = self.0.lock().unwrap().has_timers;
         machine.stopping = match machine_type.as_deref() {
             _ if order.placement.is_spot() => Stopping::Impossible("a spot machine cannot stop"),
             Some("leased") => Stopping::Billed,

@@ -46,6 +46,11 @@ impl Market for SimDriver {
         .await
     }
 
+    /// A cloud that sells nothing has no catalogue worth a call.
+    async fn describe(&self, name: &str) -> Result<Option<Offer>, CloudError> {
+        Ok(self.0.lock().unwrap().offers.is_empty().then(|| Offer::named(name)))
+    }
+
     fn example(&self) -> Offer {
         Offer::named("plain")
     }

@@ -79,6 +79,9 @@ impl SimClouds {
 impl Connector for SimClouds {
     fn open(&self, cloud: &Cloud) -> Result<Arc<dyn Driver>, Problem> {
         let site = cloud.options["site"].as_str().unwrap();
+        if self.0[site].lock().unwrap().refusals.contains_key("open") {
+            return Err(Problem::new("its settings no longer work"));
+        }
         Ok(Arc::new(driver::SimDriver(Arc::clone(&self.0[site]))))
     }
 }

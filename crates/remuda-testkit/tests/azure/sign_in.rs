@@ -115,3 +115,18 @@ async fn what_is_missing_is_named_before_any_call() {
     }
     assert!(azure.requests().is_empty());
 }
+
+#[tokio::test]
+async fn the_subscription_that_the_cli_chose_is_among_the_choices() {
+    let (azure, folder) = (Azure::start(), TempDir::new().unwrap());
+    let answer = json!({ "accessToken": CLI_TOKEN, "subscription": SUBSCRIPTION }).to_string();
+    let log = folder.path().join("log");
+    let variables = [
+        ("PATH", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/azure/bin")),
+        ("LOG", log.to_str().unwrap()),
+        ("ANSWER", &answer),
+    ];
+    let driver = signing_in(&azure, json!({}), &variables);
+    assert_eq!(driver.account().await, account());
+    assert_eq!(driver.choices().get("AZURE_SUBSCRIPTION_ID"), Some(SUBSCRIPTION));
+}

@@ -1,5 +1,6 @@
 //! The engine against simulated clouds: one behaviour at a time, and then all at once.
 
+mod addresses;
 mod big_fleets;
 mod choosing;
 mod clocks;
@@ -7,6 +8,7 @@ mod disks;
 mod faults;
 mod first_limit;
 mod folding;
+mod hardware;
 mod health;
 mod leases;
 mod limits;
@@ -15,6 +17,8 @@ mod power;
 mod prices;
 mod replacing;
 mod seeds;
+mod timers;
+mod unusable;
 mod updates;
 
 use std::time::Duration;

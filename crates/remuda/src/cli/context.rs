@@ -59,6 +59,14 @@ impl Context {
         Ok(self.loader().load(&self.file_path())?)
     }
 
+    /// The file, whose pools may have faults if it is that of a `known` fleet.
+    pub fn file_of(&self, known: &[String]) -> Result<Fleet, Failure> {
+        self.file().or_else(|failure| {
+            let unchecked = self.loader().load_unchecked(&self.file_path()).ok();
+            unchecked.filter(|fleet| known.contains(&fleet.name)).ok_or(failure)
+        })
+    }
+
     /// The file, for a command that would create its nodes and so needs their secrets.
     pub fn file_to_launch(&self) -> Result<Fleet, Failure> {
         let fleet = self.file()?;
@@ -102,7 +110,7 @@ impl Context {
         guess: Guess,
     ) -> Result<Goal, Failure> {
         let known = ledger.fleet_names().await?;
-        let (name, file) = self.choose_fleet(&known, name, guess, || self.file())?;
+        let (name, file) = self.choose_fleet(&known, name, guess, || self.file_of(&known))?;
         let stored = ledger.fleet(&name).load().await?.goal_with(file.as_ref());
         let goal = stored.or(file.map(|fleet| Goal::new(fleet, Aim::Down)));
         goal.ok_or_else(|| Failure::unknown("recorded fleet", &name, []))

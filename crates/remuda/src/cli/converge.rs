@@ -64,7 +64,7 @@ pub async fn down(
 /// Marks `keep` on the stored volumes that the file keeps, so that no `up` has to come first.
 fn keep_as_in_file(context: &Context, stored: &mut Fleet) {
     // A fleet that is named goes down even beside a file that cannot be read.
-    let file = context.optional_file().ok().flatten();
+    let file = context.file_of(std::slice::from_ref(&stored.name)).ok();
     let Some(file) = file.filter(|it| it.name == stored.name) else { return };
     for (name, pool) in &mut stored.pools {
         let written = file.pools.get(name).map_or(&[][..], |pool| &pool.volumes);

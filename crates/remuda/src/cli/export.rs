@@ -101,9 +101,10 @@ fn hostfile(chosen: &[&NodeStatus], slots: Option<u32>) -> Exit {
     let mut exit = Exit::DONE;
     for node in chosen {
         let address = node.private_ip.as_ref().or(node.public_ip.as_ref());
-        match address.filter(|_| matches!(node.state, NodeState::Ready | NodeState::Degraded)) {
-            Some(address) => output::data(format!("{address}{slots}")),
-            None => exit = leave_out(node, format!("it is {}", node.state.as_str())),
+        match (address, matches!(node.state, NodeState::Ready | NodeState::Degraded)) {
+            (Some(address), true) => output::data(format!("{address}{slots}")),
+            (None, true) => exit = leave_out(node, "its cloud shows no address of it"),
+            (_, false) => exit = leave_out(node, format!("it is {}", node.state.as_str())),
         }
     }
     exit

@@ -1,9 +1,11 @@
 //! The real binary, as a user runs it.
 
 mod bad_input;
+mod choices;
 mod client;
 mod crashes;
 mod ec2;
+mod ec2_limits;
 mod ec2_work;
 mod examples;
 mod health;

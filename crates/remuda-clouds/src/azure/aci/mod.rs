@@ -11,8 +11,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Order, Proxy,
-    Query, Resource, ResourceKind,
+    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, Feature,
+    Order, Proxy, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -64,6 +64,10 @@ impl Driver for Containers {
 
     fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
         blueprint::draw(&self.site, order)
+    }
+
+    fn choices(&self) -> Choices {
+        self.site.arm.sign_in.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {

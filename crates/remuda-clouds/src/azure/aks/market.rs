@@ -13,6 +13,10 @@ const FEWEST_CPUS: u32 = 2;
 
 #[async_trait]
 impl Market for Cluster {
+    async fn describe(&self, name: &str) -> Result<Option<Offer>, CloudError> {
+        Ok(market::by_name(name))
+    }
+
     async fn catalogue(&self) -> Result<Catalogue, CloudError> {
         let id = self.id().await?;
         let cluster = self.arm.look_up(&id, VERSION).await?;

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature, Market,
-    Order, Proxy, Query, Resource, ResourceKind, Status,
+    Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
+    Market, Order, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Environment, Mark};
@@ -89,6 +89,10 @@ impl Driver for Cluster {
     }
 
     /// Asks nothing of the cluster, so that `down` succeeds after the cluster itself was deleted.
+    fn choices(&self) -> Choices {
+        self.arm.sign_in.choices()
+    }
+
     async fn account(&self) -> Result<String, CloudError> {
         self.arm.account(&format!("{}/{}", self.group, self.name)).await
     }

@@ -9,7 +9,7 @@ use remuda_core::market::{Catalogue, Offer};
 use remuda_core::spec::Placement;
 
 use super::arm::Arm;
-use super::size::Platform;
+use super::size::{Platform, Size};
 
 /// The details of an offer: the platforms that it boots, and whether it takes premium disks.
 const BOOTS: &str = "boots";
@@ -30,6 +30,13 @@ pub async fn catalogue(arm: &Arm, region: &str) -> Result<Catalogue, CloudError>
         warnings: warning.into_iter().collect(),
         ..Catalogue::default()
     })
+}
+
+/// The GPUs of a size, where its name tells them for certain.
+pub fn by_name(name: &str) -> Option<Offer> {
+    let size = Size::named(name);
+    (!size.has_gpus() || size.promised_gpus().is_some())
+        .then(|| Offer { gpus: size.gpus(None), ..Offer::named(name) })
 }
 
 pub fn example() -> Offer {

@@ -11,6 +11,10 @@ use crate::azure::size::{Platform, Size};
 
 #[async_trait]
 impl Market for Machines {
+    async fn describe(&self, name: &str) -> Result<Option<Offer>, CloudError> {
+        Ok(market::by_name(name))
+    }
+
     async fn catalogue(&self) -> Result<Catalogue, CloudError> {
         let (arm, region) = (&self.site.arm, &self.site.region);
         let (catalogue, rates) =

@@ -17,8 +17,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
-    Market, Order, Power, Proxy, Query, Resource, ResourceKind,
+    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, Feature,
+    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -96,6 +96,10 @@ impl Driver for Machines {
         let blueprint = self.blueprint(order).ok()?;
         let part = blueprint.parts.iter().find(|part| part.kind == VIRTUAL_MACHINE)?;
         Some(part.params::<launch::Launch>().ok()?.machine())
+    }
+
+    fn choices(&self) -> Choices {
+        self.site.arm.sign_in.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {

@@ -1,4 +1,4 @@
-//! Growing, prolonging, renaming and deleting a lease of ours.
+//! Growing, prolonging, shortening, renaming and deleting a lease of ours.
 
 use remuda_core::Mark;
 use remuda_core::driver::{CloudError, ErrorKind, LeaseState, Resource};
@@ -39,9 +39,10 @@ fn changes(lease: &Lease, wanted: &Settings) -> Vec<Value> {
     let name = name.map(|(mark, server)| mark.to_name(server, LONGEST_NAME));
     let rename = name.filter(|name| *name != lease.name).map(|name| json!({ "name": name }));
 
-    let end = wanted.get(Resource::END).and_then(|end| wire::moment(end)).map(next_minute);
-    let later = end.filter(|end| Some(*end) > lease.ends_at());
-    let prolong = later.map(|end| json!({ "end_date": date(end) }));
+    let asked = |name: &str| wanted.get(name).and_then(|end| wire::moment(end)).map(next_minute);
+    let later = asked(Resource::END).filter(|end| Some(*end) > lease.ends_at());
+    let sooner = asked(Resource::END_BY).filter(|end| Some(*end) < lease.ends_at());
+    let new_end = later.or(sooner).map(|end| json!({ "end_date": date(end) }));
 
     let nodes = wanted.get(NODES).and_then(|nodes| nodes.parse().ok()).unwrap_or(0);
     let mut short: Vec<_> = lease.reservations.iter().filter(|one| one.count() < nodes).collect();
@@ -51,7 +52,7 @@ fn changes(lease: &Lease, wanted: &Settings) -> Vec<Value> {
         HOSTS => json!({ "reservations": [{ "id": one.id, "min": nodes, "max": nodes }] }),
         _ => json!({ "reservations": [{ "id": one.id, "amount": nodes }] }),
     });
-    rename.into_iter().chain(prolong).chain(grow).collect()
+    rename.into_iter().chain(new_end).chain(grow).collect()
 }
 
 /// Blazar deletes a lease's servers and addresses with it, so a lease that has any is refused.

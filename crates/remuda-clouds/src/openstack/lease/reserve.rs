@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Renewal, Resource};
+use jiff::tz::TimeZone;
+use remuda_core::driver::{CloudError, Create, ErrorKind, Length, Renewal, Resource};
 use remuda_core::spec::{Problem, When};
 use remuda_core::{Clock, Mark, Moment};
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,10 @@ impl Terms {
     pub fn renewal(&self) -> Option<Renewal> {
         let length = self.length();
         self.options.renew.then_some(Renewal { within: DAY.min(length / 2), length })
+    }
+
+    pub fn own_length(&self, zone: TimeZone) -> Length {
+        self.options.end.clone().map_or(Length::For(self.length()), |end| Length::Until(end, zone))
     }
 
     fn length(&self) -> Duration {

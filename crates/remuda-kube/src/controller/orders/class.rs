@@ -164,12 +164,15 @@ pub async fn stock(context: &Context, spec: &Options, pool: Pool) -> Class {
         let wares = wares(context, &class.pool, name, &catalogue);
         class.wares.extend(wares);
     }
-    let is_by_price = class.pool.prefer == Prefer::Cheapest;
-    class.wares.sort_by_key(|Ware { source, offer }| {
-        let entry = (source.position, !offer.spot);
-        (Some(entry).filter(|_| !is_by_price), offer.price.is_none(), offer.price, entry)
-    });
+    class.wares.sort_by_key(|it| rank(class.pool.prefer, it.source.position, &it.offer));
     class
+}
+
+/// Orders an offer of the entry of `from` at `position`. At one price, the smallest comes first.
+fn rank(prefer: Prefer, position: usize, offer: &Offer) -> impl Ord + use<> {
+    let entry = (position, !offer.spot);
+    let group = Some(entry).filter(|_| prefer != Prefer::Cheapest);
+    (group, offer.price.is_none(), offer.price, offer.size(), entry)
 }
 
 fn wares(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue) -> Vec<Ware> {
@@ -218,5 +221,27 @@ pub fn suits(pool: &Pool, offer: &Offer) -> bool {
     match needs.gpu {
         Some(_) => needs.are_met_by(offer),
         None => needs.are_met_by(&Offer { gpus: None, ..offer.clone() }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use remuda_core::market::{Gpus, Money};
+
+    use super::*;
+
+    #[test]
+    fn the_smallest_comes_first_among_offers_of_equal_or_unknown_price() {
+        let offer = |(name, gpus, cpus, price): (&str, u32, u32, Option<f64>)| Offer {
+            gpus: Some(Gpus::recognise("H100", gpus, None)),
+            cpus: Some(cpus),
+            price: price.and_then(Money::from_dollars),
+            ..Offer::named(name)
+        };
+        let priced = [("a", 8, 8, Some(2.0)), ("b", 1, 8, Some(2.0)), ("c", 8, 8, Some(1.0))];
+        let unpriced = [("d", 8, 8, None), ("e", 1, 32, None), ("f", 1, 16, None)];
+        let mut offers: Vec<_> = priced.into_iter().chain(unpriced).map(offer).collect();
+        offers.sort_by_key(|it| rank(Prefer::Cheapest, 0, it));
+        assert_eq!(offers.iter().map(|it| &*it.name).collect::<String>(), "cbafed");
     }
 }

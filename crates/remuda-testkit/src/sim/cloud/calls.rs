@@ -4,13 +4,19 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use remuda_core::Moment;
-use remuda_core::driver::{CloudError, Create, ErrorKind, Health, Part, Power, Resource, Status};
+use remuda_core::driver::{
+    CloudError, Create, ErrorKind, Health, Part, Power, Resource, Status, Timer,
+};
 use remuda_core::market::Offer;
 
 use super::{Carelessness, LEASE_LENGTH, Launch, SimCloud, Thing};
 
 fn refusal<T>(kind: ErrorKind, message: &str) -> Result<T, CloudError> {
     Err(CloudError::new(kind, message))
+}
+
+fn moment(settings: &BTreeMap<String, String>, name: &str) -> Option<Moment> {
+    Some(settings.get(name)?.parse::<jiff::Timestamp>().unwrap().into())
 }
 
 fn resize(disk: &mut Resource, size: &str) {
@@ -97,7 +103,8 @@ impl SimCloud {
         };
         let price =
             self.offers.iter().find(is_it).and_then(|offer| offer.price).unwrap_or_default();
-        let timer = request.mark.expires.filter(|_| self.has_timers);
+        let timer = self.has_timers.then_some(Timer::Movable);
+        let end = moment(&request.settings, Resource::END).or(request.mark.expires);
         let (kind, now, lease_delay) = (request.part.kind, self.clock.now(), self.lease_delay);
         let is_marked = kind != "floating" && self.careless != Some(Carelessness::OmitsTheMark);
         let mark = is_marked.then(|| request.mark.clone());
@@ -114,12 +121,14 @@ impl SimCloud {
             "lease" => {
                 thing.active_from = thing.active_from + lease_delay;
                 thing.resource.starts_at = Some(now + lease_delay);
-                thing.resource.ends_at = Some(now + lease_delay + LEASE_LENGTH);
+                thing.resource.ends_at =
+                    end.into_iter().chain([now + lease_delay + LEASE_LENGTH]).min();
                 thing.resource.settings = request.settings.clone();
             }
             "machine" => {
                 (thing.resource.machine_type, thing.resource.zone) = (machine_type, zone);
-                (thing.is_spot, thing.price, thing.resource.ends_at) = (spot, price, timer);
+                (thing.is_spot, thing.price) = (spot, price);
+                (thing.resource.timer, thing.resource.ends_at) = (timer, timer.and(end));
                 (thing.setup, thing.start) =
                     (request.boot.setup.clone(), request.boot.start.clone());
                 if fails {
@@ -205,10 +214,9 @@ impl SimCloud {
         if settings.get("machine").zip(holder).is_some_and(|(new, old)| *new != old) {
             return refusal(ErrorKind::Busy, "another machine has it");
         }
-        let end = settings
-            .get(Resource::END)
-            .map(|end| Moment(end.parse::<jiff::Timestamp>().unwrap().as_millisecond()));
-        if end > Some(self.clock.now() + self.longest_lease) {
+        let end = moment(settings, Resource::END);
+        let has_timer = self.edit(id).resource.timer.is_some();
+        if !has_timer && end > Some(self.clock.now() + self.longest_lease) {
             return refusal(ErrorKind::Invalid, "too long");
         }
         if let Some(hosts) = settings.get("hosts")
@@ -220,7 +228,8 @@ impl SimCloud {
         }
         let thing = self.edit(id);
         thing.resource.settings.extend(settings.clone());
-        thing.resource.ends_at = end.or(thing.resource.ends_at);
+        let end = moment(settings, Resource::END_BY).or(end).or(thing.resource.ends_at);
+        thing.resource.ends_at = end.filter(|end| *end < Resource::NEVER);
         if let Some(machine) = settings.get("machine") {
             thing.resource.attached_to = Some(machine.clone());
         }

@@ -106,7 +106,10 @@ pub struct SimCloud {
     /// How many machines can exist of `TYPE`, `TYPE ZONE` or `TYPE spot`, where there is a limit.
     pub capacity: BTreeMap<String, usize>,
     /// Calls that are always refused, by their names in `calls`, or as `launch TYPE ZONE`.
+    /// `open` keeps the driver from opening, and `boot POOL` from drawing what that pool boots.
     pub refusals: BTreeMap<String, ErrorKind>,
+    /// Calls that never get an answer, by their names in `calls`.
+    pub hanging: BTreeSet<String>,
     /// From its creation to its start.
     pub lease_delay: Duration,
     /// How far from now a lease may end.
@@ -145,6 +148,7 @@ impl SimCloud {
             launches: Vec::new(),
             capacity: BTreeMap::new(),
             refusals: BTreeMap::new(),
+            hanging: BTreeSet::new(),
             lease_delay: Duration::ZERO,
             longest_lease: Duration::MAX,
             calls: Vec::new(),

@@ -1,0 +1,46 @@
+//! Finds the first way into a cloud that leads to the fleet's account.
+
+use std::sync::Arc;
+
+use remuda_core::driver::{CloudError, Driver, ErrorKind};
+
+use super::bounded;
+use crate::world::sign_in::{SignInRequest, SignedIn};
+
+/// If none does, the answer is the first one's, unless another's failure may pass.
+pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {
+    let SignInRequest { rerouted, first, others, account } = request;
+    let is_right = |answer: &Result<SignedIn, CloudError>| {
+        answer.as_ref().is_ok_and(|(_, reached)| account.as_ref().is_none_or(|it| it == reached))
+    };
+    if let Some((driver, kind, query)) = rerouted {
+        let answer = try_one(Arc::clone(&driver)).await;
+        if is_right(&answer)
+            && let Ok(listed) = bounded(driver.list(kind, &query)).await
+            && listed.iter().any(|resource| query.expected.contains(&resource.id))
+        {
+            return answer;
+        }
+    }
+    let mut best = try_one(first).await;
+    for driver in others {
+        if is_right(&best) {
+            break;
+        }
+        let answer = try_one(driver).await;
+        if is_right(&answer) || (may_pass(&answer) && !may_pass(&best)) {
+            best = answer;
+        }
+    }
+    best
+}
+
+async fn try_one(driver: Arc<dyn Driver>) -> Result<SignedIn, CloudError> {
+    let reached = bounded(driver.account()).await?;
+    Ok((driver, reached))
+}
+
+fn may_pass(answer: &Result<SignedIn, CloudError>) -> bool {
+    use ErrorKind::{Busy, Throttled, Unknown, Unreachable};
+    answer.as_ref().is_err_and(|it| matches!(it.kind, Busy | Throttled(_) | Unknown | Unreachable))
+}

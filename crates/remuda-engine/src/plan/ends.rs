@@ -1,0 +1,145 @@
+//! Where the fleet's limits put the ends that the clouds enforce: timers and leases.
+//!
+//! Such an end holds with no Remuda running, and may erase disks, so it must never come before the
+//! limit would. The end of `budget.total` therefore counts only on machines that will go on running.
+
+use std::time::Duration;
+
+use remuda_core::Moment;
+use remuda_core::driver::Resource;
+use remuda_core::market::Money;
+use remuda_core::state::{Key, Place, PowerState, Record};
+
+use super::view::{NodeView, View};
+use crate::world::Mode;
+
+/// How long after the total's end a cloud's end is put, so that a little drift needs no call.
+const MARGIN: Duration = Duration::from_secs(10);
+/// An end that is this near is moved at once, even while the rate is changing.
+const NEAR: Duration = Duration::from_secs(60 * 60);
+
+/// The ends that serve a limit.
+#[derive(Clone, Copy)]
+pub struct Window {
+    earliest: Moment,
+    /// The one to ask for.
+    pub best: Moment,
+    latest: Moment,
+}
+
+impl Window {
+    fn exactly(end: Moment) -> Self {
+        Self { earliest: end, best: end, latest: end }
+    }
+
+    pub fn contains(self, end: Moment) -> bool {
+        (self.earliest..=self.latest).contains(&end)
+    }
+
+    pub fn is_before(self, end: Moment) -> bool {
+        self.latest < end
+    }
+}
+
+/// For a timer that can be moved. `None` if no limit ends the fleet.
+pub fn of_timers(view: &View) -> Option<Window> {
+    first(view.world.expiry().map(Window::exactly), of_total(view, None))
+}
+
+/// The end that a new machine's timer starts with, unless that is the `ttl`'s.
+pub fn first_timer(view: &View) -> Option<Moment> {
+    of_timers(view).map(|it| it.best).filter(|end| Some(*end) != view.world.expiry())
+}
+
+pub fn of_lease(view: &View, lease: &Record) -> Option<Window> {
+    let to_the_minute =
+        |end| Window { latest: end + Resource::END_PRECISION, ..Window::exactly(end) };
+    first(view.world.expiry().map(to_the_minute), of_total(view, Some(lease)))
+}
+
+fn first(ttl: Option<Window>, total: Option<Window>) -> Option<Window> {
+    match ttl.zip(total) {
+        Some((ttl, total)) if ttl.best <= total.best => Some(ttl),
+        Some((ttl, total)) => Some(Window { latest: total.latest.min(ttl.latest), ..total }),
+        None => ttl.or(total),
+    }
+}
+
+fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
+    let (state, total) = (&view.world.state, view.world.target.goal.fleet.budget.total?);
+    let at_present_rate = view.total_runs_out()?;
+    let ending_first = leases_that_end_before(view, at_present_rate, for_lease);
+    let may_end_sooner = |record: &Record| {
+        let slot = record.key.place.slot();
+        let node = slot.and_then(|slot| state.nodes.get(slot));
+        let shape = node.and_then(|node| state.shapes.get(&node.shape));
+        record.condemned
+            || slot.is_some_and(|slot| slot.is_surge)
+            || node.is_some_and(|node| matches!(node.power, Some(PowerState::Stopping(_))))
+            || ending_first.iter().any(|lease| stands_on(record, lease))
+            // A timer only stops what can stop, but a lease's end erases disks.
+            || (for_lease.is_some() && shape.is_some_and(|shape| shape.placement.is_spot()))
+    };
+    let rate_of = |record: &Record| {
+        let running = state.machine_meter(record).filter(|_| record.stopped_at.is_none());
+        running.and_then(|meter| meter.price).unwrap_or_default() + record.extras_rate()
+    };
+    let uncertain: Money = view.existing().filter(|it| may_end_sooner(it)).map(rate_of).sum();
+    let (earliest, drift) = if uncertain == Money::ZERO {
+        (at_present_rate, Duration::ZERO)
+    } else {
+        let rate = view.billed_prices().flatten().sum::<Money>() - uncertain;
+        let left = total.lasts_after(state.priced_time(view.now), rate)?;
+        // What the uncertain machines spend brings this end nearer all the time.
+        (view.now + left, left / 10)
+    };
+    if earliest + NEAR >= Resource::NEVER {
+        return None;
+    }
+    let best = earliest + MARGIN;
+    let latest = best + Resource::END_PRECISION + MARGIN + drift;
+    Some(Window { earliest, best: Moment(best.0 - best.0.rem_euclid(1000)), latest })
+}
+
+/// The leases, other than `except`, whose own ends come before `moment`.
+fn leases_that_end_before<'v>(
+    view: &'v View,
+    moment: Moment,
+    except: Option<&Record>,
+) -> Vec<&'v Key> {
+    let shared = view.world.sighted_records().filter(|(_, it, _)| it.key.place.slot().is_none());
+    let ending = shared.filter_map(|(_, record, sighting)| {
+        let end = sighting?.resource.as_ref()?.ends_at.max(record.own_end)?;
+        (end < moment && except.is_none_or(|it| it.key != record.key)).then_some(&record.key)
+    });
+    ending.collect()
+}
+
+fn stands_on(machine: &Record, Key { place, cloud, part }: &Key) -> bool {
+    machine.key.cloud == *cloud
+        && machine.stands_on.contains(part)
+        && (*place == Place::Fleet || place.pool() == machine.key.place.pool())
+}
+
+/// Whether the rate is about to change again, so that an end which is moved now would be moved twice.
+pub fn is_rate_changing(view: &View) -> bool {
+    let world = view.world;
+    let is_unknown = |cloud: &String| !view.is_surveyed(cloud) && world.lost(cloud).is_none();
+    let is_being_bought = |node: NodeView| {
+        let exists = |id| world.state.records[&id].id.is_some();
+        let has_all_parts = || node.parts().all(|part| node.record(part).is_some_and(exists));
+        node.deadline().is_some()
+            && !(node.is_ready() || node.is_given_up() || node.starts_at() > Some(view.now))
+            && !has_all_parts()
+    };
+    let mut rollouts = world.memory.pools.values().map(|pool| &pool.rollout);
+    world.target.goal.fleet.budget.total.is_some()
+        && world.mode == Mode::Converge
+        && (world.state.clouds.keys().any(is_unknown)
+            || rollouts.any(|it| !it.has_failed && !it.active.is_empty())
+            || view.nodes().any(is_being_bought))
+}
+
+pub fn is_near(view: &View, end: Moment) -> bool {
+    end < view.now + NEAR
+}
