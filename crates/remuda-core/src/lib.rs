@@ -3,6 +3,7 @@
 //! Nothing here opens a connection or a database. This crate is internal and has no stable
 //! interface; depend on `remuda` instead.
 
+pub mod console;
 pub mod driver;
 mod environment;
 mod event;

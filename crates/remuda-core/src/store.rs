@@ -56,9 +56,9 @@ pub trait Store: Send {
 
     async fn load(&mut self) -> Result<Snapshot, StoreError>;
 
-    /// Needs no hold: this is how a second command hands a new goal to the holder. A holder that
-    /// has been deposed is refused.
-    async fn set_goal(&mut self, goal: &Goal) -> Result<(), StoreError>;
+    /// Stores `goal`, unless the stored one has changed since the last load, renewal or swap: then
+    /// it returns false. A holder that has been deposed is refused.
+    async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError>;
 
     /// Becomes the fleet's one writer, unless a live process is. The fleet must have a goal.
     async fn try_hold(&mut self, now: Moment) -> Result<bool, StoreError>;

@@ -6,25 +6,20 @@
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 
 mod execute;
-mod extension;
 mod inquiry;
-mod keeper;
 mod market;
 mod orphans;
 mod outcome;
 mod plan;
-mod repair;
 mod request;
 mod reusing;
 mod session;
 mod world;
 
 pub use execute::{Called, Interrupt, Observer, PoolProgress, Silent, bounded};
-pub use extension::Extension;
 pub use inquiry::{
     Cost, LeaseStatus, Leases, Market, OfferRow, Offers, OrphanRow, Orphans, Search,
 };
-pub use keeper::keep_up;
 pub use market::{Freshness, Rules, catalogue_of, closest_offers};
 pub use orphans::{Orphan, Recovery, account_of, find_orphans, with_retries};
 pub use outcome::{
@@ -32,8 +27,8 @@ pub use outcome::{
     NodeChange, NodeState, NodeStatus, Preview, Report, ResourceChange, Shortfall, Spend, Time,
     Verdict, spend_of,
 };
-pub use repair::Repair;
 pub use request::Task;
 pub use reusing::Reusing;
 pub use session::{EngineError, Runtime, Session};
 pub use world::hosts::check_tools;
+pub use world::orders::Secrets;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use remuda_core::driver::{Connector, Driver, Host, Lifetime, Part};
 use remuda_core::spec::Problem;
-use remuda_core::state::{Aim, FleetState, Goal, Key, Place, Record};
+use remuda_core::state::{Aim, FleetState, Goal, Key, Place, PowerState, Record, StopCause};
 use remuda_core::store::{Snapshot, Store, StoreError};
 use remuda_core::{Clock, Event, EventKind, Moment};
 use tokio::sync::watch;
@@ -15,9 +15,9 @@ use crate::Task;
 use crate::execute::{End, Executor, Interrupt, Observer};
 use crate::orphans::{Orphan, Recovery};
 use crate::outcome::{FleetStatus, Preview, Report, Verdict, objection};
-use crate::plan::view::View;
+use crate::plan::{self, view::View};
 use crate::request::check_deletable;
-use crate::world::orders::Selection;
+use crate::world::orders::{Secrets, Selection};
 use crate::world::pool::PoolTarget;
 use crate::world::{Errand, Mode, World};
 
@@ -63,8 +63,6 @@ pub struct Session {
     /// The ledger as it was read, to tell whether it has changed since.
     stored_goal: Option<Goal>,
     version: i64,
-    waits_for_hold: bool,
-    stores_goal: bool,
     was_opened_held: bool,
 }
 
@@ -72,29 +70,47 @@ impl Session {
     /// Reads the ledger. It calls no cloud and writes nothing.
     pub async fn open(
         mut store: Box<dyn Store>,
-        mut goal: Goal,
+        goal: Goal,
+        runtime: Runtime,
+    ) -> Result<Self, EngineError> {
+        let stored = store.load().await?;
+        Self::new(store, stored, goal, runtime)
+    }
+
+    /// Opens a [following](Self::following) session on the stored goal. A cloud that is in use has
+    /// the settings that last reached it, so that an `up` with wrong ones switches no limit off.
+    pub async fn follow(mut store: Box<dyn Store>, runtime: Runtime) -> Result<Self, EngineError> {
+        let stored = store.load().await?;
+        let mut goal = stored.goal.clone().ok_or_else(|| Problem::new("it is not on record"))?;
+        for (name, binding) in stored.state.clouds.iter().filter(|(_, binding)| binding.in_use) {
+            goal.fleet.clouds.entry(name.clone()).and_modify(|it| it.clone_from(&binding.cloud));
+        }
+        Ok(Self::new(store, stored, goal, runtime)?.following())
+    }
+
+    fn new(
+        store: Box<dyn Store>,
+        Snapshot { goal: stored_goal, state, version }: Snapshot,
+        goal: Goal,
         runtime: Runtime,
     ) -> Result<Self, EngineError> {
         let runtime = runtime.for_one_run();
-        let Snapshot { goal: stored_goal, state, version } = store.load().await?;
-        goal.until =
-            goal.until.or(extension(&goal, stored_goal.as_ref(), &state, runtime.clock.now()));
         let world = new_world(&*store, goal.clone(), state, &runtime);
         // A stored goal is taken up whatever has become of its pools, so that its limits hold.
         if stored_goal.as_ref().is_none_or(|stored| stored.fleet.pools != goal.fleet.pools) {
             world.target.check()?;
         }
-        if goal.aim == Aim::Up && stored_goal.as_ref() != Some(&goal) {
+        let has_other_clouds =
+            |it: &Goal| !it.fleet.clouds.keys().eq(goal.fleet.clouds.keys()) || it.aim != Aim::Up;
+        if goal.aim == Aim::Up && stored_goal.as_ref().is_none_or(has_other_clouds) {
             refuse_dropped_clouds(&world)?;
         }
         Ok(Self {
             executor: Box::new(Executor::new(world, store, runtime)),
-            stores_goal: true,
             was_opened_held: false,
             goal,
             stored_goal,
             version,
-            waits_for_hold: true,
         })
     }
 
@@ -104,12 +120,6 @@ impl Session {
     pub fn following(mut self) -> Self {
         self.executor.world.orders.is_following = true;
         self
-    }
-
-    /// For a request whose goal was stored when it came in, so that it cannot undo a later one.
-    #[must_use]
-    pub fn already_stored(self) -> Self {
-        Self { stores_goal: false, ..self }
     }
 
     /// For a store that held the fleet before this was opened, so that what was read is still true.
@@ -124,7 +134,6 @@ impl Session {
         if orders.is_request() { target.check() } else { Ok(()) }
     }
 
-    /// With the end that an earlier `extend` has set, if that still holds.
     pub fn goal(&self) -> &Goal {
         &self.goal
     }
@@ -133,10 +142,27 @@ impl Session {
         self.executor.runtime.clock.now()
     }
 
-    /// Leaves a fleet that another command holds to that command.
-    #[must_use]
-    pub fn unless_held(self) -> Self {
-        Self { waits_for_hold: false, ..self }
+    /// When a limit next calls for a run, going by the ledger alone.
+    pub fn alarm(&self) -> Option<Moment> {
+        plan::alarm(&View::new(&self.executor.world, self.now()))
+    }
+
+    /// The limit that the fleet has passed, going by the ledger alone.
+    pub fn limit_reached(&self) -> Option<String> {
+        plan::limit_reached(&View::new(&self.executor.world, self.now()))
+    }
+
+    /// Whether Remuda has stopped every node, and at least one because the user asked.
+    pub fn is_stopped_on_request(&self) -> bool {
+        let world = &self.executor.world;
+        let members = world.state.nodes.values().filter(|node| node.aside.is_none());
+        let mut causes = members.map(|node| match node.power {
+            Some(PowerState::Stopping(cause) | PowerState::Stopped(cause)) => Some(cause),
+            _ => None,
+        });
+        world.aim() == Aim::Up
+            && causes.clone().all(|it| matches!(it, Some(StopCause::Request | StopCause::Idle)))
+            && causes.any(|it| it == Some(StopCause::Request))
     }
 
     /// Has a pool that finds no capacity keep trying for this long.
@@ -177,7 +203,7 @@ impl Session {
     }
 
     /// For a pass whose predecessor has warned of the fleet's orphans already.
-    pub(crate) fn skip_warning_of_orphans(&mut self) {
+    pub fn skip_warning_of_orphans(&mut self) {
         let World { memory, owner, .. } = &mut self.executor.world;
         memory.warned_of.insert(*owner);
     }
@@ -223,8 +249,14 @@ impl Session {
         objection(&self.executor.world, has_new_limits, self.executor.runtime.clock.now())
     }
 
-    fn sets_goal(&self) -> bool {
-        !self.executor.world.orders.is_following
+    /// Whether it works towards whatever goal is stored, and has none of its own.
+    pub fn is_following(&self) -> bool {
+        self.executor.world.orders.is_following
+    }
+
+    /// Has it leave to `up` the launches and updates whose secrets it may not have.
+    pub fn limit_secrets(&mut self, secrets: Secrets) {
+        self.executor.world.orders.secrets = secrets;
     }
 
     /// Mends and renews what exists, but fills no empty slot.
@@ -299,16 +331,14 @@ impl Session {
         self
     }
 
-    /// Stores the goal and works towards it, after any other command that holds the fleet.
+    /// Works towards the goal, which must have been stored, after any other command that holds the
+    /// fleet. If another goal has been stored since, it works towards that one.
     pub async fn run(
         mut self,
         mut interrupts: watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
     ) -> Report {
         let result = async {
-            if self.stores_goal {
-                self.check_usable()?;
-            }
             if self.has_nothing_to_bring_down() {
                 self.executor.survey(observer).await;
                 return Ok(End::Finished);
@@ -359,20 +389,14 @@ impl Session {
         interrupts: &mut watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
     ) -> Result<bool, EngineError> {
-        if self.was_opened_held && self.stored_goal.as_ref() == Some(&self.goal) {
+        let is_following = self.is_following();
+        if self.was_opened_held && (is_following || self.stored_goal.as_ref() == Some(&self.goal)) {
             return Ok(true);
         }
-        let sets_goal = self.sets_goal();
         let Executor { store, runtime, .. } = &mut *self.executor;
-        if sets_goal && self.stores_goal {
-            store.set_goal(&self.goal).await?;
-        }
         let mut has_waited = false;
         while !store.try_hold(runtime.clock.now()).await? {
-            if !self.waits_for_hold {
-                return Ok(false);
-            }
-            if !std::mem::replace(&mut has_waited, true) && sets_goal {
+            if !std::mem::replace(&mut has_waited, true) && !is_following {
                 let message = "another command is working on this fleet, and now has this goal; waiting for it";
                 observer.event(&Event::new(runtime.clock.now(), EventKind::Warning, message));
             }
@@ -383,8 +407,9 @@ impl Session {
             }
         }
         let Snapshot { goal, state, version } = store.load().await?;
-        let goal = goal.unwrap_or_else(|| self.goal.clone());
-        let now = runtime.clock.now();
+        // A follower keeps the clouds' settings that it was opened with, while the goal is the same.
+        let is_same = is_following && goal == self.stored_goal;
+        let goal = goal.filter(|_| !is_same).unwrap_or_else(|| self.goal.clone());
         if has_waited || version != self.version || goal != self.goal {
             let mut world = new_world(&**store, goal, state, runtime);
             (world.mode, world.orders) =
@@ -394,14 +419,6 @@ impl Session {
             }
             world.errand = self.executor.world.errand.take();
             self.executor.replace_world(world);
-        }
-        if sets_goal && self.stores_goal && self.stored_goal.as_ref() != Some(&self.goal) {
-            self.executor.world.tell(
-                now,
-                EventKind::GoalChanged,
-                &Place::Fleet,
-                self.goal.to_string(),
-            );
         }
         Ok(true)
     }
@@ -413,7 +430,7 @@ impl Session {
         observer: &mut dyn Observer,
     ) -> Report {
         let has_hold = !self.has_nothing_to_bring_down() || self.executor.world.mode == Mode::Tidy;
-        let sets_goal = self.sets_goal();
+        let sets_goal = !self.is_following();
         let executor = &mut self.executor;
         let now = executor.runtime.clock.now();
         if has_hold && matches!(result, Ok(End::Finished)) {
@@ -431,9 +448,6 @@ impl Session {
 
         let mut report = Report::of(&executor.world, now);
         let followed = &executor.world.target.goal;
-        report.was_held = !self.waits_for_hold
-            && matches!(result, Ok(End::Aborted))
-            && *interrupts.borrow() == Interrupt::None;
         if let Some(reason) = report.expired.clone().filter(|_| sets_goal) {
             let fate = if report.status.leftovers.is_empty() { "was" } else { "has to be" };
             report.fail(format!("the fleet {fate} brought down: {reason}"));
@@ -457,19 +471,6 @@ impl Session {
 fn new_world(store: &dyn Store, goal: Goal, state: FleetState, runtime: &Runtime) -> World {
     let seed = (runtime.entropy)();
     World::new(store.owner(), goal, state, &*runtime.connector, seed, &runtime.clock)
-}
-
-/// An `up` leaves the end where `extend` has put it, unless it changes the `ttl` or starts afresh.
-fn extension(
-    goal: &Goal,
-    stored: Option<&Goal>,
-    state: &FleetState,
-    now: Moment,
-) -> Option<Moment> {
-    let is_same = |stored: &&Goal| !stored.aim.is_down() && stored.fleet.ttl == goal.fleet.ttl;
-    let has_any = state.records.values().any(|record| record.lifetime != Lifetime::Kept);
-    let until = stored.filter(is_same)?.until?;
-    (!goal.aim.is_down() && state.term().is_some() && (has_any || until > now)).then_some(until)
 }
 
 fn refuse_dropped_clouds(World { target, state, .. }: &World) -> Result<(), Problem> {

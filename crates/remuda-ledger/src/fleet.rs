@@ -11,7 +11,7 @@ use remuda_core::{Event, Moment, Owner};
 use crate::database::{BULK_DEADLINE, begin_snapshot};
 use crate::hold::{Hold, patiently};
 use crate::keys::Pins;
-use crate::{Ledger, Lent, rows};
+use crate::{Ledger, Lent, Swap, rows};
 
 pub struct FleetStore {
     ledger: Ledger,
@@ -88,11 +88,14 @@ impl Store for FleetStore {
         Ok(snapshot)
     }
 
-    async fn set_goal(&mut self, goal: &Goal) -> Result<(), StoreError> {
-        Ok(match &self.hold {
-            Some(hold) => hold.set_goal(goal).await,
-            None => self.ledger.put_goal(&self.name, goal, None).await,
-        }?)
+    async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError> {
+        let swap = Swap::new(self.goal_version, goal);
+        let version = match &self.hold {
+            Some(hold) => hold.swap_goal(swap).await,
+            None => self.ledger.swap_goal(swap).await,
+        }?;
+        self.goal_version = version.unwrap_or(self.goal_version);
+        Ok(version.is_some())
     }
 
     async fn try_hold(&mut self, now: Moment) -> Result<bool, StoreError> {

@@ -2,15 +2,35 @@
 
 use remuda_core::Event;
 use remuda_core::state::Goal;
-use sqlx::{AnyConnection, Connection};
+use sqlx::Connection;
 
 use crate::error::Cause;
-use crate::{Ledger, LedgerError, events};
+use crate::{Ledger, LedgerError, events, runs, serving};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredGoal {
     pub goal: Goal,
     pub version: i64,
+}
+
+/// A new goal, to be stored only over the one that it was worked out from.
+#[derive(Clone, Copy)]
+pub struct Swap<'a> {
+    /// The version of that one, or 0 for a new fleet.
+    pub expected: i64,
+    pub goal: &'a Goal,
+    /// Says who asked for what. It is stored only with a new version.
+    pub event: Option<&'a Event>,
+    /// A request for a server to carry out, which needs an `event`. It gets a new version even if the goal is the same.
+    pub operation: Option<&'a str>,
+    /// The promise of a `run` that this goal takes the fleet over from. It too makes a new version.
+    pub ends_run: Option<&'a str>,
+}
+
+impl<'a> Swap<'a> {
+    pub fn new(expected: i64, goal: &'a Goal) -> Self {
+        Self { expected, goal, event: None, operation: None, ends_run: None }
+    }
 }
 
 impl Ledger {
@@ -34,58 +54,56 @@ impl Ledger {
         .await
     }
 
-    /// Stores `goal` over any other. Given a `holder`, only while the fleet is that holder's.
-    pub(crate) async fn put_goal(
+    /// Returns the goal's version afterwards, or `None` if another change came first.
+    pub async fn swap_goal(&self, swap: Swap<'_>) -> Result<Option<i64>, LedgerError> {
+        self.swap_goal_as(None, swap).await
+    }
+
+    /// The one write of a goal. Given a `holder`, it is made only while the fleet is that holder's.
+    pub(crate) async fn swap_goal_as(
         &self,
-        fleet: &str,
-        goal: &Goal,
         holder: Option<&str>,
-    ) -> Result<(), LedgerError> {
+        Swap { expected, goal, event, operation, ends_run }: Swap<'_>,
+    ) -> Result<Option<i64>, LedgerError> {
         self.with(|mut db| async move {
+            let (name, body) = (goal.fleet.name.as_str(), serde_json::to_string(goal)?);
             let mut transaction = db.begin().await?;
-            let actual: String = sqlx::query_scalar(
+            let row: Option<(i64, String)> = sqlx::query_as(
                 "INSERT INTO fleets (name, goal, goal_version, state_version, holder, renewed) \
                  VALUES ($1, $2, 1, 0, '', 0) \
                  ON CONFLICT (name) DO UPDATE SET goal = excluded.goal, goal_version = \
-                 fleets.goal_version + CASE WHEN fleets.goal = excluded.goal THEN 0 ELSE 1 END \
-                 RETURNING holder",
+                 fleets.goal_version + CASE WHEN fleets.goal = excluded.goal THEN $4 ELSE 1 END \
+                 WHERE fleets.goal_version = $3 RETURNING goal_version, holder",
             )
-            .bind(fleet)
-            .bind(serde_json::to_string(goal)?)
-            .fetch_one(&mut *transaction)
+            .bind(name)
+            .bind(body.as_str())
+            .bind(expected)
+            .bind(i64::from(operation.or(ends_run).is_some()))
+            .fetch_optional(&mut *transaction)
             .await?;
-            if holder.is_some_and(|holder| holder != actual) {
-                transaction.rollback().await?;
-                return Err(Cause::Deposed);
+            if let Some((version, actual)) = &row {
+                if holder.is_some_and(|holder| holder != actual) {
+                    transaction.rollback().await?;
+                    return Err(Cause::Deposed);
+                }
+                if let Some(id) = ends_run {
+                    sqlx::query(runs::END_RUN)
+                        .bind(name)
+                        .bind(id)
+                        .execute(&mut *transaction)
+                        .await?;
+                }
+                if let Some(event) = event.filter(|_| *version != expected) {
+                    events::append(&mut transaction, name, std::slice::from_ref(event)).await?;
+                    if let Some(request) = operation {
+                        let begun = (*version, body.as_str(), request);
+                        serving::begin_operation(&mut transaction, name, begun, event.at).await?;
+                    }
+                }
             }
-            self.commit(transaction).await
+            self.commit(transaction).await?;
+            Ok(row.map(|(version, _)| version))
         })
         .await
     }
-}
-
-/// The goal's part of [`Ledger::begin_operation`].
-pub(crate) async fn swap(
-    db: &mut AnyConnection,
-    expected: i64,
-    goal: &Goal,
-    request: &Event,
-) -> Result<Option<i64>, Cause> {
-    let statement = match expected {
-        0 => {
-            "INSERT INTO fleets (name, goal, goal_version, state_version, holder, renewed) \
-                 VALUES ($1, $2, $3 + 1, 0, '', 0) ON CONFLICT (name) DO NOTHING"
-        }
-        _ => {
-            "UPDATE fleets SET goal = $2, goal_version = $3 + 1 \
-                 WHERE name = $1 AND goal_version = $3"
-        }
-    };
-    let name = goal.fleet.name.as_str();
-    let query = sqlx::query(statement).bind(name).bind(serde_json::to_string(goal)?);
-    if query.bind(expected).execute(&mut *db).await?.rows_affected() != 1 {
-        return Ok(None);
-    }
-    events::append(db, name, std::slice::from_ref(request)).await?;
-    Ok(Some(expected + 1))
 }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::state::{Change, Goal};
+use remuda_core::state::Change;
 use remuda_core::{Event, Moment};
 use sqlx::Connection;
 
 use crate::database::{DEADLINE, hold_clock};
 use crate::error::Cause;
 use crate::presence::Presence;
-use crate::{Ledger, LedgerError, StoredGoal, events, rows};
+use crate::{Ledger, LedgerError, StoredGoal, Swap, events, rows};
 
 /// Renewals in between only read.
 pub(crate) const RENEW_EVERY: Duration = Duration::from_secs(4);
@@ -119,8 +119,8 @@ impl Hold {
         self.ledger.with(work).await
     }
 
-    pub async fn set_goal(&self, goal: &Goal) -> Result<(), LedgerError> {
-        patiently(|| self.ledger.put_goal(&self.fleet, goal, Some(self.id()))).await
+    pub async fn swap_goal(&self, swap: Swap<'_>) -> Result<Option<i64>, LedgerError> {
+        patiently(|| self.ledger.swap_goal_as(Some(self.id()), swap)).await
     }
 
     pub async fn commit(

@@ -1,4 +1,4 @@
-//! Tells whether the process behind a hold or a run is still alive.
+//! Tells whether the process behind a hold, a run or a keeper is still alive.
 //!
 //! Beside a SQLite ledger, a process keeps a file locked, and the kernel unlocks it however the
 //! process ends. This only spares the next command the wait for the hold to expire: the `holder`
@@ -8,10 +8,13 @@ use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 
-use remuda_core::Moment;
 use remuda_core::store::HOLD_EXPIRES;
+use remuda_core::{Clock, Moment};
+use tokio::task::JoinSet;
 
+use crate::database::hold_clock;
 use crate::error::Cause;
+use crate::hold::RENEW_EVERY;
 use crate::{Ledger, files};
 
 pub(crate) struct Presence {
@@ -19,7 +22,48 @@ pub(crate) struct Presence {
     locked: Option<(PathBuf, File)>,
 }
 
+/// A presence that lasts without its owner's attention, until it is dropped.
+pub(crate) struct Heartbeat {
+    presence: Presence,
+    _renewal: JoinSet<()>,
+}
+
+impl Heartbeat {
+    pub fn id(&self) -> &str {
+        &self.presence.id
+    }
+}
+
 impl Ledger {
+    /// In PostgreSQL, repeats `renewal` with the presence's id and the time.
+    pub(crate) fn heartbeat(&self, presence: Presence, renewal: &'static str) -> Heartbeat {
+        let mut tasks = JoinSet::new();
+        if self.is_shared() {
+            tasks.spawn(self.clone().keep_renewing(presence.id.clone(), renewal));
+        }
+        Heartbeat { presence, _renewal: tasks }
+    }
+
+    async fn keep_renewing(self, id: String, renewal: &'static str) {
+        loop {
+            tokio::time::sleep(RENEW_EVERY).await;
+            let id = id.as_str();
+            let renew = |mut db: crate::Lent| async move {
+                let now = hold_clock(&mut db, Clock::system().now()).await?;
+                Ok(sqlx::query(renewal).bind(id).bind(now.0).execute(&mut *db).await?)
+            };
+            let _ = self.with(renew).await;
+        }
+    }
+
+    /// Whether the process behind a [`Heartbeat`] lives.
+    pub(crate) fn is_alive(&self, id: &str, renewed: Moment, now: Moment) -> bool {
+        match self.is_shared() {
+            true => self.holds(id, renewed, now),
+            false => !id.is_empty() && !self.has_ended(id),
+        }
+    }
+
     pub(crate) fn announce(&self) -> Result<Presence, Cause> {
         let id = files::random_id()?;
         if self.is_shared() {

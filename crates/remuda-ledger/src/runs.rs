@@ -1,20 +1,29 @@
 //! Promises to bring a fleet down, so that one broken by a crash does not go unnoticed.
 
-use remuda_core::state::Aim;
 use remuda_core::{Clock, Moment};
 use sqlx::{AnyConnection, Connection};
-use tokio::task::JoinSet;
 
 use crate::database::hold_clock;
 use crate::error::Cause;
-use crate::hold::RENEW_EVERY;
-use crate::presence::Presence;
+use crate::presence::Heartbeat;
 use crate::{Ledger, LedgerError};
 
+pub(crate) const END_RUN: &str = "DELETE FROM runs WHERE fleet = $1 AND runner = $2";
+
 /// A promise that this process is keeping. Dropping it before [`Ledger::end_run`] breaks it.
-pub struct Run {
-    _presence: Presence,
-    _renewal: JoinSet<()>,
+pub struct Run(Heartbeat);
+
+impl Run {
+    pub fn id(&self) -> &str {
+        self.0.id()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunState {
+    Running,
+    /// Its process has ended, or in PostgreSQL fallen silent, before its fleet was down.
+    Abandoned,
 }
 
 pub(crate) struct StoredRun {
@@ -48,38 +57,27 @@ impl Ledger {
             }
         };
         let presence = self.with(begin).await?;
-        let mut renewal = JoinSet::new();
-        if self.is_shared() {
-            renewal.spawn(self.clone().keep_renewing(presence.id.clone()));
-        }
-        Ok(Run { _presence: presence, _renewal: renewal })
+        Ok(Run(self.heartbeat(presence, "UPDATE runs SET renewed = $2 WHERE runner = $1")))
     }
 
-    async fn keep_renewing(self, runner: String) {
-        loop {
-            tokio::time::sleep(RENEW_EVERY).await;
-            let runner = runner.as_str();
-            let renew = |mut db: crate::Lent| async move {
-                let now = hold_clock(&mut db, Clock::system().now()).await?;
-                let query = sqlx::query("UPDATE runs SET renewed = $2 WHERE runner = $1");
-                Ok(query.bind(runner).bind(now.0).execute(&mut *db).await?)
-            };
-            let _ = self.with(renew).await;
-        }
+    /// The last promise that was made for a fleet, by its id, unless it has ended.
+    pub async fn run_of(&self, fleet: &str) -> Result<Option<(String, RunState)>, LedgerError> {
+        let runs = self.with(|mut db| async move { self.runs(&mut db).await }).await?;
+        let run = runs.into_iter().find(|run| run.fleet == fleet);
+        Ok(run.map(|run| (run.runner.clone(), run.state())))
     }
 
-    /// The fleet is down, or the user has taken it over.
-    pub async fn end_run(&self, fleet: &str) -> Result<(), LedgerError> {
-        self.execute(|| sqlx::query("DELETE FROM runs WHERE fleet = $1").bind(fleet)).await
+    /// Ends one promise, and never a later one for the same fleet.
+    pub async fn end_run(&self, fleet: &str, id: &str) -> Result<(), LedgerError> {
+        self.execute(|| sqlx::query(END_RUN).bind(fleet).bind(id)).await
     }
 
-    /// After another command has brought the fleet to `aim`. A living run still owes its teardown
-    /// of a fleet that stays up.
-    pub async fn supersede_run(&self, fleet: &str, aim: Aim) -> Result<(), LedgerError> {
-        if aim.is_down() || self.broken_runs().await?.iter().any(|broken| broken == fleet) {
-            self.end_run(fleet).await?;
+    /// For a fleet that is down. A `run` that lives ends its promise itself.
+    pub async fn end_abandoned_run(&self, fleet: &str) -> Result<(), LedgerError> {
+        match self.run_of(fleet).await? {
+            Some((id, RunState::Abandoned)) => self.end_run(fleet, &id).await,
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// The fleets whose runs ended without bringing them down.
@@ -94,12 +92,15 @@ impl Ledger {
         rows.sort();
         let now = hold_clock(db, Clock::system().now()).await?;
         let runs = rows.into_iter().map(|(fleet, runner, renewed)| {
-            let is_broken = match self.is_shared() {
-                true => !self.holds(&runner, Moment(renewed), now),
-                false => runner.is_empty() || self.has_ended(&runner),
-            };
+            let is_broken = !self.is_alive(&runner, Moment(renewed), now);
             StoredRun { fleet, runner, is_broken }
         });
         Ok(runs.collect())
+    }
+}
+
+impl StoredRun {
+    pub fn state(&self) -> RunState {
+        if self.is_broken { RunState::Abandoned } else { RunState::Running }
     }
 }

@@ -9,8 +9,11 @@ use crate::database::{BULK_DEADLINE, Database, begin_alone, is_postgres};
 use crate::error::Cause;
 
 /// Format `n` is the result of the first `n` of these. A released one is never edited.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/1.sql"),
+    include_str!("../migrations/2.sql"),
+    include_str!("../migrations/3.sql"),
+];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 
 /// The one row of the `ledger` table.

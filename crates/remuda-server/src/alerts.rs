@@ -3,7 +3,7 @@
 
 use remuda_core::state::StopCause;
 use remuda_engine::{Concern, Holding, NodeState, NodeStatus};
-use remuda_ledger::LedgerError;
+use remuda_ledger::{LedgerError, RunState};
 
 use crate::board::Card;
 use crate::wire::{Alert, AlertKind};
@@ -32,7 +32,17 @@ impl Card {
             remedy: Some("mend the cause, and run `remuda up`".to_owned()),
             ..alert(AlertKind::Stalled, None, why.clone())
         });
-        holdings.chain(nodes).chain(lost).chain(stalled)
+        let abandoned = (self.overview.run == Some(RunState::Abandoned)).then(|| Alert {
+            remedy: Some(format!(
+                "the server brings it down; `remuda down {fleet}` does so at once"
+            )),
+            ..alert(
+                AlertKind::AbandonedRun,
+                None,
+                "its `remuda run` has ended before its teardown".into(),
+            )
+        });
+        holdings.chain(nodes).chain(lost).chain(stalled).chain(abandoned)
     }
 }
 

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use remuda_control::{OperationId, View};
 use remuda_core::Moment;
 use remuda_core::market::Money;
 use remuda_core::state::{Aim, Goal};
 use remuda_engine::{NodeState, NodeStatus, Time};
 use remuda_ledger::{Ledger, LedgerError, Overview};
 
-use crate::keeping::OperationId;
-use crate::view::View;
 use crate::wire::{FleetState, FleetSummary, Limits, PoolSummary};
 
 pub struct Board {
@@ -31,6 +30,7 @@ pub struct Outline {
     aim: Aim,
     pools: Vec<PoolSummary>,
     pub budget: Limits,
+    source: Option<String>,
 }
 
 impl Board {
@@ -88,7 +88,7 @@ impl Board {
 }
 
 impl Outline {
-    fn of(Goal { fleet, aim, .. }: &Goal) -> Self {
+    fn of(Goal { fleet, aim, source, .. }: &Goal) -> Self {
         let pools = fleet.pools.iter().map(|(name, pool)| {
             let mut clouds: Vec<_> = pool.from.iter().map(|it| it.cloud.clone()).collect();
             let mut seen = BTreeSet::new();
@@ -104,7 +104,7 @@ impl Outline {
             }
         });
         let budget = Limits { hourly: fleet.budget.hourly, total: fleet.budget.total };
-        Self { aim: *aim, pools: pools.collect(), budget }
+        Self { aim: *aim, pools: pools.collect(), budget, source: source.clone() }
     }
 }
 
@@ -154,9 +154,11 @@ impl Card {
             nodes: nodes.into_iter().map(|(state, count)| (state.to_owned(), count)).collect(),
             gpus: gpus.map(|gpus| gpus.count).fold(0, u32::saturating_add),
             expires_at: status.and_then(|status| status.expires_at).map(Time),
+            limit: status.and_then(|status| status.limit),
             hourly_cost: status.map_or(Some(Money::ZERO), |status| status.hourly_cost),
             spent: view.spent(now),
             budget: outline.budget,
+            source: outline.source.clone(),
             kept: view.kept().to_vec(),
             leftovers: view.leftovers().to_vec(),
             complaint: view.complaint.clone(),

@@ -1,6 +1,6 @@
 //! `remuda serve`: the repair loop, and the REST API over it.
 //!
-//! The API changes no cloud: it stores goals, reads views and asks clouds. `keeping` works on the
+//! The API changes no cloud: it stores goals, reads views and asks clouds. The reconciler works on the
 //! goals and writes the views. The two meet in the ledger alone, so any number of replicas can
 //! share one.
 //!
@@ -10,13 +10,12 @@ mod alerts;
 mod api;
 mod board;
 mod dashboard;
-mod keeping;
 mod listening;
 mod log;
 mod metrics;
+mod passes;
 mod settings;
 mod sweep;
-mod view;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -24,10 +23,11 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use remuda_control::{Control, Reconciler, Role};
 use remuda_core::Moment;
 use remuda_core::spec::{Cloud, LoadError, Loader};
-use remuda_engine::{Reusing, Runtime};
-use remuda_ledger::Ledger;
+use remuda_engine::Runtime;
+use remuda_ledger::{KeeperKind, Ledger};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
@@ -38,27 +38,29 @@ use metrics::Metrics;
 pub use settings::{Settings, StartError, Tls};
 pub use webhook::Webhook;
 
-/// How often the ledger is asked for new work and new events, which may be another replica's.
+/// How often the ledger is asked for new events, which may be another replica's.
 const TICK: Duration = Duration::from_millis(400);
 
 /// A server that listens, and does nothing more until it is [run](Self::run).
 pub struct Server {
     shared: Arc<Shared>,
     listener: Listener,
+    reconciler: Reconciler,
 }
 
 /// What the loop and the API both use.
 struct Shared {
     ledger: Ledger,
+    control: Control,
     settings: Settings,
     /// Reuses its drivers. Requests about one fleet do not, so as to see a new credential at once.
     routine: Runtime,
     board: Board,
-    metrics: Metrics,
+    metrics: Arc<Metrics>,
     /// What the last search for orphans found.
     swept: Mutex<Vec<wire::Alert>>,
     /// Spares this replica's requests the wait for the next tick.
-    new_work: Notify,
+    new_work: Arc<Notify>,
     /// The number of the newest event.
     last_event: watch::Sender<i64>,
     stopping: watch::Sender<bool>,
@@ -71,20 +73,27 @@ impl Server {
         if settings.webhook.is_some() {
             ledger.add_reader(webhook::READER, last_event).await?;
         }
-        let connector = Arc::new(Reusing::new(Arc::clone(&settings.runtime.connector)));
+        let (metrics, new_work) = (Arc::<Metrics>::default(), Arc::<Notify>::default());
+        let (runtime, environment) = (settings.runtime.clone(), settings.environment.clone());
+        let control = Control { ledger: ledger.clone(), runtime, environment };
+        let passes = Arc::new(passes::Passes(Arc::clone(&metrics)));
+        let reconciler = Reconciler::new(control.clone(), Role::Server, passes)
+            .every(settings.interval)
+            .woken_by(Arc::clone(&new_work));
         let shared = Shared {
-            routine: Runtime { connector, ..settings.runtime.clone() },
+            routine: reconciler.routine().clone(),
+            control,
             board: Board::new(ledger.clone()),
             ledger,
             settings,
-            metrics: Metrics::default(),
+            metrics,
             swept: Mutex::default(),
-            new_work: Notify::new(),
+            new_work,
             last_event: watch::Sender::new(last_event),
             stopping: watch::Sender::new(false),
         };
         shared.clouds()?;
-        Ok(Self { shared: Arc::new(shared), listener })
+        Ok(Self { shared: Arc::new(shared), listener, reconciler })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -93,7 +102,7 @@ impl Server {
 
     /// Serves until `stop`. Passes then end as they stand: nothing is rolled back.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let Self { shared, listener } = self;
+        let Self { shared, listener, reconciler } = self;
         let mut chores = JoinSet::new();
         chores.spawn(sweep::keep_sweeping(Arc::clone(&shared)));
         chores.spawn(webhook::keep_delivering(Arc::clone(&shared)));
@@ -103,7 +112,10 @@ impl Server {
             shared.stopping.send_replace(true);
         };
         let serving = listener.serve(api::router(&shared), shared.stopped());
-        tokio::join!(stopping, serving, keeping::keep_fleets(&shared));
+        // Without it, commands on this ledger merely start background keepers of their own. Its row
+        // stays after a stop, so that they then start one in the server's place.
+        let _registration = shared.ledger.register_keeper(KeeperKind::Server, None).await;
+        let _ = tokio::join!(stopping, serving, reconciler.run(shared.stopped()));
     }
 }
 

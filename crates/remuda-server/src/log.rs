@@ -1,13 +1,12 @@
 //! The operator's log, on stderr. Whatever runs the server adds the times.
 
 use std::fmt::Display;
-use std::io::{self, Write};
 
 /// Always one line, whatever a cloud or a node has said.
 pub fn line(text: impl Display) {
     let mut line = text.to_string().trim_end().replace(char::is_control, " ");
     line.push('\n');
-    let _ = io::stderr().write_all(line.as_bytes());
+    remuda_core::console::message(&line);
 }
 
 /// Something that is tried again and again, and logged only when it begins to fail or to work.

@@ -100,7 +100,7 @@ pub async fn scrape(shared: &Shared) -> String {
     }
 
     let Metrics { calls, call_errors, throttled, passes, requests, webhook_failures } =
-        &shared.metrics;
+        &*shared.metrics;
     registry.register("cloud_call_duration_seconds", "The loop's calls to clouds", calls.clone());
     registry.register("cloud_call_errors", "Calls that failed", call_errors.clone());
     registry.register("cloud_calls_throttled", "Calls that were throttled", throttled.clone());

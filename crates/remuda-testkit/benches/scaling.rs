@@ -36,6 +36,7 @@ fn measure(nodes: usize, public_ip: &str) {
             let (_interrupt, interrupts) = watch::channel(Interrupt::None);
             let (cpu, began) = (process.cpu_time(), sim.clock.now());
             let session = sim.session(&fleet, aim).await.unwrap();
+            sim.store_goal_of(&session).await;
             let report = session.run(interrupts, &mut Silent).await;
             assert_eq!((report.verdict, report.status.nodes.len()), (Verdict::Done, expected));
             let (cpu, took) = (process.cpu_time() - cpu, sim.clock.now() - began);

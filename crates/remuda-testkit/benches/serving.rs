@@ -67,7 +67,7 @@ async fn start(path: &std::path::Path) -> Client {
             "pools": { "workers": { "count": NODES_EACH, "from": from, "ready": "running" } },
         });
         let goal = Goal::new(serde_json::from_value(fleet).unwrap(), Aim::Up);
-        ledger.fleet(name).set_goal(&goal).await.unwrap();
+        ledger.fleet(name).swap_goal(&goal).await.unwrap();
     }
     let token = ledger.create_token("viewer", Role::ReadOnly, clock.now()).await.unwrap().unwrap();
     let sites: Vec<_> = names.iter().map(String::as_str).collect();

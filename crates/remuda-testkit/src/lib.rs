@@ -17,3 +17,14 @@ pub mod sshd;
 pub mod stand_in;
 pub mod suite;
 pub mod user;
+
+/// Stores a session's goal over any other, unless it follows the stored one.
+pub async fn store_goal(ledger: &remuda_ledger::Ledger, session: &remuda_engine::Session) {
+    let goal = session.goal();
+    let stored = ledger.goal(&goal.fleet.name).await.unwrap();
+    if !session.is_following() {
+        let expected = stored.map_or(0, |stored| stored.version);
+        let swap = remuda_ledger::Swap::new(expected, goal);
+        assert!(ledger.swap_goal(swap).await.unwrap().is_some());
+    }
+}

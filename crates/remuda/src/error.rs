@@ -1,5 +1,5 @@
 use remuda_core::store::StoreError;
-use remuda_engine::{EngineError, Report, Verdict};
+use remuda_engine::{Report, Verdict};
 use remuda_ledger::LedgerError;
 
 /// Why a call failed. It prints as a message for a person, with the fix where there is one.
@@ -43,9 +43,12 @@ impl Error {
         }
     }
 
-    pub(crate) fn of_opening(error: EngineError) -> Self {
+    pub(crate) fn of_control(error: remuda_control::Error) -> Self {
         match error {
-            EngineError::Store(StoreError::Unavailable(_)) => Self::new(ErrorKind::Failed, error),
+            remuda_control::Error::Store(StoreError::Unavailable(_)) => {
+                Self::new(ErrorKind::Failed, error)
+            }
+            remuda_control::Error::Ledger(error) => Self::of_ledger(error),
             _ => Self::bad_input(error),
         }
     }

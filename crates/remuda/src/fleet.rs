@@ -3,14 +3,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use remuda_clouds::{Clouds, KINDS};
+use remuda_control::keeper::{self, Launch};
+use remuda_control::{Change, Control, Draft, Keep, OperationKind};
+use remuda_core::Environment;
 use remuda_core::spec::{self, LoadError, Loader};
-use remuda_core::state::{Aim, Goal};
-use remuda_core::store::Store;
-use remuda_core::{Clock, Environment};
-use remuda_engine::{Interrupt, Observer, Report, Runtime, Session, Task, keep_up};
+use remuda_engine::{Interrupt, Report, Runtime, Task};
 use remuda_ledger::Ledger;
 use tokio::sync::{oneshot, watch};
 
+use crate::listener::{Events, Listener};
 use crate::{Error, ErrorKind, Event, Node};
 
 /// A checked fleet file, and the means to bring it up and down.
@@ -21,23 +22,19 @@ use crate::{Error, ErrorKind, Event, Node};
 pub struct Fleet {
     spec: spec::Fleet,
     environment: Environment,
+    /// The path of its file.
+    source: Option<String>,
     state: Option<PathBuf>,
+    /// The `remuda` program, if it is to start background keepers.
+    keeper: Option<PathBuf>,
     listener: Listener,
-}
-
-#[derive(Clone)]
-struct Listener(Arc<dyn Fn(&Event) + Send + Sync>);
-
-impl Observer for Listener {
-    fn event(&mut self, event: &remuda_core::Event) {
-        (self.0)(&Event::of(event));
-    }
 }
 
 impl Fleet {
     /// Reads and checks a fleet file. It calls no cloud.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::new(|loader| loader.load(path.as_ref()))
+        let source = remuda_control::source_of(path.as_ref());
+        Ok(Self { source, ..Self::new(|loader| loader.load(path.as_ref()))? })
     }
 
     /// Checks a fleet given as YAML or JSON. Files that it names are read from the current
@@ -50,7 +47,8 @@ impl Fleet {
         let environment = Environment::of_process();
         let spec =
             read(Loader { kinds: KINDS, environment: &environment }).map_err(Error::bad_input)?;
-        Ok(Self { spec, environment, state: None, listener: Listener(Arc::new(|_| {})) })
+        let listener = Listener(Arc::new(|_| {}));
+        Ok(Self { spec, environment, source: None, state: None, keeper: None, listener })
     }
 
     /// Uses this ledger, as `--state` does: a file, or a `postgres://` URL.
@@ -59,7 +57,16 @@ impl Fleet {
         Self { state: Some(path.into()), ..self }
     }
 
-    /// Calls `listener` with each event as it happens. The fleet waits for it, so it should be quick.
+    /// Has the `remuda` program at this path start a background keeper, as the command does, when
+    /// the fleet has a limit, a [`run`](Self::run) or an unfinished teardown. Without one, `ttl`,
+    /// `budget.total` and `idle` hold only during a `run`, or under a server.
+    #[must_use]
+    pub fn with_keeper(self, remuda: impl Into<PathBuf>) -> Self {
+        Self { keeper: Some(remuda.into()), ..self }
+    }
+
+    /// Calls `listener` with each event as it happens, on a thread of its own. A call returns only
+    /// once the listener has had all of its events.
     #[must_use]
     pub fn on_event(self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         Self { listener: Listener(Arc::new(listener)), ..self }
@@ -74,7 +81,7 @@ impl Fleet {
     /// After an error, nodes that did become ready are still up. Dropping the future is as safe as
     /// a crash: all that was asked for is on record, and the next `up` or `down` deals with it.
     pub async fn up(&self) -> Result<Vec<Node>, Error> {
-        self.take_over(Aim::Up).await.map(Node::all_of)
+        self.make(self.bringing_up()).await.map(Node::all_of)
     }
 
     /// Stops the pools and nodes with these names, or with none all of them, and keeps their disks.
@@ -82,18 +89,21 @@ impl Fleet {
     /// If one of them cannot be stopped, the error is [`ErrorKind::BadInput`] and none is. Some
     /// clouds bill a stopped machine in full, and some erase its scratch disks.
     pub async fn stop(&self, nodes: &[&str]) -> Result<(), Error> {
-        self.carry_out(Task::Stop { nodes: owned(nodes) }).await.map(drop)
+        self.make(Change::task(&self.spec.name, Task::Stop { nodes: owned(nodes) })).await.map(drop)
     }
 
     /// Starts the stopped nodes among these pools and nodes, or with none all of them. It buys
     /// nothing, and returns all of the fleet's nodes that are ready, whose addresses may be new.
     pub async fn start(&self, nodes: &[&str]) -> Result<Vec<Node>, Error> {
-        self.carry_out(Task::Start { nodes: owned(nodes) }).await.map(Node::all_of)
+        self.make(Change::task(&self.spec.name, Task::Start { nodes: owned(nodes) }))
+            .await
+            .map(Node::all_of)
     }
 
     /// Gives everything back but the volumes marked `keep`, and returns once the clouds confirm it.
     pub async fn down(&self) -> Result<(), Error> {
-        self.take_over(Aim::Down).await.map(drop)
+        let keep = Keep::AsIn(Box::new(self.spec.clone()));
+        self.make(Change { keep, ..Change::down(&self.spec.name) }).await.map(drop)
     }
 
     /// Brings the fleet up, runs `work` on its nodes, and brings the fleet down however that ends.
@@ -102,8 +112,8 @@ impl Fleet {
     /// dropped and the error says why.
     ///
     /// If the future is dropped or `work` panics, the teardown goes on in the background, and the
-    /// runtime waits for it when it shuts down. If the process dies first, the next `remuda`
-    /// command says how to finish it.
+    /// runtime waits for it when it shuts down. If the process dies first, a server,
+    /// `remuda reap` or a [keeper](Self::with_keeper) finishes it.
     pub async fn run<T, F: Future<Output = T>>(
         &self,
         work: impl FnOnce(Vec<Node>) -> F,
@@ -112,20 +122,25 @@ impl Fleet {
         let (in_scope, scope_ended) = oneshot::channel();
         let fleet = self.clone();
         // A blocking task is the one kind that a runtime does not abandon at shutdown.
-        let mut keeper = tokio::task::spawn_blocking(move || {
+        let mut attendant = tokio::task::spawn_blocking(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             let runtime = runtime.map_err(|error| Error::new(ErrorKind::Failed, error))?;
-            runtime.block_on(fleet.attend(nodes_sender, scope_ended))
+            runtime.block_on(async {
+                let events = fleet.listener.relay();
+                let result = fleet.attend(nodes_sender, scope_ended, events.sender()).await;
+                events.finish().await;
+                result
+            })
         });
         let working = async { Some(work(nodes.await.ok()?).await) };
         let (result, ended) = tokio::select! {
             result = working => (result, None),
-            ended = &mut keeper => (None, Some(ended)),
+            ended = &mut attendant => (None, Some(ended)),
         };
         drop(in_scope);
         let ended = match ended {
             Some(ended) => ended,
-            None => keeper.await,
+            None => attendant.await,
         };
         ended.map_err(|error| Error::new(ErrorKind::Leftovers, error))??;
         result.ok_or_else(|| Error::new(ErrorKind::Failed, "the fleet did not come up"))
@@ -136,42 +151,41 @@ impl Fleet {
         &self,
         nodes: oneshot::Sender<Vec<Node>>,
         mut scope_ended: oneshot::Receiver<()>,
+        mut events: Events,
     ) -> Result<(), Error> {
-        let ledger = self.ledger().await?;
+        let mut draft = self.draft(self.bringing_up()).await?;
         // A refusal comes before the promise, so that it brings down no fleet that is up already.
-        let session = self.vetted_session(&ledger, Aim::Up).await?;
-        let _promise = ledger.begin_run(&self.spec.name).await.map_err(Error::of_ledger)?;
+        let scope = loop {
+            vet(&mut draft, &mut events).await?;
+            if let Some(scope) = draft.store_in_scope().await.map_err(Error::of_control)? {
+                break scope;
+            }
+        };
         let (interrupt, interrupts) = watch::channel(Interrupt::None);
-        let mut up = std::pin::pin!(self.converge(session, interrupts));
-        let mut alarm = None;
+        let mut up = std::pin::pin!(self.carry_out(draft, true, interrupts, events.clone()));
         let mut came_up = tokio::select! {
-            report = &mut up => report.map(|report| {
-                alarm = report.alarm;
-                let _ = nodes.send(Node::all_of(report));
-            }),
+            report = &mut up => report.map(|report| _ = nodes.send(Node::all_of(report))),
             _ = &mut scope_ended => {
                 interrupt.send_replace(Interrupt::RollBack);
                 up.await.map(drop)
             }
         };
         if came_up.is_ok() && !scope_ended.is_terminated() {
-            let open = || async { self.session(&ledger, Aim::Up).await.ok() };
-            let (clock, mut listener) = (Clock::system(), self.listener.clone());
-            tokio::select! {
-                _ = scope_ended => {}
-                reason = keep_up(open, alarm, &clock, &mut listener) => {
-                    let message = format!("the fleet was brought down: {reason}");
-                    came_up = Err(Error::new(ErrorKind::Failed, message));
-                }
-            }
+            came_up = scope.during(scope_ended, Arc::new(events.clone())).await.map(drop).map_err(
+                |reason| {
+                    Error::new(ErrorKind::Failed, format!("the fleet was brought down: {reason}"))
+                },
+            );
         }
-        let name = &self.spec.name;
-        let session = self.vetted_session(&ledger, Aim::Down).await.map_err(|error| {
+        let teardown = scope.begin_teardown().await.map_err(|error| {
+            let name = &self.spec.name;
             let message = format!("{error}\nThe fleet is still up; run: remuda down {name}");
             Error::new(ErrorKind::Leftovers, message)
         })?;
-        self.converge(session, watch::channel(Interrupt::None).1).await?;
-        let _ = ledger.end_run(name).await;
+        if let Some(draft) = teardown {
+            self.carry_out(draft, false, watch::channel(Interrupt::None).1, events).await?;
+            let _ = scope.end().await;
+        }
         // Whatever the failure left, the teardown has removed.
         came_up.map_err(|error| match error.kind() {
             ErrorKind::Leftovers => Error::new(ErrorKind::Failed, error),
@@ -179,61 +193,78 @@ impl Fleet {
         })
     }
 
-    async fn take_over(&self, aim: Aim) -> Result<Report, Error> {
-        let ledger = self.ledger().await?;
-        let session = self.vetted_session(&ledger, aim).await?;
-        let report = self.converge(session, watch::channel(Interrupt::None).1).await?;
-        let _ = ledger.supersede_run(&self.spec.name, aim).await;
-        Ok(report)
+    fn bringing_up(&self) -> Change {
+        Change::up(self.spec.clone(), self.source.clone())
     }
 
-    /// Works on the fleet as it is stored, so that no edit to the file comes along.
-    async fn carry_out(&self, task: Task) -> Result<Report, Error> {
-        let (ledger, name) = (self.ledger().await?, &self.spec.name);
-        let stored = ledger.fleet(name).load().await.map_err(|it| Error::of_opening(it.into()))?;
-        let goal = stored.goal_with(Some(&self.spec)).filter(|goal| !goal.aim.is_down());
-        let goal = goal.ok_or_else(|| Error::bad_input(format!("fleet `{name}` is down")))?;
-        let mut session = self.open(&ledger, goal).await?;
-        session.ask(&task).map_err(Error::bad_input)?;
-        if matches!(task, Task::Start { .. }) {
-            session.check_tools(false).map_err(Error::bad_input)?;
-        }
-        session.vet(&mut self.listener.clone()).await.map_err(Error::bad_input)?;
-        self.converge(session, watch::channel(Interrupt::None).1).await
+    async fn make(&self, change: Change) -> Result<Report, Error> {
+        let relay = self.listener.relay();
+        let making = async {
+            let (mut draft, mut events) = (self.draft(change).await?, relay.sender());
+            loop {
+                vet(&mut draft, &mut events).await?;
+                if draft.store().await.map_err(Error::of_control)? {
+                    break;
+                }
+            }
+            let goal = draft.goal();
+            let is_limited = !goal.aim.is_down() && keeper::has_limit(&goal.fleet);
+            self.carry_out(draft, is_limited, watch::channel(Interrupt::None).1, events).await
+        };
+        let result = making.await;
+        relay.finish().await;
+        result
     }
 
-    async fn ledger(&self) -> Result<Ledger, Error> {
+    async fn draft(&self, change: Change) -> Result<Draft, Error> {
         let place = remuda_ledger::locate(self.state.as_deref(), &self.environment);
-        Ledger::open(place.map_err(Error::bad_input)?).await.map_err(Error::of_ledger)
+        let control = Control {
+            ledger: Ledger::open(place.map_err(Error::bad_input)?)
+                .await
+                .map_err(Error::of_ledger)?,
+            runtime: Runtime::new(Arc::new(Clouds(self.environment.clone()))),
+            environment: self.environment.clone(),
+        };
+        let change = Change { file: Some(self.spec.clone()), ..change };
+        control.draft(change).await.map_err(Error::of_control)
     }
 
-    async fn session(&self, ledger: &Ledger, aim: Aim) -> Result<Session, Error> {
-        self.open(ledger, Goal::new(self.spec.clone(), aim)).await
-    }
-
-    async fn open(&self, ledger: &Ledger, goal: Goal) -> Result<Session, Error> {
-        let store = Box::new(ledger.fleet(&self.spec.name));
-        let runtime = Runtime::new(Arc::new(Clouds(self.environment.clone())));
-        Session::open(store, goal, runtime).await.map_err(Error::of_opening)
-    }
-
-    async fn vetted_session(&self, ledger: &Ledger, aim: Aim) -> Result<Session, Error> {
-        if aim == Aim::Up {
-            self.spec.check_secrets(&self.environment).map_err(Error::bad_input)?;
-        }
-        let mut session = self.session(ledger, aim).await?;
-        session.check_tools(false).map_err(Error::bad_input)?;
-        session.vet(&mut self.listener.clone()).await.map_err(Error::bad_input)?;
-        Ok(session)
-    }
-
-    async fn converge(
+    /// A keeper that `is_needed` from the start is there before anything is bought.
+    async fn carry_out(
         &self,
-        session: Session,
+        draft: Draft,
+        is_needed: bool,
         interrupts: watch::Receiver<Interrupt>,
+        mut events: Events,
     ) -> Result<Report, Error> {
-        Error::unless_done(session.run(interrupts, &mut self.listener.clone()).await)
+        let (control, name) = (draft.control.clone(), &self.spec.name);
+        let is_up = draft.change.kind().is_some_and(OperationKind::is_up);
+        let launch = if is_up { Launch::WithSecrets(name) } else { Launch::Of(name) };
+        if is_needed {
+            self.ensure_keeper(&control, launch).await?;
+        }
+        let report = draft.carry_out(interrupts, &mut events).await;
+        if self.keeper.is_some() && control.needs_keeper(name).await {
+            // The report matters more, and says what is left.
+            let _ = self.ensure_keeper(&control, launch).await;
+        }
+        Error::unless_done(report)
     }
+
+    async fn ensure_keeper(&self, control: &Control, launch: Launch<'_>) -> Result<(), Error> {
+        let (Some(program), name) = (&self.keeper, &self.spec.name) else { return Ok(()) };
+        if control.keepers_of(name).await.is_empty() {
+            launch.start(control, program).await.map_err(|error| {
+                Error::new(ErrorKind::Failed, format!("cannot start a background keeper: {error}"))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+async fn vet(draft: &mut Draft, events: &mut Events) -> Result<(), Error> {
+    draft.check_tools().map_err(Error::bad_input)?;
+    draft.vet(events).await.map_err(Error::bad_input)
 }
 
 fn owned(names: &[&str]) -> Vec<String> {

@@ -21,6 +21,7 @@
 mod error;
 mod event;
 mod fleet;
+mod listener;
 mod node;
 
 pub use error::{Error, ErrorKind};

@@ -91,6 +91,11 @@ impl Pool {
     }
 
     /// Every secret that the pool's nodes need.
+    /// Whether a secret of its nodes is in a variable, and so depends on whose shell reads it.
+    pub fn has_secret_in_environment(&self) -> bool {
+        self.clone().secrets().iter().any(|place| matches!(place.value, Secret::Env(_)))
+    }
+
     pub(super) fn secrets(&mut self) -> Vec<Place<&mut Secret>> {
         let mut found = Vec::new();
         for (index, file) in self.files.iter_mut().enumerate() {

@@ -42,11 +42,17 @@ pub struct Goal {
     /// The places of nodes that were removed on request. They stay empty.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub vacant: BTreeSet<Slot>,
+    /// The path of the file that the fleet came from, if it came from one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// Why it is down, if nobody asked for that: a limit was reached, or its `run` was abandoned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_by: Option<String>,
 }
 
 impl Goal {
     pub fn new(fleet: Fleet, aim: Aim) -> Self {
-        Self { fleet, aim, until: None, vacant: BTreeSet::new() }
+        Self { fleet, aim, until: None, vacant: BTreeSet::new(), source: None, ended_by: None }
     }
 }
 

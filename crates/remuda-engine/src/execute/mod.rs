@@ -127,7 +127,10 @@ impl Executor {
                 self.world.mode = Mode::RollBack;
             }
             let now = self.runtime.clock.now();
-            self.world.settle_books(now, |_, _| {});
+            if let Some(reason) = self.world.settle_until_limit(now, |_, _| {}) {
+                self.end_fleet(reason, now).await?;
+                continue;
+            }
             if interrupt >= Interrupt::Abort {
                 self.commit(observer).await?;
                 return Ok(End::Aborted);
@@ -167,6 +170,15 @@ impl Executor {
                 }
             }
         }
+    }
+
+    /// Turns the goal to down, unless another command has just changed it, as by `extend`.
+    async fn end_fleet(&mut self, reason: String, now: Moment) -> Result<(), EngineError> {
+        match self.store.swap_goal(&self.world.ended_goal(&reason)).await? {
+            true => self.world.expire(reason, now),
+            false => _ = self.renew().await?,
+        }
+        Ok(())
     }
 
     fn is_plan_spent(&self, now: Moment) -> bool {
@@ -296,9 +308,6 @@ impl Executor {
     }
 
     pub async fn commit(&mut self, observer: &mut dyn Observer) -> Result<(), StoreError> {
-        if std::mem::take(&mut self.world.memory.owes_goal) {
-            self.store.set_goal(&self.world.target.goal).await?;
-        }
         let changes =
             self.world.state.take_changes().map_err(|e| StoreError::Failed(e.to_string()))?;
         let shown = self.unwritten.len();

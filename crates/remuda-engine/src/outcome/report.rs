@@ -57,9 +57,6 @@ pub struct Report {
     /// When a limit next calls for a pass.
     #[serde(skip)]
     pub alarm: Option<Moment>,
-    /// Whether the run did nothing, because another command holds the fleet.
-    #[serde(skip)]
-    pub was_held: bool,
     /// Whether the run broke off, because it was deposed or the database was away.
     #[serde(skip)]
     pub lost_the_ledger: bool,
@@ -110,8 +107,8 @@ impl Report {
         } else {
             Verdict::Failed
         };
-        let wasted_a_node =
-            world.memory.efforts.given_up().any(|slot| !world.state.nodes.contains_key(&slot));
+        let wasted_a_node = !world.memory.wasted.is_empty()
+            || world.memory.efforts.given_up().any(|slot| !world.state.nodes.contains_key(&slot));
         let is_filled = |name: &str, pool: &PoolTarget| {
             world.slots(name, pool).all(|slot| world.has_ready_node(&Place::Node(slot)))
         };
@@ -143,7 +140,6 @@ impl Report {
             only_reports: false,
             expired: None,
             alarm: None,
-            was_held: false,
             lost_the_ledger: false,
         }
     }

@@ -58,7 +58,7 @@ fn is_over(view: &View, term: &Term) -> bool {
         && (world.aim().is_down() || (is_empty() && (!has_bought() || starts_afresh())))
 }
 
-fn limit_reached(view: &View) -> Option<String> {
+pub fn limit_reached(view: &View) -> Option<String> {
     let world = view.world;
     if let Some(end) = world.expiry().filter(|end| *end <= view.now) {
         return Some(format!("its time ran out at {:.0}", end.timestamp()));

@@ -40,7 +40,7 @@ use remuda_core::{Moment, Token};
 use crate::market::Candidate;
 use crate::world::memory::Replacement;
 use crate::world::{Mode, World};
-pub use limits::alarm;
+pub use limits::{alarm, limit_reached};
 use view::{NodeView, View};
 
 #[derive(Clone, Debug)]

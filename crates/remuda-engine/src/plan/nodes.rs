@@ -318,7 +318,9 @@ fn advance(view: &View) -> Vec<Decision> {
                     && allowance.take(view, &node)
             };
             let is_bought = |id| world.orders.adds_nodes || world.state.records[&id].id.is_some();
-            if node.machine().map_or_else(is_free, is_bought) {
+            let needs_secrets = !node.is_ready() || node.node.update.is_some();
+            let is_held_back = needs_secrets && !world.orders.may_provision(&node.slot.pool, spec);
+            if !is_held_back && node.machine().map_or_else(is_free, is_bought) {
                 decisions.push(Decision::Start(node.slot.clone()));
             }
         } else if !node.is_ready()

@@ -137,7 +137,12 @@ pub fn begin(view: &View) -> Vec<Decision> {
         if !is_to_run || node.is_given_up() || !view.is_surveyed(&node.choice.cloud) {
             continue;
         }
-        match due(view, &node).filter(|_| node.is_standing() && !is_leaving(view, &node)) {
+        let may_begin = |_: &Decision| {
+            node.is_standing()
+                && !is_leaving(view, &node)
+                && world.orders.may_provision(pool, &node.pool.spec)
+        };
+        match due(view, &node).filter(may_begin) {
             Some(first @ Decision::BeginUpdate(..))
                 if update.is_none() && node.node.shape != node.choice.shape =>
             {

@@ -14,14 +14,29 @@ use crate::plan::{self, Decision};
 impl World {
     /// Decides until nothing is left to decide, and shows each decision to `note` beforehand.
     pub fn settle_books(&mut self, now: Moment, mut note: impl FnMut(&Self, &Decision)) {
+        while let Some(reason) = self.settle_until_limit(now, &mut note) {
+            self.expire(reason, now);
+        }
+    }
+
+    /// The same, but it stops at a limit that has been reached, and returns that. A run has to store
+    /// the new goal before it decides anything that follows from it.
+    pub fn settle_until_limit(
+        &mut self,
+        now: Moment,
+        mut note: impl FnMut(&Self, &Decision),
+    ) -> Option<String> {
         loop {
             let decisions = plan::decide(self, now);
             if decisions.is_empty() {
-                return;
+                return None;
             }
             for decision in decisions {
                 note(self, &decision);
-                self.enter(decision, now);
+                match decision {
+                    Decision::Expire(reason) => return Some(reason),
+                    decision => self.enter(decision, now),
+                }
             }
         }
     }
@@ -171,6 +186,9 @@ impl World {
         let Some(record) = self.state.records.remove(&id) else { return };
         self.memory.sightings.remove(&id);
         self.state.close_meters(&record, now);
+        if record.id.is_none() {
+            self.memory.wasted.remove(&id);
+        }
         let was_in_doubt = self.state.intents.get(&record.token).is_some_and(|i| i.doubt.is_some());
         if let (None, Some(machine), true) = (&record.id, &record.through, was_in_doubt) {
             self.report_if_untraceable(&record, machine, now);

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use remuda_core::driver::{Resource, Status};
 use remuda_core::market::Money;
-use remuda_core::state::{Aim, Intent, Place, PowerState, Purchase, Record, RecordId, Slot, Term};
+use remuda_core::state::{
+    Aim, Goal, Intent, Place, PowerState, Purchase, Record, RecordId, Slot, Term,
+};
 use remuda_core::{EventKind, Moment, Token};
 
 use super::World;
@@ -46,9 +48,13 @@ impl World {
         self.tell(now, EventKind::Warning, &Place::Fleet, message);
     }
 
-    /// The executor stores the new goal before it commits anything that follows from it.
-    pub(super) fn expire(&mut self, reason: String, now: Moment) {
-        self.target.goal.aim = Aim::Down;
+    /// The goal that a limit turns this one into.
+    pub fn ended_goal(&self, reason: &str) -> Goal {
+        Goal { aim: Aim::Down, ended_by: Some(reason.to_owned()), ..self.target.goal.clone() }
+    }
+
+    pub fn expire(&mut self, reason: String, now: Moment) {
+        self.target.goal = self.ended_goal(&reason);
         self.target.pools.clear();
         self.tell(
             now,
@@ -56,7 +62,7 @@ impl World {
             &Place::Fleet,
             format!("bringing the fleet down: {reason}"),
         );
-        (self.memory.expired, self.memory.owes_goal) = (Some(reason), true);
+        self.memory.expired = Some(reason);
     }
 
     /// The purchases with no price that a limit depends on: of machines that may exist, and of those

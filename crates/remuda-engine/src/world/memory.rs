@@ -46,9 +46,10 @@ pub struct Memory {
     pub odd_addresses: BTreeSet<String>,
     pub descriptions: BTreeMap<ShapeId, Description>,
     pub has_sent_changes: bool,
-    /// The limit that has turned the goal to down, and whether the ledger has yet to be told.
+    /// The machines of launches that have failed. One that was never granted leaves with its record.
+    pub wasted: BTreeSet<RecordId>,
+    /// The limit that has turned the goal to down.
     pub expired: Option<String>,
-    pub owes_goal: bool,
     /// Whether health checks were cut short, so that a node without a verdict is not known to be fit.
     pub are_checks_cut_short: bool,
 }

@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::time::Duration;
 
+use remuda_core::driver::ErrorKind;
 use remuda_core::spec::{Ready, Span};
 use remuda_core::state::{
     Key, Node, Peers, Place, PowerState, RecordId, ShapeId, Slot, StopCause, UpdateState,
@@ -107,6 +108,9 @@ impl World {
         if matches!(cause, Cause::Lost(_)) && node.ready_at.is_some() {
             condemned.iter().for_each(|id| self.note_loss(*id));
         }
+        if node.ready_at.is_none() {
+            self.note_waste(&cause, &condemned);
+        }
         condemned.iter().for_each(|id| self.condemn(*id));
         spared.iter().for_each(|id| self.spare(*id, now));
         self.forget_failures_in(slot);
@@ -151,6 +155,21 @@ impl World {
             }
         };
         self.tell(now, kind, &Place::Node(slot.clone()), message);
+    }
+
+    /// Notes a failed launch, which costs money as another try would again. One that the cloud ends
+    /// for want of room is not billed.
+    fn note_waste(&mut self, cause: &Cause, condemned: &[RecordId]) {
+        let is_failure = match cause {
+            Cause::Refused { error, .. } => error.kind != ErrorKind::Capacity,
+            Cause::Lost(_) | Cause::Broken(_) | Cause::Withdrawn(_) => true,
+            Cause::Unwanted(_) | Cause::Outdated(_) | Cause::Idle(_) => false,
+        };
+        let is_machine =
+            |id: &&RecordId| self.state.records.get(id).is_some_and(|it| self.is_machine(it));
+        if is_failure && let Some(&machine) = condemned.iter().find(is_machine) {
+            self.memory.wasted.insert(machine);
+        }
     }
 
     /// The next node in a slot may ask for something else, so it does not inherit the refusals.

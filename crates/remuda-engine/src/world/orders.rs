@@ -1,8 +1,10 @@
 //! How one run goes about its goal.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use remuda_core::Moment;
+use remuda_core::spec::{Fleet, Pool};
 use remuda_core::state::Slot;
 
 #[derive(Clone)]
@@ -19,8 +21,20 @@ pub struct Orders {
     pub deletes_first: bool,
     /// The nodes whose replacement the user was shown. `None` if they agreed to all unseen.
     pub confirmed: Option<BTreeSet<String>>,
+    pub secrets: Secrets,
     /// For a copy of the world that shows a plan: every change is decided at once, with no wait.
     pub is_preview: bool,
+}
+
+/// Whose secrets the variables in a run's environment are taken to be.
+#[derive(Clone)]
+pub enum Secrets {
+    /// The user has chosen the environment for this run.
+    OfAnyFleet,
+    /// It is that of the `up` of this fleet, and of no later one.
+    Of(Arc<Fleet>),
+    /// It is that of some other command, where the same names may hold another project's values.
+    Unknown,
 }
 
 /// A [`Task`](crate::Task), with its names looked up.
@@ -42,6 +56,7 @@ impl Default for Orders {
             selection: None,
             deletes_first: false,
             confirmed: None,
+            secrets: Secrets::OfAnyFleet,
             is_preview: false,
         }
     }
@@ -58,6 +73,15 @@ impl Orders {
     pub fn withdraw_consent(&mut self) {
         if self.is_request() {
             (self.confirmed, self.deletes_first) = (Some(BTreeSet::new()), false);
+        }
+    }
+
+    /// Whether the run may hand a pool's nodes their secrets, as a launch or an update does.
+    pub fn may_provision(&self, name: &str, pool: &Pool) -> bool {
+        match &self.secrets {
+            Secrets::OfAnyFleet => true,
+            Secrets::Of(fleet) if fleet.pools.get(name).is_some_and(|it| **it == *pool) => true,
+            _ => !pool.has_secret_in_environment(),
         }
     }
 

@@ -20,7 +20,6 @@ mod store;
 mod sweep;
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -143,7 +142,7 @@ async fn connect() -> Result<Cluster, Problem> {
 /// One line, whatever a cloud or a user has written.
 fn log(message: std::fmt::Arguments<'_>) {
     let line = message.to_string().replace(char::is_control, " ");
-    let _ = writeln!(std::io::stderr(), "{:.0} {line}", jiff::Timestamp::now());
+    remuda_core::console::message(&format!("{:.0} {line}\n", jiff::Timestamp::now()));
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

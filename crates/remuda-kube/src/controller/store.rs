@@ -111,9 +111,9 @@ impl Store for ClaimStore {
         Ok(Snapshot { goal: Some(self.goal.clone()), state: self.state()?, version: 0 })
     }
 
-    async fn set_goal(&mut self, goal: &Goal) -> Result<(), StoreError> {
+    async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError> {
         self.goal = goal.clone();
-        Ok(())
+        Ok(true)
     }
 
     async fn try_hold(&mut self, _: Moment) -> Result<bool, StoreError> {

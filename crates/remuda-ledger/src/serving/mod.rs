@@ -7,5 +7,6 @@ mod operations;
 mod views;
 
 pub use feed::{Excerpt, FeedEntry};
+pub(crate) use operations::begin_operation;
 pub use operations::{Pending, StoredOperation};
 pub use views::{Closing, Overview, Turn};

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use remuda_core::Moment;
 use remuda_core::state::Goal;
-use remuda_core::{Event, Moment};
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::error::Cause;
-use crate::{Ledger, LedgerError, goals};
+use crate::{Ledger, LedgerError};
 
 /// How long after its end an operation can be looked at.
 const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
@@ -42,41 +42,6 @@ impl StoredOperation {
 }
 
 impl Ledger {
-    /// Stores `goal` if the stored one still has the version `expected`, which is 0 for a new
-    /// fleet. Returns the new version, or `None` if another change came first.
-    ///
-    /// `event` says who asked for what. It and the operation are in the same transaction, so they
-    /// are on record whichever process holds the fleet.
-    pub async fn begin_operation(
-        &self,
-        expected: i64,
-        goal: &Goal,
-        event: &Event,
-        request: &str,
-    ) -> Result<Option<i64>, LedgerError> {
-        self.with(|mut db| async move {
-            let mut transaction = db.begin().await?;
-            let version = goals::swap(&mut transaction, expected, goal, event).await?;
-            if let Some(version) = version {
-                sqlx::query(
-                    "INSERT INTO operations \
-                     (fleet, version, created, finished, interrupted, request, ending, goal, report) \
-                     VALUES ($1, $2, $3, 0, 0, $4, '', $5, '')",
-                )
-                .bind(goal.fleet.name.as_str())
-                .bind(version)
-                .bind(event.at.0)
-                .bind(request)
-                .bind(serde_json::to_string(goal)?)
-                .execute(&mut *transaction)
-                .await?;
-            }
-            self.commit(transaction).await?;
-            Ok(version)
-        })
-        .await
-    }
-
     pub async fn operation(
         &self,
         fleet: &str,
@@ -128,6 +93,22 @@ impl Ledger {
         let sql = "UPDATE operations SET interrupted = 1 WHERE fleet = $1 AND version = $2";
         self.execute(|| sqlx::query(sql).bind(fleet).bind(version)).await
     }
+}
+
+/// In the transaction that stores its goal, so that it is on record whichever process holds the fleet.
+pub(crate) async fn begin_operation(
+    db: &mut AnyConnection,
+    fleet: &str,
+    (version, goal, request): (i64, &str, &str),
+    now: Moment,
+) -> Result<(), Cause> {
+    let query = sqlx::query(
+        "INSERT INTO operations \
+         (fleet, version, created, finished, interrupted, request, ending, goal, report) \
+         VALUES ($1, $2, $3, 0, 0, $4, '', $5, '')",
+    );
+    query.bind(fleet).bind(version).bind(now.0).bind(request).bind(goal).execute(db).await?;
+    Ok(())
 }
 
 /// Also forgets the fleet's operations that ended long ago.

@@ -1,19 +1,27 @@
 //! What the last pass over each fleet saw, and when the next is due. Only the holder writes it.
 
-use remuda_core::Moment;
 use remuda_core::store::{Store, StoreError};
+use remuda_core::{Clock, Moment};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 use super::operations;
+use crate::database::hold_clock;
 use crate::error::Cause;
 use crate::hold::{Hold, patiently};
-use crate::{FleetStore, Ledger, LedgerError, schema};
+use crate::runs::StoredRun;
+use crate::{FleetStore, Ledger, LedgerError, RunState, schema};
 
 /// Enough of a fleet to tell whether it needs a pass, and whether a copy of its view is current.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Overview {
     pub name: String,
     pub goal_version: i64,
+    /// Rises with every commit.
+    pub state_version: i64,
+    /// Whether a live process holds it.
+    pub is_held: bool,
+    /// The `run` that has promised to bring it down.
+    pub run: Option<RunState>,
     /// Rises with every new view.
     pub revision: i64,
     /// The goal version that the last pass began with, and when that pass ended.
@@ -52,30 +60,37 @@ impl Ledger {
         let sql = &format!(
             "SELECT name, fleets.goal_version, COALESCE(revision, 0), \
              COALESCE(views.goal_version, 0), COALESCE(checked, 0), COALESCE(due, 0), \
-             COALESCE(pending, 0), COALESCE(stopped, 0) \
+             COALESCE(pending, 0), COALESCE(stopped, 0), state_version, holder, renewed \
              FROM fleets LEFT JOIN views ON views.fleet = name LEFT JOIN ( \
              SELECT fleet, MAX(version) AS pending, MAX(version * interrupted) AS stopped \
              FROM operations WHERE finished = 0 GROUP BY fleet) AS begun ON begun.fleet = name \
              WHERE {filter}"
         );
-        type Row = (String, i64, i64, i64, i64, i64, i64, i64);
+        type Row = (String, i64, i64, i64, i64, i64, i64, i64, i64, String, i64);
         let read = |mut db: crate::Lent| async move {
             schema::confirm(&mut db, self.owner).await?;
             let query = sqlx::query_as(AssertSqlSafe(sql.as_str()));
-            Ok(query.bind(fleet.unwrap_or_default()).fetch_all(&mut *db).await?)
+            let rows: Vec<Row> = query.bind(fleet.unwrap_or_default()).fetch_all(&mut *db).await?;
+            Ok((rows, self.runs(&mut db).await?, hold_clock(&mut db, Clock::system().now()).await?))
         };
-        let mut rows: Vec<Row> = self.with(read).await?;
+        let (mut rows, runs, now) = self.with(read).await?;
         rows.sort();
-        let overview =
-            |(name, goal_version, revision, passed, checked, due, pending, stopped)| Overview {
-                name,
+        let overview = |row: Row| {
+            let (name, goal_version, revision, passed, checked, due, pending, stopped, ..) = row;
+            let (.., state_version, holder, renewed) = row;
+            Overview {
                 goal_version,
+                state_version,
+                is_held: self.holds(&holder, Moment(renewed), now),
+                run: runs.iter().find(|run| run.fleet == name).map(StoredRun::state),
                 revision,
                 last_pass: (passed != 0).then_some((passed, Moment(checked))),
                 due: Moment(due),
                 pending: (pending != 0).then_some(pending),
                 is_interrupted: stopped == goal_version,
-            };
+                name,
+            }
+        };
         Ok(rows.into_iter().map(overview).collect())
     }
 

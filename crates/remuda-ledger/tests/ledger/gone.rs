@@ -29,7 +29,7 @@ async fn nothing_is_recorded_in_a_file_that_has_left_its_path() {
         mishap(&site.file());
         assert!(store.commit(&nodes(1).take_changes().unwrap(), &[]).await.is_err());
         assert!(store.renew(now()).await.is_err());
-        assert!(ledger.fleet("f").set_goal(&goal(Aim::Down)).await.is_err());
+        assert!(ledger.fleet("f").swap_goal(&goal(Aim::Down)).await.is_err());
         assert!(ledger.take_turn("f", now()).await.is_err());
         assert!(ledger.ping().await.unwrap_err().is_gone());
         assert!(ledger.overview(None).await.unwrap_err().is_gone());

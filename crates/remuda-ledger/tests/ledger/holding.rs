@@ -45,7 +45,7 @@ async fn a_frozen_holder_is_deposed_and_can_write_nothing(site: Site) {
 
     let refused = frozen.commit(&nodes(1).take_changes().unwrap(), &[event(0)]).await;
     assert!(matches!(refused, Err(StoreError::Deposed)));
-    assert!(matches!(frozen.set_goal(&goal(Aim::Down)).await, Err(StoreError::Deposed)));
+    assert!(matches!(frozen.swap_goal(&goal(Aim::Down)).await, Err(StoreError::Deposed)));
     assert!(matches!(frozen.renew(now() + HOUR).await, Err(StoreError::Deposed)));
     frozen.release().await;
 
@@ -65,9 +65,12 @@ async fn of_many_takers_one_wins(site: Site) {
 
 async fn the_holder_hears_once_of_a_changed_goal(site: Site) {
     let (mut holder, mut other) = (site.held().await, site.open().await.fleet("f"));
-    other.set_goal(&goal(Aim::Up)).await.unwrap();
+    assert!(!other.swap_goal(&goal(Aim::Down)).await.unwrap(), "it has not read the goal");
+    other.load().await.unwrap();
+    assert!(other.swap_goal(&goal(Aim::Up)).await.unwrap());
     assert_eq!(holder.renew(now()).await.unwrap(), None);
-    other.set_goal(&goal(Aim::Down)).await.unwrap();
+    assert!(other.swap_goal(&goal(Aim::Down)).await.unwrap());
+    assert!(!holder.swap_goal(&goal(Aim::Hold)).await.unwrap(), "it has not heard of the change");
     assert_eq!(holder.renew(now()).await.unwrap(), Some(goal(Aim::Down)));
     assert_eq!(holder.renew(now()).await.unwrap(), None);
 }
@@ -89,8 +92,13 @@ async fn a_run_is_broken_only_once_its_process_is_gone(site: Site) {
     drop(run);
     site.let_deaths_show().await;
     assert_eq!(theirs.broken_runs().await.unwrap(), ["f"]);
-    drop(theirs.begin_run("f").await.unwrap());
-    theirs.end_run("f").await.unwrap();
+    let (broken, _) = theirs.run_of("f").await.unwrap().unwrap();
+    let next = theirs.begin_run("f").await.unwrap();
+    theirs.end_run("f", &broken).await.unwrap();
+    theirs.end_abandoned_run("f").await.unwrap();
+    assert_eq!(theirs.run_of("f").await.unwrap().unwrap().0, next.id());
+    theirs.end_run("f", next.id()).await.unwrap();
+    drop(next);
     site.let_deaths_show().await;
     assert!(theirs.broken_runs().await.unwrap().is_empty());
 }
@@ -101,7 +109,7 @@ async fn the_clocks_of_replicas_do_not_matter() {
     let site = Site::postgres();
     let ledger = site.open().await;
     let (mut behind, mut ahead) = (ledger.fleet("f"), ledger.fleet("f"));
-    behind.set_goal(&goal(Aim::Up)).await.unwrap();
+    behind.swap_goal(&goal(Aim::Up)).await.unwrap();
     assert!(behind.try_hold(Moment(0)).await.unwrap());
     assert!(!ahead.try_hold(now() + HOUR).await.unwrap());
 

@@ -34,7 +34,7 @@ use std::path::{Path, PathBuf};
 use remuda_core::state::{Aim, FleetState, Goal, Node, Slot};
 use remuda_core::store::Store;
 use remuda_core::{Clock, Environment, Event, EventKind, Moment};
-use remuda_ledger::{FleetStore, Ledger, Location, locate};
+use remuda_ledger::{FleetStore, Ledger, Location, Swap, locate};
 use remuda_testkit::postgres::{Postgres, STATE_KEY};
 use sqlx::{AnyConnection, Connection};
 use tempfile::TempDir;
@@ -145,9 +145,14 @@ fn event(number: i64) -> Event {
     Event::new(Moment(number), EventKind::Warning, number.to_string())
 }
 
+fn operation<'a>(expected: i64, goal: &'a Goal, event: &'a Event) -> Swap<'a> {
+    Swap { event: Some(event), operation: Some("{}"), ..Swap::new(expected, goal) }
+}
+
 async fn held(ledger: &Ledger, fleet: &str) -> FleetStore {
     let mut store = ledger.fleet(fleet);
-    store.set_goal(&goal_of(fleet, Aim::Up)).await.unwrap();
+    store.load().await.unwrap();
+    assert!(store.swap_goal(&goal_of(fleet, Aim::Up)).await.unwrap());
     assert!(store.try_hold(now()).await.unwrap());
     store.load().await.unwrap();
     store

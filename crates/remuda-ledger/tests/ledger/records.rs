@@ -7,7 +7,7 @@ use remuda_core::{Event, Moment};
 use remuda_ledger::{ApiToken, Role};
 use secrecy::ExposeSecret;
 
-use crate::{Site, event, goal, held, nodes, now, slot};
+use crate::{Site, event, goal, held, nodes, now, operation, slot};
 
 on_both!(
     writes_and_removals_survive_reopening,
@@ -43,7 +43,7 @@ async fn concurrent_changes_of_a_goal_lose_none(site: Site) {
         loop {
             let mut stored = ledger.goal("f").await.unwrap().unwrap();
             stored.goal.until = Some(Moment(stored.goal.until.unwrap_or_default().0 + 1));
-            let begun = ledger.begin_operation(stored.version, &stored.goal, &request, "{}").await;
+            let begun = ledger.swap_goal(operation(stored.version, &stored.goal, &request)).await;
             if begun.unwrap().is_some() {
                 return;
             }
@@ -57,13 +57,13 @@ async fn concurrent_changes_of_a_goal_lose_none(site: Site) {
     assert_eq!(holder.renew(now()).await.unwrap().unwrap().until, Some(Moment(6)));
 
     let ledger = site.open().await;
-    assert_eq!(ledger.begin_operation(0, &goal(Aim::Down), &event(0), "{}").await.unwrap(), None);
+    assert_eq!(ledger.swap_goal(operation(0, &goal(Aim::Down), &event(0))).await.unwrap(), None);
     let events = ledger.events("f", 100).await.unwrap();
     assert_eq!(events.len(), 26);
     assert_eq!(events.iter().filter(|it| it.actor.is_some()).count(), 6);
 
     let new = crate::goal_of("new", Aim::Up);
-    assert_eq!(ledger.begin_operation(0, &new, &event(0), "{}").await.unwrap(), Some(1));
+    assert_eq!(ledger.swap_goal(operation(0, &new, &event(0))).await.unwrap(), Some(1));
 }
 
 async fn a_token_is_found_until_it_is_revoked(site: Site) {

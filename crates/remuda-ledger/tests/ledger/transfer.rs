@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::keys::{pin, pinned, private_key};
 use crate::outages::{behind_relay, until_caught};
-use crate::{Site, event, goal, goal_of, nodes, now};
+use crate::{Site, event, goal, goal_of, nodes, now, operation};
 
 on_both!(
     a_move_takes_everything_and_retires_the_source,
@@ -77,8 +77,8 @@ async fn a_move_takes_everything_and_retires_the_source(site: Site) {
         assert!(refused_move(from, &Site::sqlite()).await.contains("it was moved to"));
         for stale in [open_at_source, open_at_target] {
             stale.fleet("f").try_hold(now()).await.unwrap_err();
-            stale.fleet("f").set_goal(&goal(Aim::Down)).await.unwrap_err();
-            stale.begin_operation(0, &goal_of("new", Aim::Up), &event(0), "{}").await.unwrap_err();
+            stale.fleet("f").swap_goal(&goal(Aim::Down)).await.unwrap_err();
+            stale.swap_goal(operation(0, &goal_of("new", Aim::Up), &event(0))).await.unwrap_err();
             stale.revoke_token("ci").await.unwrap_err();
         }
     }

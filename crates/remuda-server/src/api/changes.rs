@@ -6,8 +6,8 @@ use axum::Extension;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use axum::response::Response;
+use remuda_control::{Change, Edit, Keep};
 use remuda_core::spec::{Fleet, Span};
-use remuda_core::state::Aim;
 use remuda_engine::Task;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,10 +15,12 @@ use serde::Deserialize;
 use super::body::{Parsed, Raw};
 use super::gate::Caller;
 use super::names::Names;
-use super::order::{Change, Order};
+use super::order::Order;
 use super::wire::{DeleteVolumes, Extend, Plan, Problem, Scale, Selection};
 use super::{Reply, State};
 use crate::Shared;
+
+const LONGEST_PATH: usize = 4096;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct DryRun {
@@ -51,6 +53,13 @@ pub struct Consent {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub struct Source {
+    /// The path of the fleet's file on the sender's computer, to be remembered with the fleet.
+    #[schemars(length(max = LONGEST_PATH))]
+    source: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub struct Kept {
     /// Delete the volumes marked `keep` too.
     #[serde(default)]
@@ -70,11 +79,16 @@ pub async fn up(
     Path(fleet): Path<String>,
     Query(Patience { wait_for_capacity }): Query<Patience>,
     Query(replacing): Query<Replacing>,
-    Query(Consent { may_replace }): Query<Consent>,
+    (Query(Consent { may_replace }), Query(Source { source })): (Query<Consent>, Query<Source>),
     body: Raw,
 ) -> Result<Response, Problem> {
-    let order = order_to_put(&shared, fleet, replacing, body).await?;
-    Order { wait_for_capacity, may_replace, ..order }.place(caller).await
+    if source.as_ref().is_some_and(|path| path.chars().count() > LONGEST_PATH) {
+        let cause = format!("`source` has over {LONGEST_PATH} characters");
+        return Err(Problem::new(StatusCode::BAD_REQUEST, cause).hint("give a file's path"));
+    }
+    let change = change_to_put(&shared, &fleet, source, replacing, body).await?;
+    let change = Change { wait_for_capacity, ..change };
+    Order { may_replace, ..Order::new(&shared, change) }.place(caller).await
 }
 
 pub async fn plan(
@@ -83,7 +97,7 @@ pub async fn plan(
     Query(replacing): Query<Replacing>,
     body: Raw,
 ) -> Reply<Plan> {
-    order_to_put(&shared, fleet, replacing, body).await?.plan().await
+    Order::new(&shared, change_to_put(&shared, &fleet, None, replacing, body).await?).plan().await
 }
 
 pub async fn scale(
@@ -96,10 +110,12 @@ pub async fn scale(
         Query<Consent>,
     ),
     Query(Keeping { keep }): Query<Keeping>,
-    Parsed(scale): Parsed<Scale>,
+    Parsed(Scale { pool, count }): Parsed<Scale>,
 ) -> Result<Response, Problem> {
-    let order = Order::new(&shared, fleet, Change::Scale { scale, keep: keep.unwrap_or_default() });
-    Order { wait_for_capacity, may_replace, ..order }.plan_or_place(dry_run, caller).await
+    let keep = Keep::Named(keep.unwrap_or_default().0);
+    let change =
+        Change { keep, wait_for_capacity, ..Change::new(&fleet, Edit::Scale { pool, count }) };
+    Order { may_replace, ..Order::new(&shared, change) }.plan_or_place(dry_run, caller).await
 }
 
 pub async fn extend(
@@ -109,8 +125,8 @@ pub async fn extend(
     Parsed(extend): Parsed<Extend>,
 ) -> Result<Response, Problem> {
     let extension = match (extend.by, extend.until) {
-        (Some(span), None) => remuda_engine::Extension::By(span),
-        (None, Some(time)) => remuda_engine::Extension::Until(time.0),
+        (Some(span), None) => remuda_control::Extension::By(span),
+        (None, Some(time)) => remuda_control::Extension::Until(time.0),
         _ => {
             return Err(Problem::new(
                 StatusCode::UNPROCESSABLE_ENTITY,
@@ -118,7 +134,7 @@ pub async fn extend(
             ));
         }
     };
-    Order::new(&shared, fleet, Change::Extend(extension)).place(caller).await
+    Order::new(&shared, Change::new(&fleet, Edit::Extend(extension))).place(caller).await
 }
 
 pub async fn stop(
@@ -128,8 +144,8 @@ pub async fn stop(
     Query(DryRun { dry_run }): Query<DryRun>,
     Parsed(Selection { nodes }): Parsed<Selection>,
 ) -> Result<Response, Problem> {
-    let order = Order::new(&shared, fleet, Change::Stop);
-    Order { task: Some(Task::Stop { nodes }), ..order }.plan_or_place(dry_run, caller).await
+    let change = Change::task(&fleet, Task::Stop { nodes });
+    Order::new(&shared, change).plan_or_place(dry_run, caller).await
 }
 
 pub async fn start(
@@ -140,8 +156,8 @@ pub async fn start(
     Query(Patience { wait_for_capacity }): Query<Patience>,
     Parsed(Selection { nodes }): Parsed<Selection>,
 ) -> Result<Response, Problem> {
-    let (order, task) = (Order::new(&shared, fleet, Change::Start), Some(Task::Start { nodes }));
-    Order { task, wait_for_capacity, ..order }.plan_or_place(dry_run, caller).await
+    let change = Change { wait_for_capacity, ..Change::task(&fleet, Task::Start { nodes }) };
+    Order::new(&shared, change).plan_or_place(dry_run, caller).await
 }
 
 pub async fn down(
@@ -157,8 +173,9 @@ pub async fn down(
         let cause = "`include_kept` would delete the volumes in `keep`";
         return Err(Problem::new(StatusCode::BAD_REQUEST, cause).hint("give one of the two"));
     }
-    let change = Change::Down { aim: if include_kept { Aim::Purge } else { Aim::Down }, keep };
-    Order::new(&shared, fleet, change).plan_or_place(dry_run, caller).await
+    let change = Change::new(&fleet, Edit::Down { include_kept });
+    let change = Change { keep: Keep::Named(keep.0), ..change };
+    Order::new(&shared, change).plan_or_place(dry_run, caller).await
 }
 
 pub async fn remove_node(
@@ -167,7 +184,9 @@ pub async fn remove_node(
     Path((fleet, node)): Path<(String, String)>,
     Query(DryRun { dry_run }): Query<DryRun>,
 ) -> Result<Response, Problem> {
-    Order::new(&shared, fleet, Change::RemoveNode(node)).plan_or_place(dry_run, caller).await
+    Order::new(&shared, Change::new(&fleet, Edit::RemoveNode(node)))
+        .plan_or_place(dry_run, caller)
+        .await
 }
 
 pub async fn delete_volumes(
@@ -181,21 +200,21 @@ pub async fn delete_volumes(
         return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "`ids` names no volume")
             .hint("`remuda volumes` lists them"));
     }
-    let order = Order::new(&shared, fleet, Change::DeleteVolumes);
-    Order { task: Some(Task::DeleteVolumes { ids }), ..order }.plan_or_place(dry_run, caller).await
+    let change = Change::task(&fleet, Task::DeleteVolumes { ids });
+    Order::new(&shared, change).plan_or_place(dry_run, caller).await
 }
 
-async fn order_to_put(
+async fn change_to_put(
     shared: &Arc<Shared>,
-    fleet: String,
+    fleet: &str,
+    source: Option<String>,
     Replacing { replace, delete_first }: Replacing,
     body: Raw,
-) -> Result<Order<'_>, Problem> {
-    let change = Change::Up(receive(shared, &fleet, body).await?);
+) -> Result<Change, Problem> {
+    let change = Change::up(receive(shared, fleet, body).await?, source);
     // To the engine, a task without names is for the whole fleet.
     let nodes = replace.map(|names| names.0).filter(|names| !names.is_empty());
-    let task = nodes.map(|nodes| Task::Replace { nodes });
-    Ok(Order { task, delete_first, ..Order::new(shared, fleet, change) })
+    Ok(Change { task: nodes.map(|nodes| Task::Replace { nodes }), delete_first, ..change })
 }
 
 /// On a thread of its own, as a large file's templates take a while.

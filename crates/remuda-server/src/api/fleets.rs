@@ -4,10 +4,9 @@ use std::str::FromStr;
 
 use axum::Json;
 use axum::extract::{Path, Query};
+use remuda_control::place;
 use remuda_core::spec::checks::check_name;
-use remuda_core::state::Goal;
-use remuda_core::store::{Snapshot, Store};
-use remuda_engine::{FleetStatus, NodeState, NodeStatus, Session, Silent, Time};
+use remuda_engine::{FleetStatus, NodeState, NodeStatus, Silent, Time};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -19,7 +18,6 @@ use super::wire::{
 use super::{Reply, State};
 use crate::Shared;
 use crate::board::Card;
-use crate::view::place;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct FleetFilter {
@@ -66,20 +64,6 @@ impl Shared {
         let known = self.ledger.fleet_names().await?;
         Err(Problem::unknown("recorded fleet", fleet, known.iter().map(String::as_str)))
     }
-
-    /// A fleet's goal with the settings that last reached its clouds, that goal's version, and the rest.
-    pub(super) async fn stored(&self, fleet: &str) -> Result<(Goal, i64, Snapshot), Problem> {
-        let mut store = self.ledger.fleet(self.card(fleet).await?.name());
-        let snapshot = store.load().await?;
-        let goal =
-            snapshot.goal_with(None).ok_or_else(|| Problem::internal("a fleet has no goal"))?;
-        Ok((goal, store.goal_version(), snapshot))
-    }
-
-    pub(super) async fn session(&self, goal: Goal) -> Result<Session, Problem> {
-        let store = Box::new(self.ledger.fleet(&goal.fleet.name));
-        Ok(Session::open(store, goal, self.settings.runtime.clone()).await?)
-    }
 }
 
 impl FleetFilter {
@@ -105,8 +89,8 @@ pub async fn read(shared: State, Path(fleet): Path<String>) -> Reply<FleetSummar
 }
 
 pub async fn status(shared: State, Path(fleet): Path<String>) -> Reply<FleetStatus> {
-    let (goal, ..) = shared.stored(&fleet).await?;
-    let mut session = shared.session(goal).await?.following().without_new_nodes();
+    let card = shared.card(&fleet).await?;
+    let mut session = shared.control.follow(card.name()).await?.without_new_nodes();
     session.survey(&mut Silent).await;
     session.check_health(&mut Silent).await;
     Ok(Json(session.status_with_charges().await))

@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use remuda_control::{Ending, OperationId, Request};
 use remuda_engine::Time;
 use remuda_ledger::StoredOperation;
 use schemars::JsonSchema;
@@ -17,7 +18,6 @@ use super::paging::Page;
 use super::wire::{Operation, Operations, Paged, Problem};
 use super::{Reply, State};
 use crate::Shared;
-use crate::keeping::{Ending, OperationId, Request};
 
 const LONGEST_WAIT: u32 = 60;
 const POLL: Duration = Duration::from_millis(100);

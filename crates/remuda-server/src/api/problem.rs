@@ -133,6 +133,19 @@ impl From<EngineError> for Problem {
     }
 }
 
+impl From<remuda_control::Error> for Problem {
+    fn from(error: remuda_control::Error) -> Self {
+        use remuda_control::Error::{Conflict, Invalid, Ledger, Store, Unknown};
+        match error {
+            Invalid(problem) => problem.into(),
+            Conflict(problem) => Self::of(StatusCode::CONFLICT, problem),
+            Unknown(problem) => Self::of(StatusCode::NOT_FOUND, problem),
+            Store(error) => error.into(),
+            Ledger(error) => error.into(),
+        }
+    }
+}
+
 impl From<serde_json::Error> for Problem {
     fn from(error: serde_json::Error) -> Self {
         Self::internal(format_args!("a row of the ledger cannot be read or written: {error}"))

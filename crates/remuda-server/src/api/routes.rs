@@ -92,6 +92,7 @@ fn changing() -> Vec<Route> {
             .query::<changes::Patience>()
             .query::<changes::Replacing>()
             .query::<changes::Consent>()
+            .query::<changes::Source>()
             .takes_fleet()
             .answers::<Operation>(202, ACCEPTED),
         Route::post("/v1/fleets/{fleet}/plan", changes::plan)

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use remuda_control::{OperationKind, SpendPoint};
 use remuda_core::market::Money;
 use remuda_core::spec::{MAX_NODES, Span};
 use remuda_core::state::Aim;
@@ -81,18 +82,22 @@ pub struct FleetSummary {
     pub gpus: u32,
     /// When its `ttl` ends.
     pub expires_at: Option<Time>,
+    /// The limit that comes first, or that has been passed.
+    pub limit: Option<remuda_engine::Limit>,
     /// `null` if a price is unknown.
     pub hourly_cost: Option<Money>,
     /// Estimated, since the fleet was last brought up.
     pub spent: Money,
     pub budget: Limits,
+    /// The path of the file that it came from, on its sender's computer.
+    pub source: Option<String>,
     /// Resources marked `keep`, and disks that a lost node has left.
     pub kept: Vec<Holding>,
     /// Unwanted or unconfirmed, and perhaps billed.
     pub leftovers: Vec<Holding>,
     /// What went wrong in the last pass.
     pub complaint: Option<String>,
-    /// The limit that brought it down.
+    /// The limit that brought it down, or that its `remuda run` was abandoned.
     pub expired: Option<String>,
     /// When the last pass ended.
     pub checked_at: Option<Time>,
@@ -159,14 +164,6 @@ pub struct Spending {
     pub points: Vec<SpendPoint>,
     pub budget: Limits,
     pub expires_at: Option<Time>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SpendPoint {
-    pub at: Time<3>,
-    pub spent: Money,
-    /// From then on. `null` if a price is unknown.
-    pub hourly_cost: Option<Money>,
 }
 
 /// What a request would do.
@@ -240,26 +237,6 @@ pub struct Operation {
     pub report: Option<Report>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum OperationKind {
-    Up,
-    Scale,
-    Extend,
-    RemoveNode,
-    Down,
-    Stop,
-    Start,
-    DeleteVolumes,
-}
-
-impl OperationKind {
-    /// Whether it does what `remuda up` does, and so may buy, start and replace nodes.
-    pub(crate) fn is_up(self) -> bool {
-        matches!(self, Self::Up | Self::Scale)
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Events {
     pub events: Vec<Event>,
@@ -322,10 +299,12 @@ pub enum AlertKind {
     StoppedNode,
     /// A disk has outlived its node, and is still billed.
     SparedDisk,
+    /// A `remuda run` has died, and its fleet is not down yet.
+    AbandonedRun,
 }
 
 impl AlertKind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Ledger,
         Self::FailingDelete,
         Self::Doubt,
@@ -337,6 +316,7 @@ impl AlertKind {
         Self::UnhealthyNode,
         Self::StoppedNode,
         Self::SparedDisk,
+        Self::AbandonedRun,
     ];
 }
 

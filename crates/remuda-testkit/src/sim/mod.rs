@@ -16,12 +16,14 @@ use std::time::Duration;
 
 pub use cloud::{Carelessness, SETTLE, SimCloud, Thing, Weather};
 pub use computer::Computer;
+use jiff::tz::TimeZone;
 pub use market::{Sale, offer};
+use remuda_control::{Change, Control, Draft, Repair};
 use remuda_core::driver::{Connector, Driver};
 use remuda_core::spec::{Cloud, Fleet, Problem};
 use remuda_core::state::{Aim, FleetState, Goal};
 use remuda_core::store::Store;
-use remuda_core::{Clock, Event, Moment, Owner};
+use remuda_core::{Clock, Environment, Event, Moment, Owner};
 use remuda_engine::{
     EngineError, Interrupt, Observer, Preview, Report, Runtime, Session, Silent, Task,
 };
@@ -179,11 +181,7 @@ impl Sim {
     }
 
     pub async fn session(&self, fleet: &Fleet, aim: Aim) -> Result<Session, EngineError> {
-        self.open(
-            Goal::new(fleet.clone(), aim),
-            Sabotage { mishap: Mishap::None, crashed: Arc::default() },
-        )
-        .await
+        self.open(Goal::new(fleet.clone(), aim), Sabotage::none()).await
     }
 
     pub async fn goal(&self) -> Goal {
@@ -209,13 +207,52 @@ impl Sim {
         Session::open(Box::new(store), goal, self.runtime()).await
     }
 
+    /// The control layer over this ledger and these clouds. Its own calls know no mishaps.
+    pub fn control(&self) -> Control {
+        let (ledger, environment) = (self.ledger.clone(), Environment::default());
+        Control { ledger, runtime: self.runtime(), environment }
+    }
+
+    pub async fn draft(&self, change: Change) -> Result<Draft, remuda_control::Error> {
+        with_time_frozen(self.control().draft(change)).await
+    }
+
+    pub async fn store(&self, draft: &mut Draft) -> Result<bool, remuda_control::Error> {
+        with_time_frozen(draft.store()).await
+    }
+
+    /// The run of a draft that has been stored, as its command makes it.
+    pub async fn carry_out(&self, draft: Draft) -> Report {
+        let goal = draft.goal().clone();
+        let session = self.open(goal, Sabotage::none()).await.unwrap();
+        let (interrupts, mut log) = (watch::channel(Interrupt::None).1, self.log.clone());
+        let kind = draft.change.kind();
+        remuda_control::run_as(kind, session, None, &TimeZone::UTC, interrupts, &mut log).await
+    }
+
+    /// One pass of the reconciler, with what the last ones have left to it.
+    pub async fn repair(&self, repair: &mut Repair) -> Report {
+        self.note("== a pass of the reconciler");
+        let session = self.open(self.goal().await, Sabotage::none()).await.unwrap().following();
+        repair.pass(session, true, watch::channel(Interrupt::None).1, &mut self.log.clone()).await
+    }
+
+    /// As a command does before its run, with no other to race it.
+    pub async fn store_goal_of(&self, session: &Session) {
+        with_time_frozen(crate::store_goal(&self.ledger, session)).await;
+    }
+
     pub async fn run(&self, fleet: &Fleet, aim: Aim) -> Report {
         self.run_with(fleet, aim, Mishap::None).await.expect("no crash")
     }
 
     /// `None` if the command crashed.
     pub async fn run_with(&self, fleet: &Fleet, aim: Aim, mishap: Mishap) -> Option<Report> {
-        self.pursue(Goal::new(fleet.clone(), aim), mishap, |session| session).await
+        let goal = match aim {
+            Aim::Up => self.draft(Change::up(fleet.clone(), None)).await.unwrap().goal().clone(),
+            _ => Goal::new(fleet.clone(), aim),
+        };
+        self.pursue(goal, mishap, |session| session).await
     }
 
     /// One pass that knows nothing but the ledger, and buys nothing. `None` if it crashed, or if
@@ -282,6 +319,8 @@ impl Sim {
         let crashed = Arc::new(Notify::new());
         let session =
             self.open(goal, Sabotage { mishap, crashed: Arc::clone(&crashed) }).await.unwrap();
+        let session = adapt(session);
+        self.store_goal_of(&session).await;
         let (interrupt, interrupts) = watch::channel(Interrupt::None);
         let crash = async {
             match mishap {
@@ -303,7 +342,7 @@ impl Sim {
             biased;
             () = crash => None,
             () = sleep(COMMAND_LIMIT) => panic!("the command never ended:\n{}", self.log()),
-            report = adapt(session).run(interrupts, &mut log) => Some(report),
+            report = session.run(interrupts, &mut log) => Some(report),
         };
         self.note(
             report.as_ref().map_or("== crashed".to_owned(), |r| {

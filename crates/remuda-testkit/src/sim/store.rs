@@ -27,6 +27,12 @@ pub struct Sabotage {
     pub crashed: Arc<Notify>,
 }
 
+impl Sabotage {
+    pub fn none() -> Self {
+        Self { mishap: Mishap::None, crashed: Arc::default() }
+    }
+}
+
 pub struct SimStore {
     store: FleetStore,
     sabotage: Sabotage,
@@ -57,8 +63,8 @@ impl Store for SimStore {
         with_time_frozen(self.store.load()).await
     }
 
-    async fn set_goal(&mut self, goal: &Goal) -> Result<(), StoreError> {
-        with_time_frozen(self.store.set_goal(goal)).await
+    async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError> {
+        with_time_frozen(self.store.swap_goal(goal)).await
     }
 
     async fn try_hold(&mut self, now: Moment) -> Result<bool, StoreError> {

@@ -182,6 +182,7 @@ impl<'c> Rig<'c> {
     ) -> Outcome {
         let wire = self.wire(fault);
         let session = adapt(self.open(&wire, fleet, aim).await);
+        crate::store_goal(&self.ledger, &session).await;
         let mut log = Log(String::new());
         let limit = (self.poll * COMMAND_LIMIT).max(Duration::from_secs(90));
         let run = tokio::time::timeout(limit, session.run(wire.interrupt.subscribe(), &mut log));
@@ -247,6 +248,7 @@ impl<'c> Rig<'c> {
         let aim = if recovery == Recovery::Adopt { Aim::Hold } else { Aim::Down };
         let mut log = Log(String::new());
         let session = self.open(&wire, fleet, aim).await;
+        crate::store_goal(&self.ledger, &session).await;
         let report = session.recover(orphans, recovery, wire.interrupt.subscribe(), &mut log).await;
         Outcome::new(Some(report), &wire, log)
     }

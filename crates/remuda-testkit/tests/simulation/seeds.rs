@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use remuda_testkit::sim::Carelessness;
-use remuda_testkit::sim::story::play;
+use remuda_testkit::sim::story::{commands, play};
 
 fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().unwrap())
@@ -11,17 +11,31 @@ fn variable(name: &str) -> Option<u64> {
 
 #[test]
 fn no_seed_leaks_twins_or_touches_what_is_foreign() {
+    for_each_seed(500, |seed| play(seed, None).map(drop));
+}
+
+#[test]
+fn no_seed_loses_a_goal_or_brings_one_back_when_commands_race() {
+    for_each_seed(100, commands::race);
+}
+
+#[test]
+fn no_seed_goes_on_buying_while_nothing_gets_ready() {
+    for_each_seed(24, commands::stall);
+}
+
+fn for_each_seed(usual_count: u64, play: fn(u64) -> Result<(), String>) {
     let count = variable("REMUDA_SEEDS");
     let seeds = match variable("REMUDA_SEED") {
         Some(first) => first..first + count.unwrap_or(1),
-        None => 0..count.unwrap_or(500),
+        None => 0..count.unwrap_or(usual_count),
     };
     let next = AtomicU64::new(seeds.start);
     let work = || {
         while let Some(seed) =
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed))
         {
-            let result = std::panic::catch_unwind(|| play(seed, None));
+            let result = std::panic::catch_unwind(|| play(seed));
             if let Err(story) = result.unwrap_or_else(|_| Err(format!("seed {seed} panicked"))) {
                 next.store(seeds.end, Ordering::Relaxed);
                 panic!("{story}\nrepeat it with REMUDA_SEED={seed}");

@@ -122,15 +122,26 @@ pub enum Command {
     },
     /// Enforce every fleet's limits and finish its teardown, once. For cron
     Reap,
+    /// Show, start and stop the background processes that enforce limits
+    Keeper(super::keeper::KeeperArgs),
     /// Show what the clouds sell, by price
     Offers(Box<OffersArgs>),
     /// Show what the fleets are estimated to have spent, past ones too
     Cost {
         /// Only this fleet
         fleet: Option<String>,
+        /// The same as FLEET
+        #[arg(long = "fleet", value_name = "NAME", conflicts_with = "fleet")]
+        flag: Option<String>,
         /// Print CSV
         #[arg(long)]
         csv: bool,
+    },
+    /// List the fleets that are up or hold something billed
+    Ls {
+        /// Those that are down too
+        #[arg(long)]
+        all: bool,
     },
     /// Show the nodes, checked against the clouds
     Status {

@@ -1,14 +1,15 @@
 //! What most commands need: the fleet file, the ledger, and the user's consent.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use remuda_clouds::{Clouds, KINDS};
-use remuda_core::Environment;
-use remuda_core::spec::{Fleet, Loader};
+use remuda_control::{Change, Control, Edit};
+use remuda_core::spec::{Cloud, Fleet, Loader};
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::Store;
+use remuda_core::{Environment, console};
 use remuda_engine::{Interrupt, Runtime, Session};
 use remuda_ledger::{Ledger, Location};
 use tokio::sync::watch;
@@ -16,7 +17,7 @@ use tokio::sync::watch;
 use super::args::Options;
 use super::exit::{Exit, Failure};
 use super::progress::Warnings;
-use super::{output, signals};
+use super::{fleets, keeper, output, signals};
 
 const DEFAULT_FILES: [&str; 3] = ["remuda.yaml", "remuda.yml", "remuda.json"];
 
@@ -25,6 +26,20 @@ pub struct Context {
     pub environment: Environment,
     pub runtime: Runtime,
     pub interrupts: watch::Receiver<Interrupt>,
+    /// Read at the start, since after an upgrade the system names the deleted file.
+    pub program: PathBuf,
+    restart: Restart,
+    /// Set once the command has opened its ledger.
+    opened: OnceLock<Control>,
+}
+
+/// When a command starts the background keepers that have died.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Restart {
+    AtOnce,
+    /// For a command that may be about to move the very limit that a keeper would enforce.
+    Afterwards,
+    Never,
 }
 
 /// Whether a command that names no fleet may take the ledger's only one.
@@ -35,7 +50,7 @@ pub enum Guess {
 }
 
 impl Context {
-    pub fn new(options: Options) -> Result<Self, Failure> {
+    pub fn new(options: Options, restart: Restart) -> Result<Self, Failure> {
         let environment = Environment::of_process();
         let runtime = Runtime::new(Arc::new(Clouds(environment.clone())));
         Ok(Self {
@@ -43,6 +58,9 @@ impl Context {
             environment,
             runtime,
             interrupts: signals::listen().map_err(Failure::failed)?,
+            program: std::env::current_exe().unwrap_or_else(|_| "remuda".into()),
+            restart,
+            opened: OnceLock::new(),
         })
     }
 
@@ -53,6 +71,11 @@ impl Context {
     pub fn file_path(&self) -> PathBuf {
         let present = || DEFAULT_FILES.into_iter().find(|name| Path::new(name).exists());
         self.options.file.clone().unwrap_or_else(|| present().unwrap_or(DEFAULT_FILES[0]).into())
+    }
+
+    /// The file's path as a goal remembers it.
+    pub fn source(&self) -> Option<String> {
+        remuda_control::source_of(&self.file_path())
     }
 
     pub fn file(&self) -> Result<Fleet, Failure> {
@@ -88,17 +111,77 @@ impl Context {
     }
 
     /// A dry run creates no ledger.
-    pub async fn ledger(&self, dry_run: bool) -> Result<Ledger, Failure> {
+    pub async fn open(&self, dry_run: bool) -> Result<Control, Failure> {
         let place = self.locate(self.options.state.as_deref())?;
         let ledger =
             if dry_run { Ledger::open_or_empty(place).await? } else { Ledger::open(place).await? };
-        for fleet in ledger.broken_runs().await? {
+        Ok(self.control_of(ledger))
+    }
+
+    pub fn control_of(&self, ledger: Ledger) -> Control {
+        Control { ledger, runtime: self.runtime.clone(), environment: self.environment.clone() }
+    }
+
+    /// The same, and the first time it tells of what has gone wrong in the background.
+    pub async fn control(&self, dry_run: bool) -> Result<Control, Failure> {
+        if let Some(opened) = self.opened.get().filter(|it| it.ledger.is_stored()) {
+            return Ok(opened.clone());
+        }
+        let control = self.open(dry_run).await?;
+        for fleet in control.ledger.broken_runs().await? {
             output::warn(format!(
                 "a `remuda run` of fleet `{fleet}` ended before its teardown did, and its machines \
                  may still be billed. To finish it, run: remuda down {fleet}"
             ));
         }
-        Ok(ledger)
+        keeper::show_complaints(&control.ledger.keepers().await?);
+        if self.restart == Restart::AtOnce {
+            keeper::restart_dead(self, &control, None).await;
+        }
+        let _ = self.opened.set(control.clone());
+        Ok(control)
+    }
+
+    pub async fn ledger(&self, dry_run: bool) -> Result<Ledger, Failure> {
+        Ok(self.control(dry_run).await?.ledger)
+    }
+
+    /// At the end of every command, however that has gone.
+    pub async fn finish(&self) {
+        if let Some(control) = self.opened.get().filter(|_| self.restart == Restart::Afterwards) {
+            keeper::restart_dead(self, control, None).await;
+        }
+    }
+
+    pub fn is_billed(&self, cloud: &Cloud) -> bool {
+        self.runtime.connector.open(cloud).is_ok_and(|driver| driver.capabilities().billed)
+    }
+
+    /// A change to the named fleet or the file's.
+    pub async fn change(
+        &self,
+        control: &Control,
+        name: Option<&str>,
+        guess: Guess,
+        edit: Edit,
+    ) -> Result<Change, Failure> {
+        let (name, file) = self.recorded_fleet(control, name, guess).await?;
+        Ok(Change { file, ..Change::new(&name, edit) })
+    }
+
+    /// As [`choose_fleet`](Self::choose_fleet), and it says so if the ledger has never had the fleet.
+    async fn recorded_fleet(
+        &self,
+        control: &Control,
+        name: Option<&str>,
+        guess: Guess,
+    ) -> Result<(String, Option<Fleet>), Failure> {
+        let known = control.ledger.fleet_names().await?;
+        let (name, file) = self.choose_fleet(&known, name, guess, || self.file_of(&known))?;
+        if !known.contains(&name) {
+            fleets::say_never_had(self, &name, file.is_some(), &fleets::list(control).await?)?;
+        }
+        Ok((name, file))
     }
 
     /// The goal that is on record for the named fleet or the file's. For a file that was never
@@ -109,8 +192,8 @@ impl Context {
         name: Option<&str>,
         guess: Guess,
     ) -> Result<Goal, Failure> {
-        let known = ledger.fleet_names().await?;
-        let (name, file) = self.choose_fleet(&known, name, guess, || self.file_of(&known))?;
+        let (name, file) =
+            self.recorded_fleet(&self.control_of(ledger.clone()), name, guess).await?;
         let stored = ledger.fleet(&name).load().await?.goal_with(file.as_ref());
         let goal = stored.or(file.map(|fleet| Goal::new(fleet, Aim::Down)));
         goal.ok_or_else(|| Failure::unknown("recorded fleet", &name, []))
@@ -151,17 +234,11 @@ impl Context {
             }
         };
         let file = file.filter(|file| file.name == name);
-        match file.is_some() || known.contains(&name) {
-            true => Ok((name, file)),
-            false => {
-                Err(Failure::unknown("recorded fleet", &name, known.iter().map(String::as_str)))
-            }
-        }
+        Ok((name, file))
     }
 
     pub async fn session(&self, ledger: &Ledger, goal: Goal) -> Result<Session, Failure> {
-        let store = Box::new(ledger.fleet(&goal.fleet.name));
-        Ok(Session::open(store, goal, self.runtime.clone()).await?)
+        Ok(self.control_of(ledger.clone()).session(goal).await?)
     }
 
     /// A stored fleet, as its clouds show it now.
@@ -200,7 +277,7 @@ impl Context {
                 Failure::bad_input("this needs confirmation, and there is no terminal to ask on");
             return Err(failure.hint("add --yes to go ahead"));
         }
-        let _ = write!(io::stderr(), "Go ahead? [y/N] ");
+        console::message("Go ahead? [y/N] ");
         let reading = tokio::task::spawn_blocking(|| io::stdin().lines().next()?.ok());
         let answer = self.unless_interrupted(async { Ok(reading.await.ok().flatten()) }).await?;
         match answer.unwrap_or_default().trim().to_lowercase().as_str() {

@@ -1,16 +1,17 @@
-//! `plan`, `up`, `scale` and `down`: each sets a goal, and the rest is the same.
+//! `plan`, `up`, `scale` and `down`: each makes a change, and the rest is the same.
 
+use remuda_control::{Change, Draft, Edit, Keep};
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::spec::Fleet;
-use remuda_core::state::{Aim, Goal};
-use remuda_engine::{Interrupt, NodeState, Preview, Report, Session, Task, Verdict};
-use remuda_ledger::Ledger;
+use remuda_core::state::Aim;
+use remuda_engine::{Interrupt, NodeState, Preview, Report, Task};
 
 use super::args::{Patience, Replacing};
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
+use super::fleets::Takeover;
 use super::progress::{Progress, Warnings};
-use super::{limits, output, power, render, signals};
+use super::{fleets, keeper, limits, output, render, signals};
 
 pub async fn up(
     context: &Context,
@@ -18,33 +19,46 @@ pub async fn up(
     dry_run: bool,
     patience: Patience,
 ) -> Result<Exit, Failure> {
-    let goal = Goal::new(context.file_to_launch()?, Aim::Up);
-    let ledger = context.ledger(dry_run).await?;
-    let mut session = context.session(&ledger, goal).await?;
-    replacing.give_to(&mut session)?;
-    pursue(context, &ledger, session, dry_run, patience).await
+    pursue(context, draft_up(context, replacing, dry_run, patience).await?, dry_run).await
 }
 
-/// Starts from the stored fleet, so that other edits to the file do not come along unseen.
+/// The change that brings the file's fleet up.
+pub async fn draft_up(
+    context: &Context,
+    Replacing { replace, delete_first }: &Replacing,
+    dry_run: bool,
+    Patience { wait_for_capacity }: Patience,
+) -> Result<Draft, Failure> {
+    let change = Change {
+        task: (!replace.is_empty()).then(|| Task::Replace { nodes: replace.clone() }),
+        delete_first: *delete_first,
+        wait_for_capacity,
+        ..Change::up(context.file_to_launch()?, context.source())
+    };
+    Ok(context.control(dry_run).await?.draft(change).await?)
+}
+
+/// Starts from the stored fleet, so that other edits to the file do not come along unseen. For
+/// a file that was never up, it is an `up` with that count.
 pub async fn scale(
     context: &Context,
     name: Option<&str>,
     pool: &str,
     count: u32,
     dry_run: bool,
-    patience: Patience,
+    Patience { wait_for_capacity }: Patience,
 ) -> Result<Exit, Failure> {
-    let ledger = context.ledger(dry_run).await?;
-    let Goal { mut fleet, aim, .. } = context.stored_goal(&ledger, name, Guess::Allowed).await?;
-    if aim.is_down() {
-        let file = context.optional_file()?.filter(|file| file.name == fleet.name);
-        fleet = file.ok_or_else(|| power::is_down(&fleet.name))?;
+    let (control, edit) =
+        (context.control(dry_run).await?, Edit::Scale { pool: pool.into(), count });
+    let mut change = context.change(&control, name, Guess::Allowed, edit).await?;
+    if control.ledger.goal(&change.fleet).await?.is_none()
+        && let Some(mut file) = change.file.take()
+    {
+        file.scale(pool, count)?;
+        change = Change::up(file, context.source());
     }
-    keep_as_in_file(context, &mut fleet);
-    fleet.scale(pool, count)?;
-    fleet.check_secrets(&context.environment)?;
-    let session = context.session(&ledger, Goal::new(fleet, Aim::Up)).await?;
-    pursue(context, &ledger, session, dry_run, patience).await
+    let change = Change { keep: kept_in_file(context, &change.fleet), wait_for_capacity, ..change };
+    pursue(context, control.draft(change).await?, dry_run).await
 }
 
 pub async fn down(
@@ -53,91 +67,71 @@ pub async fn down(
     include_kept: bool,
     dry_run: bool,
 ) -> Result<Exit, Failure> {
-    let ledger = context.ledger(dry_run).await?;
-    let mut fleet = context.stored_goal(&ledger, name, Guess::Forbidden).await?.fleet;
-    keep_as_in_file(context, &mut fleet);
-    let aim = if include_kept { Aim::Purge } else { Aim::Down };
-    let session = context.session(&ledger, Goal::new(fleet, aim)).await?;
-    pursue(context, &ledger, session, dry_run, Patience::default()).await
+    let (control, edit) = (context.control(dry_run).await?, Edit::Down { include_kept });
+    let change = context.change(&control, name, Guess::Forbidden, edit).await?;
+    let draft =
+        control.draft(Change { keep: kept_in_file(context, &change.fleet), ..change }).await?;
+    if draft.replaces.is_none() {
+        fleets::refuse_if_renamed(context, &fleets::list(&control).await?)?;
+    }
+    pursue(context, draft, dry_run).await
 }
 
-/// Marks `keep` on the stored volumes that the file keeps, so that no `up` has to come first.
-fn keep_as_in_file(context: &Context, stored: &mut Fleet) {
+fn kept_in_file(context: &Context, fleet: &str) -> Keep {
     // A fleet that is named goes down even beside a file that cannot be read.
-    let file = context.file_of(std::slice::from_ref(&stored.name)).ok();
-    let Some(file) = file.filter(|it| it.name == stored.name) else { return };
-    for (name, pool) in &mut stored.pools {
-        let written = file.pools.get(name).map_or(&[][..], |pool| &pool.volumes);
-        for volume in &mut pool.volumes {
-            volume.keep |= written.iter().any(|it| it.keep && it.name == volume.name);
-        }
-    }
+    let file = context.file_of(&[fleet.to_owned()]).ok().filter(|file| file.name == fleet);
+    file.map_or(Keep::AsStored, |file| Keep::AsIn(Box::new(file)))
 }
 
-async fn pursue(
-    context: &Context,
-    ledger: &Ledger,
-    mut session: Session,
-    dry_run: bool,
-    patience: Patience,
-) -> Result<Exit, Failure> {
-    let Goal { fleet, aim, .. } = session.goal().clone();
+async fn pursue(context: &Context, mut draft: Draft, dry_run: bool) -> Result<Exit, Failure> {
     if dry_run {
-        return show_plan(context, &mut session).await;
+        return show_plan(context, &mut draft).await;
     }
-    session.check_tools(false)?;
-    confirm(context, &mut session).await?;
-    let report = carry_out(context, patience.given_to(session)).await;
-    if report.verdict == Verdict::Done {
-        let _ = ledger.supersede_run(&report.status.fleet, aim).await;
-    }
-    let exit = show_report(context, &report, aim);
-    if aim == Aim::Up {
-        limits::notices(&fleet, &report.status).into_iter().for_each(output::say);
+    agree_and_store(context, &mut draft).await?;
+    let (control, goal) = (draft.control.clone(), draft.goal().clone());
+    let is_on_record = draft.replaces.is_some() || !goal.aim.is_down();
+    let report = carry_out(context, draft).await;
+    let exit = match is_on_record {
+        true => show_report(context, &report, goal.aim),
+        false => show_report_of_nothing(context, &report),
+    };
+    if goal.aim == Aim::Up {
+        limits::say_what_holds(&control, &goal.fleet, &report.status).await;
     }
     Ok(exit)
 }
 
-impl Patience {
-    pub fn given_to(self, session: Session) -> Session {
-        match self.wait_for_capacity {
-            Some(span) => session.waiting_for_capacity(span.duration()),
-            None => session,
+/// Asks again if another change came first, as the answer was to a plan that no longer holds.
+pub async fn agree_and_store(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
+    loop {
+        draft.check_tools()?;
+        confirm(context, draft).await?;
+        if draft.store().await? {
+            return Ok(());
         }
     }
 }
 
-impl Replacing {
-    pub fn task(&self) -> Option<Task> {
-        (!self.replace.is_empty()).then(|| Task::Replace { nodes: self.replace.clone() })
-    }
-
-    pub fn give_to(&self, session: &mut Session) -> Result<(), Failure> {
-        if self.delete_first {
-            session.delete_first();
-        }
-        Ok(self.task().map_or(Ok(()), |task| session.ask(&task))?)
-    }
-}
-
-async fn vet(context: &Context, session: &mut Session) -> Result<(), Failure> {
-    context.unless_interrupted(async { Ok(session.vet(&mut Warnings).await?) }).await
+async fn vet(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
+    context.unless_interrupted(async { Ok(draft.vet(&mut Warnings).await?) }).await
 }
 
 /// Asks the clouds, and refuses what is known to fail.
-pub async fn preview(context: &Context, session: &mut Session) -> Result<Preview, Failure> {
+pub async fn preview(context: &Context, draft: &mut Draft) -> Result<Preview, Failure> {
     let survey = async {
-        session.ask_for_prices();
-        session.survey(&mut Warnings).await;
+        draft.session.ask_for_prices();
+        draft.session.survey(&mut Warnings).await;
         Ok(())
     };
     context.unless_interrupted(survey).await?;
-    vet(context, session).await?;
-    Ok(session.preview())
+    vet(context, draft).await?;
+    Ok(draft.session.preview())
 }
 
-pub async fn show_plan(context: &Context, session: &mut Session) -> Result<Exit, Failure> {
-    show_preview(context, &preview(context, session).await?)
+pub async fn show_plan(context: &Context, draft: &mut Draft) -> Result<Exit, Failure> {
+    let shown = preview(context, draft).await?;
+    takeover(draft).inspect(|it| _ = it.warn(&shown));
+    show_preview(context, &shown)
 }
 
 pub fn show_preview(context: &Context, preview: &Preview) -> Result<Exit, Failure> {
@@ -159,29 +153,56 @@ pub fn exit_for<'a>(errors: impl Iterator<Item = &'a CloudError>) -> Exit {
     exits.max_by_key(|exit| exit.0).unwrap_or(Exit::DONE)
 }
 
+pub fn takeover(draft: &Draft) -> Option<Takeover> {
+    let Edit::Up { fleet, source: own } = &draft.change.edit else { return None };
+    let old = draft.replaces.as_ref().filter(|old| !old.aim.is_down())?;
+    let source = old.source.clone().filter(|_| old.source != *own)?;
+    let limits = |fleet: &Fleet| {
+        let idle = fleet.pools.values().filter_map(|pool| fleet.idle_limit(pool)).min();
+        (fleet.ttl, fleet.budget, idle)
+    };
+    Some(Takeover { source, changes_limits: limits(fleet) != limits(&old.fleet) })
+}
+
 /// With `--yes` there is no plan to show, so no cloud waits for another's first answer.
-pub async fn confirm(context: &Context, session: &mut Session) -> Result<(), Failure> {
-    if context.options.yes {
-        return vet(context, session).await;
+pub async fn confirm(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
+    let shown = match context.options.yes && takeover(draft).is_none() {
+        true => vet(context, draft).await.map(|()| None)?,
+        false => Some(preview(context, draft).await?),
+    };
+    if draft.replaces.is_none() && draft.goal().aim == Aim::Up {
+        let others = fleets::list(&draft.control).await?;
+        output::say(fleets::notice_of_new(context, &draft.change.fleet, &others));
     }
-    let shown = preview(context, session).await?;
-    confirm_preview(context, &shown).await?;
-    // Also where no question was due, since a replacement that turns up later would need one.
-    session.confirm(shown.replaced());
+    let Some(shown) = shown else { return Ok(()) };
+    confirm_preview(context, &shown, takeover(draft).as_ref()).await?;
+    if !context.options.yes {
+        // Also where no question was due, since a replacement that turns up later would need one.
+        draft.session.confirm(shown.replaced());
+    }
     Ok(())
 }
 
-pub async fn confirm_preview(context: &Context, preview: &Preview) -> Result<(), Failure> {
-    if preview.needs_confirmation() {
-        context.confirm(&render::plan(preview)).await
-    } else {
-        Ok(())
+pub async fn confirm_preview(
+    context: &Context,
+    preview: &Preview,
+    takeover: Option<&Takeover>,
+) -> Result<(), Failure> {
+    if takeover.is_some_and(|it| it.warn(preview)) || preview.needs_confirmation() {
+        context.confirm(&render::plan(preview)).await?;
     }
+    Ok(())
 }
 
-pub async fn carry_out(context: &Context, session: Session) -> Report {
+/// Carries out a draft that has been stored, and leaves the fleet with a keeper if it needs one.
+pub async fn carry_out(context: &Context, draft: Draft) -> Report {
+    let handover = keeper::Handover::before(context, &draft).await;
     let mut progress = Progress::new(context);
-    noticing_interrupts(context, session.run(context.interrupts.clone(), &mut progress)).await
+    let running = draft.carry_out(context.interrupts.clone(), &mut progress);
+    let report = noticing_interrupts(context, running).await;
+    drop(progress);
+    handover.after(context, &report.status).await;
+    report
 }
 
 /// Tells the user what a first interrupt does to `work`.
@@ -205,6 +226,16 @@ pub async fn noticing_interrupts<T>(context: &Context, work: impl Future<Output 
 pub fn show_report(context: &Context, report: &Report, aim: Aim) -> Exit {
     show_nodes(context, report);
     conclude(report, aim)
+}
+
+/// Of a `down` of a fleet that the ledger has never had, which must not be called down.
+pub fn show_report_of_nothing(context: &Context, report: &Report) -> Exit {
+    show_nodes(context, report);
+    match report.complaint() {
+        complaint if complaint.is_empty() => output::say("Nothing was deleted."),
+        complaint => output::say(format!("error: {complaint}")),
+    }
+    report.verdict.into()
 }
 
 /// The data of a run, on stdout.

@@ -1,15 +1,18 @@
 //! Commands on nodes: `exec`, `ssh`, and the middle of `run`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use remuda_core::console::{self, Stream};
 use remuda_core::driver::LogSink;
 use remuda_engine::{Interrupt, NodeStatus};
 use rustix::process::{Pid, Signal};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, Stdin};
 use tokio::process::{Child, ChildStdin};
+use tokio::sync::watch;
 
 use super::context::Context;
 use super::exit::{Exit, Failure};
@@ -57,6 +60,8 @@ pub async fn ssh(
 
 /// Runs one command on our own terminal.
 pub async fn attached(context: &Context, command: Command) -> Result<Exit, Failure> {
+    // The command writes to the terminal itself, and must not overtake our own lines.
+    context.unless_interrupted(output::flushed().map(Ok)).await?;
     Ok(wait(context, &mut spawn(command)?).await)
 }
 
@@ -175,8 +180,10 @@ async fn on_node(
     stdin = child.stdin.take();
     let exit = {
         let prefix = (!context.options.json).then(|| format!("[{}] ", outcome.node));
-        let out = relay(child.stdout.take(), prefix.as_deref(), io::stdout(), &mut outcome.stdout);
-        let err = relay(child.stderr.take(), prefix.as_deref(), io::stderr(), &mut outcome.stderr);
+        let (prefix, ended) = (prefix.as_deref(), watch::Sender::new(false));
+        let Outcome { stdout, stderr, .. } = outcome;
+        let out = relay(child.stdout.take(), prefix, Stream::Out, stdout, ended.subscribe());
+        let err = relay(child.stderr.take(), prefix, Stream::Err, stderr, ended.subscribe());
         let mut relays = std::pin::pin!(async { tokio::join!(out, err) });
         let mut end = std::pin::pin!(async {
             tokio::select! {
@@ -187,6 +194,7 @@ async fn on_node(
         tokio::select! {
             _ = &mut relays => end.await,
             exit = &mut end => {
+                ended.send_replace(true);
                 let _ = tokio::time::timeout(LAST_OUTPUT, relays).await;
                 exit
             }
@@ -200,8 +208,9 @@ async fn on_node(
 async fn relay(
     from: Option<impl AsyncRead + Unpin>,
     prefix: Option<&str>,
-    mut to: impl Write,
+    to: Stream,
     kept: &mut Spool,
+    mut ended: watch::Receiver<bool>,
 ) {
     let Some(mut from) = from.map(BufReader::new) else { return };
     loop {
@@ -212,7 +221,13 @@ async fn relay(
         match prefix {
             Some(prefix) => {
                 let line = line.strip_suffix(b"\n").unwrap_or(&line);
-                let _ = to.write_all(&[prefix.as_bytes(), line, b"\n"].concat());
+                // What a command leaves in its pipe must be taken in time, however slow our reader is.
+                tokio::select! {
+                    biased;
+                    _ = ended.wait_for(|has_ended| *has_ended) => {}
+                    () = output::room() => {}
+                }
+                console::write(to, &[prefix.as_bytes(), line, b"\n"].concat());
             }
             None => kept.append(&line),
         }

@@ -140,6 +140,17 @@ impl From<StoreError> for Failure {
     }
 }
 
+impl From<remuda_control::Error> for Failure {
+    fn from(error: remuda_control::Error) -> Self {
+        use remuda_control::Error::{Conflict, Invalid, Ledger, Store, Unknown};
+        match error {
+            Invalid(problem) | Conflict(problem) | Unknown(problem) => problem.into(),
+            Store(error) => error.into(),
+            Ledger(error) => error.into(),
+        }
+    }
+}
+
 impl From<EngineError> for Failure {
     fn from(error: EngineError) -> Self {
         match error {

@@ -9,13 +9,16 @@ use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
 use super::reach::{Door, Nodes};
 use super::stream::{JsonString, Out};
-use super::{output, progress, render};
+use super::{keeper, output, progress, render};
 
 pub async fn status(context: &Context, name: Option<&str>) -> Result<Exit, Failure> {
-    let ledger = context.ledger(false).await?;
-    let mut session = context.surveyed(&ledger, name).await?;
+    let control = context.control(false).await?;
+    let mut session = context.surveyed(&control.ledger, name).await?;
     session.check_health(&mut progress::Warnings).await;
-    Ok(show_status(context, &session.status_with_charges().await))
+    let status = session.status_with_charges().await;
+    let exit = show_status(context, &status);
+    keeper::check_on(context, &control, &status).await;
+    Ok(exit)
 }
 
 pub fn show_status(context: &Context, status: &FleetStatus) -> Exit {

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remuda_clouds::Clouds;
+use remuda_control::{Change, Edit};
 use remuda_core::driver::{
     CloudError, Driver, ErrorKind, Lease, LeaseRequest, LeaseState, Leases, Resource,
 };
 use remuda_core::spec::{Cloud, Fleet};
-use remuda_core::state::{Aim, Goal};
+use remuda_core::state::Goal;
 use remuda_core::store::{Snapshot, Store};
 use remuda_core::{Moment, Token};
 use remuda_engine::{LeaseStatus, Verdict, with_retries};
@@ -195,8 +196,10 @@ async fn create(site: &Site<'_>, new: NewLease) -> Result<Exit, Failure> {
     context.confirm(&format!("This reserves room for {nodes} on `{}`.", site.name)).await?;
 
     let (ledger, name) = (context.ledger(false).await?, fleet.name.clone());
-    let session = context.session(&ledger, Goal::new(fleet, Aim::Hold)).await?;
-    let report = converge::carry_out(context, session.providing(&site.name, part)).await;
+    let change = Change::new(&name, Edit::Hold(fleet.clouds));
+    let mut draft = context.control_of(ledger.clone()).store_unasked(change).await?;
+    draft.session = draft.session.providing(&site.name, part);
+    let report = converge::carry_out(context, draft).await;
     if report.verdict != Verdict::Done {
         return Err(Failure::new(report.verdict.into(), report.complaint()));
     }
@@ -265,8 +268,9 @@ async fn delete(site: &Site<'_>, word: &str) -> Result<Exit, Failure> {
     context.confirm(&format!("The lease `{}` ({id}) will be deleted.", lease.name)).await?;
     // These settings have just shown the lease; the stored ones may no longer work.
     fleet.clouds.values_mut().for_each(|cloud| cloud.clone_from(&site.cloud));
-    let session = context.session(&ledger, Goal::new(fleet, Aim::Down)).await?;
-    let report = converge::carry_out(context, session).await;
+    let change = Change { file: Some(fleet.clone()), ..Change::down(&fleet.name) };
+    let draft = context.control_of(ledger).store_unasked(change).await?;
+    let report = converge::carry_out(context, draft).await;
     if report.verdict != Verdict::Done {
         return Err(Failure::new(report.verdict.into(), report.complaint()));
     }

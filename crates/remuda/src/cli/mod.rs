@@ -10,10 +10,12 @@ mod exec;
 mod exit;
 mod export;
 mod fate;
+mod fleets;
 mod import;
 mod init;
 mod input;
 mod inspect;
+mod keeper;
 mod kube;
 mod lease;
 mod limits;
@@ -23,6 +25,7 @@ mod output;
 mod power;
 mod progress;
 mod reach;
+mod reap;
 mod remote;
 mod render;
 mod run;
@@ -37,13 +40,18 @@ mod volumes;
 mod watch;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
 use remuda_core::driver::Power;
+use remuda_engine::Interrupt;
 
-use args::{Args, Command, Patience};
-use context::Context;
+use args::{Args, Command, Options, Patience};
+use context::{Context, Restart};
 use exit::{Exit, Failure};
+
+/// How long output that is blocked may hold up the exit after an interrupt.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
 pub fn main() -> ExitCode {
     let Args { options, command } = Args::parse();
@@ -53,19 +61,57 @@ pub fn main() -> ExitCode {
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    let result = match builder.enable_all().build() {
-        Ok(runtime) => {
-            let result =
-                runtime.block_on(async { dispatch(&Context::new(options)?, command).await });
-            // A prompt or a name look-up may still be blocking a thread.
-            runtime.shutdown_background();
-            result
+    let runtime = builder.enable_all().build().map_err(Failure::failed);
+    let result = runtime.and_then(|runtime| {
+        let result = runtime.block_on(execute(options, command));
+        // A prompt, a name look-up or output may still be blocking a thread.
+        runtime.shutdown_background();
+        result
+    });
+    let exit = result.unwrap_or_else(|failure| {
+        let exit = failure.report(is_json);
+        remuda_core::console::flush();
+        exit
+    });
+    exit.into()
+}
+
+/// Fails only if it cannot begin.
+async fn execute(options: Options, command: Command) -> Result<Exit, Failure> {
+    let context = Context::new(options, restart_for(&command))?;
+    let report = |failure: Failure| failure.report(context.options.json);
+    let mut exit = dispatch(&context, command).await.unwrap_or_else(report);
+    context.finish().await;
+    let printed = async {
+        if let Ok(Err(failure)) = tokio::task::spawn_blocking(stream::finish).await {
+            exit = report(failure);
         }
-        Err(error) => Err(Failure::failed(error)),
+        output::flushed().await;
     };
-    let printed = stream::finish();
-    let result = result.and_then(|exit| printed.map(|()| exit));
-    result.unwrap_or_else(|failure| failure.report(is_json)).into()
+    let impatience = async {
+        signals::reached(context.interrupts.clone(), Interrupt::RollBack).await;
+        tokio::time::sleep(LAST_OUTPUT).await;
+    };
+    tokio::select! {
+        () = printed => {}
+        () = impatience => {}
+    }
+    Ok(exit)
+}
+
+fn restart_for(command: &Command) -> Restart {
+    use Command::{Down, Extend, Plan, Reap, Run, Scale, Serve, Start, Stop, Up};
+    match command {
+        // A dry run changes nothing, and a keeper might.
+        Serve(_) | Plan(_) | Up { dry_run: true, .. } | Scale { dry_run: true, .. } => {
+            Restart::Never
+        }
+        Down { dry_run: true, .. } => Restart::Never,
+        Stop(args) | Start { args, .. } if args.dry_run => Restart::Never,
+        Up { .. } | Scale { .. } | Stop(_) | Start { .. } | Down { .. } => Restart::Afterwards,
+        Run(_) | Extend { .. } | Reap => Restart::Afterwards,
+        _ => Restart::AtOnce,
+    }
 }
 
 async fn dispatch(context: &Context, command: Command) -> Result<Exit, Failure> {
@@ -98,10 +144,12 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit, Failure> 
         }
         Command::Run(args) => run::run(context, &args).await,
         Command::Extend { fleet, end } => limits::extend(context, fleet.name(), end).await,
-        Command::Reap => limits::reap(context).await,
+        Command::Reap => reap::reap(context).await,
+        Command::Keeper(args) => keeper::keeper(context, args).await,
+        Command::Ls { all } => context.unless_interrupted(fleets::ls(context, all)).await,
         Command::Offers(args) => context.unless_interrupted(offers::offers(context, &args)).await,
-        Command::Cost { fleet, csv } => {
-            context.unless_interrupted(cost::cost(context, fleet.as_deref(), csv)).await
+        Command::Cost { fleet, flag, csv } => {
+            context.unless_interrupted(cost::cost(context, fleet.or(flag).as_deref(), csv)).await
         }
         Command::Status { fleet } => {
             context.unless_interrupted(inspect::status(context, fleet.name())).await

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use remuda_control::{Change, Draft, Edit};
 use remuda_core::spec::{Cloud, Fleet};
-use remuda_core::state::{Aim, Goal};
-use remuda_core::store::{Snapshot, Store};
+use remuda_core::store::Store;
 use remuda_engine::{Orphan, Recovery, Report, Search, Verdict};
 use remuda_ledger::Ledger;
 use serde_json::json;
@@ -66,10 +66,7 @@ pub async fn orphans(context: &Context, args: &OrphansArgs) -> Result<Exit, Fail
         }
         None => output::data(table(&found)),
         Some(recovery) => {
-            let is_billed = |orphan: &Orphan| {
-                let driver = context.runtime.connector.open(&clouds[&orphan.cloud]);
-                driver.is_ok_and(|driver| driver.capabilities().billed)
-            };
+            let is_billed = |orphan: &Orphan| context.is_billed(&clouds[&orphan.cloud]);
             if recovery == Recovery::Delete && found.iter().any(is_billed) {
                 context.confirm(&format!("{}\nThese will be deleted.", table(&found))).await?;
             }
@@ -109,18 +106,23 @@ async fn recover(
     let mut reports = Vec::new();
     for orphans in found.chunk_by(|a, b| a.mark.fleet == b.mark.fleet) {
         let name = &orphans[0].mark.fleet;
-        let snapshot = ledger.fleet(name).load().await?;
-        let mut goal = goal_for(name, &snapshot, file.filter(|file| file.name == *name), recovery);
-        goal.fleet.clouds.extend(
-            orphans.iter().map(|orphan| (orphan.cloud.clone(), clouds[&orphan.cloud].clone())),
-        );
+        let clouds =
+            orphans.iter().map(|it| (it.cloud.clone(), clouds[&it.cloud].clone())).collect();
+        let edit = match recovery {
+            Recovery::Adopt => Edit::Hold(clouds),
+            Recovery::Delete => Edit::AddClouds(clouds),
+        };
+        let file = file.filter(|file| file.name == *name).cloned();
+        let change = Change { file, ..Change::new(name, edit) };
+        let Draft { session, .. } =
+            context.control_of(ledger.clone()).store_unasked(change).await?;
+        let goal = session.goal();
         let has_limits = goal.fleet.ttl.is_some() || goal.fleet.budget.total.is_some();
         if recovery == Recovery::Adopt && has_limits {
             output::warn(format!(
                 "the limits of fleet `{name}` are not enforced until its next `up`"
             ));
         }
-        let session = context.session(ledger, goal).await?;
         let mut progress = Progress::new(context);
         let report =
             session.recover(orphans, recovery, context.interrupts.clone(), &mut progress).await;
@@ -134,19 +136,6 @@ async fn recover(
         reports.push(report);
     }
     Ok(reports)
-}
-
-fn goal_for(name: &str, snapshot: &Snapshot, file: Option<&Fleet>, recovery: Recovery) -> Goal {
-    let stored = snapshot.goal_with(file);
-    let bare = || Fleet::named(name);
-    match (recovery, stored) {
-        (Recovery::Delete, Some(stored)) => stored,
-        (Recovery::Delete, None) => Goal::new(file.cloned().unwrap_or_else(bare), Aim::Down),
-        (Recovery::Adopt, stored) => {
-            let fleet = file.cloned().or(stored.map(|goal| goal.fleet)).unwrap_or_else(bare);
-            Goal::new(fleet, Aim::Hold)
-        }
-    }
 }
 
 fn table(orphans: &[Orphan]) -> String {

@@ -1,16 +1,28 @@
 //! Data goes to stdout and everything else to stderr.
 //!
-//! A failed write is ignored: a closed pipe must not stop a teardown halfway.
+//! Nothing here blocks: see [`console`].
 
 use std::borrow::Cow;
-use std::io::{self, Write};
 
 use comfy_table::{Table, presets};
+use remuda_core::console::{self, Stream};
 use serde::Serialize;
 
+/// It is queued whole, so output of unknown length must wait for [`room`] between its parts.
 pub fn raw(bytes: &[u8]) {
-    let mut stdout = io::stdout().lock();
-    let _ = stdout.write_all(bytes).and_then(|()| stdout.flush());
+    console::write(Stream::Out, bytes);
+}
+
+/// Completes once the reader has caught up enough for more.
+pub async fn room() {
+    if !console::has_room() {
+        let _ = tokio::task::spawn_blocking(console::wait_for_room).await;
+    }
+}
+
+/// Completes once all output so far has been written.
+pub async fn flushed() {
+    let _ = tokio::task::spawn_blocking(console::flush).await;
 }
 
 pub fn data(text: impl AsRef<str>) {
@@ -25,7 +37,7 @@ pub fn json(value: &impl Serialize) {
 }
 
 pub fn say(text: impl AsRef<str>) {
-    let _ = io::stderr().write_all(format!("{}\n", printable(text.as_ref())).as_bytes());
+    console::message(&format!("{}\n", printable(text.as_ref())));
 }
 
 pub fn warn(text: impl AsRef<str>) {

@@ -1,5 +1,6 @@
 //! `stop` and `start`.
 
+use remuda_control::{Change, Edit};
 use remuda_core::driver::Power;
 use remuda_engine::{NodeState, Report, Task};
 
@@ -24,27 +25,16 @@ pub async fn switch(
     args: &PowerArgs,
     patience: Patience,
 ) -> Result<Exit, Failure> {
-    let ledger = context.ledger(args.dry_run).await?;
-    let goal = context.stored_goal(&ledger, args.fleet.name(), Guess::Allowed).await?;
-    if goal.aim.is_down() {
-        return Err(is_down(&goal.fleet.name));
-    }
-    let mut session = context.session(&ledger, goal).await?;
-    session.ask(&args.task(power))?;
+    let control = context.control(args.dry_run).await?;
+    let change = context.change(&control, args.fleet.name(), Guess::Allowed, Edit::Nothing).await?;
+    let Patience { wait_for_capacity } = patience;
+    let change = Change { task: Some(args.task(power)), wait_for_capacity, ..change };
+    let mut draft = control.draft(change).await?;
     if args.dry_run {
-        return converge::show_plan(context, &mut session).await;
+        return converge::show_plan(context, &mut draft).await;
     }
-    if power == Power::On {
-        session.check_tools(false)?;
-    }
-    converge::confirm(context, &mut session).await?;
-    let report = converge::carry_out(context, patience.given_to(session)).await;
-    Ok(show_report(context, &report))
-}
-
-/// The refusal for a fleet that has no nodes to stop or start.
-pub fn is_down(fleet: &str) -> Failure {
-    Failure::bad_input(format!("fleet `{fleet}` is down")).hint("bring it up with `remuda up`")
+    converge::agree_and_store(context, &mut draft).await?;
+    Ok(show_report(context, &converge::carry_out(context, draft).await))
 }
 
 pub fn show_report(context: &Context, report: &Report) -> Exit {

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use remuda_core::{Event, EventKind};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle, TermLike};
+use remuda_core::{Event, EventKind, console};
 use remuda_engine::{Observer, PoolProgress};
 
 use super::context::Context;
 use super::output;
 
 const BAR: &str = "{spinner} {prefix:<14} [{bar:20}] {elapsed_precise}  {wide_msg}";
+const FRAMES_PER_SECOND: u8 = 20;
 
 /// For commands that only look.
 pub struct Warnings;
@@ -21,6 +22,21 @@ impl Observer for Warnings {
         if event.kind == EventKind::Warning {
             output::warn(sentence(event));
         }
+    }
+}
+
+/// How the user wants runs shown.
+#[derive(Clone, Copy)]
+pub struct Style {
+    is_live: bool,
+    is_verbose: bool,
+}
+
+impl Style {
+    pub fn of(context: &Context) -> Self {
+        let is_live = io::stderr().is_terminal()
+            && context.environment.var("TERM").is_some_and(|term| term != "dumb");
+        Self { is_live, is_verbose: context.options.verbose }
     }
 }
 
@@ -34,14 +50,14 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(context: &Context) -> Self {
-        let is_live = io::stderr().is_terminal()
-            && context.environment.var("TERM").is_some_and(|term| term != "dumb");
-        Self {
-            started: Instant::now(),
-            is_verbose: context.options.verbose,
-            screen: is_live.then(MultiProgress::new),
-            bars: BTreeMap::new(),
-        }
+        Self::in_style(Style::of(context))
+    }
+
+    pub fn in_style(Style { is_live, is_verbose }: Style) -> Self {
+        let target =
+            || ProgressDrawTarget::term_like_with_hz(Box::new(Terminal), FRAMES_PER_SECOND);
+        let screen = is_live.then(|| MultiProgress::with_draw_target(target()));
+        Self { started: Instant::now(), is_verbose, screen, bars: BTreeMap::new() }
     }
 
     pub fn say(&self, line: &str) {
@@ -109,6 +125,68 @@ impl Observer for Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         self.bars.values().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+/// Stderr, drawn on through the console's queue, since Ctrl-S would block a direct write.
+#[derive(Debug)]
+struct Terminal;
+
+impl Terminal {
+    /// Rows and columns.
+    fn size() -> (u16, u16) {
+        let size = rustix::termios::tcgetwinsize(io::stderr()).ok();
+        size.map(|it| (it.ws_row, it.ws_col)).filter(|it| it.0 > 0 && it.1 > 0).unwrap_or((24, 80))
+    }
+
+    fn step(&self, count: usize, direction: char) -> io::Result<()> {
+        if count == 0 { Ok(()) } else { self.write_str(&format!("\x1b[{count}{direction}")) }
+    }
+}
+
+impl TermLike for Terminal {
+    fn width(&self) -> u16 {
+        Self::size().1
+    }
+
+    fn height(&self) -> u16 {
+        Self::size().0
+    }
+
+    fn move_cursor_up(&self, count: usize) -> io::Result<()> {
+        self.step(count, 'A')
+    }
+
+    fn move_cursor_down(&self, count: usize) -> io::Result<()> {
+        self.step(count, 'B')
+    }
+
+    fn move_cursor_right(&self, count: usize) -> io::Result<()> {
+        self.step(count, 'C')
+    }
+
+    fn move_cursor_left(&self, count: usize) -> io::Result<()> {
+        self.step(count, 'D')
+    }
+
+    fn write_line(&self, text: &str) -> io::Result<()> {
+        self.write_str(&format!("{text}\n"))
+    }
+
+    fn write_str(&self, text: &str) -> io::Result<()> {
+        // Frames must not crowd out messages.
+        if console::has_room() {
+            console::message(text);
+        }
+        Ok(())
+    }
+
+    fn clear_line(&self) -> io::Result<()> {
+        self.write_str("\r\x1b[2K")
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        Ok(())
     }
 }
 

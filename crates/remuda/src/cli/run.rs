@@ -1,14 +1,14 @@
 //! `run`: up, a command, and down.
 
 use std::process::Command;
+use std::sync::Arc;
 
+use remuda_control::{Change, Draft, Keep, Listener, Scope};
 use remuda_core::spec::Fleet;
-use remuda_core::state::{Aim, Goal};
-use remuda_core::store::Store;
-use remuda_engine::{Concern, Disk, FleetStatus, Holding, Report, Session, Verdict, keep_up};
-use remuda_ledger::Ledger;
+use remuda_core::state::Aim;
+use remuda_engine::{Concern, Disk, FleetStatus, Holding, Observer, Report, Verdict};
 
-use super::args::RunArgs;
+use super::args::{Replacing, RunArgs};
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::progress::Warnings;
@@ -16,95 +16,119 @@ use super::reach::{self, Nodes};
 use super::{converge, exec, output, render};
 
 pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
-    let fleet = context.file_to_launch()?;
-    let ledger = context.ledger(false).await?;
-    let mut session = context.session(&ledger, Goal::new(fleet.clone(), Aim::Up)).await?;
-    if !args.local {
-        let mut clouds = fleet.pools.values().flat_map(|pool| &pool.from).map(|from| &from.cloud);
-        clouds.try_for_each(|cloud| reach::access(&session, cloud).map(drop)).map_err(
-            |failure| {
-                failure.hint("add --local to run the command here, with the nodes in $REMUDA_NODES")
-            },
-        )?;
-        session.check_tools(true)?;
-    }
-    session.check_tools(false)?;
-    confirm(context, &ledger, &mut session).await?;
-    let _promise = ledger.begin_run(&fleet.name).await?;
-
-    let report = converge::carry_out(context, args.patience.given_to(session)).await;
+    let mut draft =
+        converge::draft_up(context, &Replacing::default(), false, args.patience).await?;
+    let scope = loop {
+        check_access(args, &draft)?;
+        confirm(context, &mut draft).await?;
+        if let Some(scope) = draft.store_in_scope().await? {
+            break scope;
+        }
+    };
+    let (control, name) = (draft.control.clone(), draft.change.fleet.clone());
+    let report = converge::carry_out(context, draft).await;
     let mut exit = converge::conclude(&report, Aim::Up);
     if report.verdict == Verdict::Done {
-        let open =
-            || async { context.session(&ledger, Goal::new(fleet.clone(), Aim::Up)).await.ok() };
-        let mut warnings = Warnings;
-        let outcome = tokio::select! {
-            outcome = work(context, args, &report) => outcome,
-            reason = keep_up(open, report.alarm, &context.runtime.clock, &mut warnings) => {
-                Err(Failure::failed(format!("the command was ended, with its fleet: {reason}")))
-            }
-        };
-        exit = outcome.unwrap_or_else(|failure| failure.report(false));
+        let ended =
+            |reason| Failure::failed(format!("the command was ended, with its fleet: {reason}"));
+        let outcome = scope.during(work(context, args, &report), Arc::new(Warnings)).await;
+        exit = outcome.map_err(ended).flatten().unwrap_or_else(|failure| failure.report(false));
     } else if report.verdict == Verdict::Leftovers && !args.keep_on_failure {
         // The teardown has the last word on what is left.
         exit = Exit::FAILED;
     }
 
     let is_up = async || {
-        let stored = ledger.fleet(&fleet.name).load().await;
-        stored.is_ok_and(|stored| stored.goal.is_some_and(|goal| goal.aim == Aim::Up))
+        let stored = control.ledger.goal(&name).await;
+        stored.is_ok_and(|stored| stored.is_some_and(|it| it.goal.aim == Aim::Up))
     };
     if args.keep_on_failure && exit != Exit::DONE && !context.is_interrupted() && is_up().await {
-        ledger.end_run(&fleet.name).await?;
-        output::say(format!(
-            "The fleet is left up. To give it back, run: remuda down {}",
-            fleet.name
-        ));
+        scope.end().await?;
+        output::say(format!("The fleet is left up. To give it back, run: remuda down {name}"));
         return Ok(exit);
     }
-    let name = fleet.name.clone();
-    let session = context.session(&ledger, Goal::new(fleet, Aim::Down)).await;
-    let session = session.map_err(|failure| {
-        failure.with_exit(Exit::LEFTOVERS).hint(format!("run: remuda down {name}"))
+    tear_down(context, scope, &name, exit).await
+}
+
+/// Returns the exit of the whole command, given that of its work.
+async fn tear_down(
+    context: &Context,
+    scope: Scope,
+    name: &str,
+    exit: Exit,
+) -> Result<Exit, Failure> {
+    let draft = scope.begin_teardown().await.map_err(|error| {
+        Failure::from(error).with_exit(Exit::LEFTOVERS).hint(format!("run: remuda down {name}"))
     })?;
-    let teardown = converge::carry_out(context, session).await;
-    let teardown_exit = converge::conclude(&teardown, Aim::Down);
+    let Some(draft) = draft else {
+        output::say(format!(
+            "Another command has brought fleet `{name}` up again, so it is left up."
+        ));
+        return Ok(exit);
+    };
+    let teardown = converge::carry_out(context, draft).await;
     if teardown.complaint().is_empty() {
-        let _ = ledger.end_run(&name).await;
+        let _ = scope.end().await;
     }
-    Ok(if teardown.verdict >= Verdict::Interrupted || exit == Exit::DONE {
-        teardown_exit
-    } else {
-        exit
-    })
+    let teardown_exit = converge::conclude(&teardown, Aim::Down);
+    let has_last_word = teardown.verdict >= Verdict::Interrupted || exit == Exit::DONE;
+    Ok(if has_last_word { teardown_exit } else { exit })
+}
+
+impl Listener for Warnings {
+    fn observer(&self, _: &str) -> Box<dyn Observer + '_> {
+        Box::new(Warnings)
+    }
+
+    fn failed(&self, message: &str) {
+        output::warn(message);
+    }
+}
+
+fn check_access(args: &RunArgs, draft: &Draft) -> Result<(), Failure> {
+    if !args.local {
+        let pools = draft.goal().fleet.pools.values();
+        for from in pools.flat_map(|pool| &pool.from) {
+            reach::access(&draft.session, &from.cloud).map_err(|failure| {
+                failure.hint("add --local to run the command here, with the nodes in $REMUDA_NODES")
+            })?;
+        }
+        draft.session.check_tools(true)?;
+    }
+    Ok(draft.check_tools()?)
 }
 
 /// The teardown erases the disks that the fleet has already, so the question names those too.
-async fn confirm(context: &Context, ledger: &Ledger, session: &mut Session) -> Result<(), Failure> {
-    let (status, fleet) = (session.status(), session.goal().fleet.clone());
+async fn confirm(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
+    let status = draft.session.status();
     let name = &status.fleet;
     if !status.nodes.is_empty() {
+        let source = converge::takeover(draft).map(|it| format!(", from {}", it.source));
         output::warn(format!(
-            "fleet `{name}` is up already, and will be brought down after the command"
+            "fleet `{name}` is up already{}, and will be brought down after the command",
+            source.unwrap_or_default()
         ));
     }
     if context.options.yes || (status.nodes.is_empty() && status.kept.is_empty()) {
-        return converge::confirm(context, session).await;
+        return converge::confirm(context, draft).await;
     }
-    let shown = converge::preview(context, session).await?;
-    let unkept = no_longer_kept(&fleet, &session.status());
-    let mut teardown = context.session(ledger, Goal::new(fleet, Aim::Down)).await?;
+    let shown = converge::preview(context, draft).await?;
+    let fleet = &draft.goal().fleet;
+    let unkept = no_longer_kept(fleet, &draft.session.status());
+    let keep = Keep::AsIn(Box::new(fleet.clone()));
+    let teardown = Change { file: Some(fleet.clone()), keep, ..Change::down(name) };
+    let mut teardown = draft.control.draft(teardown).await?;
     let mut erased = converge::preview(context, &mut teardown).await?.erased;
     erased.retain(|disk| unkept.iter().all(|it| (&it.cloud, &it.id) != (&disk.cloud, &disk.id)));
     erased.extend(unkept);
     if erased.is_empty() && status.nodes.is_empty() {
-        converge::confirm_preview(context, &shown).await?;
+        converge::confirm_preview(context, &shown, None).await?;
     } else {
         let ending = "After the command, the fleet will be brought down.".to_owned();
         let lines = [Some(render::plan(&shown)), Some(ending), render::erased(&erased)];
         context.confirm(&lines.into_iter().flatten().collect::<Vec<_>>().join("\n")).await?;
     }
-    session.confirm(shown.replaced());
+    draft.session.confirm(shown.replaced());
     Ok(())
 }
 

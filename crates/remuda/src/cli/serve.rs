@@ -13,7 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::context::Context;
 use super::exit::{Exit, Failure};
-use super::{output, signals};
+use super::{keeper, output, signals};
 
 pub const TOKEN: &str = "REMUDA_API_TOKEN";
 const FIRST_TOKEN_NAME: &str = "admin";
@@ -69,6 +69,7 @@ pub async fn serve(context: &Context, args: ServeArgs) -> Result<Exit, Failure> 
     tokio::select! {
         () = server.run(signals::reached(context.interrupts.clone(), Interrupt::RollBack)) => {
             output::say("Stopped. The fleets stay as they are.");
+            keeper::restart_dead(context, &context.control_of(ledger.clone()), None).await;
             Ok(Exit::DONE)
         }
         () = signals::reached(context.interrupts.clone(), Interrupt::Abort) => Ok(Exit::INTERRUPTED),

@@ -1,6 +1,7 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C, SIGTERM, and the SIGHUP of a terminal that is closed.
 
 use std::io;
+use std::process::{Command, Stdio};
 
 use remuda_engine::Interrupt;
 use tokio::signal::unix::{SignalKind, signal};
@@ -10,17 +11,27 @@ use tokio::sync::watch;
 pub fn listen() -> io::Result<watch::Receiver<Interrupt>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = (!ignores_hangups()).then(|| signal(SignalKind::hangup())).transpose()?;
     let (sender, receiver) = watch::channel(Interrupt::None);
     tokio::spawn(async move {
         for level in [Interrupt::RollBack, Interrupt::Abort] {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
+                // Both the kernel and the shell send one, and nobody is left to clean up after an exit.
+                Some(()) = async { hangup.as_mut()?.recv().await }, if level == Interrupt::RollBack => {}
             }
             sender.send_replace(level);
         }
     });
     Ok(receiver)
+}
+
+/// As under `nohup`. A child inherits that, and safe Rust has no other way to read it.
+fn ignores_hangups() -> bool {
+    let mut probe = Command::new("/bin/sh");
+    probe.args(["-c", "kill -HUP $$"]).stdin(Stdio::null()).stdout(Stdio::null());
+    probe.stderr(Stdio::null()).status().is_ok_and(|status| status.success())
 }
 
 /// For a loop, which is expected to be started again: the first interrupt stops it as it stands.

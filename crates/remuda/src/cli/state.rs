@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::context::Context;
 use super::exit::{Exit, Failure};
-use super::output;
+use super::{keeper, output};
 
 #[derive(clap::Subcommand)]
 pub enum StateCommand {
@@ -29,6 +29,12 @@ pub async fn state(context: &Context, command: StateCommand) -> Result<Exit, Fai
     match command {
         StateCommand::Move { from, to } => {
             let (from, to) = (context.locate(Some(&from))?, context.locate(Some(&to))?);
+            // The source is closed already if this move was cut off before.
+            let source = Ledger::open_or_empty(from.clone()).await;
+            let kept = match source {
+                Ok(source) => source.keepers().await?,
+                Err(_) => Vec::new(),
+            };
             let moving = async { Ok(move_ledger(from.clone(), to.clone()).await?) };
             let moved =
                 context.unless_interrupted(moving).await.map_err(|failure| {
@@ -39,6 +45,7 @@ pub async fn state(context: &Context, command: StateCommand) -> Result<Exit, Fai
                 })?;
             tell(context, "Moved", &from, &to, moved);
             output::say("From now on, name it with --state or REMUDA_STATE.");
+            keeper::carry_over(context, &context.control_of(Ledger::open(to).await?), &kept).await;
         }
         StateCommand::Backup { to } => {
             let from = context.locate(context.options.state.as_deref())?;

@@ -1,13 +1,21 @@
 //! Ctrl-Z. A command that stopped inside a write would keep a SQLite ledger locked for every fleet.
 
-use std::sync::Arc;
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{io, thread};
 
 use rustix::process::{getpgrp, getsid};
 use signal_hook::consts::{SIGCONT, SIGSTOP, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
+
+static BEFORE_SUSPENSION: Mutex<Option<Command>> = Mutex::new(None);
+
+/// Has `command` run before the next suspension.
+pub fn run_first(command: Command) {
+    *BEFORE_SUSPENSION.lock().unwrap_or_else(PoisonError::into_inner) = Some(command);
+}
 
 /// Makes SIGTSTP wait for the end of a write.
 pub fn only_between_writes() {
@@ -25,6 +33,11 @@ fn listen() -> io::Result<()> {
     let seen = Arc::clone(&latest);
     thread::Builder::new().name("suspend".into()).spawn(move || {
         for _ in signals.forever() {
+            if let Some(mut command) =
+                BEFORE_SUSPENSION.lock().unwrap_or_else(PoisonError::into_inner).take()
+            {
+                let _ = command.status();
+            }
             let seen = Arc::clone(&seen);
             remuda_ledger::between_writes(move || {
                 // An `fg` that came in the meantime cancels it.

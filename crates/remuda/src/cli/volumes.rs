@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::try_join_all;
+use remuda_control::{Change, Edit};
 use remuda_core::driver::Lifetime;
 use remuda_core::state::Record;
 use remuda_core::store::Store;
@@ -142,21 +143,22 @@ async fn delete(
     chosen: BTreeMap<String, BTreeSet<String>>,
     dry_run: bool,
 ) -> Result<Exit, Failure> {
-    let (mut sessions, mut previews) = (Vec::new(), Vec::new());
+    let (control, mut drafts, mut previews) =
+        (context.control_of(ledger.clone()), Vec::new(), Vec::new());
     for (fleet, ids) in &chosen {
-        let goal = context.stored_goal(ledger, Some(fleet), Guess::Forbidden).await?;
-        let mut session = context.session(ledger, goal).await?;
-        session.ask(&Task::DeleteVolumes { ids: ids.clone() })?;
-        previews.push(converge::preview(context, &mut session).await?);
-        sessions.push(session);
+        let change = context.change(&control, Some(fleet), Guess::Forbidden, Edit::Nothing).await?;
+        let task = Some(Task::DeleteVolumes { ids: ids.clone() });
+        let mut draft = control.draft(Change { task, ..change }).await?;
+        previews.push(converge::preview(context, &mut draft).await?);
+        drafts.push(draft);
     }
     if dry_run {
         return Ok(show_previews(context, &previews));
     }
     confirm(context, &previews).await?;
     let mut reports = Vec::new();
-    for session in sessions {
-        reports.push(converge::carry_out(context, session).await);
+    for draft in drafts {
+        reports.push(converge::carry_out(context, draft).await);
     }
     Ok(show_deletion(context, &chosen, &reports))
 }

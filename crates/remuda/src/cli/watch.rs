@@ -1,17 +1,18 @@
-//! `up --watch`: the repair loop, in the foreground.
+//! `up --watch`: the reconciler, in the foreground.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use remuda_core::state::{Aim, Goal};
-use remuda_core::store::Store;
-use remuda_engine::{Interrupt, Repair, Report, Verdict};
-use remuda_ledger::Ledger;
+use remuda_control::{Control, Listener, Passed, Reconciler, Role};
+use remuda_core::state::Aim;
+use remuda_engine::{Interrupt, Observer, Report, Verdict};
+use remuda_ledger::KeeperKind;
 
 use super::args::{Patience, Replacing};
 use super::context::Context;
 use super::exit::{Exit, Failure};
-use super::progress::Progress;
-use super::{converge, output, render, signals};
+use super::progress::{Progress, Style};
+use super::{converge, keeper, limits, output, render, signals};
 
 pub async fn watch(
     context: &Context,
@@ -22,71 +23,92 @@ pub async fn watch(
     if interval.is_zero() {
         return Err(Failure::bad_input("--interval must be more than zero"));
     }
-    let goal = Goal::new(context.file_to_launch()?, Aim::Up);
-    let name = goal.fleet.name.clone();
-    let ledger = context.ledger(false).await?;
-    let mut session = context.session(&ledger, goal).await?;
-    replacing.give_to(&mut session)?;
-    session.check_tools(false)?;
-    converge::confirm(context, &mut session).await?;
+    let mut draft = converge::draft_up(context, replacing, false, patience).await?;
+    converge::agree_and_store(context, &mut draft).await?;
+    let (control, fleet) = (draft.control.clone(), draft.goal().fleet.clone());
+    let registration = control.ledger.register_keeper(KeeperKind::Watch, Some(&fleet.name)).await?;
+    keeper::start_if_suspended(context, &control, &fleet.name);
+    let handover = keeper::Handover::before(context, &draft).await;
     let stops = signals::without_rollback(context.interrupts.clone());
-    let report = patience.given_to(session).run(stops, &mut Progress::new(context)).await;
-    if report.verdict == Verdict::Done {
-        let _ = ledger.supersede_run(&name, Aim::Up).await;
+    let report = draft.carry_out(stops, &mut Progress::new(context)).await;
+    let mut exit = Ok(converge::show_report(context, &report, Aim::Up));
+    let has_ended = report.expired.is_some() && report.verdict != Verdict::Leftovers;
+    let goes_on = !(report.verdict == Verdict::Denied || has_ended || context.is_interrupted());
+    let narrator = Arc::new(Narrator { style: Style::of(context), last: Mutex::new(report) });
+    if goes_on {
+        limits::say_what_holds(&control, &fleet, &narrator.report().status).await;
+        output::say("Watching. Interrupt to stop; the fleet stays up.");
+        exit = reconcile(context, &control, interval, &narrator).await;
     }
-    let exit = converge::show_report(context, &report, Aim::Up);
-    if report.verdict == Verdict::Denied || has_ended(&report) || context.is_interrupted() {
-        return Ok(exit);
-    }
-    output::say("Watching. Interrupt to stop; the fleet stays up.");
-    keep_repairing(context, &ledger, &name, interval, report).await
+    // Should this fail, the row shows a keeper that has died, and the next command starts another.
+    let _ = control.ledger.dismiss_keeper(registration.id()).await;
+    drop(registration);
+    handover.after(context, &narrator.report().status).await;
+    exit
 }
 
-async fn keep_repairing(
+async fn reconcile(
     context: &Context,
-    ledger: &Ledger,
-    name: &str,
+    control: &Control,
     interval: Duration,
-    mut last: Report,
+    narrator: &Arc<Narrator>,
 ) -> Result<Exit, Failure> {
-    let stops = signals::without_rollback(context.interrupts.clone());
-    let mut repair = Repair::default();
-    repair.learn(&last);
-    let mut followed = None;
-    loop {
-        let pause = repair.pause(interval, context.runtime.clock.now());
-        tokio::select! {
-            () = tokio::time::sleep(pause) => {}
-            () = signals::reached(context.interrupts.clone(), Interrupt::RollBack) => {
-                return Ok(last.verdict.max(Verdict::Interrupted).into());
+    let first = narrator.report();
+    let name = &first.status.fleet;
+    let reconciler = Reconciler::new(control.clone(), Role::Watch, narrator.clone());
+    let reconciler = reconciler.only(name).every(interval).after_up(&first);
+    let ended = reconciler.run(signals::reached(context.interrupts.clone(), Interrupt::RollBack));
+    match ended.await.map_err(|error| Failure::new(Exit::LEFTOVERS, error))? {
+        _ if context.is_interrupted() => {
+            return Ok(narrator.report().verdict.max(Verdict::Interrupted).into());
+        }
+        Some(reason) => {
+            render::kept(&narrator.report().status).into_iter().for_each(output::say);
+            output::say(format!("Fleet `{name}` is down: {reason}."));
+        }
+        None => output::say(format!(
+            "Another command is bringing fleet `{name}` down; no longer watching."
+        )),
+    }
+    Ok(Exit::DONE)
+}
+
+/// Tells of each pass that is news.
+struct Narrator {
+    style: Style,
+    last: Mutex<Report>,
+}
+
+impl Narrator {
+    fn last(&self) -> MutexGuard<'_, Report> {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn report(&self) -> Report {
+        self.last().clone()
+    }
+}
+
+impl Listener for Narrator {
+    fn observer(&self, _: &str) -> Box<dyn Observer + '_> {
+        Box::new(Progress::in_style(self.style))
+    }
+
+    fn passed(&self, &Passed { aim, report, before, after, .. }: &Passed<'_>) {
+        if let Some(report) = report {
+            let earlier = std::mem::replace(&mut *self.last(), report.clone());
+            let is_gone = aim.is_down() && report.verdict == Verdict::Done;
+            if !is_gone && gist(report) != gist(&earlier) {
+                converge::conclude(report, aim);
             }
         }
-        // A teardown that a limit began is this loop's to finish.
-        let is_ours = |goal: &Goal| !goal.aim.is_down() || last.expired.is_some();
-        let Some(goal) = ledger.fleet(name).load().await?.goal.filter(is_ours) else {
-            output::say(format!(
-                "Another command is bringing fleet `{name}` down; no longer watching."
-            ));
-            return Ok(Exit::DONE);
-        };
-        if followed.replace(goal.clone()).is_some_and(|earlier| earlier != goal) {
-            repair.forgive();
+        if let Some(why) = after.stalled.as_ref().filter(|_| after.stalled != before.stalled) {
+            output::warn(format!("{why}; mend the cause, and run `remuda up`"));
         }
-        let was_stalled = repair.is_stalled();
-        let session = context.session(ledger, goal).await?;
-        let report = repair.pass(session, stops.clone(), &mut Progress::new(context)).await;
-        if has_ended(&report) {
-            return Ok(converge::conclude(&report, Aim::Down));
-        }
-        if gist(&report) != gist(&last) {
-            converge::conclude(&report, Aim::Up);
-        }
-        if repair.is_stalled() && !was_stalled {
-            output::warn(
-                "new nodes keep failing, so no more are bought until `remuda up` succeeds or the goal changes",
-            );
-        }
-        last = report;
+    }
+
+    fn failed(&self, message: &str) {
+        output::warn(format!("{message}; trying again"));
     }
 }
 
@@ -95,8 +117,4 @@ fn gist(report: &Report) -> (String, String) {
     let complaint = report.complaint();
     let lines = complaint.lines().filter(|line| !line.starts_with("    "));
     (render::tally(&report.status), lines.collect())
-}
-
-fn has_ended(report: &Report) -> bool {
-    report.expired.is_some() && report.verdict != Verdict::Leftovers
 }

@@ -83,8 +83,8 @@ fn json() {
         "exec work --json -- echo hi",
         "events --json --limit 1",
         "orphans --json",
-        "down --json",
         "scale nothing 1 --json",
+        "down --json",
     ];
     let user = user(&PAIR.replace("count: 2", "count: 1"));
     transcript("json", &user, &lines);

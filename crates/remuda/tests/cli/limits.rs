@@ -45,6 +45,14 @@ fn a_watched_fleet_goes_down_at_its_total_and_its_cost_stays_on_record() {
 }
 
 #[test]
+fn a_fleet_that_its_budget_has_ended_is_not_scaled_with_a_fresh_one() {
+    let user = user(&priced("budget: { total: 1 }", "3600"));
+    user.remuda("up --watch");
+    user.remuda("scale work 1").exits(2).says("is not up: it has spent").says("`remuda up`");
+    user.assert_nothing_local();
+}
+
+#[test]
 fn extend_moves_the_end_and_reap_keeps_it() {
     let user = user(&priced("ttl: 1h", "0"));
     user.remuda("extend --by 1h").exits(2).says("is not up");

@@ -42,7 +42,7 @@ async fn inherit_ledger(user: &User) {
     let ledger = Ledger::open(&user.path("ledger.db")).await.unwrap();
     let (mut store, now) = (ledger.fleet("kept"), Clock::system().now());
     let mut stored = store.load().await.unwrap();
-    store.set_goal(&Goal { until: None, ..stored.goal.unwrap() }).await.unwrap();
+    store.swap_goal(&Goal { until: None, ..stored.goal.unwrap() }).await.unwrap();
     let account = format!("local {}", user.local_cloud().canonicalize().unwrap().display());
     stored.state.clouds.update(&"local".to_owned(), |binding| binding.account = account);
     stored.state.terms.update(&(), |term| term.began = now);

@@ -57,6 +57,45 @@ fn an_interrupt_ends_the_command_and_gives_everything_back() {
     run.signal(Signal::INT);
     run.finish().exits(130);
     user.assert_nothing_local();
+    assert_eq!(user.remuda("status").stderr, "");
+}
+
+#[test]
+fn reap_brings_down_the_fleet_of_a_run_that_was_killed() {
+    let user = user(PAIR);
+    let run = user.start(&WAIT);
+    user.wait_for_file("began");
+    assert_eq!((user.remuda("reap").exits(0).stderr.as_str(), user.states().len()), ("", 2));
+    run.signal(Signal::KILL);
+    run.finish();
+    user.remuda("reap").exits(0).says("Fleet `demo` is down.");
+    user.assert_nothing_local();
+    assert_eq!(user.remuda("status").stderr, "");
+}
+
+#[test]
+fn a_run_leaves_up_a_fleet_that_was_brought_down_and_up_again_under_it() {
+    let user = user(PAIR);
+    let run = user.start(&WAIT);
+    user.wait_for_file("began");
+    user.remuda("down").exits(0);
+    user.remuda("up").exits(0);
+    run.signal(Signal::INT);
+    run.finish().exits(130).says("so it is left up");
+    assert_eq!(user.states(), ["work-0 ready", "work-1 ready"]);
+}
+
+#[test]
+fn a_run_that_dies_late_does_not_end_a_fleet_that_has_been_brought_up_again() {
+    let user = user(PAIR);
+    let run = user.start(&WAIT);
+    user.wait_for_file("began");
+    user.remuda("down").exits(0);
+    user.remuda("up").exits(0);
+    run.signal(Signal::KILL);
+    run.finish();
+    assert_eq!(user.remuda("reap").exits(0).stderr, "");
+    assert_eq!(user.states(), ["work-0 ready", "work-1 ready"]);
 }
 
 #[test]

@@ -57,7 +57,13 @@ impl Desk {
 
     fn spawn(&self, args: &[&str]) -> Child {
         let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
-        command.arg("--yes").args(args).current_dir(&self.dir).env_clear().envs(&self.vars);
+        command
+            .arg("--yes")
+            .args(args)
+            .current_dir(&self.dir)
+            .env_clear()
+            .env("REMUDA_KEEPER", "off")
+            .envs(&self.vars);
         command.env("HOME", self.dir.path()).env("TZ", "CST6").env("PATH", "/usr/bin:/bin");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }

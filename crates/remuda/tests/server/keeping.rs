@@ -143,14 +143,33 @@ fn any_other_orphan_is_only_reported() {
 fn it_stops_buying_nodes_that_keep_failing_until_it_is_asked_again() {
     let user = operator(&json!({}));
     let api = Served::start(&user, "--allow local --interval 50ms").client;
-    let file = on_local(1, r#"setup: echo >> "$HOME/tries"; test -e "$HOME/mended""#);
+    let file = on_local(1, r#"setup: echo >> "$HOME/tries"; test -e "$HOME/mended""#) + "ttl: 1h";
     assert_eq!(api.carry_out("PUT /v1/fleets/demo", &file)["outcome"], "failed");
     wait_for_alerts(&api, &["stalled"]);
+    done(api.carry_out("POST /v1/fleets/demo/extend", r#"{"by": "1h"}"#));
     await_pass(&api);
+    wait_for_alerts(&api, &["stalled"]);
     assert_eq!(std::fs::read(user.path("tries")).unwrap().len(), 3);
     user.write("mended", "");
     done(api.carry_out("PUT /v1/fleets/demo", &file));
     wait_for_alerts(&api, &[]);
+}
+
+#[test]
+fn a_run_that_was_killed_raises_an_alert_until_its_fleet_is_down() {
+    let site = Site::start("--interval 1h");
+    site.user.write("remuda.yaml", on_ocean(1, ""));
+    let work = "touch began; exec sleep 600";
+    let run = site.user.start(&["run", "--yes", "--local", "--", "sh", "-c", work]);
+    site.user.wait_for_file("began");
+    site.ocean.account().is_frozen = true;
+    run.signal(Signal::KILL);
+    run.finish();
+    let kinds = || each(&site.api.get("/v1/alerts")["alerts"], "kind");
+    eventually("the alert", || kinds().contains(&"abandoned_run".to_owned()));
+    site.ocean.account().is_frozen = false;
+    eventually("an empty account", || site.ocean.inventory().is_empty());
+    wait_for_alerts(&site.api, &[]);
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn a_template_past_the_limits_is_refused_and_one_that_is_stored_does_no_harm() {
         let mut goal = store.load().await.unwrap().goal.unwrap();
         let setup = with_elifs(20_000)["pools"]["work"]["setup"].take();
         goal.fleet.pools.get_mut("work").unwrap().setup = setup.as_str().map(Into::into);
-        store.set_goal(&goal).await.unwrap();
+        store.swap_goal(&goal).await.unwrap();
     });
     let served = Served::start(&user, "--allow local");
     served.process.wait_for("1,000 `elif`s");

@@ -38,7 +38,11 @@ impl Site {
 
     fn spawn(&self, verb: &str) -> Child {
         let mut remuda = Command::new(env!("CARGO_BIN_EXE_remuda"));
-        remuda.args([verb, "--yes"]).current_dir(&self.home).env_clear();
+        remuda
+            .args([verb, "--yes"])
+            .current_dir(&self.home)
+            .env_clear()
+            .env("REMUDA_KEEPER", "off");
         remuda.env("HOME", self.home.path()).stdout(Stdio::piped()).stderr(Stdio::piped());
         remuda.spawn().unwrap()
     }

@@ -34,6 +34,7 @@ macro_rules! ensure {
     };
 }
 
+pub mod commands;
 mod spending;
 mod work;
 

@@ -10,11 +10,12 @@ use serde_json::json;
 
 use super::client::Call;
 use super::order::Order;
-use super::{Chosen, Remote};
+use super::{Chosen, Remote, listed};
 use crate::cli::args::{NewEnd, Patience, PowerArgs, Replacing};
 use crate::cli::context::Guess;
 use crate::cli::exit::{Exit, Failure};
-use crate::cli::{converge, limits, power};
+use crate::cli::fleets::Takeover;
+use crate::cli::{converge, fleets, limits, power};
 
 impl Remote<'_> {
     pub(super) async fn up(
@@ -37,8 +38,19 @@ impl Remote<'_> {
         if replace.iter().any(String::is_empty) {
             return Err(Failure::unknown("pool or node", "", []));
         }
-        let file = file.pack(&self.context.loader())?;
+        let (context, source) = (self.context, self.context.source());
+        let file = file.pack(&context.loader())?;
         let (name, text) = (file.fleet.name.as_str(), file.text());
+        let known = context.unless_interrupted(self.fleets()).await?;
+        let old = known.iter().find(|it| it.name == name);
+        let notice = old.is_none().then(|| fleets::notice_of_new(context, name, &listed(&known)));
+        let takeover = old.filter(|it| !it.aim.is_down() && it.source != source).and_then(|old| {
+            let (ttl, budget) = (file.fleet.ttl, file.fleet.budget);
+            // A summary has the end of the `ttl`, and not its length.
+            let changes_limits = (ttl.is_some(), budget.hourly, budget.total)
+                != (old.expires_at.is_some(), old.budget.hourly, old.budget.total);
+            Some(Takeover { source: old.source.clone()?, changes_limits })
+        });
         let complete = |call: Call| {
             let call = call.with_list("replace", replace);
             call.with("delete_first", delete_first).sending(text.clone())
@@ -46,7 +58,8 @@ impl Remote<'_> {
         let plan = complete(self.client.call(Method::POST, &["fleets", name, "plan"]));
         let place = complete(self.client.call(Method::PUT, &["fleets", name]));
         let place = place.with_some("wait_for_capacity", patience.wait_for_capacity);
-        self.pursue(plan, Order { file: Some(file), ..Order::up(place) }, dry_run).await
+        let order = Order::up(place.with_some("source", source));
+        self.pursue(plan, Order { file: Some(file), takeover, notice, ..order }, dry_run).await
     }
 
     pub(super) async fn scale(
@@ -58,14 +71,12 @@ impl Remote<'_> {
         patience: Patience,
     ) -> Result<Exit, Failure> {
         let Chosen { name, summary } = self.choose(fleet, Guess::Allowed).await?;
-        let Some(summary) = summary.filter(|fleet| !fleet.aim.is_down()) else {
+        if summary.is_none() {
             let mut file = self.file()?;
-            if file.fleet.name != name {
-                return Err(power::is_down(&name));
-            }
             file.fleet.pool_named(pool)?.count = count;
             return self.put(file, &Replacing::default(), dry_run, patience).await;
-        };
+        }
+        let summary = require_up(&name, summary)?;
         let call = self.client.call(Method::POST, &["fleets", &name, "scale"]);
         let call = call.with_list("keep", &self.kept_in_file(&summary));
         let call = call.sending(json!(Scale { pool: pool.to_owned(), count }).to_string());
@@ -82,9 +93,7 @@ impl Remote<'_> {
     ) -> Result<Exit, Failure> {
         let context = self.context;
         let Chosen { name, summary } = self.choose(args.fleet.name(), Guess::Allowed).await?;
-        if summary.is_none_or(|fleet| fleet.aim.is_down()) {
-            return Err(power::is_down(&name));
-        }
+        require_up(&name, summary)?;
         let verb = if power == Power::On { "start" } else { "stop" };
         let call = self.client.call(Method::POST, &["fleets", &name, verb]);
         let call = call.sending(json!(Selection { nodes: args.nodes.clone() }).to_string());
@@ -106,11 +115,13 @@ impl Remote<'_> {
         let Chosen { name, summary } = self.choose(name, Guess::Forbidden).await?;
         let aim = if include_kept { Aim::Purge } else { Aim::Down };
         let Some(summary) = summary else {
+            let known = self.context.unless_interrupted(self.fleets()).await?;
+            fleets::refuse_if_renamed(self.context, &listed(&known))?;
             if dry_run {
                 return converge::show_preview(self.context, &Preview::of_nothing(name));
             }
             let report = Report::of_nothing(self.status_of_nothing(name).await?);
-            return Ok(converge::show_report(self.context, &report, aim));
+            return Ok(converge::show_report_of_nothing(self.context, &report));
         };
         let place = self.client.call(Method::DELETE, &["fleets", &name]);
         let place = match include_kept {
@@ -164,9 +175,18 @@ impl Remote<'_> {
     async fn pursue(&self, plan: Call, order: Order, dry_run: bool) -> Result<Exit, Failure> {
         let context = self.context;
         if dry_run {
-            return converge::show_preview(context, &self.preview(plan, &order).await?);
+            let shown = self.preview(plan, &order).await?;
+            order.takeover.inspect(|it| _ = it.warn(&shown));
+            return converge::show_preview(context, &shown);
         }
         let order = self.confirmed(plan, order).await?;
         Ok(converge::show_report(context, &self.carry_out(&order).await?, order.aim))
+    }
+}
+
+fn require_up(name: &str, fleet: Option<FleetSummary>) -> Result<FleetSummary, Failure> {
+    match fleet {
+        Some(fleet) if !fleet.aim.is_down() => Ok(fleet),
+        fleet => Err(remuda_control::is_down(name, fleet.and_then(|it| it.expired)).into()),
     }
 }

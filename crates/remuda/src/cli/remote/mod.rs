@@ -9,11 +9,13 @@ mod volumes;
 
 use remuda_core::driver::Power;
 use remuda_core::spec::Parcel;
+use remuda_ledger::KeeperKind;
 use remuda_server::wire::{FleetSummary, Fleets};
 
 use super::args::{Command, Patience};
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
+use super::fleets::{self, Listed, State};
 use client::Client;
 
 pub struct Remote<'a> {
@@ -61,8 +63,13 @@ pub async fn dispatch(context: &Context, command: &Command) -> Result<Option<Exi
         Command::Events { fleet, limit } => {
             context.unless_interrupted(remote()?.events(fleet.name(), *limit)).await
         }
-        Command::Cost { fleet, csv } => {
-            context.unless_interrupted(remote()?.cost(fleet.as_deref(), *csv)).await
+        Command::Cost { fleet, flag, csv } => {
+            let fleet = fleet.as_deref().or(flag.as_deref());
+            context.unless_interrupted(remote()?.cost(fleet, *csv)).await
+        }
+        Command::Ls { all } => {
+            let fleets = context.unless_interrupted(remote()?.fleets()).await?;
+            Ok(fleets::show(context, listed(&fleets), *all))
         }
         _ => {
             // With only REMUDA_SERVER set, these would quietly work on some other ledger.
@@ -78,11 +85,12 @@ pub async fn dispatch(context: &Context, command: &Command) -> Result<Option<Exi
 }
 
 fn is_about_fleets(command: &Command) -> bool {
-    use Command::{Cp, Exec, Inventory, Lease, Logs, Orphans, Reap, Run, Ssh, SshConfig};
+    use Command::{Cp, Exec, Inventory, Keeper, Lease, Logs, Orphans, Reap, Run, Ssh, SshConfig};
     matches!(
         command,
         Run(_)
             | Reap
+            | Keeper(_)
             | Orphans(_)
             | Lease(_)
             | Exec { .. }
@@ -92,6 +100,24 @@ fn is_about_fleets(command: &Command) -> bool {
             | Inventory { .. }
             | Logs { .. }
     )
+}
+
+fn listed(fleets: &[FleetSummary]) -> Vec<Listed> {
+    let listed = |it: &FleetSummary| {
+        let nodes = it.nodes.values().sum::<u32>() as usize;
+        Listed {
+            fleet: it.name.clone(),
+            state: State::of(it.aim, nodes > 0 || !it.leftovers.is_empty()),
+            nodes,
+            hourly_cost: it.hourly_cost,
+            spent: it.spent,
+            limit: it.limit,
+            kept: it.kept.clone(),
+            keeper: Some(KeeperKind::Server.as_str()),
+            source: it.source.clone(),
+        }
+    };
+    fleets.iter().map(listed).collect()
 }
 
 impl Remote<'_> {
@@ -107,8 +133,11 @@ impl Remote<'_> {
     async fn choose(&self, name: Option<&str>, guess: Guess) -> Result<Chosen, Failure> {
         let fleets = self.context.unless_interrupted(self.fleets()).await?;
         let known: Vec<_> = fleets.iter().map(|fleet| fleet.name.clone()).collect();
-        let (name, _) =
+        let (name, file) =
             self.context.choose_fleet(&known, name, guess, || Ok(self.file()?.fleet))?;
+        if !known.contains(&name) {
+            fleets::say_never_had(self.context, &name, file.is_some(), &listed(&fleets))?;
+        }
         Ok(Chosen { summary: fleets.into_iter().find(|fleet| fleet.name == name), name })
     }
 }

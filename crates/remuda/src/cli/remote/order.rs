@@ -8,6 +8,7 @@ use remuda_server::wire::{Operation, Plan, Problem};
 use super::Remote;
 use super::client::{Call, CallError};
 use crate::cli::exit::{Exit, Failure};
+use crate::cli::fleets::Takeover;
 use crate::cli::{converge, output, render, signals};
 
 /// A change that is to be asked for.
@@ -18,11 +19,14 @@ pub struct Order {
     pub replaces: bool,
     /// What it sends, if it is a file.
     pub file: Option<Parcel>,
+    pub takeover: Option<Takeover>,
+    /// To be said once the server has found no fault with it.
+    pub notice: Option<String>,
 }
 
 impl Order {
     pub fn new(place: Call) -> Self {
-        Self { place, aim: Aim::Up, replaces: false, file: None }
+        Self { place, aim: Aim::Up, replaces: false, file: None, takeover: None, notice: None }
     }
 
     pub fn up(place: Call) -> Self {
@@ -59,15 +63,16 @@ impl Remote<'_> {
     }
 
     /// Asks if the plan calls for that, and limits the order to the replacements in the plan.
-    pub(super) async fn confirmed(&self, plan: Call, order: Order) -> Result<Order, Failure> {
-        if self.context.options.yes {
+    pub(super) async fn confirmed(&self, plan: Call, mut order: Order) -> Result<Order, Failure> {
+        if self.context.options.yes && order.takeover.is_none() {
             return Ok(order);
         }
         let shown = self.preview(plan, &order).await?;
-        converge::confirm_preview(self.context, &shown).await?;
+        order.notice.take().into_iter().for_each(output::say);
+        converge::confirm_preview(self.context, &shown, order.takeover.as_ref()).await?;
         // Also where no question was due, since a replacement that turns up later would need one.
-
-        let limit = order.replaces.then(|| render::ranges(shown.replaced()));
+        let limit =
+            (order.replaces && !self.context.options.yes).then(|| render::ranges(shown.replaced()));
         Ok(Order { place: order.place.with_some("may_replace", limit), ..order })
     }
 
@@ -77,7 +82,9 @@ impl Remote<'_> {
         }
         let working = async {
             let placed = self.client.send::<Operation>(order.place.clone()).await;
-            self.follow(placed.map_err(|error| unplaced(order, error))?).await
+            let placed = placed.map_err(|error| unplaced(order, error))?;
+            order.notice.iter().for_each(output::say);
+            self.follow(placed).await
         };
         let abandoned = signals::reached(self.context.interrupts.clone(), Interrupt::Abort);
         tokio::select! {

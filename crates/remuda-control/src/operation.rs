@@ -1,17 +1,48 @@
-//! A request as it is stored, and how the loop carries it out.
+//! A request as it is stored, and how one is carried out.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
-use remuda_core::Environment;
+use jiff::tz::TimeZone;
 use remuda_core::spec::{Problem, Span, checks};
 use remuda_core::state::FleetState;
 use remuda_engine::{Interrupt, Observer, Report, Session, Task, Verdict};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::wire::OperationKind;
+use crate::extension;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OperationKind {
+    Up,
+    Scale,
+    Extend,
+    RemoveNode,
+    Down,
+    Stop,
+    Start,
+    DeleteVolumes,
+}
+
+impl OperationKind {
+    /// Whether it does what `remuda up` does, and so may buy, start and replace nodes.
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Up | Self::Scale)
+    }
+
+    /// Whether it asks for the whole fleet, and so starts the repair afresh.
+    pub(crate) fn affects_whole_fleet(self) -> bool {
+        self.is_up() || self == Self::Down
+    }
+
+    /// Whether it sets no goal, but acts on some nodes or disks under whichever goal is stored.
+    pub(crate) fn is_task_only(self) -> bool {
+        matches!(self, Self::Stop | Self::Start | Self::DeleteVolumes)
+    }
+}
 
 /// A fleet, and the version of its goal that the request has set.
 pub struct OperationId {
@@ -67,17 +98,6 @@ pub struct Ending {
 }
 
 impl Request {
-    /// Whether it asks for the whole fleet, and so starts the repair afresh.
-    pub fn is_for_all(&self) -> bool {
-        self.kind.is_up() || self.kind == OperationKind::Down
-    }
-
-    /// Whether it sets no goal, but acts on some nodes or disks under whichever goal is stored.
-    pub fn is_task_only(&self) -> bool {
-        use OperationKind::{DeleteVolumes, Start, Stop};
-        matches!(self.kind, Stop | Start | DeleteVolumes)
-    }
-
     /// Whether it asks for the same as `earlier`, given the same goal.
     pub fn repeats(&self, earlier: &Self) -> bool {
         (self.kind, &self.task, self.delete_first, &self.may_replace)
@@ -85,7 +105,7 @@ impl Request {
     }
 
     /// Tells a session what is left to do, as a server that stopped may have done a part.
-    pub fn prepare(&self, session: &mut Session, state: &FleetState) -> Result<(), Problem> {
+    pub(crate) fn prepare(&self, session: &mut Session, state: &FleetState) -> Result<(), Problem> {
         if self.delete_first {
             session.delete_first();
         }
@@ -114,31 +134,30 @@ impl Request {
             task => Some(task),
         }
     }
+}
 
-    /// Does what the command of that name does, in a session that has been prepared.
-    pub async fn carry_out(
-        &self,
-        session: Session,
-        environment: &Environment,
-        stops: watch::Receiver<Interrupt>,
-        observer: &mut dyn Observer,
-    ) -> Report {
-        let until = session.goal().until;
-        let mut session = session.already_stored();
-        if let Some(patience) = self.wait_for_capacity {
-            session = session.waiting_for_capacity(patience.duration());
-        }
-        if !self.is_for_all() {
-            session = session.without_new_nodes();
-        }
-        let mut report = session.run(stops, observer).await;
-        match (self.kind, until) {
-            (OperationKind::Extend, Some(until)) => {
-                report.judge_extension(until, &environment.time_zone());
-            }
-            (OperationKind::RemoveNode, _) => report.settle_for_what_exists(),
-            _ => {}
-        }
-        report
+/// Does what the command of that kind does, in a session whose goal has been stored.
+pub async fn run_as(
+    kind: Option<OperationKind>,
+    mut session: Session,
+    wait_for_capacity: Option<Span>,
+    zone: &TimeZone,
+    interrupts: watch::Receiver<Interrupt>,
+    observer: &mut dyn Observer,
+) -> Report {
+    let until = session.goal().until.filter(|_| kind == Some(OperationKind::Extend));
+    if let Some(patience) = wait_for_capacity {
+        session = session.waiting_for_capacity(patience.duration());
     }
+    if kind.is_some_and(|kind| !kind.affects_whole_fleet()) {
+        session = session.without_new_nodes();
+    }
+    let mut report = session.run(interrupts, observer).await;
+    if let Some(until) = until {
+        extension::judge(&mut report, until, zone);
+    }
+    if matches!(kind, Some(OperationKind::Extend | OperationKind::RemoveNode)) {
+        report.settle_for_what_exists();
+    }
+    report
 }

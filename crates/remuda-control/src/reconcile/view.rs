@@ -1,4 +1,4 @@
-//! What the repair loop last saw of a fleet. It is stored, so that every replica shows the same.
+//! What the last pass saw of a fleet. A server stores it, so that every replica shows the same.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +6,8 @@ use remuda_core::Moment;
 use remuda_core::market::Money;
 use remuda_core::state::StopCause;
 use remuda_engine::{Concern, FleetStatus, Holding, NodeState, NodeStatus, PoolProgress, Time};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::wire::SpendPoint;
 
 const MOST_POINTS: usize = 400;
 
@@ -28,6 +27,14 @@ pub struct View {
     pub expired: Option<String>,
     /// Why the fleet is not repaired.
     pub stalled: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SpendPoint {
+    pub at: Time<3>,
+    pub spent: Money,
+    /// From then on. `null` if a price is unknown.
+    pub hourly_cost: Option<Money>,
 }
 
 /// What nodes are sorted and paged by. A machine that is being deleted has its successor's name.
@@ -58,11 +65,6 @@ impl View {
             && causes.all(|cause| matches!(cause, Some(StopCause::Request | StopCause::Idle)))
     }
 
-    /// The same, and not only as idle.
-    pub fn is_stopped_on_request(&self) -> bool {
-        self.is_stopped() && self.nodes().iter().any(|it| it.stopped_by == Some(StopCause::Request))
-    }
-
     pub fn spent(&self, now: Moment) -> Money {
         let until_now =
             |last: &SpendPoint| last.hourly_cost.unwrap_or_default().over(now - last.at.0);
@@ -78,7 +80,7 @@ impl View {
         for node in status.nodes.iter_mut().filter(|node| node.gpus.is_none()) {
             node.gpus = gpus.get(&(&node.cloud, &node.machine_type)).and_then(|&it| it.clone());
         }
-        // A fleet that was stopped must not buy once its cloud answers again.
+        // A fleet that was stopped is still shown so while its cloud does not answer.
         let causes: BTreeMap<_, _> =
             self.nodes().iter().map(|it| (&it.id, it.stopped_by)).collect();
         for node in status.nodes.iter_mut().filter(|node| node.state == NodeState::Unknown) {

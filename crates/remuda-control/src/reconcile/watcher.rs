@@ -1,4 +1,4 @@
-//! What a pass shows while it runs: log lines, metrics, and glimpses of its fleet.
+//! Takes glimpses of a fleet in mid-pass, and hands all else on to the front end's observer.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,16 +8,13 @@ use remuda_engine::{Called, FleetStatus, Observer, PoolProgress};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::log;
-use crate::metrics::Metrics;
-
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
 
 pub type Glimpse = (FleetStatus, BTreeMap<String, PoolProgress>);
 
 pub struct Watcher<'a> {
-    fleet: &'a str,
-    metrics: &'a Metrics,
+    observer: Box<dyn Observer + 'a>,
+    takes_glimpses: bool,
     glimpses: watch::Sender<Option<Glimpse>>,
     pools: BTreeMap<String, PoolProgress>,
     /// Most passes find nothing to do, and need not be watched.
@@ -27,12 +24,15 @@ pub struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    pub fn new(fleet: &'a str, metrics: &'a Metrics) -> (Self, watch::Receiver<Option<Glimpse>>) {
+    pub fn new(
+        observer: Box<dyn Observer + 'a>,
+        takes_glimpses: bool,
+    ) -> (Self, watch::Receiver<Option<Glimpse>>) {
         let (glimpses, receiver) = watch::channel(None);
         let (pools, not_before) = (BTreeMap::new(), Instant::now());
         let watcher = Self {
-            fleet,
-            metrics,
+            observer,
+            takes_glimpses,
             glimpses,
             pools,
             is_eventful: false,
@@ -46,15 +46,13 @@ impl<'a> Watcher<'a> {
 impl Observer for Watcher<'_> {
     fn event(&mut self, event: &Event) {
         self.is_eventful = true;
-        if event.is_notable() {
-            let node = event.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
-            log::line(format_args!("{}: {node}{}", self.fleet, event.message));
-        }
+        self.observer.event(event);
     }
 
     fn progress(&mut self, pools: &BTreeMap<String, PoolProgress>) {
         self.is_eventful |= pools.values().any(|pool| pool.starting + pool.deleting > 0);
-        if self.is_eventful {
+        self.observer.progress(pools);
+        if self.is_eventful && self.takes_glimpses {
             self.pools.clone_from(pools);
             self.has_news = true;
         }
@@ -71,6 +69,6 @@ impl Observer for Watcher<'_> {
     }
 
     fn called(&mut self, call: &Called<'_>) {
-        self.metrics.called(call);
+        self.observer.called(call);
     }
 }

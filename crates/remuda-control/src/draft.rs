@@ -1,0 +1,190 @@
+//! A change on its way into the ledger: worked out, shown to the user, stored, and carried out.
+
+use remuda_core::spec::Problem;
+use remuda_core::state::Goal;
+use remuda_core::store::Store;
+use remuda_core::{Event, EventKind};
+use remuda_engine::{Interrupt, Observer, Report, Session, Task};
+use remuda_ledger::{RunState, Swap};
+use tokio::sync::watch;
+
+use crate::{Change, Control, Edit, Error, OperationKind, Request, operation};
+
+/// How often a change is worked out again, because another has come first.
+const MOST_TRIES: u32 = 8;
+
+/// A change, and the goal that it makes of the one that was stored when it was drafted.
+pub struct Draft {
+    /// Towards the new goal.
+    pub session: Session,
+    /// The goal that it is to replace. `None` for a fleet that the ledger has never had.
+    pub replaces: Option<Goal>,
+    /// The version of that goal, and once this one is stored, its own.
+    pub version: i64,
+    pub change: Change,
+    pub control: Control,
+    /// The promise that has been made for this very change, by its id.
+    pub(crate) own_run: Option<String>,
+    tries: u32,
+}
+
+impl Control {
+    /// Reads the ledger, and refuses what that alone shows to be impossible. It writes nothing.
+    pub async fn draft(&self, change: Change) -> Result<Draft, Error> {
+        let mut store = self.ledger.fleet(&change.fleet);
+        let stored = store.load().await?;
+        let goal = self.edit(&change, &stored).await?;
+        if change.kind().is_some_and(OperationKind::is_up) {
+            goal.fleet.check_secrets(&self.environment)?;
+        }
+        let (replaces, version) = (stored.goal, store.goal_version());
+        drop(stored.state);
+        let mut session = self.session(goal).await?;
+        if change.delete_first {
+            session.delete_first();
+        }
+        change.task.iter().try_for_each(|task| session.ask(task))?;
+        Ok(Draft {
+            session,
+            replaces,
+            version,
+            change,
+            control: self.clone(),
+            own_run: None,
+            tries: 1,
+        })
+    }
+
+    /// Drafts and stores a change that needs nobody's consent.
+    pub async fn store_unasked(&self, change: Change) -> Result<Draft, Error> {
+        let mut draft = self.draft(change).await?;
+        while !draft.store().await? {}
+        Ok(draft)
+    }
+}
+
+impl Draft {
+    pub fn goal(&self) -> &Goal {
+        self.session.goal()
+    }
+
+    /// Refuses a change that would need a program which this computer lacks.
+    pub fn check_tools(&self) -> Result<(), Problem> {
+        use OperationKind::{Scale, Start, Up};
+        match self.change.kind() {
+            Some(Up | Scale | Start) => self.session.check_tools(false),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a change that is known to fail. It may ask the clouds.
+    pub async fn vet(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
+        match self.change.edit {
+            // These buy nothing, and must work on a fleet that could not be bought now.
+            Edit::Extend(_) | Edit::RemoveNode(_) => Ok(()),
+            _ => self.session.vet(observer).await,
+        }
+    }
+
+    /// Stores the goal, for this process to [carry out](Self::carry_out). Returns false if another
+    /// change came first: this is then a new draft of the same change, which nobody has agreed to.
+    pub async fn store(&mut self) -> Result<bool, Error> {
+        // A mistyped name should not add a fleet to the ledger.
+        let has_nothing_to_store = match self.change.edit {
+            Edit::Nothing => true,
+            Edit::Down { .. } => self.replaces.is_none(),
+            _ => false,
+        };
+        Ok(has_nothing_to_store || self.swap(None).await?)
+    }
+
+    /// The same, with a request for whichever server first holds the fleet.
+    pub async fn store_for_server(&mut self, request: &Request) -> Result<bool, Error> {
+        self.swap(Some(request)).await
+    }
+
+    /// A task leaves the goal exactly as it is stored, so that it overtakes no earlier request.
+    pub fn goal_to_store(&self) -> &Goal {
+        match (&self.change.edit, &self.replaces) {
+            (Edit::Nothing, Some(stored)) => stored,
+            _ => self.goal(),
+        }
+    }
+
+    async fn swap(&mut self, request: Option<&Request>) -> Result<bool, Error> {
+        let ends_run = self.superseded_run().await?;
+        let Control { ledger, runtime, .. } = &self.control;
+        let event = Event::new(runtime.clock.now(), EventKind::GoalChanged, self.describe());
+        let event = Event { actor: request.map(|request| request.actor.clone()), ..event };
+        let operation = request.map(|request| serde_json::json!(request).to_string());
+        let swap = Swap {
+            expected: self.version,
+            goal: self.goal_to_store(),
+            event: Some(&event),
+            operation: operation.as_deref(),
+            ends_run: ends_run.as_deref(),
+        };
+        if let Some(version) = ledger.swap_goal(swap).await? {
+            self.version = version;
+            return Ok(true);
+        }
+        if self.tries == MOST_TRIES {
+            let cause = format!("other requests keep changing fleet `{}`", self.change.fleet);
+            return Err(Error::Conflict(Problem::new(cause).hint("try again")));
+        }
+        *self = Self { tries: self.tries + 1, ..self.control.draft(self.change.clone()).await? };
+        Ok(false)
+    }
+
+    /// The promise of a `run` that an `up` or a `scale` ends. A `run` that lives still owes its
+    /// teardown, but not of a fleet that has been down since.
+    async fn superseded_run(&mut self) -> Result<Option<String>, Error> {
+        if !self.change.kind().is_some_and(OperationKind::is_up) {
+            return Ok(None);
+        }
+        let was_down = self.replaces.as_ref().is_none_or(|goal| goal.aim.is_down());
+        let run = self.control.ledger.run_of(&self.change.fleet).await?;
+        let run = run.filter(|(_, state)| was_down || *state == RunState::Abandoned);
+        Ok(run.map(|(id, _)| id).filter(|id| Some(id) != self.own_run.as_ref()))
+    }
+
+    /// For the event that says what was asked for.
+    fn describe(&self) -> String {
+        let goal = self.goal();
+        let named = |nodes: &[String]| match nodes {
+            [] => "every node".to_owned(),
+            _ => nodes.join(", "),
+        };
+        match (&self.change.task, &goal.ended_by) {
+            (None, Some(reason)) => format!("{goal}: {reason}"),
+            (None, None) => goal.to_string(),
+            (Some(Task::Replace { nodes }), _) => format!("{goal}, replacing {}", named(nodes)),
+            (Some(Task::Stop { nodes }), _) => format!("stop {}", named(nodes)),
+            (Some(Task::Start { nodes }), _) => format!("start {}", named(nodes)),
+            (Some(Task::DeleteVolumes { ids }), _) => {
+                format!("delete the volumes {}", Vec::from_iter(ids.iter().cloned()).join(", "))
+            }
+        }
+    }
+
+    /// Works towards the goal, which must have been stored, after any command that holds the fleet.
+    pub async fn carry_out(
+        self,
+        interrupts: watch::Receiver<Interrupt>,
+        observer: &mut dyn Observer,
+    ) -> Report {
+        let Self { session, change, control, .. } = self;
+        let (kind, zone) = (change.kind(), control.environment.time_zone());
+        let patience = change.wait_for_capacity;
+        let report = operation::run_as(kind, session, patience, &zone, interrupts, observer).await;
+        if report.lost_the_ledger {
+            return report;
+        }
+        // Neither is worth failing for: the reconciler makes up for both.
+        if kind == Some(OperationKind::Down) && report.complaint().is_empty() {
+            let _ = control.ledger.end_abandoned_run(&change.fleet).await;
+        }
+        let _ = control.ledger.hasten(&change.fleet).await;
+        report
+    }
+}

@@ -1,0 +1,61 @@
+//! Moving the end of a fleet's `ttl`.
+
+use jiff::tz::TimeZone;
+use remuda_core::Moment;
+use remuda_core::driver::Resource;
+use remuda_core::spec::{Problem, Span};
+use remuda_core::state::Goal;
+use remuda_engine::{NodeState, Report};
+
+#[derive(Clone, Copy)]
+pub enum Extension {
+    By(Span),
+    Until(Moment),
+}
+
+impl Extension {
+    /// The new `until` of a goal that now ends at `old`. `zone` is for messages.
+    pub(crate) fn later_end(
+        self,
+        goal: &Goal,
+        old: Option<Moment>,
+        now: Moment,
+        zone: &TimeZone,
+    ) -> Result<Moment, Problem> {
+        let name = &goal.fleet.name;
+        let Some(old) = old else {
+            return Err(match goal.fleet.ttl {
+                Some(_) => crate::is_down(name, None),
+                None => Problem::new(format!("fleet `{name}` has no time limit to move"))
+                    .hint("give it a `ttl`, and run `remuda up`"),
+            });
+        };
+        let until = match self {
+            Self::By(span) => old.max(now) + span.duration(),
+            Self::Until(until) => until,
+        };
+        if until < old || until <= now {
+            let cause =
+                format!("fleet `{name}` already lasts until {}", old.max(now).shown_in(zone));
+            return Err(Problem::new(cause).hint("give a later end"));
+        }
+        Ok(until)
+    }
+}
+
+/// Fails the report of a run that was to move the end to `until`, if a cloud's own end is earlier.
+pub(crate) fn judge(report: &mut Report, until: Moment, zone: &TimeZone) {
+    let is_early = |at: &Moment| until - *at >= Resource::END_PRECISION;
+    let nodes = report.status.nodes.iter().filter(|node| node.state != NodeState::Kept);
+    let early: Vec<_> =
+        nodes.filter_map(|node| Some((node.ends_at.filter(is_early)?, &node.name))).collect();
+    let error = early.iter().min_by_key(|(at, _)| *at).map(|(at, node)| {
+        let (count, ending) = (early.len(), if early.len() == 1 { "" } else { "s" });
+        format!(
+            "Remuda's own limit has moved, but the cloud's has not for {count} node{ending}: \
+             {node} still ends at {}",
+            at.shown_in(zone)
+        )
+    });
+    report.errors.extend(error);
+}

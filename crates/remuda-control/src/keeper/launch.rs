@@ -1,0 +1,55 @@
+//! Starting a background keeper from another process.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use remuda_core::Environment;
+
+use crate::Control;
+
+/// Whether the user wants no background keeper started.
+pub fn is_off(environment: &Environment) -> bool {
+    environment.var("REMUDA_KEEPER").is_some_and(|value| value.eq_ignore_ascii_case("off"))
+}
+
+/// A background keeper that is to take the place of any that its fleets have, with this process's
+/// environment.
+#[derive(Clone, Copy)]
+pub enum Launch<'a> {
+    /// By a command that has just read the fleet's secrets.
+    WithSecrets(&'a str),
+    Of(&'a str),
+    /// One for every fleet, in place of a server that has stopped.
+    OfAll,
+}
+
+impl Launch<'_> {
+    /// The command that starts it. `program` is `remuda`.
+    pub fn command(self, control: &Control, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.args(["keeper", "start"]).envs(control.environment.vars());
+        match self {
+            Self::WithSecrets(fleet) => command.args(["--fleet", fleet, "--with-secrets"]),
+            Self::Of(fleet) => command.args(["--fleet", fleet]),
+            Self::OfAll => command.arg("--one-for-all"),
+        };
+        // Not as an argument, where every user could read a password.
+        command.env("REMUDA_STATE", control.ledger.address());
+        // In a group of its own, so that a Ctrl-C meant for this process does not reach it.
+        command.process_group(0).stdin(Stdio::null());
+        command
+    }
+
+    /// Runs that command. Both results are what it said.
+    pub async fn start(self, control: &Control, program: &Path) -> Result<String, String> {
+        let output = tokio::process::Command::from(self.command(control, program)).output().await;
+        let output =
+            output.map_err(|error| format!("cannot run {}: {error}", program.display()))?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        match output.status.success() {
+            true => Ok(said.trim().to_owned()),
+            false => Err(said.trim().trim_start_matches("error: ").to_owned()),
+        }
+    }
+}

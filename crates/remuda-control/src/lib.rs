@@ -1,0 +1,76 @@
+//! All that stands between a request and the engine, for the command line, the library and the server.
+//!
+//! A [`Change`] becomes a [`Draft`], which is stored by compare-and-swap and then carried out. The
+//! [`Reconciler`] looks after fleets in between.
+//!
+//! This crate is internal and has no stable interface; depend on `remuda` instead.
+
+mod draft;
+mod edit;
+mod extension;
+pub mod keeper;
+mod operation;
+mod reconcile;
+mod run;
+
+use remuda_core::Environment;
+use remuda_core::spec::Problem;
+use remuda_core::state::Goal;
+use remuda_core::store::StoreError;
+use remuda_engine::{EngineError, Runtime, Session};
+use remuda_ledger::{Ledger, LedgerError};
+
+pub use draft::Draft;
+pub use edit::{Change, Edit, Keep, is_down, source_of};
+pub use extension::Extension;
+pub use operation::{Ending, OperationId, OperationKind, Request, run_as};
+pub use reconcile::{Listener, Passed, Reconciler, Repair, Role, SpendPoint, View, place};
+pub use run::Scope;
+
+/// One ledger, and the means to reach its fleets' clouds.
+#[derive(Clone)]
+pub struct Control {
+    pub ledger: Ledger,
+    pub runtime: Runtime,
+    pub environment: Environment,
+}
+
+/// Why a change was not stored.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// It is wrong in itself.
+    #[error(transparent)]
+    Invalid(#[from] Problem),
+    /// It is not possible as the fleet is now.
+    #[error(transparent)]
+    Conflict(Problem),
+    /// It names a fleet or a node that is not on record.
+    #[error(transparent)]
+    Unknown(Problem),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+}
+
+impl From<EngineError> for Error {
+    fn from(error: EngineError) -> Self {
+        match error {
+            EngineError::Goal(problem) => Self::Invalid(problem),
+            EngineError::Store(error) => Self::Store(error),
+        }
+    }
+}
+
+impl Control {
+    /// For looking at a fleet as if it had this goal. To change the goal, use [`Self::draft`].
+    pub async fn session(&self, goal: Goal) -> Result<Session, EngineError> {
+        let store = Box::new(self.ledger.fleet(&goal.fleet.name));
+        Session::open(store, goal, self.runtime.clone()).await
+    }
+
+    /// For looking at a fleet under its stored goal.
+    pub async fn follow(&self, fleet: &str) -> Result<Session, EngineError> {
+        Session::follow(Box::new(self.ledger.fleet(fleet)), self.runtime.clone()).await
+    }
+}

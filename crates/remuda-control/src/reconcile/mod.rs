@@ -1,0 +1,285 @@
+//! The reconciler: the one loop behind the server, `up --watch`, `run`, `reap` and the background keeper.
+//!
+//! Each pass is a task of its own, so a slow cloud holds up only the fleets that are on it. A pass
+//! takes the fleet's hold, so any number of reconcilers can share a fleet.
+
+mod pass;
+mod repair;
+mod schedule;
+mod view;
+mod watcher;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use remuda_core::state::Aim;
+use remuda_engine::{Interrupt, Observer, Report, Reusing, Runtime, Secrets, Verdict};
+use remuda_ledger::{LedgerError, Overview, RunState};
+use tokio::sync::{Notify, watch};
+use tokio::task::{Id, JoinError, JoinSet};
+use tokio::time::{Instant, sleep, timeout};
+
+pub use repair::Repair;
+pub use view::{SpendPoint, View, place};
+
+use crate::{Control, OperationKind};
+use pass::Broken;
+use schedule::Track;
+
+/// How often the ledger is asked for news, which may be another process's.
+const TICK: Duration = Duration::from_millis(400);
+/// After a pass that left nothing on record, and so is still due.
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// For the passes to commit what they have and let go.
+const TIME_TO_STOP: Duration = Duration::from_secs(10);
+/// A background keeper starts before its command has bought anything, and must not take that for the end.
+const LINGER: Duration = Duration::from_secs(3);
+/// In PostgreSQL a `run` that is cut off from the database looks dead, though its work goes on.
+const SILENCE_OF_A_DEAD_RUN: Duration = Duration::from_secs(10 * 60);
+
+/// Whom a reconciler works for, which decides what it may do and when it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Repairs, carries out the API's requests, and shares its schedule with other servers. It never ends.
+    Server,
+    /// Repairs, until the fleet is down.
+    Watch,
+    /// Buys nothing, and ends when nothing is left to enforce.
+    Keeper,
+    /// Buys nothing, as a new node would not be doing the work, and ends when a limit ends the fleet.
+    Run,
+    /// Buys nothing, and ends after one pass over each fleet.
+    Reap,
+}
+
+/// How a front end hears of what a reconciler does. No method may block.
+pub trait Listener: Send + Sync {
+    /// For one pass.
+    fn observer(&self, fleet: &str) -> Box<dyn Observer + '_>;
+
+    fn passed(&self, _pass: &Passed<'_>) {}
+
+    /// A pass was due, and another process holds the fleet.
+    fn held(&self, _fleet: &str) {}
+
+    /// The ledger cannot be used, or a pass has broken off. The reconciler tries again.
+    fn failed(&self, message: &str);
+
+    /// The ledger can be used again.
+    fn recovered(&self) {}
+}
+
+/// A pass that has ended.
+pub struct Passed<'a> {
+    pub fleet: &'a str,
+    pub aim: Aim,
+    pub verdict: Verdict,
+    /// `None` if the run could not begin. The view's complaint then says why.
+    pub report: Option<&'a Report>,
+    pub before: &'a View,
+    pub after: &'a View,
+}
+
+pub struct Reconciler {
+    control: Control,
+    /// Reuses its drivers. Requests do not, so as to see a new credential at once.
+    routine: Runtime,
+    role: Role,
+    fleet: Option<String>,
+    /// Between two passes. `None` suits it to each fleet's limits.
+    interval: Option<Duration>,
+    listener: Arc<dyn Listener>,
+    news: Arc<Notify>,
+    secrets: Secrets,
+    first: Track,
+}
+
+/// What the loop has in hand of one fleet.
+struct Entry {
+    track: Track,
+    running: Option<(Id, watch::Sender<Interrupt>)>,
+    not_before: Instant,
+    abandoned_since: Option<Instant>,
+}
+
+type Tasks = JoinSet<Result<Track, Broken>>;
+
+impl Reconciler {
+    /// For every fleet of the ledger.
+    pub fn new(control: Control, role: Role, listener: Arc<dyn Listener>) -> Self {
+        let mut routine = control.runtime.clone();
+        if role == Role::Server {
+            routine.connector = Arc::new(Reusing::new(routine.connector));
+        }
+        let first = Track::new(control.runtime.clock.now());
+        let (fleet, interval, news) = Default::default();
+        Self {
+            control,
+            routine,
+            role,
+            fleet,
+            interval,
+            listener,
+            news,
+            secrets: Secrets::OfAnyFleet,
+            first,
+        }
+    }
+
+    #[must_use]
+    pub fn only(self, fleet: &str) -> Self {
+        Self { fleet: Some(fleet.to_owned()), ..self }
+    }
+
+    #[must_use]
+    pub fn every(self, interval: Duration) -> Self {
+        Self { interval: Some(interval), ..self }
+    }
+
+    #[must_use]
+    pub fn with_secrets(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
+    }
+
+    /// Goes on from the `up` that this process has just run.
+    #[must_use]
+    pub fn after_up(mut self, report: &Report) -> Self {
+        self.first.memo.repair.learn_of_request(OperationKind::Up, report);
+        self
+    }
+
+    /// Has `news` spare a change the wait for the next tick.
+    #[must_use]
+    pub fn woken_by(self, news: Arc<Notify>) -> Self {
+        Self { news, ..self }
+    }
+
+    /// The drivers of its routine passes.
+    pub fn routine(&self) -> &Runtime {
+        &self.routine
+    }
+
+    /// Goes on until `stop`, or until its role has nothing left to do. Passes then end as they stand:
+    /// nothing is rolled back. Returns the limit that has ended the fleet, if one has. It fails only
+    /// if the ledger is gone, and a server not even then.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<Option<String>, LedgerError> {
+        let (this, mut entries, mut tasks) = (Arc::new(self), BTreeMap::new(), JoinSet::new());
+        let result = tokio::select! {
+            result = this.reconcile(&mut entries, &mut tasks) => result,
+            () = stop => Ok(()),
+        };
+        for (_, stop) in entries.values().filter_map(|entry| entry.running.as_ref()) {
+            stop.send_replace(Interrupt::Suspend);
+        }
+        let _ = timeout(TIME_TO_STOP, async { while tasks.join_next().await.is_some() {} }).await;
+        result.map(|()| entries.into_values().find_map(|entry| entry.track.ended_by))
+    }
+
+    async fn reconcile(
+        self: &Arc<Self>,
+        entries: &mut BTreeMap<String, Entry>,
+        tasks: &mut Tasks,
+    ) -> Result<(), LedgerError> {
+        let tick = self.interval.map_or(TICK, |interval| interval.min(TICK));
+        let linger = if self.role == Role::Keeper { LINGER } else { Duration::ZERO };
+        let (mut is_failing, mut idle_since) = (false, None);
+        loop {
+            while let Some(ended) = tasks.try_join_next_with_id() {
+                self.take_in(entries, ended);
+            }
+            match self.control.ledger.overview(self.fleet.as_deref()).await {
+                Ok(fleets) => {
+                    if std::mem::take(&mut is_failing) {
+                        self.listener.recovered();
+                    }
+                    let mut is_idle = self.role != Role::Server;
+                    for fleet in fleets {
+                        let entry =
+                            entries.entry(fleet.name.clone()).or_insert_with(|| self.entry());
+                        is_idle &= self.attend(fleet, entry, tasks);
+                    }
+                    idle_since = is_idle.then(|| idle_since.unwrap_or_else(Instant::now));
+                    if idle_since.is_some_and(|since| since.elapsed() >= linger) {
+                        return Ok(());
+                    }
+                }
+                Err(error) if self.role == Role::Reap => return Err(error),
+                Err(error) if error.is_gone() && self.role != Role::Server => return Err(error),
+                Err(error) => {
+                    entries.values_mut().for_each(|entry| entry.abandoned_since = None);
+                    if !std::mem::replace(&mut is_failing, true) {
+                        self.listener.failed(&format!("the repair loop is held up: {error}"));
+                    }
+                }
+            }
+            tokio::select! {
+                () = sleep(tick) => {}
+                () = self.news.notified() => {}
+                // A server's passes end several times a second, and each overview is of all fleets.
+                Some(ended) = tasks.join_next_with_id(), if self.role != Role::Server => {
+                    self.take_in(entries, ended);
+                }
+            }
+        }
+    }
+
+    fn entry(&self) -> Entry {
+        let (track, not_before) = (self.first.clone(), Instant::now());
+        Entry { track, running: None, not_before, abandoned_since: None }
+    }
+
+    /// Starts what the fleet is due. Returns whether this role has nothing left to do for it.
+    fn attend(self: &Arc<Self>, mut fleet: Overview, entry: &mut Entry, tasks: &mut Tasks) -> bool {
+        let is_abandoned = fleet.run == Some(RunState::Abandoned);
+        entry.abandoned_since =
+            is_abandoned.then(|| entry.abandoned_since.unwrap_or_else(Instant::now));
+        if self.control.ledger.is_shared()
+            && entry.abandoned_since.is_some_and(|since| since.elapsed() < SILENCE_OF_A_DEAD_RUN)
+        {
+            fleet.run = Some(RunState::Running);
+        }
+        let is_interrupted = self.role == Role::Server && fleet.is_interrupted;
+        if let Some((_, stop)) = &entry.running {
+            if is_interrupted && *stop.borrow() == Interrupt::None {
+                stop.send_replace(Interrupt::RollBack);
+            }
+            return false;
+        }
+        if !self.needs_attention(&fleet, &entry.track) {
+            return entry.track.is_finished && !(self.role == Role::Keeper && fleet.is_held);
+        }
+        if entry.not_before <= Instant::now() {
+            let first = if is_interrupted { Interrupt::RollBack } else { Interrupt::None };
+            let (stop, stops) = watch::channel(first);
+            let (this, track) = (Arc::clone(self), entry.track.clone());
+            let task = tasks.spawn(async move { this.look_after(fleet, track, stops).await });
+            entry.running = Some((task.id(), stop));
+        }
+        false
+    }
+
+    fn take_in(
+        &self,
+        entries: &mut BTreeMap<String, Entry>,
+        ended: Result<(Id, Result<Track, Broken>), JoinError>,
+    ) {
+        let (task, result) = match ended {
+            Ok((task, result)) => (task, result.map_err(|error| error.to_string())),
+            Err(panic) => (panic.id(), Err(panic.to_string())),
+        };
+        let is_its = |entry: &Entry| entry.running.as_ref().is_some_and(|(id, _)| *id == task);
+        let Some((fleet, entry)) = entries.iter_mut().find(|(_, entry)| is_its(entry)) else {
+            return;
+        };
+        entry.running = None;
+        match result {
+            Ok(track) => entry.track = track,
+            Err(error) => {
+                self.listener.failed(&format!("{fleet}: a pass broke off: {error}"));
+                entry.not_before = Instant::now() + RETRY_PAUSE;
+                entry.track.is_finished = self.role == Role::Reap;
+            }
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! One pass over one fleet: the oldest request that waits for a server, or else a repair.
+
+use std::sync::Arc;
+
+use remuda_core::spec::Problem;
+use remuda_core::state::{Aim, Goal};
+use remuda_core::store::{Store, StoreError};
+use remuda_engine::{EngineError, Interrupt, Report, Session, Verdict};
+use remuda_ledger::{Closing, FleetStore, LedgerError, Turn};
+use tokio::sync::watch;
+
+use super::schedule::{Memo, Track, is_due_for_server};
+use super::watcher::{Glimpse, Watcher};
+use super::{Passed, Reconciler, Role, View};
+use crate::{Ending, Request, operation};
+
+const NOT_BUYING: &str = "new nodes keep failing, so no more are bought";
+
+/// Why a pass left nothing on record. It is then still due.
+#[derive(Debug, thiserror::Error)]
+pub enum Broken {
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Edit(#[from] crate::Error),
+    #[error("{0}")]
+    Run(String),
+    #[error("a row of the ledger cannot be read or written: {0}")]
+    Json(#[from] serde_json::Error),
+}
+
+/// Why a pass has no session.
+#[derive(Debug, thiserror::Error)]
+enum Unopened {
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+    /// The fleet has changed since the request was checked. It is no fault of the fleet's.
+    #[error(transparent)]
+    Refused(Problem),
+}
+
+struct Pass<'a> {
+    reconciler: &'a Reconciler,
+    fleet: &'a str,
+    turn: &'a Turn,
+    memo: Memo,
+    view: View,
+    /// As the ledger has it.
+    published: Arc<View>,
+}
+
+/// How a pass ended, unless it was suspended.
+struct Outcome {
+    ending: Ending,
+    report: Option<Report>,
+    aim: Aim,
+}
+
+impl Reconciler {
+    /// Returns false if another process holds the fleet.
+    pub(super) async fn pass(
+        &self,
+        fleet: &str,
+        track: &mut Track,
+        stops: watch::Receiver<Interrupt>,
+    ) -> Result<bool, Broken> {
+        let now = self.routine.clock.now();
+        let Some((turn, store)) = self.control.ledger.take_turn(fleet, now).await? else {
+            return Ok(false);
+        };
+        let result = match self.role {
+            Role::Server => self.shared_pass(fleet, &turn, store, stops).await,
+            _ => self.private_pass(fleet, &turn, store, track, stops).await,
+        };
+        turn.release().await;
+        result.map(|()| true)
+    }
+
+    /// A pass whose memo and view stay in this process.
+    async fn private_pass(
+        &self,
+        fleet: &str,
+        turn: &Turn,
+        store: FleetStore,
+        track: &mut Track,
+        stops: watch::Receiver<Interrupt>,
+    ) -> Result<(), Broken> {
+        let mut pass = Pass::new(self, fleet, turn, track.memo.clone(), Arc::clone(&track.view));
+        if let Some(Outcome { aim, .. }) = pass.make(store, None, stops).await? {
+            (track.memo, track.view) = (pass.memo, Arc::new(pass.view));
+            (track.passed_at, track.passed_aim) = (self.routine.clock.now(), Some(aim));
+        }
+        Ok(())
+    }
+
+    /// A server's pass, whose memo and view are in the ledger for any replica to go on from.
+    async fn shared_pass(
+        &self,
+        fleet: &str,
+        turn: &Turn,
+        store: FleetStore,
+        stops: watch::Receiver<Interrupt>,
+    ) -> Result<(), Broken> {
+        let (ledger, clock) = (&self.control.ledger, &self.routine.clock);
+        // Another replica may have made this pass since the fleet was found due.
+        let overview = ledger.overview(Some(fleet)).await?.pop();
+        let Some(overview) = overview.filter(|it| is_due_for_server(it, clock.now())) else {
+            return Ok(());
+        };
+        if *stops.borrow() == Interrupt::RollBack && !overview.is_interrupted {
+            // That was meant for an operation which has finished since.
+            return Ok(());
+        }
+        let (version, request) = match ledger.next_operation(fleet).await? {
+            Some(next) => {
+                let request: Request = serde_json::from_str(&next.request)?;
+                (Some(next.version), Some((request, next.goal)))
+            }
+            None => (None, None),
+        };
+        let is_partial = request.as_ref().is_some_and(|(it, _)| !it.kind.affects_whole_fleet());
+        let mut memo: Memo = serde_json::from_str(&ledger.memo(fleet).await?).unwrap_or_default();
+        if overview.last_pass.is_none_or(|(version, _)| version != overview.goal_version) {
+            memo.down_since = None;
+        }
+        let view = serde_json::from_str(&ledger.view(fleet).await?).unwrap_or_default();
+        let mut pass = Pass::new(self, fleet, turn, memo, Arc::new(view));
+        let Some(Outcome { ending, report, aim }) = pass.make(store, request, stops).await? else {
+            return Ok(());
+        };
+        let operation = match version {
+            Some(version) => {
+                Some((version, serde_json::to_string(&ending)?, serde_json::to_string(&report)?))
+            }
+            None => None,
+        };
+        let is_gone = aim.is_down() && ending.outcome == Verdict::Done;
+        let due = match is_partial {
+            // Its report judges only what it named, and a repair judges the fleet.
+            true => clock.now(),
+            false => self.next_for_server(fleet, &mut pass.memo, is_gone),
+        };
+        let (memo, view) = (serde_json::to_string(&pass.memo)?, pass.news()?);
+        let (goal_version, at) = (overview.goal_version, clock.now());
+        turn.close(&Closing { goal_version, at, due, memo, view, operation }).await?;
+        Ok(())
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn new(
+        reconciler: &'a Reconciler,
+        fleet: &'a str,
+        turn: &'a Turn,
+        memo: Memo,
+        published: Arc<View>,
+    ) -> Self {
+        Self { reconciler, fleet, turn, memo, view: View::clone(&published), published }
+    }
+
+    /// Carries out a request towards its goal, or repairs. `None` if the reconciler is stopping.
+    async fn make(
+        &mut self,
+        store: FleetStore,
+        request: Option<(Request, Goal)>,
+        stops: watch::Receiver<Interrupt>,
+    ) -> Result<Option<Outcome>, Broken> {
+        let Reconciler { control, listener, .. } = self.reconciler;
+        let before = Arc::clone(&self.published);
+        let (request, goal) = request.unzip();
+        let (ending, report) = match self.open(store, request.as_ref().zip(goal)).await {
+            Ok(session) => match self.run(session, request.as_ref(), stops).await? {
+                Some(report) => (self.conclude(&report), Some(report)),
+                None => return Ok(None),
+            },
+            Err(Unopened::Refused(problem)) => {
+                (Ending { outcome: Verdict::Failed, complaint: Some(problem.to_string()) }, None)
+            }
+            Err(Unopened::Engine(EngineError::Store(error @ StoreError::Unavailable(_)))) => {
+                return Err(error.into());
+            }
+            Err(Unopened::Engine(error)) => (self.give_up(&error), None),
+        };
+        let goal = control.ledger.goal(self.fleet).await?.map(|stored| stored.goal);
+        let (aim, ended_by) = goal.map_or((Aim::Down, None), |goal| (goal.aim, goal.ended_by));
+        self.view.expired = ended_by;
+        if aim.is_down() && ending.outcome == Verdict::Done {
+            control.ledger.end_abandoned_run(self.fleet).await?;
+        }
+        let (fleet, verdict, after) = (self.fleet, ending.outcome, &self.view);
+        listener.passed(&Passed {
+            fleet,
+            aim,
+            verdict,
+            report: report.as_ref(),
+            before: &before,
+            after,
+        });
+        Ok(Some(Outcome { ending, report, aim }))
+    }
+
+    async fn open(
+        &self,
+        mut store: FleetStore,
+        request: Option<(&Request, Goal)>,
+    ) -> Result<Session, Unopened> {
+        let Reconciler { control, routine, .. } = self.reconciler;
+        let Some((request, goal)) = request else {
+            return Ok(Session::follow(Box::new(store), routine.clone()).await?);
+        };
+        let state = store.load().await.map_err(EngineError::from)?.state;
+        let (store, runtime) = (Box::new(store), control.runtime.clone());
+        let mut session = match request.kind.is_task_only() {
+            true => Session::follow(store, runtime).await?,
+            false => Session::open(store, goal, runtime).await?,
+        };
+        request.prepare(&mut session, &state).map_err(Unopened::Refused)?;
+        Ok(session)
+    }
+
+    /// `None` if the reconciler is stopping. The next holder then serves the request.
+    async fn run(
+        &mut self,
+        session: Session,
+        request: Option<&Request>,
+        stops: watch::Receiver<Interrupt>,
+    ) -> Result<Option<Report>, Broken> {
+        let Reconciler { control, role, listener, .. } = self.reconciler;
+        let (is_server, mut session) = (*role == Role::Server, session.already_held());
+        session.limit_secrets(self.reconciler.secrets.clone());
+        if is_server {
+            session.ask_for_prices();
+        }
+        let (mut watcher, glimpses) = Watcher::new(listener.observer(self.fleet), is_server);
+        let mut repair = self.memo.repair.clone();
+        let (stop, repairing) = (stops.clone(), &mut repair);
+        // The watcher ends with the run, and so does the publishing.
+        let running = async move {
+            let Some(&Request { kind, wait_for_capacity: patience, .. }) = request else {
+                let may_buy = matches!(role, Role::Server | Role::Watch);
+                return repairing.pass(session, may_buy, stops, &mut watcher).await;
+            };
+            let zone = control.environment.time_zone();
+            let report =
+                operation::run_as(Some(kind), session, patience, &zone, stops, &mut watcher).await;
+            repairing.learn_of_request(kind, &report);
+            report
+        };
+        let (report, ()) = tokio::join!(running, self.keep_publishing(glimpses));
+        if report.lost_the_ledger {
+            return Err(Broken::Run(report.errors.join("; ")));
+        }
+        match *stop.borrow() {
+            Interrupt::Abort | Interrupt::Suspend => return Ok(None),
+            Interrupt::RollBack => repair.halt(),
+            Interrupt::None => {}
+        }
+        self.memo.repair = repair;
+        Ok(Some(report))
+    }
+
+    /// A failure is left to the run, which meets it too.
+    async fn keep_publishing(&mut self, mut glimpses: watch::Receiver<Option<Glimpse>>) {
+        while glimpses.changed().await.is_ok() {
+            let Some((status, pools)) = glimpses.borrow_and_update().clone() else { continue };
+            self.view.glimpse(status, self.reconciler.routine.clock.now());
+            self.view.progress = pools;
+            if let Ok(Some(news)) = self.news() {
+                // A write that seems to fail may have been made.
+                self.published = Arc::new(self.view.clone());
+                let _ = self.turn.publish(&news).await;
+            }
+        }
+    }
+
+    fn news(&self) -> serde_json::Result<Option<String>> {
+        (self.view != *self.published).then(|| serde_json::to_string(&self.view)).transpose()
+    }
+
+    fn conclude(&mut self, report: &Report) -> Ending {
+        self.view.see(report.status.clone(), self.reconciler.routine.clock.now());
+        self.view.stalled = self.memo.repair.is_stalled().then(|| NOT_BUYING.to_owned());
+        self.end(report.verdict, Some(report.complaint()).filter(|text| !text.is_empty()))
+    }
+
+    fn give_up(&mut self, error: &EngineError) -> Ending {
+        self.memo.repair.fail();
+        self.view.is_changing = false;
+        self.view.stalled = Some(format!("its goal cannot be taken up: {error}"));
+        self.end(Verdict::Failed, Some(error.to_string()))
+    }
+
+    fn end(&mut self, outcome: Verdict, complaint: Option<String>) -> Ending {
+        self.view.progress.clear();
+        self.view.complaint.clone_from(&complaint);
+        Ending { outcome, complaint }
+    }
+}

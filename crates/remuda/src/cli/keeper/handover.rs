@@ -1,0 +1,153 @@
+//! How other commands leave each fleet with a keeper.
+//!
+//! None of this fails its command, whose own work matters more: it warns instead.
+
+use remuda_control::keeper::{Launch, has_limit, is_off};
+use remuda_control::{Control, Draft, OperationKind};
+use remuda_core::state::Aim;
+use remuda_engine::FleetStatus;
+use remuda_ledger::{Keeper, KeeperKind, Registration};
+
+use crate::cli::context::Context;
+use crate::cli::{output, suspend};
+
+/// The keeper's side of a command that changes a fleet.
+pub struct Handover {
+    control: Control,
+    /// Whether the command has read the fleet's secrets, so that its keeper should be this one's.
+    has_secrets: bool,
+    has_started_one: bool,
+    /// Left behind if the command dies or cannot start a keeper, so that the next command does.
+    registration: Option<Registration>,
+}
+
+impl Handover {
+    /// Starts a keeper before anything is bought, so that the limits outlive a killed command.
+    pub async fn before(context: &Context, draft: &Draft) -> Self {
+        let (control, goal) = (draft.control.clone(), draft.goal());
+        let has_secrets = draft.change.kind().is_some_and(OperationKind::is_up);
+        let mut this = Self { control, has_secrets, has_started_one: false, registration: None };
+        if is_off(&context.environment) {
+            return this;
+        }
+        let (ledger, fleet) = (&this.control.ledger, &goal.fleet.name);
+        if draft.replaces.is_some() || !goal.aim.is_down() {
+            this.registration = ledger.register_keeper(KeeperKind::Command, Some(fleet)).await.ok();
+        }
+        let is_in_scope = ledger.run_of(fleet).await.is_ok_and(|run| run.is_some());
+        if goal.aim == Aim::Up
+            && (has_limit(&goal.fleet) || is_in_scope)
+            && this.control.keepers_of(fleet).await.is_empty()
+        {
+            this.has_started_one = start(context, &this.control, this.launch(fleet)).await;
+        }
+        restart_dead(context, &this.control, Some(fleet)).await;
+        this
+    }
+
+    pub async fn after(self, context: &Context, status: &FleetStatus) {
+        let (control, fleet) = (&self.control, &status.fleet);
+        if !is_off(&context.environment) && control.needs_keeper(fleet).await {
+            // A command that cannot reach the clouds must not take the place of a keeper that can.
+            let would_do_better = |it: &Keeper| {
+                it.kind == KeeperKind::Background
+                    && status.unreachable.is_empty()
+                    && ((self.has_secrets && !self.has_started_one) || it.complaint.is_some())
+            };
+            let is_due = control.keepers_of(fleet).await.iter().all(would_do_better);
+            if is_due && !start(context, control, self.launch(fleet)).await {
+                return;
+            }
+        }
+        if let Some(registration) = &self.registration {
+            let _ = control.ledger.dismiss_keeper(registration.id()).await;
+        }
+    }
+
+    fn launch<'a>(&self, fleet: &'a str) -> Launch<'a> {
+        if self.has_secrets { Launch::WithSecrets(fleet) } else { Launch::Of(fleet) }
+    }
+}
+
+/// For `up --watch`, which enforces nothing while Ctrl-Z has it suspended.
+pub fn start_if_suspended(context: &Context, control: &Control, fleet: &str) {
+    if !is_off(&context.environment) {
+        suspend::run_first(Launch::WithSecrets(fleet).command(control, &context.program));
+    }
+}
+
+/// After a look at a fleet: gives a keeper that is failing this environment, if that has reached
+/// the clouds, and warns if the fleet needs a keeper and has none.
+pub async fn check_on(context: &Context, control: &Control, status: &FleetStatus) {
+    let fleet = &status.fleet;
+    if is_off(&context.environment) || !control.needs_keeper(fleet).await {
+        return;
+    }
+    let keepers = control.ledger.keepers().await.unwrap_or_default();
+    let mut running = keepers.iter().filter(|it| it.is_running && it.covers(fleet)).peekable();
+    if running.peek().is_none() {
+        warn_of_none(fleet);
+    } else if status.unreachable.is_empty() && running.all(|it| it.complaint.is_some()) {
+        start(context, control, Launch::Of(fleet)).await;
+    }
+}
+
+/// Starts a background keeper in place of each one that has died, but for the `spared` fleet's.
+pub async fn restart_dead(context: &Context, control: &Control, spared: Option<&str>) {
+    if is_off(&context.environment) {
+        return;
+    }
+    let keepers = control.ledger.keepers().await.unwrap_or_default();
+    for dead in keepers.iter().filter(|it| !it.is_running) {
+        let fleet = dead.fleet.as_deref();
+        if spared.is_some_and(|spared| dead.covers(spared)) {
+            continue;
+        }
+        let Ok(mut fleets) = control.fleets_needing_keepers(fleet).await else { continue };
+        // Read again, since one that was started just now may cover them.
+        let others = control.ledger.keepers().await.unwrap_or_default();
+        let stands_in = |other: &Keeper, name: &str| match fleet {
+            Some(_) => other.fleet.as_deref() == fleet || other.kind == KeeperKind::Server,
+            None => other.covers(name),
+        };
+        fleets.retain(|name| !others.iter().any(|it| it.is_running && stands_in(it, name)));
+        if fleets.is_empty() {
+            let _ = control.ledger.dismiss_keeper(&dead.id).await;
+        } else {
+            start(context, control, fleet.map_or(Launch::OfAll, Launch::Of)).await;
+        }
+    }
+}
+
+/// After a move of the ledger, whose `earlier` keepers exit since theirs is gone.
+pub async fn carry_over(context: &Context, control: &Control, earlier: &[Keeper]) {
+    for fleet in control.fleets_needing_keepers(None).await.unwrap_or_default() {
+        match earlier.iter().any(|it| it.covers(&fleet)) && !is_off(&context.environment) {
+            true => _ = start(context, control, Launch::Of(&fleet)).await,
+            false => warn_of_none(&fleet),
+        }
+    }
+}
+
+pub fn show_complaints(keepers: &[Keeper]) {
+    for complaint in keepers.iter().filter_map(|it| it.complaint.as_ref()) {
+        output::warn(format!("the background keeper is failing: {complaint}"));
+    }
+}
+
+pub(super) fn warn_of_none(fleet: &str) {
+    output::warn(format!(
+        "nothing enforces the limits of fleet `{fleet}`, or finishes its teardown; run: remuda \
+         keeper start --fleet {fleet}"
+    ));
+}
+
+/// Returns whether it has started one.
+async fn start(context: &Context, control: &Control, launch: Launch<'_>) -> bool {
+    let launched = launch.start(control, &context.program).await;
+    match &launched {
+        Ok(line) => output::say(line),
+        Err(error) => output::warn(format!("cannot start a background keeper: {error}")),
+    }
+    launched.is_ok()
+}
