@@ -61,6 +61,11 @@ impl User {
         Running::start(self.command(&self.binary).args(args))
     }
 
+    /// As from a terminal, even if the tests themselves run under `nohup`.
+    pub fn start_hearing_hangups(&self, args: &[&str]) -> Running {
+        Running::start(self.command("env").arg("--default-signal=HUP").arg(&self.binary).args(args))
+    }
+
     pub fn run(&self, args: &[&str]) -> Ran {
         self.start(args).finish()
     }

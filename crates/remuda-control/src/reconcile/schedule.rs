@@ -141,7 +141,13 @@ impl Reconciler {
             return Ok(());
         }
         let repair = &track.memo.repair;
-        let usual = track.passed_at + repair.pause(self.interval_for(goal), track.passed_at);
+        let interval = self.interval_for(goal);
+        let mut pause = repair.pause(interval, track.passed_at);
+        if !is_down && self.role != Role::Watch {
+            // Backing off from one pool's fault must not put off the `idle` of the others.
+            pause = pause.min(interval.max(LONGEST_IDLE_INTERVAL));
+        }
+        let usual = track.passed_at + pause;
         track.due = if is_down && track.passed_aim != Some(goal.aim) {
             let is_news =
                 track.seen.as_ref().is_none_or(|it| it.goal_version != fleet.goal_version);

@@ -73,13 +73,6 @@ impl View {
 
     /// Takes in the status at the end of a pass.
     pub fn see(&mut self, mut status: FleetStatus, now: Moment) {
-        // Only a pass that buys has a catalogue at hand.
-        let equipped = self.nodes().iter().filter(|node| node.gpus.is_some());
-        let gpus: BTreeMap<_, _> =
-            equipped.map(|it| ((&it.cloud, &it.machine_type), &it.gpus)).collect();
-        for node in status.nodes.iter_mut().filter(|node| node.gpus.is_none()) {
-            node.gpus = gpus.get(&(&node.cloud, &node.machine_type)).and_then(|&it| it.clone());
-        }
         // A fleet that was stopped is still shown so while its cloud does not answer.
         let causes: BTreeMap<_, _> =
             self.nodes().iter().map(|it| (&it.id, it.stopped_by)).collect();

@@ -209,8 +209,8 @@ impl Sim {
 
     /// The control layer over this ledger and these clouds. Its own calls know no mishaps.
     pub fn control(&self) -> Control {
-        let (ledger, environment) = (self.ledger.clone(), Environment::default());
-        Control { ledger, runtime: self.runtime(), environment }
+        let environment = Environment::from_iter([("TOKEN", "for pools that need a secret")]);
+        Control { ledger: self.ledger.clone(), runtime: self.runtime(), environment }
     }
 
     pub async fn draft(&self, change: Change) -> Result<Draft, remuda_control::Error> {

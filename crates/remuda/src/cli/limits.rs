@@ -52,11 +52,12 @@ pub async fn say_what_holds(control: &Control, fleet: &Fleet, status: &FleetStat
 fn enforcers(fleet: &Fleet, status: &FleetStatus) -> (String, String) {
     let (mut by_clouds, mut by_keeper) = (Vec::new(), Vec::new());
     // The fleet is down at its first limit, so a cloud that ends a machine by then keeps both.
+    // An end that is set for the total has a margin, besides the cloud's own rounding.
     let end = status.limit.and_then(|limit| limit.at);
     let limits = [("ttl", fleet.ttl.is_some()), ("budget.total", fleet.budget.total.is_some())];
     for (limit, _) in limits.into_iter().filter(|(_, is_set)| *is_set) {
         let runs_on = |node: &&NodeStatus| {
-            node.ends_at.zip(end).is_none_or(|(at, end)| at - end > Resource::END_PRECISION)
+            node.ends_at.zip(end).is_none_or(|(at, end)| at - end > Resource::END_PRECISION * 2)
         };
         let clouds: BTreeSet<_> = status.nodes.iter().map(|it| &*it.cloud).collect();
         let open: BTreeSet<_> = status.nodes.iter().filter(runs_on).map(|it| &*it.cloud).collect();

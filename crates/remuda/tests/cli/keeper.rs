@@ -218,7 +218,7 @@ fn no_keeper_is_started_beside_a_server_or_a_watch_until_that_stops() {
     user.remuda("keeper stop").exits(0);
     await_no_keeper(&user);
 
-    let watch = user.start(&["up", "--watch"]);
+    let watch = user.start_hearing_hangups(&["up", "--watch"]);
     watch.wait_for("Watching");
     user.remuda("extend --by 1h").exits(0);
     assert_eq!(keepers(&user), [0; 0]);

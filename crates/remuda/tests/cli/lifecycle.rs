@@ -97,6 +97,21 @@ fn watch_stops_buying_nodes_that_all_fail_and_ends_with_the_fleet() {
 }
 
 #[test]
+fn watch_outlives_a_ledger_that_cannot_be_read_for_a_while() {
+    let user = user(PAIR);
+    let watch = user.start(&["up", "--watch", "--interval", "100ms"]);
+    watch.wait_for("Watching");
+    let first = crate::ids(&user).remove(0);
+    crate::sql(&user, "ALTER TABLE fleets RENAME TO away");
+    watch.wait_for("trying again");
+    crate::sql(&user, "ALTER TABLE away RENAME TO fleets");
+    crate::lose(&user, &first);
+    watch.wait_for("work-0: lost");
+    watch.signal(Signal::TERM);
+    watch.finish().exits(130);
+}
+
+#[test]
 fn a_failed_node_can_be_kept_and_looked_at() {
     let user =
         user(&PAIR.replace("count: 2", "on_failure: keep").replace("$REMUDA_NODE", "badly; false"));

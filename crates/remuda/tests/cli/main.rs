@@ -30,6 +30,7 @@ mod volumes;
 
 use remuda_testkit::processes;
 use remuda_testkit::user::User;
+use sqlx::{AnyConnection, Connection};
 
 fn user(file: &str) -> User {
     let user = User::new(env!("CARGO_BIN_EXE_remuda"));
@@ -62,6 +63,17 @@ fn lose(user: &User, id: &str) {
     // In one step, so that no listing shows half of it.
     std::fs::rename(&directory, user.path(id)).unwrap();
     processes::kill_all(&directory);
+}
+
+/// Runs statements on the user's SQLite ledger, behind Remuda's back.
+fn sql(user: &User, statements: &'static str) {
+    sqlx::any::install_default_drivers();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let url = format!("sqlite://{}", user.path(".local/state/remuda/ledger.db").display());
+        let mut connection = AnyConnection::connect(&url).await.unwrap();
+        sqlx::raw_sql(statements).execute(&mut connection).await.unwrap();
+        connection.close().await.unwrap();
+    });
 }
 
 /// Two nodes that keep a process running.

@@ -7,7 +7,6 @@ use remuda_testkit::processes;
 use remuda_testkit::server::{Served, TOKEN};
 use remuda_testkit::user::{Running, User, eventually};
 use rustix::process::{Flock, FlockType, Signal, fcntl_getlk};
-use sqlx::{AnyConnection, Connection};
 
 use crate::{PAIR, user};
 
@@ -21,13 +20,7 @@ fn with_slow_writes() -> User {
         BEGIN SELECT SUM(a.n + b.n + c.n) FROM slow a, slow b, slow c; END";
     let user = user(PAIR);
     user.remuda("token create first").exits(0);
-    sqlx::any::install_default_drivers();
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let url = format!("sqlite://{}", user.path(LEDGER).display());
-        let mut connection = AnyConnection::connect(&url).await.unwrap();
-        sqlx::raw_sql(SLOW).execute(&mut connection).await.unwrap();
-        connection.close().await.unwrap();
-    });
+    crate::sql(&user, SLOW);
     user
 }
 

@@ -32,7 +32,7 @@ fn short_lived() -> User {
 #[test]
 fn a_run_whose_terminal_is_closed_gives_everything_back() {
     let user = user(PAIR);
-    let run = user.start(&WAIT);
+    let run = user.start_hearing_hangups(&WAIT);
     user.wait_for_file("began");
     // A second one must not be taken for the impatience of a second Ctrl-C.
     run.signal(Signal::HUP);
