@@ -95,6 +95,8 @@ impl Reconciler {
         let name = fleet.name.clone();
         if fleet.run == Some(RunState::Abandoned) {
             self.control.store_unasked(Change::new(&name, Edit::EndAbandonedRun)).await?;
+            // A server's pass ends the promise, and that of a fleet that was down may be far off.
+            self.control.ledger.hasten(&name).await?;
         }
         if self.role != Role::Server {
             self.reschedule(&fleet, &mut track).await?;

@@ -21,6 +21,7 @@ macro_rules! on_both {
 
 mod gone;
 mod holding;
+mod keepers;
 mod keys;
 mod opening;
 mod outages;
