@@ -15,12 +15,15 @@ use crate::{BootTime, Moment};
 const TOLERANCE_MS: i64 = 60_000;
 
 /// The clock that a term's times are by.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClockNote {
-    boot: BootTime,
+    boot: Option<BootTime>,
     /// The latest is last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     steps_back: Vec<StepBack>,
+    /// What the clock last read. Kept only while a guessed step may yet be undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_read: Option<Moment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,11 +31,14 @@ struct StepBack {
     ms: i64,
     /// The latest stored time that was not moved.
     unmoved: Option<Moment>,
+    /// Such a step came with a boot or another computer, and so may go with the next.
+    #[serde(default)]
+    is_guessed: bool,
 }
 
 impl From<BootTime> for ClockNote {
     fn from(boot: BootTime) -> Self {
-        Self { boot, steps_back: Vec::new() }
+        Self { boot: Some(boot), ..Self::default() }
     }
 }
 
@@ -46,44 +52,60 @@ pub enum ClockChange {
 impl FleetState {
     /// Afterwards no stored time of something that has happened lies in the future.
     pub fn follow_clock(&mut self, boot: Option<&BootTime>, now: Moment) -> Option<ClockChange> {
-        let note = self.term().and_then(|term| term.clock.clone());
-        let mut note = note.filter(|note| boot.is_some_and(|boot| boot.id == note.boot.id));
-        let measured =
-            note.as_mut().zip(boot).map_or(0, |(note, boot)| self.follow(note, boot, now));
+        let mut note = self.term().and_then(|term| term.clock.clone()).unwrap_or_default();
+        let followed = match note.boot.as_mut().zip(boot).filter(|(was, is)| was.id == is.id) {
+            Some((was, is)) => {
+                let moved = self.follow(&mut note.steps_back, is.at.0 - was.at.0, now);
+                was.at.0 += moved;
+                moved
+            }
+            None => {
+                note.boot = boot.cloned();
+                note.steps_back.retain(|step| step.is_guessed);
+                let at_most = note.last_read.map_or(0, |read| now.0 - read.0);
+                self.undo(&mut note.steps_back, at_most, now)
+            }
+        };
         let guessed = self.move_out_of_the_future(now);
-        let moved = measured - guessed.map_or(0, |step| step.ms);
-        if measured == 0 && guessed.is_none() {
-            return None;
+        note.steps_back.extend(guessed);
+        note.last_read = note.steps_back.iter().any(|step| step.is_guessed).then_some(now);
+        let has_moved = followed != 0 || guessed.is_some();
+        if has_moved || note.last_read.is_some() {
+            self.terms.update(&(), |term| term.clock = Some(note));
         }
-        let mut note = note.or(boot.cloned().map(ClockNote::from));
-        note.iter_mut().for_each(|note| note.steps_back.extend(guessed));
-        self.terms.update(&(), |term| term.clock = note);
+        let moved = followed - guessed.map_or(0, |step| step.ms);
         let by = Duration::from_millis(moved.unsigned_abs());
-        Some(if moved < 0 { ClockChange::Back(by) } else { ClockChange::Forward(by) })
+        has_moved.then_some(if moved < 0 {
+            ClockChange::Back(by)
+        } else {
+            ClockChange::Forward(by)
+        })
     }
 
     /// Within one boot the step is known exactly. Returns how far the times were moved forward.
-    fn follow(&mut self, note: &mut ClockNote, boot: &BootTime, now: Moment) -> i64 {
-        let step = boot.at.0 - note.boot.at.0;
-        let mut moved = 0;
-        if step < -TOLERANCE_MS {
-            self.move_times(|at| Moment(at.0 + step));
-            note.steps_back.push(StepBack { ms: -step, unmoved: None });
-            moved = step;
+    fn follow(&mut self, steps_back: &mut Vec<StepBack>, step: i64, now: Moment) -> i64 {
+        if step >= -TOLERANCE_MS {
+            return self.undo(steps_back, step, now);
         }
-        while let Some(StepBack { ms, unmoved }) = note
-            .steps_back
-            .pop_if(|back| step - moved > 0 && step - moved + TOLERANCE_MS >= back.ms)
+        self.move_times(|at| Moment(at.0 + step));
+        steps_back.push(StepBack { ms: -step, unmoved: None, is_guessed: false });
+        step
+    }
+
+    /// Undoes the steps back that a step forward makes up for, and returns their sum.
+    fn undo(&mut self, steps_back: &mut Vec<StepBack>, step: i64, now: Moment) -> i64 {
+        let mut moved = 0;
+        while let Some(StepBack { ms, unmoved, .. }) =
+            steps_back.pop_if(|back| step - moved > 0 && step - moved + TOLERANCE_MS >= back.ms)
         {
             self.move_times(|at| if Some(at) > unmoved { Moment(at.0 + ms).min(now) } else { at });
             moved += ms;
         }
-        note.boot.at.0 += moved;
         moved
     }
 
-    /// Otherwise the step was at least as long as the latest time lies ahead. Times keep their order,
-    /// and end before `now`, when a new term may begin.
+    /// A step that was not measured was at least as long as the latest time lies ahead. Times keep
+    /// their order, and end before `now`, when a new term may begin.
     fn move_out_of_the_future(&mut self, now: Moment) -> Option<StepBack> {
         let (mut latest, mut unmoved) = (now, None);
         self.move_times(|at| {
@@ -93,7 +115,7 @@ impl FleetState {
         let ms = Some(latest.0 - now.0 + 1).filter(|ms| *ms > TOLERANCE_MS)?;
         let earliest = unmoved.unwrap_or(Moment(i64::MIN));
         self.move_times(|at| if at > now { Moment(at.0 - ms).max(earliest) } else { at });
-        Some(StepBack { ms, unmoved })
+        Some(StepBack { ms, unmoved, is_guessed: true })
     }
 
     /// Applies `new` to every stored time of something that has happened.

@@ -78,6 +78,39 @@ fn a_clock_that_is_behind_for_a_pass_neither_ends_the_fleet_nor_adds_to_its_spen
 }
 
 #[test]
+fn a_boot_whose_clock_is_behind_does_not_end_the_fleet_on_the_next_boot() {
+    for hours in [-24, -400_000] {
+        scenario(async |sim| {
+            let pools = limited_to(json!({ "ttl": "12h", "budget": { "total": 200 } }));
+            let end = sim.run(&pools, Up).await.status.expires_at;
+            for hours in [hours, hours, 0] {
+                sleep(HOUR * 2).await;
+                sim.computer.reboot();
+                sim.computer.set_clock_ahead(hours);
+                assert_eq!(pass(sim).await.expired, None);
+            }
+            let status = status(sim).await;
+            assert_eq!(status.expires_at, end);
+            assert_about(status.spent, 60.0);
+        });
+    }
+}
+
+#[test]
+fn a_clock_that_was_put_right_by_a_reboot_stays_right_through_later_ones() {
+    scenario(async |sim| {
+        up_a_day_ahead(sim, &limited_to(json!({ "ttl": "29h" }))).await;
+        for _ in 0..3 {
+            sim.computer.reboot();
+            assert_eq!(pass(sim).await.expired, None);
+            sleep(HOUR * 10).await;
+        }
+        sim.computer.reboot();
+        assert!(pass(sim).await.expired.is_some());
+    });
+}
+
+#[test]
 fn a_stop_that_was_seen_a_day_ahead_is_not_billed_for_that_day() {
     scenario(async |sim| {
         sim.run(&limited_to(json!({})), Up).await;
