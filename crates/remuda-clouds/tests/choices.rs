@@ -173,6 +173,24 @@ async fn the_password_of_another_openstack_site_never_goes_to_the_remembered_one
 }
 
 #[tokio::test]
+async fn nor_does_that_of_an_entry_of_the_same_name_in_another_clouds_yaml() {
+    let (server, keys) = (refusing(), json!({ "kind": "openstack", "cloud": "openstack" }));
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str, url: &str| {
+        let path = folder.path().join(name);
+        let entry = json!({ "auth": { "auth_url": url, "username": "ann" } });
+        std::fs::write(&path, json!({ "clouds": { "openstack": entry } }).to_string()).unwrap();
+        path.display().to_string()
+    };
+    let choices = first_use(&keys, &[("OS_CLIENT_CONFIG_FILE", &file("first", &server.url))]);
+    for (url, requests) in [("http://127.0.0.1:1", 0), (&*server.url, 1)] {
+        let shell = [("OS_CLIENT_CONFIG_FILE", &*file("later", url)), ("OS_PASSWORD", SECRET)];
+        open(&keys, &choices, &shell).account().await.unwrap_err();
+        assert_eq!(server.seen().len(), requests);
+    }
+}
+
+#[tokio::test]
 async fn this_computers_clouds_keep_their_folder_unless_it_is_another_computers() {
     for kind in ["local", "qemu"] {
         let (first, later) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use remuda_core::Environment;
 use remuda_core::driver::Choices;
@@ -84,19 +85,12 @@ impl Profile {
         auth_url: Option<&str>,
         environment: &Environment,
     ) -> Result<Self, String> {
-        let mut profile = Self {
-            keys: BTreeMap::new(),
-            origin: "the OS_* variables".to_owned(),
-            is_from_file: false,
-            home: environment.home(),
-        };
-        if let Some(name) = options.cloud.as_deref().or(environment.var("OS_CLOUD")) {
+        let mut profile = Self::empty(environment);
+        if let Some(name) = entry_name(options, environment) {
             profile.read_entry(name, environment)?;
         }
         // The secrets of a shell that is set up for another site must not go to the remembered one.
-        let is_for_another_site = ["OS_CLOUD", "OS_AUTH_URL"].into_iter().any(|name| {
-            environment.own_var(name).is_some_and(|own| Some(own) != environment.var(name))
-        });
+        let is_for_another_site = profile.is_elsewhere_than_the_shell(options, environment);
         for (variable, value) in environment.vars() {
             let Some(key) = variable.strip_prefix("OS_").map(str::to_lowercase) else { continue };
             if is_for_another_site && environment.remembered(variable).is_none() {
@@ -115,6 +109,31 @@ impl Profile {
         Ok(profile)
     }
 
+    fn empty(environment: &Environment) -> Self {
+        Self {
+            keys: BTreeMap::new(),
+            origin: "the OS_* variables".to_owned(),
+            is_from_file: false,
+            home: environment.home(),
+        }
+    }
+
+    /// The files count too, since every site's download calls its entry `openstack`.
+    fn is_elsewhere_than_the_shell(
+        &self,
+        options: &CloudOptions,
+        environment: &Environment,
+    ) -> bool {
+        let shell = environment.remembering(Arc::default());
+        let differs = |name| shell.var(name).is_some_and(|own| Some(own) != environment.var(name));
+        let mut own = Self::empty(&shell);
+        let has_entry =
+            entry_name(options, &shell).is_some_and(|it| own.read_entry(it, &shell).is_ok());
+        differs("OS_CLOUD")
+            || differs("OS_AUTH_URL")
+            || (has_entry && own.get("auth_url") != self.get("auth_url"))
+    }
+
     pub fn choices(options: &CloudOptions, environment: &Environment) -> Choices {
         let is_url = |name: &&str| {
             name.starts_with("OS_")
@@ -123,7 +142,7 @@ impl Profile {
         let urls = environment.vars().map(|(name, _)| name).filter(is_url);
         let mut sign_in = environment.choices(&Vec::from_iter(urls.chain(CHOSEN)));
         sign_in.extend(environment.path_choices(&["OS_CACERT"]));
-        if options.cloud.is_some() || environment.var("OS_CLOUD").is_some() {
+        if entry_name(options, environment).is_some() {
             // The files as they were found, since the search begins in the working folder.
             for (stem, variable) in FILES {
                 let found = candidates(stem, variable, environment).find(|path| path.is_file());
@@ -258,6 +277,10 @@ impl Profile {
         let secrets = self.keys.iter().filter(|(key, _)| is_secret(key));
         hide(text, secrets.map(|(_, secret)| secret.as_str()))
     }
+}
+
+fn entry_name<'a>(options: &'a CloudOptions, environment: &'a Environment) -> Option<&'a str> {
+    options.cloud.as_deref().or(environment.var("OS_CLOUD"))
 }
 
 /// The file that `variable` names, or else the first of its kind in the client's directories.

@@ -17,7 +17,7 @@ use super::{Mode, World};
 pub struct SignIns {
     /// The environment's own driver, if it opens.
     present: Option<Arc<dyn Driver>>,
-    /// The remembered sign-in, at another endpoint that the environment names.
+    /// The environment's sign-in, if it names another endpoint.
     rerouted: Option<Arc<dyn Driver>>,
     /// In the order in which they are tried. Empty if nothing is remembered.
     remembered: Vec<Arc<dyn Driver>>,
@@ -49,19 +49,17 @@ impl SignIns {
         if let Some(first) = known.first() {
             let now = present.as_ref().map_or_else(|_| first.clone(), |driver| driver.choices());
             let has_endpoint = now.endpoint.values().any(|url| !url.is_empty());
-            let endpoint = if has_endpoint { &now.endpoint } else { &first.endpoint };
-            let rerouted = Choices { endpoint: endpoint.clone(), ..first.clone() };
-            let with_present =
-                |it: &Choices| Choices { sign_in: now.sign_in.clone(), ..it.clone() };
+            let endpoint = if has_endpoint { now.endpoint } else { first.endpoint.clone() };
+            // An endpoint gets no sign-in but that of the environment which names it.
+            let own = Choices { location: first.location.clone(), endpoint, sign_in: now.sign_in };
             let mut all = known.to_vec();
-            for choices in [with_present(first), rerouted.clone(), with_present(&rerouted)] {
-                if !all.contains(&choices) {
-                    all.push(choices);
-                }
+            if !all.contains(&own) {
+                all.push(own.clone());
             }
             let open = |choices: &Choices| connector.open(&spec.choosing(choices)).ok();
             sign_ins.remembered = all.iter().filter_map(open).collect();
-            sign_ins.rerouted = Some(&rerouted).filter(|it| *it != first).and_then(open);
+            sign_ins.rerouted =
+                Some(&own).filter(|it| it.endpoint != first.endpoint).and_then(open);
         }
         Ok((sign_ins.remembered.first().cloned().map_or(present, Ok)?, sign_ins))
     }

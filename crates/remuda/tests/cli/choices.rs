@@ -3,7 +3,10 @@
 use remuda_core::state::FleetState;
 use remuda_core::store::Store;
 use remuda_testkit::moto::{AMI, Moto, REGION};
+use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE};
+use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::{Running, User};
+use serde_json::json;
 
 use crate::{PAIR, up, user};
 
@@ -106,6 +109,26 @@ fn a_computer_without_the_profile_signs_in_its_own_way_and_spoils_nothing_for_th
     std::fs::rename(user.path("away"), user.path("keys")).unwrap();
     user.remuda("down --yes").exits(0);
     assert!(moto.inventory().is_empty());
+}
+
+#[test]
+fn a_remembered_sign_in_never_goes_to_an_endpoint_that_the_shell_names() {
+    let (ocean, other) = (DigitalOcean::start(), DigitalOcean::start());
+    let mut cloud = ocean.cloud();
+    cloud.as_object_mut().unwrap().remove("endpoint").unwrap();
+    let pool = json!({ "ready": "running", "from": [{ "cloud": "do", "type": GPU_SIZE }] });
+    let file = json!({ "fleet": "demo", "clouds": { "do": cloud }, "pools": { "gpu": pool } });
+    let mut user = user(&file.to_string());
+    let token = ocean.environment().var("DIGITALOCEAN_TOKEN").unwrap().to_owned();
+    std::fs::create_dir_all(user.path(".config/doctl")).unwrap();
+    user.write(".config/doctl/config.yaml", format!("access-token: {token}"));
+    user.set([("HTTPS_PROXY", "http://127.0.0.1:1"), ("DIGITALOCEAN_API_URL", ocean.url())]);
+    user.remuda("up --yes").exits(0);
+    user.set([("DIGITALOCEAN_API_URL", other.url()), ("DIGITALOCEAN_TOKEN", "for-the-other")]);
+    user.remuda("down --yes").exits(0);
+    assert!(ocean.inventory().is_empty());
+    let statuses = Vec::from_iter(other.take_exchanges().iter().map(|it| it.reply.status));
+    assert_eq!(statuses, [401]);
 }
 
 #[test]
