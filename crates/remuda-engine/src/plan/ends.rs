@@ -73,12 +73,13 @@ fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
         let slot = record.key.place.slot();
         let node = slot.and_then(|slot| state.nodes.get(slot));
         let shape = node.and_then(|node| state.shapes.get(&node.shape));
+        let is_spot = shape.is_some_and(|shape| shape.placement.is_spot());
         record.condemned
             || slot.is_some_and(|slot| slot.is_surge)
             || node.is_some_and(|node| matches!(node.power, Some(PowerState::Stopping(_))))
             || ending_first.iter().any(|lease| stands_on(record, lease))
-            // A timer only stops what can stop, but a lease's end erases disks.
-            || (for_lease.is_some() && shape.is_some_and(|shape| shape.placement.is_spot()))
+            // A lease's end erases disks. A timer erases only a spot machine's, as its cloud may too.
+            || (for_lease.is_some() && (is_spot || record.id.is_none()))
     };
     let rate_of = |record: &Record| {
         let running = state.machine_meter(record).filter(|_| record.stopped_at.is_none());

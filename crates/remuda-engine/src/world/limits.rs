@@ -92,14 +92,20 @@ impl World {
         }
         let is_at_rest = |record: &Record| {
             let node = record.key.place.slot().and_then(|slot| self.state.nodes.get(slot));
-            node.is_some_and(|it| {
-                it.ready_at.is_some() && !matches!(it.power, Some(PowerState::Starting(_)))
-            })
+            record.condemned
+                || node.is_some_and(|it| {
+                    it.ready_at.is_some() && !matches!(it.power, Some(PowerState::Starting(_)))
+                })
         };
         let is_free = machine.status == Status::Stopped && !machine.is_billed_stopped;
         let has_just_stopped = |record: &Record| record.stopped_at.is_none() && is_at_rest(record);
-        if is_free && self.state.records.get(&id).is_some_and(has_just_stopped) {
-            self.state.records.rewrite(&id, |record| record.stopped_at = Some(now));
+        if let Some(record) =
+            self.state.records.get(&id).filter(|it| is_free && has_just_stopped(it))
+        {
+            // A timer stops a machine while no Remuda runs, perhaps days before this listing.
+            let metered = self.state.machine_meter(record).map_or(now, |meter| meter.since);
+            let at = machine.ends_at.map_or(now, |end| end.max(metered).min(now));
+            self.state.records.rewrite(&id, |record| record.stopped_at = Some(at));
         } else if !is_free
             && matches!(machine.status, Status::Active | Status::Pending | Status::Stopped)
         {

@@ -151,6 +151,34 @@ fn a_leases_end_does_not_count_on_spot_machines_running() {
 }
 
 #[test]
+fn a_lease_is_not_cut_short_for_machines_that_never_come() {
+    scenario(async |sim| {
+        let began = sim.clock.now();
+        let absent = json!({ "from": [{ "cloud": "b", "type": "plain", "price": 40 }] });
+        sim.run(&of("leased", 1, total(24)), Up).await;
+        sim.cloud("b").refusals.insert("create machine".into(), ErrorKind::Unknown);
+        let pools = fleet(json!({ "w": pool("leased", 1), "absent": absent }));
+        sim.run_with(&limited(pools, &total(24)), Up, Mishap::CrashAfter(HOUR / 60)).await;
+        assert!(sim.calls("b", "create machine") > 0);
+        assert_eq!(hours(sim, "lease", began), [Some(24)]);
+    });
+}
+
+#[test]
+fn a_machine_that_its_timer_stopped_is_not_billed_until_remuda_is_back() {
+    scenario(async |sim| {
+        sim.cloud("a").has_timers = true;
+        sim.run(&of("plain", 1, json!({ "ttl": "5h" })), Up).await;
+        sleep(HOUR * 5).await;
+        let machine = ids(sim, "machine").remove(0);
+        sim.cloud("a").stop(&machine);
+        sleep(HOUR * 72).await;
+        assert!(pass(sim).await.expired.is_some() && sim.ours().is_empty());
+        assert_about(cost(sim).await.total, 5.0);
+    });
+}
+
+#[test]
 fn a_timer_does_not_count_on_machines_whose_lease_ends_first() {
     scenario(async |sim| {
         sim.cloud("b").has_timers = true;
