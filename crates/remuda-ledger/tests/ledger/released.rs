@@ -49,11 +49,13 @@ async fn every_row_of_format_1_is_read_whole() {
 }
 
 #[tokio::test]
-async fn every_row_of_format_2_is_read_whole() {
-    let site = site_of(2);
-    let ledger = site.open().await;
-    assert_read_whole(&site, &ledger, 2).await;
-    assert_eq!(ledger.fleet_names().await.unwrap(), ["changed"]);
+async fn every_row_of_the_later_formats_is_read_whole() {
+    for (format, fleet) in [(2, "changed"), (3, "metered")] {
+        let site = site_of(format);
+        let ledger = site.open().await;
+        assert_read_whole(&site, &ledger, format).await;
+        assert_eq!(ledger.fleet_names().await.unwrap(), [fleet]);
+    }
 }
 
 #[tokio::test]
