@@ -33,6 +33,10 @@ impl Listener for Passes {
         log::line(format_args!("error: {message}"));
     }
 
+    fn broke_off(&self, fleet: &str, cause: &str) {
+        log::line(format_args!("{fleet}: error: a pass broke off: {cause}"));
+    }
+
     fn recovered(&self) {
         log::line("the repair loop goes on");
     }

@@ -63,8 +63,13 @@ pub trait Listener: Send + Sync {
     /// A pass was due, and another process holds the fleet.
     fn held(&self, _fleet: &str) {}
 
-    /// The ledger cannot be used, or a pass has broken off. The reconciler tries again.
+    /// The ledger cannot be used. The reconciler tries again.
     fn failed(&self, message: &str);
+
+    /// A pass has ended without a report. The reconciler tries again.
+    fn broke_off(&self, fleet: &str, cause: &str) {
+        self.failed(&format!("{fleet}: a pass broke off: {cause}"));
+    }
 
     /// The ledger can be used again.
     fn recovered(&self) {}
@@ -276,7 +281,7 @@ impl Reconciler {
         match result {
             Ok(track) => entry.track = track,
             Err(error) => {
-                self.listener.failed(&format!("{fleet}: a pass broke off: {error}"));
+                self.listener.broke_off(fleet, &error);
                 entry.not_before = Instant::now() + RETRY_PAUSE;
                 entry.track.is_finished = self.role == Role::Reap;
             }
