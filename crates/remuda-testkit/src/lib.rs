@@ -17,6 +17,7 @@ pub mod sshd;
 pub mod stand_in;
 pub mod suite;
 pub mod user;
+pub mod user_data;
 
 /// Stores a session's goal over any other, unless it follows the stored one.
 pub async fn store_goal(ledger: &remuda_ledger::Ledger, session: &remuda_engine::Session) {

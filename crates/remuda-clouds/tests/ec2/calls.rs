@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use remuda_core::driver::{Boot, CloudError, Create, ErrorKind, Resource, Status};
+use remuda_testkit::user_data;
 use serde_json::{Value, json};
 
 use crate::canned::reply;
@@ -85,7 +86,7 @@ async fn a_join_token_that_is_renewed_during_a_wait_reaches_the_next_launch() {
         let create = Create { boot: Arc::clone(&boot), ..launch(&fake, json!({}), json!({})) };
         assert_eq!(fake.driver.create(&create).await.is_ok(), is_granted);
     }
-    let sent = crate::user_data(&fake.calls().pop().unwrap()["UserData"]);
+    let sent = user_data::decoded(&fake.calls().pop().unwrap()["UserData"]);
     assert!(sent.contains("renewed-token") && !sent.contains("stale-token"), "{sent}");
 }
 
@@ -183,7 +184,7 @@ async fn a_type_brings_its_image_and_its_promise_of_gpus() {
         fake.driver.create(&create).await.unwrap();
         let [_type, search, run] = &fake.calls()[..] else { panic!("{:?}", fake.actions()) };
         assert!(search["Filter.1.Value.1"].contains(image), "{search:?}");
-        let text = crate::user_data(&run["UserData"]);
+        let text = user_data::decoded(&run["UserData"]);
         assert!(text.contains(&format!("REMUDA_GPUS={gpus}\n")), "{text}");
     }
 }

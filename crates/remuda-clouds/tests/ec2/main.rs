@@ -16,8 +16,6 @@ mod volumes;
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use remuda_clouds::Clouds;
 use remuda_core::Environment;
 use remuda_core::driver::{Blueprint, Connector, Driver};
@@ -34,11 +32,4 @@ fn open(keys: Value, environment: Environment) -> Result<Arc<dyn Driver>, Proble
 fn draw(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
     let placement = merged(json!({ "cloud": "aws", "type": "g5.xlarge", "image": AMI }), placement);
     by_hand::draw(driver, pool, placement)
-}
-
-/// A launch's `UserData` as cloud-init reads it.
-fn user_data(sent: &str) -> String {
-    let bytes = BASE64_STANDARD.decode(sent).unwrap();
-    let unpacked = std::io::read_to_string(flate2::read::GzDecoder::new(&bytes[..]));
-    unpacked.unwrap_or_else(|_| String::from_utf8(bytes).unwrap())
 }

@@ -4,6 +4,7 @@ use remuda_core::Moment;
 use remuda_core::driver::{Boot, Create, ErrorKind, Order, Resource};
 use remuda_core::spec::Pool;
 use remuda_testkit::moto::{AMI, Moto};
+use remuda_testkit::user_data;
 use serde_json::{Value, json};
 
 use crate::calls::{instances, launch, tags};
@@ -39,7 +40,7 @@ async fn an_instance_shows_an_end_only_if_it_was_launched_with_one() {
         let sent = |name: &str| call.get(name).map(String::as_str);
         assert_eq!(sent("InstanceInitiatedShutdownBehavior"), shutdown);
         assert_eq!(sent("MetadataOptions.InstanceMetadataTags"), tags);
-        let text = crate::user_data(&call["UserData"]);
+        let text = user_data::decoded(&call["UserData"]);
         let end = expires.unwrap_or(Resource::NEVER).timestamp().as_second();
         assert_eq!(text.contains(&end.to_string()), has_timer);
         assert_eq!(call.values().any(|key| key == "remuda:timer"), has_timer);
@@ -62,7 +63,7 @@ async fn the_end_of_the_total_goes_only_to_a_timer_that_can_be_moved() {
         assert_eq!(fake.driver.create(&create).await.unwrap()[0].ends_at, Some(end));
         let call = fake.calls().pop().unwrap();
         assert!(call.values().any(|value| *value == end.timestamp().to_string()));
-        assert!(crate::user_data(&call["UserData"]).contains(&(end.0 / 1000).to_string()));
+        assert!(user_data::decoded(&call["UserData"]).contains(&(end.0 / 1000).to_string()));
     }
 }
 

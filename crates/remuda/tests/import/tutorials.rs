@@ -3,11 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use remuda_core::Environment;
 use remuda_testkit::moto::{self, Moto};
 use remuda_testkit::openstack::{self, Project, Service};
+use remuda_testkit::user_data;
 
 use super::*;
 
@@ -61,9 +60,8 @@ fn up_and_down(fleet_file: &str, environment: &Environment, look: impl FnOnce(&s
     user.remuda("down --yes").exits(0);
 }
 
-fn one_pings(user_data: impl Iterator<Item = String>, address: &str) {
-    let decoded = user_data.map(|text| BASE64_STANDARD.decode(text).unwrap());
-    let texts: Vec<_> = decoded.map(|bytes| String::from_utf8(bytes).unwrap()).collect();
+fn one_pings(sent: impl Iterator<Item = String>, address: &str) {
+    let texts: Vec<_> = sent.map(|text| user_data::decoded(&text)).collect();
     let pinging = texts.iter().filter(|text| text.contains(&format!("ping {address} ")));
     assert_eq!(pinging.count(), 1, "{texts:#?}");
 }

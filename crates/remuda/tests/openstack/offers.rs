@@ -108,7 +108,7 @@ fn both_clouds_hold_the_time_limit_and_extend_moves_it() {
     });
     write(&mut desk, &moto, json!({}), json!({ "ttl": "2h", "pools": pools }));
     let (hour, before) = (SignedDuration::from_hours(1), Timestamp::now());
-    desk.run(&["up"]).expect(0, "The clouds end its machines by themselves");
+    desk.run(&["up"]).expect(0, "With this computer off, `ttl` (on aws, lab) still holds");
     let instance = moto.inventory()["instance"][0].clone();
     let end = || {
         let reply = moto.call("DescribeInstances", &[]);

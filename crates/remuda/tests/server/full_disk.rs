@@ -50,13 +50,15 @@ fn commands_that_start_on_a_full_disk_tear_down_and_buy_nothing() {
 
     user.remuda("down demo --yes").exits(0);
 
-    // The last of the reserve goes to the teardown itself, and none to its events.
+    // The last of the reserve goes to the teardown itself, and to no event but the order for it.
     let file = fs::File::options().write(true).open(user.path(RESERVE));
     file.unwrap().set_len(1 << 20).unwrap();
     eventually("a full disk", || rustix::fs::statvfs(user.path(RESERVE)).unwrap().f_bavail == 0);
     let events = user.remuda("events here").exits(0).stdout;
     user.remuda("down here").exits(0);
-    assert_eq!(user.remuda("events here").exits(0).stdout, events);
+    let after = user.remuda("events here").exits(0).stdout;
+    let added: Vec<_> = after.strip_prefix(&events).unwrap().lines().collect();
+    assert!(matches!(added[..], [order] if order.ends_with(" down")), "{added:?}");
     assert!(ocean.inventory().is_empty());
     user.assert_nothing_local();
     drop(disk);
