@@ -34,7 +34,7 @@ impl LedgerFile {
     pub async fn open(path: &Path) -> Result<Self, Cause> {
         let (url, reserve) = (files::sqlite_url(path)?, Reserve::beside(path));
         let _in_use = InUse::begin();
-        let mut shortage = reserve.shortage();
+        let mut shortage = reserve.shortage_to_open();
         let connection = loop {
             match set_up(&url, SETTINGS).await {
                 Ok(connection) => break Arc::new(connection.into()),
@@ -49,7 +49,7 @@ impl LedgerFile {
         &self,
         work: impl Fn(Lent) -> Work,
     ) -> Result<T, Cause> {
-        let mut shortage = self.reserve.shortage();
+        let mut shortage = self.reserve.shortage_to_write();
         loop {
             match self.run_once(&work).await {
                 Ok(result) => return Ok(result),

@@ -1,23 +1,25 @@
 //! Disk space that is set aside beside the ledger, so that a teardown can still be recorded.
 //!
-//! Nothing is created unless the reserve is whole. It is given back in small steps, and only after
-//! a write has failed, since whatever filled the disk takes all that SQLite does not take at once.
+//! Nothing is created unless the reserve is whole. It is given up in small steps, and only after a
+//! write has failed, since whatever filled the disk takes all that SQLite does not have at once.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use rustix::io::Errno;
 
+use super::side_file;
 use crate::error::Cause;
 
 const MIB: u64 = 1 << 20;
 const SMALLEST: u64 = 16 * MIB;
 const LARGEST: u64 = 256 * MIB;
 const STEP: u64 = 64 << 10;
+const MOST_STEPS_AT_ONCE: u64 = 64;
 /// With less than this free, the disk counts as full.
 const HEADROOM: u64 = MIB;
 
@@ -30,7 +32,9 @@ pub(crate) struct Reserve {
 /// The tries of one call on a disk that may be full.
 pub(super) struct Shortage<'a> {
     reserve: &'a Reserve,
-    next_step: u64,
+    is_first: bool,
+    /// How many steps the next failure moves to SQLite's log.
+    steps_for_log: u64,
 }
 
 impl Reserve {
@@ -71,8 +75,13 @@ impl Reserve {
         size_of(&self.path) < SMALLEST / 2 && self.is_disk_full()
     }
 
-    pub(super) fn shortage(&self) -> Shortage<'_> {
-        Shortage { reserve: self, next_step: 0 }
+    /// For opening the ledger, which needs room for the index of SQLite's log and none for the log.
+    pub(super) fn shortage_to_open(&self) -> Shortage<'_> {
+        Shortage { reserve: self, is_first: true, steps_for_log: 0 }
+    }
+
+    pub(super) fn shortage_to_write(&self) -> Shortage<'_> {
+        Shortage { reserve: self, is_first: true, steps_for_log: 1 }
     }
 
     /// `None` on a file system that does not tell.
@@ -89,11 +98,23 @@ impl Reserve {
         written.is_err_and(|error| matches!(error.into(), Cause::Full))
     }
 
-    /// Returns false if there is nothing left to give back.
-    fn release(&self, bytes: u64) -> bool {
+    /// Frees one step. Returns false if there is none left.
+    fn release(&self) -> bool {
         let size = size_of(&self.path);
         let file = OpenOptions::new().write(true).open(&self.path);
-        size > 0 && file.and_then(|file| file.set_len(size.saturating_sub(bytes))).is_ok()
+        size > 0 && file.and_then(|file| file.set_len(size.saturating_sub(STEP))).is_ok()
+    }
+
+    /// Frees one step and at once allocates it past the end of SQLite's log, where no other program
+    /// can take it. SQLite keeps no lock on that file, so closing it here drops none.
+    fn move_to_log(&self) -> io::Result<()> {
+        let log = OpenOptions::new().write(true).open(side_file(&self.ledger, "-wal"))?;
+        let metadata = log.metadata()?;
+        let spare = (metadata.blocks() * 512).saturating_sub(metadata.len());
+        if self.release() {
+            fallocate(&log, FallocateFlags::KEEP_SIZE, metadata.len(), spare + STEP)?;
+        }
+        Ok(())
     }
 }
 
@@ -107,11 +128,18 @@ impl Shortage<'_> {
             Cause::Unusable(_) if self.reserve.refuses_writes() => {}
             cause => return Err(cause),
         }
-        if self.next_step > 0 && !self.reserve.release(self.next_step) {
-            return Err(Cause::Full);
+        if std::mem::take(&mut self.is_first) {
+            return Ok(());
         }
-        self.next_step = self.next_step.saturating_mul(2).max(STEP);
-        Ok(())
+        let before = size_of(&self.reserve.path);
+        for _ in 0..self.steps_for_log {
+            // A step that the log cannot get stays free, and SQLite may still find it.
+            let _ = self.reserve.move_to_log();
+        }
+        self.steps_for_log = (self.steps_for_log * 2).min(MOST_STEPS_AT_ONCE);
+        // The database and the log's index grow too, but must not be opened beside SQLite's locks.
+        self.reserve.release();
+        if size_of(&self.reserve.path) < before { Ok(()) } else { Err(Cause::Full) }
     }
 }
 
@@ -131,4 +159,40 @@ fn allocate(mut file: &File, size: u64) -> Result<(), Cause> {
         file.write_all(&block)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn whole_reserve(folder: &Path) -> Reserve {
+        let reserve = Reserve::beside(&folder.join("ledger.db"));
+        reserve.fill().unwrap();
+        reserve
+    }
+
+    #[test]
+    fn the_room_for_a_write_goes_to_the_log_and_is_not_left_free() {
+        let folder = tempfile::tempdir().unwrap();
+        let (reserve, log) = (whole_reserve(folder.path()), folder.path().join("ledger.db-wal"));
+        fs::write(&log, "frames").unwrap();
+        let mut shortage = reserve.shortage_to_write();
+        (0..5).for_each(|_| shortage.relieve(Cause::Full).unwrap());
+
+        let moved = (1 + 2 + 4 + 8) * STEP;
+        assert_eq!(size_of(&reserve.path), SMALLEST - moved - 4 * STEP);
+        assert!(fs::metadata(&log).unwrap().blocks() * 512 >= moved);
+        assert_eq!(fs::read(&log).unwrap(), b"frames");
+    }
+
+    #[test]
+    fn each_try_without_a_log_costs_one_step_until_none_is_left() {
+        for shortage in [Reserve::shortage_to_open, Reserve::shortage_to_write] {
+            let folder = tempfile::tempdir().unwrap();
+            let reserve = whole_reserve(folder.path());
+            let mut shortage = shortage(&reserve);
+            let tries = (0..1000).take_while(|_| shortage.relieve(Cause::Full).is_ok()).count();
+            assert_eq!(tries as u64, 1 + SMALLEST / STEP);
+        }
+    }
 }
