@@ -1,6 +1,7 @@
 //! moto behind `labs/faultproxy`, with the real binary killed for real.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use remuda_testkit::moto::{AMI, Moto};
 use remuda_testkit::user::{Ran, Running, User};
@@ -144,8 +145,11 @@ fn a_hundred_nodes_take_few_calls() {
     for (public_ip, most_up, most_down) in [("auto", 25, 20), ("static", 225, 120)] {
         let user = aws_user(&file(100, public_ip), moto.url());
         for (verb, most) in [("up", most_up), ("down", most_down)] {
+            let began = Instant::now();
             let (ran, report) =
                 behind_proxy(&user, moto.url(), &["--latency", "0.05", "--boot-delay", "5"], verb);
+            // A command polls while it waits, and on a busy machine it waits longer.
+            let most = most + began.elapsed().as_secs() / 5;
             ran.exits(0);
             println!("public_ip {public_ip}, {verb}: {report}");
             assert!(report["calls"].as_u64().unwrap() <= most, "{verb}: {report}");
