@@ -157,6 +157,8 @@ fn a_frozen_replica_writes_nothing_when_it_wakes_and_its_late_twins_are_removed(
     let first = lab.replica(&clouds[0], Some(LAUNCH));
     let _cut_off = first.launch();
     let second = lab.replica(&clouds[1], None);
+    // However slow this computer is, the twins come within `settle`. Later, they could be copies.
+    second.site.operator.write("config.yaml", ON_MOTO.replace("settle: 2s", "settle: 1h"));
 
     first.process().signal(Signal::STOP);
     second.bring_up().all_succeed();
