@@ -443,8 +443,12 @@ impl Session {
             executor.store.retain_pins(&executor.world.machine_identities());
         }
         executor.store.release().await;
-        // After a failure the books may not yet show what is unwanted.
-        executor.world.settle_books(now, |_, _| {});
+        match result {
+            // A limit that has passed since the last plan is for the next run to act on.
+            Ok(End::Finished) => _ = executor.world.settle_until_limit(now, |_, _| {}),
+            // After a failure the books may not yet show what is unwanted.
+            _ => executor.world.settle_books(now, |_, _| {}),
+        }
 
         let mut report = Report::of(&executor.world, now);
         let followed = &executor.world.target.goal;

@@ -48,6 +48,8 @@ pub enum Mishap {
     CrashBeforeWrite(u32),
     CrashAfterWrite(u32),
     DiskFullFromWrite(u32),
+    /// Each renewal of the hold takes this long. A run ends with one.
+    SlowRenewal(Duration),
     InterruptAfter(Duration),
     InterruptTwiceAfter(Duration),
 }

@@ -72,6 +72,9 @@ impl Store for SimStore {
     }
 
     async fn renew(&mut self, now: Moment) -> Result<Option<Goal>, StoreError> {
+        if let Mishap::SlowRenewal(time) = self.sabotage.mishap {
+            tokio::time::sleep(time).await;
+        }
         with_time_frozen(self.store.renew(now)).await
     }
 

@@ -16,6 +16,21 @@ async fn reap(sim: &Sim) -> Report {
 }
 
 #[test]
+fn a_limit_that_passes_as_a_pass_ends_is_left_to_the_next_and_is_no_failed_teardown() {
+    for limits in [json!({ "ttl": "1h" }), json!({ "budget": { "total": 2 } })] {
+        scenario(async |sim| {
+            sell(sim, "a", [offer("x", "z1", 2.0)]);
+            sim.run(&gpus(1, limits.clone()), Up).await;
+            let report = sim.reap(Mishap::SlowRenewal(2 * HOUR)).await.unwrap();
+            assert_eq!((report.verdict, report.expired), (Verdict::Done, None));
+            assert!(report.alarm.unwrap() - sim.clock.now() < Duration::from_secs(1));
+            assert!(reap(sim).await.expired.is_some());
+            assert!(sim.ours().is_empty());
+        });
+    }
+}
+
+#[test]
 fn a_machine_that_has_gone_is_not_in_the_hourly_cost() {
     scenario(async |sim| {
         let from = json!([{ "cloud": "a", "type": "plain", "price": 2 }]);
