@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{io, thread};
 
-use rustix::process::{getpgrp, getsid};
+use nix::unistd::{getpgrp, getsid};
 use signal_hook::consts::{SIGCONT, SIGSTOP, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
@@ -20,7 +20,9 @@ pub fn run_first(command: Command) {
 /// Makes SIGTSTP wait for the end of a write.
 pub fn only_between_writes() {
     // The group of a session's leader has no shell to resume it, so the kernel ignores its Ctrl-Z.
-    if getsid(None) != Ok(getpgrp()) {
+    // A group that began outside this PID namespace reads as 0, and may well have a shell.
+    let group = getpgrp();
+    if group.as_raw() == 0 || getsid(None) != Ok(group) {
         // A command that cannot have this still works.
         let _ = listen();
     }

@@ -78,3 +78,16 @@ fn after_sigstop_commands_and_the_server_name_the_process() {
     running.finish().exits(0);
     api.get("/readyz");
 }
+
+/// As under `nsenter`, or an init that starts no session.
+#[test]
+#[ignore = "needs root, for a PID namespace"]
+fn commands_work_where_the_session_and_the_process_group_are_0() {
+    const SCRIPT: &str = r#"cut -d' ' -f5,6 /proc/self/stat && "$0" up >&2 && "$0" down >&2"#;
+    let user = user(PAIR);
+    let mut command = user.command("unshare");
+    command.args(["--pid", "--kill-child", "--mount-proc", "sh", "-c", SCRIPT]);
+    let ran = Running::start(command.arg(env!("CARGO_BIN_EXE_remuda"))).finish().exits(0);
+    assert_eq!(ran.stdout, "0 0\n");
+    user.assert_nothing_local();
+}
