@@ -8,6 +8,7 @@ mod driver;
 mod market;
 mod store;
 pub mod story;
+mod transcript;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -108,7 +109,14 @@ impl Observer for Log {
 pub fn simulate<T>(seed: u64, test: impl AsyncFnOnce(&Sim) -> T) -> T {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(async { test(&Sim::new(seed).await).await })
+    runtime.block_on(async {
+        let sim = Sim::new(seed).await;
+        let result = test(&sim).await;
+        if let Some(folder) = std::env::var_os("REMUDA_TRANSCRIPTS") {
+            transcript::write(&sim, seed, Path::new(&folder)).await;
+        }
+        result
+    })
 }
 
 /// A fleet on the clouds `a` and `b`. Its pools are ready when running, unless they say otherwise.

@@ -42,9 +42,12 @@ fn for_each_seed(usual_count: u64, play: fn(u64) -> Result<(), String>) {
             }
         }
     };
+    // Transcripts are named after their thread.
+    let name = std::thread::current().name().unwrap_or_default().to_owned();
     std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().unwrap().get())
-            .for_each(|_| _ = scope.spawn(work));
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            std::thread::Builder::new().name(name.clone()).spawn_scoped(scope, work).unwrap();
+        }
     });
 }
 
