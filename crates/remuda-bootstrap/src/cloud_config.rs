@@ -1,6 +1,7 @@
 //! Our files and the user's `cloud_init` as one document.
 
-use remuda_core::driver::{Boot, Key};
+use remuda_core::driver::Key;
+use remuda_core::spec::Boot;
 use remuda_core::spec::Problem;
 
 use crate::yaml::{self, Yaml};

@@ -22,9 +22,9 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use remuda_core::driver::{Boot, CloudError, Create, ErrorKind, Order};
+use remuda_core::driver::{CloudError, Create, ErrorKind, Order};
 pub use remuda_core::driver::{Device, Key, LaunchIndex, Machine};
-use remuda_core::spec::Problem;
+use remuda_core::spec::{Boot, Problem};
 use remuda_core::{Environment, Moment, Token};
 
 pub use join::GPUSTACK_IMAGE;

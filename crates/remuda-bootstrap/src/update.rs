@@ -1,7 +1,7 @@
 //! The files of a boot as a script, with which a running node brings itself up to date.
 
 use remuda_core::driver::{CloudError, ErrorKind, Machine, Update};
-use remuda_core::state::Slot;
+use remuda_core::spec::Slot;
 use remuda_core::{Environment, Token};
 
 use crate::shell::{line, minified};

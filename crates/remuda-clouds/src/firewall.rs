@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::spec::{Pool, Protocol};
+use remuda_core::spec::Pool;
+use remuda_core::units::Protocol;
 
 pub const RULES: &str = "rules";
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use canned::{Server, reply};
 use remuda_clouds::Clouds;
-use remuda_core::driver::{Choices, Connector, Driver};
+use remuda_core::Choices;
+use remuda_core::driver::{Connector, Driver};
 use remuda_core::spec::Cloud;
 use serde_json::{Value, json};
 

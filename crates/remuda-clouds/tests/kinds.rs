@@ -3,7 +3,7 @@
 use remuda_clouds::KINDS;
 use remuda_core::Environment;
 use remuda_core::driver::{CloudKind, Feature};
-use remuda_core::spec::Span;
+use remuda_core::units::Span;
 use serde_json::{Value, json};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/clouds.md");

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use remuda_core::Moment;
 use remuda_core::driver::Lifetime;
-use remuda_core::spec::{Cloud, Fleet, Problem, Span};
+use remuda_core::spec::{Cloud, Fleet, Problem};
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::Snapshot;
+use remuda_core::units::Span;
 use remuda_engine::Task;
 use remuda_ledger::RunState;
 

@@ -3,8 +3,9 @@
 use jiff::tz::TimeZone;
 use remuda_core::Moment;
 use remuda_core::driver::Resource;
-use remuda_core::spec::{Problem, Span};
+use remuda_core::spec::Problem;
 use remuda_core::state::Goal;
+use remuda_core::units::Span;
 use remuda_engine::{NodeState, Report};
 
 #[derive(Clone, Copy)]

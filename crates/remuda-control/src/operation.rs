@@ -5,8 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::tz::TimeZone;
-use remuda_core::spec::{Problem, Span, checks};
+use remuda_core::spec::{Problem, checks};
 use remuda_core::state::FleetState;
+use remuda_core::units::Span;
 use remuda_engine::{Interrupt, Observer, Report, Session, Task, Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

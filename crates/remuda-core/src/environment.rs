@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use crate::driver::{Choices, Variables};
+use crate::{Choices, Variables};
 
 /// A snapshot of environment variables. It holds credentials, so it has no `Debug`.
 #[derive(Clone, Default)]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use remuda_core::Moment;
 use remuda_core::driver::{Lifetime, Stopping};
-use remuda_core::spec::Problem;
-use remuda_core::state::{Aim, Slot};
+use remuda_core::spec::{Problem, Slot};
+use remuda_core::state::Aim;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::view::{NodeView, View};

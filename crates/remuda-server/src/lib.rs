@@ -25,7 +25,8 @@ use std::time::Duration;
 
 use remuda_control::{Control, Reconciler, Role};
 use remuda_core::Moment;
-use remuda_core::spec::{Cloud, LoadError, Loader};
+use remuda_core::load::Loader;
+use remuda_core::spec::{Cloud, LoadError};
 use remuda_engine::Runtime;
 use remuda_ledger::{KeeperKind, Ledger};
 use tokio::sync::{Notify, watch};

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use remuda_core::Environment;
 use remuda_core::driver::CloudKind;
-use remuda_core::spec::{Confinement, LoadError};
+use remuda_core::load::Confinement;
+use remuda_core::spec::LoadError;
 use remuda_engine::Runtime;
 use remuda_ledger::LedgerError;
 use secrecy::SecretString;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use remuda_core::spec::Confinement;
+use remuda_core::load::Confinement;
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::Store;
 use remuda_core::{Clock, Environment};

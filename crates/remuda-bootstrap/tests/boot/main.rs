@@ -14,9 +14,9 @@ mod volumes;
 use std::sync::Arc;
 
 use remuda_bootstrap::{Device, Machine};
-use remuda_core::driver::{Boot, Create, Part, Resource, Status, Update};
+use remuda_core::driver::{Create, Part, Resource, Status, Update};
+use remuda_core::spec::{Boot, Slot};
 use remuda_core::spec::{Fleet, Pool, decode};
-use remuda_core::state::Slot;
 use remuda_core::{Environment, Mark, Moment, Token};
 use serde_json::{Value, json};
 

@@ -1,7 +1,8 @@
 //! Virtual networks: the fleet's own, with one subnet, or one that the user names.
 
 use remuda_core::driver::{CloudError, Create, ErrorKind, Part, Resource, ResourceKind, Scope};
-use remuda_core::spec::{Cidr, Problem};
+use remuda_core::spec::Problem;
+use remuda_core::units::Cidr;
 use serde_json::json;
 
 use super::arm::Call;

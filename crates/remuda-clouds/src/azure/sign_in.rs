@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
-use remuda_core::Environment;
-use remuda_core::driver::{Choices, CloudError, ErrorKind};
+use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::spec::Secret;
+use remuda_core::{Choices, Environment};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::Mutex;

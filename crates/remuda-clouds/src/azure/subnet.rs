@@ -4,7 +4,8 @@ use ipnet::Ipv4Net;
 use remuda_core::driver::{
     CloudError, Create, ErrorKind, Part, Query, Resource, ResourceKind, Scope, Status,
 };
-use remuda_core::spec::{Cidr, Problem};
+use remuda_core::spec::Problem;
+use remuda_core::units::Cidr;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::Environment;
 use remuda_core::driver::{Blueprint, Order, Part, Scratch, Setting, Stopping};
-use remuda_core::spec::{Options, Placement, Pool, Problem, Protocol, PublicIp, decode};
+use remuda_core::spec::{Options, Placement, Pool, Problem, PublicIp, decode};
+use remuda_core::units::Protocol;
 use serde_json::Value;
 
 use super::instance::{self, Launch, PORTS};

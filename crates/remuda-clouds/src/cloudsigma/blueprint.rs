@@ -1,7 +1,8 @@
 //! The resources of one node, and the checks that need no call.
 
 use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Setting, Stopping};
-use remuda_core::spec::{Options, Placement, Problem, PublicIp, Size, Volume, decode};
+use remuda_core::spec::{Options, Placement, Problem, PublicIp, Volume, decode};
+use remuda_core::units::Size;
 use remuda_core::{Environment, Mark};
 use serde_json::{Value, json};
 

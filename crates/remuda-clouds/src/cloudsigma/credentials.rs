@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind::NotFound;
 use std::path::PathBuf;
 
-use remuda_core::Environment;
-use remuda_core::driver::{Choices, CloudError};
+use remuda_core::driver::CloudError;
 use remuda_core::spec::{Cloud, Problem, decode};
+use remuda_core::{Choices, Environment};
 use url::Url;
 
 use super::options::CloudOptions;

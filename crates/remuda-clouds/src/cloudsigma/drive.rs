@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use http::Method;
 use remuda_core::driver::{CloudError, Create, Query, Resource, Status};
-use remuda_core::spec::Size;
+use remuda_core::units::Size;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

@@ -1,6 +1,7 @@
 //! The keys that `cloudsigma` adds to the fleet file.
 
-use remuda_core::spec::{Options, Secret, Size};
+use remuda_core::spec::{Options, Secret};
+use remuda_core::units::Size;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -18,9 +18,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use remuda_core::Environment;
-use remuda_core::driver::{Choices, CloudError, Device, ErrorKind, Query, Resource, ResourceKind};
+use remuda_core::driver::{CloudError, Device, ErrorKind, Query, Resource, ResourceKind};
 use remuda_core::spec::{Cloud, Problem};
+use remuda_core::{Choices, Environment};
 
 use directory::{Describe, Entry, NodeRecord, RECORD, Root};
 use process::Table;

@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 use http::{Method, Request, header};
-use remuda_core::Environment;
-use remuda_core::driver::{Choices, CloudError, ErrorKind, Resource};
+use remuda_core::driver::{CloudError, ErrorKind, Resource};
 use remuda_core::spec::Problem;
+use remuda_core::{Choices, Environment};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use http::HeaderValue;
-use remuda_core::Environment;
-use remuda_core::driver::Variables;
 use remuda_core::spec::read_yaml;
+use remuda_core::{Environment, Variables};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::options::CloudOptions;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use http::Method;
 use remuda_core::Mark;
 use remuda_core::driver::{CloudError, Create, Resource, Status};
-use remuda_core::spec::{Cidr, Pool, Problem};
+use remuda_core::spec::{Pool, Problem};
+use remuda_core::units::Cidr;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -25,12 +25,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, Feature,
-    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind,
+    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
+    Market, Order, Power, Proxy, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
+use remuda_core::{Choices, Environment};
 use schemars::JsonSchema;
 
 use self::api::Api;

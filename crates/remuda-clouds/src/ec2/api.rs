@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use http::{Request, Response, request};
-use remuda_core::Environment;
-use remuda_core::driver::{Choices, CloudError, ErrorKind};
+use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::{Choices, Environment};
 use reqsign_aws_v4::{Credential, RequestSigner, SharedConfig};
 use reqsign_core::{Context, SignRequest, SigningCredential};
 use serde::Deserialize;

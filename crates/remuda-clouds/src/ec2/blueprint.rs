@@ -2,7 +2,8 @@
 
 use remuda_core::Environment;
 use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping};
-use remuda_core::spec::{Problem, PublicIp, Size, Volume};
+use remuda_core::spec::{Problem, PublicIp, Volume};
+use remuda_core::units::Size;
 
 use super::group::{self, Network};
 use super::launch::Launch;

@@ -1,6 +1,7 @@
 //! The keys that `ec2` adds to the fleet file.
 
-use remuda_core::spec::{Options, Problem, Secret, Size, decode};
+use remuda_core::spec::{Options, Problem, Secret, decode};
+use remuda_core::units::Size;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

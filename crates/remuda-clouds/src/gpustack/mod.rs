@@ -14,11 +14,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, Choices, CloudError, Create, Driver, ErrorKind, Feature,
-    Leases, Machine, Market, Order, Part, Power, Proxy, Query, Resource, ResourceKind, Status,
+    Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Leases,
+    Machine, Market, Order, Part, Power, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Gpustack, Join, Placement, Problem};
-use remuda_core::{Environment, Mark, Owner, Token};
+use remuda_core::{Choices, Environment, Mark, Owner, Token};
 
 use self::api::Api;
 pub use self::registration::Registration;

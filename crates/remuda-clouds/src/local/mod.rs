@@ -18,9 +18,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use remuda_core::Choices;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, Feature,
-    Order, Power, Query, Resource, ResourceKind,
+    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Order, Power,
+    Query, Resource, ResourceKind,
 };
 use remuda_core::spec::Problem;
 use schemars::JsonSchema;

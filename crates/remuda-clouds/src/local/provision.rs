@@ -7,7 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use remuda_core::Environment;
-use remuda_core::driver::{Boot, CloudError, ErrorKind};
+use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::spec::Boot;
 use remuda_core::spec::{File, MaybeSecret, Problem};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use remuda_core::driver::{Boot, CloudError, ErrorKind, Status, Update};
+use remuda_core::driver::{CloudError, ErrorKind, Status, Update};
+use remuda_core::spec::Boot;
 
 use super::progress::{Inputs, Progress, Step};
 use super::provision::{self, Content};

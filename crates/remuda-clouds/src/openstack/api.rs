@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header};
-use remuda_core::Environment;
-use remuda_core::driver::{Choices, CloudError, ErrorKind};
+use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::{Choices, Environment};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

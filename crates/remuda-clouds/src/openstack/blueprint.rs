@@ -3,7 +3,8 @@
 use remuda_core::driver::{
     Blueprint, Inputs, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping,
 };
-use remuda_core::spec::{Problem, PublicIp, Size};
+use remuda_core::spec::{Problem, PublicIp};
+use remuda_core::units::Size;
 use remuda_core::{Environment, Mark};
 use ring::digest;
 use serde_json::{Value, json};

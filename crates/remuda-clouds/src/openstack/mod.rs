@@ -30,11 +30,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, Feature,
-    Leases, Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
+    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Leases,
+    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Options, Placement, Problem};
-use remuda_core::{Environment, Mark, Moment};
+use remuda_core::{Choices, Environment, Mark, Moment};
 use schemars::JsonSchema;
 
 use self::api::Api;

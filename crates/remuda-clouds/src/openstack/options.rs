@@ -1,6 +1,7 @@
 //! The keys that `openstack` adds to the fleet file.
 
-use remuda_core::spec::{Options, Problem, Secret, Size, Span, When, decode};
+use remuda_core::spec::{Options, Problem, Secret, When, decode};
+use remuda_core::units::{Size, Span};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use remuda_core::Environment;
-use remuda_core::driver::Choices;
 use remuda_core::spec::read_yaml;
+use remuda_core::{Choices, Environment};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 

@@ -3,7 +3,8 @@
 use remuda_bootstrap::{Device, Machine};
 use remuda_core::Environment;
 use remuda_core::driver::{Blueprint, Order, Setting};
-use remuda_core::spec::{Pool, Port, Problem, PublicIp, Size, SshAddress, Volume, decode};
+use remuda_core::spec::{Pool, Problem, PublicIp, SshAddress, Volume, decode};
+use remuda_core::units::{Port, Size};
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! The keys that `qemu` adds to the fleet file.
 
-use remuda_core::spec::Size;
+use remuda_core::units::Size;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -20,12 +20,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, ErrorKind,
-    Feature, Machine, Order, Power, Query, Resource, ResourceKind,
+    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
+    Machine, Order, Power, Query, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem, decode};
+use remuda_core::{Choices, Environment};
 use schemars::JsonSchema;
 
 use self::blueprint::Guest;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 
-use remuda_core::spec::{Port, Problem, Protocol};
+use remuda_core::spec::Problem;
+use remuda_core::units::{Port, Protocol};
 
 use super::monitor;
 use crate::computer::directory::{Entry, NodeRecord, RECORD};

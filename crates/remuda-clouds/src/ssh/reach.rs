@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 
-use remuda_core::spec::{Pool, Problem, Protocol, PublicIp, Ready, SshAddress, SshSettings};
+use remuda_core::spec::{Pool, Problem, PublicIp, Ready, SshAddress, SshSettings};
+use remuda_core::units::Protocol;
 
 use super::route::path_value;
 

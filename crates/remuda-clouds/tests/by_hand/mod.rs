@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use remuda_core::driver::{
-    Blueprint, Boot, Create, Driver, Inputs, Order, Part, Query, Resource, Setting,
+    Blueprint, Create, Driver, Inputs, Order, Part, Query, Resource, Setting,
 };
 use remuda_core::market::Offer;
-use remuda_core::spec::{Pool, Problem, decode};
+use remuda_core::spec::{Boot, Pool, Problem, decode};
 use remuda_core::{Mark, Owner, Token};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

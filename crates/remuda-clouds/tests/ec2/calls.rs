@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use remuda_core::driver::{Boot, CloudError, Create, ErrorKind, Resource, Status};
+use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
+use remuda_core::spec::Boot;
 use remuda_testkit::user_data;
 use serde_json::{Value, json};
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use remuda_core::driver::{
-    Blueprint, Boot, CloudError, Create, Driver, ErrorKind, Inputs, Lifetime, Query, Resource,
-    Status,
+    Blueprint, CloudError, Create, Driver, ErrorKind, Inputs, Lifetime, Query, Resource, Status,
 };
+use remuda_core::spec::Boot;
 use remuda_testkit::moto::{AMI, Moto, Proxy, Xml};
 use serde_json::{Value, json};
 

@@ -1,7 +1,8 @@
 //! The fleet's time limit on an instance.
 
 use remuda_core::Moment;
-use remuda_core::driver::{Boot, Create, ErrorKind, Order, Resource};
+use remuda_core::driver::{Create, ErrorKind, Order, Resource};
+use remuda_core::spec::Boot;
 use remuda_core::spec::Pool;
 use remuda_testkit::moto::{AMI, Moto};
 use remuda_testkit::user_data;

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use remuda_clouds::Clouds;
 use remuda_core::driver::{
-    Access, Blueprint, Boot, Connector, Create, Driver, ErrorKind, Host, Inputs, Lifetime, Order,
-    Power, Probe, Query, Resource, Setting, Status, Update,
+    Access, Blueprint, Connector, Create, Driver, ErrorKind, Host, Inputs, Lifetime, Order, Power,
+    Probe, Query, Resource, Setting, Status, Update,
 };
+use remuda_core::spec::Boot;
 use remuda_core::spec::{Pool, Problem, Ready};
 use remuda_core::{Environment, Mark, Owner, Token};
 use rustix::process::{Pid, Signal, kill_process};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use remuda_clouds::KINDS;
 use remuda_core::Environment;
 use remuda_core::driver::Probe;
-use remuda_core::spec::{Addresses, Loader};
-use remuda_core::state::Slot;
+use remuda_core::load::Loader;
+use remuda_core::spec::{Addresses, Slot};
 use serde_json::json;
 
 use crate::bench::Bench;

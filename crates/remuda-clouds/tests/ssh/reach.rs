@@ -7,7 +7,8 @@ use std::path::Path;
 use remuda_clouds::KINDS;
 use remuda_core::Environment;
 use remuda_core::driver::Access;
-use remuda_core::spec::{Fleet, Loader, SshSettings};
+use remuda_core::load::Loader;
+use remuda_core::spec::{Fleet, SshSettings};
 use remuda_testkit::sshd::write_program;
 
 use crate::ssh_on;

@@ -6,7 +6,8 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use remuda_clouds::ssh::{LOGIN, Ssh, usual_login};
-use remuda_core::driver::{Access, Boot, ErrorKind, Health, Host, Probe, Update};
+use remuda_core::driver::{Access, ErrorKind, Health, Host, Probe, Update};
+use remuda_core::spec::Boot;
 use remuda_core::spec::{MaybeSecret, Ready, Secret};
 use remuda_testkit::processes;
 use remuda_testkit::sshd::write_program;

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Boot, CloudError, ErrorKind, Order, Resource};
+use super::{CloudError, ErrorKind, Order, Resource};
+use crate::spec::{Boot, Slot};
 use crate::spec::{Join, Options, Pool, Problem, Ready, Secret, SshSettings, Volume};
-use crate::state::Slot;
 
 /// The result of one look at a machine.
 #[derive(Clone, Debug, PartialEq, Eq)]

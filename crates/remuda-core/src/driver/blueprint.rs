@@ -9,33 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{CloudError, Driver, ErrorKind, Feature, Scratch, Stopping};
-use crate::market::Needs;
-use crate::spec::{
-    File, GpuDriver, GpuVersions, Join, MaybeSecret, Placement, Pool, Problem, Volume, When,
-};
-
-/// What a node runs when it first starts, with its templates filled in. It refers to secrets, and
-/// holds none. Fields are added over time, so build one with `..Boot::default()`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Boot {
-    pub setup: Option<String>,
-    pub start: Option<String>,
-    pub cloud_init: Option<String>,
-    pub pool_size: u32,
-    pub volumes: Vec<Volume>,
-    pub files: Vec<File>,
-    pub env: BTreeMap<String, MaybeSecret>,
-    pub packages: Vec<String>,
-    pub gpu_driver: GpuDriver,
-    pub gpu_versions: GpuVersions,
-    pub join: Option<Join>,
-    /// Whether the fleet has a `ttl`, so that a check can leave room for a timer.
-    pub has_ttl: bool,
-    /// Whether Remuda will log in, so that the values of secrets can stay out of the user data.
-    pub defers_secrets: bool,
-    /// The pool's `ssh.user`, whose home is to be the working folder.
-    pub login: Option<String>,
-}
+use crate::spec::{Boot, Placement, Pool, Problem, When};
 
 /// The request for a blueprint: one placement of one pool.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +38,7 @@ impl Order<'_> {
     /// For checks that make no call: the placement as it was written, in each form in which its
     /// driver could be asked for it, with any offer standing in for the one that will be chosen.
     pub fn examples(&self, driver: &dyn Driver) -> Vec<Placement> {
-        let market = driver.market().filter(|_| Needs::of(self.pool).is_some());
+        let market = driver.market().filter(|_| self.pool.needs().is_some());
         let complete = |placement: Placement| match market.filter(|it| it.is_open(&placement)) {
             Some(market) => market.narrow(&placement, &market.example()),
             None => placement,

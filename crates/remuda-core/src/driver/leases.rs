@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CloudError, Part, Resource};
-use crate::spec::{Problem, Span, When};
+use crate::spec::{Problem, When};
+use crate::units::Span;
 
 /// What a lease should hold, and for how long. A driver refuses a mix that makes no sense.
 #[derive(Clone, Debug)]

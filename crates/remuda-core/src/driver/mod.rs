@@ -6,7 +6,6 @@
 
 mod access;
 mod blueprint;
-mod choices;
 mod error;
 mod leases;
 mod machine;
@@ -23,8 +22,7 @@ use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};
 
 pub use access::{Access, Health, Host, Keys, LogSink, Probe, SshRoute, Update};
-pub use blueprint::{Blueprint, Boot, Length, Lifetime, Order, Part, Renewal, Scope, Setting};
-pub use choices::{Choices, Variables};
+pub use blueprint::{Blueprint, Length, Lifetime, Order, Part, Renewal, Scope, Setting};
 pub use error::{CloudError, ErrorKind};
 pub use leases::{Lease, LeaseRequest, LeaseState, Leases, Reservation};
 pub use machine::{Device, Key, LaunchIndex, Machine};
@@ -34,8 +32,8 @@ pub use proxy::{CataloguePath, Document, Lookup, Proxy, Unlisted};
 pub use resource::{Resource, ResourceKind, Status, Timer, parse_address};
 
 use crate::market::Catalogue;
-use crate::spec::{Cloud, Placement, Problem};
-use crate::{Environment, Mark};
+use crate::spec::{Boot, Cloud, Placement, Problem};
+use crate::{Choices, Environment, Mark};
 
 /// One `kind` of the fleet file: how to describe it, and how to open it.
 #[derive(Clone, Copy)]

@@ -158,7 +158,7 @@ impl Serialize for Money {
 
 impl<'de> Deserialize<'de> for Money {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        crate::spec::from_text(deserializer)
+        crate::units::from_text(deserializer)
     }
 }
 

@@ -1,7 +1,6 @@
 //! What a pool asks of a machine.
 
 use super::{Count, GpuRequest, Memory, Offer};
-use crate::spec::Pool;
 
 /// The name of a condition that an offer fails.
 pub type Unmet = &'static str;
@@ -14,14 +13,7 @@ pub struct Needs<'a> {
     pub memory: Option<Memory>,
 }
 
-impl<'a> Needs<'a> {
-    /// `None` for a pool that leaves nothing to choose.
-    pub fn of(pool: &'a Pool) -> Option<Self> {
-        let Pool { gpu, cpus, memory, .. } = pool;
-        let needs = Self { gpu: gpu.as_ref(), cpus: *cpus, memory: *memory };
-        (gpu.is_some() || cpus.is_some() || memory.is_some()).then_some(needs)
-    }
-
+impl Needs<'_> {
     /// An amount that the cloud does not give meets no condition.
     pub fn unmet(&self, offer: &Offer) -> impl Iterator<Item = Unmet> + use<> {
         let (cpus, memory) = (offer.cpus, offer.memory_gib());

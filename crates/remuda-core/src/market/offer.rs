@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Gpus, Money};
 use crate::Moment;
-use crate::spec::Cloud;
 
 /// One machine type, in one zone, as spot or on demand. Shapes store it, so a new field needs a
 /// default.
@@ -48,17 +47,6 @@ impl Offer {
     pub fn size(&self) -> (u32, u32, u64) {
         let gpus = self.gpus.as_ref().map_or(0, |gpus| gpus.count);
         (gpus, self.cpus.unwrap_or(u32::MAX), self.memory_mib.unwrap_or(u64::MAX))
-    }
-
-    /// Puts the user's word in place of the cloud's.
-    pub fn correct(&mut self, cloud: &Cloud) {
-        self.price = cloud.stated_price(Some(&self.name), self.spot).or(self.price);
-        let Some(facts) = cloud.facts_of(&self.name) else { return };
-        if let Some(Ok(gpus)) = facts.gpu.as_ref().map(|stated| stated.as_fact()) {
-            self.gpus = gpus;
-        }
-        self.cpus = facts.cpus.or(self.cpus);
-        self.memory_mib = facts.memory.map(|size| u64::from(size.gib()) * 1024).or(self.memory_mib);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::spec::{Size, written_as_text};
+use crate::units::{Size, written_as_text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Range {

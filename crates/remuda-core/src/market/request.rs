@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use super::gpu::{MODELS, Model, gigabytes, words};
 use super::{Count, Gpus, Memory, Vendor};
-use crate::spec::{nearest, written_as_text};
+use crate::suggest::nearest;
+use crate::units::written_as_text;
 
 const EXAMPLES: &str = "write it like `H100:8`, `A100,H100:2` or `nvidia:80GB+:8`";
 

@@ -9,10 +9,10 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, Unexpected, Visitor};
 use serde_json::Value;
 
-use super::suggest::{choices, nearest};
 use super::{Options, Problem, Segment, secret};
+use crate::suggest::{choices, nearest};
 
-pub(super) const UNKNOWN_KEY: &str = "unknown key";
+pub(crate) const UNKNOWN_KEY: &str = "unknown key";
 
 /// Reads a driver's keys. `T` should deny unknown fields.
 ///
@@ -23,7 +23,7 @@ pub fn decode<T: DeserializeOwned>(options: &Options) -> Result<T, Problem> {
     decode_value(&Value::Object(options.clone()))
 }
 
-pub(super) fn decode_value<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
+pub(crate) fn decode_value<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
     T::deserialize(Lenient(value)).map_err(|error| error.problem)
 }
 
@@ -252,7 +252,7 @@ impl<'de> de::Deserializer<'de> for Lenient<'_> {
 }
 
 /// What a value holds where a list is wanted.
-pub(super) fn items(value: &Value) -> &[Value] {
+pub(crate) fn items(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
         Value::Null => &[],
@@ -260,7 +260,7 @@ pub(super) fn items(value: &Value) -> &[Value] {
     }
 }
 
-pub(super) fn only_entry(value: &Value) -> Option<(&str, &Value)> {
+pub(crate) fn only_entry(value: &Value) -> Option<(&str, &Value)> {
     let (key, content) = value.as_object().filter(|map| map.len() == 1)?.iter().next()?;
     Some((key, content))
 }

@@ -14,7 +14,7 @@ pub fn read_yaml(path: &Path) -> Result<Option<Value>, LoadError> {
     Ok(Document::read(path)?.map(|document| document.root.to_value()))
 }
 
-pub(super) struct Document {
+pub(crate) struct Document {
     pub name: String,
     /// What the names of files in it are relative to.
     pub dir: PathBuf,

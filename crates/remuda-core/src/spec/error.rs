@@ -5,7 +5,7 @@ use std::fmt;
 use super::Problem;
 
 /// What a file that has come over the network is called.
-pub(super) const RECEIVED: &str = "the fleet";
+pub(crate) const RECEIVED: &str = "the fleet";
 
 /// A place in a file. Both count from 1, and columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +95,7 @@ impl LoadError {
     }
 
     /// All but the hint.
-    pub(super) fn headline(&self) -> String {
+    pub(crate) fn headline(&self) -> String {
         let Self { file, message, .. } = self;
         match self.line.zip(self.column) {
             Some((line, column)) => format!("{file}:{line}:{column}: {message}"),
@@ -103,7 +103,7 @@ impl LoadError {
         }
     }
 
-    pub(super) fn not_found(file: &str) -> Self {
+    pub(crate) fn not_found(file: &str) -> Self {
         Self { not_found: true, ..Fault::from(Problem::new("no such file")).in_file(file) }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::mentions::mentions;
-use super::{Addresses, Fleet, Pool, Problem};
-use crate::driver::Boot;
-use crate::state::{Peers, Slot};
+use super::{Addresses, Boot, Fleet, Pool, Problem, Slot};
 
 type Vars = BTreeMap<String, serde_json::Value>;
 
@@ -24,6 +24,19 @@ impl AddressUse {
     pub fn is_any(self) -> bool {
         self.in_scripts || self.at_first_boot
     }
+}
+
+/// Digests of what a node has been told of the pools that it comes after.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Peers {
+    /// Of all their addresses. While these stay, no template has to be filled in.
+    pub addresses: u64,
+    /// Of the templates that read them and that an update carries out, filled in.
+    pub scripts: u64,
+    /// The same for those that run only at the first boot.
+    pub first_boot: u64,
+    /// The pool's `count` that they were filled in with.
+    pub pool_size: u32,
 }
 
 impl Boot {

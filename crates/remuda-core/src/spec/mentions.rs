@@ -4,7 +4,7 @@
 //! `undeclared_variables`, which overlooks `vars.model[:3]`.
 
 /// `vars.name`, `vars["name"]` or the whole of `vars`, and the same for the other names.
-pub(super) struct Mention<'a> {
+pub(crate) struct Mention<'a> {
     pub root: &'a str,
     /// `None` if any entry may be read.
     pub name: Option<&'a str>,
@@ -26,7 +26,7 @@ enum Token<'a> {
 
 use Token::{Mark, Quoted, Word};
 
-pub(super) fn mentions(source: &str) -> Vec<Mention<'_>> {
+pub(crate) fn mentions(source: &str) -> Vec<Mention<'_>> {
     let mut found = Vec::new();
     let mut rest = source;
     while let Some((_, after_brace)) = rest.split_once('{') {

@@ -10,11 +10,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Budget, Cidr, File, Filesystem, GpuDriver, GpuVersions, Join, MaybeSecret, Port, Prefer,
-    Problem, Size, Span, Spot, SshSettings, TypeFacts,
+    Budget, File, Filesystem, GpuDriver, GpuVersions, Join, MaybeSecret, Prefer, Problem, Spot,
+    SshSettings, TypeFacts,
 };
-use crate::driver::Choices;
+use crate::Choices;
 use crate::market::{Count, GpuRequest, Memory, Money};
+use crate::units::{Cidr, Port, Size, Span};
 
 /// Keys that only a cloud's driver knows. It reads them with [`decode`](super::decode).
 pub type Options = serde_json::Map<String, serde_json::Value>;
@@ -343,7 +344,7 @@ pub enum Text {
 
 impl Text {
     /// Several lines are the text itself, not a name.
-    pub(super) fn file_name(&self) -> Option<&str> {
+    pub(crate) fn file_name(&self) -> Option<&str> {
         match self {
             Self::File(name) if !name.contains('\n') => Some(name),
             _ => None,

@@ -1,11 +1,10 @@
 //! Where a pool has templates, and where it has secrets.
 
-use super::{File, Fleet, Join, MaybeSecret, Pool, Problem, Secret, Segment, Text};
+use super::{Boot, File, Fleet, Join, MaybeSecret, Pool, Problem, Secret, Segment, Text};
 use crate::Environment;
-use crate::driver::Boot;
 
 /// A value, and the path of its key in the pool.
-pub(super) struct Place<T> {
+pub(crate) struct Place<T> {
     pub path: Vec<Segment>,
     pub value: T,
 }
@@ -22,7 +21,7 @@ impl<T> Place<T> {
 
 impl Boot {
     /// With the pool's templates as they are written.
-    pub(super) fn unfilled(pool: &Pool) -> Self {
+    pub(crate) fn unfilled(pool: &Pool) -> Self {
         Self {
             setup: pool.setup.clone(),
             start: pool.start.clone(),
@@ -43,7 +42,7 @@ impl Boot {
     }
 
     /// Every text that may be a template of ours.
-    pub(super) fn texts(&mut self) -> Vec<Place<&mut String>> {
+    pub(crate) fn texts(&mut self) -> Vec<Place<&mut String>> {
         let cloud_init = self.cloud_init.as_mut().filter(|text| !is_cloud_inits_template(text));
         let scripts = [
             ("setup", self.setup.as_mut()),
@@ -96,7 +95,7 @@ impl Pool {
         self.clone().secrets().iter().any(|place| matches!(place.value, Secret::Env(_)))
     }
 
-    pub(super) fn secrets(&mut self) -> Vec<Place<&mut Secret>> {
+    pub(crate) fn secrets(&mut self) -> Vec<Place<&mut Secret>> {
         let mut found = Vec::new();
         for (index, file) in self.files.iter_mut().enumerate() {
             if let Some(MaybeSecret::Secret(secret)) = &mut file.content {

@@ -52,7 +52,7 @@ impl Problem {
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<_> = known.into_iter().collect();
         let problem = Self::new(format!("there is no {what} `{name}`"));
-        match super::nearest(name, known.iter().copied()) {
+        match crate::suggest::nearest(name, known.iter().copied()) {
             Some(nearest) => problem.hint(format!("did you mean `{nearest}`?")),
             None if known.is_empty() || known.len() > 20 => problem,
             None => problem.hint(format!("there are: {}", known.join(", "))),
@@ -71,7 +71,7 @@ impl Problem {
     }
 
     /// Roots the problem at one entry of the mapping or list `key`.
-    pub(super) fn within(self, key: &str, entry: impl Into<Segment>) -> Self {
+    pub(crate) fn within(self, key: &str, entry: impl Into<Segment>) -> Self {
         self.under(entry).under(key)
     }
 

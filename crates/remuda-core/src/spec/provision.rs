@@ -167,7 +167,7 @@ impl Join {
         }
     }
 
-    pub(super) fn server_mut(&mut self) -> &mut String {
+    pub(crate) fn server_mut(&mut self) -> &mut String {
         let (Self::Gpustack(Gpustack { server, .. })
         | Self::K3s(K3s { server, .. })
         | Self::Kubeadm(Kubeadm { server, .. })) = self;

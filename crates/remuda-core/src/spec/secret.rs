@@ -12,7 +12,7 @@ use super::decode::{decode_value, only_entry};
 use crate::Environment;
 
 /// What serde calls [`Secret`].
-pub(super) const TYPE_NAME: &str = "Secret";
+pub(crate) const TYPE_NAME: &str = "Secret";
 
 /// Where a secret is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -84,7 +84,7 @@ impl<'de> Deserialize<'de> for MaybeSecret {
 }
 
 /// Refuses anything but a reference, without repeating what may be the secret itself.
-pub(super) fn check_written(value: &Value) -> Result<(), Problem> {
+pub(crate) fn check_written(value: &Value) -> Result<(), Problem> {
     let is_variable = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     match only_entry(value) {
         None => Err(Problem::new("a secret cannot be written here, only where to find it")

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Cloud, Fleet, Placement, Pool, Problem, Size, Span, from_text};
-use crate::market::{GpuRequest, Money};
+use super::{Cloud, Fleet, Placement, Pool, Problem};
+use crate::market::{GpuRequest, Money, Needs, Offer};
+use crate::units::{Size, Span, from_text};
 
 /// Limits on what the fleet costs, in US dollars.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -99,6 +100,18 @@ impl JsonSchema for Spot {
 }
 
 impl Cloud {
+    /// Overrides what the cloud says of an offer with what the user has stated.
+    pub fn correct(&self, offer: &mut Offer) {
+        offer.price = self.stated_price(Some(&offer.name), offer.spot).or(offer.price);
+        let Some(facts) = self.facts_of(&offer.name) else { return };
+        if let Some(Ok(gpus)) = facts.gpu.as_ref().map(|stated| stated.as_fact()) {
+            offer.gpus = gpus;
+        }
+        offer.cpus = facts.cpus.or(offer.cpus);
+        offer.memory_mib =
+            facts.memory.map(|size| u64::from(size.gib()) * 1024).or(offer.memory_mib);
+    }
+
     pub fn facts_of(&self, name: &str) -> Option<&TypeFacts> {
         self.types
             .iter()
@@ -112,7 +125,7 @@ impl Cloud {
         facts.and_then(|facts| if spot { facts.spot_price } else { facts.price }).or(self.price)
     }
 
-    pub(super) fn check_types(&self) -> Result<(), Problem> {
+    pub(crate) fn check_types(&self) -> Result<(), Problem> {
         self.types.iter().try_for_each(|(name, facts)| {
             let Some(Err(error)) = facts.gpu.as_ref().map(GpuRequest::as_fact) else {
                 return Ok(());
@@ -123,6 +136,13 @@ impl Cloud {
 }
 
 impl Pool {
+    /// `None` for a pool that leaves nothing to choose.
+    pub fn needs(&self) -> Option<Needs<'_>> {
+        let Self { gpu, cpus, memory, .. } = self;
+        let needs = Needs { gpu: gpu.as_ref(), cpus: *cpus, memory: *memory };
+        (gpu.is_some() || cpus.is_some() || memory.is_some()).then_some(needs)
+    }
+
     /// An entry of `from` as drivers see it, with `spot` settled: for `prefer`, both ways in turn.
     pub fn settle_spot(&self, placement: &Placement, has_spot: bool) -> Vec<Placement> {
         let ways: &[_] = match placement.spot.or(self.spot) {
@@ -165,7 +185,7 @@ impl Fleet {
         pool.idle.or(self.idle)
     }
 
-    pub(super) fn check_time_limits(&self) -> Result<(), Problem> {
+    pub(crate) fn check_time_limits(&self) -> Result<(), Problem> {
         let check = |key, span: Option<Span>| match span {
             Some(span) if span.duration().is_zero() => Err(Problem::at(key, "cannot be zero")
                 .hint("write a duration such as `8h`, or remove the key for no limit")),

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Port, Problem};
+use super::Problem;
+use crate::units::Port;
 
 /// How to log in to a pool's nodes. A change to it replaces no node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -51,7 +52,7 @@ impl SshSettings {
         self.address.unwrap_or(implied)
     }
 
-    pub(super) fn check(&self) -> Result<(), Problem> {
+    pub(crate) fn check(&self) -> Result<(), Problem> {
         if self.user.as_deref().is_some_and(|user| !is_ssh_name(user)) {
             return Err(Problem::at("user", "not a login name")
                 .hint("use letters, digits, `.`, `_` and `-`, and do not start with `-`"));

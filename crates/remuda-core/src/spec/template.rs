@@ -12,11 +12,9 @@ use serde::Serialize;
 use super::error::Position;
 use super::jinja::render;
 use super::mentions::mentions;
-use super::suggest::{choices, nearest};
 use super::text::MAX_BYTES;
-use super::{Fleet, Pool, Problem, PublicIp};
-use crate::driver::Boot;
-use crate::state::Slot;
+use super::{Boot, Fleet, Pool, Problem, PublicIp, Slot};
+use crate::suggest::{choices, nearest};
 
 const NAMES: &str =
     "`vars`, `pools`, `fleet.name`, `pool.name`, `pool.size`, `node.name` and `node.index`";

@@ -25,7 +25,7 @@ pub fn read(path: &Path) -> Result<Option<String>, Fault> {
     from_bytes(&bytes).map(Some)
 }
 
-pub(super) fn check_size(length: usize) -> Result<(), Problem> {
+pub(crate) fn check_size(length: usize) -> Result<(), Problem> {
     if length > MAX_BYTES {
         return Err(Problem::new("larger than the limit of 4 MiB for a file")
             .hint("have `setup` download large data instead"));
@@ -45,7 +45,7 @@ pub fn tidy(text: &str) -> Result<String, Fault> {
 }
 
 /// Without a byte order mark, UTF-16 shows in the first character, which is ASCII in YAML.
-pub(super) fn from_bytes(bytes: &[u8]) -> Result<String, Fault> {
+pub(crate) fn from_bytes(bytes: &[u8]) -> Result<String, Fault> {
     match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => from_utf16(bytes, u16::from_le_bytes),
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => from_utf16(bytes, u16::from_be_bytes),
@@ -70,7 +70,7 @@ fn broken(before: &str, encoding: &str) -> Fault {
 }
 
 /// The absolute path of a file that is named in a file in `dir`.
-pub(super) fn locate(
+pub(crate) fn locate(
     name: &Path,
     dir: &Path,
     environment: &Environment,

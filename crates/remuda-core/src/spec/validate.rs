@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use url::Url;
 
 use super::mentions::mentions;
-use super::suggest::{choices, nearest};
 use super::{Cloud, Fleet, OnFailure, Placement, Pool, Problem, Ready, validate_boot};
+use crate::suggest::{choices, nearest};
 
 /// The most nodes that one fleet may have.
 pub const MAX_NODES: u32 = 100_000;
@@ -130,7 +130,7 @@ fn cycle<'a>(first: &'a str, trail: impl Iterator<Item = &'a String>) -> Problem
         .within("pools", first)
 }
 
-pub(super) fn each<'a, T>(
+pub(crate) fn each<'a, T>(
     key: &str,
     items: &'a [T],
     mut check: impl FnMut(&'a T) -> Result<(), Problem>,
@@ -141,12 +141,12 @@ pub(super) fn each<'a, T>(
         .try_for_each(|(index, item)| check(item).map_err(|problem| problem.within(key, index)))
 }
 
-pub(super) fn once<'a>(seen: &mut BTreeSet<&'a str>, name: &'a str) -> Result<(), Problem> {
+pub(crate) fn once<'a>(seen: &mut BTreeSet<&'a str>, name: &'a str) -> Result<(), Problem> {
     if seen.insert(name) { Ok(()) } else { Err(Problem::new(format!("`{name}` is listed twice"))) }
 }
 
 /// Relative to the placement.
-pub(super) fn undefined_cloud<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Problem {
+pub(crate) fn undefined_cloud<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Problem {
     let hint = match nearest(name, known) {
         Some(near) => format!("did you mean `{near}`?"),
         None => format!("define it under `clouds`, as `{name}: {{ kind: ... }}`"),
@@ -155,7 +155,7 @@ pub(super) fn undefined_cloud<'a>(name: &str, known: impl Iterator<Item = &'a st
 }
 
 /// Relative to the cloud's entry.
-pub(super) fn check_cloud(name: &str, cloud: &Cloud) -> Result<(), Problem> {
+pub(crate) fn check_cloud(name: &str, cloud: &Cloud) -> Result<(), Problem> {
     check_name(name)?;
     cloud.check_types()?;
     cloud.endpoint.as_deref().map_or(Ok(()), check_url).map_err(|problem| problem.under("endpoint"))
@@ -176,7 +176,7 @@ pub fn check_name(name: &str) -> Result<(), Problem> {
     Ok(())
 }
 
-pub(super) fn check_url(text: &str) -> Result<(), Problem> {
+pub(crate) fn check_url(text: &str) -> Result<(), Problem> {
     const EXAMPLE: &str = "write it like `http://localhost:8000/path`";
     // The parser would mend these, but it is the text that is used.
     let is_clean = text.contains("://") && !text.contains(|c: char| c.is_whitespace() || c == '\\');
@@ -192,7 +192,7 @@ pub(super) fn check_url(text: &str) -> Result<(), Problem> {
     }
 }
 
-pub(super) fn port_zero() -> Problem {
+pub(crate) fn port_zero() -> Problem {
     Problem::new("no such port").hint("ports go from 1 to 65535")
 }
 
@@ -215,14 +215,14 @@ fn check_ready(ready: &Ready) -> Result<(), Problem> {
     checked.map_err(|problem| problem.under(key))
 }
 
-pub(super) fn check_words(text: &str) -> Result<(), Problem> {
+pub(crate) fn check_words(text: &str) -> Result<(), Problem> {
     if text.trim().is_empty() || text.contains('\0') {
         return Err(Problem::new("cannot be empty or hold a NUL character"));
     }
     check_not_template(text)
 }
 
-pub(super) fn check_not_template(text: &str) -> Result<(), Problem> {
+pub(crate) fn check_not_template(text: &str) -> Result<(), Problem> {
     if mentions(text).is_empty() {
         return Ok(());
     }

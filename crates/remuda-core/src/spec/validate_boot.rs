@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::validate::{check_not_template, check_url, check_words, each, once};
-use super::{File, GpuDriver, Gpustack, Join, MaybeSecret, Pool, Problem, Taint};
-use crate::driver::Boot;
+use super::{Boot, File, GpuDriver, Gpustack, Join, MaybeSecret, Pool, Problem, Taint};
 
 pub const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 /// What can be judged before templates are filled in.
-pub(super) fn check_written(pool: &Pool) -> Result<(), Problem> {
+pub(crate) fn check_written(pool: &Pool) -> Result<(), Problem> {
     let mut seen = BTreeSet::new();
     each("volumes", &pool.volumes, |volume| {
         let Some(path) = &volume.mount else { return Ok(()) };
@@ -38,7 +37,7 @@ pub(super) fn check_written(pool: &Pool) -> Result<(), Problem> {
     check_versions(pool).map_err(|problem| problem.under("gpu_versions"))
 }
 
-pub(super) fn check_filled(boot: &Boot) -> Result<(), Problem> {
+pub(crate) fn check_filled(boot: &Boot) -> Result<(), Problem> {
     let Some(join) = &boot.join else { return Ok(()) };
     let checked = match join {
         Join::Gpustack(gpustack) => check_gpustack(gpustack),

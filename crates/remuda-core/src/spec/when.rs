@@ -6,9 +6,9 @@ use std::str::FromStr;
 use jiff::civil::{Date, Time, Weekday};
 use jiff::tz::{Offset, TimeZone};
 
-use super::Span;
-use super::units::written_as_text;
 use crate::Moment;
+use crate::units::Span;
+use crate::units::written_as_text;
 
 const MALFORMED: &str = "not a time; write it like `now`, `in 2h`, `tomorrow 9am`, \
                          `2030-06-01 14:30` or `2030-06-01 14:30 UTC`";

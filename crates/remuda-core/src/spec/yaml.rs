@@ -83,7 +83,7 @@ impl Node {
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<Node, Fault> {
+pub(crate) fn parse(text: &str) -> Result<Node, Fault> {
     parse_with_tags(text, &[])
 }
 

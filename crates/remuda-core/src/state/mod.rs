@@ -17,18 +17,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use clock::{ClockChange, ClockNote};
-pub use node::{Aside, Hardware, Node, Peers, Position, PowerState, Slot, StopCause, UpdateState};
+pub use node::{Aside, Hardware, Node, PowerState, StopCause, UpdateState};
 pub use shape::Shape;
 pub use spending::{Charge, Item, Meter, PriceSource, Purchase, Term, Usage};
 pub use table::{Change, Table};
 
-use crate::driver::{Choices, Lifetime, Part, Resource, ResourceKind, parse_address};
-use crate::spec::{Cloud, Fleet};
-use crate::{Mark, Moment, Owner, Token};
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+use crate::driver::{Lifetime, Part, Resource, ResourceKind, parse_address};
+use crate::spec::{Cloud, Fleet, Slot};
+use crate::{Choices, Mark, Moment, Owner, Token, is_default};
 
 /// What the user last asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

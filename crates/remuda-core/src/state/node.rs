@@ -1,70 +1,13 @@
-//! A node, and its place in the fleet.
-
-use std::fmt;
+//! What the ledger holds of one node.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{RecordId, ShapeId, is_default};
+use super::{RecordId, ShapeId};
 use crate::Moment;
+use crate::is_default;
 use crate::market::Gpus;
-
-/// The place of one node in a fleet. It prints as the node's name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Slot {
-    pub pool: String,
-    pub index: u32,
-    /// From 1, for the failed nodes of this place that are kept for debugging.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub failure: u32,
-    /// For a replacement that is brought up beside the node that still has this place.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub is_surge: bool,
-}
-
-/// What tells a slot from the others of its pool, and orders them.
-pub type Position = (u32, u32, bool);
-
-impl Slot {
-    pub fn new(pool: &str, index: u32) -> Self {
-        Self::at(pool, (index, 0, false))
-    }
-
-    pub fn at(pool: &str, (index, failure, is_surge): Position) -> Self {
-        Self { pool: pool.to_owned(), index, failure, is_surge }
-    }
-
-    pub fn position(&self) -> Position {
-        (self.index, self.failure, self.is_surge)
-    }
-
-    /// Whether it is one of those that its pool counts.
-    pub fn is_regular(&self) -> bool {
-        self.failure == 0 && !self.is_surge
-    }
-
-    #[must_use]
-    pub fn regular(&self) -> Self {
-        Self::new(&self.pool, self.index)
-    }
-
-    #[must_use]
-    pub fn surge(&self) -> Self {
-        Self::at(&self.pool, (self.index, 0, true))
-    }
-}
-
-impl fmt::Display for Slot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.pool, self.index)?;
-        match self.failure {
-            0 if self.is_surge => f.write_str("-new"),
-            0 => Ok(()),
-            1 => f.write_str("-failed"),
-            failure => write!(f, "-failed{failure}"),
-        }
-    }
-}
+use crate::spec::Peers;
 
 /// The node that fills a slot. One that is given up leaves this table at once; its records stay
 /// until the cloud shows them gone.
@@ -113,19 +56,6 @@ impl Node {
             hardware: None,
         }
     }
-}
-
-/// Digests of what a node has been told of the pools that it comes after.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Peers {
-    /// Of all their addresses. While these stay, no template has to be filled in.
-    pub addresses: u64,
-    /// Of the templates that read them and that an update carries out, filled in.
-    pub scripts: u64,
-    /// The same for those that run only at the first boot.
-    pub first_boot: u64,
-    /// The pool's `count` that they were filled in with.
-    pub pool_size: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::driver::Boot;
 use crate::market::Offer;
 use crate::spec::{
-    File, Filesystem, Fleet, GpuDriver, GpuVersions, Join, MaybeSecret, Placement, Pool, PublicIp,
-    Text, Volume,
+    Boot, File, Filesystem, Fleet, GpuDriver, GpuVersions, Join, MaybeSecret, Placement, Pool,
+    PublicIp, Text, Volume,
 };
 
 /// The part of a pool's spec that goes into a node. A node whose shape its pool no longer has is

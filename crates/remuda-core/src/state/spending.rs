@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClockNote, FleetState, Record, ShapeId, Slot, is_default};
+use super::{ClockNote, FleetState, Record, ShapeId};
 use crate::Moment;
+use crate::is_default;
 use crate::market::Money;
+use crate::spec::Slot;
 
 /// Beyond this many prices for one item, an intent keeps their average. Spot prices never repeat.
 const MOST_PRICES: usize = 8;

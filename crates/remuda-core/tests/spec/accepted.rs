@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use remuda_core::spec::{Fleet, Port, PublicIp, Ready, Size, decode, nearest};
+use remuda_core::spec::{Fleet, PublicIp, Ready, decode};
+use remuda_core::suggest::nearest;
+use remuda_core::units::{Port, Size};
 use serde_json::json;
 
 use crate::fake::PlacementKeys;

@@ -10,7 +10,8 @@ use remuda_core::driver::{
     Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Host, LogSink,
     Order, Probe, Query, Resource,
 };
-use remuda_core::spec::{Problem, Ready, Secret, Size, decode};
+use remuda_core::spec::{Problem, Ready, Secret, decode};
+use remuda_core::units::Size;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

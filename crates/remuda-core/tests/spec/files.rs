@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use remuda_core::Environment;
-use remuda_core::spec::{Fleet, LoadError, Loader, Text};
+use remuda_core::load::Loader;
+use remuda_core::spec::{Fleet, LoadError, Text};
 use serde_json::json;
 use tempfile::TempDir;
 

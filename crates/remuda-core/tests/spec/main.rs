@@ -14,7 +14,8 @@ mod units;
 use std::path::Path;
 
 use remuda_core::Environment;
-use remuda_core::spec::{Fleet, LoadError, Loader};
+use remuda_core::load::Loader;
+use remuda_core::spec::{Fleet, LoadError};
 
 const FULL: &str = include_str!("full.yaml");
 

@@ -1,4 +1,4 @@
-use remuda_core::spec::schema;
+use remuda_core::load::schema;
 use serde_json::Value;
 
 use crate::accepted::SPELLINGS;

@@ -1,5 +1,4 @@
-use remuda_core::spec::{Addresses, Fleet, LoadError, PoolAddresses};
-use remuda_core::state::Slot;
+use remuda_core::spec::{Addresses, Fleet, LoadError, PoolAddresses, Slot};
 use serde_json::json;
 
 use crate::{parse, with_pool};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use remuda_core::spec::{Cidr, Port, Protocol, Size, Span};
+use remuda_core::units::{Cidr, Port, Protocol, Size, Span};
 
 /// Both lists are separated by `|`. An accepted form is `written=printed`.
 fn check<T: FromStr<Err = String> + Display>(accepted: &str, refused: &str) {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use remuda_core::driver::{CloudError, Driver, ErrorKind, Health, Host, Probe};
-use remuda_core::spec::{Ready, Span};
+use remuda_core::spec::Ready;
+use remuda_core::units::Span;
 use tokio::time::timeout;
 
 use super::sign_in::sign_in;

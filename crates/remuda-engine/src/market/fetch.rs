@@ -59,6 +59,6 @@ pub async fn fetch(
             catalogue
         }
     };
-    catalogue.offers.iter_mut().for_each(|offer| offer.correct(cloud));
+    catalogue.offers.iter_mut().for_each(|offer| cloud.correct(offer));
     Ok(catalogue)
 }

@@ -47,7 +47,7 @@ impl fmt::Display for Objection {
 
 impl<'a> Rules<'a> {
     pub(crate) fn of(pool: &'a Pool, budget: Budget) -> Self {
-        let needs = Needs::of(pool).unwrap_or_default();
+        let needs = pool.needs().unwrap_or_default();
         Self { needs, max_price: pool.max_price, prefer: pool.prefer, budget }
     }
 

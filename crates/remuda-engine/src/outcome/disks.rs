@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use remuda_core::driver::Status;
-use remuda_core::state::{PowerState, Record, RecordId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{PowerState, Record, RecordId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

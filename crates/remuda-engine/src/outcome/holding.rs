@@ -4,7 +4,8 @@ use std::fmt;
 
 use remuda_core::driver::{CloudError, ErrorKind, Lifetime};
 use remuda_core::market::Money;
-use remuda_core::state::{Item, Record, RecordId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Item, Record, RecordId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

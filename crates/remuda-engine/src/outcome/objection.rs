@@ -2,8 +2,7 @@
 
 use remuda_core::Moment;
 use remuda_core::market::Money;
-use remuda_core::spec::Problem;
-use remuda_core::state::Slot;
+use remuda_core::spec::{Problem, Slot};
 
 use super::volume_objections;
 use crate::market::{Ask, Stock, why_nothing};

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use remuda_core::Moment;
 use remuda_core::driver::{CloudError, Stopping};
 use remuda_core::market::{Gpus, Money};
-use remuda_core::state::{Key, PowerState, ShapeId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Key, PowerState, ShapeId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

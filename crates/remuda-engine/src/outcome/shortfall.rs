@@ -1,7 +1,8 @@
 //! What a run has left undone, and why.
 
 use remuda_core::driver::{ErrorKind, Status};
-use remuda_core::state::{PowerState, Slot, StopCause};
+use remuda_core::spec::Slot;
+use remuda_core::state::{PowerState, StopCause};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, Lifetime, Status};
 use remuda_core::market::{Gpus, Money, Offer};
-use remuda_core::state::{
-    Aim, Node, PowerState, Record, RecordId, Shape, ShapeId, Slot, StopCause,
-};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Aim, Node, PowerState, Record, RecordId, Shape, ShapeId, StopCause};
 use remuda_core::{Moment, Owner};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -275,7 +274,7 @@ fn gpus_of(world: &World, shape: &Shape, node: &Node) -> Option<Gpus> {
     };
     let known = shape.offer.clone().or_else(stored).or_else(listed);
     let mut offer = known.unwrap_or_else(|| Offer::named(name));
-    site.into_iter().for_each(|site| offer.correct(&site.spec));
+    site.into_iter().for_each(|site| site.spec.correct(&mut offer));
     offer.gpus
 }
 

@@ -1,8 +1,8 @@
 //! Changes to volumes that are known to fail, so that they are refused before anything goes.
 
 use remuda_core::driver::{Feature, Lifetime, Part};
-use remuda_core::spec::{Problem, Volume};
-use remuda_core::state::{Place, PowerState, Shape, Slot};
+use remuda_core::spec::{Problem, Slot, Volume};
+use remuda_core::state::{Place, PowerState, Shape};
 
 use crate::plan::placing::{anchors, lasting_volumes};
 use crate::plan::view::View;

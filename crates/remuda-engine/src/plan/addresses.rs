@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use remuda_core::spec::{Addresses, Pool, PoolAddresses, PublicIp, digest_of};
-use remuda_core::state::{Peers, PowerState, Slot};
+use remuda_core::spec::{Addresses, Peers, Pool, PoolAddresses, PublicIp, Slot, digest_of};
+use remuda_core::state::PowerState;
 
 use super::disruption;
 use super::view::{NodeView, View};

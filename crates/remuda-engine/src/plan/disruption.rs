@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use remuda_core::driver::{Health, Lifetime, Part, Scope, Status, Stopping};
 use remuda_core::market::Money;
-use remuda_core::spec::{OnIdle, OnUnhealthy};
-use remuda_core::state::{Node, PowerState, Record, Slot};
+use remuda_core::spec::{OnIdle, OnUnhealthy, Slot};
+use remuda_core::state::{Node, PowerState, Record};
 
 use super::listing::Waits;
 use super::view::{NodeView, View};

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use remuda_core::Moment;
 use remuda_core::driver::{CloudError, ErrorKind, Inputs, Setting, Status};
-use remuda_core::spec::Span;
 use remuda_core::state::{Record, RecordId};
+use remuda_core::units::Span;
 
 use super::listing::Waits;
 use super::view::View;

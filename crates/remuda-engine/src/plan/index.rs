@@ -3,7 +3,8 @@
 
 use foldhash::HashMap;
 use remuda_core::driver::Resource;
-use remuda_core::state::{Place, Position, Record, RecordId, Slot};
+use remuda_core::spec::{Position, Slot};
+use remuda_core::state::{Place, Record, RecordId};
 
 use crate::world::World;
 use crate::world::memory::Sighting;

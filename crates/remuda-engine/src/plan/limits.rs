@@ -5,8 +5,8 @@ use std::time::Duration;
 use remuda_core::Moment;
 use remuda_core::driver::{Lifetime, Status};
 use remuda_core::market::Money;
-use remuda_core::spec::Span;
 use remuda_core::state::{Aim, Term};
+use remuda_core::units::Span;
 
 use super::view::{NodeView, View};
 use super::{Decision, Purpose, Schedule, updates};

@@ -34,7 +34,8 @@ use std::sync::Arc;
 
 use remuda_core::driver::{CloudError, Inputs, Lifetime, Part, Power, Resource};
 use remuda_core::market::Money;
-use remuda_core::state::{Aside, Key, Peers, PowerState, RecordId, ShapeId, Slot, UpdateState};
+use remuda_core::spec::{Peers, Slot};
+use remuda_core::state::{Aside, Key, PowerState, RecordId, ShapeId, UpdateState};
 use remuda_core::{Moment, Token};
 
 use crate::market::Candidate;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, ErrorKind, Lifetime, Part, Status};
 use remuda_core::market::Money;
-use remuda_core::spec::{Ready, Span};
-use remuda_core::state::{Node, PowerState, Slot};
+use remuda_core::spec::{Ready, Slot};
+use remuda_core::state::{Node, PowerState};
+use remuda_core::units::Span;
 
 use super::placing::{Placing, is_stopped};
 use super::view::{NodeView, Stage, View};

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::driver::Lifetime;
 use remuda_core::market::Money;
-use remuda_core::state::{Record, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::Record;
 
 use super::Decision;
 use super::rollout::surge_slots;

@@ -3,8 +3,9 @@
 
 use remuda_core::Moment;
 use remuda_core::driver::{ErrorKind, Feature, Part, Power, Status, Stopping};
-use remuda_core::spec::{OnIdle, Span};
+use remuda_core::spec::OnIdle;
 use remuda_core::state::{PowerState, StopCause};
+use remuda_core::units::Span;
 
 use super::listing::Waits;
 use super::view::{NodeView, Stage, View};

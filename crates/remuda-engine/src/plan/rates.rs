@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use remuda_core::Moment;
 use remuda_core::driver::Lifetime;
 use remuda_core::market::Money;
-use remuda_core::state::{Item, PriceSource, Record, ShapeId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Item, PriceSource, Record, ShapeId};
 
 use super::view::{NodeView, View};
 use crate::market::{Candidate, Stock, extras_of};

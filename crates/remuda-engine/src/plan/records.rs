@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 use remuda_core::driver::{ErrorKind, Lifetime, Status};
-use remuda_core::spec::Span;
 use remuda_core::state::{Aim, Key, Place, Record, RecordId};
+use remuda_core::units::Span;
 
 use super::view::View;
 use super::volumes::{self, Hindrance};

@@ -3,7 +3,7 @@
 //! Which nodes are replaced, how many at once and which machine goes first is for [`disruption`].
 
 use remuda_core::driver::Status;
-use remuda_core::state::Slot;
+use remuda_core::spec::Slot;
 
 use super::placing::{Placing, awaits_offers};
 use super::view::{NodeView, Stage, View};

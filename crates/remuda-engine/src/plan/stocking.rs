@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::state::Slot;
+use remuda_core::spec::Slot;
 
 use super::disruption::{loss, replacement};
 use super::placing::{Placing, awaits_offers, is_stopped};

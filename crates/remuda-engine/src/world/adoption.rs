@@ -5,10 +5,8 @@
 use std::collections::BTreeSet;
 
 use remuda_core::driver::{Lifetime, Part, Resource, Scope, Status};
-use remuda_core::spec::Ready;
-use remuda_core::state::{
-    Intent, Key, Node, Place, PowerState, Purchase, Record, Shape, ShapeId, Slot,
-};
+use remuda_core::spec::{Ready, Slot};
+use remuda_core::state::{Intent, Key, Node, Place, PowerState, Purchase, Record, Shape, ShapeId};
 use remuda_core::{EventKind, Moment};
 
 use super::strays::place_of;

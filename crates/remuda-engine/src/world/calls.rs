@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::driver::{Boot, CloudError, Create, ErrorKind, Host, Lifetime, Query, Resource};
+use remuda_core::driver::{CloudError, Create, ErrorKind, Host, Lifetime, Query, Resource};
 use remuda_core::market::Catalogue;
-use remuda_core::spec::{Cloud, Placement, Problem};
-use remuda_core::state::{
-    Binding, Hardware, Intent, Key, Peers, Purchase, Record, RecordId, ShapeId, Slot,
-};
+use remuda_core::spec::{Boot, Cloud, Peers, Placement, Problem, Slot};
+use remuda_core::state::{Binding, Hardware, Intent, Key, Purchase, Record, RecordId, ShapeId};
 use remuda_core::{EventKind, Mark, Moment, Token};
 
 use super::World;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::spec::Span;
 use remuda_core::state::{ClockChange, Place};
+use remuda_core::units::Span;
 use remuda_core::{EventKind, Moment};
 
 use super::World;

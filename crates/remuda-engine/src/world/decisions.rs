@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use remuda_core::driver::{Lifetime, Resource, Status};
-use remuda_core::spec::Span;
 use remuda_core::state::{Intent, Place, Record, RecordId};
+use remuda_core::units::Span;
 use remuda_core::{EventKind, Moment, Token};
 
 use super::retry::{PATIENCE, Retry};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use remuda_core::Moment;
 use remuda_core::driver::{CloudError, Health};
-use remuda_core::state::{Position, Slot};
+use remuda_core::spec::{Position, Slot};
 
 use super::retry::Retry;
 

@@ -1,7 +1,8 @@
 //! Stores with each node what its cloud says of a named type.
 
 use remuda_core::Moment;
-use remuda_core::state::{Hardware, Node, ShapeId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Hardware, Node, ShapeId};
 
 use super::World;
 use super::calls::Call;

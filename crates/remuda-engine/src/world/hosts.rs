@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use remuda_core::driver::{Driver, Host};
-use remuda_core::spec::{Fleet, Problem, Ready};
-use remuda_core::state::{Record, Slot};
+use remuda_core::spec::{Fleet, Problem, Ready, Slot};
+use remuda_core::state::Record;
 use remuda_core::store::Store;
 
 use super::World;

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use remuda_core::driver::{Resource, Status};
 use remuda_core::market::Money;
-use remuda_core::state::{
-    Aim, Goal, Intent, Place, PowerState, Purchase, Record, RecordId, Slot, Term,
-};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Aim, Goal, Intent, Place, PowerState, Purchase, Record, RecordId, Term};
 use remuda_core::{EventKind, Moment, Token};
 
 use super::World;

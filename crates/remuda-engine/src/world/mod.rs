@@ -34,7 +34,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::driver::{CloudError, Connector, ErrorKind, Feature, Part, Resource};
-use remuda_core::state::{Aim, FleetState, Goal, Intent, Key, Place, Record, RecordId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Aim, FleetState, Goal, Intent, Key, Place, Record, RecordId};
 use remuda_core::{BootTime, Clock, Event, EventKind, Moment, Owner};
 
 use crate::plan::view::View;

@@ -4,10 +4,9 @@ use std::cell::LazyCell;
 use std::time::Duration;
 
 use remuda_core::driver::ErrorKind;
-use remuda_core::spec::{Ready, Span};
-use remuda_core::state::{
-    Key, Node, Peers, Place, PowerState, RecordId, ShapeId, Slot, StopCause, UpdateState,
-};
+use remuda_core::spec::{Peers, Ready, Slot};
+use remuda_core::state::{Key, Node, Place, PowerState, RecordId, ShapeId, StopCause, UpdateState};
+use remuda_core::units::Span;
 use remuda_core::{EventKind, Moment};
 
 use super::World;

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use remuda_core::Moment;
-use remuda_core::spec::{Fleet, Pool};
-use remuda_core::state::Slot;
+use remuda_core::spec::{Fleet, Pool, Slot};
 
 #[derive(Clone)]
 pub struct Orders {

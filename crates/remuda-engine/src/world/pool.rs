@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use remuda_core::driver::{Blueprint, Boot, Feature, Order, Part};
-use remuda_core::market::{Money, Needs, Offer};
-use remuda_core::spec::{AddressUse, Pool, Problem};
+use remuda_core::driver::{Blueprint, Feature, Order, Part};
+use remuda_core::market::{Money, Offer};
+use remuda_core::spec::{AddressUse, Boot, Pool, Problem};
 use remuda_core::state::{Aim, FleetState, Node, Shape, ShapeId};
 
 use super::target::{Target, intern};
@@ -113,7 +113,7 @@ impl PoolTarget {
             let missing = || Problem::at("cloud", "no such cloud").under(position).under("from");
             let site = target.sites.get(&written.cloud).ok_or_else(|| in_pool(missing()))?;
             for placement in spec.settle_spot(written, site.capabilities.supports(Feature::Spot)) {
-                let market = site.driver.market().filter(|_| Needs::of(spec).is_some());
+                let market = site.driver.market().filter(|_| spec.needs().is_some());
                 let shape = intern(state, Shape::of(fleet, spec, &site.essence(&placement)));
                 // Nodes could not tell the two apart, and the second would get the same answer.
                 if pool.asks.iter().any(|earlier| earlier.shape == shape) {
@@ -208,7 +208,7 @@ impl PoolTarget {
         state: &FleetState,
     ) -> Vec<Option<Offer>> {
         let ask = &self.asks[ask];
-        let Some(needs) = Needs::of(&self.spec).filter(|_| ask.is_open) else { return vec![None] };
+        let Some(needs) = self.spec.needs().filter(|_| ask.is_open) else { return vec![None] };
         let mut offers = Vec::new();
         for mut shape in held.iter().filter_map(|id| state.shapes.get(id).cloned()) {
             let offer = shape.offer.take().filter(|offer| needs.are_met_by(offer));

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::market::Catalogue;
-use remuda_core::spec::Span;
 use remuda_core::state::{Place, ShapeId};
+use remuda_core::units::Span;
 use remuda_core::{EventKind, Moment};
 
 use super::World;

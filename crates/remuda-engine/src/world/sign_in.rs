@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use remuda_core::EventKind;
-use remuda_core::driver::{Choices, CloudError, Connector, Driver, ErrorKind, Query};
+use remuda_core::driver::{CloudError, Connector, Driver, ErrorKind, Query};
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::state::{Aim, Binding, Place, Record};
+use remuda_core::{Choices, EventKind};
 
 use super::answers::Arrival;
 use super::{Mode, World};

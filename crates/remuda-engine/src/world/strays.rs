@@ -1,7 +1,8 @@
 //! Listed resources that bear the fleet's mark and have no record: twins, copies and orphans.
 
 use remuda_core::driver::{Lifetime, Resource};
-use remuda_core::state::{Intent, Key, Place, Record, RecordId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Intent, Key, Place, Record, RecordId};
 use remuda_core::{EventKind, Mark, Token};
 
 use super::answers::Arrival;

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use remuda_core::Choices;
 use remuda_core::driver::{
-    Blueprint, Boot, Capabilities, Choices, Connector, Driver, Feature, Order, Part, ResourceKind,
+    Blueprint, Capabilities, Connector, Driver, Feature, Order, Part, ResourceKind,
 };
+use remuda_core::spec::{Boot, Slot};
 use remuda_core::spec::{Cloud, Placement, Pool, Problem};
-use remuda_core::state::{FleetState, Goal, Shape, ShapeId, Slot};
+use remuda_core::state::{FleetState, Goal, Shape, ShapeId};
 
 use super::pool::{Choice, PoolTarget};
 use super::sign_in::SignIns;

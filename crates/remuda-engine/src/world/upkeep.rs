@@ -1,8 +1,9 @@
 //! The books' side of keeping failed nodes, and of moving the ends of leases and timers.
 
 use remuda_core::driver::{CloudError, ErrorKind, Resource};
-use remuda_core::spec::Span;
-use remuda_core::state::{Aside, Node, Place, RecordId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Aside, Node, Place, RecordId};
+use remuda_core::units::Span;
 use remuda_core::{EventKind, Moment};
 
 use super::answers::Arrival;

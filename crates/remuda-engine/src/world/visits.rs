@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use remuda_core::driver::{CloudError, ErrorKind, Health, Host, Power, Probe, Update};
-use remuda_core::spec::{Problem, Ready};
-use remuda_core::state::{Place, PowerState, RecordId, Slot};
+use remuda_core::spec::{Problem, Ready, Slot};
+use remuda_core::state::{Place, PowerState, RecordId};
 use remuda_core::{EventKind, Moment};
 
 use super::World;

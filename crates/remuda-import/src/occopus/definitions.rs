@@ -1,6 +1,7 @@
 //! The node definitions: which implementations a node has.
 
-use remuda_core::spec::{LoadError, nearest};
+use remuda_core::spec::LoadError;
+use remuda_core::suggest::nearest;
 
 use super::infra::InfraNode;
 use super::notes::Notes;

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_core::spec::{LoadError, nearest};
+use remuda_core::spec::LoadError;
+use remuda_core::suggest::nearest;
 
 use super::names::Names;
 use super::notes::Notes;

@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 
-use remuda_core::spec::{LoadError, nearest};
+use remuda_core::spec::LoadError;
+use remuda_core::suggest::nearest;
 
 use super::notes::Notes;
 use super::source::Node;

@@ -26,7 +26,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use remuda_core::driver::CloudKind;
-use remuda_core::spec::{Cloud, Confinement, Problem};
+use remuda_core::load::Confinement;
+use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Environment, Token};
 use remuda_engine::Runtime;
 

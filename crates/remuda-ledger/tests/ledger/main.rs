@@ -32,7 +32,8 @@ mod transfer;
 
 use std::path::{Path, PathBuf};
 
-use remuda_core::state::{Aim, FleetState, Goal, Node, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Aim, FleetState, Goal, Node};
 use remuda_core::store::Store;
 use remuda_core::{Clock, Environment, Event, EventKind, Moment};
 use remuda_ledger::{FleetStore, Ledger, Location, Swap, locate};

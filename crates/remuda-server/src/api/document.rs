@@ -31,7 +31,7 @@ pub fn openapi(kinds: &[CloudKind]) -> Value {
     schemas.extend(given.take_definitions(true));
     // A fleet file may write money as text, but the server never does.
     schemas.insert("Money".into(), json!({ "type": "number", "description": "US dollars." }));
-    let mut fleet = remuda_core::spec::schema(kinds);
+    let mut fleet = remuda_core::load::schema(kinds);
     fleet.as_object_mut().and_then(|keys| keys.remove("$schema"));
     schemas.insert("Fleet".into(), fleet);
     json!({

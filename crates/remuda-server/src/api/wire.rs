@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use remuda_control::{OperationKind, SpendPoint};
 use remuda_core::market::Money;
-use remuda_core::spec::{MAX_NODES, Span};
+use remuda_core::spec::MAX_NODES;
 use remuda_core::state::Aim;
+use remuda_core::units::Span;
 use remuda_core::{EventKind, Owner};
 use remuda_engine::{Holding, NodeStatus, PoolProgress, Preview, Report, Time, Verdict};
 use schemars::JsonSchema;

@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Boot, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Health,
-    Host, Length, Lifetime, LogSink, Market, Order, Part, Power, Probe, Query, Renewal, Resource,
+    Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Health, Host,
+    Length, Lifetime, LogSink, Market, Order, Part, Power, Probe, Query, Renewal, Resource,
     ResourceKind, Scope, Setting, Status, Stopping, Update,
 };
+use remuda_core::spec::Boot;
 use remuda_core::spec::{Pool, Problem, PublicIp, Ready};
 use tokio::time::sleep;
 

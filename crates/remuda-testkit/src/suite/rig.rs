@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use remuda_clouds::{Clouds, KINDS};
 use remuda_core::driver::{Connector, Driver, Feature};
-use remuda_core::spec::{Cloud, Fleet, Loader};
+use remuda_core::load::Loader;
+use remuda_core::spec::{Cloud, Fleet};
 use remuda_core::state::{Aim, Goal};
 use remuda_core::{Clock, Event};
 use remuda_engine::{

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use remuda_clouds::KINDS;
 use remuda_core::Environment;
-use remuda_core::spec::Loader;
+use remuda_core::load::Loader;
 use serde_json::{Value, json};
 
 use crate::{assert_says, merged};

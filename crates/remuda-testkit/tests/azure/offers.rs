@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use remuda_core::driver::{Boot, Create, Driver, Inputs, Order, Resource, Status};
+use remuda_core::driver::{Create, Driver, Inputs, Order, Resource, Status};
 use remuda_core::market::{Catalogue, Offer};
-use remuda_core::spec::{Placement, Pool, Problem};
+use remuda_core::spec::{Boot, Placement, Pool, Problem};
 use remuda_core::{Mark, Moment, Owner, Token};
 use remuda_testkit::stand_in::azure::{Azure, REGION, Subscription, refusal};
 use remuda_testkit::stand_in::{Reply, Server};

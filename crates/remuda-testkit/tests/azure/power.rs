@@ -1,6 +1,7 @@
 //! Stopping and starting an `azure-vm`.
 
-use remuda_core::driver::{Boot, ErrorKind, Order, Power, Status, Stopping};
+use remuda_core::driver::{ErrorKind, Order, Power, Status, Stopping};
+use remuda_core::spec::Boot;
 use remuda_core::state::Aim;
 use remuda_engine::Verdict;
 use remuda_testkit::stand_in::azure::{Shortage, Subscription};

@@ -1,7 +1,7 @@
 //! Changes in place.
 
 use remuda_core::driver::Health;
-use remuda_core::state::Slot;
+use remuda_core::spec::Slot;
 
 use super::*;
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use remuda_core::Owner;
 use remuda_core::market::{Count, GpuRequest, Memory, Money};
-use remuda_core::spec::{Span, When};
+use remuda_core::spec::When;
+use remuda_core::units::Span;
 
 const EXIT_CODES: &str = "\
 Exit codes:

@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use remuda_clouds::{Clouds, KINDS};
 use remuda_control::{Change, Control, Edit};
-use remuda_core::spec::{Cloud, Fleet, Loader};
+use remuda_core::load::Loader;
+use remuda_core::spec::{Cloud, Fleet};
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::Store;
 use remuda_core::{Environment, console};

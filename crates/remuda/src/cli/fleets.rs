@@ -152,7 +152,7 @@ pub fn say_never_had(
         output::warn(format!("this ledger has never had a fleet `{name}`; {up}"));
         return Ok(());
     }
-    let nearest = remuda_core::spec::nearest(name, fleets.iter().map(|it| it.fleet.as_str()));
+    let nearest = remuda_core::suggest::nearest(name, fleets.iter().map(|it| it.fleet.as_str()));
     let guess = nearest.map(|nearest| format!("did you mean `{nearest}`? ")).unwrap_or_default();
     Err(Failure::bad_input(format!("there is no recorded fleet `{name}`")).hint(guess + &up))
 }

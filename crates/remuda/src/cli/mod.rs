@@ -179,7 +179,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit, Failure> 
         Command::Import(source) => import::import(context, &source),
         Command::Render(args::Render::UserData(args)) => user_data::print(context, &args),
         Command::Schema => {
-            output::json(&remuda_core::spec::schema(remuda_clouds::KINDS));
+            output::json(&remuda_core::load::schema(remuda_clouds::KINDS));
             Ok(Exit::DONE)
         }
         Command::Completions { shell } => {

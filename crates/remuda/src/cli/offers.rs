@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use remuda_core::market::{Gpus, Needs};
-use remuda_core::spec::{Cloud, Span};
+use remuda_core::spec::Cloud;
+use remuda_core::units::Span;
 use remuda_engine::{Freshness, Market, OfferRow, Rules, closest_offers};
 
 use super::args::OffersArgs;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use remuda_core::driver::{Access, Host};
-use remuda_core::state::Slot;
+use remuda_core::spec::Slot;
 use remuda_engine::{NodeState, NodeStatus, Session};
 use remuda_ledger::Ledger;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

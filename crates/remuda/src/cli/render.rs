@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use remuda_core::market::Money;
-use remuda_core::spec::Span;
 use remuda_core::state::StopCause;
+use remuda_core::units::Span;
 use remuda_core::{Clock, Moment};
 use remuda_engine::{
     Action, Concern, Disk, FleetStatus, Holding, ItemKind, LeftOut, Limit, LimitKind, NodeChange,

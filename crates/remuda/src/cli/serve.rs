@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use remuda_clouds::KINDS;
-use remuda_core::spec::{Confinement, Liberty, Span};
+use remuda_core::load::{Confinement, Liberty};
+use remuda_core::units::Span;
 use remuda_engine::{Interrupt, Runtime};
 use remuda_ledger::{Ledger, Role};
 use remuda_server::{Server, Settings, StartError, Tls, Webhook};

@@ -2,8 +2,7 @@
 
 use remuda_bootstrap::Secrets;
 use remuda_core::driver::{Device, Machine, Order};
-use remuda_core::spec::Pool;
-use remuda_core::state::Slot;
+use remuda_core::spec::{Pool, Slot};
 use serde_json::json;
 
 use super::args::UserDataArgs;

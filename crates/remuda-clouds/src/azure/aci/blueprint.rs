@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use remuda_core::driver::{Blueprint, Order, Part, Scratch, Stopping};
-use remuda_core::spec::{Pool, Problem, Protocol, PublicIp, Ready, decode};
+use remuda_core::spec::{Pool, Problem, PublicIp, Ready, decode};
+use remuda_core::units::Protocol;
 
 use super::CONTAINER_GROUP;
 use super::container::{self, Container};

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Create, Query, Resource, Status};
-use remuda_core::spec::{MaybeSecret, Options, Protocol, Secret};
+use remuda_core::spec::{MaybeSecret, Options, Secret};
+use remuda_core::units::Protocol;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::spec::{Cidr, Secret};
+use remuda_core::spec::Secret;
+use remuda_core::units::Cidr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,8 @@
 //! The agent pool of one node, and the checks that need no call.
 
 use remuda_core::driver::{Blueprint, Order, Part, Scratch, Stopping};
-use remuda_core::spec::{Problem, Size};
+use remuda_core::spec::Problem;
+use remuda_core::units::Size;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Blueprint, Capabilities, Choices, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
-    Market, Order, Proxy, Query, Resource, ResourceKind, Status,
+    Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature, Market,
+    Order, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Problem};
-use remuda_core::{Environment, Mark};
+use remuda_core::{Choices, Environment, Mark};
 use schemars::JsonSchema;
 use serde_json::json;
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::spec::{Options, Problem, Size, decode};
+use remuda_core::spec::{Options, Problem, decode};
+use remuda_core::units::Size;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

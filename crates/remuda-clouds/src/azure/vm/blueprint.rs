@@ -2,7 +2,8 @@
 
 use remuda_core::Environment;
 use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping};
-use remuda_core::spec::{Problem, PublicIp, Size, Volume, decode};
+use remuda_core::spec::{Problem, PublicIp, Volume, decode};
+use remuda_core::units::Size;
 
 use super::interface::{self, Guard, Interface};
 use super::launch::{self, DataDisk, Launch};

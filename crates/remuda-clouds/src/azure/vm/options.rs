@@ -1,6 +1,6 @@
 //! The keys that `azure-vm` adds to a placement.
 
-use remuda_core::spec::{Cidr, Size};
+use remuda_core::units::{Cidr, Size};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -43,7 +43,7 @@ struct Tag<'s> {
     outer: Vec<Group>,
 }
 
-pub(super) fn check(source: &str, syntax: &SyntaxConfig) -> Result<(), Error> {
+pub(crate) fn check(source: &str, syntax: &SyntaxConfig) -> Result<(), Error> {
     let mut scan = Scan::default();
     // The parser stops at the same mistake, and reports it.
     let tokens = tokenize(source, false, syntax.clone()).map_while(Result::ok);

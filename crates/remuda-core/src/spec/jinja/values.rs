@@ -20,14 +20,14 @@ const MOST_LEVELS: usize = 100;
 const ITEMS_READ_PER_STEP: u64 = 16;
 const ITEMS_COPIED_PER_STEP: u64 = 4;
 
-pub(super) fn add_filters(environment: &mut Environment<'_>) {
+pub(crate) fn add_filters(environment: &mut Environment<'_>) {
     environment.add_filter(CHECK, check);
     environment.add_filter(COLLECT, collect);
     environment.add_filter(DETACH, detach);
 }
 
 /// The same program with its checks, and with all its output passing through the formatter.
-pub(super) fn with_checks<'s>(program: &Instructions<'s>) -> Instructions<'s> {
+pub(crate) fn with_checks<'s>(program: &Instructions<'s>) -> Instructions<'s> {
     use Instruction::*;
     let mut checked = Instructions::new(program.name(), program.source());
     // Where each instruction has moved to, and then the end.
@@ -112,7 +112,7 @@ fn copy(value: Value) -> Result<Value, Error> {
 
 /// What a value holds, counting a shared part each time that it appears.
 #[derive(Default)]
-pub(super) struct Extent {
+pub(crate) struct Extent {
     pub items: u64,
     pub levels: usize,
     bytes: usize,

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use remuda_core::driver::{Lifetime, Part, Status};
 use remuda_core::market::Money;
-use remuda_core::state::{Intent, Key, Node, Place, Record, RecordId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Intent, Key, Node, Place, Record, RecordId};
 use remuda_core::{Moment, Token};
 
 use super::index::{BySlot, Index};

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use remuda_core::Moment;
 use remuda_core::driver::{Feature, Inputs, Lifetime, Part, Resource, Scope, Setting, Status};
 use remuda_core::market::Money;
-use remuda_core::state::{Key, Node, Record, RecordId, Slot};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Key, Node, Record, RecordId};
 
 use super::View;
 use crate::plan::index::{Live, PlaceRef};

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use remuda_core::Moment;
-use remuda_core::spec::Span;
+use remuda_core::units::Span;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

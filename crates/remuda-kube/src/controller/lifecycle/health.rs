@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use remuda_core::Moment;
-use remuda_core::spec::Span;
+use remuda_core::units::Span;
 use remuda_engine::{NodeState, NodeStatus};
 use serde_json::json;
 

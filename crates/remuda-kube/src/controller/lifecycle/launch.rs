@@ -5,8 +5,10 @@ use std::time::Duration;
 use kube::ResourceExt;
 use remuda_core::Moment;
 use remuda_core::driver::{self, ErrorKind};
-use remuda_core::spec::{Problem, Segment, Span};
+use remuda_core::spec::Boot;
+use remuda_core::spec::{Problem, Segment};
 use remuda_core::state::Aim;
+use remuda_core::units::Span;
 use remuda_engine::{EngineError, NodeState, NodeStatus, Session, Silent};
 
 use super::{AT_ONCE, Next, move_on, never_interrupted, upkeep};
@@ -133,7 +135,7 @@ async fn succeed(claim: &Claim, order: Order, node: &NodeStatus) -> Next {
     }
     labels.retain(|key, _| !object.labels().contains_key(key));
 
-    let (fleet, boot) = (&object.fleet(), &driver::Boot::default());
+    let (fleet, boot) = (&object.fleet(), &Boot::default());
     let drawn = driver::Order {
         fleet,
         pool_name: POOL,

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Node, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
-use remuda_core::spec::Span;
+use remuda_core::units::Span;
 use serde_json::json;
 
 use super::Next;

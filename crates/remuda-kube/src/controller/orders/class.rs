@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use remuda_core::driver::{Driver, Feature, Order};
-use remuda_core::market::{Catalogue, Needs, Offer};
-use remuda_core::spec::{
-    Fleet, Join, Loader, Options, Placement, Pool, Prefer, Problem, placement_keys,
-};
+use remuda_core::load::{Loader, placement_keys};
+use remuda_core::market::{Catalogue, Offer};
+use remuda_core::spec::{Fleet, Join, Options, Placement, Pool, Prefer, Problem};
 use remuda_engine::{Freshness, Rules, catalogue_of};
 use serde_json::json;
 
@@ -200,9 +199,8 @@ fn wares(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue) -> 
                 market.and_then(|it| it.named(&placement)).or(placement.machine_type.as_deref());
             let measured = market.and_then(|market| market.made_to_measure(&placement, catalogue));
             let offer = measured.unwrap_or_else(|| Offer::named(named.unwrap_or_default()));
-            offers
-                .push_mut(Offer { spot: placement.is_spot(), ..offer })
-                .correct(&context.clouds[cloud]);
+            context.clouds[cloud]
+                .correct(offers.push_mut(Offer { spot: placement.is_spot(), ..offer }));
         }
         offers.iter_mut().for_each(|offer| offer.price = placement.price.or(offer.price));
         let rules = Rules { max_price: pool.max_price, ..Rules::default() };
@@ -217,7 +215,7 @@ fn wares(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue) -> 
 
 /// Unlike a pool, a class without `gpu` leaves it to each claim whether there are GPUs.
 pub fn suits(pool: &Pool, offer: &Offer) -> bool {
-    let needs = Needs::of(pool).unwrap_or_default();
+    let needs = pool.needs().unwrap_or_default();
     match needs.gpu {
         Some(_) => needs.are_met_by(offer),
         None => needs.are_met_by(&Offer { gpus: None, ..offer.clone() }),

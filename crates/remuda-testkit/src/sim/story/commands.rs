@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use remuda_control::{Change, Edit, Extension, OperationKind, Repair};
-use remuda_core::spec::Span;
 use remuda_core::state::Aim;
+use remuda_core::units::Span;
 use serde_json::json;
 use tokio::time::sleep;
 

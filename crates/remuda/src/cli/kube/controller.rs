@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use remuda_clouds::KINDS;
-use remuda_core::spec::{Confinement, Liberty, Span};
+use remuda_core::load::{Confinement, Liberty};
+use remuda_core::units::Span;
 use remuda_engine::{Interrupt, Runtime};
 use remuda_kube::controller::{self, ControllerError, Settings};
 

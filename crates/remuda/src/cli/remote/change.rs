@@ -2,7 +2,7 @@
 
 use http::Method;
 use remuda_core::driver::Power;
-use remuda_core::spec::Parcel;
+use remuda_core::load::Parcel;
 use remuda_core::state::Aim;
 use remuda_engine::{Preview, Report, Time};
 use remuda_server::wire::{Clouds, Extend, FleetSummary, Scale, Selection};

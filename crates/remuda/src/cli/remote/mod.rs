@@ -8,7 +8,7 @@ mod order;
 mod volumes;
 
 use remuda_core::driver::Power;
-use remuda_core::spec::Parcel;
+use remuda_core::load::Parcel;
 use remuda_ledger::KeeperKind;
 use remuda_server::wire::{FleetSummary, Fleets};
 

@@ -1,6 +1,7 @@
 //! A change on its way to the server: its plan, the user's consent, and the request itself.
 
-use remuda_core::spec::{self, Parcel};
+use remuda_core::load::Parcel;
+use remuda_core::spec::{self};
 use remuda_core::state::Aim;
 use remuda_engine::{Interrupt, Preview, Report};
 use remuda_server::wire::{Operation, Plan, Problem};

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::decode::UNKNOWN_KEY;
-use super::suggest::choices;
-use super::{Cloud, GpuDriver, OnIdle, Pool, Problem, PublicIp, Ready, Segment, Spot, schema};
+use super::schema;
 use crate::Environment;
 use crate::driver::{CloudKind, Driver, Feature, Order, Part, Stopping};
-use crate::market::Needs;
+use crate::spec::decode::UNKNOWN_KEY;
+use crate::spec::{Cloud, GpuDriver, OnIdle, Pool, Problem, PublicIp, Ready, Segment, Spot};
+use crate::suggest::choices;
 
 /// Every kind that the format names. A build has some of them.
 const ALL_KINDS: &[&str] = &[
@@ -55,7 +55,7 @@ impl Opened {
                 Problem { path, ..Problem::new(format!("{cloud} does not support this")) };
             return Err(order.pool_problem(problem.hint("remove the key, or use another cloud")));
         }
-        let is_open = Needs::of(order.pool).is_some() && order.placement.machine_type.is_none();
+        let is_open = order.pool.needs().is_some() && order.placement.machine_type.is_none();
         if is_open && self.driver.market().is_none() {
             let message =
                 format!("{cloud} has no offers for `gpu`, `cpus` or `memory` to choose from");

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::Confinement;
+use super::Liberty;
 use super::config::Config;
-use super::decode::decode_value;
-use super::document::Document;
-use super::error::{Fault, RECEIVED};
 use super::kinds::Opened;
-use super::validate::{check_cloud, undefined_cloud};
-use super::{
-    Cloud, Confinement, File, Fleet, Liberty, LoadError, MaybeSecret, Pool, Problem, Ready, Text,
-    text,
-};
 use crate::Environment;
 use crate::driver::{CloudKind, Order};
+use crate::spec::decode::decode_value;
+use crate::spec::document::Document;
+use crate::spec::error::{Fault, RECEIVED};
+use crate::spec::validate::{check_cloud, undefined_cloud};
+use crate::spec::{Cloud, File, Fleet, LoadError, MaybeSecret, Pool, Problem, Ready, Text, text};
 
 /// The name, and the kind, of the cloud that needs no entry.
 const LOCAL: &str = "local";

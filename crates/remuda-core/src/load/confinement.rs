@@ -7,7 +7,9 @@ use serde_json::Value;
 use url::Url;
 
 use super::config::{Config, references};
-use super::{Fleet, Join, Placement, Pool, Problem, PublicIp, Ready, Secret, SshAddress, Text};
+use crate::spec::{
+    Fleet, Join, Placement, Pool, Problem, PublicIp, Ready, Secret, SshAddress, Text,
+};
 
 /// Something that a confined fleet may do only if the operator says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -23,7 +23,7 @@ macro_rules! written_as_text {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
-                $crate::spec::from_text(reader)
+                $crate::units::from_text(reader)
             }
         }
 

@@ -16,7 +16,7 @@ pub fn nearest<'a, S: AsRef<str> + ?Sized + 'a>(
 }
 
 /// A hint that names the nearest candidate, or else lists them.
-pub(super) fn choices<'a, S: AsRef<str> + ?Sized + 'a>(
+pub(crate) fn choices<'a, S: AsRef<str> + ?Sized + 'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a S>,
 ) -> String {

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::decode::{decode_value, only_entry};
-use super::document::Document;
-use super::error::Fault;
-use super::suggest::nearest;
-use super::{Cloud, LoadError, Options, Problem, Secret, text};
 use crate::Environment;
+use crate::spec::decode::{decode_value, only_entry};
+use crate::spec::document::Document;
+use crate::spec::error::Fault;
+use crate::spec::{Cloud, LoadError, Options, Problem, Secret, text};
+use crate::suggest::nearest;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

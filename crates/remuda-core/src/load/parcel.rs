@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::document::Document;
-use super::error::{Position, RECEIVED};
+use super::Loader;
 use super::loader::read_keys;
-use super::{Fleet, LoadError, Loader, Problem, Segment};
+use crate::spec::document::Document;
+use crate::spec::error::{Position, RECEIVED};
+use crate::spec::{Fleet, LoadError, Problem, Segment};
 
 pub struct Parcel {
     /// Only its keys have been checked. The rest is for the server to judge.
@@ -27,7 +28,8 @@ impl Parcel {
     /// Brings in the text of the files that the fleet names.
     pub fn pack(mut self, loader: &Loader<'_>) -> Result<Self, LoadError> {
         let Self { fleet, source } = &mut self;
-        super::checks::check_name(&fleet.name).map_err(|it| source.error(it.under("fleet")))?;
+        crate::spec::checks::check_name(&fleet.name)
+            .map_err(|it| source.error(it.under("fleet")))?;
         for (name, pool) in &mut fleet.pools {
             let inlined = loader.inline_files(pool, &source.dir);
             inlined.map_err(|problem| source.error(problem.within("pools", name)))?;

@@ -5,9 +5,9 @@ use schemars::transform::transform_subschemas;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use super::decode::items;
-use super::{Cloud, Fleet, MAX_NODES, Options, Placement};
 use crate::driver::CloudKind;
+use crate::spec::decode::items;
+use crate::spec::{Cloud, Fleet, MAX_NODES, Options, Placement};
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
