@@ -25,7 +25,7 @@ use flate2::write::GzEncoder;
 use remuda_core::driver::{CloudError, Create, ErrorKind, Order};
 pub use remuda_core::driver::{Device, Key, LaunchIndex, Machine};
 use remuda_core::spec::{Boot, Problem};
-use remuda_core::{Environment, Moment, Token};
+use remuda_core::{Environment, Timestamp, Token};
 
 pub use join::GPUSTACK_IMAGE;
 pub use masks::{MaskedStream, Masks};
@@ -35,7 +35,7 @@ pub use yaml::document as yaml_document;
 
 /// Stands for the fleet's key, which is made at the first `up`.
 const SAMPLE_KEY: &str = "ssh-ed25519 THE-KEY-OF-THE-FLEET";
-const SAMPLE_END: Moment = Moment(1_987_654_321_000);
+const SAMPLE_END: Timestamp = Timestamp(1_987_654_321_000);
 /// What a check allows for the real key, token and device names, which pack worse than stand-ins.
 const MARGIN: usize = 256;
 
@@ -56,7 +56,7 @@ pub fn user_data(
 pub fn user_data_with_timer(
     request: &Create,
     machine: &Machine,
-    end: Option<Moment>,
+    end: Option<Timestamp>,
     environment: &Environment,
 ) -> Result<Vec<u8>, CloudError> {
     let Create { mark, boot, count, public_key, .. } = request;
@@ -127,7 +127,7 @@ struct Subject<'a> {
     boot: &'a Boot,
     machine: &'a Machine,
     /// When the node powers itself off.
-    end: Option<Moment>,
+    end: Option<Timestamp>,
     secrets: Secrets<'a>,
     delivery: Delivery,
 }

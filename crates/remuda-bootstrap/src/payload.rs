@@ -1,6 +1,6 @@
 //! The files that cloud-init or an update writes for us, among them the script that runs the steps.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 
 use crate::shell::{line, minified};
 
@@ -64,8 +64,8 @@ impl Payload {
     }
 
     /// Apart from the steps, so that it runs however they fare.
-    pub fn timer(&mut self, end: Moment) {
-        let seconds = format!("{}\n", end.timestamp().as_second());
+    pub fn timer(&mut self, end: Timestamp) {
+        let seconds = format!("{}\n", end.to_jiff().as_second());
         self.file("/var/lib/cloud/instance/remuda-end", PUBLIC, seconds);
         self.file("timer", PROGRAM, minified(include_str!("scripts/timer.sh")));
         self.unit("remuda-timer", include_str!("scripts/remuda-timer.service"));

@@ -194,6 +194,6 @@ async fn a_name_has_no_room_for_an_expiry_and_keeps_the_rest_of_the_mark() {
     let mut request = by_hand::request(&blueprint, "machine", &Inputs::new());
     (request.mark.pool, request.mark.index) = (Some("gpu".to_owned()), Some(0));
     let expected = request.mark.clone();
-    request.mark.expires = Some(remuda_core::Moment(1_798_221_600_000));
+    request.mark.expires = Some(remuda_core::Timestamp(1_798_221_600_000));
     assert_eq!(driver.create(&request).await.unwrap()[0].mark, Some(expected));
 }

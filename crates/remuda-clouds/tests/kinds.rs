@@ -3,7 +3,7 @@
 use remuda_clouds::KINDS;
 use remuda_core::Environment;
 use remuda_core::driver::{CloudKind, Feature};
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use serde_json::{Value, json};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/clouds.md");
@@ -51,7 +51,8 @@ fn row(kind: &CloudKind) -> String {
     let supported = FEATURES.iter().map(|(feature, _)| declared.supports(*feature));
     let ticks = supported.chain([driver.market().is_some(), driver.access().is_some()]);
     let ticks = ticks.map(|is_supported| if is_supported { "yes" } else { "no" }.to_owned());
-    let figures = [machine.create_batch.to_string(), Span::new(declared.settle).to_string()];
+    let figures =
+        [machine.create_batch.to_string(), HumanDuration::new(declared.settle).to_string()];
     // The kinds of one cloud share a page.
     let page = kind.name.split('-').next().unwrap();
     line([format!("[`{}`]({page}.md)", kind.name)].into_iter().chain(ticks).chain(figures))

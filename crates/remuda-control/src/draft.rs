@@ -5,7 +5,7 @@ use remuda_core::state::Goal;
 use remuda_core::store::Store;
 use remuda_core::{Event, EventKind};
 use remuda_engine::{Interrupt, Observer, Report, Session, Task};
-use remuda_ledger::{RunState, Swap};
+use remuda_ledger::{RunStatus, Swap};
 use tokio::sync::watch;
 
 use crate::{Change, Control, Edit, Error, OperationKind, Request, operation};
@@ -144,7 +144,7 @@ impl Draft {
         }
         let was_down = self.replaces.as_ref().is_none_or(|goal| goal.aim.is_down());
         let run = self.control.ledger.run_of(&self.change.fleet).await?;
-        let run = run.filter(|(_, state)| was_down || *state == RunState::Abandoned);
+        let run = run.filter(|(_, state)| was_down || *state == RunStatus::Abandoned);
         Ok(run.map(|(id, _)| id).filter(|id| Some(id) != self.own_run.as_ref()))
     }
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::Lifetime;
 use remuda_core::spec::{Cloud, Fleet, Problem};
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::Snapshot;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use remuda_engine::Task;
-use remuda_ledger::RunState;
+use remuda_ledger::RunStatus;
 
 use crate::{Control, Error, Extension, OperationKind};
 
@@ -26,7 +26,7 @@ pub struct Change {
     pub keep: Keep,
     pub task: Option<Task>,
     pub delete_first: bool,
-    pub wait_for_capacity: Option<Span>,
+    pub wait_for_capacity: Option<HumanDuration>,
 }
 
 #[derive(Clone)]
@@ -163,7 +163,7 @@ impl Control {
             Edit::EndAbandonedRun => {
                 let (old, overview) = (known(old)?, self.ledger.overview(Some(name)).await?);
                 if old.aim.is_down()
-                    || overview.iter().any(|it| it.run != Some(RunState::Abandoned))
+                    || overview.iter().any(|it| it.run != Some(RunStatus::Abandoned))
                 {
                     return known(stored.goal.clone());
                 }
@@ -189,7 +189,7 @@ impl Control {
 }
 
 /// An `up` leaves the end where `extend` has put it, unless it changes the `ttl` or starts afresh.
-fn lasting_extension(fleet: &Fleet, stored: &Snapshot, now: Moment) -> Option<Moment> {
+fn lasting_extension(fleet: &Fleet, stored: &Snapshot, now: Timestamp) -> Option<Timestamp> {
     let is_same = |old: &&Goal| !old.aim.is_down() && old.fleet.ttl == fleet.ttl;
     let until = stored.goal.as_ref().filter(is_same)?.until?;
     let has_any = stored.state.records.values().any(|record| record.lifetime != Lifetime::Kept);

@@ -1,17 +1,17 @@
 //! Moving the end of a fleet's `ttl`.
 
 use jiff::tz::TimeZone;
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::Resource;
 use remuda_core::spec::Problem;
 use remuda_core::state::Goal;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use remuda_engine::{NodeState, Report};
 
 #[derive(Clone, Copy)]
 pub enum Extension {
-    By(Span),
-    Until(Moment),
+    By(HumanDuration),
+    Until(Timestamp),
 }
 
 impl Extension {
@@ -19,10 +19,10 @@ impl Extension {
     pub(crate) fn later_end(
         self,
         goal: &Goal,
-        old: Option<Moment>,
-        now: Moment,
+        old: Option<Timestamp>,
+        now: Timestamp,
         zone: &TimeZone,
-    ) -> Result<Moment, Problem> {
+    ) -> Result<Timestamp, Problem> {
         let name = &goal.fleet.name;
         let Some(old) = old else {
             return Err(match goal.fleet.ttl {
@@ -45,8 +45,8 @@ impl Extension {
 }
 
 /// Fails the report of a run that was to move the end to `until`, if a cloud's own end is earlier.
-pub(crate) fn judge(report: &mut Report, until: Moment, zone: &TimeZone) {
-    let is_early = |at: &Moment| until - *at >= Resource::END_PRECISION;
+pub(crate) fn judge(report: &mut Report, until: Timestamp, zone: &TimeZone) {
+    let is_early = |at: &Timestamp| until - *at >= Resource::END_PRECISION;
     let nodes = report.status.nodes.iter().filter(|node| node.state != NodeState::Kept);
     let early: Vec<_> =
         nodes.filter_map(|node| Some((node.ends_at.filter(is_early)?, &node.name))).collect();

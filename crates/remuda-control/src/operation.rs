@@ -7,7 +7,7 @@ use std::str::FromStr;
 use jiff::tz::TimeZone;
 use remuda_core::spec::{Problem, checks};
 use remuda_core::state::FleetState;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use remuda_engine::{Interrupt, Observer, Report, Session, Task, Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -79,7 +79,7 @@ pub struct Request {
     pub actor: String,
     /// The number of the last event before it.
     pub events_after: i64,
-    pub wait_for_capacity: Option<Span>,
+    pub wait_for_capacity: Option<HumanDuration>,
     #[serde(default)]
     pub task: Option<Task>,
     /// For [`Task::Replace`]: the ids of the machines that it meant, by their nodes' names.
@@ -120,7 +120,7 @@ impl Request {
     }
 
     fn remaining_task(&self, state: &FleetState) -> Option<Task> {
-        let wanted = state.records.values().filter(|record| !record.condemned);
+        let wanted = state.records.values().filter(|record| !record.to_delete);
         let standing: BTreeSet<_> = wanted.filter_map(|record| record.id.as_ref()).collect();
         match self.task.clone()? {
             Task::Replace { .. } => {
@@ -141,7 +141,7 @@ impl Request {
 pub async fn run_as(
     kind: Option<OperationKind>,
     mut session: Session,
-    wait_for_capacity: Option<Span>,
+    wait_for_capacity: Option<HumanDuration>,
     zone: &TimeZone,
     interrupts: watch::Receiver<Interrupt>,
     observer: &mut dyn Observer,

@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Moment;
+use crate::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
-    pub at: Moment,
+    pub at: Timestamp,
     pub kind: EventKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
@@ -19,7 +19,7 @@ pub struct Event {
 
 impl Event {
     /// About the fleet as a whole, and at nobody's request.
-    pub fn new(at: Moment, kind: EventKind, message: impl Into<String>) -> Self {
+    pub fn new(at: Timestamp, kind: EventKind, message: impl Into<String>) -> Self {
         Self { at, kind, node: None, message: message.into(), actor: None }
     }
 

@@ -24,7 +24,7 @@ pub use choices::{Choices, Variables};
 pub use environment::Environment;
 pub use event::{Event, EventKind};
 pub use mark::{InvalidId, Mark, Owner, Token};
-pub use time::{BootTime, Clock, Moment};
+pub use time::{BootTime, Clock, Timestamp};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

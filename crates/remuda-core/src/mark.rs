@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Moment;
+use crate::Timestamp;
 
 /// Lower-case base 32: valid in every cloud's names and tags, and safe from case folding.
 const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
@@ -105,7 +105,7 @@ pub struct Mark {
     pub keep: bool,
     /// The end of the fleet's `ttl`, in whole seconds. What can end by itself should end then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub expires: Option<Moment>,
+    pub expires: Option<Timestamp>,
 }
 
 impl Mark {
@@ -138,7 +138,7 @@ impl Mark {
             ("pool", self.pool.clone()),
             ("index", self.index.map(|index| index.to_string())),
             ("keep", self.keep.then(|| "true".to_owned())),
-            ("expires", self.expires.map(|at| format!("{:.0}", at.timestamp()))),
+            ("expires", self.expires.map(|at| format!("{:.0}", at.to_jiff()))),
         ];
         let tag = |(field, value): (&str, Option<String>)| {
             Some((format!("{}{field}", Self::TAG_PREFIX), value?))

@@ -8,15 +8,15 @@ use async_trait::async_trait;
 use crate::driver::Keys;
 use crate::spec::Fleet;
 use crate::state::{Change, FleetState, Goal};
-use crate::{Event, Moment, Owner};
+use crate::{Event, Owner, Timestamp};
 
 /// A holder that has not renewed for this long can be deposed.
-pub const HOLD_EXPIRES: Duration = Duration::from_secs(20);
+pub const LOCK_EXPIRES: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("another process has taken over this fleet")]
-    Deposed,
+    LockLost,
     /// The database is away, and the same call may work later.
     #[error("{0}")]
     Unavailable(String),
@@ -61,10 +61,10 @@ pub trait Store: Send {
     async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError>;
 
     /// Becomes the fleet's one writer, unless a live process is. The fleet must have a goal.
-    async fn try_hold(&mut self, now: Moment) -> Result<bool, StoreError>;
+    async fn try_lock(&mut self, now: Timestamp) -> Result<bool, StoreError>;
 
     /// Keeps the hold alive, and returns the goal if it was set since the last load or renewal.
-    async fn renew(&mut self, now: Moment) -> Result<Option<Goal>, StoreError>;
+    async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError>;
 
     /// Writes all of it or none, and only while the hold is ours.
     async fn commit(&mut self, changes: &[Change], events: &[Event]) -> Result<(), StoreError>;

@@ -10,26 +10,26 @@ use serde::{Deserialize, Serialize};
 /// Milliseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Moment(pub i64);
+pub struct Timestamp(pub i64);
 
-impl Moment {
-    pub fn timestamp(self) -> jiff::Timestamp {
+impl Timestamp {
+    pub fn to_jiff(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
     }
 
     /// To the minute and with its zone, as in `2026-12-25 09:30 CST`.
     pub fn shown_in(self, zone: &jiff::tz::TimeZone) -> String {
-        self.timestamp().to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string()
+        self.to_jiff().to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string()
     }
 }
 
-impl From<jiff::Timestamp> for Moment {
+impl From<jiff::Timestamp> for Timestamp {
     fn from(timestamp: jiff::Timestamp) -> Self {
         Self(timestamp.as_millisecond())
     }
 }
 
-impl Add<Duration> for Moment {
+impl Add<Duration> for Timestamp {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
@@ -38,7 +38,7 @@ impl Add<Duration> for Moment {
 }
 
 /// The time from `earlier` to `self`, or zero if the clock went back.
-impl Sub for Moment {
+impl Sub for Timestamp {
     type Output = Duration;
 
     fn sub(self, earlier: Self) -> Duration {
@@ -52,7 +52,7 @@ impl Sub for Moment {
 pub struct BootTime {
     pub id: String,
     /// When it began, by the clock as it stands.
-    pub at: Moment,
+    pub at: Timestamp,
 }
 
 /// The id of this boot, and how long it has lasted.
@@ -61,7 +61,7 @@ type Uptime = Option<(String, Duration)>;
 /// Where the time comes from.
 #[derive(Clone)]
 pub struct Clock {
-    now: Arc<dyn Fn() -> Moment + Send + Sync>,
+    now: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     uptime: Arc<dyn Fn() -> Uptime + Send + Sync>,
 }
 
@@ -70,7 +70,7 @@ impl Clock {
         Self::from_fn(|| jiff::Timestamp::now().into()).with_uptime(linux_uptime)
     }
 
-    pub fn from_fn(now: impl Fn() -> Moment + Send + Sync + 'static) -> Self {
+    pub fn from_fn(now: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         Self { now: Arc::new(now), uptime: Arc::new(|| None) }
     }
 
@@ -83,7 +83,7 @@ impl Clock {
     /// monotonic clock.
     #[must_use]
     pub fn never_going_back(self, elapsed: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
-        let (wall, latest) = (self.now, Mutex::new((Moment(i64::MIN), Duration::ZERO)));
+        let (wall, latest) = (self.now, Mutex::new((Timestamp(i64::MIN), Duration::ZERO)));
         let now = move || {
             let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
             let (wall, elapsed) = (wall(), elapsed());
@@ -96,14 +96,14 @@ impl Clock {
         Self { now: Arc::new(now), ..self }
     }
 
-    pub fn now(&self) -> Moment {
+    pub fn now(&self) -> Timestamp {
         (self.now)()
     }
 
     /// `None` where the system does not tell.
     pub fn boot_time(&self) -> Option<BootTime> {
         let (id, uptime) = (self.uptime)()?;
-        Some(BootTime { id, at: Moment(self.now().0 - i64::try_from(uptime.as_millis()).ok()?) })
+        Some(BootTime { id, at: Timestamp(self.now().0 - i64::try_from(uptime.as_millis()).ok()?) })
     }
 }
 

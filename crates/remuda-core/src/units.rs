@@ -15,6 +15,9 @@ use serde_json::Value;
 /// Reads a type with its `FromStr`, and writes it with its `Display`.
 macro_rules! written_as_text {
     ($type:ident, $schema:tt) => {
+        written_as_text!($type, stringify!($type), $schema);
+    };
+    ($type:ident, $schema_name:expr, $schema:tt) => {
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -29,7 +32,7 @@ macro_rules! written_as_text {
 
         impl schemars::JsonSchema for $type {
             fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($type).into()
+                $schema_name.into()
             }
 
             fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
@@ -133,7 +136,7 @@ written_as_text!(Size, {
 
 /// A length of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span(Duration);
+pub struct HumanDuration(Duration);
 
 const SECOND: u64 = 1_000_000_000;
 const DAY: u64 = 86_400 * SECOND;
@@ -151,7 +154,7 @@ const TIME_UNITS: [(u64, &str, &[&str]); 7] = [
     (1, "ns", &[]),
 ];
 
-impl Span {
+impl HumanDuration {
     pub const fn new(duration: Duration) -> Self {
         Self(duration)
     }
@@ -161,7 +164,7 @@ impl Span {
     }
 }
 
-impl FromStr for Span {
+impl FromStr for HumanDuration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -192,7 +195,7 @@ impl FromStr for Span {
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for HumanDuration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut left = self.0.as_nanos();
         let mut parts = Vec::new();
@@ -207,7 +210,7 @@ impl fmt::Display for Span {
     }
 }
 
-written_as_text!(Span, {
+written_as_text!(HumanDuration, "Span", {
     "type": ["string", "integer"],
     "pattern": r"^\s*(0\s*|([0-9.]+\s*[A-Za-z]+,?\s*)+)$",
     "minimum": 0,

@@ -28,7 +28,7 @@ pub use outcome::{
     Verdict, spend_of,
 };
 pub use request::Task;
-pub use reusing::Reusing;
+pub use reusing::CachingConnector;
 pub use session::{EngineError, Runtime, Session};
 pub use world::hosts::check_tools;
 pub use world::orders::Secrets;

@@ -18,7 +18,7 @@ pub struct Orphan {
     pub mark: Mark,
     pub resource: Resource,
     /// Whether it goes with another orphan, as a machine's disk does.
-    pub is_by_product: bool,
+    pub is_implicit_child: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +52,10 @@ pub async fn find_orphans(
     let mut held_tokens = BTreeSet::new();
     for record in records() {
         held_tokens.extend(record.id.is_none().then_some((record.token, record.kind.as_str())));
-        let by_products = driver.capabilities().kind(&record.kind).map(|kind| kind.by_products);
-        held_tokens.extend(by_products.into_iter().flatten().map(|kind| (record.token, *kind)));
+        let implicit_children =
+            driver.capabilities().kind(&record.kind).map(|kind| kind.implicit_children);
+        held_tokens
+            .extend(implicit_children.into_iter().flatten().map(|kind| (record.token, *kind)));
     }
 
     let mut seen = BTreeSet::new();
@@ -69,17 +71,19 @@ pub async fn find_orphans(
                     kind,
                     mark,
                     resource,
-                    is_by_product: false,
+                    is_implicit_child: false,
                 });
             }
         }
     }
-    let by_products: BTreeSet<_> = (orphans.iter())
-        .flat_map(|orphan| orphan.kind.by_products.iter().map(|kind| (orphan.mark.token, *kind)))
+    let implicit_children: BTreeSet<_> = (orphans.iter())
+        .flat_map(|orphan| {
+            orphan.kind.implicit_children.iter().map(|kind| (orphan.mark.token, *kind))
+        })
         .collect();
     for orphan in &mut orphans {
-        orphan.is_by_product =
-            !orphan.mark.keep && by_products.contains(&(orphan.mark.token, orphan.kind.name));
+        orphan.is_implicit_child =
+            !orphan.mark.keep && implicit_children.contains(&(orphan.mark.token, orphan.kind.name));
     }
     Ok(orphans)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{Lifetime, Stopping};
 use remuda_core::spec::{Problem, Slot};
 use remuda_core::state::Aim;
@@ -31,7 +31,7 @@ pub enum Task {
 
 impl Task {
     /// Looks up its names, and refuses what the ledger alone shows to be impossible.
-    pub(crate) fn select(&self, world: &World, now: Moment) -> Result<Selection, Problem> {
+    pub(crate) fn select(&self, world: &World, now: Timestamp) -> Result<Selection, Problem> {
         let view = View::new(world, now);
         match self {
             Self::Stop { nodes } => switchable(&view, nodes, true).map(Selection::Stop),
@@ -131,7 +131,7 @@ fn check_one_deletable(view: &View, id: &str) -> Result<(), Problem> {
             lasting.filter_map(|(_, it)| it.id.as_deref()),
         ));
     };
-    match disk.key.place.slot().filter(|_| !disk.condemned && volumes::is_in_use(view, record)) {
+    match disk.key.place.slot().filter(|_| !disk.to_delete && volumes::is_in_use(view, record)) {
         Some(slot) => Err(Problem::new(format!("{id} is in use by {slot}"))
             .hint("it can be deleted once that node has gone, as after `remuda down`")),
         None => Ok(()),

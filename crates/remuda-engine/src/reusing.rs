@@ -11,7 +11,7 @@ use tokio::time::Instant;
 /// A driver reads its credentials once, so this is how long a rotation takes to show.
 const KEPT_FOR: Duration = Duration::from_secs(5 * 60);
 
-pub struct Reusing {
+pub struct CachingConnector {
     connector: Arc<dyn Connector>,
     opened: Mutex<Vec<Opened>>,
 }
@@ -22,14 +22,14 @@ struct Opened {
     at: Instant,
 }
 
-impl Reusing {
+impl CachingConnector {
     pub fn new(connector: Arc<dyn Connector>) -> Self {
         Self { connector, opened: Mutex::default() }
     }
 }
 
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the connector's own method")]
-impl Connector for Reusing {
+impl Connector for CachingConnector {
     fn open(&self, cloud: &Cloud) -> Result<Arc<dyn Driver>, Problem> {
         let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
         opened.retain(|it| it.at.elapsed() < KEPT_FOR);

@@ -8,7 +8,7 @@ use remuda_core::driver::{Connector, Driver, Host, Lifetime, Part};
 use remuda_core::spec::Problem;
 use remuda_core::state::{Aim, FleetState, Goal, Key, Place, PowerState, Record, StopCause};
 use remuda_core::store::{Snapshot, Store, StoreError};
-use remuda_core::{Clock, Event, EventKind, Moment};
+use remuda_core::{Clock, Event, EventKind, Timestamp};
 use tokio::sync::watch;
 
 use crate::Task;
@@ -138,12 +138,12 @@ impl Session {
         &self.goal
     }
 
-    pub(crate) fn now(&self) -> Moment {
+    pub(crate) fn now(&self) -> Timestamp {
         self.executor.runtime.clock.now()
     }
 
     /// When a limit next calls for a run, going by the ledger alone.
-    pub fn alarm(&self) -> Option<Moment> {
+    pub fn alarm(&self) -> Option<Timestamp> {
         plan::alarm(&View::new(&self.executor.world, self.now()))
     }
 
@@ -155,7 +155,7 @@ impl Session {
     /// Whether Remuda has stopped every node, and at least one because the user asked.
     pub fn is_stopped_on_request(&self) -> bool {
         let world = &self.executor.world;
-        let members = world.state.nodes.values().filter(|node| node.aside.is_none());
+        let members = world.state.nodes.values().filter(|node| node.quarantine.is_none());
         let mut causes = members.map(|node| match node.power {
             Some(PowerState::Stopping(cause) | PowerState::Stopped(cause)) => Some(cause),
             _ => None,
@@ -395,7 +395,7 @@ impl Session {
         }
         let Executor { store, runtime, .. } = &mut *self.executor;
         let mut has_waited = false;
-        while !store.try_hold(runtime.clock.now()).await? {
+        while !store.try_lock(runtime.clock.now()).await? {
             if !std::mem::replace(&mut has_waited, true) && !is_following {
                 let message = "another command is working on this fleet, and now has this goal; waiting for it";
                 observer.event(&Event::new(runtime.clock.now(), EventKind::Warning, message));

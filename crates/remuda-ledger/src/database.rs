@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use secrecy::ExposeSecret;
 use sqlx::{Any, AnyConnection, Connection, Transaction};
 use tokio::sync::{OwnedMutexGuard, Semaphore};
@@ -222,10 +222,13 @@ pub(crate) async fn begin_alone(db: &mut AnyConnection) -> Result<Transaction<'_
 
 /// The time by which holds are dated and judged. Computers that share a database disagree about
 /// the time, so there it is the database's.
-pub(crate) async fn hold_clock(db: &mut AnyConnection, ours: Moment) -> Result<Moment, Cause> {
+pub(crate) async fn hold_clock(
+    db: &mut AnyConnection,
+    ours: Timestamp,
+) -> Result<Timestamp, Cause> {
     if !is_postgres(db) {
         return Ok(ours);
     }
     let now = sqlx::query_scalar("SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint");
-    Ok(Moment(now.fetch_one(db).await?))
+    Ok(Timestamp(now.fetch_one(db).await?))
 }

@@ -61,7 +61,7 @@ pub(crate) enum Cause {
     #[error("it is in memory, and takes no writes")]
     InMemory,
     #[error("another process has taken over this fleet")]
-    Deposed,
+    LockLost,
 }
 
 impl From<sqlx::Error> for Cause {
@@ -185,7 +185,7 @@ impl std::error::Error for LedgerError {}
 impl From<LedgerError> for StoreError {
     fn from(error: LedgerError) -> Self {
         match error.cause {
-            Cause::Deposed => Self::Deposed,
+            Cause::LockLost => Self::LockLost,
             _ if error.is_unavailable() => Self::Unavailable(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }

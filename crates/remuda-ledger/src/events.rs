@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::{Event, Moment};
+use remuda_core::{Event, Timestamp};
 use serde::Deserialize;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
@@ -62,10 +62,10 @@ pub(crate) async fn append(
 }
 
 /// Deletes the old events among those up to the sequence number `end`.
-async fn prune(db: &mut AnyConnection, fleet: &str, end: i64, now: Moment) -> Result<(), Cause> {
+async fn prune(db: &mut AnyConnection, fleet: &str, end: i64, now: Timestamp) -> Result<(), Cause> {
     #[derive(Deserialize)]
     struct Dated {
-        at: Moment,
+        at: Timestamp,
     }
     // The event with the highest ordinal stays, since the feed counts on from it.
     let oldest: Vec<(i64, i64, String)> = sqlx::query_as(

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use remuda_core::driver::Keys;
 use remuda_core::state::{Change, Goal};
 use remuda_core::store::{Snapshot, Store, StoreError};
-use remuda_core::{Event, Moment, Owner};
+use remuda_core::{Event, Owner, Timestamp};
 
 use crate::database::{BULK_DEADLINE, begin_snapshot};
 use crate::hold::{Hold, patiently};
@@ -50,7 +50,7 @@ impl FleetStore {
     }
 
     fn hold(&mut self) -> Result<&mut Hold, StoreError> {
-        self.hold.as_mut().ok_or(StoreError::Deposed)
+        self.hold.as_mut().ok_or(StoreError::LockLost)
     }
 
     fn pins(&self) -> Option<Pins> {
@@ -98,7 +98,7 @@ impl Store for FleetStore {
         Ok(version.is_some())
     }
 
-    async fn try_hold(&mut self, now: Moment) -> Result<bool, StoreError> {
+    async fn try_lock(&mut self, now: Timestamp) -> Result<bool, StoreError> {
         if self.is_hold_lent {
             return self.renew(now).await.map(|_| true);
         }
@@ -115,7 +115,7 @@ impl Store for FleetStore {
         Ok(true)
     }
 
-    async fn renew(&mut self, now: Moment) -> Result<Option<Goal>, StoreError> {
+    async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError> {
         let known = self.goal_version;
         let Some(newer) = self.hold()?.renew(known, now).await? else { return Ok(None) };
         self.goal_version = newer.version;

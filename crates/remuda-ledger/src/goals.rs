@@ -84,7 +84,7 @@ impl Ledger {
             if let Some((version, actual)) = &row {
                 if holder.is_some_and(|holder| holder != actual) {
                     transaction.rollback().await?;
-                    return Err(Cause::Deposed);
+                    return Err(Cause::LockLost);
                 }
                 if let Some(id) = ends_run {
                     sqlx::query(runs::END_RUN)

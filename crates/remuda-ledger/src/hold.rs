@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::state::Change;
-use remuda_core::{Event, Moment};
+use remuda_core::{Event, Timestamp};
 use sqlx::Connection;
 
 use crate::database::{DEADLINE, hold_clock};
@@ -24,7 +24,7 @@ pub(crate) struct Hold {
     fleet: String,
     presence: Arc<Presence>,
     /// By this process's clock.
-    renewed: Moment,
+    renewed: Timestamp,
     /// The state version of the last commit that was tried.
     version: i64,
 }
@@ -34,7 +34,7 @@ impl Hold {
     pub async fn take(
         ledger: &Ledger,
         fleet: &str,
-        now: Moment,
+        now: Timestamp,
     ) -> Result<Option<Self>, LedgerError> {
         ledger
             .with(|mut db| async move {
@@ -44,7 +44,7 @@ impl Hold {
                         .fetch_one(&mut *db)
                         .await?;
                 let time = hold_clock(&mut db, now).await?;
-                if ledger.holds(&holder, Moment(renewed), time) {
+                if ledger.holds(&holder, Timestamp(renewed), time) {
                     return Ok(None);
                 }
                 let presence = Arc::new(ledger.announce()?);
@@ -75,7 +75,7 @@ impl Hold {
     pub async fn renew(
         &mut self,
         known: i64,
-        now: Moment,
+        now: Timestamp,
     ) -> Result<Option<StoredGoal>, LedgerError> {
         let is_due = now < self.renewed || now - self.renewed >= RENEW_EVERY;
         let goal = patiently(|| self.beat(known, is_due.then_some(now))).await?;
@@ -88,7 +88,7 @@ impl Hold {
     async fn beat(
         &self,
         known: i64,
-        due: Option<Moment>,
+        due: Option<Timestamp>,
     ) -> Result<Option<StoredGoal>, LedgerError> {
         let work = |mut db: crate::Lent| async move {
             if let Some(now) = due {
@@ -109,7 +109,7 @@ impl Hold {
             .bind(known)
             .fetch_optional(&mut *db)
             .await?;
-            match row.ok_or(Cause::Deposed)? {
+            match row.ok_or(Cause::LockLost)? {
                 (version, _) if version == known => Ok(None),
                 (version, goal) => {
                     Ok(Some(StoredGoal { goal: serde_json::from_str(&goal)?, version }))
@@ -157,7 +157,7 @@ impl Hold {
             transaction.rollback().await?;
             let ours = sqlx::query("SELECT name FROM fleets WHERE name = $1 AND holder = $2");
             let ours = ours.bind(self.fleet.as_str()).bind(self.id());
-            ours.fetch_optional(&mut *db).await?.map(drop).ok_or(Cause::Deposed)
+            ours.fetch_optional(&mut *db).await?.map(drop).ok_or(Cause::LockLost)
         };
         let deadline = DEADLINE + Duration::from_millis((changes.len() + events.len()) as u64);
         self.ledger.database.within(deadline, work).await.map_err(|cause| self.ledger.error(cause))

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use remuda_core::{Clock, Moment};
+use remuda_core::{Clock, Timestamp};
 use secrecy::ExposeSecret;
 use serde::Serialize;
 use sqlx::Connection;
@@ -159,7 +159,7 @@ impl Ledger {
                         .unwrap_or(Background),
                     host,
                     pid: pid as u32,
-                    is_running: self.is_alive(&id, Moment(renewed), now),
+                    is_running: self.is_alive(&id, Timestamp(renewed), now),
                     complaint: unless_empty(complaint),
                     id,
                 });

@@ -35,7 +35,7 @@ pub use fleet::FleetStore;
 pub use goals::{StoredGoal, Swap};
 pub use keepers::{Keeper, KeeperKind, Registration};
 pub use location::{Location, locate};
-pub use runs::{Run, RunState};
+pub use runs::{Run, RunStatus};
 pub use serving::{Closing, Excerpt, FeedEntry, Overview, Pending, StoredOperation, Turn};
 use sqlite::LedgerFile;
 pub use sqlite::between_writes;

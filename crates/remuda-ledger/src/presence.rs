@@ -8,8 +8,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 
-use remuda_core::store::HOLD_EXPIRES;
-use remuda_core::{Clock, Moment};
+use remuda_core::store::LOCK_EXPIRES;
+use remuda_core::{Clock, Timestamp};
 use tokio::task::JoinSet;
 
 use crate::database::hold_clock;
@@ -57,7 +57,7 @@ impl Ledger {
     }
 
     /// Whether the process behind a [`Heartbeat`] lives.
-    pub(crate) fn is_alive(&self, id: &str, renewed: Moment, now: Moment) -> bool {
+    pub(crate) fn is_alive(&self, id: &str, renewed: Timestamp, now: Timestamp) -> bool {
         match self.is_shared() {
             true => self.holds(id, renewed, now),
             false => !id.is_empty() && !self.has_ended(id),
@@ -77,8 +77,8 @@ impl Ledger {
     }
 
     /// Whether a fleet's row shows a hold that must be respected.
-    pub(crate) fn holds(&self, holder: &str, renewed: Moment, now: Moment) -> bool {
-        !holder.is_empty() && now - renewed <= HOLD_EXPIRES && !self.has_ended(holder)
+    pub(crate) fn holds(&self, holder: &str, renewed: Timestamp, now: Timestamp) -> bool {
+        !holder.is_empty() && now - renewed <= LOCK_EXPIRES && !self.has_ended(holder)
     }
 
     /// True only if the process is certainly gone.

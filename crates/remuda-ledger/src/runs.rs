@@ -1,6 +1,6 @@
 //! Promises to bring a fleet down, so that one broken by a crash does not go unnoticed.
 
-use remuda_core::{Clock, Moment};
+use remuda_core::{Clock, Timestamp};
 use sqlx::{AnyConnection, Connection};
 
 use crate::database::hold_clock;
@@ -20,7 +20,7 @@ impl Run {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RunState {
+pub enum RunStatus {
     Running,
     /// Its process has ended, or in PostgreSQL fallen silent, before its fleet was down.
     Abandoned,
@@ -61,7 +61,7 @@ impl Ledger {
     }
 
     /// The last promise that was made for a fleet, by its id, unless it has ended.
-    pub async fn run_of(&self, fleet: &str) -> Result<Option<(String, RunState)>, LedgerError> {
+    pub async fn run_of(&self, fleet: &str) -> Result<Option<(String, RunStatus)>, LedgerError> {
         let runs = self.with(|mut db| async move { self.runs(&mut db).await }).await?;
         let run = runs.into_iter().find(|run| run.fleet == fleet);
         Ok(run.map(|run| (run.runner.clone(), run.state())))
@@ -75,7 +75,7 @@ impl Ledger {
     /// For a fleet that is down. A `run` that lives ends its promise itself.
     pub async fn end_abandoned_run(&self, fleet: &str) -> Result<(), LedgerError> {
         match self.run_of(fleet).await? {
-            Some((id, RunState::Abandoned)) => self.end_run(fleet, &id).await,
+            Some((id, RunStatus::Abandoned)) => self.end_run(fleet, &id).await,
             _ => Ok(()),
         }
     }
@@ -92,7 +92,7 @@ impl Ledger {
         rows.sort();
         let now = hold_clock(db, Clock::system().now()).await?;
         let runs = rows.into_iter().map(|(fleet, runner, renewed)| {
-            let is_broken = !self.is_alive(&runner, Moment(renewed), now);
+            let is_broken = !self.is_alive(&runner, Timestamp(renewed), now);
             StoredRun { fleet, runner, is_broken }
         });
         Ok(runs.collect())
@@ -100,7 +100,7 @@ impl Ledger {
 }
 
 impl StoredRun {
-    pub fn state(&self) -> RunState {
-        if self.is_broken { RunState::Abandoned } else { RunState::Running }
+    pub fn state(&self) -> RunStatus {
+        if self.is_broken { RunStatus::Abandoned } else { RunStatus::Running }
     }
 }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use ring::digest::{SHA256, digest};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
@@ -46,12 +46,12 @@ impl FromStr for Role {
 pub struct ApiToken {
     pub name: String,
     pub role: Role,
-    pub created: Moment,
+    pub created: Timestamp,
 }
 
 impl ApiToken {
     fn from_row((name, role, created): (String, String, i64)) -> Result<Self, Cause> {
-        Ok(Self { name, role: role.parse().map_err(Cause::Damaged)?, created: Moment(created) })
+        Ok(Self { name, role: role.parse().map_err(Cause::Damaged)?, created: Timestamp(created) })
     }
 }
 
@@ -61,7 +61,7 @@ impl Ledger {
         &self,
         name: &str,
         role: Role,
-        now: Moment,
+        now: Timestamp,
     ) -> Result<Option<SecretString>, LedgerError> {
         self.with(|mut db| async move {
             let mut random = [0; 32];

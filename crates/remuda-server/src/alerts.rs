@@ -3,7 +3,7 @@
 
 use remuda_core::state::StopCause;
 use remuda_engine::{Concern, Holding, NodeState, NodeStatus};
-use remuda_ledger::{LedgerError, RunState};
+use remuda_ledger::{LedgerError, RunStatus};
 
 use crate::board::Card;
 use crate::wire::{Alert, AlertKind};
@@ -32,7 +32,7 @@ impl Card {
             remedy: Some("mend the cause, and run `remuda up`".to_owned()),
             ..alert(AlertKind::Stalled, None, why.clone())
         });
-        let abandoned = (self.overview.run == Some(RunState::Abandoned)).then(|| Alert {
+        let abandoned = (self.overview.run == Some(RunStatus::Abandoned)).then(|| Alert {
             remedy: Some(format!(
                 "the server brings it down; `remuda down {fleet}` does so at once"
             )),

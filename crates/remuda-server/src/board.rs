@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use remuda_control::{OperationId, View};
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::market::Money;
 use remuda_core::state::{Aim, Goal};
 use remuda_engine::{NodeState, NodeStatus, Time};
@@ -128,7 +128,7 @@ impl Card {
         }
     }
 
-    pub fn summary(&self, now: Moment) -> FleetSummary {
+    pub fn summary(&self, now: Timestamp) -> FleetSummary {
         let Self { overview, outline, view } = self;
         let status = view.status.as_ref();
         let mut nodes = BTreeMap::new();

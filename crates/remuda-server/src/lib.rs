@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use remuda_control::{Control, Reconciler, Role};
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::load::Loader;
 use remuda_core::spec::{Cloud, LoadError};
 use remuda_engine::Runtime;
@@ -121,7 +121,7 @@ impl Server {
 }
 
 impl Shared {
-    fn now(&self) -> Moment {
+    fn now(&self) -> Timestamp {
         self.settings.runtime.clock.now()
     }
 
@@ -131,7 +131,7 @@ impl Shared {
 
     /// Those that a fleet can name. They are read each time, so that an edit needs no restart.
     fn clouds(&self) -> Result<BTreeMap<String, Cloud>, LoadError> {
-        self.loader().clouds_within(&self.settings.confinement)
+        self.loader().clouds_within(&self.settings.policy)
     }
 
     async fn stopped(&self) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use remuda_core::Environment;
 use remuda_core::driver::CloudKind;
-use remuda_core::load::Confinement;
+use remuda_core::load::AdmissionPolicy;
 use remuda_core::spec::LoadError;
 use remuda_engine::Runtime;
 use remuda_ledger::LedgerError;
@@ -20,7 +20,7 @@ pub struct Settings {
     pub tls: Option<Tls>,
     /// An admin's token besides those in the ledger.
     pub token: Option<SecretString>,
-    pub confinement: Confinement,
+    pub policy: AdmissionPolicy,
     /// How often each fleet has a pass.
     pub interval: Duration,
     /// The pause between two searches for orphans.

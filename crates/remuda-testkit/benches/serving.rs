@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use remuda_core::load::Confinement;
+use remuda_core::load::AdmissionPolicy;
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::Store;
 use remuda_core::{Clock, Environment};
@@ -76,7 +76,7 @@ async fn start(path: &std::path::Path) -> Client {
         listen: ([127, 0, 0, 1], 0).into(),
         tls: None,
         token: None,
-        confinement: Confinement::default(),
+        policy: AdmissionPolicy::default(),
         interval: INTERVAL,
         sweep_interval: Duration::MAX,
         webhook: None,

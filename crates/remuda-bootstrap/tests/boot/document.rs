@@ -14,7 +14,7 @@ fn with_cloud_init(text: &str) -> Launch {
 #[test]
 fn with_every_key_half_of_the_smallest_limit_is_left() {
     for kind in ["gpustack", "k3s", "kubeadm"] {
-        let end = Some(remuda_core::Moment(1_987_654_321_000));
+        let end = Some(remuda_core::Timestamp(1_987_654_321_000));
         let launch = Launch { end, ..Launch::of(full(kind)) }.on(|machine| {
             machine.devices.insert("data".into(), Device::Ebs("/dev/sdf".into()));
         });

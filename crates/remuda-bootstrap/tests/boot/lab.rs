@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use remuda_bootstrap::{Device, Key};
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{Launch, full, join};
@@ -33,7 +33,7 @@ fn variants() -> Vec<Launch> {
     let ebs = Device::Ebs("/dev/sdf".into());
     vec![
         Launch::of(json!({ "gpu_driver": "none" })),
-        Launch { end: Some(Moment(1 << 41)), ..Launch::of(json!({})) },
+        Launch { end: Some(Timestamp(1 << 41)), ..Launch::of(json!({})) },
         Launch::of(json!({ "cloud_init": { "text": "#!/bin/sh\ndate\n" } })),
         Launch::of(json!({ "cloud_init": { "text": theirs } })).on(|m| m.key = Key::ForDefaultUser),
         Launch::of(full("gpustack")).on(|m| _ = m.devices.insert("data".into(), ebs)),

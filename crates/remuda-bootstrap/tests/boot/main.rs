@@ -17,7 +17,7 @@ use remuda_bootstrap::{Device, Machine};
 use remuda_core::driver::{Create, Part, Resource, Status, Update};
 use remuda_core::spec::{Boot, Slot};
 use remuda_core::spec::{Fleet, Pool, decode};
-use remuda_core::{Environment, Mark, Moment, Token};
+use remuda_core::{Environment, Mark, Timestamp, Token};
 use serde_json::{Value, json};
 
 const HOSTILE: &str = "it's \"a\": b # $(touch pwned) `id` \\n \\\n  no\r\n0644 é😀\u{2028}\n\n";
@@ -28,7 +28,7 @@ const DISK: &str = "/dev/disk/by-id/virtio-data";
 struct Launch {
     request: Create,
     machine: Machine,
-    end: Option<Moment>,
+    end: Option<Timestamp>,
     environment: Environment,
 }
 

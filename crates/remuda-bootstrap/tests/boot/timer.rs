@@ -1,6 +1,6 @@
 //! The timer that powers a node off, against substitutes for its clock and the metadata service.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use serde_json::json;
 
 use crate::Launch;
@@ -12,7 +12,7 @@ const TOKEN: &str = "case $* in *'-X PUT'*/latest/api/token) echo secret; exit;;
 
 /// A node a minute before its end, on which only `sleep` makes time pass.
 fn node() -> Sandbox {
-    let node = Sandbox::new(&Launch { end: Some(Moment(END * 1000)), ..Launch::of(json!({})) });
+    let node = Sandbox::new(&Launch { end: Some(Timestamp(END * 1000)), ..Launch::of(json!({})) });
     node.write("/now", &(END - 60).to_string());
     node.substitute("sleep", r#"echo $(($(cat "$NODE/now") + $1)) >"$NODE/now""#);
     node.substitute(
@@ -39,7 +39,7 @@ fn run(node: &Sandbox) -> i64 {
 fn only_a_node_with_an_end_gets_the_timer() {
     let plain = Launch::of(json!({}));
     assert!(!plain.text().contains("timer"));
-    let config = Launch { end: Some(Moment(END * 1000)), ..plain }.config();
+    let config = Launch { end: Some(Timestamp(END * 1000)), ..plain }.config();
     let launch = config["runcmd"][0].as_array().unwrap();
     assert!(launch.contains(&json!("enable")) && launch.contains(&json!("remuda-timer.service")));
 }

@@ -105,10 +105,10 @@ async fn contents(site: &Site, group: &str) -> Result<Vec<Item>, CloudError> {
 fn is_going(site: &Site, group: &Resource, item: &Item) -> bool {
     // A disk that became `keep` later says so in its tags alone.
     let is_kept = item.mark().is_some_and(|mark| mark.keep);
-    let is_by_product = is_kin(group, item.mark_in_name()) && !is_kept;
+    let is_implicit_child = is_kin(group, item.mark_in_name()) && !is_kept;
     let is_next_door = item.tag(tags::KIND).is_some() && site.mark_of(item).is_none();
     item.status() == Status::Deleting
-        || is_by_product
+        || is_implicit_child
         || (is_next_door && is_kin(group, item.mark()))
 }
 

@@ -28,7 +28,7 @@ pub fn parts(
     range: Option<&Cidr>,
 ) -> Result<(Vec<Part>, String), Problem> {
     let part = |name: String, named: Option<Reference>| {
-        Part::new(name, NAME, &named).shared_by(Scope::Fleet).needing(group::PART)
+        Part::new(name, NAME, &named).shared_by(Scope::Fleet).depends_on(group::PART)
     };
     let Some(network) = network else {
         let key = subnet.map(|_| "subnet").or(range.map(|_| "subnet_range"));

@@ -46,7 +46,7 @@ pub fn part(
     let which = name.as_ref().or(range.as_ref()).map(|which| format!(":{which}"));
     let part = format!("subnet-{place}{}", which.unwrap_or_default()).to_lowercase();
     let params = Params { network_part: network.name.clone(), name, range };
-    Ok(Part::new(part, NAME, &params).shared_by(Scope::Fleet).needing(&network.name))
+    Ok(Part::new(part, NAME, &params).shared_by(Scope::Fleet).depends_on(&network.name))
 }
 
 pub fn all_of(network: &Item) -> Result<Vec<Item>, CloudError> {

@@ -49,7 +49,7 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
     let with_tags = |part: Part| {
         [IN_FLEET, IN_POOL]
             .into_iter()
-            .fold(part, |part, tag| part.needing(tag).with(tag, Setting::IdOf(tag.to_owned())))
+            .fold(part, |part, tag| part.depends_on(tag).with(tag, Setting::IdOf(tag.to_owned())))
     };
     let firewall = Part::new(FIREWALL, FIREWALL, &()).shared_by(Scope::Pool);
     let mut parts = vec![
@@ -58,18 +58,18 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
         with_tags(firewall).with(RULES, Setting::Is(rules)),
     ];
     // A droplet with no firewall is open to all, so the firewall comes first.
-    let mut machine = with_tags(Part::new(MACHINE, DROPLET, &launch)).needing(FIREWALL);
+    let mut machine = with_tags(Part::new(MACHINE, DROPLET, &launch)).depends_on(FIREWALL);
     machine.settings.extend(labels.into_iter().map(|(name, value)| (name, Setting::Is(value))));
     machine.stopping = Stopping::Billed;
     machine.scratch = catalogue::gpus(&launch.size).map(|_| SCRATCH);
     if launch.lent_key.is_none() {
         parts.push(Part::new(key::PART, KEY, &()).shared_by(Scope::Fleet));
-        machine = machine.needing(key::PART);
+        machine = machine.depends_on(key::PART);
     }
     parts.push(machine);
 
     let on_machine =
-        |part: Part| part.needing(MACHINE).with(MACHINE, Setting::IdOf(MACHINE.into()));
+        |part: Part| part.depends_on(MACHINE).with(MACHINE, Setting::IdOf(MACHINE.into()));
     parts.extend(order.pool.volumes.iter().map(|volume| {
         on_machine(Part::new(Part::name_of_volume(&volume.name), VOLUME, &volume.name))
             .lasting(if volume.keep { Lifetime::Kept } else { Lifetime::Machine })

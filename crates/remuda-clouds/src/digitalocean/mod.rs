@@ -65,19 +65,19 @@ static CAPABILITIES: Capabilities = Capabilities {
         ResourceKind {
             address: true,
             marked: false,
-            by_products: &[TAG],
+            implicit_children: &[TAG],
             ..ResourceKind::new(ADDRESS)
         },
         ResourceKind {
             machine: true,
             create_batch: 10,
-            by_products: &[TAG],
+            implicit_children: &[TAG],
             ..ResourceKind::new(DROPLET)
         },
         ResourceKind {
             disk: true,
             idempotent: true,
-            by_products: &[TAG],
+            implicit_children: &[TAG],
             ..ResourceKind::new(VOLUME)
         },
         ResourceKind::new(FIREWALL),

@@ -5,7 +5,7 @@
 
 use http::Method;
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
-use remuda_core::{Mark, Moment};
+use remuda_core::{Mark, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -48,7 +48,7 @@ pub fn mark(tag: &str) -> Option<Mark> {
     let fields: Vec<_> = fields(tag).map(prefixed).collect();
     let mark = Mark::from_tags(fields.iter().map(|(key, value)| (key.as_str(), *value)))?;
     let expires = field(tag, EXPIRES).and_then(|at| at.parse::<i64>().ok()?.checked_mul(1000));
-    Some(Mark { expires: expires.map(Moment), ..mark })
+    Some(Mark { expires: expires.map(Timestamp), ..mark })
 }
 
 /// The one among `tags` that is the mark of a part.

@@ -119,7 +119,7 @@ fn volume_part(wanted: &Volume, device: &str, machine_name: &str) -> Part {
     let name: String = name.chars().take(labels::LONGEST_VALUE).collect();
     Part::new(Part::name_of_volume(&wanted.name), VOLUME, &name)
         .lasting(if wanted.keep { Lifetime::Kept } else { Lifetime::Machine })
-        .needing(MACHINE)
+        .depends_on(MACHINE)
         .with(volume::attachment_setting(device), Setting::IdOf(MACHINE.to_owned()))
         .with(volume::SIZE, Setting::AtLeast(wanted.size.gib()))
 }

@@ -71,7 +71,7 @@ static CAPABILITIES: Capabilities = Capabilities {
             create_batch: 100,
             delete_batch: 1000,
             idempotent: true,
-            by_products: &[VOLUME],
+            implicit_children: &[VOLUME],
             ..ResourceKind::new(INSTANCE)
         },
         ResourceKind { disk: true, idempotent: true, ..ResourceKind::new(VOLUME) },

@@ -5,7 +5,7 @@
 //! A node of a fleet without limits has the timer too, with no end, so that a limit can be added.
 
 use remuda_core::driver::{CloudError, Create, Resource, Setting, Timer};
-use remuda_core::{Mark, Moment};
+use remuda_core::{Mark, Timestamp};
 
 use super::api::Api;
 use super::call::Call;
@@ -42,7 +42,7 @@ pub fn at_launch(
     request: &Create,
     launch: &Launch,
     tags: &Settings,
-) -> Option<(Timer, Option<Moment>)> {
+) -> Option<(Timer, Option<Timestamp>)> {
     let hides_tags = launch.extra.get(TAGS_PARAMETER).is_some_and(|value| value == "disabled");
     if is_ruled_out_by(&launch.extra) {
         None
@@ -105,9 +105,9 @@ pub fn is_readable(key: &str) -> bool {
 }
 
 /// From RFC 3339, rounded up to the second.
-fn parse(end: &str) -> Result<Moment, CloudError> {
+fn parse(end: &str) -> Result<Timestamp, CloudError> {
     let asked: jiff::Timestamp = end.parse().map_err(|_| invalid(format!("`{end}` is no time")))?;
-    Ok(Moment(Moment::from(asked).0.saturating_add(999) / 1000 * 1000))
+    Ok(Timestamp(Timestamp::from(asked).0.saturating_add(999) / 1000 * 1000))
 }
 
 /// `end` is in RFC 3339.
@@ -131,7 +131,7 @@ pub async fn move_to(api: &Api, instance: &Resource, end: &str) -> Result<Resour
         let call = Call::new("ModifyInstanceMetadataOptions").set("InstanceId", id);
         api.tell(&call.set("InstanceMetadataTags", "enabled")).await?;
     }
-    let tags = Settings::from([(END_TAG.to_owned(), format!("{:.0}", end.timestamp()))]);
+    let tags = Settings::from([(END_TAG.to_owned(), format!("{:.0}", end.to_jiff()))]);
     api.tell(&Call::new("CreateTags").set("ResourceId.1", id).tags("Tag", &tags)).await?;
     let mark = instance.mark.clone().map(|mark| Mark { expires: Some(end), ..mark });
     let ends_at = Some(end).filter(|end| *end < Resource::NEVER);

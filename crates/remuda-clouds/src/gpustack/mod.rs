@@ -94,14 +94,14 @@ impl Driver for WithWorkers {
         let is_machine = |kind| self.capabilities.kind(kind).is_some_and(|kind| kind.machine);
         let machine = blueprint.parts.iter().find(|part| is_machine(part.kind));
         if let Some((join, machine)) = managed(order.pool.join.as_ref()).zip(machine) {
-            let part = Part::new(WORKER, WORKER, join).needing(&machine.name);
+            let part = Part::new(WORKER, WORKER, join).depends_on(&machine.name);
             blueprint.parts.push(Arc::new(part));
         }
         Ok(blueprint)
     }
 
-    fn essence(&self, placement: &Placement) -> Placement {
-        self.cloud.essence(placement)
+    fn drift_fields(&self, placement: &Placement) -> Placement {
+        self.cloud.drift_fields(placement)
     }
 
     fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {

@@ -214,7 +214,7 @@ fn address(
     let is_static = order.pool.public_ip == PublicIp::Static;
     let mut part = Part::new(named_after(kind, &origin), kind, &source)
         .lasting(if is_static { Lifetime::Needed } else { Lifetime::Machine })
-        .needing(MACHINE)
+        .depends_on(MACHINE)
         .with(MACHINE, Setting::IdOf(MACHINE.to_owned()));
     part.needs.extend(lease_part);
     part

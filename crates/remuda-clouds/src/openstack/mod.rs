@@ -34,7 +34,7 @@ use remuda_core::driver::{
     Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Options, Placement, Problem};
-use remuda_core::{Choices, Environment, Mark, Moment};
+use remuda_core::{Choices, Environment, Mark, Timestamp};
 use schemars::JsonSchema;
 
 use self::api::Api;
@@ -139,7 +139,7 @@ pub fn ambient(name: Option<&str>, environment: &Environment) -> Option<(String,
 }
 
 impl OpenStack {
-    fn shown(&self, moment: Moment) -> String {
+    fn shown(&self, moment: Timestamp) -> String {
         moment.shown_in(&self.environment.time_zone())
     }
 }
@@ -154,7 +154,7 @@ impl Driver for OpenStack {
         blueprint::draw(order, &self.environment)
     }
 
-    fn essence(&self, placement: &Placement) -> Placement {
+    fn drift_fields(&self, placement: &Placement) -> Placement {
         let mut placement = placement.clone();
         if let Some(serde_json::Value::Object(lease)) = placement.options.get_mut(LEASE) {
             lease.retain(|key, _| !["name", "length", "end", "renew"].contains(&key.as_str()));

@@ -1,7 +1,7 @@
 //! The keys that `openstack` adds to the fleet file.
 
 use remuda_core::spec::{Options, Problem, Secret, When, decode};
-use remuda_core::units::{Size, Span};
+use remuda_core::units::{HumanDuration, Size};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -113,7 +113,7 @@ pub struct LeaseOptions {
     /// When it begins. Default: now.
     pub start: Option<When>,
     /// How long it lasts. Default: until the fleet's `ttl` ends, or else 1d.
-    pub length: Option<Span>,
+    pub length: Option<HumanDuration>,
     /// When it ends, in place of `length`.
     pub end: Option<When>,
     /// Give each node a floating IP that the lease reserves.

@@ -123,7 +123,7 @@ impl Server {
 
     /// Whether it would go with a reservation. A member is not told outright, but Blazar names
     /// its hosts' zone and its flavor after the reservation.
-    pub fn stands_on(&self, reservation: &str) -> bool {
+    pub fn reservations(&self, reservation: &str) -> bool {
         let ours = self.metadata.get(RESERVATION).map(String::as_str);
         let signs = [Some(self.zone.as_str()), self.flavor_name(), ours];
         self.status() != Status::Deleting

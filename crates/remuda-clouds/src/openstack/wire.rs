@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, ErrorKind};
-use remuda_core::{Mark, Moment};
+use remuda_core::{Mark, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -48,9 +48,9 @@ pub fn beneath<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> U
 }
 
 /// A time that names no zone is in UTC.
-pub fn moment(text: &str) -> Option<Moment> {
+pub fn moment(text: &str) -> Option<Timestamp> {
     let in_utc = || jiff::tz::TimeZone::UTC.to_timestamp(text.parse().ok()?).ok();
-    text.parse().ok().or_else(in_utc).map(Moment::from)
+    text.parse().ok().or_else(in_utc).map(Timestamp::from)
 }
 
 pub fn mark_of_metadata(metadata: &BTreeMap<String, String>) -> Option<Mark> {

@@ -1,6 +1,6 @@
 //! Offers, the prices of servers that are made to measure, and the usual image.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{ErrorKind, Inputs};
 use remuda_core::market::Catalogue;
 use remuda_testkit::stand_in::cloudsigma::{self, Cloud, GPU, IMAGE, LAG};
@@ -109,7 +109,7 @@ async fn an_offer_becomes_a_server_on_plain_ubuntu_whose_mark_keeps_its_expiry()
     }
 
     let mut request = by_hand::request(&blueprint, "machine", &made);
-    request.mark.expires = Some(Moment(1_798_221_600_000));
+    request.mark.expires = Some(Timestamp(1_798_221_600_000));
     assert_eq!(driver.create(&request).await.unwrap()[0].mark, Some(request.mark));
     let server = cloud.state().servers().pop().unwrap();
     assert_eq!(

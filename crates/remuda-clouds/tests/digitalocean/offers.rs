@@ -1,6 +1,6 @@
 //! Sizes as offers, and what a chosen one launches.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::market::Catalogue;
 use remuda_testkit::stand_in::digitalocean::{CPU_SIZE, DigitalOcean};
 use remuda_testkit::stand_in::{Reply, Server};
@@ -76,7 +76,7 @@ async fn the_longest_mark_with_an_expiry_fits_in_tags_and_is_read_back() {
     let node = Node::planned(pool, json!({})).built_until(Some("machine")).await;
     let mut request = node.request("machine");
     (request.mark.fleet, request.mark.pool) = ("f".repeat(32), Some("p".repeat(32)));
-    request.mark.expires = Some(Moment(1_798_221_600_000));
+    request.mark.expires = Some(Timestamp(1_798_221_600_000));
     let made = node.driver.create(&request).await.unwrap().remove(0);
     node.cloud.account().finish_everything();
     let listed = node.driver.list("droplet", &query(&[&made.id])).await.unwrap();

@@ -138,8 +138,9 @@ async fn a_node_comes_up_as_asked_and_leaves_nothing() {
     assert_eq!(lab.group("peers").text("ipPermissions/item/groups/item/groupId"), lab.id("peers"));
     let volumes = lab.moto.call("DescribeVolumes", &[]);
     assert_eq!(sorted(volumes.texts("volumeSet/item/size")), ["100", "40"]);
-    let by_products = lab.driver.list("volume", &query(&[])).await.unwrap();
-    let seen: Vec<_> = by_products.iter().map(|v| (&v.mark, v.attached_to.as_deref())).collect();
+    let implicit_children = lab.driver.list("volume", &query(&[])).await.unwrap();
+    let seen: Vec<_> =
+        implicit_children.iter().map(|v| (&v.mark, v.attached_to.as_deref())).collect();
     assert_eq!(seen, [(&lab.made["machine"].mark, Some(lab.id("machine"))); 2]);
     let addresses = lab.moto.call("DescribeAddresses", &[]);
     assert_eq!(addresses.texts("addressesSet/item/instanceId"), [lab.id("machine")]);

@@ -1,6 +1,6 @@
 //! The fleet's time limit on an instance.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{Create, ErrorKind, Order, Resource};
 use remuda_core::spec::Boot;
 use remuda_core::spec::Pool;
@@ -13,9 +13,9 @@ use crate::fake::{Fake, failure, success};
 use crate::{draw, open, query, request, typed, wanted};
 
 /// 2030-01-01T00:00:00Z.
-const END: Moment = Moment(1_893_456_000_000);
+const END: Timestamp = Timestamp(1_893_456_000_000);
 
-fn ending(mut create: Create, expires: Option<Moment>) -> Create {
+fn ending(mut create: Create, expires: Option<Timestamp>) -> Create {
     create.mark.expires = expires;
     create
 }
@@ -42,7 +42,7 @@ async fn an_instance_shows_an_end_only_if_it_was_launched_with_one() {
         assert_eq!(sent("InstanceInitiatedShutdownBehavior"), shutdown);
         assert_eq!(sent("MetadataOptions.InstanceMetadataTags"), tags);
         let text = user_data::decoded(&call["UserData"]);
-        let end = expires.unwrap_or(Resource::NEVER).timestamp().as_second();
+        let end = expires.unwrap_or(Resource::NEVER).to_jiff().as_second();
         assert_eq!(text.contains(&end.to_string()), has_timer);
         assert_eq!(call.values().any(|key| key == "remuda:timer"), has_timer);
         assert_eq!(made.unwrap()[0].ends_at, expires.filter(|_| has_timer));
@@ -51,7 +51,7 @@ async fn an_instance_shows_an_end_only_if_it_was_launched_with_one() {
 
 #[tokio::test]
 async fn the_end_of_the_total_goes_only_to_a_timer_that_can_be_moved() {
-    let sooner = Moment(END.0 - 3_600_000);
+    let sooner = Timestamp(END.0 - 3_600_000);
     let hidden = json!({ "extra": { "MetadataOptions.InstanceMetadataTags": "disabled" } });
     for (pool, placement, end) in [
         (json!({}), json!({}), sooner),
@@ -60,10 +60,10 @@ async fn the_end_of_the_total_goes_only_to_a_timer_that_can_be_moved() {
     ] {
         let fake = Fake::answering([success("RunInstances", &instances("i-1", "pending", ""))]);
         let mut create = ending(launch(&fake, pool, placement), Some(END));
-        create.settings.insert(Resource::END.to_owned(), sooner.timestamp().to_string());
+        create.settings.insert(Resource::END.to_owned(), sooner.to_jiff().to_string());
         assert_eq!(fake.driver.create(&create).await.unwrap()[0].ends_at, Some(end));
         let call = fake.calls().pop().unwrap();
-        assert!(call.values().any(|value| *value == end.timestamp().to_string()));
+        assert!(call.values().any(|value| *value == end.to_jiff().to_string()));
         assert!(user_data::decoded(&call["UserData"]).contains(&(end.0 / 1000).to_string()));
     }
 }
@@ -140,7 +140,7 @@ async fn the_end_moves_with_the_tag_unless_a_label_hides_that() {
     let movable = launch(json!({ "team": "a/b c" })).await;
     assert_eq!(movable.ends_at, Some(END));
     let moved = driver.adjust(&movable, &later).await.unwrap();
-    assert_eq!(moved.ends_at, Some(Moment(END.0 + 3_600_000)));
+    assert_eq!(moved.ends_at, Some(Timestamp(END.0 + 3_600_000)));
     assert_eq!(listed(&movable.id).await, moved);
     let raw = moto
         .call("DescribeTags", &[("Filter.1.Name", "resource-id"), ("Filter.1.Value.1", &moved.id)]);

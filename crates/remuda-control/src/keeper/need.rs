@@ -4,7 +4,7 @@ use remuda_core::driver::Lifetime;
 use remuda_core::spec::Fleet;
 use remuda_core::state::{Aim, Record};
 use remuda_core::store::{Snapshot, Store, StoreError};
-use remuda_ledger::{Keeper, KeeperKind, RunState};
+use remuda_ledger::{Keeper, KeeperKind, RunStatus};
 
 use crate::Control;
 
@@ -15,22 +15,23 @@ pub fn has_limit(fleet: &Fleet) -> bool {
         || fleet.pools.values().any(|pool| fleet.idle_limit(pool).is_some())
 }
 
-pub fn needs_keeper(snapshot: &Snapshot, run: Option<RunState>) -> bool {
+pub fn needs_keeper(snapshot: &Snapshot, run: Option<RunStatus>) -> bool {
     let Snapshot { goal: Some(goal), state, .. } = snapshot else { return false };
     let is_limited = goal.aim == Aim::Up
         && has_limit(&goal.fleet)
         && state.records.values().any(|record| record.lifetime != Lifetime::Kept);
     // A node that is kept for debugging has a time limit of its own.
-    let has_node_aside = goal.aim == Aim::Up && state.nodes.values().any(|it| it.aside.is_some());
-    run.is_some() || is_limited || has_node_aside || has_unfinished_teardown(snapshot)
+    let has_quarantined_node =
+        goal.aim == Aim::Up && state.nodes.values().any(|it| it.quarantine.is_some());
+    run.is_some() || is_limited || has_quarantined_node || has_unfinished_teardown(snapshot)
 }
 
 /// Whether something that is not wanted may still exist.
 pub fn has_unfinished_teardown(Snapshot { goal, state, .. }: &Snapshot) -> bool {
     let aim = goal.as_ref().map_or(Aim::Down, |goal| goal.aim);
     let is_unwanted = |record: &Record| match aim {
-        Aim::Up | Aim::Hold => record.condemned,
-        Aim::Down => record.condemned || record.lifetime != Lifetime::Kept,
+        Aim::Up | Aim::Hold => record.to_delete,
+        Aim::Down => record.to_delete || record.lifetime != Lifetime::Kept,
         Aim::Purge => true,
     };
     // A cloud that has no records is in use until it has shown that nothing is left.

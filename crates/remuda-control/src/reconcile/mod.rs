@@ -14,8 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::state::Aim;
-use remuda_engine::{Interrupt, Observer, Report, Reusing, Runtime, Secrets, Verdict};
-use remuda_ledger::{LedgerError, Overview, RunState};
+use remuda_engine::{CachingConnector, Interrupt, Observer, Report, Runtime, Secrets, Verdict};
+use remuda_ledger::{LedgerError, Overview, RunStatus};
 use tokio::sync::{Notify, watch};
 use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
@@ -115,7 +115,7 @@ impl Reconciler {
     pub fn new(control: Control, role: Role, listener: Arc<dyn Listener>) -> Self {
         let mut routine = control.runtime.clone();
         if role == Role::Server {
-            routine.connector = Arc::new(Reusing::new(routine.connector));
+            routine.connector = Arc::new(CachingConnector::new(routine.connector));
         }
         let first = Track::new(control.runtime.clock.now());
         let (fleet, interval, news) = Default::default();
@@ -236,13 +236,13 @@ impl Reconciler {
 
     /// Starts what the fleet is due. Returns whether this role has nothing left to do for it.
     fn attend(self: &Arc<Self>, mut fleet: Overview, entry: &mut Entry, tasks: &mut Tasks) -> bool {
-        let is_abandoned = fleet.run == Some(RunState::Abandoned);
+        let is_abandoned = fleet.run == Some(RunStatus::Abandoned);
         entry.abandoned_since =
             is_abandoned.then(|| entry.abandoned_since.unwrap_or_else(Instant::now));
         if self.control.ledger.is_shared()
             && entry.abandoned_since.is_some_and(|since| since.elapsed() < SILENCE_OF_A_DEAD_RUN)
         {
-            fleet.run = Some(RunState::Running);
+            fleet.run = Some(RunStatus::Running);
         }
         let is_interrupted = self.role == Role::Server && fleet.is_interrupted;
         if let Some((_, stop)) = &entry.running {

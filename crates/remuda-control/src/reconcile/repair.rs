@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_engine::{Concern, Interrupt, Observer, Report, Session, Verdict};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -21,7 +21,7 @@ pub struct Repair {
     wasted_passes: u32,
     is_halted: bool,
     has_seen_orphans: bool,
-    alarm: Option<Moment>,
+    alarm: Option<Timestamp>,
 }
 
 impl Repair {
@@ -102,7 +102,7 @@ impl Repair {
     }
 
     /// Until the next pass: longer after each failure, but never past a limit.
-    pub fn pause(&self, interval: Duration, now: Moment) -> Duration {
+    pub fn pause(&self, interval: Duration, now: Timestamp) -> Duration {
         let backed_off = interval.saturating_mul(1 << self.failed_passes.min(10));
         let pause = backed_off.min(LONGEST_PAUSE.max(interval));
         self.alarm.map_or(pause, |alarm| pause.min(alarm - now))

@@ -7,11 +7,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::Store;
 use remuda_engine::Interrupt;
-use remuda_ledger::{Overview, RunState};
+use remuda_ledger::{Overview, RunStatus};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -36,7 +36,7 @@ const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
 #[serde(default)]
 pub struct Memo {
     pub repair: Repair,
-    pub down_since: Option<Moment>,
+    pub down_since: Option<Timestamp>,
 }
 
 /// What a reconciler remembers of a fleet. A server's memo and view are in the ledger instead.
@@ -47,17 +47,17 @@ pub struct Track {
     /// The overview that the rest was worked out from.
     seen: Option<Overview>,
     /// When the last pass ended, or before the first, when the reconciler began.
-    pub passed_at: Moment,
+    pub passed_at: Timestamp,
     /// The aim that the last pass left the fleet with.
     pub passed_aim: Option<Aim>,
-    due: Moment,
+    due: Timestamp,
     /// Whether the role has nothing left to do for the fleet as it is.
     pub is_finished: bool,
     pub ended_by: Option<String>,
 }
 
 impl Track {
-    pub fn new(now: Moment) -> Self {
+    pub fn new(now: Timestamp) -> Self {
         let (memo, view, seen, passed_aim, is_finished, ended_by) = Default::default();
         Self { memo, view, seen, passed_at: now, passed_aim, due: now, is_finished, ended_by }
     }
@@ -71,7 +71,7 @@ impl Reconciler {
         match self.role {
             Role::Server => {
                 is_due_for_server(fleet, now)
-                    || (has_new_goal && fleet.run == Some(RunState::Abandoned))
+                    || (has_new_goal && fleet.run == Some(RunStatus::Abandoned))
             }
             Role::Reap => !track.is_finished,
             // The holder enforces the limits itself, and its state is still changing.
@@ -93,7 +93,7 @@ impl Reconciler {
         stops: watch::Receiver<Interrupt>,
     ) -> Result<Track, Broken> {
         let name = fleet.name.clone();
-        if fleet.run == Some(RunState::Abandoned) {
+        if fleet.run == Some(RunStatus::Abandoned) {
             self.control.store_unasked(Change::new(&name, Edit::EndAbandonedRun)).await?;
             // A server's pass ends the promise, and that of a fleet that was down may be far off.
             self.control.ledger.hasten(&name).await?;
@@ -124,7 +124,7 @@ impl Reconciler {
         let Some(goal) = &snapshot.goal else { return Ok(()) };
         let is_down = goal.aim.is_down();
         let is_gone = is_down && !has_unfinished_teardown(&snapshot);
-        if is_gone && fleet.run == Some(RunState::Abandoned) {
+        if is_gone && fleet.run == Some(RunStatus::Abandoned) {
             self.control.ledger.end_abandoned_run(&fleet.name).await?;
         }
         track.ended_by.clone_from(&goal.ended_by);
@@ -176,7 +176,7 @@ impl Reconciler {
     }
 
     /// When a server's next pass is due, after one that has just ended.
-    pub(super) fn next_for_server(&self, fleet: &str, memo: &mut Memo, is_gone: bool) -> Moment {
+    pub(super) fn next_for_server(&self, fleet: &str, memo: &mut Memo, is_gone: bool) -> Timestamp {
         let (now, interval) = (self.routine.clock.now(), self.interval.unwrap_or(USUAL_INTERVAL));
         memo.down_since = is_gone.then(|| memo.down_since.unwrap_or(now));
         match memo.down_since.map(|since| now - since) {
@@ -185,18 +185,18 @@ impl Reconciler {
                 pause => now + pause,
             },
             Some(quiet) if quiet < LONGEST_VIGIL => now + quiet.max(interval),
-            Some(_) => Moment(i64::MAX),
+            Some(_) => Timestamp(i64::MAX),
         }
     }
 }
 
-pub fn is_due_for_server(fleet: &Overview, now: Moment) -> bool {
+pub fn is_due_for_server(fleet: &Overview, now: Timestamp) -> bool {
     let is_outdated = |(version, at)| version != fleet.goal_version || at - now > CLOCK_TOLERANCE;
     fleet.last_pass.is_none_or(is_outdated) || fleet.pending.is_some() || fleet.due <= now
 }
 
 /// Each fleet has its own moment in the interval, so that those which began together spread out.
-fn next_beat(fleet: &str, interval: Duration, now: Moment) -> Moment {
+fn next_beat(fleet: &str, interval: Duration, now: Timestamp) -> Timestamp {
     let period = (interval.as_millis() as u64).max(1);
     let phase = BuildHasherDefault::<DefaultHasher>::new().hash_one(fleet) % period;
     now + Duration::from_millis(period - (now.0.unsigned_abs() + phase) % period)

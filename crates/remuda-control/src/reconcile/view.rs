@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::market::Money;
 use remuda_core::state::StopCause;
 use remuda_engine::{Concern, FleetStatus, Holding, NodeState, NodeStatus, PoolProgress, Time};
@@ -65,14 +65,14 @@ impl View {
             && causes.all(|cause| matches!(cause, Some(StopCause::Request | StopCause::Idle)))
     }
 
-    pub fn spent(&self, now: Moment) -> Money {
+    pub fn spent(&self, now: Timestamp) -> Money {
         let until_now =
             |last: &SpendPoint| last.hourly_cost.unwrap_or_default().over(now - last.at.0);
         self.spending.last().map_or(Money::ZERO, |last| last.spent + until_now(last))
     }
 
     /// Takes in the status at the end of a pass.
-    pub fn see(&mut self, mut status: FleetStatus, now: Moment) {
+    pub fn see(&mut self, mut status: FleetStatus, now: Timestamp) {
         // A fleet that was stopped is still shown so while its cloud does not answer.
         let causes: BTreeMap<_, _> =
             self.nodes().iter().map(|it| (&it.id, it.stopped_by)).collect();
@@ -88,7 +88,7 @@ impl View {
 
     /// Takes in the status in mid-pass. What this pass has not found out yet stays as it was, and a
     /// call that is merely under way is no leftover.
-    pub fn glimpse(&mut self, mut status: FleetStatus, now: Moment) {
+    pub fn glimpse(&mut self, mut status: FleetStatus, now: Timestamp) {
         let known: BTreeMap<_, _> = self.nodes().iter().map(|it| (&it.id, it)).collect();
         let is_lost = |cloud: &String| status.unreachable.iter().any(|(lost, _)| lost == cloud);
         for node in status.nodes.iter_mut().filter(|node| node.state == NodeState::Unknown) {
@@ -112,7 +112,7 @@ impl View {
     }
 
     /// `is_over` says that no node is wanted any more.
-    fn record(&mut self, spent: Money, hourly_cost: Option<Money>, is_over: bool, now: Moment) {
+    fn record(&mut self, spent: Money, hourly_cost: Option<Money>, is_over: bool, now: Timestamp) {
         let expected = self.spent(now);
         // The books forget the total when a teardown begins, and the chart does not.
         let spent = if is_over && spent == Money::ZERO { expected } else { spent };
@@ -139,7 +139,7 @@ mod tests {
     #[test]
     fn spending_has_a_point_for_each_rate_outlasts_a_teardown_and_starts_again() {
         let mut view = View::default();
-        let (usd, hour) = (|n| Money::from_dollars(n).unwrap(), |n: i64| Moment(n * 3_600_000));
+        let (usd, hour) = (|n| Money::from_dollars(n).unwrap(), |n: i64| Timestamp(n * 3_600_000));
         let mut record = |at, spent, hourly, is_over| {
             view.record(usd(spent), Some(usd(hourly)), is_over, hour(at));
             view.spending.iter().map(|it| (it.at.0, it.spent)).collect::<Vec<_>>()

@@ -208,7 +208,7 @@ impl Part {
     }
 
     #[must_use]
-    pub fn needing(mut self, part: impl Into<String>) -> Self {
+    pub fn depends_on(mut self, part: impl Into<String>) -> Self {
         self.needs.push(part.into());
         self
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CloudError, Part, Resource};
 use crate::spec::{Problem, When};
-use crate::units::Span;
+use crate::units::HumanDuration;
 
 /// What a lease should hold, and for how long. A driver refuses a mix that makes no sense.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub struct LeaseRequest {
     pub floating_ips: bool,
     pub floating_ip_pool: Option<String>,
     pub start: Option<When>,
-    pub length: Option<Span>,
+    pub length: Option<HumanDuration>,
     pub end: Option<When>,
 }
 

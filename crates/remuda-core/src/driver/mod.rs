@@ -170,7 +170,7 @@ pub trait Driver: Send + Sync {
     fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem>;
 
     /// A placement without the keys whose change is no reason to replace a machine.
-    fn essence(&self, placement: &Placement) -> Placement {
+    fn drift_fields(&self, placement: &Placement) -> Placement {
         placement.clone()
     }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::{CloudError, Device};
-use crate::{Mark, Moment};
+use crate::{Mark, Timestamp};
 
 /// An IP address in its usual spelling. `None` for any other text.
 pub fn parse_address(text: &str) -> Option<String> {
@@ -33,7 +33,7 @@ pub struct ResourceKind {
     pub marked: bool,
     /// Kinds that a create of this one also makes under the same mark, such as a machine's disks.
     /// They should go with it; the engine looks, and deletes those that stay.
-    pub by_products: &'static [&'static str],
+    pub implicit_children: &'static [&'static str],
     /// Whether it costs nothing. No run waits for a by-product of such a kind to be listed.
     pub free: bool,
     /// Whether two creates at once can take the same thing, so that they must go one at a time.
@@ -59,7 +59,7 @@ impl ResourceKind {
             delete_batch: 1,
             idempotent: false,
             marked: true,
-            by_products: &[],
+            implicit_children: &[],
             free: false,
             serial: false,
             confirm_after: Duration::ZERO,
@@ -123,9 +123,9 @@ pub struct Resource {
     pub public_ip: Option<String>,
     pub private_ip: Option<String>,
     /// When a reservation begins. A node's `timeout` does not run before then.
-    pub starts_at: Option<Moment>,
+    pub starts_at: Option<Timestamp>,
     /// When it ends with no help from Remuda: a lease's end, or a timer on a machine.
-    pub ends_at: Option<Moment>,
+    pub ends_at: Option<Timestamp>,
     /// For a machine that can end itself, whether or not it has an end now.
     pub timer: Option<Timer>,
     /// The present values of its part's settings, and whatever else the driver wants back later.
@@ -141,7 +141,7 @@ impl Resource {
     /// The same, to shorten a lease. [`END`](Self::END) never does that.
     pub const END_BY: &str = "remuda:end-by";
     /// The end that switches a timer off: the year 3000.
-    pub const NEVER: Moment = Moment(32_503_680_000_000);
+    pub const NEVER: Timestamp = Timestamp(32_503_680_000_000);
     /// Clouds keep ends to the minute.
     pub const END_PRECISION: Duration = Duration::from_secs(60);
     /// Comes with [`END`](Self::END) when the reason is a failed machine that is kept for

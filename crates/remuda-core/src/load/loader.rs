@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::Confinement;
-use super::Liberty;
+use super::AdmissionPolicy;
+use super::Permission;
 use super::config::Config;
 use super::kinds::Opened;
 use crate::Environment;
@@ -50,12 +50,12 @@ impl Loader<'_> {
         self.fleet(&Document::parse(text, name, dir)?, None)
     }
 
-    /// For a file that somebody else has sent. Nothing that `confinement` forbids is opened.
-    pub fn receive(&self, bytes: &[u8], confinement: &Confinement) -> Result<Fleet, LoadError> {
+    /// For a file that somebody else has sent. Nothing that `policy` forbids is opened.
+    pub fn receive(&self, bytes: &[u8], policy: &AdmissionPolicy) -> Result<Fleet, LoadError> {
         let text = text::check_size(bytes.len()).map_err(Fault::from);
         let text =
             text.and_then(|()| text::from_bytes(bytes)).map_err(|it| it.in_file(RECEIVED))?;
-        self.fleet(&Document::parse(&text, RECEIVED, Path::new("."))?, Some(confinement))
+        self.fleet(&Document::parse(&text, RECEIVED, Path::new("."))?, Some(policy))
     }
 
     /// The clouds of the user's configuration file.
@@ -78,9 +78,9 @@ impl Loader<'_> {
     /// Those that a confined fleet can name.
     pub fn clouds_within(
         &self,
-        confinement: &Confinement,
+        policy: &AdmissionPolicy,
     ) -> Result<BTreeMap<String, Cloud>, LoadError> {
-        match confinement.0.contains(&Liberty::Local) {
+        match policy.0.contains(&Permission::Local) {
             true => self.clouds_with_local(),
             false => self.configured_clouds(),
         }
@@ -89,14 +89,14 @@ impl Loader<'_> {
     fn fleet(
         &self,
         document: &Document,
-        confinement: Option<&Confinement>,
+        policy: Option<&AdmissionPolicy>,
     ) -> Result<Fleet, LoadError> {
         let located = |problem| document.error(problem);
         let mut fleet = read_keys(document).map_err(located)?;
         let config = Config::load(self.environment)?;
-        confinement.map_or(Ok(()), |it| it.check(&fleet, &config)).map_err(located)?;
+        policy.map_or(Ok(()), |it| it.check(&fleet, &config)).map_err(located)?;
         let clouds = self.gather_clouds(&mut fleet, document, &config)?;
-        confinement.map_or(Ok(()), |it| it.check_kinds(&fleet)).map_err(located)?;
+        policy.map_or(Ok(()), |it| it.check_kinds(&fleet)).map_err(located)?;
         for (name, pool) in &mut fleet.pools {
             let completed = self.complete(pool, &document.dir, &config);
             completed.map_err(|problem| located(problem.within("pools", name)))?;

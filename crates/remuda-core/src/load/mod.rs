@@ -1,13 +1,13 @@
 //! Reads a fleet file and the user's configuration, and checks both against the clouds' drivers.
 
+mod admission;
+mod bundle;
 mod config;
-mod confinement;
 mod kinds;
 mod loader;
-mod parcel;
 mod schema;
 
-pub use confinement::{Confinement, Liberty};
+pub use admission::{AdmissionPolicy, Permission};
+pub use bundle::FleetBundle;
 pub use loader::Loader;
-pub use parcel::Parcel;
 pub use schema::{placement_keys, schema};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Gpus, Money};
-use crate::Moment;
+use crate::Timestamp;
 
 /// One machine type, in one zone, as spot or on demand. Shapes store it, so a new field needs a
 /// default.
@@ -60,5 +60,5 @@ pub struct Catalogue {
     /// What is missing and why, such as a price list that the account may not read.
     pub warnings: Vec<String>,
     /// Set by the engine.
-    pub fetched: Moment,
+    pub fetched: Timestamp,
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::Choices;
 use crate::market::{Count, GpuRequest, Memory, Money};
-use crate::units::{Cidr, Port, Size, Span};
+use crate::units::{Cidr, HumanDuration, Port, Size};
 
 /// Keys that only a cloud's driver knows. It reads them with [`decode`](super::decode).
 pub type Options = serde_json::Map<String, serde_json::Value>;
@@ -29,13 +29,13 @@ pub struct Fleet {
     pub name: String,
     /// How long after its first purchase the fleet is brought down.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ttl: Option<Span>,
+    pub ttl: Option<HumanDuration>,
     /// Limits on what the fleet costs, in US dollars.
     #[serde(default, skip_serializing_if = "Budget::is_unset")]
     pub budget: Budget,
     /// The default for each pool's `idle`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub idle: Option<Span>,
+    pub idle: Option<HumanDuration>,
     /// Values for templates, as `{{ vars.NAME }}`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub vars: BTreeMap<String, serde_json::Value>,
@@ -82,7 +82,7 @@ pub struct Cloud {
     pub endpoint: Option<String>,
     /// How long a create that got no answer may take to show in the cloud's listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub settle: Option<Span>,
+    pub settle: Option<HumanDuration>,
     /// What any machine here costs, in US dollars an hour: 0 for a testbed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub price: Option<Money>,
@@ -142,7 +142,7 @@ pub struct Pool {
     pub prefer: Prefer,
     /// Remove or stop a node that has had no work for this long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub idle: Option<Span>,
+    pub idle: Option<HumanDuration>,
     /// What becomes of a node that is idle. Default: delete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_idle: Option<OnIdle>,
@@ -196,7 +196,7 @@ pub struct Pool {
     pub ready: Ready,
     /// How long a node may take to become ready. Default: 20m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub timeout: Option<Span>,
+    pub timeout: Option<HumanDuration>,
     /// What becomes of a node that fails to become ready.
     #[serde(default)]
     pub on_failure: OnFailure,
@@ -205,7 +205,7 @@ pub struct Pool {
     pub on_unhealthy: Option<OnUnhealthy>,
     /// How long `on_failure: keep` keeps a node. Default: 6d on a lease, else 1h.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub keep_for: Option<Span>,
+    pub keep_for: Option<HumanDuration>,
     /// Give back the new nodes unless all of them become ready.
     #[serde(default)]
     pub all_or_nothing: bool,
@@ -226,7 +226,7 @@ impl Pool {
     }
 
     pub fn timeout(&self) -> Duration {
-        self.timeout.map_or(Duration::from_secs(20 * 60), Span::duration)
+        self.timeout.map_or(Duration::from_secs(20 * 60), HumanDuration::duration)
     }
 }
 

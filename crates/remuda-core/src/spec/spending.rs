@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Cloud, Fleet, Placement, Pool, Problem};
 use crate::market::{GpuRequest, Money, Needs, Offer};
-use crate::units::{Size, Span, from_text};
+use crate::units::{HumanDuration, Size, from_text};
 
 /// Limits on what the fleet costs, in US dollars.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -181,12 +181,12 @@ impl Placement {
 
 impl Fleet {
     /// How long a pool's GPUs may be idle.
-    pub fn idle_limit(&self, pool: &Pool) -> Option<Span> {
+    pub fn idle_limit(&self, pool: &Pool) -> Option<HumanDuration> {
         pool.idle.or(self.idle)
     }
 
     pub(crate) fn check_time_limits(&self) -> Result<(), Problem> {
-        let check = |key, span: Option<Span>| match span {
+        let check = |key, span: Option<HumanDuration>| match span {
             Some(span) if span.duration().is_zero() => Err(Problem::at(key, "cannot be zero")
                 .hint("write a duration such as `8h`, or remove the key for no limit")),
             _ => Ok(()),

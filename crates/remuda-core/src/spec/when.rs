@@ -6,8 +6,8 @@ use std::str::FromStr;
 use jiff::civil::{Date, Time, Weekday};
 use jiff::tz::{Offset, TimeZone};
 
-use crate::Moment;
-use crate::units::Span;
+use crate::Timestamp;
+use crate::units::HumanDuration;
 use crate::units::written_as_text;
 
 const MALFORMED: &str = "not a time; write it like `now`, `in 2h`, `tomorrow 9am`, \
@@ -22,7 +22,7 @@ pub struct When {
 
 #[derive(Clone, Debug, PartialEq)]
 enum Meaning {
-    FromNow(Span),
+    FromNow(HumanDuration),
     OnClock { day: Day, time: Time, zone: Option<TimeZone> },
 }
 
@@ -37,13 +37,13 @@ enum Day {
 
 impl When {
     /// `local` serves a time that names no zone. `None` means beyond the calendar.
-    pub fn resolve(&self, now: Moment, local: &TimeZone) -> Option<Moment> {
+    pub fn resolve(&self, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
         let (day, time, zone) = match &self.meaning {
             Meaning::FromNow(span) => return Some(now + span.duration()),
             Meaning::OnClock { day, time, zone } => (day, time, zone.as_ref().unwrap_or(local)),
         };
-        let today = zone.to_datetime(now.timestamp()).date();
-        let on = |date: Date| zone.to_timestamp(date.to_datetime(*time)).ok().map(Moment::from);
+        let today = zone.to_datetime(now.to_jiff()).date();
+        let on = |date: Date| zone.to_timestamp(date.to_datetime(*time)).ok().map(Timestamp::from);
         match *day {
             Day::Date(date) => on(date),
             Day::Today => on(today),
@@ -176,7 +176,7 @@ mod tests {
     fn utc(text: &str) -> Result<String, String> {
         let now = "2026-12-25T16:00:00Z".parse::<jiff::Timestamp>().unwrap().into();
         let chicago = TimeZone::posix("CST6CDT,M3.2.0,M11.1.0").unwrap();
-        Ok(text.parse::<When>()?.resolve(now, &chicago).unwrap().timestamp().to_string())
+        Ok(text.parse::<When>()?.resolve(now, &chicago).unwrap().to_jiff().to_string())
     }
 
     #[test]

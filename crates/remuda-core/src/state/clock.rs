@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::FleetState;
-use crate::{BootTime, Moment};
+use crate::{BootTime, Timestamp};
 
 /// Computers that share a ledger may differ by this much.
 const TOLERANCE_MS: i64 = 60_000;
@@ -23,14 +23,14 @@ pub struct ClockNote {
     steps_back: Vec<StepBack>,
     /// What the clock last read. Kept only while a guessed step may yet be undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    last_read: Option<Moment>,
+    last_read: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct StepBack {
     ms: i64,
     /// The latest stored time that was not moved.
-    unmoved: Option<Moment>,
+    unmoved: Option<Timestamp>,
     /// Such a step came with a boot or another computer, and so may go with the next.
     #[serde(default)]
     is_guessed: bool,
@@ -51,7 +51,7 @@ pub enum ClockChange {
 
 impl FleetState {
     /// Afterwards no stored time of something that has happened lies in the future.
-    pub fn follow_clock(&mut self, boot: Option<&BootTime>, now: Moment) -> Option<ClockChange> {
+    pub fn follow_clock(&mut self, boot: Option<&BootTime>, now: Timestamp) -> Option<ClockChange> {
         let mut note = self.term().and_then(|term| term.clock.clone()).unwrap_or_default();
         let followed = match note.boot.as_mut().zip(boot).filter(|(was, is)| was.id == is.id) {
             Some((was, is)) => {
@@ -83,22 +83,24 @@ impl FleetState {
     }
 
     /// Within one boot the step is known exactly. Returns how far the times were moved forward.
-    fn follow(&mut self, steps_back: &mut Vec<StepBack>, step: i64, now: Moment) -> i64 {
+    fn follow(&mut self, steps_back: &mut Vec<StepBack>, step: i64, now: Timestamp) -> i64 {
         if step >= -TOLERANCE_MS {
             return self.undo(steps_back, step, now);
         }
-        self.move_times(|at| Moment(at.0 + step));
+        self.move_times(|at| Timestamp(at.0 + step));
         steps_back.push(StepBack { ms: -step, unmoved: None, is_guessed: false });
         step
     }
 
     /// Undoes the steps back that a step forward makes up for, and returns their sum.
-    fn undo(&mut self, steps_back: &mut Vec<StepBack>, step: i64, now: Moment) -> i64 {
+    fn undo(&mut self, steps_back: &mut Vec<StepBack>, step: i64, now: Timestamp) -> i64 {
         let mut moved = 0;
         while let Some(StepBack { ms, unmoved, .. }) =
             steps_back.pop_if(|back| step - moved > 0 && step - moved + TOLERANCE_MS >= back.ms)
         {
-            self.move_times(|at| if Some(at) > unmoved { Moment(at.0 + ms).min(now) } else { at });
+            self.move_times(
+                |at| if Some(at) > unmoved { Timestamp(at.0 + ms).min(now) } else { at },
+            );
             moved += ms;
         }
         moved
@@ -106,21 +108,21 @@ impl FleetState {
 
     /// A step that was not measured was at least as long as the latest time lies ahead. Times keep
     /// their order, and end before `now`, when a new term may begin.
-    fn move_out_of_the_future(&mut self, now: Moment) -> Option<StepBack> {
+    fn move_out_of_the_future(&mut self, now: Timestamp) -> Option<StepBack> {
         let (mut latest, mut unmoved) = (now, None);
         self.move_times(|at| {
             (latest, unmoved) = (latest.max(at), unmoved.max((at <= now).then_some(at)));
             at
         });
         let ms = Some(latest.0 - now.0 + 1).filter(|ms| *ms > TOLERANCE_MS)?;
-        let earliest = unmoved.unwrap_or(Moment(i64::MIN));
-        self.move_times(|at| if at > now { Moment(at.0 - ms).max(earliest) } else { at });
+        let earliest = unmoved.unwrap_or(Timestamp(i64::MIN));
+        self.move_times(|at| if at > now { Timestamp(at.0 - ms).max(earliest) } else { at });
         Some(StepBack { ms, unmoved, is_guessed: true })
     }
 
     /// Applies `new` to every stored time of something that has happened.
-    fn move_times(&mut self, mut new: impl FnMut(Moment) -> Moment) {
-        let mut apply = |times: &mut dyn Iterator<Item = &mut Moment>| {
+    fn move_times(&mut self, mut new: impl FnMut(Timestamp) -> Timestamp) {
+        let mut apply = |times: &mut dyn Iterator<Item = &mut Timestamp>| {
             let mut is_changed = false;
             for at in times {
                 let old = std::mem::replace(at, new(*at));
@@ -140,11 +142,11 @@ impl FleetState {
         });
         self.nodes.update_all(|node| {
             let is_changed = apply(&mut node.ready_at.iter_mut());
-            let Some(aside) = &mut node.aside else { return is_changed };
-            let Some(since) = &mut aside.since else { return is_changed };
-            let stay = aside.until - *since;
+            let Some(quarantine) = &mut node.quarantine else { return is_changed };
+            let Some(since) = &mut quarantine.since else { return is_changed };
+            let stay = quarantine.until - *since;
             let is_moved = apply(&mut [&mut *since].into_iter());
-            aside.until = *since + stay;
+            quarantine.until = *since + stay;
             is_changed || is_moved
         });
     }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{FleetState, Intent, Purchase, Term, Usage};
-use crate::{Moment, Token};
+use crate::{Timestamp, Token};
 
 /// Fewer finished intents than this are not worth the writes.
 const FEWEST: usize = 32;
@@ -56,7 +56,7 @@ impl FleetState {
     }
 
     /// `settle` is the longest time that a create takes to show in any of the fleet's clouds.
-    pub fn fold_intents(&mut self, settle: Duration, now: Moment) {
+    pub fn fold_intents(&mut self, settle: Duration, now: Timestamp) {
         let in_use: BTreeSet<_> = self.records.values().map(|record| record.token).collect();
         let (mut new, mut old) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for (token, intent) in self.intents.iter() {
@@ -88,7 +88,7 @@ impl FleetState {
     }
 
     /// Gives a folded token an intent of its own again, so that a record can have it.
-    pub fn unfold(&mut self, token: Token, now: Moment) {
+    pub fn unfold(&mut self, token: Token, now: Timestamp) {
         if self.intents.contains_key(&token) {
             return self.intents.update(&token, |intent| intent.finished = None);
         }

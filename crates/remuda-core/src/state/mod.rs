@@ -17,14 +17,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use clock::{ClockChange, ClockNote};
-pub use node::{Aside, Hardware, Node, PowerState, StopCause, UpdateState};
+pub use node::{Hardware, Node, PowerState, Quarantine, StopCause, UpdateState};
 pub use shape::Shape;
 pub use spending::{Charge, Item, Meter, PriceSource, Purchase, Term, Usage};
 pub use table::{Change, Table};
 
 use crate::driver::{Lifetime, Part, Resource, ResourceKind, parse_address};
 use crate::spec::{Cloud, Fleet, Slot};
-use crate::{Choices, Mark, Moment, Owner, Token, is_default};
+use crate::{Choices, Mark, Owner, Timestamp, Token, is_default};
 
 /// What the user last asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Goal {
     pub aim: Aim,
     /// Where `remuda extend` has moved the end of the fleet's `ttl`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub until: Option<Moment>,
+    pub until: Option<Timestamp>,
     /// The places of nodes that were removed on request. They stay empty.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub vacant: BTreeSet<Slot>,
@@ -61,7 +61,7 @@ impl fmt::Display for Goal {
                 let pools = pools.map(|(name, pool)| format!("{} in {name}", pool.count));
                 write!(f, "up, with {}", pools.collect::<Vec<_>>().join(", "))?;
                 self.vacant.iter().try_for_each(|slot| write!(f, ", without {slot}"))?;
-                self.until.iter().try_for_each(|end| write!(f, ", until {:.0}", end.timestamp()))
+                self.until.iter().try_for_each(|end| write!(f, ", until {:.0}", end.to_jiff()))
             }
             Aim::Down => f.write_str("down"),
             Aim::Purge => f.write_str("down, kept resources too"),
@@ -170,7 +170,7 @@ pub struct Binding {
     pub in_use: bool,
     /// Until when the disks of a machine that has gone may still turn up in listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub watched_until: Option<Moment>,
+    pub watched_until: Option<Timestamp>,
     /// What has led to the account since the fleet came up, the first of them first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<Choices>,
@@ -207,10 +207,10 @@ pub struct Intent {
     pub count: u32,
     /// When a send began that has had no answer yet. Found on opening, it means a crash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sending: Option<Moment>,
+    pub sending: Option<Timestamp>,
     /// When the last send that got no clear answer ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub doubt: Option<Moment>,
+    pub doubt: Option<Timestamp>,
     /// The ids of all that it is known to have made, by-products aside.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub made: Vec<String>,
@@ -222,12 +222,12 @@ pub struct Intent {
     pub is_settled: bool,
     /// The end of the `ttl` and the zone as they were first sent, since a repeat must not differ.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub expires: Option<Moment>,
+    pub expires: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
     /// The same for the end of `budget.total`, if that came before the `ttl`'s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub timer: Option<Moment>,
+    pub timer: Option<Timestamp>,
     /// For machines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purchase: Option<Purchase>,
@@ -236,7 +236,7 @@ pub struct Intent {
     pub usage: Vec<Usage>,
     /// When it was found to have no record left. It can be folded some time after.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub finished: Option<Moment>,
+    pub finished: Option<Timestamp>,
     /// In order, the tokens of old requests that ended as this one did, and that it stands for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folded: Vec<Token>,
@@ -311,19 +311,19 @@ pub struct Record {
     /// Its position in the intent's batch.
     pub member: u32,
     /// When the cloud first gave its id; until then, when it was asked for.
-    pub since: Moment,
+    pub since: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     /// For a kind that takes no mark, the id of the machine through which it was made.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub through: Option<String>,
+    #[serde(rename = "through", default, skip_serializing_if = "Option::is_none")]
+    pub via_machine: Option<String>,
     /// For a machine, the shared parts in which it takes up one of a number of places.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stands_on: Vec<String>,
+    #[serde(rename = "stands_on", default, skip_serializing_if = "Vec::is_empty")]
+    pub reservations: Vec<String>,
     /// To be deleted. Written before the delete is sent, and taken back only for a container
     /// that is needed again while it is intact.
-    #[serde(default)]
-    pub condemned: bool,
+    #[serde(rename = "condemned", default)]
+    pub to_delete: bool,
     /// For a disk: no ready node has had it yet, so it holds no work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_blank: bool,
@@ -336,7 +336,7 @@ pub struct Record {
     pub is_spared: bool,
     /// For a machine: since when it has been seen stopped and not billed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stopped_at: Option<Moment>,
+    pub stopped_at: Option<Timestamp>,
     /// Its earlier such times at its present price, added up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopped_ms: u64,
@@ -355,7 +355,7 @@ pub struct Record {
     pub private_ip: Option<String>,
     /// For a lease that a limit has shortened: the end that it gets back if the limit goes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub own_end: Option<Moment>,
+    pub own_end: Option<Timestamp>,
 }
 
 /// A ledger may hold whatever text a cloud once gave as an address.
@@ -380,7 +380,7 @@ impl Record {
     }
 
     /// The record of a resource that is about to be asked for.
-    pub fn new(key: Key, kind: &str, lifetime: Lifetime, token: Token, now: Moment) -> Self {
+    pub fn new(key: Key, kind: &str, lifetime: Lifetime, token: Token, now: Timestamp) -> Self {
         Self {
             key,
             kind: kind.to_owned(),
@@ -389,9 +389,9 @@ impl Record {
             member: 0,
             since: now,
             id: None,
-            through: None,
-            stands_on: Vec::new(),
-            condemned: false,
+            via_machine: None,
+            reservations: Vec::new(),
+            to_delete: false,
             is_blank: false,
             is_superseded: false,
             is_spared: false,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{RecordId, ShapeId};
-use crate::Moment;
+use crate::Timestamp;
 use crate::is_default;
 use crate::market::Gpus;
 use crate::spec::Peers;
@@ -16,9 +16,9 @@ pub struct Node {
     /// What it was made from, or last updated to.
     pub shape: ShapeId,
     /// When it first was ready. From then on it may hold the user's work.
-    pub ready_at: Option<Moment>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub aside: Option<Aside>,
+    pub ready_at: Option<Timestamp>,
+    #[serde(rename = "aside", default, skip_serializing_if = "Option::is_none")]
+    pub quarantine: Option<Quarantine>,
     /// For a pool whose templates read other pools' addresses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peers: Option<Peers>,
@@ -48,7 +48,7 @@ impl Node {
         Self {
             shape,
             ready_at: None,
-            aside: None,
+            quarantine: None,
             peers: None,
             power: None,
             update: None,
@@ -97,14 +97,15 @@ pub struct UpdateState {
 
 /// The terms on which a failed node is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Aside {
+pub struct Quarantine {
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub since: Option<Moment>,
-    pub until: Moment,
+    pub since: Option<Timestamp>,
+    pub until: Timestamp,
     pub reason: String,
     pub machine_name: String,
     /// The shared and kept resources that have to stay for it.
     pub uses: Vec<RecordId>,
     /// Whether the cloud has been asked to prolong those of them that end.
-    pub is_provided_for: bool,
+    #[serde(rename = "is_provided_for")]
+    pub has_extended_leases: bool,
 }

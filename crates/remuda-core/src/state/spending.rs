@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{ClockNote, FleetState, Record, ShapeId};
-use crate::Moment;
+use crate::Timestamp;
 use crate::is_default;
 use crate::market::Money;
 use crate::spec::Slot;
@@ -20,11 +20,12 @@ const MOST_PRICES: usize = 8;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Term {
-    pub began: Moment,
+    pub began: Timestamp,
     /// The total budget that the user has been told is nearly spent.
     pub warned_of: Option<Money>,
     /// Emptied because their GPUs were idle. Only the user's next `up` or `scale` fills them.
-    pub dismissed: BTreeSet<Slot>,
+    #[serde(rename = "dismissed")]
+    pub idle_slots: BTreeSet<Slot>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock: Option<ClockNote>,
 }
@@ -39,13 +40,13 @@ pub struct Purchase {
     /// Whether the price is the user's word.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_stated: bool,
-    pub at: Moment,
+    pub at: Timestamp,
     /// The time of those machines that are gone and never had another price, added up.
     pub ran_ms: u64,
 }
 
 impl Purchase {
-    pub fn new(pool: &str, shape: ShapeId, price: Option<Money>, at: Moment) -> Self {
+    pub fn new(pool: &str, shape: ShapeId, price: Option<Money>, at: Timestamp) -> Self {
         Self { pool: pool.to_owned(), shape, price, is_stated: false, at, ran_ms: 0 }
     }
 
@@ -94,7 +95,7 @@ impl Item {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Meter {
     pub item: Item,
-    pub since: Moment,
+    pub since: Timestamp,
     /// For an hour. Until its source has one, that of the meter before it stands in.
     pub price: Option<Money>,
     pub source: PriceSource,
@@ -115,7 +116,7 @@ pub enum PriceSource {
 
 impl Meter {
     /// Its billed time. Of a stopped machine, only the disks and addresses go on.
-    pub fn time(&self, record: &Record, now: Moment) -> Duration {
+    pub fn time(&self, record: &Record, now: Timestamp) -> Duration {
         match self.item.is_machine() {
             true => (record.stopped_at.unwrap_or(now) - self.since)
                 .saturating_sub(Duration::from_millis(record.stopped_ms)),
@@ -125,7 +126,7 @@ impl Meter {
 
     /// The part of that in a term. A disk that was kept counts from the term's beginning, and a
     /// machine that the last teardown left over does not count.
-    fn time_in(&self, term: Option<&Term>, record: &Record, now: Moment) -> Duration {
+    fn time_in(&self, term: Option<&Term>, record: &Record, now: Timestamp) -> Duration {
         match term {
             Some(term) if self.since >= term.began => self.time(record, now),
             Some(term) if !self.item.is_machine() => now - term.began,
@@ -141,7 +142,7 @@ pub struct Usage {
     pub item: Item,
     pub price: Option<Money>,
     /// When the first of them was opened.
-    pub at: Moment,
+    pub at: Timestamp,
     pub ms: u64,
 }
 
@@ -163,7 +164,7 @@ impl Usage {
                 all.extract_if(.., |it| is_alike(it)).chain([self.clone()]).collect();
             let priced = |it: &Self| (it.price.unwrap_or_default(), Duration::from_millis(it.ms));
             let (price, time) = Money::average(&alike.iter().map(priced).collect::<Vec<_>>());
-            let at = alike.iter().map(|it| it.at).fold(self.at, Moment::min);
+            let at = alike.iter().map(|it| it.at).fold(self.at, Timestamp::min);
             all.push(Self {
                 price: self.price.and(Some(price)),
                 at,
@@ -176,7 +177,7 @@ impl Usage {
 
 impl Term {
     /// Whether there is a term, and it had begun at that time.
-    pub fn has(term: Option<&Self>, at: Moment) -> bool {
+    pub fn has(term: Option<&Self>, at: Timestamp) -> bool {
         term.is_some_and(|term| at >= term.began)
     }
 }
@@ -218,7 +219,7 @@ impl FleetState {
     }
 
     /// Enters what one of a record's meters has counted. The caller takes the meter off the record.
-    pub fn close_meter(&mut self, record: &Record, meter: &Meter, now: Moment) {
+    pub fn close_meter(&mut self, record: &Record, meter: &Meter, now: Timestamp) {
         let term = self.terms.get(&());
         let (time, in_term) = (meter.time(record, now), meter.time_in(term, record, now));
         let began = term.map_or(meter.since, |term| term.began.max(meter.since));
@@ -233,7 +234,7 @@ impl FleetState {
     }
 
     /// Enters all that a resource has cost, once it is gone.
-    pub fn close_meters(&mut self, record: &Record, now: Moment) {
+    pub fn close_meters(&mut self, record: &Record, now: Timestamp) {
         record.meters.iter().for_each(|meter| self.close_meter(record, meter, now));
         if let (Some(Cow::Owned(meter)), Some(_)) = (self.machine_meter(record), &record.id) {
             let ms = meter.time(record, now).as_millis() as u64;
@@ -244,7 +245,7 @@ impl FleetState {
     }
 
     /// All that the fleet has ever been billed for. What is in doubt counts once it is found.
-    pub fn charges(&self, now: Moment) -> impl Iterator<Item = Charge<'_>> {
+    pub fn charges(&self, now: Timestamp) -> impl Iterator<Item = Charge<'_>> {
         let term = self.term();
         let closed = self.intents.values().flat_map(move |intent| {
             let gone = intent.purchase.iter().filter(|it| it.ran_ms > 0);
@@ -278,12 +279,12 @@ impl FleetState {
     }
 
     /// Each hourly price that is known, with the time billed at it in this term.
-    pub fn priced_time(&self, now: Moment) -> impl Iterator<Item = (Money, Duration)> {
+    pub fn priced_time(&self, now: Timestamp) -> impl Iterator<Item = (Money, Duration)> {
         self.charges(now).filter_map(|charge| Some((charge.price?, charge.time_in_term)))
     }
 
     /// In this term, on what has a known price.
-    pub fn spent(&self, now: Moment) -> Money {
+    pub fn spent(&self, now: Timestamp) -> Money {
         Money::accrued(self.priced_time(now))
     }
 }

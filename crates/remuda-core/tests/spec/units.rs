@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use remuda_core::units::{Cidr, Port, Protocol, Size, Span};
+use remuda_core::units::{Cidr, HumanDuration, Port, Protocol, Size};
 
 /// Both lists are separated by `|`. An accepted form is `written=printed`.
 fn check<T: FromStr<Err = String> + Display>(accepted: &str, refused: &str) {
@@ -26,7 +26,7 @@ fn sizes() {
 
 #[test]
 fn spans() {
-    check::<Span>(
+    check::<HumanDuration>(
         "90m=1h 30m|1H30M=1h 30m|1d=1d|500ms=500ms|2 hours=2h|1.5 min=1m 30s|0=0s|1 day, 2 hrs=1d 2h",
         "|90|1h 30|-1m|1:30|1m 30m|1 month|h|3651d|1h,|1,5h",
     );
@@ -57,7 +57,7 @@ proptest! {
 
     #[test]
     fn a_span_reads_back(nanos in 0..=3650 * 86_400 * 1_000_000_000_u64, shift in 0..60) {
-        let span = Span::new(Duration::from_nanos(nanos >> shift));
+        let span = HumanDuration::new(Duration::from_nanos(nanos >> shift));
         prop_assert_eq!(span.to_string().parse(), Ok(span));
     }
 
@@ -78,7 +78,7 @@ proptest! {
         fn stable<T: FromStr + Display + PartialEq>(text: &str) -> bool {
             text.parse().ok().is_none_or(|it: T| it.to_string().parse().ok() == Some(it))
         }
-        prop_assert!(stable::<Size>(&text) && stable::<Span>(&text));
+        prop_assert!(stable::<Size>(&text) && stable::<HumanDuration>(&text));
         prop_assert!(stable::<Port>(&text) && stable::<Cidr>(&text));
     }
 }

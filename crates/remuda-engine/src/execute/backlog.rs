@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::ErrorKind;
 
 use super::pace::{Admission, Lane, Pace, Permit};
@@ -29,19 +29,19 @@ pub type Job = (Step, Option<Destination>);
 pub struct Backlog {
     /// In the order of the plan, which puts the most pressing first.
     queues: Vec<(Lane, VecDeque<Job>)>,
-    plan_lasts_until: Moment,
-    last_taken: Moment,
+    plan_lasts_until: Timestamp,
+    last_taken: Timestamp,
 }
 
 impl Backlog {
     /// An empty one, for a plan that is made now.
-    pub fn new(world: &World, now: Moment) -> Self {
+    pub fn new(world: &World, now: Timestamp) -> Self {
         let size = world.state.nodes.len().max(world.state.records.len());
         let life = LIFE_EACH * size.saturating_sub(SMALL_FLEET) as u32;
         Self { queues: Vec::new(), plan_lasts_until: now + life, last_taken: now }
     }
 
-    pub fn plan_lasts_until(&self) -> Moment {
+    pub fn plan_lasts_until(&self) -> Timestamp {
         self.plan_lasts_until
     }
 
@@ -74,7 +74,11 @@ impl Backlog {
     }
 
     /// The steps that there is room for, and when to ask again if no answer comes first.
-    pub fn take(&mut self, pace: &mut Pace, now: Moment) -> (Vec<(Permit, Job)>, Option<Moment>) {
+    pub fn take(
+        &mut self,
+        pace: &mut Pace,
+        now: Timestamp,
+    ) -> (Vec<(Permit, Job)>, Option<Timestamp>) {
         let (mut taken, mut again) = (Vec::new(), Vec::new());
         if now < self.last_taken + GATHERING {
             return (taken, Some(self.last_taken + GATHERING));

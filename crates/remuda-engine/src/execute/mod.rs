@@ -19,7 +19,7 @@ use futures_util::{FutureExt, StreamExt};
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::state::Place;
 use remuda_core::store::{Store, StoreError};
-use remuda_core::{Event, EventKind, Moment};
+use remuda_core::{Event, EventKind, Timestamp};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -45,7 +45,7 @@ pub enum End {
 }
 
 /// Calls to send once the ledger has them, and when to look again if no answer comes first.
-type Begun = (Vec<(Permit, Call)>, Option<Moment>);
+type Begun = (Vec<(Permit, Call)>, Option<Timestamp>);
 
 pub struct Executor {
     pub world: World,
@@ -173,7 +173,7 @@ impl Executor {
     }
 
     /// Turns the goal to down, unless another command has just changed it, as by `extend`.
-    async fn end_fleet(&mut self, reason: String, now: Moment) -> Result<(), EngineError> {
+    async fn end_fleet(&mut self, reason: String, now: Timestamp) -> Result<(), EngineError> {
         match self.store.swap_goal(&self.world.ended_goal(&reason)).await? {
             true => self.world.expire(reason, now),
             false => _ = self.renew().await?,
@@ -181,7 +181,7 @@ impl Executor {
         Ok(())
     }
 
-    fn is_plan_spent(&self, now: Moment) -> bool {
+    fn is_plan_spent(&self, now: Timestamp) -> bool {
         now >= self.backlog.plan_lasts_until()
             || (self.backlog.is_empty() && self.in_flight.is_empty())
     }
@@ -189,20 +189,20 @@ impl Executor {
     /// Sends more of the last plan's steps. Returns when to look again if no answer comes first.
     async fn go_on_with_plan(
         &mut self,
-        now: Moment,
+        now: Timestamp,
         observer: &mut dyn Observer,
-    ) -> Result<Moment, StoreError> {
+    ) -> Result<Timestamp, StoreError> {
         let (admitted, again) = self.backlog.take(&mut self.pace, now);
         let (calls, at_once) = self.begin(admitted, now);
         if !calls.is_empty() {
             self.commit(observer).await?;
             self.send(calls);
         }
-        Ok(again.into_iter().chain(at_once).fold(self.backlog.plan_lasts_until(), Moment::min))
+        Ok(again.into_iter().chain(at_once).fold(self.backlog.plan_lasts_until(), Timestamp::min))
     }
 
     /// Begins the steps that the clouds' allowances have room for. The rest are the new backlog.
-    fn admit(&mut self, mut schedule: Schedule, now: Moment) -> Begun {
+    fn admit(&mut self, mut schedule: Schedule, now: Timestamp) -> Begun {
         self.backlog = Backlog::new(&self.world, now);
         let is_lasting = self.backlog.plan_lasts_until() > now;
         let mut admitted = Vec::new();
@@ -233,7 +233,7 @@ impl Executor {
     }
 
     /// A step that comes to nothing calls for another look at once.
-    fn begin(&mut self, admitted: Vec<(Permit, Job)>, now: Moment) -> Begun {
+    fn begin(&mut self, admitted: Vec<(Permit, Job)>, now: Timestamp) -> Begun {
         let (mut calls, mut wake) = (Vec::new(), None);
         let room = LazyCell::new(|| self.store.check_room());
         for (permit, (step, destination)) in admitted {
@@ -271,7 +271,7 @@ impl Executor {
     }
 
     /// Returns at `wake` or after an answer that is worth a plan. Safe to cancel.
-    async fn wait(&mut self, wake: Option<Moment>, observer: &mut dyn Observer) {
+    async fn wait(&mut self, wake: Option<Timestamp>, observer: &mut dyn Observer) {
         while !self.take_answers(wake, observer).await
             && self.in_flight.len() > self.probes_in_flight
         {}
@@ -279,7 +279,7 @@ impl Executor {
 
     /// Waits for `wake` or an answer, and takes in all that have come. Returns false if they are
     /// only part of a survey, on which nothing is decided.
-    async fn take_answers(&mut self, wake: Option<Moment>, observer: &mut dyn Observer) -> bool {
+    async fn take_answers(&mut self, wake: Option<Timestamp>, observer: &mut dyn Observer) -> bool {
         let pause = wake.map(|wake| wake - self.runtime.clock.now());
         let mut next = tokio::select! {
             biased;

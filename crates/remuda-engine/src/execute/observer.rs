@@ -71,8 +71,8 @@ pub fn progress(world: &World) -> BTreeMap<String, PoolProgress> {
         pool.ready += u32::from(is_ready);
         pool.starting += u32::from(!is_ready && has_started);
     }
-    let condemned = world.state.records.values().filter(|record| record.condemned);
-    for pool in condemned.filter_map(|record| record.key.place.pool()) {
+    let to_delete = world.state.records.values().filter(|record| record.to_delete);
+    for pool in to_delete.filter_map(|record| record.key.place.pool()) {
         pools.entry(pool).or_default().deleting += 1;
     }
     pools.into_iter().map(|(name, pool)| (name.to_owned(), pool)).collect()

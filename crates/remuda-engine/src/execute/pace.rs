@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, ErrorKind};
 
 use super::Called;
@@ -53,7 +53,7 @@ impl Lane {
 struct Rate {
     /// Between two calls; zero until the cloud has pushed back.
     gap: Duration,
-    next: Moment,
+    next: Timestamp,
     /// Rises with each slowdown, so that one burst of refusals causes one.
     round: u32,
     in_flight: usize,
@@ -61,7 +61,7 @@ struct Rate {
 
 #[derive(Default)]
 struct CloudPace {
-    paused_until: Moment,
+    paused_until: Timestamp,
     changes: usize,
     probes: usize,
     rates: BTreeMap<Lane, Rate>,
@@ -82,11 +82,11 @@ pub struct Permit {
     pub cloud: String,
     lane: Lane,
     round: u32,
-    since: Moment,
+    since: Timestamp,
 }
 
 impl Permit {
-    pub fn ended(&self, error: Option<&CloudError>, now: Moment) -> Called<'_> {
+    pub fn ended(&self, error: Option<&CloudError>, now: Timestamp) -> Called<'_> {
         let operation = match self.lane.0 {
             Operation::Read | Operation::Describe => "read",
             Operation::Create => "create",
@@ -107,7 +107,7 @@ impl Permit {
 
 pub enum Admission {
     Now(Permit),
-    At(Moment),
+    At(Timestamp),
     /// When a call in flight has ended.
     Later,
 }
@@ -116,7 +116,7 @@ pub enum Admission {
 pub struct Pace(BTreeMap<String, CloudPace>);
 
 impl Pace {
-    pub fn admit(&mut self, step: &Step, now: Moment) -> Admission {
+    pub fn admit(&mut self, step: &Step, now: Timestamp) -> Admission {
         let lane = Lane::of(&step.work);
         let cloud = self.0.entry(step.cloud.clone()).or_default();
         if cloud.in_flight(lane.0).is_some_and(|count| *count >= MOST_IN_FLIGHT) {
@@ -137,7 +137,7 @@ impl Pace {
         Admission::Now(Permit { cloud: step.cloud.clone(), lane, round, since: now })
     }
 
-    pub fn finish(&mut self, permit: &Permit, error: Option<&CloudError>, now: Moment) {
+    pub fn finish(&mut self, permit: &Permit, error: Option<&CloudError>, now: Timestamp) {
         let cloud = self.0.entry(permit.cloud.clone()).or_default();
         cloud.in_flight(permit.lane.0).into_iter().for_each(|count| *count -= 1);
         let rate = cloud.rates.entry(permit.lane).or_default();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use remuda_core::driver::{CloudError, Driver, ErrorKind, Health, Host, Probe};
 use remuda_core::spec::Ready;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use tokio::time::timeout;
 
 use super::sign_in::sign_in;
@@ -53,7 +53,7 @@ async fn ask(driver: &dyn Driver, host: &Host, question: Question) -> Reply {
     let no_way_in =
         || CloudError::new(ErrorKind::Invalid, "this kind of cloud allows only `ready: running`");
     let access = driver.access().ok_or_else(no_way_in);
-    let late = || format!("its check took over {}", Span::new(PROBE_DEADLINE));
+    let late = || format!("its check took over {}", HumanDuration::new(PROBE_DEADLINE));
     let probe = async |check: &Ready| match &access {
         Ok(access) => timeout(PROBE_DEADLINE, access.probe(host, check))
             .await
@@ -89,7 +89,7 @@ pub async fn bounded<T>(
     timeout(CALL_DEADLINE, call).await.unwrap_or_else(|_| {
         Err(CloudError::new(
             ErrorKind::Unknown,
-            format!("no answer in {}", Span::new(CALL_DEADLINE)),
+            format!("no answer in {}", HumanDuration::new(CALL_DEADLINE)),
         ))
     })
 }

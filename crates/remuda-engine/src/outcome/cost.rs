@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{Connector, Lifetime};
 use remuda_core::market::{Catalogue, Money};
 use remuda_core::state::{Charge, FleetState, Item, Shape};
@@ -66,7 +66,7 @@ pub fn spend_of(
     state: &FleetState,
     catalogues: &BTreeMap<String, Catalogue>,
     connector: &dyn Connector,
-    now: Moment,
+    now: Timestamp,
 ) -> Vec<Spend> {
     let mut quotes = BTreeMap::new();
     let mut sums: BTreeMap<_, (Duration, usize)> = BTreeMap::new();
@@ -88,7 +88,7 @@ pub fn spend_of(
         let (time, kept) = sums.entry(key).or_default();
         let lasting = charge.record.filter(|it| it.lifetime == Lifetime::Kept || it.is_spared);
         *time += charge.time;
-        *kept += usize::from(lasting.is_some_and(|it| !it.condemned));
+        *kept += usize::from(lasting.is_some_and(|it| !it.to_delete));
     }
     let rows =
         sums.into_iter().map(|((pool, cloud, item, machine_type, spot, price), (time, kept))| {
@@ -111,7 +111,7 @@ pub fn spend_of(
 }
 
 /// The volumes that have no meter, since no run has noted their size.
-fn unmeasured(state: &FleetState, now: Moment) -> impl Iterator<Item = Charge<'_>> {
+fn unmeasured(state: &FleetState, now: Timestamp) -> impl Iterator<Item = Charge<'_>> {
     let records = state.records.values().filter(|it| it.id.is_some() && it.meters.is_empty());
     records.filter_map(move |record| {
         let volume = Some(record.former_volume()?.to_owned());

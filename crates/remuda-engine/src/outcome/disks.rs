@@ -29,14 +29,14 @@ const BOOT: &str = "boot disk";
 /// The disks of all that `after` has condemned and `before` had not, and those that a stop erases.
 pub(super) fn erased(before: &World, after: &View) -> Vec<Disk> {
     let world = after.world;
-    let is_new = |id: &RecordId| before.state.records.get(id).is_none_or(|it| !it.condemned);
+    let is_new = |id: &RecordId| before.state.records.get(id).is_none_or(|it| !it.to_delete);
     let is_there =
         |id: &RecordId| world.resource(*id).is_none_or(|it| it.status != Status::Deleting);
     let going = world
         .state
         .records
         .iter()
-        .filter(|(id, it)| it.condemned && it.id.is_some() && is_new(id) && is_there(id));
+        .filter(|(id, it)| it.to_delete && it.id.is_some() && is_new(id) && is_there(id));
     let mut scratch = BTreeMap::new();
     let mut disks = Vec::new();
     for (&id, record) in going {

@@ -2,18 +2,18 @@
 
 use std::borrow::Cow;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, ErrorKind};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A moment as RFC 3339 has it, with this many digits after the second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Time<const DIGITS: usize = 0>(pub Moment);
+pub struct Time<const DIGITS: usize = 0>(pub Timestamp);
 
 impl<const DIGITS: usize> Serialize for Time<DIGITS> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{:.*}", DIGITS, self.0.timestamp()))
+        serializer.collect_str(&format_args!("{:.*}", DIGITS, self.0.to_jiff()))
     }
 }
 
@@ -39,15 +39,15 @@ impl<const DIGITS: usize> JsonSchema for Time<DIGITS> {
     }
 }
 
-/// For a field that holds an `Option<Moment>`.
+/// For a field that holds an `Option<Timestamp>`.
 pub mod optional_time {
     use super::*;
 
-    pub fn serialize<S: Serializer>(at: &Option<Moment>, to: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(at: &Option<Timestamp>, to: S) -> Result<S::Ok, S::Error> {
         at.map(Time::<0>).serialize(to)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Moment>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
         Ok(Option::<Time>::deserialize(from)?.map(|time| time.0))
     }
 }

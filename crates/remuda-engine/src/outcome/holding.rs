@@ -133,7 +133,7 @@ pub(super) fn holding(world: &World, record: &Record, concern: Concern, reason: 
         hourly_cost: None,
         concern,
         reason,
-        remedy: remedy(world, record.lifetime == Lifetime::Kept && !record.condemned),
+        remedy: remedy(world, record.lifetime == Lifetime::Kept && !record.to_delete),
     }
 }
 

@@ -26,7 +26,7 @@ impl LeftOut {
     /// Once the nodes have all that they need.
     pub(super) fn afterwards(view: &View) -> Vec<Self> {
         let world = view.world;
-        let mut found = on_record(view, view.existing().filter(|record| !record.condemned));
+        let mut found = on_record(view, view.existing().filter(|record| !record.to_delete));
         let new = view.nodes().filter(|node| !node.is_whole());
         for shape in new.map(|node| node.choice.shape).collect::<BTreeSet<_>>() {
             let cloud = world.state.shapes[&shape].placement.cloud.as_str();
@@ -36,7 +36,7 @@ impl LeftOut {
                 world.target.sites.get(cloud).map_or(&[][..], |site| site.capabilities.kinds);
             let is_disk = |name: &&str| kinds.iter().any(|kind| kind.name == *name && kind.disk);
             let brings_disk =
-                kinds.iter().any(|kind| kind.machine && kind.by_products.iter().any(is_disk));
+                kinds.iter().any(|kind| kind.machine && kind.implicit_children.iter().any(is_disk));
             found.extend(
                 (brings_disk && !prices_disks(view, cloud)).then_some((cloud, ItemKind::Disk)),
             );

@@ -1,6 +1,6 @@
 //! The limit that will bring a fleet down first.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::state::Aim;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ pub struct Limit {
     /// When it is reached; for the total, at the present rate. `None` for a total that is passed.
     #[serde(with = "optional_time")]
     #[schemars(with = "Option<Time>")]
-    pub at: Option<Moment>,
+    pub at: Option<Timestamp>,
     /// Whether it has been reached, and the fleet has yet to be brought down.
     pub passed: bool,
 }
@@ -47,7 +47,7 @@ impl Limit {
         let (kind, at) = ends.min_by_key(|(_, at)| *at).filter(|_| view.world.aim() == Aim::Up)?;
         let passed = at <= view.now;
         // Whole seconds, as in JSON, so that a stored status reads back the same.
-        let at = Moment(at.0 + (-at.0).rem_euclid(1000));
+        let at = Timestamp(at.0 + (-at.0).rem_euclid(1000));
         Some(Self { kind, at: (kind == LimitKind::Ttl || !passed).then_some(at), passed })
     }
 }

@@ -1,6 +1,6 @@
 //! Why a goal should not be taken up at all, so that nothing is bought for it.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::market::Money;
 use remuda_core::spec::{Problem, Slot};
 
@@ -13,7 +13,7 @@ use crate::world::World;
 use crate::world::pool::PoolTarget;
 
 /// A cloud that did not answer may have had just the thing, so it leads to no objection.
-pub fn objection(surveyed: &World, has_new_limits: bool, now: Moment) -> Result<(), Problem> {
+pub fn objection(surveyed: &World, has_new_limits: bool, now: Timestamp) -> Result<(), Problem> {
     let mut world = surveyed.clone();
     world.orders.is_preview = true;
     let mut replaced = Vec::new();
@@ -52,7 +52,7 @@ pub fn objection(surveyed: &World, has_new_limits: bool, now: Moment) -> Result<
     }
     let budget = world.target.goal.fleet.budget;
     let mut running = Money::ZERO;
-    for record in world.state.records.values().filter(|it| !it.condemned && !budget.is_unset()) {
+    for record in world.state.records.values().filter(|it| !it.to_delete && !budget.is_unset()) {
         running += view.budgeted_extras(record);
         let Some(purchase) = world.state.purchase_of(record) else { continue };
         let price = world.state.machine_meter(record).and_then(|meter| meter.price);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, Stopping};
 use remuda_core::market::{Gpus, Money};
 use remuda_core::spec::Slot;
@@ -89,7 +89,7 @@ pub struct Preview {
 }
 
 impl Preview {
-    pub(crate) fn of(before: &World, now: Moment) -> Self {
+    pub(crate) fn of(before: &World, now: Timestamp) -> Self {
         let mut world = before.clone();
         world.orders.is_preview = true;
         let (mut retired, mut deleted_first, mut updated) =
@@ -168,8 +168,8 @@ impl Preview {
         }
 
         let mut counts: BTreeMap<(Action, &str, &str), usize> = BTreeMap::new();
-        let condemned = world.state.records.values().filter(|record| record.condemned);
-        let deletes = condemned.map(|record| (Action::Delete, &*record.key.cloud, &*record.kind));
+        let to_delete = world.state.records.values().filter(|record| record.to_delete);
+        let deletes = to_delete.map(|record| (Action::Delete, &*record.key.cloud, &*record.kind));
         for change in
             deletes.chain(parts.iter().map(|(action, kind, key)| (*action, &*key.cloud, *kind)))
         {

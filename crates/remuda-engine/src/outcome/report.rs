@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::ErrorKind;
 use remuda_core::state::Place;
 use schemars::JsonSchema;
@@ -56,14 +56,14 @@ pub struct Report {
     pub expired: Option<String>,
     /// When a limit next calls for a pass.
     #[serde(skip)]
-    pub alarm: Option<Moment>,
+    pub alarm: Option<Timestamp>,
     /// Whether the run broke off, because it was deposed or the database was away.
     #[serde(skip)]
     pub lost_the_ledger: bool,
 }
 
 impl Report {
-    pub(crate) fn of(world: &World, now: Moment) -> Self {
+    pub(crate) fn of(world: &World, now: Timestamp) -> Self {
         let view = View::new(world, now);
         let mut status = FleetStatus::of(world, now);
         status.leftovers.extend(unconfirmed(&view));
@@ -214,7 +214,7 @@ fn unconfirmed(view: &View) -> Vec<Holding> {
     };
     let records = || world.state.records.values();
     let listed: BTreeSet<_> =
-        records().filter(|r| r.condemned || r.id.is_none()).map(|r| r.token).collect();
+        records().filter(|r| r.to_delete || r.id.is_none()).map(|r| r.token).collect();
     let mut holdings: Vec<_> = (view.open_doubts())
         .filter(|(token, intent, _)| !listed.contains(token) && world.is_surveyed(&intent.cloud))
         .map(|(_, intent, _)| {
@@ -232,7 +232,7 @@ fn unconfirmed(view: &View) -> Vec<Holding> {
             || !world.awaited_by_products(cloud).is_empty();
         let mut here = records().filter(|record| record.key.cloud == *cloud);
         let is_accounted_for = match world.aim().is_down() {
-            true => here.any(|record| record.condemned),
+            true => here.any(|record| record.to_delete),
             false => here.next().is_some(),
         };
         if (is_owed || !world.is_surveyed(cloud)) && !is_accounted_for {

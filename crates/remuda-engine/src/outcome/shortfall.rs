@@ -93,7 +93,7 @@ pub fn of_pool(view: &View, name: &str, pool: &PoolTarget) -> Option<Shortfall> 
         .state
         .records
         .values()
-        .filter(|it| it.is_spared && !it.condemned && !world.is_disk(it));
+        .filter(|it| it.is_spared && !it.to_delete && !world.is_disk(it));
     reasons.extend(spared.filter(|it| it.key.place.pool() == Some(name)).map(|lease| {
         format!(
             "{} stays for the next `up`; `remuda down` gives it up",

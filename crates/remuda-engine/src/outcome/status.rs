@@ -6,7 +6,7 @@ use remuda_core::driver::{CloudError, Lifetime, Status};
 use remuda_core::market::{Gpus, Money, Offer};
 use remuda_core::spec::Slot;
 use remuda_core::state::{Aim, Node, PowerState, Record, RecordId, Shape, ShapeId, StopCause};
-use remuda_core::{Moment, Owner};
+use remuda_core::{Owner, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,7 @@ pub struct FleetStatus {
     /// When its `ttl` ends.
     #[serde(with = "optional_time")]
     #[schemars(with = "Option<Time>")]
-    pub expires_at: Option<Moment>,
+    pub expires_at: Option<Timestamp>,
     /// The limit that comes first, or that has been passed.
     #[serde(default)]
     pub limit: Option<Limit>,
@@ -77,11 +77,11 @@ pub struct NodeStatus {
     /// While it is `waiting`, when its reservation begins.
     #[serde(with = "optional_time")]
     #[schemars(with = "Option<Time>")]
-    pub starts_at: Option<Moment>,
+    pub starts_at: Option<Timestamp>,
     /// When its reservation or its timer ends, or its time for debugging.
     #[serde(with = "optional_time")]
     #[schemars(with = "Option<Time>")]
-    pub ends_at: Option<Moment>,
+    pub ends_at: Option<Timestamp>,
     /// What its cloud has charged for it so far, in the account's currency.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub charged: Option<f64>,
@@ -136,7 +136,7 @@ impl NodeState {
 }
 
 impl FleetStatus {
-    pub(crate) fn of(world: &World, now: Moment) -> Self {
+    pub(crate) fn of(world: &World, now: Timestamp) -> Self {
         let view = View::new(world, now);
         let mut gpus = BTreeMap::new();
         let nodes = world.state.nodes.iter();
@@ -146,7 +146,7 @@ impl FleetStatus {
         let mut leftovers = Vec::new();
         let mut deleting = Vec::new();
         for (&id, record) in world.state.records.iter().filter(|(id, _)| !view.is_gone(**id)) {
-            if record.condemned || record.id.is_none() {
+            if record.to_delete || record.id.is_none() {
                 leftovers.push(holding(
                     world,
                     record,
@@ -157,7 +157,7 @@ impl FleetStatus {
                 kept.push(lasting(&view, id, record));
             }
             if let (true, Some(slot)) =
-                (record.condemned && world.is_machine(record), record.key.place.slot())
+                (record.to_delete && world.is_machine(record), record.key.place.slot())
             {
                 deleting.push(machine_status(world, slot, Some((id, record)), NodeState::Deleting));
             }
@@ -190,20 +190,20 @@ fn node_status(
     gpus: &mut BTreeMap<ShapeId, Option<Gpus>>,
 ) -> NodeStatus {
     let world = view.world;
-    let machine = view.records_in(slot).find(|(_, r)| !r.condemned && world.is_machine(r));
+    let machine = view.records_in(slot).find(|(_, r)| !r.to_delete && world.is_machine(r));
     let fitting = view.node(slot, node);
     let starts_at = fitting.as_ref().and_then(|node| node.starts_at()).filter(|at| *at > view.now);
     let mut reason = None;
     let power = node.power;
     let state = match machine {
         None if starts_at.is_some() => NodeState::Waiting,
-        None if node.aside.is_some() => NodeState::Gone,
+        None if node.quarantine.is_some() => NodeState::Gone,
         None if node.ready_at.is_some() => NodeState::Gone,
         None => NodeState::Pending,
         Some((_, record)) if !world.is_surveyed(&record.key.cloud) => NodeState::Unknown,
         Some((_, Record { id: None, .. })) => NodeState::Pending,
         Some((id, _)) if view.is_gone(id) => NodeState::Gone,
-        Some(_) if node.aside.is_some() => NodeState::Kept,
+        Some(_) if node.quarantine.is_some() => NodeState::Kept,
         Some((id, _)) => {
             let sighting = world.sighting(id).filter(|sighting| sighting.missing.is_none());
             match sighting.and_then(|sighting| sighting.resource.as_ref()).map(|r| &r.status) {
@@ -251,11 +251,14 @@ fn node_status(
         status.spot = shape.placement.is_spot();
         status.gpus = gpus.entry(node.shape).or_insert_with(|| gpus_of(world, shape, node)).clone();
     }
-    let shared =
-        node.aside.iter().flat_map(|aside| &aside.uses).filter_map(|id| world.resource(*id));
+    let shared = node
+        .quarantine
+        .iter()
+        .flat_map(|quarantine| &quarantine.uses)
+        .filter_map(|id| world.resource(*id));
     let parts = fitting.iter().flat_map(|node| node.parts().filter_map(|part| node.resource(part)));
     let ends = parts.chain(shared).filter_map(|resource| resource.ends_at);
-    status.ends_at = ends.chain(node.aside.as_ref().map(|aside| aside.until)).min();
+    status.ends_at = ends.chain(node.quarantine.as_ref().map(|quarantine| quarantine.until)).min();
     status.starts_at = starts_at;
     let (public, private) = view.addresses(slot);
     (status.public_ip, status.private_ip) = (public.map(Into::into), private.map(Into::into));

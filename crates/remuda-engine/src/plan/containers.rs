@@ -29,12 +29,12 @@ pub fn decide(view: &View) -> Vec<Decision> {
     let decide_one = |(&id, record): (&RecordId, &Record)| {
         let need = needed.get_mut(&record.key).filter(|(_, it)| it.is_none_or(|it| it == id));
         let Some((is_kept, serving)) = need.filter(|_| world.manages_nodes()) else {
-            let is_over = record.condemned || world.manages_nodes();
+            let is_over = record.to_delete || world.manages_nodes();
             if world.is_borrowed(id) {
                 return is_over.then_some(Decision::Release(id));
             }
             let is_holder = holders.contains(&(record.key.cloud.clone(), record.key.part.clone()));
-            let is_due = if record.condemned {
+            let is_due = if record.to_delete {
                 is_intact(view, id)
             } else {
                 record.lifetime != Lifetime::Kept
@@ -43,7 +43,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
         };
         let lifetime = if *is_kept { Lifetime::Kept } else { record.lifetime };
         let is_due =
-            if record.condemned { is_intact(view, id) } else { lifetime != record.lifetime };
+            if record.to_delete { is_intact(view, id) } else { lifetime != record.lifetime };
         is_due.then(|| Decision::Reprieve(*serving.insert(id), lifetime))
     };
     records.into_iter().filter_map(decide_one).collect()
@@ -55,12 +55,12 @@ pub fn decide(view: &View) -> Vec<Decision> {
 fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
     let world = view.world;
     let (mut holders, mut seen) = (BTreeSet::new(), BTreeSet::new());
-    let is_kept = |it: &&Record| it.lifetime == Lifetime::Kept && !it.condemned;
+    let is_kept = |it: &&Record| it.lifetime == Lifetime::Kept && !it.to_delete;
     let mut needs_of = |disk: &Record| {
         let slot = disk.key.place.slot().filter(|_| disk.volume().is_some())?;
         let mut own = view.records_in(slot).map(|(_, record)| record);
         let machine =
-            own.find(|it| it.condemned && it.key.cloud == disk.key.cloud && world.is_machine(it))?;
+            own.find(|it| it.to_delete && it.key.cloud == disk.key.cloud && world.is_machine(it))?;
         let shape = world.state.purchase_of(machine)?.shape;
         seen.insert(shape).then_some(())?;
         Some(world.target.redraw(slot, shape, &world.state)?.machine.needs.clone())

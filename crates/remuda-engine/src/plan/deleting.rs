@@ -25,10 +25,10 @@ struct Condemned<'v> {
 
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
     let world = view.world;
-    let condemned = condemned(view);
-    let first_ranks = first_ranks(&condemned);
+    let to_delete = to_delete(view);
+    let first_ranks = first_ranks(&to_delete);
     let mut batches: BTreeMap<(&str, &'static str, usize), Vec<RecordId>> = BTreeMap::new();
-    for one in condemned.iter().filter(|one| !one.is_stuck) {
+    for one in to_delete.iter().filter(|one| !one.is_stuck) {
         let Condemned { id, record, sighting, kind, rank, .. } = one;
         let cloud = record.key.cloud.as_str();
         let Some(sighting) = sighting.filter(|_| record.id.is_some()) else { continue };
@@ -80,13 +80,13 @@ pub fn holds_up(view: &View, cloud: &str, part: &Part) -> bool {
     let is_rival = |one: &Condemned| {
         !one.is_stuck && one.record.key.cloud == cloud && one.kind.name == part.kind
     };
-    part.counts_nodes() && condemned(view).iter().any(is_rival)
+    part.counts_nodes() && to_delete(view).iter().any(is_rival)
 }
 
-fn condemned<'v>(view: &'v View) -> Vec<Condemned<'v>> {
+fn to_delete<'v>(view: &'v View) -> Vec<Condemned<'v>> {
     let world = view.world;
     let records = world.sighted_records();
-    let visible = records.filter(|(_, r, _)| r.condemned && view.is_surveyed(&r.key.cloud));
+    let visible = records.filter(|(_, r, _)| r.to_delete && view.is_surveyed(&r.key.cloud));
     let classify = |(id, record, sighting): (RecordId, &'v Record, Option<&'v Sighting>)| {
         let kinds = world.target.sites.get(&record.key.cloud)?.capabilities.kinds;
         let rank = kinds.iter().position(|kind| kind.name == record.kind)?;
@@ -100,9 +100,9 @@ fn condemned<'v>(view: &'v View) -> Vec<Condemned<'v>> {
 ///
 /// Only condemned resources count, as no wanted node uses an unwanted resource. One that is stuck
 /// holds up nothing, unless it is a machine: that is still using its parts.
-fn first_ranks<'v>(condemned: &[Condemned<'v>]) -> HashMap<(&'v str, PlaceRef<'v>), usize> {
+fn first_ranks<'v>(to_delete: &[Condemned<'v>]) -> HashMap<(&'v str, PlaceRef<'v>), usize> {
     let mut ranks = HashMap::default();
-    for one in condemned.iter().filter(|one| !one.is_stuck || one.kind.machine) {
+    for one in to_delete.iter().filter(|one| !one.is_stuck || one.kind.machine) {
         let place = &one.record.key.place;
         let pool = place.pool().map(PlaceRef::Pool);
         for place in [Some(place.into()), pool, Some(PlaceRef::Fleet)].into_iter().flatten() {

@@ -33,14 +33,14 @@ pub const POOL_REMOVED: &str = "its pool was removed";
 pub fn remove(view: &View, slot: &Slot, node: &Node, cause: Cause) -> Decision {
     let world = view.world;
     let is_loss = matches!(cause, Cause::Lost(_)) && node.ready_at.is_some();
-    let (mut condemned, mut spared) = (Vec::new(), Vec::new());
-    for (id, record) in view.records_in(slot).filter(|(_, record)| !record.condemned) {
+    let (mut to_delete, mut spared) = (Vec::new(), Vec::new());
+    for (id, record) in view.records_in(slot).filter(|(_, record)| !record.to_delete) {
         if record.is_spared || !(record.lifetime == Lifetime::Machine || slot.is_surge) {
             continue;
         }
         match is_loss && world.is_disk(record) && record.id.is_some() {
             true => spared.push(id),
-            false => condemned.push(id),
+            false => to_delete.push(id),
         }
     }
     if matches!(cause, Cause::Lost(_) | Cause::Broken(_) | Cause::Refused { .. })
@@ -50,7 +50,7 @@ pub fn remove(view: &View, slot: &Slot, node: &Node, cause: Cause) -> Decision {
         let leases = node.parts().filter(|part| is_lease(&node, part));
         spared.extend(leases.filter_map(|part| node.record(part)));
     }
-    Decision::Retire(slot.clone(), Removal { cause, condemned, spared })
+    Decision::Retire(slot.clone(), Removal { cause, to_delete, spared })
 }
 
 fn is_lease(node: &NodeView, part: &Part) -> bool {
@@ -69,7 +69,7 @@ pub fn misfit(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
         Some(_) if !world.has_place(slot) => Cause::Unwanted("that was asked for"),
         Some(pool) if !pool.is_usable() || is_on_unopened_cloud(world, node) => return None,
         Some(pool) if node.ready_at.is_none() => Cause::Outdated(differences(world, pool, node)),
-        Some(_) if view.records_in(slot).any(|(_, it)| !it.condemned && world.is_machine(it)) => {
+        Some(_) if view.records_in(slot).any(|(_, it)| !it.to_delete && world.is_machine(it)) => {
             return None;
         }
         Some(_) => Cause::Lost("its machine is gone".to_owned()),
@@ -156,7 +156,7 @@ fn second_look(view: &View, pool: &str) -> Look {
 fn unconfirmed<'v>(
     view: &'v View,
     pool: &str,
-) -> impl Iterator<Item = (&'v str, &'static str, remuda_core::Moment)> {
+) -> impl Iterator<Item = (&'v str, &'static str, remuda_core::Timestamp)> {
     let world = view.world;
     let at = world.memory.pools.get(pool).and_then(|memory| memory.second_look);
     let sites =
@@ -175,7 +175,7 @@ pub fn is_in_question(view: &View, record: &Record) -> bool {
     let pools = view.world.memory.pools.iter().filter(|(_, memory)| memory.second_look.is_some());
     let mut own =
         pools.filter(|(name, _)| record.key.place.pool().is_none_or(|pool| pool == *name));
-    !record.condemned && own.any(|(name, _)| matches!(second_look(view, name), Look::Awaited))
+    !record.to_delete && own.any(|(name, _)| matches!(second_look(view, name), Look::Awaited))
 }
 
 pub fn schedule<'v>(view: &'v View, waits: &mut Waits<'v>) {
@@ -338,7 +338,7 @@ pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option
     while let Some(part) = needed.pop().and_then(|name| next.blueprint.part(name)) {
         let mut own = view.records_in(node.slot).map(|(_, record)| record);
         if own
-            .any(|it| it.key.part == part.name && !it.condemned && it.lifetime != Lifetime::Machine)
+            .any(|it| it.key.part == part.name && !it.to_delete && it.lifetime != Lifetime::Machine)
         {
             return Some(format!("the new machine needs its {} from the start", part.kind));
         }

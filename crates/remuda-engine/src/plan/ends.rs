@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::Resource;
 use remuda_core::market::Money;
 use remuda_core::state::{Key, Place, PowerState, Record};
@@ -21,22 +21,22 @@ const NEAR: Duration = Duration::from_secs(60 * 60);
 /// The ends that serve a limit.
 #[derive(Clone, Copy)]
 pub struct Window {
-    earliest: Moment,
+    earliest: Timestamp,
     /// The one to ask for.
-    pub best: Moment,
-    latest: Moment,
+    pub best: Timestamp,
+    latest: Timestamp,
 }
 
 impl Window {
-    fn exactly(end: Moment) -> Self {
+    fn exactly(end: Timestamp) -> Self {
         Self { earliest: end, best: end, latest: end }
     }
 
-    pub fn contains(self, end: Moment) -> bool {
+    pub fn contains(self, end: Timestamp) -> bool {
         (self.earliest..=self.latest).contains(&end)
     }
 
-    pub fn is_before(self, end: Moment) -> bool {
+    pub fn is_before(self, end: Timestamp) -> bool {
         self.latest < end
     }
 }
@@ -47,7 +47,7 @@ pub fn of_timers(view: &View) -> Option<Window> {
 }
 
 /// The end that a new machine's timer starts with, unless that is the `ttl`'s.
-pub fn first_timer(view: &View) -> Option<Moment> {
+pub fn first_timer(view: &View) -> Option<Timestamp> {
     of_timers(view).map(|it| it.best).filter(|end| Some(*end) != view.world.expiry())
 }
 
@@ -74,10 +74,10 @@ fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
         let node = slot.and_then(|slot| state.nodes.get(slot));
         let shape = node.and_then(|node| state.shapes.get(&node.shape));
         let is_spot = shape.is_some_and(|shape| shape.placement.is_spot());
-        record.condemned
+        record.to_delete
             || slot.is_some_and(|slot| slot.is_surge)
             || node.is_some_and(|node| matches!(node.power, Some(PowerState::Stopping(_))))
-            || ending_first.iter().any(|lease| stands_on(record, lease))
+            || ending_first.iter().any(|lease| reservations(record, lease))
             // A lease's end erases disks. A timer erases only a spot machine's, as its cloud may too.
             || (for_lease.is_some() && (is_spot || record.id.is_none()))
     };
@@ -99,13 +99,13 @@ fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
     }
     let best = earliest + MARGIN;
     let latest = best + Resource::END_PRECISION + MARGIN + drift;
-    Some(Window { earliest, best: Moment(best.0 - best.0.rem_euclid(1000)), latest })
+    Some(Window { earliest, best: Timestamp(best.0 - best.0.rem_euclid(1000)), latest })
 }
 
 /// The leases, other than `except`, whose own ends come before `moment`.
 fn leases_that_end_before<'v>(
     view: &'v View,
-    moment: Moment,
+    moment: Timestamp,
     except: Option<&Record>,
 ) -> Vec<&'v Key> {
     let shared = view.world.sighted_records().filter(|(_, it, _)| it.key.place.slot().is_none());
@@ -116,9 +116,9 @@ fn leases_that_end_before<'v>(
     ending.collect()
 }
 
-fn stands_on(machine: &Record, Key { place, cloud, part }: &Key) -> bool {
+fn reservations(machine: &Record, Key { place, cloud, part }: &Key) -> bool {
     machine.key.cloud == *cloud
-        && machine.stands_on.contains(part)
+        && machine.reservations.contains(part)
         && (*place == Place::Fleet || place.pool() == machine.key.place.pool())
 }
 
@@ -141,6 +141,6 @@ pub fn is_rate_changing(view: &View) -> bool {
             || view.nodes().any(is_being_bought))
 }
 
-pub fn is_near(view: &View, end: Moment) -> bool {
+pub fn is_near(view: &View, end: Timestamp) -> bool {
     end < view.now + NEAR
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, ErrorKind, Inputs, Setting, Status};
 use remuda_core::state::{Record, RecordId};
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 
 use super::listing::Waits;
 use super::view::View;
@@ -22,7 +22,7 @@ enum Progress {
     Absent,
     Requested,
     /// It should be active by now, and is given until then.
-    Coming(Moment),
+    Coming(Timestamp),
     Done,
     Failed(CloudError),
 }
@@ -30,7 +30,7 @@ enum Progress {
 fn record<'v>(view: &View<'v>, errand: &Errand) -> Option<(RecordId, &'v Record)> {
     let mut records = view.world.state.records.iter();
     records
-        .find(|(_, record)| !record.condemned && record.key == errand.key)
+        .find(|(_, record)| !record.to_delete && record.key == errand.key)
         .map(|(id, r)| (*id, r))
 }
 
@@ -47,8 +47,11 @@ fn progress(view: &View, errand: &Errand) -> Progress {
         _ if resource.starts_at.is_some_and(|start| start > record.since + SOON) => Progress::Done,
         _ if view.now < deadline => Progress::Coming(deadline),
         _ => {
-            let message =
-                format!("{} is not active after {}", describe(record), Span::new(PATIENCE));
+            let message = format!(
+                "{} is not active after {}",
+                describe(record),
+                HumanDuration::new(PATIENCE)
+            );
             Progress::Failed(CloudError::new(ErrorKind::Capacity, message))
         }
     }

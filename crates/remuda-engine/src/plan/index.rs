@@ -78,7 +78,7 @@ pub struct Index<'w> {
 impl<'w> Index<'w> {
     pub fn of(world: &'w World) -> Self {
         let mut columns: HashMap<_, Vec<_>> = HashMap::default();
-        for (id, record, sighting) in world.sighted_records().filter(|(_, it, _)| !it.condemned) {
+        for (id, record, sighting) in world.sighted_records().filter(|(_, it, _)| !it.to_delete) {
             let key = &record.key;
             let (column, row) = locate((&key.place).into(), &key.cloud, &key.part);
             columns.entry(column).or_default().push((row, Live { id, record, sighting }));

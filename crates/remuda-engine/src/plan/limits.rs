@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{Lifetime, Status};
 use remuda_core::market::Money;
 use remuda_core::state::{Aim, Term};
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 
 use super::view::{NodeView, View};
 use super::{Decision, Purpose, Schedule, updates};
@@ -29,7 +29,7 @@ pub fn decide(view: &View) -> Option<Decision> {
     if !is_up {
         return None;
     }
-    if world.orders.is_request() && !term.dismissed.is_empty() {
+    if world.orders.is_request() && !term.idle_slots.is_empty() {
         return Some(Decision::Recall);
     }
     if let Some(total) =
@@ -61,7 +61,7 @@ fn is_over(view: &View, term: &Term) -> bool {
 pub fn limit_reached(view: &View) -> Option<String> {
     let world = view.world;
     if let Some(end) = world.expiry().filter(|end| *end <= view.now) {
-        return Some(format!("its time ran out at {:.0}", end.timestamp()));
+        return Some(format!("its time ran out at {:.0}", end.to_jiff()));
     }
     let total = world.target.goal.fleet.budget.total?;
     let spent = world.state.spent(view.now);
@@ -70,7 +70,7 @@ pub fn limit_reached(view: &View) -> Option<String> {
 }
 
 /// When a limit next calls for something, if no machine comes or goes until then.
-pub fn alarm(view: &View) -> Option<Moment> {
+pub fn alarm(view: &View) -> Option<Timestamp> {
     let world = view.world;
     let term = world.state.term().filter(|_| world.manages_nodes() && world.aim() == Aim::Up)?;
     let spent_out = world.target.goal.fleet.budget.total.and_then(|total| {
@@ -100,6 +100,6 @@ pub fn schedule_samples(view: &View, schedule: &mut Schedule) {
 
 pub fn idleness(view: &View, node: &NodeView) -> Option<String> {
     let limit = view.world.target.goal.fleet.idle_limit(&node.pool.spec)?;
-    let idle = Span::new(node.launch()?.idle_for?);
+    let idle = HumanDuration::new(node.launch()?.idle_for?);
     (idle >= limit).then(|| format!("its GPUs have been idle for {idle}"))
 }

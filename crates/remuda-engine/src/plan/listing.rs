@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 
 use super::view::View;
 use super::{Schedule, Work};
@@ -17,7 +17,7 @@ pub struct Waits<'v>(BTreeMap<(&'v str, &'static str), Wait>);
 #[derive(Default)]
 struct Wait {
     poll: bool,
-    until: Option<Moment>,
+    until: Option<Timestamp>,
     deletes_under_way: bool,
 }
 
@@ -28,7 +28,7 @@ impl<'v> Waits<'v> {
     }
 
     /// A listing that starts at `moment` will settle something.
-    pub fn until(&mut self, cloud: &'v str, kind: &'static str, moment: Moment) {
+    pub fn until(&mut self, cloud: &'v str, kind: &'static str, moment: Timestamp) {
         let until = &mut self.0.entry((cloud, kind)).or_default().until;
         *until = Some(until.map_or(moment, |until| until.min(moment)));
     }
@@ -79,7 +79,7 @@ fn wait_for_doubts<'v>(view: &'v View, waits: &mut Waits<'v>) {
 }
 
 /// The pause grows with the wait, so that it adds at most a tenth to it.
-fn next_poll(listing: &Listing, poll: Duration, deletes_under_way: bool) -> Moment {
+fn next_poll(listing: &Listing, poll: Duration, deletes_under_way: bool) -> Timestamp {
     let ended = listing.last.map(|(_, ended)| ended).unwrap_or_default();
     if deletes_under_way {
         ended + poll * 5
@@ -91,7 +91,7 @@ fn next_poll(listing: &Listing, poll: Duration, deletes_under_way: bool) -> Mome
 }
 
 /// The first look at each cloud: its account, and then every kind.
-pub fn schedule_survey(world: &World, now: Moment, schedule: &mut Schedule) {
+pub fn schedule_survey(world: &World, now: Timestamp, schedule: &mut Schedule) {
     for cloud in clouds_to_survey(world) {
         let Some(site) = world.target.sites.get(cloud) else { continue };
         let Some(memory) = world.memory.clouds.get(cloud) else {

@@ -5,7 +5,6 @@
 //! crash is as good as the one before it.
 
 pub mod addresses;
-mod aside;
 mod building;
 mod containers;
 mod deleting;
@@ -20,6 +19,7 @@ mod listing;
 mod nodes;
 pub mod placing;
 mod power;
+mod quarantine;
 mod rates;
 mod records;
 mod rollout;
@@ -35,8 +35,8 @@ use std::sync::Arc;
 use remuda_core::driver::{CloudError, Inputs, Lifetime, Part, Power, Resource};
 use remuda_core::market::Money;
 use remuda_core::spec::{Peers, Slot};
-use remuda_core::state::{Aside, Key, PowerState, RecordId, ShapeId, UpdateState};
-use remuda_core::{Moment, Token};
+use remuda_core::state::{Key, PowerState, Quarantine, RecordId, ShapeId, UpdateState};
+use remuda_core::{Timestamp, Token};
 
 use crate::market::Candidate;
 use crate::world::memory::Replacement;
@@ -49,7 +49,7 @@ pub enum Decision {
     /// Draw the blueprint of a pool's candidate, whose turn has come.
     Draw(String, Candidate),
     /// A pool has nothing left to try. Pause, but not past this time, and then...
-    WaitForCapacity(String, Moment),
+    WaitForCapacity(String, Timestamp),
     /// ...try again what may have passed.
     Reopen(String),
     /// The limits start to count.
@@ -72,7 +72,7 @@ pub enum Decision {
     /// Empty the slot.
     Retire(Slot, Removal),
     /// So many of a pool's nodes seem lost that a listing from this time on has to confirm it.
-    LookAgain(String, usize, Moment),
+    LookAgain(String, usize, Timestamp),
     BeginReplacement(Slot, Replacement),
     /// Move a replacement, with these records of its own, into its predecessor's slot.
     Promote(Slot, Vec<RecordId>),
@@ -102,7 +102,7 @@ pub enum Decision {
     /// What was spared stays only as far as nodes need it.
     Unspare(RecordId),
     /// Keep a failed node, with these records of its own, and empty its slot.
-    SetAside(Slot, Aside, Vec<RecordId>),
+    SetAside(Slot, Quarantine, Vec<RecordId>),
     /// Stop mending a ready node, and leave it as it is.
     Abandon(Slot, String),
     StopPool(String, String),
@@ -118,14 +118,14 @@ pub enum Decision {
     /// The cloud has shown that it is gone, or that it never was.
     Forget(RecordId),
     /// Tell the user why the run is waiting, and until when.
-    ExplainDoubt(Token, Moment),
+    ExplainDoubt(Token, Timestamp),
 }
 
 /// A node's removal, and what becomes of its records.
 #[derive(Clone, Debug)]
 pub struct Removal {
     pub cause: Cause,
-    pub condemned: Vec<RecordId>,
+    pub to_delete: Vec<RecordId>,
     pub spared: Vec<RecordId>,
 }
 
@@ -196,7 +196,7 @@ pub enum Work {
     Prolong {
         kind: &'static str,
         record: RecordId,
-        end: Moment,
+        end: Timestamp,
         settings: BTreeMap<String, String>,
     },
     Delete {
@@ -257,9 +257,9 @@ pub struct Schedule {
     pub steps: Vec<Step>,
     /// When to plan again if no answer comes first. With no steps, no calls in flight and no
     /// such time, the run is over.
-    pub wake: Option<Moment>,
+    pub wake: Option<Timestamp>,
     /// When a limit calls for planning again, should the run last that long.
-    pub alarm: Option<Moment>,
+    pub alarm: Option<Timestamp>,
 }
 
 impl Schedule {
@@ -276,12 +276,12 @@ impl Schedule {
         }
     }
 
-    pub fn wake_at(&mut self, at: Moment) {
+    pub fn wake_at(&mut self, at: Timestamp) {
         self.wake = Some(self.wake.map_or(at, |wake| wake.min(at)));
     }
 
     /// Whether `at` has come. If not, plans to wake for it.
-    fn is_due(&mut self, at: Moment, now: Moment) -> bool {
+    fn is_due(&mut self, at: Timestamp, now: Timestamp) -> bool {
         if at > now {
             self.wake_at(at);
         }
@@ -290,7 +290,7 @@ impl Schedule {
 }
 
 /// Nodes come first: a record is condemned only once it is clear that no successor needs it.
-pub fn decide(world: &World, now: Moment) -> Vec<Decision> {
+pub fn decide(world: &World, now: Timestamp) -> Vec<Decision> {
     let view = View::new(world, now);
     if let Some(decision) = errand::decide(&view).or_else(|| limits::decide(&view)) {
         return vec![decision];
@@ -308,7 +308,7 @@ pub fn decide(world: &World, now: Moment) -> Vec<Decision> {
 }
 
 /// Deletes come first, so that they get the first of a scarce allowance of calls.
-pub fn schedule(world: &World, now: Moment) -> Schedule {
+pub fn schedule(world: &World, now: Timestamp) -> Schedule {
     let view = View::new(world, now);
     let mut schedule = Schedule { alarm: alarm(&view), ..Schedule::default() };
     let mut waits = listing::Waits::default();
@@ -333,7 +333,7 @@ pub fn schedule(world: &World, now: Moment) -> Schedule {
 }
 
 /// Only the calls that take a first look at each cloud.
-pub fn survey(world: &World, now: Moment) -> Schedule {
+pub fn survey(world: &World, now: Timestamp) -> Schedule {
     let mut schedule = Schedule::default();
     listing::schedule_survey(world, now, &mut schedule);
     stocking::schedule(&View::new(world, now), &mut schedule);
@@ -341,7 +341,7 @@ pub fn survey(world: &World, now: Moment) -> Schedule {
 }
 
 /// Only the health checks, for a command that changes nothing.
-pub fn checks(world: &World, now: Moment) -> Schedule {
+pub fn checks(world: &World, now: Timestamp) -> Schedule {
     let mut schedule = Schedule::default();
     health::schedule(&View::new(world, now), &mut schedule);
     schedule

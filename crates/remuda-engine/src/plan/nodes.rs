@@ -6,11 +6,11 @@ use remuda_core::driver::{CloudError, ErrorKind, Lifetime, Part, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::{Ready, Slot};
 use remuda_core::state::{Node, PowerState};
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 
 use super::placing::{Placing, is_stopped};
 use super::view::{NodeView, Stage, View};
-use super::{Cause, Decision, aside, disruption, health, power, rollout, updates};
+use super::{Cause, Decision, disruption, health, power, quarantine, rollout, updates};
 use crate::world::{Mode, describe};
 
 /// Failures come first, since they change where the next node may come from and who may start.
@@ -34,8 +34,8 @@ pub fn decide(view: &View) -> Vec<Decision> {
 
 fn judge(view: &View, slot: &Slot, node: &Node) -> Option<Decision> {
     let cause = match view.node(slot, node) {
-        None => match &node.aside {
-            Some(terms) => aside::end_of_stay(view, terms)?,
+        None => match &node.quarantine {
+            Some(terms) => quarantine::end_of_stay(view, terms)?,
             None => disruption::misfit(view, slot, node)?,
         },
         Some(node) if node.is_ready() => return judge_ready(view, &node),
@@ -52,7 +52,7 @@ fn judge(view: &View, slot: &Slot, node: &Node) -> Option<Decision> {
             let mut open = view.world.open_candidates(&slot.pool, node.pool);
             let has_fallback = open
                 .any(|it| node.pool.choice_for(it).is_none_or(|it| it.shape != node.node.shape));
-            match aside::instead_of_retiring(view, &node, &cause, has_fallback) {
+            match quarantine::instead_of_retiring(view, &node, &cause, has_fallback) {
                 Some(decision) => return Some(decision),
                 None => cause,
             }
@@ -212,7 +212,7 @@ pub fn overdue(view: &View, node: &NodeView) -> Option<String> {
         true => node.launch()?.not_yet.clone().unwrap_or_else(|| "its check gave no answer".into()),
         false => waits.join("; "),
     };
-    Some(format!("not ready after {}: {wait}", Span::new(node.pool.spec.timeout())))
+    Some(format!("not ready after {}: {wait}", HumanDuration::new(node.pool.spec.timeout())))
 }
 
 fn wait_of(view: &View, node: &NodeView, part: &Part) -> Option<String> {

@@ -299,7 +299,7 @@ pub fn lasting_volumes<'w>(view: &View<'w>, slot: &Slot, pool: &PoolTarget) -> V
     let is_in_pool = |name: &str| pool.spec.volumes.iter().any(|volume| volume.name == name);
     let is_lasting = |it: &&Record| {
         (it.lifetime == Lifetime::Kept || it.is_spared)
-            && !it.condemned
+            && !it.to_delete
             && it.id.is_some()
             && it.volume().is_some_and(is_in_pool)
     };

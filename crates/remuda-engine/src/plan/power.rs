@@ -1,11 +1,11 @@
 //! Stopping and starting ready nodes. A machine that is stopped, by whomever, stays so until the
 //! user asks for it.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{ErrorKind, Feature, Part, Power, Status, Stopping};
 use remuda_core::spec::OnIdle;
 use remuda_core::state::{PowerState, StopCause};
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 
 use super::listing::Waits;
 use super::view::{NodeView, Stage, View};
@@ -97,7 +97,7 @@ fn has_been_asked(node: &NodeView) -> bool {
     asked.is_some() && node.last_listed() >= asked
 }
 
-fn deadline(node: &NodeView) -> Option<Moment> {
+fn deadline(node: &NodeView) -> Option<Timestamp> {
     Some(node.launch()?.started? + PATIENCE)
 }
 
@@ -107,7 +107,7 @@ fn failure(view: &View, node: &NodeView) -> Option<String> {
         || prepares_volumes(node).then(|| nodes::refusal(view, node))?.map(|(error, _)| error);
     let late = || {
         (view.now >= deadline(node)?)
-            .then(|| format!("the cloud has not done it in {}", Span::new(PATIENCE)))
+            .then(|| format!("the cloud has not done it in {}", HumanDuration::new(PATIENCE)))
     };
     refusal.or_else(of_parts).map(|error| error.message).or_else(late)
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::Lifetime;
 use remuda_core::market::Money;
 use remuda_core::spec::Slot;
@@ -48,9 +48,9 @@ impl<'w> View<'w> {
     pub fn budgeted_extras(&self, record: &Record) -> Money {
         let rate = record.extras_rate();
         let lacks_machine =
-            |slot| !self.records_in(slot).any(|(_, it)| !it.condemned && self.world.is_machine(it));
+            |slot| !self.records_in(slot).any(|(_, it)| !it.to_delete && self.world.is_machine(it));
         let is_ahead = rate > Money::ZERO
-            && (record.is_blank && !record.condemned && record.lifetime == Lifetime::Machine)
+            && (record.is_blank && !record.to_delete && record.lifetime == Lifetime::Machine)
             && record.key.place.slot().is_some_and(lacks_machine);
         if is_ahead { Money::ZERO } else { rate }
     }
@@ -83,7 +83,7 @@ impl<'w> View<'w> {
             .filter(|(_, it)| slot.is_surge && it.lifetime != Lifetime::Machine);
         let there = self.records_in(slot).chain(passing);
         let there =
-            there.filter(|(id, it)| !it.condemned && it.key.cloud == *cloud && !self.is_gone(*id));
+            there.filter(|(id, it)| !it.to_delete && it.key.cloud == *cloud && !self.is_gone(*id));
         planned - there.map(|(_, it)| self.budgeted_extras(it)).sum()
     }
 
@@ -130,12 +130,12 @@ impl<'w> View<'w> {
 
     /// When `budget.total` runs out at the present rate, which is now if it has. `None` if the fleet
     /// has none, is not up, or costs nothing. It stays the same for as long as the rate does.
-    pub fn total_runs_out(&self) -> Option<Moment> {
+    pub fn total_runs_out(&self) -> Option<Timestamp> {
         self.spend_reaches(self.world.target.goal.fleet.budget.total?)
     }
 
     /// The same for any amount.
-    pub(super) fn spend_reaches(&self, amount: Money) -> Option<Moment> {
+    pub(super) fn spend_reaches(&self, amount: Money) -> Option<Timestamp> {
         let state = &self.world.state;
         state.term()?;
         let rate = self.billed_prices().flatten().sum();
@@ -148,12 +148,12 @@ impl<'w> View<'w> {
     /// Once every node has its machine, and what is unwanted has gone.
     pub fn steady_rate(&self) -> Option<Money> {
         *self.steady_rate.get_or_init(|| {
-            let bought = self.machines().filter(|(record, _)| !record.condemned);
+            let bought = self.machines().filter(|(record, _)| !record.to_delete);
             let to_buy = self.nodes().filter(|it| it.machine().is_none() && it.pool.is_usable());
             let machines =
                 bought.map(|(_, price)| price).chain(to_buy.map(|node| node.choice.price()));
             let extras =
-                self.existing().filter(|it| !it.condemned).map(|it| self.budgeted_extras(it));
+                self.existing().filter(|it| !it.to_delete).map(|it| self.budgeted_extras(it));
             let to_come =
                 self.nodes().map(|node| self.extras_to_come(node.slot, node.choice.shape));
             machines.chain(extras.chain(to_come).map(Some)).sum()

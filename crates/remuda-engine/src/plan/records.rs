@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 use remuda_core::driver::{ErrorKind, Lifetime, Status};
 use remuda_core::state::{Aim, Key, Place, Record, RecordId};
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 
 use super::view::View;
 use super::volumes::{self, Hindrance};
@@ -22,9 +22,10 @@ pub fn decide(view: &View) -> Vec<Decision> {
     // An outdated node's blueprint is only a guess at the one that it was made from.
     let mut shared_with_outdated = BTreeSet::new();
     for (slot, node) in world.state.nodes.iter() {
-        if let Some(aside) = &node.aside {
-            needed
-                .extend(aside.uses.iter().copied().chain(view.records_in(slot).map(|(id, _)| id)));
+        if let Some(quarantine) = &node.quarantine {
+            needed.extend(
+                quarantine.uses.iter().copied().chain(view.records_in(slot).map(|(id, _)| id)),
+            );
         }
         let pool = world.target.pools.get(&slot.pool).filter(|pool| pool.has_drifted());
         if let Some(choice) =
@@ -47,11 +48,11 @@ pub fn decide(view: &View) -> Vec<Decision> {
         let is_surveyed = view.is_surveyed(&record.key.cloud);
         if world.target.unopened.contains_key(&record.key.cloud) {
             // No blueprint tells what is needed there, so only a teardown condemns anything.
-            let is_due = world.manages_nodes() && world.aim().is_down() && !record.condemned;
+            let is_due = world.manages_nodes() && world.aim().is_down() && !record.to_delete;
             (is_due && !is_needed(id, record)).then_some(Decision::Condemn(id))
         } else if never_was(view, record) || (is_surveyed && view.shows_gone(record, sighting)) {
             (!disruption::is_in_question(view, record)).then_some(Decision::Forget(id))
-        } else if record.condemned {
+        } else if record.to_delete {
             obstacle(view, id, record).filter(|_| is_surveyed).map(|why| Decision::GiveUp(id, why))
         } else if !world.manages_nodes() {
             None
@@ -138,7 +139,7 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
         let answer = sighting.call.error.as_ref().map(|error| format!(": {error}"));
         return Some(format!(
             "still there after {}{}",
-            Span::new(PATIENCE),
+            HumanDuration::new(PATIENCE),
             answer.unwrap_or_default()
         ));
     }
@@ -168,7 +169,7 @@ fn orphan_in_the_way<'v>(view: &'v View, record: &Record, sighting: &Sighting) -
     let orphan = world.listing(cloud, machines.name)?.orphans.first()?;
     let has_waited = view.now + PATIENCE >= sighting.deletion.deadline? + site.settle;
     let is_going = |it: &Record| {
-        it.condemned && it.key.cloud == *cloud && (world.is_machine(it) || world.is_disk(it))
+        it.to_delete && it.key.cloud == *cloud && (world.is_machine(it) || world.is_disk(it))
     };
     (has_waited && !world.state.records.values().any(is_going)).then_some(&orphan.id)
 }
@@ -183,7 +184,7 @@ fn waits_for_unidentified_machine(view: &View, record: &Record) -> bool {
     let mut neighbours = record.key.place.slot().into_iter().flat_map(|slot| view.records_in(slot));
     goes_after_machines
         && neighbours.any(|(_, other)| {
-            other.condemned
+            other.to_delete
                 && other.id.is_none()
                 && other.key.cloud == *cloud
                 && world.is_machine(other)

@@ -41,7 +41,7 @@ fn going<'v>(view: &'v View, name: &str, pool: &PoolTarget) -> Vec<NodeView<'v>>
 pub fn judge_surge(view: &View, surge: &NodeView) -> Option<Decision> {
     let (world, slot) = (view.world, surge.slot.regular());
     let Some((slot, old)) = world.state.nodes.get_key_value(&slot) else {
-        let own = view.records_in(surge.slot).filter(|(_, record)| !record.condemned);
+        let own = view.records_in(surge.slot).filter(|(_, record)| !record.to_delete);
         return Some(Decision::Promote(surge.slot.clone(), own.map(|(id, _)| id).collect()));
     };
     let has_failed = world.rollout(&slot.pool).is_some_and(|it| it.has_failed);

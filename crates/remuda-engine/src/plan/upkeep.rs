@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{Length, Resource, Status, Timer};
 use remuda_core::state::{Record, RecordId};
 
@@ -20,12 +20,12 @@ const CLOSE_ENOUGH: Duration = Duration::from_secs(60 * 60);
 /// How long the nodes on a lease want it, the limits aside.
 #[derive(Clone, Default)]
 struct Wish {
-    end: Moment,
+    end: Timestamp,
     kept_for: Option<String>,
 }
 
 /// A new end, and the setting that asks for it.
-type Move = (&'static str, Moment);
+type Move = (&'static str, Timestamp);
 
 pub fn schedule(view: &View, schedule: &mut Schedule) {
     let world = view.world;
@@ -39,7 +39,7 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
         };
         let may_change = (resource.timer.is_some() || resource.ends_at.is_some())
             && matches!(resource.status, Status::Active | Status::Stopped)
-            && !(record.condemned || sighting.upkeep.is_over || sighting.call.in_flight)
+            && !(record.to_delete || sighting.upkeep.is_over || sighting.call.in_flight)
             && sighting.missing.is_none()
             && view.is_surveyed(&record.key.cloud)
             && world.bears_our_mark(record, resource);
@@ -58,7 +58,7 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
         if (ends::is_near(view, sooner) || !*is_rate_changing)
             && schedule.is_due(sighting.call.not_before, view.now)
         {
-            let mut settings = BTreeMap::from([(setting.to_owned(), end.timestamp().to_string())]);
+            let mut settings = BTreeMap::from([(setting.to_owned(), end.to_jiff().to_string())]);
             settings.extend(kept_for.map(|name| (Resource::KEPT_FOR.to_owned(), name)));
             let work = Work::Prolong { kind: kind.name, record: id, end, settings };
             schedule.push(&record.key.cloud, work);
@@ -69,7 +69,7 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
 fn move_timer(
     view: &View,
     timer: Timer,
-    end: Option<Moment>,
+    end: Option<Timestamp>,
     limit: Option<Window>,
 ) -> Option<Move> {
     let wanted = match (timer, limit) {
@@ -90,11 +90,11 @@ fn move_lease(
     view: &View,
     lease: &Record,
     upkeep: &Upkeep,
-    ends_at: Moment,
+    ends_at: Timestamp,
     wish: &Wish,
 ) -> Option<Move> {
     let wished = [lease.own_end, longer_ttl(view, lease)].into_iter().flatten();
-    let wished = wished.fold(wish.end, Moment::max);
+    let wished = wished.fold(wish.end, Timestamp::max);
     let allowed = match ends::of_lease(view, lease) {
         Some(limit) if limit.is_before(ends_at) => return Some((Resource::END_BY, limit.best)),
         Some(limit) if limit.contains(ends_at) => ends_at,
@@ -105,12 +105,12 @@ fn move_lease(
 }
 
 /// The end of the fleet's `ttl` when a resource was asked for.
-fn first_expiry(view: &View, record: &Record) -> Option<Moment> {
+fn first_expiry(view: &View, record: &Record) -> Option<Timestamp> {
     view.world.state.intents.get(&record.token)?.expires
 }
 
 /// The end of the `ttl`, if the user has put that off since the lease was made.
-fn longer_ttl(view: &View, lease: &Record) -> Option<Moment> {
+fn longer_ttl(view: &View, lease: &Record) -> Option<Timestamp> {
     view.world.expiry().filter(|expiry| {
         view.world.target.goal.until.is_some()
             || first_expiry(view, lease).is_some_and(|first| first < *expiry)
@@ -139,19 +139,28 @@ fn wishes(view: &View) -> BTreeMap<RecordId, Wish> {
         }
     }
     for node in world.state.nodes.values() {
-        let Some(aside) = node.aside.as_ref().filter(|aside| !aside.is_provided_for) else {
+        let Some(quarantine) =
+            node.quarantine.as_ref().filter(|quarantine| !quarantine.has_extended_leases)
+        else {
             continue;
         };
-        for id in &aside.uses {
-            wishes
-                .insert(*id, Wish { end: aside.until, kept_for: Some(aside.machine_name.clone()) });
+        for id in &quarantine.uses {
+            wishes.insert(
+                *id,
+                Wish { end: quarantine.until, kept_for: Some(quarantine.machine_name.clone()) },
+            );
         }
     }
     wishes
 }
 
 /// All of it first; after a refusal, halfway between what was granted and what was refused.
-fn next_end(upkeep: &Upkeep, ends_at: Moment, wished: Moment, renames: bool) -> Option<Moment> {
+fn next_end(
+    upkeep: &Upkeep,
+    ends_at: Timestamp,
+    wished: Timestamp,
+    renames: bool,
+) -> Option<Timestamp> {
     let only_rename = (renames && upkeep.granted.is_none()).then_some(ends_at);
     match upkeep.refused {
         None if wished > ends_at && Some(wished) > upkeep.granted => Some(wished),

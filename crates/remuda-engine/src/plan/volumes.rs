@@ -21,7 +21,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
     let has_unclaimed = attached.any(|disk| disk.volume.is_some());
     for (&id, record) in world.state.records.iter().filter(|_| has_volumes || has_unclaimed) {
         if record.id.as_ref().is_some_and(|id| world.orders.deletes_volume(id))
-            && !record.condemned
+            && !record.to_delete
             && !is_in_use(view, id)
         {
             decisions.push(Decision::Condemn(id));
@@ -45,7 +45,7 @@ fn is_to_be_kept(world: &World, record: &Record, volume: &str) -> Option<bool> {
 }
 
 fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
-    let (world, volume) = (view.world, disk.volume().filter(|_| !disk.condemned)?);
+    let (world, volume) = (view.world, disk.volume().filter(|_| !disk.to_delete)?);
     // Only a node that stays lets go of one: the user may not think of it when they edit the rest.
     let is_let_go = || {
         let (slot, node) = world.state.nodes.get_key_value(disk.key.place.slot()?)?;
@@ -83,7 +83,7 @@ fn claims<'v>(view: &'v View, id: RecordId, machine: &'v Record) -> impl Iterato
     world.disks_on(machine).filter_map(move |disk| {
         let disk = disk.volume.as_ref()?;
         let volume = world.volume_served_by(machine, disk)?;
-        let is_wanted = !machine.condemned || is_to_be_kept(world, machine, volume) == Some(true);
+        let is_wanted = !machine.to_delete || is_to_be_kept(world, machine, volume) == Some(true);
         let part = Part::name_of_volume(volume);
         (is_wanted && !has_record(view, machine, &part))
             .then(|| Decision::Claim(id, part, disk.clone()))
@@ -99,7 +99,7 @@ pub fn awaits_claim(view: &View, node: &NodeView, part: &Part) -> bool {
 
 fn has_record(view: &View, machine: &Record, part: &str) -> bool {
     let mut own = machine.key.place.slot().into_iter().flat_map(|slot| view.records_in(slot));
-    own.any(|(_, it)| !it.condemned && it.key.cloud == machine.key.cloud && it.key.part == part)
+    own.any(|(_, it)| !it.to_delete && it.key.cloud == machine.key.cloud && it.key.part == part)
 }
 
 /// Whether a node has a disk, or is about to.
@@ -113,12 +113,13 @@ pub fn is_in_use(view: &View, id: RecordId) -> bool {
         node.is_some_and(|node| node.parts().any(|part| node.record(part) == Some(id)))
             || machines.any(|(_, it)| {
                 it.key.cloud == disk.key.cloud
-                    && ((it.condemned && disk.volume().is_some())
+                    && ((it.to_delete && disk.volume().is_some())
                         || (holder.is_some() && it.id.as_ref() == holder))
             })
     };
-    let mut aside = world.state.nodes.values().filter_map(|node| node.aside.as_ref());
-    disk.key.place.slot().is_some_and(has_it) || aside.any(|aside| aside.uses.contains(&id))
+    let mut quarantine = world.state.nodes.values().filter_map(|node| node.quarantine.as_ref());
+    disk.key.place.slot().is_some_and(has_it)
+        || quarantine.any(|quarantine| quarantine.uses.contains(&id))
 }
 
 /// Whether the cloud has yet to be told that a volume's `keep` has changed, or its name. One that
@@ -167,7 +168,7 @@ pub fn hindrance(view: &View, machine: &Record) -> Option<Hindrance> {
     }
     let mut kept = view
         .records_in(machine.key.place.slot()?)
-        .filter(|(_, it)| it.lifetime == Lifetime::Kept && !it.condemned);
+        .filter(|(_, it)| it.lifetime == Lifetime::Kept && !it.to_delete);
     let unmarked = kept.find(|(id, disk)| {
         disk.token == machine.token
             && !view.is_gone(*id)
@@ -178,7 +179,7 @@ pub fn hindrance(view: &View, machine: &Record) -> Option<Hindrance> {
 
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
     let world = view.world;
-    for (id, disk, sighting) in world.sighted_records().filter(|(_, it, _)| !it.condemned) {
+    for (id, disk, sighting) in world.sighted_records().filter(|(_, it, _)| !it.to_delete) {
         let Some(sighting) = sighting
             .filter(|it| it.resource.as_ref().is_some_and(|it| is_marked_wrongly(world, disk, it)))
         else {

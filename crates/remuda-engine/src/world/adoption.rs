@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use remuda_core::driver::{Lifetime, Part, Resource, Scope, Status};
 use remuda_core::spec::{Ready, Slot};
 use remuda_core::state::{Intent, Key, Node, Place, PowerState, Purchase, Record, Shape, ShapeId};
-use remuda_core::{EventKind, Moment};
+use remuda_core::{EventKind, Timestamp};
 
 use super::strays::place_of;
 use super::target::intern;
@@ -16,8 +16,8 @@ use crate::orphans::{Orphan, Recovery};
 
 impl World {
     /// The orphans' clouds must be among the goal's, and surveyed.
-    pub fn recover(&mut self, orphans: &[Orphan], recovery: Recovery, now: Moment) {
-        let live = self.state.records.values().filter(|record| !record.condemned);
+    pub fn recover(&mut self, orphans: &[Orphan], recovery: Recovery, now: Timestamp) {
+        let live = self.state.records.values().filter(|record| !record.to_delete);
         let mut taken: BTreeSet<_> = live.map(|record| record.key.clone()).collect();
         let held: BTreeSet<_> = self.state.records.values().filter_map(|r| r.id.clone()).collect();
         let mut new: Vec<_> =
@@ -26,7 +26,7 @@ impl World {
         new.sort_by_key(|orphan| !orphan.kind.machine);
         for orphan in new {
             // A by-product is covered by its machine's intent.
-            if !orphan.is_by_product && self.is_surveyed(&orphan.cloud) {
+            if !orphan.is_implicit_child && self.is_surveyed(&orphan.cloud) {
                 let key = self.key_for(orphan, orphans);
                 self.recover_one(orphan, key, recovery, &mut taken, now);
             }
@@ -43,7 +43,7 @@ impl World {
         mut key: Key,
         recovery: Recovery,
         taken: &mut BTreeSet<Key>,
-        now: Moment,
+        now: Timestamp,
     ) {
         let Orphan { cloud, kind, mark, resource, .. } = orphan;
         self.bind_cloud(cloud);
@@ -62,21 +62,21 @@ impl World {
             None if kind.machine => Lifetime::Machine,
             None => Lifetime::Needed,
         };
-        let condemned = recovery == Recovery::Delete;
+        let to_delete = recovery == Recovery::Delete;
         let fits = part.is_none_or(|part| part.kind == kind.name);
-        if condemned || !fits || !taken.insert(key.clone()) {
+        if to_delete || !fits || !taken.insert(key.clone()) {
             // No blueprint has such a part, so the next `up` offers to delete it.
             key.part = format!("{}-{}", kind.name, resource.id);
         } else if let (true, Place::Node(slot)) = (kind.machine, &key.place) {
             self.seat(slot, orphan, now);
         }
         let record = Record::new(key, kind.name, lifetime, mark.token, now);
-        let id = self.add_record(Record { member: resource.member, condemned, ..record });
+        let id = self.add_record(Record { member: resource.member, to_delete, ..record });
         let mut resource = resource.clone();
         self.parse_addresses(cloud, &mut resource, now);
         let record = self.identify(id, resource, now);
         self.memory.sightings.entry(id).or_default().last_listed = Some(now);
-        let verb = if condemned { "removing the orphaned" } else { "adopted" };
+        let verb = if to_delete { "removing the orphaned" } else { "adopted" };
         let message = format!("{verb} {} of owner {}", describe(&record), mark.owner);
         self.tell(now, EventKind::ResourceChanged, &record.key.place, message);
     }
@@ -112,7 +112,7 @@ impl World {
 
     /// Makes a node of an adopted machine. One that runs or is stopped may hold work, so it counts
     /// as having been ready, and a failed check does not remove it.
-    fn seat(&mut self, slot: &Slot, orphan: &Orphan, now: Moment) {
+    fn seat(&mut self, slot: &Slot, orphan: &Orphan, now: Timestamp) {
         let pool = self.target.pools.get(&slot.pool);
         let needs_check = pool.is_some_and(|pool| pool.spec.ready != Ready::Running);
         let is_ready =
@@ -125,7 +125,7 @@ impl World {
         if let (Some(end), Some(ttl), None) =
             (orphan.mark.expires, self.target.goal.fleet.ttl, self.state.term())
         {
-            self.begin_term(Moment(end.0 - ttl.duration().as_millis() as i64).min(now));
+            self.begin_term(Timestamp(end.0 - ttl.duration().as_millis() as i64).min(now));
         }
         self.state.nodes.insert(
             slot.clone(),

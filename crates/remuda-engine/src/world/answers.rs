@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use remuda_core::driver::{CloudError, ErrorKind, Resource, parse_address};
 use remuda_core::state::{Place, RecordId};
-use remuda_core::{EventKind, Moment, Token};
+use remuda_core::{EventKind, Timestamp, Token};
 
 use super::calls::Answer;
 use super::retry::Retry;
@@ -17,7 +17,7 @@ const QUICK_ADJUSTMENTS: u32 = 3;
 #[derive(Clone, Copy)]
 pub(super) struct Arrival<'a> {
     pub cloud: &'a str,
-    pub now: Moment,
+    pub now: Timestamp,
     pub poll: Duration,
     pub jitter: f64,
 }
@@ -30,7 +30,7 @@ impl Arrival<'_> {
 }
 
 impl World {
-    pub fn receive(&mut self, cloud: &str, mut answer: Answer, now: Moment) {
+    pub fn receive(&mut self, cloud: &str, mut answer: Answer, now: Timestamp) {
         self.memory.tick += 1;
         answer.resources_mut().iter_mut().for_each(|it| self.parse_addresses(cloud, it, now));
         let Some(site) = self.target.sites.get(cloud) else { return };
@@ -58,7 +58,7 @@ impl World {
     }
 
     /// Addresses go into hostfiles, scripts and command lines, so nothing else may pass for one.
-    pub(super) fn parse_addresses(&mut self, cloud: &str, resource: &mut Resource, now: Moment) {
+    pub(super) fn parse_addresses(&mut self, cloud: &str, resource: &mut Resource, now: Timestamp) {
         const SHOWN: usize = 60;
         for address in [&mut resource.public_ip, &mut resource.private_ip] {
             let Some(text) = address.take().filter(|text| !text.is_empty()) else { continue };
@@ -76,7 +76,7 @@ impl World {
         }
     }
 
-    pub(super) fn lose_cloud(&mut self, cloud: &str, error: CloudError, now: Moment) {
+    pub(super) fn lose_cloud(&mut self, cloud: &str, error: CloudError, now: Timestamp) {
         if self.lost(cloud).is_none() {
             let message = format!("cannot use cloud `{cloud}`: {error}");
             self.tell(now, EventKind::Warning, &Place::Fleet, message);
@@ -103,7 +103,7 @@ impl World {
         self.memory.spent.insert(token);
         for record in records.iter().filter_map(|id| self.state.records.get(id)) {
             self.memory.creates.remove(&record.key);
-            if is_refused && record.id.is_none() && !record.condemned {
+            if is_refused && record.id.is_none() && !record.to_delete {
                 let message = format!("cannot create its {kind}: the cloud made none");
                 let error = CloudError::new(ErrorKind::Capacity, message);
                 self.memory.refusals.insert(record.key.clone(), error);
@@ -133,7 +133,7 @@ impl World {
             _ => {}
         }
         let records = ids.iter().filter_map(|id| self.state.records.get(id));
-        let waiting: Vec<_> = records.filter(|r| !r.condemned && r.id.is_none()).collect();
+        let waiting: Vec<_> = records.filter(|r| !r.to_delete && r.id.is_none()).collect();
         // The members share one history, so that they are sent together again.
         let history = waiting.first().and_then(|first| self.memory.creates.get(&first.key));
         let mut call = history.cloned().unwrap_or_default();
@@ -157,7 +157,7 @@ impl World {
             Ok(resource) => {
                 sighting.call.succeed();
                 sighting.adjustments += 1;
-                if sighting.adjustments > QUICK_ADJUSTMENTS && !record.condemned {
+                if sighting.adjustments > QUICK_ADJUSTMENTS && !record.to_delete {
                     sighting.call.pause(at.now, at.poll, at.poll * 30, at.jitter);
                 }
                 self.believe(id, resource);
@@ -166,7 +166,7 @@ impl World {
                 let message = format!("{} is set up", describe(&record));
                 self.tell(at.now, EventKind::ResourceChanged, &record.key.place, message);
             }
-            Err(_) if record.condemned => sighting.call = Retry::default(),
+            Err(_) if record.to_delete => sighting.call = Retry::default(),
             Err(mut error) => {
                 // Too new to be found, or deleted behind our back: a listing will tell which.
                 if error.kind == ErrorKind::NotFound {

@@ -7,7 +7,7 @@ use remuda_core::driver::{CloudError, Create, ErrorKind, Host, Lifetime, Query, 
 use remuda_core::market::Catalogue;
 use remuda_core::spec::{Boot, Cloud, Peers, Placement, Problem, Slot};
 use remuda_core::state::{Binding, Hardware, Intent, Key, Purchase, Record, RecordId, ShapeId};
-use remuda_core::{EventKind, Mark, Moment, Token};
+use remuda_core::{EventKind, Mark, Timestamp, Token};
 
 use super::World;
 use super::memory::Tick;
@@ -27,7 +27,7 @@ pub enum Call {
     List(Look, Query),
     Create(Create, Vec<RecordId>),
     Adjust(RecordId, Resource, BTreeMap<String, String>),
-    Prolong(RecordId, Moment, Resource, BTreeMap<String, String>),
+    Prolong(RecordId, Timestamp, Resource, BTreeMap<String, String>),
     Delete(&'static str, Vec<RecordId>, Vec<Resource>),
     Visit(Visit, Box<Host>, Question),
 }
@@ -36,7 +36,7 @@ pub enum Call {
 #[derive(Clone, Copy)]
 pub struct Look {
     pub kind: &'static str,
-    pub started: Moment,
+    pub started: Timestamp,
     pub tick: Tick,
 }
 
@@ -48,7 +48,7 @@ pub enum Answer {
     Listed(Look, Result<Vec<Resource>, CloudError>),
     Created(Token, Vec<RecordId>, Result<Vec<Resource>, CloudError>),
     Adjusted(RecordId, Result<Box<Resource>, CloudError>),
-    Prolonged(RecordId, Moment, Result<Box<Resource>, CloudError>),
+    Prolonged(RecordId, Timestamp, Result<Box<Resource>, CloudError>),
     Deleted(&'static str, Vec<RecordId>, Result<(), CloudError>),
     Visited(Visit, Reply),
 }
@@ -88,7 +88,7 @@ impl World {
         step: Step,
         public_key: Option<&str>,
         destination: Option<Destination>,
-        now: Moment,
+        now: Timestamp,
     ) -> Option<Call> {
         let Step { cloud, work } = step;
         self.memory.has_sent_changes |= work.changes_something();
@@ -148,7 +148,7 @@ impl World {
         sighting.resource.clone()
     }
 
-    fn begin_listing(&mut self, cloud: &str, kind: &'static str, now: Moment) -> Call {
+    fn begin_listing(&mut self, cloud: &str, kind: &'static str, now: Timestamp) -> Call {
         let records =
             self.state.records.values().filter(|r| r.key.cloud == cloud && r.kind == kind);
         let query = Query {
@@ -165,7 +165,7 @@ impl World {
         cloud: &str,
         batch: Batch,
         public_key: Option<&str>,
-        now: Moment,
+        now: Timestamp,
     ) -> Option<Call> {
         let (boot, peers) = match self.boot_for(cloud, &batch, now) {
             Ok(boot) => boot,
@@ -195,7 +195,7 @@ impl World {
         self.state.intents.update(&token, |intent| intent.sending = Some(now));
         let Batch { part, pool, keys, inputs, mut settings, .. } = batch;
         let timer = self.state.intents[&token].timer;
-        settings.extend(timer.map(|end| (Resource::END.to_owned(), end.timestamp().to_string())));
+        settings.extend(timer.map(|end| (Resource::END.to_owned(), end.to_jiff().to_string())));
         let mark = self.mark_for(token, keys.first()?, part.lifetime);
         if let Some(caveat) = part.caveat.filter(|caveat| self.memory.caveats.insert(caveat)) {
             self.tell(now, EventKind::Warning, &keys.first()?.place, caveat.to_owned());
@@ -242,7 +242,12 @@ impl World {
         Some(())
     }
 
-    fn record_intent(&mut self, cloud: &str, batch: &Batch, now: Moment) -> (Token, Vec<RecordId>) {
+    fn record_intent(
+        &mut self,
+        cloud: &str,
+        batch: &Batch,
+        now: Timestamp,
+    ) -> (Token, Vec<RecordId>) {
         let token = Token::from_bits(self.random.u64(..));
         let kind = batch.part.kind;
         let is_marked = self.target.kind(cloud, kind).is_none_or(|kind| kind.marked);
@@ -259,17 +264,17 @@ impl World {
             ..Intent::new(cloud, kind, self.owner, batch.keys.len() as u32)
         };
         self.state.intents.insert(token, intent);
-        let stands_on: Vec<_> = (bought.into_iter())
+        let reservations: Vec<_> = (bought.into_iter())
             .flat_map(|choice| &choice.blueprint.parts)
             .filter(|part| part.counts_nodes())
             .map(|part| part.name.clone())
             .collect();
-        let through = machine.filter(|_| !is_marked).map(|machine| machine.id.clone());
+        let via_machine = machine.filter(|_| !is_marked).map(|machine| machine.id.clone());
         let records = (0..).zip(&batch.keys).map(|(member, key)| {
             let record = Record::new(key.clone(), kind, batch.part.lifetime, token, now);
-            let (through, stands_on) = (through.clone(), stands_on.clone());
+            let (via_machine, reservations) = (via_machine.clone(), reservations.clone());
             let is_blank = self.is_disk(&record) && !self.has_ready_node(&key.place);
-            self.add_record(Record { member, through, stands_on, is_blank, ..record })
+            self.add_record(Record { member, via_machine, reservations, is_blank, ..record })
         });
         (token, records.collect())
     }
@@ -280,7 +285,7 @@ impl World {
         let mut peers = self.state.records.values().filter(|record| {
             let is_in_pool =
                 |slot: &Slot| slot.pool == pool && slot.failure == 0 && !self.is_outgoing(slot);
-            !record.condemned
+            !record.to_delete
                 && record.key.cloud == cloud
                 && record.key.place.slot().is_some_and(is_in_pool)
         });
@@ -292,7 +297,7 @@ impl World {
         &self,
         cloud: &str,
         batch: &Batch,
-        now: Moment,
+        now: Timestamp,
     ) -> Result<(Boot, Option<Peers>), Problem> {
         let fleet = &self.target.goal.fleet;
         let Some(pool) = self.target.pools.get(&batch.pool) else { return Ok(Default::default()) };

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use remuda_core::driver::{Lifetime, Resource, Status};
 use remuda_core::state::{Intent, Place, Record, RecordId};
-use remuda_core::units::Span;
-use remuda_core::{EventKind, Moment, Token};
+use remuda_core::units::HumanDuration;
+use remuda_core::{EventKind, Timestamp, Token};
 
 use super::retry::{PATIENCE, Retry};
 use super::{World, describe};
@@ -13,7 +13,7 @@ use crate::plan::{self, Decision};
 
 impl World {
     /// Decides until nothing is left to decide, and shows each decision to `note` beforehand.
-    pub fn settle_books(&mut self, now: Moment, mut note: impl FnMut(&Self, &Decision)) {
+    pub fn settle_books(&mut self, now: Timestamp, mut note: impl FnMut(&Self, &Decision)) {
         while let Some(reason) = self.settle_until_limit(now, &mut note) {
             self.expire(reason, now);
         }
@@ -23,7 +23,7 @@ impl World {
     /// the new goal before it decides anything that follows from it.
     pub fn settle_until_limit(
         &mut self,
-        now: Moment,
+        now: Timestamp,
         mut note: impl FnMut(&Self, &Decision),
     ) -> Option<String> {
         loop {
@@ -41,7 +41,7 @@ impl World {
         }
     }
 
-    fn enter(&mut self, decision: Decision, now: Moment) {
+    fn enter(&mut self, decision: Decision, now: Timestamp) {
         match decision {
             Decision::Admit(slot, shape) => self.state.nodes.insert(slot, self.new_node(shape)),
             Decision::Draw(pool, candidate) => self.draw(&pool, candidate),
@@ -49,7 +49,7 @@ impl World {
             Decision::Reopen(pool) => self.reopen(&pool),
             Decision::BeginTerm => self.begin_term(now),
             Decision::EndTerm => _ = self.state.terms.remove(&()),
-            Decision::Recall => self.state.terms.update(&(), |term| term.dismissed.clear()),
+            Decision::Recall => self.state.terms.update(&(), |term| term.idle_slots.clear()),
             Decision::WarnOfSpend { spent, total } => self.warn_of_spend(spent, total, now),
             Decision::Expire(reason) => self.expire(reason, now),
             Decision::Start(slot) => self.start(slot, now),
@@ -88,7 +88,9 @@ impl World {
             Decision::Unspare(id) => {
                 self.state.records.update(&id, |record| record.is_spared = false)
             }
-            Decision::SetAside(slot, aside, own) => self.set_aside(slot, aside, &own, now),
+            Decision::SetAside(slot, quarantine, own) => {
+                self.set_aside(slot, quarantine, &own, now)
+            }
             Decision::Abandon(slot, reason) => {
                 let message = format!("cannot be mended: {reason}");
                 self.tell(now, EventKind::Warning, &Place::Node(slot.clone()), message);
@@ -111,11 +113,11 @@ impl World {
     }
 
     /// One message covers every doubt so far, as `token`'s is the last to settle.
-    fn explain_doubt(&mut self, token: Token, until: Moment, now: Moment) {
+    fn explain_doubt(&mut self, token: Token, until: Timestamp, now: Timestamp) {
         let doubted = self.state.intents.iter().filter(|(_, intent)| intent.doubt.is_some());
         self.memory.explained.extend(doubted.map(|(token, _)| *token));
         let Intent { kind, cloud, .. } = &self.state.intents[&token];
-        let wait = Span::new(Duration::from_secs((until - now).as_secs() + 1));
+        let wait = HumanDuration::new(Duration::from_secs((until - now).as_secs() + 1));
         let message = format!(
             "watching {cloud} for up to {wait}, in case an unanswered request for {kind} took effect"
         );
@@ -123,7 +125,7 @@ impl World {
     }
 
     pub(super) fn condemn(&mut self, id: RecordId) {
-        self.state.records.update(&id, |record| record.condemned = true);
+        self.state.records.update(&id, |record| record.to_delete = true);
         if let Some(sighting) = self
             .memory
             .sightings
@@ -137,13 +139,13 @@ impl World {
     fn reprieve(&mut self, id: RecordId, lifetime: Lifetime) {
         self.state
             .records
-            .update(&id, |record| (record.condemned, record.lifetime) = (false, lifetime));
+            .update(&id, |record| (record.to_delete, record.lifetime) = (false, lifetime));
         if let Some(sighting) = self.memory.sightings.get_mut(&id) {
             (sighting.deletion, sighting.call) = Default::default();
         }
     }
 
-    pub(super) fn give_up_deleting(&mut self, id: RecordId, reason: String, now: Moment) {
+    pub(super) fn give_up_deleting(&mut self, id: RecordId, reason: String, now: Timestamp) {
         let Some(record) = self.state.records.get(&id).cloned() else { return };
         let message = format!("cannot delete {}: {reason}", describe(&record));
         self.tell(now, EventKind::Warning, &record.key.place, message);
@@ -151,7 +153,7 @@ impl World {
     }
 
     /// Starts the clock of a resource that is on its way out, whoever sent it there.
-    pub(super) fn expect_gone(&mut self, id: RecordId, now: Moment) {
+    pub(super) fn expect_gone(&mut self, id: RecordId, now: Timestamp) {
         self.memory
             .sightings
             .entry(id)
@@ -163,7 +165,7 @@ impl World {
 
     /// A kind that takes no mark is found only through its machine. If that went first, whatever
     /// the request made cannot be told from the user's own, and only the user can look.
-    fn report_if_untraceable(&mut self, record: &Record, machine: &str, now: Moment) {
+    fn report_if_untraceable(&mut self, record: &Record, machine: &str, now: Timestamp) {
         let mut listed =
             self.memory.sightings.values().filter(|sighting| sighting.missing.is_none());
         let stands = |found: &Resource| {
@@ -179,8 +181,8 @@ impl World {
         }
     }
 
-    fn forget(&mut self, id: RecordId, now: Moment) {
-        if self.state.records.get(&id).is_some_and(|it| !it.condemned && !it.is_blank) {
+    fn forget(&mut self, id: RecordId, now: Timestamp) {
+        if self.state.records.get(&id).is_some_and(|it| !it.to_delete && !it.is_blank) {
             self.note_loss(id);
         }
         let Some(record) = self.state.records.remove(&id) else { return };
@@ -190,7 +192,7 @@ impl World {
             self.memory.wasted.remove(&id);
         }
         let was_in_doubt = self.state.intents.get(&record.token).is_some_and(|i| i.doubt.is_some());
-        if let (None, Some(machine), true) = (&record.id, &record.through, was_in_doubt) {
+        if let (None, Some(machine), true) = (&record.id, &record.via_machine, was_in_doubt) {
             self.report_if_untraceable(&record, machine, now);
         }
         if record.id.is_some() || was_in_doubt {

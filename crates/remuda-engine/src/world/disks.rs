@@ -2,7 +2,7 @@
 
 use remuda_core::driver::{Feature, Lifetime, Part, Resource};
 use remuda_core::state::{Key, Record, RecordId, Shape};
-use remuda_core::{EventKind, Moment};
+use remuda_core::{EventKind, Timestamp};
 
 use super::memory::AttachedDisk;
 use super::{World, describe};
@@ -48,14 +48,20 @@ impl World {
     pub fn disk_kind_of(&self, machine: &Record) -> Option<&'static str> {
         let kind = |name| self.target.kind(&machine.key.cloud, name);
         kind(&machine.kind)?
-            .by_products
+            .implicit_children
             .iter()
             .copied()
             .find(|name| kind(name).is_some_and(|it| it.disk))
     }
 
     /// Gives a disk that came with a machine a record of its own, as the part of this name.
-    pub(super) fn claim(&mut self, machine: RecordId, part: String, disk: Resource, now: Moment) {
+    pub(super) fn claim(
+        &mut self,
+        machine: RecordId,
+        part: String,
+        disk: Resource,
+        now: Timestamp,
+    ) {
         let machine = self.state.records[&machine].clone();
         let Some(kind) = self.disk_kind_of(&machine) else { return };
         let listing = self.listing_mut(&machine.key.cloud, kind);
@@ -65,7 +71,7 @@ impl World {
             .entry(machine.id.clone().unwrap_or_default())
             .or_default()
             .retain(|it| it.id != disk.id);
-        let is_blank = !machine.condemned && !self.has_ready_node(&machine.key.place);
+        let is_blank = !machine.to_delete && !self.has_ready_node(&machine.key.place);
         let record = Record::new(
             Key { part, ..machine.key },
             kind,
@@ -84,7 +90,7 @@ impl World {
         self.memory.sightings.entry(id).or_default().last_listed = listed;
     }
 
-    pub(super) fn set_lifetime(&mut self, id: RecordId, lifetime: Lifetime, now: Moment) {
+    pub(super) fn set_lifetime(&mut self, id: RecordId, lifetime: Lifetime, now: Timestamp) {
         self.state.records.update(&id, |disk| (disk.lifetime, disk.is_spared) = (lifetime, false));
         let disk = self.state.records[&id].clone();
         let fate = if lifetime == Lifetime::Kept { "is kept" } else { "goes with its node" };
@@ -107,7 +113,7 @@ impl World {
     }
 
     /// A spared volume passes to the next node, unless that one's machine will bring its own.
-    pub(super) fn spare(&mut self, id: RecordId, now: Moment) {
+    pub(super) fn spare(&mut self, id: RecordId, now: Timestamp) {
         let record = &self.state.records[&id].clone();
         if self.is_disk(record) && !record.is_spared {
             let message = format!("{} is spared, since it may hold work", describe(record));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, Health};
 use remuda_core::spec::{Position, Slot};
 
@@ -43,7 +43,7 @@ impl Effort {
 #[derive(Clone, Default)]
 pub struct Launch {
     /// When it was free to start. Its `timeout` runs from here.
-    pub started: Option<Moment>,
+    pub started: Option<Timestamp>,
     pub probe: Retry,
     /// Whether an update's steps have passed, with its `ready` check still to come.
     pub has_run_steps: bool,
@@ -55,7 +55,7 @@ pub struct Launch {
     pub change: Retry,
     /// How often that call was accepted, and when it first was.
     pub accepted: u32,
-    pub first_accepted: Option<Moment>,
+    pub first_accepted: Option<Timestamp>,
     /// Why it will not be made again.
     pub refusal: Option<CloudError>,
     pub was_sampled: bool,
@@ -66,7 +66,7 @@ pub struct Launch {
 #[derive(Clone, Default)]
 pub struct Checks {
     pub call: Retry,
-    pub began: Option<Moment>,
+    pub began: Option<Timestamp>,
     pub failures: u32,
     pub last: Option<Health>,
     /// Whether `last` is the verdict.
@@ -83,7 +83,7 @@ impl Checks {
     }
 
     /// For one whose `start` has just been launched.
-    pub fn after_launch(now: Moment) -> Self {
+    pub fn after_launch(now: Timestamp) -> Self {
         let mut checks = Self { follow_a_launch: true, ..Self::default() };
         checks.call.not_before = now + TIME_TO_FAIL;
         checks

@@ -1,6 +1,6 @@
 //! Stores with each node what its cloud says of a named type.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Hardware, Node, ShapeId};
 
@@ -11,7 +11,7 @@ use crate::market::hardware_in;
 /// This run's question about one shape.
 #[derive(Clone)]
 pub enum Description {
-    Asked(Moment),
+    Asked(Timestamp),
     /// `None` after a failure, which is no reason to fail anything: the next run asks again.
     Answered(Option<Hardware>),
 }
@@ -22,7 +22,7 @@ impl World {
         &mut self,
         cloud: &str,
         shape: ShapeId,
-        now: Moment,
+        now: Timestamp,
     ) -> Option<Call> {
         let (site, placement) = (&self.target.sites[cloud], &self.state.shapes[&shape].placement);
         if let Some((catalogue, market)) = self.stock(cloud).catalogue().zip(site.driver.market()) {

@@ -15,7 +15,7 @@ impl View<'_> {
     pub fn host(&self, slot: &Slot, store: &dyn Store) -> Option<Host> {
         let world = self.world;
         let (id, record) =
-            self.records_in(slot).find(|(_, r)| !r.condemned && world.is_machine(r))?;
+            self.records_in(slot).find(|(_, r)| !r.to_delete && world.is_machine(r))?;
         let mut machine = world.resource(id)?.clone();
         let (public, private) = self.addresses(slot);
         (machine.public_ip, machine.private_ip) = (public.map(Into::into), private.map(Into::into));

@@ -6,7 +6,7 @@ use remuda_core::driver::{Resource, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Aim, Goal, Intent, Place, PowerState, Purchase, Record, RecordId, Term};
-use remuda_core::{EventKind, Moment, Token};
+use remuda_core::{EventKind, Timestamp, Token};
 
 use super::World;
 
@@ -14,32 +14,32 @@ use super::pool::PoolTarget;
 
 impl World {
     /// When the fleet's time is up, in whole seconds as a mark has it.
-    pub fn expiry(&self) -> Option<Moment> {
+    pub fn expiry(&self) -> Option<Timestamp> {
         let (goal, term) = (&self.target.goal, self.state.term()?);
         let end = goal.until.unwrap_or(term.began + goal.fleet.ttl?.duration());
-        Some(Moment(end.0 + (-end.0).rem_euclid(1000)))
+        Some(Timestamp(end.0 + (-end.0).rem_euclid(1000)))
     }
 
     /// The slots that a pool should have filled.
     pub fn slots(&self, name: &str, pool: &PoolTarget) -> impl Iterator<Item = Slot> {
         let is_dismissed = |slot: &Slot| {
             !self.orders.is_request()
-                && self.state.term().is_some_and(|it| it.dismissed.contains(slot))
+                && self.state.term().is_some_and(|it| it.idle_slots.contains(slot))
         };
         let slots = (0..pool.spec.count).map(move |index| Slot::new(name, index));
         slots.filter(move |slot| !is_dismissed(slot) && !self.target.goal.vacant.contains(slot))
     }
 
     /// It takes in the machines that are there already.
-    pub(super) fn begin_term(&mut self, latest: Moment) {
-        let wanted = self.state.records.values().filter(|record| !record.condemned);
+    pub(super) fn begin_term(&mut self, latest: Timestamp) {
+        let wanted = self.state.records.values().filter(|record| !record.to_delete);
         let purchases = wanted.filter_map(|record| self.state.purchase_of(record));
-        let began = purchases.map(|purchase| purchase.at).fold(latest, Moment::min);
+        let began = purchases.map(|purchase| purchase.at).fold(latest, Timestamp::min);
         let clock = self.boot.clone().map(Into::into);
         self.state.terms.insert((), Term { began, clock, ..Term::default() });
     }
 
-    pub(super) fn warn_of_spend(&mut self, spent: Money, total: Money, now: Moment) {
+    pub(super) fn warn_of_spend(&mut self, spent: Money, total: Money, now: Timestamp) {
         self.state.terms.update(&(), |term| term.warned_of = Some(total));
         let message = format!(
             "the fleet has spent an estimated {spent}, and is brought down at its `budget.total` of {total}"
@@ -52,7 +52,7 @@ impl World {
         Goal { aim: Aim::Down, ended_by: Some(reason.to_owned()), ..self.target.goal.clone() }
     }
 
-    pub fn expire(&mut self, reason: String, now: Moment) {
+    pub fn expire(&mut self, reason: String, now: Timestamp) {
         self.target.goal = self.ended_goal(&reason);
         self.target.pools.clear();
         self.tell(
@@ -84,14 +84,14 @@ impl World {
 
     /// Stops or restarts the count of a machine's billed time, by what a listing shows. One that is
     /// about to be started counts, since no listing may follow the start for a long time.
-    pub(super) fn meter(&mut self, id: RecordId, machine: &Resource, now: Moment) {
+    pub(super) fn meter(&mut self, id: RecordId, machine: &Resource, now: Timestamp) {
         let is_unnoted = |it: &Record| it.first_type.is_none() && machine.machine_type.is_some();
         if self.state.records.get(&id).is_some_and(is_unnoted) {
             self.state.records.rewrite(&id, |it| it.first_type.clone_from(&machine.machine_type));
         }
         let is_at_rest = |record: &Record| {
             let node = record.key.place.slot().and_then(|slot| self.state.nodes.get(slot));
-            record.condemned
+            record.to_delete
                 || node.is_some_and(|it| {
                     it.ready_at.is_some() && !matches!(it.power, Some(PowerState::Starting(_)))
                 })
@@ -112,7 +112,7 @@ impl World {
         }
     }
 
-    pub(super) fn resume_meter(&mut self, id: RecordId, now: Moment) {
+    pub(super) fn resume_meter(&mut self, id: RecordId, now: Timestamp) {
         if let Some(since) = self.state.records.get(&id).and_then(|record| record.stopped_at) {
             self.state.records.rewrite(&id, |it| {
                 (it.stopped_at, it.stopped_ms) =

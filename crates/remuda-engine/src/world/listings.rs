@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::driver::{CloudError, Resource, Status};
 use remuda_core::state::{Record, RecordId};
-use remuda_core::{EventKind, Moment, Token};
+use remuda_core::{EventKind, Timestamp, Token};
 
 use super::answers::Arrival;
 use super::calls::Look;
@@ -80,7 +80,7 @@ impl World {
                 expected.by_token.insert(request, id);
                 expected
                     .by_machine
-                    .extend(record.through.clone().map(|machine| (machine, request)));
+                    .extend(record.via_machine.clone().map(|machine| (machine, request)));
             }
         }
         expected
@@ -111,8 +111,8 @@ impl World {
     fn meet(&mut self, at: Arrival, look: Look, expected: &mut Expected, resource: Resource) {
         let Some(mark) = resource.mark.clone() else {
             let request = resource.attached_to.as_ref().and_then(|m| expected.by_machine.get(m));
-            let through = request.and_then(|request| expected.by_token.remove(request));
-            return through
+            let via_machine = request.and_then(|request| expected.by_token.remove(request));
+            return via_machine
                 .into_iter()
                 .for_each(|id| self.bind_listed(id, resource.clone(), look, at.now));
         };
@@ -134,13 +134,13 @@ impl World {
             return;
         }
         let member = if intent.count == 1 { 0 } else { resource.member };
-        let is_by_product = intent.kind != look.kind;
+        let is_implicit_child = intent.kind != look.kind;
         let is_ours = self.explains(intent, look.kind, &resource);
         let is_disk = self.target.kind(at.cloud, look.kind).is_some_and(|kind| kind.disk);
         let is_loose = resource.attached_to.is_none() || !expected.tokens.contains(&mark.token);
         let may_hold_work =
-            is_by_product && is_disk && is_loose && self.may_hold_work(mark.token, intent);
-        if is_by_product {
+            is_implicit_child && is_disk && is_loose && self.may_hold_work(mark.token, intent);
+        if is_implicit_child {
             self.memory.shown_with.extend(resource.attached_to.clone());
         }
         if let Some(id) = expected.by_token.remove(&(mark.token, member)) {
@@ -149,7 +149,7 @@ impl World {
             // It is going by itself.
         } else if !is_ours {
             self.meet_copy(at, look.kind, resource);
-        } else if is_by_product && !may_hold_work && expected.tokens.contains(&mark.token) {
+        } else if is_implicit_child && !may_hold_work && expected.tokens.contains(&mark.token) {
             if let Some(machine) = resource.attached_to.clone().filter(|_| is_disk) {
                 let (id, size, disk_type) =
                     (resource.id.clone(), resource.size, resource.disk_type.clone());
@@ -172,7 +172,7 @@ impl World {
         }
     }
 
-    fn bind_listed(&mut self, id: RecordId, resource: Resource, look: Look, now: Moment) {
+    fn bind_listed(&mut self, id: RecordId, resource: Resource, look: Look, now: Timestamp) {
         self.bind(id, resource.clone(), now);
         self.confirm(id, resource, look);
     }
@@ -184,7 +184,7 @@ impl World {
     }
 
     /// Gives a record the id that the cloud chose.
-    pub(super) fn bind(&mut self, id: RecordId, resource: Resource, now: Moment) {
+    pub(super) fn bind(&mut self, id: RecordId, resource: Resource, now: Timestamp) {
         let later = resource.starts_at.filter(|start| *start > now);
         let record = self.identify(id, resource, now);
         let (kind, message) = match self.is_borrowed(id) {
@@ -196,13 +196,13 @@ impl World {
             let message = format!(
                 "waiting for {}, which starts at {:.0}",
                 describe(&record),
-                start.timestamp()
+                start.to_jiff()
             );
             self.tell(now, EventKind::Waiting, &record.key.place, message);
         }
     }
 
-    pub(super) fn identify(&mut self, id: RecordId, resource: Resource, now: Moment) -> Record {
+    pub(super) fn identify(&mut self, id: RecordId, resource: Resource, now: Timestamp) -> Record {
         self.state.records.rewrite(&id, |record| {
             (record.id, record.since) = (Some(resource.id.clone()), now);
         });

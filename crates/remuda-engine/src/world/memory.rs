@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::driver::{CloudError, Resource};
 use remuda_core::state::{Key, Record, RecordId, ShapeId};
-use remuda_core::{Moment, Owner, Token};
+use remuda_core::{Owner, Timestamp, Token};
 
 use super::efforts::Efforts;
 use super::hardware::Description;
@@ -70,9 +70,9 @@ pub struct CloudMemory {
 pub struct Listing {
     pub call: Retry,
     /// When the last complete listing started and ended.
-    pub last: Option<(Moment, Moment)>,
+    pub last: Option<(Timestamp, Timestamp)>,
     /// When the kind last had a change accepted. Polls thin out from then on.
-    pub stirred: Moment,
+    pub stirred: Timestamp,
     /// The next listing is likely to end a wait, so it need not keep the usual pause.
     pub promising: bool,
     /// Since when one more listing is needed whatever else waits, as for a machine's by-products.
@@ -100,11 +100,11 @@ pub struct Sighting {
     /// The answer that last changed it. Listings that started earlier are out of date.
     pub changed: Tick,
     /// When the latest listing that showed it started.
-    pub last_listed: Option<Moment>,
+    pub last_listed: Option<Timestamp>,
     /// Whether no listing has spoken of it since that answer.
     pub awaits_listing: bool,
     /// When the latest listing started, if it lacked the resource.
-    pub missing: Option<Moment>,
+    pub missing: Option<Timestamp>,
     /// Its adjustment or its deletion.
     pub call: Retry,
     pub adjustments: u32,
@@ -115,11 +115,11 @@ pub struct Sighting {
 /// This run's requests to move the end of a resource.
 #[derive(Clone, Default)]
 pub struct Upkeep {
-    pub first_ask: Option<Moment>,
+    pub first_ask: Option<Timestamp>,
     /// The earliest end that was refused.
-    pub refused: Option<Moment>,
+    pub refused: Option<Timestamp>,
     /// The last end that was asked for and not refused.
-    pub granted: Option<Moment>,
+    pub granted: Option<Timestamp>,
     pub is_over: bool,
 }
 
@@ -131,7 +131,7 @@ impl Sighting {
 
 #[derive(Clone, Default)]
 pub struct Deletion {
-    pub deadline: Option<Moment>,
+    pub deadline: Option<Timestamp>,
     pub accepted: bool,
     /// Halved whenever a batch that held it was refused, to find the one at fault.
     pub batch_limit: Option<usize>,
@@ -144,12 +144,12 @@ pub struct PoolMemory {
     /// What has failed, in the order of the attempts.
     pub rests: Vec<Rest>,
     /// When it tries them again, and the pauses so far.
-    pub reopens: Option<Moment>,
+    pub reopens: Option<Timestamp>,
     pub waiting: Retry,
     /// Why it gains no more nodes.
     pub stopped: Option<String>,
     /// When many of its nodes seem lost at once: the time from which a listing confirms that.
-    pub second_look: Option<Moment>,
+    pub second_look: Option<Timestamp>,
     pub rollout: Rollout,
 }
 

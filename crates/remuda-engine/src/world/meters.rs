@@ -8,7 +8,7 @@ use remuda_core::driver::{Feature, Market};
 use remuda_core::market::Money;
 use remuda_core::spec::{Placement, PublicIp};
 use remuda_core::state::{Item, Meter, Place, PriceSource, Record, RecordId, ShapeId, Term};
-use remuda_core::{EventKind, Moment};
+use remuda_core::{EventKind, Timestamp};
 
 use super::World;
 use crate::market::{Stock, has_price_list, quote_item};
@@ -32,7 +32,7 @@ impl World {
         let has_spot = self.supports(&bought.cloud, Feature::Spot);
         pool.from.iter().filter(|written| written.cloud == bought.cloud).find(|written| {
             let mut ways = pool.settle_spot(written, has_spot).into_iter();
-            ways.any(|way| Placement { price: None, ..driver.essence(&way) } == *bought)
+            ways.any(|way| Placement { price: None, ..driver.drift_fields(&way) } == *bought)
         })
     }
 
@@ -97,7 +97,7 @@ impl World {
     }
 
     /// After a change to the goal's prices, or a new catalogue.
-    pub(super) fn update_all_meters(&mut self, now: Moment) {
+    pub(super) fn update_all_meters(&mut self, now: Timestamp) {
         self.update_meters_where(now, |_| true);
         let mut prices = Vec::new();
         for (token, intent) in self.state.intents.iter() {
@@ -115,25 +115,26 @@ impl World {
     }
 
     /// After a listing.
-    pub(super) fn update_meters_of_kind(&mut self, cloud: &str, kind: &str, now: Moment) {
+    pub(super) fn update_meters_of_kind(&mut self, cloud: &str, kind: &str, now: Timestamp) {
         let kinds = self.target.sites.get(cloud).map_or(&[][..], |site| site.capabilities.kinds);
         let Some(listed) =
             kinds.iter().find(|it| it.name == kind && (it.machine || it.disk || it.address))
         else {
             return;
         };
-        let maker = kinds.iter().find(|it| it.by_products.contains(&listed.name)).map(|it| it.name);
+        let maker =
+            kinds.iter().find(|it| it.implicit_children.contains(&listed.name)).map(|it| it.name);
         self.update_meters_where(now, |it| {
             it.key.cloud == cloud && (it.kind == kind || Some(&*it.kind) == maker)
         });
     }
 
     /// After a reply about one resource.
-    pub(super) fn update_meters(&mut self, id: RecordId, now: Moment) {
+    pub(super) fn update_meters(&mut self, id: RecordId, now: Timestamp) {
         self.update_record(id, &mut Quotes::new(), now);
     }
 
-    fn update_meters_where(&mut self, now: Moment, is_concerned: impl Fn(&Record) -> bool) {
+    fn update_meters_where(&mut self, now: Timestamp, is_concerned: impl Fn(&Record) -> bool) {
         let concerned = self.state.records.iter().filter(|(_, it)| {
             it.id.is_some() && is_concerned(it) && !self.target.unopened.contains_key(&it.key.cloud)
         });
@@ -143,7 +144,7 @@ impl World {
         }
     }
 
-    fn update_record(&mut self, id: RecordId, quotes: &mut Quotes, now: Moment) {
+    fn update_record(&mut self, id: RecordId, quotes: &mut Quotes, now: Timestamp) {
         let record = &self.state.records[&id];
         let (cloud, pool) = (&record.key.cloud, record.key.place.pool().unwrap_or_default());
         let before: Vec<_> = self.state.meters_of(record).map(Cow::into_owned).collect();
@@ -186,7 +187,7 @@ impl World {
         record: &Record,
         mut open: Vec<Meter>,
         restarts: bool,
-        now: Moment,
+        now: Timestamp,
     ) {
         // A machine that still is what was bought has no meter of its own.
         if !restarts && !record.meters.iter().any(|meter| meter.item.is_machine()) {
@@ -270,7 +271,7 @@ impl World {
             && self.first_shape(machine).is_some_and(|shape| shape.public_ip == PublicIp::Auto)
     }
 
-    fn warn_of_missing_price(&mut self, cloud: &str, meter: &Meter, now: Moment) {
+    fn warn_of_missing_price(&mut self, cloud: &str, meter: &Meter, now: Timestamp) {
         let (what, key) = match &meter.item {
             Item::Machine { resized_to: Some(name), .. } => (name.clone(), "types"),
             Item::Machine { shape, .. } => {
@@ -299,7 +300,7 @@ fn reconcile(
     record: &Record,
     meters: &[Meter],
     items: Vec<Item>,
-    now: Moment,
+    now: Timestamp,
 ) -> (Vec<Meter>, Vec<Meter>) {
     let mut closed = meters.to_vec();
     let mut take =
@@ -327,7 +328,7 @@ fn reconcile(
 
 /// Takes a quote. A price that was missing is filled in from the meter's start. Any other counts from
 /// now on, and then the meter as it was is returned, to be closed.
-fn reprice(meter: &mut Meter, quote: Quote, now: Moment) -> Option<Meter> {
+fn reprice(meter: &mut Meter, quote: Quote, now: Timestamp) -> Option<Meter> {
     use PriceSource::{Listed, Missing, Stated, Unasked};
     let is_change = match (meter.source, quote.source) {
         (_, Stated) => meter.price.is_some_and(|price| Some(price) != quote.price),

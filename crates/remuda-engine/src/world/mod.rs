@@ -5,7 +5,6 @@
 
 mod adoption;
 mod answers;
-mod by_products;
 pub mod calls;
 mod clock;
 mod decisions;
@@ -13,6 +12,7 @@ mod disks;
 pub mod efforts;
 pub mod hardware;
 pub mod hosts;
+mod implicit_children;
 mod limits;
 mod listings;
 pub mod memory;
@@ -36,7 +36,7 @@ use std::time::Duration;
 use remuda_core::driver::{CloudError, Connector, ErrorKind, Feature, Part, Resource};
 use remuda_core::spec::Slot;
 use remuda_core::state::{Aim, FleetState, Goal, Intent, Key, Place, Record, RecordId};
-use remuda_core::{BootTime, Clock, Event, EventKind, Moment, Owner};
+use remuda_core::{BootTime, Clock, Event, EventKind, Owner, Timestamp};
 
 use crate::plan::view::View;
 use efforts::Effort;
@@ -118,7 +118,7 @@ impl World {
     }
 
     /// A cloud that cannot be opened is treated as one that cannot be reached.
-    fn lose_unopened_clouds(&mut self, now: Moment) {
+    fn lose_unopened_clouds(&mut self, now: Timestamp) {
         for (cloud, problem) in self.target.unopened.clone() {
             if self.state.clouds.get(&cloud).is_some_and(|binding| binding.in_use) {
                 let error = CloudError::new(ErrorKind::Invalid, problem.to_string());
@@ -128,7 +128,7 @@ impl World {
     }
 
     /// Takes up a goal that another command handed over. It starts with a clean slate of failures.
-    pub fn retarget(&mut self, goal: Goal, connector: &dyn Connector, now: Moment) {
+    pub fn retarget(&mut self, goal: Goal, connector: &dyn Connector, now: Timestamp) {
         let mut target = Target::compile(goal, &mut self.state, connector);
         // A cloud keeps its settings for the run: its account was checked with them, and answers
         // from it may still be on their way.
@@ -159,7 +159,7 @@ impl World {
 
     /// Notes which clouds have shown that nothing of ours is left, so that later commands do not
     /// depend on reaching them.
-    pub fn vacate_clouds(&mut self, now: Moment) {
+    pub fn vacate_clouds(&mut self, now: Timestamp) {
         let view = View::new(self, now);
         let mut occupied: BTreeSet<_> = self.state.records.values().map(|r| &r.key.cloud).collect();
         occupied.extend(view.open_doubts().map(|(_, intent, _)| &intent.cloud));
@@ -213,7 +213,7 @@ impl World {
     }
 
     /// When a listing must start to settle an intent's doubt, if none has yet.
-    pub fn unsettled_until(&self, intent: &Intent) -> Option<Moment> {
+    pub fn unsettled_until(&self, intent: &Intent) -> Option<Timestamp> {
         let until = intent.doubt? + self.target.sites.get(&intent.cloud)?.settle;
         let is_stale = |kind| {
             let listed = self.listing(&intent.cloud, kind).and_then(|listing| listing.last);
@@ -297,7 +297,7 @@ impl World {
     /// Whether a resource still proves that it is this record's.
     pub fn bears_our_mark(&self, record: &Record, resource: &Resource) -> bool {
         let owner = self.state.intents.get(&record.token).map(|intent| intent.owner);
-        record.through.is_some()
+        record.via_machine.is_some()
             || (resource.mark.as_ref())
                 .is_some_and(|mark| mark.token == record.token && Some(mark.owner) == owner)
     }
@@ -326,7 +326,7 @@ impl World {
         words.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
-    pub fn tell(&mut self, now: Moment, kind: EventKind, place: &Place, message: String) {
+    pub fn tell(&mut self, now: Timestamp, kind: EventKind, place: &Place, message: String) {
         let node = place.slot().map(Slot::to_string);
         self.events.push(Event { node, ..Event::new(now, kind, message) });
     }
@@ -352,7 +352,7 @@ pub fn describe(record: &Record) -> String {
 }
 
 /// A send that was under way when its process ended may have left at any time up to that end.
-fn doubt_interrupted_sends(state: &mut FleetState, now: Moment) {
+fn doubt_interrupted_sends(state: &mut FleetState, now: Timestamp) {
     let sends: Vec<_> = state
         .intents
         .iter()

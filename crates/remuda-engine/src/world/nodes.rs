@@ -6,8 +6,8 @@ use std::time::Duration;
 use remuda_core::driver::ErrorKind;
 use remuda_core::spec::{Peers, Ready, Slot};
 use remuda_core::state::{Key, Node, Place, PowerState, RecordId, ShapeId, StopCause, UpdateState};
-use remuda_core::units::Span;
-use remuda_core::{EventKind, Moment};
+use remuda_core::units::HumanDuration;
+use remuda_core::{EventKind, Timestamp};
 
 use super::World;
 use super::efforts::{Checks, Launch};
@@ -30,7 +30,7 @@ impl World {
 
     /// A node with no note of its peers, such as an adopted one, was told the addresses on record,
     /// unless one of those is younger than it. An update then finds out whether it needs them.
-    pub(super) fn assume_peers(&mut self, now: Moment) {
+    pub(super) fn assume_peers(&mut self, now: Timestamp) {
         let mut assumed = Vec::new();
         for (name, pool) in self.target.pools.iter().filter(|(_, it)| it.address_use.is_any()) {
             let view = LazyCell::new(|| View::new(self, now));
@@ -61,7 +61,7 @@ impl World {
         }
     }
 
-    pub(super) fn start(&mut self, slot: Slot, now: Moment) {
+    pub(super) fn start(&mut self, slot: Slot, now: Timestamp) {
         self.memory.efforts.entry(&slot).launch.started = Some(now);
         if let Some(Node { shape, ready_at: None, .. }) = self.state.nodes.get(&slot) {
             let message = format!("launching on {}", self.describe_shape(*shape));
@@ -70,7 +70,7 @@ impl World {
     }
 
     /// `disks` are the node's, and may hold work from now on.
-    pub(super) fn mark_ready(&mut self, slot: Slot, disks: &[RecordId], now: Moment) {
+    pub(super) fn mark_ready(&mut self, slot: Slot, disks: &[RecordId], now: Timestamp) {
         self.state.nodes.update(&slot, |node| node.ready_at = Some(now));
         for id in disks {
             self.state.records.update(id, |disk| {
@@ -81,7 +81,7 @@ impl World {
     }
 
     /// A probe sees `start` launched, and only a check can tell whether it runs.
-    fn end_launch(&mut self, slot: Slot, message: &str, now: Moment) {
+    fn end_launch(&mut self, slot: Slot, message: &str, now: Timestamp) {
         self.call_ready(slot.clone(), message, now);
         let pool = self.target.pools.get(&slot.pool).map(|pool| &pool.spec);
         if pool.is_some_and(|it| it.start.is_some() && it.ready != Ready::Running) {
@@ -89,7 +89,7 @@ impl World {
         }
     }
 
-    fn call_ready(&mut self, slot: Slot, message: &str, now: Moment) {
+    fn call_ready(&mut self, slot: Slot, message: &str, now: Timestamp) {
         self.state.nodes.update(&slot, |node| (node.power, node.unhealthy) = (None, None));
         let effort = self.memory.efforts.entry(&slot);
         effort.begin_anew();
@@ -100,17 +100,17 @@ impl World {
     pub(super) fn retire(
         &mut self,
         slot: &Slot,
-        Removal { cause, condemned, spared }: Removal,
-        now: Moment,
+        Removal { cause, to_delete, spared }: Removal,
+        now: Timestamp,
     ) {
         let Some(node) = self.state.nodes.remove(slot) else { return };
         if matches!(cause, Cause::Lost(_)) && node.ready_at.is_some() {
-            condemned.iter().for_each(|id| self.note_loss(*id));
+            to_delete.iter().for_each(|id| self.note_loss(*id));
         }
         if node.ready_at.is_none() {
-            self.note_waste(&cause, &condemned);
+            self.note_waste(&cause, &to_delete);
         }
-        condemned.iter().for_each(|id| self.condemn(*id));
+        to_delete.iter().for_each(|id| self.condemn(*id));
         spared.iter().for_each(|id| self.spare(*id, now));
         self.forget_failures_in(slot);
         let rollout = self.memory.pools.get_mut(&slot.pool).filter(|_| slot.is_regular());
@@ -127,12 +127,12 @@ impl World {
         }
         let reason = cause.reason().to_owned();
         let (kind, message) = match cause {
-            Cause::Withdrawn(_) if !had_started && condemned.is_empty() => return,
+            Cause::Withdrawn(_) if !had_started && to_delete.is_empty() => return,
             Cause::Unwanted(_) | Cause::Withdrawn(_) => {
                 (EventKind::NodeRemoved, format!("removing: {reason}"))
             }
             Cause::Idle(_) => {
-                self.state.terms.update(&(), |term| _ = term.dismissed.insert(slot.clone()));
+                self.state.terms.update(&(), |term| _ = term.idle_slots.insert(slot.clone()));
                 (EventKind::NodeRemoved, format!("removing: {reason}"))
             }
             Cause::Outdated(_) => (EventKind::NodeRemoved, format!("replacing: {reason}")),
@@ -158,7 +158,7 @@ impl World {
 
     /// Notes a failed launch, which costs money as another try would again. One that the cloud ends
     /// for want of room is not billed.
-    fn note_waste(&mut self, cause: &Cause, condemned: &[RecordId]) {
+    fn note_waste(&mut self, cause: &Cause, to_delete: &[RecordId]) {
         let is_failure = match cause {
             Cause::Refused { error, .. } => error.kind != ErrorKind::Capacity,
             Cause::Lost(_) | Cause::Broken(_) | Cause::Withdrawn(_) => true,
@@ -166,7 +166,7 @@ impl World {
         };
         let is_machine =
             |id: &&RecordId| self.state.records.get(id).is_some_and(|it| self.is_machine(it));
-        if is_failure && let Some(&machine) = condemned.iter().find(is_machine) {
+        if is_failure && let Some(&machine) = to_delete.iter().find(is_machine) {
             self.memory.wasted.insert(machine);
         }
     }
@@ -186,8 +186,8 @@ impl World {
         }
     }
 
-    pub(super) fn look_again(&mut self, pool: String, lost: usize, at: Moment, now: Moment) {
-        let pause = Span::new(Duration::from_secs((at - now).as_secs().max(1)));
+    pub(super) fn look_again(&mut self, pool: String, lost: usize, at: Timestamp, now: Timestamp) {
+        let pause = HumanDuration::new(Duration::from_secs((at - now).as_secs().max(1)));
         let message = format!(
             "{lost} nodes of pool `{pool}` seem lost at once; looking again in {pause} before any is replaced"
         );
@@ -195,7 +195,12 @@ impl World {
         self.memory.pools.entry(pool).or_default().second_look = Some(at);
     }
 
-    pub(super) fn begin_replacement(&mut self, slot: Slot, replacement: Replacement, now: Moment) {
+    pub(super) fn begin_replacement(
+        &mut self,
+        slot: Slot,
+        replacement: Replacement,
+        now: Timestamp,
+    ) {
         if replacement.deletes_first.is_none() {
             let message = format!("stays until its replacement is there: {}", replacement.reason);
             self.tell(now, EventKind::Waiting, &Place::Node(slot.clone()), message);
@@ -210,7 +215,7 @@ impl World {
     }
 
     /// Moves a replacement, with its own records, into the slot that its predecessor has left.
-    pub(super) fn promote(&mut self, surge: &Slot, own: &[RecordId], now: Moment) {
+    pub(super) fn promote(&mut self, surge: &Slot, own: &[RecordId], now: Timestamp) {
         let Some(node) = self.state.nodes.remove(surge) else { return };
         let slot = surge.regular();
         let place = Place::Node(slot.clone());
@@ -219,7 +224,7 @@ impl World {
             .map(|id| Key { place: place.clone(), ..self.state.records[id].key.clone() })
             .collect();
         let rivals =
-            self.state.records.iter().filter(|(_, it)| !it.condemned && moved.contains(&it.key));
+            self.state.records.iter().filter(|(_, it)| !it.to_delete && moved.contains(&it.key));
         for id in rivals.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.state.records.update(&id, |rival| rival.unseat(id));
         }
@@ -235,7 +240,7 @@ impl World {
         self.state.nodes.insert(slot, node);
     }
 
-    pub(super) fn set_power(&mut self, slot: Slot, power: Option<PowerState>, now: Moment) {
+    pub(super) fn set_power(&mut self, slot: Slot, power: Option<PowerState>, now: Timestamp) {
         let Some(power) = power else { return self.end_launch(slot, "running again", now) };
         let old = self.state.nodes.get(&slot).and_then(|node| node.power);
         self.state.nodes.update(&slot, |node| (node.power, node.unhealthy) = (Some(power), None));
@@ -272,7 +277,7 @@ impl World {
         slot: Slot,
         power: Option<PowerState>,
         reason: String,
-        now: Moment,
+        now: Timestamp,
     ) {
         self.state.nodes.update(&slot, |node| node.power = power);
         let effort = self.memory.efforts.entry(&slot);
@@ -281,7 +286,7 @@ impl World {
         self.tell(now, EventKind::Warning, &Place::Node(slot), reason);
     }
 
-    pub(super) fn set_health(&mut self, slot: Slot, problem: Option<String>, now: Moment) {
+    pub(super) fn set_health(&mut self, slot: Slot, problem: Option<String>, now: Timestamp) {
         let Some(problem) = problem else { return self.call_ready(slot, "healthy again", now) };
         let was_healthy = self.state.nodes.get(&slot).is_some_and(|node| node.unhealthy.is_none());
         self.state.nodes.update(&slot, |node| node.unhealthy = Some(problem.clone()));
@@ -301,7 +306,7 @@ impl World {
         slot: Slot,
         update: UpdateState,
         reason: &str,
-        now: Moment,
+        now: Timestamp,
     ) {
         self.state.nodes.update(&slot, |node| (node.update, node.unhealthy) = (Some(update), None));
         let effort = self.memory.efforts.entry(&slot);
@@ -315,7 +320,7 @@ impl World {
         slot: Slot,
         shape: ShapeId,
         peers: Option<Peers>,
-        now: Moment,
+        now: Timestamp,
     ) {
         let took_steps = self.state.nodes.get(&slot).is_some_and(|node| node.update.is_some());
         self.state
@@ -333,7 +338,7 @@ impl World {
     }
 
     /// An update, or the boot after a start, has not made the node fit. It stays as it is.
-    pub(super) fn fail_change(&mut self, slot: Slot, setback: Setback, now: Moment) {
+    pub(super) fn fail_change(&mut self, slot: Slot, setback: Setback, now: Timestamp) {
         let (Setback::Failed(reason) | Setback::Undelivered(reason)) = &setback;
         self.state.nodes.update(&slot, |node| {
             node.power = None;

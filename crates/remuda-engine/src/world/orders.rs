@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::spec::{Fleet, Pool, Slot};
 
 #[derive(Clone)]
@@ -14,7 +14,7 @@ pub struct Orders {
     /// Whether to fetch prices that are only to be shown.
     pub wants_prices: bool,
     /// Until when a pool that finds no capacity keeps trying.
-    pub waits_until: Option<Moment>,
+    pub waits_until: Option<Timestamp>,
     pub selection: Option<Selection>,
     /// Whether old machines go before their replacements are granted.
     pub deletes_first: bool,
@@ -84,7 +84,7 @@ impl Orders {
         }
     }
 
-    pub fn waits_for_capacity(&self, now: Moment) -> bool {
+    pub fn waits_for_capacity(&self, now: Timestamp) -> bool {
         self.waits_until.is_some_and(|until| now < until)
     }
 

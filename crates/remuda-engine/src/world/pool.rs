@@ -114,7 +114,7 @@ impl PoolTarget {
             let site = target.sites.get(&written.cloud).ok_or_else(|| in_pool(missing()))?;
             for placement in spec.settle_spot(written, site.capabilities.supports(Feature::Spot)) {
                 let market = site.driver.market().filter(|_| spec.needs().is_some());
-                let shape = intern(state, Shape::of(fleet, spec, &site.essence(&placement)));
+                let shape = intern(state, Shape::of(fleet, spec, &site.drift_fields(&placement)));
                 // Nodes could not tell the two apart, and the second would get the same answer.
                 if pool.asks.iter().any(|earlier| earlier.shape == shape) {
                     continue;

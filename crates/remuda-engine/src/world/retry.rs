@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, ErrorKind};
 
 /// How long a cloud may keep failing.
@@ -16,18 +16,18 @@ pub const PATIENCE: Duration = Duration::from_secs(20 * 60);
 #[derive(Clone, Debug, Default)]
 pub struct Retry {
     pub in_flight: bool,
-    pub not_before: Moment,
+    pub not_before: Timestamp,
     /// The latest error, until a call succeeds.
     pub error: Option<CloudError>,
     pauses: u32,
     faults: u32,
-    failing_since: Option<Moment>,
-    faulty_since: Option<Moment>,
+    failing_since: Option<Timestamp>,
+    faulty_since: Option<Timestamp>,
 }
 
 impl Retry {
     /// Puts off the next call, for twice as long each time, up to `longest`.
-    pub fn pause(&mut self, now: Moment, first: Duration, longest: Duration, jitter: f64) {
+    pub fn pause(&mut self, now: Timestamp, first: Duration, longest: Duration, jitter: f64) {
         let pause = first.saturating_mul(1 << self.pauses.min(16)).min(longest);
         self.in_flight = false;
         self.pauses += 1;
@@ -39,7 +39,13 @@ impl Retry {
     }
 
     /// Notes a failure. Returns whether it is worth another call, on a cloud polled every `poll`.
-    pub fn fail(&mut self, error: &CloudError, now: Moment, poll: Duration, jitter: f64) -> bool {
+    pub fn fail(
+        &mut self,
+        error: &CloudError,
+        now: Timestamp,
+        poll: Duration,
+        jitter: f64,
+    ) -> bool {
         self.pause(now, poll.min(Duration::from_millis(250)), poll * 10, jitter);
         if let ErrorKind::Throttled(Some(wait)) = error.kind {
             self.not_before = self.not_before.max(now + wait.min(PATIENCE));

@@ -7,8 +7,8 @@ use std::time::Duration;
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::market::Catalogue;
 use remuda_core::state::{Place, ShapeId};
-use remuda_core::units::Span;
-use remuda_core::{EventKind, Moment};
+use remuda_core::units::HumanDuration;
+use remuda_core::{EventKind, Timestamp};
 
 use super::World;
 use super::answers::Arrival;
@@ -160,11 +160,11 @@ impl World {
         }
     }
 
-    pub(super) fn wait_for_capacity(&mut self, name: &str, until: Moment, now: Moment) {
+    pub(super) fn wait_for_capacity(&mut self, name: &str, until: Timestamp, now: Timestamp) {
         let memory = self.memory.pools.entry(name.to_owned()).or_default();
         memory.waiting.pause(now, FIRST_PAUSE, LONGEST_PAUSE, self.random.f64());
         let reopens = *memory.reopens.insert(memory.waiting.not_before.min(until));
-        let pause = Span::new(Duration::from_secs((reopens - now).as_secs().max(1)));
+        let pause = HumanDuration::new(Duration::from_secs((reopens - now).as_secs().max(1)));
         let message = format!("pool `{name}` found no capacity; trying again in {pause}");
         self.tell(now, EventKind::Waiting, &Place::Fleet, message);
     }

@@ -90,7 +90,7 @@ impl World {
             || self.state.records.values().filter(|it| it.token == token && it.kind == intent.kind);
         !intent.lost.is_empty()
             || (machines().any(|it| self.has_ready_node(&it.key.place))
-                && !machines().any(|it| it.condemned))
+                && !machines().any(|it| it.to_delete))
     }
 
     /// Records such a disk.
@@ -121,7 +121,7 @@ impl World {
         let key =
             Key { place: place_of(&resource), cloud: at.cloud.to_owned(), part: kind.to_owned() };
         let record = Record::new(key, kind, Lifetime::Needed, token, at.now);
-        let id = self.add_record(Record { condemned: true, ..record });
+        let id = self.add_record(Record { to_delete: true, ..record });
         let record = self.identify(id, resource, at.now);
         self.bind_cloud(at.cloud);
         let (event, why) = match self.state.intents[&token].kind.as_str() {

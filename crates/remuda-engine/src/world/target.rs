@@ -41,8 +41,8 @@ impl Site {
     }
 
     /// A placement as a shape has it.
-    pub fn essence(&self, placement: &Placement) -> Placement {
-        Placement { price: None, ..self.driver.essence(placement) }
+    pub fn drift_fields(&self, placement: &Placement) -> Placement {
+        Placement { price: None, ..self.driver.drift_fields(placement) }
     }
 
     /// Whether Remuda can change a pool's nodes here while they run.
@@ -123,7 +123,7 @@ impl Target {
             let has_spot = site.capabilities.supports(Feature::Spot);
             pool.from.iter().flat_map(move |written| pool.settle_spot(written, has_spot))
         });
-        let written = written.find(|it| site.essence(it) == shape.placement);
+        let written = written.find(|it| site.drift_fields(it) == shape.placement);
         let placement = written.as_ref().unwrap_or(&shape.placement);
         let narrowed = site.driver.market().zip(shape.offer.as_ref());
         let narrowed = narrowed.map(|(market, offer)| market.narrow(placement, offer));

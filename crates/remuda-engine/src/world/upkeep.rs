@@ -2,9 +2,9 @@
 
 use remuda_core::driver::{CloudError, ErrorKind, Resource};
 use remuda_core::spec::Slot;
-use remuda_core::state::{Aside, Node, Place, RecordId};
-use remuda_core::units::Span;
-use remuda_core::{EventKind, Moment};
+use remuda_core::state::{Node, Place, Quarantine, RecordId};
+use remuda_core::units::HumanDuration;
+use remuda_core::{EventKind, Timestamp};
 
 use super::answers::Arrival;
 use super::memory::Upkeep;
@@ -12,7 +12,13 @@ use super::{World, describe};
 
 impl World {
     /// Moves a node and its own records to a slot that no pool counts.
-    pub(super) fn set_aside(&mut self, slot: Slot, aside: Aside, own: &[RecordId], now: Moment) {
+    pub(super) fn set_aside(
+        &mut self,
+        slot: Slot,
+        quarantine: Quarantine,
+        own: &[RecordId],
+        now: Timestamp,
+    ) {
         let Some(node) = self.state.nodes.remove(&slot) else { return };
         let mut moved = Slot { failure: 1, ..slot.regular() };
         while self.state.nodes.contains_key(&moved) {
@@ -21,22 +27,22 @@ impl World {
         for id in own {
             self.state.records.update(id, |record| record.key.place = Place::Node(moved.clone()));
         }
-        for id in &aside.uses {
+        for id in &quarantine.uses {
             self.memory.sightings.entry(*id).or_default().upkeep = Default::default();
         }
         let message = format!(
             "failed: {}\nIt is kept as {moved} for {}, until {:.0}. The first `remuda up` or pass of \
              `up --watch` after that removes it, and `remuda down` does at any time",
-            aside.reason.trim_end(),
-            Span::new(aside.until - now),
-            aside.until.timestamp(),
+            quarantine.reason.trim_end(),
+            HumanDuration::new(quarantine.until - now),
+            quarantine.until.to_jiff(),
         );
         self.tell(now, EventKind::NodeFailed, &Place::Node(slot.clone()), message);
-        let given_up = Some(format!("kept as {moved}: {}", aside.reason));
+        let given_up = Some(format!("kept as {moved}: {}", quarantine.reason));
         let effort = self.memory.efforts.entry(&slot);
         effort.begin_anew();
         effort.given_up = given_up;
-        self.state.nodes.insert(moved, Node { aside: Some(aside), ..node });
+        self.state.nodes.insert(moved, Node { quarantine: Some(quarantine), ..node });
     }
 
     /// Notes a lease's end before a limit shortens it.
@@ -51,7 +57,7 @@ impl World {
         &mut self,
         at: Arrival,
         id: RecordId,
-        asked: Moment,
+        asked: Timestamp,
         result: Result<Resource, CloudError>,
     ) {
         let record = self.state.records[&id].clone();
@@ -66,7 +72,7 @@ impl World {
                 self.believe(id, resource);
                 let change = match end {
                     Resource::NEVER => "no longer ends by itself".to_owned(),
-                    end => format!("now ends at {:.0}", end.timestamp()),
+                    end => format!("now ends at {:.0}", end.to_jiff()),
                 };
                 (EventKind::ResourceChanged, format!("{} {change}", describe(&record)))
             }
@@ -86,7 +92,7 @@ impl World {
         &mut self,
         at: Arrival,
         id: RecordId,
-        asked: Moment,
+        asked: Timestamp,
         result: Result<Resource, CloudError>,
     ) {
         let Some(record) = self.state.records.get(&id).cloned() else { return };
@@ -108,7 +114,7 @@ impl World {
                 let message = format!(
                     "{} now ends at {:.0}",
                     describe(&record),
-                    resource.ends_at.unwrap_or(asked).timestamp()
+                    resource.ends_at.unwrap_or(asked).to_jiff()
                 );
                 if resource.ends_at >= record.own_end {
                     self.state.records.update(&id, |lease| lease.own_end = None);
@@ -133,7 +139,7 @@ impl World {
                     let message = format!(
                         "cannot prolong {} until {:.0}: {error}",
                         describe(&record),
-                        asked.timestamp()
+                        asked.to_jiff()
                     );
                     self.tell(at.now, EventKind::Warning, &record.key.place, message);
                 }
@@ -148,11 +154,13 @@ impl World {
         };
         let nodes = self.state.nodes.iter();
         let done = nodes.filter(|(_, node)| {
-            node.aside.as_ref().is_some_and(|aside| aside.uses.iter().all(was_seen))
+            node.quarantine.as_ref().is_some_and(|quarantine| quarantine.uses.iter().all(was_seen))
         });
         for slot in done.map(|(slot, _)| slot.clone()).collect::<Vec<_>>() {
             self.state.nodes.update(&slot, |node| {
-                node.aside.iter_mut().for_each(|aside| aside.is_provided_for = true)
+                node.quarantine
+                    .iter_mut()
+                    .for_each(|quarantine| quarantine.has_extended_leases = true)
             });
         }
     }

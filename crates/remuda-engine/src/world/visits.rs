@@ -5,7 +5,7 @@ use std::time::Duration;
 use remuda_core::driver::{CloudError, ErrorKind, Health, Host, Power, Probe, Update};
 use remuda_core::spec::{Problem, Ready, Slot};
 use remuda_core::state::{Place, PowerState, RecordId};
-use remuda_core::{EventKind, Moment};
+use remuda_core::{EventKind, Timestamp};
 
 use super::World;
 use super::answers::Arrival;
@@ -60,7 +60,7 @@ impl View<'_> {
         let (world, fleet) = (self.world, &self.world.target.goal.fleet);
         let pool =
             fleet.pools.get(&slot.pool).ok_or_else(|| Problem::new("its pool was removed"))?;
-        let live = self.records_in(slot).filter(|(_, record)| !record.condemned);
+        let live = self.records_in(slot).filter(|(_, record)| !record.to_delete);
         let volumes = live.filter_map(|(id, record)| {
             Some((record.volume()?.to_owned(), world.resource(id)?.clone()))
         });
@@ -81,7 +81,7 @@ impl World {
         machine: RecordId,
         purpose: Purpose,
         Destination { host, update }: Destination,
-        now: Moment,
+        now: Timestamp,
     ) -> Option<Call> {
         let check = self.target.pools.get(&slot.pool)?.spec.ready.clone();
         if purpose == Purpose::Power(Power::On) {
@@ -120,7 +120,7 @@ impl World {
         Visit { slot, machine, round }: Visit,
         reply: Reply,
     ) {
-        let Some(record) = self.state.records.get(&machine).filter(|it| !it.condemned) else {
+        let Some(record) = self.state.records.get(&machine).filter(|it| !it.to_delete) else {
             return;
         };
         let kind = self.target.kind(at.cloud, &record.kind);

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::market::Offer;
 use remuda_core::state::{Change, FleetState};
 use serde::{Deserialize, Serialize};
@@ -37,10 +37,10 @@ pub enum Stage {
     /// The claim may have a machine that is not on record.
     Searching {
         /// For a claim that no controller has served, since when. Only a pool by its name is in question.
-        new_since: Option<Moment>,
+        new_since: Option<Timestamp>,
     },
     Launching {
-        since: Moment,
+        since: Timestamp,
     },
     Launched(Box<Machine>),
     /// Nothing more is bought, unless the class is edited.
@@ -54,7 +54,7 @@ pub enum Stage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Machine {
-    pub since: Moment,
+    pub since: Timestamp,
     /// `None` where only its Node can tell.
     pub provider_id: Option<String>,
     pub at_launch: Traits,

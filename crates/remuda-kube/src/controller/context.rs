@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube::runtime::reflector::{ObjectRef, Store};
 use remuda_core::driver::Driver;
 use remuda_core::spec::Cloud;
-use remuda_core::{Moment, Owner};
+use remuda_core::{Owner, Timestamp};
 use remuda_engine::{Orphan, Runtime};
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -34,7 +34,7 @@ pub struct Context {
     pub nodes: Store<Node>,
     pub classes: Classes,
     /// When this process became the leader. What happened before is no ground for haste.
-    pub since: Moment,
+    pub since: Timestamp,
     pub notes: Mutex<BTreeMap<String, Note>>,
     pub wakes: UnboundedSender<ObjectRef<NodeClaim>>,
 }
@@ -51,11 +51,11 @@ pub struct Note {
     pub strays: Vec<Orphan>,
     /// The ids of those among them that an Event has reported as copies.
     pub copies: BTreeSet<String>,
-    pub node_missing_since: Option<Moment>,
+    pub node_missing_since: Option<Timestamp>,
     /// The reason of the last Event that has no condition to show that it was sent.
     pub told: Option<&'static str>,
     /// When the last pod left its Node.
-    pub emptied_at: Option<Moment>,
+    pub emptied_at: Option<Timestamp>,
     pub is_drained: bool,
 }
 
@@ -69,16 +69,16 @@ impl Note {
 /// Keeps a failing run of the engine from being repeated at once by its own writes.
 #[derive(Default)]
 pub struct Pause {
-    until: Moment,
+    until: Timestamp,
     failures: u32,
 }
 
 impl Pause {
-    pub fn left(&self, now: Moment) -> Option<Duration> {
+    pub fn left(&self, now: Timestamp) -> Option<Duration> {
         (self.until > now).then(|| self.until - now)
     }
 
-    pub fn lengthen(&mut self, now: Moment) -> Duration {
+    pub fn lengthen(&mut self, now: Timestamp) -> Duration {
         let longest = (FIRST_PAUSE * (1 << self.failures.min(8))).min(LONGEST_PAUSE);
         let pause = longest.mul_f64(1.0 - fastrand::f64() / 4.0);
         *self = Self { until: now + pause, failures: self.failures + 1 };
@@ -87,7 +87,7 @@ impl Pause {
 }
 
 impl Context {
-    pub fn now(&self) -> Moment {
+    pub fn now(&self) -> Timestamp {
         self.runtime.clock.now()
     }
 

@@ -26,7 +26,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use remuda_core::driver::CloudKind;
-use remuda_core::load::Confinement;
+use remuda_core::load::AdmissionPolicy;
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Environment, Token};
 use remuda_engine::Runtime;
@@ -53,7 +53,7 @@ pub struct Settings {
     pub metrics_port: u16,
     pub is_verbose: bool,
     /// What a class may ask of the controller's own pod.
-    pub confinement: Confinement,
+    pub policy: AdmissionPolicy,
     pub kinds: &'static [CloudKind],
     pub environment: Environment,
 }
@@ -64,7 +64,7 @@ pub enum ControllerError {
     #[error(transparent)]
     Start(#[from] Problem),
     #[error("this replica could not keep the Lease, and has stopped so that another can lead")]
-    Deposed,
+    LockLost,
     #[error("a watch or a sweep has ended")]
     Broken,
 }
@@ -115,7 +115,7 @@ pub async fn run(
         };
         tokio::select! {
             biased;
-            () = deposed => Err(ControllerError::Deposed),
+            () = deposed => Err(ControllerError::LockLost),
             () = leader::lead(Candidate { settings, cluster, owner, clouds, runtime, metrics }) => Err(ControllerError::Broken),
         }
     };

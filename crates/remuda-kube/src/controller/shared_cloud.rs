@@ -14,7 +14,7 @@ use remuda_core::driver::{
 };
 use remuda_core::market::Catalogue;
 use remuda_core::spec::{Cloud, Placement, Problem};
-use remuda_engine::Reusing;
+use remuda_engine::CachingConnector;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
@@ -37,9 +37,9 @@ impl SharedClouds {
         clouds: &BTreeMap<String, Cloud>,
         plain: Arc<dyn Connector>,
         metrics: &Arc<Metrics>,
-    ) -> Result<Reusing, Problem> {
+    ) -> Result<CachingConnector, Problem> {
         let shared = Self { clouds: clouds.clone(), plain, metrics: Arc::clone(metrics) };
-        let connector = Reusing::new(Arc::new(shared));
+        let connector = CachingConnector::new(Arc::new(shared));
         for (name, cloud) in clouds {
             connector.open(cloud).map_err(|it| it.under(name).under("clouds"))?;
         }
@@ -164,8 +164,8 @@ impl Driver for SharedDriver {
         self.line.driver.blueprint(order)
     }
 
-    fn essence(&self, placement: &Placement) -> Placement {
-        self.line.driver.essence(placement)
+    fn drift_fields(&self, placement: &Placement) -> Placement {
+        self.line.driver.drift_fields(placement)
     }
 
     fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {

@@ -10,7 +10,7 @@ use kube::runtime::reflector::ObjectRef;
 use remuda_core::spec::Fleet;
 use remuda_core::state::{Aim, Change, FleetState, Goal};
 use remuda_core::store::{Snapshot, Store, StoreError};
-use remuda_core::{Event, EventKind, Moment, Owner};
+use remuda_core::{Event, EventKind, Owner, Timestamp};
 use remuda_engine::{EngineError, Session};
 use ring::rand::{SystemRandom, generate};
 use ssh_key::PublicKey;
@@ -30,12 +30,16 @@ struct ClaimStore {
     goal: Goal,
     rows: Rows,
     /// When a launch that has no ready machine is called off.
-    deadline: Option<Moment>,
+    deadline: Option<Timestamp>,
 }
 
 impl Claim {
     /// A session that works towards `fleet`, until the claim is deleted or the deadline passes.
-    pub async fn launching(&self, fleet: Fleet, deadline: Moment) -> Result<Session, EngineError> {
+    pub async fn launching(
+        &self,
+        fleet: Fleet,
+        deadline: Timestamp,
+    ) -> Result<Session, EngineError> {
         open(&self.context, Some(self), Goal::new(fleet, Aim::Up), Some(deadline)).await
     }
 
@@ -59,7 +63,7 @@ async fn open(
     context: &Context,
     claim: Option<&Claim>,
     mut goal: Goal,
-    deadline: Option<Moment>,
+    deadline: Option<Timestamp>,
 ) -> Result<Session, EngineError> {
     let books = claim.map(Claim::books).transpose().map_err(StoreError::from)?;
     let rows = books.map(|books| books.rows).unwrap_or_default();
@@ -90,7 +94,7 @@ impl ClaimStore {
         Ok(state)
     }
 
-    fn is_called_off(&self, now: Moment) -> Result<bool, StoreError> {
+    fn is_called_off(&self, now: Timestamp) -> Result<bool, StoreError> {
         let (Some(claim), Some(deadline)) = (&self.claim, self.deadline) else { return Ok(false) };
         let own = claim.object();
         let watched = claim.context.claims.get(&ObjectRef::from_obj(&*own));
@@ -116,11 +120,11 @@ impl Store for ClaimStore {
         Ok(true)
     }
 
-    async fn try_hold(&mut self, _: Moment) -> Result<bool, StoreError> {
+    async fn try_lock(&mut self, _: Timestamp) -> Result<bool, StoreError> {
         Ok(true)
     }
 
-    async fn renew(&mut self, now: Moment) -> Result<Option<Goal>, StoreError> {
+    async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError> {
         if self.goal.aim != Aim::Up || !self.is_called_off(now)? {
             return Ok(None);
         }
@@ -156,7 +160,7 @@ impl Store for ClaimStore {
 
     /// It is kept, because the repeat of a request must not differ from it.
     async fn public_key(&mut self) -> Result<String, StoreError> {
-        let claim = self.claim.as_ref().ok_or(StoreError::Deposed)?;
+        let claim = self.claim.as_ref().ok_or(StoreError::LockLost)?;
         if let Some(key) = claim.books()?.public_key {
             return Ok(key);
         }
@@ -175,7 +179,7 @@ fn failed(error: impl ToString) -> StoreError {
 impl From<Setback> for StoreError {
     fn from(setback: Setback) -> Self {
         match setback {
-            Setback::Stale | Setback::Gone => Self::Deposed,
+            Setback::Stale | Setback::Gone => Self::LockLost,
             Setback::Failed(cause) => Self::Failed(cause),
         }
     }
@@ -184,7 +188,7 @@ impl From<Setback> for StoreError {
 impl From<EngineError> for Setback {
     fn from(error: EngineError) -> Self {
         match error {
-            EngineError::Store(StoreError::Deposed) => Self::Stale,
+            EngineError::Store(StoreError::LockLost) => Self::Stale,
             error => Self::Failed(error.to_string()),
         }
     }

@@ -154,7 +154,7 @@ impl Sweeper {
 
 fn is_held(state: &FleetState, orphan: &Orphan) -> bool {
     let mut records = state.records.values();
-    orphan.is_by_product
+    orphan.is_implicit_child
         || records.any(|record| match &record.id {
             Some(id) => *id == orphan.resource.id,
             None => record.token == orphan.mark.token,

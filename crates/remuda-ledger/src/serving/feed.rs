@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use remuda_core::{Event, Moment};
+use remuda_core::{Event, Timestamp};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::database::{BULK_DEADLINE, begin_alone, hold_clock};
@@ -93,7 +93,7 @@ impl Ledger {
         name: &str,
         last: i64,
         span: Duration,
-        now: Moment,
+        now: Timestamp,
     ) -> Result<Option<i64>, LedgerError> {
         self.with(|mut db| async move {
             let now = hold_clock(&mut db, now).await?;

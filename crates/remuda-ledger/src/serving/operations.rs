@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::state::Goal;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
@@ -16,8 +16,8 @@ const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 pub struct StoredOperation {
     pub fleet: String,
     pub version: i64,
-    pub created: Moment,
-    pub finished: Option<Moment>,
+    pub created: Timestamp,
+    pub finished: Option<Timestamp>,
     pub request: String,
     /// Both are empty until it has finished.
     pub ending: String,
@@ -36,7 +36,8 @@ type Row = (String, i64, i64, i64, String, String, String);
 
 impl StoredOperation {
     fn from_row((fleet, version, created, finished, request, ending, report): Row) -> Self {
-        let (created, finished) = (Moment(created), (finished != 0).then_some(Moment(finished)));
+        let (created, finished) =
+            (Timestamp(created), (finished != 0).then_some(Timestamp(finished)));
         Self { fleet, version, created, finished, request, ending, report }
     }
 }
@@ -100,7 +101,7 @@ pub(crate) async fn begin_operation(
     db: &mut AnyConnection,
     fleet: &str,
     (version, goal, request): (i64, &str, &str),
-    now: Moment,
+    now: Timestamp,
 ) -> Result<(), Cause> {
     let query = sqlx::query(
         "INSERT INTO operations \
@@ -116,7 +117,7 @@ pub(super) async fn finish(
     db: &mut AnyConnection,
     fleet: &str,
     (version, ending, report): (i64, &str, &str),
-    now: Moment,
+    now: Timestamp,
 ) -> Result<(), Cause> {
     let query = sqlx::query(
         "UPDATE operations SET finished = $3, ending = $4, report = $5, goal = '' \

@@ -1,7 +1,7 @@
 //! What the last pass over each fleet saw, and when the next is due. Only the holder writes it.
 
 use remuda_core::store::{Store, StoreError};
-use remuda_core::{Clock, Moment};
+use remuda_core::{Clock, Timestamp};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 use super::operations;
@@ -9,7 +9,7 @@ use crate::database::hold_clock;
 use crate::error::Cause;
 use crate::hold::{Hold, patiently};
 use crate::runs::StoredRun;
-use crate::{FleetStore, Ledger, LedgerError, RunState, schema};
+use crate::{FleetStore, Ledger, LedgerError, RunStatus, schema};
 
 /// Enough of a fleet to tell whether it needs a pass, and whether a copy of its view is current.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,12 +21,12 @@ pub struct Overview {
     /// Whether a live process holds it.
     pub is_held: bool,
     /// The `run` that has promised to bring it down.
-    pub run: Option<RunState>,
+    pub run: Option<RunStatus>,
     /// Rises with every new view.
     pub revision: i64,
     /// The goal version that the last pass began with, and when that pass ended.
-    pub last_pass: Option<(i64, Moment)>,
-    pub due: Moment,
+    pub last_pass: Option<(i64, Timestamp)>,
+    pub due: Timestamp,
     /// The newest operation that has not finished.
     pub pending: Option<i64>,
     /// Whether the operation that set the goal has been interrupted, and has not finished.
@@ -36,8 +36,8 @@ pub struct Overview {
 /// What a pass leaves behind.
 pub struct Closing {
     pub goal_version: i64,
-    pub at: Moment,
-    pub due: Moment,
+    pub at: Timestamp,
+    pub due: Timestamp,
     /// For the next pass.
     pub memo: String,
     /// `None` if it has not changed.
@@ -81,11 +81,11 @@ impl Ledger {
             Overview {
                 goal_version,
                 state_version,
-                is_held: self.holds(&holder, Moment(renewed), now),
+                is_held: self.holds(&holder, Timestamp(renewed), now),
                 run: runs.iter().find(|run| run.fleet == name).map(StoredRun::state),
                 revision,
-                last_pass: (passed != 0).then_some((passed, Moment(checked))),
-                due: Moment(due),
+                last_pass: (passed != 0).then_some((passed, Timestamp(checked))),
+                due: Timestamp(due),
                 pending: (pending != 0).then_some(pending),
                 is_interrupted: stopped == goal_version,
                 name,
@@ -119,10 +119,10 @@ impl Ledger {
     pub async fn take_turn(
         &self,
         fleet: &str,
-        now: Moment,
+        now: Timestamp,
     ) -> Result<Option<(Turn, FleetStore)>, StoreError> {
         let mut store = self.fleet(fleet);
-        if !store.try_hold(now).await? {
+        if !store.try_lock(now).await? {
             return Ok(None);
         }
         let hold = store.lend_hold()?;
@@ -174,7 +174,7 @@ impl Turn {
         let fence = sqlx::query("UPDATE fleets SET holder = $2 WHERE name = $1 AND holder = $2");
         let fence = fence.bind(self.fleet.as_str()).bind(self.hold.id());
         if fence.execute(&mut *db).await?.rows_affected() != 1 {
-            return Err(Cause::Deposed);
+            return Err(Cause::LockLost);
         }
         let query = sqlx::query(
             "INSERT INTO views (fleet, revision, goal_version, checked, due, memo, body) \

@@ -9,7 +9,7 @@ mod copy;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::{Clock, Moment, Owner};
+use remuda_core::{Clock, Owner, Timestamp};
 use sqlx::AnyConnection;
 
 use crate::database::{Database, begin_alone, begin_snapshot, hold_clock, is_postgres};
@@ -106,7 +106,8 @@ impl Ledger {
         let now = hold_clock(db, Clock::system().now()).await?;
         let query = sqlx::query_as("SELECT name, holder, renewed FROM fleets");
         let fleets: Vec<(String, String, i64)> = query.fetch_all(&mut *db).await?;
-        let held = fleets.into_iter().find(|(_, holder, at)| self.holds(holder, Moment(*at), now));
+        let held =
+            fleets.into_iter().find(|(_, holder, at)| self.holds(holder, Timestamp(*at), now));
         let running = self.runs(db).await?.into_iter().find(|run| !run.is_broken);
         match held.map(|(name, ..)| name).or(running.map(|run| run.fleet)) {
             Some(fleet) => Err(Cause::Other(format!(

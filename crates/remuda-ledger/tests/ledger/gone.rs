@@ -40,11 +40,11 @@ async fn nothing_is_recorded_in_a_file_that_has_left_its_path() {
 #[tokio::test]
 async fn a_file_that_is_put_back_works_again() {
     let site = Site::sqlite();
-    let (ledger, aside) = (site.open().await, site.file().with_extension("old"));
+    let (ledger, quarantine) = (site.open().await, site.file().with_extension("old"));
     let mut store = held(&ledger, "f").await;
-    fs::rename(site.file(), &aside).unwrap();
+    fs::rename(site.file(), &quarantine).unwrap();
     assert!(ledger.ping().await.unwrap_err().is_gone());
-    fs::rename(&aside, site.file()).unwrap();
+    fs::rename(&quarantine, site.file()).unwrap();
     store.commit(&nodes(1).take_changes().unwrap(), &[]).await.unwrap();
     assert_eq!(site.open().await.fleet("f").load().await.unwrap().state.nodes.len(), 1);
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::state::Aim;
 use remuda_core::store::{Store, StoreError};
 
@@ -22,10 +22,10 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 async fn a_live_holder_keeps_the_fleet_and_a_dead_one_does_not(site: Site) {
     let (first, ledger) = (site.held().await, site.open().await);
-    assert!(!ledger.fleet("f").try_hold(now()).await.unwrap());
+    assert!(!ledger.fleet("f").try_lock(now()).await.unwrap());
     drop(first);
     site.let_deaths_show().await;
-    assert!(ledger.fleet("f").try_hold(now()).await.unwrap());
+    assert!(ledger.fleet("f").try_lock(now()).await.unwrap());
 }
 
 async fn renewal_keeps_a_hold_also_after_the_clock_is_set_back(site: Site) {
@@ -33,7 +33,7 @@ async fn renewal_keeps_a_hold_also_after_the_clock_is_set_back(site: Site) {
     for time in [now() + HOUR, now()] {
         site.sql("UPDATE fleets SET renewed = 0").await;
         holder.renew(time).await.unwrap();
-        assert!(!site.open().await.fleet("f").try_hold(time).await.unwrap());
+        assert!(!site.open().await.fleet("f").try_lock(time).await.unwrap());
     }
 }
 
@@ -41,12 +41,12 @@ async fn a_frozen_holder_is_deposed_and_can_write_nothing(site: Site) {
     let (mut frozen, ledger) = (site.held().await, site.open().await);
     site.let_holds_expire().await;
     let mut second = ledger.fleet("f");
-    assert!(second.try_hold(now()).await.unwrap());
+    assert!(second.try_lock(now()).await.unwrap());
 
     let refused = frozen.commit(&nodes(1).take_changes().unwrap(), &[event(0)]).await;
-    assert!(matches!(refused, Err(StoreError::Deposed)));
-    assert!(matches!(frozen.swap_goal(&goal(Aim::Down)).await, Err(StoreError::Deposed)));
-    assert!(matches!(frozen.renew(now() + HOUR).await, Err(StoreError::Deposed)));
+    assert!(matches!(refused, Err(StoreError::LockLost)));
+    assert!(matches!(frozen.swap_goal(&goal(Aim::Down)).await, Err(StoreError::LockLost)));
+    assert!(matches!(frozen.renew(now() + HOUR).await, Err(StoreError::LockLost)));
     frozen.release().await;
 
     let snapshot = second.load().await.unwrap();
@@ -59,7 +59,7 @@ async fn a_frozen_holder_is_deposed_and_can_write_nothing(site: Site) {
 async fn of_many_takers_one_wins(site: Site) {
     site.held().await.release().await;
     let mut stores = join_all((0..6).map(async |_| site.open().await.fleet("f"))).await;
-    let taken = join_all(stores.iter_mut().map(|store| store.try_hold(now()))).await;
+    let taken = join_all(stores.iter_mut().map(|store| store.try_lock(now()))).await;
     assert_eq!(taken.into_iter().map(Result::unwrap).filter(|won| *won).count(), 1);
 }
 
@@ -110,11 +110,11 @@ async fn the_clocks_of_replicas_do_not_matter() {
     let ledger = site.open().await;
     let (mut behind, mut ahead) = (ledger.fleet("f"), ledger.fleet("f"));
     behind.swap_goal(&goal(Aim::Up)).await.unwrap();
-    assert!(behind.try_hold(Moment(0)).await.unwrap());
-    assert!(!ahead.try_hold(now() + HOUR).await.unwrap());
+    assert!(behind.try_lock(Timestamp(0)).await.unwrap());
+    assert!(!ahead.try_lock(now() + HOUR).await.unwrap());
 
     behind.release().await;
-    assert!(ahead.try_hold(now() + HOUR).await.unwrap());
+    assert!(ahead.try_lock(now() + HOUR).await.unwrap());
     site.let_holds_expire().await;
-    assert!(behind.try_hold(Moment(0)).await.unwrap());
+    assert!(behind.try_lock(Timestamp(0)).await.unwrap());
 }

@@ -58,7 +58,7 @@ async fn the_next_holder_has_the_same_key_and_pins(site: Site) {
     site.let_holds_expire().await;
 
     let mut second = Ledger::open(site.seen_from("there", STATE_KEY)).await.unwrap().fleet("f");
-    assert!(second.try_hold(now()).await.unwrap());
+    assert!(second.try_lock(now()).await.unwrap());
     assert_eq!(private_key(&second), private_key(&first));
     assert_eq!(second.public_key().await.unwrap(), public);
     assert_eq!(pinned(&second, "goes").as_deref(), Some("b"));

@@ -35,7 +35,7 @@ use std::path::{Path, PathBuf};
 use remuda_core::spec::Slot;
 use remuda_core::state::{Aim, FleetState, Goal, Node};
 use remuda_core::store::Store;
-use remuda_core::{Clock, Environment, Event, EventKind, Moment};
+use remuda_core::{Clock, Environment, Event, EventKind, Timestamp};
 use remuda_ledger::{FleetStore, Ledger, Location, Swap, locate};
 use remuda_testkit::postgres::{Postgres, STATE_KEY};
 use sqlx::{AnyConnection, Connection};
@@ -120,7 +120,7 @@ impl Site {
     }
 }
 
-fn now() -> Moment {
+fn now() -> Timestamp {
     Clock::system().now()
 }
 
@@ -144,7 +144,7 @@ fn nodes(count: u32) -> FleetState {
 }
 
 fn event(number: i64) -> Event {
-    Event::new(Moment(number), EventKind::Warning, number.to_string())
+    Event::new(Timestamp(number), EventKind::Warning, number.to_string())
 }
 
 fn operation<'a>(expected: i64, goal: &'a Goal, event: &'a Event) -> Swap<'a> {
@@ -155,7 +155,7 @@ async fn held(ledger: &Ledger, fleet: &str) -> FleetStore {
     let mut store = ledger.fleet(fleet);
     store.load().await.unwrap();
     assert!(store.swap_goal(&goal_of(fleet, Aim::Up)).await.unwrap());
-    assert!(store.try_hold(now()).await.unwrap());
+    assert!(store.try_lock(now()).await.unwrap());
     store.load().await.unwrap();
     store
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use remuda_core::store::{HOLD_EXPIRES, Store, StoreError};
+use remuda_core::store::{LOCK_EXPIRES, Store, StoreError};
 use remuda_ledger::Ledger;
 use remuda_testkit::postgres::{Postgres, STATE_KEY};
 use remuda_testkit::relay::Relay;
@@ -88,12 +88,12 @@ async fn a_holder_that_freezes_in_a_transaction_blocks_no_takeover() {
 
     let began = now();
     let mut second = site.open().await.fleet("f");
-    while !second.try_hold(now()).await.unwrap() {
-        assert!(now() - began < HOLD_EXPIRES * 3);
+    while !second.try_lock(now()).await.unwrap() {
+        assert!(now() - began < LOCK_EXPIRES * 3);
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
     relay.release();
     commit.await.unwrap_err();
-    assert!(matches!(frozen.commit(&changes, &[]).await, Err(StoreError::Deposed)));
+    assert!(matches!(frozen.commit(&changes, &[]).await, Err(StoreError::LockLost)));
     assert!(second.load().await.unwrap().state.nodes.is_empty());
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use remuda_core::store::Store;
-use remuda_core::{Event, Moment};
+use remuda_core::{Event, Timestamp};
 use remuda_ledger::{Excerpt, FleetStore, Ledger};
 
 use crate::{Site, event};
@@ -14,7 +14,7 @@ on_both!(
 );
 
 async fn add(store: &mut FleetStore, numbers: Range<i64>, day: i64) {
-    let at = Moment(day * 24 * 60 * 60 * 1000);
+    let at = Timestamp(day * 24 * 60 * 60 * 1000);
     let events = Vec::from_iter(numbers.map(|number| Event { at, ..event(number) }));
     store.commit(&[], &events).await.unwrap();
 }

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use remuda_core::state::Aim;
 use remuda_core::store::Store;
-use remuda_core::{Event, Moment};
+use remuda_core::{Event, Timestamp};
 use remuda_ledger::{ApiToken, Role};
 use secrecy::ExposeSecret;
 
@@ -42,7 +42,7 @@ async fn concurrent_changes_of_a_goal_lose_none(site: Site) {
         let request = Event { actor: Some(format!("asker {asker}")), ..event(asker) };
         loop {
             let mut stored = ledger.goal("f").await.unwrap().unwrap();
-            stored.goal.until = Some(Moment(stored.goal.until.unwrap_or_default().0 + 1));
+            stored.goal.until = Some(Timestamp(stored.goal.until.unwrap_or_default().0 + 1));
             let begun = ledger.swap_goal(operation(stored.version, &stored.goal, &request)).await;
             if begun.unwrap().is_some() {
                 return;
@@ -54,7 +54,7 @@ async fn concurrent_changes_of_a_goal_lose_none(site: Site) {
             holder.commit(&[], &[event(number)]).await.unwrap();
         }
     });
-    assert_eq!(holder.renew(now()).await.unwrap().unwrap().until, Some(Moment(6)));
+    assert_eq!(holder.renew(now()).await.unwrap().unwrap().until, Some(Timestamp(6)));
 
     let ledger = site.open().await;
     assert_eq!(ledger.swap_goal(operation(0, &goal(Aim::Down), &event(0))).await.unwrap(), None);
@@ -68,11 +68,11 @@ async fn concurrent_changes_of_a_goal_lose_none(site: Site) {
 
 async fn a_token_is_found_until_it_is_revoked(site: Site) {
     let ledger = site.open().await;
-    let secret = ledger.create_token("ci", Role::ReadOnly, Moment(7)).await.unwrap().unwrap();
+    let secret = ledger.create_token("ci", Role::ReadOnly, Timestamp(7)).await.unwrap().unwrap();
     let secret = secret.expose_secret();
-    assert!(ledger.create_token("ci", Role::Admin, Moment(8)).await.unwrap().is_none());
+    assert!(ledger.create_token("ci", Role::Admin, Timestamp(8)).await.unwrap().is_none());
 
-    let expected = ApiToken { name: "ci".into(), role: Role::ReadOnly, created: Moment(7) };
+    let expected = ApiToken { name: "ci".into(), role: Role::ReadOnly, created: Timestamp(7) };
     assert_eq!(ledger.find_token(secret).await.unwrap().as_ref(), Some(&expected));
     assert_eq!(ledger.tokens().await.unwrap(), [expected]);
     for wrong in ["", "ci", "' OR ''='", "\0", &secret[..secret.len() - 1]] {

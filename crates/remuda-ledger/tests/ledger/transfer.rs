@@ -1,6 +1,6 @@
 //! Moves and backups.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::state::Aim;
 use remuda_core::store::{Store, StoreError};
 use remuda_ledger::{Ledger, Role, move_ledger};
@@ -35,7 +35,7 @@ impl Filling {
         store.release().await;
         drop(ledger.begin_run("f").await.unwrap());
         site.let_deaths_show().await;
-        let token = ledger.create_token("ci", Role::Admin, Moment(7)).await.unwrap().unwrap();
+        let token = ledger.create_token("ci", Role::Admin, Timestamp(7)).await.unwrap().unwrap();
         Self { ledger, key: private_key(&store), token }
     }
 
@@ -43,7 +43,7 @@ impl Filling {
         let ledger = site.open().await;
         assert_eq!(ledger.owner(), self.ledger.owner());
         let mut store = ledger.fleet("f");
-        assert!(store.try_hold(now()).await.unwrap());
+        assert!(store.try_lock(now()).await.unwrap());
         let snapshot = store.load().await.unwrap();
         assert_eq!((snapshot.goal, snapshot.version), (Some(goal(Aim::Up)), 1));
         assert!(snapshot.state.nodes.iter().eq(nodes(450).nodes.iter()));
@@ -76,7 +76,7 @@ async fn a_move_takes_everything_and_retires_the_source(site: Site) {
         assert!(refusal.contains("it was moved to") && !refusal.contains(PASSWORD), "{refusal}");
         assert!(refused_move(from, &Site::sqlite()).await.contains("it was moved to"));
         for stale in [open_at_source, open_at_target] {
-            stale.fleet("f").try_hold(now()).await.unwrap_err();
+            stale.fleet("f").try_lock(now()).await.unwrap_err();
             stale.fleet("f").swap_goal(&goal(Aim::Down)).await.unwrap_err();
             stale.swap_goal(operation(0, &goal_of("new", Aim::Up), &event(0))).await.unwrap_err();
             stale.revoke_token("ci").await.unwrap_err();
@@ -91,7 +91,7 @@ async fn a_move_waits_for_live_holders_and_deposes_frozen_ones(site: Site) {
 
     site.let_holds_expire().await;
     move_ledger(site.location(), to.location()).await.unwrap();
-    assert!(matches!(holder.commit(&[], &[event(1)]).await, Err(StoreError::Deposed)));
+    assert!(matches!(holder.commit(&[], &[event(1)]).await, Err(StoreError::LockLost)));
 }
 
 async fn nothing_is_copied_over_a_ledger_in_use(site: Site) {

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use remuda_control::{Change, Edit, Keep};
 use remuda_core::spec::Fleet;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use remuda_engine::Task;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -33,7 +33,7 @@ pub struct DryRun {
 #[derive(Deserialize, JsonSchema)]
 pub struct Patience {
     /// Where no cloud has capacity, keep trying for this long.
-    wait_for_capacity: Option<Span>,
+    wait_for_capacity: Option<HumanDuration>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -221,7 +221,7 @@ async fn change_to_put(
 /// On a thread of its own, as a large file's templates take a while.
 async fn receive(shared: &Arc<Shared>, name: &str, Raw(body): Raw) -> Result<Fleet, Problem> {
     let shared = Arc::clone(shared);
-    let loading = move || shared.loader().receive(&body, &shared.settings.confinement);
+    let loading = move || shared.loader().receive(&body, &shared.settings.policy);
     let loaded = tokio::task::spawn_blocking(loading).await.map_err(Problem::internal)?;
     let fleet = loaded.map_err(Problem::in_fleet)?;
     if fleet.name != name {

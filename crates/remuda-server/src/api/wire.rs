@@ -9,7 +9,7 @@ pub use remuda_control::{OperationKind, SpendPoint};
 use remuda_core::market::Money;
 use remuda_core::spec::MAX_NODES;
 use remuda_core::state::Aim;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use remuda_core::{EventKind, Owner};
 use remuda_engine::{Holding, NodeStatus, PoolProgress, Preview, Report, Time, Verdict};
 use schemars::JsonSchema;
@@ -205,7 +205,7 @@ pub struct DeleteVolumes {
 #[serde(deny_unknown_fields)]
 pub struct Extend {
     /// How much longer it should last.
-    pub by: Option<Span>,
+    pub by: Option<HumanDuration>,
     /// When it should end.
     pub until: Option<Time>,
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use remuda_core::{Clock, Moment};
+use remuda_core::{Clock, Timestamp};
 
 use super::Shared;
 
@@ -10,7 +10,7 @@ use super::Shared;
 pub struct Computer {
     truth: Clock,
     /// How many milliseconds its clock is ahead, and when it truly booted.
-    state: Shared<(i64, Moment)>,
+    state: Shared<(i64, Timestamp)>,
 }
 
 impl Computer {
@@ -29,7 +29,7 @@ impl Computer {
 
     pub(super) fn clock(&self) -> Clock {
         let (one, other) = (self.clone(), self.clone());
-        let now = move || Moment(one.truth.now().0 + one.state.lock().unwrap().0);
+        let now = move || Timestamp(one.truth.now().0 + one.state.lock().unwrap().0);
         Clock::from_fn(now).with_uptime(move || {
             let booted = other.state.lock().unwrap().1;
             Some((booted.0.to_string(), other.truth.now() - booted))

@@ -30,7 +30,7 @@ const fn kinds(has_client_tokens: bool) -> [ResourceKind; 8] {
             create_batch: if has_client_tokens { 100 } else { 2 },
             delete_batch: if has_client_tokens { 100 } else { 1 },
             idempotent: has_client_tokens,
-            by_products: &["disk"],
+            implicit_children: &["disk"],
             ..ResourceKind::new("machine")
         },
         ResourceKind { disk: true, ..ResourceKind::new("disk") },
@@ -159,20 +159,21 @@ impl Driver for SimDriver {
         let machine_type = &order.placement.machine_type;
         let zone = order.placement.options.get("zone").and_then(|it| it.as_str()).map(Into::into);
         let launch: Launch = (machine_type.clone(), zone, order.placement.is_spot());
-        let mut machine = Part::new("machine", "machine", &launch).needing("mesh").needing("ports");
+        let mut machine =
+            Part::new("machine", "machine", &launch).depends_on("mesh").depends_on("ports");
         let mut address = attached(plain("address", "address")).lasting(Lifetime::Needed);
         match machine_type.as_deref() {
             Some("drive") => {
                 parts.push(plain("drive", "drive"));
-                machine = machine.needing("drive").with("power", Setting::Is("on".to_owned()));
-                address = plain("floating", "floating").needing("machine");
+                machine = machine.depends_on("drive").with("power", Setting::Is("on".to_owned()));
+                address = plain("floating", "floating").depends_on("machine");
             }
             Some("leased") => {
                 let renewal = Renewal { within: LEASE_LENGTH / 4, length: LEASE_LENGTH };
                 let lease = plain("lease", "lease").shared_by(Scope::Pool).renewed(renewal);
                 let lease = parts.push_mut(lease.with("hosts", Setting::NodeCount));
                 lease.length = Some(Length::For(LEASE_LENGTH));
-                machine = machine.needing("lease");
+                machine = machine.depends_on("lease");
             }
             _ => {}
         }

@@ -24,7 +24,7 @@ use remuda_core::driver::{Connector, Driver};
 use remuda_core::spec::{Cloud, Fleet, Problem};
 use remuda_core::state::{Aim, FleetState, Goal};
 use remuda_core::store::Store;
-use remuda_core::{Clock, Environment, Event, Moment, Owner};
+use remuda_core::{Clock, Environment, Event, Owner, Timestamp};
 use remuda_engine::{
     EngineError, Interrupt, Observer, Preview, Report, Runtime, Session, Silent, Task,
 };
@@ -140,7 +140,7 @@ pub fn limited(fleet: Fleet, limits: &Value) -> Fleet {
 impl Sim {
     async fn new(seed: u64) -> Self {
         let began = Instant::now();
-        let clock = Clock::from_fn(move || Moment(1_800_000_000_000) + began.elapsed());
+        let clock = Clock::from_fn(move || Timestamp(1_800_000_000_000) + began.elapsed());
         let in_memory = Some(Path::new("/dev/shm")).filter(|path| path.is_dir());
         let directory = in_memory
             .and_then(|path| TempDir::new_in(path).ok())
@@ -310,7 +310,7 @@ impl Sim {
     pub async fn edit_ledger(&self, edit: impl FnOnce(&mut FleetState)) {
         let mut store = self.ledger.fleet(FLEET);
         let write = async {
-            assert!(store.try_hold(self.clock.now()).await.unwrap());
+            assert!(store.try_lock(self.clock.now()).await.unwrap());
             let mut state = store.load().await.unwrap().state;
             edit(&mut state);
             store.commit(&state.take_changes().unwrap(), &[]).await.unwrap();

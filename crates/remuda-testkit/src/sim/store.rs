@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use remuda_core::state::{Change, Goal};
 use remuda_core::store::{Snapshot, Store, StoreError};
-use remuda_core::{Event, Moment, Owner};
+use remuda_core::{Event, Owner, Timestamp};
 use remuda_ledger::FleetStore;
 use tokio::sync::Notify;
 
@@ -67,11 +67,11 @@ impl Store for SimStore {
         with_time_frozen(self.store.swap_goal(goal)).await
     }
 
-    async fn try_hold(&mut self, now: Moment) -> Result<bool, StoreError> {
-        with_time_frozen(self.store.try_hold(now)).await
+    async fn try_lock(&mut self, now: Timestamp) -> Result<bool, StoreError> {
+        with_time_frozen(self.store.try_lock(now)).await
     }
 
-    async fn renew(&mut self, now: Moment) -> Result<Option<Goal>, StoreError> {
+    async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError> {
         if let Mishap::SlowRenewal(time) = self.sabotage.mishap {
             tokio::time::sleep(time).await;
         }

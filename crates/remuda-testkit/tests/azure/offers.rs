@@ -5,7 +5,7 @@ use std::sync::Arc;
 use remuda_core::driver::{Create, Driver, Inputs, Order, Resource, Status};
 use remuda_core::market::{Catalogue, Offer};
 use remuda_core::spec::{Boot, Placement, Pool, Problem};
-use remuda_core::{Mark, Moment, Owner, Token};
+use remuda_core::{Mark, Owner, Timestamp, Token};
 use remuda_testkit::stand_in::azure::{Azure, REGION, Subscription, refusal};
 use remuda_testkit::stand_in::{Reply, Server};
 use serde_json::{Value, json};
@@ -154,7 +154,7 @@ fn request(driver: &dyn Driver, keys: Value) -> Result<Create, Problem> {
     let mark = Mark::new(Owner::from_bits(1), "f", Token::from_bits(2));
     Ok(Create {
         part: Arc::clone(driver.blueprint(&order)?.part("machine").unwrap()),
-        mark: Mark { expires: Some(Moment(1_798_221_600_000)), ..mark },
+        mark: Mark { expires: Some(Timestamp(1_798_221_600_000)), ..mark },
         count: 1,
         whole: false,
         zone: Some("2".to_owned()),

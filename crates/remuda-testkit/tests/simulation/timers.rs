@@ -1,6 +1,6 @@
 //! The clouds' own ends, timers and leases, follow `ttl` and `budget.total`.
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::spec::Fleet;
 use remuda_testkit::sim::limited;
 
@@ -19,13 +19,13 @@ fn total(dollars: u32) -> Value {
     json!({ "budget": { "total": dollars } })
 }
 
-fn ends(sim: &Sim, kind: &str) -> Vec<Option<Moment>> {
+fn ends(sim: &Sim, kind: &str) -> Vec<Option<Timestamp>> {
     sim.ours_of(kind).iter().map(|it| it.resource.ends_at).collect()
 }
 
 /// From `began`, to the nearest hour.
-fn hours(sim: &Sim, kind: &str, began: Moment) -> Vec<Option<u64>> {
-    let hours = |end: Moment| ((end - began).as_secs() + 1800) / 3600;
+fn hours(sim: &Sim, kind: &str, began: Timestamp) -> Vec<Option<u64>> {
+    let hours = |end: Timestamp| ((end - began).as_secs() + 1800) / 3600;
     ends(sim, kind).into_iter().map(|end| end.map(hours)).collect()
 }
 

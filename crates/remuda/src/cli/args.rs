@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 use remuda_core::Owner;
 use remuda_core::market::{Count, GpuRequest, Memory, Money};
 use remuda_core::spec::When;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -71,7 +71,7 @@ pub enum Command {
         watch: bool,
         /// The pause between two looks of --watch
         #[arg(long, value_name = "DURATION", default_value = "30s", requires = "watch")]
-        interval: Span,
+        interval: HumanDuration,
         #[command(flatten)]
         replacing: Replacing,
         #[command(flatten)]
@@ -328,7 +328,7 @@ pub enum VolumesCommand {
 pub struct Patience {
     /// Where no cloud has capacity, keep trying for this long
     #[arg(long, value_name = "DURATION")]
-    pub wait_for_capacity: Option<Span>,
+    pub wait_for_capacity: Option<HumanDuration>,
 }
 
 #[derive(clap::Args)]
@@ -491,7 +491,7 @@ pub struct NewLease {
     pub start: Option<When>,
     /// How long it lasts [default: 1d]
     #[arg(long, value_name = "DURATION", conflicts_with = "end")]
-    pub length: Option<Span>,
+    pub length: Option<HumanDuration>,
     /// When it ends
     #[arg(long, value_name = "TIME")]
     pub end: Option<When>,
@@ -502,7 +502,7 @@ pub struct NewLease {
 pub struct NewEnd {
     /// How much longer it should last
     #[arg(long, value_name = "DURATION")]
-    pub by: Option<Span>,
+    pub by: Option<HumanDuration>,
     /// When it should end, such as "friday 18:00"
     #[arg(long, value_name = "TIME")]
     pub until: Option<When>,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use remuda_core::state::Goal;
-use remuda_core::{EventKind, Moment};
+use remuda_core::{EventKind, Timestamp};
 use remuda_engine::{NodeState, Silent};
 use remuda_ledger::Ledger;
 use tokio::sync::Mutex;
@@ -20,7 +20,7 @@ const LATEST_EVENTS: u32 = 5000;
 pub struct Fates {
     ledger: Ledger,
     goal: Goal,
-    since: Moment,
+    since: Timestamp,
     /// One look serves all the commands that had ended before it.
     last: Mutex<Option<Look>>,
 }
@@ -32,7 +32,7 @@ struct Look {
 }
 
 impl Fates {
-    pub fn new(ledger: Ledger, goal: Goal, since: Moment) -> Self {
+    pub fn new(ledger: Ledger, goal: Goal, since: Timestamp) -> Self {
         Self { ledger, goal, since, last: Mutex::default() }
     }
 

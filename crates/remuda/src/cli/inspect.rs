@@ -56,14 +56,14 @@ pub async fn events(
 pub fn show_events(context: &Context, fleet: &str, events: &[Event]) -> Exit {
     if context.options.json {
         let events = events.iter().map(|event| {
-            let at = format!("{:.3}", event.at.timestamp());
+            let at = format!("{:.3}", event.at.to_jiff());
             json!({ "at": at, "kind": event.kind, "node": event.node, "message": event.message, "actor": event.actor })
         });
         output::json(&json!({ "fleet": fleet, "events": events.collect::<Vec<_>>() }));
     } else {
         let zone = TimeZone::system();
         for event in events {
-            let at = event.at.timestamp().to_zoned_datetime(zone.clone()).strftime("%F %T %Z");
+            let at = event.at.to_jiff().to_zoned_datetime(zone.clone()).strftime("%F %T %Z");
             let actor = event.actor.as_ref().map(|actor| format!(" (asked by {actor})"));
             output::data(format!(
                 "{at}  {}{}",

@@ -14,7 +14,7 @@ use remuda_core::driver::{
 use remuda_core::spec::{Cloud, Fleet};
 use remuda_core::state::Goal;
 use remuda_core::store::{Snapshot, Store};
-use remuda_core::{Moment, Token};
+use remuda_core::{Timestamp, Token};
 use remuda_engine::{LeaseStatus, Verdict, with_retries};
 use remuda_ledger::Ledger;
 use serde_json::json;
@@ -122,7 +122,7 @@ impl<'c> Site<'c> {
         Ok((lease, snapshot))
     }
 
-    fn time(&self, moment: Option<Moment>) -> String {
+    fn time(&self, moment: Option<Timestamp>) -> String {
         cell(moment.map(|moment| moment.shown_in(&self.context.environment.time_zone())))
     }
 
@@ -247,7 +247,7 @@ async fn extend(site: &Site<'_>, word: &str, new: NewEnd) -> Result<Exit, Failur
     context
         .confirm(&format!("The lease `{word}` will last until {}.", site.time(Some(end))))
         .await?;
-    let settings = BTreeMap::from([(Resource::END.to_owned(), end.timestamp().to_string())]);
+    let settings = BTreeMap::from([(Resource::END.to_owned(), end.to_jiff().to_string())]);
     let resource = site.ask(|| site.driver.adjust(&lease.resource, &settings)).await?;
     site.show(&ledger, &Lease { resource, ..lease }).await
 }

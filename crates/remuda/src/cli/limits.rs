@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use remuda_control::{Control, Edit, Extension};
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::Resource;
 use remuda_core::spec::Fleet;
 use remuda_engine::{FleetStatus, NodeStatus, Report};
@@ -94,13 +94,13 @@ pub async fn extend(context: &Context, name: Option<&str>, new: NewEnd) -> Resul
 pub async fn confirm_extension(
     context: &Context,
     name: &str,
-    until: Moment,
+    until: Timestamp,
 ) -> Result<(), Failure> {
     let until = until.shown_in(&context.environment.time_zone());
     context.confirm(&format!("Fleet `{name}` will last until {until}.")).await
 }
 
-pub fn show_extension(context: &Context, report: &Report, until: Moment) -> Exit {
+pub fn show_extension(context: &Context, report: &Report, until: Timestamp) -> Exit {
     if context.options.json {
         output::json(report);
     }

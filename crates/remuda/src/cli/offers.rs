@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use remuda_core::market::{Gpus, Needs};
 use remuda_core::spec::Cloud;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use remuda_engine::{Freshness, Market, OfferRow, Rules, closest_offers};
 
 use super::args::OffersArgs;
@@ -103,6 +103,6 @@ fn table(rows: &[OfferRow]) -> String {
 fn age(age: Duration) -> String {
     match age.as_secs() / 60 {
         0 => "just now".to_owned(),
-        minutes => format!("{} ago", Span::new(Duration::from_secs(minutes * 60))),
+        minutes => format!("{} ago", HumanDuration::new(Duration::from_secs(minutes * 60))),
     }
 }

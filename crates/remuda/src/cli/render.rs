@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use remuda_core::market::Money;
 use remuda_core::state::StopCause;
-use remuda_core::units::Span;
-use remuda_core::{Clock, Moment};
+use remuda_core::units::HumanDuration;
+use remuda_core::{Clock, Timestamp};
 use remuda_engine::{
     Action, Concern, Disk, FleetStatus, Holding, ItemKind, LeftOut, Limit, LimitKind, NodeChange,
     NodeState, NodeStatus, Preview,
@@ -315,10 +315,14 @@ pub fn tally(status: &FleetStatus) -> String {
 }
 
 /// `1h 30m (2026-12-25 18:00 CET)`.
-pub fn time_until(moment: Moment) -> String {
+pub fn time_until(moment: Timestamp) -> String {
     let minutes = (moment - Clock::system().now()).as_secs().div_ceil(60);
-    let local = moment.timestamp().to_zoned_datetime(TimeZone::system());
-    format!("{} ({})", Span::new(Duration::from_secs(minutes * 60)), local.strftime("%F %H:%M %Z"))
+    let local = moment.to_jiff().to_zoned_datetime(TimeZone::system());
+    format!(
+        "{} ({})",
+        HumanDuration::new(Duration::from_secs(minutes * 60)),
+        local.strftime("%F %H:%M %Z")
+    )
 }
 
 /// What outlives the nodes, if anything does.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use remuda_clouds::KINDS;
-use remuda_core::load::{Confinement, Liberty};
-use remuda_core::units::Span;
+use remuda_core::load::{AdmissionPolicy, Permission};
+use remuda_core::units::HumanDuration;
 use remuda_engine::{Interrupt, Runtime};
 use remuda_ledger::{Ledger, Role};
 use remuda_server::{Server, Settings, StartError, Tls, Webhook};
@@ -35,13 +35,13 @@ pub struct ServeArgs {
     tls_key: Option<PathBuf>,
     /// What fleets sent over the API may also use: clouds, env, extra, files, hosts, local
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
-    allow: Vec<Liberty>,
+    allow: Vec<Permission>,
     /// The pause between two looks at a fleet
     #[arg(long, value_name = "DURATION", default_value = "30s")]
-    interval: Span,
+    interval: HumanDuration,
     /// The pause between two searches for orphans
     #[arg(long, value_name = "DURATION", default_value = "10m")]
-    sweep_interval: Span,
+    sweep_interval: HumanDuration,
     /// Post events to this URL [default: $REMUDA_WEBHOOK, which keeps it out of the process list]
     #[arg(long, value_name = "URL")]
     webhook: Option<String>,
@@ -91,7 +91,7 @@ fn settings(context: &Context, args: ServeArgs) -> Result<Settings, Failure> {
         listen: args.listen,
         tls: args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key }),
         token: environment.var(TOKEN).map(read_token).transpose()?,
-        confinement: Confinement(args.allow.into_iter().collect()),
+        policy: AdmissionPolicy(args.allow.into_iter().collect()),
         interval,
         sweep_interval,
         webhook: webhook.transpose()?,

@@ -87,7 +87,7 @@ fn list(context: &Context, tokens: &[ApiToken]) {
 }
 
 fn describe(ApiToken { name, role, created }: &ApiToken) -> Value {
-    json!({ "name": name, "role": role, "created_at": format!("{:.0}", created.timestamp()) })
+    json!({ "name": name, "role": role, "created_at": format!("{:.0}", created.to_jiff()) })
 }
 
 fn token_name(text: &str) -> Result<String, String> {

@@ -39,7 +39,7 @@ fn edit_ledger(user: &User, edit: impl FnOnce(&mut FleetState)) {
     let write = async {
         let ledger = remuda_ledger::Ledger::open(&user.path(LEDGER)).await.unwrap();
         let mut store = ledger.fleet("demo");
-        assert!(store.try_hold(remuda_core::Clock::system().now()).await.unwrap());
+        assert!(store.try_lock(remuda_core::Clock::system().now()).await.unwrap());
         let mut state = store.load().await.unwrap().state;
         edit(&mut state);
         store.commit(&state.take_changes().unwrap(), &[]).await.unwrap();

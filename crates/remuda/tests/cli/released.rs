@@ -49,7 +49,7 @@ async fn inherit_ledger(user: &User) {
     for token in stored.state.intents.keys().copied().collect::<Vec<_>>() {
         stored.state.intents.update(&token, |intent| intent.purchase = None);
     }
-    assert!(store.try_hold(now).await.unwrap());
+    assert!(store.try_lock(now).await.unwrap());
     store.commit(&stored.state.take_changes().unwrap(), &[]).await.unwrap();
     store.release().await;
 }

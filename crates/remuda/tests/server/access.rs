@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_ledger::{Ledger, Role};
 use remuda_testkit::server::{Answer, Served, TOKEN};
 use remuda_testkit::user::User;
@@ -20,7 +20,7 @@ fn in_ledger<T>(user: &User, work: impl AsyncFnOnce(Ledger) -> T) -> T {
 }
 
 fn new_token(user: &User, name: &str, role: Role) -> String {
-    let made = in_ledger(user, async |ledger| ledger.create_token(name, role, Moment(1)).await);
+    let made = in_ledger(user, async |ledger| ledger.create_token(name, role, Timestamp(1)).await);
     made.unwrap().unwrap().expose_secret().to_owned()
 }
 

@@ -1,9 +1,9 @@
 //! `remuda serve` and its API, with the real binary.
 
 mod access;
+mod admission;
 mod bad_input;
 mod clouds;
-mod confinement;
 mod contract;
 mod dashboard;
 mod disks;

@@ -40,7 +40,7 @@ pub fn draw(site: &Site, order: &Order<'_>) -> Result<Blueprint, Problem> {
         _ => None,
     };
     let container = container(order, options, subnet_part).map_err(in_placement)?;
-    let mut machine = Part::new(MACHINE, CONTAINER_GROUP, &container).needing(group::PART);
+    let mut machine = Part::new(MACHINE, CONTAINER_GROUP, &container).depends_on(group::PART);
     machine.needs.extend(container.subnet_part);
     machine.caveat = container.gpu.map(|_| GPUS_RETIRED);
     machine.stopping = Stopping::Impossible("a container on Azure loses its files when it stops");

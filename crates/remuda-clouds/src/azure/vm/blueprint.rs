@@ -34,8 +34,9 @@ pub fn draw(
     remuda_bootstrap::check(order, &launch.machine(), environment)?;
 
     let volumes: Vec<_> = launch.disks.iter().map(|data| volume(data, &launch)).collect();
-    let mut machine =
-        Part::new(MACHINE, VIRTUAL_MACHINE, &launch).needing(group::PART).needing(interface::PART);
+    let mut machine = Part::new(MACHINE, VIRTUAL_MACHINE, &launch)
+        .depends_on(group::PART)
+        .depends_on(interface::PART);
     let kept = volumes.iter().filter(|part| part.lifetime == Lifetime::Kept);
     machine.follows.extend(kept.map(|part| part.name.clone()));
     (machine.stopping, machine.scratch) = stopping_and_scratch(&launch);
@@ -90,7 +91,7 @@ fn connection(
     let mut needs = vec![group::PART.to_owned(), subnet_part.clone()];
     let mut add = |part: Part| {
         needs.push(part.name.clone());
-        parts.push(part.needing(group::PART));
+        parts.push(part.depends_on(group::PART));
     };
     let guard = match lent(site, "security_group", options.security_group.as_deref())? {
         Some(_) if order.pool.ports.is_some() || order.pool.allow_from.is_some() => {
@@ -136,8 +137,8 @@ fn volume(data: &DataDisk, launch: &Launch) -> Part {
     let params = disk::Disk { name, disk_type: launch.disk_type.clone(), lun: data.lun };
     Part::new(Part::name_of_volume(&data.name), DISK, &params)
         .lasting(if data.keep { Lifetime::Kept } else { Lifetime::Machine })
-        .needing(group::PART)
-        .needing(MACHINE)
+        .depends_on(group::PART)
+        .depends_on(MACHINE)
         .with(MACHINE, Setting::IdOf(MACHINE.to_owned()))
         .with(disk::SIZE, Setting::AtLeast(data.gib))
 }

@@ -45,7 +45,7 @@ const SECURITY_GROUP: &str = "security-group";
 
 static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
-        ResourceKind { machine: true, by_products: &[DISK], ..put_kind(VIRTUAL_MACHINE) },
+        ResourceKind { machine: true, implicit_children: &[DISK], ..put_kind(VIRTUAL_MACHINE) },
         put_kind(INTERFACE),
         ResourceKind { disk: true, ..put_kind(DISK) },
         ResourceKind { address: true, ..put_kind(ADDRESS) },

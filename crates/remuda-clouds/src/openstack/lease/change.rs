@@ -79,7 +79,7 @@ async fn tenants(api: &Api, lease: &Lease) -> Result<Vec<String>, CloudError> {
     }
     let servers: Vec<Server> = api.all(&SERVERS.get(&["detail"])).await?;
     let servers =
-        servers.iter().filter(|server| in_force.iter().any(|one| server.stands_on(&one.id)));
+        servers.iter().filter(|server| in_force.iter().any(|one| server.reservations(&one.id)));
     let mut tenants: Vec<_> =
         servers.map(|server| format!("the server `{}` ({})", server.name, server.id())).collect();
     if in_force.iter().any(|one| one.resource_type == ADDRESSES) {

@@ -6,7 +6,7 @@ mod change;
 mod reserve;
 
 use remuda_core::driver::{CloudError, ErrorKind, LeaseState, Resource, Status};
-use remuda_core::{Mark, Moment};
+use remuda_core::{Mark, Timestamp};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
@@ -88,11 +88,11 @@ impl Lease {
         }
     }
 
-    fn starts_at(&self) -> Option<Moment> {
+    fn starts_at(&self) -> Option<Timestamp> {
         wire::moment(&self.start_date)
     }
 
-    fn ends_at(&self) -> Option<Moment> {
+    fn ends_at(&self) -> Option<Timestamp> {
         wire::moment(&self.end_date)
     }
 
@@ -175,11 +175,11 @@ pub fn address_reservation_of(lease: &Resource) -> Option<String> {
 }
 
 /// Blazar takes whole minutes, in UTC.
-fn date(moment: Moment) -> String {
-    moment.timestamp().strftime("%Y-%m-%d %H:%M").to_string()
+fn date(moment: Timestamp) -> String {
+    moment.to_jiff().strftime("%Y-%m-%d %H:%M").to_string()
 }
 
 /// The first whole minute that is not before `moment`.
-fn next_minute(moment: Moment) -> Moment {
-    Moment(moment.0.saturating_add(59_999) / 60_000 * 60_000)
+fn next_minute(moment: Timestamp) -> Timestamp {
+    Timestamp(moment.0.saturating_add(59_999) / 60_000 * 60_000)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use remuda_core::driver::{CloudError, Create, ErrorKind, Length, Renewal, Resource};
 use remuda_core::spec::{Problem, When};
-use remuda_core::{Clock, Mark, Moment};
+use remuda_core::{Clock, Mark, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -71,7 +71,7 @@ impl Terms {
     fn dates(
         &self,
         cloud: &OpenStack,
-        limit: Option<Moment>,
+        limit: Option<Timestamp>,
     ) -> Result<(String, String), CloudError> {
         let now = Clock::system().now();
         let resolve = |when: &When| {
@@ -103,7 +103,7 @@ impl Terms {
             )));
         }
         // Blazar refuses a start that its own clock has just passed.
-        let is_now = Moment(start.0 / 60_000 * 60_000) <= now + MINUTE / 6;
+        let is_now = Timestamp(start.0 / 60_000 * 60_000) <= now + MINUTE / 6;
         Ok((if is_now { "now".to_owned() } else { date(start) }, date(next_minute(end))))
     }
 

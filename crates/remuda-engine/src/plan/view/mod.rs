@@ -10,7 +10,7 @@ use remuda_core::driver::{Lifetime, Part, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Intent, Key, Node, Place, Record, RecordId};
-use remuda_core::{Moment, Token};
+use remuda_core::{Timestamp, Token};
 
 use super::index::{BySlot, Index};
 use super::{addresses, disruption};
@@ -21,7 +21,7 @@ pub use node::{NodeView, Stage};
 
 pub struct View<'w> {
     pub world: &'w World,
-    pub now: Moment,
+    pub now: Timestamp,
     index: Index<'w>,
     surveyed: Vec<&'w str>,
     by_slot: OnceCell<BySlot>,
@@ -36,7 +36,7 @@ pub struct View<'w> {
 }
 
 impl<'w> View<'w> {
-    pub fn new(world: &'w World, now: Moment) -> Self {
+    pub fn new(world: &'w World, now: Timestamp) -> Self {
         let clouds = world.memory.clouds.keys().map(String::as_str);
         let surveyed = clouds.filter(|cloud| world.is_surveyed(cloud)).collect();
         let (by_slot, live_members, users, steady_rate, address_cache, losses, has_condemned) =
@@ -77,7 +77,7 @@ impl<'w> View<'w> {
                 !self.world.is_disk(it)
                     || state.intents.get(&it.token).is_some_and(|intent| intent.kind == it.kind)
             };
-            let live = state.records.values().filter(|it| !it.condemned && was_asked_for(it));
+            let live = state.records.values().filter(|it| !it.to_delete && was_asked_for(it));
             live.for_each(|record| *counts.entry(record.token).or_default() += 1);
             counts
         });
@@ -138,9 +138,9 @@ impl<'w> View<'w> {
 
     /// Whether an old machine of this slot is still on its way out of a cloud.
     pub fn has_departing_machine(&self, slot: &Slot, cloud: &str) -> bool {
-        *self.has_condemned.get_or_init(|| self.world.state.records.values().any(|it| it.condemned))
+        *self.has_condemned.get_or_init(|| self.world.state.records.values().any(|it| it.to_delete))
             && self.records_in(slot).any(|(_, it)| {
-                it.condemned
+                it.to_delete
                     && it.id.is_some()
                     && it.key.cloud == cloud
                     && self.world.is_machine(it)
@@ -159,12 +159,12 @@ impl<'w> View<'w> {
             for (key, users) in &mut needing {
                 let on_it = self.world.state.records.values().filter(|record| {
                     record.key.cloud == key.cloud
-                        && record.stands_on.contains(&key.part)
+                        && record.reservations.contains(&key.part)
                         && (key.place == Place::Fleet
                             || key.place.pool() == record.key.place.pool())
                 });
                 let is_aside = |record: &&Record| {
-                    !record.condemned
+                    !record.to_delete
                         && record.key.place.slot().is_some_and(|slot| slot.failure > 0)
                 };
                 *users = on_it.clone().count().max(*users + on_it.filter(is_aside).count());
@@ -192,7 +192,7 @@ impl<'w> View<'w> {
     }
 
     /// When every listing must show a record's resource, and its mark.
-    pub fn settled_at(&self, record: &Record) -> Moment {
+    pub fn settled_at(&self, record: &Record) -> Timestamp {
         let site = self.world.target.sites.get(&record.key.cloud);
         record.since + site.map(|site| site.settle).unwrap_or_default()
     }
@@ -209,7 +209,7 @@ impl<'w> View<'w> {
 
     /// Doubts that must settle before the run may end, and when each does. On the way up, one
     /// whose resources are found and wanted is left for a later run to look at again.
-    pub fn open_doubts(&self) -> impl Iterator<Item = (Token, &'w Intent, Moment)> {
+    pub fn open_doubts(&self) -> impl Iterator<Item = (Token, &'w Intent, Timestamp)> {
         self.world.state.intents.iter().filter_map(|(token, intent)| {
             let until = self.world.unsettled_until(intent)?;
             let is_in_use = self.world.state.clouds.get(&intent.cloud).is_some_and(|c| c.in_use);
@@ -221,7 +221,7 @@ impl<'w> View<'w> {
     /// A slot's public and private address. An address that is a resource of its own comes first.
     pub fn addresses(&self, slot: &Slot) -> (Option<&'w str>, Option<&'w str>) {
         let mut records: Vec<_> =
-            self.records_in(slot).map(|(_, record)| record).filter(|r| !r.condemned).collect();
+            self.records_in(slot).map(|(_, record)| record).filter(|r| !r.to_delete).collect();
         records.sort_by_key(|record| self.world.is_machine(record));
         (
             records.iter().find_map(|record| record.public_ip.as_deref()),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{Feature, Inputs, Lifetime, Part, Resource, Scope, Setting, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::Slot;
@@ -75,7 +75,7 @@ impl<'v> NodeView<'v> {
     }
 
     /// When the latest listing that showed its machine started.
-    pub fn last_listed(&self) -> Option<Moment> {
+    pub fn last_listed(&self) -> Option<Timestamp> {
         self.live(&self.choice.machine)?.sighting?.last_listed
     }
 
@@ -117,13 +117,13 @@ impl<'v> NodeView<'v> {
         self.view.world.effort(self.slot).is_some_and(|effort| effort.given_up.is_some())
     }
 
-    pub fn deadline(&self) -> Option<Moment> {
+    pub fn deadline(&self) -> Option<Timestamp> {
         let started = self.launch()?.started?;
         Some(self.starts_at().map_or(started, |at| at.max(started)) + self.pool.spec.timeout())
     }
 
     /// When the last of its reservations begins.
-    pub fn starts_at(&self) -> Option<Moment> {
+    pub fn starts_at(&self) -> Option<Timestamp> {
         self.parts().filter_map(|part| self.resource(part)?.starts_at).max()
     }
 

@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use remuda_core::Moment;
-use remuda_core::units::Span;
+use remuda_core::Timestamp;
+use remuda_core::units::HumanDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -81,11 +81,11 @@ impl NodeClaim {
         fleet_of(self.id())
     }
 
-    pub fn created(&self) -> Moment {
+    pub fn created(&self) -> Timestamp {
         self.metadata.creation_timestamp.as_ref().map(moment).unwrap_or_default()
     }
 
-    pub fn deleted(&self) -> Option<Moment> {
+    pub fn deleted(&self) -> Option<Timestamp> {
         self.metadata.deletion_timestamp.as_ref().map(moment)
     }
 
@@ -98,7 +98,7 @@ impl NodeClaim {
     }
 
     /// When its node goes, whatever still runs there.
-    pub fn termination_time(&self) -> Option<Moment> {
+    pub fn termination_time(&self) -> Option<Timestamp> {
         let stated = self.annotations().get(names::TERMINATION_TIME);
         let stated = stated.and_then(|text| Some(text.parse::<jiff::Timestamp>().ok()?.into()));
         let grace = self.spec.termination_grace_period.as_deref().and_then(duration);
@@ -132,7 +132,7 @@ pub fn fleet_of(uid: &str) -> String {
 
 /// `None` for `Never`.
 fn duration(text: &str) -> Option<Duration> {
-    text.parse().ok().map(Span::duration)
+    text.parse().ok().map(HumanDuration::duration)
 }
 
 impl Requirement {

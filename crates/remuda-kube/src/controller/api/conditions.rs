@@ -1,7 +1,7 @@
 //! A status's conditions. Setting one to what it is changes nothing, and so writes nothing.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::time;
@@ -58,7 +58,7 @@ impl Conditions {
         self.get(name).is_some_and(|condition| condition.status == Truth::True)
     }
 
-    pub fn set(&mut self, name: &str, status: Truth, finding: Finding, now: Moment) {
+    pub fn set(&mut self, name: &str, status: Truth, finding: Finding, now: Timestamp) {
         let (name, last_transition_time) = (name.to_owned(), Some(time(now)));
         let new =
             Condition { name, status, finding, last_transition_time, observed_generation: None };
@@ -70,7 +70,7 @@ impl Conditions {
     }
 
     /// Karpenter gives a condition that holds its own name as the reason.
-    pub fn affirm(&mut self, name: &str, now: Moment) {
+    pub fn affirm(&mut self, name: &str, now: Timestamp) {
         self.set(name, Truth::True, Finding::new(name, ""), now);
     }
 
@@ -79,7 +79,7 @@ impl Conditions {
     }
 
     /// Makes `name` hold when all of `parts` do, and else has it tell of the first that does not.
-    pub fn sum_up(&mut self, name: &str, parts: &[&str], now: Moment) {
+    pub fn sum_up(&mut self, name: &str, parts: &[&str], now: Timestamp) {
         for part in parts {
             if self.get(part).is_none() {
                 self.set(part, Truth::Unknown, Finding::new("AwaitingReconciliation", ""), now);

@@ -11,7 +11,7 @@ pub use claim::{ClaimStatus, NodeClaim, Requirement, fleet_of};
 pub use class::{ClassStatus, InstanceType, NodeClass};
 pub use conditions::{Conditions, Finding, Truth};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 
 /// Declares a cluster-scoped custom resource, for a type that has `metadata`.
 macro_rules! custom_resource {
@@ -42,11 +42,11 @@ macro_rules! custom_resource {
 custom_resource!(NodeClaim, "karpenter.sh", "NodeClaim", "nodeclaims");
 custom_resource!(NodeClass, "remuda.dev", "RemudaNodeClass", "remudanodeclasses");
 
-pub fn moment(time: &Time) -> Moment {
-    Moment(time.0.as_millisecond())
+pub fn moment(time: &Time) -> Timestamp {
+    Timestamp(time.0.as_millisecond())
 }
 
 /// To the second, as Kubernetes keeps it.
-pub fn time(moment: Moment) -> Time {
+pub fn time(moment: Timestamp) -> Time {
     Time(k8s_openapi::jiff::Timestamp::from_second(moment.0 / 1000).unwrap_or_default())
 }

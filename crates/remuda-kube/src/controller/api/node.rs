@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 use kube::ResourceExt;
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 
 use super::moment;
 
@@ -52,7 +52,7 @@ pub fn is_ready(node: &Node) -> bool {
 }
 
 /// When it last became ready, or stopped being so.
-pub fn last_transition(node: &Node) -> Moment {
+pub fn last_transition(node: &Node) -> Timestamp {
     let time = readiness(node).and_then(|condition| condition.last_transition_time.as_ref());
     time.or(node.metadata.creation_timestamp.as_ref()).map(moment).unwrap_or_default()
 }

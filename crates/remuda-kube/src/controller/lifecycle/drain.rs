@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Node, Pod, Taint, Toleration};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use serde_json::{Value, json};
 
 use crate::controller::api::{Finding, moment, names, node};
@@ -94,7 +94,7 @@ async fn attached_volumes(claim: &Claim, node: &Node) -> Result<Option<Finding>,
         .then(|| Finding::new("AwaitingVolumeDetachment", "its volumes are still attached")))
 }
 
-fn is_awaited(pod: &Pod, now: Moment) -> bool {
+fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     let leaves_at = pod.metadata.deletion_timestamp.as_ref().map(moment);
     // It would come straight back.

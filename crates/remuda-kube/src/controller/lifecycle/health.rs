@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use kube::ResourceExt;
-use remuda_core::Moment;
-use remuda_core::units::Span;
+use remuda_core::Timestamp;
+use remuda_core::units::HumanDuration;
 use remuda_engine::{NodeState, NodeStatus};
 use serde_json::json;
 
@@ -36,7 +36,7 @@ async fn expire(claim: &Claim) -> Next {
     if now < end {
         return Ok(Some((end - now).min(LONGEST_WAIT)));
     }
-    let message = format!("its `expireAfter`, {}, has passed", Span::new(life));
+    let message = format!("its `expireAfter`, {}, has passed", HumanDuration::new(life));
     claim.delete(Tone::Normal, Finding::new("Expired", message)).await.map(|()| None)
 }
 
@@ -68,7 +68,7 @@ async fn repair(claim: &Claim, source: Source) -> Next {
     if now < due {
         return Ok(Some(due - now));
     }
-    let cause = format!("its Node has been {how} for {}", Span::new(patience));
+    let cause = format!("its Node has been {how} for {}", HumanDuration::new(patience));
     if let Some((reason, obstacle)) = Box::pin(obstacle_to_repair(claim)).await? {
         if context.note(&object, |note| note.tells_of(reason)) {
             let message = format!("{cause}, but {obstacle}");
@@ -103,8 +103,8 @@ async fn obstacle_to_repair(claim: &Claim) -> Result<Option<(&'static str, Strin
     Ok(status.nodes.iter().any(is_stopped).then(|| (STOPPED, words.to_owned())))
 }
 
-async fn set_termination_time(claim: &Claim, time: Option<Moment>) -> Result<(), Setback> {
-    let time = time.map(|time| format!("{:.0}", time.timestamp()));
+async fn set_termination_time(claim: &Claim, time: Option<Timestamp>) -> Result<(), Setback> {
+    let time = time.map(|time| format!("{:.0}", time.to_jiff()));
     let change = json!({ "metadata": { "annotations": { names::TERMINATION_TIME: time } } });
     claim.write(Part::Object, change).await
 }

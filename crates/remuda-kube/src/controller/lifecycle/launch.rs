@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use kube::ResourceExt;
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{self, ErrorKind};
 use remuda_core::spec::Boot;
 use remuda_core::spec::{Problem, Segment};
 use remuda_core::state::Aim;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use remuda_engine::{EngineError, NodeState, NodeStatus, Session, Silent};
 
 use super::{AT_ONCE, Next, move_on, never_interrupted, upkeep};
@@ -29,7 +29,7 @@ const SOLD_OUT: &str = "all requested instance types were unavailable during lau
 /// For what may mend with no change to the claim or its class: a secret, or a catalogue.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
-pub async fn launch(claim: &Claim, source: Source, since: Moment) -> Next {
+pub async fn launch(claim: &Claim, source: Source, since: Timestamp) -> Next {
     let (context, object) = (&claim.context, claim.object());
     // Read now, since a class that is mended during the run has not been tried.
     let class_edition = class_edition(claim);
@@ -53,7 +53,7 @@ pub async fn launch(claim: &Claim, source: Source, since: Moment) -> Next {
         Ok(order) => order,
         Err(why) => return refuse(claim, why).await.and_then(|_| in_time(claim.back_off())),
     };
-    order.pool.timeout = Some(Span::new(context.settings.launch_timeout));
+    order.pool.timeout = Some(HumanDuration::new(context.settings.launch_timeout));
     let session = match Box::pin(open(claim, &mut order, deadline)).await? {
         Ok(session) => session,
         Err(problem) => return give_up(Finding::new(INVALID_CLAIM, problem)).await,
@@ -94,7 +94,7 @@ pub async fn launch(claim: &Claim, source: Source, since: Moment) -> Next {
 async fn open(
     claim: &Claim,
     order: &mut Order,
-    deadline: Moment,
+    deadline: Timestamp,
 ) -> Result<Result<Session, Problem>, Setback> {
     loop {
         let mut problem = match claim.launching(order.fleet(&claim.object()), deadline).await {
@@ -180,7 +180,8 @@ pub fn reason(refusals: &[ErrorKind]) -> &'static str {
 }
 
 fn overdue(claim: &Claim) -> Finding {
-    let after = format!("gave up after {}", Span::new(claim.context.settings.launch_timeout));
+    let after =
+        format!("gave up after {}", HumanDuration::new(claim.context.settings.launch_timeout));
     let object = claim.object();
     let last = object.status.conditions.get(names::LAUNCHED).map(|it| &it.finding);
     match last.filter(|last| !last.message.is_empty()) {

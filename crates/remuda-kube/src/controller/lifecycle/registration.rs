@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Node, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use serde_json::json;
 
 use super::Next;
@@ -82,7 +82,8 @@ pub async fn register(claim: &Claim, source: Source, machine: &Machine) -> Next 
     let timeout = context.settings.registration_timeout;
     let deadline = machine.since + timeout;
     if now >= deadline {
-        let message = format!("not registered after {}: {}", Span::new(timeout), why.message);
+        let message =
+            format!("not registered after {}: {}", HumanDuration::new(timeout), why.message);
         claim.delete(Tone::Warning, Finding::new("RegistrationTimeout", message)).await?;
         return Ok(None);
     }

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use remuda_core::driver::CloudError;
 use remuda_core::spec::Fleet;
 use remuda_core::state::{Aim, FleetState, Goal};
-use remuda_core::{Mark, Moment, Token};
+use remuda_core::{Mark, Timestamp, Token};
 use remuda_engine::{Orphan, Recovery, Silent, find_orphans, with_retries};
 
 use super::launch;
@@ -38,9 +38,9 @@ pub async fn admit(claim: &Claim, source: Source, books: Option<Books>) -> Next 
 }
 
 /// Enters in the books whatever the clouds already have for the claim.
-pub async fn search(claim: &Claim, source: Source, new_since: Option<Moment>) -> Next {
+pub async fn search(claim: &Claim, source: Source, new_since: Option<Timestamp>) -> Next {
     let (context, object) = (&claim.context, claim.object());
-    let is_over = |since: &Moment| {
+    let is_over = |since: &Timestamp| {
         object.deleted().is_some() || context.now() >= *since + context.settings.launch_timeout
     };
     // Should a pool have been marked after all, the sweep finds it.
@@ -130,7 +130,7 @@ async fn agent_pool(claim: &Claim) -> Result<Vec<Orphan>, CloudError> {
         kind,
         mark: resource.mark.clone().unwrap_or(mark),
         resource,
-        is_by_product: false,
+        is_implicit_child: false,
     });
     Ok(orphan.into_iter().collect())
 }

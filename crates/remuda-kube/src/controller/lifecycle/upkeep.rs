@@ -57,7 +57,7 @@ pub async fn remove_strays(claim: &Claim) -> Next {
     for copy in copies {
         report_copy(claim, copy).await;
     }
-    if strays.is_empty() && !state.records.values().any(|it| it.condemned) {
+    if strays.is_empty() && !state.records.values().any(|it| it.to_delete) {
         return Ok(None);
     }
     let session = claim.session(Aim::Hold).await?;

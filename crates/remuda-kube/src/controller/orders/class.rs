@@ -92,7 +92,7 @@ pub fn check(context: &Context, spec: &Options) -> Result<Pool, String> {
     let settings = &context.settings;
     let loader = Loader { kinds: settings.kinds, environment: &settings.environment };
     let relocated = |message: &str| message.replacen(&format!("pools.{POOL}"), "spec", 1);
-    let mut fleet = loader.receive(file.as_bytes(), &settings.confinement).map_err(|error| {
+    let mut fleet = loader.receive(file.as_bytes(), &settings.policy).map_err(|error| {
         relocated(&Problem { hint: error.hint, ..Problem::new(error.message) }.to_string())
     })?;
     let checked =

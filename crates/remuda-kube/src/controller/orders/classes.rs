@@ -7,7 +7,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::{ObjectRef, Store};
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use serde_json::json;
 
 use super::class::{self, Class, Ware};
@@ -32,7 +32,7 @@ pub struct Classes {
 #[derive(Clone)]
 struct Entry {
     edition: String,
-    fresh_until: Moment,
+    fresh_until: Timestamp,
     class: Result<Arc<Class>, Finding>,
 }
 

@@ -75,7 +75,7 @@ pub fn is_node_of(claim: &NodeClaim, candidate: &Node) -> bool {
 fn node_labels(claim: &NodeClaim) -> Labels {
     let mut labels = Labels::from([(names::NODE_POOL.to_owned(), "kaito".to_owned())]);
     labels.extend(claim.labels().clone());
-    let created = claim.created().timestamp().strftime("%Y-%m-%dT%H-%M-%SZ").to_string();
+    let created = claim.created().to_jiff().strftime("%Y-%m-%dT%H-%M-%SZ").to_string();
     labels.insert("kaito.sh/creation-timestamp".to_owned(), created);
     labels
 }

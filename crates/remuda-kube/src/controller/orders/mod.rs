@@ -81,8 +81,11 @@ impl Order {
 pub fn is_seated(context: &Context, state: &FleetState, placement: &Placement) -> bool {
     let mut shapes = state.nodes.values().filter_map(|node| state.shapes.get(&node.shape));
     shapes.any(|shape| {
-        let essence = context.driver(&placement.cloud).map(|driver| driver.essence(placement));
-        essence.is_some_and(|essence| Placement { price: None, ..essence } == shape.placement)
+        let drift_fields =
+            context.driver(&placement.cloud).map(|driver| driver.drift_fields(placement));
+        drift_fields.is_some_and(|drift_fields| {
+            Placement { price: None, ..drift_fields } == shape.placement
+        })
     })
 }
 

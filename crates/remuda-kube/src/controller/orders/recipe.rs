@@ -21,7 +21,7 @@ pub fn of(class: &Class, ware: &Ware) -> Option<Recipe> {
     let written = decode::<Pool>(&class.spec).ok()?.from.into_iter().nth(ware.source.position)?;
     let (keys, offer) = (keys(&class.spec), ware.offer.clone());
     let is_chosen = ware.source.is_open;
-    Some(Recipe { keys, placement: essence(&written), image: written.image, offer, is_chosen })
+    Some(Recipe { keys, placement: drift_fields(&written), image: written.image, offer, is_chosen })
 }
 
 /// A class that cannot be read tells nothing.
@@ -37,7 +37,7 @@ pub fn drift(recipe: &Recipe, spec: &Options) -> Option<Finding> {
         return drifted(format!("the class's {} changed", changed.join(" and ")));
     }
     let could_buy = |it: &&Placement| {
-        essence(it) == recipe.placement
+        drift_fields(it) == recipe.placement
             && pool.settle_spot(it, true).iter().any(|way| way.is_spot() == recipe.offer.spot)
     };
     let entries: Vec<_> = pool.from.iter().filter(could_buy).collect();
@@ -64,7 +64,7 @@ fn keys(spec: &Options) -> BTreeMap<String, String> {
     making.map(|(key, value)| (key.clone(), fingerprint(value))).collect()
 }
 
-fn essence(written: &Placement) -> String {
+fn drift_fields(written: &Placement) -> String {
     fingerprint(&Placement { image: None, price: None, spot: None, ..written.clone() })
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remuda_core::Moment;
+use remuda_core::Timestamp;
 use remuda_core::driver::{
     CloudError, Create, ErrorKind, Health, Part, Power, Resource, Status, Timer,
 };
@@ -15,7 +15,7 @@ fn refusal<T>(kind: ErrorKind, message: &str) -> Result<T, CloudError> {
     Err(CloudError::new(kind, message))
 }
 
-fn moment(settings: &BTreeMap<String, String>, name: &str) -> Option<Moment> {
+fn moment(settings: &BTreeMap<String, String>, name: &str) -> Option<Timestamp> {
     Some(settings.get(name)?.parse::<jiff::Timestamp>().unwrap().into())
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use remuda_core::driver::{CloudError, ErrorKind, Health, Resource, Status};
 use remuda_core::market::{Money, Offer};
-use remuda_core::{Clock, Mark, Moment, Owner, Token};
+use remuda_core::{Clock, Mark, Owner, Timestamp, Token};
 
 use super::FLEET;
 
@@ -74,15 +74,15 @@ pub struct Thing {
     pub is_spot: bool,
     pub price: Money,
     pub idle_for: Option<Duration>,
-    pub born: Moment,
-    pub listed_from: Moment,
-    active_from: Moment,
-    gone_from: Option<Moment>,
-    unlisted_from: Option<Moment>,
+    pub born: Timestamp,
+    pub listed_from: Timestamp,
+    active_from: Timestamp,
+    gone_from: Option<Timestamp>,
+    unlisted_from: Option<Timestamp>,
 }
 
 impl Thing {
-    pub fn exists_at(&self, moment: Moment) -> bool {
+    pub fn exists_at(&self, moment: Timestamp) -> bool {
         self.born <= moment && self.gone_from.is_none_or(|gone| moment < gone)
     }
 }
@@ -115,7 +115,7 @@ pub struct SimCloud {
     /// How far from now a lease may end.
     pub longest_lease: Duration,
     /// Every call that arrived, such as `create machine`, and when.
-    pub calls: Vec<(Moment, String)>,
+    pub calls: Vec<(Timestamp, String)>,
     /// The disks with work on them that a call has erased.
     pub erased: Vec<String>,
     /// How many of the next listings of machines show none.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use remuda_control::{Change, Edit, Extension, OperationKind, Repair};
 use remuda_core::state::Aim;
-use remuda_core::units::Span;
+use remuda_core::units::HumanDuration;
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -46,7 +46,9 @@ impl Command {
             Self::Scale(pool, count) => {
                 Change::new(FLEET, Edit::Scale { pool: pool.into(), count })
             }
-            Self::Extend => Change::new(FLEET, Edit::Extend(Extension::By(Span::new(HOUR)))),
+            Self::Extend => {
+                Change::new(FLEET, Edit::Extend(Extension::By(HumanDuration::new(HOUR))))
+            }
             Self::Down => Change::down(FLEET),
         }
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use remuda_clouds::KINDS;
-use remuda_core::load::{Confinement, Liberty};
-use remuda_core::units::Span;
+use remuda_core::load::{AdmissionPolicy, Permission};
+use remuda_core::units::HumanDuration;
 use remuda_engine::{Interrupt, Runtime};
 use remuda_kube::controller::{self, ControllerError, Settings};
 
@@ -36,7 +36,7 @@ pub struct ControllerArgs {
     sweep_interval: Duration,
     /// What a RemudaNodeClass may also use: clouds, env, extra, files, hosts, local
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
-    allow: Vec<Liberty>,
+    allow: Vec<Permission>,
     /// How long a dead leader holds the others up
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = positive)]
     lease_duration: Duration,
@@ -55,7 +55,7 @@ pub struct ControllerArgs {
 }
 
 fn positive(text: &str) -> Result<Duration, String> {
-    let duration = text.parse::<Span>()?.duration();
+    let duration = text.parse::<HumanDuration>()?.duration();
     if duration.is_zero() { Err("it must be more than zero".to_owned()) } else { Ok(duration) }
 }
 
@@ -75,11 +75,11 @@ pub async fn run(context: &Context, args: ControllerArgs) -> Result<Exit, Failur
         health_port: args.health_port,
         metrics_port: args.metrics_port,
         is_verbose: context.options.verbose || environment.var("LOG_LEVEL") == Some("debug"),
-        confinement: Confinement(args.allow.into_iter().collect()),
+        policy: AdmissionPolicy(args.allow.into_iter().collect()),
         kinds: KINDS,
         environment: environment.clone(),
     };
-    let clouds = context.loader().clouds_within(&settings.confinement)?;
+    let clouds = context.loader().clouds_within(&settings.policy)?;
     let runtime = Runtime { heartbeat: HEARTBEAT, ..context.runtime.clone() };
     let stop = signals::reached(context.interrupts.clone(), Interrupt::RollBack);
     match controller::run(settings, clouds, runtime, stop).await {

@@ -2,7 +2,7 @@
 
 use http::Method;
 use remuda_core::driver::Power;
-use remuda_core::load::Parcel;
+use remuda_core::load::FleetBundle;
 use remuda_core::state::Aim;
 use remuda_engine::{Preview, Report, Time};
 use remuda_server::wire::{Clouds, Extend, FleetSummary, Scale, Selection};
@@ -29,7 +29,7 @@ impl Remote<'_> {
 
     async fn put(
         &self,
-        file: Parcel,
+        file: FleetBundle,
         Replacing { replace, delete_first }: &Replacing,
         dry_run: bool,
         patience: Patience,

@@ -8,7 +8,7 @@ mod order;
 mod volumes;
 
 use remuda_core::driver::Power;
-use remuda_core::load::Parcel;
+use remuda_core::load::FleetBundle;
 use remuda_ledger::KeeperKind;
 use remuda_server::wire::{FleetSummary, Fleets};
 
@@ -121,8 +121,8 @@ fn listed(fleets: &[FleetSummary]) -> Vec<Listed> {
 }
 
 impl Remote<'_> {
-    fn file(&self) -> Result<Parcel, Failure> {
-        Ok(Parcel::read(&self.context.file_path())?)
+    fn file(&self) -> Result<FleetBundle, Failure> {
+        Ok(FleetBundle::read(&self.context.file_path())?)
     }
 
     async fn fleets(&self) -> Result<Vec<FleetSummary>, Failure> {

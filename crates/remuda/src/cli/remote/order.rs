@@ -1,6 +1,6 @@
 //! A change on its way to the server: its plan, the user's consent, and the request itself.
 
-use remuda_core::load::Parcel;
+use remuda_core::load::FleetBundle;
 use remuda_core::spec::{self};
 use remuda_core::state::Aim;
 use remuda_engine::{Interrupt, Preview, Report};
@@ -19,7 +19,7 @@ pub struct Order {
     /// Whether it is one that can replace nodes.
     pub replaces: bool,
     /// What it sends, if it is a file.
-    pub file: Option<Parcel>,
+    pub file: Option<FleetBundle>,
     pub takeover: Option<Takeover>,
     /// To be said once the server has found no fault with it.
     pub notice: Option<String>,

@@ -103,8 +103,8 @@ fn plan(api: &Client, keys: &Value) -> remuda_testkit::server::Answer {
 fn a_fleet_has_only_what_the_operator_configured() {
     let (user, cloud) = site();
     let api = Served::start(&user, "").client;
-    for (liberty, keys) in trespasses(cloud.url()) {
-        plan(&api, &keys).refuses(422, &format!("`--allow {liberty}`"));
+    for (permission, keys) in trespasses(cloud.url()) {
+        plan(&api, &keys).refuses(422, &format!("`--allow {permission}`"));
         api.send("PUT /v1/fleets/demo", fleet(&keys))
             .refuses(422, "a fleet sent to this server cannot");
     }
@@ -135,9 +135,13 @@ fn each_liberty_allows_its_own_and_no_other() {
     let (user, cloud) = site();
     for allowed in ["clouds", "env", "extra", "files", "hosts", "local"] {
         let served = Served::start(&user, &format!("--allow {allowed}"));
-        for (liberty, keys) in trespasses(cloud.url()) {
+        for (permission, keys) in trespasses(cloud.url()) {
             let answer = plan(&served.client, &keys);
-            assert_eq!(answer.body.contains("--allow"), liberty != allowed, "{keys}: {answer:?}");
+            assert_eq!(
+                answer.body.contains("--allow"),
+                permission != allowed,
+                "{keys}: {answer:?}"
+            );
         }
         served.stop();
     }

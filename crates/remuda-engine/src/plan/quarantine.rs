@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use remuda_core::driver::{Lifetime, Scope};
 use remuda_core::spec::OnFailure;
-use remuda_core::state::Aside;
+use remuda_core::state::Quarantine;
 
 use super::view::{NodeView, View};
 use super::{Cause, Decision};
@@ -40,23 +40,23 @@ pub fn instead_of_retiring(
                 && (node.slot.is_surge || part.lifetime != Lifetime::Kept)
                 && !is_spared
         });
-    let aside = Aside {
+    let quarantine = Quarantine {
         since: Some(view.now),
         until: view.now + spec.keep_for.map_or(default, |span| span.duration()),
         reason: cause.reason().to_owned(),
         machine_name: format!("{}-{}", node.choice.name_prefix, node.slot.index),
         uses: shared.iter().filter_map(|part| node.record(part)).collect(),
-        is_provided_for: false,
+        has_extended_leases: false,
     };
     let own = own.iter().filter_map(|part| node.record(part)).collect();
-    Some(Decision::SetAside(node.slot.clone(), aside, own))
+    Some(Decision::SetAside(node.slot.clone(), quarantine, own))
 }
 
 /// Why a node that was set aside has to go now, if it has to.
-pub fn end_of_stay(view: &View, aside: &Aside) -> Option<Cause> {
+pub fn end_of_stay(view: &View, quarantine: &Quarantine) -> Option<Cause> {
     if view.world.aim().is_down() {
         Some(Cause::Unwanted("the fleet is going down"))
     } else {
-        (view.now >= aside.until).then_some(Cause::Unwanted("its time for debugging is over"))
+        (view.now >= quarantine.until).then_some(Cause::Unwanted("its time for debugging is over"))
     }
 }

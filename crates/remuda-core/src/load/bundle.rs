@@ -10,13 +10,13 @@ use crate::spec::document::Document;
 use crate::spec::error::{Position, RECEIVED};
 use crate::spec::{Fleet, LoadError, Problem, Segment};
 
-pub struct Parcel {
+pub struct FleetBundle {
     /// Only its keys have been checked. The rest is for the server to judge.
     pub fleet: Fleet,
     source: Document,
 }
 
-impl Parcel {
+impl FleetBundle {
     /// It opens none of the files that the fleet names.
     pub fn read(path: &Path) -> Result<Self, LoadError> {
         let not_found = || LoadError::not_found(&path.display().to_string());

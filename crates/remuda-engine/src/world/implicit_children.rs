@@ -2,19 +2,19 @@
 
 use remuda_core::driver::Lifetime;
 use remuda_core::state::Record;
-use remuda_core::{EventKind, Moment};
+use remuda_core::{EventKind, Timestamp};
 
 use super::target::Site;
 use super::{World, describe};
 
 impl World {
     /// For a record that is being forgotten.
-    pub(super) fn look_for_by_products(&mut self, record: &Record, now: Moment) {
+    pub(super) fn look_for_by_products(&mut self, record: &Record, now: Timestamp) {
         let cloud = &record.key.cloud;
         let Some(kind) = self.target.kind(cloud, &record.kind) else { return };
-        for by_product in kind.by_products {
+        for implicit_child in kind.implicit_children {
             let tick = self.memory.tick;
-            let listing = self.listing_mut(cloud, by_product);
+            let listing = self.listing_mut(cloud, implicit_child);
             (listing.owed_since, listing.promising) = (Some(tick), true);
         }
 
@@ -23,7 +23,7 @@ impl World {
         let site = &self.target.sites[cloud];
         let until = record.since + site.settle;
         let is_unseen = record.id.as_ref().is_some_and(|id| !self.memory.shown_with.contains(id));
-        let billed = billed_by_products(site).find(|it| kind.by_products.contains(it));
+        let billed = billed_by_products(site).find(|it| kind.implicit_children.contains(it));
         let Some(billed) = billed.filter(|_| is_unseen && now < until) else { return };
         let earlier = self.state.clouds.get(cloud).and_then(|binding| binding.watched_until);
         self.state.clouds.update(cloud, |binding| binding.watched_until = earlier.max(Some(until)));
@@ -31,7 +31,7 @@ impl World {
             let message = format!(
                 "no listing has shown the {billed} that came with {}; one may yet until {:.0}",
                 describe(record),
-                until.timestamp()
+                until.to_jiff()
             );
             self.tell(now, EventKind::Waiting, &record.key.place, message);
         }
@@ -55,7 +55,7 @@ impl World {
 
     /// The kinds that must be listed once more before a cloud counts as empty, and from when.
     /// While a fleet stands on it, that is left to the `down` to come.
-    pub fn awaited_by_products(&self, cloud: &str) -> Vec<(&'static str, Moment)> {
+    pub fn awaited_by_products(&self, cloud: &str) -> Vec<(&'static str, Timestamp)> {
         let until = self.state.clouds.get(cloud).and_then(|binding| binding.watched_until);
         let Some((site, until)) = self.target.sites.get(cloud).zip(until) else {
             return Vec::new();
@@ -66,7 +66,7 @@ impl World {
         };
         let is_left = || {
             let mut here = self.state.records.values().filter(|it| it.key.cloud == cloud);
-            self.aim().is_down() || !here.any(|it| !it.condemned && self.is_machine(it))
+            self.aim().is_down() || !here.any(|it| !it.to_delete && self.is_machine(it))
         };
         let stale = billed_by_products(site).filter(is_stale);
         stale.filter(|_| is_left()).map(|kind| (kind, until)).collect()
@@ -75,6 +75,6 @@ impl World {
 
 fn billed_by_products(site: &Site) -> impl Iterator<Item = &'static str> {
     let capabilities = site.capabilities;
-    let all = capabilities.kinds.iter().flat_map(|kind| kind.by_products).copied();
+    let all = capabilities.kinds.iter().flat_map(|kind| kind.implicit_children).copied();
     all.filter(|name| capabilities.kind(name).is_some_and(|kind| !kind.free))
 }

@@ -13,7 +13,7 @@ use crate::spec::{
 
 /// Something that a confined fleet may do only if the operator says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Liberty {
+pub enum Permission {
     /// Define clouds, and so endpoints.
     Clouds,
     Env,
@@ -25,7 +25,7 @@ pub enum Liberty {
     Local,
 }
 
-impl Liberty {
+impl Permission {
     pub const ALL: [Self; 6] =
         [Self::Clouds, Self::Env, Self::Extra, Self::Files, Self::Hosts, Self::Local];
 
@@ -59,26 +59,26 @@ impl Liberty {
     }
 }
 
-impl FromStr for Liberty {
+impl FromStr for Permission {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        (Self::ALL.into_iter().find(|liberty| liberty.as_str() == text))
+        (Self::ALL.into_iter().find(|permission| permission.as_str() == text))
             .ok_or_else(|| format!("choose among {}", Self::ALL.map(Self::as_str).join(", ")))
     }
 }
 
 /// With no liberties, a fleet has the configured clouds and named secrets, and nothing else.
 #[derive(Clone, Debug, Default)]
-pub struct Confinement(pub BTreeSet<Liberty>);
+pub struct AdmissionPolicy(pub BTreeSet<Permission>);
 
-impl Confinement {
+impl AdmissionPolicy {
     /// For a fleet as it was written, before anything that it names is opened.
     pub(super) fn check(&self, fleet: &Fleet, config: &Config<'_>) -> Result<(), Problem> {
         let credentials = config.credentials();
         let guard = Guard { allowed: &self.0, config, credentials: &credentials };
         for (name, cloud) in &fleet.clouds {
-            let checked = guard.require(Liberty::Clouds);
+            let checked = guard.require(Permission::Clouds);
             (checked.and_then(|()| guard.check_options(&cloud.options)))
                 .map_err(|problem| problem.within("clouds", name))?;
         }
@@ -92,10 +92,10 @@ impl Confinement {
         for (name, pool) in &fleet.pools {
             for (position, placement) in pool.from.iter().enumerate() {
                 let Some(cloud) = fleet.clouds.get(&placement.cloud) else { continue };
-                if let Some((liberty, key)) = liberty_for(&cloud.kind, pool, placement)
-                    && !self.0.contains(&liberty)
+                if let Some((permission, key)) = permission_for(&cloud.kind, pool, placement)
+                    && !self.0.contains(&permission)
                 {
-                    let problem = liberty.refusal().under(key);
+                    let problem = permission.refusal().under(key);
                     return Err(problem.within("from", position).within("pools", name));
                 }
             }
@@ -105,35 +105,39 @@ impl Confinement {
 }
 
 /// What a placement needs because of its cloud's kind, and the key to blame.
-fn liberty_for(kind: &str, pool: &Pool, placement: &Placement) -> Option<(Liberty, &'static str)> {
+fn permission_for(
+    kind: &str,
+    pool: &Pool,
+    placement: &Placement,
+) -> Option<(Permission, &'static str)> {
     let is_knocked_on = matches!(pool.ready, Ready::Port(_) | Ready::Http(_));
     match kind {
-        "local" | "qemu" => Some((Liberty::Local, "cloud")),
+        "local" | "qemu" => Some((Permission::Local, "cloud")),
         // It is checked from here, where its private address may be another host's.
         "azure-aci" if is_knocked_on && pool.public_ip == PublicIp::None => {
-            Some((Liberty::Hosts, "cloud"))
+            Some((Permission::Hosts, "cloud"))
         }
-        "cloudsigma" if placement.options.contains_key("nics") => Some((Liberty::Extra, "nics")),
+        "cloudsigma" if placement.options.contains_key("nics") => Some((Permission::Extra, "nics")),
         _ => None,
     }
 }
 
 struct Guard<'a> {
-    allowed: &'a BTreeSet<Liberty>,
+    allowed: &'a BTreeSet<Permission>,
     config: &'a Config<'a>,
     credentials: &'a [Secret],
 }
 
 impl Guard<'_> {
-    fn require(&self, liberty: Liberty) -> Result<(), Problem> {
-        if self.allowed.contains(&liberty) { Ok(()) } else { Err(liberty.refusal()) }
+    fn require(&self, permission: Permission) -> Result<(), Problem> {
+        if self.allowed.contains(&permission) { Ok(()) } else { Err(permission.refusal()) }
     }
 
     fn check_pool(&self, pool: &Pool) -> Result<(), Problem> {
         for (position, placement) in pool.from.iter().enumerate() {
             let checked = match placement.extra.is_empty() {
                 true => Ok(()),
-                false => self.require(Liberty::Extra).map_err(|problem| problem.under("extra")),
+                false => self.require(Permission::Extra).map_err(|problem| problem.under("extra")),
             };
             (checked.and_then(|()| self.check_options(&placement.options)))
                 .map_err(|problem| problem.within("from", position))?;
@@ -142,23 +146,23 @@ impl Guard<'_> {
             self.check_secret(place.value).map_err(|problem| place.locate(problem))?;
         }
         if let Some(index) = pool.files.iter().position(|file| file.source.is_some()) {
-            let checked = self.require(Liberty::Files);
+            let checked = self.require(Permission::Files);
             checked.map_err(|problem| problem.under("source").within("files", index))?;
         }
         let names_a_file = pool.cloud_init.as_ref().and_then(Text::file_name).is_some();
         let checks_elsewhere = matches!(&pool.ready, Ready::Http(url) if !is_on_the_node(url));
         let calls_gpustack = matches!(&pool.join, Some(Join::Gpustack(it)) if it.api_key.is_some());
-        let uses: [(bool, Liberty, &[&str]); 6] = [
-            (names_a_file, Liberty::Files, &["cloud_init"]),
-            (pool.ssh.identity_file.is_some(), Liberty::Files, &["ssh", "identity_file"]),
-            (pool.ssh.jump.is_some(), Liberty::Hosts, &["ssh", "jump"]),
-            (pool.ssh.address == Some(SshAddress::Private), Liberty::Hosts, &["ssh", "address"]),
-            (checks_elsewhere, Liberty::Hosts, &["ready", "http"]),
-            (calls_gpustack, Liberty::Hosts, &["join", "gpustack", "api_key"]),
+        let uses: [(bool, Permission, &[&str]); 6] = [
+            (names_a_file, Permission::Files, &["cloud_init"]),
+            (pool.ssh.identity_file.is_some(), Permission::Files, &["ssh", "identity_file"]),
+            (pool.ssh.jump.is_some(), Permission::Hosts, &["ssh", "jump"]),
+            (pool.ssh.address == Some(SshAddress::Private), Permission::Hosts, &["ssh", "address"]),
+            (checks_elsewhere, Permission::Hosts, &["ready", "http"]),
+            (calls_gpustack, Permission::Hosts, &["join", "gpustack", "api_key"]),
         ];
-        uses.into_iter().filter(|(is_used, ..)| *is_used).try_for_each(|(_, liberty, keys)| {
+        uses.into_iter().filter(|(is_used, ..)| *is_used).try_for_each(|(_, permission, keys)| {
             let path = keys.iter().map(|key| (*key).into()).collect();
-            self.require(liberty).map_err(|problem| Problem { path, ..problem })
+            self.require(permission).map_err(|problem| Problem { path, ..problem })
         })
     }
 
@@ -172,9 +176,9 @@ impl Guard<'_> {
 
     fn check_secret(&self, secret: &Secret) -> Result<(), Problem> {
         match secret {
-            Secret::Env(_) => self.require(Liberty::Env),
-            Secret::File(_) => self.require(Liberty::Files),
-            Secret::Secret(_) if self.allowed.contains(&Liberty::Clouds) => Ok(()),
+            Secret::Env(_) => self.require(Permission::Env),
+            Secret::File(_) => self.require(Permission::Files),
+            Secret::Secret(_) if self.allowed.contains(&Permission::Clouds) => Ok(()),
             Secret::Secret(name) => match self.credentials.contains(&self.config.secret(name)?) {
                 true => {
                     Err(Problem::new("this secret is a cloud's credential, which no node may have")
