@@ -82,7 +82,7 @@ impl Draft {
         match self.change.edit {
             // These buy nothing, and must work on a fleet that could not be bought now.
             Edit::Extend(_) | Edit::RemoveNode(_) => Ok(()),
-            _ => self.session.vet(observer).await,
+            _ => self.session.validate(observer).await,
         }
     }
 

@@ -8,7 +8,7 @@ use remuda_core::state::FleetState;
 use remuda_core::{Clock, Mark};
 
 use crate::execute::bounded;
-use crate::world::retry::Retry;
+use crate::model::retry::Retry;
 
 /// A resource with a Remuda mark that the ledger does not hold.
 #[derive(Clone, Debug)]

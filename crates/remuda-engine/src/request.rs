@@ -8,10 +8,10 @@ use remuda_core::spec::{Problem, Slot};
 use remuda_core::state::Aim;
 use serde::{Deserialize, Serialize};
 
+use crate::model::RunState;
+use crate::model::run::Selection;
 use crate::plan::view::{NodeView, View};
 use crate::plan::volumes;
-use crate::world::World;
-use crate::world::orders::Selection;
 
 /// Something to do to some of a fleet's nodes or disks, for [`Session::ask`](crate::Session::ask).
 ///
@@ -31,12 +31,12 @@ pub enum Task {
 
 impl Task {
     /// Looks up its names, and refuses what the ledger alone shows to be impossible.
-    pub(crate) fn select(&self, world: &World, now: Timestamp) -> Result<Selection, Problem> {
-        let view = View::new(world, now);
+    pub(crate) fn select(&self, state: &RunState, now: Timestamp) -> Result<Selection, Problem> {
+        let view = View::new(state, now);
         match self {
-            Self::Stop { nodes } => switchable(&view, nodes, true).map(Selection::Stop),
-            Self::Start { nodes } => switchable(&view, nodes, false).map(Selection::Start),
-            Self::Replace { nodes } => named(world, nodes).map(Selection::Replace),
+            Self::Stop { nodes } => select_for_power(&view, nodes, true).map(Selection::Stop),
+            Self::Start { nodes } => select_for_power(&view, nodes, false).map(Selection::Start),
+            Self::Replace { nodes } => named(state, nodes).map(Selection::Replace),
             Self::DeleteVolumes { ids } => {
                 check_deletable(&view, ids)?;
                 Ok(Selection::DeleteVolumes(ids.clone()))
@@ -45,16 +45,16 @@ impl Task {
     }
 }
 
-fn named(world: &World, names: &[String]) -> Result<BTreeSet<Slot>, Problem> {
-    let slots = || world.state.nodes.keys().filter(|slot| slot.is_regular());
+fn named(state: &RunState, names: &[String]) -> Result<BTreeSet<Slot>, Problem> {
+    let slots = || state.stored.nodes.keys().filter(|slot| slot.is_regular());
     let mut chosen: BTreeSet<_> = slots().filter(|_| names.is_empty()).cloned().collect();
     for name in names {
-        let is_pool = world.target.goal.fleet.pools.contains_key(name);
+        let is_pool = state.desired.goal.fleet.pools.contains_key(name);
         let meant: Vec<_> = slots()
             .filter(|slot| if is_pool { slot.pool == *name } else { slot.to_string() == *name })
             .collect();
         if meant.is_empty() && !is_pool {
-            let pools = world.target.goal.fleet.pools.keys().cloned();
+            let pools = state.desired.goal.fleet.pools.keys().cloned();
             let known: Vec<_> = pools.chain(slots().map(Slot::to_string)).collect();
             return Err(Problem::unknown("pool or node", name, known.iter().map(String::as_str)));
         }
@@ -63,17 +63,17 @@ fn named(world: &World, names: &[String]) -> Result<BTreeSet<Slot>, Problem> {
     Ok(chosen)
 }
 
-fn switchable(view: &View, names: &[String], stops: bool) -> Result<BTreeSet<Slot>, Problem> {
-    let (world, verb) = (view.world, if stops { "stopped" } else { "started" });
-    let slots = named(world, names)?;
-    if world.aim() != Aim::Up || slots.is_empty() {
-        let message = format!("fleet `{}` has no such nodes up", world.target.fleet_name());
+fn select_for_power(view: &View, names: &[String], stops: bool) -> Result<BTreeSet<Slot>, Problem> {
+    let (state, verb) = (view.state, if stops { "stopped" } else { "started" });
+    let slots = named(state, names)?;
+    if state.aim() != Aim::Up || slots.is_empty() {
+        let message = format!("fleet `{}` has no such nodes up", state.desired.fleet_name());
         return Err(Problem::new(message).hint("run `remuda up`"));
     }
     let mut chosen = BTreeSet::new();
     for slot in slots {
-        match view.node(&slot, &world.state.nodes[&slot]).filter(NodeView::is_ready) {
-            Some(node) => match node.choice.machine.stopping {
+        match view.node(&slot, &state.stored.nodes[&slot]).filter(NodeView::is_ready) {
+            Some(node) => match node.config.machine.stopping {
                 Stopping::Impossible(why) if stops => {
                     let message = format!(
                         "{slot} cannot be stopped: {why}. Giving it back instead would erase {}",
@@ -108,7 +108,7 @@ fn switchable(view: &View, names: &[String], stops: bool) -> Result<BTreeSet<Slo
 
 fn losses(node: &NodeView) -> String {
     let volumes = node.pool.spec.volumes.iter().filter(|volume| !volume.keep);
-    let scratch = node.choice.machine.scratch.map(|it| format!(", its {}", it.name));
+    let scratch = node.config.machine.scratch.map(|it| format!(", its {}", it.name));
     let others = volumes.map(|volume| format!(", its volume `{}`", volume.name)).chain(scratch);
     format!("its boot disk{}", others.collect::<String>())
 }
@@ -118,12 +118,12 @@ pub fn check_deletable(view: &View, ids: &BTreeSet<String>) -> Result<(), Proble
 }
 
 fn check_one_deletable(view: &View, id: &str) -> Result<(), Problem> {
-    let world = view.world;
-    let lasting = world
-        .state
+    let state = view.state;
+    let lasting = state
+        .stored
         .records
         .iter()
-        .filter(|(_, it)| (it.lifetime == Lifetime::Kept || it.is_spared) && world.is_disk(it));
+        .filter(|(_, it)| (it.lifetime == Lifetime::Kept || it.is_spared) && state.is_disk(it));
     let Some((&record, disk)) = lasting.clone().find(|(_, it)| it.id.as_deref() == Some(id)) else {
         return Err(Problem::unknown(
             "kept volume",

@@ -13,13 +13,13 @@ use tokio::sync::watch;
 
 use crate::Task;
 use crate::execute::{End, Executor, Interrupt, Observer};
+use crate::model::pool::DesiredPool;
+use crate::model::run::{Secrets, Selection};
+use crate::model::{Mode, RunState, StandaloneResource};
 use crate::orphans::{Orphan, Recovery};
 use crate::outcome::{FleetStatus, Preview, Report, Verdict, objection};
 use crate::plan::{self, view::View};
 use crate::request::check_deletable;
-use crate::world::orders::{Secrets, Selection};
-use crate::world::pool::PoolTarget;
-use crate::world::{Errand, Mode, World};
 
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
@@ -63,7 +63,7 @@ pub struct Session {
     /// The ledger as it was read, to tell whether it has changed since.
     stored_goal: Option<Goal>,
     version: i64,
-    was_opened_held: bool,
+    was_opened_locked: bool,
 }
 
 impl Session {
@@ -73,41 +73,41 @@ impl Session {
         goal: Goal,
         runtime: Runtime,
     ) -> Result<Self, EngineError> {
-        let stored = store.load().await?;
-        Self::new(store, stored, goal, runtime)
+        let snapshot = store.load().await?;
+        Self::new(store, snapshot, goal, runtime)
     }
 
     /// Opens a [following](Self::following) session on the stored goal. A cloud that is in use has
     /// the settings that last reached it, so that an `up` with wrong ones switches no limit off.
     pub async fn follow(mut store: Box<dyn Store>, runtime: Runtime) -> Result<Self, EngineError> {
-        let stored = store.load().await?;
-        let mut goal = stored.goal.clone().ok_or_else(|| Problem::new("it is not on record"))?;
-        for (name, binding) in stored.state.clouds.iter().filter(|(_, binding)| binding.in_use) {
+        let snapshot = store.load().await?;
+        let mut goal = snapshot.goal.clone().ok_or_else(|| Problem::new("it is not on record"))?;
+        for (name, binding) in snapshot.state.clouds.iter().filter(|(_, binding)| binding.in_use) {
             goal.fleet.clouds.entry(name.clone()).and_modify(|it| it.clone_from(&binding.cloud));
         }
-        Ok(Self::new(store, stored, goal, runtime)?.following())
+        Ok(Self::new(store, snapshot, goal, runtime)?.following())
     }
 
     fn new(
         store: Box<dyn Store>,
-        Snapshot { goal: stored_goal, state, version }: Snapshot,
+        Snapshot { goal: stored_goal, state: stored, version }: Snapshot,
         goal: Goal,
         runtime: Runtime,
     ) -> Result<Self, EngineError> {
         let runtime = runtime.for_one_run();
-        let world = new_world(&*store, goal.clone(), state, &runtime);
+        let state = new_state(&*store, goal.clone(), stored, &runtime);
         // A stored goal is taken up whatever has become of its pools, so that its limits hold.
         if stored_goal.as_ref().is_none_or(|stored| stored.fleet.pools != goal.fleet.pools) {
-            world.target.check()?;
+            state.desired.check()?;
         }
         let has_other_clouds =
             |it: &Goal| !it.fleet.clouds.keys().eq(goal.fleet.clouds.keys()) || it.aim != Aim::Up;
         if goal.aim == Aim::Up && stored_goal.as_ref().is_none_or(has_other_clouds) {
-            refuse_dropped_clouds(&world)?;
+            refuse_dropped_clouds(&state)?;
         }
         Ok(Self {
-            executor: Box::new(Executor::new(world, store, runtime)),
-            was_opened_held: false,
+            executor: Box::new(Executor::new(state, store, runtime)),
+            was_opened_locked: false,
             goal,
             stored_goal,
             version,
@@ -118,20 +118,20 @@ impl Session {
     /// that it holds the fleet, so that it cannot undo a `down`.
     #[must_use]
     pub fn following(mut self) -> Self {
-        self.executor.world.orders.is_following = true;
+        self.executor.state.run.is_following = true;
         self
     }
 
     /// For a store that held the fleet before this was opened, so that what was read is still true.
     #[must_use]
-    pub fn already_held(self) -> Self {
-        Self { was_opened_held: true, ..self }
+    pub fn already_locked(self) -> Self {
+        Self { was_opened_locked: true, ..self }
     }
 
     /// Refuses a user's request for a goal with a pool or a cloud that cannot be taken up.
     pub fn check_usable(&self) -> Result<(), Problem> {
-        let World { target, orders, .. } = &self.executor.world;
-        if orders.is_request() { target.check() } else { Ok(()) }
+        let RunState { desired, run, .. } = &self.executor.state;
+        if run.is_request() { desired.check() } else { Ok(()) }
     }
 
     pub fn goal(&self) -> &Goal {
@@ -144,55 +144,55 @@ impl Session {
 
     /// When a limit next calls for a run, going by the ledger alone.
     pub fn alarm(&self) -> Option<Timestamp> {
-        plan::alarm(&View::new(&self.executor.world, self.now()))
+        plan::alarm(&View::new(&self.executor.state, self.now()))
     }
 
     /// The limit that the fleet has passed, going by the ledger alone.
     pub fn limit_reached(&self) -> Option<String> {
-        plan::limit_reached(&View::new(&self.executor.world, self.now()))
+        plan::limit_reached(&View::new(&self.executor.state, self.now()))
     }
 
     /// Whether Remuda has stopped every node, and at least one because the user asked.
     pub fn is_stopped_on_request(&self) -> bool {
-        let world = &self.executor.world;
-        let members = world.state.nodes.values().filter(|node| node.quarantine.is_none());
+        let state = &self.executor.state;
+        let members = state.stored.nodes.values().filter(|node| node.quarantine.is_none());
         let mut causes = members.map(|node| match node.power {
             Some(PowerState::Stopping(cause) | PowerState::Stopped(cause)) => Some(cause),
             _ => None,
         });
-        world.aim() == Aim::Up
+        state.aim() == Aim::Up
             && causes.clone().all(|it| matches!(it, Some(StopCause::Request | StopCause::Idle)))
             && causes.any(|it| it == Some(StopCause::Request))
     }
 
     /// Has a pool that finds no capacity keep trying for this long.
     #[must_use]
-    pub fn waiting_for_capacity(mut self, patience: Duration) -> Self {
-        self.executor.world.orders.waits_until = Some(self.executor.runtime.clock.now() + patience);
+    pub fn waiting_for_capacity(mut self, timeout: Duration) -> Self {
+        self.executor.state.run.waits_until = Some(self.executor.runtime.clock.now() + timeout);
         self
     }
 
     /// Adds a task to the run. Any but a replacement is all that the run is for: it follows the
     /// stored goal, and buys nothing.
     pub fn ask(&mut self, task: &Task) -> Result<(), Problem> {
-        let selection = task.select(&self.executor.world, self.now())?;
-        let orders = &mut self.executor.world.orders;
+        let selection = task.select(&self.executor.state, self.now())?;
+        let run = &mut self.executor.state.run;
         if !matches!(task, Task::Replace { .. }) {
-            (orders.is_following, orders.adds_nodes) = (true, false);
+            (run.is_following, run.adds_nodes) = (true, false);
         }
-        orders.selection = Some(selection);
+        run.selection = Some(selection);
         Ok(())
     }
 
     /// Has each old machine go before its replacement is granted, for want of room for both.
     pub fn delete_first(&mut self) {
-        self.executor.world.orders.deletes_first = true;
+        self.executor.state.run.deletes_first = true;
     }
 
     /// Has the run replace no node but these: [those of the plan](Preview::replaced) that the user
     /// has agreed to.
     pub fn confirm(&mut self, nodes: impl IntoIterator<Item = impl Into<String>>) {
-        self.executor.world.orders.confirmed = Some(nodes.into_iter().map(Into::into).collect());
+        self.executor.state.run.confirmed = Some(nodes.into_iter().map(Into::into).collect());
     }
 
     /// After a survey, checks the ready nodes for [`status`](Self::status). It ends in seconds,
@@ -204,95 +204,95 @@ impl Session {
 
     /// For a pass whose predecessor has warned of the fleet's orphans already.
     pub fn skip_warning_of_orphans(&mut self) {
-        let World { memory, owner, .. } = &mut self.executor.world;
+        let RunState { memory, owner, .. } = &mut self.executor.state;
         memory.warned_of.insert(*owner);
     }
 
     /// Has the survey fetch the prices that a plan shows.
     pub fn ask_for_prices(&mut self) {
-        self.executor.world.orders.wants_prices = true;
+        self.executor.state.run.wants_prices = true;
     }
 
     /// Refuses a goal that is known to fail, or that its budget cannot pay for. It calls no cloud
     /// unless the goal has a budget, a limit on prices, or needs that pick a type, or changes what
     /// may hold the user's work.
-    pub async fn vet(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
+    pub async fn validate(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
         self.check_usable()?;
-        if let Some(Selection::DeleteVolumes(ids)) = self.executor.world.orders.selection.clone() {
+        if let Some(Selection::DeleteVolumes(ids)) = self.executor.state.run.selection.clone() {
             // Only the cloud knows whether one is still attached.
-            self.survey(observer).await;
-            return check_deletable(&View::new(&self.executor.world, self.now()), &ids);
+            self.refresh(observer).await;
+            return check_deletable(&View::new(&self.executor.state, self.now()), &ids);
         }
-        let world @ World { target, state, orders, .. } = &self.executor.world;
+        let state @ RunState { desired, stored, run, .. } = &self.executor.state;
         let is_unused = |it: &Record| {
-            (it.lifetime == Lifetime::Kept || it.is_spared) && !world.has_ready_node(&it.key.place)
+            (it.lifetime == Lifetime::Kept || it.is_spared) && !state.has_ready_node(&it.key.place)
         };
-        let has_drifted =
-            orders.selection.is_some() || target.pools.values().any(|it| it.has_drifted());
-        let concerns_work = has_drifted || state.records.values().any(is_unused);
-        let is_selective = |pool: &PoolTarget| {
-            pool.spec.max_price.is_some() || pool.asks.iter().all(|ask| ask.is_open)
+        let has_changed_shape =
+            run.selection.is_some() || desired.pools.values().any(|it| it.has_changed_shape());
+        let concerns_work = has_changed_shape || stored.records.values().any(is_unused);
+        let is_selective = |pool: &DesiredPool| {
+            pool.spec.max_price.is_some() || pool.options.iter().all(|option| option.is_open)
         };
         let limits = |goal: &Goal| (goal.fleet.ttl, goal.fleet.budget.total);
         let has_new_limits =
             self.stored_goal.as_ref().is_some_and(|it| limits(it) != limits(&self.goal));
-        let is_limited = has_new_limits || !target.goal.fleet.budget.is_unset();
+        let is_limited = has_new_limits || !desired.goal.fleet.budget.is_unset();
         if self.goal.aim != Aim::Up
-            || (orders.selection.is_some() && !orders.is_request())
-            || !(is_limited || concerns_work || target.pools.values().any(|it| is_selective(it)))
+            || (run.selection.is_some() && !run.is_request())
+            || !(is_limited || concerns_work || desired.pools.values().any(|it| is_selective(it)))
         {
             return Ok(());
         }
         // The catalogue tells whether a type is sold at all.
-        self.executor.world.orders.wants_prices |= has_drifted;
-        self.survey(observer).await;
-        objection(&self.executor.world, has_new_limits, self.executor.runtime.clock.now())
+        self.executor.state.run.wants_prices |= has_changed_shape;
+        self.refresh(observer).await;
+        objection(&self.executor.state, has_new_limits, self.executor.runtime.clock.now())
     }
 
     /// Whether it works towards whatever goal is stored, and has none of its own.
     pub fn is_following(&self) -> bool {
-        self.executor.world.orders.is_following
+        self.executor.state.run.is_following
     }
 
     /// Has it leave to `up` the launches and updates whose secrets it may not have.
     pub fn limit_secrets(&mut self, secrets: Secrets) {
-        self.executor.world.orders.secrets = secrets;
+        self.executor.state.run.secrets = secrets;
     }
 
     /// Mends and renews what exists, but fills no empty slot.
     #[must_use]
     pub fn without_new_nodes(mut self) -> Self {
-        self.executor.world.orders.adds_nodes = false;
+        self.executor.state.run.adds_nodes = false;
         self
     }
 
     /// Asks the clouds what exists. [`run`](Self::run) does this itself, but then without waiting
     /// for one cloud before it acts on another.
-    pub async fn survey(&mut self, observer: &mut dyn Observer) {
-        self.executor.survey(observer).await;
+    pub async fn refresh(&mut self, observer: &mut dyn Observer) {
+        self.executor.refresh(observer).await;
     }
 
     /// What [`run`](Self::run) would do, going by the survey.
     pub fn preview(&self) -> Preview {
-        Preview::of(&self.executor.world, self.executor.runtime.clock.now())
+        Preview::of(&self.executor.state, self.executor.runtime.clock.now())
     }
 
     /// The fleet as the survey found it.
     pub fn status(&self) -> FleetStatus {
-        FleetStatus::of(&self.executor.world, self.executor.runtime.clock.now())
+        FleetStatus::of(&self.executor.state, self.executor.runtime.clock.now())
     }
 
     /// The same, with the charges of those clouds that tell them, at one call for each machine.
     pub async fn status_with_charges(self) -> FleetStatus {
         const AT_ONCE: usize = 16;
         let mut status = self.status();
-        let mut sites = self.executor.world.target.sites;
-        sites.retain(|cloud, _| status.unreachable.iter().all(|(lost, _)| lost != cloud));
+        let mut clients = self.executor.state.desired.clients;
+        clients.retain(|cloud, _| status.unreachable.iter().all(|(lost, _)| lost != cloud));
         for nodes in status.nodes.chunks_mut(AT_ONCE) {
             let mut asked = Vec::new();
             for node in nodes {
-                if let (Some(site), Some(id)) = (sites.get(&node.cloud), node.id.clone()) {
-                    asked.push(async move { node.charged = site.driver.charged(&id).await });
+                if let (Some(client), Some(id)) = (clients.get(&node.cloud), node.id.clone()) {
+                    asked.push(async move { node.charged = client.driver.charged(&id).await });
                 }
             }
             futures_util::future::join_all(asked).await;
@@ -302,24 +302,24 @@ impl Session {
 
     /// The machines that the survey found, by their nodes' names.
     pub fn hosts(&self) -> BTreeMap<String, Host> {
-        let Executor { world, store, runtime, .. } = &*self.executor;
-        let view = View::new(world, runtime.clock.now());
-        let hosts = world.state.nodes.keys().filter_map(|slot| view.host(slot, &**store));
+        let Executor { state, store, runtime, .. } = &*self.executor;
+        let view = View::new(state, runtime.clock.now());
+        let hosts = state.stored.nodes.keys().filter_map(|slot| view.host(slot, &**store));
         hosts.map(|host| (host.name.clone(), host)).collect()
     }
 
     /// Whether this computer can reach into the pools whose `ready` needs that, or into all.
     /// A teardown needs nothing.
     pub fn check_tools(&self, of_all_pools: bool) -> Result<(), Problem> {
-        let mut sites =
-            self.executor.world.target.sites.iter().filter(|_| self.goal.aim == Aim::Up);
-        sites.try_for_each(|(cloud, site)| {
-            crate::check_tools(&self.goal.fleet, cloud, &*site.driver, of_all_pools)
+        let mut clients =
+            self.executor.state.desired.clients.iter().filter(|_| self.goal.aim == Aim::Up);
+        clients.try_for_each(|(cloud, client)| {
+            crate::check_tools(&self.goal.fleet, cloud, &*client.driver, of_all_pools)
         })
     }
 
     pub fn driver(&self, cloud: &str) -> Option<&Arc<dyn Driver>> {
-        Some(&self.executor.world.target.sites.get(cloud)?.driver)
+        Some(&self.executor.state.desired.clients.get(cloud)?.driver)
     }
 
     /// Has [`run`](Self::run) make one resource that no node needs. The goal must have no pools,
@@ -327,7 +327,7 @@ impl Session {
     #[must_use]
     pub fn providing(mut self, cloud: &str, part: Part) -> Self {
         let key = Key { place: Place::Fleet, cloud: cloud.to_owned(), part: part.name.clone() };
-        self.executor.world.errand = Some(Errand { key, part: Arc::new(part) });
+        self.executor.state.standalone = Some(StandaloneResource { key, part: Arc::new(part) });
         self
     }
 
@@ -340,10 +340,10 @@ impl Session {
     ) -> Report {
         let result = async {
             if self.has_nothing_to_bring_down() {
-                self.executor.survey(observer).await;
+                self.executor.refresh(observer).await;
                 return Ok(End::Finished);
             }
-            match self.take_hold(&mut interrupts, observer).await? {
+            match self.take_lock(&mut interrupts, observer).await? {
                 true => self.executor.converge(&mut interrupts, observer).await,
                 false => Ok(End::Aborted),
             }
@@ -360,18 +360,18 @@ impl Session {
         mut interrupts: watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
     ) -> Report {
-        self.executor.world.mode = Mode::Tidy;
+        self.executor.state.mode = Mode::GarbageCollect;
         let result = async {
-            if !self.take_hold(&mut interrupts, observer).await? {
+            if !self.take_lock(&mut interrupts, observer).await? {
                 return Ok(End::Aborted);
             }
             let executor = &mut self.executor;
             // First the records of what is gone make way, and then the orphans take their places.
-            executor.world.also_survey(orphans.iter().map(|orphan| orphan.cloud.clone()));
+            executor.state.also_refresh(orphans.iter().map(|orphan| orphan.cloud.clone()));
             if executor.converge(&mut interrupts, observer).await? == End::Aborted {
                 return Ok(End::Aborted);
             }
-            executor.world.recover(orphans, recovery, executor.runtime.clock.now());
+            executor.state.recover(orphans, recovery, executor.runtime.clock.now());
             executor.converge(&mut interrupts, observer).await
         };
         let result = result.await;
@@ -384,13 +384,14 @@ impl Session {
     }
 
     /// Returns false if it was interrupted while another command held the fleet.
-    async fn take_hold(
+    async fn take_lock(
         &mut self,
         interrupts: &mut watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
     ) -> Result<bool, EngineError> {
         let is_following = self.is_following();
-        if self.was_opened_held && (is_following || self.stored_goal.as_ref() == Some(&self.goal)) {
+        if self.was_opened_locked && (is_following || self.stored_goal.as_ref() == Some(&self.goal))
+        {
             return Ok(true);
         }
         let Executor { store, runtime, .. } = &mut *self.executor;
@@ -406,19 +407,18 @@ impl Session {
                 () = tokio::time::sleep(runtime.heartbeat) => {}
             }
         }
-        let Snapshot { goal, state, version } = store.load().await?;
+        let Snapshot { goal, state: stored, version } = store.load().await?;
         // A follower keeps the clouds' settings that it was opened with, while the goal is the same.
         let is_same = is_following && goal == self.stored_goal;
         let goal = goal.filter(|_| !is_same).unwrap_or_else(|| self.goal.clone());
         if has_waited || version != self.version || goal != self.goal {
-            let mut world = new_world(&**store, goal, state, runtime);
-            (world.mode, world.orders) =
-                (self.executor.world.mode, self.executor.world.orders.clone());
-            if world.target.goal.fleet != self.goal.fleet {
-                world.orders.withdraw_consent();
+            let mut state = new_state(&**store, goal, stored, runtime);
+            (state.mode, state.run) = (self.executor.state.mode, self.executor.state.run.clone());
+            if state.desired.goal.fleet != self.goal.fleet {
+                state.run.withdraw_consent();
             }
-            world.errand = self.executor.world.errand.take();
-            self.executor.replace_world(world);
+            state.standalone = self.executor.state.standalone.take();
+            self.executor.replace_state(state);
         }
         Ok(true)
     }
@@ -429,29 +429,30 @@ impl Session {
         interrupts: &watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
     ) -> Report {
-        let has_hold = !self.has_nothing_to_bring_down() || self.executor.world.mode == Mode::Tidy;
+        let has_lock =
+            !self.has_nothing_to_bring_down() || self.executor.state.mode == Mode::GarbageCollect;
         let sets_goal = !self.is_following();
         let executor = &mut self.executor;
         let now = executor.runtime.clock.now();
-        if has_hold && matches!(result, Ok(End::Finished)) {
-            executor.world.vacate_clouds(now);
-            if executor.world.mode == Mode::Converge && executor.world.manages_nodes() {
-                executor.world.close_upkeep();
+        if has_lock && matches!(result, Ok(End::Finished)) {
+            executor.state.vacate_clouds(now);
+            if executor.state.mode == Mode::Converge && executor.state.manages_nodes() {
+                executor.state.note_leases_extended();
             }
             // Should this fail, the next command merely looks at those clouds again.
             let _ = executor.commit(observer).await;
-            executor.store.retain_pins(&executor.world.machine_identities());
+            executor.store.retain_pins(&executor.state.machine_identities());
         }
         executor.store.release().await;
         match result {
             // A limit that has passed since the last plan is for the next run to act on.
-            Ok(End::Finished) => _ = executor.world.settle_until_limit(now, |_, _| {}),
+            Ok(End::Finished) => _ = executor.state.decide_until_limit(now, |_, _| {}),
             // After a failure the books may not yet show what is unwanted.
-            _ => executor.world.settle_books(now, |_, _| {}),
+            _ => executor.state.decide_all(now, |_, _| {}),
         }
 
-        let mut report = Report::of(&executor.world, now);
-        let followed = &executor.world.target.goal;
+        let mut report = Report::of(&executor.state, now);
+        let followed = &executor.state.desired.goal;
         if let Some(reason) = report.expired.clone().filter(|_| sets_goal) {
             let fate = if report.status.leftovers.is_empty() { "was" } else { "has to be" };
             report.fail(format!("the fleet {fate} brought down: {reason}"));
@@ -472,18 +473,19 @@ impl Session {
     }
 }
 
-fn new_world(store: &dyn Store, goal: Goal, state: FleetState, runtime: &Runtime) -> World {
+fn new_state(store: &dyn Store, goal: Goal, stored: FleetState, runtime: &Runtime) -> RunState {
     let seed = (runtime.entropy)();
-    World::new(store.owner(), goal, state, &*runtime.connector, seed, &runtime.clock)
+    RunState::new(store.owner(), goal, stored, &*runtime.connector, seed, &runtime.clock)
 }
 
-fn refuse_dropped_clouds(World { target, state, .. }: &World) -> Result<(), Problem> {
-    let goal = &target.goal;
+fn refuse_dropped_clouds(RunState { desired, stored, .. }: &RunState) -> Result<(), Problem> {
+    let goal = &desired.goal;
     let is_dropped = |cloud: &String| {
-        let is_billed = || target.sites.get(cloud).is_none_or(|site| site.capabilities.billed);
+        let is_billed =
+            || desired.clients.get(cloud).is_none_or(|client| client.capabilities.billed);
         !goal.fleet.clouds.contains_key(cloud) && is_billed()
     };
-    let mut records = state.records.values().filter(|record| record.lifetime != Lifetime::Kept);
+    let mut records = stored.records.values().filter(|record| record.lifetime != Lifetime::Kept);
     let Some(record) = records.find(|record| is_dropped(&record.key.cloud)) else { return Ok(()) };
     let (cloud, fleet) = (&record.key.cloud, &goal.fleet.name);
     Err(Problem::new(format!(

@@ -58,7 +58,7 @@ async fn median_millis(sim: &Sim, connector: Cached) -> f64 {
             (Box::new(sim.ledger.fleet(&fleet.name)), Goal::new(fleet.clone(), Aim::Up));
         let began = Instant::now();
         let mut session = Session::open(store, goal, runtime.clone()).await.unwrap();
-        session.survey(&mut Silent).await;
+        session.refresh(&mut Silent).await;
         let preview = session.preview();
         times.push(began.elapsed());
         assert!(

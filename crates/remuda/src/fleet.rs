@@ -265,7 +265,7 @@ impl Fleet {
 
 async fn vet(draft: &mut Draft, events: &mut Events) -> Result<(), Error> {
     draft.check_tools().map_err(Error::bad_input)?;
-    draft.vet(events).await.map_err(Error::bad_input)
+    draft.validate(events).await.map_err(Error::bad_input)
 }
 
 fn owned(names: &[&str]) -> Vec<String> {

@@ -228,7 +228,7 @@ impl<'a> Pass<'a> {
         stops: watch::Receiver<Interrupt>,
     ) -> Result<Option<Report>, Broken> {
         let Reconciler { control, role, listener, .. } = self.reconciler;
-        let (is_server, mut session) = (*role == Role::Server, session.already_held());
+        let (is_server, mut session) = (*role == Role::Server, session.already_locked());
         session.limit_secrets(self.reconciler.secrets.clone());
         if is_server {
             session.ask_for_prices();

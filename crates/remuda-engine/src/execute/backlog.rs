@@ -10,10 +10,10 @@ use remuda_core::Timestamp;
 use remuda_core::driver::ErrorKind;
 
 use super::pace::{Admission, Lane, Pace, Permit};
+use crate::model::RunState;
+use crate::model::calls::Response;
+use crate::model::visits::{NodeResponse, NodeTarget};
 use crate::plan::Step;
-use crate::world::World;
-use crate::world::calls::Answer;
-use crate::world::visits::{Destination, Reply};
 
 /// Up to this many nodes or records, every answer leads to a new plan.
 const SMALL_FLEET: usize = 500;
@@ -23,7 +23,7 @@ const LIFE_EACH: Duration = Duration::from_millis(1);
 const GATHERING: Duration = Duration::from_millis(50);
 
 /// A visit comes with its destination.
-pub type Job = (Step, Option<Destination>);
+pub type Job = (Step, Option<NodeTarget>);
 
 #[derive(Default)]
 pub struct Backlog {
@@ -35,8 +35,8 @@ pub struct Backlog {
 
 impl Backlog {
     /// An empty one, for a plan that is made now.
-    pub fn new(world: &World, now: Timestamp) -> Self {
-        let size = world.state.nodes.len().max(world.state.records.len());
+    pub fn new(state: &RunState, now: Timestamp) -> Self {
+        let size = state.stored.nodes.len().max(state.stored.records.len());
         let life = LIFE_EACH * size.saturating_sub(SMALL_FLEET) as u32;
         Self { queues: Vec::new(), plan_lasts_until: now + life, last_taken: now }
     }
@@ -50,7 +50,7 @@ impl Backlog {
     }
 
     pub fn push(&mut self, job: Job) {
-        let lane = Lane::of(&job.0.work);
+        let lane = Lane::of(&job.0.operation);
         let is_its = |(known, queue): &&mut (Lane, VecDeque<Job>)| {
             *known == lane && queue.front().is_some_and(|(step, _)| step.cloud == job.0.cloud)
         };
@@ -61,11 +61,11 @@ impl Backlog {
     }
 
     /// Drops a cloud's steps if it has said something that the plan did not reckon with.
-    pub fn hear(&mut self, cloud: &str, answer: &Answer) {
+    pub fn hear(&mut self, cloud: &str, answer: &Response) {
         let is_expected = match answer {
-            Answer::Listed(..) => false,
-            Answer::Visited(_, Reply::Sampled(_)) | Answer::Described(..) => true,
-            Answer::Created(_, asked, Ok(made)) => made.len() == asked.len(),
+            Response::Listed(..) => false,
+            Response::Node(_, NodeResponse::IdleSampled(_)) | Response::Described(..) => true,
+            Response::Created(_, asked, Ok(made)) => made.len() == asked.len(),
             _ => answer.error().is_none_or(|error| matches!(error.kind, ErrorKind::Throttled(_))),
         };
         if !is_expected {

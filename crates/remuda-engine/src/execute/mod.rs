@@ -29,12 +29,12 @@ use pace::{Admission, Pace, Permit};
 pub use perform::bounded;
 
 use crate::FleetStatus;
+use crate::model::calls::{Call, Response};
+use crate::model::visits::NodeTarget;
+use crate::model::{Mode, RunState};
 use crate::plan::view::View;
-use crate::plan::{self, Purpose, Schedule, Step, Work};
+use crate::plan::{self, NodeAction, Operation, Schedule, Step};
 use crate::session::{EngineError, Runtime};
-use crate::world::calls::{Answer, Call};
-use crate::world::visits::Destination;
-use crate::world::{Mode, World};
 
 /// How a run ended, if it did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,12 +48,12 @@ pub enum End {
 type Begun = (Vec<(Permit, Call)>, Option<Timestamp>);
 
 pub struct Executor {
-    pub world: World,
+    pub state: RunState,
     pub store: Box<dyn Store>,
     pub runtime: Runtime,
     pace: Pace,
     backlog: Backlog,
-    in_flight: FuturesUnordered<BoxFuture<'static, (Permit, Answer)>>,
+    in_flight: FuturesUnordered<BoxFuture<'static, (Permit, Response)>>,
     /// Calls into nodes are safe to drop, so the run does not stay for them.
     probes_in_flight: usize,
     /// Shown, but not yet committed.
@@ -62,9 +62,9 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn new(world: World, store: Box<dyn Store>, runtime: Runtime) -> Self {
+    pub fn new(state: RunState, store: Box<dyn Store>, runtime: Runtime) -> Self {
         Self {
-            world,
+            state,
             store,
             runtime,
             pace: Pace::default(),
@@ -77,16 +77,16 @@ impl Executor {
     }
 
     /// Starts over from another world, when the ledger has changed under this one.
-    pub fn replace_world(&mut self, world: World) {
-        self.world = world;
+    pub fn replace_state(&mut self, state: RunState) {
+        self.state = state;
         self.unwritten.clear();
     }
 
     /// Takes a first look at each cloud. It writes nothing, and so needs no hold.
-    pub async fn survey(&mut self, observer: &mut dyn Observer) {
+    pub async fn refresh(&mut self, observer: &mut dyn Observer) {
         loop {
             let now = self.runtime.clock.now();
-            let (calls, wake) = self.admit(plan::survey(&self.world, now), now);
+            let (calls, wake) = self.admit(plan::refresh(&self.state, now), now);
             self.send(calls);
             self.announce(observer);
             if self.in_flight.is_empty() && wake.is_none() {
@@ -104,12 +104,12 @@ impl Executor {
             if now >= end {
                 break;
             }
-            let (calls, wake) = self.admit(plan::checks(&self.world, now), now);
+            let (calls, wake) = self.admit(plan::checks(&self.state, now), now);
             self.send(calls);
             let Some(wake) = wake else { return };
             self.wait(Some(wake.min(end)), observer).await;
         }
-        self.world.cut_checks_short();
+        self.state.cut_checks_short();
         (self.in_flight, self.probes_in_flight, self.pace) = Default::default();
     }
 
@@ -123,11 +123,11 @@ impl Executor {
         loop {
             let interrupt = *interrupts.borrow_and_update();
             let rolls_back = matches!(interrupt, Interrupt::RollBack | Interrupt::Abort);
-            if rolls_back && self.world.mode == Mode::Converge {
-                self.world.mode = Mode::RollBack;
+            if rolls_back && self.state.mode == Mode::Converge {
+                self.state.mode = Mode::RollBack;
             }
             let now = self.runtime.clock.now();
-            if let Some(reason) = self.world.settle_until_limit(now, |_, _| {}) {
+            if let Some(reason) = self.state.decide_until_limit(now, |_, _| {}) {
                 self.end_fleet(reason, now).await?;
                 continue;
             }
@@ -135,13 +135,13 @@ impl Executor {
                 self.commit(observer).await?;
                 return Ok(End::Aborted);
             }
-            let schedule = plan::schedule(&self.world, now);
+            let schedule = plan::schedule(&self.state, now);
             self.fetch_public_key(&schedule).await?;
             let alarm = schedule.alarm;
             let (calls, mut wake) = self.admit(schedule, now);
             self.commit(observer).await?;
             self.send(calls);
-            observer.progress(&observer::progress(&self.world));
+            observer.progress(&observer::progress(&self.state));
             if self.in_flight.len() == self.probes_in_flight && wake.is_none() {
                 match self.renew().await? {
                     true => continue,
@@ -149,7 +149,7 @@ impl Executor {
                 }
             }
             loop {
-                observer.status(&|| FleetStatus::of(&self.world, self.runtime.clock.now()));
+                observer.status(&|| FleetStatus::of(&self.state, self.runtime.clock.now()));
                 let has_news = tokio::select! {
                     biased;
                     Ok(()) = interrupts.changed() => break,
@@ -174,8 +174,8 @@ impl Executor {
 
     /// Turns the goal to down, unless another command has just changed it, as by `extend`.
     async fn end_fleet(&mut self, reason: String, now: Timestamp) -> Result<(), EngineError> {
-        match self.store.swap_goal(&self.world.ended_goal(&reason)).await? {
-            true => self.world.expire(reason, now),
+        match self.store.swap_goal(&self.state.ended_goal(&reason)).await? {
+            true => self.state.expire(reason, now),
             false => _ = self.renew().await?,
         }
         Ok(())
@@ -203,16 +203,17 @@ impl Executor {
 
     /// Begins the steps that the clouds' allowances have room for. The rest are the new backlog.
     fn admit(&mut self, mut schedule: Schedule, now: Timestamp) -> Begun {
-        self.backlog = Backlog::new(&self.world, now);
+        self.backlog = Backlog::new(&self.state, now);
         let is_lasting = self.backlog.plan_lasts_until() > now;
         let mut admitted = Vec::new();
-        let view = LazyCell::new(|| View::new(&self.world, now));
+        let view = LazyCell::new(|| View::new(&self.state, now));
         let job = |step: Step| {
-            let Work::Visit { slot, purpose, .. } = &step.work else { return (step, None) };
-            let update = (*purpose == Purpose::Update).then(|| view.update_for(slot));
-            let destination =
-                view.host(slot, &*self.store).map(|host| Destination { host, update });
-            (step, destination)
+            let Operation::NodeCall { slot, action, .. } = &step.operation else {
+                return (step, None);
+            };
+            let update = (*action == NodeAction::Update).then(|| view.update_for(slot));
+            let target = view.host(slot, &*self.store).map(|host| NodeTarget { host, update });
+            (step, target)
         };
         for step in std::mem::take(&mut schedule.steps) {
             match self.pace.admit(&step, now) {
@@ -236,17 +237,17 @@ impl Executor {
     fn begin(&mut self, admitted: Vec<(Permit, Job)>, now: Timestamp) -> Begun {
         let (mut calls, mut wake) = (Vec::new(), None);
         let room = LazyCell::new(|| self.store.check_room());
-        for (permit, (step, destination)) in admitted {
+        for (permit, (step, target)) in admitted {
             // Refusing only the creates leaves the run free to delete, and to enforce its limits.
-            let call = if let Work::Create(batch) = &step.work
+            let call = if let Operation::Create(batch) = &step.operation
                 && let Err(error) = &*room
             {
                 let error = CloudError::new(ErrorKind::Invalid, error.to_string());
                 let refusals = batch.keys.iter().map(|key| (key.clone(), error.clone()));
-                self.world.memory.refusals.extend(refusals);
+                self.state.memory.refusals.extend(refusals);
                 None
             } else {
-                self.world.begin(step, self.public_key.as_deref(), destination, now)
+                self.state.begin(step, self.public_key.as_deref(), target, now)
             };
             match call {
                 Some(call) => calls.push((permit, call)),
@@ -261,7 +262,7 @@ impl Executor {
 
     fn send(&mut self, calls: Vec<(Permit, Call)>) {
         for (permit, call) in calls {
-            let driver = Arc::clone(&self.world.target.sites[&permit.cloud].driver);
+            let driver = Arc::clone(&self.state.desired.clients[&permit.cloud].driver);
             self.probes_in_flight += usize::from(permit.is_for_probe());
             let runtime = self.runtime.clone();
             self.in_flight.push(Box::pin(async move {
@@ -272,14 +273,18 @@ impl Executor {
 
     /// Returns at `wake` or after an answer that is worth a plan. Safe to cancel.
     async fn wait(&mut self, wake: Option<Timestamp>, observer: &mut dyn Observer) {
-        while !self.take_answers(wake, observer).await
+        while !self.take_responses(wake, observer).await
             && self.in_flight.len() > self.probes_in_flight
         {}
     }
 
     /// Waits for `wake` or an answer, and takes in all that have come. Returns false if they are
     /// only part of a survey, on which nothing is decided.
-    async fn take_answers(&mut self, wake: Option<Timestamp>, observer: &mut dyn Observer) -> bool {
+    async fn take_responses(
+        &mut self,
+        wake: Option<Timestamp>,
+        observer: &mut dyn Observer,
+    ) -> bool {
         let pause = wake.map(|wake| wake - self.runtime.clock.now());
         let mut next = tokio::select! {
             biased;
@@ -294,25 +299,25 @@ impl Executor {
             observer.called(&permit.ended(answer.error(), now));
             self.pace.finish(&permit, answer.error(), now);
             self.backlog.hear(&permit.cloud, &answer);
-            let is_listing = matches!(answer, Answer::Listed(..)) && answer.error().is_none();
-            self.world.receive(&permit.cloud, answer, now);
-            is_news |= !is_listing || self.world.is_surveyed(&permit.cloud);
+            let is_listing = matches!(answer, Response::Listed(..)) && answer.error().is_none();
+            self.state.receive(&permit.cloud, answer, now);
+            is_news |= !is_listing || self.state.is_refreshed(&permit.cloud);
             next = self.in_flight.next().now_or_never().flatten();
         }
         is_news
     }
 
     fn announce(&mut self, observer: &mut dyn Observer) {
-        self.world.events.iter().for_each(|event| observer.event(event));
-        self.unwritten.append(&mut self.world.events);
+        self.state.events.iter().for_each(|event| observer.event(event));
+        self.unwritten.append(&mut self.state.events);
     }
 
     pub async fn commit(&mut self, observer: &mut dyn Observer) -> Result<(), StoreError> {
         let changes =
-            self.world.state.take_changes().map_err(|e| StoreError::Failed(e.to_string()))?;
+            self.state.stored.take_changes().map_err(|e| StoreError::Failed(e.to_string()))?;
         let shown = self.unwritten.len();
         let mut events = std::mem::take(&mut self.unwritten);
-        events.append(&mut self.world.events);
+        events.append(&mut self.state.events);
         if !changes.is_empty() || !events.is_empty() {
             self.store.commit(&changes, &events).await?;
         }
@@ -323,18 +328,20 @@ impl Executor {
     /// Returns whether another command has handed over a new goal.
     async fn renew(&mut self) -> Result<bool, EngineError> {
         let now = self.runtime.clock.now();
-        let handed = self.store.renew(now).await?.filter(|goal| *goal != self.world.target.goal);
+        let handed = self.store.renew(now).await?.filter(|goal| *goal != self.state.desired.goal);
         let Some(goal) = handed else { return Ok(false) };
-        self.world.retarget(goal, &*self.runtime.connector, now);
+        self.state.change_goal(goal, &*self.runtime.connector, now);
         let message = "another command changed the goal; following it".to_owned();
-        self.world.tell(now, EventKind::GoalChanged, &Place::Fleet, message);
+        self.state.emit(now, EventKind::GoalChanged, &Place::Fleet, message);
         Ok(true)
     }
 
     async fn fetch_public_key(&mut self, schedule: &Schedule) -> Result<(), StoreError> {
-        let sites = &self.world.target.sites;
-        let mut creates = schedule.steps.iter().filter(|step| matches!(step.work, Work::Create(_)));
-        if self.public_key.is_none() && creates.any(|step| sites[&step.cloud].capabilities.ssh_key)
+        let clients = &self.state.desired.clients;
+        let mut creates =
+            schedule.steps.iter().filter(|step| matches!(step.operation, Operation::Create(_)));
+        if self.public_key.is_none()
+            && creates.any(|step| clients[&step.cloud].capabilities.ssh_key)
         {
             self.public_key = Some(self.store.public_key().await?);
         }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::FleetStatus;
-use crate::world::World;
+use crate::model::RunState;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interrupt {
@@ -58,20 +58,21 @@ impl Observer for Silent {
     fn event(&mut self, _: &Event) {}
 }
 
-pub fn progress(world: &World) -> BTreeMap<String, PoolProgress> {
+pub fn progress(state: &RunState) -> BTreeMap<String, PoolProgress> {
     let mut pools: BTreeMap<&str, PoolProgress> = BTreeMap::new();
-    for (name, pool) in world.target.pools.iter().filter(|_| world.manages_nodes()) {
-        pools.entry(name).or_default().wanted = world.slots(name, pool).count() as u32;
+    for (name, pool) in state.desired.pools.iter().filter(|_| state.manages_nodes()) {
+        pools.entry(name).or_default().wanted = state.slots(name, pool).count() as u32;
     }
-    for (slot, node) in world.state.nodes.iter().filter(|_| world.manages_nodes()) {
+    for (slot, node) in state.stored.nodes.iter().filter(|_| state.manages_nodes()) {
         let pool = pools.entry(&slot.pool).or_default();
-        let has_started = world.effort(slot).is_some_and(|effort| effort.launch.started.is_some());
+        let has_started =
+            state.attempts(slot).is_some_and(|attempts| attempts.attempt.started.is_some());
         let is_changing = node.power.is_some() || node.update.is_some();
         let is_ready = node.ready_at.is_some() && !is_changing && node.unhealthy.is_none();
         pool.ready += u32::from(is_ready);
         pool.starting += u32::from(!is_ready && has_started);
     }
-    let to_delete = world.state.records.values().filter(|record| record.to_delete);
+    let to_delete = state.stored.records.values().filter(|record| record.to_delete);
     for pool in to_delete.filter_map(|record| record.key.place.pool()) {
         pools.entry(pool).or_default().deleting += 1;
     }

@@ -7,7 +7,7 @@ use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, ErrorKind};
 
 use super::Called;
-use crate::plan::{Purpose, Step, Work};
+use crate::plan::{NodeAction, Operation, Step};
 
 /// For each cloud, and for changes and checks apart. Listings are few, and never wait for room.
 const MOST_IN_FLIGHT: usize = 64;
@@ -17,7 +17,7 @@ const LONGEST_GAP: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Operation {
+enum Verb {
     Read,
     /// A read that nothing depends on.
     Describe,
@@ -25,26 +25,30 @@ enum Operation {
     Adjust,
     Delete,
     Probe,
-    Sample,
+    SampleIdle,
 }
 
 /// Calls that draw on one allowance: clouds limit each action on each kind apart.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lane(Operation, &'static str);
+pub struct Lane(Verb, &'static str);
 
 impl Lane {
-    pub fn of(work: &Work) -> Self {
-        match work {
-            Work::Identify => Self(Operation::Read, ""),
-            Work::Catalogue => Self(Operation::Read, "catalogue"),
-            Work::Describe(_) => Self(Operation::Describe, ""),
-            Work::Visit { purpose: Purpose::Sample, .. } => Self(Operation::Sample, ""),
-            Work::Visit { purpose: Purpose::Power(_), .. } => Self(Operation::Adjust, "power"),
-            Work::List(kind) => Self(Operation::Read, kind),
-            Work::Create(batch) => Self(Operation::Create, batch.part.kind),
-            Work::Adjust { kind, .. } | Work::Prolong { kind, .. } => Self(Operation::Adjust, kind),
-            Work::Delete { kind, .. } => Self(Operation::Delete, kind),
-            Work::Visit { .. } => Self(Operation::Probe, ""),
+    pub fn of(operation: &Operation) -> Self {
+        match operation {
+            Operation::SignIn => Self(Verb::Read, ""),
+            Operation::Catalogue => Self(Verb::Read, "catalogue"),
+            Operation::Describe(_) => Self(Verb::Describe, ""),
+            Operation::NodeCall { action: NodeAction::SampleIdle, .. } => {
+                Self(Verb::SampleIdle, "")
+            }
+            Operation::NodeCall { action: NodeAction::Power(_), .. } => Self(Verb::Adjust, "power"),
+            Operation::List(kind) => Self(Verb::Read, kind),
+            Operation::Create(batch) => Self(Verb::Create, batch.part.kind),
+            Operation::Adjust { kind, .. } | Operation::SetEnd { kind, .. } => {
+                Self(Verb::Adjust, kind)
+            }
+            Operation::Delete { kind, .. } => Self(Verb::Delete, kind),
+            Operation::NodeCall { .. } => Self(Verb::Probe, ""),
         }
     }
 }
@@ -68,10 +72,10 @@ struct CloudPace {
 }
 
 impl CloudPace {
-    fn in_flight(&mut self, operation: Operation) -> Option<&mut usize> {
-        match operation {
-            Operation::Read | Operation::Describe => None,
-            Operation::Probe | Operation::Sample => Some(&mut self.probes),
+    fn in_flight(&mut self, verb: Verb) -> Option<&mut usize> {
+        match verb {
+            Verb::Read | Verb::Describe => None,
+            Verb::Probe | Verb::SampleIdle => Some(&mut self.probes),
             _ => Some(&mut self.changes),
         }
     }
@@ -88,12 +92,12 @@ pub struct Permit {
 impl Permit {
     pub fn ended(&self, error: Option<&CloudError>, now: Timestamp) -> Called<'_> {
         let operation = match self.lane.0 {
-            Operation::Read | Operation::Describe => "read",
-            Operation::Create => "create",
-            Operation::Adjust => "adjust",
-            Operation::Delete => "delete",
-            Operation::Probe => "probe",
-            Operation::Sample => "sample",
+            Verb::Read | Verb::Describe => "read",
+            Verb::Create => "create",
+            Verb::Adjust => "adjust",
+            Verb::Delete => "delete",
+            Verb::Probe => "probe",
+            Verb::SampleIdle => "sample",
         };
         let (took, error) = (now - self.since, error.map(|error| error.kind));
         Called { cloud: &self.cloud, operation, took, error }
@@ -101,7 +105,7 @@ impl Permit {
 
     /// Whether the call is safe to drop, so that no run stays for it.
     pub fn is_for_probe(&self) -> bool {
-        matches!(self.lane.0, Operation::Probe | Operation::Describe)
+        matches!(self.lane.0, Verb::Probe | Verb::Describe)
     }
 }
 
@@ -117,13 +121,14 @@ pub struct Pace(BTreeMap<String, CloudPace>);
 
 impl Pace {
     pub fn admit(&mut self, step: &Step, now: Timestamp) -> Admission {
-        let lane = Lane::of(&step.work);
+        let lane = Lane::of(&step.operation);
         let cloud = self.0.entry(step.cloud.clone()).or_default();
         if cloud.in_flight(lane.0).is_some_and(|count| *count >= MOST_IN_FLIGHT) {
             return Admission::Later;
         }
         let rate = cloud.rates.entry(lane).or_default();
-        if rate.in_flight > 0 && matches!(&step.work, Work::Create(batch) if batch.serial) {
+        if rate.in_flight > 0 && matches!(&step.operation, Operation::Create(batch) if batch.serial)
+        {
             return Admission::Later;
         }
         let earliest = rate.next.max(cloud.paused_until);

@@ -9,47 +9,48 @@ use tokio::time::timeout;
 
 use super::sign_in::sign_in;
 use crate::market::{Freshness, describe, fetch};
+use crate::model::CALL_DEADLINE;
+use crate::model::calls::{Call, Response};
+use crate::model::visits::{NodeRequest, NodeResponse};
 use crate::session::Runtime;
-use crate::world::CALL_DEADLINE;
-use crate::world::calls::{Answer, Call};
-use crate::world::visits::{Question, Reply};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(60);
 
-pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Answer {
+pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Response {
     match call {
-        Call::Identify(request) => Answer::Identified(sign_in(request).await),
-        Call::Describe(shape, cloud, account, placement) => {
-            Answer::Described(shape, describe(driver, &cloud, &account, &placement, runtime).await)
-        }
+        Call::SignIn(request) => Response::SignedIn(sign_in(request).await),
+        Call::Describe(shape, cloud, account, placement) => Response::Described(
+            shape,
+            describe(driver, &cloud, &account, &placement, runtime).await,
+        ),
         Call::Catalogue(cloud, account) => {
-            Answer::Stocked(fetch(driver, &cloud, &account, runtime, Freshness::Cached).await)
+            Response::Catalogue(fetch(driver, &cloud, &account, runtime, Freshness::Cached).await)
         }
-        Call::List(look, query) => {
-            Answer::Listed(look, bounded(driver.list(look.kind, &query)).await)
+        Call::List(request, query) => {
+            Response::Listed(request, bounded(driver.list(request.kind, &query)).await)
         }
         Call::Create(request, records) => {
-            Answer::Created(request.mark.token, records, bounded(driver.create(&request)).await)
+            Response::Created(request.mark.token, records, bounded(driver.create(&request)).await)
         }
-        Call::Adjust(record, resource, settings) => Answer::Adjusted(
+        Call::Adjust(record, resource, settings) => Response::Adjusted(
             record,
             bounded(driver.adjust(&resource, &settings)).await.map(Box::new),
         ),
-        Call::Prolong(record, end, resource, settings) => Answer::Prolonged(
+        Call::SetEnd(record, end, resource, settings) => Response::EndSet(
             record,
             end,
             bounded(driver.adjust(&resource, &settings)).await.map(Box::new),
         ),
         Call::Delete(kind, records, resources) => {
-            Answer::Deleted(kind, records, bounded(driver.delete(kind, &resources)).await)
+            Response::Deleted(kind, records, bounded(driver.delete(kind, &resources)).await)
         }
-        Call::Visit(visit, host, question) => {
-            Answer::Visited(visit, ask(driver, &host, question).await)
+        Call::NodeCall(node_call, host, request) => {
+            Response::Node(node_call, call_node(driver, &host, request).await)
         }
     }
 }
 
-async fn ask(driver: &dyn Driver, host: &Host, question: Question) -> Reply {
+async fn call_node(driver: &dyn Driver, host: &Host, request: NodeRequest) -> NodeResponse {
     let no_way_in =
         || CloudError::new(ErrorKind::Invalid, "this kind of cloud allows only `ready: running`");
     let access = driver.access().ok_or_else(no_way_in);
@@ -60,26 +61,26 @@ async fn ask(driver: &dyn Driver, host: &Host, question: Question) -> Reply {
             .unwrap_or_else(|_| Probe::NotYet(late())),
         Err(error) => Probe::Failed(error.message.clone()),
     };
-    match question {
-        Question::Probe(Ready::Running) => Reply::Probed(probe(&Ready::Booted).await),
-        Question::Probe(check) => Reply::Probed(probe(&check).await),
-        Question::Steps => Reply::Steps(probe(&Ready::Booted).await),
-        Question::Health(check) => Reply::Health(match &access {
+    match request {
+        NodeRequest::Probe(Ready::Running) => NodeResponse::Probed(probe(&Ready::Booted).await),
+        NodeRequest::Probe(check) => NodeResponse::Probed(probe(&check).await),
+        NodeRequest::Steps => NodeResponse::Steps(probe(&Ready::Booted).await),
+        NodeRequest::Health(check) => NodeResponse::Health(match &access {
             // Silence does not tell a hung node from a lost connection, and only one is the node's fault.
             Ok(access) => timeout(PROBE_DEADLINE, access.health(host, &check))
                 .await
                 .unwrap_or_else(|_| Health::Unreachable(late())),
             Err(error) => Health::Unreachable(error.message.clone()),
         }),
-        Question::Update(update) => {
-            Reply::Updated(bounded(async { access.clone()?.update(host, &update).await }).await)
+        NodeRequest::Update(update) => NodeResponse::Updated(
+            bounded(async { access.clone()?.update(host, &update).await }).await,
+        ),
+        NodeRequest::Power(power) => {
+            NodeResponse::PowerSet(bounded(driver.set_power(&host.machine, power)).await)
         }
-        Question::Power(power) => {
-            Reply::Switched(bounded(driver.set_power(&host.machine, power)).await)
-        }
-        Question::Sample => {
-            Reply::Sampled(bounded(async { access.clone()?.gpus_idle_for(host).await }).await)
-        }
+        NodeRequest::SampleIdle => NodeResponse::IdleSampled(
+            bounded(async { access.clone()?.gpus_idle_for(host).await }).await,
+        ),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use remuda_core::driver::{CloudError, Driver, ErrorKind};
 
 use super::bounded;
-use crate::world::sign_in::{SignInRequest, SignedIn};
+use crate::model::sign_in::{SignInRequest, SignedIn};
 
 /// If none does, the answer is the first one's, unless another's failure may pass.
 pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {
@@ -28,7 +28,7 @@ pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {
             break;
         }
         let answer = try_one(driver).await;
-        if is_right(&answer) || (may_pass(&answer) && !may_pass(&best)) {
+        if is_right(&answer) || (is_temporary(&answer) && !is_temporary(&best)) {
             best = answer;
         }
     }
@@ -40,7 +40,7 @@ async fn try_one(driver: Arc<dyn Driver>) -> Result<SignedIn, CloudError> {
     Ok((driver, reached))
 }
 
-fn may_pass(answer: &Result<SignedIn, CloudError>) -> bool {
+fn is_temporary(answer: &Result<SignedIn, CloudError>) -> bool {
     use ErrorKind::{Busy, Throttled, Unknown, Unreachable};
     answer.as_ref().is_err_and(|it| matches!(it.kind, Busy | Throttled(_) | Unknown | Unreachable))
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Market;
 use crate::market::has_price_list;
-use crate::world::target::Site;
+use crate::model::desired::CloudClient;
 use crate::{Freshness, ItemKind, Runtime, Spend, spend_of};
 
 const BASIS: &str = "Estimates in US dollars: the hourly price of each machine, disk and address, \
@@ -44,7 +44,8 @@ impl Cost {
         let clouds = unpriced.filter_map(|row| {
             let cloud = &state.clouds.get(&row.cloud)?.cloud_as_chosen();
             let is_listed = || {
-                Site::open(&row.cloud, cloud, &[], connector).is_ok_and(|it| has_price_list(&it))
+                CloudClient::open(&row.cloud, cloud, &[], connector)
+                    .is_ok_and(|it| has_price_list(&it))
             };
             (row.item == ItemKind::Machine || is_listed())
                 .then(|| (row.cloud.clone(), cloud.clone()))

@@ -80,7 +80,7 @@ impl Market {
         let is_narrowed = gpu.is_some() || cpus.is_some() || memory.is_some();
         let is_allowed = |offer: &&Offer| {
             (!is_narrowed || rules.needs.are_met_by(offer))
-                && rules.object_to(offer.price).is_none()
+                && rules.reject_price(offer.price).is_none()
         };
         let rows = self.catalogues.iter().flat_map(|(cloud, catalogue)| {
             catalogue.offers.iter().filter(is_allowed).map(|it| OfferRow::of(cloud, catalogue, it))

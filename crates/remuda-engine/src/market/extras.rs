@@ -6,44 +6,49 @@ use remuda_core::spec::{Placement, PublicIp};
 use remuda_core::state::{Item, Shape};
 
 use super::quote;
-use crate::world::target::Site;
+use crate::model::desired::CloudClient;
 
-fn price_list(site: &Site) -> Option<&dyn PriceList> {
-    site.driver.market()?.price_list()
+fn price_list(client: &CloudClient) -> Option<&dyn PriceList> {
+    client.driver.market()?.price_list()
 }
 
 /// Whether a cloud's catalogue may have the prices of disks and addresses.
-pub(crate) fn has_price_list(site: &Site) -> bool {
-    price_list(site).is_some()
+pub(crate) fn has_price_list(client: &CloudClient) -> bool {
+    price_list(client).is_some()
 }
 
 /// An item's hourly price; without a catalogue, only the user's word. A machine needs its shape,
 /// and `stated` is the `price` of its placement.
 pub(crate) fn quote_item(
-    site: &Site,
+    client: &CloudClient,
     catalogue: Option<&Catalogue>,
     item: &Item,
     machine: Option<(&Shape, Option<Money>)>,
 ) -> Option<Money> {
-    let listed = price_list(site).zip(catalogue);
-    let free = (!site.capabilities.billed).then_some(Money::ZERO);
+    let listed = price_list(client).zip(catalogue);
+    let free = (!client.capabilities.billed).then_some(Money::ZERO);
     match item {
         Item::Machine { resized_to: None, .. } => {
             let (shape, stated) = machine?;
-            stated.or_else(|| quote(site, catalogue, &shape.placement, shape.offer.as_ref()))
+            stated.or_else(|| quote(client, catalogue, &shape.placement, shape.offer.as_ref()))
         }
         Item::Machine { resized_to, .. } => {
             let (machine_type, spot) = (resized_to.clone(), machine?.0.placement.spot);
-            quote(site, catalogue, &Placement { machine_type, spot, ..Placement::default() }, None)
+            quote(
+                client,
+                catalogue,
+                &Placement { machine_type, spot, ..Placement::default() },
+                None,
+            )
         }
         Item::Disk { gb, disk_type, .. } => {
             let hourly =
                 |monthly: Money| Some((monthly * (*gb)? as usize).shared_by(Money::HOURS_A_MONTH));
             let listed =
                 || listed.and_then(|(list, it)| list.disk(it, disk_type.as_deref(), (*gb)?));
-            site.spec.disk_price.and_then(hourly).or(free).or_else(listed)
+            client.spec.disk_price.and_then(hourly).or(free).or_else(listed)
         }
-        Item::Address => site
+        Item::Address => client
             .spec
             .address_price
             .or(free)
@@ -53,7 +58,7 @@ pub(crate) fn quote_item(
 
 /// The disks and addresses that a node of this shape is known to need. The size of an image's own
 /// disk shows only once it exists.
-pub(crate) fn extras_of(site: &Site, shape: &Shape) -> impl Iterator<Item = Item> {
+pub(crate) fn extras_of(client: &CloudClient, shape: &Shape) -> impl Iterator<Item = Item> {
     let placement = &shape.placement;
     let sizes = shape.volumes.iter().map(|volume| volume.size).chain(placement.root_disk());
     let disks = sizes.map(|size| Item::Disk {
@@ -63,8 +68,8 @@ pub(crate) fn extras_of(site: &Site, shape: &Shape) -> impl Iterator<Item = Item
     });
     let has_address = match shape.public_ip {
         PublicIp::None => false,
-        PublicIp::Auto => site.driver.market().is_some_and(Market::bills_every_address),
-        PublicIp::Static => site.capabilities.kinds.iter().any(|kind| kind.address),
+        PublicIp::Auto => client.driver.market().is_some_and(Market::bills_every_address),
+        PublicIp::Static => client.capabilities.kinds.iter().any(|kind| kind.address),
     };
     disks.chain(has_address.then_some(Item::Address))
 }

@@ -20,21 +20,21 @@ pub(crate) use hardware::{describe, hardware_in};
 pub use ranking::{Candidate, Rules, rank};
 pub use rejection::{closest_offers, why_nothing};
 
-use crate::world::target::Site;
+use crate::model::desired::CloudClient;
 
 /// What a run knows of a cloud's offers.
 #[derive(Clone, Default)]
-pub enum Stock {
+pub enum CatalogueState {
     #[default]
     Unasked,
-    Known(Arc<Catalogue>),
+    Fetched(Arc<Catalogue>),
     Failed(CloudError),
 }
 
-impl Stock {
+impl CatalogueState {
     pub fn catalogue(&self) -> Option<&Catalogue> {
         match self {
-            Self::Known(catalogue) => Some(catalogue),
+            Self::Fetched(catalogue) => Some(catalogue),
             _ => None,
         }
     }
@@ -46,7 +46,7 @@ impl Stock {
 
 /// One entry of a pool's `from`, as spot or on demand.
 #[derive(Clone)]
-pub struct Ask {
+pub struct PlacementOption {
     /// In `from`.
     pub position: usize,
     pub placement: Placement,
@@ -54,19 +54,19 @@ pub struct Ask {
     pub shape: ShapeId,
     /// Whether the pool's needs pick its machine.
     pub is_open: bool,
-    pub site: Site,
-    pub stock: Stock,
+    pub client: CloudClient,
+    pub stock: CatalogueState,
 }
 
 /// The hourly price of a placement's machine, which is `chosen` if the placement was open. Of
 /// several prices, as in several zones, the highest.
 pub(crate) fn quote(
-    site: &Site,
+    client: &CloudClient,
     catalogue: Option<&Catalogue>,
     placement: &Placement,
     chosen: Option<&Offer>,
 ) -> Option<Money> {
-    let market = site.driver.market();
+    let market = client.driver.market();
     let named = market.and_then(|it| it.named(placement)).or(placement.machine_type.as_deref());
     let name = chosen.map(|offer| offer.name.as_str()).or(named);
     let listed = || {
@@ -83,6 +83,6 @@ pub(crate) fn quote(
         let offers = catalogue.offers.iter().filter(|offer| offer.spot == placement.is_spot());
         offers.filter(is_it).filter_map(|offer| offer.price).max()
     };
-    let free = (!site.capabilities.billed).then_some(Money::ZERO);
-    placement.price.or(site.spec.stated_price(name, placement.is_spot())).or(free).or_else(listed)
+    let free = (!client.capabilities.billed).then_some(Money::ZERO);
+    placement.price.or(client.spec.stated_price(name, placement.is_spot())).or(free).or_else(listed)
 }

@@ -5,13 +5,13 @@ use std::fmt;
 use remuda_core::market::{Money, Needs, Offer};
 use remuda_core::spec::{Budget, Pool, Prefer};
 
-use super::{Ask, Stock, quote};
+use super::{CatalogueState, PlacementOption, quote};
 
 /// One thing to try. Its blueprint is drawn only when its turn comes.
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
     /// In the pool's asks.
-    pub ask: usize,
+    pub option: usize,
     /// In the stock of an open ask.
     pub offer: Option<usize>,
     pub price: Option<Money>,
@@ -29,12 +29,12 @@ pub struct Rules<'a> {
 }
 
 /// Why a price will not do.
-pub enum Objection {
+pub enum PriceRejection {
     Unknown,
     Above(&'static str, Money),
 }
 
-impl fmt::Display for Objection {
+impl fmt::Display for PriceRejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unknown => f.write_str(
@@ -51,14 +51,16 @@ impl<'a> Rules<'a> {
         Self { needs, max_price: pool.max_price, prefer: pool.prefer, budget }
     }
 
-    pub fn object_to(&self, price: Option<Money>) -> Option<Objection> {
-        let Some(price) = price else { return self.limit_prices().then_some(Objection::Unknown) };
+    pub fn reject_price(&self, price: Option<Money>) -> Option<PriceRejection> {
+        let Some(price) = price else {
+            return self.limit_prices().then_some(PriceRejection::Unknown);
+        };
         let limits = [
             ("max_price", self.max_price),
             ("budget.total", self.budget.total.filter(|total| *total == Money::ZERO)),
         ];
         let passed = |(key, limit): (_, Option<_>)| Some((key, limit.filter(|it| price > *it)?));
-        limits.into_iter().find_map(passed).map(|(key, limit)| Objection::Above(key, limit))
+        limits.into_iter().find_map(passed).map(|(key, limit)| PriceRejection::Above(key, limit))
     }
 
     fn limit_prices(&self) -> bool {
@@ -67,45 +69,47 @@ impl<'a> Rules<'a> {
 }
 
 /// The offers that an open ask's own keys allow, with their places in its stock and their prices.
-pub(super) fn allowed(ask: &Ask) -> impl Iterator<Item = (usize, &Offer, Option<Money>)> {
-    let (market, placement) = (ask.site.driver.market(), &ask.placement);
-    let offers = ask.stock.offers().iter().enumerate().filter(move |(_, offer)| {
+pub(super) fn allowed(
+    option: &PlacementOption,
+) -> impl Iterator<Item = (usize, &Offer, Option<Money>)> {
+    let (market, placement) = (option.client.driver.market(), &option.placement);
+    let offers = option.stock.offers().iter().enumerate().filter(move |(_, offer)| {
         offer.spot == placement.is_spot() && market.is_some_and(|it| it.allows(placement, offer))
     });
     offers.map(|(place, offer)| (place, offer, placement.price.or(offer.price)))
 }
 
-pub fn rank(asks: &[Ask], rules: Rules) -> Vec<Candidate> {
+pub fn rank(options: &[PlacementOption], rules: Rules) -> Vec<Candidate> {
     let is_by_price = rules.prefer == Prefer::Cheapest;
     let mut candidates = Vec::new();
-    for (index, ask) in asks.iter().enumerate() {
-        let candidate = |offer, price| Candidate { ask: index, offer, price, is_pending: false };
+    for (index, option) in options.iter().enumerate() {
+        let candidate = |offer, price| Candidate { option: index, offer, price, is_pending: false };
         let pending = Candidate { is_pending: true, ..candidate(None, None) };
-        let is_unasked = matches!(ask.stock, Stock::Unasked);
-        if ask.is_open {
+        let is_unasked = matches!(option.stock, CatalogueState::Unasked);
+        if option.is_open {
             candidates.extend(is_unasked.then_some(pending));
-            let fitting = allowed(ask).filter(|(_, offer, price)| {
+            let fitting = allowed(option).filter(|(_, offer, price)| {
                 offer.unavailable.is_none()
                     && rules.needs.are_met_by(offer)
-                    && rules.object_to(*price).is_none()
+                    && rules.reject_price(*price).is_none()
             });
             candidates.extend(fitting.map(|(place, _, price)| candidate(Some(place), price)));
             continue;
         }
-        let price = quote(&ask.site, ask.stock.catalogue(), &ask.placement, None);
+        let price = quote(&option.client, option.stock.catalogue(), &option.placement, None);
         if price.is_none() && is_unasked && (is_by_price || rules.limit_prices()) {
             candidates.push(pending);
-        } else if rules.object_to(price).is_none() {
+        } else if rules.reject_price(price).is_none() {
             candidates.push(candidate(None, price));
         }
     }
     // Where prices are compared, nothing can be chosen until all of them are in.
     let compares = is_by_price || rules.budget.hourly.is_some();
     candidates.sort_by_cached_key(|it| {
-        let group = if is_by_price { 0 } else { it.ask };
+        let group = if is_by_price { 0 } else { it.option };
         // Of those that cost the same the smallest wins, but a named type keeps its place in `from`.
-        let named_so_far = asks[..=it.ask].iter().filter(|ask| !ask.is_open).count();
-        let size = it.offer.map(|place| asks[it.ask].stock.offers()[place].size());
+        let named_so_far = options[..=it.option].iter().filter(|option| !option.is_open).count();
+        let size = it.offer.map(|place| options[it.option].stock.offers()[place].size());
         (!(compares && it.is_pending), group, it.price.is_none(), it.price, named_so_far, size)
     });
     candidates

@@ -5,31 +5,35 @@ use std::collections::BTreeSet;
 use remuda_core::market::{Money, Offer};
 
 use super::ranking::allowed;
-use super::{Ask, Rules, Stock, quote};
+use super::{CatalogueState, PlacementOption, Rules, quote};
 
 const CLOSEST: usize = 3;
 
 /// For an ask that gave no candidate.
-pub fn why_nothing(ask: &Ask, rules: Rules) -> Option<String> {
-    let failure = match &ask.stock {
-        Stock::Failed(error) => Some(format!("cannot get its offers: {error}")),
+pub fn why_nothing(option: &PlacementOption, rules: Rules) -> Option<String> {
+    let failure = match &option.stock {
+        CatalogueState::Failed(error) => Some(format!("cannot get its offers: {error}")),
         _ => None,
     };
-    if !ask.is_open {
-        let objection =
-            rules.object_to(quote(&ask.site, ask.stock.catalogue(), &ask.placement, None))?;
+    if !option.is_open {
+        let objection = rules.reject_price(quote(
+            &option.client,
+            option.stock.catalogue(),
+            &option.placement,
+            None,
+        ))?;
         return Some(failure.map_or(objection.to_string(), |why| format!("{objection} ({why})")));
     }
     let is_met = |offer: &Offer| rules.needs.are_met_by(offer);
-    if !allowed(ask).any(|(_, offer, _)| is_met(offer))
-        && let Some(Offer { name, .. }) = ask.stock.offers().iter().find(|offer| is_met(offer))
+    if !allowed(option).any(|(_, offer, _)| is_met(offer))
+        && let Some(Offer { name, .. }) = option.stock.offers().iter().find(|offer| is_met(offer))
     {
         return Some(format!(
             "{name} would do, but not with this placement's `spot`, `zone` or `image`; \
              where the cloud has no image of its own for it, name one"
         ));
     }
-    let offers = allowed(ask).map(|(_, offer, price)| (offer, price));
+    let offers = allowed(option).map(|(_, offer, price)| (offer, price));
     Some(failure.unwrap_or_else(|| match closest_offers(offers, rules) {
         Some(closest) => format!("no offer will do.{closest}"),
         None => "it has no offers that this placement's keys allow".to_owned(),
@@ -62,7 +66,7 @@ pub fn closest_offers<'a>(
 fn fault(offer: &Offer, price: Option<Money>, rules: Rules) -> String {
     let unmet: Vec<_> = rules.needs.unmet(offer).collect();
     let unmet = (!unmet.is_empty()).then(|| format!("ruled out by {}", unmet.join(" and ")));
-    let objection = || Some(rules.object_to(price)?.to_string());
+    let objection = || Some(rules.reject_price(price)?.to_string());
     unmet.or(offer.unavailable.clone()).or_else(objection).unwrap_or_default()
 }
 

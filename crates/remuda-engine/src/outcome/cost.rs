@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::market::quote_item;
-use crate::world::target::Site;
+use crate::model::desired::CloudClient;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -78,9 +78,10 @@ pub fn spend_of(
         };
         let price = charge.price.or_else(|| {
             *quotes.entry((*cloud, item.clone())).or_insert_with(|| {
-                let site =
-                    Site::open(cloud, &state.clouds.get(*cloud)?.cloud, &[], connector).ok()?;
-                quote_item(&site, catalogues.get(*cloud), item, shape.map(|it| (it, None)))
+                let client =
+                    CloudClient::open(cloud, &state.clouds.get(*cloud)?.cloud, &[], connector)
+                        .ok()?;
+                quote_item(&client, catalogues.get(*cloud), item, shape.map(|it| (it, None)))
             })
         });
         let spot = shape.is_some_and(|shape| shape.placement.is_spot());

@@ -8,8 +8,8 @@ use remuda_core::state::{PowerState, Record, RecordId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::RunState;
 use crate::plan::view::View;
-use crate::world::World;
 
 /// A disk that may hold the user's work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -27,33 +27,37 @@ pub struct Disk {
 const BOOT: &str = "boot disk";
 
 /// The disks of all that `after` has condemned and `before` had not, and those that a stop erases.
-pub(super) fn erased(before: &World, after: &View) -> Vec<Disk> {
-    let world = after.world;
-    let is_new = |id: &RecordId| before.state.records.get(id).is_none_or(|it| !it.to_delete);
+pub(super) fn erased(before: &RunState, after: &View) -> Vec<Disk> {
+    let state = after.state;
+    let is_new = |id: &RecordId| before.stored.records.get(id).is_none_or(|it| !it.to_delete);
     let is_there =
-        |id: &RecordId| world.resource(*id).is_none_or(|it| it.status != Status::Deleting);
-    let going = world
-        .state
+        |id: &RecordId| state.resource(*id).is_none_or(|it| it.status != Status::Deleting);
+    let going = state
+        .stored
         .records
         .iter()
         .filter(|(id, it)| it.to_delete && it.id.is_some() && is_new(id) && is_there(id));
     let mut scratch = BTreeMap::new();
     let mut disks = Vec::new();
     for (&id, record) in going {
-        if world.is_disk(record) {
+        if state.is_disk(record) {
             let name =
                 record.former_volume().map_or(BOOT.to_owned(), |name| format!("volume {name}"));
             disks.push(disk(
                 record,
                 name,
                 record.id.clone(),
-                world.resource(id).and_then(|it| it.size),
+                state.resource(id).and_then(|it| it.size),
             ));
-        } else if world.is_machine(record) && !has_gone_by_itself(world, record) {
+        } else if state.is_machine(record) && !has_gone_by_itself(state, record) {
             disks.extend(unrecorded(after, record));
-            let shape = world.state.purchase_of(record).map(|purchase| purchase.shape);
+            let shape = state.stored.purchase_of(record).map(|purchase| purchase.shape);
             let own = scratch.entry(shape).or_insert_with(|| {
-                world.target.redraw(record.key.place.slot()?, shape?, &world.state)?.machine.scratch
+                state
+                    .desired
+                    .config_of_shape(record.key.place.slot()?, shape?, &state.stored)?
+                    .machine
+                    .scratch
             });
             disks.extend(own.map(|it| disk(record, it.name.to_owned(), None, None)));
         }
@@ -62,14 +66,14 @@ pub(super) fn erased(before: &World, after: &View) -> Vec<Disk> {
         after.nodes().filter(|node| matches!(node.node.power, Some(PowerState::Stopping(_))))
     {
         let wiped = node
-            .choice
+            .config
             .machine
             .scratch
             .filter(|it| !it.survives_stop && node.status() == Some(&Status::Active));
         disks.extend(
             wiped
                 .zip(node.machine())
-                .map(|(it, id)| disk(&world.state.records[&id], it.name.to_owned(), None, None)),
+                .map(|(it, id)| disk(&state.stored.records[&id], it.name.to_owned(), None, None)),
         );
     }
     let place = |disk: &Disk| {
@@ -85,23 +89,23 @@ pub(super) fn erased(before: &World, after: &View) -> Vec<Disk> {
     disks
 }
 
-fn has_gone_by_itself(world: &World, machine: &Record) -> bool {
-    machine.id.as_ref().is_some_and(|id| world.state.intents[&machine.token].lost.contains(id))
+fn has_gone_by_itself(state: &RunState, machine: &Record) -> bool {
+    machine.id.as_ref().is_some_and(|id| state.stored.intents[&machine.token].lost.contains(id))
 }
 
 /// A machine's disks that have no record: those that listings show on it, and those that it must have.
 fn unrecorded(view: &View, machine: &Record) -> Vec<Disk> {
-    let world = view.world;
-    let volumes = world.first_shape(machine).map_or(&[][..], |shape| &shape.volumes);
+    let state = view.state;
+    let volumes = state.first_shape(machine).map_or(&[][..], |shape| &shape.volumes);
     let own = machine.key.place.slot().into_iter().flat_map(|slot| view.records_in(slot));
     let own: Vec<_> = own
         .map(|(_, it)| it)
-        .filter(|it| world.is_disk(it) && it.key.cloud == machine.key.cloud)
+        .filter(|it| state.is_disk(it) && it.key.cloud == machine.key.cloud)
         .collect();
     let mut has_boot = own.iter().any(|it| it.former_volume().is_none() && !it.is_spared);
     let mut disks = Vec::new();
-    for attached in world.disks_on(machine) {
-        let name = match attached.volume.as_ref().and_then(|it| world.volume_served_by(machine, it))
+    for attached in state.disks_on(machine) {
+        let name = match attached.volume.as_ref().and_then(|it| state.volume_served_by(machine, it))
         {
             Some(volume) => format!("volume {volume}"),
             None if std::mem::replace(&mut has_boot, true) => "disk".to_owned(),
@@ -111,7 +115,7 @@ fn unrecorded(view: &View, machine: &Record) -> Vec<Disk> {
     }
     disks.extend((!has_boot).then(|| disk(machine, BOOT.to_owned(), None, None)));
     for volume in
-        volumes.iter().filter(|it| world.volumes_made_with(machine).any(|name| name == it.name))
+        volumes.iter().filter(|it| state.volumes_made_with(machine).any(|name| name == it.name))
     {
         let name = format!("volume {}", volume.name);
         if disks.iter().all(|it| it.name != name)

@@ -10,35 +10,33 @@ use crate::plan::{addresses, disruption, health, updates, volumes};
 
 /// With the reason, or for a `ready` one what it still lacks of its pool's spec.
 pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
-    let (stored, verdict) = (node.node, health::verdict(view, node));
+    let (row, verdict) = (node.node, health::verdict(view, node));
     let is_healthy = verdict == Some(Health::Healthy);
-    let problem = verdict.clone().map_or_else(|| stored.unhealthy.clone(), health::problem);
+    let problem = verdict.clone().map_or_else(|| row.unhealthy.clone(), health::problem);
     let drift = updates::drift(view, node);
-    if matches!(stored.power, Some(PowerState::Stopping(_))) {
+    if matches!(row.power, Some(PowerState::Stopping(_))) {
         return (NodeState::Stopping, None);
     }
-    match &stored.update {
-        Some(_)
-            if stored.unhealthy.is_some() && !(is_healthy && health::has_answered(view, node)) =>
-        {
-            return (NodeState::Unhealthy, stored.unhealthy.clone());
+    match &row.update {
+        Some(_) if row.unhealthy.is_some() && !(is_healthy && health::has_answered(view, node)) => {
+            return (NodeState::Unhealthy, row.unhealthy.clone());
         }
         Some(update) if update.failure.is_none() => return (NodeState::Updating, drift),
         _ => {}
     }
     let mut own =
-        node.parts().filter(|part| part.scope == Scope::Node && !node.choice.is_outdated());
+        node.parts().filter(|part| part.scope == Scope::Node && !node.config.is_drifted());
     let missing = own.find(|part| {
-        part.name != node.choice.machine.name
+        part.name != node.config.machine.name
             && !node.is_usable(part)
-            && !volumes::awaits_claim(view, node, part)
+            && !volumes::awaits_record(view, node, part)
     });
-    let given_up = view.world.effort(node.slot).and_then(|effort| effort.given_up.clone());
+    let given_up = view.state.attempts(node.slot).and_then(|attempts| attempts.given_up.clone());
     match missing {
         Some(_) if drift.is_some() && node.deadline().is_some() && given_up.is_none() => {
             (NodeState::Updating, drift)
         }
-        _ if stored.power.is_some() && (missing.is_some() || !is_healthy) => {
+        _ if row.power.is_some() && (missing.is_some() || !is_healthy) => {
             (NodeState::Starting, problem)
         }
         Some(part) => {
@@ -54,13 +52,13 @@ pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
             (NodeState::Unhealthy, Some(why.to_owned()))
         }
         None if verdict.is_none()
-            && view.world.memory.are_checks_cut_short
+            && view.state.memory.are_checks_cut_short
             && health::is_checked(view, node) =>
         {
             (NodeState::Unknown, Some("it has not answered its health check in time".to_owned()))
         }
         None => {
-            let replaced = disruption::obsolescence(view, node)
+            let replaced = disruption::needs_replacement(view, node)
                 .map(|why| format!("`remuda up` replaces it: {why}"));
             let fault = node.pool.fault.as_ref().map(|fault| {
                 format!("its pool cannot be taken up: {}", Problem { hint: None, ..fault.clone() })

@@ -9,9 +9,9 @@ use remuda_core::state::{Item, Record, RecordId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::RunState;
 use crate::plan::view::View;
 use crate::plan::volumes;
-use crate::world::World;
 
 /// A resource that exists, or may.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,45 +85,51 @@ impl fmt::Display for Holding {
     }
 }
 
-pub(super) fn concern(world: &World, id: RecordId, record: &Record) -> Concern {
-    let is_doubted = || world.state.intents.get(&record.token).is_some_and(|it| it.doubt.is_some());
+pub(super) fn concern(state: &RunState, id: RecordId, record: &Record) -> Concern {
+    let is_doubted =
+        || state.stored.intents.get(&record.token).is_some_and(|it| it.doubt.is_some());
     match record.id {
         None if is_doubted() => Concern::Doubt,
-        Some(_) if refusal_to_delete(world, id).is_some() => Concern::FailingDelete,
+        Some(_) if refusal_to_delete(state, id).is_some() => Concern::FailingDelete,
         _ => Concern::Unconfirmed,
     }
 }
 
 /// Being in use or throttled is the usual course of a teardown, until the run gives up.
-fn refusal_to_delete(world: &World, id: RecordId) -> Option<String> {
-    let sighting = world.sighting(id)?;
+fn refusal_to_delete(state: &RunState, id: RecordId) -> Option<String> {
+    let observation = state.observation(id)?;
     let is_fault = |it: &&CloudError| !matches!(it.kind, ErrorKind::Busy | ErrorKind::Throttled(_));
-    let fault = sighting.call.error.as_ref().filter(is_fault).map(ToString::to_string);
-    sighting.deletion.stuck.clone().or(fault)
+    let fault = observation.call.error.as_ref().filter(is_fault).map(ToString::to_string);
+    observation.deletion.stuck.clone().or(fault)
 }
 
-pub(super) fn why_left(world: &World, id: RecordId, record: &Record) -> String {
-    let stuck = refusal_to_delete(world, id);
+pub(super) fn why_left(state: &RunState, id: RecordId, record: &Record) -> String {
+    let stuck = refusal_to_delete(state, id);
     let unseen =
-        world.lost(&record.key.cloud).map(|error| format!("cannot ask the cloud: {error}"));
+        state.lost(&record.key.cloud).map(|error| format!("cannot ask the cloud: {error}"));
     stuck.or(unseen).unwrap_or_else(|| match record.id {
         Some(_) => "not yet confirmed gone".to_owned(),
         None => "its create got no clear answer".to_owned(),
     })
 }
 
-pub(super) fn remedy(world: &World, is_kept: bool) -> String {
+pub(super) fn remedy(state: &RunState, is_kept: bool) -> String {
     let flag = if is_kept { " --include-kept" } else { "" };
-    match world.aim().is_down() || is_kept {
-        true => format!("remuda down {}{flag}", world.target.fleet_name()),
+    match state.aim().is_down() || is_kept {
+        true => format!("remuda down {}{flag}", state.desired.fleet_name()),
         false => format!(
             "remuda up (or, for the whole fleet, remuda down {})",
-            world.target.fleet_name()
+            state.desired.fleet_name()
         ),
     }
 }
 
-pub(super) fn holding(world: &World, record: &Record, concern: Concern, reason: String) -> Holding {
+pub(super) fn holding(
+    state: &RunState,
+    record: &Record,
+    concern: Concern,
+    reason: String,
+) -> Holding {
     Holding {
         cloud: record.key.cloud.clone(),
         kind: record.kind.clone(),
@@ -133,18 +139,18 @@ pub(super) fn holding(world: &World, record: &Record, concern: Concern, reason: 
         hourly_cost: None,
         concern,
         reason,
-        remedy: remedy(world, record.lifetime == Lifetime::Kept && !record.to_delete),
+        remedy: remedy(state, record.lifetime == Lifetime::Kept && !record.to_delete),
     }
 }
 
 /// For a record that is kept or spared.
 pub(super) fn lasting(view: &View, id: RecordId, record: &Record) -> Holding {
-    let world = view.world;
+    let state = view.state;
     let meter = record.extras().next();
     let is_free =
-        world.target.sites.get(&record.key.cloud).is_some_and(|it| !it.capabilities.billed);
+        state.desired.clients.get(&record.key.cloud).is_some_and(|it| !it.capabilities.billed);
     let hourly_cost = meter.map_or(is_free.then_some(Money::ZERO), |meter| meter.price);
-    let volume = world.is_disk(record).then(|| KeptVolume {
+    let volume = state.is_disk(record).then(|| KeptVolume {
         name: record.former_volume().map(str::to_owned),
         size_gb: match meter.map(|meter| &meter.item) {
             Some(Item::Disk { gb, .. }) => *gb,
@@ -157,7 +163,7 @@ pub(super) fn lasting(view: &View, id: RecordId, record: &Record) -> Holding {
         return Holding {
             volume,
             hourly_cost,
-            ..holding(world, record, Concern::Kept, "marked `keep`".to_owned())
+            ..holding(state, record, Concern::Kept, "marked `keep`".to_owned())
         };
     }
     let (reason, remedy) = match (&volume, &record.id) {
@@ -166,20 +172,20 @@ pub(super) fn lasting(view: &View, id: RecordId, record: &Record) -> Holding {
         }
         _ => (
             "a node failed on it, and it stays for the next",
-            format!("remuda down {}", world.target.fleet_name()),
+            format!("remuda down {}", state.desired.fleet_name()),
         ),
     };
     Holding {
         volume,
         hourly_cost,
         remedy,
-        ..holding(world, record, Concern::Spared, reason.to_owned())
+        ..holding(state, record, Concern::Spared, reason.to_owned())
     }
 }
 
-pub(super) fn orphans(world: &World) -> Vec<Holding> {
+pub(super) fn orphans(state: &RunState) -> Vec<Holding> {
     let mut holdings = Vec::new();
-    for (cloud, memory) in &world.memory.clouds {
+    for (cloud, memory) in &state.memory.clouds {
         for (kind, listing) in &memory.listings {
             let unkept =
                 listing.orphans.iter().filter(|r| r.mark.as_ref().is_some_and(|m| !m.keep));

@@ -25,15 +25,18 @@ impl LeftOut {
 
     /// Once the nodes have all that they need.
     pub(super) fn afterwards(view: &View) -> Vec<Self> {
-        let world = view.world;
+        let state = view.state;
         let mut found = on_record(view, view.existing().filter(|record| !record.to_delete));
-        let new = view.nodes().filter(|node| !node.is_whole());
-        for shape in new.map(|node| node.choice.shape).collect::<BTreeSet<_>>() {
-            let cloud = world.state.shapes[&shape].placement.cloud.as_str();
+        let new = view.nodes().filter(|node| !node.is_complete());
+        for shape in new.map(|node| node.config.shape).collect::<BTreeSet<_>>() {
+            let cloud = state.stored.shapes[&shape].placement.cloud.as_str();
             let unpriced = view.planned_extras(shape).filter(|(_, quote)| quote.price.is_none());
             found.extend(unpriced.map(|(item, _)| (cloud, ItemKind::of(&item))));
-            let kinds =
-                world.target.sites.get(cloud).map_or(&[][..], |site| site.capabilities.kinds);
+            let kinds = state
+                .desired
+                .clients
+                .get(cloud)
+                .map_or(&[][..], |client| client.capabilities.kinds);
             let is_disk = |name: &&str| kinds.iter().any(|kind| kind.name == *name && kind.disk);
             let brings_disk =
                 kinds.iter().any(|kind| kind.machine && kind.implicit_children.iter().any(is_disk));
@@ -50,14 +53,14 @@ impl LeftOut {
 }
 
 fn on_record<'w>(view: &View<'w>, records: impl Iterator<Item = &'w Record>) -> Found<'w> {
-    let world = view.world;
+    let state = view.state;
     let (mut found, mut unmeasured) = (Found::new(), BTreeSet::new());
     for record in records {
         let cloud = record.key.cloud.as_str();
         let unpriced = record.extras().filter(|meter| meter.price.is_none());
         found.extend(unpriced.map(|meter| (cloud, ItemKind::of(&meter.item))));
         // A disk has no meter until a listing has shown its size.
-        let has_disk = || world.is_disk(record) || world.disk_kind_of(record).is_some();
+        let has_disk = || state.is_disk(record) || state.disk_kind_of(record).is_some();
         if !record.extras().any(|meter| meter.item.is_disk()) && has_disk() {
             unmeasured.insert(cloud);
         }
@@ -70,5 +73,5 @@ fn on_record<'w>(view: &View<'w>, records: impl Iterator<Item = &'w Record>) -> 
 
 fn prices_disks(view: &View, cloud: &str) -> bool {
     let any = Item::Disk { volume: None, gb: Some(32), disk_type: None };
-    view.world.quote(cloud, &any, None).price.is_some()
+    view.state.quote(cloud, &any, None).price.is_some()
 }

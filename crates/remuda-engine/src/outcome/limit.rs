@@ -42,9 +42,9 @@ impl Limit {
     /// It needs no survey.
     pub(super) fn first(view: &View) -> Option<Self> {
         let ends =
-            [(LimitKind::Ttl, view.world.expiry()), (LimitKind::Total, view.total_runs_out())];
+            [(LimitKind::Ttl, view.state.expiry()), (LimitKind::Total, view.total_runs_out())];
         let ends = ends.into_iter().filter_map(|(kind, at)| Some((kind, at?)));
-        let (kind, at) = ends.min_by_key(|(_, at)| *at).filter(|_| view.world.aim() == Aim::Up)?;
+        let (kind, at) = ends.min_by_key(|(_, at)| *at).filter(|_| view.state.aim() == Aim::Up)?;
         let passed = at <= view.now;
         // Whole seconds, as in JSON, so that a stored status reads back the same.
         let at = Timestamp(at.0 + (-at.0).rem_euclid(1000));

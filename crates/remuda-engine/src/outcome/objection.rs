@@ -5,38 +5,43 @@ use remuda_core::market::Money;
 use remuda_core::spec::{Problem, Slot};
 
 use super::volume_objections;
-use crate::market::{Ask, Stock, why_nothing};
+use crate::market::{CatalogueState, PlacementOption, why_nothing};
+use crate::model::RunState;
+use crate::model::pool::DesiredPool;
 use crate::plan::Decision;
 use crate::plan::placing::Placing;
 use crate::plan::view::View;
-use crate::world::World;
-use crate::world::pool::PoolTarget;
 
 /// A cloud that did not answer may have had just the thing, so it leads to no objection.
-pub fn objection(surveyed: &World, has_new_limits: bool, now: Timestamp) -> Result<(), Problem> {
-    let mut world = surveyed.clone();
-    world.orders.is_preview = true;
+pub fn objection(
+    refreshed: &RunState,
+    has_new_limits: bool,
+    now: Timestamp,
+) -> Result<(), Problem> {
+    let mut state = refreshed.clone();
+    state.run.is_preview = true;
     let mut replaced = Vec::new();
-    world.settle_books(now, |_, decision| {
+    state.decide_all(now, |_, decision| {
         if let Decision::BeginReplacement(slot, it) = decision {
             replaced.push((slot.clone(), it.deletes_first.is_some()));
         }
     });
-    if let Some(reason) = world.memory.expired.as_ref().filter(|_| has_new_limits) {
+    if let Some(reason) = state.memory.expired.as_ref().filter(|_| has_new_limits) {
         let message = format!("the new limit would bring the fleet down at once: {reason}");
         return Err(Problem::new(message)
             .hint("limits count from the first machine; raise it, or run `remuda down`"));
     }
-    let view = View::new(&world, now);
-    volume_objections::check(surveyed, &view)?;
+    let view = View::new(&state, now);
+    volume_objections::check(refreshed, &view)?;
     let mut cheapest = Some(Money::ZERO);
     let mut buys = false;
-    for (name, pool) in &world.target.pools {
+    for (name, pool) in &state.desired.pools {
         let to_buy = view.to_buy(name, pool);
-        let is_informed = pool.asks.iter().all(|ask| !matches!(ask.stock, Stock::Failed(_)));
+        let is_informed =
+            pool.options.iter().all(|option| !matches!(option.stock, CatalogueState::Failed(_)));
         if to_buy > 0 && is_informed && pool.candidates.is_empty() {
             let reasons =
-                rejections(&world, pool).map(|it| format!("\n  {}", it.replace('\n', "\n    ")));
+                rejections(&state, pool).map(|it| format!("\n  {}", it.replace('\n', "\n    ")));
             let message = format!("nothing can be bought for it{}", reasons.collect::<String>());
             let problem = Problem::new(message).hint("`remuda offers` shows what the clouds sell");
             return Err(problem.under(name).under("pools"));
@@ -47,17 +52,17 @@ pub fn objection(surveyed: &World, has_new_limits: bool, now: Timestamp) -> Resu
         buys |= to_buy > 0;
     }
     for (slot, deletes_first) in &replaced {
-        check_replacement(surveyed, &view, slot, *deletes_first)
+        check_replacement(refreshed, &view, slot, *deletes_first)
             .map_err(|it| it.under(slot.pool.as_str()).under("pools"))?;
     }
-    let budget = world.target.goal.fleet.budget;
+    let budget = state.desired.goal.fleet.budget;
     let mut running = Money::ZERO;
-    for record in world.state.records.values().filter(|it| !it.to_delete && !budget.is_unset()) {
+    for record in state.stored.records.values().filter(|it| !it.to_delete && !budget.is_unset()) {
         running += view.budgeted_extras(record);
-        let Some(purchase) = world.state.purchase_of(record) else { continue };
-        let price = world.state.machine_meter(record).and_then(|meter| meter.price);
-        if price.is_none() && matches!(world.stock(&record.key.cloud), Stock::Known(_)) {
-            let machine = world.describe_shape(purchase.shape);
+        let Some(purchase) = state.stored.purchase_of(record) else { continue };
+        let price = state.stored.machine_meter(record).and_then(|meter| meter.price);
+        if price.is_none() && matches!(state.stock(&record.key.cloud), CatalogueState::Fetched(_)) {
+            let machine = state.describe_shape(purchase.shape);
             return Err(Problem::at(
                 "budget",
                 format!("the fleet runs {machine} at an unknown price"),
@@ -68,8 +73,8 @@ pub fn objection(surveyed: &World, has_new_limits: bool, now: Timestamp) -> Resu
     }
     match (budget.hourly, cheapest.map(|to_buy| to_buy + running)) {
         (Some(cap), Some(least)) if buys && least > cap => {
-            let asks = world.target.pools.values().flat_map(|pool| &pool.asks);
-            let mut extras = asks.flat_map(|ask| view.planned_extras(ask.shape));
+            let options = state.desired.pools.values().flat_map(|pool| &pool.options);
+            let mut extras = options.flat_map(|option| view.planned_extras(option.shape));
             let with = match extras.any(|(_, quote)| quote.price > Some(Money::ZERO)) {
                 true => " with its disks and addresses",
                 false => "",
@@ -83,15 +88,16 @@ pub fn objection(surveyed: &World, has_new_limits: bool, now: Timestamp) -> Resu
 }
 
 fn check_replacement(
-    before: &World,
+    before: &RunState,
     after: &View,
     slot: &Slot,
     deletes_first: bool,
 ) -> Result<(), Problem> {
-    let world = after.world;
-    let Some(pool) = world.target.pools.get(&slot.pool) else { return Ok(()) };
-    let is_informed = pool.asks.iter().all(|ask| {
-        !matches!(ask.stock, Stock::Failed(_)) && world.lost(&ask.placement.cloud).is_none()
+    let state = after.state;
+    let Some(pool) = state.desired.pools.get(&slot.pool) else { return Ok(()) };
+    let is_informed = pool.options.iter().all(|option| {
+        !matches!(option.stock, CatalogueState::Failed(_))
+            && state.lost(&option.placement.cloud).is_none()
     });
     if is_informed && !Placing::of_nothing(after).has_candidate_for(slot, pool) {
         return Err(Problem::new(format!(
@@ -101,17 +107,17 @@ fn check_replacement(
     }
     // A catalogue that has the old type is taken to be whole.
     let old_type = before
-        .state
+        .stored
         .nodes
         .get(slot)
-        .and_then(|node| before.state.shapes.get(&node.shape)?.machine_type());
-    let is_unsold = |ask: &Ask| {
+        .and_then(|node| before.stored.shapes.get(&node.shape)?.machine_type());
+    let is_unsold = |option: &PlacementOption| {
         let sells =
-            |name: &str| ask.stock.offers().iter().any(|it| it.name.eq_ignore_ascii_case(name));
+            |name: &str| option.stock.offers().iter().any(|it| it.name.eq_ignore_ascii_case(name));
         old_type.is_some_and(sells)
-            && ask.placement.machine_type.as_deref().is_some_and(|name| !sells(name))
+            && option.placement.machine_type.as_deref().is_some_and(|name| !sells(name))
     };
-    if deletes_first && pool.asks.iter().all(is_unsold) {
+    if deletes_first && pool.options.iter().all(is_unsold) {
         return Err(Problem::at("from", format!("{slot} would have to go first, and the cloud does not sell the type that is to replace it"))
             .hint("`remuda offers` shows what it sells"));
     }
@@ -120,16 +126,18 @@ fn check_replacement(
 
 /// Why each entry of `from` that gave no candidate gave none.
 pub(super) fn rejections<'a>(
-    world: &'a World,
-    pool: &'a PoolTarget,
+    state: &'a RunState,
+    pool: &'a DesiredPool,
 ) -> impl Iterator<Item = String> {
-    let barren = pool.asks.iter().enumerate();
-    let barren = barren.filter(|(index, _)| pool.candidates.iter().all(|it| it.ask != *index));
-    barren.filter(|(_, ask)| world.lost(&ask.placement.cloud).is_none()).filter_map(|(_, ask)| {
-        Some(format!(
-            "{}: {}",
-            world.describe_shape(ask.shape),
-            why_nothing(ask, world.rules(pool))?
-        ))
-    })
+    let barren = pool.options.iter().enumerate();
+    let barren = barren.filter(|(index, _)| pool.candidates.iter().all(|it| it.option != *index));
+    barren.filter(|(_, option)| state.lost(&option.placement.cloud).is_none()).filter_map(
+        |(_, option)| {
+            Some(format!(
+                "{}: {}",
+                state.describe_shape(option.shape),
+                why_nothing(option, state.rules(pool))?
+            ))
+        },
+    )
 }

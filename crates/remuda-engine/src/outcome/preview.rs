@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::LeftOut;
 use super::disks::{self, Disk};
 use super::forms::{Unreachable, unreachable};
+use crate::model::RunState;
 use crate::plan::disruption::POOL_REMOVED;
-use crate::plan::view::{Stage, View};
+use crate::plan::view::{PartPhase, View};
 use crate::plan::{Decision, updates};
-use crate::world::World;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -89,15 +89,17 @@ pub struct Preview {
 }
 
 impl Preview {
-    pub(crate) fn of(before: &World, now: Timestamp) -> Self {
-        let mut world = before.clone();
-        world.orders.is_preview = true;
-        let (mut retired, mut deleted_first, mut updated) =
+    pub(crate) fn of(before: &RunState, now: Timestamp) -> Self {
+        let mut state = before.clone();
+        state.run.is_preview = true;
+        let (mut terminated, mut deleted_first, mut updated) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        world.settle_books(now, |world, decision| match decision {
-            Decision::Retire(slot, removal) => {
-                let shape = world.state.nodes[slot].shape;
-                retired.entry(slot.clone()).or_insert((shape, removal.cause.reason().to_owned()));
+        state.decide_all(now, |state, decision| match decision {
+            Decision::Terminate(slot, removal) => {
+                let shape = state.stored.nodes[slot].shape;
+                terminated
+                    .entry(slot.clone())
+                    .or_insert((shape, removal.cause.reason().to_owned()));
             }
             Decision::BeginReplacement(slot, it) => {
                 deleted_first.extend(it.deletes_first.clone().map(|why| (slot.clone(), why)))
@@ -107,20 +109,20 @@ impl Preview {
             }
             _ => {}
         });
-        let view = View::new(&world, now);
+        let view = View::new(&state, now);
         let mut nodes = Vec::new();
         let mut clouds = BTreeSet::new();
         let mut parts: BTreeSet<(Action, &str, Key)> = BTreeSet::new();
-        for node in view.nodes().filter(|node| world.lost(&node.choice.cloud).is_none()) {
-            let replaced = retired.remove(node.slot).map(|(_, reason)| reason);
-            let old = before.state.nodes.get(node.slot);
-            let drift = old.filter(|old| old.shape != node.choice.shape).and_then(|old| {
+        for node in view.nodes().filter(|node| state.lost(&node.config.cloud).is_none()) {
+            let replaced = terminated.remove(node.slot).map(|(_, reason)| reason);
+            let old = before.stored.nodes.get(node.slot);
+            let drift = old.filter(|old| old.shape != node.config.shape).and_then(|old| {
                 Some(
-                    world
-                        .state
+                    state
+                        .stored
                         .shapes
                         .get(&old.shape)?
-                        .differences(&world.state.shapes[&node.choice.shape])
+                        .differences(&state.stored.shapes[&node.config.shape])
                         .join(", "),
                 )
             });
@@ -133,42 +135,42 @@ impl Preview {
                 Some(PowerState::Stopping(_)) => (Action::Stop, None),
                 Some(PowerState::Starting(_)) => (Action::Start, update),
                 Some(PowerState::Stopped(_)) => continue,
-                _ if update.is_some() || !node.is_whole() => (Action::Update, update),
+                _ if update.is_some() || !node.is_complete() => (Action::Update, update),
                 _ if node.node.update.as_ref().is_some_and(|it| it.failure.is_none()) => {
                     (Action::Resume, None)
                 }
                 _ => continue,
             };
-            let paid =
-                node.machine().and_then(|id| world.state.machine_meter(&world.state.records[&id]));
+            let paid = node
+                .machine()
+                .and_then(|id| state.stored.machine_meter(&state.stored.records[&id]));
             nodes.push(NodeChange {
-                hourly_price: paid.map_or(node.choice.price(), |meter| meter.price),
+                hourly_price: paid.map_or(node.config.price(), |meter| meter.price),
                 deletes_first: deleted_first.remove(node.slot),
                 billed_while_stopped: action == Action::Stop
-                    && node.choice.machine.stopping == Stopping::Billed,
-                ..node_change(&world, action, node.slot, node.node.shape, reason)
+                    && node.config.machine.stopping == Stopping::Billed,
+                ..node_change(&state, action, node.slot, node.node.shape, reason)
             });
-            clouds.extend(node.pool.asks.iter().map(|ask| ask.placement.cloud.as_str()));
-            let is_switched = matches!(action, Action::Start | Action::Stop);
-            for part in
-                node.parts().filter(|_| action != Action::Stop && !node.choice.is_outdated())
+            clouds.extend(node.pool.options.iter().map(|option| option.placement.cloud.as_str()));
+            let changes_power = matches!(action, Action::Start | Action::Stop);
+            for part in node.parts().filter(|_| action != Action::Stop && !node.config.is_drifted())
             {
-                let action = match node.stage(part) {
-                    Stage::Absent => Action::Create,
-                    Stage::Blocked if node.record(part).is_none() => Action::Create,
-                    Stage::Blocked if is_switched => continue,
-                    Stage::Blocked | Stage::Differs(..) => Action::Update,
+                let action = match node.part_phase(part) {
+                    PartPhase::Absent => Action::Create,
+                    PartPhase::Blocked if node.record(part).is_none() => Action::Create,
+                    PartPhase::Blocked if changes_power => continue,
+                    PartPhase::Blocked | PartPhase::NeedsUpdate(..) => Action::Update,
                     _ => continue,
                 };
                 parts.insert((action, part.kind, node.key(part)));
             }
         }
-        for (slot, (shape, reason)) in retired {
-            nodes.push(node_change(&world, Action::Delete, &slot, shape, Some(reason)));
+        for (slot, (shape, reason)) in terminated {
+            nodes.push(node_change(&state, Action::Delete, &slot, shape, Some(reason)));
         }
 
         let mut counts: BTreeMap<(Action, &str, &str), usize> = BTreeMap::new();
-        let to_delete = world.state.records.values().filter(|record| record.to_delete);
+        let to_delete = state.stored.records.values().filter(|record| record.to_delete);
         let deletes = to_delete.map(|record| (Action::Delete, &*record.key.cloud, &*record.kind));
         for change in
             deletes.chain(parts.iter().map(|(action, kind, key)| (*action, &*key.cloud, *kind)))
@@ -176,20 +178,21 @@ impl Preview {
             *counts.entry(change).or_default() += 1;
         }
         clouds.extend(counts.keys().map(|(_, cloud, _)| *cloud));
-        let is_billed =
-            |cloud| world.target.sites.get(cloud).is_none_or(|site| site.capabilities.billed);
-        let lost = world
+        let is_billed = |cloud| {
+            state.desired.clients.get(cloud).is_none_or(|client| client.capabilities.billed)
+        };
+        let lost = state
             .memory
             .clouds
             .iter()
             .filter_map(|(name, c)| Some((name.clone(), c.lost.clone()?)));
         Self {
-            fleet: world.target.fleet_name().to_owned(),
+            fleet: state.desired.fleet_name().to_owned(),
             nodes,
             billed: clouds.into_iter().any(is_billed),
             hourly_cost: view.steady_rate(),
             left_out: LeftOut::afterwards(&view),
-            expired: world.memory.expired.clone(),
+            expired: state.memory.expired.clone(),
             resources: (counts.into_iter())
                 .map(|((action, cloud, kind), count)| ResourceChange {
                     action,
@@ -247,13 +250,13 @@ impl Preview {
 }
 
 fn node_change(
-    world: &World,
+    state: &RunState,
     action: Action,
     slot: &Slot,
     shape: ShapeId,
     reason: Option<String>,
 ) -> NodeChange {
-    let shape = world.state.shapes.get(&shape);
+    let shape = state.stored.shapes.get(&shape);
     let (placement, offer) =
         (shape.map(|it| &it.placement), shape.and_then(|it| it.offer.as_ref()));
     NodeChange {

@@ -14,9 +14,9 @@ use super::shortfall::{self, Shortfall};
 use super::status::FleetStatus;
 use crate::plan::alarm;
 
+use crate::model::pool::DesiredPool;
+use crate::model::{Mode, RunState};
 use crate::plan::view::View;
-use crate::world::pool::PoolTarget;
-use crate::world::{Mode, World};
 
 /// Keeps a loop from spinning on a limit that a failing pass cannot act on.
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
@@ -63,33 +63,34 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn of(world: &World, now: Timestamp) -> Self {
-        let view = View::new(world, now);
-        let mut status = FleetStatus::of(world, now);
+    pub(crate) fn of(state: &RunState, now: Timestamp) -> Self {
+        let view = View::new(state, now);
+        let mut status = FleetStatus::of(state, now);
         status.leftovers.extend(unconfirmed(&view));
-        let orders = &world.orders;
-        let selection = orders.selection.as_ref().filter(|_| !orders.is_request());
+        let run = &state.run;
+        let selection = run.selection.as_ref().filter(|_| !run.is_request());
         let pools =
-            world.target.pools.iter().filter(|_| world.manages_nodes() && selection.is_none());
+            state.desired.pools.iter().filter(|_| state.manages_nodes() && selection.is_none());
         let shortfalls: Vec<_> = pools
             .clone()
             .filter_map(|(name, pool)| shortfall::of_pool(&view, name, pool))
             .collect();
         let unchanged = pools
             .clone()
-            .filter(|_| orders.is_request())
+            .filter(|_| run.is_request())
             .flat_map(|(name, pool)| shortfall::unchanged(&view, name, pool));
-        let mut lost = world
+        let mut lost = state
             .memory
             .clouds
             .iter()
             .filter_map(|(name, cloud)| Some((name, cloud.lost.as_ref()?)));
-        let refusal = world.errand().and_then(|errand| world.memory.refusals.get(&errand.key));
+        let refusal =
+            state.standalone().and_then(|standalone| state.memory.refusals.get(&standalone.key));
         // A command about something else, such as `stop` or `extend`, has not failed by them.
-        let judges_pools = selection.is_none() && (orders.is_following || orders.adds_nodes);
-        let faults = world.target.faults().filter(|_| judges_pools && world.manages_nodes());
+        let judges_pools = selection.is_none() && (run.is_following || run.adds_nodes);
+        let faults = state.desired.faults().filter(|_| judges_pools && state.manages_nodes());
         let faults: BTreeSet<_> = faults.map(ToString::to_string).collect();
-        let errors: Vec<_> = (lost.clone().filter(|_| world.mode == Mode::Tidy))
+        let errors: Vec<_> = (lost.clone().filter(|_| state.mode == Mode::GarbageCollect))
             .map(|(name, error)| format!("cannot use cloud `{name}`: {error}"))
             .chain(refusal.map(ToString::to_string))
             .chain(faults)
@@ -100,17 +101,17 @@ impl Report {
             Verdict::Leftovers
         } else if shortfalls.is_empty() && errors.is_empty() {
             Verdict::Done
-        } else if !world.memory.has_sent_changes
+        } else if !state.memory.has_sent_changes
             && lost.any(|(_, error)| error.kind == ErrorKind::Denied)
         {
             Verdict::Denied
         } else {
             Verdict::Failed
         };
-        let wasted_a_node = !world.memory.wasted.is_empty()
-            || world.memory.efforts.given_up().any(|slot| !world.state.nodes.contains_key(&slot));
-        let is_filled = |name: &str, pool: &PoolTarget| {
-            world.slots(name, pool).all(|slot| world.has_ready_node(&Place::Node(slot)))
+        let wasted_a_node = !state.memory.failed_launches.is_empty()
+            || state.memory.slots.given_up().any(|slot| !state.stored.nodes.contains_key(&slot));
+        let is_filled = |name: &str, pool: &DesiredPool| {
+            state.slots(name, pool).all(|slot| state.has_ready_node(&Place::Node(slot)))
         };
         let only_reports = errors.is_empty()
             && status.unreachable.is_empty()
@@ -123,7 +124,7 @@ impl Report {
             errors,
             wasted_a_node,
             only_reports,
-            expired: world.memory.expired.clone(),
+            expired: state.memory.expired.clone(),
             alarm: alarm(&view).map(|at| at.max(now + LEAST_PAUSE)),
             ..Self::of_nothing(status)
         }
@@ -200,7 +201,7 @@ fn is_about_a_node(reason: &str, pool: &str) -> bool {
 
 /// What has no record to show for it, yet is not known to be absent.
 fn unconfirmed(view: &View) -> Vec<Holding> {
-    let world = view.world;
+    let state = view.state;
     let holding = |cloud: &str, kind: &str, reason| Holding {
         cloud: cloud.to_owned(),
         kind: kind.to_owned(),
@@ -210,33 +211,33 @@ fn unconfirmed(view: &View) -> Vec<Holding> {
         hourly_cost: None,
         concern: Concern::Doubt,
         reason,
-        remedy: remedy(world, false),
+        remedy: remedy(state, false),
     };
-    let records = || world.state.records.values();
+    let records = || state.stored.records.values();
     let listed: BTreeSet<_> =
         records().filter(|r| r.to_delete || r.id.is_none()).map(|r| r.token).collect();
     let mut holdings: Vec<_> = (view.open_doubts())
-        .filter(|(token, intent, _)| !listed.contains(token) && world.is_surveyed(&intent.cloud))
+        .filter(|(token, intent, _)| !listed.contains(token) && state.is_refreshed(&intent.cloud))
         .map(|(_, intent, _)| {
             holding(&intent.cloud, &intent.kind, "its create got no clear answer".into())
         })
         .collect();
-    holdings.extend(world.memory.untraceable.iter().map(|(record, reason)| Holding {
+    holdings.extend(state.memory.untraceable.iter().map(|(record, reason)| Holding {
         remedy: "the cloud's own console".to_owned(),
         ..holding(&record.key.cloud, &record.kind, reason.clone())
     }));
-    for (cloud, _) in world.state.clouds.iter().filter(|(_, binding)| binding.in_use) {
-        let listings = world.memory.clouds.get(cloud).map(|memory| &memory.listings);
+    for (cloud, _) in state.stored.clouds.iter().filter(|(_, binding)| binding.in_use) {
+        let listings = state.memory.clouds.get(cloud).map(|memory| &memory.listings);
         let is_owed = listings
-            .is_some_and(|all| all.values().any(|kind| kind.owed_since.is_some()))
-            || !world.awaited_by_products(cloud).is_empty();
+            .is_some_and(|all| all.values().any(|kind| kind.needed_since.is_some()))
+            || !state.awaited_by_products(cloud).is_empty();
         let mut here = records().filter(|record| record.key.cloud == *cloud);
-        let is_accounted_for = match world.aim().is_down() {
+        let is_accounted_for = match state.aim().is_down() {
             true => here.any(|record| record.to_delete),
             false => here.next().is_some(),
         };
-        if (is_owed || !world.is_surveyed(cloud)) && !is_accounted_for {
-            let error = world.lost(cloud).map(|error| format!(": {error}")).unwrap_or_default();
+        if (is_owed || !state.is_refreshed(cloud)) && !is_accounted_for {
+            let error = state.lost(cloud).map(|error| format!(": {error}")).unwrap_or_default();
             let reason = format!("the cloud has not shown that nothing is left{error}");
             holdings.push(Holding {
                 concern: Concern::Unconfirmed,

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::objection::rejections;
 use super::{NodeState, fitness};
+use crate::model::pool::DesiredPool;
+use crate::model::run::Selection;
+use crate::model::{Mode, RunState};
 use crate::plan::placing::Placing;
 use crate::plan::view::{NodeView, View};
 use crate::plan::{disruption, updates};
-use crate::world::orders::Selection;
-use crate::world::pool::PoolTarget;
-use crate::world::{Mode, World};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Shortfall {
@@ -29,15 +29,15 @@ pub struct Shortfall {
 
 /// Whether a node that has been ready still is, and if not, what is known of the reason.
 fn unfitness(view: &View, node: &NodeView) -> Option<Option<String>> {
-    if !view.is_surveyed(&node.choice.cloud) {
+    if !view.is_refreshed(&node.config.cloud) {
         return Some(None);
     }
-    let given_up = view.world.effort(node.slot).and_then(|effort| effort.given_up.clone());
+    let given_up = view.state.attempts(node.slot).and_then(|attempts| attempts.given_up.clone());
     match node.status() {
         Some(Status::Active) => match fitness::of(view, node) {
-            (NodeState::Ready, _) => (!node.is_whole()).then_some(given_up),
-            (state, None) => Some(given_up.or(Some(state.as_str().to_owned()))),
-            (state, Some(reason)) => Some(Some(format!("{}: {reason}", state.as_str()))),
+            (NodeState::Ready, _) => (!node.is_complete()).then_some(given_up),
+            (node_state, None) => Some(given_up.or(Some(node_state.as_str().to_owned()))),
+            (node_state, Some(reason)) => Some(Some(format!("{}: {reason}", node_state.as_str()))),
         },
         Some(Status::Stopping | Status::Stopped) => {
             let start = || format!("stopped; to start it, run: remuda start {}", node.slot);
@@ -59,21 +59,21 @@ fn is_stopped_on_purpose(node: &NodeView) -> bool {
     )
 }
 
-pub fn of_pool(view: &View, name: &str, pool: &PoolTarget) -> Option<Shortfall> {
-    let world = view.world;
+pub fn of_pool(view: &View, name: &str, pool: &DesiredPool) -> Option<Shortfall> {
+    let state = view.state;
     let (mut wanted, mut ready) = (0, 0);
     let mut reasons = Vec::new();
     let mut is_waiting = false;
-    for slot in world.slots(name, pool) {
-        let node = world.state.nodes.get(&slot).and_then(|node| view.node(&slot, node));
+    for slot in state.slots(name, pool) {
+        let node = state.stored.nodes.get(&slot).and_then(|node| view.node(&slot, node));
         let reason = match node {
-            Some(node) if is_stopped_on_purpose(&node) && !world.orders.is_request() => continue,
+            Some(node) if is_stopped_on_purpose(&node) && !state.run.is_request() => continue,
             Some(node) if node.is_ready() => unfitness(view, &node),
             Some(node) if node.deadline().is_none() => {
-                is_waiting |= world.is_surveyed(&node.choice.cloud);
+                is_waiting |= state.is_refreshed(&node.config.cloud);
                 Some(None)
             }
-            _ => Some(given_up(world, &slot)),
+            _ => Some(given_up(state, &slot)),
         };
         wanted += 1;
         ready += u32::from(reason.is_none());
@@ -82,54 +82,58 @@ pub fn of_pool(view: &View, name: &str, pool: &PoolTarget) -> Option<Shortfall> 
     if ready == wanted {
         return None;
     }
-    let rests = world.memory.pools.get(name).into_iter().flat_map(|pool| &pool.rests);
-    let lost = pool.asks.iter().filter_map(|ask| world.lost(&ask.placement.cloud));
-    let refusals = rests.map(|it| it.kind).chain(lost.map(|it| it.kind)).collect();
+    let unavailable = state.memory.pools.get(name).into_iter().flat_map(|pool| &pool.unavailable);
+    let lost = pool.options.iter().filter_map(|option| state.lost(&option.placement.cloud));
+    let refusals = unavailable.map(|it| it.kind).chain(lost.map(|it| it.kind)).collect();
     reasons.extend(attempts(view, name, pool));
-    if world.mode != Mode::RollBack && is_waiting {
+    if state.mode != Mode::RollBack && is_waiting {
         reasons.push("still waiting for a pool in `after`, or for an old machine to go".to_owned());
     }
-    let spared = world
-        .state
+    let spared = state
+        .stored
         .records
         .values()
-        .filter(|it| it.is_spared && !it.to_delete && !world.is_disk(it));
+        .filter(|it| it.is_spared && !it.to_delete && !state.is_disk(it));
     reasons.extend(spared.filter(|it| it.key.place.pool() == Some(name)).map(|lease| {
         format!(
             "{} stays for the next `up`; `remuda down` gives it up",
-            crate::world::describe(lease)
+            crate::model::describe(lease)
         )
     }));
     Some(Shortfall { pool: name.to_owned(), wanted, ready, reasons, refusals })
 }
 
-fn given_up(world: &World, slot: &Slot) -> Option<String> {
-    world.effort(slot)?.given_up.clone()
+fn given_up(state: &RunState, slot: &Slot) -> Option<String> {
+    state.attempts(slot)?.given_up.clone()
 }
 
 /// What was tried for a pool's new nodes, and what stood in the way.
-fn attempts(view: &View, name: &str, pool: &PoolTarget) -> Vec<String> {
-    let (world, memory) = (view.world, view.world.memory.pools.get(name));
-    let rests = memory.iter().flat_map(|pool| &pool.rests);
+fn attempts(view: &View, name: &str, pool: &DesiredPool) -> Vec<String> {
+    let (state, memory) = (view.state, view.state.memory.pools.get(name));
+    let unavailable = memory.iter().flat_map(|pool| &pool.unavailable);
     let mut reasons: Vec<_> =
-        rests.map(|rest| format!("{}: {}", rest.attempt, rest.answer)).collect();
-    reasons.extend(pool.asks.iter().filter_map(|ask| {
-        Some(format!("{}: {}", world.describe_shape(ask.shape), world.lost(&ask.placement.cloud)?))
+        unavailable.map(|rest| format!("{}: {}", rest.attempt, rest.answer)).collect();
+    reasons.extend(pool.options.iter().filter_map(|option| {
+        Some(format!(
+            "{}: {}",
+            state.describe_shape(option.shape),
+            state.lost(&option.placement.cloud)?
+        ))
     }));
-    reasons.extend(rejections(world, pool));
-    reasons.extend(Placing::of(view).prospects.remove(name).and_then(|prospect| prospect.obstacle));
+    reasons.extend(rejections(state, pool));
+    reasons.extend(Placing::of(view).pools.remove(name).and_then(|placement| placement.obstacle));
     reasons.extend(memory.and_then(|pool| pool.stopped.clone()));
-    reasons.extend((world.mode == Mode::RollBack).then(|| "interrupted".to_owned()));
+    reasons.extend((state.mode == Mode::RollBack).then(|| "interrupted".to_owned()));
     reasons
 }
 
 /// For a user's request: the ready nodes of a pool that are not as its spec says.
-pub fn unchanged(view: &View, name: &str, pool: &PoolTarget) -> Vec<String> {
-    let world = view.world;
+pub fn unchanged(view: &View, name: &str, pool: &DesiredPool) -> Vec<String> {
+    let state = view.state;
     let (mut old, mut behind) = (Vec::new(), Vec::new());
     for node in view.nodes_of(name).filter(NodeView::is_ready) {
-        if world.is_named_for_replacement(node.slot)
-            || disruption::obsolescence(view, &node).is_some()
+        if state.is_named_for_replacement(node.slot)
+            || disruption::needs_replacement(view, &node).is_some()
         {
             old.push(node.slot);
         } else if node.node.update.is_none() && updates::drift(view, &node).is_some() {
@@ -142,14 +146,14 @@ pub fn unchanged(view: &View, name: &str, pool: &PoolTarget) -> Vec<String> {
         [first, rest @ ..] => Some(format!("{first} and {} more were", rest.len())),
     };
     let not_replaced = subject(&old).map(|subject| {
-        let mut reasons: Vec<_> = old.iter().filter_map(|slot| Some(format!("{}: {}", slot.surge(), given_up(world, &slot.surge())?))).collect();
+        let mut reasons: Vec<_> = old.iter().filter_map(|slot| Some(format!("{}: {}", slot.surge(), given_up(state, &slot.surge())?))).collect();
         reasons.extend(attempts(view, name, pool));
-        let confirmed = world.orders.confirmed.as_ref();
+        let confirmed = state.run.confirmed.as_ref();
         if old.iter().any(|slot| confirmed.is_some_and(|it| !it.contains(&slot.to_string()))) {
             reasons.push("the plan that you confirmed did not name all of them; run `remuda up` again".to_owned());
         }
-        let mut rests = world.memory.pools.get(name).into_iter().flat_map(|pool| &pool.rests);
-        if rests.any(|rest| matches!(rest.kind, ErrorKind::Quota | ErrorKind::Capacity)) {
+        let mut unavailable = state.memory.pools.get(name).into_iter().flat_map(|pool| &pool.unavailable);
+        if unavailable.any(|rest| matches!(rest.kind, ErrorKind::Quota | ErrorKind::Capacity)) {
             reasons.push("if the old machines take the room, `--delete-first` erases each before it is known whether its replacement can be had".to_owned());
         }
         let reasons = reasons.iter().map(|it| format!("\n  {}", it.trim_end().replace('\n', "\n    ")));
@@ -164,19 +168,19 @@ pub fn unchanged(view: &View, name: &str, pool: &PoolTarget) -> Vec<String> {
 /// What became of the nodes that a `stop` or a `start` named, if not what it asked for.
 pub fn of_selection(view: &View, selection: &Selection) -> Vec<String> {
     let (Selection::Stop(slots) | Selection::Start(slots)) = selection else { return Vec::new() };
-    let world = view.world;
+    let state = view.state;
     let failure = |slot: &Slot| {
-        let Some(node) = world.state.nodes.get(slot).and_then(|node| view.node(slot, node)) else {
+        let Some(node) = state.stored.nodes.get(slot).and_then(|node| view.node(slot, node)) else {
             return Some("its machine is gone".to_owned());
         };
         let unseen =
-            || world.lost(&node.choice.cloud).map_or("interrupted".to_owned(), ToString::to_string);
+            || state.lost(&node.config.cloud).map_or("interrupted".to_owned(), ToString::to_string);
         let is_stopped = matches!(node.node.power, Some(PowerState::Stopped(_)))
             && !node.is_given_up()
-            && view.is_surveyed(&node.choice.cloud);
+            && view.is_refreshed(&node.config.cloud);
         match selection {
             Selection::Stop(_) => {
-                (!is_stopped).then(|| given_up(world, slot).unwrap_or_else(unseen))
+                (!is_stopped).then(|| given_up(state, slot).unwrap_or_else(unseen))
             }
             _ => unfitness(view, &node).map(|reason| reason.unwrap_or_else(unseen)),
         }

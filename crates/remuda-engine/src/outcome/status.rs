@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::forms::{Time, Unreachable, optional_time, unreachable};
 use super::holding::{Holding, concern, holding, lasting, orphans, why_left};
 use super::{LeftOut, Limit, fitness};
+use crate::model::RunState;
 use crate::plan::view::View;
-use crate::world::World;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FleetStatus {
@@ -136,45 +136,45 @@ impl NodeState {
 }
 
 impl FleetStatus {
-    pub(crate) fn of(world: &World, now: Timestamp) -> Self {
-        let view = View::new(world, now);
+    pub(crate) fn of(state: &RunState, now: Timestamp) -> Self {
+        let view = View::new(state, now);
         let mut gpus = BTreeMap::new();
-        let nodes = world.state.nodes.iter();
+        let nodes = state.stored.nodes.iter();
         let mut nodes: Vec<_> =
             nodes.map(|(slot, node)| node_status(&view, slot, node, &mut gpus)).collect();
         let mut kept = Vec::new();
         let mut leftovers = Vec::new();
         let mut deleting = Vec::new();
-        for (&id, record) in world.state.records.iter().filter(|(id, _)| !view.is_gone(**id)) {
+        for (&id, record) in state.stored.records.iter().filter(|(id, _)| !view.is_gone(**id)) {
             if record.to_delete || record.id.is_none() {
                 leftovers.push(holding(
-                    world,
+                    state,
                     record,
-                    concern(world, id, record),
-                    why_left(world, id, record),
+                    concern(state, id, record),
+                    why_left(state, id, record),
                 ));
             } else if record.lifetime == Lifetime::Kept || record.is_spared {
                 kept.push(lasting(&view, id, record));
             }
             if let (true, Some(slot)) =
-                (record.to_delete && world.is_machine(record), record.key.place.slot())
+                (record.to_delete && state.is_machine(record), record.key.place.slot())
             {
-                deleting.push(machine_status(world, slot, Some((id, record)), NodeState::Deleting));
+                deleting.push(machine_status(state, slot, Some((id, record)), NodeState::Deleting));
             }
         }
         nodes.extend(deleting);
-        leftovers.extend(orphans(world));
-        let clouds = world.state.clouds.iter().filter(|(_, binding)| binding.in_use);
+        leftovers.extend(orphans(state));
+        let clouds = state.stored.clouds.iter().filter(|(_, binding)| binding.in_use);
         let unreachable =
-            clouds.filter_map(|(name, _)| Some((name.clone(), world.lost(name)?.clone())));
+            clouds.filter_map(|(name, _)| Some((name.clone(), state.lost(name)?.clone())));
         Self {
-            fleet: world.target.fleet_name().to_owned(),
-            owner: world.owner,
+            fleet: state.desired.fleet_name().to_owned(),
+            owner: state.owner,
             nodes,
-            expires_at: world.expiry().filter(|_| world.aim() == Aim::Up),
+            expires_at: state.expiry().filter(|_| state.aim() == Aim::Up),
             limit: Limit::first(&view),
             hourly_cost: view.billed_prices().sum(),
-            spent: world.state.spent(now),
+            spent: state.stored.spent(now),
             left_out: LeftOut::now(&view),
             kept,
             leftovers,
@@ -189,31 +189,35 @@ fn node_status(
     node: &Node,
     gpus: &mut BTreeMap<ShapeId, Option<Gpus>>,
 ) -> NodeStatus {
-    let world = view.world;
-    let machine = view.records_in(slot).find(|(_, r)| !r.to_delete && world.is_machine(r));
+    let state = view.state;
+    let machine = view.records_in(slot).find(|(_, r)| !r.to_delete && state.is_machine(r));
     let fitting = view.node(slot, node);
     let starts_at = fitting.as_ref().and_then(|node| node.starts_at()).filter(|at| *at > view.now);
     let mut reason = None;
     let power = node.power;
-    let state = match machine {
+    let node_state = match machine {
         None if starts_at.is_some() => NodeState::Waiting,
         None if node.quarantine.is_some() => NodeState::Gone,
         None if node.ready_at.is_some() => NodeState::Gone,
         None => NodeState::Pending,
-        Some((_, record)) if !world.is_surveyed(&record.key.cloud) => NodeState::Unknown,
+        Some((_, record)) if !state.is_refreshed(&record.key.cloud) => NodeState::Unknown,
         Some((_, Record { id: None, .. })) => NodeState::Pending,
         Some((id, _)) if view.is_gone(id) => NodeState::Gone,
         Some(_) if node.quarantine.is_some() => NodeState::Kept,
         Some((id, _)) => {
-            let sighting = world.sighting(id).filter(|sighting| sighting.missing.is_none());
-            match sighting.and_then(|sighting| sighting.resource.as_ref()).map(|r| &r.status) {
+            let observation =
+                state.observation(id).filter(|observation| observation.missing.is_none());
+            match observation
+                .and_then(|observation| observation.resource.as_ref())
+                .map(|r| &r.status)
+            {
                 None => NodeState::Unknown,
                 Some(Status::Active) if node.ready_at.is_some() => {
-                    let state;
-                    (state, reason) = fitting
+                    let node_state;
+                    (node_state, reason) = fitting
                         .as_ref()
                         .map_or((NodeState::Ready, None), |node| fitness::of(view, node));
-                    state
+                    node_state
                 }
                 Some(Status::Pending) if matches!(power, Some(PowerState::Stopping(_))) => {
                     NodeState::Stopping
@@ -221,7 +225,7 @@ fn node_status(
                 Some(Status::Active | Status::Pending) => NodeState::Starting,
                 Some(Status::Stopping) => NodeState::Stopping,
                 Some(Status::Stopped) => {
-                    reason = world.effort(slot).and_then(|effort| effort.given_up.clone());
+                    reason = state.attempts(slot).and_then(|attempts| attempts.given_up.clone());
                     NodeState::Stopped
                 }
                 Some(Status::Failed(error)) => {
@@ -233,9 +237,9 @@ fn node_status(
             }
         }
     };
-    let mut status = machine_status(world, slot, machine, state);
+    let mut status = machine_status(state, slot, machine, node_state);
     status.reason = reason;
-    if matches!(state, NodeState::Stopping | NodeState::Stopped) && node.ready_at.is_some() {
+    if matches!(node_state, NodeState::Stopping | NodeState::Stopped) && node.ready_at.is_some() {
         status.stopped_by = Some(match power {
             Some(
                 PowerState::Stopping(cause)
@@ -245,17 +249,17 @@ fn node_status(
             _ => StopCause::Outside,
         });
     }
-    if let Some(shape) = world.state.shapes.get(&node.shape) {
+    if let Some(shape) = state.stored.shapes.get(&node.shape) {
         status.cloud.clone_from(&shape.placement.cloud);
         status.machine_type = status.machine_type.or_else(|| shape.machine_type().map(Into::into));
         status.spot = shape.placement.is_spot();
-        status.gpus = gpus.entry(node.shape).or_insert_with(|| gpus_of(world, shape, node)).clone();
+        status.gpus = gpus.entry(node.shape).or_insert_with(|| gpus_of(state, shape, node)).clone();
     }
     let shared = node
         .quarantine
         .iter()
         .flat_map(|quarantine| &quarantine.uses)
-        .filter_map(|id| world.resource(*id));
+        .filter_map(|id| state.resource(*id));
     let parts = fitting.iter().flat_map(|node| node.parts().filter_map(|part| node.resource(part)));
     let ends = parts.chain(shared).filter_map(|resource| resource.ends_at);
     status.ends_at = ends.chain(node.quarantine.as_ref().map(|quarantine| quarantine.until)).min();
@@ -265,32 +269,32 @@ fn node_status(
     status
 }
 
-fn gpus_of(world: &World, shape: &Shape, node: &Node) -> Option<Gpus> {
-    let site = world.target.sites.get(&shape.placement.cloud);
-    let named = site.and_then(|site| site.driver.market()?.named(&shape.placement));
+fn gpus_of(state: &RunState, shape: &Shape, node: &Node) -> Option<Gpus> {
+    let client = state.desired.clients.get(&shape.placement.cloud);
+    let named = client.and_then(|client| client.driver.market()?.named(&shape.placement));
     let (name, cloud) =
         (named.or(shape.machine_type()).unwrap_or_default(), &shape.placement.cloud);
     let stored = || Some(Offer { gpus: node.hardware.clone()?.gpus, ..Offer::named(name) });
     let listed = || {
-        let stock = world.stock(cloud);
+        let stock = state.stock(cloud);
         stock.offers().iter().find(|offer| offer.name.eq_ignore_ascii_case(name)).cloned()
     };
     let known = shape.offer.clone().or_else(stored).or_else(listed);
     let mut offer = known.unwrap_or_else(|| Offer::named(name));
-    site.into_iter().for_each(|site| site.spec.correct(&mut offer));
+    client.into_iter().for_each(|client| client.spec.correct(&mut offer));
     offer.gpus
 }
 
 fn machine_status(
-    world: &World,
+    state: &RunState,
     slot: &Slot,
     machine: Option<(RecordId, &Record)>,
-    state: NodeState,
+    node_state: NodeState,
 ) -> NodeStatus {
     let record = machine.map(|(_, record)| record);
-    let resource = machine.and_then(|(id, _)| world.resource(id));
-    let purchase = record.and_then(|record| world.state.purchase_of(record));
-    let shape = purchase.and_then(|purchase| world.state.shapes.get(&purchase.shape));
+    let resource = machine.and_then(|(id, _)| state.resource(id));
+    let purchase = record.and_then(|record| state.stored.purchase_of(record));
+    let shape = purchase.and_then(|purchase| state.stored.shapes.get(&purchase.shape));
     NodeStatus {
         name: slot.to_string(),
         pool: slot.pool.clone(),
@@ -301,9 +305,9 @@ fn machine_status(
         zone: record.and_then(|record| record.zone.clone()),
         spot: shape.is_some_and(|shape| shape.placement.is_spot()),
         gpus: None,
-        hourly_price: record.and_then(|record| world.state.machine_meter(record)?.price),
+        hourly_price: record.and_then(|record| state.stored.machine_meter(record)?.price),
         id: record.and_then(|record| record.id.clone()),
-        state,
+        state: node_state,
         public_ip: record.and_then(|record| record.public_ip.clone()),
         private_ip: record.and_then(|record| record.private_ip.clone()),
         charged: None,

@@ -4,20 +4,20 @@ use remuda_core::driver::{Feature, Lifetime, Part};
 use remuda_core::spec::{Problem, Slot, Volume};
 use remuda_core::state::{Place, PowerState, Shape};
 
-use crate::plan::placing::{anchors, lasting_volumes};
+use crate::model::RunState;
+use crate::model::pool::DesiredPool;
+use crate::plan::placing::{persistent_volumes, pinning_volumes};
 use crate::plan::view::View;
-use crate::world::World;
-use crate::world::pool::PoolTarget;
 
 /// `after` is `before` with all its changes decided.
-pub fn check(before: &World, after: &View) -> Result<(), Problem> {
+pub fn check(before: &RunState, after: &View) -> Result<(), Problem> {
     for (name, pool) in
-        after.world.target.pools.iter().filter(|(_, it)| !it.spec.volumes.is_empty())
+        after.state.desired.pools.iter().filter(|(_, it)| !it.spec.volumes.is_empty())
     {
         let in_pool = |problem: Problem| problem.under(name.as_str()).under("pools");
-        for slot in after.world.slots(name, pool) {
-            let old = before.state.nodes.get(&slot).filter(|node| node.ready_at.is_some());
-            let old = old.and_then(|node| before.state.shapes.get(&node.shape));
+        for slot in after.state.slots(name, pool) {
+            let old = before.stored.nodes.get(&slot).filter(|node| node.ready_at.is_some());
+            let old = old.and_then(|node| before.stored.shapes.get(&node.shape));
             for (position, volume) in pool.spec.volumes.iter().enumerate() {
                 check_volume(after, &slot, old, volume)
                     .map_err(|it| in_pool(it.under(position).under("volumes")))?;
@@ -34,14 +34,14 @@ fn check_volume(
     old: Option<&Shape>,
     volume: &Volume,
 ) -> Result<(), Problem> {
-    let (world, name, wanted) = (view.world, &volume.name, volume.size.gib());
+    let (state, name, wanted) = (view.state, &volume.name, volume.size.gib());
     let Some(node) =
-        world.state.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node))
+        state.stored.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node))
     else {
         return Ok(());
     };
-    let part = node.choice.blueprint.part(&Part::name_of_volume(name));
-    let record = part.and_then(|part| node.record(part)).map(|id| &world.state.records[&id]);
+    let part = node.config.blueprint.part(&Part::name_of_volume(name));
+    let record = part.and_then(|part| node.record(part)).map(|id| &state.stored.records[&id]);
     let kept = record.filter(|it| it.lifetime == Lifetime::Kept);
     let earlier = old.and_then(|shape| shape.volume(name));
     let size = match earlier {
@@ -57,7 +57,7 @@ fn check_volume(
         )
         .hint("put its size back, or give it a new name to get a new, blank one"));
     }
-    let supports = |feature| node.site.capabilities.supports(feature);
+    let supports = |feature| node.client.capabilities.supports(feature);
     if let Some(id) = kept.and_then(|it| it.id.as_ref()).filter(|_| {
         !volume.keep && node.machine().is_none() && supports(Feature::VolumesWithMachine)
     }) {
@@ -70,11 +70,11 @@ fn check_volume(
         )));
     }
     let is_running = node.is_ready() && matches!(node.node.power, None | Some(PowerState::Booting));
-    let changes = !node.choice.is_outdated() && earlier.is_none_or(|it| it.size < volume.size);
-    if is_running && changes && !node.is_whole() && !supports(Feature::LiveVolumes) {
+    let changes = !node.config.is_drifted() && earlier.is_none_or(|it| it.size < volume.size);
+    if is_running && changes && !node.is_complete() && !supports(Feature::LiveVolumes) {
         let message = format!(
             "on `{}` a volume is added or grown only while its machine is stopped, and {slot} runs",
-            node.choice.cloud
+            node.config.cloud
         );
         return Err(Problem::new(message).hint(format!(
             "run `remuda stop {}`; the next `up` then makes the change and starts it",
@@ -85,15 +85,15 @@ fn check_volume(
 }
 
 /// A new node goes where its volumes are, so `from` has to allow that.
-fn check_place(view: &View, slot: &Slot, pool: &PoolTarget) -> Result<(), Problem> {
-    let anchors = anchors(&lasting_volumes(view, slot, pool), pool);
+fn check_place(view: &View, slot: &Slot, pool: &DesiredPool) -> Result<(), Problem> {
+    let pinning_volumes = pinning_volumes(&persistent_volumes(view, slot, pool), pool);
     let Some(disk) =
-        anchors.last().filter(|_| !view.world.has_ready_node(&Place::Node(slot.clone())))
+        pinning_volumes.last().filter(|_| !view.state.has_ready_node(&Place::Node(slot.clone())))
     else {
         return Ok(());
     };
     let (cloud, zone) = (&disk.key.cloud, disk.zone.as_deref());
-    if let Some(other) = anchors.iter().map(|it| &it.key.cloud).find(|it| *it != cloud) {
+    if let Some(other) = pinning_volumes.iter().map(|it| &it.key.cloud).find(|it| *it != cloud) {
         let message = format!(
             "{slot} has kept volumes on both `{other}` and `{cloud}`, and can use only one cloud's"
         );
@@ -101,7 +101,10 @@ fn check_place(view: &View, slot: &Slot, pool: &PoolTarget) -> Result<(), Proble
             "leave the other cloud out of `from` for one `up`, or delete its volumes with `remuda volumes delete`",
         ));
     }
-    if pool.asks.iter().any(|ask| ask.placement.cloud == *cloud && ask.placement.allows_zone(zone))
+    if pool
+        .options
+        .iter()
+        .any(|option| option.placement.cloud == *cloud && option.placement.allows_zone(zone))
     {
         return Ok(());
     }

@@ -32,7 +32,7 @@ impl View<'_> {
     pub fn addresses_for(&self, pool: &Pool) -> Addresses {
         let mut addresses: Addresses =
             pool.after.iter().map(|name| (name.clone(), PoolAddresses::default())).collect();
-        for slot in self.world.state.nodes.keys().filter(|slot| slot.is_regular()) {
+        for slot in self.state.stored.nodes.keys().filter(|slot| slot.is_regular()) {
             if let Some(pool) = addresses.get_mut(&slot.pool) {
                 let (public, private) = self.addresses(slot);
                 pool.public_ips.extend(public.map(str::to_owned));
@@ -44,16 +44,16 @@ impl View<'_> {
 }
 
 fn known(view: &View, node: &NodeView) -> Rc<Known> {
-    let world = view.world;
+    let state = view.state;
     let is_there = |name: &String| {
         let is_running = |it: &NodeView| {
             it.is_ready()
                 && matches!(it.node.power, None | Some(PowerState::Booting))
-                && it.is_whole()
-                && view.is_surveyed(&it.choice.cloud)
+                && it.is_complete()
+                && view.is_refreshed(&it.config.cloud)
                 && disruption::loss(view, it).is_none()
         };
-        let wanted = world.target.pools.get(name).map(|pool| world.slots(name, pool).count());
+        let wanted = state.desired.pools.get(name).map(|pool| state.slots(name, pool).count());
         wanted == Some(view.nodes_of(name).filter(is_running).count())
     };
     let work_out = || {
@@ -77,9 +77,10 @@ pub fn present(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
 
 fn filled(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
     let known = known(view, node);
-    let slot = Slot::new(&node.slot.pool, if node.pool.singly { node.slot.index } else { 0 });
+    let slot =
+        Slot::new(&node.slot.pool, if node.pool.differs_by_node { node.slot.index } else { 0 });
     let fill = |(slot, _): &(Slot, u32)| {
-        view.world.target.goal.fleet.peers(slot, &node.pool.spec, pool_size, &known.addresses).ok()
+        view.state.desired.goal.fleet.peers(slot, &node.pool.spec, pool_size, &known.addresses).ok()
     };
     *view.address_cache.peers.borrow_mut().entry((slot, pool_size)).or_insert_with_key(fill)
 }
@@ -106,13 +107,13 @@ pub fn needs_new_machine(view: &View, node: &NodeView) -> bool {
     (uses.at_first_boot && old.first_boot != new.first_boot)
         || (uses.in_scripts
             && old.scripts != new.scripts
-            && (node.choice.is_outdated() || !node.can_update()))
+            && (node.config.is_drifted() || !node.can_update()))
 }
 
 /// For a plan, which has to name a node's disks before it is known whether addresses will change.
 pub fn may_need_new_machine(view: &View, node: &NodeView) -> Option<String> {
     let uses = node.pool.address_use;
-    if !view.world.orders.is_preview
+    if !view.state.run.is_preview
         || !(uses.at_first_boot || (uses.in_scripts && !node.can_update()))
     {
         return None;

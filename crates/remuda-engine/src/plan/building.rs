@@ -9,9 +9,9 @@ use remuda_core::state::{Key, RecordId, ShapeId};
 
 use super::listing::Waits;
 use super::rates::Allowance;
-use super::view::{NodeView, Stage, View};
-use super::{Batch, Purpose, Schedule, Work, containers, nodes, power, rollout, updates};
-use crate::world::retry::Retry;
+use super::view::{NodeView, PartPhase, View};
+use super::{Batch, NodeAction, Operation, Schedule, containers, nodes, power, rollout, updates};
+use crate::model::retry::Retry;
 
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
     let mut builder = Builder {
@@ -20,17 +20,17 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         batches: Vec::new(),
         shared: BTreeSet::new(),
         allowance: view.allowance(),
-        trails: trails(view),
+        canaries: canaries(view),
     };
     for node in view.nodes() {
         let Some(deadline) = node.deadline() else { continue };
         if node.is_given_up()
-            || !view.is_surveyed(&node.choice.cloud)
+            || !view.is_refreshed(&node.config.cloud)
             || !nodes::is_unfinished(view, &node)
         {
             continue;
         }
-        if power::is_switching(view, &node) {
+        if power::is_changing_power(view, &node) {
             let parts =
                 if power::prepares_volumes(&node) { power::unprepared(&node) } else { Vec::new() };
             parts.iter().for_each(|part| builder.advance(&node, part, waits));
@@ -39,11 +39,11 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         }
         for part in node
             .parts()
-            .filter(|part| !node.choice.is_outdated() || Arc::ptr_eq(part, &node.choice.machine))
+            .filter(|part| !node.config.is_drifted() || Arc::ptr_eq(part, &node.config.machine))
         {
             builder.advance(&node, part, waits);
         }
-        let is_checked = (node.is_whole() && builder.check(&node, waits))
+        let is_checked = (node.is_complete() && builder.check(&node, waits))
             || rollout::can_take_over(&node) && node.slot.is_surge;
         if !is_checked {
             builder.schedule.wake_at(deadline);
@@ -62,101 +62,103 @@ struct Builder<'a, 'v> {
     /// Shared parts that another node has seen to.
     shared: BTreeSet<Key>,
     allowance: Allowance,
-    trails: BTreeMap<(&'v str, ShapeId), Trail>,
+    canaries: BTreeMap<(&'v str, ShapeId), Canary>,
 }
 
 /// How far a pool has come with the machines of one shape. Where there is a fallback, or all must
 /// be in one zone, one request goes ahead, so that the rest do not each meet the same refusal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Trail {
-    Scouted,
+enum Canary {
+    InFlight,
     Open,
 }
 
-fn trails<'v>(view: &'v View) -> BTreeMap<(&'v str, ShapeId), Trail> {
-    let state = &view.world.state;
-    let mut trails = BTreeMap::new();
-    for node in view.nodes().filter(|node| !node.is_ready() && needs_scout(node)) {
-        let Some(machine) = node.machine().map(|id| &state.records[&id]) else { continue };
-        let is_out = state.intents.get(&machine.token).is_some_and(|it| it.sending.is_some());
-        let trail = match machine.id {
-            Some(_) => Trail::Open,
-            None if is_out || node.pool.spec.all_or_nothing => Trail::Scouted,
+fn canaries<'v>(view: &'v View) -> BTreeMap<(&'v str, ShapeId), Canary> {
+    let stored = &view.state.stored;
+    let mut canaries = BTreeMap::new();
+    for node in view.nodes().filter(|node| !node.is_ready() && needs_canary(node)) {
+        let Some(machine) = node.machine().map(|id| &stored.records[&id]) else { continue };
+        let is_out = stored.intents.get(&machine.token).is_some_and(|it| it.sending.is_some());
+        let canary = match machine.id {
+            Some(_) => Canary::Open,
+            None if is_out || node.pool.spec.all_or_nothing => Canary::InFlight,
             None => continue,
         };
-        let known = trails.entry((node.slot.pool.as_str(), node.node.shape)).or_insert(trail);
-        *known = trail.max(*known);
+        let known = canaries.entry((node.slot.pool.as_str(), node.node.shape)).or_insert(canary);
+        *known = canary.max(*known);
     }
-    trails
+    canaries
 }
 
-fn needs_scout(node: &NodeView) -> bool {
+fn needs_canary(node: &NodeView) -> bool {
     node.pool.candidates.len() > 1 || node.pool.spec.all_or_nothing
 }
 
 impl<'v> Builder<'_, 'v> {
     fn advance(&mut self, node: &NodeView<'v>, part: &Arc<Part>, waits: &mut Waits<'v>) {
-        let world = self.view.world;
-        let stage = node.stage(part);
-        if matches!(stage, Stage::Usable(_) | Stage::Blocked)
+        let state = self.view.state;
+        let part_phase = node.part_phase(part);
+        if matches!(part_phase, PartPhase::Usable(_) | PartPhase::Blocked)
             || (part.scope != Scope::Node && !self.shared.insert(node.key(part)))
         {
             return;
         }
-        let cloud = node.choice.cloud.as_str();
-        if matches!(stage, Stage::Absent | Stage::Requested(_)) {
+        let cloud = node.config.cloud.as_str();
+        if matches!(part_phase, PartPhase::Absent | PartPhase::Requested(_)) {
             containers::watch(self.view, node, part, waits);
         }
-        match stage {
-            Stage::Absent if node.is_premature(part) => {}
-            Stage::Absent if containers::is_name_taken(self.view, node, part) => {}
-            Stage::Absent if super::deleting::holds_up(self.view, cloud, part) => {}
-            Stage::Absent => self.request(node, part, None),
-            Stage::Requested(id) => {
-                let token = world.state.records[&id].token;
-                let intent = world.state.intents.get(&token);
+        match part_phase {
+            PartPhase::Absent if node.is_premature(part) => {}
+            PartPhase::Absent if containers::is_name_taken(self.view, node, part) => {}
+            PartPhase::Absent if super::deleting::holds_up(self.view, cloud, part) => {}
+            PartPhase::Absent => self.request(node, part, None),
+            PartPhase::Requested(id) => {
+                let token = state.stored.records[&id].token;
+                let intent = state.stored.intents.get(&token);
                 if intent.is_some_and(|i| i.sending.is_none() && self.view.may_repeat(token, i)) {
                     self.request(node, part, Some(id));
                 }
             }
-            Stage::Coming(_) | Stage::Expected => waits.poll(cloud, part.kind),
-            Stage::Differs(record, settings) => {
-                let stored = &world.state.records[&record];
+            PartPhase::Provisioning(_) | PartPhase::Expected => waits.poll(cloud, part.kind),
+            PartPhase::NeedsUpdate(record, settings) => {
+                let stored = &state.stored.records[&record];
                 let is_marked =
-                    node.resource(part).is_some_and(|r| world.bears_our_mark(stored, r));
-                let call = world.sighting(record).map(|sighting| &sighting.call);
+                    node.resource(part).is_some_and(|r| state.bears_our_mark(stored, r));
+                let call = state.observation(record).map(|observation| &observation.call);
                 let error = call.and_then(|call| call.error.as_ref());
                 // Either of the two resources may have changed since it was last seen.
                 if !is_marked || error.is_some_and(|e| !matches!(e.kind, ErrorKind::Throttled(_))) {
                     waits.poll(cloud, part.kind);
-                    waits.poll(cloud, node.choice.machine.kind);
+                    waits.poll(cloud, node.config.machine.kind);
                 }
                 if is_marked && self.is_due(call) {
-                    self.schedule.push(cloud, Work::Adjust { kind: part.kind, record, settings });
+                    self.schedule
+                        .push(cloud, Operation::Adjust { kind: part.kind, record, settings });
                 }
             }
-            Stage::Usable(_) | Stage::Blocked => {}
+            PartPhase::Usable(_) | PartPhase::Blocked => {}
         }
     }
 
     /// Adds a part to the batch of its neighbour if it can, and else starts one.
     fn request(&mut self, node: &NodeView<'v>, part: &Arc<Part>, repeated: Option<RecordId>) {
-        let world = self.view.world;
+        let state = self.view.state;
         let key = node.key(part);
         let Some(inputs) = node.inputs(part) else { return };
-        if !self.is_due(world.memory.creates.get(&key)) {
+        if !self.is_due(state.memory.creates.get(&key)) {
             return;
         }
-        let is_purchase = repeated.is_none() && Arc::ptr_eq(part, &node.choice.machine);
-        let trail = self.trails.get(&(node.slot.pool.as_str(), node.node.shape));
-        if is_purchase && (trail == Some(&Trail::Scouted) || !self.allowance.take(self.view, node))
+        let is_purchase = repeated.is_none() && Arc::ptr_eq(part, &node.config.machine);
+        let canary = self.canaries.get(&(node.slot.pool.as_str(), node.node.shape));
+        if is_purchase
+            && (canary == Some(&Canary::InFlight) || !self.allowance.take(self.view, node))
         {
             return;
         }
-        let is_scout = is_purchase && trail.is_none() && needs_scout(node);
-        let again = repeated.map(|id| (world.state.records[&id].token, vec![id]));
+        let is_canary = is_purchase && canary.is_none() && needs_canary(node);
+        let again = repeated.map(|id| (state.stored.records[&id].token, vec![id]));
         let (pool, settings) = (node.slot.pool.clone(), node.settings(part));
-        let kind = node.site.capabilities.kind(part.kind);
+        let kind = node.client.capabilities.kind(part.kind);
         let serial = kind.is_some_and(|kind| kind.serial);
         let mut next = Batch {
             part: Arc::clone(part),
@@ -168,14 +170,14 @@ impl<'v> Builder<'_, 'v> {
             again,
         };
         let limit = kind
-            .filter(|kind| !(kind.machine && node.pool.singly))
+            .filter(|kind| !(kind.machine && node.pool.differs_by_node))
             .map_or(1, |kind| kind.create_batch);
         match self.batches.iter_mut().find(|open| Arc::ptr_eq(&open.part, part)) {
             Some(open) if open.keys.len() < limit as usize && continues(open, &next) => {
                 open.keys.append(&mut next.keys);
                 open.again.iter_mut().for_each(|(_, records)| records.extend(repeated));
             }
-            Some(open) if is_scout && open.again.is_none() => {}
+            Some(open) if is_canary && open.again.is_none() => {}
             Some(open) => {
                 let full = std::mem::replace(open, next);
                 self.emit(full);
@@ -185,32 +187,32 @@ impl<'v> Builder<'_, 'v> {
     }
 
     fn emit(&mut self, batch: Batch) {
-        let intents = &self.view.world.state.intents;
+        let intents = &self.view.state.stored.intents;
         let is_partial_repeat = (batch.again.as_ref())
             .is_some_and(|(token, records)| intents[token].count as usize != records.len());
         if !is_partial_repeat {
             let cloud = batch.keys[0].cloud.clone();
-            self.schedule.push(&cloud, Work::Create(batch));
+            self.schedule.push(&cloud, Operation::Create(batch));
         }
     }
 
     /// Probes a node whose parts are all in place. Returns whether it has passed.
     fn check(&mut self, node: &NodeView<'v>, waits: &mut Waits<'v>) -> bool {
-        let Some((launch, purpose)) = node.launch().zip(updates::next_call(node)) else {
+        let Some((attempt, action)) = node.attempt().zip(updates::next_call(node)) else {
             return true;
         };
         // A machine that dies meanwhile should not be probed until its deadline.
-        waits.poll(&node.choice.cloud, node.choice.machine.kind);
+        waits.poll(&node.config.cloud, node.config.machine.kind);
         // An update names each volume's device, which a listing from before the attach lacks.
-        for part in &node.choice.blueprint.parts {
-            let is_due = purpose == Purpose::Update && Part::volume_in(&part.name).is_some();
+        for part in &node.config.blueprint.parts {
+            let is_due = action == NodeAction::Update && Part::volume_in(&part.name).is_some();
             if is_due && node.resource(part).is_some_and(|disk| disk.device.is_none()) {
-                waits.poll(&node.choice.cloud, part.kind);
+                waits.poll(&node.config.cloud, part.kind);
             }
         }
-        let call = if purpose == Purpose::Update { &launch.change } else { &launch.probe };
+        let call = if action == NodeAction::Update { &attempt.change } else { &attempt.probe };
         if self.is_due(Some(call)) {
-            self.schedule.visit(node, purpose);
+            self.schedule.node_call(node, action);
         }
         false
     }

@@ -11,8 +11,8 @@ use super::listing::Waits;
 use super::view::{NodeView, View};
 
 pub fn decide(view: &View) -> Vec<Decision> {
-    let world = view.world;
-    let records = world.state.records.iter().filter(|(_, record)| world.is_borrowable(record));
+    let state = view.state;
+    let records = state.stored.records.iter().filter(|(_, record)| state.is_borrowable(record));
     let records: Vec<_> = records.collect();
     if records.is_empty() {
         return Vec::new();
@@ -28,9 +28,9 @@ pub fn decide(view: &View) -> Vec<Decision> {
     let holders = holders_of_kept_volumes(view);
     let decide_one = |(&id, record): (&RecordId, &Record)| {
         let need = needed.get_mut(&record.key).filter(|(_, it)| it.is_none_or(|it| it == id));
-        let Some((is_kept, serving)) = need.filter(|_| world.manages_nodes()) else {
-            let is_over = record.to_delete || world.manages_nodes();
-            if world.is_borrowed(id) {
+        let Some((is_kept, serving)) = need.filter(|_| state.manages_nodes()) else {
+            let is_over = record.to_delete || state.manages_nodes();
+            if state.is_borrowed(id) {
                 return is_over.then_some(Decision::Release(id));
             }
             let is_holder = holders.contains(&(record.key.cloud.clone(), record.key.part.clone()));
@@ -39,12 +39,12 @@ pub fn decide(view: &View) -> Vec<Decision> {
             } else {
                 record.lifetime != Lifetime::Kept
             };
-            return (is_holder && is_due).then_some(Decision::Reprieve(id, Lifetime::Kept));
+            return (is_holder && is_due).then_some(Decision::CancelDeletion(id, Lifetime::Kept));
         };
         let lifetime = if *is_kept { Lifetime::Kept } else { record.lifetime };
         let is_due =
             if record.to_delete { is_intact(view, id) } else { lifetime != record.lifetime };
-        is_due.then(|| Decision::Reprieve(*serving.insert(id), lifetime))
+        is_due.then(|| Decision::CancelDeletion(*serving.insert(id), lifetime))
     };
     records.into_iter().filter_map(decide_one).collect()
 }
@@ -53,20 +53,20 @@ pub fn decide(view: &View) -> Vec<Decision> {
 /// volume is in the same container. One that becomes `keep` only as its node goes is in no node's
 /// blueprint as such.
 fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
-    let world = view.world;
+    let state = view.state;
     let (mut holders, mut seen) = (BTreeSet::new(), BTreeSet::new());
     let is_kept = |it: &&Record| it.lifetime == Lifetime::Kept && !it.to_delete;
     let mut needs_of = |disk: &Record| {
         let slot = disk.key.place.slot().filter(|_| disk.volume().is_some())?;
         let mut own = view.records_in(slot).map(|(_, record)| record);
         let machine =
-            own.find(|it| it.to_delete && it.key.cloud == disk.key.cloud && world.is_machine(it))?;
-        let shape = world.state.purchase_of(machine)?.shape;
+            own.find(|it| it.to_delete && it.key.cloud == disk.key.cloud && state.is_machine(it))?;
+        let shape = state.stored.purchase_of(machine)?.shape;
         seen.insert(shape).then_some(())?;
-        Some(world.target.redraw(slot, shape, &world.state)?.machine.needs.clone())
+        Some(state.desired.config_of_shape(slot, shape, &state.stored)?.machine.needs.clone())
     };
-    if world.manages_nodes() && world.aim() != Aim::Purge {
-        for disk in world.state.records.values().filter(is_kept) {
+    if state.manages_nodes() && state.aim() != Aim::Purge {
+        for disk in state.stored.records.values().filter(is_kept) {
             let needs = needs_of(disk).into_iter().flatten();
             holders.extend(needs.map(|part| (disk.key.cloud.clone(), part)));
         }
@@ -76,10 +76,10 @@ fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
 
 /// Whether a condemned container is there, with no delete under way.
 fn is_intact(view: &View, id: RecordId) -> bool {
-    view.world.sighting(id).is_some_and(|sighting| {
-        let is_active = sighting.resource.as_ref().is_some_and(|it| it.status == Status::Active);
-        let is_going = sighting.deletion.accepted && sighting.deletion.stuck.is_none();
-        is_active && sighting.missing.is_none() && !sighting.call.in_flight && !is_going
+    view.state.observation(id).is_some_and(|observation| {
+        let is_active = observation.resource.as_ref().is_some_and(|it| it.status == Status::Active);
+        let is_going = observation.deletion.accepted && observation.deletion.stuck.is_none();
+        is_active && observation.missing.is_none() && !observation.call.in_flight && !is_going
     })
 }
 
@@ -87,19 +87,19 @@ fn is_intact(view: &View, id: RecordId) -> bool {
 pub fn is_name_taken(view: &View, node: &NodeView, part: &Part) -> bool {
     is_container(node, part) && {
         let key = node.key(part);
-        view.world.state.records.values().any(|record| record.key == key)
+        view.state.stored.records.values().any(|record| record.key == key)
     }
 }
 
 /// A create that is told "not yet" may have lost a borrowed container to its owner's delete.
 pub fn watch<'v>(view: &View, node: &NodeView<'v>, part: &Part, waits: &mut Waits<'v>) {
     let mut containers = node.parts().filter(|part| is_container(node, part)).peekable();
-    let last_answer = || Some(view.world.memory.creates.get(&node.key(part))?.error.as_ref()?.kind);
+    let last_answer = || Some(view.state.memory.creates.get(&node.key(part))?.error.as_ref()?.kind);
     if containers.peek().is_some() && last_answer() == Some(ErrorKind::Busy) {
-        containers.for_each(|container| waits.poll(&node.choice.cloud, container.kind));
+        containers.for_each(|container| waits.poll(&node.config.cloud, container.kind));
     }
 }
 
 fn is_container(node: &NodeView, part: &Part) -> bool {
-    node.site.capabilities.kind(part.kind).is_some_and(|kind| kind.borrowable)
+    node.client.capabilities.kind(part.kind).is_some_and(|kind| kind.borrowable)
 }

@@ -9,14 +9,14 @@ use remuda_core::state::{Record, RecordId};
 use super::index::PlaceRef;
 use super::listing::Waits;
 use super::view::View;
-use super::volumes::{self, Hindrance};
-use super::{Schedule, Work};
-use crate::world::memory::Sighting;
+use super::volumes::{self, DeleteBlocker};
+use super::{Operation, Schedule};
+use crate::model::memory::Observation;
 
-struct Condemned<'v> {
+struct ToDelete<'v> {
     id: RecordId,
     record: &'v Record,
-    sighting: Option<&'v Sighting>,
+    observation: Option<&'v Observation>,
     kind: &'static ResourceKind,
     /// The kind's position in its cloud's order of deletion.
     rank: usize,
@@ -24,74 +24,81 @@ struct Condemned<'v> {
 }
 
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
-    let world = view.world;
+    let state = view.state;
     let to_delete = to_delete(view);
     let first_ranks = first_ranks(&to_delete);
     let mut batches: BTreeMap<(&str, &'static str, usize), Vec<RecordId>> = BTreeMap::new();
     for one in to_delete.iter().filter(|one| !one.is_stuck) {
-        let Condemned { id, record, sighting, kind, rank, .. } = one;
+        let ToDelete { id, record, observation, kind, rank, .. } = one;
         let cloud = record.key.cloud.as_str();
-        let Some(sighting) = sighting.filter(|_| record.id.is_some()) else { continue };
+        let Some(observation) = observation.filter(|_| record.id.is_some()) else { continue };
         if first_ranks[&(cloud, (&record.key.place).into())] < *rank {
             continue;
         }
-        match volumes::hindrance(view, record) {
-            Some(Hindrance::Unlisted(disks)) => {
+        match volumes::delete_blocker(view, record) {
+            Some(DeleteBlocker::Unlisted(disks)) => {
                 waits.poll(cloud, disks);
                 continue;
             }
-            Some(Hindrance::Unmarked(disk)) => {
-                let disks = world.target.kind(cloud, &world.state.records[&disk].kind);
+            Some(DeleteBlocker::Unmarked(disk)) => {
+                let disks = state.desired.kind(cloud, &state.stored.records[&disk].kind);
                 disks.into_iter().for_each(|kind| waits.poll(cloud, kind.name));
                 continue;
             }
             None => {}
         }
-        sighting.deletion.deadline.into_iter().for_each(|deadline| schedule.wake_at(deadline));
-        let resource = sighting.resource.as_ref();
-        let can_be_sent = resource.is_some_and(|resource| world.bears_our_mark(record, resource));
+        observation.deletion.deadline.into_iter().for_each(|deadline| schedule.wake_at(deadline));
+        let resource = observation.resource.as_ref();
+        let can_be_sent = resource.is_some_and(|resource| state.bears_our_mark(record, resource));
         let is_going = resource.is_some_and(|resource| resource.status == Status::Deleting);
         // After an accepted delete, only a listing that shows no effect calls for another.
-        let is_answered = sighting.deletion.accepted && (is_going || !sighting.is_still_listed());
-        if !can_be_sent || is_going || sighting.deletion.accepted || sighting.call.error.is_some() {
+        let is_answered =
+            observation.deletion.accepted && (is_going || !observation.is_still_listed());
+        if !can_be_sent
+            || is_going
+            || observation.deletion.accepted
+            || observation.call.error.is_some()
+        {
             waits.poll(cloud, kind.name);
         }
-        if sighting.missing.is_some() {
+        if observation.missing.is_some() {
             waits.until(cloud, kind.name, view.settled_at(record));
         }
-        if sighting.call.in_flight {
+        if observation.call.in_flight {
             waits.hold_off(cloud, kind.name);
-        } else if can_be_sent && !is_answered && schedule.is_due(sighting.call.not_before, view.now)
+        } else if can_be_sent
+            && !is_answered
+            && schedule.is_due(observation.call.not_before, view.now)
         {
-            let limit = sighting.deletion.batch_limit.unwrap_or(kind.delete_batch);
+            let limit = observation.deletion.batch_limit.unwrap_or(kind.delete_batch);
             batches.entry((cloud, kind.name, limit)).or_default().push(*id);
             waits.hold_off(cloud, kind.name);
         }
     }
     for ((cloud, kind, limit), records) in batches {
         for records in records.chunks(limit.max(1)) {
-            schedule.push(cloud, Work::Delete { kind, records: records.to_vec() });
+            schedule.push(cloud, Operation::Delete { kind, records: records.to_vec() });
         }
     }
 }
 
 /// Whether a new reservation must wait for an old one, which may hold the very hosts that it needs.
 pub fn holds_up(view: &View, cloud: &str, part: &Part) -> bool {
-    let is_rival = |one: &Condemned| {
+    let is_rival = |one: &ToDelete| {
         !one.is_stuck && one.record.key.cloud == cloud && one.kind.name == part.kind
     };
     part.counts_nodes() && to_delete(view).iter().any(is_rival)
 }
 
-fn to_delete<'v>(view: &'v View) -> Vec<Condemned<'v>> {
-    let world = view.world;
-    let records = world.sighted_records();
-    let visible = records.filter(|(_, r, _)| r.to_delete && view.is_surveyed(&r.key.cloud));
-    let classify = |(id, record, sighting): (RecordId, &'v Record, Option<&'v Sighting>)| {
-        let kinds = world.target.sites.get(&record.key.cloud)?.capabilities.kinds;
+fn to_delete<'v>(view: &'v View) -> Vec<ToDelete<'v>> {
+    let state = view.state;
+    let records = state.observed_records();
+    let visible = records.filter(|(_, r, _)| r.to_delete && view.is_refreshed(&r.key.cloud));
+    let classify = |(id, record, observation): (RecordId, &'v Record, Option<&'v Observation>)| {
+        let kinds = state.desired.clients.get(&record.key.cloud)?.capabilities.kinds;
         let rank = kinds.iter().position(|kind| kind.name == record.kind)?;
-        let is_stuck = sighting.is_some_and(|sighting| sighting.deletion.stuck.is_some());
-        Some(Condemned { id, record, sighting, kind: &kinds[rank], rank, is_stuck })
+        let is_stuck = observation.is_some_and(|observation| observation.deletion.stuck.is_some());
+        Some(ToDelete { id, record, observation, kind: &kinds[rank], rank, is_stuck })
     };
     visible.filter_map(classify).collect()
 }
@@ -100,7 +107,7 @@ fn to_delete<'v>(view: &'v View) -> Vec<Condemned<'v>> {
 ///
 /// Only condemned resources count, as no wanted node uses an unwanted resource. One that is stuck
 /// holds up nothing, unless it is a machine: that is still using its parts.
-fn first_ranks<'v>(to_delete: &[Condemned<'v>]) -> HashMap<(&'v str, PlaceRef<'v>), usize> {
+fn first_ranks<'v>(to_delete: &[ToDelete<'v>]) -> HashMap<(&'v str, PlaceRef<'v>), usize> {
     let mut ranks = HashMap::default();
     for one in to_delete.iter().filter(|one| !one.is_stuck || one.kind.machine) {
         let place = &one.record.key.place;

@@ -19,38 +19,38 @@ use remuda_core::state::{Node, PowerState, Record};
 use super::listing::Waits;
 use super::view::{NodeView, View};
 use super::{Cause, Decision, Removal, addresses, health, limits};
-use crate::world::pool::PoolTarget;
-use crate::world::{World, describe};
+use crate::model::pool::DesiredPool;
+use crate::model::{RunState, describe};
 
 /// In a pool of at least this many, losing more than one in this many calls for a second look.
 const MASS_LOSS: usize = 5;
-const LONGEST_SECOND_LOOK: Duration = Duration::from_secs(30);
+const LONGEST_CONFIRMATION: Duration = Duration::from_secs(30);
 /// After the first has worked, one in this many of a pool's nodes is replaced at a time.
 const SHARE_AT_ONCE: usize = 5;
 pub const POOL_REMOVED: &str = "its pool was removed";
 
 /// Empties a slot, and sorts its records into those that go and those that are spared.
 pub fn remove(view: &View, slot: &Slot, node: &Node, cause: Cause) -> Decision {
-    let world = view.world;
+    let state = view.state;
     let is_loss = matches!(cause, Cause::Lost(_)) && node.ready_at.is_some();
     let (mut to_delete, mut spared) = (Vec::new(), Vec::new());
     for (id, record) in view.records_in(slot).filter(|(_, record)| !record.to_delete) {
         if record.is_spared || !(record.lifetime == Lifetime::Machine || slot.is_surge) {
             continue;
         }
-        match is_loss && world.is_disk(record) && record.id.is_some() {
+        match is_loss && state.is_disk(record) && record.id.is_some() {
             true => spared.push(id),
             false => to_delete.push(id),
         }
     }
     if matches!(cause, Cause::Lost(_) | Cause::Broken(_) | Cause::Refused { .. })
         && let Some(node) = view.node(slot, node)
-        && node.machine().is_some_and(|id| world.state.records[&id].id.is_some())
+        && node.machine().is_some_and(|id| state.stored.records[&id].id.is_some())
     {
         let leases = node.parts().filter(|part| is_lease(&node, part));
         spared.extend(leases.filter_map(|part| node.record(part)));
     }
-    Decision::Retire(slot.clone(), Removal { cause, to_delete, spared })
+    Decision::Terminate(slot.clone(), Removal { cause, to_delete, spared })
 }
 
 fn is_lease(node: &NodeView, part: &Part) -> bool {
@@ -60,31 +60,32 @@ fn is_lease(node: &NodeView, part: &Part) -> bool {
 }
 
 /// Why a node that [`View::node`] does not know has no place in the goal.
-pub fn misfit(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
-    let world = view.world;
-    Some(match world.target.pools.get(&slot.pool) {
-        None if world.aim().is_down() => Cause::Unwanted("the fleet is going down"),
+pub fn unwanted_cause(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
+    let state = view.state;
+    Some(match state.desired.pools.get(&slot.pool) {
+        None if state.aim().is_down() => Cause::Unwanted("the fleet is going down"),
         None => Cause::Unwanted(POOL_REMOVED),
         Some(pool) if slot.index >= pool.spec.count => Cause::Unwanted("its pool was scaled down"),
-        Some(_) if !world.has_place(slot) => Cause::Unwanted("that was asked for"),
-        Some(pool) if !pool.is_usable() || is_on_unopened_cloud(world, node) => return None,
-        Some(pool) if node.ready_at.is_none() => Cause::Outdated(differences(world, pool, node)),
-        Some(_) if view.records_in(slot).any(|(_, it)| !it.to_delete && world.is_machine(it)) => {
+        Some(_) if !state.has_place(slot) => Cause::Unwanted("that was asked for"),
+        Some(pool) if !pool.is_usable() || is_on_unopened_cloud(state, node) => return None,
+        Some(pool) if node.ready_at.is_none() => Cause::Drifted(differences(state, pool, node)),
+        Some(_) if view.records_in(slot).any(|(_, it)| !it.to_delete && state.is_machine(it)) => {
             return None;
         }
         Some(_) => Cause::Lost("its machine is gone".to_owned()),
     })
 }
 
-fn is_on_unopened_cloud(world: &World, node: &Node) -> bool {
-    let shape = world.state.shapes.get(&node.shape);
-    shape.is_some_and(|shape| world.target.unopened.contains_key(&shape.placement.cloud))
+fn is_on_unopened_cloud(state: &RunState, node: &Node) -> bool {
+    let shape = state.stored.shapes.get(&node.shape);
+    shape.is_some_and(|shape| state.desired.unopened.contains_key(&shape.placement.cloud))
 }
 
-fn differences(world: &World, pool: &PoolTarget, node: &Node) -> String {
-    let shapes = &world.state.shapes;
-    let differences = (pool.asks.iter())
-        .filter_map(|ask| Some(shapes.get(&node.shape)?.differences(shapes.get(&ask.shape)?)));
+fn differences(state: &RunState, pool: &DesiredPool, node: &Node) -> String {
+    let shapes = &state.stored.shapes;
+    let differences = (pool.options.iter()).filter_map(|option| {
+        Some(shapes.get(&node.shape)?.differences(shapes.get(&option.shape)?))
+    });
     let fewest = differences.min_by_key(Vec::len).filter(|fewest| !fewest.is_empty());
     fewest.map_or("`gpu`, `cpus` or `memory` changed".to_owned(), |it| it.join(", "))
 }
@@ -92,14 +93,14 @@ fn differences(world: &World, pool: &PoolTarget, node: &Node) -> String {
 /// The removals of a ready node that wait for no successor.
 pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
     let cause = match loss(view, node) {
-        Some(reason) => match second_look(view, &node.slot.pool) {
-            Look::Needed(lost) => {
-                let at = view.now + node.site.settle.min(LONGEST_SECOND_LOOK);
+        Some(reason) => match loss_confirmation(view, &node.slot.pool) {
+            Confirmation::Needed(lost) => {
+                let at = view.now + node.client.settle.min(LONGEST_CONFIRMATION);
                 let is_first = view.losses(&node.slot.pool).first() == Some(&node.slot.index);
-                return is_first.then(|| Decision::LookAgain(node.slot.pool.clone(), lost, at));
+                return is_first.then(|| Decision::ConfirmLosses(node.slot.pool.clone(), lost, at));
             }
-            Look::Awaited => return None,
-            Look::Enough => Cause::Lost(reason),
+            Confirmation::Awaited => return None,
+            Confirmation::Enough => Cause::Lost(reason),
         },
         None if node.pool.spec.on_idle == Some(OnIdle::Stop) => return None,
         None => Cause::Idle(limits::idleness(view, node)?),
@@ -109,7 +110,7 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
 
 /// How a node's machine went behind our back.
 pub fn loss(view: &View, node: &NodeView) -> Option<String> {
-    if !view.is_surveyed(&node.choice.cloud) {
+    if !view.is_refreshed(&node.config.cloud) {
         return None;
     }
     let Some(id) = node.machine() else {
@@ -124,13 +125,13 @@ pub fn loss(view: &View, node: &NodeView) -> Option<String> {
 
 /// `instance i-0abc on aws is gone`, with the cloud's reason if it gives one.
 pub fn fate(view: &View, node: &NodeView, fate: &str) -> String {
-    let machine = node.machine().map(|id| describe(&view.world.state.records[&id]));
-    let why = node.resource(&node.choice.machine).and_then(|it| it.ended_by.as_ref());
+    let machine = node.machine().map(|id| describe(&view.state.stored.records[&id]));
+    let why = node.resource(&node.config.machine).and_then(|it| it.ended_by.as_ref());
     let why = why.map(|why| format!(": {why}"));
     format!("{} {fate}{}", machine.unwrap_or_default(), why.unwrap_or_default())
 }
 
-enum Look {
+enum Confirmation {
     /// This many seem lost.
     Needed(usize),
     Awaited,
@@ -138,16 +139,16 @@ enum Look {
 }
 
 /// A cloud that leaves many machines out of one listing is likelier than the loss of them all.
-fn second_look(view: &View, pool: &str) -> Look {
-    let world = view.world;
-    let size = world.target.pools.get(pool).map_or(0, |pool| pool.spec.count as usize);
-    match world.memory.pools.get(pool).and_then(|memory| memory.second_look) {
-        _ if world.orders.is_preview || size < MASS_LOSS => Look::Enough,
-        Some(_) if unconfirmed(view, pool).next().is_some() => Look::Awaited,
-        Some(_) => Look::Enough,
+fn loss_confirmation(view: &View, pool: &str) -> Confirmation {
+    let state = view.state;
+    let size = state.desired.pools.get(pool).map_or(0, |pool| pool.spec.count as usize);
+    match state.memory.pools.get(pool).and_then(|memory| memory.loss_confirmation) {
+        _ if state.run.is_preview || size < MASS_LOSS => Confirmation::Enough,
+        Some(_) if unconfirmed(view, pool).next().is_some() => Confirmation::Awaited,
+        Some(_) => Confirmation::Enough,
         None => match view.losses(pool).len() {
-            lost if lost * MASS_LOSS > size => Look::Needed(lost),
-            _ => Look::Enough,
+            lost if lost * MASS_LOSS > size => Confirmation::Needed(lost),
+            _ => Confirmation::Enough,
         },
     }
 }
@@ -157,46 +158,51 @@ fn unconfirmed<'v>(
     view: &'v View,
     pool: &str,
 ) -> impl Iterator<Item = (&'v str, &'static str, remuda_core::Timestamp)> {
-    let world = view.world;
-    let at = world.memory.pools.get(pool).and_then(|memory| memory.second_look);
-    let sites =
-        world.target.sites.iter().filter(move |(cloud, _)| at.is_some() && view.is_surveyed(cloud));
-    let kinds = sites.flat_map(|(cloud, site)| {
-        site.capabilities.kinds.iter().map(move |kind| (cloud.as_str(), kind.name))
+    let state = view.state;
+    let at = state.memory.pools.get(pool).and_then(|memory| memory.loss_confirmation);
+    let clients = state
+        .desired
+        .clients
+        .iter()
+        .filter(move |(cloud, _)| at.is_some() && view.is_refreshed(cloud));
+    let kinds = clients.flat_map(|(cloud, client)| {
+        client.capabilities.kinds.iter().map(move |kind| (cloud.as_str(), kind.name))
     });
     kinds.filter_map(move |(cloud, kind)| {
-        let (started, _) = world.listing(cloud, kind)?.last?;
+        let (started, _) = state.listing(cloud, kind)?.last?;
         Some((cloud, kind, at.filter(|at| started < *at)?))
     })
 }
 
 /// Whether a record must not be forgotten yet, since the listing that lacks it is in question.
 pub fn is_in_question(view: &View, record: &Record) -> bool {
-    let pools = view.world.memory.pools.iter().filter(|(_, memory)| memory.second_look.is_some());
+    let pools =
+        view.state.memory.pools.iter().filter(|(_, memory)| memory.loss_confirmation.is_some());
     let mut own =
         pools.filter(|(name, _)| record.key.place.pool().is_none_or(|pool| pool == *name));
-    !record.to_delete && own.any(|(name, _)| matches!(second_look(view, name), Look::Awaited))
+    !record.to_delete
+        && own.any(|(name, _)| matches!(loss_confirmation(view, name), Confirmation::Awaited))
 }
 
 pub fn schedule<'v>(view: &'v View, waits: &mut Waits<'v>) {
-    for pool in view.world.memory.pools.keys() {
+    for pool in view.state.memory.pools.keys() {
         unconfirmed(view, pool).for_each(|(cloud, kind, at)| waits.until(cloud, kind, at));
     }
 }
 
 /// Why a ready node needs a new machine, whether or not this run may give it one.
-pub fn obsolescence(view: &View, node: &NodeView) -> Option<String> {
+pub fn needs_replacement(view: &View, node: &NodeView) -> Option<String> {
     if !node.pool.is_usable() {
         return None;
     }
-    if node.choice.is_outdated() {
-        return Some(differences(view.world, node.pool, node.node));
+    if node.config.is_drifted() {
+        return Some(differences(view.state, node.pool, node.node));
     }
     if addresses::needs_new_machine(view, node) {
         return Some("addresses that it reads have changed".to_owned());
     }
     let is_stopped = matches!(node.node.power, Some(PowerState::Stopped(_)));
-    match node.choice.machine.stopping {
+    match node.config.machine.stopping {
         Stopping::Impossible(why) if is_stopped && !was_replaced(view, node) => {
             Some(format!("it has stopped, and {why}"))
         }
@@ -205,30 +211,31 @@ pub fn obsolescence(view: &View, node: &NodeView) -> Option<String> {
 }
 
 fn was_replaced(view: &View, node: &NodeView) -> bool {
-    view.world.effort(node.slot).is_some_and(|effort| effort.was_replaced)
+    view.state.attempts(node.slot).is_some_and(|attempts| attempts.was_replaced)
 }
 
 /// Why this run replaces a ready node. That erases disks, so the user has to have asked.
 pub fn replacement(view: &View, node: &NodeView) -> Option<String> {
-    let orders = &view.world.orders;
+    let run = &view.state.run;
     let is_confirmed =
-        || orders.confirmed.as_ref().is_none_or(|it| it.contains(&node.slot.to_string()));
-    if !(orders.adds_nodes && node.is_ready() && node.pool.is_usable()) {
+        || run.confirmed.as_ref().is_none_or(|it| it.contains(&node.slot.to_string()));
+    if !(run.adds_nodes && node.is_ready() && node.pool.is_usable()) {
         return None;
     }
     let asked = || {
-        let named = view.world.is_named_for_replacement(node.slot);
+        let named = view.state.is_named_for_replacement(node.slot);
         named
             .then(|| "that was asked for".to_owned())
-            .or_else(|| obsolescence(view, node))
+            .or_else(|| needs_replacement(view, node))
             .or_else(|| addresses::may_need_new_machine(view, node))
     };
-    let reason = orders.is_request().then(asked).flatten().or_else(|| sickness(view, node));
+    let reason =
+        run.is_request().then(asked).flatten().or_else(|| unhealthy_replacement(view, node));
     reason.filter(|_| is_confirmed())
 }
 
 /// For `on_unhealthy: replace`. A failed update is the file's fault, and no way in may be ours.
-fn sickness(view: &View, node: &NodeView) -> Option<String> {
+fn unhealthy_replacement(view: &View, node: &NodeView) -> Option<String> {
     let problem = node.node.unhealthy.as_ref()?;
     if node.pool.spec.on_unhealthy != Some(OnUnhealthy::Replace)
         || node.node.update.is_some()
@@ -236,7 +243,7 @@ fn sickness(view: &View, node: &NodeView) -> Option<String> {
     {
         return None;
     }
-    match view.world.orders.is_preview {
+    match view.state.run.is_preview {
         true => Some(format!("if it is still unhealthy: {problem}")),
         false => matches!(health::lasting(view, node), Some(Health::Failing(_)))
             .then(|| format!("it is unhealthy: {problem}")),
@@ -244,26 +251,26 @@ fn sickness(view: &View, node: &NodeView) -> Option<String> {
 }
 
 /// Whether any of a pool's nodes could have a [`replacement`], without a look at each.
-pub fn may_replace_any(view: &View, name: &str, pool: &PoolTarget) -> bool {
-    let world = view.world;
+pub fn may_replace_any(view: &View, name: &str, pool: &DesiredPool) -> bool {
+    let state = view.state;
     let is_troubled = |(slot, node): (&Slot, &Node)| {
         (node.power.is_some() || node.unhealthy.is_some()) && slot.pool == name
     };
-    world.orders.adds_nodes
-        && (pool.has_drifted()
+    state.run.adds_nodes
+        && (pool.has_changed_shape()
             || pool.address_use.is_any()
-            || world.orders.selection.is_some()
-            || world.state.nodes.iter().any(is_troubled))
+            || state.run.selection.is_some()
+            || state.stored.nodes.iter().any(is_troubled))
 }
 
 /// How many of a pool's nodes may be in the course of replacement at once. `going` are all that
 /// are still to be.
-pub fn most_at_once(view: &View, name: &str, pool: &PoolTarget, going: &[NodeView]) -> usize {
-    let world = view.world;
-    if world.orders.is_preview || pool.spec.all_or_nothing {
+pub fn most_at_once(view: &View, name: &str, pool: &DesiredPool, going: &[NodeView]) -> usize {
+    let state = view.state;
+    if state.run.is_preview || pool.spec.all_or_nothing {
         return usize::MAX;
     }
-    if world.rollout(name).is_none_or(|rollout| rollout.finished == 0) {
+    if state.rollout(name).is_none_or(|rollout| rollout.finished == 0) {
         return 1;
     }
     let share = (pool.spec.count as usize).div_ceil(SHARE_AT_ONCE);
@@ -275,12 +282,12 @@ pub fn most_at_once(view: &View, name: &str, pool: &PoolTarget, going: &[NodeVie
 fn budget_room(
     view: &View,
     name: &str,
-    pool: &PoolTarget,
+    pool: &DesiredPool,
     going: &[NodeView],
 ) -> Option<(Money, Money)> {
-    let world = view.world;
-    let cap = world.target.goal.fleet.budget.hourly?;
-    let new = world.open_candidates(name, pool).filter_map(|it| it.price).min()?;
+    let state = view.state;
+    let cap = state.desired.goal.fleet.budget.hourly?;
+    let new = state.open_candidates(name, pool).filter_map(|it| it.price).min()?;
     let rises: Money = going.iter().map(|node| new - node.price_paid().unwrap_or_default()).sum();
     Some((cap - (view.steady_rate()? + rises), new))
 }
@@ -289,7 +296,7 @@ fn budget_room(
 fn lacks_room(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
     budget_room(view, &node.slot.pool, node.pool, going).is_some_and(|(room, new)| {
         let overlap = |node: &NodeView| {
-            let open = view.world.open_candidates(&node.slot.pool, node.pool);
+            let open = view.state.open_candidates(&node.slot.pool, node.pool);
             let extras = view.least_cost(node.pool, open, [node.slot.surge()].into_iter()) - new;
             new.min(node.price_paid().unwrap_or(new)) + extras
         };
@@ -304,32 +311,33 @@ fn lacks_room(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
 /// Whether a node would go first at a higher price than its plan counted on, since this run was
 /// refused the cheapest. That plan may not have said "first", and nothing may fit afterwards.
 pub fn outgrows_its_plan(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
-    let (world, name) = (view.world, node.slot.pool.as_str());
+    let (state, name) = (view.state, node.slot.pool.as_str());
     let planned = || node.pool.candidates.iter().filter_map(|it| it.price).min();
-    !world.orders.deletes_first
-        && world.memory.pools.get(name).is_some_and(|pool| !pool.rests.is_empty())
+    !state.run.deletes_first
+        && state.memory.pools.get(name).is_some_and(|pool| !pool.unavailable.is_empty())
         && budget_room(view, name, node.pool, going).is_some_and(|(_, new)| planned() < Some(new))
         && lacks_room(view, node, going)
 }
 
 /// Why a node has to go before its replacement is granted, if it has to.
 pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option<String> {
-    if view.world.orders.deletes_first {
+    if view.state.run.deletes_first {
         return Some("that was asked for".to_owned());
     }
     if lacks_room(view, node, going) {
         return Some("`budget.hourly` has no room for both".to_owned());
     }
-    let mut successors = node.pool.choices.iter().filter(|it| it.cloud == node.choice.cloud);
+    let mut successors = node.pool.configs.iter().filter(|it| it.cloud == node.config.cloud);
     let is_shared =
         |part: &Part| successors.clone().any(|it| it.blueprint.part(&part.name).is_some());
     if node.parts().any(|part| part.counts_nodes() && is_shared(part)) {
         return Some("its lease has no room for both".to_owned());
     }
     // An offer is drawn only in its turn, and until then the old blueprint is the best guess.
-    let may_stay = node.pool.asks.iter().any(|ask| ask.placement.cloud == node.choice.cloud);
-    let next = successors.next().or(may_stay.then_some(node.choice))?;
-    let own = &node.choice.machine.exclusive;
+    let may_stay =
+        node.pool.options.iter().any(|option| option.placement.cloud == node.config.cloud);
+    let next = successors.next().or(may_stay.then_some(node.config))?;
+    let own = &node.config.machine.exclusive;
     if let Some(shared) = next.machine.exclusive.iter().find(|it| own.contains(it)) {
         return Some(format!("both machines would have {shared}"));
     }

@@ -11,7 +11,7 @@ use remuda_core::market::Money;
 use remuda_core::state::{Key, Place, PowerState, Record};
 
 use super::view::{NodeView, View};
-use crate::world::Mode;
+use crate::model::Mode;
 
 /// How long after the total's end a cloud's end is put, so that a little drift needs no call.
 const MARGIN: Duration = Duration::from_secs(10);
@@ -43,18 +43,18 @@ impl Window {
 
 /// For a timer that can be moved. `None` if no limit ends the fleet.
 pub fn of_timers(view: &View) -> Option<Window> {
-    first(view.world.expiry().map(Window::exactly), of_total(view, None))
+    first(view.state.expiry().map(Window::exactly), of_total(view, None))
 }
 
 /// The end that a new machine's timer starts with, unless that is the `ttl`'s.
 pub fn first_timer(view: &View) -> Option<Timestamp> {
-    of_timers(view).map(|it| it.best).filter(|end| Some(*end) != view.world.expiry())
+    of_timers(view).map(|it| it.best).filter(|end| Some(*end) != view.state.expiry())
 }
 
 pub fn of_lease(view: &View, lease: &Record) -> Option<Window> {
     let to_the_minute =
         |end| Window { latest: end + Resource::END_PRECISION, ..Window::exactly(end) };
-    first(view.world.expiry().map(to_the_minute), of_total(view, Some(lease)))
+    first(view.state.expiry().map(to_the_minute), of_total(view, Some(lease)))
 }
 
 fn first(ttl: Option<Window>, total: Option<Window>) -> Option<Window> {
@@ -66,13 +66,13 @@ fn first(ttl: Option<Window>, total: Option<Window>) -> Option<Window> {
 }
 
 fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
-    let (state, total) = (&view.world.state, view.world.target.goal.fleet.budget.total?);
+    let (stored, total) = (&view.state.stored, view.state.desired.goal.fleet.budget.total?);
     let at_present_rate = view.total_runs_out()?;
     let ending_first = leases_that_end_before(view, at_present_rate, for_lease);
     let may_end_sooner = |record: &Record| {
         let slot = record.key.place.slot();
-        let node = slot.and_then(|slot| state.nodes.get(slot));
-        let shape = node.and_then(|node| state.shapes.get(&node.shape));
+        let node = slot.and_then(|slot| stored.nodes.get(slot));
+        let shape = node.and_then(|node| stored.shapes.get(&node.shape));
         let is_spot = shape.is_some_and(|shape| shape.placement.is_spot());
         record.to_delete
             || slot.is_some_and(|slot| slot.is_surge)
@@ -82,7 +82,7 @@ fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
             || (for_lease.is_some() && (is_spot || record.id.is_none()))
     };
     let rate_of = |record: &Record| {
-        let running = state.machine_meter(record).filter(|_| record.stopped_at.is_none());
+        let running = stored.machine_meter(record).filter(|_| record.stopped_at.is_none());
         running.and_then(|meter| meter.price).unwrap_or_default() + record.extras_rate()
     };
     let uncertain: Money = view.existing().filter(|it| may_end_sooner(it)).map(rate_of).sum();
@@ -90,7 +90,7 @@ fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
         (at_present_rate, Duration::ZERO)
     } else {
         let rate = view.billed_prices().flatten().sum::<Money>() - uncertain;
-        let left = total.lasts_after(state.priced_time(view.now), rate)?;
+        let left = total.lasts_after(stored.priced_time(view.now), rate)?;
         // What the uncertain machines spend brings this end nearer all the time.
         (view.now + left, left / 10)
     };
@@ -108,9 +108,9 @@ fn leases_that_end_before<'v>(
     moment: Timestamp,
     except: Option<&Record>,
 ) -> Vec<&'v Key> {
-    let shared = view.world.sighted_records().filter(|(_, it, _)| it.key.place.slot().is_none());
-    let ending = shared.filter_map(|(_, record, sighting)| {
-        let end = sighting?.resource.as_ref()?.ends_at.max(record.own_end)?;
+    let shared = view.state.observed_records().filter(|(_, it, _)| it.key.place.slot().is_none());
+    let ending = shared.filter_map(|(_, record, observation)| {
+        let end = observation?.resource.as_ref()?.ends_at.max(record.own_end)?;
         (end < moment && except.is_none_or(|it| it.key != record.key)).then_some(&record.key)
     });
     ending.collect()
@@ -124,19 +124,19 @@ fn reservations(machine: &Record, Key { place, cloud, part }: &Key) -> bool {
 
 /// Whether the rate is about to change again, so that an end which is moved now would be moved twice.
 pub fn is_rate_changing(view: &View) -> bool {
-    let world = view.world;
-    let is_unknown = |cloud: &String| !view.is_surveyed(cloud) && world.lost(cloud).is_none();
+    let state = view.state;
+    let is_unknown = |cloud: &String| !view.is_refreshed(cloud) && state.lost(cloud).is_none();
     let is_being_bought = |node: NodeView| {
-        let exists = |id| world.state.records[&id].id.is_some();
+        let exists = |id| state.stored.records[&id].id.is_some();
         let has_all_parts = || node.parts().all(|part| node.record(part).is_some_and(exists));
         node.deadline().is_some()
             && !(node.is_ready() || node.is_given_up() || node.starts_at() > Some(view.now))
             && !has_all_parts()
     };
-    let mut rollouts = world.memory.pools.values().map(|pool| &pool.rollout);
-    world.target.goal.fleet.budget.total.is_some()
-        && world.mode == Mode::Converge
-        && (world.state.clouds.keys().any(is_unknown)
+    let mut rollouts = state.memory.pools.values().map(|pool| &pool.rollout);
+    state.desired.goal.fleet.budget.total.is_some()
+        && state.mode == Mode::Converge
+        && (state.stored.clouds.keys().any(is_unknown)
             || rollouts.any(|it| !it.has_failed && !it.active.is_empty())
             || view.nodes().any(is_being_bought))
 }

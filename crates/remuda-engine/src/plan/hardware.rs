@@ -4,36 +4,36 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::view::View;
-use super::{Schedule, Work};
-use crate::market::Stock;
-use crate::world::Mode;
-use crate::world::hardware::Description;
+use super::{Operation, Schedule};
+use crate::market::CatalogueState;
+use crate::model::Mode;
+use crate::model::hardware::Description;
 
 /// How long after the question a run with nothing else to do stays for the answer.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub fn schedule(view: &View, schedule: &mut Schedule) {
-    let world = view.world;
-    if !(world.manages_nodes() && world.mode == Mode::Converge) {
+    let state = view.state;
+    if !(state.manages_nodes() && state.mode == Mode::Converge) {
         return;
     }
-    let unknown = world.state.nodes.values().filter(|node| node.hardware.is_none());
+    let unknown = state.stored.nodes.values().filter(|node| node.hardware.is_none());
     for id in unknown.map(|node| node.shape).collect::<BTreeSet<_>>() {
-        let Some(shape) = world.state.shapes.get(&id).filter(|it| it.offer.is_none()) else {
+        let Some(shape) = state.stored.shapes.get(&id).filter(|it| it.offer.is_none()) else {
             continue;
         };
         let cloud = &shape.placement.cloud;
-        if !view.is_surveyed(cloud) || world.target.sites[cloud].driver.market().is_none() {
+        if !view.is_refreshed(cloud) || state.desired.clients[cloud].driver.market().is_none() {
             continue;
         }
-        let is_catalogue_due = world.memory.clouds[cloud].stocking.in_flight
+        let is_catalogue_due = state.memory.clouds[cloud].catalogue_call.in_flight
             || (schedule.steps.iter())
-                .any(|step| matches!(step.work, Work::Catalogue) && step.cloud == *cloud);
-        match (world.memory.descriptions.get(&id), world.stock(cloud)) {
+                .any(|step| matches!(step.operation, Operation::Catalogue) && step.cloud == *cloud);
+        match (state.memory.descriptions.get(&id), state.stock(cloud)) {
             (Some(Description::Asked(at)), _) => _ = schedule.is_due(*at + LONGEST_WAIT, view.now),
-            (None, Stock::Unasked) if is_catalogue_due => {}
-            (None, Stock::Unasked | Stock::Known(_)) => {
-                schedule.push(cloud, Work::Describe(id));
+            (None, CatalogueState::Unasked) if is_catalogue_due => {}
+            (None, CatalogueState::Unasked | CatalogueState::Fetched(_)) => {
+                schedule.push(cloud, Operation::Describe(id));
                 schedule.wake_at(view.now + LONGEST_WAIT);
             }
             _ => {}

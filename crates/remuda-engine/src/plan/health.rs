@@ -8,14 +8,14 @@ use remuda_core::driver::{Health, Status};
 use remuda_core::spec::Ready;
 
 use super::view::{NodeView, View};
-use super::{Decision, Purpose, Schedule, addresses, nodes};
+use super::{Decision, NodeAction, Schedule, addresses, nodes};
 
 /// Keeps a run from ending while a check is out. Its answer comes well before this.
 const OUTSTANDING: Duration = Duration::from_secs(120);
 
 /// `None` until this run knows.
 pub fn verdict(view: &View, node: &NodeView) -> Option<Health> {
-    match node.status().filter(|_| view.is_surveyed(&node.choice.cloud))? {
+    match node.status().filter(|_| view.is_refreshed(&node.config.cloud))? {
         Status::Failed(error) => Some(Health::Failing(format!("its machine failed: {error}"))),
         Status::Active if addresses::needs_new_machine(view, node) => Some(Health::Failing(
             "addresses that it reads have changed, and it cannot be updated; `remuda up` replaces it"
@@ -23,7 +23,7 @@ pub fn verdict(view: &View, node: &NodeView) -> Option<Health> {
         )),
         Status::Active if node.pool.spec.ready == Ready::Running => Some(Health::Healthy),
         Status::Active => {
-            let checks = &view.world.effort(node.slot)?.checks;
+            let checks = &view.state.attempts(node.slot)?.checks;
             checks.last.clone().filter(|_| checks.are_over)
         }
         _ => None,
@@ -32,12 +32,12 @@ pub fn verdict(view: &View, node: &NodeView) -> Option<Health> {
 
 /// Whether the verdict is the node's own answer, and not just the cloud's word.
 pub fn has_answered(view: &View, node: &NodeView) -> bool {
-    view.world.effort(node.slot).is_some_and(|effort| effort.checks.are_over)
+    view.state.attempts(node.slot).is_some_and(|attempts| attempts.checks.are_over)
 }
 
 /// The verdict on a node that an earlier run has found unhealthy already.
 pub fn lasting(view: &View, node: &NodeView) -> Option<Health> {
-    let is_new = view.world.effort(node.slot).is_some_and(|effort| effort.fell_ill);
+    let is_new = view.state.attempts(node.slot).is_some_and(|attempts| attempts.became_unhealthy);
     verdict(view, node).filter(|_| node.node.unhealthy.is_some() && !is_new)
 }
 
@@ -61,32 +61,32 @@ pub fn is_checked(view: &View, node: &NodeView) -> bool {
     node.is_ready()
         && node.pool.spec.ready != Ready::Running
         && node.status() == Some(&Status::Active)
-        && view.is_surveyed(&node.choice.cloud)
+        && view.is_refreshed(&node.config.cloud)
         && !is_updating
         && !node.is_given_up()
         && node.deadline().filter(|_| node.node.power.is_some()).is_none()
 }
 
 pub fn schedule(view: &View, schedule: &mut Schedule) {
-    let world = view.world;
-    let pools = world.target.pools.iter().filter(|(_, pool)| pool.spec.ready != Ready::Running);
+    let state = view.state;
+    let pools = state.desired.pools.iter().filter(|(_, pool)| pool.spec.ready != Ready::Running);
     let nodes = pools.flat_map(|(name, _)| view.nodes_of(name));
     // A command about a few nodes does not wait for the checks of all the others.
-    let checks_all = world.orders.selection.is_none() || world.orders.is_request();
+    let checks_all = state.run.selection.is_none() || state.run.is_request();
     let is_any_launching = LazyCell::new(|| {
         let is_at_work = |it: &NodeView| it.deadline().is_some() && !it.is_given_up();
         view.nodes().any(|it| is_at_work(&it) && nodes::is_unfinished(view, &it))
     });
-    for node in nodes
-        .filter(|node| (checks_all || world.orders.starts(node.slot)) && is_checked(view, node))
+    for node in
+        nodes.filter(|node| (checks_all || state.run.starts(node.slot)) && is_checked(view, node))
     {
-        match world.effort(node.slot).map(|effort| &effort.checks) {
+        match state.attempts(node.slot).map(|attempts| &attempts.checks) {
             Some(checks) if checks.are_over => {}
             Some(checks) if checks.call.in_flight => schedule.wake_at(view.now + OUTSTANDING),
             Some(checks) if checks.follow_a_launch && *is_any_launching => {}
             Some(checks) if !schedule.is_due(checks.call.not_before, view.now) => {}
             _ => {
-                schedule.visit(&node, Purpose::Health);
+                schedule.node_call(&node, NodeAction::Health);
                 schedule.wake_at(view.now + OUTSTANDING);
             }
         }

@@ -6,8 +6,8 @@ use remuda_core::driver::Resource;
 use remuda_core::spec::{Position, Slot};
 use remuda_core::state::{Place, Record, RecordId};
 
-use crate::world::World;
-use crate::world::memory::Sighting;
+use crate::model::RunState;
+use crate::model::memory::Observation;
 
 /// A [`Place`] that costs no allocation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -38,16 +38,16 @@ impl From<PlaceRef<'_>> for Place {
 }
 
 /// A record that is not condemned, with what is known of its resource.
-pub struct Live<'w> {
+pub struct WantedRecord<'w> {
     pub id: RecordId,
     pub record: &'w Record,
-    pub sighting: Option<&'w Sighting>,
+    pub observation: Option<&'w Observation>,
 }
 
-impl<'w> Live<'w> {
+impl<'w> WantedRecord<'w> {
     /// Its resource, unless the latest listing lacked it.
     pub fn resource(&self) -> Option<&'w Resource> {
-        self.sighting.filter(|sighting| sighting.missing.is_none())?.resource.as_ref()
+        self.observation.filter(|observation| observation.missing.is_none())?.resource.as_ref()
     }
 }
 
@@ -72,22 +72,31 @@ fn locate<'w>(place: PlaceRef<'w>, cloud: &'w str, part: &'w str) -> (Column<'w>
 }
 
 pub struct Index<'w> {
-    columns: HashMap<Column<'w>, Vec<(Row, Live<'w>)>>,
+    columns: HashMap<Column<'w>, Vec<(Row, WantedRecord<'w>)>>,
 }
 
 impl<'w> Index<'w> {
-    pub fn of(world: &'w World) -> Self {
+    pub fn of(state: &'w RunState) -> Self {
         let mut columns: HashMap<_, Vec<_>> = HashMap::default();
-        for (id, record, sighting) in world.sighted_records().filter(|(_, it, _)| !it.to_delete) {
+        for (id, record, observation) in state.observed_records().filter(|(_, it, _)| !it.to_delete)
+        {
             let key = &record.key;
             let (column, row) = locate((&key.place).into(), &key.cloud, &key.part);
-            columns.entry(column).or_default().push((row, Live { id, record, sighting }));
+            columns
+                .entry(column)
+                .or_default()
+                .push((row, WantedRecord { id, record, observation }));
         }
         columns.values_mut().for_each(|rows| rows.sort_by_key(|(row, _)| *row));
         Self { columns }
     }
 
-    pub fn find(&self, place: PlaceRef<'w>, cloud: &'w str, part: &'w str) -> Option<&Live<'w>> {
+    pub fn find(
+        &self,
+        place: PlaceRef<'w>,
+        cloud: &'w str,
+        part: &'w str,
+    ) -> Option<&WantedRecord<'w>> {
         let (column, wanted) = locate(place, cloud, part);
         let rows = self.columns.get(&column)?;
         let (row, live) = rows[..rows.partition_point(|(row, _)| *row <= wanted)].last()?;
@@ -99,9 +108,9 @@ impl<'w> Index<'w> {
 pub struct BySlot(HashMap<String, Vec<(Position, RecordId)>>);
 
 impl BySlot {
-    pub fn of(world: &World) -> Self {
+    pub fn of(state: &RunState) -> Self {
         let mut pools: HashMap<&str, Vec<_>> = HashMap::default();
-        for (id, record) in world.state.records.iter() {
+        for (id, record) in state.stored.records.iter() {
             if let Some(slot) = record.key.place.slot() {
                 pools.entry(&slot.pool).or_default().push((slot.position(), *id));
             }

@@ -9,7 +9,7 @@ use remuda_core::state::{Aim, Term};
 use remuda_core::units::HumanDuration;
 
 use super::view::{NodeView, View};
-use super::{Decision, Purpose, Schedule, updates};
+use super::{Decision, NodeAction, Schedule, updates};
 
 /// The warning comes when all but a fifth of the total is spent.
 fn warning_level(total: Money) -> Money {
@@ -17,9 +17,9 @@ fn warning_level(total: Money) -> Money {
 }
 
 pub fn decide(view: &View) -> Option<Decision> {
-    let world = view.world;
-    let is_up = world.manages_nodes() && world.aim() == Aim::Up;
-    let Some(term) = world.state.term() else {
+    let state = view.state;
+    let is_up = state.manages_nodes() && state.aim() == Aim::Up;
+    let Some(term) = state.stored.term() else {
         let is_under_way = |node: NodeView| node.deadline().is_some() || node.machine().is_some();
         return (is_up && view.nodes().any(is_under_way)).then_some(Decision::BeginTerm);
     };
@@ -29,13 +29,13 @@ pub fn decide(view: &View) -> Option<Decision> {
     if !is_up {
         return None;
     }
-    if world.orders.is_request() && !term.idle_slots.is_empty() {
-        return Some(Decision::Recall);
+    if state.run.is_request() && !term.idle_slots.is_empty() {
+        return Some(Decision::RefillIdleSlots);
     }
     if let Some(total) =
-        world.target.goal.fleet.budget.total.filter(|it| Some(*it) != term.warned_of)
+        state.desired.goal.fleet.budget.total.filter(|it| Some(*it) != term.warned_of)
     {
-        let spent = world.state.spent(view.now);
+        let spent = state.stored.spent(view.now);
         if spent >= warning_level(total) && spent > Money::ZERO {
             return Some(Decision::WarnOfSpend { spent, total });
         }
@@ -45,61 +45,61 @@ pub fn decide(view: &View) -> Option<Decision> {
 
 /// A fleet that loses all its nodes keeps its term, or a repair would give it a new budget.
 fn is_over(view: &View, term: &Term) -> bool {
-    let (world, state) = (view.world, &view.world.state);
-    let is_empty = || state.records.values().all(|record| record.lifetime == Lifetime::Kept);
+    let (state, stored) = (view.state, &view.state.stored);
+    let is_empty = || stored.records.values().all(|record| record.lifetime == Lifetime::Kept);
     let has_bought = || {
-        let fruitful = state.intents.values().filter(|intent| !intent.made.is_empty());
+        let fruitful = stored.intents.values().filter(|intent| !intent.made.is_empty());
         fruitful.filter_map(|intent| intent.purchase.as_ref()).any(|it| it.at >= term.began)
     };
     let starts_afresh = || {
-        world.orders.is_request() && !world.memory.has_sent_changes && limit_reached(view).is_some()
+        state.run.is_request() && !state.memory.has_sent_changes && limit_reached(view).is_some()
     };
-    state.nodes.is_empty()
-        && (world.aim().is_down() || (is_empty() && (!has_bought() || starts_afresh())))
+    stored.nodes.is_empty()
+        && (state.aim().is_down() || (is_empty() && (!has_bought() || starts_afresh())))
 }
 
 pub fn limit_reached(view: &View) -> Option<String> {
-    let world = view.world;
-    if let Some(end) = world.expiry().filter(|end| *end <= view.now) {
+    let state = view.state;
+    if let Some(end) = state.expiry().filter(|end| *end <= view.now) {
         return Some(format!("its time ran out at {:.0}", end.to_jiff()));
     }
-    let total = world.target.goal.fleet.budget.total?;
-    let spent = world.state.spent(view.now);
+    let total = state.desired.goal.fleet.budget.total?;
+    let spent = state.stored.spent(view.now);
     (spent >= total && spent > Money::ZERO)
         .then(|| format!("it has spent an estimated {spent} of its `budget.total` of {total}"))
 }
 
 /// When a limit next calls for something, if no machine comes or goes until then.
 pub fn alarm(view: &View) -> Option<Timestamp> {
-    let world = view.world;
-    let term = world.state.term().filter(|_| world.manages_nodes() && world.aim() == Aim::Up)?;
-    let spent_out = world.target.goal.fleet.budget.total.and_then(|total| {
+    let state = view.state;
+    let term = state.stored.term().filter(|_| state.manages_nodes() && state.aim() == Aim::Up)?;
+    let spent_out = state.desired.goal.fleet.budget.total.and_then(|total| {
         let level = if term.warned_of == Some(total) { total } else { warning_level(total) };
         // A request in doubt is in the rate before it is in the spend.
         Some(view.spend_reaches(level)?.max(view.now + Duration::from_millis(10)))
     });
-    world.expiry().into_iter().chain(spent_out).min()
+    state.expiry().into_iter().chain(spent_out).min()
 }
 
 /// Each pass of a repair loop asks each ready node once.
 pub fn schedule_samples(view: &View, schedule: &mut Schedule) {
-    let world = view.world;
-    if !world.orders.is_following || world.orders.selection.is_some() {
+    let state = view.state;
+    if !state.run.is_following || state.run.selection.is_some() {
         return;
     }
     for node in view.nodes().filter(NodeView::is_ready) {
-        let is_due = world.target.goal.fleet.idle_limit(&node.pool.spec).is_some()
-            && world.is_surveyed(&node.choice.cloud)
-            && node.launch().is_none_or(|launch| !launch.was_sampled);
+        let is_due = state.desired.goal.fleet.idle_limit(&node.pool.spec).is_some()
+            && state.is_refreshed(&node.config.cloud)
+            && node.attempt().is_none_or(|attempt| !attempt.was_sampled);
         let is_running = node.node.power.is_none() && node.status() == Some(&Status::Active);
         if is_due && is_running && !updates::is_under_way(&node) {
-            schedule.visit(&node, Purpose::Sample);
+            schedule.node_call(&node, NodeAction::SampleIdle);
         }
     }
 }
 
 pub fn idleness(view: &View, node: &NodeView) -> Option<String> {
-    let limit = view.world.target.goal.fleet.idle_limit(&node.pool.spec)?;
-    let idle = HumanDuration::new(node.launch()?.idle_for?);
+    let limit = view.state.desired.goal.fleet.idle_limit(&node.pool.spec)?;
+    let idle = HumanDuration::new(node.attempt()?.idle_for?);
     (idle >= limit).then(|| format!("its GPUs have been idle for {idle}"))
 }

@@ -6,11 +6,11 @@
 
 pub mod addresses;
 mod building;
+mod catalogues;
 mod containers;
 mod deleting;
 pub mod disruption;
 pub mod ends;
-mod errand;
 mod hardware;
 pub mod health;
 mod index;
@@ -23,7 +23,7 @@ mod quarantine;
 mod rates;
 mod records;
 mod rollout;
-mod stocking;
+mod standalone;
 pub mod updates;
 mod upkeep;
 pub mod view;
@@ -39,24 +39,24 @@ use remuda_core::state::{Key, PowerState, Quarantine, RecordId, ShapeId, UpdateS
 use remuda_core::{Timestamp, Token};
 
 use crate::market::Candidate;
-use crate::world::memory::Replacement;
-use crate::world::{Mode, World};
+use crate::model::memory::Replacement;
+use crate::model::{Mode, RunState};
 pub use limits::{alarm, limit_reached};
 use view::{NodeView, View};
 
 #[derive(Clone, Debug)]
 pub enum Decision {
     /// Draw the blueprint of a pool's candidate, whose turn has come.
-    Draw(String, Candidate),
+    BuildConfig(String, Candidate),
     /// A pool has nothing left to try. Pause, but not past this time, and then...
     WaitForCapacity(String, Timestamp),
     /// ...try again what may have passed.
-    Reopen(String),
+    RetryUnavailable(String),
     /// The limits start to count.
     BeginTerm,
     EndTerm,
     /// Want again the nodes that were removed as idle.
-    Recall,
+    RefillIdleSlots,
     WarnOfSpend {
         spent: Money,
         total: Money,
@@ -64,15 +64,15 @@ pub enum Decision {
     /// A limit is reached: the goal is now down.
     Expire(String),
     /// Fill an empty slot with a node of this shape.
-    Admit(Slot, ShapeId),
+    CreateNode(Slot, ShapeId),
     /// Nothing holds the node back any more, so its time starts to run.
     Start(Slot),
     /// With its disks.
     MarkReady(Slot, Vec<RecordId>),
     /// Empty the slot.
-    Retire(Slot, Removal),
+    Terminate(Slot, Removal),
     /// So many of a pool's nodes seem lost that a listing from this time on has to confirm it.
-    LookAgain(String, usize, Timestamp),
+    ConfirmLosses(String, usize, Timestamp),
     BeginReplacement(Slot, Replacement),
     /// Move a replacement, with these records of its own, into its predecessor's slot.
     Promote(Slot, Vec<RecordId>),
@@ -81,18 +81,18 @@ pub enum Decision {
     FailRollout(String),
     SetPower(Slot, Option<PowerState>),
     /// A stop or a start has failed, for this reason, and leaves the node in this state.
-    FailSwitch(Slot, Option<PowerState>, String),
+    FailPowerChange(Slot, Option<PowerState>, String),
     /// What is wrong with a ready node, if anything.
     SetHealth(Slot, Option<String>),
     /// With the reason.
     BeginUpdate(Slot, UpdateState, String),
     /// The node has this shape and these peers now.
     EndUpdate(Slot, ShapeId, Option<Peers>),
-    FailChange(Slot, Setback),
+    FailChange(Slot, UpdateFailure),
     /// Addresses have changed, but none that the node reads.
     NotePeers(Slot, Peers),
     /// Record a disk that came with this machine as the part of this name.
-    Claim(RecordId, String, Box<Resource>),
+    RecordVolume(RecordId, String, Box<Resource>),
     /// A volume's `keep` has changed.
     SetLifetime(RecordId, Lifetime),
     /// A kept volume no longer holds its place to its cloud.
@@ -102,19 +102,19 @@ pub enum Decision {
     /// What was spared stays only as far as nodes need it.
     Unspare(RecordId),
     /// Keep a failed node, with these records of its own, and empty its slot.
-    SetAside(Slot, Quarantine, Vec<RecordId>),
+    Quarantine(Slot, Quarantine, Vec<RecordId>),
     /// Stop mending a ready node, and leave it as it is.
-    Abandon(Slot, String),
+    GiveUpRepair(Slot, String),
     StopPool(String, String),
     /// Stop asking for a part.
     Refuse(Key, CloudError),
-    Condemn(RecordId),
+    MarkForDeletion(RecordId),
     /// A container is needed again, or for longer, so it stays for this lifetime.
-    Reprieve(RecordId, Lifetime),
+    CancelDeletion(RecordId, Lifetime),
     /// A borrowed container is no longer needed. It leaves the books, and stays in the cloud.
     Release(RecordId),
     /// Stop trying to delete it.
-    GiveUp(RecordId, String),
+    GiveUpDeletion(RecordId, String),
     /// The cloud has shown that it is gone, or that it never was.
     Forget(RecordId),
     /// Tell the user why the run is waiting, and until when.
@@ -131,7 +131,7 @@ pub struct Removal {
 
 /// Why an update, or the boot after a start, has come to nothing.
 #[derive(Clone, Debug)]
-pub enum Setback {
+pub enum UpdateFailure {
     /// The node tried. Another try would fail alike.
     Failed(String),
     /// The update did not reach it. The next run tries again.
@@ -145,7 +145,7 @@ pub enum Cause {
     /// Its slot stays empty.
     Idle(String),
     /// Another takes its place.
-    Outdated(String),
+    Drifted(String),
     /// Through no fault of its own: an interrupt, or a failure elsewhere in its pool.
     Withdrawn(String),
     /// Its machine went behind our back, or stopped before it was ready. It is replaced once.
@@ -164,7 +164,7 @@ impl Cause {
         match self {
             Self::Unwanted(reason) => reason,
             Self::Refused { error, .. } => &error.message,
-            Self::Outdated(reason)
+            Self::Drifted(reason)
             | Self::Idle(reason)
             | Self::Withdrawn(reason)
             | Self::Lost(reason)
@@ -177,12 +177,12 @@ impl Cause {
 #[derive(Clone, Debug)]
 pub struct Step {
     pub cloud: String,
-    pub work: Work,
+    pub operation: Operation,
 }
 
 #[derive(Clone, Debug)]
-pub enum Work {
-    Identify,
+pub enum Operation {
+    SignIn,
     Catalogue,
     /// Ask what GPUs a shape's named type has.
     Describe(ShapeId),
@@ -193,7 +193,7 @@ pub enum Work {
         record: RecordId,
         settings: BTreeMap<String, String>,
     },
-    Prolong {
+    SetEnd {
         kind: &'static str,
         record: RecordId,
         end: Timestamp,
@@ -203,16 +203,16 @@ pub enum Work {
         kind: &'static str,
         records: Vec<RecordId>,
     },
-    Visit {
+    NodeCall {
         slot: Slot,
         machine: RecordId,
-        purpose: Purpose,
+        action: NodeAction,
     },
 }
 
 /// What a call about one node is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum NodeAction {
     /// Whether it has become ready.
     Probe,
     /// Whether an update's steps have passed.
@@ -222,18 +222,18 @@ pub enum Purpose {
     Update,
     Power(Power),
     /// How long it has been idle.
-    Sample,
+    SampleIdle,
 }
 
-impl Work {
+impl Operation {
     pub fn changes_something(&self) -> bool {
         matches!(
             self,
             Self::Create(_)
                 | Self::Adjust { .. }
-                | Self::Prolong { .. }
+                | Self::SetEnd { .. }
                 | Self::Delete { .. }
-                | Self::Visit { purpose: Purpose::Update | Purpose::Power(_), .. }
+                | Self::NodeCall { action: NodeAction::Update | NodeAction::Power(_), .. }
         )
     }
 }
@@ -263,15 +263,15 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    fn push(&mut self, cloud: &str, work: Work) {
-        self.steps.push(Step { cloud: cloud.to_owned(), work });
+    fn push(&mut self, cloud: &str, operation: Operation) {
+        self.steps.push(Step { cloud: cloud.to_owned(), operation });
     }
 
-    fn visit(&mut self, node: &NodeView, purpose: Purpose) {
+    fn node_call(&mut self, node: &NodeView, action: NodeAction) {
         if let Some(machine) = node.machine() {
             self.push(
-                &node.choice.cloud,
-                Work::Visit { slot: node.slot.clone(), machine, purpose },
+                &node.config.cloud,
+                Operation::NodeCall { slot: node.slot.clone(), machine, action },
             );
         }
     }
@@ -290,16 +290,16 @@ impl Schedule {
 }
 
 /// Nodes come first: a record is condemned only once it is clear that no successor needs it.
-pub fn decide(world: &World, now: Timestamp) -> Vec<Decision> {
-    let view = View::new(world, now);
-    if let Some(decision) = errand::decide(&view).or_else(|| limits::decide(&view)) {
+pub fn decide(state: &RunState, now: Timestamp) -> Vec<Decision> {
+    let view = View::new(state, now);
+    if let Some(decision) = standalone::decide(&view).or_else(|| limits::decide(&view)) {
         return vec![decision];
     }
     let about_volumes = volumes::decide(&view);
     if !about_volumes.is_empty() {
         return about_volumes;
     }
-    let about_nodes = if world.manages_nodes() { nodes::decide(&view) } else { Vec::new() };
+    let about_nodes = if state.manages_nodes() { nodes::decide(&view) } else { Vec::new() };
     if !about_nodes.is_empty() {
         return about_nodes;
     }
@@ -308,41 +308,41 @@ pub fn decide(world: &World, now: Timestamp) -> Vec<Decision> {
 }
 
 /// Deletes come first, so that they get the first of a scarce allowance of calls.
-pub fn schedule(world: &World, now: Timestamp) -> Schedule {
-    let view = View::new(world, now);
+pub fn schedule(state: &RunState, now: Timestamp) -> Schedule {
+    let view = View::new(state, now);
     let mut schedule = Schedule { alarm: alarm(&view), ..Schedule::default() };
     let mut waits = listing::Waits::default();
     deleting::schedule(&view, &mut schedule, &mut waits);
     volumes::schedule(&view, &mut schedule, &mut waits);
     disruption::schedule(&view, &mut waits);
-    if world.manages_nodes() && world.mode == Mode::Converge {
+    if state.manages_nodes() && state.mode == Mode::Converge {
         building::schedule(&view, &mut schedule, &mut waits);
         health::schedule(&view, &mut schedule);
         limits::schedule_samples(&view, &mut schedule);
     }
     // A rollback lowers the rate, and would otherwise leave ends that come too soon.
-    if world.manages_nodes() {
+    if state.manages_nodes() {
         upkeep::schedule(&view, &mut schedule);
     }
-    errand::schedule(&view, &mut schedule, &mut waits);
+    standalone::schedule(&view, &mut schedule, &mut waits);
     listing::schedule_polls(&view, &mut schedule, waits);
-    listing::schedule_survey(world, now, &mut schedule);
-    stocking::schedule(&view, &mut schedule);
+    listing::schedule_refresh(state, now, &mut schedule);
+    catalogues::schedule(&view, &mut schedule);
     hardware::schedule(&view, &mut schedule);
     schedule
 }
 
 /// Only the calls that take a first look at each cloud.
-pub fn survey(world: &World, now: Timestamp) -> Schedule {
+pub fn refresh(state: &RunState, now: Timestamp) -> Schedule {
     let mut schedule = Schedule::default();
-    listing::schedule_survey(world, now, &mut schedule);
-    stocking::schedule(&View::new(world, now), &mut schedule);
+    listing::schedule_refresh(state, now, &mut schedule);
+    catalogues::schedule(&View::new(state, now), &mut schedule);
     schedule
 }
 
 /// Only the health checks, for a command that changes nothing.
-pub fn checks(world: &World, now: Timestamp) -> Schedule {
+pub fn checks(state: &RunState, now: Timestamp) -> Schedule {
     let mut schedule = Schedule::default();
-    health::schedule(&View::new(world, now), &mut schedule);
+    health::schedule(&View::new(state, now), &mut schedule);
     schedule
 }

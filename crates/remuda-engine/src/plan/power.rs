@@ -8,21 +8,21 @@ use remuda_core::state::{PowerState, StopCause};
 use remuda_core::units::HumanDuration;
 
 use super::listing::Waits;
-use super::view::{NodeView, Stage, View};
-use super::{Decision, Purpose, Schedule, disruption, limits, nodes};
-use crate::world::retry::PATIENCE;
+use super::view::{NodeView, PartPhase, View};
+use super::{Decision, NodeAction, Schedule, disruption, limits, nodes};
+use crate::model::retry::OPERATION_TIMEOUT;
 
 /// A start that is accepted this often, and falls back each time, will not work.
 const MOST_STARTS: u32 = 3;
 
 pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
-    let (world, status) = (view.world, node.status()?);
+    let (state, status) = (view.state, node.status()?);
     let is_off = matches!(status, Status::Stopping | Status::Stopped);
-    let may_switch = !world.effort(node.slot).is_some_and(|effort| effort.was_switched)
-        && !matches!(node.choice.machine.stopping, Stopping::Impossible(_));
+    let may_change = !state.attempts(node.slot).is_some_and(|attempts| attempts.has_changed_power)
+        && !matches!(node.config.machine.stopping, Stopping::Impossible(_));
     let is_idle =
         || node.pool.spec.on_idle == Some(OnIdle::Stop) && limits::idleness(view, node).is_some();
-    let fail = |power, reason| Some(Decision::FailSwitch(node.slot.clone(), power, reason));
+    let fail = |power, reason| Some(Decision::FailPowerChange(node.slot.clone(), power, reason));
     let next = match node.node.power {
         Some(PowerState::Stopping(cause)) => {
             match is_stopped_enough(node) && has_been_asked(node) {
@@ -33,24 +33,24 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
                 }
             }
         }
-        _ if may_switch && world.orders.stops(node.slot) && !is_stopped_as_asked(node) => {
+        _ if may_change && state.run.stops(node.slot) && !is_stopped_as_asked(node) => {
             PowerState::Stopping(StopCause::Request)
         }
         None | Some(PowerState::Booting) if is_off => PowerState::Stopped(StopCause::Outside),
-        None if may_switch && is_idle() => PowerState::Stopping(StopCause::Idle),
+        None if may_change && is_idle() => PowerState::Stopping(StopCause::Idle),
         Some(PowerState::Stopped(_) | PowerState::Starting(_)) if *status == Status::Active => {
             PowerState::Booting
         }
         Some(PowerState::Stopped(cause))
-            if may_switch && world.orders.starts(node.slot) && !is_replaced(view, node) =>
+            if may_change && state.run.starts(node.slot) && !is_replaced(view, node) =>
         {
-            let cap = world
-                .target
+            let cap = state
+                .desired
                 .goal
                 .fleet
                 .budget
                 .hourly
-                .filter(|_| node.choice.machine.stopping == Stopping::Free);
+                .filter(|_| node.config.machine.stopping == Stopping::Free);
             match cap.zip(view.steady_rate()).filter(|(cap, rate)| rate > cap) {
                 Some((cap, rate)) => {
                     return fail(
@@ -81,9 +81,9 @@ fn is_replaced(view: &View, node: &NodeView) -> bool {
 
 /// A machine that has only been powered off may still be billed, where our own stop ends that.
 fn is_stopped_enough(node: &NodeView) -> bool {
-    node.resource(&node.choice.machine).is_some_and(|machine| {
+    node.resource(&node.config.machine).is_some_and(|machine| {
         machine.status == Status::Stopped
-            && !(machine.is_billed_stopped && node.choice.machine.stopping == Stopping::Free)
+            && !(machine.is_billed_stopped && node.config.machine.stopping == Stopping::Free)
     })
 }
 
@@ -93,52 +93,53 @@ fn is_stopped_as_asked(node: &NodeView) -> bool {
 
 /// A listing from before the call may show a machine stopped that an earlier start has woken.
 fn has_been_asked(node: &NodeView) -> bool {
-    let asked = node.launch().and_then(|launch| launch.first_accepted);
+    let asked = node.attempt().and_then(|attempt| attempt.first_accepted);
     asked.is_some() && node.last_listed() >= asked
 }
 
 fn deadline(node: &NodeView) -> Option<Timestamp> {
-    Some(node.launch()?.started? + PATIENCE)
+    Some(node.attempt()?.started? + OPERATION_TIMEOUT)
 }
 
 fn failure(view: &View, node: &NodeView) -> Option<String> {
-    let refusal = node.launch()?.refusal.clone();
+    let refusal = node.attempt()?.refusal.clone();
     let of_parts =
         || prepares_volumes(node).then(|| nodes::refusal(view, node))?.map(|(error, _)| error);
     let late = || {
-        (view.now >= deadline(node)?)
-            .then(|| format!("the cloud has not done it in {}", HumanDuration::new(PATIENCE)))
+        (view.now >= deadline(node)?).then(|| {
+            format!("the cloud has not done it in {}", HumanDuration::new(OPERATION_TIMEOUT))
+        })
     };
     refusal.or_else(of_parts).map(|error| error.message).or_else(late)
 }
 
 /// Why a start that the cloud accepted has left the machine stopped.
 fn fallback(view: &View, node: &NodeView) -> Option<String> {
-    let (launch, machine) = (node.launch()?, node.resource(&node.choice.machine)?);
+    let (attempt, machine) = (node.attempt()?, node.resource(&node.config.machine)?);
     let is_refused = machine.ended_by.as_ref().is_some_and(|why| why.kind != ErrorKind::Unknown);
-    let is_waiting = view.world.orders.waits_for_capacity(view.now);
+    let is_waiting = view.state.run.waits_for_capacity(view.now);
     let has_had_time = node.last_listed()
-        >= Some((launch.first_accepted? + node.site.settle).max(launch.change.not_before));
+        >= Some((attempt.first_accepted? + node.client.settle).max(attempt.change.not_before));
     (machine.status == Status::Stopped
         && has_had_time
         && !is_waiting
-        && (is_refused || launch.accepted >= MOST_STARTS))
+        && (is_refused || attempt.accepted >= MOST_STARTS))
         .then(|| disruption::fate(view, node, "is stopped again"))
 }
 
 /// Whether a node's volumes are changed before it is started, since they cannot be afterwards.
 pub fn prepares_volumes(node: &NodeView) -> bool {
     matches!(node.node.power, Some(PowerState::Starting(_)))
-        && !node.site.capabilities.supports(Feature::LiveVolumes)
-        && !node.choice.is_outdated()
-        && (node.node.shape != node.choice.shape || lacks_a_volume(node))
+        && !node.client.capabilities.supports(Feature::LiveVolumes)
+        && !node.config.is_drifted()
+        && (node.node.shape != node.config.shape || lacks_a_volume(node))
 }
 
 /// Whether a volume was deleted or detached while the machine was stopped.
 fn lacks_a_volume(node: &NodeView) -> bool {
     let mut volumes = node.parts().filter(|part| Part::volume_in(&part.name).is_some());
     volumes.any(|it| {
-        !matches!(node.stage(it), Stage::Usable(_) | Stage::Blocked)
+        !matches!(node.part_phase(it), PartPhase::Usable(_) | PartPhase::Blocked)
             || node.awaits_attachment_of(it)
     })
 }
@@ -147,21 +148,23 @@ fn lacks_a_volume(node: &NodeView) -> bool {
 pub fn unprepared<'v>(node: &NodeView<'v>) -> Vec<&'v std::sync::Arc<Part>> {
     let volumes = node.parts().filter(|part| Part::volume_in(&part.name).is_some());
     let mut parts: Vec<_> = volumes
-        .filter(|part| !matches!(node.stage(part), Stage::Usable(_) | Stage::Blocked))
+        .filter(|part| !matches!(node.part_phase(part), PartPhase::Usable(_) | PartPhase::Blocked))
         .collect();
-    if parts.is_empty() && matches!(node.stage(&node.choice.machine), Stage::Differs(..)) {
-        parts.push(&node.choice.machine);
+    if parts.is_empty()
+        && matches!(node.part_phase(&node.config.machine), PartPhase::NeedsUpdate(..))
+    {
+        parts.push(&node.config.machine);
     }
     parts
 }
 
 /// Whether this run has a stop or a start of the node to see through. A start costs money, so a
 /// run that buys nothing leaves an unfinished one alone.
-pub fn is_switching(view: &View, node: &NodeView) -> bool {
+pub fn is_changing_power(view: &View, node: &NodeView) -> bool {
     match node.node.power {
         Some(PowerState::Stopping(_)) => true,
         Some(PowerState::Starting(_)) => {
-            view.world.orders.adds_nodes || view.world.orders.starts(node.slot)
+            view.state.run.adds_nodes || view.state.run.starts(node.slot)
         }
         _ => false,
     }
@@ -174,29 +177,29 @@ pub fn schedule<'v>(
     schedule: &mut Schedule,
     waits: &mut Waits<'v>,
 ) {
-    let Some((launch, deadline)) = node.launch().zip(deadline(node)) else { return };
-    waits.poll(&node.choice.cloud, node.choice.machine.kind);
+    let Some((attempt, deadline)) = node.attempt().zip(deadline(node)) else { return };
+    waits.poll(&node.config.cloud, node.config.machine.kind);
     schedule.wake_at(deadline);
-    let is_waiting = view.world.orders.waits_for_capacity(view.now);
+    let is_waiting = view.state.run.waits_for_capacity(view.now);
     let power = match (node.node.power, node.status()) {
         (Some(PowerState::Stopping(_)), Some(Status::Stopping | Status::Stopped))
-            if launch.accepted > 0 && is_under_way(node) =>
+            if attempt.accepted > 0 && is_under_way(node) =>
         {
             return;
         }
         (Some(PowerState::Stopping(_)), Some(_)) => Power::Off,
         (_, Some(Status::Stopped))
-            if is_prepared && (launch.accepted < MOST_STARTS || is_waiting) =>
+            if is_prepared && (attempt.accepted < MOST_STARTS || is_waiting) =>
         {
             Power::On
         }
         _ => return,
     };
-    if !launch.change.in_flight
-        && launch.refusal.is_none()
-        && schedule.is_due(launch.change.not_before, view.now)
+    if !attempt.change.in_flight
+        && attempt.refusal.is_none()
+        && schedule.is_due(attempt.change.not_before, view.now)
     {
-        schedule.visit(node, Purpose::Power(power));
+        schedule.node_call(node, NodeAction::Power(power));
     }
 }
 

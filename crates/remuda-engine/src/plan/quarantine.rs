@@ -14,7 +14,7 @@ const KEEP_RESERVED: Duration = Duration::from_secs(6 * 24 * 60 * 60);
 const KEEP_BILLED: Duration = Duration::from_secs(60 * 60);
 
 /// `None` if the node is simply to be retired.
-pub fn instead_of_retiring(
+pub fn instead_of_terminating(
     view: &View,
     node: &NodeView,
     cause: &Cause,
@@ -26,7 +26,7 @@ pub fn instead_of_retiring(
         Cause::Refused { .. } => !has_fallback,
         _ => false,
     };
-    if !(is_worth_a_look && spec.on_failure == OnFailure::Keep && node.is_standing()) {
+    if !(is_worth_a_look && spec.on_failure == OnFailure::Keep && node.has_live_machine()) {
         return None;
     }
     let is_reserved = (node.parts().filter(|part| part.scope != Scope::Node))
@@ -35,7 +35,7 @@ pub fn instead_of_retiring(
     let (own, shared): (Vec<_>, Vec<_>) =
         node.parts().filter(|part| !node.is_withheld(part)).partition(|part| {
             let is_spared =
-                node.record(part).is_some_and(|id| view.world.state.records[&id].is_spared);
+                node.record(part).is_some_and(|id| view.state.stored.records[&id].is_spared);
             part.scope == Scope::Node
                 && (node.slot.is_surge || part.lifetime != Lifetime::Kept)
                 && !is_spared
@@ -44,17 +44,17 @@ pub fn instead_of_retiring(
         since: Some(view.now),
         until: view.now + spec.keep_for.map_or(default, |span| span.duration()),
         reason: cause.reason().to_owned(),
-        machine_name: format!("{}-{}", node.choice.name_prefix, node.slot.index),
+        machine_name: format!("{}-{}", node.config.name_prefix, node.slot.index),
         uses: shared.iter().filter_map(|part| node.record(part)).collect(),
         has_extended_leases: false,
     };
     let own = own.iter().filter_map(|part| node.record(part)).collect();
-    Some(Decision::SetAside(node.slot.clone(), quarantine, own))
+    Some(Decision::Quarantine(node.slot.clone(), quarantine, own))
 }
 
 /// Why a node that was set aside has to go now, if it has to.
-pub fn end_of_stay(view: &View, quarantine: &Quarantine) -> Option<Cause> {
-    if view.world.aim().is_down() {
+pub fn end_of_quarantine(view: &View, quarantine: &Quarantine) -> Option<Cause> {
+    if view.state.aim().is_down() {
         Some(Cause::Unwanted("the fleet is going down"))
     } else {
         (view.now >= quarantine.until).then_some(Cause::Unwanted("its time for debugging is over"))

@@ -10,26 +10,28 @@ use remuda_core::spec::Slot;
 use remuda_core::state::{Item, PriceSource, Record, ShapeId};
 
 use super::view::{NodeView, View};
-use crate::market::{Candidate, Stock, extras_of};
-use crate::world::meters::Quote;
-use crate::world::pool::PoolTarget;
+use crate::market::{Candidate, CatalogueState, extras_of};
+use crate::model::meters::Quote;
+use crate::model::pool::DesiredPool;
 
 impl<'w> View<'w> {
     /// The records of what may exist.
     pub fn existing(&self) -> impl Iterator<Item = &'w Record> + use<'_, 'w> {
-        let records = self.world.sighted_records();
-        records.filter(|(_, record, sighting)| !self.shows_gone(record, *sighting)).map(|it| it.1)
+        let records = self.state.observed_records();
+        records
+            .filter(|(_, record, observation)| !self.shows_gone(record, *observation))
+            .map(|it| it.1)
     }
 
     fn machines(&self) -> impl Iterator<Item = (&'w Record, Option<Money>)> + use<'_, 'w> {
-        self.existing().filter_map(|it| Some((it, self.world.state.machine_meter(it)?.price)))
+        self.existing().filter_map(|it| Some((it, self.state.stored.machine_meter(it)?.price)))
     }
 
     /// Of all that may exist: what is in doubt or being deleted, and stopped machines, which anybody
     /// may start. A machine's disks and addresses count from its request.
     fn burn_rate(&self) -> Option<Money> {
         let bought = self.nodes().filter(|node| node.machine().is_some());
-        let to_come = bought.map(|node| self.extras_to_come(node.slot, node.choice.shape));
+        let to_come = bought.map(|node| self.extras_to_come(node.slot, node.config.shape));
         let extras =
             self.existing().map(|it| self.budgeted_extras(it)).chain(to_come).sum::<Money>();
         Some(self.machines().map(|(_, price)| price).sum::<Option<Money>>()? + extras)
@@ -48,7 +50,7 @@ impl<'w> View<'w> {
     pub fn budgeted_extras(&self, record: &Record) -> Money {
         let rate = record.extras_rate();
         let lacks_machine =
-            |slot| !self.records_in(slot).any(|(_, it)| !it.to_delete && self.world.is_machine(it));
+            |slot| !self.records_in(slot).any(|(_, it)| !it.to_delete && self.state.is_machine(it));
         let is_ahead = rate > Money::ZERO
             && (record.is_blank && !record.to_delete && record.lifetime == Lifetime::Machine)
             && record.key.place.slot().is_some_and(lacks_machine);
@@ -57,15 +59,15 @@ impl<'w> View<'w> {
 
     /// The disks and addresses that a node of this shape needs, with their prices.
     pub fn planned_extras(&self, shape: ShapeId) -> impl Iterator<Item = (Item, Quote)> + use<'w> {
-        let world = self.world;
-        let known = world
-            .state
+        let state = self.state;
+        let known = state
+            .stored
             .shapes
             .get(&shape)
-            .and_then(|it| Some((it, world.target.sites.get(&it.placement.cloud)?)));
-        known.into_iter().flat_map(move |(shape, site)| {
-            extras_of(site, shape).map(move |item| {
-                let quote = world.quote(&shape.placement.cloud, &item, None);
+            .and_then(|it| Some((it, state.desired.clients.get(&it.placement.cloud)?)));
+        known.into_iter().flat_map(move |(shape, client)| {
+            extras_of(client, shape).map(move |item| {
+                let quote = state.quote(&shape.placement.cloud, &item, None);
                 (item, quote)
             })
         })
@@ -77,7 +79,7 @@ impl<'w> View<'w> {
         if planned == Money::ZERO {
             return planned;
         }
-        let (cloud, regular) = (&self.world.state.shapes[&shape].placement.cloud, slot.regular());
+        let (cloud, regular) = (&self.state.stored.shapes[&shape].placement.cloud, slot.regular());
         let passing = self
             .records_in(&regular)
             .filter(|(_, it)| slot.is_surge && it.lifetime != Lifetime::Machine);
@@ -90,17 +92,20 @@ impl<'w> View<'w> {
     /// The least that filling these slots from some of a pool's candidates adds to the hourly cost.
     pub fn least_cost<'c>(
         &self,
-        pool: &PoolTarget,
+        pool: &DesiredPool,
         candidates: impl Iterator<Item = &'c Candidate>,
         slots: impl Iterator<Item = Slot>,
     ) -> Money {
-        let mut cheapest = vec![None; pool.asks.len()];
-        for (ask, price) in candidates.filter_map(|it| Some((it.ask, it.price?))) {
-            cheapest[ask] = Some(price.min(cheapest[ask].unwrap_or(price)));
+        let mut cheapest = vec![None; pool.options.len()];
+        for (option, price) in candidates.filter_map(|it| Some((it.option, it.price?))) {
+            cheapest[option] = Some(price.min(cheapest[option].unwrap_or(price)));
         }
         let least = |slot: Slot| {
-            let asks = pool.asks.iter().zip(&cheapest);
-            asks.filter_map(|(ask, price)| Some((*price)? + self.extras_to_come(&slot, ask.shape)))
+            let options = pool.options.iter().zip(&cheapest);
+            options
+                .filter_map(|(option, price)| {
+                    Some((*price)? + self.extras_to_come(&slot, option.shape))
+                })
                 .min()
         };
         slots.filter_map(least).sum()
@@ -108,21 +113,23 @@ impl<'w> View<'w> {
 
     /// The clouds whose prices of disks and addresses a budget needs before it buys there.
     pub fn awaited_price_lists(&self) -> BTreeSet<&'w str> {
-        let world = self.world;
-        let budget = world.target.goal.fleet.budget;
+        let state = self.state;
+        let budget = state.desired.goal.fleet.budget;
         let mut clouds = BTreeSet::new();
         for (name, pool) in
-            world.target.pools.iter().filter(|_| world.orders.adds_nodes && !budget.is_unset())
+            state.desired.pools.iter().filter(|_| state.run.adds_nodes && !budget.is_unset())
         {
             // Only the hourly budget weighs the fallbacks too.
-            let asks = pool.asks.iter().take(if budget.hourly.is_some() { usize::MAX } else { 1 });
-            let mut awaited = asks
-                .filter(|ask| {
-                    self.planned_extras(ask.shape).any(|(_, it)| it.source == PriceSource::Unasked)
+            let options =
+                pool.options.iter().take(if budget.hourly.is_some() { usize::MAX } else { 1 });
+            let mut awaited = options
+                .filter(|option| {
+                    self.planned_extras(option.shape)
+                        .any(|(_, it)| it.source == PriceSource::Unasked)
                 })
                 .peekable();
             if awaited.peek().is_some() && self.to_buy(name, pool) > 0 {
-                clouds.extend(awaited.map(|ask| ask.placement.cloud.as_str()));
+                clouds.extend(awaited.map(|option| option.placement.cloud.as_str()));
             }
         }
         clouds
@@ -131,17 +138,17 @@ impl<'w> View<'w> {
     /// When `budget.total` runs out at the present rate, which is now if it has. `None` if the fleet
     /// has none, is not up, or costs nothing. It stays the same for as long as the rate does.
     pub fn total_runs_out(&self) -> Option<Timestamp> {
-        self.spend_reaches(self.world.target.goal.fleet.budget.total?)
+        self.spend_reaches(self.state.desired.goal.fleet.budget.total?)
     }
 
     /// The same for any amount.
     pub(super) fn spend_reaches(&self, amount: Money) -> Option<Timestamp> {
-        let state = &self.world.state;
-        state.term()?;
+        let stored = &self.state.stored;
+        stored.term()?;
         let rate = self.billed_prices().flatten().sum();
-        let left = amount.lasts_after(state.priced_time(self.now), rate);
+        let left = amount.lasts_after(stored.priced_time(self.now), rate);
         let is_reached =
-            || Some(state.spent(self.now)).filter(|it| *it > Money::ZERO) >= Some(amount);
+            || Some(stored.spent(self.now)).filter(|it| *it > Money::ZERO) >= Some(amount);
         left.map(|left| self.now + left).or_else(|| is_reached().then_some(self.now))
     }
 
@@ -151,27 +158,27 @@ impl<'w> View<'w> {
             let bought = self.machines().filter(|(record, _)| !record.to_delete);
             let to_buy = self.nodes().filter(|it| it.machine().is_none() && it.pool.is_usable());
             let machines =
-                bought.map(|(_, price)| price).chain(to_buy.map(|node| node.choice.price()));
+                bought.map(|(_, price)| price).chain(to_buy.map(|node| node.config.price()));
             let extras =
                 self.existing().filter(|it| !it.to_delete).map(|it| self.budgeted_extras(it));
             let to_come =
-                self.nodes().map(|node| self.extras_to_come(node.slot, node.choice.shape));
+                self.nodes().map(|node| self.extras_to_come(node.slot, node.config.shape));
             machines.chain(extras.chain(to_come).map(Some)).sum()
         })
     }
 
     /// Whether a price in the steady rate may yet come with a catalogue.
     pub fn awaits_prices(&self) -> bool {
-        let unpriced = self.world.unpriced().map(|(_, it, _)| it.cloud.as_str());
+        let unpriced = self.state.unpriced().map(|(_, it, _)| it.cloud.as_str());
         let mut clouds =
-            unpriced.chain(self.world.clouds_to_quote()).chain(self.awaited_price_lists());
-        clouds.any(|cloud| matches!(self.world.stock(cloud), Stock::Unasked))
+            unpriced.chain(self.state.clouds_to_quote()).chain(self.awaited_price_lists());
+        clouds.any(|cloud| matches!(self.state.stock(cloud), CatalogueState::Unasked))
             || self.nodes().any(|node| node.machine().is_none() && node.awaits_price())
     }
 
     /// What `budget.hourly` allows on top of what may be billed right now.
     pub fn allowance(&self) -> Allowance {
-        match self.world.target.goal.fleet.budget.hourly {
+        match self.state.desired.goal.fleet.budget.hourly {
             Some(cap) => Allowance::Left(self.burn_rate().map(|rate| cap - rate)),
             None => Allowance::Unlimited,
         }
@@ -180,7 +187,7 @@ impl<'w> View<'w> {
 
 impl NodeView<'_> {
     pub fn awaits_price(&self) -> bool {
-        self.choice.candidate.is_some_and(|candidate| candidate.is_pending)
+        self.config.candidate.is_some_and(|candidate| candidate.is_pending)
     }
 }
 
@@ -192,11 +199,11 @@ pub enum Allowance {
 impl Allowance {
     /// Whether a node's machine may be bought. If so, it is taken off what is left.
     pub fn take(&mut self, view: &View, node: &NodeView) -> bool {
-        match (self, node.choice.price()) {
+        match (self, node.config.price()) {
             _ if node.awaits_price() => false,
             (Self::Unlimited, _) => true,
             (Self::Left(Some(left)), Some(price)) => {
-                let price = price + view.extras_to_come(node.slot, node.choice.shape);
+                let price = price + view.extras_to_come(node.slot, node.config.shape);
                 let fits = price <= *left;
                 if fits {
                     *left = *left - price;

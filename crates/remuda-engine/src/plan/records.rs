@@ -8,112 +8,118 @@ use remuda_core::state::{Aim, Key, Place, Record, RecordId};
 use remuda_core::units::HumanDuration;
 
 use super::view::View;
-use super::volumes::{self, Hindrance};
+use super::volumes::{self, DeleteBlocker};
 use super::{Decision, disruption};
-use crate::world::memory::Sighting;
-use crate::world::retry::PATIENCE;
+use crate::model::memory::Observation;
+use crate::model::retry::OPERATION_TIMEOUT;
 
 pub fn decide(view: &View) -> Vec<Decision> {
-    let world = view.world;
+    let state = view.state;
     let mut needed = HashSet::default();
     for node in view.nodes() {
         needed.extend(node.parts().filter_map(|part| node.record(part)));
     }
     // An outdated node's blueprint is only a guess at the one that it was made from.
-    let mut shared_with_outdated = BTreeSet::new();
-    for (slot, node) in world.state.nodes.iter() {
+    let mut shared_with_drifted = BTreeSet::new();
+    for (slot, node) in state.stored.nodes.iter() {
         if let Some(quarantine) = &node.quarantine {
             needed.extend(
                 quarantine.uses.iter().copied().chain(view.records_in(slot).map(|(id, _)| id)),
             );
         }
-        let pool = world.target.pools.get(&slot.pool).filter(|pool| pool.has_drifted());
-        if let Some(choice) =
-            pool.and_then(|pool| pool.choice_of(node)).filter(|it| it.is_outdated())
+        let pool = state.desired.pools.get(&slot.pool).filter(|pool| pool.has_changed_shape());
+        if let Some(config) =
+            pool.and_then(|pool| pool.config_of(node)).filter(|it| it.is_drifted())
         {
             needed.extend(view.records_in(slot).map(|(id, _)| id));
-            shared_with_outdated
-                .extend([Some(slot.pool.as_str()), None].map(|pool| (choice.cloud.as_str(), pool)));
+            shared_with_drifted
+                .extend([Some(slot.pool.as_str()), None].map(|pool| (config.cloud.as_str(), pool)));
         }
     }
     let is_needed = |id, record: &Record| {
         let Key { place, cloud, .. } = &record.key;
         needed.contains(&id)
-            || (record.lifetime == Lifetime::Kept && world.aim() != Aim::Purge)
+            || (record.lifetime == Lifetime::Kept && state.aim() != Aim::Purge)
             || (place.slot().is_none()
-                && shared_with_outdated.contains(&(cloud.as_str(), place.pool())))
-            || (world.has_ready_node(place) && world.is_machine(record))
+                && shared_with_drifted.contains(&(cloud.as_str(), place.pool())))
+            || (state.has_ready_node(place) && state.is_machine(record))
     };
-    let decide_one = |(id, record, sighting): (RecordId, &Record, _)| {
-        let is_surveyed = view.is_surveyed(&record.key.cloud);
-        if world.target.unopened.contains_key(&record.key.cloud) {
+    let decide_one = |(id, record, observation): (RecordId, &Record, _)| {
+        let is_refreshed = view.is_refreshed(&record.key.cloud);
+        if state.desired.unopened.contains_key(&record.key.cloud) {
             // No blueprint tells what is needed there, so only a teardown condemns anything.
-            let is_due = world.manages_nodes() && world.aim().is_down() && !record.to_delete;
-            (is_due && !is_needed(id, record)).then_some(Decision::Condemn(id))
-        } else if never_was(view, record) || (is_surveyed && view.shows_gone(record, sighting)) {
+            let is_due = state.manages_nodes() && state.aim().is_down() && !record.to_delete;
+            (is_due && !is_needed(id, record)).then_some(Decision::MarkForDeletion(id))
+        } else if never_was(view, record) || (is_refreshed && view.shows_gone(record, observation))
+        {
             (!disruption::is_in_question(view, record)).then_some(Decision::Forget(id))
         } else if record.to_delete {
-            obstacle(view, id, record).filter(|_| is_surveyed).map(|why| Decision::GiveUp(id, why))
-        } else if !world.manages_nodes() {
+            obstacle(view, id, record)
+                .filter(|_| is_refreshed)
+                .map(|why| Decision::GiveUpDeletion(id, why))
+        } else if !state.manages_nodes() {
             None
-        } else if record.is_spared && !world.is_disk(record) {
+        } else if record.is_spared && !state.is_disk(record) {
             (!is_lease_awaited(view, id, record)).then_some(Decision::Unspare(id))
         } else {
-            let has_node = || world.has_ready_node(&record.key.place);
+            let has_node = || state.has_ready_node(&record.key.place);
             match (is_needed(id, record), record.is_spared) {
                 (true, is_spared) => (is_spared && has_node() && volumes::is_in_use(view, id))
                     .then_some(Decision::Unspare(id)),
-                (false, _) if !is_protected(view, record) => Some(Decision::Condemn(id)),
+                (false, _) if !is_protected(view, record) => Some(Decision::MarkForDeletion(id)),
                 (false, is_spared) => (!is_spared).then_some(Decision::Spare(id)),
             }
         }
     };
-    world.sighted_records().filter_map(decide_one).chain(unexplained_doubts(view)).collect()
+    state.observed_records().filter_map(decide_one).chain(unexplained_doubts(view)).collect()
 }
 
 /// Whether a disk that no blueprint has may hold work that the user has not given up.
 fn is_protected(view: &View, disk: &Record) -> bool {
-    let world = view.world;
+    let state = view.state;
     let has_place =
-        disk.key.place.slot().is_some_and(|slot| slot.is_regular() && world.has_place(slot));
+        disk.key.place.slot().is_some_and(|slot| slot.is_regular() && state.has_place(slot));
     has_place
-        && world.is_disk(disk)
+        && state.is_disk(disk)
         && disk.id.is_some()
         && !disk.is_blank
-        && (disk.is_spared || world.has_ready_node(&disk.key.place) || !world.orders.is_request())
+        && (disk.is_spared || state.has_ready_node(&disk.key.place) || !state.run.is_request())
 }
 
 /// Whether a pool that could use a spared lease still lacks a ready node.
 fn is_lease_awaited(view: &View, id: RecordId, lease: &Record) -> bool {
-    let (world, Key { place, cloud, part }) = (view.world, &lease.key);
-    let has_failed = world.resource(id).is_some_and(|it| matches!(it.status, Status::Failed(_)));
+    let (state, Key { place, cloud, part }) = (view.state, &lease.key);
+    let has_failed = state.resource(id).is_some_and(|it| matches!(it.status, Status::Failed(_)));
     let mut pools =
-        world.target.pools.iter().filter(|(name, _)| place.pool().is_none_or(|it| it == *name));
+        state.desired.pools.iter().filter(|(name, _)| place.pool().is_none_or(|it| it == *name));
     !has_failed
         && pools.any(|(name, pool)| {
             let could_use = !pool.is_usable()
-                || pool.asks.iter().any(|ask| ask.is_open && ask.placement.cloud == *cloud)
                 || pool
-                    .choices
+                    .options
+                    .iter()
+                    .any(|option| option.is_open && option.placement.cloud == *cloud)
+                || pool
+                    .configs
                     .iter()
                     .any(|it| it.cloud == *cloud && it.blueprint.part(part).is_some());
             could_use
-                && world.slots(name, pool).any(|slot| !world.has_ready_node(&Place::Node(slot)))
+                && state.slots(name, pool).any(|slot| !state.has_ready_node(&Place::Node(slot)))
         })
 }
 
 fn unexplained_doubts(view: &View) -> impl Iterator<Item = Decision> {
-    let world = view.world;
-    let requested = world.state.records.values().filter(|record| record.id.is_none());
+    let state = view.state;
+    let requested = state.stored.records.values().filter(|record| record.id.is_none());
     let blocking = requested.filter_map(|record| {
-        let intent = world.state.intents.get(&record.token)?;
-        Some((record.token, intent, world.unsettled_until(intent)?))
+        let intent = state.stored.intents.get(&record.token)?;
+        Some((record.token, intent, state.unsettled_until(intent)?))
             .filter(|_| !view.may_repeat(record.token, intent))
     });
     let unexplained = blocking.chain(view.open_doubts()).filter(|(token, intent, _)| {
         intent.sending.is_none()
-            && view.is_surveyed(&intent.cloud)
-            && !world.memory.explained.contains(token)
+            && view.is_refreshed(&intent.cloud)
+            && !state.memory.explained.contains(token)
     });
     let last = unexplained.max_by_key(|(_, _, until)| *until);
     last.map(|(token, _, until)| Decision::ExplainDoubt(token, until)).into_iter()
@@ -122,63 +128,70 @@ fn unexplained_doubts(view: &View) -> impl Iterator<Item = Decision> {
 /// Whether a request is over and has made nothing. Should it be wrong, the token is still on
 /// record, and what turns up with it is removed.
 fn never_was(view: &View, record: &Record) -> bool {
-    let world = view.world;
+    let state = view.state;
     if record.id.is_some() {
         return false;
     }
-    let Some(intent) = world.state.intents.get(&record.token) else { return false };
-    let is_unanswered = intent.sending.is_some() || world.unsettled_until(intent).is_some();
-    !(is_unanswered || (world.manages_nodes() && view.may_repeat(record.token, intent)))
+    let Some(intent) = state.stored.intents.get(&record.token) else { return false };
+    let is_unanswered = intent.sending.is_some() || state.unsettled_until(intent).is_some();
+    !(is_unanswered || (state.manages_nodes() && view.may_repeat(record.token, intent)))
 }
 
 /// Why a condemned resource must not or cannot be deleted.
 fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
-    let world = view.world;
-    let sighting = world.sighting(id).filter(|sighting| sighting.deletion.stuck.is_none())?;
-    if sighting.deletion.deadline.is_some_and(|deadline| view.now >= deadline) {
-        let answer = sighting.call.error.as_ref().map(|error| format!(": {error}"));
+    let state = view.state;
+    let observation =
+        state.observation(id).filter(|observation| observation.deletion.stuck.is_none())?;
+    if observation.deletion.deadline.is_some_and(|deadline| view.now >= deadline) {
+        let answer = observation.call.error.as_ref().map(|error| format!(": {error}"));
         return Some(format!(
             "still there after {}{}",
-            HumanDuration::new(PATIENCE),
+            HumanDuration::new(OPERATION_TIMEOUT),
             answer.unwrap_or_default()
         ));
     }
-    if let Some(orphan) = orphan_in_the_way(view, record, sighting) {
+    if let Some(orphan) = orphan_in_the_way(view, record, observation) {
         return Some(format!("it stays in use, perhaps by {orphan}, which is not in the ledger"));
     }
-    if let Some(Hindrance::Unmarked(disk)) = volumes::hindrance(view, record)
-        && let Some(error) = world.memory.refusals.get(&world.state.records[&disk].key)
+    if let Some(DeleteBlocker::Unmarked(disk)) = volumes::delete_blocker(view, record)
+        && let Some(error) = state.memory.refusals.get(&state.stored.records[&disk].key)
     {
         return Some(format!("a volume that is to be kept would go with it: {error}"));
     }
-    let resource = sighting.resource.as_ref().filter(|_| sighting.missing.is_none())?;
-    if !world.bears_our_mark(record, resource) && view.now >= view.settled_at(record) {
+    let resource = observation.resource.as_ref().filter(|_| observation.missing.is_none())?;
+    if !state.bears_our_mark(record, resource) && view.now >= view.settled_at(record) {
         return Some("it has lost our mark, so it is not ours to delete".to_owned());
     }
-    let user = resource.attached_to.as_ref().filter(|id| !world.memory.harmless.contains(*id))?;
+    let user =
+        resource.attached_to.as_ref().filter(|id| !state.memory.ours_or_gone.contains(*id))?;
     (!waits_for_unidentified_machine(view, record))
         .then(|| format!("it is attached to {user}, which is not ours"))
 }
 
 /// A copy of a machine shares its firewall and its tags, and no waiting will free those.
-fn orphan_in_the_way<'v>(view: &'v View, record: &Record, sighting: &Sighting) -> Option<&'v str> {
-    let (world, cloud) = (view.world, &record.key.cloud);
-    sighting.call.error.as_ref().filter(|error| error.kind == ErrorKind::Busy)?;
-    let site = world.target.sites.get(cloud)?;
-    let machines = site.capabilities.kinds.iter().find(|kind| kind.machine)?;
-    let orphan = world.listing(cloud, machines.name)?.orphans.first()?;
-    let has_waited = view.now + PATIENCE >= sighting.deletion.deadline? + site.settle;
+fn orphan_in_the_way<'v>(
+    view: &'v View,
+    record: &Record,
+    observation: &Observation,
+) -> Option<&'v str> {
+    let (state, cloud) = (view.state, &record.key.cloud);
+    observation.call.error.as_ref().filter(|error| error.kind == ErrorKind::Busy)?;
+    let client = state.desired.clients.get(cloud)?;
+    let machines = client.capabilities.kinds.iter().find(|kind| kind.machine)?;
+    let orphan = state.listing(cloud, machines.name)?.orphans.first()?;
+    let has_waited = view.now + OPERATION_TIMEOUT >= observation.deletion.deadline? + client.settle;
     let is_going = |it: &Record| {
-        it.to_delete && it.key.cloud == *cloud && (world.is_machine(it) || world.is_disk(it))
+        it.to_delete && it.key.cloud == *cloud && (state.is_machine(it) || state.is_disk(it))
     };
-    (has_waited && !world.state.records.values().any(is_going)).then_some(&orphan.id)
+    (has_waited && !state.stored.records.values().any(is_going)).then_some(&orphan.id)
 }
 
 /// Whether a resource's delete waits for that of a machine whose id is not known yet. Whatever it
 /// is attached to may then be that machine.
 fn waits_for_unidentified_machine(view: &View, record: &Record) -> bool {
-    let (world, cloud) = (view.world, &record.key.cloud);
-    let kinds = world.target.sites.get(cloud).map_or(&[][..], |site| site.capabilities.kinds);
+    let (state, cloud) = (view.state, &record.key.cloud);
+    let kinds =
+        state.desired.clients.get(cloud).map_or(&[][..], |client| client.capabilities.kinds);
     let goes_after_machines =
         kinds.iter().take_while(|kind| kind.name != record.kind).any(|kind| kind.machine);
     let mut neighbours = record.key.place.slot().into_iter().flat_map(|slot| view.records_in(slot));
@@ -187,6 +200,6 @@ fn waits_for_unidentified_machine(view: &View, record: &Record) -> bool {
             other.to_delete
                 && other.id.is_none()
                 && other.key.cloud == *cloud
-                && world.is_machine(other)
+                && state.is_machine(other)
         })
 }

@@ -6,46 +6,46 @@ use remuda_core::driver::Status;
 use remuda_core::spec::Slot;
 
 use super::placing::{Placing, awaits_offers};
-use super::view::{NodeView, Stage, View};
+use super::view::{NodeView, PartPhase, View};
 use super::{Cause, Decision, disruption, nodes};
-use crate::world::World;
-use crate::world::memory::Replacement;
-use crate::world::pool::PoolTarget;
+use crate::model::RunState;
+use crate::model::memory::Replacement;
+use crate::model::pool::DesiredPool;
 
 /// The slots beside a pool's old nodes in which their replacements come up.
-pub fn surge_slots(world: &World, pool: &str) -> impl Iterator<Item = Slot> {
+pub fn surge_slots(state: &RunState, pool: &str) -> impl Iterator<Item = Slot> {
     let active =
-        world.rollout(pool).filter(|it| !it.has_failed).into_iter().flat_map(|it| &it.active);
+        state.rollout(pool).filter(|it| !it.has_failed).into_iter().flat_map(|it| &it.active);
     let beside = active.filter(|(_, it)| it.deletes_first.is_none() && !it.is_old_removed);
     beside.map(move |(index, _)| Slot::new(pool, *index).surge())
 }
 
 /// Whether this run still has nodes of a pool to replace.
 pub fn is_pending(view: &View, name: &str) -> bool {
-    let (pool, rollout) = (view.world.target.pools.get(name), view.world.rollout(name));
+    let (pool, rollout) = (view.state.desired.pools.get(name), view.state.rollout(name));
     !rollout.is_some_and(|it| it.has_failed)
         && (rollout.is_some_and(|it| !it.active.is_empty())
             || pool.is_some_and(|pool| !going(view, name, pool).is_empty()))
 }
 
 /// A pool's nodes whose replacement has yet to begin.
-fn going<'v>(view: &'v View, name: &str, pool: &PoolTarget) -> Vec<NodeView<'v>> {
+fn going<'v>(view: &'v View, name: &str, pool: &DesiredPool) -> Vec<NodeView<'v>> {
     if !disruption::may_replace_any(view, name, pool) {
         return Vec::new();
     }
-    let waiting = view.nodes_of(name).filter(|node| view.world.replacement(node.slot).is_none());
+    let waiting = view.nodes_of(name).filter(|node| view.state.replacement(node.slot).is_none());
     waiting.filter(|node| disruption::replacement(view, node).is_some()).collect()
 }
 
 /// What becomes of a replacement in its surge slot, whatever its own launch does.
-pub fn judge_surge(view: &View, surge: &NodeView) -> Option<Decision> {
-    let (world, slot) = (view.world, surge.slot.regular());
-    let Some((slot, old)) = world.state.nodes.get_key_value(&slot) else {
+pub fn decide_surge(view: &View, surge: &NodeView) -> Option<Decision> {
+    let (state, slot) = (view.state, surge.slot.regular());
+    let Some((slot, old)) = state.stored.nodes.get_key_value(&slot) else {
         let own = view.records_in(surge.slot).filter(|(_, record)| !record.to_delete);
         return Some(Decision::Promote(surge.slot.clone(), own.map(|(id, _)| id).collect()));
     };
-    let has_failed = world.rollout(&slot.pool).is_some_and(|it| it.has_failed);
-    let is_wanted = match world.replacement(slot) {
+    let has_failed = state.rollout(&slot.pool).is_some_and(|it| it.has_failed);
+    let is_wanted = match state.replacement(slot) {
         Some(_) => !(has_failed && (surge.pool.spec.all_or_nothing || surge.machine().is_none())),
         // An earlier run has left it.
         None => match view.node(slot, old).and_then(|old| disruption::replacement(view, &old)) {
@@ -62,7 +62,7 @@ pub fn judge_surge(view: &View, surge: &NodeView) -> Option<Decision> {
 
 pub fn decide(view: &View, placing: &Placing) -> Vec<Decision> {
     let mut decisions = Vec::new();
-    for (name, pool) in &view.world.target.pools {
+    for (name, pool) in &view.state.desired.pools {
         let under_way = advance(view, placing, name, pool);
         decisions.extend(if under_way.is_empty() {
             begin(view, placing, name, pool)
@@ -73,36 +73,36 @@ pub fn decide(view: &View, placing: &Placing) -> Vec<Decision> {
     decisions
 }
 
-fn advance(view: &View, placing: &Placing, name: &str, pool: &PoolTarget) -> Vec<Decision> {
-    let world = view.world;
-    let Some(rollout) = world.rollout(name) else { return Vec::new() };
+fn advance(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Vec<Decision> {
+    let state = view.state;
+    let Some(rollout) = state.rollout(name) else { return Vec::new() };
     let node_in = |slot: &Slot| {
-        world.state.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node))
+        state.stored.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node))
     };
     let is_there = |slot: &Slot| node_in(&slot.surge()).is_some_and(|new| can_take_over(&new));
-    let may_switch =
-        !pool.spec.all_or_nothing || surge_slots(world, name).all(|slot| is_there(&slot));
+    let may_change =
+        !pool.spec.all_or_nothing || surge_slots(state, name).all(|slot| is_there(&slot));
     let mut decisions = Vec::new();
     for (index, replacement) in &rollout.active {
         let slot = Slot::new(name, *index);
         let next = if replacement.is_old_removed { slot.clone() } else { slot.surge() };
-        match world.state.nodes.get(&slot) {
+        match state.stored.nodes.get(&slot) {
             Some(new) if replacement.is_old_removed => {
                 decisions.extend(new.ready_at.map(|_| Decision::EndReplacement(slot)));
             }
             Some(old)
                 if replacement.deletes_first.is_some()
-                    || world.orders.is_preview
-                    || (may_switch && is_there(&slot)) =>
+                    || state.run.is_preview
+                    || (may_change && is_there(&slot)) =>
             {
                 decisions.push(disruption::remove(
                     view,
                     &slot,
                     old,
-                    Cause::Outdated(replacement.reason.clone()),
+                    Cause::Drifted(replacement.reason.clone()),
                 ));
             }
-            _ if !rollout.has_failed && !world.orders.is_preview && placing.cannot_fill(&next) => {
+            _ if !rollout.has_failed && !state.run.is_preview && placing.cannot_fill(&next) => {
                 return vec![Decision::FailRollout(name.to_owned())];
             }
             _ => {}
@@ -113,36 +113,36 @@ fn advance(view: &View, placing: &Placing, name: &str, pool: &PoolTarget) -> Vec
 
 /// Whether a replacement is ready, or as near to that as it gets without its predecessor's parts.
 pub fn can_take_over(new: &NodeView) -> bool {
-    let is_done = |part| matches!(new.stage(part), Stage::Usable(_) | Stage::Blocked);
+    let is_done = |part| matches!(new.part_phase(part), PartPhase::Usable(_) | PartPhase::Blocked);
     match new.slot.is_surge && new.parts().any(|part| new.is_withheld(part)) {
         true => new.status() == Some(&Status::Active) && new.parts().all(|part| is_done(part)),
         false => nodes::has_passed(new),
     }
 }
 
-fn begin(view: &View, placing: &Placing, name: &str, pool: &PoolTarget) -> Vec<Decision> {
-    let world = view.world;
-    let rollout = world.rollout(name);
+fn begin(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Vec<Decision> {
+    let state = view.state;
+    let rollout = state.rollout(name);
     let going = going(view, name, pool);
     if going.is_empty() || rollout.is_some_and(|it| it.has_failed) {
         return Vec::new();
     }
     let is_informed = going.iter().all(|node| {
-        view.is_surveyed(&node.choice.cloud) || world.lost(&node.choice.cloud).is_some()
-    }) && !awaits_offers(world, name, pool)
-        && !(world.target.goal.fleet.budget.hourly.is_some() && view.awaits_prices());
+        view.is_refreshed(&node.config.cloud) || state.lost(&node.config.cloud).is_some()
+    }) && !awaits_offers(state, name, pool)
+        && !(state.desired.goal.fleet.budget.hourly.is_some() && view.awaits_prices());
     let may_begin =
         || is_informed && pool.spec.after.iter().all(|before| nodes::is_fit(view, before));
-    if !(world.orders.is_preview || may_begin()) {
+    if !(state.run.is_preview || may_begin()) {
         return Vec::new();
     }
     let room = disruption::most_at_once(view, name, pool, &going)
         .saturating_sub(rollout.map_or(0, |it| it.active.len()));
     let mut decisions = Vec::new();
     // On a cloud that cannot be asked, the old machine could not be given back.
-    for node in going.iter().filter(|node| view.is_surveyed(&node.choice.cloud)).take(room) {
+    for node in going.iter().filter(|node| view.is_refreshed(&node.config.cloud)).take(room) {
         let Some(reason) = disruption::replacement(view, node) else { continue };
-        if !world.orders.is_preview && !placing.has_candidate_for(node.slot, pool) {
+        if !state.run.is_preview && !placing.has_candidate_for(node.slot, pool) {
             return vec![Decision::FailRollout(name.to_owned())];
         }
         if disruption::outgrows_its_plan(view, node, &going) {

@@ -9,18 +9,18 @@ use remuda_core::driver::{Health, Part};
 use remuda_core::spec::{OnUnhealthy, Ready};
 use remuda_core::state::{PowerState, UpdateState};
 
-use super::view::{NodeView, Stage, View};
-use super::{Decision, Purpose, Setback, addresses, disruption, health, nodes, power};
+use super::view::{NodeView, PartPhase, View};
+use super::{Decision, NodeAction, UpdateFailure, addresses, disruption, health, nodes, power};
 
 /// Such an update may never have arrived, so a healthy node does not show that it has passed.
 const CUT_SHORT: &str = "its update was cut short by a change that needs a new machine";
 
 /// What a node lacks of its pool's spec that an update would bring.
 pub fn drift(view: &View, node: &NodeView) -> Option<String> {
-    let shapes = &view.world.state.shapes;
-    if node.node.shape != node.choice.shape {
+    let shapes = &view.state.stored.shapes;
+    if node.node.shape != node.config.shape {
         return Some(
-            shapes.get(&node.node.shape)?.differences(&shapes[&node.choice.shape]).join(", "),
+            shapes.get(&node.node.shape)?.differences(&shapes[&node.config.shape]).join(", "),
         );
     }
     has_old_addresses(view, node).then(|| "addresses that it reads have changed".to_owned())
@@ -37,7 +37,7 @@ fn current<'v>(node: &NodeView<'v>) -> Option<&'v UpdateState> {
     node.node
         .update
         .as_ref()
-        .filter(|it| it.shape == node.choice.shape && !node.choice.is_outdated())
+        .filter(|it| it.shape == node.config.shape && !node.config.is_drifted())
 }
 
 /// Whether this run has an update or a boot of the node to see through.
@@ -51,77 +51,79 @@ pub fn is_under_way(node: &NodeView) -> bool {
 /// Ends a node's update, or its boot after a start, one way or the other.
 pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
     let (slot, update) = (|| node.slot.clone(), current(node));
-    if node.choice.is_outdated() && node.node.update.as_ref().is_some_and(|it| it.failure.is_none())
+    if node.config.is_drifted() && node.node.update.as_ref().is_some_and(|it| it.failure.is_none())
     {
-        return Some(Decision::FailChange(slot(), Setback::Failed(CUT_SHORT.to_owned())));
+        return Some(Decision::FailChange(slot(), UpdateFailure::Failed(CUT_SHORT.to_owned())));
     }
     // With no way in, there is nothing left to wait for, nor to tell by.
-    if node.node.update.is_some() && !node.can_update() && !node.choice.is_outdated() {
+    if node.node.update.is_some() && !node.can_update() && !node.config.is_drifted() {
         return Some(Decision::EndUpdate(slot(), node.node.shape, node.node.peers));
     }
     let end = |update: &UpdateState| Decision::EndUpdate(slot(), update.shape, update.peers);
     if let Some(update) = update.filter(|_| !is_under_way(node)) {
-        let has_mended = update.failure.as_deref() != Some(CUT_SHORT)
+        let has_recovered = update.failure.as_deref() != Some(CUT_SHORT)
             && health::has_answered(view, node)
             && health::verdict(view, node) == Some(Health::Healthy);
-        return has_mended.then(|| end(update));
+        return has_recovered.then(|| end(update));
     }
-    let launch = node.launch().filter(|_| is_under_way(node) && !node.is_given_up())?;
+    let attempt = node.attempt().filter(|_| is_under_way(node) && !node.is_given_up())?;
     let is_checked =
         node.pool.spec.ready != Ready::Running || update.is_some_and(|it| it.failure.is_none());
-    if node.is_whole() && (launch.passed || !is_checked) && launch.started.is_some() {
-        return Some(match update.filter(|it| it.failure.is_none() || launch.passed) {
+    if node.is_complete() && (attempt.passed || !is_checked) && attempt.started.is_some() {
+        return Some(match update.filter(|it| it.failure.is_none() || attempt.passed) {
             Some(update) => end(update),
             None => Decision::SetPower(slot(), None),
         });
     }
-    let is_delivered = update.is_none_or(|it| it.failure.is_some()) || launch.accepted > 0;
-    let refusal = launch.refusal.as_ref().map(|error| error.message.clone());
-    let reason = launch.broken.clone().or(refusal).or_else(|| nodes::overdue(view, node))?;
+    let is_delivered = update.is_none_or(|it| it.failure.is_some()) || attempt.accepted > 0;
+    let refusal = attempt.refusal.as_ref().map(|error| error.message.clone());
+    let reason = attempt.broken.clone().or(refusal).or_else(|| nodes::overdue(view, node))?;
     Some(Decision::FailChange(
         slot(),
         match (update, is_delivered) {
-            (None, _) => Setback::Failed(reason),
-            (Some(_), true) => Setback::Failed(format!("its update failed: {reason}")),
-            (Some(_), false) => Setback::Undelivered(format!("it cannot be updated: {reason}")),
+            (None, _) => UpdateFailure::Failed(reason),
+            (Some(_), true) => UpdateFailure::Failed(format!("its update failed: {reason}")),
+            (Some(_), false) => {
+                UpdateFailure::Undelivered(format!("it cannot be updated: {reason}"))
+            }
         },
     ))
 }
 
 /// The next call for a node whose parts are in place, and that has yet to pass its checks.
-pub fn next_call(node: &NodeView) -> Option<Purpose> {
-    let launch = node.launch()?;
+pub fn next_call(node: &NodeView) -> Option<NodeAction> {
+    let attempt = node.attempt()?;
     let update = current(node).filter(|update| update.failure.is_none());
-    if launch.passed || (node.is_ready() && !is_under_way(node)) {
+    if attempt.passed || (node.is_ready() && !is_under_way(node)) {
         return None;
     }
-    if launch.awaits_secrets || (update.is_some() && launch.accepted == 0) {
-        return Some(Purpose::Update);
+    if attempt.awaits_secrets || (update.is_some() && attempt.accepted == 0) {
+        return Some(NodeAction::Update);
     }
     // The rest of the pool waits for the first node's steps, and its `ready` check may need them all.
     let is_first = update.is_some_and(|it| it.shape != node.node.shape) && node.pool.spec.count > 1;
     match node.pool.spec.ready {
         Ready::Running if update.is_none() => None,
         Ready::Port(_) | Ready::Http(_) | Ready::Command(_)
-            if is_first && !launch.has_run_steps =>
+            if is_first && !attempt.has_run_steps =>
         {
-            Some(Purpose::Steps)
+            Some(NodeAction::Steps)
         }
-        _ => Some(Purpose::Probe),
+        _ => Some(NodeAction::Probe),
     }
 }
 
 /// Begins the updates that are due. A change to the file is tried on one node before the rest.
 pub fn begin(view: &View) -> Vec<Decision> {
-    let world = view.world;
+    let state = view.state;
     let (mut decisions, mut waiting) = (Vec::new(), Vec::new());
     let (mut proven, mut on_trial) = (BTreeSet::new(), BTreeSet::new());
-    for node in view.nodes().filter(|node| node.is_ready() && !node.choice.is_outdated()) {
+    for node in view.nodes().filter(|node| node.is_ready() && !node.config.is_drifted()) {
         let (pool, update) = (node.slot.pool.as_str(), node.node.update.as_ref());
         let is_running = matches!(node.node.power, None | Some(PowerState::Booting));
         match update {
-            None if node.node.shape == node.choice.shape => _ = proven.insert(pool),
-            Some(_) if node.launch().is_some_and(|launch| launch.has_run_steps) => {
+            None if node.node.shape == node.config.shape => _ = proven.insert(pool),
+            Some(_) if node.attempt().is_some_and(|attempt| attempt.has_run_steps) => {
                 _ = proven.insert(pool)
             }
             Some(_) if current(&node).is_some_and(|it| it.failure.is_some()) => {
@@ -134,17 +136,17 @@ pub fn begin(view: &View) -> Vec<Decision> {
         }
         let is_to_run =
             is_running || (power::prepares_volumes(&node) && unmounted(&node).is_some());
-        if !is_to_run || node.is_given_up() || !view.is_surveyed(&node.choice.cloud) {
+        if !is_to_run || node.is_given_up() || !view.is_refreshed(&node.config.cloud) {
             continue;
         }
         let may_begin = |_: &Decision| {
-            node.is_standing()
+            node.has_live_machine()
                 && !is_leaving(view, &node)
-                && world.orders.may_provision(pool, &node.pool.spec)
+                && state.run.may_provision(pool, &node.pool.spec)
         };
         match due(view, &node).filter(may_begin) {
             Some(first @ Decision::BeginUpdate(..))
-                if update.is_none() && node.node.shape != node.choice.shape =>
+                if update.is_none() && node.node.shape != node.config.shape =>
             {
                 waiting.push((pool, first))
             }
@@ -152,7 +154,7 @@ pub fn begin(view: &View) -> Vec<Decision> {
         }
     }
     for (pool, decision) in waiting {
-        if world.orders.is_preview || proven.contains(pool) || on_trial.insert(pool) {
+        if state.run.is_preview || proven.contains(pool) || on_trial.insert(pool) {
             decisions.push(decision);
         }
     }
@@ -164,9 +166,9 @@ fn is_leaving(view: &View, node: &NodeView) -> bool {
 }
 
 fn due(view: &View, node: &NodeView) -> Option<Decision> {
-    let (world, slot) = (view.world, || node.slot.clone());
-    let (old, new) = (node.node.shape, node.choice.shape);
-    let was_updated = world.effort(node.slot).is_some_and(|effort| effort.was_updated);
+    let (state, slot) = (view.state, || node.slot.clone());
+    let (old, new) = (node.node.shape, node.config.shape);
+    let was_updated = state.attempts(node.slot).is_some_and(|attempts| attempts.was_updated);
     let is_restart_due = || {
         node.pool.spec.on_unhealthy == Some(OnUnhealthy::Restart)
             && !was_updated
@@ -182,12 +184,12 @@ fn due(view: &View, node: &NodeView) -> Option<Decision> {
         Some(update)
             if update.failure.is_some()
                 && !was_updated
-                && (world.orders.starts(node.slot) || (update.restarts && is_restart_due())) =>
+                && (state.run.starts(node.slot) || (update.restarts && is_restart_due())) =>
         {
             ("its last update failed".to_owned(), update.restarts)
         }
         Some(_) => return None,
-        None if old != new && !node.is_whole() => return None,
+        None if old != new && !node.is_complete() => return None,
         None if old != new && !takes_steps(view, node) => {
             return Some(Decision::EndUpdate(slot(), new, node.node.peers));
         }
@@ -210,8 +212,8 @@ fn due(view: &View, node: &NodeView) -> Option<Decision> {
 }
 
 fn takes_steps(view: &View, node: &NodeView) -> bool {
-    let shapes = &view.world.state.shapes;
-    let (old, new) = (&shapes[&node.node.shape], &shapes[&node.choice.shape]);
+    let shapes = &view.state.stored.shapes;
+    let (old, new) = (&shapes[&node.node.shape], &shapes[&node.config.shape]);
     node.can_update() && (old.differs_on_node(new) || old.grows_a_filesystem(new))
 }
 
@@ -219,9 +221,9 @@ fn takes_steps(view: &View, node: &NodeView) -> bool {
 fn unmounted<'v>(node: &NodeView<'v>) -> Option<&'v str> {
     let mounted = node.pool.spec.volumes.iter().filter(|volume| volume.mount.is_some());
     mounted.map(|volume| volume.name.as_str()).find(|name| {
-        node.choice.blueprint.part(&Part::name_of_volume(name)).is_some_and(|part| {
+        node.config.blueprint.part(&Part::name_of_volume(name)).is_some_and(|part| {
             node.awaits_attachment_of(part)
-                || matches!(node.stage(part), Stage::Absent | Stage::Differs(..))
+                || matches!(node.part_phase(part), PartPhase::Absent | PartPhase::NeedsUpdate(..))
         })
     })
 }

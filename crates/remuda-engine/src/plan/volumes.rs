@@ -7,56 +7,56 @@ use remuda_core::state::{Aim, Key, Record, RecordId};
 
 use super::listing::Waits;
 use super::view::{NodeView, View};
-use super::{Decision, Schedule, Work};
-use crate::world::World;
+use super::{Decision, Operation, Schedule};
+use crate::model::RunState;
 
 /// These come before any removal, so that a volume which is to be kept is known as such.
 pub fn decide(view: &View) -> Vec<Decision> {
-    let world = view.world;
+    let state = view.state;
     let mut decisions = Vec::new();
-    let has_volumes = world.orders.selection.is_some()
-        || world.target.goal.fleet.pools.values().any(|pool| !pool.volumes.is_empty());
-    let listings = world.memory.clouds.values().flat_map(|cloud| cloud.listings.values());
+    let has_volumes = state.run.selection.is_some()
+        || state.desired.goal.fleet.pools.values().any(|pool| !pool.volumes.is_empty());
+    let listings = state.memory.clouds.values().flat_map(|cloud| cloud.listings.values());
     let mut attached = listings.flat_map(|listing| listing.attached.values().flatten());
-    let has_unclaimed = attached.any(|disk| disk.volume.is_some());
-    for (&id, record) in world.state.records.iter().filter(|_| has_volumes || has_unclaimed) {
-        if record.id.as_ref().is_some_and(|id| world.orders.deletes_volume(id))
+    let has_unrecorded = attached.any(|disk| disk.volume.is_some());
+    for (&id, record) in state.stored.records.iter().filter(|_| has_volumes || has_unrecorded) {
+        if record.id.as_ref().is_some_and(|id| state.run.deletes_volume(id))
             && !record.to_delete
             && !is_in_use(view, id)
         {
-            decisions.push(Decision::Condemn(id));
-        } else if !world.manages_nodes() {
+            decisions.push(Decision::MarkForDeletion(id));
+        } else if !state.manages_nodes() {
             continue;
         } else if let Some(lifetime) = new_lifetime(view, record) {
             decisions.push(Decision::SetLifetime(id, lifetime));
         } else if is_left_behind(view, record) {
             decisions.push(Decision::Supersede(id));
-        } else if has_unclaimed && world.is_machine(record) {
-            decisions.extend(claims(view, id, record));
+        } else if has_unrecorded && state.is_machine(record) {
+            decisions.extend(volumes_to_record(view, id, record));
         }
     }
     decisions
 }
 
 /// Whether the goal says `keep` for a volume of the pool that a record is in.
-fn is_to_be_kept(world: &World, record: &Record, volume: &str) -> Option<bool> {
-    let pool = world.target.goal.fleet.pools.get(record.key.place.pool()?)?;
-    Some(pool.volumes.iter().find(|it| it.name == volume)?.keep && world.aim() != Aim::Purge)
+fn is_to_be_kept(state: &RunState, record: &Record, volume: &str) -> Option<bool> {
+    let pool = state.desired.goal.fleet.pools.get(record.key.place.pool()?)?;
+    Some(pool.volumes.iter().find(|it| it.name == volume)?.keep && state.aim() != Aim::Purge)
 }
 
 fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
-    let (world, volume) = (view.world, disk.volume().filter(|_| !disk.to_delete)?);
+    let (state, volume) = (view.state, disk.volume().filter(|_| !disk.to_delete)?);
     // Only a node that stays lets go of one: the user may not think of it when they edit the rest.
     let is_let_go = || {
-        let (slot, node) = world.state.nodes.get_key_value(disk.key.place.slot()?)?;
+        let (slot, node) = state.stored.nodes.get_key_value(disk.key.place.slot()?)?;
         let node =
-            view.node(slot, node).filter(|node| node.is_ready() && !node.choice.is_outdated())?;
+            view.node(slot, node).filter(|node| node.is_ready() && !node.config.is_drifted())?;
         Some(
-            world.state.shapes.get(&node.node.shape)?.volume(volume)?.keep
-                && !world.orders.replaces(slot),
+            state.stored.shapes.get(&node.node.shape)?.volume(volume)?.keep
+                && !state.run.replaces(slot),
         )
     };
-    match (is_to_be_kept(world, disk, volume)?, disk.lifetime) {
+    match (is_to_be_kept(state, disk, volume)?, disk.lifetime) {
         (true, Lifetime::Machine) => Some(Lifetime::Kept),
         (false, Lifetime::Kept) if is_let_go() == Some(true) => Some(Lifetime::Machine),
         _ => None,
@@ -66,35 +66,40 @@ fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
 /// Whether a kept volume's node runs with its namesake on another cloud, as a ledger from before
 /// volumes held their nodes may have it.
 fn is_left_behind(view: &View, disk: &Record) -> bool {
-    let (world, Key { place, cloud, part }) = (view.world, &disk.key);
+    let (state, Key { place, cloud, part }) = (view.state, &disk.key);
     let is_in_use_elsewhere = |slot| {
-        let own = &world.state.shapes.get(&world.state.nodes.get(slot)?.shape)?.placement.cloud;
+        let own = &state.stored.shapes.get(&state.stored.nodes.get(slot)?.shape)?.placement.cloud;
         let is_namesake = |it: &Record| it.key.cloud == *own && it.key.part == *part;
         Some(own != cloud && view.records_in(slot).any(|(_, it)| is_namesake(it)))
     };
     disk.lifetime == Lifetime::Kept
         && !disk.is_superseded
-        && world.has_ready_node(place)
+        && state.has_ready_node(place)
         && place.slot().and_then(is_in_use_elsewhere) == Some(true)
 }
 
-fn claims<'v>(view: &'v View, id: RecordId, machine: &'v Record) -> impl Iterator<Item = Decision> {
-    let world = view.world;
-    world.disks_on(machine).filter_map(move |disk| {
+fn volumes_to_record<'v>(
+    view: &'v View,
+    id: RecordId,
+    machine: &'v Record,
+) -> impl Iterator<Item = Decision> {
+    let state = view.state;
+    state.disks_on(machine).filter_map(move |disk| {
         let disk = disk.volume.as_ref()?;
-        let volume = world.volume_served_by(machine, disk)?;
-        let is_wanted = !machine.to_delete || is_to_be_kept(world, machine, volume) == Some(true);
+        let volume = state.volume_served_by(machine, disk)?;
+        let is_wanted = !machine.to_delete || is_to_be_kept(state, machine, volume) == Some(true);
         let part = Part::name_of_volume(volume);
         (is_wanted && !has_record(view, machine, &part))
-            .then(|| Decision::Claim(id, part, disk.clone()))
+            .then(|| Decision::RecordVolume(id, part, disk.clone()))
     })
 }
 
 /// Whether a listing shows a part on the node's machine, and no run has put it on record yet.
-pub fn awaits_claim(view: &View, node: &NodeView, part: &Part) -> bool {
-    let is_for_part = |claim| matches!(claim, Decision::Claim(_, name, _) if name == part.name);
-    node.machine()
-        .is_some_and(|id| claims(view, id, &view.world.state.records[&id]).any(is_for_part))
+pub fn awaits_record(view: &View, node: &NodeView, part: &Part) -> bool {
+    let is_for_part = |record_volume| matches!(record_volume, Decision::RecordVolume(_, name, _) if name == part.name);
+    node.machine().is_some_and(|id| {
+        volumes_to_record(view, id, &view.state.stored.records[&id]).any(is_for_part)
+    })
 }
 
 fn has_record(view: &View, machine: &Record, part: &str) -> bool {
@@ -104,12 +109,12 @@ fn has_record(view: &View, machine: &Record, part: &str) -> bool {
 
 /// Whether a node has a disk, or is about to.
 pub fn is_in_use(view: &View, id: RecordId) -> bool {
-    let (world, disk) = (view.world, &view.world.state.records[&id]);
-    let holder = world.resource(id).and_then(|it| it.attached_to.as_ref());
+    let (state, disk) = (view.state, &view.state.stored.records[&id]);
+    let holder = state.resource(id).and_then(|it| it.attached_to.as_ref());
     let has_it = |slot| {
-        let mut machines = view.records_in(slot).filter(|(_, it)| world.is_machine(it));
+        let mut machines = view.records_in(slot).filter(|(_, it)| state.is_machine(it));
         let node =
-            world.state.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node));
+            state.stored.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node));
         node.is_some_and(|node| node.parts().any(|part| node.record(part) == Some(id)))
             || machines.any(|(_, it)| {
                 it.key.cloud == disk.key.cloud
@@ -117,17 +122,17 @@ pub fn is_in_use(view: &View, id: RecordId) -> bool {
                         || (holder.is_some() && it.id.as_ref() == holder))
             })
     };
-    let mut quarantine = world.state.nodes.values().filter_map(|node| node.quarantine.as_ref());
+    let mut quarantine = state.stored.nodes.values().filter_map(|node| node.quarantine.as_ref());
     disk.key.place.slot().is_some_and(has_it)
         || quarantine.any(|quarantine| quarantine.uses.contains(&id))
 }
 
 /// Whether the cloud has yet to be told that a volume's `keep` has changed, or its name. One that
 /// came with its machine needs none while its position in `volumes` tells it to a new ledger.
-pub fn is_marked_wrongly(world: &World, record: &Record, resource: &Resource) -> bool {
+pub fn is_marked_wrongly(state: &RunState, record: &Record, resource: &Resource) -> bool {
     let Some((volume, mark)) = record.volume().zip(resource.mark.as_ref()) else { return false };
     let has_moved = || {
-        let pool = world.target.goal.fleet.pools.get(record.key.place.pool()?)?;
+        let pool = state.desired.goal.fleet.pools.get(record.key.place.pool()?)?;
         Some(resource.position? != pool.volumes.iter().position(|it| it.name == volume)?)
     };
     mark.token == record.token
@@ -138,33 +143,33 @@ pub fn is_marked_wrongly(world: &World, record: &Record, resource: &Resource) ->
 /// Whether a listing has had the time to show all the disks that came with a machine.
 pub fn are_disks_listed(view: &View, machine: &Record) -> bool {
     let listing = view
-        .world
+        .state
         .disk_kind_of(machine)
-        .and_then(|kind| view.world.listing(&machine.key.cloud, kind));
+        .and_then(|kind| view.state.listing(&machine.key.cloud, kind));
     listing.and_then(|it| it.last).is_none_or(|(started, _)| started >= view.settled_at(machine))
 }
 
 /// What keeps a machine from being deleted, since a volume that is to be kept would go with it.
-pub enum Hindrance {
+pub enum DeleteBlocker {
     Unlisted(&'static str),
     Unmarked(RecordId),
 }
 
-pub fn hindrance(view: &View, machine: &Record) -> Option<Hindrance> {
-    let world = view.world;
-    if !world.supports(&machine.key.cloud, Feature::VolumesWithMachine)
-        || !world.is_machine(machine)
+pub fn delete_blocker(view: &View, machine: &Record) -> Option<DeleteBlocker> {
+    let state = view.state;
+    if !state.supports(&machine.key.cloud, Feature::VolumesWithMachine)
+        || !state.is_machine(machine)
         || machine.id.is_none()
     {
         return None;
     }
-    let mut to_keep = world
+    let mut to_keep = state
         .volumes_made_with(machine)
-        .filter(|it| is_to_be_kept(world, machine, it) == Some(true));
+        .filter(|it| is_to_be_kept(state, machine, it) == Some(true));
     if to_keep.any(|volume| !has_record(view, machine, &Part::name_of_volume(volume)))
         && !are_disks_listed(view, machine)
     {
-        return world.disk_kind_of(machine).map(Hindrance::Unlisted);
+        return state.disk_kind_of(machine).map(DeleteBlocker::Unlisted);
     }
     let mut kept = view
         .records_in(machine.key.place.slot()?)
@@ -172,31 +177,31 @@ pub fn hindrance(view: &View, machine: &Record) -> Option<Hindrance> {
     let unmarked = kept.find(|(id, disk)| {
         disk.token == machine.token
             && !view.is_gone(*id)
-            && world.resource(*id).is_none_or(|it| is_marked_wrongly(world, disk, it))
+            && state.resource(*id).is_none_or(|it| is_marked_wrongly(state, disk, it))
     });
-    unmarked.map(|(id, _)| Hindrance::Unmarked(id))
+    unmarked.map(|(id, _)| DeleteBlocker::Unmarked(id))
 }
 
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
-    let world = view.world;
-    for (id, disk, sighting) in world.sighted_records().filter(|(_, it, _)| !it.to_delete) {
-        let Some(sighting) = sighting
-            .filter(|it| it.resource.as_ref().is_some_and(|it| is_marked_wrongly(world, disk, it)))
+    let state = view.state;
+    for (id, disk, observation) in state.observed_records().filter(|(_, it, _)| !it.to_delete) {
+        let Some(observation) = observation
+            .filter(|it| it.resource.as_ref().is_some_and(|it| is_marked_wrongly(state, disk, it)))
         else {
             continue;
         };
         let cloud = &disk.key.cloud;
-        let Some(kind) = world.target.kind(cloud, &disk.kind) else { continue };
-        if !view.is_surveyed(cloud) || world.memory.refusals.contains_key(&disk.key) {
+        let Some(kind) = state.desired.kind(cloud, &disk.kind) else { continue };
+        if !view.is_refreshed(cloud) || state.memory.refusals.contains_key(&disk.key) {
             continue;
         }
-        if sighting.call.error.is_some() || sighting.missing.is_some() {
+        if observation.call.error.is_some() || observation.missing.is_some() {
             waits.poll(cloud, kind.name);
         }
-        if !sighting.call.in_flight && schedule.is_due(sighting.call.not_before, view.now) {
+        if !observation.call.in_flight && schedule.is_due(observation.call.not_before, view.now) {
             let keep = (disk.lifetime == Lifetime::Kept).to_string();
             let settings = BTreeMap::from([(Resource::KEEP.to_owned(), keep)]);
-            schedule.push(cloud, Work::Adjust { kind: kind.name, record: id, settings });
+            schedule.push(cloud, Operation::Adjust { kind: kind.name, record: id, settings });
         }
     }
 }

@@ -91,7 +91,7 @@ pub async fn read(shared: State, Path(fleet): Path<String>) -> Reply<FleetSummar
 pub async fn status(shared: State, Path(fleet): Path<String>) -> Reply<FleetStatus> {
     let card = shared.card(&fleet).await?;
     let mut session = shared.control.follow(card.name()).await?.without_new_nodes();
-    session.survey(&mut Silent).await;
+    session.refresh(&mut Silent).await;
     session.check_health(&mut Silent).await;
     Ok(Json(session.status_with_charges().await))
 }

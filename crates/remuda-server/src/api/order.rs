@@ -40,8 +40,8 @@ impl<'a> Order<'a> {
         let mut draft = self.draft().await?;
         let mut warnings = Warnings::default();
         draft.session.ask_for_prices();
-        draft.session.survey(&mut warnings).await;
-        draft.vet(&mut warnings).await?;
+        draft.session.refresh(&mut warnings).await;
+        draft.validate(&mut warnings).await?;
         Ok(Json(Plan { preview: draft.session.preview(), warnings: warnings.0 }))
     }
 
@@ -53,7 +53,7 @@ impl<'a> Order<'a> {
                 self.require_no_volume_deletion().await?;
             }
             draft.check_tools()?;
-            draft.vet(&mut Silent).await?;
+            draft.validate(&mut Silent).await?;
             let events_after = self.shared.ledger.advance_feed().await?;
             let request = self.request(kind, &draft, &caller, events_after);
             if self.is_under_way(&request, draft.goal_to_store().clone(), draft.version).await?

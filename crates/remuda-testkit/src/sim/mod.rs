@@ -297,8 +297,8 @@ impl Sim {
         let mut session = self.session(fleet, aim).await.unwrap();
         task.into_iter().try_for_each(|task| session.ask(task))?;
         session.ask_for_prices();
-        session.survey(&mut Silent).await;
-        session.vet(&mut Silent).await?;
+        session.refresh(&mut Silent).await;
+        session.validate(&mut Silent).await?;
         Ok(session.preview())
     }
 

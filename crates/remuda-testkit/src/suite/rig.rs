@@ -134,7 +134,7 @@ impl<'c> Rig<'c> {
 
     pub async fn surveyed(&self, fleet: &Fleet) -> Session {
         let mut session = self.open(&self.wire(None), fleet, Aim::Up).await;
-        session.survey(&mut Log(String::new())).await;
+        session.refresh(&mut Log(String::new())).await;
         session
     }
 

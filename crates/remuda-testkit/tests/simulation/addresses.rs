@@ -23,7 +23,7 @@ fn text_that_is_no_address_reaches_no_status_host_or_template() {
         assert_eq!(sim.log().matches("is not an IP address").count(), 1);
 
         let mut session = sim.session(&pools, Up).await.unwrap();
-        session.survey(&mut Silent).await;
+        session.refresh(&mut Silent).await;
         assert_eq!(session.hosts()["head-0"].machine.private_ip, None);
     });
 }

@@ -58,7 +58,7 @@ fn the_timeout_runs_from_a_leases_start() {
         let pools = fleet(json!({ "w": { "timeout": "5m", "from": from(&[("a", "leased")]) } }));
         sim.run_with(&pools, Up, Mishap::CrashAfter(HOUR / 2)).await;
         let mut session = sim.session(&pools, Up).await.unwrap();
-        session.survey(&mut Silent).await;
+        session.refresh(&mut Silent).await;
         assert_eq!(session.status().nodes[0].state, NodeState::Waiting);
         assert_eq!(sim.run(&pools, Up).await.verdict, Verdict::Done);
     });

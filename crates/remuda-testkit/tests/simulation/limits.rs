@@ -40,7 +40,7 @@ fn a_machine_that_has_gone_is_not_in_the_hourly_cost() {
         sim.cloud("a").remove(&lost);
         sleep(HOUR).await;
         let mut session = sim.session(&pools, Up).await.unwrap();
-        session.survey(&mut Silent).await;
+        session.refresh(&mut Silent).await;
         assert_eq!(session.status().hourly_cost.unwrap().to_string(), "$2.00");
     });
 }

@@ -77,7 +77,7 @@ fn landed(report: &Report) -> Vec<String> {
 }
 
 async fn objection(sim: &Sim, fleet: &remuda_core::spec::Fleet) -> String {
-    sim.session(fleet, Up).await.unwrap().vet(&mut Silent).await.unwrap_err().to_string()
+    sim.session(fleet, Up).await.unwrap().validate(&mut Silent).await.unwrap_err().to_string()
 }
 
 fn ids(sim: &Sim, kind: &str) -> Vec<String> {
@@ -117,7 +117,7 @@ async fn perform(sim: &Sim, task: Task) -> Report {
 async fn status(sim: &Sim) -> remuda_engine::FleetStatus {
     let mut session =
         sim.session(&sim.goal().await.fleet, Up).await.unwrap().following().without_new_nodes();
-    session.survey(&mut Silent).await;
+    session.refresh(&mut Silent).await;
     session.check_health(&mut Silent).await;
     session.status()
 }

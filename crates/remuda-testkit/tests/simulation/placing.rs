@@ -230,7 +230,7 @@ fn a_changed_type_is_planned_as_a_replacement_with_no_call_that_changes() {
             .session(&fleet(json!({ "w": { "from": from(&[("a", "big")]) } })), Up)
             .await
             .unwrap();
-        session.survey(&mut Silent).await;
+        session.refresh(&mut Silent).await;
         let preview = session.preview();
         assert_eq!(
             (preview.nodes[0].action, preview.nodes[0].reason.as_deref()),

@@ -246,7 +246,7 @@ impl Context {
     pub async fn surveyed(&self, ledger: &Ledger, name: Option<&str>) -> Result<Session, Failure> {
         let goal = self.stored_goal(ledger, name, Guess::Allowed).await?;
         let mut session = self.session(ledger, goal).await?.following().without_new_nodes();
-        session.survey(&mut Warnings).await;
+        session.refresh(&mut Warnings).await;
         Ok(session)
     }
 

@@ -113,14 +113,14 @@ pub async fn agree_and_store(context: &Context, draft: &mut Draft) -> Result<(),
 }
 
 async fn vet(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
-    context.unless_interrupted(async { Ok(draft.vet(&mut Warnings).await?) }).await
+    context.unless_interrupted(async { Ok(draft.validate(&mut Warnings).await?) }).await
 }
 
 /// Asks the clouds, and refuses what is known to fail.
 pub async fn preview(context: &Context, draft: &mut Draft) -> Result<Preview, Failure> {
     let survey = async {
         draft.session.ask_for_prices();
-        draft.session.survey(&mut Warnings).await;
+        draft.session.refresh(&mut Warnings).await;
         Ok(())
     };
     context.unless_interrupted(survey).await?;

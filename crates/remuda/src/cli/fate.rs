@@ -59,7 +59,7 @@ impl Fates {
         let session = context.session(&self.ledger, self.goal.clone()).await?;
         let mut session = session.following().without_new_nodes();
         if asks_clouds {
-            session.survey(&mut Silent).await;
+            session.refresh(&mut Silent).await;
         }
         let mut fates = BTreeMap::new();
         for node in session.status().nodes {

@@ -14,16 +14,16 @@ use remuda_core::{Timestamp, Token};
 
 use super::index::{BySlot, Index};
 use super::{addresses, disruption};
-use crate::world::World;
-use crate::world::memory::Sighting;
+use crate::model::RunState;
+use crate::model::memory::Observation;
 use node::place;
-pub use node::{NodeView, Stage};
+pub use node::{NodeView, PartPhase};
 
 pub struct View<'w> {
-    pub world: &'w World,
+    pub state: &'w RunState,
     pub now: Timestamp,
     index: Index<'w>,
-    surveyed: Vec<&'w str>,
+    refreshed: Vec<&'w str>,
     by_slot: OnceCell<BySlot>,
     /// How many records that are not condemned each token has.
     live_members: OnceCell<BTreeMap<Token, u32>>,
@@ -32,39 +32,39 @@ pub struct View<'w> {
     pub(super) address_cache: addresses::Cache,
     /// By pool, the indices of the ready nodes that seem lost.
     losses: OnceCell<BTreeMap<String, Vec<u32>>>,
-    has_condemned: OnceCell<bool>,
+    has_deletions: OnceCell<bool>,
 }
 
 impl<'w> View<'w> {
-    pub fn new(world: &'w World, now: Timestamp) -> Self {
-        let clouds = world.memory.clouds.keys().map(String::as_str);
-        let surveyed = clouds.filter(|cloud| world.is_surveyed(cloud)).collect();
-        let (by_slot, live_members, users, steady_rate, address_cache, losses, has_condemned) =
+    pub fn new(state: &'w RunState, now: Timestamp) -> Self {
+        let clouds = state.memory.clouds.keys().map(String::as_str);
+        let refreshed = clouds.filter(|cloud| state.is_refreshed(cloud)).collect();
+        let (by_slot, live_members, users, steady_rate, address_cache, losses, has_deletions) =
             Default::default();
-        let index = Index::of(world);
+        let index = Index::of(state);
         Self {
-            world,
+            state,
             now,
             index,
-            surveyed,
+            refreshed,
             by_slot,
             live_members,
             users,
             steady_rate,
             address_cache,
             losses,
-            has_condemned,
+            has_deletions,
         }
     }
 
-    /// [`World::is_surveyed`], worked out once.
-    pub fn is_surveyed(&self, cloud: &str) -> bool {
-        self.surveyed.contains(&cloud)
+    /// [`RunState::is_refreshed`], worked out once.
+    pub fn is_refreshed(&self, cloud: &str) -> bool {
+        self.refreshed.contains(&cloud)
     }
 
     pub fn records_in(&self, slot: &Slot) -> impl Iterator<Item = (RecordId, &'w Record)> {
-        let records = &self.world.state.records;
-        let by_slot = self.by_slot.get_or_init(|| BySlot::of(self.world));
+        let records = &self.state.stored.records;
+        let by_slot = self.by_slot.get_or_init(|| BySlot::of(self.state));
         by_slot.find(slot).map(move |id| (id, &records[&id]))
     }
 
@@ -72,12 +72,12 @@ impl<'w> View<'w> {
     fn is_wholly_live(&self, token: Token, intent: &Intent) -> bool {
         let counts = self.live_members.get_or_init(|| {
             let mut counts = BTreeMap::new();
-            let state = &self.world.state;
+            let stored = &self.state.stored;
             let was_asked_for = |it: &Record| {
-                !self.world.is_disk(it)
-                    || state.intents.get(&it.token).is_some_and(|intent| intent.kind == it.kind)
+                !self.state.is_disk(it)
+                    || stored.intents.get(&it.token).is_some_and(|intent| intent.kind == it.kind)
             };
-            let live = state.records.values().filter(|it| !it.to_delete && was_asked_for(it));
+            let live = stored.records.values().filter(|it| !it.to_delete && was_asked_for(it));
             live.for_each(|record| *counts.entry(record.token).or_default() += 1);
             counts
         });
@@ -87,34 +87,34 @@ impl<'w> View<'w> {
     /// `None` if the goal has no place for the node: its slot is unwanted, or it has never been
     /// ready and is of another shape.
     pub fn node<'v>(&'v self, slot: &'w Slot, node: &'w Node) -> Option<NodeView<'v>> {
-        let world = self.world;
-        let pool = world
-            .target
+        let state = self.state;
+        let pool = state
+            .desired
             .pools
             .get(&slot.pool)
-            .filter(|_| slot.failure == 0 && world.has_place(slot))?;
-        let choice = pool.choice_of(node)?;
-        let site = world.target.sites.get(&choice.cloud)?;
+            .filter(|_| slot.failure == 0 && state.has_place(slot))?;
+        let config = pool.config_of(node)?;
+        let client = state.desired.clients.get(&config.cloud)?;
         let predecessor =
-            slot.is_surge.then(|| world.state.nodes.get_key_value(&slot.regular())).flatten();
+            slot.is_surge.then(|| state.stored.nodes.get_key_value(&slot.regular())).flatten();
         let find = |part: &'w Arc<Part>| {
-            let in_slot = |slot| self.index.find(place(slot, part), &choice.cloud, &part.name);
+            let in_slot = |slot| self.index.find(place(slot, part), &config.cloud, &part.name);
             in_slot(slot).or_else(|| {
                 in_slot(predecessor?.0).filter(|it| it.record.lifetime != Lifetime::Machine)
             })
         };
-        let serving = choice.blueprint.parts.iter().map(find).collect();
-        Some(NodeView { view: self, slot, node, pool, choice, site, serving })
+        let serving = config.blueprint.parts.iter().map(find).collect();
+        Some(NodeView { view: self, slot, node, pool, config, client, serving })
     }
 
     /// The nodes that have a place in the goal, in the order of their slots.
     pub fn nodes(&self) -> impl Iterator<Item = NodeView<'_>> {
-        self.world.state.nodes.iter().filter_map(|(slot, node)| self.node(slot, node))
+        self.state.stored.nodes.iter().filter_map(|(slot, node)| self.node(slot, node))
     }
 
     /// One pool's, in its regular slots.
     pub fn nodes_of<'v>(&'v self, pool: &str) -> impl Iterator<Item = NodeView<'v>> + use<'v, 'w> {
-        let nodes = &self.world.state.nodes;
+        let nodes = &self.state.stored.nodes;
         let slots = nodes.keys_in(Slot::new(pool, 0)..Slot::new(pool, u32::MAX));
         slots.filter(|slot| slot.is_regular()).filter_map(|slot| self.node(slot, &nodes[slot]))
     }
@@ -124,7 +124,7 @@ impl<'w> View<'w> {
         let find_all = || {
             let mut losses: BTreeMap<_, Vec<_>> = BTreeMap::new();
             for (slot, node) in
-                self.world.state.nodes.iter().filter(|(_, it)| it.ready_at.is_some())
+                self.state.stored.nodes.iter().filter(|(_, it)| it.ready_at.is_some())
             {
                 if self.node(slot, node).is_some_and(|node| disruption::loss(self, &node).is_some())
                 {
@@ -138,12 +138,14 @@ impl<'w> View<'w> {
 
     /// Whether an old machine of this slot is still on its way out of a cloud.
     pub fn has_departing_machine(&self, slot: &Slot, cloud: &str) -> bool {
-        *self.has_condemned.get_or_init(|| self.world.state.records.values().any(|it| it.to_delete))
+        *self
+            .has_deletions
+            .get_or_init(|| self.state.stored.records.values().any(|it| it.to_delete))
             && self.records_in(slot).any(|(_, it)| {
                 it.to_delete
                     && it.id.is_some()
                     && it.key.cloud == cloud
-                    && self.world.is_machine(it)
+                    && self.state.is_machine(it)
             })
     }
 
@@ -157,17 +159,17 @@ impl<'w> View<'w> {
                 counted.for_each(|part| *needing.entry(node.key(part)).or_default() += 1);
             }
             for (key, users) in &mut needing {
-                let on_it = self.world.state.records.values().filter(|record| {
+                let on_it = self.state.stored.records.values().filter(|record| {
                     record.key.cloud == key.cloud
                         && record.reservations.contains(&key.part)
                         && (key.place == Place::Fleet
                             || key.place.pool() == record.key.place.pool())
                 });
-                let is_aside = |record: &&Record| {
+                let is_quarantined = |record: &&Record| {
                     !record.to_delete
                         && record.key.place.slot().is_some_and(|slot| slot.failure > 0)
                 };
-                *users = on_it.clone().count().max(*users + on_it.filter(is_aside).count());
+                *users = on_it.clone().count().max(*users + on_it.filter(is_quarantined).count());
             }
             needing
         };
@@ -179,41 +181,41 @@ impl<'w> View<'w> {
     /// A listing that lacks it proves that only once it is too old to be lagging, or when the
     /// listings had caught up with it and we have since deleted it.
     pub fn is_gone(&self, id: RecordId) -> bool {
-        self.shows_gone(&self.world.state.records[&id], self.world.sighting(id))
+        self.shows_gone(&self.state.stored.records[&id], self.state.observation(id))
     }
 
-    pub fn shows_gone(&self, record: &Record, sighting: Option<&Sighting>) -> bool {
-        let Some(sighting) = sighting else { return false };
-        sighting.resource.as_ref().is_some_and(|resource| resource.status == Status::Gone)
-            || sighting.missing.is_some_and(|listed_at| {
+    pub fn shows_gone(&self, record: &Record, observation: Option<&Observation>) -> bool {
+        let Some(observation) = observation else { return false };
+        observation.resource.as_ref().is_some_and(|resource| resource.status == Status::Gone)
+            || observation.missing.is_some_and(|listed_at| {
                 listed_at >= self.settled_at(record)
-                    || (sighting.last_listed.is_some() && sighting.deletion.accepted)
+                    || (observation.last_listed.is_some() && observation.deletion.accepted)
             })
     }
 
     /// When every listing must show a record's resource, and its mark.
     pub fn settled_at(&self, record: &Record) -> Timestamp {
-        let site = self.world.target.sites.get(&record.key.cloud);
-        record.since + site.map(|site| site.settle).unwrap_or_default()
+        let client = self.state.desired.clients.get(&record.key.cloud);
+        record.since + client.map(|client| client.settle).unwrap_or_default()
     }
 
     /// Whether the very same request may go out again without making a twin.
     pub fn may_repeat(&self, token: Token, intent: &Intent) -> bool {
-        self.world.target.kind(&intent.cloud, &intent.kind).is_some_and(|kind| kind.idempotent)
-            && (self.world.orders.adds_nodes || intent.purchase.is_none())
+        self.state.desired.kind(&intent.cloud, &intent.kind).is_some_and(|kind| kind.idempotent)
+            && (self.state.run.adds_nodes || intent.purchase.is_none())
             && intent.doubt.is_some()
             && intent.made.is_empty()
             && self.is_wholly_live(token, intent)
-            && !self.world.memory.spent.contains(&token)
+            && !self.state.memory.spent.contains(&token)
     }
 
     /// Doubts that must settle before the run may end, and when each does. On the way up, one
     /// whose resources are found and wanted is left for a later run to look at again.
     pub fn open_doubts(&self) -> impl Iterator<Item = (Token, &'w Intent, Timestamp)> {
-        self.world.state.intents.iter().filter_map(|(token, intent)| {
-            let until = self.world.unsettled_until(intent)?;
-            let is_in_use = self.world.state.clouds.get(&intent.cloud).is_some_and(|c| c.in_use);
-            let is_wanted = self.is_wholly_live(*token, intent) && !self.world.aim().is_down();
+        self.state.stored.intents.iter().filter_map(|(token, intent)| {
+            let until = self.state.unsettled_until(intent)?;
+            let is_in_use = self.state.stored.clouds.get(&intent.cloud).is_some_and(|c| c.in_use);
+            let is_wanted = self.is_wholly_live(*token, intent) && !self.state.aim().is_down();
             (is_in_use && !is_wanted).then_some((*token, intent, until))
         })
     }
@@ -222,7 +224,7 @@ impl<'w> View<'w> {
     pub fn addresses(&self, slot: &Slot) -> (Option<&'w str>, Option<&'w str>) {
         let mut records: Vec<_> =
             self.records_in(slot).map(|(_, record)| record).filter(|r| !r.to_delete).collect();
-        records.sort_by_key(|record| self.world.is_machine(record));
+        records.sort_by_key(|record| self.state.is_machine(record));
         (
             records.iter().find_map(|record| record.public_ip.as_deref()),
             records.iter().rev().find_map(|record| record.private_ip.as_deref()),

@@ -11,24 +11,24 @@ use remuda_core::spec::Slot;
 use remuda_core::state::{Key, Node, Record, RecordId};
 
 use super::View;
-use crate::plan::index::{Live, PlaceRef};
+use crate::model::desired::CloudClient;
+use crate::model::pool::{DesiredPool, LaunchConfig};
+use crate::model::slots::Attempt;
+use crate::plan::index::{PlaceRef, WantedRecord};
 use crate::plan::volumes;
-use crate::world::efforts::Launch;
-use crate::world::pool::{Choice, PoolTarget};
-use crate::world::target::Site;
 
 /// How far one part of a node has come.
-pub enum Stage<'v> {
+pub enum PartPhase<'v> {
     Absent,
     /// Asked for, but the cloud has given no id.
     Requested(RecordId),
     /// It exists, and a listing will tell when it is active.
-    Coming(RecordId),
+    Provisioning(RecordId),
     /// The machine's create makes it, and a listing will show it.
     Expected,
     /// It waits for something else: another part's id, or the machine that still has it.
     Blocked,
-    Differs(RecordId, BTreeMap<String, String>),
+    NeedsUpdate(RecordId, BTreeMap<String, String>),
     Usable(&'v Resource),
 }
 
@@ -37,11 +37,11 @@ pub struct NodeView<'v> {
     pub(super) view: &'v View<'v>,
     pub slot: &'v Slot,
     pub node: &'v Node,
-    pub pool: &'v PoolTarget,
-    pub choice: &'v Choice,
-    pub site: &'v Site,
+    pub pool: &'v DesiredPool,
+    pub config: &'v LaunchConfig,
+    pub client: &'v CloudClient,
     /// For each part of the blueprint, in its order.
-    pub(super) serving: Vec<Option<&'v Live<'v>>>,
+    pub(super) serving: Vec<Option<&'v WantedRecord<'v>>>,
 }
 
 pub(super) fn place<'w>(slot: &'w Slot, part: &Part) -> PlaceRef<'w> {
@@ -58,67 +58,67 @@ impl<'v> NodeView<'v> {
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &'v Arc<Part>> + use<'v> {
-        self.choice.blueprint.parts.iter()
+        self.config.blueprint.parts.iter()
     }
 
-    pub fn launch(&self) -> Option<&'v Launch> {
-        Some(&self.view.world.effort(self.slot)?.launch)
+    pub fn attempt(&self) -> Option<&'v Attempt> {
+        Some(&self.view.state.attempts(self.slot)?.attempt)
     }
 
     pub fn can_update(&self) -> bool {
-        self.site.can_update(&self.pool.spec)
+        self.client.can_update(&self.pool.spec)
     }
 
     /// Its machine's.
     pub fn status(&self) -> Option<&'v Status> {
-        Some(&self.resource(&self.choice.machine)?.status)
+        Some(&self.resource(&self.config.machine)?.status)
     }
 
     /// When the latest listing that showed its machine started.
     pub fn last_listed(&self) -> Option<Timestamp> {
-        self.live(&self.choice.machine)?.sighting?.last_listed
+        self.live(&self.config.machine)?.observation?.last_listed
     }
 
     /// The hourly price of its machine.
     pub fn price_paid(&self) -> Option<Money> {
-        self.view.world.state.machine_meter(self.live(&self.choice.machine)?.record)?.price
+        self.view.state.stored.machine_meter(self.live(&self.config.machine)?.record)?.price
     }
 
     /// Whether a part passes to this node from a machine that still has it.
     pub fn is_withheld(&self, part: &Part) -> bool {
         let own = self.live(part).filter(|_| part.scope == Scope::Node && !self.is_ready());
-        own.is_some_and(|Live { record, .. }| {
+        own.is_some_and(|WantedRecord { record, .. }| {
             (record.lifetime != Lifetime::Machine || record.is_spared)
                 && (record.key.place.slot() != Some(self.slot)
-                    || self.view.has_departing_machine(self.slot, &self.choice.cloud))
+                    || self.view.has_departing_machine(self.slot, &self.config.cloud))
         })
     }
 
     /// The stage of a part that has no record.
-    fn unrecorded_stage(&self, part: &Part) -> Stage<'v> {
+    fn unrecorded_phase(&self, part: &Part) -> PartPhase<'v> {
         let volume = Part::volume_in(&part.name)
-            .filter(|_| self.site.capabilities.supports(Feature::VolumesWithMachine));
-        let Some(volume) = volume else { return Stage::Absent };
-        match self.live(&self.choice.machine).map(|live| live.record) {
-            None if part.lifetime == Lifetime::Kept => Stage::Absent,
-            None => Stage::Blocked,
-            Some(machine) if !self.view.world.volumes_made_with(machine).any(|it| it == volume) => {
-                Stage::Absent
+            .filter(|_| self.client.capabilities.supports(Feature::VolumesWithMachine));
+        let Some(volume) = volume else { return PartPhase::Absent };
+        match self.live(&self.config.machine).map(|live| live.record) {
+            None if part.lifetime == Lifetime::Kept => PartPhase::Absent,
+            None => PartPhase::Blocked,
+            Some(machine) if !self.view.state.volumes_made_with(machine).any(|it| it == volume) => {
+                PartPhase::Absent
             }
-            Some(Record { id: None, .. }) => Stage::Blocked,
+            Some(Record { id: None, .. }) => PartPhase::Blocked,
             Some(machine) if self.is_ready() && volumes::are_disks_listed(self.view, machine) => {
-                Stage::Absent
+                PartPhase::Absent
             }
-            Some(_) => Stage::Expected,
+            Some(_) => PartPhase::Expected,
         }
     }
 
     pub fn is_given_up(&self) -> bool {
-        self.view.world.effort(self.slot).is_some_and(|effort| effort.given_up.is_some())
+        self.view.state.attempts(self.slot).is_some_and(|attempts| attempts.given_up.is_some())
     }
 
     pub fn deadline(&self) -> Option<Timestamp> {
-        let started = self.launch()?.started?;
+        let started = self.attempt()?.started?;
         Some(self.starts_at().map_or(started, |at| at.max(started)) + self.pool.spec.timeout())
     }
 
@@ -128,18 +128,18 @@ impl<'v> NodeView<'v> {
     }
 
     /// Whether a listing has shown the resource long enough after its create to rule out a rival.
-    fn is_confirmed(&self, live: &Live, part: &Part) -> bool {
-        let pause = self.site.capabilities.kind(part.kind).map(|kind| kind.confirm_after);
-        let listed = live.sighting.and_then(|sighting| sighting.last_listed);
+    fn is_confirmed(&self, live: &WantedRecord, part: &Part) -> bool {
+        let pause = self.client.capabilities.kind(part.kind).map(|kind| kind.confirm_after);
+        let listed = live.observation.and_then(|observation| observation.last_listed);
         pause.is_none_or(|pause| pause.is_zero() || listed >= Some(live.record.since + pause))
     }
 
     pub fn key(&self, part: &Part) -> Key {
-        let (cloud, name) = (self.choice.cloud.clone(), part.name.clone());
+        let (cloud, name) = (self.config.cloud.clone(), part.name.clone());
         Key { place: place(self.slot, part).into(), cloud, part: name }
     }
 
-    fn live(&self, part: &Part) -> Option<&'v Live<'v>> {
+    fn live(&self, part: &Part) -> Option<&'v WantedRecord<'v>> {
         let is_it = |own: &Arc<Part>| std::ptr::eq(&**own, part) || own.name == part.name;
         self.serving[self.parts().position(is_it)?]
     }
@@ -149,13 +149,13 @@ impl<'v> NodeView<'v> {
     }
 
     pub fn machine(&self) -> Option<RecordId> {
-        self.record(&self.choice.machine)
+        self.record(&self.config.machine)
     }
 
     /// Whether its machine is there, and not on its way out.
-    pub fn is_standing(&self) -> bool {
+    pub fn has_live_machine(&self) -> bool {
         self.machine().is_some_and(|id| !self.view.is_gone(id))
-            && self.resource(&self.choice.machine).is_some_and(|it| it.status != Status::Deleting)
+            && self.resource(&self.config.machine).is_some_and(|it| it.status != Status::Deleting)
     }
 
     /// The resource of a part, unless the latest listing lacked it.
@@ -163,25 +163,25 @@ impl<'v> NodeView<'v> {
         self.live(part)?.resource()
     }
 
-    pub fn stage(&self, part: &Part) -> Stage<'v> {
-        let Some(live @ &Live { id, record, .. }) = self.live(part) else {
-            return self.unrecorded_stage(part);
+    pub fn part_phase(&self, part: &Part) -> PartPhase<'v> {
+        let Some(live @ &WantedRecord { id, record, .. }) = self.live(part) else {
+            return self.unrecorded_phase(part);
         };
         if self.is_withheld(part)
             || live
                 .resource()
-                .is_some_and(|it| volumes::is_marked_wrongly(self.view.world, record, it))
+                .is_some_and(|it| volumes::is_marked_wrongly(self.view.state, record, it))
         {
-            return Stage::Blocked;
+            return PartPhase::Blocked;
         }
         if record.id.is_none() {
-            return Stage::Requested(id);
+            return PartPhase::Requested(id);
         }
         let is_steady = |r: &&Resource| {
             matches!(r.status, Status::Active | Status::Stopped) && self.is_confirmed(live, part)
         };
         let Some(resource) = live.resource().filter(is_steady) else {
-            return Stage::Coming(id);
+            return PartPhase::Provisioning(id);
         };
         let mut differing = BTreeMap::new();
         let mut is_blocked = false;
@@ -193,13 +193,13 @@ impl<'v> NodeView<'v> {
             }
         }
         if !differing.is_empty() {
-            Stage::Differs(id, differing)
+            PartPhase::NeedsUpdate(id, differing)
         } else if is_blocked {
-            Stage::Blocked
+            PartPhase::Blocked
         } else if resource.status == Status::Active {
-            Stage::Usable(resource)
+            PartPhase::Usable(resource)
         } else {
-            Stage::Coming(id)
+            PartPhase::Provisioning(id)
         }
     }
 
@@ -217,8 +217,10 @@ impl<'v> NodeView<'v> {
             Setting::AtLeast(number) => Some(number.to_string().into()),
             Setting::NodeCount | Setting::AtLeastNodeCount => {
                 // A spared lease keeps the hosts of the nodes that failed on it.
-                let spared =
-                    self.live(part).filter(|live| live.record.is_spared).and_then(Live::resource);
+                let spared = self
+                    .live(part)
+                    .filter(|live| live.record.is_spared)
+                    .and_then(WantedRecord::resource);
                 let mut settings = part.settings.iter().filter(|(_, it)| *it == setting);
                 let held =
                     settings.find_map(|(name, _)| spared?.setting(name)?.parse::<usize>().ok());
@@ -226,7 +228,7 @@ impl<'v> NodeView<'v> {
                 Some(self.view.users(&self.key(part)).max(held).to_string().into())
             }
             Setting::IdOf(name) => {
-                let other = self.choice.blueprint.part(name).filter(|it| !self.is_withheld(it))?;
+                let other = self.config.blueprint.part(name).filter(|it| !self.is_withheld(it))?;
                 let resource = self.resource(other)?;
                 (resource.status == Status::Active).then(|| resource.id.as_str().into())
             }
@@ -236,25 +238,27 @@ impl<'v> NodeView<'v> {
     /// Whether a part is only to be attached to a machine that the cloud has not granted yet. Made
     /// during the boot, it holds up no launch, and is not made at all for one that is refused.
     pub fn is_premature(&self, part: &Part) -> bool {
-        let machine = &self.choice.machine;
+        let machine = &self.config.machine;
         let names_it = |it: &Setting| matches!(it, Setting::IdOf(name) if *name == machine.name);
         part.settings.values().any(names_it)
-            && matches!(self.stage(machine), Stage::Absent | Stage::Requested(_))
+            && matches!(self.part_phase(machine), PartPhase::Absent | PartPhase::Requested(_))
     }
 
     /// Whether the machine has yet to be given a volume, on a cloud where that is the machine's setting.
     pub fn awaits_attachment_of(&self, volume: &Part) -> bool {
-        let Stage::Differs(_, settings) = self.stage(&self.choice.machine) else { return false };
+        let PartPhase::NeedsUpdate(_, settings) = self.part_phase(&self.config.machine) else {
+            return false;
+        };
         self.resource(volume).is_some_and(|volume| settings.values().any(|id| *id == volume.id))
     }
 
     pub fn is_usable(&self, part: &Part) -> bool {
-        matches!(self.stage(part), Stage::Usable(_))
+        matches!(self.part_phase(part), PartPhase::Usable(_))
     }
 
     /// Of an outdated node, only the machine counts: nothing more is made or changed for it.
-    pub fn is_whole(&self) -> bool {
-        match self.choice.is_outdated() {
+    pub fn is_complete(&self) -> bool {
+        match self.config.is_drifted() {
             true => self.status() == Some(&Status::Active),
             false => self.parts().all(|part| self.is_usable(part)),
         }
@@ -264,15 +268,15 @@ impl<'v> NodeView<'v> {
     pub fn inputs(&self, part: &Part) -> Option<Inputs> {
         let mut inputs = Inputs::new();
         for name in &part.needs {
-            let needed = self.choice.blueprint.part(name)?;
+            let needed = self.config.blueprint.part(name)?;
             if part.follows.contains(name) && self.is_withheld(needed) {
                 continue;
             }
-            let Stage::Usable(resource) = self.stage(needed) else { return None };
+            let PartPhase::Usable(resource) = self.part_phase(needed) else { return None };
             inputs.insert(name.clone(), resource.clone());
         }
         for name in &part.follows {
-            let followed = self.choice.blueprint.part(name)?;
+            let followed = self.config.blueprint.part(name)?;
             if self.live(followed).is_some_and(|live| live.record.id.is_some()) {
                 inputs.insert(name.clone(), self.resource(followed)?.clone());
             }

@@ -35,7 +35,7 @@ pub async fn keep(claim: &Claim, source: Source) -> Next {
 /// Asks for the claim's machine by its id, and in the account that it was bought in.
 pub async fn survey(claim: &Claim) -> Result<FleetStatus, Setback> {
     let mut session = claim.session(Aim::Hold).await?;
-    session.survey(&mut Silent).await;
+    session.refresh(&mut Silent).await;
     Ok(session.status())
 }
 

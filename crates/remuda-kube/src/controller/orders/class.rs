@@ -204,7 +204,7 @@ fn wares(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue) -> 
         }
         offers.iter_mut().for_each(|offer| offer.price = placement.price.or(offer.price));
         let rules = Rules { max_price: pool.max_price, ..Rules::default() };
-        offers.retain(|offer| rules.object_to(offer.price).is_none());
+        offers.retain(|offer| rules.reject_price(offer.price).is_none());
         let (driver, region) = (Arc::clone(&driver), catalogue.region.clone());
         let source =
             Arc::new(Supplier { position, placement, driver, region, is_open, takes_root_disk });

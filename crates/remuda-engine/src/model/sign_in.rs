@@ -10,8 +10,8 @@ use remuda_core::spec::{Cloud, Problem};
 use remuda_core::state::{Aim, Binding, Place, Record};
 use remuda_core::{Choices, EventKind};
 
-use super::answers::Arrival;
-use super::{Mode, World};
+use super::answers::Received;
+use super::{Mode, RunState};
 
 #[derive(Clone, Default)]
 pub struct SignIns {
@@ -78,50 +78,51 @@ impl SignIns {
     }
 }
 
-impl World {
+impl RunState {
     fn is_asked_up(&self) -> bool {
-        self.orders.is_request() && self.aim() == Aim::Up
+        self.run.is_request() && self.aim() == Aim::Up
     }
 
     /// Whether the user asks for a cloud that holds nothing of the fleet's with other choices.
     fn chooses_afresh(&self, cloud: &str) -> bool {
-        let (site, binding) = (&self.target.sites[cloud], self.state.clouds.get(cloud));
+        let (client, binding) = (&self.desired.clients[cloud], self.stored.clouds.get(cloud));
         let first = binding.filter(|it| !it.in_use).and_then(|it| it.choices.first());
-        self.is_asked_up() && first.is_some_and(|it| !site.sign_ins.overruled(it, false).is_empty())
+        self.is_asked_up()
+            && first.is_some_and(|it| !client.sign_ins.overruled(it, false).is_empty())
     }
 
     pub(super) fn sign_in_request(&self, cloud: &str) -> SignInRequest {
-        let site = &self.target.sites[cloud];
-        let SignIns { present, rerouted, remembered } = &site.sign_ins;
+        let client = &self.desired.clients[cloud];
+        let SignIns { present, rerouted, remembered } = &client.sign_ins;
         // Orphans have been found where the environment leads, and are nowhere else.
-        let is_present = self.mode == Mode::Tidy || self.chooses_afresh(cloud);
+        let is_present = self.mode == Mode::GarbageCollect || self.chooses_afresh(cloud);
         if let Some(first) = present.clone().filter(|_| is_present) {
             return SignInRequest { rerouted: None, first, others: Vec::new(), account: None };
         }
-        let binding = self.state.clouds.get(cloud).filter(|binding| binding.in_use);
-        let account = binding.map(|binding| site.unqualify(&binding.account).to_owned());
+        let binding = self.stored.clouds.get(cloud).filter(|binding| binding.in_use);
+        let account = binding.map(|binding| client.unqualify(&binding.account).to_owned());
         let rerouted = rerouted.clone().and_then(|driver| {
             let here = |it: &&Record| it.key.cloud == cloud && it.id.is_some();
-            let records = self.state.records.values().filter(here);
+            let records = self.stored.records.values().filter(here);
             let kind = &records.clone().max_by_key(|it| self.is_machine(it))?.kind;
             let expected = records.filter(|it| it.kind == *kind).filter_map(|it| it.id.clone());
-            let fleet = Some(self.target.fleet_name().to_owned());
+            let fleet = Some(self.desired.fleet_name().to_owned());
             let query = Query { fleet, expected: expected.collect() };
-            Some((driver, site.capabilities.kind(kind)?.name, query))
+            Some((driver, client.capabilities.kind(kind)?.name, query))
         });
         SignInRequest {
             rerouted,
-            first: Arc::clone(remembered.first().unwrap_or(&site.driver)),
+            first: Arc::clone(remembered.first().unwrap_or(&client.driver)),
             others: remembered.iter().skip(1).cloned().collect(),
             account,
         }
     }
 
-    pub(super) fn identified(&mut self, at: Arrival, result: Result<SignedIn, CloudError>) {
-        let site = &self.target.sites[at.cloud];
+    pub(super) fn signed_in(&mut self, at: Received, result: Result<SignedIn, CloudError>) {
+        let client = &self.desired.clients[at.cloud];
         let memory = self.memory.clouds.entry(at.cloud.to_owned()).or_default();
         let (driver, account) = match result {
-            Ok((driver, account)) => (driver, site.qualify(&account)),
+            Ok((driver, account)) => (driver, client.qualify(&account)),
             // A cloud that has never answered gets less patience than one that has.
             Err(error)
                 if at.fail(&mut memory.identify, &error)
@@ -133,7 +134,7 @@ impl World {
         };
         memory.identify.succeed();
         if let Some(Binding { account: recorded, in_use: true, .. }) =
-            self.state.clouds.get(at.cloud)
+            self.stored.clouds.get(at.cloud)
             && *recorded != account
         {
             let message = format!(
@@ -143,8 +144,8 @@ impl World {
             return self.fail_sign_in(at, CloudError::new(ErrorKind::Denied, message));
         }
         memory.account = Some(account.clone());
-        let (spec, choices) = (site.spec.clone(), driver.choices());
-        let overruled = site.sign_ins.overruled(&choices, false);
+        let (spec, choices) = (client.spec.clone(), driver.choices());
+        let overruled = client.sign_ins.overruled(&choices, false);
         let is_fresh = self.chooses_afresh(at.cloud);
         if !is_fresh && !overruled.is_empty() && self.is_asked_up() {
             let message = format!(
@@ -153,11 +154,11 @@ impl World {
                  remuda down {}",
                 at.cloud,
                 overruled.join(", "),
-                self.target.fleet_name(),
+                self.desired.fleet_name(),
             );
-            self.tell(at.now, EventKind::Warning, &Place::Fleet, message);
+            self.emit(at.now, EventKind::Warning, &Place::Fleet, message);
         }
-        self.state.clouds.update(&at.cloud.to_owned(), |binding| {
+        self.stored.clouds.update(&at.cloud.to_owned(), |binding| {
             if is_fresh || binding.account != account {
                 binding.choices.clear();
             }
@@ -166,19 +167,19 @@ impl World {
             }
             (binding.cloud, binding.account) = (spec, account);
         });
-        if let Some(site) = self.target.sites.get_mut(at.cloud) {
-            site.driver = driver;
+        if let Some(client) = self.desired.clients.get_mut(at.cloud) {
+            client.driver = driver;
         }
     }
 
     /// Says what was remembered, since the user cannot see that in their environment.
-    fn fail_sign_in(&mut self, at: Arrival, mut error: CloudError) {
-        let first = self.state.clouds.get(at.cloud).and_then(|binding| binding.choices.first());
+    fn fail_sign_in(&mut self, at: Received, mut error: CloudError) {
+        let first = self.stored.clouds.get(at.cloud).and_then(|binding| binding.choices.first());
         let first = first.filter(|_| !self.chooses_afresh(at.cloud));
-        let overruled = first.map(|it| self.target.sites[at.cloud].sign_ins.overruled(it, true));
+        let overruled = first.map(|it| self.desired.clients[at.cloud].sign_ins.overruled(it, true));
         if let Some(overruled) = overruled.filter(|it| !it.is_empty()) {
             error.message += &format!(" (the fleet came up with {})", overruled.join(", "));
         }
-        self.lose_cloud(at.cloud, error, at.now);
+        self.fail_cloud(at.cloud, error, at.now);
     }
 }

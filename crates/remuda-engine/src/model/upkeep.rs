@@ -6,29 +6,29 @@ use remuda_core::state::{Node, Place, Quarantine, RecordId};
 use remuda_core::units::HumanDuration;
 use remuda_core::{EventKind, Timestamp};
 
-use super::answers::Arrival;
-use super::memory::Upkeep;
-use super::{World, describe};
+use super::answers::Received;
+use super::memory::EndChanges;
+use super::{RunState, describe};
 
-impl World {
+impl RunState {
     /// Moves a node and its own records to a slot that no pool counts.
-    pub(super) fn set_aside(
+    pub(super) fn quarantine(
         &mut self,
         slot: Slot,
         quarantine: Quarantine,
         own: &[RecordId],
         now: Timestamp,
     ) {
-        let Some(node) = self.state.nodes.remove(&slot) else { return };
+        let Some(node) = self.stored.nodes.remove(&slot) else { return };
         let mut moved = Slot { failure: 1, ..slot.regular() };
-        while self.state.nodes.contains_key(&moved) {
+        while self.stored.nodes.contains_key(&moved) {
             moved.failure += 1;
         }
         for id in own {
-            self.state.records.update(id, |record| record.key.place = Place::Node(moved.clone()));
+            self.stored.records.update(id, |record| record.key.place = Place::Node(moved.clone()));
         }
         for id in &quarantine.uses {
-            self.memory.sightings.entry(*id).or_default().upkeep = Default::default();
+            self.memory.observations.entry(*id).or_default().upkeep = Default::default();
         }
         let message = format!(
             "failed: {}\nIt is kept as {moved} for {}, until {:.0}. The first `remuda up` or pass of \
@@ -37,90 +37,90 @@ impl World {
             HumanDuration::new(quarantine.until - now),
             quarantine.until.to_jiff(),
         );
-        self.tell(now, EventKind::NodeFailed, &Place::Node(slot.clone()), message);
+        self.emit(now, EventKind::NodeFailed, &Place::Node(slot.clone()), message);
         let given_up = Some(format!("kept as {moved}: {}", quarantine.reason));
-        let effort = self.memory.efforts.entry(&slot);
-        effort.begin_anew();
-        effort.given_up = given_up;
-        self.state.nodes.insert(moved, Node { quarantine: Some(quarantine), ..node });
+        let attempts = self.memory.slots.entry(&slot);
+        attempts.next_attempt();
+        attempts.given_up = given_up;
+        self.stored.nodes.insert(moved, Node { quarantine: Some(quarantine), ..node });
     }
 
     /// Notes a lease's end before a limit shortens it.
     pub(super) fn note_own_end(&mut self, id: RecordId) {
         let end = self.resource(id).and_then(|lease| lease.ends_at);
-        self.state.records.update(&id, |lease| lease.own_end = lease.own_end.max(end));
+        self.stored.records.update(&id, |lease| lease.own_end = lease.own_end.max(end));
     }
 
     /// The answer about a timer, or about a lease that was to be shortened. Either is granted whole
     /// or not at all.
     fn end_moved(
         &mut self,
-        at: Arrival,
+        at: Received,
         id: RecordId,
         asked: Timestamp,
         result: Result<Resource, CloudError>,
     ) {
-        let record = self.state.records[&id].clone();
-        let sighting = self.memory.sightings.entry(id).or_default();
+        let record = self.stored.records[&id].clone();
+        let observation = self.memory.observations.entry(id).or_default();
         let (kind, message) = match result {
             Ok(resource) => {
                 let end = resource.ends_at.unwrap_or(Resource::NEVER);
                 // If it has had no effect, asking again would go on for ever.
                 let is_over = !(asked..=asked + Resource::END_PRECISION).contains(&end);
-                sighting.upkeep = Upkeep { is_over, ..Upkeep::default() };
-                sighting.call.succeed();
-                self.believe(id, resource);
+                observation.upkeep = EndChanges { is_over, ..EndChanges::default() };
+                observation.call.succeed();
+                self.observe_reply(id, resource);
                 let change = match end {
                     Resource::NEVER => "no longer ends by itself".to_owned(),
                     end => format!("now ends at {:.0}", end.to_jiff()),
                 };
                 (EventKind::ResourceChanged, format!("{} {change}", describe(&record)))
             }
-            Err(error) if at.fail(&mut sighting.call, &error) => return,
+            Err(error) if at.fail(&mut observation.call, &error) => return,
             Err(error) => {
-                sighting.upkeep.is_over = true;
-                sighting.call.succeed();
+                observation.upkeep.is_over = true;
+                observation.call.succeed();
                 let message = format!("cannot move the end of {}: {error}", describe(&record));
                 (EventKind::Warning, message)
             }
         };
-        self.tell(at.now, kind, &record.key.place, message);
+        self.emit(at.now, kind, &record.key.place, message);
     }
 
     /// A refusal fails no node: it goes on working until the reservation ends.
-    pub(super) fn prolonged(
+    pub(super) fn end_set(
         &mut self,
-        at: Arrival,
+        at: Received,
         id: RecordId,
         asked: Timestamp,
         result: Result<Resource, CloudError>,
     ) {
-        let Some(record) = self.state.records.get(&id).cloned() else { return };
-        let sighting = self.memory.sightings.entry(id).or_default();
-        let ended = sighting.resource.as_ref().and_then(|resource| resource.ends_at);
-        let has_timer = sighting.resource.as_ref().is_some_and(|it| it.timer.is_some());
+        let Some(record) = self.stored.records.get(&id).cloned() else { return };
+        let observation = self.memory.observations.entry(id).or_default();
+        let ended = observation.resource.as_ref().and_then(|resource| resource.ends_at);
+        let has_timer = observation.resource.as_ref().is_some_and(|it| it.timer.is_some());
         if has_timer || Some(asked) < ended {
             return self.end_moved(at, id, asked, result);
         }
-        let upkeep = &mut sighting.upkeep;
+        let upkeep = &mut observation.upkeep;
         let is_first_refusal = upkeep.refused.is_none();
-        upkeep.first_ask.get_or_insert(asked);
+        upkeep.first_requested.get_or_insert(asked);
         match result {
             Ok(resource) => {
                 // With no progress, asking again would go on for ever.
                 upkeep.is_over = resource.ends_at <= ended;
                 upkeep.granted = Some(asked);
-                sighting.call.succeed();
+                observation.call.succeed();
                 let message = format!(
                     "{} now ends at {:.0}",
                     describe(&record),
                     resource.ends_at.unwrap_or(asked).to_jiff()
                 );
                 if resource.ends_at >= record.own_end {
-                    self.state.records.update(&id, |lease| lease.own_end = None);
+                    self.stored.records.update(&id, |lease| lease.own_end = None);
                 }
-                self.believe(id, resource);
-                self.tell(at.now, EventKind::ResourceChanged, &record.key.place, message);
+                self.observe_reply(id, resource);
+                self.emit(at.now, EventKind::ResourceChanged, &record.key.place, message);
             }
             Err(error) => {
                 let is_refusal = matches!(
@@ -129,8 +129,8 @@ impl World {
                 );
                 if is_refusal {
                     (upkeep.refused, upkeep.is_over) = (Some(asked), Some(asked) <= ended);
-                    sighting.call.succeed();
-                } else if at.fail(&mut sighting.call, &error) {
+                    observation.call.succeed();
+                } else if at.fail(&mut observation.call, &error) {
                     return;
                 } else {
                     upkeep.is_over = true;
@@ -141,23 +141,23 @@ impl World {
                         describe(&record),
                         asked.to_jiff()
                     );
-                    self.tell(at.now, EventKind::Warning, &record.key.place, message);
+                    self.emit(at.now, EventKind::Warning, &record.key.place, message);
                 }
             }
         }
     }
 
     /// At the end of a run: spares later runs from asking again for what was granted or refused.
-    pub fn close_upkeep(&mut self) {
+    pub fn note_leases_extended(&mut self) {
         let was_seen = |id: &RecordId| {
-            self.state.records.get(id).is_none_or(|r| self.is_surveyed(&r.key.cloud))
+            self.stored.records.get(id).is_none_or(|r| self.is_refreshed(&r.key.cloud))
         };
-        let nodes = self.state.nodes.iter();
+        let nodes = self.stored.nodes.iter();
         let done = nodes.filter(|(_, node)| {
             node.quarantine.as_ref().is_some_and(|quarantine| quarantine.uses.iter().all(was_seen))
         });
         for slot in done.map(|(slot, _)| slot.clone()).collect::<Vec<_>>() {
-            self.state.nodes.update(&slot, |node| {
+            self.stored.nodes.update(&slot, |node| {
                 node.quarantine
                     .iter_mut()
                     .for_each(|quarantine| quarantine.has_extended_leases = true)

@@ -12,12 +12,12 @@ use remuda_core::spec::{Boot, Slot};
 use remuda_core::spec::{Cloud, Placement, Pool, Problem};
 use remuda_core::state::{FleetState, Goal, Shape, ShapeId};
 
-use super::pool::{Choice, PoolTarget};
+use super::pool::{DesiredPool, LaunchConfig};
 use super::sign_in::SignIns;
 
 /// One cloud, ready for calls.
 #[derive(Clone)]
-pub struct Site {
+pub struct CloudClient {
     pub spec: Cloud,
     pub driver: Arc<dyn Driver>,
     pub capabilities: &'static Capabilities,
@@ -25,7 +25,7 @@ pub struct Site {
     pub sign_ins: SignIns,
 }
 
-impl Site {
+impl CloudClient {
     /// `remembered` are the choices of the fleet's binding.
     pub fn open(
         name: &str,
@@ -61,42 +61,44 @@ impl Site {
 }
 
 #[derive(Clone)]
-pub struct Target {
+pub struct Desired {
     pub goal: Goal,
     /// The goal's clouds, and those that only the ledger still names.
-    pub sites: BTreeMap<String, Site>,
+    pub clients: BTreeMap<String, CloudClient>,
     /// Empty on the way down, so that a teardown depends on nothing in the pools being valid.
-    pub pools: BTreeMap<String, Box<PoolTarget>>,
+    pub pools: BTreeMap<String, Box<DesiredPool>>,
     /// The clouds that have no site, and why. Nothing on them is called, removed or forgotten.
     pub unopened: BTreeMap<String, Problem>,
 }
 
-impl Target {
-    /// Adds the goal's shapes to `state`. A fault stays with its cloud or its pool, since the
+impl Desired {
+    /// Adds the goal's shapes to `stored`. A fault stays with its cloud or its pool, since the
     /// limits and the rest of the fleet must not depend on it.
-    pub fn compile(goal: Goal, state: &mut FleetState, connector: &dyn Connector) -> Self {
+    pub fn compile(goal: Goal, stored: &mut FleetState, connector: &dyn Connector) -> Self {
         let mut specs: BTreeMap<_, _> =
-            state.clouds.iter().map(|(name, binding)| (name, &binding.cloud)).collect();
+            stored.clouds.iter().map(|(name, binding)| (name, &binding.cloud)).collect();
         specs.extend(&goal.fleet.clouds);
-        let (mut sites, mut unopened) = (BTreeMap::new(), BTreeMap::new());
+        let (mut clients, mut unopened) = (BTreeMap::new(), BTreeMap::new());
         for (name, spec) in specs {
-            let remembered = state.clouds.get(name).map_or(&[][..], |binding| &binding.choices);
-            match Site::open(name, spec, remembered, connector) {
-                Ok(site) => _ = sites.insert(name.clone(), site),
+            let remembered = stored.clouds.get(name).map_or(&[][..], |binding| &binding.choices);
+            match CloudClient::open(name, spec, remembered, connector) {
+                Ok(client) => _ = clients.insert(name.clone(), client),
                 Err(problem) => _ = unopened.insert(name.clone(), problem),
             }
         }
-        let mut target = Self { goal, sites, pools: BTreeMap::new(), unopened };
-        if !target.goal.aim.is_down() {
-            target.pools = (target.goal.fleet.pools.iter())
+        let mut desired = Self { goal, clients, pools: BTreeMap::new(), unopened };
+        if !desired.goal.aim.is_down() {
+            desired.pools = (desired.goal.fleet.pools.iter())
                 .map(|(name, spec)| {
-                    let pool = PoolTarget::compile(&target, name, spec, state)
-                        .unwrap_or_else(|it| PoolTarget::unusable(&target, name, spec, state, it));
+                    let pool =
+                        DesiredPool::compile(&desired, name, spec, stored).unwrap_or_else(|it| {
+                            DesiredPool::unusable(&desired, name, spec, stored, it)
+                        });
                     (name.clone(), Box::new(pool))
                 })
                 .collect();
         }
-        target
+        desired
     }
 
     /// Why each unusable pool is so.
@@ -112,23 +114,29 @@ impl Target {
 
     /// The blueprint of a node whose shape the goal no longer asks for, so that the node is still
     /// looked after. Should its driver not draw it any more, its machine alone stands for it.
-    pub fn redraw(&self, slot: &Slot, id: ShapeId, state: &FleetState) -> Option<Choice> {
-        let shape = state.shapes.get(&id)?;
+    pub fn config_of_shape(
+        &self,
+        slot: &Slot,
+        id: ShapeId,
+        stored: &FleetState,
+    ) -> Option<LaunchConfig> {
+        let shape = stored.shapes.get(&id)?;
         let cloud = &shape.placement.cloud;
-        let site = self.sites.get(cloud)?;
-        let machine_kind = site.capabilities.kinds.iter().find(|kind| kind.machine)?.name;
+        let client = self.clients.get(cloud)?;
+        let machine_kind = client.capabilities.kinds.iter().find(|kind| kind.machine)?.name;
         let pool = self.goal.fleet.pools.get(&slot.pool);
         // A shape lacks the keys that may change under a node, such as a lease's `renew`.
         let mut written = pool.into_iter().flat_map(|pool| {
-            let has_spot = site.capabilities.supports(Feature::Spot);
+            let has_spot = client.capabilities.supports(Feature::Spot);
             pool.from.iter().flat_map(move |written| pool.settle_spot(written, has_spot))
         });
-        let written = written.find(|it| site.drift_fields(it) == shape.placement);
+        let written = written.find(|it| client.drift_fields(it) == shape.placement);
         let placement = written.as_ref().unwrap_or(&shape.placement);
-        let narrowed = site.driver.market().zip(shape.offer.as_ref());
+        let narrowed = client.driver.market().zip(shape.offer.as_ref());
         let narrowed = narrowed.map(|(market, offer)| market.narrow(placement, offer));
-        let draw = |pool: &Pool| {
-            site.driver
+        let build_config = |pool: &Pool| {
+            client
+                .driver
                 .blueprint(&Order {
                     fleet: self.fleet_name(),
                     pool_name: &slot.pool,
@@ -140,15 +148,17 @@ impl Target {
                 .ok()
         };
         let bare = || {
-            let mut records = state.records.values().filter(|it| it.key.cloud == *cloud);
+            let mut records = stored.records.values().filter(|it| it.key.cloud == *cloud);
             let machine = records.find(|it| it.kind == machine_kind)?;
             Some(Blueprint::from_iter([Part::new(&machine.key.part, machine_kind, &())]))
         };
-        let blueprint =
-            pool.and_then(|pool| draw(pool)).or_else(|| draw(&Pool::bare())).or_else(bare)?;
-        Some(Choice {
+        let blueprint = pool
+            .and_then(|pool| build_config(pool))
+            .or_else(|| build_config(&Pool::bare()))
+            .or_else(bare)?;
+        Some(LaunchConfig {
             cloud: cloud.clone(),
-            ask: None,
+            option: None,
             offer: shape.offer.clone(),
             shape: id,
             machine: Arc::clone(blueprint.parts.iter().find(|part| part.kind == machine_kind)?),
@@ -163,15 +173,15 @@ impl Target {
     }
 
     pub fn kind(&self, cloud: &str, kind: &str) -> Option<&'static ResourceKind> {
-        self.sites.get(cloud)?.capabilities.kind(kind)
+        self.clients.get(cloud)?.capabilities.kind(kind)
     }
 }
 
-pub fn intern(state: &mut FleetState, shape: Shape) -> ShapeId {
-    if let Some((id, _)) = state.shapes.iter().find(|(_, known)| **known == shape) {
+pub fn intern_shape(stored: &mut FleetState, shape: Shape) -> ShapeId {
+    if let Some((id, _)) = stored.shapes.iter().find(|(_, known)| **known == shape) {
         return *id;
     }
-    let id = state.shapes.keys().next_back().map_or(0, |last| last + 1);
-    state.shapes.insert(id, shape);
+    let id = stored.shapes.keys().next_back().map_or(0, |last| last + 1);
+    stored.shapes.insert(id, shape);
     id
 }

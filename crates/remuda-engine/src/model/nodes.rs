@@ -9,40 +9,40 @@ use remuda_core::state::{Key, Node, Place, PowerState, RecordId, ShapeId, StopCa
 use remuda_core::units::HumanDuration;
 use remuda_core::{EventKind, Timestamp};
 
-use super::World;
-use super::efforts::{Checks, Launch};
+use super::RunState;
 use super::memory::Replacement;
+use super::slots::{Attempt, Checks};
 use crate::plan::view::View;
-use crate::plan::{Cause, Removal, Setback};
+use crate::plan::{Cause, Removal, UpdateFailure};
 
-impl World {
+impl RunState {
     pub fn has_ready_node(&self, place: &Place) -> bool {
         place
             .slot()
-            .and_then(|slot| self.state.nodes.get(slot))
+            .and_then(|slot| self.stored.nodes.get(slot))
             .is_some_and(|it| it.ready_at.is_some())
     }
 
     /// By `--replace`, which this run has yet to carry out.
     pub fn is_named_for_replacement(&self, slot: &Slot) -> bool {
-        self.orders.replaces(slot) && !self.effort(slot).is_some_and(|it| it.was_replaced)
+        self.run.replaces(slot) && !self.attempts(slot).is_some_and(|it| it.was_replaced)
     }
 
     /// A node with no note of its peers, such as an adopted one, was told the addresses on record,
     /// unless one of those is younger than it. An update then finds out whether it needs them.
     pub(super) fn assume_peers(&mut self, now: Timestamp) {
         let mut assumed = Vec::new();
-        for (name, pool) in self.target.pools.iter().filter(|(_, it)| it.address_use.is_any()) {
+        for (name, pool) in self.desired.pools.iter().filter(|(_, it)| it.address_use.is_any()) {
             let view = LazyCell::new(|| View::new(self, now));
             let addresses = LazyCell::new(|| view.addresses_for(&pool.spec));
             let youngest = LazyCell::new(|| {
                 let read = pool.pools_read.iter().flat_map(|name| view.nodes_of(name));
                 read.filter_map(|it| it.node.ready_at).max()
             });
-            let own = self.state.nodes.iter().filter(|(slot, _)| slot.pool == *name);
+            let own = self.stored.nodes.iter().filter(|(slot, _)| slot.pool == *name);
             for (slot, node) in own.filter(|(_, it)| it.ready_at.is_some() && it.peers.is_none()) {
                 let peers =
-                    self.target.goal.fleet.peers(slot, &pool.spec, pool.spec.count, &addresses);
+                    self.desired.goal.fleet.peers(slot, &pool.spec, pool.spec.count, &addresses);
                 let unknown = Peers { pool_size: pool.spec.count, ..Peers::default() };
                 let peers = peers.unwrap_or(unknown);
                 let may_be_old = pool.address_use.in_scripts
@@ -57,60 +57,60 @@ impl World {
             }
         }
         for (slot, peers) in assumed {
-            self.state.nodes.update(&slot, |node| node.peers = Some(peers));
+            self.stored.nodes.update(&slot, |node| node.peers = Some(peers));
         }
     }
 
     pub(super) fn start(&mut self, slot: Slot, now: Timestamp) {
-        self.memory.efforts.entry(&slot).launch.started = Some(now);
-        if let Some(Node { shape, ready_at: None, .. }) = self.state.nodes.get(&slot) {
+        self.memory.slots.entry(&slot).attempt.started = Some(now);
+        if let Some(Node { shape, ready_at: None, .. }) = self.stored.nodes.get(&slot) {
             let message = format!("launching on {}", self.describe_shape(*shape));
-            self.tell(now, EventKind::NodeLaunching, &Place::Node(slot), message);
+            self.emit(now, EventKind::NodeLaunching, &Place::Node(slot), message);
         }
     }
 
     /// `disks` are the node's, and may hold work from now on.
     pub(super) fn mark_ready(&mut self, slot: Slot, disks: &[RecordId], now: Timestamp) {
-        self.state.nodes.update(&slot, |node| node.ready_at = Some(now));
+        self.stored.nodes.update(&slot, |node| node.ready_at = Some(now));
         for id in disks {
-            self.state.records.update(id, |disk| {
+            self.stored.records.update(id, |disk| {
                 (disk.is_blank, disk.is_spared, disk.is_superseded) = (false, false, false)
             });
         }
-        self.end_launch(slot, "ready", now);
+        self.end_attempt(slot, "ready", now);
     }
 
     /// A probe sees `start` launched, and only a check can tell whether it runs.
-    fn end_launch(&mut self, slot: Slot, message: &str, now: Timestamp) {
-        self.call_ready(slot.clone(), message, now);
-        let pool = self.target.pools.get(&slot.pool).map(|pool| &pool.spec);
+    fn end_attempt(&mut self, slot: Slot, message: &str, now: Timestamp) {
+        self.set_ready(slot.clone(), message, now);
+        let pool = self.desired.pools.get(&slot.pool).map(|pool| &pool.spec);
         if pool.is_some_and(|it| it.start.is_some() && it.ready != Ready::Running) {
-            self.memory.efforts.entry(&slot).checks = Checks::after_launch(now);
+            self.memory.slots.entry(&slot).checks = Checks::after_launch(now);
         }
     }
 
-    fn call_ready(&mut self, slot: Slot, message: &str, now: Timestamp) {
-        self.state.nodes.update(&slot, |node| (node.power, node.unhealthy) = (None, None));
-        let effort = self.memory.efforts.entry(&slot);
-        effort.begin_anew();
-        effort.checks = Checks::passed();
-        self.tell(now, EventKind::NodeReady, &Place::Node(slot), message.to_owned());
+    fn set_ready(&mut self, slot: Slot, message: &str, now: Timestamp) {
+        self.stored.nodes.update(&slot, |node| (node.power, node.unhealthy) = (None, None));
+        let attempts = self.memory.slots.entry(&slot);
+        attempts.next_attempt();
+        attempts.checks = Checks::passed();
+        self.emit(now, EventKind::NodeReady, &Place::Node(slot), message.to_owned());
     }
 
-    pub(super) fn retire(
+    pub(super) fn terminate(
         &mut self,
         slot: &Slot,
         Removal { cause, to_delete, spared }: Removal,
         now: Timestamp,
     ) {
-        let Some(node) = self.state.nodes.remove(slot) else { return };
+        let Some(node) = self.stored.nodes.remove(slot) else { return };
         if matches!(cause, Cause::Lost(_)) && node.ready_at.is_some() {
             to_delete.iter().for_each(|id| self.note_loss(*id));
         }
         if node.ready_at.is_none() {
-            self.note_waste(&cause, &to_delete);
+            self.note_failed_launch(&cause, &to_delete);
         }
-        to_delete.iter().for_each(|id| self.condemn(*id));
+        to_delete.iter().for_each(|id| self.mark_for_deletion(*id));
         spared.iter().for_each(|id| self.spare(*id, now));
         self.forget_failures_in(slot);
         let rollout = self.memory.pools.get_mut(&slot.pool).filter(|_| slot.is_regular());
@@ -118,12 +118,12 @@ impl World {
         {
             replacement.is_old_removed = true;
         }
-        let effort = self.memory.efforts.entry(slot);
-        let had_started = effort.begin_anew().started.is_some();
-        effort.was_replaced = true;
+        let attempts = self.memory.slots.entry(slot);
+        let had_started = attempts.next_attempt().started.is_some();
+        attempts.was_replaced = true;
         if node.ready_at.is_some() {
             // What could not be mended on this node is no reason to leave its slot empty.
-            effort.given_up = None;
+            attempts.given_up = None;
         }
         let reason = cause.reason().to_owned();
         let (kind, message) = match cause {
@@ -132,17 +132,17 @@ impl World {
                 (EventKind::NodeRemoved, format!("removing: {reason}"))
             }
             Cause::Idle(_) => {
-                self.state.terms.update(&(), |term| _ = term.idle_slots.insert(slot.clone()));
+                self.stored.terms.update(&(), |term| _ = term.idle_slots.insert(slot.clone()));
                 (EventKind::NodeRemoved, format!("removing: {reason}"))
             }
-            Cause::Outdated(_) => (EventKind::NodeRemoved, format!("replacing: {reason}")),
+            Cause::Drifted(_) => (EventKind::NodeRemoved, format!("replacing: {reason}")),
             Cause::Lost(_) => {
-                effort.losses += 1;
-                effort.given_up = (effort.losses > 1).then(|| format!("lost twice: {reason}"));
+                attempts.losses += 1;
+                attempts.given_up = (attempts.losses > 1).then(|| format!("lost twice: {reason}"));
                 (EventKind::NodeFailed, format!("lost: {reason}"))
             }
             Cause::Broken(_) => {
-                effort.given_up = Some(reason.clone());
+                attempts.given_up = Some(reason.clone());
                 (EventKind::NodeFailed, format!("failed: {reason}"))
             }
             Cause::Refused { error, of_machine } => {
@@ -153,21 +153,21 @@ impl World {
                 )
             }
         };
-        self.tell(now, kind, &Place::Node(slot.clone()), message);
+        self.emit(now, kind, &Place::Node(slot.clone()), message);
     }
 
     /// Notes a failed launch, which costs money as another try would again. One that the cloud ends
     /// for want of room is not billed.
-    fn note_waste(&mut self, cause: &Cause, to_delete: &[RecordId]) {
+    fn note_failed_launch(&mut self, cause: &Cause, to_delete: &[RecordId]) {
         let is_failure = match cause {
             Cause::Refused { error, .. } => error.kind != ErrorKind::Capacity,
             Cause::Lost(_) | Cause::Broken(_) | Cause::Withdrawn(_) => true,
-            Cause::Unwanted(_) | Cause::Outdated(_) | Cause::Idle(_) => false,
+            Cause::Unwanted(_) | Cause::Drifted(_) | Cause::Idle(_) => false,
         };
         let is_machine =
-            |id: &&RecordId| self.state.records.get(id).is_some_and(|it| self.is_machine(it));
+            |id: &&RecordId| self.stored.records.get(id).is_some_and(|it| self.is_machine(it));
         if is_failure && let Some(&machine) = to_delete.iter().find(is_machine) {
-            self.memory.wasted.insert(machine);
+            self.memory.failed_launches.insert(machine);
         }
     }
 
@@ -186,13 +186,19 @@ impl World {
         }
     }
 
-    pub(super) fn look_again(&mut self, pool: String, lost: usize, at: Timestamp, now: Timestamp) {
+    pub(super) fn confirm_losses(
+        &mut self,
+        pool: String,
+        lost: usize,
+        at: Timestamp,
+        now: Timestamp,
+    ) {
         let pause = HumanDuration::new(Duration::from_secs((at - now).as_secs().max(1)));
         let message = format!(
             "{lost} nodes of pool `{pool}` seem lost at once; looking again in {pause} before any is replaced"
         );
-        self.tell(now, EventKind::Waiting, &Place::Fleet, message);
-        self.memory.pools.entry(pool).or_default().second_look = Some(at);
+        self.emit(now, EventKind::Waiting, &Place::Fleet, message);
+        self.memory.pools.entry(pool).or_default().loss_confirmation = Some(at);
     }
 
     pub(super) fn begin_replacement(
@@ -203,7 +209,7 @@ impl World {
     ) {
         if replacement.deletes_first.is_none() {
             let message = format!("stays until its replacement is there: {}", replacement.reason);
-            self.tell(now, EventKind::Waiting, &Place::Node(slot.clone()), message);
+            self.emit(now, EventKind::Waiting, &Place::Node(slot.clone()), message);
         }
         self.memory
             .pools
@@ -216,39 +222,39 @@ impl World {
 
     /// Moves a replacement, with its own records, into the slot that its predecessor has left.
     pub(super) fn promote(&mut self, surge: &Slot, own: &[RecordId], now: Timestamp) {
-        let Some(node) = self.state.nodes.remove(surge) else { return };
+        let Some(node) = self.stored.nodes.remove(surge) else { return };
         let slot = surge.regular();
         let place = Place::Node(slot.clone());
         let moved: Vec<_> = own
             .iter()
-            .map(|id| Key { place: place.clone(), ..self.state.records[id].key.clone() })
+            .map(|id| Key { place: place.clone(), ..self.stored.records[id].key.clone() })
             .collect();
         let rivals =
-            self.state.records.iter().filter(|(_, it)| !it.to_delete && moved.contains(&it.key));
+            self.stored.records.iter().filter(|(_, it)| !it.to_delete && moved.contains(&it.key));
         for id in rivals.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.state.records.update(&id, |rival| rival.unseat(id));
+            self.stored.records.update(&id, |rival| rival.unseat(id));
         }
         own.iter().for_each(|id| {
-            self.state.records.update(id, |record| record.key.place = place.clone())
+            self.stored.records.update(id, |record| record.key.place = place.clone())
         });
         self.forget_failures_in(surge);
-        let passed = self.memory.efforts.entry(surge).begin_anew().passed;
-        let effort = self.memory.efforts.entry(&slot);
-        effort.begin_anew();
-        (effort.launch, effort.given_up) =
-            (Launch { started: Some(now), passed, ..Launch::default() }, None);
-        self.state.nodes.insert(slot, node);
+        let passed = self.memory.slots.entry(surge).next_attempt().passed;
+        let attempts = self.memory.slots.entry(&slot);
+        attempts.next_attempt();
+        (attempts.attempt, attempts.given_up) =
+            (Attempt { started: Some(now), passed, ..Attempt::default() }, None);
+        self.stored.nodes.insert(slot, node);
     }
 
     pub(super) fn set_power(&mut self, slot: Slot, power: Option<PowerState>, now: Timestamp) {
-        let Some(power) = power else { return self.end_launch(slot, "running again", now) };
-        let old = self.state.nodes.get(&slot).and_then(|node| node.power);
-        self.state.nodes.update(&slot, |node| (node.power, node.unhealthy) = (Some(power), None));
-        let effort = self.memory.efforts.entry(&slot);
-        effort.begin_anew();
+        let Some(power) = power else { return self.end_attempt(slot, "running again", now) };
+        let old = self.stored.nodes.get(&slot).and_then(|node| node.power);
+        self.stored.nodes.update(&slot, |node| (node.power, node.unhealthy) = (Some(power), None));
+        let attempts = self.memory.slots.entry(&slot);
+        attempts.next_attempt();
         let (kind, message) = match power {
             PowerState::Stopping(cause) => {
-                effort.was_switched = true;
+                attempts.has_changed_power = true;
                 let why = if cause == StopCause::Idle {
                     "it has been idle"
                 } else {
@@ -262,37 +268,37 @@ impl World {
             }
             PowerState::Stopped(_) => (EventKind::NodeStopped, "stopped".to_owned()),
             PowerState::Starting(_) => {
-                effort.was_switched = true;
+                attempts.has_changed_power = true;
                 (EventKind::NodeStarting, "starting".to_owned())
             }
             PowerState::Booting if matches!(old, Some(PowerState::Starting(_))) => return,
             PowerState::Booting => (EventKind::NodeStarting, "its machine was started".to_owned()),
         };
-        self.tell(now, kind, &Place::Node(slot), message);
+        self.emit(now, kind, &Place::Node(slot), message);
     }
 
     /// A stop or a start has failed, and leaves the node as `power` says.
-    pub(super) fn fail_switch(
+    pub(super) fn fail_power_change(
         &mut self,
         slot: Slot,
         power: Option<PowerState>,
         reason: String,
         now: Timestamp,
     ) {
-        self.state.nodes.update(&slot, |node| node.power = power);
-        let effort = self.memory.efforts.entry(&slot);
-        effort.begin_anew();
-        (effort.was_switched, effort.given_up) = (true, Some(reason.clone()));
-        self.tell(now, EventKind::Warning, &Place::Node(slot), reason);
+        self.stored.nodes.update(&slot, |node| node.power = power);
+        let attempts = self.memory.slots.entry(&slot);
+        attempts.next_attempt();
+        (attempts.has_changed_power, attempts.given_up) = (true, Some(reason.clone()));
+        self.emit(now, EventKind::Warning, &Place::Node(slot), reason);
     }
 
     pub(super) fn set_health(&mut self, slot: Slot, problem: Option<String>, now: Timestamp) {
-        let Some(problem) = problem else { return self.call_ready(slot, "healthy again", now) };
-        let was_healthy = self.state.nodes.get(&slot).is_some_and(|node| node.unhealthy.is_none());
-        self.state.nodes.update(&slot, |node| node.unhealthy = Some(problem.clone()));
+        let Some(problem) = problem else { return self.set_ready(slot, "healthy again", now) };
+        let was_healthy = self.stored.nodes.get(&slot).is_some_and(|node| node.unhealthy.is_none());
+        self.stored.nodes.update(&slot, |node| node.unhealthy = Some(problem.clone()));
         if was_healthy {
-            self.memory.efforts.entry(&slot).fell_ill = true;
-            self.tell(
+            self.memory.slots.entry(&slot).became_unhealthy = true;
+            self.emit(
                 now,
                 EventKind::NodeUnhealthy,
                 &Place::Node(slot),
@@ -308,11 +314,13 @@ impl World {
         reason: &str,
         now: Timestamp,
     ) {
-        self.state.nodes.update(&slot, |node| (node.update, node.unhealthy) = (Some(update), None));
-        let effort = self.memory.efforts.entry(&slot);
-        effort.begin_anew();
-        effort.was_updated = true;
-        self.tell(now, EventKind::NodeUpdating, &Place::Node(slot), format!("updating: {reason}"));
+        self.stored
+            .nodes
+            .update(&slot, |node| (node.update, node.unhealthy) = (Some(update), None));
+        let attempts = self.memory.slots.entry(&slot);
+        attempts.next_attempt();
+        attempts.was_updated = true;
+        self.emit(now, EventKind::NodeUpdating, &Place::Node(slot), format!("updating: {reason}"));
     }
 
     pub(super) fn end_update(
@@ -322,13 +330,13 @@ impl World {
         peers: Option<Peers>,
         now: Timestamp,
     ) {
-        let took_steps = self.state.nodes.get(&slot).is_some_and(|node| node.update.is_some());
-        self.state
+        let took_steps = self.stored.nodes.get(&slot).is_some_and(|node| node.update.is_some());
+        self.stored
             .nodes
             .update(&slot, |node| (node.shape, node.peers, node.update) = (shape, peers, None));
         match took_steps {
-            true => self.end_launch(slot, "updated", now),
-            false => self.tell(
+            true => self.end_attempt(slot, "updated", now),
+            false => self.emit(
                 now,
                 EventKind::NodeUpdating,
                 &Place::Node(slot),
@@ -338,17 +346,17 @@ impl World {
     }
 
     /// An update, or the boot after a start, has not made the node fit. It stays as it is.
-    pub(super) fn fail_change(&mut self, slot: Slot, setback: Setback, now: Timestamp) {
-        let (Setback::Failed(reason) | Setback::Undelivered(reason)) = &setback;
-        self.state.nodes.update(&slot, |node| {
+    pub(super) fn fail_change(&mut self, slot: Slot, failure: UpdateFailure, now: Timestamp) {
+        let (UpdateFailure::Failed(reason) | UpdateFailure::Undelivered(reason)) = &failure;
+        self.stored.nodes.update(&slot, |node| {
             node.power = None;
-            if let (Some(update), Setback::Failed(_)) = (&mut node.update, &setback) {
+            if let (Some(update), UpdateFailure::Failed(_)) = (&mut node.update, &failure) {
                 update.failure = Some(reason.clone());
             }
         });
-        let effort = self.memory.efforts.entry(&slot);
-        effort.begin_anew();
-        (effort.was_updated, effort.given_up) = (true, Some(reason.clone()));
+        let attempts = self.memory.slots.entry(&slot);
+        attempts.next_attempt();
+        (attempts.was_updated, attempts.given_up) = (true, Some(reason.clone()));
         self.set_health(slot, Some(reason.clone()), now);
     }
 }

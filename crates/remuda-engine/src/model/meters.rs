@@ -10,8 +10,8 @@ use remuda_core::spec::{Placement, PublicIp};
 use remuda_core::state::{Item, Meter, Place, PriceSource, Record, RecordId, ShapeId, Term};
 use remuda_core::{EventKind, Timestamp};
 
-use super::World;
-use crate::market::{Stock, has_price_list, quote_item};
+use super::RunState;
+use crate::market::{CatalogueState, has_price_list, quote_item};
 
 /// What is known of an item's price today.
 #[derive(Clone, Copy)]
@@ -23,12 +23,12 @@ pub struct Quote {
 /// By cloud, pool and item, since a fleet's nodes are mostly alike.
 type Quotes = BTreeMap<String, BTreeMap<String, BTreeMap<Item, Option<Quote>>>>;
 
-impl World {
+impl RunState {
     /// The entry of `from` that a pool's machine of this shape was bought by, if it is still there.
     pub(super) fn placement_of(&self, pool: &str, shape: ShapeId) -> Option<&Placement> {
         let (pool, bought) =
-            (self.target.goal.fleet.pools.get(pool)?, &self.state.shapes.get(&shape)?.placement);
-        let driver = &self.target.sites.get(&bought.cloud)?.driver;
+            (self.desired.goal.fleet.pools.get(pool)?, &self.stored.shapes.get(&shape)?.placement);
+        let driver = &self.desired.clients.get(&bought.cloud)?.driver;
         let has_spot = self.supports(&bought.cloud, Feature::Spot);
         pool.from.iter().filter(|written| written.cloud == bought.cloud).find(|written| {
             let mut ways = pool.settle_spot(written, has_spot).into_iter();
@@ -50,18 +50,18 @@ impl World {
     /// `stated` is the `price` of a machine's placement.
     pub fn quote(&self, cloud: &str, item: &Item, stated: Option<Money>) -> Quote {
         let missing = Quote { price: None, source: PriceSource::Missing };
-        let Some(site) = self.target.sites.get(cloud) else { return missing };
+        let Some(client) = self.desired.clients.get(cloud) else { return missing };
         let machine = match item {
-            Item::Machine { shape, .. } => self.state.shapes.get(shape).map(|it| (it, stated)),
+            Item::Machine { shape, .. } => self.stored.shapes.get(shape).map(|it| (it, stated)),
             _ => None,
         };
-        if let price @ Some(_) = quote_item(site, None, item, machine) {
+        if let price @ Some(_) = quote_item(client, None, item, machine) {
             return Quote { price, source: PriceSource::Stated };
         }
         match self.stock(cloud) {
-            _ if !(item.is_machine() || has_price_list(site)) => missing,
-            Stock::Unasked => Quote { source: PriceSource::Unasked, ..missing },
-            stock => match quote_item(site, stock.catalogue(), item, machine) {
+            _ if !(item.is_machine() || has_price_list(client)) => missing,
+            CatalogueState::Unasked => Quote { source: PriceSource::Unasked, ..missing },
+            stock => match quote_item(client, stock.catalogue(), item, machine) {
                 None => missing,
                 price => Quote { price, source: PriceSource::Listed },
             },
@@ -71,27 +71,27 @@ impl World {
     /// The clouds whose catalogues a meter waits for: one that goes by its old price for now, and
     /// under a budget any. What a catalogue lacked is asked for again at the user's next request.
     pub fn clouds_to_quote(&self) -> BTreeSet<&str> {
-        let has_budget = !self.target.goal.fleet.budget.is_unset();
+        let has_budget = !self.desired.goal.fleet.budget.is_unset();
         let waits = |cloud: &str, meter: &Meter| {
             let is_due = match meter.source {
                 PriceSource::Stated | PriceSource::Listed => false,
                 PriceSource::Unasked => true,
                 PriceSource::Missing if meter.item.is_machine() => {
-                    has_budget || self.orders.is_request()
+                    has_budget || self.run.is_request()
                 }
                 PriceSource::Missing => {
-                    self.orders.is_request()
-                        && self.target.sites.get(cloud).is_some_and(has_price_list)
+                    self.run.is_request()
+                        && self.desired.clients.get(cloud).is_some_and(has_price_list)
                 }
             };
             is_due && (has_budget || meter.price.is_some())
         };
-        let records = self.state.records.values();
+        let records = self.stored.records.values();
         let waiting =
             records.filter(|it| it.meters.iter().any(|meter| waits(&it.key.cloud, meter)));
-        let past = self.state.intents.values().filter(|intent| {
+        let past = self.stored.intents.values().filter(|intent| {
             let mut unpriced = intent.usage.iter().filter(|it| has_budget && it.price.is_none());
-            unpriced.any(|it| it.item.is_machine() && Term::has(self.state.term(), it.at))
+            unpriced.any(|it| it.item.is_machine() && Term::has(self.stored.term(), it.at))
         });
         waiting.map(|it| it.key.cloud.as_str()).chain(past.map(|it| it.cloud.as_str())).collect()
     }
@@ -100,9 +100,9 @@ impl World {
     pub(super) fn update_all_meters(&mut self, now: Timestamp) {
         self.update_meters_where(now, |_| true);
         let mut prices = Vec::new();
-        for (token, intent) in self.state.intents.iter() {
+        for (token, intent) in self.stored.intents.iter() {
             let unpriced = intent.usage.iter().enumerate().filter(|(_, it)| it.price.is_none());
-            for (place, usage) in unpriced.filter(|(_, it)| Term::has(self.state.term(), it.at)) {
+            for (place, usage) in unpriced.filter(|(_, it)| Term::has(self.stored.term(), it.at)) {
                 let quote = self.quote_in(&intent.cloud, &usage.pool, &usage.item);
                 let price =
                     quote.unwrap_or_else(|| self.quote(&intent.cloud, &usage.item, None)).price;
@@ -110,13 +110,14 @@ impl World {
             }
         }
         for (token, place, price) in prices {
-            self.state.intents.rewrite(&token, |intent| intent.usage[place].price = Some(price));
+            self.stored.intents.rewrite(&token, |intent| intent.usage[place].price = Some(price));
         }
     }
 
     /// After a listing.
     pub(super) fn update_meters_of_kind(&mut self, cloud: &str, kind: &str, now: Timestamp) {
-        let kinds = self.target.sites.get(cloud).map_or(&[][..], |site| site.capabilities.kinds);
+        let kinds =
+            self.desired.clients.get(cloud).map_or(&[][..], |client| client.capabilities.kinds);
         let Some(listed) =
             kinds.iter().find(|it| it.name == kind && (it.machine || it.disk || it.address))
         else {
@@ -135,8 +136,10 @@ impl World {
     }
 
     fn update_meters_where(&mut self, now: Timestamp, is_concerned: impl Fn(&Record) -> bool) {
-        let concerned = self.state.records.iter().filter(|(_, it)| {
-            it.id.is_some() && is_concerned(it) && !self.target.unopened.contains_key(&it.key.cloud)
+        let concerned = self.stored.records.iter().filter(|(_, it)| {
+            it.id.is_some()
+                && is_concerned(it)
+                && !self.desired.unopened.contains_key(&it.key.cloud)
         });
         let mut quotes = Quotes::new();
         for id in concerned.map(|(id, _)| *id).collect::<Vec<_>>() {
@@ -145,9 +148,9 @@ impl World {
     }
 
     fn update_record(&mut self, id: RecordId, quotes: &mut Quotes, now: Timestamp) {
-        let record = &self.state.records[&id];
+        let record = &self.stored.records[&id];
         let (cloud, pool) = (&record.key.cloud, record.key.place.pool().unwrap_or_default());
-        let before: Vec<_> = self.state.meters_of(record).map(Cow::into_owned).collect();
+        let before: Vec<_> = self.stored.meters_of(record).map(Cow::into_owned).collect();
         let (mut open, mut closed) =
             reconcile(record, &before, self.billed_items(id, record, &before), now);
         let mut unpriced = Vec::new();
@@ -176,7 +179,7 @@ impl World {
             unpriced
                 .iter()
                 .for_each(|meter| self.warn_of_missing_price(&record.key.cloud, meter, now));
-            closed.iter().for_each(|meter| self.state.close_meter(&record, meter, now));
+            closed.iter().for_each(|meter| self.stored.close_meter(&record, meter, now));
             self.store_meters(id, &record, open, closed.iter().any(|it| it.item.is_machine()), now);
         }
     }
@@ -192,7 +195,7 @@ impl World {
         // A machine that still is what was bought has no meter of its own.
         if !restarts && !record.meters.iter().any(|meter| meter.item.is_machine()) {
             for meter in open.extract_if(.., |meter| meter.item.is_machine()) {
-                self.state.intents.update(&record.token, |intent| {
+                self.stored.intents.update(&record.token, |intent| {
                     if let Some(purchase) = &mut intent.purchase {
                         (purchase.price, purchase.is_stated) =
                             (meter.price, meter.source == PriceSource::Stated);
@@ -200,7 +203,7 @@ impl World {
                 });
             }
         }
-        self.state.records.update(&id, |record| {
+        self.stored.records.update(&id, |record| {
             record.meters = open;
             if restarts {
                 (record.stopped_at, record.stopped_ms) = (record.stopped_at.and(Some(now)), 0);
@@ -210,7 +213,7 @@ impl World {
 
     /// What a resource is billed for, a machine first. Where the cloud has not said, nothing changes.
     fn billed_items(&self, id: RecordId, record: &Record, meters: &[Meter]) -> Vec<Item> {
-        let Some(kind) = self.target.kind(&record.key.cloud, &record.kind) else {
+        let Some(kind) = self.desired.kind(&record.key.cloud, &record.kind) else {
             return meters.iter().map(|meter| meter.item.clone()).collect();
         };
         let resource = self.resource(id);
@@ -265,7 +268,7 @@ impl World {
     /// Whether a machine came with an address that has no record, and is billed.
     fn has_billed_address(&self, machine: &Record) -> bool {
         let market =
-            self.target.sites.get(&machine.key.cloud).and_then(|site| site.driver.market());
+            self.desired.clients.get(&machine.key.cloud).and_then(|client| client.driver.market());
         machine.public_ip.is_some()
             && market.is_some_and(Market::bills_every_address)
             && self.first_shape(machine).is_some_and(|shape| shape.public_ip == PublicIp::Auto)
@@ -275,7 +278,7 @@ impl World {
         let (what, key) = match &meter.item {
             Item::Machine { resized_to: Some(name), .. } => (name.clone(), "types"),
             Item::Machine { shape, .. } => {
-                let name = self.state.shapes.get(shape).and_then(|shape| shape.machine_type());
+                let name = self.stored.shapes.get(shape).and_then(|shape| shape.machine_type());
                 (name.unwrap_or("machines").to_owned(), "price")
             }
             Item::Disk { .. } => ("disks".to_owned(), "disk_price"),
@@ -285,12 +288,12 @@ impl World {
             Some(_) => format!(
                 "no price is known for {what} on {cloud}, so the earlier one goes on counting"
             ),
-            None if self.target.goal.fleet.budget.is_unset() => return,
+            None if self.desired.goal.fleet.budget.is_unset() => return,
             None => format!("the budget leaves out {what} on `{cloud}`, whose price is unknown"),
         };
         let message = format!("{message}; state it with the cloud's `{key}`");
         if self.memory.price_warnings.insert(message.clone()) {
-            self.tell(now, EventKind::Warning, &Place::Fleet, message);
+            self.emit(now, EventKind::Warning, &Place::Fleet, message);
         }
     }
 }

@@ -5,9 +5,9 @@ use remuda_core::state::{Key, Record, RecordId, Shape};
 use remuda_core::{EventKind, Timestamp};
 
 use super::memory::AttachedDisk;
-use super::{World, describe};
+use super::{RunState, describe};
 
-impl World {
+impl RunState {
     /// The disks without a record that the last listing showed on a machine.
     pub fn disks_on(&self, machine: &Record) -> impl Iterator<Item = &AttachedDisk> {
         let listings = self
@@ -21,7 +21,7 @@ impl World {
 
     /// What a machine was made from.
     pub fn first_shape(&self, machine: &Record) -> Option<&Shape> {
-        self.state.shapes.get(&self.state.purchase_of(machine)?.shape)
+        self.stored.shapes.get(&self.stored.purchase_of(machine)?.shape)
     }
 
     /// Names a disk that came with a machine. Its mark counts before its position, since an adopted
@@ -46,7 +46,7 @@ impl World {
 
     /// The kind of the disks that come with a machine.
     pub fn disk_kind_of(&self, machine: &Record) -> Option<&'static str> {
-        let kind = |name| self.target.kind(&machine.key.cloud, name);
+        let kind = |name| self.desired.kind(&machine.key.cloud, name);
         kind(&machine.kind)?
             .implicit_children
             .iter()
@@ -55,14 +55,14 @@ impl World {
     }
 
     /// Gives a disk that came with a machine a record of its own, as the part of this name.
-    pub(super) fn claim(
+    pub(super) fn record_volume(
         &mut self,
         machine: RecordId,
         part: String,
         disk: Resource,
         now: Timestamp,
     ) {
-        let machine = self.state.records[&machine].clone();
+        let machine = self.stored.records[&machine].clone();
         let Some(kind) = self.disk_kind_of(&machine) else { return };
         let listing = self.listing_mut(&machine.key.cloud, kind);
         let listed = listing.last.map(|(started, _)| started);
@@ -85,16 +85,16 @@ impl World {
             is_blank,
             ..record
         });
-        self.believe(id, disk);
+        self.observe_reply(id, disk);
         self.update_meters(id, now);
-        self.memory.sightings.entry(id).or_default().last_listed = listed;
+        self.memory.observations.entry(id).or_default().last_listed = listed;
     }
 
     pub(super) fn set_lifetime(&mut self, id: RecordId, lifetime: Lifetime, now: Timestamp) {
-        self.state.records.update(&id, |disk| (disk.lifetime, disk.is_spared) = (lifetime, false));
-        let disk = self.state.records[&id].clone();
+        self.stored.records.update(&id, |disk| (disk.lifetime, disk.is_spared) = (lifetime, false));
+        let disk = self.stored.records[&id].clone();
         let fate = if lifetime == Lifetime::Kept { "is kept" } else { "goes with its node" };
-        self.tell(
+        self.emit(
             now,
             EventKind::ResourceChanged,
             &disk.key.place,
@@ -104,25 +104,25 @@ impl World {
 
     /// Notes that a machine or a disk went without our asking, so that it is not deleted if it shows again.
     pub(super) fn note_loss(&mut self, id: RecordId) {
-        let record = &self.state.records[&id];
+        let record = &self.stored.records[&id];
         if let Some(lost) =
             record.id.clone().filter(|_| self.is_machine(record) || self.is_disk(record))
         {
-            self.state.intents.update(&record.token, |intent| intent.lost.push(lost));
+            self.stored.intents.update(&record.token, |intent| intent.lost.push(lost));
         }
     }
 
     /// A spared volume passes to the next node, unless that one's machine will bring its own.
     pub(super) fn spare(&mut self, id: RecordId, now: Timestamp) {
-        let record = &self.state.records[&id].clone();
+        let record = &self.stored.records[&id].clone();
         if self.is_disk(record) && !record.is_spared {
             let message = format!("{} is spared, since it may hold work", describe(record));
-            self.tell(now, EventKind::ResourceChanged, &record.key.place, message);
+            self.emit(now, EventKind::ResourceChanged, &record.key.place, message);
         }
         let passes_on = record.volume().is_some()
             && !self.supports(&record.key.cloud, Feature::VolumesWithMachine);
         let is_left_over = self.is_disk(record) && !passes_on && !record.is_spared;
-        self.state.records.update(&id, |record| {
+        self.stored.records.update(&id, |record| {
             record.is_spared = true;
             if is_left_over {
                 record.unseat(id);

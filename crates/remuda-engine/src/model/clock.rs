@@ -6,9 +6,9 @@ use remuda_core::state::{ClockChange, Place};
 use remuda_core::units::HumanDuration;
 use remuda_core::{EventKind, Timestamp};
 
-use super::World;
+use super::RunState;
 
-impl World {
+impl RunState {
     pub(super) fn report_clock_change(&mut self, change: ClockChange, now: Timestamp) {
         let (way, by) = match change {
             ClockChange::Back(by) => ("back", by),
@@ -17,15 +17,15 @@ impl World {
         let by = HumanDuration::new(Duration::from_secs((by.as_secs() + 30) / 60 * 60));
         let message =
             format!("the clock has been set {way}; the fleet's times are moved with it, by {by}");
-        self.tell(now, EventKind::Warning, &Place::Fleet, message);
+        self.emit(now, EventKind::Warning, &Place::Fleet, message);
     }
 
     /// The wait for a gone machine's disks is never longer than `settle`.
     pub(super) fn bound_watches(&mut self, now: Timestamp) {
-        for (name, site) in &self.target.sites {
-            let latest = Some(now + site.settle);
-            if self.state.clouds.get(name).is_some_and(|it| it.watched_until > latest) {
-                self.state.clouds.rewrite(name, |binding| binding.watched_until = latest);
+        for (name, client) in &self.desired.clients {
+            let latest = Some(now + client.settle);
+            if self.stored.clouds.get(name).is_some_and(|it| it.watched_until > latest) {
+                self.stored.clouds.rewrite(name, |binding| binding.watched_until = latest);
             }
         }
     }

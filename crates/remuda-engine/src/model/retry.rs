@@ -6,11 +6,11 @@ use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, ErrorKind};
 
 /// How long a cloud may keep failing.
-const FAULT_PATIENCE: Duration = Duration::from_secs(60);
+const FAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Faults that it takes to give up, however far apart they are.
 const LEAST_FAULTS: u32 = 4;
 /// How long a cloud may keep saying "not yet", or take over a delete.
-pub const PATIENCE: Duration = Duration::from_secs(20 * 60);
+pub const OPERATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
 /// The state of one call that may have to be repeated.
 #[derive(Clone, Debug, Default)]
@@ -48,19 +48,19 @@ impl Retry {
     ) -> bool {
         self.pause(now, poll.min(Duration::from_millis(250)), poll * 10, jitter);
         if let ErrorKind::Throttled(Some(wait)) = error.kind {
-            self.not_before = self.not_before.max(now + wait.min(PATIENCE));
+            self.not_before = self.not_before.max(now + wait.min(OPERATION_TIMEOUT));
         }
         self.error = Some(error.clone());
         let failing = now - *self.failing_since.get_or_insert(now);
         match error.kind {
             ErrorKind::Busy | ErrorKind::Throttled(_) => {
                 (self.faults, self.faulty_since) = (0, None);
-                failing < PATIENCE
+                failing < OPERATION_TIMEOUT
             }
             ErrorKind::Unknown | ErrorKind::Unreachable | ErrorKind::Exists => {
                 self.faults += 1;
                 let faulty = now - *self.faulty_since.get_or_insert(now);
-                !self.has_had_several_faults() || faulty < FAULT_PATIENCE
+                !self.has_had_several_faults() || faulty < FAULT_TIMEOUT
             }
             _ => false,
         }

@@ -5,25 +5,25 @@ use remuda_core::spec::Slot;
 use remuda_core::state::{Intent, Key, Place, Record, RecordId};
 use remuda_core::{EventKind, Mark, Token};
 
-use super::answers::Arrival;
-use super::calls::Look;
-use super::{Mode, World, describe};
+use super::answers::Received;
+use super::calls::ListRequest;
+use super::{Mode, RunState, describe};
 
-impl World {
+impl RunState {
     /// A request that has made all that it asked for, and no twin within `settle`, makes no more.
-    pub(super) fn settle_doubts(&mut self, cloud: &str, look: Look) {
-        let settle = self.target.sites[cloud].settle;
-        let open = self.state.intents.iter().filter(|(_, it)| {
-            it.doubt.is_some_and(|doubt| look.started >= doubt + settle) && !it.is_settled
+    pub(super) fn settle_doubts(&mut self, cloud: &str, request: ListRequest) {
+        let settle = self.desired.clients[cloud].settle;
+        let open = self.stored.intents.iter().filter(|(_, it)| {
+            it.doubt.is_some_and(|doubt| request.started >= doubt + settle) && !it.is_settled
         });
         let over = open.filter(|(_, it)| {
             it.cloud == cloud
-                && it.kind == look.kind
+                && it.kind == request.kind
                 && it.sending.is_none()
                 && it.made.len() >= it.count as usize
         });
         for token in over.map(|(token, _)| *token).collect::<Vec<_>>() {
-            self.state.intents.update(&token, |intent| intent.is_settled = true);
+            self.stored.intents.update(&token, |intent| intent.is_settled = true);
         }
     }
 
@@ -31,13 +31,13 @@ impl World {
     pub(super) fn explains(&self, intent: &Intent, kind: &str, resource: &Resource) -> bool {
         let is_answered = intent.sending.or(intent.doubt).is_none() && !intent.made.is_empty();
         let is_on_a_stranger =
-            resource.attached_to.as_ref().is_some_and(|id| !self.memory.harmless.contains(id));
+            resource.attached_to.as_ref().is_some_and(|id| !self.memory.ours_or_gone.contains(id));
         let came_with_a_copy = intent.kind != kind && is_answered && is_on_a_stranger;
-        let kind = self.target.kind(&intent.cloud, kind);
-        !came_with_a_copy && kind.is_some_and(|kind| self.state.explains(kind, resource))
+        let kind = self.desired.kind(&intent.cloud, kind);
+        !came_with_a_copy && kind.is_some_and(|kind| self.stored.explains(kind, resource))
     }
 
-    pub(super) fn meet_copy(&mut self, at: Arrival, kind: &'static str, resource: Resource) {
+    pub(super) fn report_copy(&mut self, at: Received, kind: &'static str, resource: Resource) {
         let is_kept = resource.mark.as_ref().is_some_and(|mark| mark.keep);
         if !is_kept && self.memory.warned_of.insert(self.owner) {
             let message = format!(
@@ -45,20 +45,20 @@ impl World {
                  it is your copy, take the `remuda:` tags off it",
                 resource.id, at.cloud
             );
-            self.tell(at.now, EventKind::Warning, &Place::Fleet, message);
+            self.emit(at.now, EventKind::Warning, &Place::Fleet, message);
         }
         self.listing_mut(at.cloud, kind).orphans.push(resource);
     }
 
-    pub(super) fn meet_unrecorded(
+    pub(super) fn report_orphan(
         &mut self,
-        at: Arrival,
+        at: Received,
         kind: &'static str,
         mark: &Mark,
         resource: Resource,
     ) {
         // A recovery is about just these, and has no need to be told.
-        if self.mode == Mode::Tidy {
+        if self.mode == Mode::GarbageCollect {
             return;
         }
         let is_ours = mark.owner == self.owner;
@@ -80,23 +80,24 @@ impl World {
                  {owner}. It is left alone; if it is yours, see `remuda orphans --owner {owner}`"
             ),
         };
-        self.tell(at.now, EventKind::Warning, &Place::Fleet, message);
+        self.emit(at.now, EventKind::Warning, &Place::Fleet, message);
     }
 
     /// Whether a disk with a machine's token, which has no record and no machine, may hold work:
     /// one of the request's machines was lost, or some are in use and Remuda is removing none.
     pub(super) fn may_hold_work(&self, token: Token, intent: &Intent) -> bool {
-        let machines =
-            || self.state.records.values().filter(|it| it.token == token && it.kind == intent.kind);
+        let machines = || {
+            self.stored.records.values().filter(|it| it.token == token && it.kind == intent.kind)
+        };
         !intent.lost.is_empty()
             || (machines().any(|it| self.has_ready_node(&it.key.place))
                 && !machines().any(|it| it.to_delete))
     }
 
     /// Records such a disk.
-    pub(super) fn spare_stray(
+    pub(super) fn record_as_spared(
         &mut self,
-        at: Arrival,
+        at: Received,
         kind: &str,
         token: Token,
         disk: Resource,
@@ -111,9 +112,9 @@ impl World {
 
     /// Records for deletion what a recorded request made and nobody waits for: a twin, a late
     /// arrival, or a by-product that outlived its machine.
-    pub(super) fn condemn_stray(
+    pub(super) fn record_for_deletion(
         &mut self,
-        at: Arrival,
+        at: Received,
         kind: &str,
         token: Token,
         resource: Resource,
@@ -124,12 +125,12 @@ impl World {
         let id = self.add_record(Record { to_delete: true, ..record });
         let record = self.identify(id, resource, at.now);
         self.bind_cloud(at.cloud);
-        let (event, why) = match self.state.intents[&token].kind.as_str() {
+        let (event, why) = match self.stored.intents[&token].kind.as_str() {
             asked if asked == kind => (EventKind::Doubt, "from an earlier request".to_owned()),
             asked => (EventKind::ResourceChanged, format!("from its {asked}")),
         };
         let message = format!("removing {}, left over {why}", describe(&record));
-        self.tell(at.now, event, &record.key.place, message);
+        self.emit(at.now, event, &record.key.place, message);
         id
     }
 }

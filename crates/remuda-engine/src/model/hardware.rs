@@ -4,7 +4,7 @@ use remuda_core::Timestamp;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Hardware, Node, ShapeId};
 
-use super::World;
+use super::RunState;
 use super::calls::Call;
 use crate::market::hardware_in;
 
@@ -16,7 +16,7 @@ pub enum Description {
     Answered(Option<Hardware>),
 }
 
-impl World {
+impl RunState {
     /// A catalogue that the run has already needs no call.
     pub(super) fn begin_description(
         &mut self,
@@ -24,23 +24,25 @@ impl World {
         shape: ShapeId,
         now: Timestamp,
     ) -> Option<Call> {
-        let (site, placement) = (&self.target.sites[cloud], &self.state.shapes[&shape].placement);
-        if let Some((catalogue, market)) = self.stock(cloud).catalogue().zip(site.driver.market()) {
+        let (client, placement) =
+            (&self.desired.clients[cloud], &self.stored.shapes[&shape].placement);
+        if let Some((catalogue, market)) = self.stock(cloud).catalogue().zip(client.driver.market())
+        {
             let hardware = hardware_in(catalogue, market, placement).unwrap_or_default();
             self.described(shape, Some(hardware));
             return None;
         }
         self.memory.descriptions.insert(shape, Description::Asked(now));
-        let account = site.unqualify(self.memory.clouds.get(cloud)?.account.as_ref()?).to_owned();
-        Some(Call::Describe(shape, site.spec.clone().into(), account, placement.clone().into()))
+        let account = client.unqualify(self.memory.clouds.get(cloud)?.account.as_ref()?).to_owned();
+        Some(Call::Describe(shape, client.spec.clone().into(), account, placement.clone().into()))
     }
 
     pub(super) fn described(&mut self, shape: ShapeId, hardware: Option<Hardware>) {
         let lacking = |(slot, node): (&Slot, &Node)| {
             (node.shape == shape && node.hardware.is_none()).then(|| slot.clone())
         };
-        for slot in self.state.nodes.iter().filter_map(lacking).collect::<Vec<_>>() {
-            self.state.nodes.update(&slot, |node| node.hardware.clone_from(&hardware));
+        for slot in self.stored.nodes.iter().filter_map(lacking).collect::<Vec<_>>() {
+            self.stored.nodes.update(&slot, |node| node.hardware.clone_from(&hardware));
         }
         self.memory.descriptions.insert(shape, Description::Answered(hardware));
     }

@@ -7,20 +7,20 @@ use remuda_core::spec::{Fleet, Problem, Ready, Slot};
 use remuda_core::state::Record;
 use remuda_core::store::Store;
 
-use super::World;
+use super::RunState;
 use crate::plan::view::View;
 
 impl View<'_> {
     /// `None` unless the cloud has shown a machine in the slot.
     pub fn host(&self, slot: &Slot, store: &dyn Store) -> Option<Host> {
-        let world = self.world;
+        let state = self.state;
         let (id, record) =
-            self.records_in(slot).find(|(_, r)| !r.to_delete && world.is_machine(r))?;
-        let mut machine = world.resource(id)?.clone();
+            self.records_in(slot).find(|(_, r)| !r.to_delete && state.is_machine(r))?;
+        let mut machine = state.resource(id)?.clone();
         let (public, private) = self.addresses(slot);
         (machine.public_ip, machine.private_ip) = (public.map(Into::into), private.map(Into::into));
-        let shape = world.state.nodes.get(slot).and_then(|n| world.state.shapes.get(&n.shape));
-        let pool = world.target.goal.fleet.pools.get(&slot.pool);
+        let shape = state.stored.nodes.get(slot).and_then(|n| state.stored.shapes.get(&n.shape));
+        let pool = state.desired.goal.fleet.pools.get(&slot.pool);
         Some(Host {
             name: slot.to_string(),
             slot: slot.regular(),
@@ -36,10 +36,15 @@ impl View<'_> {
     }
 }
 
-impl World {
+impl RunState {
     /// The machines on record, as [`Store::keys`] knows them.
     pub fn machine_identities(&self) -> BTreeSet<String> {
-        self.state.records.values().filter(|record| self.is_machine(record)).map(identity).collect()
+        self.stored
+            .records
+            .values()
+            .filter(|record| self.is_machine(record))
+            .map(identity)
+            .collect()
     }
 }
 

@@ -9,55 +9,55 @@ use remuda_core::spec::{Boot, Cloud, Peers, Placement, Problem, Slot};
 use remuda_core::state::{Binding, Hardware, Intent, Key, Purchase, Record, RecordId, ShapeId};
 use remuda_core::{EventKind, Mark, Timestamp, Token};
 
-use super::World;
+use super::RunState;
 use super::memory::Tick;
 use super::sign_in::{SignInRequest, SignedIn};
-use super::visits::{Destination, Question, Reply, Visit};
+use super::visits::{NodeCall, NodeRequest, NodeResponse, NodeTarget};
 use crate::plan::view::View;
-use crate::plan::{Batch, Step, Work, ends};
+use crate::plan::{Batch, Operation, Step, ends};
 
 /// Everything that a driver needs for one call, and what its answer will be about.
 pub enum Call {
-    Identify(SignInRequest),
+    SignIn(SignInRequest),
     /// With the account.
     Catalogue(Box<Cloud>, String),
     /// The same, and the placement whose type is asked about.
     Describe(ShapeId, Box<Cloud>, String, Box<Placement>),
 
-    List(Look, Query),
+    List(ListRequest, Query),
     Create(Create, Vec<RecordId>),
     Adjust(RecordId, Resource, BTreeMap<String, String>),
-    Prolong(RecordId, Timestamp, Resource, BTreeMap<String, String>),
+    SetEnd(RecordId, Timestamp, Resource, BTreeMap<String, String>),
     Delete(&'static str, Vec<RecordId>, Vec<Resource>),
-    Visit(Visit, Box<Host>, Question),
+    NodeCall(NodeCall, Box<Host>, NodeRequest),
 }
 
 /// Which listing, and when it started.
 #[derive(Clone, Copy)]
-pub struct Look {
+pub struct ListRequest {
     pub kind: &'static str,
     pub started: Timestamp,
     pub tick: Tick,
 }
 
-pub enum Answer {
-    Identified(Result<SignedIn, CloudError>),
+pub enum Response {
+    SignedIn(Result<SignedIn, CloudError>),
     Described(ShapeId, Result<Hardware, CloudError>),
-    Stocked(Result<Catalogue, CloudError>),
+    Catalogue(Result<Catalogue, CloudError>),
 
-    Listed(Look, Result<Vec<Resource>, CloudError>),
+    Listed(ListRequest, Result<Vec<Resource>, CloudError>),
     Created(Token, Vec<RecordId>, Result<Vec<Resource>, CloudError>),
     Adjusted(RecordId, Result<Box<Resource>, CloudError>),
-    Prolonged(RecordId, Timestamp, Result<Box<Resource>, CloudError>),
+    EndSet(RecordId, Timestamp, Result<Box<Resource>, CloudError>),
     Deleted(&'static str, Vec<RecordId>, Result<(), CloudError>),
-    Visited(Visit, Reply),
+    Node(NodeCall, NodeResponse),
 }
 
-impl Answer {
+impl Response {
     pub(super) fn resources_mut(&mut self) -> &mut [Resource] {
         match self {
             Self::Listed(_, Ok(all)) | Self::Created(_, _, Ok(all)) => all,
-            Self::Adjusted(_, Ok(one)) | Self::Prolonged(_, _, Ok(one)) => {
+            Self::Adjusted(_, Ok(one)) | Self::EndSet(_, _, Ok(one)) => {
                 std::slice::from_mut(&mut **one)
             }
             _ => &mut [],
@@ -66,55 +66,58 @@ impl Answer {
 
     pub fn error(&self) -> Option<&CloudError> {
         match self {
-            Self::Identified(Err(error))
-            | Self::Stocked(Err(error))
+            Self::SignedIn(Err(error))
+            | Self::Catalogue(Err(error))
             | Self::Described(_, Err(error))
-            | Self::Visited(_, Reply::Sampled(Err(error)) | Reply::Switched(Err(error)))
+            | Self::Node(
+                _,
+                NodeResponse::IdleSampled(Err(error)) | NodeResponse::PowerSet(Err(error)),
+            )
             | Self::Listed(_, Err(error))
             | Self::Created(_, _, Err(error))
             | Self::Adjusted(_, Err(error))
-            | Self::Prolonged(_, _, Err(error))
+            | Self::EndSet(_, _, Err(error))
             | Self::Deleted(_, _, Err(error)) => Some(error),
             _ => None,
         }
     }
 }
 
-impl World {
-    /// The call must not be made until the changes to `state` are committed. `None` means that
-    /// the step came to nothing, and the world knows why. A visit needs its `destination`.
+impl RunState {
+    /// The call must not be made until the changes to `stored` are committed. `None` means that
+    /// the step came to nothing, and the world knows why. A visit needs its `target`.
     pub fn begin(
         &mut self,
         step: Step,
         public_key: Option<&str>,
-        destination: Option<Destination>,
+        target: Option<NodeTarget>,
         now: Timestamp,
     ) -> Option<Call> {
-        let Step { cloud, work } = step;
-        self.memory.has_sent_changes |= work.changes_something();
-        match work {
-            Work::Identify => {
+        let Step { cloud, operation } = step;
+        self.memory.has_sent_changes |= operation.changes_something();
+        match operation {
+            Operation::SignIn => {
                 let request = self.sign_in_request(&cloud);
                 self.memory.clouds.entry(cloud).or_default().identify.in_flight = true;
-                Some(Call::Identify(request))
+                Some(Call::SignIn(request))
             }
-            Work::Describe(shape) => self.begin_description(&cloud, shape, now),
-            Work::Catalogue => {
-                let (site, memory) =
-                    (&self.target.sites[&cloud], self.memory.clouds.get_mut(&cloud)?);
-                memory.stocking.in_flight = true;
+            Operation::Describe(shape) => self.begin_description(&cloud, shape, now),
+            Operation::Catalogue => {
+                let (client, memory) =
+                    (&self.desired.clients[&cloud], self.memory.clouds.get_mut(&cloud)?);
+                memory.catalogue_call.in_flight = true;
                 Some(Call::Catalogue(
-                    Box::new(site.spec.clone()),
-                    site.unqualify(memory.account.as_ref()?).to_owned(),
+                    Box::new(client.spec.clone()),
+                    client.unqualify(memory.account.as_ref()?).to_owned(),
                 ))
             }
-            Work::List(kind) => Some(self.begin_listing(&cloud, kind, now)),
-            Work::Create(batch) => self.begin_create(&cloud, batch, public_key, now),
-            Work::Adjust { record, settings, .. } => {
+            Operation::List(kind) => Some(self.begin_listing(&cloud, kind, now)),
+            Operation::Create(batch) => self.begin_create(&cloud, batch, public_key, now),
+            Operation::Adjust { record, settings, .. } => {
                 let mut resource = self.take_in_flight(record)?;
                 // A setting may start a stopped machine.
                 self.resume_meter(record, now);
-                let Record { token, key, lifetime, .. } = &self.state.records[&record];
+                let Record { token, key, lifetime, .. } = &self.stored.records[&record];
                 let mark =
                     resource.mark.get_or_insert_with(|| self.mark_for(*token, key, *lifetime));
                 if settings.contains_key(Resource::KEEP) {
@@ -125,39 +128,39 @@ impl World {
                 }
                 Some(Call::Adjust(record, resource, settings))
             }
-            Work::Prolong { record, end, settings, .. } => {
+            Operation::SetEnd { record, end, settings, .. } => {
                 if settings.contains_key(Resource::END_BY) {
                     self.note_own_end(record);
                 }
-                Some(Call::Prolong(record, end, self.take_in_flight(record)?, settings))
+                Some(Call::SetEnd(record, end, self.take_in_flight(record)?, settings))
             }
-            Work::Delete { kind, records } => {
+            Operation::Delete { kind, records } => {
                 records.iter().for_each(|id| self.expect_gone(*id, now));
                 let resources = records.iter().filter_map(|id| self.take_in_flight(*id)).collect();
                 Some(Call::Delete(kind, records, resources))
             }
-            Work::Visit { slot, machine, purpose } => {
-                self.begin_visit(slot, machine, purpose, destination?, now)
+            Operation::NodeCall { slot, machine, action } => {
+                self.begin_node_call(slot, machine, action, target?, now)
             }
         }
     }
 
     fn take_in_flight(&mut self, id: RecordId) -> Option<Resource> {
-        let sighting = self.memory.sightings.get_mut(&id)?;
-        sighting.call.in_flight = sighting.resource.is_some();
-        sighting.resource.clone()
+        let observation = self.memory.observations.get_mut(&id)?;
+        observation.call.in_flight = observation.resource.is_some();
+        observation.resource.clone()
     }
 
     fn begin_listing(&mut self, cloud: &str, kind: &'static str, now: Timestamp) -> Call {
         let records =
-            self.state.records.values().filter(|r| r.key.cloud == cloud && r.kind == kind);
+            self.stored.records.values().filter(|r| r.key.cloud == cloud && r.kind == kind);
         let query = Query {
-            fleet: Some(self.target.fleet_name().to_owned()),
+            fleet: Some(self.desired.fleet_name().to_owned()),
             expected: records.filter_map(|record| record.id.clone()).collect(),
         };
         let listing = self.listing_mut(cloud, kind);
-        (listing.call.in_flight, listing.promising) = (true, false);
-        Call::List(Look { kind, started: now, tick: self.memory.tick }, query)
+        (listing.call.in_flight, listing.is_urgent) = (true, false);
+        Call::List(ListRequest { kind, started: now, tick: self.memory.tick }, query)
     }
 
     fn begin_create(
@@ -182,30 +185,30 @@ impl World {
                 for slot in
                     batch.keys.iter().filter_map(|key| key.place.slot()).filter(|_| peers.is_some())
                 {
-                    self.state.nodes.update(slot, |node| node.peers = peers);
+                    self.stored.nodes.update(slot, |node| node.peers = peers);
                 }
                 let (token, records) = self.record_intent(cloud, &batch, now);
-                if batch.part.has_timer && self.target.goal.fleet.budget.total.is_some() {
+                if batch.part.has_timer && self.desired.goal.fleet.budget.total.is_some() {
                     let timer = ends::first_timer(&View::new(self, now));
-                    self.state.intents.update(&token, |intent| intent.timer = timer);
+                    self.stored.intents.update(&token, |intent| intent.timer = timer);
                 }
                 (token, records)
             }
         };
-        self.state.intents.update(&token, |intent| intent.sending = Some(now));
+        self.stored.intents.update(&token, |intent| intent.sending = Some(now));
         let Batch { part, pool, keys, inputs, mut settings, .. } = batch;
-        let timer = self.state.intents[&token].timer;
+        let timer = self.stored.intents[&token].timer;
         settings.extend(timer.map(|end| (Resource::END.to_owned(), end.to_jiff().to_string())));
         let mark = self.mark_for(token, keys.first()?, part.lifetime);
         if let Some(caveat) = part.caveat.filter(|caveat| self.memory.caveats.insert(caveat)) {
-            self.tell(now, EventKind::Warning, &keys.first()?.place, caveat.to_owned());
+            self.emit(now, EventKind::Warning, &keys.first()?.place, caveat.to_owned());
         }
         let request = Create {
             part,
             mark,
             count: keys.len() as u32,
-            whole: self.target.pools.get(&pool).is_some_and(|pool| pool.spec.all_or_nothing),
-            zone: self.state.intents[&token].zone.clone(),
+            whole: self.desired.pools.get(&pool).is_some_and(|pool| pool.spec.all_or_nothing),
+            zone: self.stored.intents[&token].zone.clone(),
             inputs,
             settings,
             boot: Arc::new(boot),
@@ -217,28 +220,28 @@ impl World {
     fn mark_for(&self, token: Token, key: &Key, lifetime: Lifetime) -> Mark {
         Mark {
             owner: self.owner,
-            fleet: self.target.fleet_name().to_owned(),
+            fleet: self.desired.fleet_name().to_owned(),
             token,
             part: Some(key.part.clone()),
             pool: key.place.pool().map(str::to_owned),
             index: key.place.slot().map(|slot| slot.index),
             keep: lifetime == Lifetime::Kept,
-            expires: self.state.intents.get(&token).and_then(|intent| intent.expires),
+            expires: self.stored.intents.get(&token).and_then(|intent| intent.expires),
         }
     }
 
     /// Puts on record that the cloud may hold something of ours, and in which account.
     pub(super) fn bind_cloud(&mut self, cloud: &str) -> Option<()> {
-        let site = self.target.sites.get(cloud)?;
+        let client = self.desired.clients.get(cloud)?;
         let account = self.memory.clouds.get(cloud)?.account.clone()?;
-        let watched_until = self.state.clouds.get(cloud).and_then(|binding| binding.watched_until);
-        let choices = self.state.clouds.get(cloud).map(|binding| binding.choices.clone());
-        let (spec, choices) = (site.spec.clone(), choices.unwrap_or_default());
+        let watched_until = self.stored.clouds.get(cloud).and_then(|binding| binding.watched_until);
+        let choices = self.stored.clouds.get(cloud).map(|binding| binding.choices.clone());
+        let (spec, choices) = (client.spec.clone(), choices.unwrap_or_default());
         let mut binding = Binding { cloud: spec, account, in_use: true, watched_until, choices };
         if binding.choices.is_empty() {
-            binding.remember(site.driver.choices());
+            binding.remember(client.driver.choices());
         }
-        self.state.clouds.insert(cloud.to_owned(), binding);
+        self.stored.clouds.insert(cloud.to_owned(), binding);
         Some(())
     }
 
@@ -250,22 +253,22 @@ impl World {
     ) -> (Token, Vec<RecordId>) {
         let token = Token::from_bits(self.random.u64(..));
         let kind = batch.part.kind;
-        let is_marked = self.target.kind(cloud, kind).is_none_or(|kind| kind.marked);
-        let choice =
-            (self.target.pools.get(&batch.pool).into_iter()).flat_map(|pool| &pool.choices).find(
-                |choice| choice.blueprint.parts.iter().any(|part| Arc::ptr_eq(part, &batch.part)),
+        let is_marked = self.desired.kind(cloud, kind).is_none_or(|kind| kind.marked);
+        let config =
+            (self.desired.pools.get(&batch.pool).into_iter()).flat_map(|pool| &pool.configs).find(
+                |config| config.blueprint.parts.iter().any(|part| Arc::ptr_eq(part, &batch.part)),
             );
-        let machine = choice.and_then(|choice| batch.inputs.get(&choice.machine.name));
-        let bought = choice.filter(|choice| Arc::ptr_eq(&choice.machine, &batch.part));
+        let machine = config.and_then(|config| batch.inputs.get(&config.machine.name));
+        let bought = config.filter(|config| Arc::ptr_eq(&config.machine, &batch.part));
         let intent = Intent {
             expires: self.expiry(),
             zone: bought.and_then(|_| self.zone_of_peers(cloud, &batch.pool)),
             purchase: bought.map(|it| Purchase::new(&batch.pool, it.shape, it.price(), now)),
             ..Intent::new(cloud, kind, self.owner, batch.keys.len() as u32)
         };
-        self.state.intents.insert(token, intent);
+        self.stored.intents.insert(token, intent);
         let reservations: Vec<_> = (bought.into_iter())
-            .flat_map(|choice| &choice.blueprint.parts)
+            .flat_map(|config| &config.blueprint.parts)
             .filter(|part| part.counts_nodes())
             .map(|part| part.name.clone())
             .collect();
@@ -281,8 +284,8 @@ impl World {
 
     /// Where the machines of an `all_or_nothing` pool are.
     fn zone_of_peers(&self, cloud: &str, pool: &str) -> Option<String> {
-        self.target.pools.get(pool).filter(|pool| pool.spec.all_or_nothing)?;
-        let mut peers = self.state.records.values().filter(|record| {
+        self.desired.pools.get(pool).filter(|pool| pool.spec.all_or_nothing)?;
+        let mut peers = self.stored.records.values().filter(|record| {
             let is_in_pool =
                 |slot: &Slot| slot.pool == pool && slot.failure == 0 && !self.is_outgoing(slot);
             !record.to_delete
@@ -299,10 +302,10 @@ impl World {
         batch: &Batch,
         now: Timestamp,
     ) -> Result<(Boot, Option<Peers>), Problem> {
-        let fleet = &self.target.goal.fleet;
-        let Some(pool) = self.target.pools.get(&batch.pool) else { return Ok(Default::default()) };
+        let fleet = &self.desired.goal.fleet;
+        let Some(pool) = self.desired.pools.get(&batch.pool) else { return Ok(Default::default()) };
         let spec = &pool.spec;
-        if !self.target.kind(cloud, batch.part.kind).is_some_and(|kind| kind.machine) {
+        if !self.desired.kind(cloud, batch.part.kind).is_some_and(|kind| kind.machine) {
             return Ok((Boot { pool_size: spec.count, ..Boot::default() }, None));
         }
         let first = batch.keys.first().and_then(|key| key.place.slot());

@@ -6,11 +6,11 @@ use remuda_core::driver::{CloudError, Resource};
 use remuda_core::state::{Key, Record, RecordId, ShapeId};
 use remuda_core::{Owner, Timestamp, Token};
 
-use super::efforts::Efforts;
 use super::hardware::Description;
-use super::rests::Rest;
 use super::retry::Retry;
-use crate::market::Stock;
+use super::slots::Slots;
+use super::unavailable::UnavailableOffering;
+use crate::market::CatalogueState;
 
 /// Counts answers. It orders a listing and an answer that a clock would call simultaneous.
 pub type Tick = u64;
@@ -20,7 +20,7 @@ pub type Tick = u64;
 pub struct Memory {
     pub tick: Tick,
     pub clouds: BTreeMap<String, Box<CloudMemory>>,
-    pub sightings: BTreeMap<RecordId, Box<Sighting>>,
+    pub observations: BTreeMap<RecordId, Box<Observation>>,
     pub creates: BTreeMap<Key, Retry>,
     /// Parts that cannot be had in this run.
     pub refusals: BTreeMap<Key, CloudError>,
@@ -28,13 +28,13 @@ pub struct Memory {
     pub spent: BTreeSet<Token>,
     /// Doubts that the user has been told of.
     pub explained: BTreeSet<Token>,
-    pub efforts: Efforts,
+    pub slots: Slots,
     pub pools: BTreeMap<String, PoolMemory>,
     /// Ids that are ours, or that a cloud has called gone. What is attached to any other is in
     /// somebody else's use.
-    pub harmless: BTreeSet<String>,
+    pub ours_or_gone: BTreeSet<String>,
     /// Ids to which a listing has shown a by-product attached.
-    pub shown_with: foldhash::HashSet<String>,
+    pub machines_with_children: foldhash::HashSet<String>,
     /// Owners whose unrecorded resources of this fleet the user has been told of.
     pub warned_of: BTreeSet<Owner>,
     /// Requests whose results, if any, can no longer be recognised, and why.
@@ -47,7 +47,7 @@ pub struct Memory {
     pub descriptions: BTreeMap<ShapeId, Description>,
     pub has_sent_changes: bool,
     /// The machines of launches that have failed. One that was never granted leaves with its record.
-    pub wasted: BTreeSet<RecordId>,
+    pub failed_launches: BTreeSet<RecordId>,
     /// The limit that has turned the goal to down.
     pub expired: Option<String>,
     /// Whether health checks were cut short, so that a node without a verdict is not known to be fit.
@@ -62,8 +62,8 @@ pub struct CloudMemory {
     /// Why this run makes no more calls to it.
     pub lost: Option<CloudError>,
     pub listings: BTreeMap<&'static str, Box<Listing>>,
-    pub stock: Stock,
-    pub stocking: Retry,
+    pub stock: CatalogueState,
+    pub catalogue_call: Retry,
 }
 
 #[derive(Clone, Default)]
@@ -72,11 +72,11 @@ pub struct Listing {
     /// When the last complete listing started and ended.
     pub last: Option<(Timestamp, Timestamp)>,
     /// When the kind last had a change accepted. Polls thin out from then on.
-    pub stirred: Timestamp,
+    pub last_change: Timestamp,
     /// The next listing is likely to end a wait, so it need not keep the usual pause.
-    pub promising: bool,
+    pub is_urgent: bool,
     /// Since when one more listing is needed whatever else waits, as for a machine's by-products.
-    pub owed_since: Option<Tick>,
+    pub needed_since: Option<Tick>,
     /// Marked as ours, but explained by no request on record.
     pub orphans: Vec<Resource>,
     /// The disks that came with machines and have no record, by the id of the machine.
@@ -94,7 +94,7 @@ pub struct AttachedDisk {
 
 /// What is known of one record's resource.
 #[derive(Clone, Default)]
-pub struct Sighting {
+pub struct Observation {
     /// The latest word on it, from a listing or a reply.
     pub resource: Option<Resource>,
     /// The answer that last changed it. Listings that started earlier are out of date.
@@ -109,13 +109,13 @@ pub struct Sighting {
     pub call: Retry,
     pub adjustments: u32,
     pub deletion: Deletion,
-    pub upkeep: Upkeep,
+    pub upkeep: EndChanges,
 }
 
 /// This run's requests to move the end of a resource.
 #[derive(Clone, Default)]
-pub struct Upkeep {
-    pub first_ask: Option<Timestamp>,
+pub struct EndChanges {
+    pub first_requested: Option<Timestamp>,
     /// The earliest end that was refused.
     pub refused: Option<Timestamp>,
     /// The last end that was asked for and not refused.
@@ -123,7 +123,7 @@ pub struct Upkeep {
     pub is_over: bool,
 }
 
-impl Sighting {
+impl Observation {
     pub fn is_still_listed(&self) -> bool {
         !self.awaits_listing && self.missing.is_none()
     }
@@ -142,14 +142,14 @@ pub struct Deletion {
 #[derive(Clone, Default)]
 pub struct PoolMemory {
     /// What has failed, in the order of the attempts.
-    pub rests: Vec<Rest>,
+    pub unavailable: Vec<UnavailableOffering>,
     /// When it tries them again, and the pauses so far.
-    pub reopens: Option<Timestamp>,
+    pub retry_at: Option<Timestamp>,
     pub waiting: Retry,
     /// Why it gains no more nodes.
     pub stopped: Option<String>,
     /// When many of its nodes seem lost at once: the time from which a listing confirms that.
-    pub second_look: Option<Timestamp>,
+    pub loss_confirmation: Option<Timestamp>,
     pub rollout: Rollout,
 }
 

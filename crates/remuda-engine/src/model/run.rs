@@ -7,7 +7,7 @@ use remuda_core::Timestamp;
 use remuda_core::spec::{Fleet, Pool, Slot};
 
 #[derive(Clone)]
-pub struct Orders {
+pub struct RunOptions {
     pub adds_nodes: bool,
     /// Whether it is a pass of a repair loop, which sets no goal.
     pub is_following: bool,
@@ -45,7 +45,7 @@ pub enum Selection {
     DeleteVolumes(BTreeSet<String>),
 }
 
-impl Default for Orders {
+impl Default for RunOptions {
     fn default() -> Self {
         Self {
             adds_nodes: true,
@@ -61,7 +61,7 @@ impl Default for Orders {
     }
 }
 
-impl Orders {
+impl RunOptions {
     /// Whether the user has just asked for the whole fleet.
     pub fn is_request(&self) -> bool {
         self.adds_nodes && !self.is_following

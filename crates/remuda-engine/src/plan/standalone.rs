@@ -10,9 +10,9 @@ use remuda_core::units::HumanDuration;
 
 use super::listing::Waits;
 use super::view::View;
-use super::{Batch, Decision, Schedule, Work};
-use crate::world::retry::PATIENCE;
-use crate::world::{Errand, Mode, describe};
+use super::{Batch, Decision, Operation, Schedule};
+use crate::model::retry::OPERATION_TIMEOUT;
+use crate::model::{Mode, StandaloneResource, describe};
 
 /// A reservation that starts later than this is not waited for.
 const SOON: Duration = Duration::from_secs(120);
@@ -22,22 +22,22 @@ enum Progress {
     Absent,
     Requested,
     /// It should be active by now, and is given until then.
-    Coming(Timestamp),
+    Provisioning(Timestamp),
     Done,
     Failed(CloudError),
 }
 
-fn record<'v>(view: &View<'v>, errand: &Errand) -> Option<(RecordId, &'v Record)> {
-    let mut records = view.world.state.records.iter();
+fn record<'v>(view: &View<'v>, standalone: &StandaloneResource) -> Option<(RecordId, &'v Record)> {
+    let mut records = view.state.stored.records.iter();
     records
-        .find(|(_, record)| !record.to_delete && record.key == errand.key)
+        .find(|(_, record)| !record.to_delete && record.key == standalone.key)
         .map(|(id, r)| (*id, r))
 }
 
-fn progress(view: &View, errand: &Errand) -> Progress {
-    let Some((id, record)) = record(view, errand) else { return Progress::Absent };
-    let Some(resource) = view.world.resource(id) else { return Progress::Requested };
-    let deadline = record.since + PATIENCE;
+fn progress(view: &View, standalone: &StandaloneResource) -> Progress {
+    let Some((id, record)) = record(view, standalone) else { return Progress::Absent };
+    let Some(resource) = view.state.resource(id) else { return Progress::Requested };
+    let deadline = record.since + OPERATION_TIMEOUT;
     match &resource.status {
         Status::Failed(error) => Progress::Failed(CloudError::new(
             error.kind,
@@ -45,12 +45,12 @@ fn progress(view: &View, errand: &Errand) -> Progress {
         )),
         Status::Active => Progress::Done,
         _ if resource.starts_at.is_some_and(|start| start > record.since + SOON) => Progress::Done,
-        _ if view.now < deadline => Progress::Coming(deadline),
+        _ if view.now < deadline => Progress::Provisioning(deadline),
         _ => {
             let message = format!(
                 "{} is not active after {}",
                 describe(record),
-                HumanDuration::new(PATIENCE)
+                HumanDuration::new(OPERATION_TIMEOUT)
             );
             Progress::Failed(CloudError::new(ErrorKind::Capacity, message))
         }
@@ -58,29 +58,29 @@ fn progress(view: &View, errand: &Errand) -> Progress {
 }
 
 pub fn decide(view: &View) -> Option<Decision> {
-    let world = view.world;
-    let errand = world.errand()?;
-    if world.memory.refusals.contains_key(&errand.key) {
-        return record(view, errand).map(|(id, _)| Decision::Condemn(id));
+    let state = view.state;
+    let standalone = state.standalone()?;
+    if state.memory.refusals.contains_key(&standalone.key) {
+        return record(view, standalone).map(|(id, _)| Decision::MarkForDeletion(id));
     }
-    let error = match progress(view, errand) {
+    let error = match progress(view, standalone) {
         Progress::Done => return None,
         Progress::Failed(error) => error,
-        _ if world.mode == Mode::RollBack => CloudError::new(ErrorKind::Unknown, "interrupted"),
-        _ => world.lost(&errand.key.cloud)?.clone(),
+        _ if state.mode == Mode::RollBack => CloudError::new(ErrorKind::Unknown, "interrupted"),
+        _ => state.lost(&standalone.key.cloud)?.clone(),
     };
-    Some(Decision::Refuse(errand.key.clone(), error))
+    Some(Decision::Refuse(standalone.key.clone(), error))
 }
 
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
-    let world = view.world;
-    let Some(errand @ Errand { key, part }) = world.errand() else { return };
-    if !world.is_surveyed(&key.cloud) || world.memory.refusals.contains_key(key) {
+    let state = view.state;
+    let Some(standalone @ StandaloneResource { key, part }) = state.standalone() else { return };
+    if !state.is_refreshed(&key.cloud) || state.memory.refusals.contains_key(key) {
         return;
     }
-    match progress(view, errand) {
+    match progress(view, standalone) {
         Progress::Absent => {
-            let call = world.memory.creates.get(key);
+            let call = state.memory.creates.get(key);
             if call.is_none_or(|call| schedule.is_due(call.not_before, view.now)) {
                 let known = |(name, setting): (&String, &Setting)| match setting {
                     Setting::Is(value) => Some((name.clone(), value.clone())),
@@ -95,10 +95,10 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
                     settings: part.settings.iter().filter_map(known).collect(),
                     again: None,
                 };
-                schedule.push(&key.cloud, Work::Create(batch));
+                schedule.push(&key.cloud, Operation::Create(batch));
             }
         }
-        Progress::Coming(deadline) => {
+        Progress::Provisioning(deadline) => {
             waits.poll(&key.cloud, part.kind);
             schedule.wake_at(deadline);
         }

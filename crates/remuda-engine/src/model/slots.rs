@@ -14,9 +14,9 @@ const TIME_TO_FAIL: Duration = Duration::from_millis(500);
 
 /// The attempt to fill one slot, and to keep its node fit.
 #[derive(Clone, Default)]
-pub struct Effort {
-    pub launch: Launch,
-    /// Rises with each fresh `launch`, so that a late answer to an earlier one is ignored.
+pub struct SlotAttempts {
+    pub attempt: Attempt,
+    /// Rises with each fresh `attempt`, so that a late answer to an earlier one is ignored.
     pub round: u32,
     pub checks: Checks,
     pub losses: u32,
@@ -24,24 +24,24 @@ pub struct Effort {
     pub given_up: Option<String>,
     /// What this run has done to the slot's node already, and does only once.
     pub was_replaced: bool,
-    pub was_switched: bool,
+    pub has_changed_power: bool,
     pub was_updated: bool,
     /// Whether the node became unhealthy in this run. `on_unhealthy` waits for the next.
-    pub fell_ill: bool,
+    pub became_unhealthy: bool,
 }
 
-impl Effort {
+impl SlotAttempts {
     /// Begins a fresh launch, with a whole `timeout` of its own. Returns the one before.
-    pub fn begin_anew(&mut self) -> Launch {
+    pub fn next_attempt(&mut self) -> Attempt {
         self.round += 1;
         self.checks = Checks::default();
-        std::mem::take(&mut self.launch)
+        std::mem::take(&mut self.attempt)
     }
 }
 
 /// The part of an effort that starts afresh with each boot, update, stop or start.
 #[derive(Clone, Default)]
-pub struct Launch {
+pub struct Attempt {
     /// When it was free to start. Its `timeout` runs from here.
     pub started: Option<Timestamp>,
     pub probe: Retry,
@@ -92,30 +92,30 @@ impl Checks {
 
 /// By pool and then by position, so that a search compares numbers and not names.
 #[derive(Clone, Default)]
-pub struct Efforts(BTreeMap<String, BTreeMap<Position, Box<Effort>>>);
+pub struct Slots(BTreeMap<String, BTreeMap<Position, Box<SlotAttempts>>>);
 
-impl Efforts {
-    pub fn get(&self, slot: &Slot) -> Option<&Effort> {
+impl Slots {
+    pub fn get(&self, slot: &Slot) -> Option<&SlotAttempts> {
         Some(self.0.get(&slot.pool)?.get(&slot.position())?)
     }
 
-    pub fn get_mut(&mut self, slot: &Slot) -> Option<&mut Effort> {
+    pub fn get_mut(&mut self, slot: &Slot) -> Option<&mut SlotAttempts> {
         Some(self.0.get_mut(&slot.pool)?.get_mut(&slot.position())?)
     }
 
     /// A slot's effort, begun if it has none.
-    pub fn entry(&mut self, slot: &Slot) -> &mut Effort {
+    pub fn entry(&mut self, slot: &Slot) -> &mut SlotAttempts {
         self.0.entry(slot.pool.clone()).or_default().entry(slot.position()).or_default()
     }
 
     pub fn given_up(&self) -> impl Iterator<Item = Slot> {
-        self.0.iter().flat_map(|(pool, efforts)| {
-            let given_up = efforts.iter().filter(|(_, effort)| effort.given_up.is_some());
+        self.0.iter().flat_map(|(pool, slots)| {
+            let given_up = slots.iter().filter(|(_, attempts)| attempts.given_up.is_some());
             given_up.map(|(position, _)| Slot::at(pool, *position))
         })
     }
 
-    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Effort> {
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut SlotAttempts> {
         self.0.values_mut().flat_map(BTreeMap::values_mut).map(Box::as_mut)
     }
 }

@@ -9,24 +9,24 @@ use remuda_core::spec::{Ready, Slot};
 use remuda_core::state::{Intent, Key, Node, Place, PowerState, Purchase, Record, Shape, ShapeId};
 use remuda_core::{EventKind, Timestamp};
 
+use super::desired::intern_shape;
 use super::strays::place_of;
-use super::target::intern;
-use super::{World, describe};
+use super::{RunState, describe};
 use crate::orphans::{Orphan, Recovery};
 
-impl World {
+impl RunState {
     /// The orphans' clouds must be among the goal's, and surveyed.
     pub fn recover(&mut self, orphans: &[Orphan], recovery: Recovery, now: Timestamp) {
-        let live = self.state.records.values().filter(|record| !record.to_delete);
+        let live = self.stored.records.values().filter(|record| !record.to_delete);
         let mut taken: BTreeSet<_> = live.map(|record| record.key.clone()).collect();
-        let held: BTreeSet<_> = self.state.records.values().filter_map(|r| r.id.clone()).collect();
+        let held: BTreeSet<_> = self.stored.records.values().filter_map(|r| r.id.clone()).collect();
         let mut new: Vec<_> =
             orphans.iter().filter(|orphan| !held.contains(&orphan.resource.id)).collect();
         // A kept volume may bear the token of the machine that it came with, whose intent that is.
         new.sort_by_key(|orphan| !orphan.kind.machine);
         for orphan in new {
             // A by-product is covered by its machine's intent.
-            if !orphan.is_implicit_child && self.is_surveyed(&orphan.cloud) {
+            if !orphan.is_implicit_child && self.is_refreshed(&orphan.cloud) {
                 let key = self.key_for(orphan, orphans);
                 self.recover_one(orphan, key, recovery, &mut taken, now);
             }
@@ -47,11 +47,11 @@ impl World {
     ) {
         let Orphan { cloud, kind, mark, resource, .. } = orphan;
         self.bind_cloud(cloud);
-        self.state.unfold(mark.token, now);
-        if !self.state.intents.contains_key(&mark.token) {
-            self.state.intents.insert(mark.token, Intent::new(cloud, kind.name, mark.owner, 0));
+        self.stored.unfold(mark.token, now);
+        if !self.stored.intents.contains_key(&mark.token) {
+            self.stored.intents.insert(mark.token, Intent::new(cloud, kind.name, mark.owner, 0));
         }
-        self.state
+        self.stored
             .intents
             .update(&mark.token, |intent| intent.count = intent.count.max(resource.member + 1));
 
@@ -75,10 +75,10 @@ impl World {
         let mut resource = resource.clone();
         self.parse_addresses(cloud, &mut resource, now);
         let record = self.identify(id, resource, now);
-        self.memory.sightings.entry(id).or_default().last_listed = Some(now);
+        self.memory.observations.entry(id).or_default().last_listed = Some(now);
         let verb = if to_delete { "removing the orphaned" } else { "adopted" };
         let message = format!("{verb} {} of owner {}", describe(&record), mark.owner);
-        self.tell(now, EventKind::ResourceChanged, &record.key.place, message);
+        self.emit(now, EventKind::ResourceChanged, &record.key.place, message);
     }
 
     /// What an orphan is to its fleet: its mark says so, or else a machine that uses it.
@@ -104,30 +104,32 @@ impl World {
     }
 
     fn part_for(&self, key: &Key) -> Option<&Part> {
-        let pools = self.target.pools.iter();
+        let pools = self.desired.pools.iter();
         let pools = pools.filter(|(name, _)| key.place.pool().is_none_or(|pool| pool == *name));
-        let choices = pools.flat_map(|(_, pool)| &pool.choices).filter(|c| c.cloud == key.cloud);
-        choices.filter_map(|choice| choice.blueprint.part(&key.part)).next().map(AsRef::as_ref)
+        let configs = pools.flat_map(|(_, pool)| &pool.configs).filter(|c| c.cloud == key.cloud);
+        configs.filter_map(|config| config.blueprint.part(&key.part)).next().map(AsRef::as_ref)
     }
 
     /// Makes a node of an adopted machine. One that runs or is stopped may hold work, so it counts
     /// as having been ready, and a failed check does not remove it.
     fn seat(&mut self, slot: &Slot, orphan: &Orphan, now: Timestamp) {
-        let pool = self.target.pools.get(&slot.pool);
+        let pool = self.desired.pools.get(&slot.pool);
         let needs_check = pool.is_some_and(|pool| pool.spec.ready != Ready::Running);
         let is_ready =
             matches!(orphan.resource.status, Status::Active | Status::Stopping | Status::Stopped);
         let power = (is_ready && needs_check).then_some(PowerState::Booting);
         let shape = self.shape_for(slot, orphan);
         let purchase = Purchase::new(&slot.pool, shape, None, now);
-        self.state.intents.update(&orphan.mark.token, |it| _ = it.purchase.get_or_insert(purchase));
+        self.stored
+            .intents
+            .update(&orphan.mark.token, |it| _ = it.purchase.get_or_insert(purchase));
         // The mark remembers the time limit that went with the ledger.
         if let (Some(end), Some(ttl), None) =
-            (orphan.mark.expires, self.target.goal.fleet.ttl, self.state.term())
+            (orphan.mark.expires, self.desired.goal.fleet.ttl, self.stored.term())
         {
             self.begin_term(Timestamp(end.0 - ttl.duration().as_millis() as i64).min(now));
         }
-        self.state.nodes.insert(
+        self.stored.nodes.insert(
             slot.clone(),
             Node { ready_at: is_ready.then_some(now), power, ..Node::new(shape) },
         );
@@ -136,17 +138,19 @@ impl World {
     /// For a pool whose needs choose: the offer that the machine is, if the catalogue has it.
     fn offer_shape_for(&mut self, slot: &Slot, orphan: &Orphan) -> Option<ShapeId> {
         let Resource { machine_type, zone, .. } = &orphan.resource;
-        let pool = self.target.pools.get(&slot.pool)?;
+        let pool = self.desired.pools.get(&slot.pool)?;
         let candidate = *pool.candidates.iter().find(|candidate| {
-            let pick = pool.pick(candidate);
-            pick.cloud() == orphan.cloud
-                && pick.offer.is_some_and(|offer| Some(&offer.name) == machine_type.as_ref())
-                && pick.zone().is_none_or(|own| Some(own) == zone.as_deref())
+            let candidate_ref = pool.candidate_ref(candidate);
+            candidate_ref.cloud() == orphan.cloud
+                && candidate_ref
+                    .offer
+                    .is_some_and(|offer| Some(&offer.name) == machine_type.as_ref())
+                && candidate_ref.zone().is_none_or(|own| Some(own) == zone.as_deref())
         })?;
-        if pool.choice_for(&candidate).is_none() {
-            self.draw(&slot.pool, candidate);
+        if pool.config_for(&candidate).is_none() {
+            self.build_config(&slot.pool, candidate);
         }
-        Some(self.target.pools[&slot.pool].choice_for(&candidate)?.shape)
+        Some(self.desired.pools[&slot.pool].config_for(&candidate)?.shape)
     }
 
     /// The pool's placement that fits the machine, or else one that says how it differs.
@@ -155,9 +159,9 @@ impl World {
         if let Some(shape) = self.offer_shape_for(slot, orphan) {
             return shape;
         }
-        let choices = self.target.pools.get(&slot.pool).into_iter().flat_map(|pool| &pool.choices);
-        let shapes: Vec<_> = (choices.filter(|choice| choice.cloud == orphan.cloud))
-            .map(|choice| &self.state.shapes[&choice.shape])
+        let configs = self.desired.pools.get(&slot.pool).into_iter().flat_map(|pool| &pool.configs);
+        let shapes: Vec<_> = (configs.filter(|config| config.cloud == orphan.cloud))
+            .map(|config| &self.stored.shapes[&config.shape])
             .collect();
         let fitting = shapes.iter().find(|shape| shape.placement.machine_type == *machine_type);
         let mut shape: Shape = fitting.or(shapes.first()).copied().cloned().unwrap_or_default();
@@ -165,6 +169,6 @@ impl World {
         if machine_type.is_some() {
             shape.placement.machine_type.clone_from(machine_type);
         }
-        intern(&mut self.state, shape)
+        intern_shape(&mut self.stored, shape)
     }
 }
