@@ -4,57 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::driver::{Connector, Driver, Host, Lifetime, Part};
+use remuda_core::driver::{Driver, Host, Lifetime, Part};
 use remuda_core::spec::Problem;
 use remuda_core::state::{Aim, FleetState, Goal, Key, Place, PowerState, Record, StopCause};
 use remuda_core::store::{Snapshot, Store, StoreError};
-use remuda_core::{Clock, Event, EventKind, Timestamp};
+use remuda_core::{Event, EventKind, Timestamp};
 use tokio::sync::watch;
 
-use crate::Task;
-use crate::execute::{End, Executor, Interrupt, Observer};
-use crate::model::pool::DesiredPool;
-use crate::model::run::{Secrets, Selection};
-use crate::model::{Mode, RunState, StandaloneResource};
-use crate::orphans::{Orphan, Recovery};
-use crate::outcome::{FleetStatus, Preview, Report, Verdict, objection};
-use crate::plan::{self, view::View};
-use crate::request::check_deletable;
-
-#[derive(Debug, thiserror::Error)]
-pub enum EngineError {
-    /// The goal cannot be taken up.
-    #[error(transparent)]
-    Goal(#[from] Problem),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
-
-/// What the engine takes from its surroundings. A simulation replaces all of it.
-#[derive(Clone)]
-pub struct Runtime {
-    pub connector: Arc<dyn Connector>,
-    pub clock: Clock,
-    /// Gives the seed of each run's tokens and jitter.
-    pub entropy: Arc<dyn Fn() -> u64 + Send + Sync>,
-    /// How often a holder looks for a new goal, and a waiting command for its turn.
-    pub heartbeat: Duration,
-}
-
-impl Runtime {
-    pub fn new(connector: Arc<dyn Connector>) -> Self {
-        // The standard library keys each of these from the system's random numbers.
-        let entropy = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
-        let heartbeat = Duration::from_millis(200);
-        Self { connector, clock: Clock::system(), entropy: Arc::new(entropy), heartbeat }
-    }
-
-    /// A run's deadlines are moments, so a clock that is set back under it would stall it.
-    fn for_one_run(self) -> Self {
-        let began = tokio::time::Instant::now();
-        Self { clock: self.clock.never_going_back(move || began.elapsed()), ..self }
-    }
-}
+use crate::apply::{Orphan, Recovery};
+use crate::execute::{
+    End, EngineError, Executor, Interrupt, Observer, Runtime, check_secrets, hosts,
+};
+use crate::model::{DesiredPool, Mode, RunState, Secrets, Selection, StandaloneResource};
+use crate::plan::{Task, View, check_deletable};
+use crate::report::{FleetStatus, Preview, Report, Verdict};
+use crate::{apply, plan, report};
 
 pub struct Session {
     /// Boxed, since each future that a session passes through has room for it.
@@ -160,7 +124,7 @@ impl Session {
             Some(PowerState::Stopping(cause) | PowerState::Stopped(cause)) => Some(cause),
             _ => None,
         });
-        state.aim() == Aim::Up
+        state.desired.aim() == Aim::Up
             && causes.clone().all(|it| matches!(it, Some(StopCause::Request | StopCause::Idle)))
             && causes.any(|it| it == Some(StopCause::Request))
     }
@@ -204,8 +168,8 @@ impl Session {
 
     /// For a pass whose predecessor has warned of the fleet's orphans already.
     pub fn skip_warning_of_orphans(&mut self) {
-        let RunState { memory, owner, .. } = &mut self.executor.state;
-        memory.warned_of.insert(*owner);
+        let RunState { warned, owner, .. } = &mut self.executor.state;
+        warned.orphan_owners.insert(*owner);
     }
 
     /// Has the survey fetch the prices that a plan shows.
@@ -225,7 +189,8 @@ impl Session {
         }
         let state @ RunState { desired, stored, run, .. } = &self.executor.state;
         let is_unused = |it: &Record| {
-            (it.lifetime == Lifetime::Kept || it.is_spared) && !state.has_ready_node(&it.key.place)
+            (it.lifetime == Lifetime::Kept || it.is_spared)
+                && !state.stored.has_ready_node(&it.key.place)
         };
         let has_changed_shape =
             run.selection.is_some() || desired.pools.values().any(|it| it.has_changed_shape());
@@ -246,7 +211,7 @@ impl Session {
         // The catalogue tells whether a type is sold at all.
         self.executor.state.run.wants_prices |= has_changed_shape;
         self.refresh(observer).await;
-        objection(&self.executor.state, has_new_limits, self.executor.runtime.clock.now())
+        report::validate(&self.executor.state, has_new_limits, self.executor.runtime.clock.now())
     }
 
     /// Whether it works towards whatever goal is stored, and has none of its own.
@@ -304,7 +269,7 @@ impl Session {
     pub fn hosts(&self) -> BTreeMap<String, Host> {
         let Executor { state, store, runtime, .. } = &*self.executor;
         let view = View::new(state, runtime.clock.now());
-        let hosts = state.stored.nodes.keys().filter_map(|slot| view.host(slot, &**store));
+        let hosts = state.stored.nodes.keys().filter_map(|slot| hosts::host(&view, slot, &**store));
         hosts.map(|host| (host.name.clone(), host)).collect()
     }
 
@@ -314,7 +279,7 @@ impl Session {
         let mut clients =
             self.executor.state.desired.clients.iter().filter(|_| self.goal.aim == Aim::Up);
         clients.try_for_each(|(cloud, client)| {
-            crate::check_tools(&self.goal.fleet, cloud, &*client.driver, of_all_pools)
+            hosts::check_tools(&self.goal.fleet, cloud, &*client.driver, of_all_pools)
         })
     }
 
@@ -367,11 +332,11 @@ impl Session {
             }
             let executor = &mut self.executor;
             // First the records of what is gone make way, and then the orphans take their places.
-            executor.state.also_refresh(orphans.iter().map(|orphan| orphan.cloud.clone()));
+            executor.state.observed.also_refresh(orphans.iter().map(|orphan| orphan.cloud.clone()));
             if executor.converge(&mut interrupts, observer).await? == End::Aborted {
                 return Ok(End::Aborted);
             }
-            executor.state.recover(orphans, recovery, executor.runtime.clock.now());
+            apply::recover(&mut executor.state, orphans, recovery, executor.runtime.clock.now());
             executor.converge(&mut interrupts, observer).await
         };
         let result = result.await;
@@ -435,20 +400,20 @@ impl Session {
         let executor = &mut self.executor;
         let now = executor.runtime.clock.now();
         if has_lock && matches!(result, Ok(End::Finished)) {
-            executor.state.vacate_clouds(now);
+            apply::vacate_clouds(&mut executor.state, now);
             if executor.state.mode == Mode::Converge && executor.state.manages_nodes() {
-                executor.state.note_leases_extended();
+                apply::note_leases_extended(&mut executor.state);
             }
             // Should this fail, the next command merely looks at those clouds again.
             let _ = executor.commit(observer).await;
-            executor.store.retain_pins(&executor.state.machine_identities());
+            executor.store.retain_pins(&hosts::machine_identities(&executor.state));
         }
         executor.store.release().await;
         match result {
             // A limit that has passed since the last plan is for the next run to act on.
-            Ok(End::Finished) => _ = executor.state.decide_until_limit(now, |_, _| {}),
+            Ok(End::Finished) => _ = apply::decide_until_limit(&mut executor.state, now, |_, _| {}),
             // After a failure the books may not yet show what is unwanted.
-            _ => executor.state.decide_all(now, |_, _| {}),
+            _ => apply::decide_all(&mut executor.state, now, |_, _| {}),
         }
 
         let mut report = Report::of(&executor.state, now);
@@ -475,7 +440,8 @@ impl Session {
 
 fn new_state(store: &dyn Store, goal: Goal, stored: FleetState, runtime: &Runtime) -> RunState {
     let seed = (runtime.entropy)();
-    RunState::new(store.owner(), goal, stored, &*runtime.connector, seed, &runtime.clock)
+    let (boot, now) = (runtime.clock.boot_time(), runtime.clock.now());
+    apply::start(store.owner(), check_secrets(goal), stored, &*runtime.connector, seed, boot, now)
 }
 
 fn refuse_dropped_clouds(RunState { desired, stored, .. }: &RunState) -> Result<(), Problem> {

@@ -148,6 +148,39 @@ impl FleetState {
             || (intent.doubt.is_some() && (!(kind.machine || kind.disk) || can_make_more()))
     }
 
+    pub fn has_ready_node(&self, place: &Place) -> bool {
+        place.slot().and_then(|slot| self.nodes.get(slot)).is_some_and(|it| it.ready_at.is_some())
+    }
+
+    /// What a machine was made from.
+    pub fn first_shape(&self, machine: &Record) -> Option<&Shape> {
+        self.shapes.get(&self.purchase_of(machine)?.shape)
+    }
+
+    /// A placement in a message: `aws g5.xlarge`.
+    pub fn describe_shape(&self, shape: ShapeId) -> String {
+        let Some(shape) = self.shapes.get(&shape) else { return String::new() };
+        let placement = &shape.placement;
+        let words = [
+            Some(placement.cloud.as_str()),
+            shape.machine_type(),
+            shape.offer.as_ref().and_then(|offer| offer.zone.as_deref()),
+            placement.is_spot().then_some("spot"),
+        ];
+        words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Names a disk that came with a machine. Its mark counts before its position, since an adopted
+    /// machine has today's shape, whose `volumes` may be in another order.
+    pub fn volume_served_by(&self, machine: &Record, disk: &Resource) -> Option<&str> {
+        let shape = self.first_shape(machine)?;
+        let volume = match disk.mark.as_ref().and_then(|it| Part::volume_in(it.part.as_ref()?)) {
+            Some(name) => shape.volume(name),
+            None => shape.volumes.get(disk.position?),
+        };
+        Some(&volume?.name)
+    }
+
     /// The rows that changed since the last call.
     pub fn take_changes(&mut self) -> serde_json::Result<Vec<Change>> {
         let mut changes = self.clouds.take_changes("clouds")?;

@@ -10,9 +10,8 @@ use remuda_core::Timestamp;
 use remuda_core::driver::ErrorKind;
 
 use super::pace::{Admission, Lane, Pace, Permit};
+use crate::apply::{NodeResponse, NodeTarget, Response};
 use crate::model::RunState;
-use crate::model::calls::Response;
-use crate::model::visits::{NodeResponse, NodeTarget};
 use crate::plan::Step;
 
 /// Up to this many nodes or records, every answer leads to a new plan.

@@ -4,9 +4,14 @@
 //! together share the next commit. Dropping it at any `.await` is the same as a crash.
 
 mod backlog;
+mod caching_connector;
+mod catalogue;
+pub mod hosts;
 mod observer;
 mod pace;
 mod perform;
+mod retrying;
+mod runtime;
 mod sign_in;
 
 use std::cell::LazyCell;
@@ -17,24 +22,36 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::spec::Problem;
 use remuda_core::state::Place;
 use remuda_core::store::{Store, StoreError};
 use remuda_core::{Event, EventKind, Timestamp};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use backlog::{Backlog, Job};
-pub use observer::{Called, Interrupt, Observer, PoolProgress, Silent};
-use pace::{Admission, Pace, Permit};
-pub use perform::bounded;
-
-use crate::FleetStatus;
-use crate::model::calls::{Call, Response};
-use crate::model::visits::NodeTarget;
+use crate::apply::{Call, NodeTarget, Response};
 use crate::model::{Mode, RunState};
-use crate::plan::view::View;
-use crate::plan::{self, NodeAction, Operation, Schedule, Step};
-use crate::session::{EngineError, Runtime};
+use crate::plan::{NodeAction, Operation, Schedule, Step, View};
+use crate::report::FleetStatus;
+use crate::{apply, plan};
+use backlog::{Backlog, Job};
+use pace::{Admission, Pace, Permit};
+
+pub use caching_connector::CachingConnector;
+pub use catalogue::{Freshness, catalogue_of};
+pub use observer::{Called, Interrupt, Observer, PoolProgress, Silent};
+pub use perform::bounded;
+pub use retrying::{account_of, with_retries};
+pub use runtime::{Runtime, check_secrets};
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    /// The goal cannot be taken up.
+    #[error(transparent)]
+    Goal(#[from] Problem),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
 
 /// How a run ended, if it did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +126,7 @@ impl Executor {
             let Some(wake) = wake else { return };
             self.wait(Some(wake.min(end)), observer).await;
         }
-        self.state.cut_checks_short();
+        apply::cut_checks_short(&mut self.state);
         (self.in_flight, self.probes_in_flight, self.pace) = Default::default();
     }
 
@@ -127,7 +144,7 @@ impl Executor {
                 self.state.mode = Mode::RollBack;
             }
             let now = self.runtime.clock.now();
-            if let Some(reason) = self.state.decide_until_limit(now, |_, _| {}) {
+            if let Some(reason) = apply::decide_until_limit(&mut self.state, now, |_, _| {}) {
                 self.end_fleet(reason, now).await?;
                 continue;
             }
@@ -174,8 +191,8 @@ impl Executor {
 
     /// Turns the goal to down, unless another command has just changed it, as by `extend`.
     async fn end_fleet(&mut self, reason: String, now: Timestamp) -> Result<(), EngineError> {
-        match self.store.swap_goal(&self.state.ended_goal(&reason)).await? {
-            true => self.state.expire(reason, now),
+        match self.store.swap_goal(&self.state.desired.ended_goal(&reason)).await? {
+            true => apply::expire(&mut self.state, reason, now),
             false => _ = self.renew().await?,
         }
         Ok(())
@@ -211,8 +228,9 @@ impl Executor {
             let Operation::NodeCall { slot, action, .. } = &step.operation else {
                 return (step, None);
             };
-            let update = (*action == NodeAction::Update).then(|| view.update_for(slot));
-            let target = view.host(slot, &*self.store).map(|host| NodeTarget { host, update });
+            let update = (*action == NodeAction::Update).then(|| apply::update_for(&view, slot));
+            let target =
+                hosts::host(&view, slot, &*self.store).map(|host| NodeTarget { host, update });
             (step, target)
         };
         for step in std::mem::take(&mut schedule.steps) {
@@ -244,10 +262,10 @@ impl Executor {
             {
                 let error = CloudError::new(ErrorKind::Invalid, error.to_string());
                 let refusals = batch.keys.iter().map(|key| (key.clone(), error.clone()));
-                self.state.memory.refusals.extend(refusals);
+                self.state.attempts.refusals.extend(refusals);
                 None
             } else {
-                self.state.begin(step, self.public_key.as_deref(), target, now)
+                apply::begin(&mut self.state, step, self.public_key.as_deref(), target, now)
             };
             match call {
                 Some(call) => calls.push((permit, call)),
@@ -300,7 +318,7 @@ impl Executor {
             self.pace.finish(&permit, answer.error(), now);
             self.backlog.hear(&permit.cloud, &answer);
             let is_listing = matches!(answer, Response::Listed(..)) && answer.error().is_none();
-            self.state.receive(&permit.cloud, answer, now);
+            apply::receive(&mut self.state, &permit.cloud, answer, now);
             is_news |= !is_listing || self.state.is_refreshed(&permit.cloud);
             next = self.in_flight.next().now_or_never().flatten();
         }
@@ -330,7 +348,7 @@ impl Executor {
         let now = self.runtime.clock.now();
         let handed = self.store.renew(now).await?.filter(|goal| *goal != self.state.desired.goal);
         let Some(goal) = handed else { return Ok(false) };
-        self.state.change_goal(goal, &*self.runtime.connector, now);
+        apply::change_goal(&mut self.state, check_secrets(goal), &*self.runtime.connector, now);
         let message = "another command changed the goal; following it".to_owned();
         self.state.emit(now, EventKind::GoalChanged, &Place::Fleet, message);
         Ok(true)

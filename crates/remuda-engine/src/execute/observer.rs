@@ -8,8 +8,8 @@ use remuda_core::driver::ErrorKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::FleetStatus;
 use crate::model::RunState;
+use crate::report::FleetStatus;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interrupt {
@@ -66,7 +66,7 @@ pub fn progress(state: &RunState) -> BTreeMap<String, PoolProgress> {
     for (slot, node) in state.stored.nodes.iter().filter(|_| state.manages_nodes()) {
         let pool = pools.entry(&slot.pool).or_default();
         let has_started =
-            state.attempts(slot).is_some_and(|attempts| attempts.attempt.started.is_some());
+            state.attempts.slot(slot).is_some_and(|attempts| attempts.attempt.started.is_some());
         let is_changing = node.power.is_some() || node.update.is_some();
         let is_ready = node.ready_at.is_some() && !is_changing && node.unhealthy.is_none();
         pool.ready += u32::from(is_ready);

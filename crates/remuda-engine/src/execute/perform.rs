@@ -7,12 +7,11 @@ use remuda_core::spec::Ready;
 use remuda_core::units::HumanDuration;
 use tokio::time::timeout;
 
+use super::catalogue::{describe_type, fetch};
 use super::sign_in::sign_in;
-use crate::market::{Freshness, describe, fetch};
+use super::{Freshness, Runtime};
+use crate::apply::{Call, NodeRequest, NodeResponse, Response};
 use crate::model::CALL_DEADLINE;
-use crate::model::calls::{Call, Response};
-use crate::model::visits::{NodeRequest, NodeResponse};
-use crate::session::Runtime;
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -21,7 +20,7 @@ pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Resp
         Call::SignIn(request) => Response::SignedIn(sign_in(request).await),
         Call::Describe(shape, cloud, account, placement) => Response::Described(
             shape,
-            describe(driver, &cloud, &account, &placement, runtime).await,
+            describe_type(driver, &cloud, &account, &placement, runtime).await,
         ),
         Call::Catalogue(cloud, account) => {
             Response::Catalogue(fetch(driver, &cloud, &account, runtime, Freshness::Cached).await)

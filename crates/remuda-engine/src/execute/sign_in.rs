@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use remuda_core::driver::{CloudError, Driver, ErrorKind};
 
-use super::bounded;
-use crate::model::sign_in::{SignInRequest, SignedIn};
+use super::perform::bounded;
+use crate::apply::{SignInRequest, SignedIn};
 
 /// If none does, the answer is the first one's, unless another's failure may pass.
 pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {

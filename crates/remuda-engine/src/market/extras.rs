@@ -5,21 +5,20 @@ use remuda_core::market::{Catalogue, Money};
 use remuda_core::spec::{Placement, PublicIp};
 use remuda_core::state::{Item, Shape};
 
-use super::quote;
-use crate::model::desired::CloudClient;
+use super::{CloudClient, quote};
 
 fn price_list(client: &CloudClient) -> Option<&dyn PriceList> {
     client.driver.market()?.price_list()
 }
 
 /// Whether a cloud's catalogue may have the prices of disks and addresses.
-pub(crate) fn has_price_list(client: &CloudClient) -> bool {
+pub fn has_price_list(client: &CloudClient) -> bool {
     price_list(client).is_some()
 }
 
 /// An item's hourly price; without a catalogue, only the user's word. A machine needs its shape,
 /// and `stated` is the `price` of its placement.
-pub(crate) fn quote_item(
+pub fn quote_item(
     client: &CloudClient,
     catalogue: Option<&Catalogue>,
     item: &Item,
@@ -58,7 +57,7 @@ pub(crate) fn quote_item(
 
 /// The disks and addresses that a node of this shape is known to need. The size of an image's own
 /// disk shows only once it exists.
-pub(crate) fn extras_of(client: &CloudClient, shape: &Shape) -> impl Iterator<Item = Item> {
+pub fn extras_of(client: &CloudClient, shape: &Shape) -> impl Iterator<Item = Item> {
     let placement = &shape.placement;
     let sizes = shape.volumes.iter().map(|volume| volume.size).chain(placement.root_disk());
     let disks = sizes.map(|size| Item::Disk {

@@ -1,10 +1,11 @@
 //! From the clouds' catalogues to the order in which a pool tries what they sell.
 
+mod client;
 mod extras;
-mod fetch;
 mod hardware;
 mod ranking;
 mod rejection;
+mod unavailable;
 
 use std::sync::Arc;
 
@@ -13,14 +14,12 @@ use remuda_core::market::{Catalogue, Money, Offer};
 use remuda_core::spec::Placement;
 use remuda_core::state::ShapeId;
 
-pub(crate) use extras::{extras_of, has_price_list, quote_item};
-pub(crate) use fetch::fetch;
-pub use fetch::{Freshness, catalogue_of};
-pub(crate) use hardware::{describe, hardware_in};
-pub use ranking::{Candidate, Rules, rank};
+pub use client::CloudClient;
+pub use extras::{extras_of, has_price_list, quote_item};
+pub use hardware::hardware_in;
+pub use ranking::{Candidate, CandidateRef, Rules, rank};
 pub use rejection::{closest_offers, why_nothing};
-
-use crate::model::desired::CloudClient;
+pub use unavailable::UnavailableOffering;
 
 /// What a run knows of a cloud's offers.
 #[derive(Clone, Default)]
@@ -32,7 +31,7 @@ pub enum CatalogueState {
 }
 
 impl CatalogueState {
-    pub fn catalogue(&self) -> Option<&Catalogue> {
+    pub fn fetched(&self) -> Option<&Catalogue> {
         match self {
             Self::Fetched(catalogue) => Some(catalogue),
             _ => None,
@@ -40,7 +39,7 @@ impl CatalogueState {
     }
 
     pub fn offers(&self) -> &[Offer] {
-        self.catalogue().map_or(&[], |catalogue| &catalogue.offers)
+        self.fetched().map_or(&[], |catalogue| &catalogue.offers)
     }
 }
 
@@ -55,12 +54,12 @@ pub struct PlacementOption {
     /// Whether the pool's needs pick its machine.
     pub is_open: bool,
     pub client: CloudClient,
-    pub stock: CatalogueState,
+    pub catalogue: CatalogueState,
 }
 
 /// The hourly price of a placement's machine, which is `chosen` if the placement was open. Of
 /// several prices, as in several zones, the highest.
-pub(crate) fn quote(
+pub fn quote(
     client: &CloudClient,
     catalogue: Option<&Catalogue>,
     placement: &Placement,

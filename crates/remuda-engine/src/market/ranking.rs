@@ -19,6 +19,33 @@ pub struct Candidate {
     pub is_pending: bool,
 }
 
+/// What tells one candidate or choice from another.
+#[derive(Clone, Copy)]
+pub struct CandidateRef<'a> {
+    pub option: &'a PlacementOption,
+    pub offer: Option<&'a Offer>,
+}
+
+impl<'a> CandidateRef<'a> {
+    pub fn cloud(self) -> &'a str {
+        &self.option.placement.cloud
+    }
+
+    pub fn name(self) -> Option<&'a str> {
+        let named = || self.option.client.driver.market()?.named(&self.option.placement);
+        self.offer.map(|offer| offer.name.as_str()).or_else(named)
+    }
+
+    pub fn zone(self) -> Option<&'a str> {
+        self.offer?.zone.as_deref()
+    }
+
+    pub fn is(self, other: CandidateRef) -> bool {
+        self.option.shape == other.option.shape
+            && (self.name(), self.zone()) == (other.name(), other.zone())
+    }
+}
+
 /// What a pool's purchases must meet.
 #[derive(Clone, Copy, Default)]
 pub struct Rules<'a> {
@@ -46,7 +73,7 @@ impl fmt::Display for PriceRejection {
 }
 
 impl<'a> Rules<'a> {
-    pub(crate) fn of(pool: &'a Pool, budget: Budget) -> Self {
+    pub fn of(pool: &'a Pool, budget: Budget) -> Self {
         let needs = pool.needs().unwrap_or_default();
         Self { needs, max_price: pool.max_price, prefer: pool.prefer, budget }
     }
@@ -73,7 +100,7 @@ pub(super) fn allowed(
     option: &PlacementOption,
 ) -> impl Iterator<Item = (usize, &Offer, Option<Money>)> {
     let (market, placement) = (option.client.driver.market(), &option.placement);
-    let offers = option.stock.offers().iter().enumerate().filter(move |(_, offer)| {
+    let offers = option.catalogue.offers().iter().enumerate().filter(move |(_, offer)| {
         offer.spot == placement.is_spot() && market.is_some_and(|it| it.allows(placement, offer))
     });
     offers.map(|(place, offer)| (place, offer, placement.price.or(offer.price)))
@@ -85,7 +112,7 @@ pub fn rank(options: &[PlacementOption], rules: Rules) -> Vec<Candidate> {
     for (index, option) in options.iter().enumerate() {
         let candidate = |offer, price| Candidate { option: index, offer, price, is_pending: false };
         let pending = Candidate { is_pending: true, ..candidate(None, None) };
-        let is_unasked = matches!(option.stock, CatalogueState::Unasked);
+        let is_unasked = matches!(option.catalogue, CatalogueState::Unasked);
         if option.is_open {
             candidates.extend(is_unasked.then_some(pending));
             let fitting = allowed(option).filter(|(_, offer, price)| {
@@ -96,7 +123,7 @@ pub fn rank(options: &[PlacementOption], rules: Rules) -> Vec<Candidate> {
             candidates.extend(fitting.map(|(place, _, price)| candidate(Some(place), price)));
             continue;
         }
-        let price = quote(&option.client, option.stock.catalogue(), &option.placement, None);
+        let price = quote(&option.client, option.catalogue.fetched(), &option.placement, None);
         if price.is_none() && is_unasked && (is_by_price || rules.limit_prices()) {
             candidates.push(pending);
         } else if rules.reject_price(price).is_none() {
@@ -109,7 +136,7 @@ pub fn rank(options: &[PlacementOption], rules: Rules) -> Vec<Candidate> {
         let group = if is_by_price { 0 } else { it.option };
         // Of those that cost the same the smallest wins, but a named type keeps its place in `from`.
         let named_so_far = options[..=it.option].iter().filter(|option| !option.is_open).count();
-        let size = it.offer.map(|place| options[it.option].stock.offers()[place].size());
+        let size = it.offer.map(|place| options[it.option].catalogue.offers()[place].size());
         (!(compares && it.is_pending), group, it.price.is_none(), it.price, named_so_far, size)
     });
     candidates

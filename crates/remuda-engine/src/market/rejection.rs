@@ -11,22 +11,23 @@ const CLOSEST: usize = 3;
 
 /// For an ask that gave no candidate.
 pub fn why_nothing(option: &PlacementOption, rules: Rules) -> Option<String> {
-    let failure = match &option.stock {
+    let failure = match &option.catalogue {
         CatalogueState::Failed(error) => Some(format!("cannot get its offers: {error}")),
         _ => None,
     };
     if !option.is_open {
-        let objection = rules.reject_price(quote(
+        let rejection = rules.reject_price(quote(
             &option.client,
-            option.stock.catalogue(),
+            option.catalogue.fetched(),
             &option.placement,
             None,
         ))?;
-        return Some(failure.map_or(objection.to_string(), |why| format!("{objection} ({why})")));
+        return Some(failure.map_or(rejection.to_string(), |why| format!("{rejection} ({why})")));
     }
     let is_met = |offer: &Offer| rules.needs.are_met_by(offer);
     if !allowed(option).any(|(_, offer, _)| is_met(offer))
-        && let Some(Offer { name, .. }) = option.stock.offers().iter().find(|offer| is_met(offer))
+        && let Some(Offer { name, .. }) =
+            option.catalogue.offers().iter().find(|offer| is_met(offer))
     {
         return Some(format!(
             "{name} would do, but not with this placement's `spot`, `zone` or `image`; \
@@ -66,8 +67,8 @@ pub fn closest_offers<'a>(
 fn fault(offer: &Offer, price: Option<Money>, rules: Rules) -> String {
     let unmet: Vec<_> = rules.needs.unmet(offer).collect();
     let unmet = (!unmet.is_empty()).then(|| format!("ruled out by {}", unmet.join(" and ")));
-    let objection = || Some(rules.reject_price(price)?.to_string());
-    unmet.or(offer.unavailable.clone()).or_else(objection).unwrap_or_default()
+    let rejection = || Some(rules.reject_price(price)?.to_string());
+    unmet.or(offer.unavailable.clone()).or_else(rejection).unwrap_or_default()
 }
 
 fn facts(offer: &Offer, price: Option<Money>) -> String {

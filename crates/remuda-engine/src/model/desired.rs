@@ -2,62 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use remuda_core::Choices;
-use remuda_core::driver::{
-    Blueprint, Capabilities, Connector, Driver, Feature, Order, Part, ResourceKind,
-};
-use remuda_core::spec::{Boot, Slot};
-use remuda_core::spec::{Cloud, Placement, Pool, Problem};
-use remuda_core::state::{FleetState, Goal, Shape, ShapeId};
+use remuda_core::driver::{Blueprint, Connector, Feature, Order, Part, ResourceKind};
+use remuda_core::spec::{Boot, Pool, Problem, Slot};
+use remuda_core::state::{Aim, FleetState, Goal, Intent, Record, Shape, ShapeId};
 
-use super::pool::{DesiredPool, LaunchConfig};
-use super::sign_in::SignIns;
+use super::{DesiredPool, LaunchConfig, SignIns};
+use crate::market::{CloudClient, Rules};
 
-/// One cloud, ready for calls.
-#[derive(Clone)]
-pub struct CloudClient {
-    pub spec: Cloud,
-    pub driver: Arc<dyn Driver>,
-    pub capabilities: &'static Capabilities,
-    pub settle: Duration,
-    pub sign_ins: SignIns,
-}
-
-impl CloudClient {
-    /// `remembered` are the choices of the fleet's binding.
-    pub fn open(
-        name: &str,
-        spec: &Cloud,
-        remembered: &[Choices],
-        connector: &dyn Connector,
-    ) -> Result<Self, Problem> {
-        let (driver, sign_ins) = SignIns::open(spec, remembered, connector)
-            .map_err(|problem| problem.under(name).under("clouds"))?;
-        let capabilities = driver.capabilities();
-        let settle = spec.settle.map_or(capabilities.settle, |settle| settle.duration());
-        Ok(Self { spec: spec.clone(), driver, capabilities, settle, sign_ins })
-    }
-
-    /// A placement as a shape has it.
-    pub fn drift_fields(&self, placement: &Placement) -> Placement {
-        Placement { price: None, ..self.driver.drift_fields(placement) }
-    }
-
-    /// Whether Remuda can change a pool's nodes here while they run.
-    pub fn can_update(&self, pool: &Pool) -> bool {
-        self.driver.access().is_some_and(|access| access.can_update(pool))
-    }
-
-    /// The account as the ledger stores it, given the driver's name for it.
-    pub fn qualify(&self, account: &str) -> String {
-        format!("{} {account}", self.spec.kind)
-    }
-
-    pub fn unqualify<'a>(&self, stored: &'a str) -> &'a str {
-        stored.split_once(' ').map_or(stored, |(_, account)| account)
-    }
+/// A goal, and what reading its secrets' files has shown. The executor reads them, as that is I/O.
+pub struct CheckedGoal {
+    pub goal: Goal,
+    /// By pool: why one of its secrets cannot be read.
+    pub unreadable_secrets: BTreeMap<String, Problem>,
 }
 
 #[derive(Clone)]
@@ -65,6 +22,8 @@ pub struct Desired {
     pub goal: Goal,
     /// The goal's clouds, and those that only the ledger still names.
     pub clients: BTreeMap<String, CloudClient>,
+    /// For each of those clouds.
+    pub sign_ins: BTreeMap<String, SignIns>,
     /// Empty on the way down, so that a teardown depends on nothing in the pools being valid.
     pub pools: BTreeMap<String, Box<DesiredPool>>,
     /// The clouds that have no site, and why. Nothing on them is called, removed or forgotten.
@@ -74,26 +33,40 @@ pub struct Desired {
 impl Desired {
     /// Adds the goal's shapes to `stored`. A fault stays with its cloud or its pool, since the
     /// limits and the rest of the fleet must not depend on it.
-    pub fn compile(goal: Goal, stored: &mut FleetState, connector: &dyn Connector) -> Self {
+    pub fn compile(
+        checked: CheckedGoal,
+        stored: &mut FleetState,
+        connector: &dyn Connector,
+    ) -> Self {
+        let CheckedGoal { goal, mut unreadable_secrets } = checked;
         let mut specs: BTreeMap<_, _> =
             stored.clouds.iter().map(|(name, binding)| (name, &binding.cloud)).collect();
         specs.extend(&goal.fleet.clouds);
-        let (mut clients, mut unopened) = (BTreeMap::new(), BTreeMap::new());
+        let (mut clients, mut sign_ins, mut unopened) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for (name, spec) in specs {
             let remembered = stored.clouds.get(name).map_or(&[][..], |binding| &binding.choices);
-            match CloudClient::open(name, spec, remembered, connector) {
-                Ok(client) => _ = clients.insert(name.clone(), client),
-                Err(problem) => _ = unopened.insert(name.clone(), problem),
+            match SignIns::open(spec, remembered, connector) {
+                Ok((driver, ways)) => {
+                    clients.insert(name.clone(), CloudClient::new(spec, driver));
+                    sign_ins.insert(name.clone(), ways);
+                }
+                Err(problem) => {
+                    _ = unopened.insert(name.clone(), problem.under(name).under("clouds"))
+                }
             }
         }
-        let mut desired = Self { goal, clients, pools: BTreeMap::new(), unopened };
+        let mut desired = Self { goal, clients, sign_ins, pools: BTreeMap::new(), unopened };
         if !desired.goal.aim.is_down() {
             desired.pools = (desired.goal.fleet.pools.iter())
                 .map(|(name, spec)| {
-                    let pool =
-                        DesiredPool::compile(&desired, name, spec, stored).unwrap_or_else(|it| {
-                            DesiredPool::unusable(&desired, name, spec, stored, it)
-                        });
+                    let pool = match unreadable_secrets.remove(name) {
+                        Some(problem) => Err(problem),
+                        None => DesiredPool::compile(&desired, name, spec, stored),
+                    };
+                    let pool = pool.unwrap_or_else(|it| {
+                        DesiredPool::unusable(&desired, name, spec, stored, it)
+                    });
                     (name.clone(), Box::new(pool))
                 })
                 .collect();
@@ -166,6 +139,58 @@ impl Desired {
             name_prefix: String::new(),
             candidate: None,
         })
+    }
+
+    pub fn aim(&self) -> Aim {
+        self.goal.aim
+    }
+
+    pub fn is_disk(&self, record: &Record) -> bool {
+        self.kind(&record.key.cloud, &record.kind).is_some_and(|kind| kind.disk)
+    }
+
+    pub fn supports(&self, cloud: &str, feature: Feature) -> bool {
+        self.clients.get(cloud).is_some_and(|client| client.capabilities.supports(feature))
+    }
+
+    /// Whether the goal has a place with this slot's pool and index.
+    pub fn has_place(&self, slot: &Slot) -> bool {
+        let vacant = &self.goal.vacant;
+        self.pools.get(&slot.pool).is_some_and(|pool| slot.index < pool.spec.count)
+            && (vacant.is_empty() || !vacant.contains(&slot.regular()))
+    }
+
+    pub fn is_borrowable(&self, record: &Record) -> bool {
+        self.kind(&record.key.cloud, &record.kind).is_some_and(|kind| kind.borrowable)
+    }
+
+    /// The kind of the disks that come with a machine.
+    pub fn disk_kind_of(&self, machine: &Record) -> Option<&'static str> {
+        let kind = |name| self.kind(&machine.key.cloud, name);
+        kind(&machine.kind)?
+            .implicit_children
+            .iter()
+            .copied()
+            .find(|name| kind(name).is_some_and(|it| it.disk))
+    }
+
+    /// The kinds whose listings tell what became of a request. One that takes no mark shows only
+    /// through its machine.
+    pub fn kinds_that_show(&self, intent: &Intent) -> impl Iterator<Item = &'static str> + use<> {
+        let own = self.kind(&intent.cloud, &intent.kind);
+        let kinds =
+            self.clients.get(&intent.cloud).map_or(&[][..], |client| client.capabilities.kinds);
+        let machine = kinds.iter().find(|kind| kind.machine && own.is_some_and(|own| !own.marked));
+        own.into_iter().chain(machine).map(|kind| kind.name)
+    }
+
+    pub fn rules<'a>(&self, pool: &'a DesiredPool) -> Rules<'a> {
+        Rules::of(&pool.spec, self.goal.fleet.budget)
+    }
+
+    /// The goal that a limit turns this one into.
+    pub fn ended_goal(&self, reason: &str) -> Goal {
+        Goal { aim: Aim::Down, ended_by: Some(reason.to_owned()), ..self.goal.clone() }
     }
 
     pub fn fleet_name(&self) -> &str {

@@ -1,49 +1,38 @@
-//! All that the planner may look at, and the only ways to change it.
+//! The state of one run: what is desired, what is stored, what was observed and what was tried.
 //!
-//! Three things change a world: a decision ([`decisions`]), the start of a call ([`calls`]), and an
-//! answer ([`answers`], [`listings`]). None of them waits or touches the outside.
+//! `plan` reads it, and `apply` changes it.
 
-mod adoption;
-mod answers;
-pub mod calls;
-mod clock;
-mod decisions;
-pub mod desired;
-mod disks;
-pub mod hardware;
-pub mod hosts;
-mod implicit_children;
-mod limits;
-mod listings;
-pub mod memory;
-pub mod meters;
-mod nodes;
-pub mod pool;
-pub mod retry;
-pub mod run;
-mod shopping;
-pub mod sign_in;
-pub mod slots;
-mod strays;
-mod unavailable;
-mod upkeep;
-pub mod visits;
+mod attempts;
+mod desired;
+mod observed;
+mod pool;
+pub mod prices;
+mod retry;
+mod run;
+mod sign_ins;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, Connector, ErrorKind, Feature, Part, Resource};
+use remuda_core::driver::{Feature, Part, Resource};
 use remuda_core::spec::Slot;
-use remuda_core::state::{Aim, FleetState, Goal, Intent, Key, Place, Record, RecordId};
-use remuda_core::{BootTime, Clock, Event, EventKind, Owner, Timestamp};
+use remuda_core::state::{Aim, FleetState, Intent, Key, Place, Record, RecordId};
+use remuda_core::{BootTime, Event, EventKind, Owner, Timestamp, Token};
 
-use crate::plan::view::View;
-use desired::Desired;
-use memory::{Listing, Memory, Observation, Replacement, Rollout};
-use pool::LaunchConfig;
+use crate::market::{Candidate, CatalogueState};
+use attempts::Attempts;
+use observed::Observed;
 use run::RunOptions;
-use slots::SlotAttempts;
+
+pub use attempts::{Attempt, Checks, Replacement, SlotAttempts};
+pub use desired::{CheckedGoal, Desired, intern_shape};
+pub use observed::{AttachedDisk, Description, EndChanges, Listing, Observation, Tick};
+pub use pool::{DesiredPool, LaunchConfig};
+pub use prices::Quote;
+pub use retry::{OPERATION_TIMEOUT, Retry};
+pub use run::{Secrets, Selection};
+pub use sign_ins::SignIns;
 
 /// No call is waited for longer than this.
 pub const CALL_DEADLINE: Duration = Duration::from_secs(120);
@@ -64,199 +53,163 @@ pub struct StandaloneResource {
     pub part: Arc<Part>,
 }
 
+/// What the user has been warned of in this run, so that each warning comes once.
+#[derive(Clone, Default)]
+pub struct Warned {
+    pub doubts: BTreeSet<Token>,
+    /// The owners in the marks of this fleet's orphans.
+    pub orphan_owners: BTreeSet<Owner>,
+    pub caveats: BTreeSet<&'static str>,
+    pub prices: BTreeSet<String>,
+    /// The ids of resources for which a cloud gave an address that is no IP address.
+    pub bad_addresses: BTreeSet<String>,
+}
+
+/// All that one run knows. Only `stored` outlives the run, and nothing else is needed after a crash.
 #[derive(Clone)]
 pub struct RunState {
     pub owner: Owner,
     pub desired: Desired,
     pub stored: FleetState,
-    pub memory: Memory,
+    pub observed: Observed,
+    pub attempts: Attempts,
+    pub warned: Warned,
     pub mode: Mode,
     pub standalone: Option<StandaloneResource>,
     pub run: RunOptions,
-    /// Not yet handed to the executor.
+    /// The events that the executor has yet to show and to store.
     pub events: Vec<Event>,
-    boot: Option<BootTime>,
+    pub boot: Option<BootTime>,
+    pub random: fastrand::Rng,
     next_record: RecordId,
-    random: fastrand::Rng,
 }
 
 impl RunState {
     pub fn new(
         owner: Owner,
-        goal: Goal,
-        mut stored: FleetState,
-        connector: &dyn Connector,
+        desired: Desired,
+        stored: FleetState,
         seed: u64,
-        clock: &Clock,
+        boot: Option<BootTime>,
     ) -> Self {
-        let (boot, now) = (clock.boot_time(), clock.now());
-        let clock_change = stored.follow_clock(boot.as_ref(), now);
-        doubt_interrupted_sends(&mut stored, now);
         let ours_or_gone = stored.intents.values().flat_map(|intent| intent.made.clone()).collect();
-        let mut state = Self {
+        Self {
             owner,
-            desired: Desired::compile(goal, &mut stored, connector),
-            memory: Memory { ours_or_gone, ..Memory::default() },
+            desired,
+            observed: Observed { ours_or_gone, ..Observed::default() },
+            attempts: Attempts::default(),
+            warned: Warned::default(),
             mode: Mode::Converge,
             standalone: None,
             run: RunOptions::default(),
             events: Vec::new(),
             boot,
-            next_record: stored.records.keys().next_back().map_or(0, |last| last + 1),
             random: fastrand::Rng::with_seed(seed),
+            next_record: stored.records.keys().next_back().map_or(0, |last| last + 1),
             stored,
-        };
-        clock_change.into_iter().for_each(|change| state.report_clock_change(change, now));
-        state.bound_watches(now);
-        let settle = state.desired.clients.values().map(|client| client.settle).max();
-        state.stored.fold_intents(settle.unwrap_or_default(), now);
-        state.fail_unopened_clouds(now);
-        state.rank_candidates();
-        state.update_all_meters(now);
-        state.assume_peers(now);
-        state
-    }
-
-    /// A cloud that cannot be opened is treated as one that cannot be reached.
-    fn fail_unopened_clouds(&mut self, now: Timestamp) {
-        for (cloud, problem) in self.desired.unopened.clone() {
-            if self.stored.clouds.get(&cloud).is_some_and(|binding| binding.in_use) {
-                let error = CloudError::new(ErrorKind::Invalid, problem.to_string());
-                self.fail_cloud(&cloud, error, now);
-            }
         }
-    }
-
-    /// Takes up a goal that another command handed over. It starts with a clean slate of failures.
-    pub fn change_goal(&mut self, goal: Goal, connector: &dyn Connector, now: Timestamp) {
-        let mut desired = Desired::compile(goal, &mut self.stored, connector);
-        // A cloud keeps its settings for the run: its account was checked with them, and answers
-        // from it may still be on their way.
-        for (name, client) in &self.desired.clients {
-            if self.memory.clouds.contains_key(name) {
-                desired.clients.insert(name.clone(), client.clone());
-                desired.unopened.remove(name);
-            }
-        }
-        if desired.goal.fleet != self.desired.goal.fleet {
-            self.run.withdraw_consent();
-        }
-        self.desired = desired;
-        self.memory.pools.clear();
-        self.memory.refusals.clear();
-        for attempts in self.memory.slots.all_mut() {
-            (attempts.given_up, attempts.was_updated) = (None, false);
-        }
-        self.memory.expired = None;
-        self.fail_unopened_clouds(now);
-        self.rank_candidates();
-    }
-
-    /// Has clouds looked at that neither the goal's pools nor the ledger call for.
-    pub fn also_refresh(&mut self, clouds: impl Iterator<Item = String>) {
-        clouds.for_each(|cloud| _ = self.memory.clouds.entry(cloud).or_default());
-    }
-
-    /// Notes which clouds have shown that nothing of ours is left, so that later commands do not
-    /// depend on reaching them.
-    pub fn vacate_clouds(&mut self, now: Timestamp) {
-        let view = View::new(self, now);
-        let mut occupied: BTreeSet<_> =
-            self.stored.records.values().map(|r| &r.key.cloud).collect();
-        occupied.extend(view.open_doubts().map(|(_, intent, _)| &intent.cloud));
-        let clouds = self.stored.clouds.keys();
-        let vacant = clouds.filter(|cloud| {
-            self.is_refreshed(cloud)
-                && !occupied.contains(cloud)
-                && self.awaited_by_products(cloud).is_empty()
-        });
-        for cloud in vacant.cloned().collect::<Vec<_>>() {
-            self.stored.clouds.update(&cloud, |binding| {
-                binding.in_use = false;
-                // The next `up` chooses afresh.
-                binding.choices.retain(|_| !self.desired.goal.aim.is_down());
-            });
-        }
-    }
-
-    pub fn aim(&self) -> Aim {
-        self.desired.goal.aim
     }
 
     /// `None` also once another command has changed the goal.
     pub fn standalone(&self) -> Option<&StandaloneResource> {
-        self.standalone.as_ref().filter(|_| self.aim() == Aim::Hold)
+        self.standalone.as_ref().filter(|_| self.desired.aim() == Aim::Hold)
     }
 
     /// Whether nodes may be added or given up.
     pub fn manages_nodes(&self) -> bool {
-        self.mode != Mode::GarbageCollect && self.aim() != Aim::Hold
-    }
-
-    pub fn lost(&self, cloud: &str) -> Option<&CloudError> {
-        self.memory.clouds.get(cloud)?.lost.as_ref()
-    }
-
-    pub fn listing(&self, cloud: &str, kind: &str) -> Option<&Listing> {
-        self.memory.clouds.get(cloud)?.listings.get(kind).map(Box::as_ref)
+        self.mode != Mode::GarbageCollect && self.desired.aim() != Aim::Hold
     }
 
     /// Whether the account is right and every kind has been listed. Until then, nothing on that
     /// cloud is created, deleted or forgotten.
     pub fn is_refreshed(&self, cloud: &str) -> bool {
-        let (Some(client), Some(memory)) =
-            (self.desired.clients.get(cloud), self.memory.clouds.get(cloud))
+        let (Some(client), Some(observed)) =
+            (self.desired.clients.get(cloud), self.observed.clouds.get(cloud))
         else {
             return false;
         };
-        let is_listed = |name| memory.listings.get(name).is_some_and(|kind| kind.last.is_some());
-        memory.lost.is_none() && client.capabilities.kinds.iter().all(|kind| is_listed(kind.name))
+        let is_listed = |name| observed.listings.get(name).is_some_and(|kind| kind.last.is_some());
+        observed.lost.is_none() && client.capabilities.kinds.iter().all(|kind| is_listed(kind.name))
+    }
+
+    pub fn catalogue(&self, cloud: &str) -> CatalogueState {
+        let has_market =
+            self.desired.clients.get(cloud).is_some_and(|it| it.driver.market().is_some());
+        match (
+            self.observed.clouds.get(cloud).map(|observed| &observed.catalogue),
+            self.observed.lost(cloud),
+        ) {
+            _ if !has_market => CatalogueState::Fetched(Arc::default()),
+            (Some(CatalogueState::Unasked), Some(error)) => CatalogueState::Failed(error.clone()),
+            (catalogue, _) => catalogue.cloned().unwrap_or_default(),
+        }
+    }
+
+    /// A pool's candidates that nothing has ruled out, in order.
+    pub fn open_candidates<'w>(
+        &'w self,
+        name: &'w str,
+        pool: &'w DesiredPool,
+    ) -> impl Iterator<Item = &'w Candidate> + Clone {
+        pool.candidates.iter().filter(move |candidate| {
+            let candidate_ref = pool.candidate_ref(candidate);
+            self.observed.lost(candidate_ref.cloud()).is_none()
+                && self.attempts.refusal_of(name, candidate_ref).is_none()
+        })
+    }
+
+    /// The slots that a pool should have filled.
+    pub fn slots(&self, name: &str, pool: &DesiredPool) -> impl Iterator<Item = Slot> {
+        let is_dismissed = |slot: &Slot| {
+            !self.run.is_request()
+                && self.stored.term().is_some_and(|it| it.idle_slots.contains(slot))
+        };
+        let slots = (0..pool.spec.count).map(move |index| Slot::new(name, index));
+        slots.filter(move |slot| !is_dismissed(slot) && !self.desired.goal.vacant.contains(slot))
+    }
+
+    /// When the fleet's time is up, in whole seconds as a mark has it.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        let (goal, term) = (&self.desired.goal, self.stored.term()?);
+        let end = goal.until.unwrap_or(term.began + goal.fleet.ttl?.duration());
+        Some(Timestamp(end.0 + (-end.0).rem_euclid(1000)))
+    }
+
+    /// By `--replace`, which this run has yet to carry out.
+    pub fn is_named_for_replacement(&self, slot: &Slot) -> bool {
+        self.run.replaces(slot) && !self.attempts.slot(slot).is_some_and(|it| it.was_replaced)
+    }
+
+    /// Whether a slot's node is outdated or being replaced, so that no new node has to be near it.
+    pub fn is_outgoing(&self, slot: &Slot) -> bool {
+        let pool = self.desired.pools.get(&slot.pool);
+        let config =
+            pool.zip(self.stored.nodes.get(slot)).and_then(|(pool, node)| pool.config_of(node));
+        config.is_some_and(LaunchConfig::is_drifted)
+            || (slot.is_regular()
+                && self.attempts.replacement(slot).is_some_and(|it| !it.is_old_removed))
     }
 
     /// When a listing must start to settle an intent's doubt, if none has yet.
     pub fn unsettled_until(&self, intent: &Intent) -> Option<Timestamp> {
         let until = intent.doubt? + self.desired.clients.get(&intent.cloud)?.settle;
         let is_stale = |kind| {
-            let listed = self.listing(&intent.cloud, kind).and_then(|listing| listing.last);
+            let listed =
+                self.observed.listing(&intent.cloud, kind).and_then(|listing| listing.last);
             listed.is_none_or(|(started, _)| started < until)
         };
-        self.kinds_that_show(intent).any(is_stale).then_some(until)
-    }
-
-    /// The kinds whose listings tell what became of a request. One that takes no mark shows only
-    /// through its machine.
-    pub fn kinds_that_show(&self, intent: &Intent) -> impl Iterator<Item = &'static str> + use<> {
-        let own = self.desired.kind(&intent.cloud, &intent.kind);
-        let kinds = self
-            .desired
-            .clients
-            .get(&intent.cloud)
-            .map_or(&[][..], |client| client.capabilities.kinds);
-        let machine = kinds.iter().find(|kind| kind.machine && own.is_some_and(|own| !own.marked));
-        own.into_iter().chain(machine).map(|kind| kind.name)
-    }
-
-    pub fn observation(&self, id: RecordId) -> Option<&Observation> {
-        self.memory.observations.get(&id).map(Box::as_ref)
+        self.desired.kinds_that_show(intent).any(is_stale).then_some(until)
     }
 
     /// Every record with its sighting, in one pass over both.
     pub fn observed_records(
         &self,
     ) -> impl Iterator<Item = (RecordId, &Record, Option<&Observation>)> {
-        let mut observations = self.memory.observations.iter().peekable();
+        let mut observations = self.observed.observations.iter().peekable();
         self.stored.records.iter().map(move |(&id, record)| {
             while observations.next_if(|(other, _)| **other < id).is_some() {}
             (id, record, observations.next_if(|(other, _)| **other == id).map(|(_, it)| &**it))
         })
-    }
-
-    pub fn resource(&self, id: RecordId) -> Option<&Resource> {
-        self.observation(id)?.resource.as_ref()
-    }
-
-    pub fn attempts(&self, slot: &Slot) -> Option<&SlotAttempts> {
-        self.memory.slots.get(slot)
     }
 
     pub fn is_machine(&self, record: &Record) -> bool {
@@ -267,39 +220,6 @@ impl RunState {
         }
     }
 
-    pub fn is_disk(&self, record: &Record) -> bool {
-        self.desired.kind(&record.key.cloud, &record.kind).is_some_and(|kind| kind.disk)
-    }
-
-    pub fn supports(&self, cloud: &str, feature: Feature) -> bool {
-        self.desired.clients.get(cloud).is_some_and(|client| client.capabilities.supports(feature))
-    }
-
-    /// Whether the goal has a place with this slot's pool and index.
-    pub fn has_place(&self, slot: &Slot) -> bool {
-        let vacant = &self.desired.goal.vacant;
-        self.desired.pools.get(&slot.pool).is_some_and(|pool| slot.index < pool.spec.count)
-            && (vacant.is_empty() || !vacant.contains(&slot.regular()))
-    }
-
-    pub fn rollout(&self, pool: &str) -> Option<&Rollout> {
-        Some(&self.memory.pools.get(pool)?.rollout)
-    }
-
-    /// The replacement of a slot's node that is under way.
-    pub fn replacement(&self, slot: &Slot) -> Option<&Replacement> {
-        self.rollout(&slot.pool)?.active.get(&slot.index)
-    }
-
-    /// Whether a slot's node is outdated or being replaced, so that no new node has to be near it.
-    pub fn is_outgoing(&self, slot: &Slot) -> bool {
-        let pool = self.desired.pools.get(&slot.pool);
-        let config =
-            pool.zip(self.stored.nodes.get(slot)).and_then(|(pool, node)| pool.config_of(node));
-        config.is_some_and(LaunchConfig::is_drifted)
-            || (slot.is_regular() && self.replacement(slot).is_some_and(|it| !it.is_old_removed))
-    }
-
     /// Whether a resource still proves that it is this record's.
     pub fn bears_our_mark(&self, record: &Record, resource: &Resource) -> bool {
         let owner = self.stored.intents.get(&record.token).map(|intent| intent.owner);
@@ -308,28 +228,22 @@ impl RunState {
                 .is_some_and(|mark| mark.token == record.token && Some(mark.owner) == owner)
     }
 
-    pub fn is_borrowable(&self, record: &Record) -> bool {
-        self.desired.kind(&record.key.cloud, &record.kind).is_some_and(|kind| kind.borrowable)
-    }
-
     /// Whether a record stands for somebody else's container, which we only use.
     pub fn is_borrowed(&self, id: RecordId) -> bool {
         let record = &self.stored.records[&id];
-        let shown = || self.observation(id)?.resource.as_ref();
-        self.is_borrowable(record) && shown().is_some_and(|it| !self.bears_our_mark(record, it))
+        let shown = || self.observed.observation(id)?.resource.as_ref();
+        self.desired.is_borrowable(record)
+            && shown().is_some_and(|it| !self.bears_our_mark(record, it))
     }
 
-    /// A placement in a message: `aws g5.xlarge`.
-    pub fn describe_shape(&self, shape: u32) -> String {
-        let Some(shape) = self.stored.shapes.get(&shape) else { return String::new() };
-        let placement = &shape.placement;
-        let words = [
-            Some(placement.cloud.as_str()),
-            shape.machine_type(),
-            shape.offer.as_ref().and_then(|offer| offer.zone.as_deref()),
-            placement.is_spot().then_some("spot"),
-        ];
-        words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    /// The names of the volumes that a machine's own create made.
+    pub fn volumes_made_with(&self, machine: &Record) -> impl Iterator<Item = &str> {
+        let shape = self
+            .stored
+            .first_shape(machine)
+            .filter(|_| self.desired.supports(&machine.key.cloud, Feature::VolumesWithMachine));
+        let volumes = shape.into_iter().flat_map(|shape| &shape.volumes);
+        volumes.filter(|volume| !volume.keep).map(|volume| volume.name.as_str())
     }
 
     pub fn emit(&mut self, now: Timestamp, kind: EventKind, place: &Place, message: String) {
@@ -337,15 +251,11 @@ impl RunState {
         self.events.push(Event { node, ..Event::new(now, kind, message) });
     }
 
-    fn add_record(&mut self, record: Record) -> RecordId {
+    pub fn add_record(&mut self, record: Record) -> RecordId {
         let id = self.next_record;
         self.next_record += 1;
         self.stored.records.insert(id, record);
         id
-    }
-
-    fn listing_mut(&mut self, cloud: &str, kind: &'static str) -> &mut Listing {
-        self.memory.clouds.entry(cloud.to_owned()).or_default().listings.entry(kind).or_default()
     }
 }
 
@@ -354,20 +264,5 @@ pub fn describe(record: &Record) -> String {
     match &record.id {
         Some(id) => format!("{} {id} on {}", record.kind, record.key.cloud),
         None => format!("{} on {}", record.kind, record.key.cloud),
-    }
-}
-
-/// A send that was under way when its process ended may have left at any time up to that end.
-fn doubt_interrupted_sends(stored: &mut FleetState, now: Timestamp) {
-    let sends: Vec<_> = stored
-        .intents
-        .iter()
-        .filter_map(|(token, intent)| Some((*token, intent.sending?)))
-        .collect();
-    for (token, began) in sends {
-        stored.intents.update(&token, |intent| {
-            intent.sending = None;
-            intent.doubt = Some(now.min(began + CALL_DEADLINE));
-        });
     }
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use remuda_core::driver::{Blueprint, Feature, Order, Part};
 use remuda_core::market::{Money, Offer};
 use remuda_core::spec::{AddressUse, Boot, Pool, Problem};
-use remuda_core::state::{Aim, FleetState, Node, Shape, ShapeId};
+use remuda_core::state::{FleetState, Node, Shape, ShapeId};
 
-use super::desired::{Desired, intern_shape};
-use crate::market::{Candidate, CatalogueState, PlacementOption};
+use super::Desired;
+use super::desired::intern_shape;
+use crate::market::{Candidate, CandidateRef, CatalogueState, PlacementOption};
 
 /// Something that a pool has nodes of, or is about to.
 #[derive(Clone)]
@@ -33,33 +34,6 @@ impl LaunchConfig {
 
     pub fn price(&self) -> Option<Money> {
         self.candidate?.price
-    }
-}
-
-/// What tells one candidate or choice from another.
-#[derive(Clone, Copy)]
-pub struct CandidateRef<'a> {
-    pub option: &'a PlacementOption,
-    pub offer: Option<&'a Offer>,
-}
-
-impl<'a> CandidateRef<'a> {
-    pub fn cloud(self) -> &'a str {
-        &self.option.placement.cloud
-    }
-
-    pub fn name(self) -> Option<&'a str> {
-        let named = || self.option.client.driver.market()?.named(&self.option.placement);
-        self.offer.map(|offer| offer.name.as_str()).or_else(named)
-    }
-
-    pub fn zone(self) -> Option<&'a str> {
-        self.offer?.zone.as_deref()
-    }
-
-    fn is(self, other: CandidateRef) -> bool {
-        self.option.shape == other.option.shape
-            && (self.name(), self.zone()) == (other.name(), other.zone())
     }
 }
 
@@ -96,9 +70,6 @@ impl DesiredPool {
     ) -> Result<Self, Problem> {
         let fleet = &desired.goal.fleet;
         let in_pool = |problem: Problem| problem.under(name).under("pools");
-        if desired.goal.aim == Aim::Up && spec.count > 0 {
-            spec.check_secret_files().map_err(in_pool)?;
-        }
         let mut pool = Self {
             boot: fleet.sample_boot(name, spec).map_err(in_pool)?,
             differs_by_node: spec.differs_by_node(),
@@ -127,7 +98,7 @@ impl DesiredPool {
                     is_open: market.is_some_and(|market| market.is_open(&placement)),
                     placement,
                     client: client.clone(),
-                    stock: CatalogueState::Unasked,
+                    catalogue: CatalogueState::Unasked,
                 });
             }
         }
@@ -225,7 +196,7 @@ impl DesiredPool {
     }
 
     /// Adds a choice, and its shape to `stored`.
-    pub(super) fn build_config(
+    pub fn build_config(
         &mut self,
         index: usize,
         offer: Option<Offer>,
@@ -264,7 +235,7 @@ impl DesiredPool {
         Ok(self.configs.push_mut(config))
     }
 
-    pub(super) fn set_candidates(&mut self, candidates: Vec<Candidate>) {
+    pub fn set_candidates(&mut self, candidates: Vec<Candidate>) {
         self.candidates = candidates;
         for index in 0..self.configs.len() {
             let Some(candidate_ref) = self.candidate_of(&self.configs[index]) else { continue };
@@ -304,7 +275,10 @@ impl DesiredPool {
 
     pub fn candidate_ref(&self, candidate: &Candidate) -> CandidateRef<'_> {
         let option = &self.options[candidate.option];
-        CandidateRef { option, offer: candidate.offer.map(|place| &option.stock.offers()[place]) }
+        CandidateRef {
+            option,
+            offer: candidate.offer.map(|place| &option.catalogue.offers()[place]),
+        }
     }
 
     pub fn candidate_of<'a>(&'a self, config: &'a LaunchConfig) -> Option<CandidateRef<'a>> {

@@ -7,8 +7,7 @@ use std::rc::Rc;
 use remuda_core::spec::{Addresses, Peers, Pool, PoolAddresses, PublicIp, Slot, digest_of};
 use remuda_core::state::PowerState;
 
-use super::disruption;
-use super::view::{NodeView, View};
+use super::{NodeView, View, disruption};
 
 /// All the addresses that a pool can read.
 struct Known {

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use remuda_core::driver::{ErrorKind, Part, Scope};
-
 use remuda_core::state::{Key, RecordId, ShapeId};
 
 use super::listing::Waits;
 use super::rates::Allowance;
-use super::view::{NodeView, PartPhase, View};
-use super::{Batch, NodeAction, Operation, Schedule, containers, nodes, power, rollout, updates};
-use crate::model::retry::Retry;
+use super::{
+    Batch, NodeAction, NodeView, Operation, PartPhase, Schedule, View, containers, nodes, power,
+    rollout, updates,
+};
+use crate::model::Retry;
 
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
     let mut builder = Builder {
@@ -124,7 +125,7 @@ impl<'v> Builder<'_, 'v> {
                 let stored = &state.stored.records[&record];
                 let is_marked =
                     node.resource(part).is_some_and(|r| state.bears_our_mark(stored, r));
-                let call = state.observation(record).map(|observation| &observation.call);
+                let call = state.observed.observation(record).map(|observation| &observation.call);
                 let error = call.and_then(|call| call.error.as_ref());
                 // Either of the two resources may have changed since it was last seen.
                 if !is_marked || error.is_some_and(|e| !matches!(e.kind, ErrorKind::Throttled(_))) {
@@ -145,7 +146,7 @@ impl<'v> Builder<'_, 'v> {
         let state = self.view.state;
         let key = node.key(part);
         let Some(inputs) = node.inputs(part) else { return };
-        if !self.is_due(state.memory.creates.get(&key)) {
+        if !self.is_due(state.attempts.creates.get(&key)) {
             return;
         }
         let is_purchase = repeated.is_none() && Arc::ptr_eq(part, &node.config.machine);

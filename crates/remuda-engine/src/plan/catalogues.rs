@@ -5,24 +5,22 @@ use std::collections::BTreeSet;
 use remuda_core::spec::Slot;
 
 use super::disruption::{loss, replacement};
-use super::placing::{Placing, awaits_offers, is_stopped};
-use super::view::{NodeView, View};
-use super::{Operation, Schedule};
+use super::placing::{awaits_offers, is_stopped};
+use super::{NodeView, Operation, Placing, Schedule, View};
 use crate::market::CatalogueState;
-use crate::model::Mode;
-use crate::model::pool::DesiredPool;
+use crate::model::{DesiredPool, Mode, prices};
 
 pub fn schedule(view: &View, schedule: &mut Schedule) {
     let state = view.state;
-    if state.mode == Mode::RollBack || state.aim().is_down() {
+    if state.mode == Mode::RollBack || state.desired.aim().is_down() {
         return;
     }
     for cloud in
-        wanted(view).into_iter().filter(|it| matches!(state.stock(it), CatalogueState::Unasked))
+        wanted(view).into_iter().filter(|it| matches!(state.catalogue(it), CatalogueState::Unasked))
     {
-        match state.memory.clouds.get(cloud) {
-            Some(memory) if memory.account.is_some() => {
-                let call = &memory.catalogue_call;
+        match state.observed.clouds.get(cloud) {
+            Some(observed) if observed.account.is_some() => {
+                let call = &observed.catalogue_call;
                 if !call.in_flight && schedule.is_due(call.not_before, view.now) {
                     schedule.push(cloud, Operation::Catalogue);
                 }
@@ -34,14 +32,14 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
             _ => {}
         }
     }
-    let pools = state.memory.pools.iter().filter(|(name, _)| !is_stopped(state, name));
-    let retries = pools.filter_map(|(_, memory)| memory.retry_at).filter(|at| *at > view.now);
+    let pools = state.attempts.pools.iter().filter(|(name, _)| !is_stopped(state, name));
+    let retries = pools.filter_map(|(_, attempts)| attempts.retry_at).filter(|at| *at > view.now);
     retries.for_each(|at| schedule.wake_at(at));
 }
 
 fn wanted<'v>(view: &'v View) -> BTreeSet<&'v str> {
     let state = view.state;
-    let mut clouds = state.clouds_to_quote();
+    let mut clouds = prices::clouds_to_quote(state);
     clouds.extend(view.awaited_price_lists());
     let mut prices_matter = !state.desired.goal.fleet.budget.is_unset();
     let placing = std::cell::LazyCell::new(|| Placing::of(view));
@@ -66,7 +64,7 @@ fn wanted<'v>(view: &'v View) -> BTreeSet<&'v str> {
         }
     }
     if prices_matter {
-        clouds.extend(state.unpriced().map(|(_, intent, _)| intent.cloud.as_str()));
+        clouds.extend(prices::unpriced(state).map(|(_, intent, _)| intent.cloud.as_str()));
     }
     clouds
 }

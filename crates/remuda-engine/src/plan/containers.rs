@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use remuda_core::driver::{ErrorKind, Lifetime, Part, Status};
 use remuda_core::state::{Aim, Record, RecordId};
 
-use super::Decision;
 use super::listing::Waits;
-use super::view::{NodeView, View};
+use super::{Decision, NodeView, View};
 
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
-    let records = state.stored.records.iter().filter(|(_, record)| state.is_borrowable(record));
+    let records =
+        state.stored.records.iter().filter(|(_, record)| state.desired.is_borrowable(record));
     let records: Vec<_> = records.collect();
     if records.is_empty() {
         return Vec::new();
@@ -65,7 +65,7 @@ fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
         seen.insert(shape).then_some(())?;
         Some(state.desired.config_of_shape(slot, shape, &state.stored)?.machine.needs.clone())
     };
-    if state.manages_nodes() && state.aim() != Aim::Purge {
+    if state.manages_nodes() && state.desired.aim() != Aim::Purge {
         for disk in state.stored.records.values().filter(is_kept) {
             let needs = needs_of(disk).into_iter().flatten();
             holders.extend(needs.map(|part| (disk.key.cloud.clone(), part)));
@@ -76,7 +76,7 @@ fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
 
 /// Whether a condemned container is there, with no delete under way.
 fn is_intact(view: &View, id: RecordId) -> bool {
-    view.state.observation(id).is_some_and(|observation| {
+    view.state.observed.observation(id).is_some_and(|observation| {
         let is_active = observation.resource.as_ref().is_some_and(|it| it.status == Status::Active);
         let is_going = observation.deletion.accepted && observation.deletion.stuck.is_none();
         is_active && observation.missing.is_none() && !observation.call.in_flight && !is_going
@@ -94,7 +94,8 @@ pub fn is_name_taken(view: &View, node: &NodeView, part: &Part) -> bool {
 /// A create that is told "not yet" may have lost a borrowed container to its owner's delete.
 pub fn watch<'v>(view: &View, node: &NodeView<'v>, part: &Part, waits: &mut Waits<'v>) {
     let mut containers = node.parts().filter(|part| is_container(node, part)).peekable();
-    let last_answer = || Some(view.state.memory.creates.get(&node.key(part))?.error.as_ref()?.kind);
+    let last_answer =
+        || Some(view.state.attempts.creates.get(&node.key(part))?.error.as_ref()?.kind);
     if containers.peek().is_some() && last_answer() == Some(ErrorKind::Busy) {
         containers.for_each(|container| waits.poll(&node.config.cloud, container.kind));
     }

@@ -8,10 +8,9 @@ use remuda_core::state::{Record, RecordId};
 
 use super::index::PlaceRef;
 use super::listing::Waits;
-use super::view::View;
-use super::volumes::{self, DeleteBlocker};
-use super::{Operation, Schedule};
-use crate::model::memory::Observation;
+use super::volumes::DeleteBlocker;
+use super::{Operation, Schedule, View, volumes};
+use crate::model::Observation;
 
 struct ToDelete<'v> {
     id: RecordId,

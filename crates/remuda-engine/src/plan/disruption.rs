@@ -17,10 +17,8 @@ use remuda_core::spec::{OnIdle, OnUnhealthy, Slot};
 use remuda_core::state::{Node, PowerState, Record};
 
 use super::listing::Waits;
-use super::view::{NodeView, View};
-use super::{Cause, Decision, Removal, addresses, health, limits};
-use crate::model::pool::DesiredPool;
-use crate::model::{RunState, describe};
+use super::{Cause, Decision, NodeView, Removal, View, addresses, health, limits};
+use crate::model::{DesiredPool, RunState, describe};
 
 /// In a pool of at least this many, losing more than one in this many calls for a second look.
 const MASS_LOSS: usize = 5;
@@ -38,7 +36,7 @@ pub fn remove(view: &View, slot: &Slot, node: &Node, cause: Cause) -> Decision {
         if record.is_spared || !(record.lifetime == Lifetime::Machine || slot.is_surge) {
             continue;
         }
-        match is_loss && state.is_disk(record) && record.id.is_some() {
+        match is_loss && state.desired.is_disk(record) && record.id.is_some() {
             true => spared.push(id),
             false => to_delete.push(id),
         }
@@ -63,10 +61,10 @@ fn is_lease(node: &NodeView, part: &Part) -> bool {
 pub fn unwanted_cause(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
     let state = view.state;
     Some(match state.desired.pools.get(&slot.pool) {
-        None if state.aim().is_down() => Cause::Unwanted("the fleet is going down"),
+        None if state.desired.aim().is_down() => Cause::Unwanted("the fleet is going down"),
         None => Cause::Unwanted(POOL_REMOVED),
         Some(pool) if slot.index >= pool.spec.count => Cause::Unwanted("its pool was scaled down"),
-        Some(_) if !state.has_place(slot) => Cause::Unwanted("that was asked for"),
+        Some(_) if !state.desired.has_place(slot) => Cause::Unwanted("that was asked for"),
         Some(pool) if !pool.is_usable() || is_on_unopened_cloud(state, node) => return None,
         Some(pool) if node.ready_at.is_none() => Cause::Drifted(differences(state, pool, node)),
         Some(_) if view.records_in(slot).any(|(_, it)| !it.to_delete && state.is_machine(it)) => {
@@ -142,7 +140,7 @@ enum Confirmation {
 fn loss_confirmation(view: &View, pool: &str) -> Confirmation {
     let state = view.state;
     let size = state.desired.pools.get(pool).map_or(0, |pool| pool.spec.count as usize);
-    match state.memory.pools.get(pool).and_then(|memory| memory.loss_confirmation) {
+    match state.attempts.pools.get(pool).and_then(|attempts| attempts.loss_confirmation) {
         _ if state.run.is_preview || size < MASS_LOSS => Confirmation::Enough,
         Some(_) if unconfirmed(view, pool).next().is_some() => Confirmation::Awaited,
         Some(_) => Confirmation::Enough,
@@ -159,7 +157,7 @@ fn unconfirmed<'v>(
     pool: &str,
 ) -> impl Iterator<Item = (&'v str, &'static str, remuda_core::Timestamp)> {
     let state = view.state;
-    let at = state.memory.pools.get(pool).and_then(|memory| memory.loss_confirmation);
+    let at = state.attempts.pools.get(pool).and_then(|attempts| attempts.loss_confirmation);
     let clients = state
         .desired
         .clients
@@ -169,15 +167,19 @@ fn unconfirmed<'v>(
         client.capabilities.kinds.iter().map(move |kind| (cloud.as_str(), kind.name))
     });
     kinds.filter_map(move |(cloud, kind)| {
-        let (started, _) = state.listing(cloud, kind)?.last?;
+        let (started, _) = state.observed.listing(cloud, kind)?.last?;
         Some((cloud, kind, at.filter(|at| started < *at)?))
     })
 }
 
 /// Whether a record must not be forgotten yet, since the listing that lacks it is in question.
 pub fn is_in_question(view: &View, record: &Record) -> bool {
-    let pools =
-        view.state.memory.pools.iter().filter(|(_, memory)| memory.loss_confirmation.is_some());
+    let pools = view
+        .state
+        .attempts
+        .pools
+        .iter()
+        .filter(|(_, attempts)| attempts.loss_confirmation.is_some());
     let mut own =
         pools.filter(|(name, _)| record.key.place.pool().is_none_or(|pool| pool == *name));
     !record.to_delete
@@ -185,7 +187,7 @@ pub fn is_in_question(view: &View, record: &Record) -> bool {
 }
 
 pub fn schedule<'v>(view: &'v View, waits: &mut Waits<'v>) {
-    for pool in view.state.memory.pools.keys() {
+    for pool in view.state.attempts.pools.keys() {
         unconfirmed(view, pool).for_each(|(cloud, kind, at)| waits.until(cloud, kind, at));
     }
 }
@@ -211,7 +213,7 @@ pub fn needs_replacement(view: &View, node: &NodeView) -> Option<String> {
 }
 
 fn was_replaced(view: &View, node: &NodeView) -> bool {
-    view.state.attempts(node.slot).is_some_and(|attempts| attempts.was_replaced)
+    view.state.attempts.slot(node.slot).is_some_and(|attempts| attempts.was_replaced)
 }
 
 /// Why this run replaces a ready node. That erases disks, so the user has to have asked.
@@ -270,7 +272,7 @@ pub fn most_at_once(view: &View, name: &str, pool: &DesiredPool, going: &[NodeVi
     if state.run.is_preview || pool.spec.all_or_nothing {
         return usize::MAX;
     }
-    if state.rollout(name).is_none_or(|rollout| rollout.finished == 0) {
+    if state.attempts.rollout(name).is_none_or(|rollout| rollout.finished == 0) {
         return 1;
     }
     let share = (pool.spec.count as usize).div_ceil(SHARE_AT_ONCE);
@@ -314,7 +316,7 @@ pub fn outgrows_its_plan(view: &View, node: &NodeView, going: &[NodeView]) -> bo
     let (state, name) = (view.state, node.slot.pool.as_str());
     let planned = || node.pool.candidates.iter().filter_map(|it| it.price).min();
     !state.run.deletes_first
-        && state.memory.pools.get(name).is_some_and(|pool| !pool.unavailable.is_empty())
+        && state.attempts.pools.get(name).is_some_and(|pool| !pool.unavailable.is_empty())
         && budget_room(view, name, node.pool, going).is_some_and(|(_, new)| planned() < Some(new))
         && lacks_room(view, node, going)
 }

@@ -10,7 +10,7 @@ use remuda_core::driver::Resource;
 use remuda_core::market::Money;
 use remuda_core::state::{Key, Place, PowerState, Record};
 
-use super::view::{NodeView, View};
+use super::{NodeView, View};
 use crate::model::Mode;
 
 /// How long after the total's end a cloud's end is put, so that a little drift needs no call.
@@ -125,7 +125,8 @@ fn reservations(machine: &Record, Key { place, cloud, part }: &Key) -> bool {
 /// Whether the rate is about to change again, so that an end which is moved now would be moved twice.
 pub fn is_rate_changing(view: &View) -> bool {
     let state = view.state;
-    let is_unknown = |cloud: &String| !view.is_refreshed(cloud) && state.lost(cloud).is_none();
+    let is_unknown =
+        |cloud: &String| !view.is_refreshed(cloud) && state.observed.lost(cloud).is_none();
     let is_being_bought = |node: NodeView| {
         let exists = |id| state.stored.records[&id].id.is_some();
         let has_all_parts = || node.parts().all(|part| node.record(part).is_some_and(exists));
@@ -133,7 +134,7 @@ pub fn is_rate_changing(view: &View) -> bool {
             && !(node.is_ready() || node.is_given_up() || node.starts_at() > Some(view.now))
             && !has_all_parts()
     };
-    let mut rollouts = state.memory.pools.values().map(|pool| &pool.rollout);
+    let mut rollouts = state.attempts.pools.values().map(|pool| &pool.rollout);
     state.desired.goal.fleet.budget.total.is_some()
         && state.mode == Mode::Converge
         && (state.stored.clouds.keys().any(is_unknown)

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::view::View;
-use super::{Operation, Schedule};
+use super::{Operation, Schedule, View};
 use crate::market::CatalogueState;
-use crate::model::Mode;
-use crate::model::hardware::Description;
+use crate::model::{Description, Mode};
 
 /// How long after the question a run with nothing else to do stays for the answer.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -26,10 +24,10 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
         if !view.is_refreshed(cloud) || state.desired.clients[cloud].driver.market().is_none() {
             continue;
         }
-        let is_catalogue_due = state.memory.clouds[cloud].catalogue_call.in_flight
+        let is_catalogue_due = state.observed.clouds[cloud].catalogue_call.in_flight
             || (schedule.steps.iter())
                 .any(|step| matches!(step.operation, Operation::Catalogue) && step.cloud == *cloud);
-        match (state.memory.descriptions.get(&id), state.stock(cloud)) {
+        match (state.observed.descriptions.get(&id), state.catalogue(cloud)) {
             (Some(Description::Asked(at)), _) => _ = schedule.is_due(*at + LONGEST_WAIT, view.now),
             (None, CatalogueState::Unasked) if is_catalogue_due => {}
             (None, CatalogueState::Unasked | CatalogueState::Fetched(_)) => {

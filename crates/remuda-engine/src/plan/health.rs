@@ -7,8 +7,7 @@ use std::time::Duration;
 use remuda_core::driver::{Health, Status};
 use remuda_core::spec::Ready;
 
-use super::view::{NodeView, View};
-use super::{Decision, NodeAction, Schedule, addresses, nodes};
+use super::{Decision, NodeAction, NodeView, Schedule, View, addresses, nodes};
 
 /// Keeps a run from ending while a check is out. Its answer comes well before this.
 const OUTSTANDING: Duration = Duration::from_secs(120);
@@ -23,7 +22,7 @@ pub fn verdict(view: &View, node: &NodeView) -> Option<Health> {
         )),
         Status::Active if node.pool.spec.ready == Ready::Running => Some(Health::Healthy),
         Status::Active => {
-            let checks = &view.state.attempts(node.slot)?.checks;
+            let checks = &view.state.attempts.slot(node.slot)?.checks;
             checks.last.clone().filter(|_| checks.are_over)
         }
         _ => None,
@@ -32,12 +31,13 @@ pub fn verdict(view: &View, node: &NodeView) -> Option<Health> {
 
 /// Whether the verdict is the node's own answer, and not just the cloud's word.
 pub fn has_answered(view: &View, node: &NodeView) -> bool {
-    view.state.attempts(node.slot).is_some_and(|attempts| attempts.checks.are_over)
+    view.state.attempts.slot(node.slot).is_some_and(|attempts| attempts.checks.are_over)
 }
 
 /// The verdict on a node that an earlier run has found unhealthy already.
 pub fn lasting(view: &View, node: &NodeView) -> Option<Health> {
-    let is_new = view.state.attempts(node.slot).is_some_and(|attempts| attempts.became_unhealthy);
+    let is_new =
+        view.state.attempts.slot(node.slot).is_some_and(|attempts| attempts.became_unhealthy);
     verdict(view, node).filter(|_| node.node.unhealthy.is_some() && !is_new)
 }
 
@@ -80,7 +80,7 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
     for node in
         nodes.filter(|node| (checks_all || state.run.starts(node.slot)) && is_checked(view, node))
     {
-        match state.attempts(node.slot).map(|attempts| &attempts.checks) {
+        match state.attempts.slot(node.slot).map(|attempts| &attempts.checks) {
             Some(checks) if checks.are_over => {}
             Some(checks) if checks.call.in_flight => schedule.wake_at(view.now + OUTSTANDING),
             Some(checks) if checks.follow_a_launch && *is_any_launching => {}

@@ -6,8 +6,7 @@ use remuda_core::driver::Resource;
 use remuda_core::spec::{Position, Slot};
 use remuda_core::state::{Place, Record, RecordId};
 
-use crate::model::RunState;
-use crate::model::memory::Observation;
+use crate::model::{Observation, RunState};
 
 /// A [`Place`] that costs no allocation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -8,8 +8,7 @@ use remuda_core::market::Money;
 use remuda_core::state::{Aim, Term};
 use remuda_core::units::HumanDuration;
 
-use super::view::{NodeView, View};
-use super::{Decision, NodeAction, Schedule, updates};
+use super::{Decision, NodeAction, NodeView, Schedule, View, updates};
 
 /// The warning comes when all but a fifth of the total is spent.
 fn warning_level(total: Money) -> Money {
@@ -18,7 +17,7 @@ fn warning_level(total: Money) -> Money {
 
 pub fn decide(view: &View) -> Option<Decision> {
     let state = view.state;
-    let is_up = state.manages_nodes() && state.aim() == Aim::Up;
+    let is_up = state.manages_nodes() && state.desired.aim() == Aim::Up;
     let Some(term) = state.stored.term() else {
         let is_under_way = |node: NodeView| node.deadline().is_some() || node.machine().is_some();
         return (is_up && view.nodes().any(is_under_way)).then_some(Decision::BeginTerm);
@@ -52,10 +51,10 @@ fn is_over(view: &View, term: &Term) -> bool {
         fruitful.filter_map(|intent| intent.purchase.as_ref()).any(|it| it.at >= term.began)
     };
     let starts_afresh = || {
-        state.run.is_request() && !state.memory.has_sent_changes && limit_reached(view).is_some()
+        state.run.is_request() && !state.attempts.has_sent_changes && limit_reached(view).is_some()
     };
     stored.nodes.is_empty()
-        && (state.aim().is_down() || (is_empty() && (!has_bought() || starts_afresh())))
+        && (state.desired.aim().is_down() || (is_empty() && (!has_bought() || starts_afresh())))
 }
 
 pub fn limit_reached(view: &View) -> Option<String> {
@@ -72,7 +71,8 @@ pub fn limit_reached(view: &View) -> Option<String> {
 /// When a limit next calls for something, if no machine comes or goes until then.
 pub fn alarm(view: &View) -> Option<Timestamp> {
     let state = view.state;
-    let term = state.stored.term().filter(|_| state.manages_nodes() && state.aim() == Aim::Up)?;
+    let term =
+        state.stored.term().filter(|_| state.manages_nodes() && state.desired.aim() == Aim::Up)?;
     let spent_out = state.desired.goal.fleet.budget.total.and_then(|total| {
         let level = if term.warned_of == Some(total) { total } else { warning_level(total) };
         // A request in doubt is in the rate before it is in the spend.

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use remuda_core::Timestamp;
 
-use super::view::View;
-use super::{Operation, Schedule};
-use crate::model::RunState;
-use crate::model::memory::Listing;
+use super::{Operation, Schedule, View};
+use crate::market::CloudClient;
+use crate::model::{Listing, RunState};
 
 /// What is waiting on each kind of each cloud.
 #[derive(Default)]
@@ -42,15 +41,17 @@ impl<'v> Waits<'v> {
 pub fn schedule_polls<'v>(view: &'v View, schedule: &mut Schedule, mut waits: Waits<'v>) {
     let state = view.state;
     wait_for_doubts(view, &mut waits);
-    for (cloud, memory) in &state.memory.clouds {
-        let owed = memory.listings.iter().filter(|(_, listing)| listing.needed_since.is_some());
+    for (cloud, observed) in &state.observed.clouds {
+        let owed = observed.listings.iter().filter(|(_, listing)| listing.needed_since.is_some());
         owed.for_each(|(kind, _)| waits.poll(cloud, kind));
-        for (kind, until) in state.awaited_by_products(cloud) {
+        for (kind, until) in awaited_children(state, cloud) {
             waits.until(cloud, kind, until);
         }
     }
     for ((cloud, kind), wait) in waits.0 {
-        let Some(listing) = state.listing(cloud, kind).filter(|_| state.is_refreshed(cloud)) else {
+        let Some(listing) =
+            state.observed.listing(cloud, kind).filter(|_| state.is_refreshed(cloud))
+        else {
             continue;
         };
         let poll = state.desired.clients[cloud].capabilities.poll;
@@ -67,13 +68,23 @@ pub fn schedule_polls<'v>(view: &'v View, schedule: &mut Schedule, mut waits: Wa
 fn wait_for_doubts<'v>(view: &'v View, waits: &mut Waits<'v>) {
     let state = view.state;
     for (_, intent, until) in view.open_doubts().filter(|(_, intent, _)| intent.sending.is_none()) {
-        state.kinds_that_show(intent).for_each(|kind| waits.until(&intent.cloud, kind, until));
+        state
+            .desired
+            .kinds_that_show(intent)
+            .for_each(|kind| waits.until(&intent.cloud, kind, until));
     }
     let requested = state.stored.records.values().filter(|record| record.id.is_none());
     for intent in requested.filter_map(|record| state.stored.intents.get(&record.token)) {
         if let Some(until) = state.unsettled_until(intent).filter(|_| intent.sending.is_none()) {
-            state.kinds_that_show(intent).take(1).for_each(|kind| waits.poll(&intent.cloud, kind));
-            state.kinds_that_show(intent).for_each(|kind| waits.until(&intent.cloud, kind, until));
+            state
+                .desired
+                .kinds_that_show(intent)
+                .take(1)
+                .for_each(|kind| waits.poll(&intent.cloud, kind));
+            state
+                .desired
+                .kinds_that_show(intent)
+                .for_each(|kind| waits.until(&intent.cloud, kind, until));
         }
     }
 }
@@ -94,21 +105,21 @@ fn next_poll(listing: &Listing, poll: Duration, deletes_under_way: bool) -> Time
 pub fn schedule_refresh(state: &RunState, now: Timestamp, schedule: &mut Schedule) {
     for cloud in clouds_to_refresh(state) {
         let Some(client) = state.desired.clients.get(cloud) else { continue };
-        let Some(memory) = state.memory.clouds.get(cloud) else {
+        let Some(observed) = state.observed.clouds.get(cloud) else {
             schedule.push(cloud, Operation::SignIn);
             continue;
         };
-        if memory.lost.is_some() {
+        if observed.lost.is_some() {
             continue;
         }
-        if memory.account.is_none() {
-            if !memory.identify.in_flight && schedule.is_due(memory.identify.not_before, now) {
+        if observed.account.is_none() {
+            if !observed.identify.in_flight && schedule.is_due(observed.identify.not_before, now) {
                 schedule.push(cloud, Operation::SignIn);
             }
             continue;
         }
         for kind in client.capabilities.kinds {
-            let is_due = memory.listings.get(kind.name).is_none_or(|listing| {
+            let is_due = observed.listings.get(kind.name).is_none_or(|listing| {
                 listing.last.is_none()
                     && !listing.call.in_flight
                     && schedule.is_due(listing.call.not_before, now)
@@ -125,7 +136,7 @@ pub fn schedule_refresh(state: &RunState, now: Timestamp, schedule: &mut Schedul
 fn clouds_to_refresh(state: &RunState) -> BTreeSet<&str> {
     let stored = &state.stored;
     let mut clouds: BTreeSet<_> =
-        stored.clouds.keys().chain(state.memory.clouds.keys()).map(String::as_str).collect();
+        stored.clouds.keys().chain(state.observed.clouds.keys()).map(String::as_str).collect();
     clouds.extend(state.standalone().map(|standalone| standalone.key.cloud.as_str()));
     let shapes: BTreeSet<_> = stored.nodes.values().map(|node| node.shape).collect();
     clouds.extend(
@@ -133,12 +144,39 @@ fn clouds_to_refresh(state: &RunState) -> BTreeSet<&str> {
     );
     for pool in state.desired.goal.fleet.pools.values() {
         let mut placements = pool.from.iter().map(|placement| placement.cloud.as_str());
-        if !state.aim().is_down() {
-            clouds.extend(placements.find(|cloud| pool.count > 0 && state.lost(cloud).is_none()));
+        if !state.desired.aim().is_down() {
+            clouds.extend(
+                placements.find(|cloud| pool.count > 0 && state.observed.lost(cloud).is_none()),
+            );
         } else if stored.clouds.is_empty() {
             // Nothing on record: perhaps the wrong ledger, which is worth a warning.
             clouds.extend(placements);
         }
     }
     clouds
+}
+
+/// The kinds that must be listed once more before a cloud counts as empty, and from when.
+/// While a fleet stands on it, that is left to the `down` to come.
+pub fn awaited_children(state: &RunState, cloud: &str) -> Vec<(&'static str, Timestamp)> {
+    let until = state.stored.clouds.get(cloud).and_then(|binding| binding.watched_until);
+    let Some((client, until)) = state.desired.clients.get(cloud).zip(until) else {
+        return Vec::new();
+    };
+    let is_stale = |kind: &&str| {
+        let listed = state.observed.listing(cloud, kind).and_then(|listing| listing.last);
+        listed.is_none_or(|(started, _)| started < until)
+    };
+    let is_left = || {
+        let mut here = state.stored.records.values().filter(|it| it.key.cloud == cloud);
+        state.desired.aim().is_down() || !here.any(|it| !it.to_delete && state.is_machine(it))
+    };
+    let stale = billed_children(client).filter(is_stale);
+    stale.filter(|_| is_left()).map(|kind| (kind, until)).collect()
+}
+
+pub fn billed_children(client: &CloudClient) -> impl Iterator<Item = &'static str> {
+    let capabilities = client.capabilities;
+    let all = capabilities.kinds.iter().flat_map(|kind| kind.implicit_children).copied();
+    all.filter(|name| capabilities.kind(name).is_some_and(|kind| !kind.free))
 }

@@ -15,17 +15,18 @@ mod hardware;
 pub mod health;
 mod index;
 mod limits;
-mod listing;
+pub mod listing;
 mod nodes;
 pub mod placing;
 mod power;
 mod quarantine;
 mod rates;
 mod records;
+mod renewal;
 mod rollout;
 mod standalone;
+mod task;
 pub mod updates;
-mod upkeep;
 pub mod view;
 pub mod volumes;
 
@@ -39,10 +40,13 @@ use remuda_core::state::{Key, PowerState, Quarantine, RecordId, ShapeId, UpdateS
 use remuda_core::{Timestamp, Token};
 
 use crate::market::Candidate;
-use crate::model::memory::Replacement;
-use crate::model::{Mode, RunState};
+use crate::model::{Mode, Replacement, RunState};
+
+pub use disruption::POOL_REMOVED;
 pub use limits::{alarm, limit_reached};
-use view::{NodeView, View};
+pub use placing::Placing;
+pub use task::{Task, check_deletable};
+pub use view::{NodeView, PartPhase, View};
 
 #[derive(Clone, Debug)]
 pub enum Decision {
@@ -322,7 +326,7 @@ pub fn schedule(state: &RunState, now: Timestamp) -> Schedule {
     }
     // A rollback lowers the rate, and would otherwise leave ends that come too soon.
     if state.manages_nodes() {
-        upkeep::schedule(&view, &mut schedule);
+        renewal::schedule(&view, &mut schedule);
     }
     standalone::schedule(&view, &mut schedule, &mut waits);
     listing::schedule_polls(&view, &mut schedule, waits);

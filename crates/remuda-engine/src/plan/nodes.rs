@@ -8,9 +8,11 @@ use remuda_core::spec::{Ready, Slot};
 use remuda_core::state::{Node, PowerState};
 use remuda_core::units::HumanDuration;
 
-use super::placing::{Placing, is_stopped};
-use super::view::{NodeView, PartPhase, View};
-use super::{Cause, Decision, disruption, health, power, quarantine, rollout, updates};
+use super::placing::is_stopped;
+use super::{
+    Cause, Decision, NodeView, PartPhase, Placing, View, disruption, health, power, quarantine,
+    rollout, updates,
+};
 use crate::model::{Mode, describe};
 
 /// Failures come first, since they change where the next node may come from and who may start.
@@ -78,19 +80,19 @@ fn decide_ready_node(view: &View, node: &NodeView) -> Option<Decision> {
     if let Some(decision) = power::decide(view, node) {
         return Some(decision);
     }
-    let about_fitness = match (node.node.power, &node.node.update) {
+    let about_readiness = match (node.node.power, &node.node.update) {
         (None, None) if node.is_given_up() && node.node.unhealthy.is_some() => None,
         (None, None) => health::decide(view, node),
         (None, Some(_)) if !node.pool.is_usable() => return None,
         (None | Some(PowerState::Booting), _) => updates::conclude(view, node),
         _ => return None,
     };
-    if about_fitness.is_some()
+    if about_readiness.is_some()
         || node.is_given_up()
         || node.is_complete()
         || only_lacks_room_for_others(view, node)
     {
-        return about_fitness;
+        return about_readiness;
     }
     let reason = refusal(view, node).map(|(error, _)| error.message);
     Some(Decision::GiveUpRepair(node.slot.clone(), reason.or(overdue(view, node))?))
@@ -124,7 +126,7 @@ fn launch_failure(view: &View, node: &NodeView) -> Option<Cause> {
     if state.is_named_for_replacement(node.slot) {
         return Some(Cause::Drifted("that was asked for".to_owned()));
     }
-    if let Some(error) = state.lost(&node.config.cloud) {
+    if let Some(error) = state.observed.lost(&node.config.cloud) {
         // A machine that cannot be seen may be fine, so it is neither replaced nor given up.
         return node.machine().is_none().then(|| Cause::Withdrawn(error.message.clone()));
     }
@@ -145,12 +147,13 @@ fn launch_failure(view: &View, node: &NodeView) -> Option<Cause> {
         return Some(Cause::Lost(reason));
     }
     if node.machine().is_none() || node.pool.spec.all_or_nothing {
-        let pool = state.memory.pools.get(&node.slot.pool);
-        let rest = node
+        let pool = state.attempts.pools.get(&node.slot.pool);
+        let offering = node
             .pool
             .candidate_of(node.config)
-            .and_then(|candidate_ref| state.refusal_of(&node.slot.pool, candidate_ref));
-        if let Some(reason) = pool.and_then(|it| it.stopped.as_ref()).or(rest.map(|it| &it.answer))
+            .and_then(|candidate_ref| state.attempts.refusal_of(&node.slot.pool, candidate_ref));
+        if let Some(reason) =
+            pool.and_then(|it| it.stopped.as_ref()).or(offering.map(|it| &it.answer))
         {
             return Some(Cause::Withdrawn(reason.clone()));
         }
@@ -191,7 +194,7 @@ fn late_refusal(node: &NodeView) -> Option<CloudError> {
 
 /// The first of a node's parts that cannot be had, and whether that is its machine.
 pub fn refusal(view: &View, node: &NodeView) -> Option<(CloudError, bool)> {
-    let refusals = &view.state.memory.refusals;
+    let refusals = &view.state.attempts.refusals;
     let of_part = |part: &Part| {
         if let Some(Status::Failed(error)) = node.resource(part).map(|resource| &resource.status) {
             return Some(CloudError::new(error.kind, format!("its {} failed: {error}", part.kind)));
@@ -225,9 +228,9 @@ pub fn overdue(view: &View, node: &NodeView) -> Option<String> {
 }
 
 fn wait_of(view: &View, node: &NodeView, part: &Part) -> Option<String> {
-    let memory = &view.state.memory;
+    let state = view.state;
     let name = |id| describe(&view.state.stored.records[&id]);
-    let create = memory.creates.get(&node.key(part));
+    let create = state.attempts.creates.get(&node.key(part));
     let (wait, call) = match node.part_phase(part) {
         PartPhase::Usable(_) | PartPhase::Blocked => return None,
         PartPhase::Absent => (format!("its {} was not created", part.kind), Some(create?)),
@@ -236,9 +239,10 @@ fn wait_of(view: &View, node: &NodeView, part: &Part) -> Option<String> {
             (format!("the request for its {} got no answer", part.kind), create)
         }
         PartPhase::Provisioning(id) => (format!("{} is not active", name(id)), None),
-        PartPhase::NeedsUpdate(id, _) => {
-            (format!("{} was not set up", name(id)), memory.observations.get(&id).map(|s| &s.call))
-        }
+        PartPhase::NeedsUpdate(id, _) => (
+            format!("{} was not set up", name(id)),
+            state.observed.observation(id).map(|s| &s.call),
+        ),
     };
     Some(match call.and_then(|call| call.error.as_ref()) {
         Some(error) => format!("{wait} ({error})"),
@@ -341,7 +345,7 @@ fn advance(view: &View) -> Vec<Decision> {
             && (!spec.all_or_nothing || passed.contains_key(node.slot.pool.as_str()))
         {
             let own = node.parts().filter_map(|part| node.record(part));
-            let disks = own.filter(|id| state.is_disk(&state.stored.records[id]));
+            let disks = own.filter(|id| state.desired.is_disk(&state.stored.records[id]));
             decisions.push(Decision::MarkReady(node.slot.clone(), disks.collect()));
         }
     }

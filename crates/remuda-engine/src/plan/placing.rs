@@ -7,12 +7,10 @@ use remuda_core::market::Money;
 use remuda_core::spec::Slot;
 use remuda_core::state::Record;
 
-use super::Decision;
 use super::rollout::surge_slots;
-use super::view::View;
-use crate::market::Candidate;
-use crate::model::RunState;
-use crate::model::pool::{CandidateRef, DesiredPool};
+use super::{Decision, View};
+use crate::market::{Candidate, CandidateRef};
+use crate::model::{DesiredPool, RunState};
 
 /// What can be done for one pool now.
 #[derive(Default)]
@@ -186,8 +184,9 @@ impl<'w> Placing<'w> {
     fn wait(&self, name: &str) -> Option<Decision> {
         let state = self.view.state;
         let until = state.run.waits_until.filter(|until| self.view.now < *until)?;
-        let memory = state.memory.pools.get(name).filter(|memory| memory.retry_at.is_none())?;
-        let could_help = memory.unavailable.iter().any(|rest| rest.is_temporary);
+        let attempts =
+            state.attempts.pools.get(name).filter(|attempts| attempts.retry_at.is_none())?;
+        let could_help = attempts.unavailable.iter().any(|offering| offering.is_temporary);
         could_help.then(|| Decision::WaitForCapacity(name.to_owned(), until))
     }
 
@@ -201,7 +200,7 @@ impl<'w> Placing<'w> {
         let mut decisions = Vec::new();
         for (name, placement) in &self.pools {
             let pool = &state.desired.pools[*name];
-            let retry_at = state.memory.pools.get(*name).and_then(|memory| memory.retry_at);
+            let retry_at = state.attempts.pools.get(*name).and_then(|attempts| attempts.retry_at);
             if retry_at.is_some_and(|at| at <= self.view.now) {
                 return vec![Decision::RetryUnavailable((*name).to_owned())];
             }
@@ -339,15 +338,15 @@ pub fn awaits_offers(state: &RunState, name: &str, pool: &DesiredPool) -> bool {
 }
 
 pub fn is_stopped(state: &RunState, pool: &str) -> bool {
-    state.memory.pools.get(pool).is_some_and(|pool| pool.stopped.is_some())
+    state.attempts.pools.get(pool).is_some_and(|pool| pool.stopped.is_some())
 }
 
 fn is_waiting(state: &RunState, pool: &str) -> bool {
-    state.memory.pools.get(pool).is_some_and(|pool| pool.retry_at.is_some())
+    state.attempts.pools.get(pool).is_some_and(|pool| pool.retry_at.is_some())
 }
 
 fn is_given_up(state: &RunState, slot: &Slot) -> bool {
-    state.attempts(slot).is_some_and(|attempts| attempts.given_up.is_some())
+    state.attempts.slot(slot).is_some_and(|attempts| attempts.given_up.is_some())
 }
 
 pub fn empty_slots(state: &RunState, name: &str, pool: &DesiredPool) -> impl Iterator<Item = Slot> {

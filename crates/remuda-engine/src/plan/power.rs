@@ -8,9 +8,8 @@ use remuda_core::state::{PowerState, StopCause};
 use remuda_core::units::HumanDuration;
 
 use super::listing::Waits;
-use super::view::{NodeView, PartPhase, View};
-use super::{Decision, NodeAction, Schedule, disruption, limits, nodes};
-use crate::model::retry::OPERATION_TIMEOUT;
+use super::{Decision, NodeAction, NodeView, PartPhase, Schedule, View, disruption, limits, nodes};
+use crate::model::OPERATION_TIMEOUT;
 
 /// A start that is accepted this often, and falls back each time, will not work.
 const MOST_STARTS: u32 = 3;
@@ -18,8 +17,9 @@ const MOST_STARTS: u32 = 3;
 pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
     let (state, status) = (view.state, node.status()?);
     let is_off = matches!(status, Status::Stopping | Status::Stopped);
-    let may_change = !state.attempts(node.slot).is_some_and(|attempts| attempts.has_changed_power)
-        && !matches!(node.config.machine.stopping, Stopping::Impossible(_));
+    let may_change =
+        !state.attempts.slot(node.slot).is_some_and(|attempts| attempts.has_changed_power)
+            && !matches!(node.config.machine.stopping, Stopping::Impossible(_));
     let is_idle =
         || node.pool.spec.on_idle == Some(OnIdle::Stop) && limits::idleness(view, node).is_some();
     let fail = |power, reason| Some(Decision::FailPowerChange(node.slot.clone(), power, reason));

@@ -6,8 +6,7 @@ use remuda_core::driver::{Lifetime, Scope};
 use remuda_core::spec::OnFailure;
 use remuda_core::state::Quarantine;
 
-use super::view::{NodeView, View};
-use super::{Cause, Decision};
+use super::{Cause, Decision, NodeView, View};
 
 /// A reservation is a testbed's, and hard to get again. Anything else is billed by the hour.
 const KEEP_RESERVED: Duration = Duration::from_secs(6 * 24 * 60 * 60);
@@ -54,7 +53,7 @@ pub fn instead_of_terminating(
 
 /// Why a node that was set aside has to go now, if it has to.
 pub fn end_of_quarantine(view: &View, quarantine: &Quarantine) -> Option<Cause> {
-    if view.state.aim().is_down() {
+    if view.state.desired.aim().is_down() {
         Some(Cause::Unwanted("the fleet is going down"))
     } else {
         (view.now >= quarantine.until).then_some(Cause::Unwanted("its time for debugging is over"))

@@ -9,10 +9,9 @@ use remuda_core::market::Money;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Item, PriceSource, Record, ShapeId};
 
-use super::view::{NodeView, View};
+use super::{NodeView, View};
 use crate::market::{Candidate, CatalogueState, extras_of};
-use crate::model::meters::Quote;
-use crate::model::pool::DesiredPool;
+use crate::model::{DesiredPool, Quote, prices};
 
 impl<'w> View<'w> {
     /// The records of what may exist.
@@ -67,7 +66,7 @@ impl<'w> View<'w> {
             .and_then(|it| Some((it, state.desired.clients.get(&it.placement.cloud)?)));
         known.into_iter().flat_map(move |(shape, client)| {
             extras_of(client, shape).map(move |item| {
-                let quote = state.quote(&shape.placement.cloud, &item, None);
+                let quote = prices::quote_today(state, &shape.placement.cloud, &item, None);
                 (item, quote)
             })
         })
@@ -169,10 +168,10 @@ impl<'w> View<'w> {
 
     /// Whether a price in the steady rate may yet come with a catalogue.
     pub fn awaits_prices(&self) -> bool {
-        let unpriced = self.state.unpriced().map(|(_, it, _)| it.cloud.as_str());
+        let unpriced = prices::unpriced(&self.state).map(|(_, it, _)| it.cloud.as_str());
         let mut clouds =
-            unpriced.chain(self.state.clouds_to_quote()).chain(self.awaited_price_lists());
-        clouds.any(|cloud| matches!(self.state.stock(cloud), CatalogueState::Unasked))
+            unpriced.chain(prices::clouds_to_quote(&self.state)).chain(self.awaited_price_lists());
+        clouds.any(|cloud| matches!(self.state.catalogue(cloud), CatalogueState::Unasked))
             || self.nodes().any(|node| node.machine().is_none() && node.awaits_price())
     }
 

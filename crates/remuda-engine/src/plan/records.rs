@@ -7,11 +7,9 @@ use remuda_core::driver::{ErrorKind, Lifetime, Status};
 use remuda_core::state::{Aim, Key, Place, Record, RecordId};
 use remuda_core::units::HumanDuration;
 
-use super::view::View;
-use super::volumes::{self, DeleteBlocker};
-use super::{Decision, disruption};
-use crate::model::memory::Observation;
-use crate::model::retry::OPERATION_TIMEOUT;
+use super::volumes::DeleteBlocker;
+use super::{Decision, View, disruption, volumes};
+use crate::model::{OPERATION_TIMEOUT, Observation};
 
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
@@ -39,16 +37,17 @@ pub fn decide(view: &View) -> Vec<Decision> {
     let is_needed = |id, record: &Record| {
         let Key { place, cloud, .. } = &record.key;
         needed.contains(&id)
-            || (record.lifetime == Lifetime::Kept && state.aim() != Aim::Purge)
+            || (record.lifetime == Lifetime::Kept && state.desired.aim() != Aim::Purge)
             || (place.slot().is_none()
                 && shared_with_drifted.contains(&(cloud.as_str(), place.pool())))
-            || (state.has_ready_node(place) && state.is_machine(record))
+            || (state.stored.has_ready_node(place) && state.is_machine(record))
     };
     let decide_one = |(id, record, observation): (RecordId, &Record, _)| {
         let is_refreshed = view.is_refreshed(&record.key.cloud);
         if state.desired.unopened.contains_key(&record.key.cloud) {
             // No blueprint tells what is needed there, so only a teardown condemns anything.
-            let is_due = state.manages_nodes() && state.aim().is_down() && !record.to_delete;
+            let is_due =
+                state.manages_nodes() && state.desired.aim().is_down() && !record.to_delete;
             (is_due && !is_needed(id, record)).then_some(Decision::MarkForDeletion(id))
         } else if never_was(view, record) || (is_refreshed && view.shows_gone(record, observation))
         {
@@ -59,10 +58,10 @@ pub fn decide(view: &View) -> Vec<Decision> {
                 .map(|why| Decision::GiveUpDeletion(id, why))
         } else if !state.manages_nodes() {
             None
-        } else if record.is_spared && !state.is_disk(record) {
+        } else if record.is_spared && !state.desired.is_disk(record) {
             (!is_lease_awaited(view, id, record)).then_some(Decision::Unspare(id))
         } else {
-            let has_node = || state.has_ready_node(&record.key.place);
+            let has_node = || state.stored.has_ready_node(&record.key.place);
             match (is_needed(id, record), record.is_spared) {
                 (true, is_spared) => (is_spared && has_node() && volumes::is_in_use(view, id))
                     .then_some(Decision::Unspare(id)),
@@ -77,19 +76,25 @@ pub fn decide(view: &View) -> Vec<Decision> {
 /// Whether a disk that no blueprint has may hold work that the user has not given up.
 fn is_protected(view: &View, disk: &Record) -> bool {
     let state = view.state;
-    let has_place =
-        disk.key.place.slot().is_some_and(|slot| slot.is_regular() && state.has_place(slot));
+    let has_place = disk
+        .key
+        .place
+        .slot()
+        .is_some_and(|slot| slot.is_regular() && state.desired.has_place(slot));
     has_place
-        && state.is_disk(disk)
+        && state.desired.is_disk(disk)
         && disk.id.is_some()
         && !disk.is_blank
-        && (disk.is_spared || state.has_ready_node(&disk.key.place) || !state.run.is_request())
+        && (disk.is_spared
+            || state.stored.has_ready_node(&disk.key.place)
+            || !state.run.is_request())
 }
 
 /// Whether a pool that could use a spared lease still lacks a ready node.
 fn is_lease_awaited(view: &View, id: RecordId, lease: &Record) -> bool {
     let (state, Key { place, cloud, part }) = (view.state, &lease.key);
-    let has_failed = state.resource(id).is_some_and(|it| matches!(it.status, Status::Failed(_)));
+    let has_failed =
+        state.observed.resource(id).is_some_and(|it| matches!(it.status, Status::Failed(_)));
     let mut pools =
         state.desired.pools.iter().filter(|(name, _)| place.pool().is_none_or(|it| it == *name));
     !has_failed
@@ -104,7 +109,9 @@ fn is_lease_awaited(view: &View, id: RecordId, lease: &Record) -> bool {
                     .iter()
                     .any(|it| it.cloud == *cloud && it.blueprint.part(part).is_some());
             could_use
-                && state.slots(name, pool).any(|slot| !state.has_ready_node(&Place::Node(slot)))
+                && state
+                    .slots(name, pool)
+                    .any(|slot| !state.stored.has_ready_node(&Place::Node(slot)))
         })
 }
 
@@ -119,7 +126,7 @@ fn unexplained_doubts(view: &View) -> impl Iterator<Item = Decision> {
     let unexplained = blocking.chain(view.open_doubts()).filter(|(token, intent, _)| {
         intent.sending.is_none()
             && view.is_refreshed(&intent.cloud)
-            && !state.memory.explained.contains(token)
+            && !state.warned.doubts.contains(token)
     });
     let last = unexplained.max_by_key(|(_, _, until)| *until);
     last.map(|(token, _, until)| Decision::ExplainDoubt(token, until)).into_iter()
@@ -140,8 +147,10 @@ fn never_was(view: &View, record: &Record) -> bool {
 /// Why a condemned resource must not or cannot be deleted.
 fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
     let state = view.state;
-    let observation =
-        state.observation(id).filter(|observation| observation.deletion.stuck.is_none())?;
+    let observation = state
+        .observed
+        .observation(id)
+        .filter(|observation| observation.deletion.stuck.is_none())?;
     if observation.deletion.deadline.is_some_and(|deadline| view.now >= deadline) {
         let answer = observation.call.error.as_ref().map(|error| format!(": {error}"));
         return Some(format!(
@@ -154,7 +163,7 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
         return Some(format!("it stays in use, perhaps by {orphan}, which is not in the ledger"));
     }
     if let Some(DeleteBlocker::Unmarked(disk)) = volumes::delete_blocker(view, record)
-        && let Some(error) = state.memory.refusals.get(&state.stored.records[&disk].key)
+        && let Some(error) = state.attempts.refusals.get(&state.stored.records[&disk].key)
     {
         return Some(format!("a volume that is to be kept would go with it: {error}"));
     }
@@ -163,7 +172,7 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
         return Some("it has lost our mark, so it is not ours to delete".to_owned());
     }
     let user =
-        resource.attached_to.as_ref().filter(|id| !state.memory.ours_or_gone.contains(*id))?;
+        resource.attached_to.as_ref().filter(|id| !state.observed.ours_or_gone.contains(*id))?;
     (!waits_for_unidentified_machine(view, record))
         .then(|| format!("it is attached to {user}, which is not ours"))
 }
@@ -178,10 +187,12 @@ fn orphan_in_the_way<'v>(
     observation.call.error.as_ref().filter(|error| error.kind == ErrorKind::Busy)?;
     let client = state.desired.clients.get(cloud)?;
     let machines = client.capabilities.kinds.iter().find(|kind| kind.machine)?;
-    let orphan = state.listing(cloud, machines.name)?.orphans.first()?;
+    let orphan = state.observed.listing(cloud, machines.name)?.orphans.first()?;
     let has_waited = view.now + OPERATION_TIMEOUT >= observation.deletion.deadline? + client.settle;
     let is_going = |it: &Record| {
-        it.to_delete && it.key.cloud == *cloud && (state.is_machine(it) || state.is_disk(it))
+        it.to_delete
+            && it.key.cloud == *cloud
+            && (state.is_machine(it) || state.desired.is_disk(it))
     };
     (has_waited && !state.stored.records.values().any(is_going)).then_some(&orphan.id)
 }

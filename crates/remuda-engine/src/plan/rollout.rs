@@ -5,24 +5,25 @@
 use remuda_core::driver::Status;
 use remuda_core::spec::Slot;
 
-use super::placing::{Placing, awaits_offers};
-use super::view::{NodeView, PartPhase, View};
-use super::{Cause, Decision, disruption, nodes};
-use crate::model::RunState;
-use crate::model::memory::Replacement;
-use crate::model::pool::DesiredPool;
+use super::placing::awaits_offers;
+use super::{Cause, Decision, NodeView, PartPhase, Placing, View, disruption, nodes};
+use crate::model::{DesiredPool, Replacement, RunState};
 
 /// The slots beside a pool's old nodes in which their replacements come up.
 pub fn surge_slots(state: &RunState, pool: &str) -> impl Iterator<Item = Slot> {
-    let active =
-        state.rollout(pool).filter(|it| !it.has_failed).into_iter().flat_map(|it| &it.active);
+    let active = state
+        .attempts
+        .rollout(pool)
+        .filter(|it| !it.has_failed)
+        .into_iter()
+        .flat_map(|it| &it.active);
     let beside = active.filter(|(_, it)| it.deletes_first.is_none() && !it.is_old_removed);
     beside.map(move |(index, _)| Slot::new(pool, *index).surge())
 }
 
 /// Whether this run still has nodes of a pool to replace.
 pub fn is_pending(view: &View, name: &str) -> bool {
-    let (pool, rollout) = (view.state.desired.pools.get(name), view.state.rollout(name));
+    let (pool, rollout) = (view.state.desired.pools.get(name), view.state.attempts.rollout(name));
     !rollout.is_some_and(|it| it.has_failed)
         && (rollout.is_some_and(|it| !it.active.is_empty())
             || pool.is_some_and(|pool| !going(view, name, pool).is_empty()))
@@ -33,7 +34,8 @@ fn going<'v>(view: &'v View, name: &str, pool: &DesiredPool) -> Vec<NodeView<'v>
     if !disruption::may_replace_any(view, name, pool) {
         return Vec::new();
     }
-    let waiting = view.nodes_of(name).filter(|node| view.state.replacement(node.slot).is_none());
+    let waiting =
+        view.nodes_of(name).filter(|node| view.state.attempts.replacement(node.slot).is_none());
     waiting.filter(|node| disruption::replacement(view, node).is_some()).collect()
 }
 
@@ -44,8 +46,8 @@ pub fn decide_surge(view: &View, surge: &NodeView) -> Option<Decision> {
         let own = view.records_in(surge.slot).filter(|(_, record)| !record.to_delete);
         return Some(Decision::Promote(surge.slot.clone(), own.map(|(id, _)| id).collect()));
     };
-    let has_failed = state.rollout(&slot.pool).is_some_and(|it| it.has_failed);
-    let is_wanted = match state.replacement(slot) {
+    let has_failed = state.attempts.rollout(&slot.pool).is_some_and(|it| it.has_failed);
+    let is_wanted = match state.attempts.replacement(slot) {
         Some(_) => !(has_failed && (surge.pool.spec.all_or_nothing || surge.machine().is_none())),
         // An earlier run has left it.
         None => match view.node(slot, old).and_then(|old| disruption::replacement(view, &old)) {
@@ -75,7 +77,7 @@ pub fn decide(view: &View, placing: &Placing) -> Vec<Decision> {
 
 fn advance(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Vec<Decision> {
     let state = view.state;
-    let Some(rollout) = state.rollout(name) else { return Vec::new() };
+    let Some(rollout) = state.attempts.rollout(name) else { return Vec::new() };
     let node_in = |slot: &Slot| {
         state.stored.nodes.get_key_value(slot).and_then(|(slot, node)| view.node(slot, node))
     };
@@ -122,13 +124,13 @@ pub fn can_take_over(new: &NodeView) -> bool {
 
 fn begin(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Vec<Decision> {
     let state = view.state;
-    let rollout = state.rollout(name);
+    let rollout = state.attempts.rollout(name);
     let going = going(view, name, pool);
     if going.is_empty() || rollout.is_some_and(|it| it.has_failed) {
         return Vec::new();
     }
     let is_informed = going.iter().all(|node| {
-        view.is_refreshed(&node.config.cloud) || state.lost(&node.config.cloud).is_some()
+        view.is_refreshed(&node.config.cloud) || state.observed.lost(&node.config.cloud).is_some()
     }) && !awaits_offers(state, name, pool)
         && !(state.desired.goal.fleet.budget.hourly.is_some() && view.awaits_prices());
     let may_begin =

@@ -9,10 +9,8 @@ use remuda_core::state::{Record, RecordId};
 use remuda_core::units::HumanDuration;
 
 use super::listing::Waits;
-use super::view::View;
-use super::{Batch, Decision, Operation, Schedule};
-use crate::model::retry::OPERATION_TIMEOUT;
-use crate::model::{Mode, StandaloneResource, describe};
+use super::{Batch, Decision, Operation, Schedule, View};
+use crate::model::{Mode, OPERATION_TIMEOUT, StandaloneResource, describe};
 
 /// A reservation that starts later than this is not waited for.
 const SOON: Duration = Duration::from_secs(120);
@@ -36,7 +34,7 @@ fn record<'v>(view: &View<'v>, standalone: &StandaloneResource) -> Option<(Recor
 
 fn progress(view: &View, standalone: &StandaloneResource) -> Progress {
     let Some((id, record)) = record(view, standalone) else { return Progress::Absent };
-    let Some(resource) = view.state.resource(id) else { return Progress::Requested };
+    let Some(resource) = view.state.observed.resource(id) else { return Progress::Requested };
     let deadline = record.since + OPERATION_TIMEOUT;
     match &resource.status {
         Status::Failed(error) => Progress::Failed(CloudError::new(
@@ -60,14 +58,14 @@ fn progress(view: &View, standalone: &StandaloneResource) -> Progress {
 pub fn decide(view: &View) -> Option<Decision> {
     let state = view.state;
     let standalone = state.standalone()?;
-    if state.memory.refusals.contains_key(&standalone.key) {
+    if state.attempts.refusals.contains_key(&standalone.key) {
         return record(view, standalone).map(|(id, _)| Decision::MarkForDeletion(id));
     }
     let error = match progress(view, standalone) {
         Progress::Done => return None,
         Progress::Failed(error) => error,
         _ if state.mode == Mode::RollBack => CloudError::new(ErrorKind::Unknown, "interrupted"),
-        _ => state.lost(&standalone.key.cloud)?.clone(),
+        _ => state.observed.lost(&standalone.key.cloud)?.clone(),
     };
     Some(Decision::Refuse(standalone.key.clone(), error))
 }
@@ -75,12 +73,12 @@ pub fn decide(view: &View) -> Option<Decision> {
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
     let state = view.state;
     let Some(standalone @ StandaloneResource { key, part }) = state.standalone() else { return };
-    if !state.is_refreshed(&key.cloud) || state.memory.refusals.contains_key(key) {
+    if !state.is_refreshed(&key.cloud) || state.attempts.refusals.contains_key(key) {
         return;
     }
     match progress(view, standalone) {
         Progress::Absent => {
-            let call = state.memory.creates.get(key);
+            let call = state.attempts.creates.get(key);
             if call.is_none_or(|call| schedule.is_due(call.not_before, view.now)) {
                 let known = |(name, setting): (&String, &Setting)| match setting {
                     Setting::Is(value) => Some((name.clone(), value.clone())),

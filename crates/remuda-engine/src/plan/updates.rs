@@ -9,8 +9,10 @@ use remuda_core::driver::{Health, Part};
 use remuda_core::spec::{OnUnhealthy, Ready};
 use remuda_core::state::{PowerState, UpdateState};
 
-use super::view::{NodeView, PartPhase, View};
-use super::{Decision, NodeAction, UpdateFailure, addresses, disruption, health, nodes, power};
+use super::{
+    Decision, NodeAction, NodeView, PartPhase, UpdateFailure, View, addresses, disruption, health,
+    nodes, power,
+};
 
 /// Such an update may never have arrived, so a healthy node does not show that it has passed.
 const CUT_SHORT: &str = "its update was cut short by a change that needs a new machine";
@@ -168,7 +170,7 @@ fn is_leaving(view: &View, node: &NodeView) -> bool {
 fn due(view: &View, node: &NodeView) -> Option<Decision> {
     let (state, slot) = (view.state, || node.slot.clone());
     let (old, new) = (node.node.shape, node.config.shape);
-    let was_updated = state.attempts(node.slot).is_some_and(|attempts| attempts.was_updated);
+    let was_updated = state.attempts.slot(node.slot).is_some_and(|attempts| attempts.was_updated);
     let is_restart_due = || {
         node.pool.spec.on_unhealthy == Some(OnUnhealthy::Restart)
             && !was_updated

@@ -6,8 +6,7 @@ use remuda_core::driver::{Feature, Lifetime, Part, Resource};
 use remuda_core::state::{Aim, Key, Record, RecordId};
 
 use super::listing::Waits;
-use super::view::{NodeView, View};
-use super::{Decision, Operation, Schedule};
+use super::{Decision, NodeView, Operation, Schedule, View};
 use crate::model::RunState;
 
 /// These come before any removal, so that a volume which is to be kept is known as such.
@@ -16,7 +15,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
     let mut decisions = Vec::new();
     let has_volumes = state.run.selection.is_some()
         || state.desired.goal.fleet.pools.values().any(|pool| !pool.volumes.is_empty());
-    let listings = state.memory.clouds.values().flat_map(|cloud| cloud.listings.values());
+    let listings = state.observed.clouds.values().flat_map(|cloud| cloud.listings.values());
     let mut attached = listings.flat_map(|listing| listing.attached.values().flatten());
     let has_unrecorded = attached.any(|disk| disk.volume.is_some());
     for (&id, record) in state.stored.records.iter().filter(|_| has_volumes || has_unrecorded) {
@@ -41,7 +40,9 @@ pub fn decide(view: &View) -> Vec<Decision> {
 /// Whether the goal says `keep` for a volume of the pool that a record is in.
 fn is_to_be_kept(state: &RunState, record: &Record, volume: &str) -> Option<bool> {
     let pool = state.desired.goal.fleet.pools.get(record.key.place.pool()?)?;
-    Some(pool.volumes.iter().find(|it| it.name == volume)?.keep && state.aim() != Aim::Purge)
+    Some(
+        pool.volumes.iter().find(|it| it.name == volume)?.keep && state.desired.aim() != Aim::Purge,
+    )
 }
 
 fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
@@ -74,7 +75,7 @@ fn is_left_behind(view: &View, disk: &Record) -> bool {
     };
     disk.lifetime == Lifetime::Kept
         && !disk.is_superseded
-        && state.has_ready_node(place)
+        && state.stored.has_ready_node(place)
         && place.slot().and_then(is_in_use_elsewhere) == Some(true)
 }
 
@@ -84,9 +85,9 @@ fn volumes_to_record<'v>(
     machine: &'v Record,
 ) -> impl Iterator<Item = Decision> {
     let state = view.state;
-    state.disks_on(machine).filter_map(move |disk| {
+    state.observed.disks_on(machine).filter_map(move |disk| {
         let disk = disk.volume.as_ref()?;
-        let volume = state.volume_served_by(machine, disk)?;
+        let volume = state.stored.volume_served_by(machine, disk)?;
         let is_wanted = !machine.to_delete || is_to_be_kept(state, machine, volume) == Some(true);
         let part = Part::name_of_volume(volume);
         (is_wanted && !has_record(view, machine, &part))
@@ -110,7 +111,7 @@ fn has_record(view: &View, machine: &Record, part: &str) -> bool {
 /// Whether a node has a disk, or is about to.
 pub fn is_in_use(view: &View, id: RecordId) -> bool {
     let (state, disk) = (view.state, &view.state.stored.records[&id]);
-    let holder = state.resource(id).and_then(|it| it.attached_to.as_ref());
+    let holder = state.observed.resource(id).and_then(|it| it.attached_to.as_ref());
     let has_it = |slot| {
         let mut machines = view.records_in(slot).filter(|(_, it)| state.is_machine(it));
         let node =
@@ -144,8 +145,9 @@ pub fn is_marked_wrongly(state: &RunState, record: &Record, resource: &Resource)
 pub fn are_disks_listed(view: &View, machine: &Record) -> bool {
     let listing = view
         .state
+        .desired
         .disk_kind_of(machine)
-        .and_then(|kind| view.state.listing(&machine.key.cloud, kind));
+        .and_then(|kind| view.state.observed.listing(&machine.key.cloud, kind));
     listing.and_then(|it| it.last).is_none_or(|(started, _)| started >= view.settled_at(machine))
 }
 
@@ -157,7 +159,7 @@ pub enum DeleteBlocker {
 
 pub fn delete_blocker(view: &View, machine: &Record) -> Option<DeleteBlocker> {
     let state = view.state;
-    if !state.supports(&machine.key.cloud, Feature::VolumesWithMachine)
+    if !state.desired.supports(&machine.key.cloud, Feature::VolumesWithMachine)
         || !state.is_machine(machine)
         || machine.id.is_none()
     {
@@ -169,7 +171,7 @@ pub fn delete_blocker(view: &View, machine: &Record) -> Option<DeleteBlocker> {
     if to_keep.any(|volume| !has_record(view, machine, &Part::name_of_volume(volume)))
         && !are_disks_listed(view, machine)
     {
-        return state.disk_kind_of(machine).map(DeleteBlocker::Unlisted);
+        return state.desired.disk_kind_of(machine).map(DeleteBlocker::Unlisted);
     }
     let mut kept = view
         .records_in(machine.key.place.slot()?)
@@ -177,7 +179,7 @@ pub fn delete_blocker(view: &View, machine: &Record) -> Option<DeleteBlocker> {
     let unmarked = kept.find(|(id, disk)| {
         disk.token == machine.token
             && !view.is_gone(*id)
-            && state.resource(*id).is_none_or(|it| is_marked_wrongly(state, disk, it))
+            && state.observed.resource(*id).is_none_or(|it| is_marked_wrongly(state, disk, it))
     });
     unmarked.map(|(id, _)| DeleteBlocker::Unmarked(id))
 }
@@ -192,7 +194,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         };
         let cloud = &disk.key.cloud;
         let Some(kind) = state.desired.kind(cloud, &disk.kind) else { continue };
-        if !view.is_refreshed(cloud) || state.memory.refusals.contains_key(&disk.key) {
+        if !view.is_refreshed(cloud) || state.attempts.refusals.contains_key(&disk.key) {
             continue;
         }
         if observation.call.error.is_some() || observation.missing.is_some() {

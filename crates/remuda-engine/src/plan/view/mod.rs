@@ -14,9 +14,9 @@ use remuda_core::{Timestamp, Token};
 
 use super::index::{BySlot, Index};
 use super::{addresses, disruption};
-use crate::model::RunState;
-use crate::model::memory::Observation;
+use crate::model::{Observation, RunState};
 use node::place;
+
 pub use node::{NodeView, PartPhase};
 
 pub struct View<'w> {
@@ -37,7 +37,7 @@ pub struct View<'w> {
 
 impl<'w> View<'w> {
     pub fn new(state: &'w RunState, now: Timestamp) -> Self {
-        let clouds = state.memory.clouds.keys().map(String::as_str);
+        let clouds = state.observed.clouds.keys().map(String::as_str);
         let refreshed = clouds.filter(|cloud| state.is_refreshed(cloud)).collect();
         let (by_slot, live_members, users, steady_rate, address_cache, losses, has_deletions) =
             Default::default();
@@ -74,7 +74,7 @@ impl<'w> View<'w> {
             let mut counts = BTreeMap::new();
             let stored = &self.state.stored;
             let was_asked_for = |it: &Record| {
-                !self.state.is_disk(it)
+                !self.state.desired.is_disk(it)
                     || stored.intents.get(&it.token).is_some_and(|intent| intent.kind == it.kind)
             };
             let live = stored.records.values().filter(|it| !it.to_delete && was_asked_for(it));
@@ -92,7 +92,7 @@ impl<'w> View<'w> {
             .desired
             .pools
             .get(&slot.pool)
-            .filter(|_| slot.failure == 0 && state.has_place(slot))?;
+            .filter(|_| slot.failure == 0 && state.desired.has_place(slot))?;
         let config = pool.config_of(node)?;
         let client = state.desired.clients.get(&config.cloud)?;
         let predecessor =
@@ -181,7 +181,7 @@ impl<'w> View<'w> {
     /// A listing that lacks it proves that only once it is too old to be lagging, or when the
     /// listings had caught up with it and we have since deleted it.
     pub fn is_gone(&self, id: RecordId) -> bool {
-        self.shows_gone(&self.state.stored.records[&id], self.state.observation(id))
+        self.shows_gone(&self.state.stored.records[&id], self.state.observed.observation(id))
     }
 
     pub fn shows_gone(&self, record: &Record, observation: Option<&Observation>) -> bool {
@@ -206,7 +206,7 @@ impl<'w> View<'w> {
             && intent.doubt.is_some()
             && intent.made.is_empty()
             && self.is_wholly_live(token, intent)
-            && !self.state.memory.spent.contains(&token)
+            && !self.state.attempts.used_tokens.contains(&token)
     }
 
     /// Doubts that must settle before the run may end, and when each does. On the way up, one
@@ -215,7 +215,8 @@ impl<'w> View<'w> {
         self.state.stored.intents.iter().filter_map(|(token, intent)| {
             let until = self.state.unsettled_until(intent)?;
             let is_in_use = self.state.stored.clouds.get(&intent.cloud).is_some_and(|c| c.in_use);
-            let is_wanted = self.is_wholly_live(*token, intent) && !self.state.aim().is_down();
+            let is_wanted =
+                self.is_wholly_live(*token, intent) && !self.state.desired.aim().is_down();
             (is_in_use && !is_wanted).then_some((*token, intent, until))
         })
     }

@@ -11,9 +11,8 @@ use remuda_core::spec::Slot;
 use remuda_core::state::{Key, Node, Record, RecordId};
 
 use super::View;
-use crate::model::desired::CloudClient;
-use crate::model::pool::{DesiredPool, LaunchConfig};
-use crate::model::slots::Attempt;
+use crate::market::CloudClient;
+use crate::model::{Attempt, DesiredPool, LaunchConfig};
 use crate::plan::index::{PlaceRef, WantedRecord};
 use crate::plan::volumes;
 
@@ -62,7 +61,7 @@ impl<'v> NodeView<'v> {
     }
 
     pub fn attempt(&self) -> Option<&'v Attempt> {
-        Some(&self.view.state.attempts(self.slot)?.attempt)
+        Some(&self.view.state.attempts.slot(self.slot)?.attempt)
     }
 
     pub fn can_update(&self) -> bool {
@@ -114,7 +113,7 @@ impl<'v> NodeView<'v> {
     }
 
     pub fn is_given_up(&self) -> bool {
-        self.view.state.attempts(self.slot).is_some_and(|attempts| attempts.given_up.is_some())
+        self.view.state.attempts.slot(self.slot).is_some_and(|attempts| attempts.given_up.is_some())
     }
 
     pub fn deadline(&self) -> Option<Timestamp> {

@@ -1,0 +1,176 @@
+//! The books' side of choosing: catalogues, prices, refusals, and the wait for capacity.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::market::Catalogue;
+use remuda_core::state::{Place, ShapeId};
+use remuda_core::units::HumanDuration;
+use remuda_core::{EventKind, Timestamp};
+
+use super::meters;
+use super::responses::Received;
+use crate::market::{Candidate, CatalogueState, UnavailableOffering, quote, rank};
+use crate::model::{RunState, prices};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
+
+pub fn catalogue_fetched(
+    state: &mut RunState,
+    at: Received,
+    result: Result<Catalogue, CloudError>,
+) {
+    let observed = state.observed.clouds.entry(at.cloud.to_owned()).or_default();
+    let (catalogue, warnings) = match result {
+        Err(error)
+            if at.fail(&mut observed.catalogue_call, &error)
+                && !observed.catalogue_call.has_had_several_faults() =>
+        {
+            return;
+        }
+        Err(error) => {
+            (CatalogueState::Failed(error.clone()), vec![format!("cannot get its offers: {error}")])
+        }
+        Ok(mut catalogue) => {
+            let warnings = std::mem::take(&mut catalogue.warnings);
+            (CatalogueState::Fetched(Arc::new(catalogue)), warnings)
+        }
+    };
+    observed.catalogue = catalogue;
+    for warning in warnings {
+        let message = format!("cloud `{}`: {warning}", at.cloud);
+        state.emit(at.now, EventKind::Warning, &Place::Fleet, message);
+    }
+    rank_candidates(state);
+    meters::update_all_meters(state, at.now);
+    let is_uncounted = state.desired.goal.fleet.budget.total.is_some()
+        && prices::unpriced(state).any(|(_, intent, _)| intent.cloud == at.cloud);
+    if is_uncounted {
+        let message = format!(
+            "`budget.total` leaves out machines on `{}`, whose price is unknown; state it with `price`",
+            at.cloud
+        );
+        state.emit(at.now, EventKind::Warning, &Place::Fleet, message);
+    }
+}
+
+/// Works out again all that follows from the catalogues.
+pub fn rank_candidates(state: &mut RunState) {
+    let mut pools = std::mem::take(&mut state.desired.pools);
+    for pool in pools.values_mut() {
+        pool.options
+            .iter_mut()
+            .for_each(|option| option.catalogue = state.catalogue(&option.placement.cloud));
+        pool.set_candidates(rank(&pool.options, state.desired.rules(pool)));
+    }
+    state.desired.pools = pools;
+    price_purchases(state);
+}
+
+/// For machines that were bought when no price was needed.
+fn price_purchases(state: &mut RunState) {
+    let mut quotes = BTreeMap::new();
+    let mut prices = BTreeMap::new();
+    for (token, intent, purchase) in prices::unpriced(state) {
+        let price = quotes.entry((&purchase.pool, purchase.shape)).or_insert_with(|| {
+            let (shape, cloud) = (state.stored.shapes.get(&purchase.shape)?, &intent.cloud);
+            // Only the pool's own entry has the price that the user may have stated.
+            let stated =
+                prices::placement_of(state, &purchase.pool, purchase.shape).and_then(|it| it.price);
+            let (client, catalogue) = (state.desired.clients.get(cloud)?, state.catalogue(cloud));
+            stated.or_else(|| {
+                quote(client, catalogue.fetched(), &shape.placement, shape.offer.as_ref())
+            })
+        });
+        prices.insert(token, *price);
+    }
+    for (token, price) in prices {
+        state.stored.intents.update(&token, |intent| {
+            intent.purchase.iter_mut().for_each(|purchase| purchase.price = price);
+        });
+    }
+}
+
+/// An offer that its own driver will not draw is skipped like one that is sold out.
+pub fn build_config(state: &mut RunState, name: &str, candidate: Candidate) {
+    let Some(pool) = state.desired.pools.get_mut(name) else { return };
+    let offer = pool.candidate_ref(&candidate).offer.cloned();
+    match pool.build_config(candidate.option, offer, &mut state.stored) {
+        Ok(config) => config.candidate = Some(candidate),
+        Err(problem) => {
+            let candidate_ref = pool.candidate_ref(&candidate);
+            let attempt =
+                format!("{} {}", candidate_ref.cloud(), candidate_ref.name().unwrap_or_default());
+            let mut offering = UnavailableOffering::new(
+                candidate_ref,
+                ErrorKind::Capacity,
+                true,
+                attempt,
+                problem.to_string(),
+            );
+            offering.is_temporary = false;
+            state.attempts.pools.entry(name.to_owned()).or_default().unavailable.push(offering);
+        }
+    }
+}
+
+pub fn note_unavailable(
+    state: &mut RunState,
+    name: &str,
+    shape: ShapeId,
+    error: &CloudError,
+    of_machine: bool,
+) {
+    let attempt = state.stored.describe_shape(shape);
+    let attempts = state.attempts.pools.entry(name.to_owned()).or_default();
+    if matches!(error.kind, ErrorKind::Invalid | ErrorKind::NotFound) {
+        attempts.stopped.get_or_insert_with(|| "a cloud refused the request".to_owned());
+    }
+    let pool = state.desired.pools.get(name);
+    let Some(candidate_ref) = pool.and_then(|pool| pool.candidate_of(pool.config(shape)?)) else {
+        return;
+    };
+    let offering = UnavailableOffering::new(
+        candidate_ref,
+        error.kind,
+        of_machine,
+        attempt,
+        error.message.clone(),
+    );
+    if !attempts.unavailable.iter().any(|earlier| earlier.repeats(&offering)) {
+        attempts.unavailable.push(offering);
+    }
+}
+
+pub fn wait_for_capacity(state: &mut RunState, name: &str, until: Timestamp, now: Timestamp) {
+    let attempts = state.attempts.pools.entry(name.to_owned()).or_default();
+    attempts.waiting.pause(now, FIRST_PAUSE, LONGEST_PAUSE, state.random.f64());
+    let retry_at = *attempts.retry_at.insert(attempts.waiting.not_before.min(until));
+    let pause = HumanDuration::new(Duration::from_secs((retry_at - now).as_secs().max(1)));
+    let message = format!("pool `{name}` found no capacity; trying again in {pause}");
+    state.emit(now, EventKind::Waiting, &Place::Fleet, message);
+}
+
+pub fn retry_unavailable(state: &mut RunState, name: &str) {
+    let attempts = state.attempts.pools.entry(name.to_owned()).or_default();
+    attempts.retry_at = None;
+    attempts.unavailable.retain(|offering| !offering.is_temporary);
+    // Those of single nodes went with the nodes.
+    let is_shared =
+        |place: &Place| place.slot().is_none() && place.pool().is_none_or(|it| it == name);
+    state.attempts.refusals.retain(|key, _| !is_shared(&key.place));
+    state.attempts.creates.retain(|key, _| !is_shared(&key.place));
+    // Prices move while it waits.
+    for cloud in state
+        .observed
+        .clouds
+        .values_mut()
+        .filter(|it| !matches!(it.catalogue, CatalogueState::Unasked))
+    {
+        (cloud.catalogue, cloud.catalogue_call) = Default::default();
+    }
+    rank_candidates(state);
+}

@@ -1,0 +1,223 @@
+//! Enters the planner's decisions in the books.
+
+use std::time::Duration;
+
+use remuda_core::driver::{Lifetime, Resource, Status};
+use remuda_core::state::{Intent, Place, Record, RecordId};
+use remuda_core::units::HumanDuration;
+use remuda_core::{EventKind, Timestamp, Token};
+
+use super::{catalogues, disks, hardware, implicit_children, limits, nodes, renewal};
+use crate::model::{OPERATION_TIMEOUT, Retry, RunState, describe};
+use crate::plan;
+use crate::plan::Decision;
+
+/// Decides until nothing is left to decide, and shows each decision to `note` beforehand.
+pub fn decide_all(
+    state: &mut RunState,
+    now: Timestamp,
+    mut note: impl FnMut(&RunState, &Decision),
+) {
+    while let Some(reason) = decide_until_limit(state, now, &mut note) {
+        limits::expire(state, reason, now);
+    }
+}
+
+/// The same, but it stops at a limit that has been reached, and returns that. A run has to store
+/// the new goal before it decides anything that follows from it.
+pub fn decide_until_limit(
+    state: &mut RunState,
+    now: Timestamp,
+    mut note: impl FnMut(&RunState, &Decision),
+) -> Option<String> {
+    loop {
+        let decisions = plan::decide(state, now);
+        if decisions.is_empty() {
+            return None;
+        }
+        for decision in decisions {
+            note(state, &decision);
+            match decision {
+                Decision::Expire(reason) => return Some(reason),
+                decision => apply(state, decision, now),
+            }
+        }
+    }
+}
+
+fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
+    match decision {
+        Decision::CreateNode(slot, shape) => {
+            state.stored.nodes.insert(slot, hardware::new_node(state, shape))
+        }
+        Decision::BuildConfig(pool, candidate) => catalogues::build_config(state, &pool, candidate),
+        Decision::WaitForCapacity(pool, until) => {
+            catalogues::wait_for_capacity(state, &pool, until, now)
+        }
+        Decision::RetryUnavailable(pool) => catalogues::retry_unavailable(state, &pool),
+        Decision::BeginTerm => limits::begin_term(state, now),
+        Decision::EndTerm => _ = state.stored.terms.remove(&()),
+        Decision::RefillIdleSlots => state.stored.terms.update(&(), |term| term.idle_slots.clear()),
+        Decision::WarnOfSpend { spent, total } => limits::warn_of_spend(state, spent, total, now),
+        Decision::Expire(reason) => limits::expire(state, reason, now),
+        Decision::Start(slot) => nodes::begin_attempt(state, slot, now),
+        Decision::MarkReady(slot, own) => nodes::mark_ready(state, slot, &own, now),
+        Decision::Terminate(slot, removal) => nodes::terminate(state, &slot, removal, now),
+        Decision::ConfirmLosses(pool, lost, at) => {
+            nodes::confirm_losses(state, pool, lost, at, now)
+        }
+        Decision::BeginReplacement(slot, replacement) => {
+            nodes::begin_replacement(state, slot, replacement, now)
+        }
+        Decision::Promote(slot, own) => nodes::promote(state, &slot, &own, now),
+        Decision::EndReplacement(slot) => {
+            let rollout = &mut state.attempts.pools.entry(slot.pool).or_default().rollout;
+            rollout.active.remove(&slot.index);
+            rollout.finished += 1;
+        }
+        Decision::FailRollout(pool) => {
+            state.attempts.pools.entry(pool).or_default().rollout.has_failed = true
+        }
+        Decision::SetPower(slot, power) => nodes::set_power(state, slot, power, now),
+        Decision::FailPowerChange(slot, power, reason) => {
+            nodes::fail_power_change(state, slot, power, reason, now)
+        }
+        Decision::SetHealth(slot, problem) => nodes::set_health(state, slot, problem, now),
+        Decision::BeginUpdate(slot, update, reason) => {
+            nodes::begin_update(state, slot, update, &reason, now)
+        }
+        Decision::EndUpdate(slot, shape, peers) => {
+            nodes::end_update(state, slot, shape, peers, now)
+        }
+        Decision::FailChange(slot, failure) => nodes::fail_change(state, slot, failure, now),
+        Decision::NotePeers(slot, peers) => {
+            state.stored.nodes.update(&slot, |node| node.peers = Some(peers))
+        }
+        Decision::RecordVolume(machine, part, disk) => {
+            disks::record_volume(state, machine, part, *disk, now)
+        }
+        Decision::SetLifetime(id, lifetime) => disks::set_lifetime(state, id, lifetime, now),
+        Decision::Spare(id) => state.stored.records.update(&id, |record| record.is_spared = true),
+        Decision::Supersede(id) => {
+            state.stored.records.update(&id, |disk| disk.is_superseded = true)
+        }
+        Decision::Unspare(id) => {
+            state.stored.records.update(&id, |record| record.is_spared = false)
+        }
+        Decision::Quarantine(slot, quarantine, own) => {
+            renewal::quarantine(state, slot, quarantine, &own, now)
+        }
+        Decision::GiveUpRepair(slot, reason) => {
+            let message = format!("cannot be mended: {reason}");
+            state.emit(now, EventKind::Warning, &Place::Node(slot.clone()), message);
+            state.attempts.slots.entry(&slot).given_up = Some(reason);
+        }
+        Decision::StopPool(pool, reason) => {
+            state.attempts.pools.entry(pool).or_default().stopped = Some(reason);
+        }
+        Decision::Refuse(key, error) => _ = state.attempts.refusals.insert(key, error),
+        Decision::MarkForDeletion(id) => mark_for_deletion(state, id),
+        Decision::CancelDeletion(id, lifetime) => cancel_deletion(state, id, lifetime),
+        Decision::Release(id) => {
+            state.stored.records.remove(&id);
+            state.observed.observations.remove(&id);
+        }
+        Decision::GiveUpDeletion(id, reason) => give_up_deleting(state, id, reason, now),
+        Decision::Forget(id) => forget(state, id, now),
+        Decision::ExplainDoubt(token, until) => explain_doubt(state, token, until, now),
+    }
+}
+
+/// One message covers every doubt so far, as `token`'s is the last to settle.
+fn explain_doubt(state: &mut RunState, token: Token, until: Timestamp, now: Timestamp) {
+    let doubted = state.stored.intents.iter().filter(|(_, intent)| intent.doubt.is_some());
+    state.warned.doubts.extend(doubted.map(|(token, _)| *token));
+    let Intent { kind, cloud, .. } = &state.stored.intents[&token];
+    let wait = HumanDuration::new(Duration::from_secs((until - now).as_secs() + 1));
+    let message = format!(
+        "watching {cloud} for up to {wait}, in case an unanswered request for {kind} took effect"
+    );
+    state.emit(now, EventKind::Waiting, &Place::Fleet, message);
+}
+
+pub fn mark_for_deletion(state: &mut RunState, id: RecordId) {
+    state.stored.records.update(&id, |record| record.to_delete = true);
+    if let Some(observation) = state
+        .observed
+        .observations
+        .get_mut(&id)
+        .filter(|s| !s.call.in_flight && s.deletion.deadline.is_none())
+    {
+        observation.call = Retry::default();
+    }
+}
+
+fn cancel_deletion(state: &mut RunState, id: RecordId, lifetime: Lifetime) {
+    state
+        .stored
+        .records
+        .update(&id, |record| (record.to_delete, record.lifetime) = (false, lifetime));
+    if let Some(observation) = state.observed.observations.get_mut(&id) {
+        (observation.deletion, observation.call) = Default::default();
+    }
+}
+
+pub fn give_up_deleting(state: &mut RunState, id: RecordId, reason: String, now: Timestamp) {
+    let Some(record) = state.stored.records.get(&id).cloned() else { return };
+    let message = format!("cannot delete {}: {reason}", describe(&record));
+    state.emit(now, EventKind::Warning, &record.key.place, message);
+    state.observed.observations.entry(id).or_default().deletion.stuck = Some(reason);
+}
+
+/// Starts the clock of a resource that is on its way out, whoever sent it there.
+pub fn expect_gone(state: &mut RunState, id: RecordId, now: Timestamp) {
+    state
+        .observed
+        .observations
+        .entry(id)
+        .or_default()
+        .deletion
+        .deadline
+        .get_or_insert(now + OPERATION_TIMEOUT);
+}
+
+/// A kind that takes no mark is found only through its machine. If that went first, whatever
+/// the request made cannot be told from the user's own, and only the user can look.
+fn report_if_untraceable(state: &mut RunState, record: &Record, machine: &str, now: Timestamp) {
+    let mut listed =
+        state.observed.observations.values().filter(|observation| observation.missing.is_none());
+    let stands = |found: &Resource| {
+        found.id == machine && !matches!(found.status, Status::Deleting | Status::Gone)
+    };
+    if !listed.any(|observation| observation.resource.as_ref().is_some_and(stands)) {
+        let message = format!(
+            "an unattached {} may be ours: its create got no clear answer, it takes no mark, and {machine} is gone",
+            describe(record)
+        );
+        state.emit(now, EventKind::Warning, &record.key.place, message.clone());
+        state.attempts.untraceable.push((record.clone(), message));
+    }
+}
+
+fn forget(state: &mut RunState, id: RecordId, now: Timestamp) {
+    if state.stored.records.get(&id).is_some_and(|it| !it.to_delete && !it.is_blank) {
+        disks::note_loss(state, id);
+    }
+    let Some(record) = state.stored.records.remove(&id) else { return };
+    state.observed.observations.remove(&id);
+    state.stored.close_meters(&record, now);
+    if record.id.is_none() {
+        state.attempts.failed_launches.remove(&id);
+    }
+    let was_in_doubt = state.stored.intents.get(&record.token).is_some_and(|i| i.doubt.is_some());
+    if let (None, Some(machine), true) = (&record.id, &record.via_machine, was_in_doubt) {
+        report_if_untraceable(state, &record, machine, now);
+    }
+    if record.id.is_some() || was_in_doubt {
+        implicit_children::look_for_children(state, &record, now);
+    }
+    if record.id.is_some() {
+        let message = format!("{} is gone", describe(&record));
+        state.emit(now, EventKind::ResourceDeleted, &record.key.place, message);
+    }
+}

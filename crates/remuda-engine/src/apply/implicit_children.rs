@@ -1,0 +1,53 @@
+//! What a create makes besides, such as a machine's disks, and may outlive what it came with.
+
+use remuda_core::driver::Lifetime;
+use remuda_core::state::Record;
+use remuda_core::{EventKind, Timestamp};
+
+use crate::model::{RunState, describe};
+use crate::plan::listing::billed_children;
+
+/// For a record that is being forgotten.
+pub fn look_for_children(state: &mut RunState, record: &Record, now: Timestamp) {
+    let cloud = &record.key.cloud;
+    let Some(kind) = state.desired.kind(cloud, &record.kind) else { return };
+    for implicit_child in kind.implicit_children {
+        let tick = state.observed.tick;
+        let listing = state.observed.listing_mut(cloud, implicit_child);
+        (listing.needed_since, listing.is_urgent) = (Some(tick), true);
+    }
+
+    expect_volumes_gone(state, record);
+    // Listings may not have caught up with them yet, so that one more would prove nothing.
+    let client = &state.desired.clients[cloud];
+    let until = record.since + client.settle;
+    let is_unseen =
+        record.id.as_ref().is_some_and(|id| !state.observed.machines_with_children.contains(id));
+    let billed = billed_children(client).find(|it| kind.implicit_children.contains(it));
+    let Some(billed) = billed.filter(|_| is_unseen && now < until) else { return };
+    let earlier = state.stored.clouds.get(cloud).and_then(|binding| binding.watched_until);
+    state.stored.clouds.update(cloud, |binding| binding.watched_until = earlier.max(Some(until)));
+    if earlier.is_none_or(|earlier| earlier <= now) {
+        let message = format!(
+            "no listing has shown the {billed} that came with {}; one may yet until {:.0}",
+            describe(record),
+            until.to_jiff()
+        );
+        state.emit(now, EventKind::Waiting, &record.key.place, message);
+    }
+}
+
+/// The volumes that came with a machine should have gone with it, and a listing is to tell.
+fn expect_volumes_gone(state: &mut RunState, machine: &Record) {
+    if state.volumes_made_with(machine).next().is_none() {
+        return;
+    }
+    let came_with_it = |it: &Record| {
+        (it.token, it.member) == (machine.token, machine.member) && it.lifetime != Lifetime::Kept
+    };
+    for (id, _) in state.stored.records.iter().filter(|(_, it)| came_with_it(it)) {
+        let observation = state.observed.observations.entry(*id).or_default();
+        observation.deletion.accepted = true;
+        (observation.changed, observation.awaits_listing) = (state.observed.tick, true);
+    }
+}

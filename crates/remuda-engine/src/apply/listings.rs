@@ -1,0 +1,256 @@
+//! Matches what a cloud shows with what is on record.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use remuda_core::driver::{CloudError, Resource, Status};
+use remuda_core::state::{Record, RecordId};
+use remuda_core::{EventKind, Timestamp, Token};
+
+use super::calls::ListRequest;
+use super::responses::Received;
+use super::{decisions, limits, meters, responses, unrecorded};
+use crate::model::{AttachedDisk, RunState, describe};
+
+/// The records of one kind on one cloud, by what a listed resource is recognised by.
+#[derive(Default)]
+struct Expected {
+    by_id: BTreeMap<String, RecordId>,
+    by_token: BTreeMap<(Token, u32), RecordId>,
+    /// Keys of `by_token`, for those that may show no mark.
+    by_machine: BTreeMap<String, (Token, u32)>,
+    /// Tokens that have a record, other than a disk that may outlive the machine that it came with.
+    tokens: BTreeSet<Token>,
+    /// The intents that stand for folded ones.
+    folded: Vec<Token>,
+}
+
+pub fn receive_listing(
+    state: &mut RunState,
+    at: Received,
+    request: ListRequest,
+    result: Result<Vec<Resource>, CloudError>,
+) {
+    let listing = state.observed.listing_mut(at.cloud, request.kind);
+    let resources = match result {
+        Ok(resources) => resources,
+        Err(error) if at.fail(&mut listing.call, &error) => return,
+        Err(error) => return responses::fail_cloud(state, at.cloud, error, at.now),
+    };
+    listing.call = Default::default();
+    listing.needed_since = listing.needed_since.filter(|since| *since > request.tick);
+    listing.orphans.clear();
+    listing.attached.clear();
+    if listing.last.replace((request.started, at.now)).is_none() {
+        listing.last_change = at.now;
+    }
+
+    let mut expected = expected_in(state, at.cloud, request.kind);
+    let mut seen = BTreeSet::new();
+    for resource in resources.into_iter().filter(|resource| seen.insert(resource.id.clone())) {
+        if resource.status == Status::Gone {
+            state.observed.ours_or_gone.insert(resource.id.clone());
+        }
+        match expected.by_id.remove(&resource.id) {
+            Some(id) => observe_listed(state, id, Some(resource), request),
+            None => match_unrecorded(state, at, request, &mut expected, resource),
+        }
+    }
+    for id in expected.by_id.into_values() {
+        observe_listed(state, id, None, request);
+    }
+    unrecorded::settle_doubts(state, at.cloud, request);
+    meters::update_meters_of_kind(state, at.cloud, request.kind, at.now);
+}
+
+fn expected_in(state: &RunState, cloud: &str, kind: &str) -> Expected {
+    let folded = state.stored.intents.iter().filter(|(_, intent)| !intent.folded.is_empty());
+    let mut expected =
+        Expected { folded: folded.map(|(token, _)| *token).collect(), ..Expected::default() };
+    for (&id, record) in state.stored.records.iter() {
+        let came_with_a_machine = state.desired.is_disk(record)
+            && state.stored.intents.get(&record.token).is_some_and(|it| it.kind != record.kind);
+        expected.tokens.extend((!came_with_a_machine).then_some(record.token));
+        if record.key.cloud == cloud && record.kind == kind {
+            if let Some(resource) = &record.id {
+                expected.by_id.insert(resource.clone(), id);
+                continue;
+            }
+            let request = (record.token, record.member);
+            expected.by_token.insert(request, id);
+            expected
+                .by_machine
+                .extend(record.via_machine.clone().map(|machine| (machine, request)));
+        }
+    }
+    expected
+}
+
+/// Takes a listing's word on a record's resource, unless a reply has given a later one.
+fn observe_listed(
+    state: &mut RunState,
+    id: RecordId,
+    resource: Option<Resource>,
+    request: ListRequest,
+) {
+    let observation = state.observed.observations.entry(id).or_default();
+    observation.last_listed =
+        resource.as_ref().map(|_| request.started).or(observation.last_listed);
+    if observation.changed > request.tick {
+        return;
+    }
+    observation.awaits_listing = false;
+    observation.missing = resource.is_none().then_some(request.started);
+    let Some(resource) = resource else { return };
+    if resource.status == Status::Deleting && observation.deletion.deadline.is_none() {
+        // Not by this run's doing. It gets a moment to go by itself before we ask as well.
+        let cloud = &state.stored.records[&id].key.cloud;
+        observation.call.not_before =
+            request.started + state.desired.clients[cloud].capabilities.poll * 10;
+        decisions::expect_gone(state, id, request.started);
+    }
+    limits::note_power(state, id, &resource, request.started);
+    note_resource(state, id, resource);
+}
+
+/// Deals with a listed resource whose id is on no record.
+fn match_unrecorded(
+    state: &mut RunState,
+    at: Received,
+    request: ListRequest,
+    expected: &mut Expected,
+    resource: Resource,
+) {
+    let Some(mark) = resource.mark.clone() else {
+        let key = resource.attached_to.as_ref().and_then(|m| expected.by_machine.get(m));
+        let via_machine = key.and_then(|key| expected.by_token.remove(key));
+        return via_machine
+            .into_iter()
+            .for_each(|id| assign_listed_id(state, id, resource.clone(), request, at.now));
+    };
+    if mark.fleet != state.desired.fleet_name() {
+        return;
+    }
+    let intents = &state.stored.intents;
+    let folded =
+        || expected.folded.iter().map(|row| &intents[row]).find(|it| it.stands_for(mark.token));
+    let intent = intents.get(&mark.token).or_else(folded).filter(|it| it.owner == mark.owner);
+    let is_there = resource.status != Status::Gone;
+    let Some(intent) = intent else {
+        return if is_there {
+            unrecorded::report_orphan(state, at, request.kind, &mark, resource)
+        };
+    };
+    // Two clouds of one file may be the same account.
+    if intent.cloud != at.cloud {
+        return;
+    }
+    let member = if intent.count == 1 { 0 } else { resource.member };
+    let is_implicit_child = intent.kind != request.kind;
+    let is_ours = unrecorded::explains(state, intent, request.kind, &resource);
+    let is_disk = state.desired.kind(at.cloud, request.kind).is_some_and(|kind| kind.disk);
+    let is_loose = resource.attached_to.is_none() || !expected.tokens.contains(&mark.token);
+    let may_hold_work = is_implicit_child
+        && is_disk
+        && is_loose
+        && unrecorded::may_hold_work(state, mark.token, intent);
+    if is_implicit_child {
+        state.observed.machines_with_children.extend(resource.attached_to.clone());
+    }
+    if let Some(id) = expected.by_token.remove(&(mark.token, member)) {
+        assign_listed_id(state, id, resource, request, at.now);
+    } else if !is_there || (!is_ours && resource.status == Status::Deleting) {
+        // It is going by itself.
+    } else if !is_ours {
+        unrecorded::report_copy(state, at, request.kind, resource);
+    } else if is_implicit_child && !may_hold_work && expected.tokens.contains(&mark.token) {
+        if let Some(machine) = resource.attached_to.clone().filter(|_| is_disk) {
+            let (id, size, disk_type) =
+                (resource.id.clone(), resource.size, resource.disk_type.clone());
+            let volume = resource.position.is_some().then(|| Box::new(resource));
+            let attached = &mut state.observed.listing_mut(at.cloud, request.kind).attached;
+            attached.entry(machine).or_default().push(AttachedDisk { id, size, disk_type, volume });
+        }
+    } else {
+        state.stored.unfold(mark.token, at.now);
+        let id = match may_hold_work {
+            true => {
+                unrecorded::record_as_spared(state, at, request.kind, mark.token, resource.clone())
+            }
+            false => unrecorded::record_for_deletion(
+                state,
+                at,
+                request.kind,
+                mark.token,
+                resource.clone(),
+            ),
+        };
+        observe_new(state, id, resource, request);
+    }
+}
+
+fn assign_listed_id(
+    state: &mut RunState,
+    id: RecordId,
+    resource: Resource,
+    request: ListRequest,
+    now: Timestamp,
+) {
+    assign_id(state, id, resource.clone(), now);
+    observe_new(state, id, resource, request);
+}
+
+/// For a record that got its id from this very listing.
+fn observe_new(state: &mut RunState, id: RecordId, resource: Resource, request: ListRequest) {
+    state.observed.observations.entry(id).or_default().changed = request.tick;
+    observe_listed(state, id, Some(resource), request);
+}
+
+/// Gives a record the id that the cloud chose.
+pub fn assign_id(state: &mut RunState, id: RecordId, resource: Resource, now: Timestamp) {
+    let later = resource.starts_at.filter(|start| *start > now);
+    let record = set_id(state, id, resource, now);
+    let (kind, message) = match state.is_borrowed(id) {
+        true => (EventKind::ResourceChanged, format!("borrowing {}", describe(&record))),
+        false => (EventKind::ResourceCreated, format!("{} exists", describe(&record))),
+    };
+    state.emit(now, kind, &record.key.place, message);
+    if let Some(start) = later {
+        let message =
+            format!("waiting for {}, which starts at {:.0}", describe(&record), start.to_jiff());
+        state.emit(now, EventKind::Waiting, &record.key.place, message);
+    }
+}
+
+pub fn set_id(state: &mut RunState, id: RecordId, resource: Resource, now: Timestamp) -> Record {
+    state.stored.records.rewrite(&id, |record| {
+        (record.id, record.since) = (Some(resource.id.clone()), now);
+    });
+    let record = state.stored.records[&id].clone();
+    let intent = &state.stored.intents[&record.token];
+    if intent.kind == record.kind && !intent.made.contains(&resource.id) {
+        state.stored.intents.rewrite(&record.token, |intent| intent.made.push(resource.id.clone()));
+    }
+    state.observed.ours_or_gone.insert(resource.id.clone());
+    observe_reply(state, id, resource);
+    meters::update_meters(state, id, now);
+    record
+}
+
+/// Takes a reply's word on a resource, until a later listing has another.
+pub fn observe_reply(state: &mut RunState, id: RecordId, resource: Resource) {
+    let observation = state.observed.observations.entry(id).or_default();
+    (observation.changed, observation.missing) = (state.observed.tick, None);
+    note_resource(state, id, resource);
+}
+
+fn note_resource(state: &mut RunState, id: RecordId, resource: Resource) {
+    let shown = [&resource.zone, &resource.public_ip, &resource.private_ip];
+    let differs = |it: &Record| [&it.zone, &it.public_ip, &it.private_ip] != shown;
+    if state.stored.records.get(&id).is_some_and(differs) {
+        state.stored.records.rewrite(&id, |record| {
+            [record.zone, record.public_ip, record.private_ip] = shown.map(Clone::clone);
+        });
+    }
+
+    state.observed.observations.entry(id).or_default().resource = Some(resource);
+}

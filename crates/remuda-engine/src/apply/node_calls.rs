@@ -1,0 +1,200 @@
+//! Calls about one node rather than one resource: probes, health checks, updates and power.
+
+use std::time::Duration;
+
+use remuda_core::driver::{CloudError, ErrorKind, Health, Host, Power, Probe, Update};
+use remuda_core::spec::{Problem, Ready, Slot};
+use remuda_core::state::{Place, PowerState, RecordId};
+use remuda_core::{EventKind, Timestamp};
+
+use super::responses::Received;
+use super::{Call, limits};
+use crate::model::{RunState, SlotAttempts};
+use crate::plan::{NodeAction, View};
+
+/// A node is unhealthy after this many failed checks in a row...
+const FAILED_CHECKS: u32 = 3;
+/// ...or this many just after a launch, which gives a `start` that has stopped failing time to show it...
+const FAILED_CHECKS_AFTER_LAUNCH: u32 = 10;
+/// ...or after failing for this long, since a check that hangs is slow to fail.
+const FAILING_FOR: Duration = Duration::from_secs(20);
+const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+
+/// Which node a call is about, and which of its launches.
+#[derive(Clone)]
+pub struct NodeCall {
+    slot: Slot,
+    machine: RecordId,
+    round: u32,
+}
+
+pub enum NodeRequest {
+    Probe(Ready),
+    /// Whether an update's steps have passed.
+    Steps,
+    Health(Ready),
+    Update(Box<Update>),
+    Power(Power),
+    SampleIdle,
+}
+
+pub enum NodeResponse {
+    Probed(Probe),
+    Steps(Probe),
+    Health(Health),
+    Updated(Result<(), CloudError>),
+    PowerSet(Result<(), CloudError>),
+    IdleSampled(Result<Option<Duration>, CloudError>),
+}
+
+/// What a call about a node needs from a view of the world.
+pub struct NodeTarget {
+    pub host: Host,
+    pub update: Option<Result<Update, Problem>>,
+}
+
+pub fn update_for(view: &View, slot: &Slot) -> Result<Update, Problem> {
+    let (state, fleet) = (view.state, &view.state.desired.goal.fleet);
+    let pool = fleet.pools.get(&slot.pool).ok_or_else(|| Problem::new("its pool was removed"))?;
+    let live = view.records_in(slot).filter(|(_, record)| !record.to_delete);
+    let volumes = live.filter_map(|(id, record)| {
+        Some((record.volume()?.to_owned(), state.observed.resource(id)?.clone()))
+    });
+    let update = state.stored.nodes.get(slot).and_then(|node| node.update.as_ref());
+    Ok(Update {
+        fleet: fleet.name.clone(),
+        boot: fleet.boot(&slot.regular(), pool, &view.addresses_for(pool))?,
+        volumes: volumes.collect(),
+        restarts: update.is_some_and(|update| update.restarts),
+    })
+}
+
+pub fn begin_node_call(
+    state: &mut RunState,
+    slot: Slot,
+    machine: RecordId,
+    action: NodeAction,
+    NodeTarget { host, update }: NodeTarget,
+    now: Timestamp,
+) -> Option<Call> {
+    let check = state.desired.pools.get(&slot.pool)?.spec.ready.clone();
+    if action == NodeAction::Power(Power::On) {
+        limits::resume_meter(state, machine, now);
+    }
+    let SlotAttempts { attempt, checks, round, .. } = state.attempts.slots.entry(&slot);
+    let request = match action {
+        NodeAction::Probe => NodeRequest::Probe(check),
+        NodeAction::Steps => NodeRequest::Steps,
+        NodeAction::Health => NodeRequest::Health(check),
+        NodeAction::Power(power) => NodeRequest::Power(power),
+        NodeAction::SampleIdle => NodeRequest::SampleIdle,
+        NodeAction::Update => match update? {
+            Ok(update) => NodeRequest::Update(Box::new(update)),
+            Err(problem) => {
+                attempt.refusal = Some(CloudError::new(ErrorKind::Invalid, problem.to_string()));
+                return None;
+            }
+        },
+    };
+    match action {
+        NodeAction::Probe | NodeAction::Steps => attempt.probe.in_flight = true,
+        NodeAction::Update | NodeAction::Power(_) => attempt.change.in_flight = true,
+        NodeAction::SampleIdle => attempt.was_sampled = true,
+        NodeAction::Health => {
+            checks.call.in_flight = true;
+            checks.began.get_or_insert(now);
+        }
+    }
+    Some(Call::NodeCall(NodeCall { slot, machine, round: *round }, Box::new(host), request))
+}
+
+pub fn receive_from_node(
+    state: &mut RunState,
+    at: Received,
+    NodeCall { slot, machine, round }: NodeCall,
+    reply: NodeResponse,
+) {
+    let Some(record) = state.stored.records.get(&machine).filter(|it| !it.to_delete) else {
+        return;
+    };
+    let kind = state.desired.kind(at.cloud, &record.kind);
+    let node = state.stored.nodes.get(&slot);
+    let is_booting =
+        node.is_some_and(|it| it.ready_at.is_none() || it.power == Some(PowerState::Booting));
+    let is_waiting = state.run.waits_for_capacity(at.now);
+    let attempts = state.attempts.slots.get_mut(&slot).filter(|attempts| attempts.round == round);
+    let Some(SlotAttempts { attempt, checks, .. }) = attempts else { return };
+    match reply {
+        NodeResponse::Steps(Probe::Passed) => {
+            (attempt.has_run_steps, attempt.probe) = (true, Default::default())
+        }
+        NodeResponse::Probed(probe) | NodeResponse::Steps(probe) => {
+            attempt.probe.pause(at.now, at.poll, at.poll * 5, at.jitter);
+            match probe {
+                Probe::Passed => attempt.passed = true,
+                Probe::NotYet(reason) => attempt.not_yet = Some(reason),
+                Probe::Failed(reason) => attempt.broken = Some(reason),
+                Probe::AwaitsSecrets => {
+                    attempt.not_yet = Some("it waits for its secrets".to_owned());
+                    attempt.awaits_secrets = true;
+                }
+            }
+        }
+        NodeResponse::Health(health) => {
+            checks.failures += u32::from(health != Health::Healthy);
+            let is_slow = checks.began.is_some_and(|began| at.now - began >= FAILING_FOR);
+            let most =
+                if checks.follow_a_launch { FAILED_CHECKS_AFTER_LAUNCH } else { FAILED_CHECKS };
+            checks.are_over = health == Health::Healthy || checks.failures >= most || is_slow;
+            checks.last = Some(health);
+            (checks.call.in_flight, checks.call.not_before) = (false, at.now + BETWEEN_CHECKS);
+        }
+        NodeResponse::Updated(Ok(())) => {
+            attempt.change.succeed();
+            (attempt.accepted, attempt.awaits_secrets) = (attempt.accepted + 1, false);
+        }
+        NodeResponse::Updated(Err(error)) => {
+            // A node that is booting has its whole `timeout` to let us in.
+            let is_early = is_booting && error.kind != ErrorKind::Invalid;
+            attempt.not_yet = Some(error.message.clone());
+            if !at.fail(&mut attempt.change, &error) && !is_early {
+                attempt.refusal = Some(error);
+            }
+        }
+        NodeResponse::PowerSet(Ok(())) => {
+            attempt.change.succeed();
+            attempt.change.pause(at.now, at.poll * 5, at.poll * 60, at.jitter);
+            attempt.accepted += 1;
+            attempt.first_accepted.get_or_insert(at.now);
+            if let Some(kind) = kind {
+                let listing = state.observed.listing_mut(at.cloud, kind.name);
+                (listing.last_change, listing.is_urgent) = (at.now, true);
+            }
+        }
+        NodeResponse::PowerSet(Err(error)) if is_waiting && error.kind == ErrorKind::Capacity => {
+            attempt.change.pause(at.now, at.poll * 10, at.poll * 100, at.jitter);
+            attempt.started = Some(at.now);
+        }
+        NodeResponse::PowerSet(Err(error)) => {
+            if !at.fail(&mut attempt.change, &error) {
+                attempt.refusal = Some(error);
+            }
+        }
+        NodeResponse::IdleSampled(Ok(idle_for)) => attempt.idle_for = idle_for,
+        NodeResponse::IdleSampled(Err(error)) => {
+            if state.warned.caveats.insert("idle") {
+                let message =
+                    format!("cannot tell whether its GPUs are idle, so it stays: {error}");
+                state.emit(at.now, EventKind::Warning, &Place::Node(slot), message);
+            }
+        }
+    }
+}
+
+/// For a command that cannot wait for every check: a node that has failed once counts as failing.
+pub fn cut_checks_short(state: &mut RunState) {
+    state.attempts.are_checks_cut_short = true;
+    for SlotAttempts { checks, .. } in state.attempts.slots.all_mut() {
+        checks.are_over |= checks.failures > 0;
+    }
+}

@@ -1,0 +1,163 @@
+//! The books' side of keeping failed nodes, and of moving the ends of leases and timers.
+
+use remuda_core::driver::{CloudError, ErrorKind, Resource};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Node, Place, Quarantine, RecordId};
+use remuda_core::units::HumanDuration;
+use remuda_core::{EventKind, Timestamp};
+
+use super::listings;
+use super::responses::Received;
+use crate::model::{EndChanges, RunState, describe};
+
+/// Moves a node and its own records to a slot that no pool counts.
+pub fn quarantine(
+    state: &mut RunState,
+    slot: Slot,
+    quarantine: Quarantine,
+    own: &[RecordId],
+    now: Timestamp,
+) {
+    let Some(node) = state.stored.nodes.remove(&slot) else { return };
+    let mut moved = Slot { failure: 1, ..slot.regular() };
+    while state.stored.nodes.contains_key(&moved) {
+        moved.failure += 1;
+    }
+    for id in own {
+        state.stored.records.update(id, |record| record.key.place = Place::Node(moved.clone()));
+    }
+    for id in &quarantine.uses {
+        state.observed.observations.entry(*id).or_default().end_changes = Default::default();
+    }
+    let message = format!(
+        "failed: {}\nIt is kept as {moved} for {}, until {:.0}. The first `remuda up` or pass of \
+             `up --watch` after that removes it, and `remuda down` does at any time",
+        quarantine.reason.trim_end(),
+        HumanDuration::new(quarantine.until - now),
+        quarantine.until.to_jiff(),
+    );
+    state.emit(now, EventKind::NodeFailed, &Place::Node(slot.clone()), message);
+    let given_up = Some(format!("kept as {moved}: {}", quarantine.reason));
+    let attempts = state.attempts.slots.entry(&slot);
+    attempts.next_attempt();
+    attempts.given_up = given_up;
+    state.stored.nodes.insert(moved, Node { quarantine: Some(quarantine), ..node });
+}
+
+/// Notes a lease's end before a limit shortens it.
+pub fn note_own_end(state: &mut RunState, id: RecordId) {
+    let end = state.observed.resource(id).and_then(|lease| lease.ends_at);
+    state.stored.records.update(&id, |lease| lease.own_end = lease.own_end.max(end));
+}
+
+/// The answer about a timer, or about a lease that was to be shortened. Either is granted whole
+/// or not at all.
+fn end_moved(
+    state: &mut RunState,
+    at: Received,
+    id: RecordId,
+    asked: Timestamp,
+    result: Result<Resource, CloudError>,
+) {
+    let record = state.stored.records[&id].clone();
+    let observation = state.observed.observations.entry(id).or_default();
+    let (kind, message) = match result {
+        Ok(resource) => {
+            let end = resource.ends_at.unwrap_or(Resource::NEVER);
+            // If it has had no effect, asking again would go on for ever.
+            let is_over = !(asked..=asked + Resource::END_PRECISION).contains(&end);
+            observation.end_changes = EndChanges { is_over, ..EndChanges::default() };
+            observation.call.succeed();
+            listings::observe_reply(state, id, resource);
+            let change = match end {
+                Resource::NEVER => "no longer ends by itself".to_owned(),
+                end => format!("now ends at {:.0}", end.to_jiff()),
+            };
+            (EventKind::ResourceChanged, format!("{} {change}", describe(&record)))
+        }
+        Err(error) if at.fail(&mut observation.call, &error) => return,
+        Err(error) => {
+            observation.end_changes.is_over = true;
+            observation.call.succeed();
+            let message = format!("cannot move the end of {}: {error}", describe(&record));
+            (EventKind::Warning, message)
+        }
+    };
+    state.emit(at.now, kind, &record.key.place, message);
+}
+
+/// A refusal fails no node: it goes on working until the reservation ends.
+pub fn end_set(
+    state: &mut RunState,
+    at: Received,
+    id: RecordId,
+    asked: Timestamp,
+    result: Result<Resource, CloudError>,
+) {
+    let Some(record) = state.stored.records.get(&id).cloned() else { return };
+    let observation = state.observed.observations.entry(id).or_default();
+    let ended = observation.resource.as_ref().and_then(|resource| resource.ends_at);
+    let has_timer = observation.resource.as_ref().is_some_and(|it| it.timer.is_some());
+    if has_timer || Some(asked) < ended {
+        return end_moved(state, at, id, asked, result);
+    }
+    let end_changes = &mut observation.end_changes;
+    let is_first_refusal = end_changes.refused.is_none();
+    end_changes.first_requested.get_or_insert(asked);
+    match result {
+        Ok(resource) => {
+            // With no progress, asking again would go on for ever.
+            end_changes.is_over = resource.ends_at <= ended;
+            end_changes.granted = Some(asked);
+            observation.call.succeed();
+            let message = format!(
+                "{} now ends at {:.0}",
+                describe(&record),
+                resource.ends_at.unwrap_or(asked).to_jiff()
+            );
+            if resource.ends_at >= record.own_end {
+                state.stored.records.update(&id, |lease| lease.own_end = None);
+            }
+            listings::observe_reply(state, id, resource);
+            state.emit(at.now, EventKind::ResourceChanged, &record.key.place, message);
+        }
+        Err(error) => {
+            let is_refusal = matches!(
+                error.kind,
+                ErrorKind::Capacity | ErrorKind::Quota | ErrorKind::Invalid | ErrorKind::Denied
+            );
+            if is_refusal {
+                (end_changes.refused, end_changes.is_over) = (Some(asked), Some(asked) <= ended);
+                observation.call.succeed();
+            } else if at.fail(&mut observation.call, &error) {
+                return;
+            } else {
+                end_changes.is_over = true;
+            }
+            if is_first_refusal {
+                let message = format!(
+                    "cannot prolong {} until {:.0}: {error}",
+                    describe(&record),
+                    asked.to_jiff()
+                );
+                state.emit(at.now, EventKind::Warning, &record.key.place, message);
+            }
+        }
+    }
+}
+
+/// At the end of a run: spares later runs from asking again for what was granted or refused.
+pub fn note_leases_extended(state: &mut RunState) {
+    let was_seen = |id: &RecordId| {
+        state.stored.records.get(id).is_none_or(|r| state.is_refreshed(&r.key.cloud))
+    };
+    let nodes = state.stored.nodes.iter();
+    let done = nodes.filter(|(_, node)| {
+        node.quarantine.as_ref().is_some_and(|quarantine| quarantine.uses.iter().all(was_seen))
+    });
+    for slot in done.map(|(slot, _)| slot.clone()).collect::<Vec<_>>() {
+        state.stored.nodes.update(&slot, |node| {
+            node.quarantine.iter_mut().for_each(|quarantine| quarantine.has_extended_leases = true)
+        });
+    }
+}

@@ -1,0 +1,127 @@
+//! Chooses how to sign in to a cloud, and checks the account that this reaches.
+
+use std::sync::Arc;
+
+use remuda_core::EventKind;
+use remuda_core::driver::{CloudError, Driver, ErrorKind, Query};
+use remuda_core::state::{Aim, Binding, Place, Record};
+
+use super::responses;
+use super::responses::Received;
+use crate::model::{Mode, RunState, SignIns};
+
+/// What it takes to find the way into an account.
+pub struct SignInRequest {
+    /// Tried first, and taken only if it lists one of these resources: two clouds that speak one
+    /// API may have accounts of one name.
+    pub rerouted: Option<(Arc<dyn Driver>, &'static str, Query)>,
+    pub first: Arc<dyn Driver>,
+    pub others: Vec<Arc<dyn Driver>>,
+    /// The account that holds the fleet's resources, if any does.
+    pub account: Option<String>,
+}
+
+/// A driver, and its name for the account that it has reached.
+pub type SignedIn = (Arc<dyn Driver>, String);
+
+fn is_asked_up(state: &RunState) -> bool {
+    state.run.is_request() && state.desired.aim() == Aim::Up
+}
+
+/// Whether the user asks for a cloud that holds nothing of the fleet's with other choices.
+fn chooses_afresh(state: &RunState, cloud: &str) -> bool {
+    let (sign_ins, binding) = (&state.desired.sign_ins[cloud], state.stored.clouds.get(cloud));
+    let first = binding.filter(|it| !it.in_use).and_then(|it| it.choices.first());
+    is_asked_up(state) && first.is_some_and(|it| !sign_ins.overruled(it, false).is_empty())
+}
+
+pub fn sign_in_request(state: &RunState, cloud: &str) -> SignInRequest {
+    let client = &state.desired.clients[cloud];
+    let SignIns { present, rerouted, remembered } = &state.desired.sign_ins[cloud];
+    // Orphans have been found where the environment leads, and are nowhere else.
+    let is_present = state.mode == Mode::GarbageCollect || chooses_afresh(state, cloud);
+    if let Some(first) = present.clone().filter(|_| is_present) {
+        return SignInRequest { rerouted: None, first, others: Vec::new(), account: None };
+    }
+    let binding = state.stored.clouds.get(cloud).filter(|binding| binding.in_use);
+    let account = binding.map(|binding| client.unqualify(&binding.account).to_owned());
+    let rerouted = rerouted.clone().and_then(|driver| {
+        let here = |it: &&Record| it.key.cloud == cloud && it.id.is_some();
+        let records = state.stored.records.values().filter(here);
+        let kind = &records.clone().max_by_key(|it| state.is_machine(it))?.kind;
+        let expected = records.filter(|it| it.kind == *kind).filter_map(|it| it.id.clone());
+        let fleet = Some(state.desired.fleet_name().to_owned());
+        let query = Query { fleet, expected: expected.collect() };
+        Some((driver, client.capabilities.kind(kind)?.name, query))
+    });
+    SignInRequest {
+        rerouted,
+        first: Arc::clone(remembered.first().unwrap_or(&client.driver)),
+        others: remembered.iter().skip(1).cloned().collect(),
+        account,
+    }
+}
+
+pub fn signed_in(state: &mut RunState, at: Received, result: Result<SignedIn, CloudError>) {
+    let client = &state.desired.clients[at.cloud];
+    let observed = state.observed.clouds.entry(at.cloud.to_owned()).or_default();
+    let (driver, account) = match result {
+        Ok((driver, account)) => (driver, client.qualify(&account)),
+        // A cloud that has never answered gets less patience than one that has.
+        Err(error)
+            if at.fail(&mut observed.identify, &error)
+                && !observed.identify.has_had_several_faults() =>
+        {
+            return;
+        }
+        Err(error) => return fail_sign_in(state, at, error),
+    };
+    observed.identify.succeed();
+    if let Some(Binding { account: recorded, in_use: true, .. }) = state.stored.clouds.get(at.cloud)
+        && *recorded != account
+    {
+        let message = format!(
+            "the fleet's resources are in `{recorded}`, but the settings and credentials \
+                 now lead to `{account}`. Change them back"
+        );
+        return fail_sign_in(state, at, CloudError::new(ErrorKind::Denied, message));
+    }
+    observed.account = Some(account.clone());
+    let (spec, choices) = (client.spec.clone(), driver.choices());
+    let overruled = state.desired.sign_ins[at.cloud].overruled(&choices, false);
+    let is_fresh = chooses_afresh(state, at.cloud);
+    if !is_fresh && !overruled.is_empty() && is_asked_up(state) {
+        let message = format!(
+            "cloud `{}` keeps {}, as when the fleet came up, whatever the environment says \
+                 now. To sign in another way, say so in the cloud's keys. To move, first run: \
+                 remuda down {}",
+            at.cloud,
+            overruled.join(", "),
+            state.desired.fleet_name(),
+        );
+        state.emit(at.now, EventKind::Warning, &Place::Fleet, message);
+    }
+    state.stored.clouds.update(&at.cloud.to_owned(), |binding| {
+        if is_fresh || binding.account != account {
+            binding.choices.clear();
+        }
+        if binding.in_use || is_fresh {
+            binding.remember(choices);
+        }
+        (binding.cloud, binding.account) = (spec, account);
+    });
+    if let Some(client) = state.desired.clients.get_mut(at.cloud) {
+        client.driver = driver;
+    }
+}
+
+/// Says what was remembered, since the user cannot see that in their environment.
+fn fail_sign_in(state: &mut RunState, at: Received, mut error: CloudError) {
+    let first = state.stored.clouds.get(at.cloud).and_then(|binding| binding.choices.first());
+    let first = first.filter(|_| !chooses_afresh(state, at.cloud));
+    let overruled = first.map(|it| state.desired.sign_ins[at.cloud].overruled(it, true));
+    if let Some(overruled) = overruled.filter(|it| !it.is_empty()) {
+        error.message += &format!(" (the fleet came up with {})", overruled.join(", "));
+    }
+    responses::fail_cloud(state, at.cloud, error, at.now);
+}

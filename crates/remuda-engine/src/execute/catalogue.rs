@@ -1,0 +1,88 @@
+//! A cloud's catalogue, from the cache or from the cloud.
+
+use std::time::Duration;
+
+use remuda_core::driver::{CloudError, Driver, ErrorKind};
+use remuda_core::market::Catalogue;
+use remuda_core::spec::{Cloud, Placement};
+use remuda_core::state::Hardware;
+
+use super::Runtime;
+use super::perform::bounded;
+use super::retrying::{account_of, with_retries};
+use crate::market::hardware_in;
+
+const FRESH_FOR: Duration = Duration::from_secs(60 * 60);
+/// One that lacks something is asked for again sooner.
+const INCOMPLETE_FOR: Duration = Duration::from_secs(5 * 60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Cached,
+    Refreshed,
+}
+
+/// What a cloud sells, with the user's corrections. `None` for a kind that has no offers.
+pub async fn catalogue_of(
+    cloud: &Cloud,
+    runtime: &Runtime,
+    freshness: Freshness,
+) -> Result<Option<Catalogue>, CloudError> {
+    let opened = runtime.connector.open(cloud);
+    let driver = &*opened.map_err(|e| CloudError::new(ErrorKind::Invalid, e.to_string()))?;
+    if driver.market().is_none() {
+        return Ok(None);
+    }
+    let account = account_of(driver, &runtime.clock).await?;
+    let fetch = || fetch(driver, cloud, &account, runtime, freshness);
+    with_retries(driver, &runtime.clock, fetch).await.map(Some)
+}
+
+pub async fn fetch(
+    driver: &dyn Driver,
+    cloud: &Cloud,
+    account: &str,
+    Runtime { connector, clock, .. }: &Runtime,
+    freshness: Freshness,
+) -> Result<Catalogue, CloudError> {
+    let Some(market) = driver.market() else { return Ok(Catalogue::default()) };
+    let now = clock.now();
+    let is_fresh = |cached: &Catalogue| {
+        let life = if cached.warnings.is_empty() { FRESH_FOR } else { INCOMPLETE_FOR };
+        (cached.fetched..cached.fetched + life).contains(&now)
+    };
+    let cached =
+        (freshness == Freshness::Cached).then(|| connector.cached_catalogue(cloud, account));
+    let mut catalogue = match cached.flatten().filter(is_fresh) {
+        Some(cached) => cached,
+        None => {
+            let catalogue = Catalogue { fetched: now, ..bounded(market.catalogue()).await? };
+            connector.cache_catalogue(cloud, account, &catalogue);
+            catalogue
+        }
+    };
+    catalogue.offers.iter_mut().for_each(|offer| cloud.correct(offer));
+    Ok(catalogue)
+}
+
+/// By the cheapest means: the driver's own, a cached catalogue of any age, or a new one.
+pub async fn describe_type(
+    driver: &dyn Driver,
+    cloud: &Cloud,
+    account: &str,
+    placement: &Placement,
+    runtime: &Runtime,
+) -> Result<Hardware, CloudError> {
+    let Some(market) = driver.market() else { return Ok(Hardware::default()) };
+    if let Some(name) = market.named(placement)
+        && let Some(offer) = bounded(market.describe(name)).await?
+    {
+        return Ok(Hardware { gpus: offer.gpus });
+    }
+    let cached = runtime.connector.cached_catalogue(cloud, account);
+    if let Some(hardware) = cached.and_then(|cached| hardware_in(&cached, market, placement)) {
+        return Ok(hardware);
+    }
+    let catalogue = fetch(driver, cloud, account, runtime, Freshness::Cached).await?;
+    Ok(hardware_in(&catalogue, market, placement).unwrap_or_default())
+}

@@ -1,0 +1,60 @@
+//! What it takes to reach into the nodes.
+
+use std::collections::BTreeSet;
+
+use remuda_core::driver::{Driver, Host};
+use remuda_core::spec::{Fleet, Problem, Ready, Slot};
+use remuda_core::state::Record;
+use remuda_core::store::Store;
+
+use crate::model::RunState;
+use crate::plan::View;
+
+/// `None` unless the cloud has shown a machine in the slot.
+pub fn host(view: &View, slot: &Slot, store: &dyn Store) -> Option<Host> {
+    let state = view.state;
+    let (id, record) = view.records_in(slot).find(|(_, r)| !r.to_delete && state.is_machine(r))?;
+    let mut machine = state.observed.resource(id)?.clone();
+    let (public, private) = view.addresses(slot);
+    (machine.public_ip, machine.private_ip) = (public.map(Into::into), private.map(Into::into));
+    let shape = state.stored.nodes.get(slot).and_then(|n| state.stored.shapes.get(&n.shape));
+    let pool = state.desired.goal.fleet.pools.get(&slot.pool);
+    Some(Host {
+        name: slot.to_string(),
+        slot: slot.regular(),
+        volumes: shape.map(|shape| shape.volumes.clone()).unwrap_or_default(),
+        machine,
+        image: shape.and_then(|shape| shape.placement.image.clone()),
+        ssh: pool.map(|pool| pool.ssh.clone()).unwrap_or_default(),
+        join: shape.and_then(|shape| shape.join.clone()),
+        options: shape.map(|shape| shape.placement.options.clone()).unwrap_or_default(),
+        secrets: pool.map(|pool| pool.secret_references()).unwrap_or_default(),
+        keys: store.keys(&identity(record)),
+    })
+}
+
+/// The machines on record, as [`Store::keys`] knows them.
+pub fn machine_identities(state: &RunState) -> BTreeSet<String> {
+    state.stored.records.values().filter(|record| state.is_machine(record)).map(identity).collect()
+}
+
+/// Whether this computer can reach into a cloud's pools: those whose `ready` needs that, or all.
+pub fn check_tools(
+    fleet: &Fleet,
+    cloud: &str,
+    driver: &dyn Driver,
+    of_all_pools: bool,
+) -> Result<(), Problem> {
+    let Some(access) = driver.access() else { return Ok(()) };
+    let mut entered = fleet.pools.iter().filter(|(_, pool)| {
+        (of_all_pools || pool.ready != Ready::Running) && pool.from.iter().any(|p| p.cloud == cloud)
+    });
+    entered.try_for_each(|(name, pool)| {
+        access.check_tools(&pool.ssh).map_err(|problem| problem.under(name.as_str()).under("pools"))
+    })
+}
+
+/// Unlike a slot or an address, this never passes to another machine.
+fn identity(record: &Record) -> String {
+    format!("{}-{}", record.token, record.member)
+}

@@ -1,0 +1,29 @@
+//! What a world has to tell the user: before a run, after it, and at any time.
+//!
+//! The serialised forms here are the command line's `--json` output, and so are promised.
+
+mod cost;
+mod disks;
+mod holding;
+pub mod json;
+mod left_out;
+mod limit;
+mod outcome;
+mod preview;
+mod readiness;
+mod shortfall;
+mod status;
+mod validate;
+mod validate_volumes;
+
+pub use cost::{ItemKind, Spend, spend_of};
+pub use disks::Disk;
+pub use holding::{Concern, Holding, KeptVolume};
+pub use json::{Time, Unreachable};
+pub use left_out::LeftOut;
+pub use limit::{Limit, LimitKind};
+pub use outcome::{Report, Verdict};
+pub use preview::{Action, NodeChange, Preview, ResourceChange};
+pub use shortfall::Shortfall;
+pub use status::{FleetStatus, NodeState, NodeStatus};
+pub use validate::validate;
