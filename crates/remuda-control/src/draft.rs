@@ -4,7 +4,7 @@ use remuda_core::spec::Problem;
 use remuda_core::state::Goal;
 use remuda_core::store::Store;
 use remuda_core::{Event, EventKind};
-use remuda_engine::{Interrupt, Observer, Report, Session, Task};
+use remuda_engine::{Interrupt, Observer, Preview, Report, Session, Task};
 use remuda_ledger::{RunStatus, Swap};
 use tokio::sync::watch;
 
@@ -40,10 +40,8 @@ impl Control {
         let (replaces, version) = (stored.goal, store.goal_version());
         drop(stored.state);
         let mut session = self.session(goal).await?;
-        if change.delete_first {
-            session.delete_first();
-        }
-        change.task.iter().try_for_each(|task| session.ask(task))?;
+        session.options_mut().deletes_first = change.delete_first;
+        change.task.iter().try_for_each(|task| session.set_task(task))?;
         Ok(Draft {
             session,
             replaces,
@@ -78,12 +76,17 @@ impl Draft {
     }
 
     /// Refuses a change that is known to fail. It may ask the clouds.
-    pub async fn vet(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
+    pub async fn validate(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
         match self.change.edit {
             // These buy nothing, and must work on a fleet that could not be bought now.
             Edit::Extend(_) | Edit::RemoveNode(_) => Ok(()),
             _ => self.session.validate(observer).await,
         }
+    }
+
+    /// Lets the run replace no node but those of the plan that the user has agreed to.
+    pub fn confirm(&mut self, plan: &Preview) {
+        self.session.options_mut().confirmed = Some(plan.replaced().map(Into::into).collect());
     }
 
     /// Stores the goal, for this process to [carry out](Self::carry_out). Returns false if another

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use remuda_core::spec::{Problem, checks};
 use remuda_core::state::FleetState;
 use remuda_core::units::HumanDuration;
-use remuda_engine::{Interrupt, Observer, Report, Session, Task, Verdict};
+use remuda_engine::{Interrupt, Observer, Report, RunKind, Session, Task, Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -107,15 +107,12 @@ impl Request {
 
     /// Tells a session what is left to do, as a server that stopped may have done a part.
     pub(crate) fn prepare(&self, session: &mut Session, state: &FleetState) -> Result<(), Problem> {
-        if self.delete_first {
-            session.delete_first();
-        }
+        let options = session.options_mut();
+        (options.deletes_first, options.confirmed) = (self.delete_first, self.may_replace.clone());
         if let Some(task) = self.remaining_task(state) {
-            session.ask(&task)?;
+            session.set_task(&task)?;
         }
-        if let Some(nodes) = &self.may_replace {
-            session.confirm(nodes);
-        }
+
         Ok(())
     }
 
@@ -147,17 +144,16 @@ pub async fn run_as(
     observer: &mut dyn Observer,
 ) -> Report {
     let until = session.goal().until.filter(|_| kind == Some(OperationKind::Extend));
-    if let Some(patience) = wait_for_capacity {
-        session = session.waiting_for_capacity(patience.duration());
-    }
-    if kind.is_some_and(|kind| !kind.affects_whole_fleet()) {
-        session = session.without_new_nodes();
+    session.options_mut().waits_until = wait_for_capacity.map(|it| session.now() + it.duration());
+    let is_edit = matches!(kind, Some(OperationKind::Extend | OperationKind::RemoveNode));
+    if is_edit {
+        session = session.with_kind(RunKind::Edit);
     }
     let mut report = session.run(interrupts, observer).await;
     if let Some(until) = until {
         extension::judge(&mut report, until, zone);
     }
-    if matches!(kind, Some(OperationKind::Extend | OperationKind::RemoveNode)) {
+    if is_edit {
         report.settle_for_what_exists();
     }
     report

@@ -63,6 +63,11 @@ pub trait Store: Send {
     /// Becomes the fleet's one writer, unless a live process is. The fleet must have a goal.
     async fn try_lock(&mut self, now: Timestamp) -> Result<bool, StoreError>;
 
+    /// Whether this store has locked the fleet, and has not released it since.
+    fn has_lock(&self) -> bool {
+        false
+    }
+
     /// Keeps the hold alive, and returns the goal if it was set since the last load or renewal.
     async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError>;
 

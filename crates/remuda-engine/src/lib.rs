@@ -22,7 +22,7 @@ pub use execute::{
     Silent, account_of, bounded, catalogue_of, with_retries,
 };
 pub use market::{Rules, closest_offers};
-pub use model::Secrets;
+pub use model::{RunKind, RunOptions, Secrets};
 pub use plan::Task;
 pub use query::{
     Cost, LeaseStatus, Leases, Market, OfferRow, Offers, OrphanRow, Orphans, Search, find_orphans,

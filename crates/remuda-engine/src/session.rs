@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::driver::{Driver, Host, Lifetime, Part};
+use remuda_core::driver::{Driver, Host, Lifetime};
 use remuda_core::spec::Problem;
-use remuda_core::state::{Aim, FleetState, Goal, Key, Place, PowerState, Record, StopCause};
+use remuda_core::state::{Aim, FleetState, Goal, PowerState, Record, StopCause};
 use remuda_core::store::{Snapshot, Store, StoreError};
 use remuda_core::{Event, EventKind, Timestamp};
 use tokio::sync::watch;
@@ -15,7 +15,7 @@ use crate::apply::{Orphan, Recovery};
 use crate::execute::{
     End, EngineError, Executor, Interrupt, Observer, Runtime, check_secrets, hosts,
 };
-use crate::model::{DesiredPool, Mode, RunState, Secrets, Selection, StandaloneResource};
+use crate::model::{DesiredPool, Mode, RunKind, RunOptions, RunState};
 use crate::plan::{Task, View, check_deletable};
 use crate::report::{FleetStatus, Preview, Report, Verdict};
 use crate::{apply, plan, report};
@@ -27,6 +27,7 @@ pub struct Session {
     /// The ledger as it was read, to tell whether it has changed since.
     stored_goal: Option<Goal>,
     version: i64,
+    /// Whether the store had locked the fleet beforehand, so that what was read is still true.
     was_opened_locked: bool,
 }
 
@@ -41,7 +42,7 @@ impl Session {
         Self::new(store, snapshot, goal, runtime)
     }
 
-    /// Opens a [following](Self::following) session on the stored goal. A cloud that is in use has
+    /// Opens a session that repairs the stored goal. A cloud that is in use has
     /// the settings that last reached it, so that an `up` with wrong ones switches no limit off.
     pub async fn follow(mut store: Box<dyn Store>, runtime: Runtime) -> Result<Self, EngineError> {
         let snapshot = store.load().await?;
@@ -49,7 +50,7 @@ impl Session {
         for (name, binding) in snapshot.state.clouds.iter().filter(|(_, binding)| binding.in_use) {
             goal.fleet.clouds.entry(name.clone()).and_modify(|it| it.clone_from(&binding.cloud));
         }
-        Ok(Self::new(store, snapshot, goal, runtime)?.following())
+        Ok(Self::new(store, snapshot, goal, runtime)?.with_kind(RunKind::Repair))
     }
 
     fn new(
@@ -58,7 +59,7 @@ impl Session {
         goal: Goal,
         runtime: Runtime,
     ) -> Result<Self, EngineError> {
-        let runtime = runtime.for_one_run();
+        let (runtime, was_opened_locked) = (runtime.for_one_run(), store.has_lock());
         let state = new_state(&*store, goal.clone(), stored, &runtime);
         // A stored goal is taken up whatever has become of its pools, so that its limits hold.
         if stored_goal.as_ref().is_none_or(|stored| stored.fleet.pools != goal.fleet.pools) {
@@ -71,38 +72,45 @@ impl Session {
         }
         Ok(Self {
             executor: Box::new(Executor::new(state, store, runtime)),
-            was_opened_locked: false,
+            was_opened_locked,
             goal,
             stored_goal,
             version,
         })
     }
 
-    /// Makes this a pass of a repair loop. It works towards whatever goal is stored by the time
-    /// that it holds the fleet, so that it cannot undo a `down`.
+    /// A session is opened for [`RunKind::Apply`].
     #[must_use]
-    pub fn following(mut self) -> Self {
-        self.executor.state.run.is_following = true;
+    pub fn with_kind(mut self, kind: RunKind) -> Self {
+        self.options_mut().kind = kind;
         self
     }
 
-    /// For a store that held the fleet before this was opened, so that what was read is still true.
-    #[must_use]
-    pub fn already_locked(self) -> Self {
-        Self { was_opened_locked: true, ..self }
+    /// Sets the kind of run that a task needs, unless the ledger shows the task to be impossible.
+    pub fn set_task(&mut self, task: &Task) -> Result<(), Problem> {
+        self.options_mut().kind = task.run_kind(&self.executor.state, self.now())?;
+        Ok(())
+    }
+
+    pub fn kind(&self) -> &RunKind {
+        &self.executor.state.run.kind
+    }
+
+    pub fn options_mut(&mut self) -> &mut RunOptions {
+        &mut self.executor.state.run
     }
 
     /// Refuses a user's request for a goal with a pool or a cloud that cannot be taken up.
     pub fn check_usable(&self) -> Result<(), Problem> {
         let RunState { desired, run, .. } = &self.executor.state;
-        if run.is_request() { desired.check() } else { Ok(()) }
+        if run.kind.is_request() { desired.check() } else { Ok(()) }
     }
 
     pub fn goal(&self) -> &Goal {
         &self.goal
     }
 
-    pub(crate) fn now(&self) -> Timestamp {
+    pub fn now(&self) -> Timestamp {
         self.executor.runtime.clock.now()
     }
 
@@ -129,36 +137,6 @@ impl Session {
             && causes.any(|it| it == Some(StopCause::Request))
     }
 
-    /// Has a pool that finds no capacity keep trying for this long.
-    #[must_use]
-    pub fn waiting_for_capacity(mut self, timeout: Duration) -> Self {
-        self.executor.state.run.waits_until = Some(self.executor.runtime.clock.now() + timeout);
-        self
-    }
-
-    /// Adds a task to the run. Any but a replacement is all that the run is for: it follows the
-    /// stored goal, and buys nothing.
-    pub fn ask(&mut self, task: &Task) -> Result<(), Problem> {
-        let selection = task.select(&self.executor.state, self.now())?;
-        let run = &mut self.executor.state.run;
-        if !matches!(task, Task::Replace { .. }) {
-            (run.is_following, run.adds_nodes) = (true, false);
-        }
-        run.selection = Some(selection);
-        Ok(())
-    }
-
-    /// Has each old machine go before its replacement is granted, for want of room for both.
-    pub fn delete_first(&mut self) {
-        self.executor.state.run.deletes_first = true;
-    }
-
-    /// Has the run replace no node but these: [those of the plan](Preview::replaced) that the user
-    /// has agreed to.
-    pub fn confirm(&mut self, nodes: impl IntoIterator<Item = impl Into<String>>) {
-        self.executor.state.run.confirmed = Some(nodes.into_iter().map(Into::into).collect());
-    }
-
     /// After a survey, checks the ready nodes for [`status`](Self::status). It ends in seconds,
     /// however many do not answer.
     pub async fn check_health(&mut self, observer: &mut dyn Observer) {
@@ -166,23 +144,12 @@ impl Session {
         self.executor.check_health(LIMIT, observer).await;
     }
 
-    /// For a pass whose predecessor has warned of the fleet's orphans already.
-    pub fn skip_warning_of_orphans(&mut self) {
-        let RunState { warned, owner, .. } = &mut self.executor.state;
-        warned.orphan_owners.insert(*owner);
-    }
-
-    /// Has the survey fetch the prices that a plan shows.
-    pub fn ask_for_prices(&mut self) {
-        self.executor.state.run.wants_prices = true;
-    }
-
     /// Refuses a goal that is known to fail, or that its budget cannot pay for. It calls no cloud
     /// unless the goal has a budget, a limit on prices, or needs that pick a type, or changes what
     /// may hold the user's work.
     pub async fn validate(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
         self.check_usable()?;
-        if let Some(Selection::DeleteVolumes(ids)) = self.executor.state.run.selection.clone() {
+        if let RunKind::DeleteVolumes(ids) = self.kind().clone() {
             // Only the cloud knows whether one is still attached.
             self.refresh(observer).await;
             return check_deletable(&View::new(&self.executor.state, self.now()), &ids);
@@ -192,8 +159,8 @@ impl Session {
             (it.lifetime == Lifetime::Kept || it.is_spared)
                 && !state.stored.has_ready_node(&it.key.place)
         };
-        let has_changed_shape =
-            run.selection.is_some() || desired.pools.values().any(|it| it.has_changed_shape());
+        let has_changed_shape = matches!(run.kind, RunKind::Replace(_))
+            || desired.pools.values().any(|it| it.has_changed_shape());
         let concerns_work = has_changed_shape || stored.records.values().any(is_unused);
         let is_selective = |pool: &DesiredPool| {
             pool.spec.max_price.is_some() || pool.options.iter().all(|option| option.is_open)
@@ -203,7 +170,7 @@ impl Session {
             self.stored_goal.as_ref().is_some_and(|it| limits(it) != limits(&self.goal));
         let is_limited = has_new_limits || !desired.goal.fleet.budget.is_unset();
         if self.goal.aim != Aim::Up
-            || (run.selection.is_some() && !run.is_request())
+            || run.kind.is_targeted()
             || !(is_limited || concerns_work || desired.pools.values().any(|it| is_selective(it)))
         {
             return Ok(());
@@ -212,23 +179,6 @@ impl Session {
         self.executor.state.run.wants_prices |= has_changed_shape;
         self.refresh(observer).await;
         report::validate(&self.executor.state, has_new_limits, self.executor.runtime.clock.now())
-    }
-
-    /// Whether it works towards whatever goal is stored, and has none of its own.
-    pub fn is_following(&self) -> bool {
-        self.executor.state.run.is_following
-    }
-
-    /// Has it leave to `up` the launches and updates whose secrets it may not have.
-    pub fn limit_secrets(&mut self, secrets: Secrets) {
-        self.executor.state.run.secrets = secrets;
-    }
-
-    /// Mends and renews what exists, but fills no empty slot.
-    #[must_use]
-    pub fn without_new_nodes(mut self) -> Self {
-        self.executor.state.run.adds_nodes = false;
-        self
     }
 
     /// Asks the clouds what exists. [`run`](Self::run) does this itself, but then without waiting
@@ -285,15 +235,6 @@ impl Session {
 
     pub fn driver(&self, cloud: &str) -> Option<&Arc<dyn Driver>> {
         Some(&self.executor.state.desired.clients.get(cloud)?.driver)
-    }
-
-    /// Has [`run`](Self::run) make one resource that no node needs. The goal must have no pools,
-    /// and be to hold. Bringing the fleet down deletes the resource.
-    #[must_use]
-    pub fn providing(mut self, cloud: &str, part: Part) -> Self {
-        let key = Key { place: Place::Fleet, cloud: cloud.to_owned(), part: part.name.clone() };
-        self.executor.state.standalone = Some(StandaloneResource { key, part: Arc::new(part) });
-        self
     }
 
     /// Works towards the goal, which must have been stored, after any other command that holds the
@@ -354,7 +295,7 @@ impl Session {
         interrupts: &mut watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
     ) -> Result<bool, EngineError> {
-        let is_following = self.is_following();
+        let is_following = self.kind().follows_stored_goal();
         if self.was_opened_locked && (is_following || self.stored_goal.as_ref() == Some(&self.goal))
         {
             return Ok(true);
@@ -382,7 +323,7 @@ impl Session {
             if state.desired.goal.fleet != self.goal.fleet {
                 state.run.withdraw_consent();
             }
-            state.standalone = self.executor.state.standalone.take();
+
             self.executor.replace_state(state);
         }
         Ok(true)
@@ -396,7 +337,7 @@ impl Session {
     ) -> Report {
         let has_lock =
             !self.has_nothing_to_bring_down() || self.executor.state.mode == Mode::GarbageCollect;
-        let sets_goal = !self.is_following();
+        let sets_goal = !self.kind().follows_stored_goal();
         let executor = &mut self.executor;
         let now = executor.runtime.clock.now();
         if has_lock && matches!(result, Ok(End::Finished)) {

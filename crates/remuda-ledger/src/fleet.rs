@@ -115,6 +115,10 @@ impl Store for FleetStore {
         Ok(true)
     }
 
+    fn has_lock(&self) -> bool {
+        self.hold.is_some()
+    }
+
     async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError> {
         let known = self.goal_version;
         let Some(newer) = self.hold()?.renew(known, now).await? else { return Ok(None) };

@@ -23,7 +23,7 @@ pub mod user_data;
 pub async fn store_goal(ledger: &remuda_ledger::Ledger, session: &remuda_engine::Session) {
     let goal = session.goal();
     let stored = ledger.goal(&goal.fleet.name).await.unwrap();
-    if !session.is_following() {
+    if !session.kind().follows_stored_goal() {
         let expected = stored.map_or(0, |stored| stored.version);
         let swap = remuda_ledger::Swap::new(expected, goal);
         assert!(ledger.swap_goal(swap).await.unwrap().is_some());

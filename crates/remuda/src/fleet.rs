@@ -157,7 +157,7 @@ impl Fleet {
         let mut draft = self.draft(self.bringing_up()).await?;
         // A refusal comes before the promise, so that it brings down no fleet that is up already.
         let scope = loop {
-            vet(&mut draft, &mut events).await?;
+            validate(&mut draft, &mut events).await?;
             if let Some(scope) = draft.store_in_scope().await.map_err(Error::of_control)? {
                 break scope;
             }
@@ -203,7 +203,7 @@ impl Fleet {
         let making = async {
             let (mut draft, mut events) = (self.draft(change).await?, relay.sender());
             loop {
-                vet(&mut draft, &mut events).await?;
+                validate(&mut draft, &mut events).await?;
                 if draft.store().await.map_err(Error::of_control)? {
                     break;
                 }
@@ -263,7 +263,7 @@ impl Fleet {
     }
 }
 
-async fn vet(draft: &mut Draft, events: &mut Events) -> Result<(), Error> {
+async fn validate(draft: &mut Draft, events: &mut Events) -> Result<(), Error> {
     draft.check_tools().map_err(Error::bad_input)?;
     draft.validate(events).await.map_err(Error::bad_input)
 }

@@ -223,16 +223,14 @@ impl<'a> Pass<'a> {
     /// `None` if the reconciler is stopping. The next holder then serves the request.
     async fn run(
         &mut self,
-        session: Session,
+        mut session: Session,
         request: Option<&Request>,
         stops: watch::Receiver<Interrupt>,
     ) -> Result<Option<Report>, Broken> {
         let Reconciler { control, role, listener, .. } = self.reconciler;
-        let (is_server, mut session) = (*role == Role::Server, session.already_locked());
-        session.limit_secrets(self.reconciler.secrets.clone());
-        if is_server {
-            session.ask_for_prices();
-        }
+        let is_server = *role == Role::Server;
+        let options = session.options_mut();
+        (options.secrets, options.wants_prices) = (self.reconciler.secrets.clone(), is_server);
         let (mut watcher, glimpses) = Watcher::new(listener.observer(self.fleet), is_server);
         let mut repair = self.memo.repair.clone();
         let (stop, repairing) = (stops.clone(), &mut repair);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use remuda_core::Timestamp;
-use remuda_engine::{Concern, Interrupt, Observer, Report, Session, Verdict};
+use remuda_engine::{Concern, Interrupt, Observer, Report, RunKind, Session, Verdict};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -33,13 +33,11 @@ impl Repair {
         interrupts: watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
     ) -> Report {
-        if self.has_seen_orphans {
-            session.skip_warning_of_orphans();
-        }
+        session.options_mut().has_warned_of_orphans = self.has_seen_orphans;
         // A fleet that the user has stopped is not short of the nodes for its empty slots.
         let wants_every_node = may_buy && !session.is_stopped_on_request();
         if !wants_every_node || self.is_stalled() || self.is_halted {
-            session = session.without_new_nodes();
+            session = session.with_kind(RunKind::Maintain);
         }
         let mut report = session.run(interrupts, observer).await;
         if wants_every_node {

@@ -25,7 +25,7 @@ pub struct SignInRequest {
 pub type SignedIn = (Arc<dyn Driver>, String);
 
 fn is_asked_up(state: &RunState) -> bool {
-    state.run.is_request() && state.desired.aim() == Aim::Up
+    state.run.kind.is_request() && state.desired.aim() == Aim::Up
 }
 
 /// Whether the user asks for a cloud that holds nothing of the fleet's with other choices.

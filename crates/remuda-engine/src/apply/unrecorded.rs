@@ -3,7 +3,7 @@
 use remuda_core::driver::{Lifetime, Resource};
 use remuda_core::spec::Slot;
 use remuda_core::state::{Intent, Key, Place, Record, RecordId};
-use remuda_core::{EventKind, Mark, Token};
+use remuda_core::{EventKind, Mark, Owner, Token};
 
 use super::calls::ListRequest;
 use super::responses::Received;
@@ -37,9 +37,15 @@ pub fn explains(state: &RunState, intent: &Intent, kind: &str, resource: &Resour
     !came_with_a_copy && kind.is_some_and(|kind| state.stored.explains(kind, resource))
 }
 
+/// Whether the user has yet to be warned of an owner's orphans. From now on they count as warned.
+fn is_first_orphan_of(state: &mut RunState, owner: Owner) -> bool {
+    !(owner == state.owner && state.run.has_warned_of_orphans)
+        && state.warned.orphan_owners.insert(owner)
+}
+
 pub fn report_copy(state: &mut RunState, at: Received, kind: &'static str, resource: Resource) {
     let is_kept = resource.mark.as_ref().is_some_and(|mark| mark.keep);
-    if !is_kept && state.warned.orphan_owners.insert(state.owner) {
+    if !is_kept && is_first_orphan_of(state, state.owner) {
         let message = format!(
             "{kind} {} on {} bears the fleet's mark, but no request explains it. It is left alone; if \
                  it is your copy, take the `remuda:` tags off it",
@@ -65,7 +71,7 @@ pub fn report_orphan(
     if is_ours {
         state.observed.listing_mut(at.cloud, kind).orphans.push(resource);
     }
-    if !state.warned.orphan_owners.insert(mark.owner) {
+    if !is_first_orphan_of(state, mark.owner) {
         return;
     }
     let (cloud, fleet, owner) = (at.cloud, &mark.fleet, mark.owner);

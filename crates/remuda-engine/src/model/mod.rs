@@ -15,15 +15,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::driver::{Feature, Part, Resource};
+use remuda_core::driver::{Feature, Resource};
 use remuda_core::spec::Slot;
-use remuda_core::state::{Aim, FleetState, Intent, Key, Place, Record, RecordId};
+use remuda_core::state::{Aim, FleetState, Intent, Place, Record, RecordId};
 use remuda_core::{BootTime, Event, EventKind, Owner, Timestamp, Token};
 
 use crate::market::{Candidate, CatalogueState};
 use attempts::Attempts;
 use observed::Observed;
-use run::RunOptions;
 
 pub use attempts::{Attempt, Checks, Replacement, SlotAttempts};
 pub use desired::{CheckedGoal, Desired, intern_shape};
@@ -31,7 +30,7 @@ pub use observed::{AttachedDisk, Description, EndChanges, Listing, Observation, 
 pub use pool::{DesiredPool, LaunchConfig};
 pub use prices::Quote;
 pub use retry::{OPERATION_TIMEOUT, Retry};
-pub use run::{Secrets, Selection};
+pub use run::{RunKind, RunOptions, Secrets, StandaloneResource};
 pub use sign_ins::SignIns;
 
 /// No call is waited for longer than this.
@@ -44,13 +43,6 @@ pub enum Mode {
     RollBack,
     /// Leave the nodes alone, and only finish deleting what is condemned.
     GarbageCollect,
-}
-
-/// A resource that is asked for by itself, in a fleet that has no pools.
-#[derive(Clone)]
-pub struct StandaloneResource {
-    pub key: Key,
-    pub part: Arc<Part>,
 }
 
 /// What the user has been warned of in this run, so that each warning comes once.
@@ -75,7 +67,8 @@ pub struct RunState {
     pub attempts: Attempts,
     pub warned: Warned,
     pub mode: Mode,
-    pub standalone: Option<StandaloneResource>,
+    /// Set in a copy that only shows a plan: every change is then decided at once, with no wait.
+    pub is_preview: bool,
     pub run: RunOptions,
     /// The events that the executor has yet to show and to store.
     pub events: Vec<Event>,
@@ -100,7 +93,7 @@ impl RunState {
             attempts: Attempts::default(),
             warned: Warned::default(),
             mode: Mode::Converge,
-            standalone: None,
+            is_preview: false,
             run: RunOptions::default(),
             events: Vec::new(),
             boot,
@@ -112,7 +105,10 @@ impl RunState {
 
     /// `None` also once another command has changed the goal.
     pub fn standalone(&self) -> Option<&StandaloneResource> {
-        self.standalone.as_ref().filter(|_| self.desired.aim() == Aim::Hold)
+        match &self.run.kind {
+            RunKind::Create(resource) if self.desired.aim() == Aim::Hold => Some(resource),
+            _ => None,
+        }
     }
 
     /// Whether nodes may be added or given up.
@@ -161,7 +157,7 @@ impl RunState {
     /// The slots that a pool should have filled.
     pub fn slots(&self, name: &str, pool: &DesiredPool) -> impl Iterator<Item = Slot> {
         let is_dismissed = |slot: &Slot| {
-            !self.run.is_request()
+            !self.run.kind.is_request()
                 && self.stored.term().is_some_and(|it| it.idle_slots.contains(slot))
         };
         let slots = (0..pool.spec.count).map(move |index| Slot::new(name, index));
@@ -177,7 +173,7 @@ impl RunState {
 
     /// By `--replace`, which this run has yet to carry out.
     pub fn is_named_for_replacement(&self, slot: &Slot) -> bool {
-        self.run.replaces(slot) && !self.attempts.slot(slot).is_some_and(|it| it.was_replaced)
+        self.run.kind.replaces(slot) && !self.attempts.slot(slot).is_some_and(|it| it.was_replaced)
     }
 
     /// Whether a slot's node is outdated or being replaced, so that no new node has to be near it.

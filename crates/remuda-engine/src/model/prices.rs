@@ -88,9 +88,11 @@ pub fn clouds_to_quote(state: &RunState) -> BTreeSet<&str> {
         let is_due = match meter.source {
             PriceSource::Stated | PriceSource::Listed => false,
             PriceSource::Unasked => true,
-            PriceSource::Missing if meter.item.is_machine() => has_budget || state.run.is_request(),
+            PriceSource::Missing if meter.item.is_machine() => {
+                has_budget || state.run.kind.is_request()
+            }
             PriceSource::Missing => {
-                state.run.is_request()
+                state.run.kind.is_request()
                     && state.desired.clients.get(cloud).is_some_and(has_price_list)
             }
         };

@@ -112,9 +112,7 @@ pub fn needs_new_machine(view: &View, node: &NodeView) -> bool {
 /// For a plan, which has to name a node's disks before it is known whether addresses will change.
 pub fn may_need_new_machine(view: &View, node: &NodeView) -> Option<String> {
     let uses = node.pool.address_use;
-    if !view.state.run.is_preview
-        || !(uses.at_first_boot || (uses.in_scripts && !node.can_update()))
-    {
+    if !view.state.is_preview || !(uses.at_first_boot || (uses.in_scripts && !node.can_update())) {
         return None;
     }
     let moves = |other: NodeView| {

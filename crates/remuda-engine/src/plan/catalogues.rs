@@ -43,7 +43,7 @@ fn wanted<'v>(view: &'v View) -> BTreeSet<&'v str> {
     clouds.extend(view.awaited_price_lists());
     let mut prices_matter = !state.desired.goal.fleet.budget.is_unset();
     let placing = std::cell::LazyCell::new(|| Placing::of(view));
-    for (name, pool) in state.desired.pools.iter().filter(|_| state.run.adds_nodes) {
+    for (name, pool) in state.desired.pools.iter().filter(|_| state.run.kind.adds_nodes()) {
         let pending = pool.candidates.iter().filter(|candidate| candidate.is_pending);
         let has_pending = pending.clone().next().is_some();
         if !(has_pending || state.run.wants_prices) || view.to_buy(name, pool) == 0 {

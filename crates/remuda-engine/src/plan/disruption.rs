@@ -18,7 +18,7 @@ use remuda_core::state::{Node, PowerState, Record};
 
 use super::listing::Waits;
 use super::{Cause, Decision, NodeView, Removal, View, addresses, health, limits};
-use crate::model::{DesiredPool, RunState, describe};
+use crate::model::{DesiredPool, RunKind, RunState, describe};
 
 /// In a pool of at least this many, losing more than one in this many calls for a second look.
 const MASS_LOSS: usize = 5;
@@ -141,7 +141,7 @@ fn loss_confirmation(view: &View, pool: &str) -> Confirmation {
     let state = view.state;
     let size = state.desired.pools.get(pool).map_or(0, |pool| pool.spec.count as usize);
     match state.attempts.pools.get(pool).and_then(|attempts| attempts.loss_confirmation) {
-        _ if state.run.is_preview || size < MASS_LOSS => Confirmation::Enough,
+        _ if state.is_preview || size < MASS_LOSS => Confirmation::Enough,
         Some(_) if unconfirmed(view, pool).next().is_some() => Confirmation::Awaited,
         Some(_) => Confirmation::Enough,
         None => match view.losses(pool).len() {
@@ -221,7 +221,7 @@ pub fn replacement(view: &View, node: &NodeView) -> Option<String> {
     let run = &view.state.run;
     let is_confirmed =
         || run.confirmed.as_ref().is_none_or(|it| it.contains(&node.slot.to_string()));
-    if !(run.adds_nodes && node.is_ready() && node.pool.is_usable()) {
+    if !(run.kind.adds_nodes() && node.is_ready() && node.pool.is_usable()) {
         return None;
     }
     let asked = || {
@@ -232,7 +232,7 @@ pub fn replacement(view: &View, node: &NodeView) -> Option<String> {
             .or_else(|| addresses::may_need_new_machine(view, node))
     };
     let reason =
-        run.is_request().then(asked).flatten().or_else(|| unhealthy_replacement(view, node));
+        run.kind.is_request().then(asked).flatten().or_else(|| unhealthy_replacement(view, node));
     reason.filter(|_| is_confirmed())
 }
 
@@ -245,7 +245,7 @@ fn unhealthy_replacement(view: &View, node: &NodeView) -> Option<String> {
     {
         return None;
     }
-    match view.state.run.is_preview {
+    match view.state.is_preview {
         true => Some(format!("if it is still unhealthy: {problem}")),
         false => matches!(health::lasting(view, node), Some(Health::Failing(_)))
             .then(|| format!("it is unhealthy: {problem}")),
@@ -258,10 +258,10 @@ pub fn may_replace_any(view: &View, name: &str, pool: &DesiredPool) -> bool {
     let is_troubled = |(slot, node): (&Slot, &Node)| {
         (node.power.is_some() || node.unhealthy.is_some()) && slot.pool == name
     };
-    state.run.adds_nodes
+    state.run.kind.adds_nodes()
         && (pool.has_changed_shape()
             || pool.address_use.is_any()
-            || state.run.selection.is_some()
+            || matches!(state.run.kind, RunKind::Replace(_))
             || state.stored.nodes.iter().any(is_troubled))
 }
 
@@ -269,7 +269,7 @@ pub fn may_replace_any(view: &View, name: &str, pool: &DesiredPool) -> bool {
 /// are still to be.
 pub fn most_at_once(view: &View, name: &str, pool: &DesiredPool, going: &[NodeView]) -> usize {
     let state = view.state;
-    if state.run.is_preview || pool.spec.all_or_nothing {
+    if state.is_preview || pool.spec.all_or_nothing {
         return usize::MAX;
     }
     if state.attempts.rollout(name).is_none_or(|rollout| rollout.finished == 0) {

@@ -72,13 +72,13 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
     let pools = state.desired.pools.iter().filter(|(_, pool)| pool.spec.ready != Ready::Running);
     let nodes = pools.flat_map(|(name, _)| view.nodes_of(name));
     // A command about a few nodes does not wait for the checks of all the others.
-    let checks_all = state.run.selection.is_none() || state.run.is_request();
+    let checks_all = !state.run.kind.is_targeted();
     let is_any_launching = LazyCell::new(|| {
         let is_at_work = |it: &NodeView| it.deadline().is_some() && !it.is_given_up();
         view.nodes().any(|it| is_at_work(&it) && nodes::is_unfinished(view, &it))
     });
-    for node in
-        nodes.filter(|node| (checks_all || state.run.starts(node.slot)) && is_checked(view, node))
+    for node in nodes
+        .filter(|node| (checks_all || state.run.kind.starts(node.slot)) && is_checked(view, node))
     {
         match state.attempts.slot(node.slot).map(|attempts| &attempts.checks) {
             Some(checks) if checks.are_over => {}

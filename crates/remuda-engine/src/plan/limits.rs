@@ -28,7 +28,7 @@ pub fn decide(view: &View) -> Option<Decision> {
     if !is_up {
         return None;
     }
-    if state.run.is_request() && !term.idle_slots.is_empty() {
+    if state.run.kind.is_request() && !term.idle_slots.is_empty() {
         return Some(Decision::RefillIdleSlots);
     }
     if let Some(total) =
@@ -51,7 +51,9 @@ fn is_over(view: &View, term: &Term) -> bool {
         fruitful.filter_map(|intent| intent.purchase.as_ref()).any(|it| it.at >= term.began)
     };
     let starts_afresh = || {
-        state.run.is_request() && !state.attempts.has_sent_changes && limit_reached(view).is_some()
+        state.run.kind.is_request()
+            && !state.attempts.has_sent_changes
+            && limit_reached(view).is_some()
     };
     stored.nodes.is_empty()
         && (state.desired.aim().is_down() || (is_empty() && (!has_bought() || starts_afresh())))
@@ -84,7 +86,7 @@ pub fn alarm(view: &View) -> Option<Timestamp> {
 /// Each pass of a repair loop asks each ready node once.
 pub fn schedule_samples(view: &View, schedule: &mut Schedule) {
     let state = view.state;
-    if !state.run.is_following || state.run.selection.is_some() {
+    if !state.run.kind.is_pass() {
         return;
     }
     for node in view.nodes().filter(NodeView::is_ready) {

@@ -26,7 +26,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
     let placing = Placing::of(view);
     let stages: [&dyn Fn() -> Vec<Decision>; 5] = [
         &|| stops(view, &placing).collect(),
-        &|| if state.run.adds_nodes { placing.decisions() } else { Vec::new() },
+        &|| if state.run.kind.adds_nodes() { placing.decisions() } else { Vec::new() },
         &|| rollout::decide(view, &placing),
         &|| updates::begin(view),
         &|| advance(view),
@@ -325,7 +325,7 @@ fn advance(view: &View) -> Vec<Decision> {
         let spec = &node.pool.spec;
         if node.deadline().is_none() {
             let is_free = || {
-                state.run.adds_nodes
+                state.run.kind.adds_nodes()
                     && spec
                         .after
                         .iter()
@@ -333,7 +333,8 @@ fn advance(view: &View) -> Vec<Decision> {
                     && !awaits_predecessor(view, &node)
                     && allowance.take(view, &node)
             };
-            let is_bought = |id| state.run.adds_nodes || state.stored.records[&id].id.is_some();
+            let is_bought =
+                |id| state.run.kind.adds_nodes() || state.stored.records[&id].id.is_some();
             let needs_secrets = !node.is_ready() || node.node.update.is_some();
             let is_held_back = needs_secrets && !state.run.may_provision(&node.slot.pool, spec);
             if !is_held_back && node.machine().map_or_else(is_free, is_bought) {

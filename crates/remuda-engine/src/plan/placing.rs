@@ -54,7 +54,7 @@ impl<'w> Placing<'w> {
         let (waiting, vacancies): (Vec<_>, Vec<_>) = pools
             .map(|(name, pool)| {
                 let beside = surge_slots(state, name)
-                    .filter(|slot| !state.stored.nodes.contains_key(slot) && !state.run.is_preview);
+                    .filter(|slot| !state.stored.nodes.contains_key(slot) && !state.is_preview);
                 let slots = empty_slots(state, name, pool)
                     .chain(beside)
                     .filter(|slot| !is_given_up(state, slot));

@@ -33,7 +33,7 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
                 }
             }
         }
-        _ if may_change && state.run.stops(node.slot) && !is_stopped_as_asked(node) => {
+        _ if may_change && state.run.kind.stops(node.slot) && !is_stopped_as_asked(node) => {
             PowerState::Stopping(StopCause::Request)
         }
         None | Some(PowerState::Booting) if is_off => PowerState::Stopped(StopCause::Outside),
@@ -42,7 +42,7 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
             PowerState::Booting
         }
         Some(PowerState::Stopped(cause))
-            if may_change && state.run.starts(node.slot) && !is_replaced(view, node) =>
+            if may_change && state.run.kind.starts(node.slot) && !is_replaced(view, node) =>
         {
             let cap = state
                 .desired
@@ -164,7 +164,7 @@ pub fn is_changing_power(view: &View, node: &NodeView) -> bool {
     match node.node.power {
         Some(PowerState::Stopping(_)) => true,
         Some(PowerState::Starting(_)) => {
-            view.state.run.adds_nodes || view.state.run.starts(node.slot)
+            view.state.run.kind.adds_nodes() || view.state.run.kind.starts(node.slot)
         }
         _ => false,
     }

@@ -116,7 +116,7 @@ impl<'w> View<'w> {
         let budget = state.desired.goal.fleet.budget;
         let mut clouds = BTreeSet::new();
         for (name, pool) in
-            state.desired.pools.iter().filter(|_| state.run.adds_nodes && !budget.is_unset())
+            state.desired.pools.iter().filter(|_| state.run.kind.adds_nodes() && !budget.is_unset())
         {
             // Only the hourly budget weighs the fallbacks too.
             let options =

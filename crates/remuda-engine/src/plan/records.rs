@@ -87,7 +87,7 @@ fn is_protected(view: &View, disk: &Record) -> bool {
         && !disk.is_blank
         && (disk.is_spared
             || state.stored.has_ready_node(&disk.key.place)
-            || !state.run.is_request())
+            || !state.run.kind.is_request())
 }
 
 /// Whether a pool that could use a spared lease still lacks a ready node.

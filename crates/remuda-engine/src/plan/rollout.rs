@@ -94,7 +94,7 @@ fn advance(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Ve
             }
             Some(old)
                 if replacement.deletes_first.is_some()
-                    || state.run.is_preview
+                    || state.is_preview
                     || (may_change && is_there(&slot)) =>
             {
                 decisions.push(disruption::remove(
@@ -104,7 +104,7 @@ fn advance(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Ve
                     Cause::Drifted(replacement.reason.clone()),
                 ));
             }
-            _ if !rollout.has_failed && !state.run.is_preview && placing.cannot_fill(&next) => {
+            _ if !rollout.has_failed && !state.is_preview && placing.cannot_fill(&next) => {
                 return vec![Decision::FailRollout(name.to_owned())];
             }
             _ => {}
@@ -135,7 +135,7 @@ fn begin(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Vec<
         && !(state.desired.goal.fleet.budget.hourly.is_some() && view.awaits_prices());
     let may_begin =
         || is_informed && pool.spec.after.iter().all(|before| nodes::is_fit(view, before));
-    if !(state.run.is_preview || may_begin()) {
+    if !(state.is_preview || may_begin()) {
         return Vec::new();
     }
     let room = disruption::most_at_once(view, name, pool, &going)
@@ -144,7 +144,7 @@ fn begin(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Vec<
     // On a cloud that cannot be asked, the old machine could not be given back.
     for node in going.iter().filter(|node| view.is_refreshed(&node.config.cloud)).take(room) {
         let Some(reason) = disruption::replacement(view, node) else { continue };
-        if !state.run.is_preview && !placing.has_candidate_for(node.slot, pool) {
+        if !state.is_preview && !placing.has_candidate_for(node.slot, pool) {
             return vec![Decision::FailRollout(name.to_owned())];
         }
         if disruption::outgrows_its_plan(view, node, &going) {

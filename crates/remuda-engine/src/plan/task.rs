@@ -9,9 +9,9 @@ use remuda_core::state::Aim;
 use serde::{Deserialize, Serialize};
 
 use super::{NodeView, View, volumes};
-use crate::model::{RunState, Selection};
+use crate::model::{RunKind, RunState};
 
-/// Something to do to some of a fleet's nodes or disks, for [`Session::ask`](crate::Session::ask).
+/// Something to do to some of a fleet's nodes or disks, for `Session::set_task`.
 ///
 /// `nodes` are the names of pools or of nodes, and none stands for the whole fleet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,15 +29,15 @@ pub enum Task {
 
 impl Task {
     /// Looks up its names, and refuses what the ledger alone shows to be impossible.
-    pub(crate) fn select(&self, state: &RunState, now: Timestamp) -> Result<Selection, Problem> {
+    pub(crate) fn run_kind(&self, state: &RunState, now: Timestamp) -> Result<RunKind, Problem> {
         let view = View::new(state, now);
         match self {
-            Self::Stop { nodes } => select_for_power(&view, nodes, true).map(Selection::Stop),
-            Self::Start { nodes } => select_for_power(&view, nodes, false).map(Selection::Start),
-            Self::Replace { nodes } => named(state, nodes).map(Selection::Replace),
+            Self::Stop { nodes } => select_for_power(&view, nodes, true).map(RunKind::Stop),
+            Self::Start { nodes } => select_for_power(&view, nodes, false).map(RunKind::Start),
+            Self::Replace { nodes } => named(state, nodes).map(RunKind::Replace),
             Self::DeleteVolumes { ids } => {
                 check_deletable(&view, ids)?;
-                Ok(Selection::DeleteVolumes(ids.clone()))
+                Ok(RunKind::DeleteVolumes(ids.clone()))
             }
         }
     }

@@ -156,7 +156,7 @@ pub fn begin(view: &View) -> Vec<Decision> {
         }
     }
     for (pool, decision) in waiting {
-        if state.run.is_preview || proven.contains(pool) || on_trial.insert(pool) {
+        if state.is_preview || proven.contains(pool) || on_trial.insert(pool) {
             decisions.push(decision);
         }
     }
@@ -186,7 +186,7 @@ fn due(view: &View, node: &NodeView) -> Option<Decision> {
         Some(update)
             if update.failure.is_some()
                 && !was_updated
-                && (state.run.starts(node.slot) || (update.restarts && is_restart_due())) =>
+                && (state.run.kind.starts(node.slot) || (update.restarts && is_restart_due())) =>
         {
             ("its last update failed".to_owned(), update.restarts)
         }

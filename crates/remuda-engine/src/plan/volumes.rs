@@ -7,19 +7,19 @@ use remuda_core::state::{Aim, Key, Record, RecordId};
 
 use super::listing::Waits;
 use super::{Decision, NodeView, Operation, Schedule, View};
-use crate::model::RunState;
+use crate::model::{RunKind, RunState};
 
 /// These come before any removal, so that a volume which is to be kept is known as such.
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
     let mut decisions = Vec::new();
-    let has_volumes = state.run.selection.is_some()
+    let has_volumes = matches!(state.run.kind, RunKind::DeleteVolumes(_))
         || state.desired.goal.fleet.pools.values().any(|pool| !pool.volumes.is_empty());
     let listings = state.observed.clouds.values().flat_map(|cloud| cloud.listings.values());
     let mut attached = listings.flat_map(|listing| listing.attached.values().flatten());
     let has_unrecorded = attached.any(|disk| disk.volume.is_some());
     for (&id, record) in state.stored.records.iter().filter(|_| has_volumes || has_unrecorded) {
-        if record.id.as_ref().is_some_and(|id| state.run.deletes_volume(id))
+        if record.id.as_ref().is_some_and(|id| state.run.kind.deletes_volume(id))
             && !record.to_delete
             && !is_in_use(view, id)
         {
@@ -54,7 +54,7 @@ fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
             view.node(slot, node).filter(|node| node.is_ready() && !node.config.is_drifted())?;
         Some(
             state.stored.shapes.get(&node.node.shape)?.volume(volume)?.keep
-                && !state.run.replaces(slot),
+                && !state.run.kind.replaces(slot),
         )
     };
     match (is_to_be_kept(state, disk, volume)?, disk.lifetime) {

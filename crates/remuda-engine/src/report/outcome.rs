@@ -64,16 +64,16 @@ impl Report {
         let mut status = FleetStatus::of(state, now);
         status.leftovers.extend(unconfirmed(&view));
         let run = &state.run;
-        let selection = run.selection.as_ref().filter(|_| !run.is_request());
+
         let pools =
-            state.desired.pools.iter().filter(|_| state.manages_nodes() && selection.is_none());
+            state.desired.pools.iter().filter(|_| state.manages_nodes() && !run.kind.is_targeted());
         let shortfalls: Vec<_> = pools
             .clone()
             .filter_map(|(name, pool)| shortfall::of_pool(&view, name, pool))
             .collect();
         let unchanged = pools
             .clone()
-            .filter(|_| run.is_request())
+            .filter(|_| run.kind.is_request())
             .flat_map(|(name, pool)| shortfall::unchanged(&view, name, pool));
         let mut lost = state
             .observed
@@ -83,7 +83,7 @@ impl Report {
         let refusal =
             state.standalone().and_then(|standalone| state.attempts.refusals.get(&standalone.key));
         // A command about something else, such as `stop` or `extend`, has not failed by them.
-        let judges_pools = selection.is_none() && (run.is_following || run.adds_nodes);
+        let judges_pools = run.kind.is_request() || run.kind.is_pass();
         let faults = state.desired.faults().filter(|_| judges_pools && state.manages_nodes());
         let faults: BTreeSet<_> = faults.map(ToString::to_string).collect();
         let errors: Vec<_> = (lost.clone().filter(|_| state.mode == Mode::GarbageCollect))
@@ -91,7 +91,7 @@ impl Report {
             .chain(refusal.map(ToString::to_string))
             .chain(faults)
             .chain(unchanged)
-            .chain(selection.into_iter().flat_map(|it| shortfall::of_selection(&view, it)))
+            .chain(shortfall::of_power_change(&view))
             .collect();
         let verdict = if !status.leftovers.is_empty() {
             Verdict::Leftovers

@@ -89,7 +89,7 @@ pub struct Preview {
 impl Preview {
     pub(crate) fn of(before: &RunState, now: Timestamp) -> Self {
         let mut state = before.clone();
-        state.run.is_preview = true;
+        state.is_preview = true;
         let (mut terminated, mut deleted_first, mut updated) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         apply::decide_all(&mut state, now, |state, decision| match decision {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::validate::rejections;
 use super::{NodeState, readiness};
-use crate::model::{DesiredPool, Mode, RunState, Selection, describe};
+use crate::model::{DesiredPool, Mode, RunKind, RunState, describe};
 use crate::plan::{NodeView, Placing, View, disruption, updates};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -64,7 +64,7 @@ pub fn of_pool(view: &View, name: &str, pool: &DesiredPool) -> Option<Shortfall>
     for slot in state.slots(name, pool) {
         let node = state.stored.nodes.get(&slot).and_then(|node| view.node(&slot, node));
         let reason = match node {
-            Some(node) if is_stopped_on_purpose(&node) && !state.run.is_request() => continue,
+            Some(node) if is_stopped_on_purpose(&node) && !state.run.kind.is_request() => continue,
             Some(node) if node.is_ready() => unfitness(view, &node),
             Some(node) if node.deadline().is_none() => {
                 is_waiting |= state.is_refreshed(&node.config.cloud);
@@ -161,8 +161,9 @@ pub fn unchanged(view: &View, name: &str, pool: &DesiredPool) -> Vec<String> {
 }
 
 /// What became of the nodes that a `stop` or a `start` named, if not what it asked for.
-pub fn of_selection(view: &View, selection: &Selection) -> Vec<String> {
-    let (Selection::Stop(slots) | Selection::Start(slots)) = selection else { return Vec::new() };
+pub fn of_power_change(view: &View) -> Vec<String> {
+    let kind = &view.state.run.kind;
+    let (RunKind::Stop(slots) | RunKind::Start(slots)) = kind else { return Vec::new() };
     let state = view.state;
     let failure = |slot: &Slot| {
         let Some(node) = state.stored.nodes.get(slot).and_then(|node| view.node(slot, node)) else {
@@ -177,10 +178,8 @@ pub fn of_selection(view: &View, selection: &Selection) -> Vec<String> {
         let is_stopped = matches!(node.node.power, Some(PowerState::Stopped(_)))
             && !node.is_given_up()
             && view.is_refreshed(&node.config.cloud);
-        match selection {
-            Selection::Stop(_) => {
-                (!is_stopped).then(|| given_up(state, slot).unwrap_or_else(unseen))
-            }
+        match kind {
+            RunKind::Stop(_) => (!is_stopped).then(|| given_up(state, slot).unwrap_or_else(unseen)),
             _ => unfitness(view, &node).map(|reason| reason.unwrap_or_else(unseen)),
         }
     };

@@ -13,7 +13,7 @@ use crate::plan::{Decision, Placing, View};
 /// A cloud that did not answer may have had just the thing, so it leads to no objection.
 pub fn validate(refreshed: &RunState, has_new_limits: bool, now: Timestamp) -> Result<(), Problem> {
     let mut state = refreshed.clone();
-    state.run.is_preview = true;
+    state.is_preview = true;
     let mut replaced = Vec::new();
     apply::decide_all(&mut state, now, |_, decision| {
         if let Decision::BeginReplacement(slot, it) = decision {

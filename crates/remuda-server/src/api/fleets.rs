@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use remuda_control::place;
 use remuda_core::spec::checks::check_name;
-use remuda_engine::{FleetStatus, NodeState, NodeStatus, Silent, Time};
+use remuda_engine::{FleetStatus, NodeState, NodeStatus, RunKind, Silent, Time};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -90,7 +90,7 @@ pub async fn read(shared: State, Path(fleet): Path<String>) -> Reply<FleetSummar
 
 pub async fn status(shared: State, Path(fleet): Path<String>) -> Reply<FleetStatus> {
     let card = shared.card(&fleet).await?;
-    let mut session = shared.control.follow(card.name()).await?.without_new_nodes();
+    let mut session = shared.control.follow(card.name()).await?.with_kind(RunKind::Maintain);
     session.refresh(&mut Silent).await;
     session.check_health(&mut Silent).await;
     Ok(Json(session.status_with_charges().await))

@@ -39,7 +39,7 @@ impl<'a> Order<'a> {
     pub async fn plan(self) -> Reply<Plan> {
         let mut draft = self.draft().await?;
         let mut warnings = Warnings::default();
-        draft.session.ask_for_prices();
+        draft.session.options_mut().wants_prices = true;
         draft.session.refresh(&mut warnings).await;
         draft.validate(&mut warnings).await?;
         Ok(Json(Plan { preview: draft.session.preview(), warnings: warnings.0 }))

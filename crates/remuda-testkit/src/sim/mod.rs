@@ -26,7 +26,7 @@ use remuda_core::state::{Aim, FleetState, Goal};
 use remuda_core::store::Store;
 use remuda_core::{Clock, Environment, Event, Owner, Timestamp};
 use remuda_engine::{
-    EngineError, Interrupt, Observer, Preview, Report, Runtime, Session, Silent, Task,
+    EngineError, Interrupt, Observer, Preview, Report, RunKind, Runtime, Session, Silent, Task,
 };
 use remuda_ledger::Ledger;
 use serde_json::{Value, json};
@@ -243,7 +243,11 @@ impl Sim {
     /// One pass of the reconciler, with what the last ones have left to it.
     pub async fn repair(&self, repair: &mut Repair) -> Report {
         self.note("== a pass of the reconciler");
-        let session = self.open(self.goal().await, Sabotage::none()).await.unwrap().following();
+        let session = self
+            .open(self.goal().await, Sabotage::none())
+            .await
+            .unwrap()
+            .with_kind(RunKind::Repair);
         repair.pass(session, true, watch::channel(Interrupt::None).1, &mut self.log.clone()).await
     }
 
@@ -269,22 +273,21 @@ impl Sim {
     /// every command so far died before it had stored its goal.
     pub async fn reap(&self, mishap: Mishap) -> Option<Report> {
         self.note("== reaping");
-        self.pursue(self.stored_goal().await?, mishap, |it| it.following().without_new_nodes())
-            .await
+        self.pursue(self.stored_goal().await?, mishap, |it| it.with_kind(RunKind::Maintain)).await
     }
 
     /// One pass of a repair loop, as `up --watch` and the server make it.
     pub async fn pass(&self, mishap: Mishap) -> Option<Report> {
         self.note("== a repair pass");
-        self.pursue(self.stored_goal().await?, mishap, Session::following).await
+        self.pursue(self.stored_goal().await?, mishap, |it| it.with_kind(RunKind::Repair)).await
     }
 
     /// `stop`, `start` or `volumes delete`, on the stored goal. `None` also if it is refused.
     pub async fn perform(&self, task: &Task, mishap: Mishap) -> Option<Report> {
         self.note(format!("== {task:?}"));
         let goal = self.stored_goal().await?;
-        self.session(&goal.fleet, goal.aim).await.unwrap().ask(task).ok()?;
-        self.pursue(goal, mishap, |mut session| (session.ask(task).unwrap(), session).1).await
+        self.session(&goal.fleet, goal.aim).await.unwrap().set_task(task).ok()?;
+        self.pursue(goal, mishap, |mut session| (session.set_task(task).unwrap(), session).1).await
     }
 
     /// What `plan` shows, or why it refuses.
@@ -295,8 +298,8 @@ impl Sim {
         task: Option<&Task>,
     ) -> Result<Preview, Problem> {
         let mut session = self.session(fleet, aim).await.unwrap();
-        task.into_iter().try_for_each(|task| session.ask(task))?;
-        session.ask_for_prices();
+        task.into_iter().try_for_each(|task| session.set_task(task))?;
+        session.options_mut().wants_prices = true;
         session.refresh(&mut Silent).await;
         session.validate(&mut Silent).await?;
         Ok(session.preview())

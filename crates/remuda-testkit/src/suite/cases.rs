@@ -6,7 +6,7 @@ use std::time::Duration;
 use remuda_core::driver::{Feature, Query, Status};
 use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
-use remuda_engine::{Action, NodeState, Recovery};
+use remuda_engine::{Action, NodeState, Recovery, RunKind};
 use serde_json::json;
 
 use super::mangling::no_reply_panics_and_a_broken_one_hides_nothing;
@@ -95,7 +95,7 @@ async fn leaves_a_stopped_machine_until_up_starts_it(rig: &Rig<'_>) -> Result<()
         return Err(Skip("the cloud cannot do that to a machine"));
     }
     rig.await_states(&fleet, &[NodeState::Stopped, NodeState::Ready]).await;
-    let pass = rig.run(&fleet, Aim::Up, None, |session| session.following()).await;
+    let pass = rig.run(&fleet, Aim::Up, None, |session| session.with_kind(RunKind::Repair)).await;
     assert_eq!((pass.mutating_calls, rig.added()), (0, inventory.clone()), "{}", pass.log);
     assert!(pass.report.unwrap().complaint().contains("work-0: stopped"));
     if rig.can_stop(&fleet).await {

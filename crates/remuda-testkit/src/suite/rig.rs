@@ -149,14 +149,15 @@ impl<'c> Rig<'c> {
         task: &Task,
         fault: Option<(Fault, usize)>,
     ) -> Outcome {
-        self.run(fleet, Aim::Up, fault, |mut session| (session.ask(task).unwrap(), session).1).await
+        self.run(fleet, Aim::Up, fault, |mut session| (session.set_task(task).unwrap(), session).1)
+            .await
     }
 
     /// For a fleet that is up.
     pub async fn can_stop(&self, fleet: &Fleet) -> bool {
         self.open(&self.wire(None), fleet, Aim::Up)
             .await
-            .ask(&Task::Stop { nodes: Vec::new() })
+            .set_task(&Task::Stop { nodes: Vec::new() })
             .is_ok()
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_engine::Secrets;
+use remuda_engine::{RunKind, Secrets};
 use remuda_testkit::sim::limited;
 
 use crate::*;
@@ -17,8 +17,8 @@ fn a_keeper_hands_over_secrets_only_from_the_environment_of_the_fleets_own_up() 
         let mut updates = Vec::new();
         for secrets in [Secrets::Unknown, Secrets::Of(Arc::new(old)), Secrets::Of(Arc::new(new))] {
             let as_keeper = |mut session: Session| {
-                session.limit_secrets(secrets);
-                session.following().without_new_nodes()
+                session.options_mut().secrets = secrets;
+                session.with_kind(RunKind::Maintain)
             };
             sim.pursue(sim.goal().await, Mishap::None, as_keeper).await;
             updates.push(sim.ours_of("machine")[0].updates);
@@ -40,8 +40,8 @@ fn a_keeper_without_the_secrets_neither_finishes_nor_fails_an_update_that_has_be
             let before = sim.ours_of("machine")[0].updates;
             let pass = async || {
                 let as_keeper = |mut session: Session| {
-                    session.limit_secrets(Secrets::Unknown);
-                    session.following().without_new_nodes()
+                    session.options_mut().secrets = Secrets::Unknown;
+                    session.with_kind(RunKind::Maintain)
                 };
                 sim.pursue(sim.goal().await, Mishap::None, as_keeper).await.unwrap()
             };

@@ -234,8 +234,10 @@ fn an_extension_moves_the_timers_and_outlives_an_up() {
         let end = sim.run(&pools, Up).await.status.expires_at;
         assert_eq!(timers(), [end; 2]);
         let until = end.map(|end| end + HOUR * 2);
-        sim.pursue(Goal { until, ..sim.goal().await }, Mishap::None, Session::without_new_nodes)
-            .await;
+        sim.pursue(Goal { until, ..sim.goal().await }, Mishap::None, |it| {
+            it.with_kind(RunKind::Edit)
+        })
+        .await;
         assert_eq!(
             (sim.run(&pools, Up).await.status.expires_at, timers()),
             (until, vec![until; 2])
@@ -260,8 +262,10 @@ fn an_idle_node_goes_and_only_the_user_brings_it_back() {
         sim.cloud("a").edit(&machines[0]).idle_for = Some(HOUR / 2);
         sim.cloud("a").edit(&machines[1]).idle_for = Some(HOUR / 3);
         for _ in 0..2 {
-            let report =
-                sim.pursue(sim.goal().await, Mishap::None, Session::following).await.unwrap();
+            let report = sim
+                .pursue(sim.goal().await, Mishap::None, |it| it.with_kind(RunKind::Repair))
+                .await
+                .unwrap();
             assert_eq!(
                 (report.verdict, ids(sim, "machine")),
                 (Verdict::Done, machines[1..].to_vec())
@@ -342,8 +346,10 @@ fn an_extension_does_not_fail_the_up_that_it_meets() {
         let until = Some(sim.clock.now() + HOUR * 5);
         let extend = async {
             sleep(Duration::from_secs(3)).await;
-            sim.pursue(Goal { until, ..sim.goal().await }, Mishap::None, Session::without_new_nodes)
-                .await
+            sim.pursue(Goal { until, ..sim.goal().await }, Mishap::None, |it| {
+                it.with_kind(RunKind::Edit)
+            })
+            .await
         };
         let (up, _) = tokio::join!(sim.run(&pools, Up), extend);
         assert_eq!((up.verdict, up.status.expires_at), (Verdict::Done, until));
@@ -361,7 +367,7 @@ fn a_price_that_rises_during_the_wait_for_capacity_is_seen() {
             sell(sim, "a", [offer("x", "z1", 3.0)]);
             sim.cloud("a").capacity.clear();
         };
-        let run = sim.pursue(goal, Mishap::None, |it| it.waiting_for_capacity(HOUR * 2));
+        let run = sim.pursue(goal, Mishap::None, waiting_for_capacity(HOUR * 2));
         assert_ends(
             &tokio::join!(run, rise).0.unwrap(),
             Verdict::Failed,

@@ -28,7 +28,7 @@ use remuda_core::driver::{ErrorKind, Resource};
 use remuda_core::market::Money;
 use remuda_core::state::Aim::{Down, Up};
 use remuda_core::state::Goal;
-use remuda_engine::{Action, NodeState, Report, Session, Silent, Task, Verdict};
+use remuda_engine::{Action, NodeState, Report, RunKind, Session, Silent, Task, Verdict};
 use remuda_testkit::sim::{Mishap, SETTLE, Sale, Sim, fleet, offer, simulate};
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -116,7 +116,7 @@ async fn perform(sim: &Sim, task: Task) -> Report {
 /// As `status` does it.
 async fn status(sim: &Sim) -> remuda_engine::FleetStatus {
     let mut session =
-        sim.session(&sim.goal().await.fleet, Up).await.unwrap().following().without_new_nodes();
+        sim.session(&sim.goal().await.fleet, Up).await.unwrap().with_kind(RunKind::Maintain);
     session.refresh(&mut Silent).await;
     session.check_health(&mut Silent).await;
     session.status()
@@ -141,4 +141,12 @@ async fn cost(sim: &Sim) -> remuda_engine::Cost {
     let mut cost = remuda_engine::Cost::default();
     cost.add("sim", &sim.state().await, &sim.runtime()).await;
     cost
+}
+
+/// Gives a session what `--wait-for-capacity` does.
+fn waiting_for_capacity(timeout: Duration) -> impl FnOnce(Session) -> Session {
+    move |mut session| {
+        session.options_mut().waits_until = Some(session.now() + timeout);
+        session
+    }
 }

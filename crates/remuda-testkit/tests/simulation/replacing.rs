@@ -81,7 +81,7 @@ fn the_plan_says_where_the_old_machine_goes_first() {
             let plan = sim.plan(&limited, Up, Some(&task)).await.unwrap();
             assert!(plan.nodes.iter().all(|it| it.deletes_first.as_deref() == why), "{plan:?}");
             assert_eq!(erased(&plan), ["w-0 boot disk", "w-1 boot disk"]);
-            let replace = |mut session: Session| (session.ask(&task).unwrap(), session).1;
+            let replace = |mut session: Session| (session.set_task(&task).unwrap(), session).1;
             let report = sim.pursue(Goal::new(limited, Up), Mishap::None, replace).await.unwrap();
             assert_eq!(
                 (report.verdict, peak(sim)),
@@ -98,7 +98,10 @@ fn a_node_that_the_confirmed_plan_did_not_name_is_not_replaced() {
         sim.run(&pool("old", json!({})), Up).await;
         let (old, nothing) =
             (ids(sim, "machine"), sim.plan(&pool("old", json!({})), Up, None).await.unwrap());
-        let confirm = |mut session: Session| (session.confirm(nothing.replaced()), session).1;
+        let confirm = |mut session: Session| {
+            session.options_mut().confirmed = Some(nothing.replaced().map(Into::into).collect());
+            session
+        };
         let report =
             sim.pursue(Goal::new(pool("new", json!({})), Up), Mishap::None, confirm).await.unwrap();
         assert_ends(&report, Verdict::Failed, "the plan that you confirmed");

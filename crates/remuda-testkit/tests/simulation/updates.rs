@@ -182,7 +182,8 @@ fn a_healthy_node_does_not_prove_an_update_that_never_reached_it() {
         sim.cloud("a").edit(&machine).health = Health::Healthy;
         sim.cloud("a").capacity.insert("other".into(), 0);
         sim.run(&with(json!({ "from": from(&[("a", "other")]) })), Up).await;
-        sim.pursue(Goal::new(with(json!({})), Up), Mishap::None, Session::without_new_nodes).await;
+        sim.pursue(Goal::new(with(json!({})), Up), Mishap::None, |it| it.with_kind(RunKind::Edit))
+            .await;
         assert_eq!(sim.run(&with(json!({})), Up).await.verdict, Verdict::Done);
         assert_eq!(setups(sim), ["new"]);
     });

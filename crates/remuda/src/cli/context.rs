@@ -11,7 +11,7 @@ use remuda_core::spec::{Cloud, Fleet};
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::Store;
 use remuda_core::{Environment, console};
-use remuda_engine::{Interrupt, Runtime, Session};
+use remuda_engine::{Interrupt, RunKind, Runtime, Session};
 use remuda_ledger::{Ledger, Location};
 use tokio::sync::watch;
 
@@ -245,7 +245,7 @@ impl Context {
     /// A stored fleet, as its clouds show it now.
     pub async fn surveyed(&self, ledger: &Ledger, name: Option<&str>) -> Result<Session, Failure> {
         let goal = self.stored_goal(ledger, name, Guess::Allowed).await?;
-        let mut session = self.session(ledger, goal).await?.following().without_new_nodes();
+        let mut session = self.session(ledger, goal).await?.with_kind(RunKind::Maintain);
         session.refresh(&mut Warnings).await;
         Ok(session)
     }

@@ -112,19 +112,19 @@ pub async fn agree_and_store(context: &Context, draft: &mut Draft) -> Result<(),
     }
 }
 
-async fn vet(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
+async fn validate(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
     context.unless_interrupted(async { Ok(draft.validate(&mut Warnings).await?) }).await
 }
 
 /// Asks the clouds, and refuses what is known to fail.
 pub async fn preview(context: &Context, draft: &mut Draft) -> Result<Preview, Failure> {
     let survey = async {
-        draft.session.ask_for_prices();
+        draft.session.options_mut().wants_prices = true;
         draft.session.refresh(&mut Warnings).await;
         Ok(())
     };
     context.unless_interrupted(survey).await?;
-    vet(context, draft).await?;
+    validate(context, draft).await?;
     Ok(draft.session.preview())
 }
 
@@ -167,7 +167,7 @@ pub fn takeover(draft: &Draft) -> Option<Takeover> {
 /// With `--yes` there is no plan to show, so no cloud waits for another's first answer.
 pub async fn confirm(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
     let shown = match context.options.yes && takeover(draft).is_none() {
-        true => vet(context, draft).await.map(|()| None)?,
+        true => validate(context, draft).await.map(|()| None)?,
         false => Some(preview(context, draft).await?),
     };
     if draft.replaces.is_none() && draft.goal().aim == Aim::Up {
@@ -178,7 +178,7 @@ pub async fn confirm(context: &Context, draft: &mut Draft) -> Result<(), Failure
     confirm_preview(context, &shown, takeover(draft).as_ref()).await?;
     if !context.options.yes {
         // Also where no question was due, since a replacement that turns up later would need one.
-        draft.session.confirm(shown.replaced());
+        draft.confirm(&shown);
     }
     Ok(())
 }

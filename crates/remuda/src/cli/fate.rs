@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use remuda_core::state::Goal;
 use remuda_core::{EventKind, Timestamp};
-use remuda_engine::{NodeState, Silent};
+use remuda_engine::{NodeState, RunKind, Silent};
 use remuda_ledger::Ledger;
 use tokio::sync::Mutex;
 
@@ -57,7 +57,7 @@ impl Fates {
         asks_clouds: bool,
     ) -> Result<BTreeMap<String, String>, Failure> {
         let session = context.session(&self.ledger, self.goal.clone()).await?;
-        let mut session = session.following().without_new_nodes();
+        let mut session = session.with_kind(RunKind::Maintain);
         if asks_clouds {
             session.refresh(&mut Silent).await;
         }

@@ -15,7 +15,7 @@ use remuda_core::spec::{Cloud, Fleet};
 use remuda_core::state::Goal;
 use remuda_core::store::{Snapshot, Store};
 use remuda_core::{Timestamp, Token};
-use remuda_engine::{LeaseStatus, Verdict, with_retries};
+use remuda_engine::{LeaseStatus, RunKind, Verdict, with_retries};
 use remuda_ledger::Ledger;
 use serde_json::json;
 
@@ -198,7 +198,7 @@ async fn create(site: &Site<'_>, new: NewLease) -> Result<Exit, Failure> {
     let (ledger, name) = (context.ledger(false).await?, fleet.name.clone());
     let change = Change::new(&name, Edit::Hold(fleet.clouds));
     let mut draft = context.control_of(ledger.clone()).store_unasked(change).await?;
-    draft.session = draft.session.providing(&site.name, part);
+    draft.session = draft.session.with_kind(RunKind::create(&site.name, part));
     let report = converge::carry_out(context, draft).await;
     if report.verdict != Verdict::Done {
         return Err(Failure::new(report.verdict.into(), report.complaint()));

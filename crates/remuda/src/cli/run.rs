@@ -128,7 +128,7 @@ async fn confirm(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
         let lines = [Some(render::plan(&shown)), Some(ending), render::erased(&erased)];
         context.confirm(&lines.into_iter().flatten().collect::<Vec<_>>().join("\n")).await?;
     }
-    draft.session.confirm(shown.replaced());
+    draft.confirm(&shown);
     Ok(())
 }
 

@@ -202,7 +202,7 @@ impl<'w> View<'w> {
     /// Whether the very same request may go out again without making a twin.
     pub fn may_repeat(&self, token: Token, intent: &Intent) -> bool {
         self.state.desired.kind(&intent.cloud, &intent.kind).is_some_and(|kind| kind.idempotent)
-            && (self.state.run.adds_nodes || intent.purchase.is_none())
+            && (self.state.run.kind.adds_nodes() || intent.purchase.is_none())
             && intent.doubt.is_some()
             && intent.made.is_empty()
             && self.is_wholly_live(token, intent)

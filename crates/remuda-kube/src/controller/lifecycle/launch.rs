@@ -102,7 +102,7 @@ async fn open(
             opened => {
                 let mut session = opened?;
                 // Two machines of one claim would both join the cluster.
-                session.delete_first();
+                session.options_mut().deletes_first = true;
                 return Ok(Ok(session));
             }
         };

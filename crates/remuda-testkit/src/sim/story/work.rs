@@ -99,8 +99,8 @@ impl Story<'_> {
         self.agree_to(aim, &plan, task.is_some());
         let goal = remuda_core::state::Goal::new(self.fleet(), aim);
         let confirmed = |mut session: remuda_engine::Session| {
-            task.iter().for_each(|task| session.ask(task).unwrap());
-            session.confirm(plan.replaced());
+            task.iter().for_each(|task| session.set_task(task).unwrap());
+            session.options_mut().confirmed = Some(plan.replaced().map(Into::into).collect());
             session
         };
         match self.sim.pursue(goal, mishap, confirmed).await {
