@@ -14,6 +14,8 @@ mod plan;
 mod query;
 mod report;
 mod session;
+#[cfg(test)]
+mod tests;
 
 pub use apply::{Orphan, Recovery};
 pub use execute::hosts::check_tools;

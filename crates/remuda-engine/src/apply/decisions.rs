@@ -8,7 +8,7 @@ use remuda_core::units::HumanDuration;
 use remuda_core::{EventKind, Timestamp, Token};
 
 use super::{catalogues, disks, hardware, implicit_children, limits, nodes, renewal};
-use crate::model::{OPERATION_TIMEOUT, Retry, RunState, describe};
+use crate::model::{NodePhase, OPERATION_TIMEOUT, Retry, RunState, describe};
 use crate::plan;
 use crate::plan::Decision;
 
@@ -39,9 +39,21 @@ pub fn decide_until_limit(
             note(state, &decision);
             match decision {
                 Decision::Expire(reason) => return Some(reason),
+                decision if cfg!(debug_assertions) => apply_checked(state, decision, now),
                 decision => apply(state, decision, now),
             }
         }
+    }
+}
+
+/// Panics at an illegal transition, so that every test checks the table of them.
+fn apply_checked(state: &mut RunState, decision: Decision, now: Timestamp) {
+    let slot = decision.slot().cloned();
+    let phase = |state: &RunState| state.stored.nodes.get(slot.as_ref()?).map(NodePhase::of);
+    let before = phase(state);
+    apply(state, decision, now);
+    if let Some((before, after)) = before.zip(phase(state)) {
+        assert!(before.may_become(after), "a node went from {before:?} to {after:?}");
     }
 }
 
@@ -60,7 +72,7 @@ fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
         Decision::RefillIdleSlots => state.stored.terms.update(&(), |term| term.idle_slots.clear()),
         Decision::WarnOfSpend { spent, total } => limits::warn_of_spend(state, spent, total, now),
         Decision::Expire(reason) => limits::expire(state, reason, now),
-        Decision::Start(slot) => nodes::begin_attempt(state, slot, now),
+        Decision::BeginAttempt(slot) => nodes::begin_attempt(state, slot, now),
         Decision::MarkReady(slot, own) => nodes::mark_ready(state, slot, &own, now),
         Decision::Terminate(slot, removal) => nodes::terminate(state, &slot, removal, now),
         Decision::ConfirmLosses(pool, lost, at) => {

@@ -5,6 +5,7 @@
 mod attempts;
 mod desired;
 mod observed;
+mod phase;
 mod pool;
 pub mod prices;
 mod retry;
@@ -27,6 +28,7 @@ use observed::Observed;
 pub use attempts::{Attempt, Checks, Replacement, SlotAttempts};
 pub use desired::{CheckedGoal, Desired, intern_shape};
 pub use observed::{AttachedDisk, Description, EndChanges, Listing, Observation, Tick};
+pub use phase::{NodePhase, RecordPhase};
 pub use pool::{DesiredPool, LaunchConfig};
 pub use prices::Quote;
 pub use retry::{OPERATION_TIMEOUT, Retry};

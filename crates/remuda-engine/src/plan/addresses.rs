@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use remuda_core::spec::{Addresses, Peers, Pool, PoolAddresses, PublicIp, Slot, digest_of};
-use remuda_core::state::PowerState;
 
 use super::{NodeView, View, disruption};
+use crate::model::NodePhase;
 
 /// All the addresses that a pool can read.
 struct Known {
@@ -46,8 +46,7 @@ fn known(view: &View, node: &NodeView) -> Rc<Known> {
     let state = view.state;
     let is_there = |name: &String| {
         let is_running = |it: &NodeView| {
-            it.is_ready()
-                && matches!(it.node.power, None | Some(PowerState::Booting))
+            it.phase().is_running()
                 && it.is_complete()
                 && view.is_refreshed(&it.config.cloud)
                 && disruption::loss(view, it).is_none()
@@ -116,7 +115,7 @@ pub fn may_need_new_machine(view: &View, node: &NodeView) -> Option<String> {
         return None;
     }
     let moves = |other: NodeView| {
-        let is_starting = matches!(other.node.power, Some(PowerState::Starting(_)));
+        let is_starting = matches!(other.phase(), NodePhase::Starting(_));
         !other.is_ready()
             || (is_starting && uses.is_public && other.pool.spec.public_ip != PublicIp::Static)
     };

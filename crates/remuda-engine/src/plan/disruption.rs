@@ -14,11 +14,11 @@ use std::time::Duration;
 use remuda_core::driver::{Health, Lifetime, Part, Scope, Status, Stopping};
 use remuda_core::market::Money;
 use remuda_core::spec::{OnIdle, OnUnhealthy, Slot};
-use remuda_core::state::{Node, PowerState, Record};
+use remuda_core::state::{Node, Record};
 
 use super::listing::Waits;
 use super::{Cause, Decision, NodeView, Removal, View, addresses, health, limits};
-use crate::model::{DesiredPool, RunKind, RunState, describe};
+use crate::model::{DesiredPool, NodePhase, RunKind, RunState, describe};
 
 /// In a pool of at least this many, losing more than one in this many calls for a second look.
 const MASS_LOSS: usize = 5;
@@ -203,7 +203,7 @@ pub fn needs_replacement(view: &View, node: &NodeView) -> Option<String> {
     if addresses::needs_new_machine(view, node) {
         return Some("addresses that it reads have changed".to_owned());
     }
-    let is_stopped = matches!(node.node.power, Some(PowerState::Stopped(_)));
+    let is_stopped = matches!(node.phase(), NodePhase::Stopped(_));
     match node.config.machine.stopping {
         Stopping::Impossible(why) if is_stopped && !was_replaced(view, node) => {
             Some(format!("it has stopped, and {why}"))

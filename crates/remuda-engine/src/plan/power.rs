@@ -8,8 +8,10 @@ use remuda_core::state::{PowerState, StopCause};
 use remuda_core::units::HumanDuration;
 
 use super::listing::Waits;
-use super::{Decision, NodeAction, NodeView, PartPhase, Schedule, View, disruption, limits, nodes};
-use crate::model::OPERATION_TIMEOUT;
+use super::{
+    Decision, NodeAction, NodeView, PartPhase, Schedule, View, disruption, launch, limits,
+};
+use crate::model::{NodePhase, OPERATION_TIMEOUT};
 
 /// A start that is accepted this often, and falls back each time, will not work.
 const MOST_STARTS: u32 = 3;
@@ -23,25 +25,27 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
     let is_idle =
         || node.pool.spec.on_idle == Some(OnIdle::Stop) && limits::idleness(view, node).is_some();
     let fail = |power, reason| Some(Decision::FailPowerChange(node.slot.clone(), power, reason));
-    let next = match node.node.power {
-        Some(PowerState::Stopping(cause)) => {
-            match is_stopped_enough(node) && has_been_asked(node) {
-                true => PowerState::Stopped(cause),
-                false => {
-                    let left = is_off.then_some(PowerState::Stopped(cause));
-                    return fail(left, format!("cannot be stopped: {}", failure(view, node)?));
-                }
+    let next = match node.phase() {
+        NodePhase::Stopping(cause) => match is_stopped_enough(node) && has_been_asked(node) {
+            true => PowerState::Stopped(cause),
+            false => {
+                let left = is_off.then_some(PowerState::Stopped(cause));
+                return fail(left, format!("cannot be stopped: {}", failure(view, node)?));
             }
-        }
+        },
         _ if may_change && state.run.kind.stops(node.slot) && !is_stopped_as_asked(node) => {
             PowerState::Stopping(StopCause::Request)
         }
-        None | Some(PowerState::Booting) if is_off => PowerState::Stopped(StopCause::Outside),
-        None if may_change && is_idle() => PowerState::Stopping(StopCause::Idle),
-        Some(PowerState::Stopped(_) | PowerState::Starting(_)) if *status == Status::Active => {
+        phase if phase.is_running() && is_off => PowerState::Stopped(StopCause::Outside),
+        NodePhase::Ready | NodePhase::Updating | NodePhase::UpdateFailed
+            if may_change && is_idle() =>
+        {
+            PowerState::Stopping(StopCause::Idle)
+        }
+        NodePhase::Stopped(_) | NodePhase::Starting(_) if *status == Status::Active => {
             PowerState::Booting
         }
-        Some(PowerState::Stopped(cause))
+        NodePhase::Stopped(cause)
             if may_change && state.run.kind.starts(node.slot) && !is_replaced(view, node) =>
         {
             let cap = state
@@ -63,7 +67,7 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
                 None => PowerState::Starting(cause),
             }
         }
-        Some(PowerState::Starting(cause)) => {
+        NodePhase::Starting(cause) => {
             let reason = failure(view, node).or_else(|| fallback(view, node))?;
             return fail(
                 Some(PowerState::Stopped(cause)),
@@ -88,7 +92,7 @@ fn is_stopped_enough(node: &NodeView) -> bool {
 }
 
 fn is_stopped_as_asked(node: &NodeView) -> bool {
-    node.node.power == Some(PowerState::Stopped(StopCause::Request)) && is_stopped_enough(node)
+    node.phase() == NodePhase::Stopped(StopCause::Request) && is_stopped_enough(node)
 }
 
 /// A listing from before the call may show a machine stopped that an earlier start has woken.
@@ -104,7 +108,7 @@ fn deadline(node: &NodeView) -> Option<Timestamp> {
 fn failure(view: &View, node: &NodeView) -> Option<String> {
     let refusal = node.attempt()?.refusal.clone();
     let of_parts =
-        || prepares_volumes(node).then(|| nodes::refusal(view, node))?.map(|(error, _)| error);
+        || prepares_volumes(node).then(|| launch::refusal(view, node))?.map(|(error, _)| error);
     let late = || {
         (view.now >= deadline(node)?).then(|| {
             format!("the cloud has not done it in {}", HumanDuration::new(OPERATION_TIMEOUT))
@@ -129,7 +133,7 @@ fn fallback(view: &View, node: &NodeView) -> Option<String> {
 
 /// Whether a node's volumes are changed before it is started, since they cannot be afterwards.
 pub fn prepares_volumes(node: &NodeView) -> bool {
-    matches!(node.node.power, Some(PowerState::Starting(_)))
+    matches!(node.phase(), NodePhase::Starting(_))
         && !node.client.capabilities.supports(Feature::LiveVolumes)
         && !node.config.is_drifted()
         && (node.node.shape != node.config.shape || lacks_a_volume(node))
@@ -161,9 +165,9 @@ pub fn unprepared<'v>(node: &NodeView<'v>) -> Vec<&'v std::sync::Arc<Part>> {
 /// Whether this run has a stop or a start of the node to see through. A start costs money, so a
 /// run that buys nothing leaves an unfinished one alone.
 pub fn is_changing_power(view: &View, node: &NodeView) -> bool {
-    match node.node.power {
-        Some(PowerState::Stopping(_)) => true,
-        Some(PowerState::Starting(_)) => {
+    match node.phase() {
+        NodePhase::Stopping(_) => true,
+        NodePhase::Starting(_) => {
             view.state.run.kind.adds_nodes() || view.state.run.kind.starts(node.slot)
         }
         _ => false,
@@ -181,13 +185,13 @@ pub fn schedule<'v>(
     waits.poll(&node.config.cloud, node.config.machine.kind);
     schedule.wake_at(deadline);
     let is_waiting = view.state.run.waits_for_capacity(view.now);
-    let power = match (node.node.power, node.status()) {
-        (Some(PowerState::Stopping(_)), Some(Status::Stopping | Status::Stopped))
+    let power = match (node.phase(), node.status()) {
+        (NodePhase::Stopping(_), Some(Status::Stopping | Status::Stopped))
             if attempt.accepted > 0 && is_under_way(node) =>
         {
             return;
         }
-        (Some(PowerState::Stopping(_)), Some(_)) => Power::Off,
+        (NodePhase::Stopping(_), Some(_)) => Power::Off,
         (_, Some(Status::Stopped))
             if is_prepared && (attempt.accepted < MOST_STARTS || is_waiting) =>
         {

@@ -4,12 +4,34 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 use remuda_core::driver::{ErrorKind, Lifetime, Status};
-use remuda_core::state::{Aim, Key, Place, Record, RecordId};
+use remuda_core::state::{Aim, Intent, Key, Place, Record, RecordId};
 use remuda_core::units::HumanDuration;
 
 use super::volumes::DeleteBlocker;
 use super::{Decision, View, disruption, volumes};
-use crate::model::{OPERATION_TIMEOUT, Observation};
+use crate::model::{OPERATION_TIMEOUT, Observation, RecordPhase};
+
+pub fn phase(view: &View, record: &Record, observation: Option<&Observation>) -> RecordPhase {
+    let state = view.state;
+    let unanswered = record.id.is_none().then(|| state.stored.intents.get(&record.token)).flatten();
+    // Should this be wrong, the token is still stored, and what turns up with it is deleted.
+    let is_over = |intent: &Intent| {
+        intent.sending.is_none()
+            && state.unsettled_until(intent).is_none()
+            && !(state.manages_nodes() && view.may_repeat(record.token, intent))
+    };
+    match unanswered {
+        Some(intent) if is_over(intent) => RecordPhase::NeverCreated,
+        _ if view.is_refreshed(&record.key.cloud) && view.shows_gone(record, observation) => {
+            RecordPhase::Gone
+        }
+        _ if record.to_delete => RecordPhase::Deleting,
+        _ if record.is_spared => RecordPhase::Spared,
+        Some(intent) if intent.doubt.is_some() => RecordPhase::InDoubt,
+        Some(_) => RecordPhase::Requested,
+        None => RecordPhase::Exists,
+    }
+}
 
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
@@ -43,32 +65,36 @@ pub fn decide(view: &View) -> Vec<Decision> {
             || (state.stored.has_ready_node(place) && state.is_machine(record))
     };
     let decide_one = |(id, record, observation): (RecordId, &Record, _)| {
-        let is_refreshed = view.is_refreshed(&record.key.cloud);
-        if state.desired.unopened.contains_key(&record.key.cloud) {
-            // No blueprint tells what is needed there, so only a teardown condemns anything.
-            let is_due =
-                state.manages_nodes() && state.desired.aim().is_down() && !record.to_delete;
-            (is_due && !is_needed(id, record)).then_some(Decision::MarkForDeletion(id))
-        } else if never_was(view, record) || (is_refreshed && view.shows_gone(record, observation))
-        {
-            (!disruption::is_in_question(view, record)).then_some(Decision::Forget(id))
-        } else if record.to_delete {
-            obstacle(view, id, record)
-                .filter(|_| is_refreshed)
-                .map(|why| Decision::GiveUpDeletion(id, why))
-        } else if !state.manages_nodes() {
-            None
-        } else if record.is_spared && !state.desired.is_disk(record) {
-            (!is_lease_awaited(view, id, record)).then_some(Decision::Unspare(id))
-        } else {
-            let has_node = || state.stored.has_ready_node(&record.key.place);
-            match (is_needed(id, record), record.is_spared) {
-                (true, is_spared) => (is_spared && has_node() && volumes::is_in_use(view, id))
-                    .then_some(Decision::Unspare(id)),
-                (false, _) if !is_protected(view, record) => Some(Decision::MarkForDeletion(id)),
-                (false, is_spared) => (!is_spared).then_some(Decision::Spare(id)),
+        let decision = match phase(view, record, observation) {
+            // No blueprint tells what is needed on a cloud without a driver, so only a teardown does.
+            _ if state.desired.unopened.contains_key(&record.key.cloud) => {
+                let is_due =
+                    state.manages_nodes() && state.desired.aim().is_down() && !record.to_delete;
+                return (is_due && !is_needed(id, record)).then_some(Decision::MarkForDeletion(id));
             }
-        }
+            RecordPhase::NeverCreated | RecordPhase::Gone => {
+                return (!disruption::is_in_question(view, record)).then_some(Decision::Forget(id));
+            }
+            RecordPhase::Deleting if !view.is_refreshed(&record.key.cloud) => return None,
+            RecordPhase::Deleting => Decision::GiveUpDeletion(id, obstacle(view, id, record)?),
+            _ if !state.manages_nodes() => return None,
+            RecordPhase::Spared if !state.desired.is_disk(record) => {
+                return (!is_lease_awaited(view, id, record)).then_some(Decision::Unspare(id));
+            }
+            RecordPhase::Spared if is_needed(id, record) => {
+                let is_taken_up =
+                    state.stored.has_ready_node(&record.key.place) && volumes::is_in_use(view, id);
+                return is_taken_up.then_some(Decision::Unspare(id));
+            }
+            RecordPhase::Spared if is_protected(view, record) => return None,
+            RecordPhase::Spared => Decision::MarkForDeletion(id),
+            _ if is_needed(id, record) => return None,
+            RecordPhase::Exists if is_protected(view, record) => Decision::Spare(id),
+            RecordPhase::Requested | RecordPhase::InDoubt | RecordPhase::Exists => {
+                Decision::MarkForDeletion(id)
+            }
+        };
+        Some(decision)
     };
     state.observed_records().filter_map(decide_one).chain(unexplained_doubts(view)).collect()
 }
@@ -130,18 +156,6 @@ fn unexplained_doubts(view: &View) -> impl Iterator<Item = Decision> {
     });
     let last = unexplained.max_by_key(|(_, _, until)| *until);
     last.map(|(token, _, until)| Decision::ExplainDoubt(token, until)).into_iter()
-}
-
-/// Whether a request is over and has made nothing. Should it be wrong, the token is still on
-/// record, and what turns up with it is removed.
-fn never_was(view: &View, record: &Record) -> bool {
-    let state = view.state;
-    if record.id.is_some() {
-        return false;
-    }
-    let Some(intent) = state.stored.intents.get(&record.token) else { return false };
-    let is_unanswered = intent.sending.is_some() || state.unsettled_until(intent).is_some();
-    !(is_unanswered || (state.manages_nodes() && view.may_repeat(record.token, intent)))
 }
 
 /// Why a condemned resource must not or cannot be deleted.

@@ -6,7 +6,7 @@ use remuda_core::driver::Status;
 use remuda_core::spec::Slot;
 
 use super::placing::awaits_offers;
-use super::{Cause, Decision, NodeView, PartPhase, Placing, View, disruption, nodes};
+use super::{Cause, Decision, NodeView, PartPhase, Placing, View, disruption, launch, nodes};
 use crate::model::{DesiredPool, Replacement, RunState};
 
 /// The slots beside a pool's old nodes in which their replacements come up.
@@ -118,7 +118,7 @@ pub fn can_take_over(new: &NodeView) -> bool {
     let is_done = |part| matches!(new.part_phase(part), PartPhase::Usable(_) | PartPhase::Blocked);
     match new.slot.is_surge && new.parts().any(|part| new.is_withheld(part)) {
         true => new.status() == Some(&Status::Active) && new.parts().all(|part| is_done(part)),
-        false => nodes::has_passed(new),
+        false => launch::has_passed(new),
     }
 }
 

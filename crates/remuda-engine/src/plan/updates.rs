@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 
 use remuda_core::driver::{Health, Part};
 use remuda_core::spec::{OnUnhealthy, Ready};
-use remuda_core::state::{PowerState, UpdateState};
+use remuda_core::state::UpdateState;
 
 use super::{
     Decision, NodeAction, NodeView, PartPhase, UpdateFailure, View, addresses, disruption, health,
-    nodes, power,
+    launch, power,
 };
+use crate::model::NodePhase;
 
 /// Such an update may never have arrived, so a healthy node does not show that it has passed.
 const CUT_SHORT: &str = "its update was cut short by a change that needs a new machine";
@@ -44,9 +45,9 @@ fn current<'v>(node: &NodeView<'v>) -> Option<&'v UpdateState> {
 
 /// Whether this run has an update or a boot of the node to see through.
 pub fn is_under_way(node: &NodeView) -> bool {
-    match node.node.power {
-        None => current(node).is_some_and(|update| update.failure.is_none()),
-        Some(power) => power == PowerState::Booting,
+    match node.phase() {
+        NodePhase::Updating => current(node).is_some(),
+        phase => phase == NodePhase::Booting,
     }
 }
 
@@ -79,7 +80,7 @@ pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
     }
     let is_delivered = update.is_none_or(|it| it.failure.is_some()) || attempt.accepted > 0;
     let refusal = attempt.refusal.as_ref().map(|error| error.message.clone());
-    let reason = attempt.broken.clone().or(refusal).or_else(|| nodes::overdue(view, node))?;
+    let reason = attempt.broken.clone().or(refusal).or_else(|| launch::overdue(view, node))?;
     Some(Decision::FailChange(
         slot(),
         match (update, is_delivered) {
@@ -122,7 +123,7 @@ pub fn begin(view: &View) -> Vec<Decision> {
     let (mut proven, mut on_trial) = (BTreeSet::new(), BTreeSet::new());
     for node in view.nodes().filter(|node| node.is_ready() && !node.config.is_drifted()) {
         let (pool, update) = (node.slot.pool.as_str(), node.node.update.as_ref());
-        let is_running = matches!(node.node.power, None | Some(PowerState::Booting));
+        let is_running = node.phase().is_running();
         match update {
             None if node.node.shape == node.config.shape => _ = proven.insert(pool),
             Some(_) if node.attempt().is_some_and(|attempt| attempt.has_run_steps) => {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use remuda_core::driver::Status;
 use remuda_core::spec::Slot;
-use remuda_core::state::{PowerState, Record, RecordId};
+use remuda_core::state::{Record, RecordId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::RunState;
+use crate::model::{NodePhase, RunState};
 use crate::plan::View;
 
 /// A disk that may hold the user's work.
@@ -62,9 +62,7 @@ pub(super) fn erased(before: &RunState, after: &View) -> Vec<Disk> {
             disks.extend(own.map(|it| disk(record, it.name.to_owned(), None, None)));
         }
     }
-    for node in
-        after.nodes().filter(|node| matches!(node.node.power, Some(PowerState::Stopping(_))))
-    {
+    for node in after.nodes().filter(|node| matches!(node.phase(), NodePhase::Stopping(_))) {
         let wiped = node
             .config
             .machine

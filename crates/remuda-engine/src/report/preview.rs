@@ -6,14 +6,14 @@ use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, Stopping};
 use remuda_core::market::{Gpus, Money};
 use remuda_core::spec::Slot;
-use remuda_core::state::{Key, PowerState, ShapeId};
+use remuda_core::state::{Key, ShapeId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::json::unreachable;
 use super::{Disk, LeftOut, Unreachable, disks};
 use crate::apply;
-use crate::model::RunState;
+use crate::model::{NodePhase, RunState};
 use crate::plan::{Decision, POOL_REMOVED, PartPhase, View, updates};
 
 #[derive(
@@ -126,13 +126,13 @@ impl Preview {
             });
             let update =
                 drift.or(updated.remove(node.slot)).or_else(|| updates::drift(&view, &node));
-            let (action, reason) = match node.node.power {
+            let (action, reason) = match node.phase() {
                 _ if old.is_none() => (Action::Create, None),
                 _ if replaced.is_some() => (Action::Replace, replaced),
-                _ if !node.is_ready() => (Action::Resume, None),
-                Some(PowerState::Stopping(_)) => (Action::Stop, None),
-                Some(PowerState::Starting(_)) => (Action::Start, update),
-                Some(PowerState::Stopped(_)) => continue,
+                NodePhase::Launching => (Action::Resume, None),
+                NodePhase::Stopping(_) => (Action::Stop, None),
+                NodePhase::Starting(_) => (Action::Start, update),
+                NodePhase::Stopped(_) => continue,
                 _ if update.is_some() || !node.is_complete() => (Action::Update, update),
                 _ if node.node.update.as_ref().is_some_and(|it| it.failure.is_none()) => {
                     (Action::Resume, None)

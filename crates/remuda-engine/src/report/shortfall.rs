@@ -2,13 +2,13 @@
 
 use remuda_core::driver::{ErrorKind, Status};
 use remuda_core::spec::Slot;
-use remuda_core::state::{PowerState, StopCause};
+use remuda_core::state::StopCause;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::validate::rejections;
 use super::{NodeState, readiness};
-use crate::model::{DesiredPool, Mode, RunKind, RunState, describe};
+use crate::model::{DesiredPool, Mode, NodePhase, RunKind, RunState, describe};
 use crate::plan::{NodeView, Placing, View, disruption, updates};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -50,10 +50,7 @@ fn unfitness(view: &View, node: &NodeView) -> Option<Option<String>> {
 
 fn is_stopped_on_purpose(node: &NodeView) -> bool {
     use StopCause::{Idle, Request};
-    matches!(
-        node.node.power,
-        Some(PowerState::Stopping(Request | Idle) | PowerState::Stopped(Request | Idle))
-    )
+    matches!(node.phase(), NodePhase::Stopping(Request | Idle) | NodePhase::Stopped(Request | Idle))
 }
 
 pub fn of_pool(view: &View, name: &str, pool: &DesiredPool) -> Option<Shortfall> {
@@ -175,7 +172,7 @@ pub fn of_power_change(view: &View) -> Vec<String> {
                 .lost(&node.config.cloud)
                 .map_or("interrupted".to_owned(), ToString::to_string)
         };
-        let is_stopped = matches!(node.node.power, Some(PowerState::Stopped(_)))
+        let is_stopped = matches!(node.phase(), NodePhase::Stopped(_))
             && !node.is_given_up()
             && view.is_refreshed(&node.config.cloud);
         match kind {

@@ -2,7 +2,7 @@
 
 use remuda_core::driver::{Feature, Lifetime, Part};
 use remuda_core::spec::{Problem, Slot, Volume};
-use remuda_core::state::{Place, PowerState, Shape};
+use remuda_core::state::{Place, Shape};
 
 use crate::model::{DesiredPool, RunState};
 use crate::plan::View;
@@ -68,7 +68,7 @@ fn check_volume(
             "write `keep: true`, give the volume a new name, or run: remuda volumes delete {id}"
         )));
     }
-    let is_running = node.is_ready() && matches!(node.node.power, None | Some(PowerState::Booting));
+    let is_running = node.phase().is_running();
     let changes = !node.config.is_drifted() && earlier.is_none_or(|it| it.size < volume.size);
     if is_running && changes && !node.is_complete() && !supports(Feature::LiveVolumes) {
         let message = format!(

@@ -12,7 +12,7 @@ use remuda_core::state::{Key, Node, Record, RecordId};
 
 use super::View;
 use crate::market::CloudClient;
-use crate::model::{Attempt, DesiredPool, LaunchConfig};
+use crate::model::{Attempt, DesiredPool, LaunchConfig, NodePhase};
 use crate::plan::index::{PlaceRef, WantedRecord};
 use crate::plan::volumes;
 
@@ -52,6 +52,11 @@ pub(super) fn place<'w>(slot: &'w Slot, part: &Part) -> PlaceRef<'w> {
 }
 
 impl<'v> NodeView<'v> {
+    pub fn phase(&self) -> NodePhase {
+        NodePhase::of(self.node)
+    }
+
+    /// Whether it has ever been ready, and so may hold work.
     pub fn is_ready(&self) -> bool {
         self.node.ready_at.is_some()
     }

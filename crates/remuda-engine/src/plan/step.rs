@@ -1,0 +1,127 @@
+//! The calls that the planner can schedule.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use remuda_core::driver::{Inputs, Part, Power};
+use remuda_core::spec::Slot;
+use remuda_core::state::{Key, RecordId, ShapeId};
+use remuda_core::{Timestamp, Token};
+
+use super::NodeView;
+
+/// One call to make.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub cloud: String,
+    pub operation: Operation,
+}
+
+#[derive(Clone, Debug)]
+pub enum Operation {
+    SignIn,
+    Catalogue,
+    /// Ask what GPUs a shape's named type has.
+    Describe(ShapeId),
+    List(&'static str),
+    Create(Batch),
+    Adjust {
+        kind: &'static str,
+        record: RecordId,
+        settings: BTreeMap<String, String>,
+    },
+    SetEnd {
+        kind: &'static str,
+        record: RecordId,
+        end: Timestamp,
+        settings: BTreeMap<String, String>,
+    },
+    Delete {
+        kind: &'static str,
+        records: Vec<RecordId>,
+    },
+    NodeCall {
+        slot: Slot,
+        machine: RecordId,
+        action: NodeAction,
+    },
+}
+
+/// What a call about one node is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeAction {
+    /// Whether it has become ready.
+    Probe,
+    /// Whether an update's steps have passed.
+    Steps,
+    /// Whether it still is ready.
+    Health,
+    Update,
+    Power(Power),
+    /// How long it has been idle.
+    SampleIdle,
+}
+
+impl Operation {
+    pub fn changes_something(&self) -> bool {
+        matches!(
+            self,
+            Self::Create(_)
+                | Self::Adjust { .. }
+                | Self::SetEnd { .. }
+                | Self::Delete { .. }
+                | Self::NodeCall { action: NodeAction::Update | NodeAction::Power(_), .. }
+        )
+    }
+}
+
+/// Like parts that one request creates.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub part: Arc<Part>,
+    /// Whether it must wait for other creates of its kind.
+    pub serial: bool,
+    pub pool: String,
+    pub keys: Vec<Key>,
+    pub inputs: Inputs,
+    pub settings: BTreeMap<String, String>,
+    /// For a repeat of a request that got no clear answer: its token and its records.
+    pub again: Option<(Token, Vec<RecordId>)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Schedule {
+    pub steps: Vec<Step>,
+    /// When to plan again if no answer comes first. With no steps, no calls in flight and no
+    /// such time, the run is over.
+    pub wake: Option<Timestamp>,
+    /// When a limit calls for planning again, should the run last that long.
+    pub alarm: Option<Timestamp>,
+}
+
+impl Schedule {
+    pub(super) fn push(&mut self, cloud: &str, operation: Operation) {
+        self.steps.push(Step { cloud: cloud.to_owned(), operation });
+    }
+
+    pub(super) fn node_call(&mut self, node: &NodeView, action: NodeAction) {
+        if let Some(machine) = node.machine() {
+            self.push(
+                &node.config.cloud,
+                Operation::NodeCall { slot: node.slot.clone(), machine, action },
+            );
+        }
+    }
+
+    pub fn wake_at(&mut self, at: Timestamp) {
+        self.wake = Some(self.wake.map_or(at, |wake| wake.min(at)));
+    }
+
+    /// Whether `at` has come. If not, plans to wake for it.
+    pub(super) fn is_due(&mut self, at: Timestamp, now: Timestamp) -> bool {
+        if at > now {
+            self.wake_at(at);
+        }
+        at <= now
+    }
+}

@@ -1,0 +1,6 @@
+//! The planner as a function, with no executor, ledger or clock. The simulation tests them together.
+
+mod fixture;
+mod layers;
+mod nodes;
+mod records;
