@@ -67,6 +67,13 @@ async fn prune(db: &mut AnyConnection, fleet: &str, end: i64, now: Timestamp) ->
     struct Dated {
         at: Timestamp,
     }
+    // A burst of new events must not read thousands of old ones, only to find that none has expired.
+    let first =
+        sqlx::query_scalar("SELECT body FROM events WHERE fleet = $1 ORDER BY sequence LIMIT 1");
+    let first: String = first.bind(fleet).fetch_one(&mut *db).await?;
+    if serde_json::from_str(&first).is_ok_and(|Dated { at }| (at..=at + KEPT_FOR).contains(&now)) {
+        return Ok(());
+    }
     // The event with the highest ordinal stays, since the feed counts on from it.
     let oldest: Vec<(i64, i64, String)> = sqlx::query_as(
         "SELECT sequence, ordinal, body FROM events WHERE fleet = $1 AND sequence <= $2 \
