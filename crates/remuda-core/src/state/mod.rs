@@ -5,6 +5,7 @@
 
 mod clock;
 mod folding;
+mod indexes;
 mod node;
 mod shape;
 mod spending;
@@ -17,6 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use clock::{ClockChange, ClockNote};
+pub use indexes::{IntentsInDoubt, NodesByShape, RecordsByPlace};
 pub use node::{Hardware, Node, PowerState, Quarantine, StopCause, UpdateState};
 pub use shape::Shape;
 pub use spending::{Charge, Item, Meter, PriceSource, Purchase, Term, Usage};
@@ -91,9 +93,9 @@ impl Aim {
 pub struct FleetState {
     pub clouds: Table<String, Binding>,
     pub shapes: Table<ShapeId, Shape>,
-    pub nodes: Table<Slot, Node>,
-    pub intents: Table<Token, Intent>,
-    pub records: Table<RecordId, Record>,
+    pub nodes: Table<Slot, Node, NodesByShape>,
+    pub intents: Table<Token, Intent, IntentsInDoubt>,
+    pub records: Table<RecordId, Record, RecordsByPlace>,
     pub terms: Table<(), Term>,
 }
 
@@ -111,6 +113,22 @@ impl FleetState {
             "terms" => self.terms.restore(key, body),
             _ => Err(serde::de::Error::custom(format!("there is no table `{table}`"))),
         }
+    }
+
+    /// The records of one slot's node, oldest first, with those that are to be deleted.
+    pub fn records_in<'s>(
+        &'s self,
+        slot: &Slot,
+    ) -> impl Iterator<Item = (RecordId, &'s Record)> + Clone + use<'s> {
+        let (ids, position) =
+            (self.records.secondary_index().at(&slot.pool, slot.index), slot.position());
+        let records = ids.iter().map(|id| (*id, &self.records[id]));
+        records.filter(move |(_, it)| it.key.place.slot().map(Slot::position) == Some(position))
+    }
+
+    /// The creates that have ever had no clear answer.
+    pub fn intents_in_doubt(&self) -> impl Iterator<Item = (&Token, &Intent)> {
+        self.intents.secondary_index().0.iter().map(|token| (token, &self.intents[token]))
     }
 
     /// Whether a resource with this mark answers one of the fleet's requests.

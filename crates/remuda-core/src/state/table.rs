@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::collections::btree_map::Keys;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Index, Range};
+use std::ops::{Index, Range, RangeBounds};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,21 +16,44 @@ pub struct Change {
     pub body: Option<String>,
 }
 
+/// A secondary index, which its table keeps up to date at every write.
+pub trait TableIndex<K, V>: Default {
+    /// All that the index reads of a row.
+    type Entry: PartialEq;
+
+    fn entry(row: &V) -> Self::Entry;
+    fn add(&mut self, key: &K, entry: Self::Entry);
+    fn remove(&mut self, key: &K, entry: Self::Entry);
+}
+
+impl<K, V> TableIndex<K, V> for () {
+    type Entry = ();
+
+    fn entry(_: &V) {}
+    fn add(&mut self, _: &K, (): ()) {}
+    fn remove(&mut self, _: &K, (): ()) {}
+}
+
 /// Every way to write notes the key.
 #[derive(Clone, Debug)]
-pub struct Table<K, V> {
+pub struct Table<K, V, I = ()> {
     /// Boxed, since a map sets aside room for rows that it does not have.
     rows: BTreeMap<K, Box<V>>,
     unwritten: BTreeSet<K>,
+    index: I,
 }
 
-impl<K, V> Default for Table<K, V> {
+impl<K, V, I: Default> Default for Table<K, V, I> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), unwritten: BTreeSet::new() }
+        Self { rows: BTreeMap::new(), unwritten: BTreeSet::new(), index: I::default() }
     }
 }
 
-impl<K: Ord, V> Table<K, V> {
+impl<K: Ord, V, I> Table<K, V, I> {
+    pub fn secondary_index(&self) -> &I {
+        &self.index
+    }
+
     pub fn get<Q: Ord + ?Sized>(&self, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,
@@ -59,6 +82,10 @@ impl<K: Ord, V> Table<K, V> {
         self.rows.values().map(Box::as_ref)
     }
 
+    pub fn range(&self, keys: impl RangeBounds<K>) -> impl Iterator<Item = (&K, &V)> {
+        self.rows.range(keys).map(|(key, row)| (key, &**row))
+    }
+
     pub fn keys_in(&self, keys: Range<K>) -> impl Iterator<Item = &K> {
         self.rows.range(keys).map(|(key, _)| key)
     }
@@ -72,7 +99,7 @@ impl<K: Ord, V> Table<K, V> {
     }
 }
 
-impl<K: Ord + Borrow<Q>, Q: Ord + ?Sized, V> Index<&Q> for Table<K, V> {
+impl<K: Ord + Borrow<Q>, Q: Ord + ?Sized, V, I> Index<&Q> for Table<K, V, I> {
     type Output = V;
 
     fn index(&self, key: &Q) -> &V {
@@ -80,23 +107,47 @@ impl<K: Ord + Borrow<Q>, Q: Ord + ?Sized, V> Index<&Q> for Table<K, V> {
     }
 }
 
-impl<K, V> Table<K, V>
+impl<K, V, I> Table<K, V, I>
 where
+    I: TableIndex<K, V>,
     K: Clone + Ord + Serialize + DeserializeOwned,
     V: Clone + PartialEq + Serialize + DeserializeOwned,
 {
     pub fn insert(&mut self, key: K, row: V) {
         if self.get(&key) != Some(&row) {
             self.unwritten.insert(key.clone());
-            self.rows.insert(key, Box::new(row));
+            self.put(key, row);
         }
+    }
+
+    fn put(&mut self, key: K, row: V) {
+        match self.rows.get_mut(&key) {
+            Some(old) => Self::change_row(&mut self.index, &key, old, |old| *old = row),
+            None => {
+                self.index.add(&key, I::entry(&row));
+                self.rows.insert(key, Box::new(row));
+            }
+        }
+    }
+
+    fn change_row<T>(index: &mut I, key: &K, row: &mut V, change: impl FnOnce(&mut V) -> T) -> T {
+        let before = I::entry(row);
+        let result = change(row);
+        let after = I::entry(row);
+        if before != after {
+            index.remove(key, before);
+            index.add(key, after);
+        }
+        result
     }
 
     /// Changes a row, if there is one.
     pub fn update(&mut self, key: &K, change: impl FnOnce(&mut V)) {
-        if let Some(mut row) = self.get(key).cloned() {
-            change(&mut row);
-            self.insert(key.clone(), row);
+        let Some(row) = self.rows.get_mut(key) else { return };
+        let before = V::clone(row);
+        Self::change_row(&mut self.index, key, row, change);
+        if **row != before {
+            self.unwritten.insert(key.clone());
         }
     }
 
@@ -104,7 +155,7 @@ where
     /// saves a copy of it.
     pub fn rewrite(&mut self, key: &K, change: impl FnOnce(&mut V)) {
         if let Some(row) = self.rows.get_mut(key) {
-            change(row);
+            Self::change_row(&mut self.index, key, row, change);
             self.unwritten.insert(key.clone());
         }
     }
@@ -112,7 +163,7 @@ where
     /// Shows `change` every row. It returns whether it has changed one.
     pub(super) fn update_all(&mut self, mut change: impl FnMut(&mut V) -> bool) {
         for (key, row) in &mut self.rows {
-            if change(row) {
+            if Self::change_row(&mut self.index, key, row, &mut change) {
                 self.unwritten.insert(key.clone());
             }
         }
@@ -120,12 +171,13 @@ where
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
         let row = self.rows.remove(key)?;
+        self.index.remove(key, I::entry(&row));
         self.unwritten.insert(key.clone());
         Some(*row)
     }
 
     pub(super) fn restore(&mut self, key: &str, body: &str) -> serde_json::Result<()> {
-        self.rows.insert(serde_json::from_str(key)?, serde_json::from_str(body)?);
+        self.put(serde_json::from_str(key)?, serde_json::from_str(body)?);
         Ok(())
     }
 

@@ -32,6 +32,7 @@ pub enum Recovery {
 
 /// The orphans' clouds must be among the goal's, and surveyed.
 pub fn recover(state: &mut RunState, orphans: &[Orphan], recovery: Recovery, now: Timestamp) {
+    state.agenda.touch_all();
     let live = state.stored.records.values().filter(|record| !record.to_delete);
     let mut taken: BTreeSet<_> = live.map(|record| record.key.clone()).collect();
     let held: BTreeSet<_> = state.stored.records.values().filter_map(|r| r.id.clone()).collect();

@@ -65,6 +65,15 @@ impl Response {
         }
     }
 
+    /// The records that the call was about.
+    pub(super) fn records(&self) -> &[RecordId] {
+        match self {
+            Self::Created(_, all, _) | Self::Deleted(_, all, _) => all,
+            Self::Adjusted(one, _) | Self::EndSet(one, ..) => std::slice::from_ref(one),
+            _ => &[],
+        }
+    }
+
     pub fn error(&self) -> Option<&CloudError> {
         match self {
             Self::SignedIn(Err(error))
@@ -143,7 +152,16 @@ pub fn begin(
     }
 }
 
+/// Gives up a create that cannot be sent.
+pub fn refuse(state: &mut RunState, keys: &[Key], error: &CloudError) {
+    for key in keys {
+        state.agenda.touch(&key.place);
+        state.attempts.refusals.insert(key.clone(), error.clone());
+    }
+}
+
 fn take_in_flight(state: &mut RunState, id: RecordId) -> Option<Resource> {
+    state.touch(id);
     let observation = state.observed.observations.get_mut(&id)?;
     observation.call.in_flight = observation.resource.is_some();
     observation.resource.clone()
@@ -171,7 +189,7 @@ fn begin_create(
         Ok(boot) => boot,
         Err(problem) => {
             let error = CloudError::new(ErrorKind::Invalid, problem.to_string());
-            state.attempts.refusals.extend(batch.keys.into_iter().map(|key| (key, error.clone())));
+            refuse(state, &batch.keys, &error);
             return None;
         }
     };

@@ -67,6 +67,7 @@ pub fn rank_candidates(state: &mut RunState) {
         pool.set_candidates(rank(&pool.options, state.desired.rules(pool)));
     }
     state.desired.pools = pools;
+    state.agenda.touch_all();
     price_purchases(state);
 }
 

@@ -10,7 +10,7 @@ use remuda_core::{EventKind, Timestamp, Token};
 use super::{catalogues, disks, hardware, implicit_children, limits, nodes, renewal};
 use crate::model::{NodePhase, OPERATION_TIMEOUT, Retry, RunState, describe};
 use crate::plan;
-use crate::plan::Decision;
+use crate::plan::{Decision, View};
 
 /// Decides until nothing is left to decide, and shows each decision to `note` beforehand.
 pub fn decide_all(
@@ -31,8 +31,14 @@ pub fn decide_until_limit(
     mut note: impl FnMut(&RunState, &Decision),
 ) -> Option<String> {
     loop {
-        let decisions = plan::decide(state, now);
+        let view = View::new(state, now);
+        let decisions = plan::decide(&view);
         if decisions.is_empty() {
+            debug_assert!(
+                plan::decide(&View::of_everything(state, now)).is_empty(),
+                "the agenda hides a decision"
+            );
+            state.agenda.update(plan::agenda::review(&view));
             return None;
         }
         for decision in decisions {
@@ -57,7 +63,21 @@ fn apply_checked(state: &mut RunState, decision: Decision, now: Timestamp) {
     }
 }
 
+/// Puts on the agenda the nodes that a decision may concern.
+fn touch(state: &mut RunState, decision: &Decision) {
+    match (decision, decision.slot()) {
+        (
+            Decision::MarkForDeletion(id) | Decision::Forget(id) | Decision::RecordVolume(id, ..),
+            _,
+        ) => state.touch(*id),
+        // A failure can rule out an offer for a whole pool, or stop the pool.
+        (Decision::Terminate(..), _) | (_, None) => state.agenda.touch_all(),
+        (_, Some(slot)) => state.agenda.touch_slot(slot),
+    }
+}
+
 fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
+    touch(state, &decision);
     match decision {
         Decision::CreateNode(slot, shape) => {
             state.stored.nodes.insert(slot, hardware::new_node(state, shape))
@@ -142,7 +162,7 @@ fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
 
 /// One message covers every doubt so far, as `token`'s is the last to settle.
 fn explain_doubt(state: &mut RunState, token: Token, until: Timestamp, now: Timestamp) {
-    let doubted = state.stored.intents.iter().filter(|(_, intent)| intent.doubt.is_some());
+    let doubted = state.stored.intents_in_doubt();
     state.warned.doubts.extend(doubted.map(|(token, _)| *token));
     let Intent { kind, cloud, .. } = &state.stored.intents[&token];
     let wait = HumanDuration::new(Duration::from_secs((until - now).as_secs() + 1));

@@ -45,7 +45,12 @@ fn expect_volumes_gone(state: &mut RunState, machine: &Record) {
     let came_with_it = |it: &Record| {
         (it.token, it.member) == (machine.token, machine.member) && it.lifetime != Lifetime::Kept
     };
-    for (id, _) in state.stored.records.iter().filter(|(_, it)| came_with_it(it)) {
+    let near = machine
+        .key
+        .place
+        .slot()
+        .map_or(&[][..], |it| state.stored.records.secondary_index().at(&it.pool, it.index));
+    for id in near.iter().filter(|id| came_with_it(&state.stored.records[id])) {
         let observation = state.observed.observations.entry(*id).or_default();
         observation.deletion.accepted = true;
         (observation.changed, observation.awaits_listing) = (state.observed.tick, true);

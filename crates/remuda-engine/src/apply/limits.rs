@@ -27,6 +27,7 @@ pub fn warn_of_spend(state: &mut RunState, spent: Money, total: Money, now: Time
 pub fn expire(state: &mut RunState, reason: String, now: Timestamp) {
     state.desired.goal = state.desired.ended_goal(&reason);
     state.desired.pools.clear();
+    state.agenda.touch_all();
     state.emit(
         now,
         EventKind::Warning,

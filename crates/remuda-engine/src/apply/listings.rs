@@ -1,6 +1,6 @@
 //! Matches what a cloud shows with what is on record.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, Resource, Status};
 use remuda_core::state::{Record, RecordId};
@@ -14,12 +14,12 @@ use crate::model::{AttachedDisk, RunState, describe};
 /// The records of one kind on one cloud, by what a listed resource is recognised by.
 #[derive(Default)]
 struct Expected {
-    by_id: BTreeMap<String, RecordId>,
+    by_id: foldhash::HashMap<String, RecordId>,
     by_token: BTreeMap<(Token, u32), RecordId>,
     /// Keys of `by_token`, for those that may show no mark.
     by_machine: BTreeMap<String, (Token, u32)>,
     /// Tokens that have a record, other than a disk that may outlive the machine that it came with.
-    tokens: BTreeSet<Token>,
+    tokens: foldhash::HashSet<Token>,
     /// The intents that stand for folded ones.
     folded: Vec<Token>,
 }
@@ -40,12 +40,20 @@ pub fn receive_listing(
     listing.needed_since = listing.needed_since.filter(|since| *since > request.tick);
     listing.orphans.clear();
     listing.attached.clear();
-    if listing.last.replace((request.started, at.now)).is_none() {
+    let had_volumes = std::mem::take(&mut listing.has_attached_volumes);
+    let is_first = listing.last.replace((request.started, at.now)).is_none();
+    if is_first {
         listing.last_change = at.now;
+    }
+    // Where the time of a listing counts too, a node may have changed although its resources have not.
+    let is_timed =
+        state.desired.kind(at.cloud, request.kind).is_some_and(|it| !it.confirm_after.is_zero());
+    if is_first || is_timed || had_volumes {
+        state.agenda.touch_all();
     }
 
     let mut expected = expected_in(state, at.cloud, request.kind);
-    let mut seen = BTreeSet::new();
+    let mut seen = foldhash::HashSet::default();
     for resource in resources.into_iter().filter(|resource| seen.insert(resource.id.clone())) {
         if resource.status == Status::Gone {
             state.observed.ours_or_gone.insert(resource.id.clone());
@@ -97,6 +105,12 @@ fn observe_listed(
         resource.as_ref().map(|_| request.started).or(observation.last_listed);
     if observation.changed > request.tick {
         return;
+    }
+    if observation.awaits_listing
+        || observation.missing.is_some()
+        || observation.resource != resource
+    {
+        state.agenda.touch(&state.stored.records[&id].key.place);
     }
     observation.awaits_listing = false;
     observation.missing = resource.is_none().then_some(request.started);
@@ -167,8 +181,17 @@ fn match_unrecorded(
             let (id, size, disk_type) =
                 (resource.id.clone(), resource.size, resource.disk_type.clone());
             let volume = resource.position.is_some().then(|| Box::new(resource));
-            let attached = &mut state.observed.listing_mut(at.cloud, request.kind).attached;
-            attached.entry(machine).or_default().push(AttachedDisk { id, size, disk_type, volume });
+            if volume.is_some() {
+                state.agenda.touch_all();
+            }
+            let listing = state.observed.listing_mut(at.cloud, request.kind);
+            listing.has_attached_volumes |= volume.is_some();
+            listing.attached.entry(machine).or_default().push(AttachedDisk {
+                id,
+                size,
+                disk_type,
+                volume,
+            });
         }
     } else {
         state.stored.unfold(mark.token, at.now);
@@ -238,6 +261,7 @@ pub fn set_id(state: &mut RunState, id: RecordId, resource: Resource, now: Times
 
 /// Takes a reply's word on a resource, until a later listing has another.
 pub fn observe_reply(state: &mut RunState, id: RecordId, resource: Resource) {
+    state.touch(id);
     let observation = state.observed.observations.entry(id).or_default();
     (observation.changed, observation.missing) = (state.observed.tick, None);
     note_resource(state, id, resource);

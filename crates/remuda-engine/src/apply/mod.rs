@@ -22,7 +22,7 @@ mod sign_in;
 mod unrecorded;
 
 pub use adoption::{Orphan, Recovery, recover};
-pub use calls::{Call, Response, begin};
+pub use calls::{Call, Response, begin, refuse};
 pub use decisions::{decide_all, decide_until_limit};
 pub use limits::expire;
 pub use node_calls::{NodeRequest, NodeResponse, NodeTarget, cut_checks_short, update_for};

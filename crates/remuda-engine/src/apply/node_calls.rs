@@ -77,6 +77,7 @@ pub fn begin_node_call(
     NodeTarget { host, update }: NodeTarget,
     now: Timestamp,
 ) -> Option<Call> {
+    state.agenda.touch_slot(&slot);
     let check = state.desired.pools.get(&slot.pool)?.spec.ready.clone();
     if action == NodeAction::Power(Power::On) {
         limits::resume_meter(state, machine, now);
@@ -114,6 +115,7 @@ pub fn receive_from_node(
     NodeCall { slot, machine, round }: NodeCall,
     reply: NodeResponse,
 ) {
+    state.agenda.touch_slot(&slot);
     let Some(record) = state.stored.records.get(&machine).filter(|it| !it.to_delete) else {
         return;
     };

@@ -212,8 +212,8 @@ pub fn promote(state: &mut RunState, surge: &Slot, own: &[RecordId], now: Timest
         .map(|id| Key { place: place.clone(), ..state.stored.records[id].key.clone() })
         .collect();
     let rivals =
-        state.stored.records.iter().filter(|(_, it)| !it.to_delete && moved.contains(&it.key));
-    for id in rivals.map(|(id, _)| *id).collect::<Vec<_>>() {
+        state.stored.records_in(&slot).filter(|(_, it)| !it.to_delete && moved.contains(&it.key));
+    for id in rivals.map(|(id, _)| id).collect::<Vec<_>>() {
         state.stored.records.update(&id, |rival| rival.unseat(id));
     }
     own.iter()

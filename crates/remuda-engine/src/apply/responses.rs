@@ -36,6 +36,7 @@ pub fn receive(state: &mut RunState, cloud: &str, mut answer: Response, now: Tim
     answer.resources_mut().iter_mut().for_each(|it| parse_addresses(state, cloud, it, now));
     let Some(client) = state.desired.clients.get(cloud) else { return };
     let at = Received { cloud, now, poll: client.capabilities.poll, jitter: state.random.f64() };
+    answer.records().iter().for_each(|id| state.touch(*id));
     match answer {
         Response::SignedIn(result) => sign_in::signed_in(state, at, result),
         Response::Catalogue(result) => catalogues::catalogue_fetched(state, at, result),

@@ -89,6 +89,7 @@ pub fn change_goal(
         state.run.withdraw_consent();
     }
     state.desired = desired;
+    state.agenda.touch_all();
     state.attempts.pools.clear();
     state.attempts.refusals.clear();
     for attempts in state.attempts.slots.all_mut() {

@@ -13,7 +13,7 @@ use crate::model::{Mode, RunState, describe};
 /// A request that has made all that it asked for, and no twin within `settle`, makes no more.
 pub fn settle_doubts(state: &mut RunState, cloud: &str, request: ListRequest) {
     let settle = state.desired.clients[cloud].settle;
-    let open = state.stored.intents.iter().filter(|(_, it)| {
+    let open = state.stored.intents_in_doubt().filter(|(_, it)| {
         it.doubt.is_some_and(|doubt| request.started >= doubt + settle) && !it.is_settled
     });
     let over = open.filter(|(_, it)| {

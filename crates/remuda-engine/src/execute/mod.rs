@@ -142,6 +142,7 @@ impl Executor {
             let rolls_back = matches!(interrupt, Interrupt::RollBack | Interrupt::Abort);
             if rolls_back && self.state.mode == Mode::Converge {
                 self.state.mode = Mode::RollBack;
+                self.state.agenda.touch_all();
             }
             let now = self.runtime.clock.now();
             if let Some(reason) = apply::decide_until_limit(&mut self.state, now, |_, _| {}) {
@@ -261,8 +262,7 @@ impl Executor {
                 && let Err(error) = &*room
             {
                 let error = CloudError::new(ErrorKind::Invalid, error.to_string());
-                let refusals = batch.keys.iter().map(|key| (key.clone(), error.clone()));
-                self.state.attempts.refusals.extend(refusals);
+                apply::refuse(&mut self.state, &batch.keys, &error);
                 None
             } else {
                 apply::begin(&mut self.state, step, self.public_key.as_deref(), target, now)

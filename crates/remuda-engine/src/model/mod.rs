@@ -2,6 +2,7 @@
 //!
 //! `plan` reads it, and `apply` changes it.
 
+mod agenda;
 mod attempts;
 mod desired;
 mod observed;
@@ -25,6 +26,7 @@ use crate::market::{Candidate, CatalogueState};
 use attempts::Attempts;
 use observed::Observed;
 
+pub use agenda::{Agenda, Due};
 pub use attempts::{Attempt, Checks, Replacement, SlotAttempts};
 pub use desired::{CheckedGoal, Desired, intern_shape};
 pub use observed::{AttachedDisk, Description, EndChanges, Listing, Observation, Tick};
@@ -68,6 +70,7 @@ pub struct RunState {
     pub observed: Observed,
     pub attempts: Attempts,
     pub warned: Warned,
+    pub agenda: Agenda,
     pub mode: Mode,
     /// Set in a copy that only shows a plan: every change is then decided at once, with no wait.
     pub is_preview: bool,
@@ -94,6 +97,7 @@ impl RunState {
             observed: Observed { ours_or_gone, ..Observed::default() },
             attempts: Attempts::default(),
             warned: Warned::default(),
+            agenda: Agenda::default(),
             mode: Mode::Converge,
             is_preview: false,
             run: RunOptions::default(),
@@ -158,12 +162,15 @@ impl RunState {
 
     /// The slots that a pool should have filled.
     pub fn slots(&self, name: &str, pool: &DesiredPool) -> impl Iterator<Item = Slot> {
-        let is_dismissed = |slot: &Slot| {
-            !self.run.kind.is_request()
-                && self.stored.term().is_some_and(|it| it.idle_slots.contains(slot))
-        };
-        let slots = (0..pool.spec.count).map(move |index| Slot::new(name, index));
-        slots.filter(move |slot| !is_dismissed(slot) && !self.desired.goal.vacant.contains(slot))
+        (0..pool.spec.count)
+            .map(move |index| Slot::new(name, index))
+            .filter(|slot| self.wants(slot))
+    }
+
+    /// Whether a regular slot should be filled. Only the user's request fills one that was idle.
+    pub fn wants(&self, slot: &Slot) -> bool {
+        let was_idle = || self.stored.term().is_some_and(|it| it.idle_slots.contains(slot));
+        self.desired.has_place(slot) && (self.run.kind.is_request() || !was_idle())
     }
 
     /// When the fleet's time is up, in whole seconds as a mark has it.
@@ -252,8 +259,16 @@ impl RunState {
     pub fn add_record(&mut self, record: Record) -> RecordId {
         let id = self.next_record;
         self.next_record += 1;
+        self.agenda.touch(&record.key.place);
         self.stored.records.insert(id, record);
         id
+    }
+
+    /// Puts the node of a record on the agenda.
+    pub fn touch(&mut self, id: RecordId) {
+        if let Some(record) = self.stored.records.get(&id) {
+            self.agenda.touch(&record.key.place);
+        }
     }
 }
 

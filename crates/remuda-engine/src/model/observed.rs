@@ -1,6 +1,6 @@
 //! What the clouds have shown in this run, and the calls that are out about each resource.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, Resource};
@@ -20,7 +20,7 @@ pub struct Observed {
     pub observations: BTreeMap<RecordId, Box<Observation>>,
     /// The ids of our own resources, and of those that a cloud has called gone. A resource that is
     /// attached to any other id is in somebody else's use.
-    pub ours_or_gone: BTreeSet<String>,
+    pub ours_or_gone: foldhash::HashSet<String>,
     /// The ids of the machines on which a listing has shown an implicit child.
     pub machines_with_children: foldhash::HashSet<String>,
     pub descriptions: BTreeMap<ShapeId, Description>,
@@ -95,6 +95,8 @@ pub struct Listing {
     pub orphans: Vec<Resource>,
     /// The disks that came with machines and have no record, by the id of the machine.
     pub attached: foldhash::HashMap<String, Vec<AttachedDisk>>,
+    /// Whether the last listing put one of a pool's volumes among those.
+    pub has_attached_volumes: bool,
 }
 
 #[derive(Clone)]

@@ -23,7 +23,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         allowance: view.allowance(),
         canaries: canaries(view),
     };
-    for node in view.nodes() {
+    for node in view.active().nodes() {
         let Some(deadline) = node.deadline() else { continue };
         if node.is_given_up()
             || !view.is_refreshed(&node.config.cloud)
@@ -77,7 +77,7 @@ enum Canary {
 fn canaries<'v>(view: &'v View) -> BTreeMap<(&'v str, ShapeId), Canary> {
     let stored = &view.state.stored;
     let mut canaries = BTreeMap::new();
-    for node in view.nodes().filter(|node| !node.is_ready() && needs_canary(node)) {
+    for node in view.active().nodes().filter(|node| !node.is_ready() && needs_canary(node)) {
         let Some(machine) = node.machine().map(|id| &stored.records[&id]) else { continue };
         let is_out = stored.intents.get(&machine.token).is_some_and(|it| it.sending.is_some());
         let canary = match machine.id {

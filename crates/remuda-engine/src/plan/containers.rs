@@ -7,13 +7,17 @@ use remuda_core::driver::{ErrorKind, Lifetime, Part, Status};
 use remuda_core::state::{Aim, Record, RecordId};
 
 use super::listing::Waits;
+use super::view::ObservedRecord;
 use super::{Decision, NodeView, View};
 
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
-    let records =
-        state.stored.records.iter().filter(|(_, record)| state.desired.is_borrowable(record));
-    let records: Vec<_> = records.collect();
+    let mut kinds = state.desired.clients.values().flat_map(|client| client.capabilities.kinds);
+    if !kinds.any(|kind| kind.borrowable) {
+        return Vec::new();
+    }
+    let records: Vec<_> =
+        view.due().records().filter(|(_, it, _)| state.desired.is_borrowable(it)).collect();
     if records.is_empty() {
         return Vec::new();
     }
@@ -26,7 +30,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
         }
     }
     let holders = holders_of_kept_volumes(view);
-    let decide_one = |(&id, record): (&RecordId, &Record)| {
+    let decide_one = |(id, record, _): ObservedRecord| {
         let need = needed.get_mut(&record.key).filter(|(_, it)| it.is_none_or(|it| it == id));
         let Some((is_kept, serving)) = need.filter(|_| state.manages_nodes()) else {
             let is_over = record.to_delete || state.manages_nodes();

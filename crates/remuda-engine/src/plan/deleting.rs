@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use remuda_core::driver::{Part, ResourceKind, Status};
 use remuda_core::state::{Record, RecordId};
 
-use super::index::PlaceRef;
 use super::listing::Waits;
+use super::view::PlaceRef;
 use super::volumes::DeleteBlocker;
 use super::{Operation, Schedule, View, volumes};
 use crate::model::Observation;
@@ -91,7 +91,7 @@ pub fn holds_up(view: &View, cloud: &str, part: &Part) -> bool {
 
 fn to_delete<'v>(view: &'v View) -> Vec<ToDelete<'v>> {
     let state = view.state;
-    let records = state.observed_records();
+    let records = view.active().records();
     let visible = records.filter(|(_, r, _)| r.to_delete && view.is_refreshed(&r.key.cloud));
     let classify = |(id, record, observation): (RecordId, &'v Record, Option<&'v Observation>)| {
         let kinds = state.desired.clients.get(&record.key.cloud)?.capabilities.kinds;

@@ -262,7 +262,7 @@ pub fn may_replace_any(view: &View, name: &str, pool: &DesiredPool) -> bool {
         && (pool.has_changed_shape()
             || pool.address_use.is_any()
             || matches!(state.run.kind, RunKind::Replace(_))
-            || state.stored.nodes.iter().any(is_troubled))
+            || view.due().rows().any(is_troubled))
 }
 
 /// How many of a pool's nodes may be in the course of replacement at once. `going` are all that

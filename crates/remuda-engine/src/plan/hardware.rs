@@ -1,6 +1,5 @@
 //! When to ask what GPUs a named type has: once in a run, while its machines boot.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Operation, Schedule, View};
@@ -15,8 +14,7 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
     if !(state.manages_nodes() && state.mode == Mode::Converge) {
         return;
     }
-    let unknown = state.stored.nodes.values().filter(|node| node.hardware.is_none());
-    for id in unknown.map(|node| node.shape).collect::<BTreeSet<_>>() {
+    for id in state.stored.nodes.secondary_index().shapes_without_hardware() {
         let Some(shape) = state.stored.shapes.get(&id).filter(|it| it.offer.is_none()) else {
             continue;
         };

@@ -69,13 +69,15 @@ pub fn is_checked(view: &View, node: &NodeView) -> bool {
 
 pub fn schedule(view: &View, schedule: &mut Schedule) {
     let state = view.state;
-    let pools = state.desired.pools.iter().filter(|(_, pool)| pool.spec.ready != Ready::Running);
-    let nodes = pools.flat_map(|(name, _)| view.nodes_of(name));
+    let nodes = view.active().nodes().filter(|node| node.slot.is_regular());
+    if state.desired.pools.values().all(|pool| pool.spec.ready == Ready::Running) {
+        return;
+    }
     // A command about a few nodes does not wait for the checks of all the others.
     let checks_all = !state.run.kind.is_targeted();
     let is_any_launching = LazyCell::new(|| {
         let is_at_work = |it: &NodeView| it.deadline().is_some() && !it.is_given_up();
-        view.nodes().any(|it| is_at_work(&it) && nodes::is_unfinished(view, &it))
+        view.active().nodes().any(|it| is_at_work(&it) && nodes::is_unfinished(view, &it))
     });
     for node in nodes
         .filter(|node| (checks_all || state.run.kind.starts(node.slot)) && is_checked(view, node))

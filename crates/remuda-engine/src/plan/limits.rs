@@ -84,17 +84,20 @@ pub fn alarm(view: &View) -> Option<Timestamp> {
 }
 
 /// Each pass of a repair loop asks each ready node once.
+pub fn awaits_sample(view: &View, node: &NodeView) -> bool {
+    view.state.run.kind.is_pass()
+        && view.state.desired.goal.fleet.idle_limit(&node.pool.spec).is_some()
+        && view.is_refreshed(&node.config.cloud)
+        && node.attempt().is_none_or(|attempt| !attempt.was_sampled)
+}
+
 pub fn schedule_samples(view: &View, schedule: &mut Schedule) {
-    let state = view.state;
-    if !state.run.kind.is_pass() {
+    if !view.state.run.kind.is_pass() {
         return;
     }
-    for node in view.nodes().filter(NodeView::is_ready) {
-        let is_due = state.desired.goal.fleet.idle_limit(&node.pool.spec).is_some()
-            && state.is_refreshed(&node.config.cloud)
-            && node.attempt().is_none_or(|attempt| !attempt.was_sampled);
+    for node in view.active().nodes().filter(|node| node.is_ready() && awaits_sample(view, node)) {
         let is_running = node.node.power.is_none() && node.status() == Some(&Status::Active);
-        if is_due && is_running && !updates::is_under_way(&node) {
+        if is_running && !updates::is_under_way(&node) {
             schedule.node_call(&node, NodeAction::SampleIdle);
         }
     }

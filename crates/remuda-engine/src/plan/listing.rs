@@ -73,7 +73,7 @@ fn wait_for_doubts<'v>(view: &'v View, waits: &mut Waits<'v>) {
             .kinds_that_show(intent)
             .for_each(|kind| waits.until(&intent.cloud, kind, until));
     }
-    let requested = state.stored.records.values().filter(|record| record.id.is_none());
+    let requested = view.due().records().map(|it| it.1).filter(|record| record.id.is_none());
     for intent in requested.filter_map(|record| state.stored.intents.get(&record.token)) {
         if let Some(until) = state.unsettled_until(intent).filter(|_| intent.sending.is_none()) {
             state
@@ -138,10 +138,8 @@ fn clouds_to_refresh(state: &RunState) -> BTreeSet<&str> {
     let mut clouds: BTreeSet<_> =
         stored.clouds.keys().chain(state.observed.clouds.keys()).map(String::as_str).collect();
     clouds.extend(state.standalone().map(|standalone| standalone.key.cloud.as_str()));
-    let shapes: BTreeSet<_> = stored.nodes.values().map(|node| node.shape).collect();
-    clouds.extend(
-        shapes.iter().filter_map(|id| Some(stored.shapes.get(id)?.placement.cloud.as_str())),
-    );
+    let shapes = stored.nodes.secondary_index().shapes();
+    clouds.extend(shapes.filter_map(|id| Some(stored.shapes.get(&id)?.placement.cloud.as_str())));
     for pool in state.desired.goal.fleet.pools.values() {
         let mut placements = pool.from.iter().map(|placement| placement.cloud.as_str());
         if !state.desired.aim().is_down() {

@@ -5,6 +5,7 @@
 //! crash is as good as the one before it.
 
 pub mod addresses;
+pub mod agenda;
 mod building;
 mod catalogues;
 mod containers;
@@ -14,7 +15,6 @@ pub mod disruption;
 pub mod ends;
 mod hardware;
 pub mod health;
-mod index;
 mod launch;
 mod limits;
 pub mod listing;
@@ -46,45 +46,54 @@ pub use task::{Task, check_deletable};
 pub use view::{NodeView, PartPhase, View};
 
 /// Nodes come first: a record is condemned only once it is clear that no successor needs it.
-pub fn decide(state: &RunState, now: Timestamp) -> Vec<Decision> {
-    let view = View::new(state, now);
-    if let Some(decision) = standalone::decide(&view).or_else(|| limits::decide(&view)) {
+pub fn decide(view: &View) -> Vec<Decision> {
+    let state = view.state;
+    if let Some(decision) = standalone::decide(view).or_else(|| limits::decide(view)) {
         return vec![decision];
     }
-    let about_volumes = volumes::decide(&view);
+    let about_volumes = volumes::decide(view);
     if !about_volumes.is_empty() {
         return about_volumes;
     }
-    let about_nodes = if state.manages_nodes() { nodes::decide(&view) } else { Vec::new() };
+    let about_nodes = if state.manages_nodes() { nodes::decide(view) } else { Vec::new() };
     if !about_nodes.is_empty() {
         return about_nodes;
     }
-    let about_containers = containers::decide(&view);
-    if about_containers.is_empty() { records::decide(&view) } else { about_containers }
+    let about_containers = containers::decide(view);
+    if about_containers.is_empty() { records::decide(view) } else { about_containers }
+}
+
+pub fn schedule(state: &RunState, now: Timestamp) -> Schedule {
+    let schedule = schedule_in(&View::new(state, now));
+    debug_assert!(
+        schedule == schedule_in(&View::of_everything(state, now)),
+        "the agenda hides a call"
+    );
+    schedule
 }
 
 /// Deletes come first, so that they get the first of a scarce allowance of calls.
-pub fn schedule(state: &RunState, now: Timestamp) -> Schedule {
-    let view = View::new(state, now);
-    let mut schedule = Schedule { alarm: alarm(&view), ..Schedule::default() };
+fn schedule_in(view: &View) -> Schedule {
+    let (state, now) = (view.state, view.now);
+    let mut schedule = Schedule { alarm: alarm(view), ..Schedule::default() };
     let mut waits = listing::Waits::default();
-    deleting::schedule(&view, &mut schedule, &mut waits);
-    volumes::schedule(&view, &mut schedule, &mut waits);
-    disruption::schedule(&view, &mut waits);
+    deleting::schedule(view, &mut schedule, &mut waits);
+    volumes::schedule(view, &mut schedule, &mut waits);
+    disruption::schedule(view, &mut waits);
     if state.manages_nodes() && state.mode == Mode::Converge {
-        building::schedule(&view, &mut schedule, &mut waits);
-        health::schedule(&view, &mut schedule);
-        limits::schedule_samples(&view, &mut schedule);
+        building::schedule(view, &mut schedule, &mut waits);
+        health::schedule(view, &mut schedule);
+        limits::schedule_samples(view, &mut schedule);
     }
     // A rollback lowers the rate, and would otherwise leave ends that come too soon.
     if state.manages_nodes() {
-        renewal::schedule(&view, &mut schedule);
+        renewal::schedule(view, &mut schedule);
     }
-    standalone::schedule(&view, &mut schedule, &mut waits);
-    listing::schedule_polls(&view, &mut schedule, waits);
+    standalone::schedule(view, &mut schedule, &mut waits);
+    listing::schedule_polls(view, &mut schedule, waits);
     listing::schedule_refresh(state, now, &mut schedule);
-    catalogues::schedule(&view, &mut schedule);
-    hardware::schedule(&view, &mut schedule);
+    catalogues::schedule(view, &mut schedule);
+    hardware::schedule(view, &mut schedule);
     schedule
 }
 

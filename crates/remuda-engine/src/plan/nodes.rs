@@ -16,7 +16,7 @@ use crate::model::{Mode, NodePhase};
 /// Failures come first, since they change where the next node may come from and who may start.
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
-    let nodes = state.stored.nodes.iter();
+    let nodes = view.due().rows();
     let verdicts: Vec<_> = nodes.filter_map(|(slot, node)| decide_node(view, slot, node)).collect();
     if !verdicts.is_empty() || state.mode != Mode::Converge {
         return verdicts;
@@ -138,7 +138,7 @@ fn advance(view: &View) -> Vec<Decision> {
     // For each pool, its nodes that are ready or wait only for the rest.
     let mut passed: BTreeMap<&str, usize> = BTreeMap::new();
     let mut unfinished = Vec::new();
-    for node in view.nodes().filter(|node| view.is_refreshed(&node.config.cloud)) {
+    for node in view.due().nodes().filter(|node| view.is_refreshed(&node.config.cloud)) {
         if node.pool.spec.all_or_nothing
             && node.slot.is_regular()
             && (node.is_ready() || launch::has_passed(&node))

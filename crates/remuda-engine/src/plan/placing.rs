@@ -55,9 +55,8 @@ impl<'w> Placing<'w> {
             .map(|(name, pool)| {
                 let beside = surge_slots(state, name)
                     .filter(|slot| !state.stored.nodes.contains_key(slot) && !state.is_preview);
-                let slots = empty_slots(state, name, pool)
-                    .chain(beside)
-                    .filter(|slot| !is_given_up(state, slot));
+                let slots =
+                    empty_slots(view, name).chain(beside).filter(|slot| !is_given_up(state, slot));
                 Vacancy { name, pool, slots: slots.collect() }
             })
             .filter(|vacancy| !vacancy.slots.is_empty())
@@ -162,12 +161,7 @@ impl<'w> Placing<'w> {
 
     /// Whether this run can no longer bring a pool to its count.
     pub fn falls_short(&self, name: &str) -> bool {
-        let state = self.view.state;
-        state
-            .desired
-            .pools
-            .get(name)
-            .is_some_and(|pool| empty_slots(state, name, pool).any(|slot| self.cannot_fill(&slot)))
+        empty_slots(self.view, name).any(|slot| self.cannot_fill(&slot))
     }
 
     /// Whether a slot is empty, and stays so in this run.
@@ -349,11 +343,9 @@ fn is_given_up(state: &RunState, slot: &Slot) -> bool {
     state.attempts.slot(slot).is_some_and(|attempts| attempts.given_up.is_some())
 }
 
-pub fn empty_slots(state: &RunState, name: &str, pool: &DesiredPool) -> impl Iterator<Item = Slot> {
-    let all = Slot::new(name, 0)..Slot::new(name, pool.spec.count);
-    let mut filled = state.stored.nodes.keys_in(all).map(Slot::position).peekable();
-    state.slots(name, pool).filter(move |slot| {
-        while filled.next_if(|other| *other < slot.position()).is_some() {}
-        filled.peek() != Some(&slot.position())
-    })
+/// An empty slot that the goal has is always due.
+fn empty_slots(view: &View, name: &str) -> impl Iterator<Item = Slot> {
+    let own = view.due().slots().iter().filter(move |slot| slot.pool == name);
+    own.filter(|slot| !view.state.stored.nodes.contains_key(slot) && view.state.wants(slot))
+        .cloned()
 }

@@ -7,6 +7,7 @@ use remuda_core::driver::{ErrorKind, Lifetime, Status};
 use remuda_core::state::{Aim, Intent, Key, Place, Record, RecordId};
 use remuda_core::units::HumanDuration;
 
+use super::view::ObservedRecord;
 use super::volumes::DeleteBlocker;
 use super::{Decision, View, disruption, volumes};
 use crate::model::{OPERATION_TIMEOUT, Observation, RecordPhase};
@@ -36,12 +37,12 @@ pub fn phase(view: &View, record: &Record, observation: Option<&Observation>) ->
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
     let mut needed = HashSet::default();
-    for node in view.nodes() {
+    for node in view.due().nodes() {
         needed.extend(node.parts().filter_map(|part| node.record(part)));
     }
     // An outdated node's blueprint is only a guess at the one that it was made from.
     let mut shared_with_drifted = BTreeSet::new();
-    for (slot, node) in state.stored.nodes.iter() {
+    for (slot, node) in view.due().rows() {
         if let Some(quarantine) = &node.quarantine {
             needed.extend(
                 quarantine.uses.iter().copied().chain(view.records_in(slot).map(|(id, _)| id)),
@@ -63,8 +64,9 @@ pub fn decide(view: &View) -> Vec<Decision> {
             || (place.slot().is_none()
                 && shared_with_drifted.contains(&(cloud.as_str(), place.pool())))
             || (state.stored.has_ready_node(place) && state.is_machine(record))
+            || (place.slot().is_none() && is_used_by_any(view, id, record))
     };
-    let decide_one = |(id, record, observation): (RecordId, &Record, _)| {
+    let decide_one = |(id, record, observation): ObservedRecord| {
         let decision = match phase(view, record, observation) {
             // No blueprint tells what is needed on a cloud without a driver, so only a teardown does.
             _ if state.desired.unopened.contains_key(&record.key.cloud) => {
@@ -96,7 +98,18 @@ pub fn decide(view: &View) -> Vec<Decision> {
         };
         Some(decision)
     };
-    state.observed_records().filter_map(decide_one).chain(unexplained_doubts(view)).collect()
+    view.due().records().filter_map(decide_one).chain(unexplained_doubts(view)).collect()
+}
+
+/// Whether a shared record serves a node, due or not. Mostly the first that is looked at will do.
+fn is_used_by_any(view: &View, id: RecordId, Record { key, .. }: &Record) -> bool {
+    let mut pools = view.state.desired.pools.iter().filter(|(name, pool)| {
+        key.place.pool().is_none_or(|it| it == *name)
+            && pool.configs.iter().any(|it| it.blueprint.part(&key.part).is_some())
+    });
+    pools.any(|(name, _)| {
+        view.nodes_of(name).any(|node| node.parts().any(|part| node.record(part) == Some(id)))
+    })
 }
 
 /// Whether a disk that no blueprint has may hold work that the user has not given up.
@@ -143,7 +156,7 @@ fn is_lease_awaited(view: &View, id: RecordId, lease: &Record) -> bool {
 
 fn unexplained_doubts(view: &View) -> impl Iterator<Item = Decision> {
     let state = view.state;
-    let requested = state.stored.records.values().filter(|record| record.id.is_none());
+    let requested = view.due().records().map(|it| it.1).filter(|record| record.id.is_none());
     let blocking = requested.filter_map(|record| {
         let intent = state.stored.intents.get(&record.token)?;
         Some((record.token, intent, state.unsettled_until(intent)?))

@@ -31,7 +31,7 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
     let wanted_ends = LazyCell::new(|| wanted_ends(view));
     let for_timers = LazyCell::new(|| ends::of_timers(view));
     let is_rate_changing = LazyCell::new(|| ends::is_rate_changing(view));
-    for (id, record, observation) in state.observed_records() {
+    for (id, record, observation) in view.active().records() {
         let Some((observation, resource)) =
             observation.and_then(|it| Some((it, it.resource.as_ref()?)))
         else {

@@ -11,13 +11,13 @@ use remuda_core::{Timestamp, Token};
 use super::NodeView;
 
 /// One call to make.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub cloud: String,
     pub operation: Operation,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Operation {
     SignIn,
     Catalogue,
@@ -89,7 +89,13 @@ pub struct Batch {
     pub again: Option<(Token, Vec<RecordId>)>,
 }
 
-#[derive(Debug, Default)]
+impl PartialEq for Batch {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.keys, &self.again) == (&other.keys, &other.again)
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
 pub struct Schedule {
     pub steps: Vec<Step>,
     /// When to plan again if no answer comes first. With no steps, no calls in flight and no

@@ -120,23 +120,9 @@ pub fn next_call(node: &NodeView) -> Option<NodeAction> {
 pub fn begin(view: &View) -> Vec<Decision> {
     let state = view.state;
     let (mut decisions, mut waiting) = (Vec::new(), Vec::new());
-    let (mut proven, mut on_trial) = (BTreeSet::new(), BTreeSet::new());
-    for node in view.nodes().filter(|node| node.is_ready() && !node.config.is_drifted()) {
+    for node in view.due().nodes().filter(|node| node.is_ready() && !node.config.is_drifted()) {
         let (pool, update) = (node.slot.pool.as_str(), node.node.update.as_ref());
         let is_running = node.phase().is_running();
-        match update {
-            None if node.node.shape == node.config.shape => _ = proven.insert(pool),
-            Some(_) if node.attempt().is_some_and(|attempt| attempt.has_run_steps) => {
-                _ = proven.insert(pool)
-            }
-            Some(_) if current(&node).is_some_and(|it| it.failure.is_some()) => {
-                _ = on_trial.insert(pool)
-            }
-            Some(update) if is_running && (update.failure.is_some() || !node.is_given_up()) => {
-                _ = on_trial.insert(pool)
-            }
-            _ => {}
-        }
         let is_to_run =
             is_running || (power::prepares_volumes(&node) && unmounted(&node).is_some());
         if !is_to_run || node.is_given_up() || !view.is_refreshed(&node.config.cloud) {
@@ -156,12 +142,35 @@ pub fn begin(view: &View) -> Vec<Decision> {
             decision => decisions.extend(decision),
         }
     }
+    let (proven, mut on_trial) = if waiting.is_empty() { Default::default() } else { trials(view) };
     for (pool, decision) in waiting {
         if state.is_preview || proven.contains(pool) || on_trial.insert(pool) {
             decisions.push(decision);
         }
     }
     decisions
+}
+
+/// The pools in which a node has passed the update, and those in which one is trying it.
+fn trials<'v>(view: &'v View) -> (BTreeSet<&'v str>, BTreeSet<&'v str>) {
+    let (mut proven, mut on_trial) = (BTreeSet::new(), BTreeSet::new());
+    for node in view.nodes().filter(|node| node.is_ready() && !node.config.is_drifted()) {
+        let (pool, is_running) = (node.slot.pool.as_str(), node.phase().is_running());
+        match &node.node.update {
+            None if node.node.shape == node.config.shape => _ = proven.insert(pool),
+            Some(_) if node.attempt().is_some_and(|attempt| attempt.has_run_steps) => {
+                _ = proven.insert(pool)
+            }
+            Some(_) if current(&node).is_some_and(|it| it.failure.is_some()) => {
+                _ = on_trial.insert(pool)
+            }
+            Some(update) if is_running && (update.failure.is_some() || !node.is_given_up()) => {
+                _ = on_trial.insert(pool)
+            }
+            _ => {}
+        }
+    }
+    (proven, on_trial)
 }
 
 fn is_leaving(view: &View, node: &NodeView) -> bool {

@@ -15,10 +15,12 @@ pub fn decide(view: &View) -> Vec<Decision> {
     let mut decisions = Vec::new();
     let has_volumes = matches!(state.run.kind, RunKind::DeleteVolumes(_))
         || state.desired.goal.fleet.pools.values().any(|pool| !pool.volumes.is_empty());
-    let listings = state.observed.clouds.values().flat_map(|cloud| cloud.listings.values());
-    let mut attached = listings.flat_map(|listing| listing.attached.values().flatten());
-    let has_unrecorded = attached.any(|disk| disk.volume.is_some());
-    for (&id, record) in state.stored.records.iter().filter(|_| has_volumes || has_unrecorded) {
+    let mut listings = state.observed.clouds.values().flat_map(|cloud| cloud.listings.values());
+    let has_unrecorded = listings.any(|listing| listing.has_attached_volumes);
+    if !(has_volumes || has_unrecorded) {
+        return decisions;
+    }
+    for (id, record, _) in view.due().records() {
         if record.id.as_ref().is_some_and(|id| state.run.kind.deletes_volume(id))
             && !record.to_delete
             && !is_in_use(view, id)
@@ -123,9 +125,7 @@ pub fn is_in_use(view: &View, id: RecordId) -> bool {
                         || (holder.is_some() && it.id.as_ref() == holder))
             })
     };
-    let mut quarantine = state.stored.nodes.values().filter_map(|node| node.quarantine.as_ref());
-    disk.key.place.slot().is_some_and(has_it)
-        || quarantine.any(|quarantine| quarantine.uses.contains(&id))
+    disk.key.place.slot().is_some_and(has_it) || view.is_used_in_quarantine(id)
 }
 
 /// Whether the cloud has yet to be told that a volume's `keep` has changed, or its name. One that
@@ -186,7 +186,7 @@ pub fn delete_blocker(view: &View, machine: &Record) -> Option<DeleteBlocker> {
 
 pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
     let state = view.state;
-    for (id, disk, observation) in state.observed_records().filter(|(_, it, _)| !it.to_delete) {
+    for (id, disk, observation) in view.due().records().filter(|(_, it, _)| !it.to_delete) {
         let Some(observation) = observation
             .filter(|it| it.resource.as_ref().is_some_and(|it| is_marked_wrongly(state, disk, it)))
         else {

@@ -30,6 +30,8 @@ pub async fn write(sim: &Sim, seed: u64, folder: &Path) {
     writeln!(file.unwrap(), "{text}").unwrap();
 }
 
-fn rows<K: Ord + Serialize, V: Serialize>(table: &Table<K, V>) -> impl Iterator<Item = String> {
+fn rows<K: Ord + Serialize, V: Serialize, I>(
+    table: &Table<K, V, I>,
+) -> impl Iterator<Item = String> {
     table.iter().map(|row| serde_json::to_string(&row).unwrap())
 }

@@ -1,59 +1,63 @@
 //! A world, indexed for one round of planning.
 
 mod node;
+mod selection;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::driver::{Lifetime, Part, Status};
+use remuda_core::driver::{Lifetime, Part, Scope, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Intent, Key, Node, Place, Record, RecordId};
 use remuda_core::{Timestamp, Token};
 
-use super::index::{BySlot, Index};
 use super::{addresses, disruption};
 use crate::model::{Observation, RunState};
-use node::place;
+use node::{WantedRecord, place};
 
-pub use node::{NodeView, PartPhase};
+pub use node::{NodeView, PartPhase, PlaceRef};
+pub use selection::ObservedRecord;
 
 pub struct View<'w> {
     pub state: &'w RunState,
     pub now: Timestamp,
-    index: Index<'w>,
+    shared: Vec<ObservedRecord<'w>>,
+    due: OnceCell<Vec<Slot>>,
+    active: OnceCell<Vec<Slot>>,
     refreshed: Vec<&'w str>,
-    by_slot: OnceCell<BySlot>,
     /// How many records that are not condemned each token has.
     live_members: OnceCell<BTreeMap<Token, u32>>,
+    quarantined: OnceCell<Vec<RecordId>>,
     users: OnceCell<BTreeMap<Key, usize>>,
     pub(super) steady_rate: OnceCell<Option<Money>>,
     pub(super) address_cache: addresses::Cache,
     /// By pool, the indices of the ready nodes that seem lost.
     losses: OnceCell<BTreeMap<String, Vec<u32>>>,
-    has_deletions: OnceCell<bool>,
 }
 
 impl<'w> View<'w> {
     pub fn new(state: &'w RunState, now: Timestamp) -> Self {
         let clouds = state.observed.clouds.keys().map(String::as_str);
         let refreshed = clouds.filter(|cloud| state.is_refreshed(cloud)).collect();
-        let (by_slot, live_members, users, steady_rate, address_cache, losses, has_deletions) =
+        let (due, active, quarantined, live_members, users, steady_rate, address_cache, losses) =
             Default::default();
-        let index = Index::of(state);
+        let shared = state.stored.records.secondary_index().shared().iter();
+        let shared = shared.map(|id| selection::observed(state, *id)).collect();
         Self {
             state,
             now,
-            index,
+            shared,
+            quarantined,
+            due,
+            active,
             refreshed,
-            by_slot,
             live_members,
             users,
             steady_rate,
             address_cache,
             losses,
-            has_deletions,
         }
     }
 
@@ -62,10 +66,11 @@ impl<'w> View<'w> {
         self.refreshed.contains(&cloud)
     }
 
-    pub fn records_in(&self, slot: &Slot) -> impl Iterator<Item = (RecordId, &'w Record)> {
-        let records = &self.state.stored.records;
-        let by_slot = self.by_slot.get_or_init(|| BySlot::of(self.state));
-        by_slot.find(slot).map(move |id| (id, &records[&id]))
+    pub fn records_in(
+        &self,
+        slot: &Slot,
+    ) -> impl Iterator<Item = (RecordId, &'w Record)> + use<'w> {
+        self.state.stored.records_in(slot)
     }
 
     /// Whether all that a request asked for is on record, and none of it is condemned.
@@ -95,13 +100,24 @@ impl<'w> View<'w> {
             .filter(|_| slot.failure == 0 && state.desired.has_place(slot))?;
         let config = pool.config_of(node)?;
         let client = state.desired.clients.get(&config.cloud)?;
-        let predecessor =
-            slot.is_surge.then(|| state.stored.nodes.get_key_value(&slot.regular())).flatten();
+        let own: Vec<_> = self.records_at(slot).collect();
+        let has_predecessor = slot.is_surge && state.stored.nodes.contains_key(&slot.regular());
         let find = |part: &'w Arc<Part>| {
-            let in_slot = |slot| self.index.find(place(slot, part), &config.cloud, &part.name);
-            in_slot(slot).or_else(|| {
-                in_slot(predecessor?.0).filter(|it| it.record.lifetime != Lifetime::Machine)
-            })
+            let records = if part.scope == Scope::Node { &own } else { &self.shared };
+            let mut serving = records.iter().rev().filter(|(_, it, _)| {
+                !it.to_delete && it.key.part == part.name && it.key.cloud == config.cloud
+            });
+            // A replacement takes over what outlives the old machine.
+            let passes_on = |it: &Record| {
+                has_predecessor
+                    && it.lifetime != Lifetime::Machine
+                    && it.key.place.slot().is_some_and(Slot::is_regular)
+            };
+            let in_place =
+                serving.clone().find(|(_, it, _)| place(slot, part) == (&it.key.place).into());
+            let &(id, record, observation) =
+                in_place.or_else(|| serving.find(|it| passes_on(it.1)))?;
+            Some(WantedRecord { id, record, observation })
         };
         let serving = config.blueprint.parts.iter().map(find).collect();
         Some(NodeView { view: self, slot, node, pool, config, client, serving })
@@ -115,8 +131,8 @@ impl<'w> View<'w> {
     /// One pool's, in its regular slots.
     pub fn nodes_of<'v>(&'v self, pool: &str) -> impl Iterator<Item = NodeView<'v>> + use<'v, 'w> {
         let nodes = &self.state.stored.nodes;
-        let slots = nodes.keys_in(Slot::new(pool, 0)..Slot::new(pool, u32::MAX));
-        slots.filter(|slot| slot.is_regular()).filter_map(|slot| self.node(slot, &nodes[slot]))
+        let rows = nodes.range(Slot::new(pool, 0)..Slot::new(pool, u32::MAX));
+        rows.filter(|(slot, _)| slot.is_regular()).filter_map(|(slot, node)| self.node(slot, node))
     }
 
     /// The indices of a pool's ready nodes whose machines seem to have gone.
@@ -136,17 +152,19 @@ impl<'w> View<'w> {
         self.losses.get_or_init(find_all).get(pool).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether a quarantined node needs a shared or a kept resource.
+    pub fn is_used_in_quarantine(&self, id: RecordId) -> bool {
+        let all = || self.due().rows().filter_map(|(_, node)| node.quarantine.as_ref());
+        self.quarantined
+            .get_or_init(|| all().flat_map(|it| it.uses.clone()).collect())
+            .contains(&id)
+    }
+
     /// Whether an old machine of this slot is still on its way out of a cloud.
     pub fn has_departing_machine(&self, slot: &Slot, cloud: &str) -> bool {
-        *self
-            .has_deletions
-            .get_or_init(|| self.state.stored.records.values().any(|it| it.to_delete))
-            && self.records_in(slot).any(|(_, it)| {
-                it.to_delete
-                    && it.id.is_some()
-                    && it.key.cloud == cloud
-                    && self.state.is_machine(it)
-            })
+        self.records_in(slot).any(|(_, it)| {
+            it.to_delete && it.id.is_some() && it.key.cloud == cloud && self.state.is_machine(it)
+        })
     }
 
     /// How many nodes use a shared part: those that need it, or the machines that are still on it
@@ -212,7 +230,7 @@ impl<'w> View<'w> {
     /// Doubts that must settle before the run may end, and when each does. On the way up, one
     /// whose resources are found and wanted is left for a later run to look at again.
     pub fn open_doubts(&self) -> impl Iterator<Item = (Token, &'w Intent, Timestamp)> {
-        self.state.stored.intents.iter().filter_map(|(token, intent)| {
+        self.state.stored.intents_in_doubt().filter_map(|(token, intent)| {
             let until = self.state.unsettled_until(intent)?;
             let is_in_use = self.state.stored.clouds.get(&intent.cloud).is_some_and(|c| c.in_use);
             let is_wanted =

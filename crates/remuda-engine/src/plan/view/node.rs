@@ -8,13 +8,54 @@ use remuda_core::Timestamp;
 use remuda_core::driver::{Feature, Inputs, Lifetime, Part, Resource, Scope, Setting, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::Slot;
-use remuda_core::state::{Key, Node, Record, RecordId};
+use remuda_core::state::{Key, Node, Place, Record, RecordId};
 
 use super::View;
 use crate::market::CloudClient;
-use crate::model::{Attempt, DesiredPool, LaunchConfig, NodePhase};
-use crate::plan::index::{PlaceRef, WantedRecord};
+use crate::model::{Attempt, DesiredPool, LaunchConfig, NodePhase, Observation};
 use crate::plan::volumes;
+
+/// A [`Place`] that costs no allocation.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum PlaceRef<'w> {
+    Fleet,
+    Pool(&'w str),
+    Node(&'w Slot),
+}
+
+impl<'w> From<&'w Place> for PlaceRef<'w> {
+    fn from(place: &'w Place) -> Self {
+        match place {
+            Place::Fleet => Self::Fleet,
+            Place::Pool(pool) => Self::Pool(pool),
+            Place::Node(slot) => Self::Node(slot),
+        }
+    }
+}
+
+impl From<PlaceRef<'_>> for Place {
+    fn from(place: PlaceRef) -> Self {
+        match place {
+            PlaceRef::Fleet => Self::Fleet,
+            PlaceRef::Pool(pool) => Self::Pool(pool.to_owned()),
+            PlaceRef::Node(slot) => Self::Node(slot.clone()),
+        }
+    }
+}
+
+/// A record that is not condemned, with what is known of its resource.
+pub struct WantedRecord<'w> {
+    pub id: RecordId,
+    pub record: &'w Record,
+    pub observation: Option<&'w Observation>,
+}
+
+impl<'w> WantedRecord<'w> {
+    /// Its resource, unless the latest listing lacked it.
+    pub fn resource(&self) -> Option<&'w Resource> {
+        self.observation.filter(|observation| observation.missing.is_none())?.resource.as_ref()
+    }
+}
 
 /// How far one part of a node has come.
 pub enum PartPhase<'v> {
@@ -40,7 +81,7 @@ pub struct NodeView<'v> {
     pub config: &'v LaunchConfig,
     pub client: &'v CloudClient,
     /// For each part of the blueprint, in its order.
-    pub(super) serving: Vec<Option<&'v WantedRecord<'v>>>,
+    pub(super) serving: Vec<Option<WantedRecord<'v>>>,
 }
 
 pub(super) fn place<'w>(slot: &'w Slot, part: &Part) -> PlaceRef<'w> {
@@ -143,9 +184,9 @@ impl<'v> NodeView<'v> {
         Key { place: place(self.slot, part).into(), cloud, part: name }
     }
 
-    fn live(&self, part: &Part) -> Option<&'v WantedRecord<'v>> {
+    fn live(&self, part: &Part) -> Option<&WantedRecord<'v>> {
         let is_it = |own: &Arc<Part>| std::ptr::eq(&**own, part) || own.name == part.name;
-        self.serving[self.parts().position(is_it)?]
+        self.serving[self.parts().position(is_it)?].as_ref()
     }
 
     pub fn record(&self, part: &Part) -> Option<RecordId> {

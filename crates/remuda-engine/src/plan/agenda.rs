@@ -1,0 +1,78 @@
+//! When each node next needs a look, given that nothing is to be decided about it now.
+//!
+//! Only the plain cases leave the agenda: a node that is ready, a launch that waits for its own
+//! parts, and a delete that goes as it should. Whatever else there is stays due in every plan.
+
+use remuda_core::spec::Slot;
+
+use super::view::ObservedRecord;
+use super::{NodeView, View, health, limits, volumes};
+use crate::model::{Due, NodePhase};
+
+/// A verdict for each node that was due.
+pub fn review(view: &View) -> Vec<(Slot, Option<Due>)> {
+    view.due().slots().iter().map(|slot| (slot.clone(), of_slot(view, slot))).collect()
+}
+
+fn of_slot(view: &View, slot: &Slot) -> Option<Due> {
+    let mut nodes = view.rows_at(slot);
+    let own = match (nodes.next(), nodes.next()) {
+        (None, _) => view.state.desired.has_place(slot).then_some(Due::Now),
+        (Some((slot, node)), None) if slot.is_regular() => {
+            view.node(slot, node).map_or(Some(Due::Now), |node| of_node(view, &node))
+        }
+        _ => Some(Due::Now),
+    };
+    let records = view.records_at(slot).filter_map(|it| of_record(view, it));
+    own.into_iter().chain(records).min()
+}
+
+fn of_node(view: &View, node: &NodeView) -> Option<Due> {
+    let state = view.state;
+    let depends_on_others = node.pool.address_use.is_any()
+        || node.pool.spec.all_or_nothing
+        || node.parts().any(|part| part.counts_nodes())
+        || (node.machine().is_none() && state.desired.goal.fleet.budget.hourly.is_some());
+    let is_current =
+        node.pool.is_usable() && !node.config.is_drifted() && node.node.shape == node.config.shape;
+    match node.phase() {
+        _ if depends_on_others || !is_current => Some(Due::Now),
+        NodePhase::Launching => Some(node.deadline().map_or(Due::Now, Due::At)),
+        NodePhase::Ready if node.node.unhealthy.is_none() && node.is_complete() => {
+            let awaits_check = health::is_checked(view, node) && !health::has_answered(view, node);
+            (awaits_check || limits::awaits_sample(view, node)).then_some(Due::OnChange)
+        }
+        _ => Some(Due::Now),
+    }
+}
+
+fn of_record(view: &View, (_, record, observation): ObservedRecord) -> Option<Due> {
+    let state = view.state;
+    let listed =
+        observation.filter(|it| it.missing.is_none() && view.is_refreshed(&record.key.cloud));
+    let Some((observation, resource)) = listed.and_then(|it| Some((it, it.resource.as_ref()?)))
+    else {
+        return Some(Due::Now);
+    };
+    if record.is_spared
+        || state.desired.is_borrowable(record)
+        || !state.bears_our_mark(record, resource)
+        || volumes::is_marked_wrongly(state, record, resource)
+    {
+        return Some(Due::Now);
+    }
+    if !record.to_delete {
+        return (resource.timer.is_some() || resource.ends_at.is_some()).then_some(Due::OnChange);
+    }
+    let is_held_up = observation.call.error.is_some()
+        || resource
+            .attached_to
+            .as_ref()
+            .is_some_and(|id| !state.observed.ours_or_gone.contains(id))
+        || volumes::delete_blocker(view, record).is_some();
+    Some(if is_held_up {
+        Due::Now
+    } else {
+        observation.deletion.deadline.map_or(Due::OnChange, Due::At)
+    })
+}

@@ -1,0 +1,111 @@
+//! The nodes and records that one plan looks at, by the agenda.
+
+use remuda_core::Timestamp;
+use remuda_core::spec::Slot;
+use remuda_core::state::{Node, Record, RecordId};
+
+use super::View;
+use super::node::NodeView;
+use crate::model::{Due, Observation, RunState};
+
+/// A record, and what this run has observed of its resource.
+pub type ObservedRecord<'w> = (RecordId, &'w Record, Option<&'w Observation>);
+
+/// Some of a fleet's nodes, each with its records, and all shared records.
+#[derive(Clone, Copy)]
+pub struct Selection<'v, 'w> {
+    view: &'v View<'w>,
+    /// Regular ones, in order. Each stands for all with its pool and index.
+    slots: &'v [Slot],
+}
+
+impl<'w> View<'w> {
+    /// What there may be something to decide about.
+    pub fn due(&self) -> Selection<'_, 'w> {
+        let slots = self.due.get_or_init(|| self.select(|due| due <= Due::At(self.now)));
+        Selection { view: self, slots }
+    }
+
+    /// That, and what may need a call.
+    pub fn active(&self) -> Selection<'_, 'w> {
+        Selection { view: self, slots: self.active.get_or_init(|| self.select(|_| true)) }
+    }
+
+    /// A view that takes no notice of the agenda, for checking that the agenda hides nothing.
+    pub fn of_everything(state: &'w RunState, now: Timestamp) -> Self {
+        let view = Self::new(state, now);
+        view.active.get_or_init(|| view.due.get_or_init(|| every_slot(state)).clone());
+        view
+    }
+
+    fn select(&self, is_selected: impl Fn(Due) -> bool) -> Vec<Slot> {
+        match self.state.agenda.entries() {
+            Some(all) => {
+                all.filter(|it| is_selected(it.2)).map(|it| Slot::new(it.0, it.1)).collect()
+            }
+            None => every_slot(self.state),
+        }
+    }
+
+    /// The node with this index, its replacement and its failed predecessors.
+    pub fn rows_at<'s>(
+        &self,
+        regular: &'s Slot,
+    ) -> impl Iterator<Item = (&'w Slot, &'w Node)> + use<'s, 'w> {
+        let later = self.state.stored.nodes.range(regular..);
+        later.take_while(|(slot, _)| slot.index == regular.index && slot.pool == regular.pool)
+    }
+
+    /// Their records.
+    pub fn records_at(&self, slot: &Slot) -> impl Iterator<Item = ObservedRecord<'w>> + use<'w> {
+        let state = self.state;
+        state
+            .stored
+            .records
+            .secondary_index()
+            .at(&slot.pool, slot.index)
+            .iter()
+            .map(|id| observed(state, *id))
+    }
+}
+
+pub(super) fn observed(state: &RunState, id: RecordId) -> ObservedRecord<'_> {
+    (id, &state.stored.records[&id], state.observed.observation(id))
+}
+
+fn every_slot(state: &RunState) -> Vec<Slot> {
+    let pools = state.desired.pools.iter();
+    let wanted =
+        pools.flat_map(|(name, pool)| (0..pool.spec.count).map(|index| (name.as_str(), index)));
+    let filled = state.stored.nodes.keys().map(|slot| (slot.pool.as_str(), slot.index));
+    let mut all: Vec<_> =
+        wanted.chain(filled).chain(state.stored.records.secondary_index().places()).collect();
+    all.sort();
+    all.dedup();
+    all.into_iter().map(|(pool, index)| Slot::new(pool, index)).collect()
+}
+
+impl<'v, 'w> Selection<'v, 'w> {
+    pub fn slots(self) -> &'v [Slot] {
+        self.slots
+    }
+
+    /// In the order of their slots, whether or not the goal has a place for them.
+    pub fn rows(self) -> impl Iterator<Item = (&'w Slot, &'w Node)> + use<'v, 'w> {
+        self.slots.iter().flat_map(move |slot| self.view.rows_at(slot))
+    }
+
+    /// Those of them that have a place in the goal.
+    pub fn nodes(self) -> impl Iterator<Item = NodeView<'v>> + use<'v, 'w> {
+        self.rows().filter_map(move |(slot, node)| self.view.node(slot, node))
+    }
+
+    /// Oldest first.
+    pub fn records(self) -> impl Iterator<Item = ObservedRecord<'w>> + use<'w> {
+        let (state, by_place) = (self.view.state, self.view.state.stored.records.secondary_index());
+        let own = self.slots.iter().flat_map(|slot| by_place.at(&slot.pool, slot.index));
+        let mut ids: Vec<_> = own.chain(by_place.shared()).copied().collect();
+        ids.sort();
+        ids.into_iter().map(|id| observed(state, id))
+    }
+}
