@@ -22,7 +22,7 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use remuda_core::driver::{CloudError, Create, ErrorKind, Order};
+use remuda_core::driver::{BlueprintRequest, CloudError, Create, ErrorKind};
 pub use remuda_core::driver::{Device, Key, LaunchIndex, Machine};
 use remuda_core::spec::{Boot, Problem};
 use remuda_core::{Environment, Timestamp, Token};
@@ -80,38 +80,38 @@ pub fn user_data_with_timer(
 }
 
 /// Whether the machine can boot the order's nodes, size included. A missing secret is no problem
-/// here, since `status` and `down` draw blueprints too. A problem's path is relative to the fleet.
+/// here, since `status` and `down` build blueprints too. A problem's path is relative to the fleet.
 pub fn check(
-    order: &Order<'_>,
+    request: &BlueprintRequest<'_>,
     machine: &Machine,
     environment: &Environment,
 ) -> Result<(), Problem> {
-    check_with_timer(order, machine, false, environment)
+    check_with_timer(request, machine, false, environment)
 }
 
 /// [`check`] for [`user_data_with_timer`].
 pub fn check_with_timer(
-    order: &Order<'_>,
+    request: &BlueprintRequest<'_>,
     machine: &Machine,
     has_timer: bool,
     environment: &Environment,
 ) -> Result<(), Problem> {
     let end = has_timer.then_some(SAMPLE_END);
     let sample =
-        Subject { end, ..Subject::sample(order, machine, Secrets::IfPresent(environment)) };
-    sample.fit(MARGIN).map(drop).map_err(|problem| order.pool_problem(problem))
+        Subject { end, ..Subject::sample(request, machine, Secrets::IfPresent(environment)) };
+    sample.fit(MARGIN).map(drop).map_err(|problem| request.pool_problem(problem))
 }
 
 /// The user data of one node as text, for a person. A problem's path is relative to the fleet.
 pub fn preview(
-    order: &Order<'_>,
+    request: &BlueprintRequest<'_>,
     index: u32,
     machine: &Machine,
     secrets: Secrets<'_>,
 ) -> Result<String, Problem> {
-    let subject = Subject { index, is_batch: false, ..Subject::sample(order, machine, secrets) };
+    let subject = Subject { index, is_batch: false, ..Subject::sample(request, machine, secrets) };
     let subject = subject.fit(0).map_or(subject, |(fitting, _)| fitting);
-    cloud_config::render(&subject).map_err(|problem| order.pool_problem(problem))
+    cloud_config::render(&subject).map_err(|problem| request.pool_problem(problem))
 }
 
 /// Everything that one create's user data, or one update, depends on.
@@ -143,15 +143,15 @@ enum Delivery {
 }
 
 impl<'a> Subject<'a> {
-    fn sample(order: &Order<'a>, machine: &'a Machine, secrets: Secrets<'a>) -> Self {
+    fn sample(request: &BlueprintRequest<'a>, machine: &'a Machine, secrets: Secrets<'a>) -> Self {
         Self {
-            fleet: order.fleet,
-            pool: order.pool_name,
+            fleet: request.fleet,
+            pool: request.pool_name,
             index: 0,
             is_batch: machine.launch_index != LaunchIndex::Single,
             token: Token::from_bits(0),
             public_key: Some(SAMPLE_KEY),
-            boot: order.boot,
+            boot: request.boot,
             machine,
             end: None,
             secrets,

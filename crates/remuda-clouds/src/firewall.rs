@@ -1,7 +1,7 @@
-//! A firewall's inbound rules as one setting.
+//! A firewall's inbound rules as one attribute.
 //!
 //! A rule reads `PROTOCOL FIRST LAST SOURCE`, such as `tcp 22 22 0.0.0.0/0`, with `-1` for any
-//! protocol or port. The setting is the sorted rules, joined by commas.
+//! protocol or port. The attribute is the sorted rules, joined by commas.
 
 use std::collections::BTreeSet;
 

@@ -11,17 +11,17 @@ use remuda_core::Mark;
 use remuda_core::driver::Resource;
 use ring::digest;
 
-type Settings = BTreeMap<String, String>;
+type Attributes = BTreeMap<String, String>;
 
 pub const PREFIX: &str = "label:";
 const ROSTER: &str = "labels";
 pub const ROSTER_TAG: &str = "remuda:labels";
 
 /// The settings of a machine with these labels.
-pub fn wanted(labels: &Settings) -> Settings {
+pub fn wanted(labels: &Attributes) -> Attributes {
     let roster = labels.keys().map(|key| fingerprint(key)).collect::<Vec<_>>().join(" ");
     let labels = labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-    settings(labels.chain([(ROSTER_TAG, roster.as_str())]))
+    attributes(labels.chain([(ROSTER_TAG, roster.as_str())]))
 }
 
 /// Stands for a label's name in the roster, where the names themselves would not fit.
@@ -31,32 +31,32 @@ fn fingerprint(key: &str) -> String {
 }
 
 /// The settings that a machine's tags amount to.
-pub fn settings<'a>(tags: impl Iterator<Item = (&'a str, &'a str)>) -> Settings {
-    let mut settings = Settings::from([(ROSTER.to_owned(), String::new())]);
+pub fn attributes<'a>(tags: impl Iterator<Item = (&'a str, &'a str)>) -> Attributes {
+    let mut attributes = Attributes::from([(ROSTER.to_owned(), String::new())]);
     for (key, value) in tags {
         if key == ROSTER_TAG {
-            settings.insert(ROSTER.to_owned(), value.to_owned());
+            attributes.insert(ROSTER.to_owned(), value.to_owned());
         } else if !key.starts_with(Mark::TAG_PREFIX) {
-            settings.insert(format!("{PREFIX}{key}"), value.to_owned());
+            attributes.insert(format!("{PREFIX}{key}"), value.to_owned());
         }
     }
-    settings
+    attributes
 }
 
 /// The tags that give a machine these settings.
-pub fn tags(settings: &Settings) -> Settings {
+pub fn tags(attributes: &Attributes) -> Attributes {
     let tag = |(name, value): (&String, &String)| {
         let key = if name == ROSTER { ROSTER_TAG } else { name.strip_prefix(PREFIX)? };
         Some((key.to_owned(), value.clone()))
     };
-    settings.iter().filter_map(tag).collect()
+    attributes.iter().filter_map(tag).collect()
 }
 
 /// The tags that were labels of a machine, and are not among its `wanted` settings.
-pub fn dropped(machine: &Resource, wanted: &Settings) -> Vec<String> {
+pub fn dropped(machine: &Resource, wanted: &Attributes) -> Vec<String> {
     let Some(new_roster) = wanted.get(ROSTER) else { return Vec::new() };
-    let old_roster = machine.setting(ROSTER).unwrap_or_default();
+    let old_roster = machine.attribute(ROSTER).unwrap_or_default();
     let lists = |roster: &str, key| roster.split(' ').any(|entry| entry == fingerprint(key));
-    let keys = machine.settings.keys().filter_map(|name| name.strip_prefix(PREFIX));
+    let keys = machine.attributes.keys().filter_map(|name| name.strip_prefix(PREFIX));
     keys.filter(|key| lists(old_roster, key) && !lists(new_roster, key)).map(Into::into).collect()
 }

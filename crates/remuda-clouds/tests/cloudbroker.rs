@@ -13,7 +13,7 @@ use remuda_testkit::stand_in::cloudbroker::{
 use remuda_testkit::stand_in::{Reply, Server};
 use serde_json::{Value, json};
 
-use by_hand::{described, draw, merged, query, typed};
+use by_hand::{build, described, merged, query, typed};
 
 fn open(url: &str) -> Arc<dyn Driver> {
     let login = [("CLOUDBROKER_EMAIL", EMAIL), ("CLOUDBROKER_PASSWORD", PASSWORD)];
@@ -27,7 +27,7 @@ fn placement(more: Value) -> Value {
 
 async fn create(url: &str, pool: Value, keys: Value) -> Result<Resource, CloudError> {
     let driver = open(url);
-    let blueprint = draw(&*driver, pool, placement(keys)).unwrap();
+    let blueprint = build(&*driver, pool, placement(keys)).unwrap();
     Ok(driver.create(&by_hand::request(&blueprint, "machine", &Inputs::new())).await?.remove(0))
 }
 
@@ -148,7 +148,7 @@ fn a_key_that_cannot_be_honoured_is_refused_where_it_stands() {
         (json!({ "allow_from": ["198.51.100.0/24"] }), json!({}), "allow_from"),
         (json!({ "public_ip": "none" }), json!({}), "public_ip"),
     ] {
-        let problem = draw(&*driver, pool, placement(keys)).unwrap_err().to_string();
+        let problem = build(&*driver, pool, placement(keys)).unwrap_err().to_string();
         assert!(problem.starts_with(&format!("pools.gpu.{path}: ")), "{problem}");
     }
 }
@@ -190,7 +190,7 @@ async fn types_are_offered_for_their_own_deployments_and_priced_only_in_known_do
 async fn a_name_has_no_room_for_an_expiry_and_keeps_the_rest_of_the_mark() {
     let platform = cloudbroker::start();
     let driver = open(platform.url());
-    let blueprint = draw(&*driver, json!({}), placement(json!({}))).unwrap();
+    let blueprint = build(&*driver, json!({}), placement(json!({}))).unwrap();
     let mut request = by_hand::request(&blueprint, "machine", &Inputs::new());
     (request.mark.pool, request.mark.index) = (Some("gpu".to_owned()), Some(0));
     let expected = request.mark.clone();

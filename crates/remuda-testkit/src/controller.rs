@@ -25,7 +25,7 @@ const EVENTS: &str = "/api/v1/namespaces/default/events";
 /// Only there to turn a hang into a failure. It outlasts the deadline of a call to a cloud.
 const LIMIT: Duration = Duration::from_secs(300);
 
-/// A cluster with no claim, class or Node, and an operator's settings for its controller.
+/// A cluster with no claim, class or Node, and an operator's attributes for its controller.
 pub struct Site {
     /// First, so that its controllers are gone before the next test has the cluster.
     pub user: User,

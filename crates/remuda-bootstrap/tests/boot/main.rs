@@ -55,7 +55,7 @@ impl Launch {
             whole: false,
             zone: None,
             inputs: Default::default(),
-            settings: Default::default(),
+            attributes: Default::default(),
             boot: Arc::new(Boot { defers_secrets: false, ..boot }),
             public_key: Some("ssh-ed25519 AAAA remuda".into()),
         };

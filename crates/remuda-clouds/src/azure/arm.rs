@@ -13,7 +13,7 @@ use url::Url;
 
 use super::error::{self, Failure};
 use super::item::{Item, text_at};
-use super::options::{Identity, Sovereignty};
+use super::options::{AzureEnvironment, Identity};
 use super::sign_in::SignIn;
 use super::types::SUBSCRIPTIONS_VERSION;
 use crate::http::Http;
@@ -87,7 +87,7 @@ pub struct Arm {
     base: Url,
     pub price_list: Option<Url>,
     pub sign_in: SignIn,
-    pub sovereignty: Sovereignty,
+    pub azure_environment: AzureEnvironment,
 }
 
 impl Arm {
@@ -98,13 +98,15 @@ impl Arm {
         environment: &Environment,
     ) -> Result<Self, Problem> {
         let identity = Identity::read(identity)?;
-        let sovereignty = identity.environment;
+        let azure_environment = identity.environment;
         let endpoint = cloud.endpoint.as_deref().map(crate::http::endpoint).transpose()?;
-        let base = endpoint.clone().map_or_else(|| crate::http::endpoint(sovereignty.arm()), Ok)?;
-        let price_list = endpoint.clone().or_else(|| Url::parse(sovereignty.price_list()?).ok());
+        let base =
+            endpoint.clone().map_or_else(|| crate::http::endpoint(azure_environment.arm()), Ok)?;
+        let price_list =
+            endpoint.clone().or_else(|| Url::parse(azure_environment.price_list()?).ok());
         let http = Http::new(environment);
         let sign_in = SignIn::new(identity, endpoint, environment, http.clone());
-        Ok(Self { http, base, price_list, sign_in, sovereignty })
+        Ok(Self { http, base, price_list, sign_in, azure_environment })
     }
 
     /// The subscription's id as a resource, with which all others start.

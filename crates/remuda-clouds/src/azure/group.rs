@@ -3,13 +3,13 @@
 use futures_util::future::try_join_all;
 use remuda_core::Mark;
 use remuda_core::driver::{
-    CloudError, Create, ErrorKind, Part, Query, Resource, ResourceKind, Scope, Status,
+    CloudError, Create, ErrorKind, ListQuery, Part, Resource, ResourceKind, Scope, Status,
 };
 use serde_json::json;
 
 use super::arm::Call;
+use super::client::{self, RegionClient};
 use super::item::Item;
-use super::site::{self, Site};
 use super::types::{self, RESOURCES_VERSION as VERSION, Type};
 use super::{busy, put_kind, tags};
 
@@ -33,9 +33,9 @@ pub fn part() -> Part {
     Part::new(PART, NAME, &()).shared_by(Scope::Fleet)
 }
 
-pub async fn list(site: &Site, query: &Query) -> Result<Vec<Resource>, CloudError> {
-    let arm = &site.arm;
-    let listed = match &site.group {
+pub async fn list(client: &RegionClient, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
+    let arm = &client.arm;
+    let listed = match &client.group {
         Some(name) => {
             Vec::from_iter(arm.find(&Call::get(&arm.group_id(name).await?, VERSION)).await?)
         }
@@ -44,21 +44,21 @@ pub async fn list(site: &Site, query: &Query) -> Result<Vec<Resource>, CloudErro
             arm.all(&Call::get(&path, VERSION)).await?
         }
     };
-    let groups = site::covered(arm, listed, VERSION, query, |item| site.mark_of(item)).await?;
+    let groups = client::covered(arm, listed, VERSION, query, |item| client.mark_of(item)).await?;
     Ok(groups.iter().map(Item::resource).collect())
 }
 
 /// Two that find a name free at the same moment both make it. Azure keeps the later one's tags, so
 /// the group is that one's, and the other has borrowed it.
-pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudError> {
-    let unique = || site::unique_name(&format!("remuda-{}", request.mark.fleet), request);
-    let id = site.arm.group_id(&site.group.clone().unwrap_or_else(unique)).await?;
-    if site.group.is_some()
-        && let Some(found) = site.arm.look_up(&id, VERSION).await?
+pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource, CloudError> {
+    let unique = || client::unique_name(&format!("remuda-{}", request.mark.fleet), request);
+    let id = client.arm.group_id(&client.group.clone().unwrap_or_else(unique)).await?;
+    if client.group.is_some()
+        && let Some(found) = client.arm.look_up(&id, VERSION).await?
     {
         return as_found(&found);
     }
-    Ok(site.put(Call::put(&id, VERSION, site.body(request, json!({})))).await?.resource())
+    Ok(client.put(Call::put(&id, VERSION, client.body(request, json!({})))).await?.resource())
 }
 
 /// The result of a create that finds its name taken, whether by an earlier try or by somebody else.
@@ -71,42 +71,42 @@ pub fn as_found(found: &Item) -> Result<Resource, CloudError> {
 
 /// A container as it is now, unless it is gone or has passed to a rival since it was listed.
 pub async fn if_still_ours(
-    site: &Site,
+    client: &RegionClient,
     container: &Resource,
     version: &'static str,
 ) -> Result<Option<Item>, CloudError> {
-    let now = site.arm.look_up(&container.id, version).await?;
+    let now = client.arm.look_up(&container.id, version).await?;
     Ok(now.filter(|now| now.mark().is_some() && now.mark() == container.mark))
 }
 
-pub async fn delete(site: &Site, group: &Resource) -> Result<(), CloudError> {
-    if if_still_ours(site, group, VERSION).await?.is_none() {
+pub async fn delete(client: &RegionClient, group: &Resource) -> Result<(), CloudError> {
+    if if_still_ours(client, group, VERSION).await?.is_none() {
         return Ok(());
     }
-    let contents = contents(site, &group.id).await.map_err(CloudError::before_sending)?;
+    let contents = contents(client, &group.id).await.map_err(CloudError::before_sending)?;
     let (going, staying): (Vec<_>, Vec<_>) =
-        contents.into_iter().partition(|item| is_going(site, group, item));
+        contents.into_iter().partition(|item| is_going(client, group, item));
     let ids = |items: Vec<Item>| items.into_iter().map(|item| item.id).collect();
     refuse_to_orphan(ErrorKind::Invalid, ids(staying))?;
     refuse_to_orphan(ErrorKind::Busy, ids(going))?;
-    site.arm.delete(&group.id, VERSION).await
+    client.arm.delete(&group.id, VERSION).await
 }
 
-async fn contents(site: &Site, group: &str) -> Result<Vec<Item>, CloudError> {
-    let mut others = site.arm.all(&Call::get(&format!("{group}/resources"), VERSION)).await?;
+async fn contents(client: &RegionClient, group: &str) -> Result<Vec<Item>, CloudError> {
+    let mut others = client.arm.all(&Call::get(&format!("{group}/resources"), VERSION)).await?;
     others.retain(|item| !VOLATILE.iter().any(|of| of.covers(&item.id)));
     let calls = VOLATILE.map(|of| Call::get(&of.within(group), of.version));
-    let volatile = try_join_all(calls.iter().map(|call| site.arm.all(call))).await?;
+    let volatile = try_join_all(calls.iter().map(|call| client.arm.all(call))).await?;
     Ok(volatile.into_iter().flatten().chain(others).collect())
 }
 
 /// Whether the command that deletes the group is about to remove this too: the disk that a machine
 /// left behind, or something of another cloud of the same fleet.
-fn is_going(site: &Site, group: &Resource, item: &Item) -> bool {
+fn is_going(client: &RegionClient, group: &Resource, item: &Item) -> bool {
     // A disk that became `keep` later says so in its tags alone.
     let is_kept = item.mark().is_some_and(|mark| mark.keep);
     let is_implicit_child = is_kin(group, item.mark_in_name()) && !is_kept;
-    let is_next_door = item.tag(tags::KIND).is_some() && site.mark_of(item).is_none();
+    let is_next_door = item.tag(tags::KIND).is_some() && client.mark_of(item).is_none();
     item.status() == Status::Deleting
         || is_implicit_child
         || (is_next_door && is_kin(group, item.mark()))

@@ -7,6 +7,7 @@
 pub mod aci;
 pub mod aks;
 mod arm;
+mod client;
 mod error;
 mod extra;
 mod group;
@@ -16,7 +17,6 @@ mod network;
 mod options;
 mod proxy;
 mod sign_in;
-mod site;
 mod size;
 mod subnet;
 mod surroundings;
@@ -30,13 +30,13 @@ use std::time::Duration;
 use crate::errors::{busy, invalid};
 use remuda_core::driver::{CloudError, Create, Resource, ResourceKind};
 
-/// The part that makes a node, and the setting that attaches something to it.
+/// The part that makes a node, and the attribute that attaches something to it.
 const MACHINE: &str = "machine";
 
 /// Resource Manager's listings are known to lag by a minute or so.
 const SETTLE: Duration = Duration::from_secs(120);
 
-type Settings = BTreeMap<String, String>;
+type Attributes = BTreeMap<String, String>;
 
 /// A kind whose create is a PUT.
 const fn put_kind(name: &'static str) -> ResourceKind {

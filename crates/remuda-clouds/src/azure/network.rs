@@ -6,8 +6,8 @@ use remuda_core::units::Cidr;
 use serde_json::json;
 
 use super::arm::Call;
+use super::client::{self, RegionClient};
 use super::options::{Reference, check_name};
-use super::site::{self, Site};
 use super::types::NETWORKS;
 use super::{busy, group, input, invalid, put_kind, subnet};
 
@@ -22,7 +22,7 @@ const RANGE: &str = "10.0.0.0/16";
 /// The parts that put a node in a subnet, for a placement's `network`, `subnet` and
 /// `subnet_range`, and the name of the one that the node needs.
 pub fn parts(
-    site: &Site,
+    client: &RegionClient,
     network: Option<&str>,
     subnet: Option<&str>,
     range: Option<&Cidr>,
@@ -37,7 +37,7 @@ pub fn parts(
             None => Ok((vec![part(OWN_PART.to_owned(), None)], OWN_PART.to_owned())),
         };
     };
-    let named = Reference::read("network", network, site.group.as_deref())?;
+    let named = Reference::read("network", network, client.group.as_deref())?;
     subnet.iter().try_for_each(|name| check_name("subnet", name))?;
     let group = named.group.as_ref().map(|group| format!("{group}/")).unwrap_or_default();
     let place = format!("{group}{}", named.name).to_lowercase();
@@ -53,24 +53,24 @@ pub fn subnet_id(request: &Create, part: &str) -> Result<String, CloudError> {
     Ok(if part == OWN_PART { format!("{id}/subnets/{OWN_SUBNET}") } else { id.clone() })
 }
 
-pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudError> {
+pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource, CloudError> {
     let mut fields = json!({ "properties": { "addressSpace": { "addressPrefixes": [RANGE] } } });
     let Some(named) = request.part.params::<Option<Reference>>()? else {
-        let subnet = json!({ "name": OWN_SUBNET, "properties": subnet::properties(site, RANGE) });
+        let subnet = json!({ "name": OWN_SUBNET, "properties": subnet::properties(client, RANGE) });
         fields["properties"]["subnets"] = json!([subnet]);
-        return Ok(site.make(NETWORKS, request, &request.mark.fleet, fields).await?.resource());
+        return Ok(client.make(NETWORKS, request, &request.mark.fleet, fields).await?.resource());
     };
-    let id = site::id_for(NETWORKS, request, &named.name)?;
+    let id = client::id_for(NETWORKS, request, &named.name)?;
     let found = match named.group {
-        Some(_) => Some(site.lent(NETWORKS, &named).await?),
-        None => site.arm.look_up(&id, NETWORKS.version).await?,
+        Some(_) => Some(client.existing(NETWORKS, &named).await?),
+        None => client.arm.look_up(&id, NETWORKS.version).await?,
     };
     match found {
-        Some(found) if found.is_in(&site.region) => group::as_found(&found),
-        Some(found) => Err(invalid(format!("{} is not in {}", found.id, site.region))),
+        Some(found) if found.is_in(&client.region) => group::as_found(&found),
+        Some(found) => Err(invalid(format!("{} is not in {}", found.id, client.region))),
         None => {
-            let call = Call::put(&id, NETWORKS.version, site.body(request, fields));
-            match site.put(call.only_if_absent()).await {
+            let call = Call::put(&id, NETWORKS.version, client.body(request, fields));
+            match client.put(call.only_if_absent()).await {
                 // The next try will find it, and whose it is.
                 Err(error) if error.kind == ErrorKind::Exists => Err(busy(error.message)),
                 made => Ok(made?.resource()),
@@ -80,8 +80,8 @@ pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudErro
 }
 
 /// Azure deletes subnets and peerings with their network, whoever made them.
-pub async fn delete(site: &Site, network: &Resource) -> Result<(), CloudError> {
-    let Some(now) = group::if_still_ours(site, network, NETWORKS.version).await? else {
+pub async fn delete(client: &RegionClient, network: &Resource) -> Result<(), CloudError> {
+    let Some(now) = group::if_still_ours(client, network, NETWORKS.version).await? else {
         return Ok(());
     };
     let is_own = network.mark.as_ref().is_some_and(|mark| mark.part.as_deref() == Some(OWN_PART));
@@ -94,7 +94,7 @@ pub async fn delete(site: &Site, network: &Resource) -> Result<(), CloudError> {
     group::refuse_to_orphan(ErrorKind::Invalid, foreign)?;
     group::refuse_to_orphan(ErrorKind::Busy, going.into_iter().map(|subnet| subnet.id).collect())?;
     for subnet in &inbuilt {
-        subnet::vacate(site, subnet).await?;
+        subnet::vacate(client, subnet).await?;
     }
-    site.arm.delete(&network.id, NETWORKS.version).await
+    client.arm.delete(&network.id, NETWORKS.version).await
 }

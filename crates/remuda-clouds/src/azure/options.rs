@@ -19,7 +19,7 @@ pub struct Identity {
     pub client_secret: Option<Secret>,
     /// Which of Azure's separate clouds.
     #[serde(default)]
-    pub environment: Sovereignty,
+    pub environment: AzureEnvironment,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -37,14 +37,14 @@ pub enum Credential {
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Sovereignty {
+pub enum AzureEnvironment {
     #[default]
     Public,
     UsGovernment,
     China,
 }
 
-impl Sovereignty {
+impl AzureEnvironment {
     pub fn arm(self) -> &'static str {
         match self {
             Self::Public => "https://management.azure.com",

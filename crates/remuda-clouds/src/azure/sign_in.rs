@@ -276,8 +276,8 @@ impl SignIn {
             ))
         })?;
         if !output.status.success() {
-            let complaint = excerpt(&String::from_utf8_lossy(&output.stderr));
-            return Err(denied(format!("the Azure CLI gave no token: {complaint}")));
+            let api_error = excerpt(&String::from_utf8_lossy(&output.stderr));
+            return Err(denied(format!("the Azure CLI gave no token: {api_error}")));
         }
         let reply: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         if let Some(subscription) = text_at(&reply, "/subscription").filter(|id| is_id(id)) {

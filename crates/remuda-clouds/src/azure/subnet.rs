@@ -2,7 +2,7 @@
 
 use ipnet::Ipv4Net;
 use remuda_core::driver::{
-    CloudError, Create, ErrorKind, Part, Query, Resource, ResourceKind, Scope, Status,
+    CloudError, Create, ErrorKind, ListQuery, Part, Resource, ResourceKind, Scope, Status,
 };
 use remuda_core::spec::Problem;
 use remuda_core::units::Cidr;
@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::arm::Call;
+use super::client::{self, RegionClient};
 use super::item::{Item, parent, text_at, without_nulls};
-use super::site::{self, Site};
 use super::types::{CONTAINER_GROUPS, NETWORKS};
 use super::{aci, busy, group, input, invalid, put_kind};
 
@@ -53,25 +53,25 @@ pub fn all_of(network: &Item) -> Result<Vec<Item>, CloudError> {
     network.list("/properties/subnets").iter().cloned().map(Item::read).collect()
 }
 
-pub fn properties(site: &Site, range: &str) -> Value {
+pub fn properties(client: &RegionClient, range: &str) -> Value {
     let delegation =
         json!({ "name": "containers", "properties": { "serviceName": CONTAINER_GROUPS.name } });
-    let delegations = holds_containers(site).then_some([delegation]);
+    let delegations = holds_containers(client).then_some([delegation]);
     without_nulls(json!({ "addressPrefix": range, "delegations": delegations }))
 }
 
-fn holds_containers(site: &Site) -> bool {
-    site.kind == aci::KIND.name
+fn holds_containers(client: &RegionClient) -> bool {
+    client.kind == aci::KIND.name
 }
 
 /// Whether a subnet takes this kind's nodes: containers need one that is given over to them.
-fn suits(site: &Site, subnet: &Item) -> bool {
+fn suits(client: &RegionClient, subnet: &Item) -> bool {
     let mut services = subnet.list("/properties/delegations").iter();
     let is_for_containers = services.any(|delegation| {
         let service = text_at(delegation, "/properties/serviceName").unwrap_or_default();
         service.eq_ignore_ascii_case(CONTAINER_GROUPS.name)
     });
-    is_for_containers == holds_containers(site)
+    is_for_containers == holds_containers(client)
 }
 
 fn resource(subnet: &Item) -> Resource {
@@ -79,23 +79,23 @@ fn resource(subnet: &Item) -> Resource {
 }
 
 /// Covers the whole subscription, since a borrowed network may be in any group.
-pub async fn list(site: &Site, query: &Query) -> Result<Vec<Resource>, CloudError> {
-    let path = NETWORKS.within(&site.arm.subscription().await?);
+pub async fn list(client: &RegionClient, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
+    let path = NETWORKS.within(&client.arm.subscription().await?);
     let mut listed = Vec::new();
-    for network in site.arm.all(&Call::get(&path, NETWORKS.version)).await? {
-        if network.is_in(&site.region) {
+    for network in client.arm.all(&Call::get(&path, NETWORKS.version)).await? {
+        if network.is_in(&client.region) {
             listed.extend(all_of(&network)?);
         }
     }
-    let mark_of = |subnet: &Item| subnet.mark_in_name().filter(|_| suits(site, subnet));
-    let subnets = site::covered(&site.arm, listed, NETWORKS.version, query, mark_of).await?;
+    let mark_of = |subnet: &Item| subnet.mark_in_name().filter(|_| suits(client, subnet));
+    let subnets = client::covered(&client.arm, listed, NETWORKS.version, query, mark_of).await?;
     Ok(subnets.iter().map(resource).collect())
 }
 
-pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudError> {
+pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource, CloudError> {
     let Params { network_part, name, range } = request.part.params()?;
     let id = &input(request, &network_part)?.id;
-    let network = site.arm.look_up(id, NETWORKS.version).await?;
+    let network = client.arm.look_up(id, NETWORKS.version).await?;
     let network = network.ok_or_else(|| busy(format!("Azure does not show {id}")))?;
     let subnets = all_of(&network)?;
 
@@ -105,20 +105,20 @@ pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudErro
     let ours = request.mark.to_name(prefix, LONGEST_NAME);
     let named = |name: &String| subnets.iter().find(|subnet| subnet.name() == name.to_lowercase());
     match named(&ours).or_else(|| named(name.as_ref()?)) {
-        Some(found) if suits(site, found) => {
+        Some(found) if suits(client, found) => {
             return Ok(Resource { mark: found.mark_in_name(), ..group::as_found(found)? });
         }
         Some(found) => {
-            let must = if holds_containers(site) { "must" } else { "must not" };
+            let must = if holds_containers(client) { "must" } else { "must not" };
             let service = CONTAINER_GROUPS.name;
             return Err(invalid(format!("{} {must} be delegated to {service}", found.id)));
         }
         None => {}
     }
     let range = choose_range(&network, &subnets, range.and_then(|range| range.parse().ok()))?;
-    let body = json!({ "properties": properties(site, &range.to_string()) });
+    let body = json!({ "properties": properties(client, &range.to_string()) });
     Ok(resource(
-        &site.put(Call::put(&format!("{id}/subnets/{ours}"), NETWORKS.version, body)).await?,
+        &client.put(Call::put(&format!("{id}/subnets/{ours}"), NETWORKS.version, body)).await?,
     ))
 }
 
@@ -149,29 +149,29 @@ fn choose_range(
     })
 }
 
-pub async fn delete(site: &Site, subnet: &Resource) -> Result<(), CloudError> {
-    let Some(now) = site.arm.look_up(&subnet.id, NETWORKS.version).await? else { return Ok(()) };
-    vacate(site, &now).await?;
-    site.arm.delete(&subnet.id, NETWORKS.version).await
+pub async fn delete(client: &RegionClient, subnet: &Resource) -> Result<(), CloudError> {
+    let Some(now) = client.arm.look_up(&subnet.id, NETWORKS.version).await? else { return Ok(()) };
+    vacate(client, &now).await?;
+    client.arm.delete(&subnet.id, NETWORKS.version).await
 }
 
 /// Succeeds if a subnet of ours can be deleted. Our own nodes have left it by now.
-pub async fn vacate(site: &Site, subnet: &Item) -> Result<(), CloudError> {
+pub async fn vacate(client: &RegionClient, subnet: &Item) -> Result<(), CloudError> {
     let interfaces = subnet.ids("/properties/ipConfigurations");
     let interfaces = interfaces.iter().map(|id| parent(id).to_owned()).collect();
     group::refuse_to_orphan(ErrorKind::Invalid, interfaces)?;
-    if subnet.list("/properties/serviceAssociationLinks").is_empty() || !holds_containers(site) {
+    if subnet.list("/properties/serviceAssociationLinks").is_empty() || !holds_containers(client) {
         return Ok(());
     }
-    let path = CONTAINER_GROUPS.within(&site.arm.subscription().await?);
-    let containers = site.arm.all(&Call::get(&path, CONTAINER_GROUPS.version)).await;
+    let path = CONTAINER_GROUPS.within(&client.arm.subscription().await?);
+    let containers = client.arm.all(&Call::get(&path, CONTAINER_GROUPS.version)).await;
     let mut containers = containers.map_err(CloudError::before_sending)?;
     containers.retain(|group| group.ids("/properties/subnetIds").contains(&subnet.id));
     let is_going = containers.iter().all(|group| group.status() == Status::Deleting);
     let kind = if is_going { ErrorKind::Busy } else { ErrorKind::Invalid };
     group::refuse_to_orphan(kind, containers.into_iter().map(|group| group.id).collect())?;
     let link = format!("{}/{CONTAINER_LINK}", subnet.id);
-    match site.arm.delete(&link, CONTAINER_GROUPS.version).await {
+    match client.arm.delete(&link, CONTAINER_GROUPS.version).await {
         Err(error) if error.kind != ErrorKind::NotFound => Err(error),
         _ => Err(busy("Container Instances has yet to let go of the subnet")),
     }

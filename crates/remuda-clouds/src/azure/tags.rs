@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, Create, Order, Part, Resource, Setting};
+use remuda_core::driver::{Attribute, BlueprintRequest, CloudError, Create, Part, Resource};
 use remuda_core::spec::Problem;
 use serde_json::json;
 
-use super::Settings;
+use super::Attributes;
 use super::arm::{Arm, Call};
 use super::item::Item;
 use super::types::Type;
@@ -20,15 +20,15 @@ const MOST_LABELS: usize = 40;
 const RESERVED: [&str; 4] = [Mark::TAG_PREFIX, "microsoft", "azure", "windows"];
 const FORBIDDEN: &str = r"<>%&\?/";
 
-/// `machine` with the pool's labels as its settings.
-pub fn labelled(mut machine: Part, order: &Order<'_>) -> Result<Part, Problem> {
-    check(&order.pool.labels).map_err(|problem| order.pool_problem(problem.under("labels")))?;
-    let wanted = labels::wanted(&order.pool.labels).into_iter();
-    machine.settings.extend(wanted.map(|(name, value)| (name, Setting::Is(value))));
+/// `machine` with the pool's labels as its attributes.
+pub fn labelled(mut machine: Part, request: &BlueprintRequest<'_>) -> Result<Part, Problem> {
+    check(&request.pool.labels).map_err(|problem| request.pool_problem(problem.under("labels")))?;
+    let wanted = labels::wanted(&request.pool.labels).into_iter();
+    machine.attributes.extend(wanted.map(|(name, value)| (name, Attribute::Is(value))));
     Ok(machine)
 }
 
-fn check(labels: &Settings) -> Result<(), Problem> {
+fn check(labels: &Attributes) -> Result<(), Problem> {
     if labels.len() > MOST_LABELS {
         return Err(Problem::new(format!("Azure has room for at most {MOST_LABELS} labels")));
     }
@@ -53,8 +53,8 @@ fn check(labels: &Settings) -> Result<(), Problem> {
     Ok(())
 }
 
-pub fn at_birth(kind: &str, request: &Create) -> Settings {
-    let mut tags = labels::tags(&request.settings);
+pub fn at_birth(kind: &str, request: &Create) -> Attributes {
+    let mut tags = labels::tags(&request.attributes);
     tags.retain(|name, value| name != labels::ROSTER_TAG || !value.is_empty());
     tags.extend(request.mark.to_tags());
     tags.insert(KIND.to_owned(), kind.to_owned());
@@ -62,8 +62,8 @@ pub fn at_birth(kind: &str, request: &Create) -> Settings {
 }
 
 /// All the tags that a machine should have: others' stay, and labels that were dropped go.
-pub fn changed(machine: &Item, wanted: &Settings) -> Settings {
-    let now = Resource { settings: labels::settings(machine.tags()), ..machine.resource() };
+pub fn changed(machine: &Item, wanted: &Attributes) -> Attributes {
+    let now = Resource { attributes: labels::attributes(machine.tags()), ..machine.resource() };
     let new = labels::tags(wanted);
     let going = labels::dropped(&now, wanted);
     let going: BTreeSet<_> =
@@ -73,18 +73,18 @@ pub fn changed(machine: &Item, wanted: &Settings) -> Settings {
 }
 
 /// Gives a machine the labels in `wanted`.
-pub async fn adjust(
+pub async fn update(
     arm: &Arm,
     of: Type,
     machine: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     let read = arm.reread(&machine.id, of.version).await?;
     let body = json!({ "tags": changed(&read, wanted) });
     let written =
         arm.write(Call::patch(&machine.id, of.version, body).only_if_still(&read)).await?;
     let mut machine = machine.clone();
-    machine.settings.retain(|name, _| !name.starts_with(labels::PREFIX));
-    machine.settings.extend(labels::settings(written.tags()));
+    machine.attributes.retain(|name, _| !name.starts_with(labels::PREFIX));
+    machine.attributes.extend(labels::attributes(written.tags()));
     Ok(machine)
 }

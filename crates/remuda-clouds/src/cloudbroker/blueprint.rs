@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::Environment;
-use remuda_core::driver::{Blueprint, Order, Part, Scratch, Setting, Stopping};
+use remuda_core::driver::{Attribute, Blueprint, BlueprintRequest, Part, Scratch, Stopping};
 use remuda_core::spec::{Options, Placement, Pool, Problem, PublicIp, decode};
 use remuda_core::units::Protocol;
 use serde_json::Value;
@@ -32,11 +32,14 @@ const RESERVED: &[(&str, &str)] = &[
 
 type Fields = BTreeMap<String, String>;
 
-pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, Problem> {
-    let in_pool = |problem| order.pool_problem(problem);
-    let in_placement = |problem| order.placement_problem(problem);
-    let mut fields = fields(order.placement).map_err(in_placement)?;
-    let name = order.name_prefix();
+pub fn build(
+    request: &BlueprintRequest<'_>,
+    environment: &Environment,
+) -> Result<Blueprint, Problem> {
+    let in_pool = |problem| request.pool_problem(problem);
+    let in_placement = |problem| request.placement_problem(problem);
+    let mut fields = fields(request.placement).map_err(in_placement)?;
+    let name = request.name_prefix();
     if name.chars().count() > LONGEST_NAME || name.trim() != name || !xml::is_text(&name) {
         let message = format!(
             "on CloudBroker a name has at most {LONGEST_NAME} characters, no control characters \
@@ -44,11 +47,12 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
         );
         return Err(in_placement(Problem::at("name", message)));
     }
-    remuda_bootstrap::check(order, &instance::machine(), environment)?;
-    let ports = ports(order.pool).map_err(in_pool)?;
-    let setting = Setting::Is(digest(&ports, 3));
+    remuda_bootstrap::check(request, &instance::machine(), environment)?;
+    let ports = ports(request.pool).map_err(in_pool)?;
+    let attribute = Attribute::Is(digest(&ports, 3));
     fields.extend((!ports.is_empty()).then(|| ("opened_port".to_owned(), ports)));
-    let mut machine = Part::new("machine", INSTANCE, &Launch { name, fields }).with(PORTS, setting);
+    let mut machine =
+        Part::new("machine", INSTANCE, &Launch { name, fields }).with(PORTS, attribute);
     machine.stopping = Stopping::Impossible("on CloudBroker, to stop an instance is to end it");
     machine.scratch = Some(Scratch { name: "instance disk", survives_stop: false });
     Ok([machine].into_iter().collect())

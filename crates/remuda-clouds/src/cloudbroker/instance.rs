@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use http::Method;
 use remuda_bootstrap::{Key, Machine};
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, Create, ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource, Status};
 use serde::{Deserialize, Serialize};
 
 use super::api::Api;
@@ -38,7 +38,7 @@ pub async fn create(
     environment: &Environment,
 ) -> Result<Resource, CloudError> {
     let Launch { name, mut fields } = request.part.params()?;
-    let ports = request.settings.get(PORTS).map(String::as_str).unwrap_or_default();
+    let ports = request.attributes.get(PORTS).map(String::as_str).unwrap_or_default();
     let name = whole_name::write(&format!("{name}.{ports}"), &request.mark);
     fields.insert("name".to_owned(), name.clone());
     let user_data = remuda_bootstrap::user_data(request, &machine(), environment)?;
@@ -57,7 +57,7 @@ pub async fn create(
     Ok(whole_name::verify(resource(&made)?, &name, made.field("name")))
 }
 
-pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn list(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let listed = api.list("instances").await?;
     let mut missing: BTreeSet<_> = query.expected.iter().map(String::as_str).collect();
     let mut resources = listed.iter().map(resource).collect::<Result<Vec<_>, _>>()?;
@@ -118,7 +118,7 @@ fn resource(instance: &Element) -> Result<Resource, CloudError> {
             .map(Into::into),
         public_ip,
         private_ip,
-        settings: ports.map(|digest| (PORTS.to_owned(), digest.to_owned())).into_iter().collect(),
+        attributes: ports.map(|digest| (PORTS.to_owned(), digest.to_owned())).into_iter().collect(),
         ..Resource::new(id, mark, status)
     })
 }

@@ -17,8 +17,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
-    Machine, Market, Order, Proxy, Query, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    ErrorKind, Feature, ListQuery, Machine, Market, Proxy, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -64,20 +64,20 @@ impl Driver for CloudBroker {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(order, &self.environment)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(request, &self.environment)
     }
 
-    fn describe_machine(&self, _: &Order<'_>) -> Option<Machine> {
+    fn describe_machine(&self, _: &BlueprintRequest<'_>) -> Option<Machine> {
         Some(instance::machine())
     }
 
     async fn account(&self) -> Result<String, CloudError> {
-        instance::list(&self.api, &Query::default()).await?;
+        instance::list(&self.api, &ListQuery::default()).await?;
         self.api.account()
     }
 
-    async fn list(&self, _kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, _kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         instance::list(&self.api, query).await
     }
 
@@ -85,8 +85,8 @@ impl Driver for CloudBroker {
         Ok(vec![instance::create(&self.api, request, &self.environment).await?])
     }
 
-    /// The one setting is the ports.
-    async fn adjust(
+    /// The one attribute is the ports.
+    async fn update(
         &self,
         _resource: &Resource,
         _settings: &BTreeMap<String, String>,

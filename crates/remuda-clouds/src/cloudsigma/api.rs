@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use http::{Method, Request, header};
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, ErrorKind, Query, Resource};
+use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -77,7 +77,10 @@ impl Api {
     }
 
     /// The objects that a query covers, each with what it shows.
-    pub async fn list<T: Object>(&self, query: &Query) -> Result<Vec<(T, Resource)>, CloudError> {
+    pub async fn list<T: Object>(
+        &self,
+        query: &ListQuery,
+    ) -> Result<Vec<(T, Resource)>, CloudError> {
         let mut missing: BTreeSet<_> = query.expected.iter().map(String::as_str).collect();
         let mut covered = Vec::new();
         for object in self.there_and_back::<T>().await? {

@@ -1,6 +1,6 @@
 //! The resources of one node, and the checks that need no call.
 
-use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Setting, Stopping};
+use remuda_core::driver::{Attribute, Blueprint, BlueprintRequest, Lifetime, Part, Stopping};
 use remuda_core::spec::{Options, Placement, Problem, PublicIp, Volume, decode};
 use remuda_core::units::Size;
 use remuda_core::{Environment, Mark};
@@ -11,7 +11,7 @@ use super::launch::{Launch, RESERVED_META};
 use super::measure::{self, MHZ_PER_CORE, Measure};
 use super::options::PlacementOptions;
 use super::power::{ON, POWER};
-use super::{DRIVE, SERVER, Settings, drive};
+use super::{Attributes, DRIVE, SERVER, drive};
 use crate::labels;
 
 const MOST_GPUS: u32 = 64;
@@ -32,34 +32,40 @@ const RESERVED: &[(&str, &str)] = &[
 ];
 const TAKEN: &str = "another key has set it";
 
-pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, Problem> {
-    let in_pool = |problem| order.pool_problem(problem);
-    let in_placement = |problem| order.placement_problem(problem);
-    let options: PlacementOptions = decode(&order.placement.options).map_err(in_placement)?;
-    let image = image(order.placement).map_err(in_placement)?;
-    let fields = fields(order, &options).map_err(in_placement)?;
-    check_labels(&order.pool.labels).map_err(|problem| in_pool(problem.under("labels")))?;
-    if order.pool.volumes.len() > MOST_VOLUMES {
+pub fn build(
+    request: &BlueprintRequest<'_>,
+    environment: &Environment,
+) -> Result<Blueprint, Problem> {
+    let in_pool = |problem| request.pool_problem(problem);
+    let in_placement = |problem| request.placement_problem(problem);
+    let options: PlacementOptions = decode(&request.placement.options).map_err(in_placement)?;
+    let image = image(request.placement).map_err(in_placement)?;
+    let fields = fields(request, &options).map_err(in_placement)?;
+    check_labels(&request.pool.labels).map_err(|problem| in_pool(problem.under("labels")))?;
+    if request.pool.volumes.len() > MOST_VOLUMES {
         let message = format!("a node on CloudSigma has at most {MOST_VOLUMES} volumes");
         return Err(in_pool(Problem::at("volumes", message)));
     }
-    let is_bare = order.placement.image.is_none() && !measure::models(&fields).is_empty();
+    let is_bare = request.placement.image.is_none() && !measure::models(&fields).is_empty();
     let root_disk = options.root_disk.or(is_bare.then_some(ROOT_FOR_GPUS));
-    let volumes = order.pool.volumes.iter().map(|volume| volume.name.clone()).collect();
-    let launch = Launch { name: order.name_prefix(), fields, volumes };
-    remuda_bootstrap::check(order, &launch.machine(), environment)?;
+    let volumes = request.pool.volumes.iter().map(|volume| volume.name.clone()).collect();
+    let launch = Launch { name: request.name_prefix(), fields, volumes };
+    remuda_bootstrap::check(request, &launch.machine(), environment)?;
 
     let boot = sized(Part::new("boot", DRIVE, &Some(image)), root_disk);
-    let drives: Vec<_> = [boot].into_iter().chain(order.pool.volumes.iter().map(volume)).collect();
-    let mut machine = Part::new("machine", SERVER, &launch).with(POWER, Setting::Is(ON.to_owned()));
-    machine.needs.extend(drives.iter().map(|drive| drive.name.clone()));
+    let drives: Vec<_> =
+        [boot].into_iter().chain(request.pool.volumes.iter().map(volume)).collect();
+    let mut machine =
+        Part::new("machine", SERVER, &launch).with(POWER, Attribute::Is(ON.to_owned()));
+    machine.dependencies.extend(drives.iter().map(|drive| drive.name.clone()));
     // These attach a volume that is added later.
-    let attached = |part: &Part| (part.name.clone(), Setting::IdOf(part.name.clone()));
-    machine.settings.extend(drives.iter().skip(1).map(attached));
+    let attached = |part: &Part| (part.name.clone(), Attribute::IdOf(part.name.clone()));
+    machine.attributes.extend(drives.iter().skip(1).map(attached));
     machine.stopping = Stopping::Free;
-    machine.exclusive = lent_addresses(&options).map(|ip| format!("the address {ip}")).collect();
-    let labels = labels::wanted(&order.pool.labels).into_iter();
-    machine.settings.extend(labels.map(|(name, value)| (name, Setting::Is(value))));
+    machine.exclusive =
+        existing_addresses(&options).map(|ip| format!("the address {ip}")).collect();
+    let labels = labels::wanted(&request.pool.labels).into_iter();
+    machine.attributes.extend(labels.map(|(name, value)| (name, Attribute::Is(value))));
     Ok(drives.into_iter().chain([machine]).collect())
 }
 
@@ -71,7 +77,7 @@ fn volume(volume: &Volume) -> Part {
 
 fn sized(part: Part, size: Option<Size>) -> Part {
     match size {
-        Some(size) => part.with(drive::SIZE, Setting::AtLeast(size.gib())),
+        Some(size) => part.with(drive::SIZE, Attribute::AtLeast(size.gib())),
         None => part,
     }
 }
@@ -85,19 +91,19 @@ fn image(placement: &Placement) -> Result<&str, Problem> {
         })
 }
 
-fn fields(order: &Order<'_>, options: &PlacementOptions) -> Result<Options, Problem> {
+fn fields(request: &BlueprintRequest<'_>, options: &PlacementOptions) -> Result<Options, Problem> {
     let key_pairs = &options.key_pairs;
     if let Some(position) = key_pairs.iter().position(|key| !is_uuid(key)) {
         let problem = Problem::new("not a UUID").hint("write the key pair's UUID, not its name");
         return Err(problem.under(position).under("key_pairs"));
     }
-    let mut fields = hardware(order.placement)?;
-    let is_named = order.placement.machine_type.is_some();
-    if order.pool.gpu.is_some() && !is_named && measure::models(&fields).is_empty() {
+    let mut fields = hardware(request.placement)?;
+    let is_named = request.placement.machine_type.is_some();
+    if request.pool.gpu.is_some() && !is_named && measure::models(&fields).is_empty() {
         return Err(Problem::new("the pool has `gpu`, and this placement's server has none")
             .hint("add `gpu_type`, or remove `cpus` and `memory` to have one chosen"));
     }
-    fields.insert("nics".to_owned(), nics(options, order.pool.public_ip)?);
+    fields.insert("nics".to_owned(), nics(options, request.pool.public_ip)?);
     if !key_pairs.is_empty() && fields.insert("pubkeys".to_owned(), json!(key_pairs)).is_some() {
         return Err(not_extra("pubkeys", TAKEN));
     }
@@ -187,12 +193,12 @@ fn nics(options: &PlacementOptions, public_ip: PublicIp) -> Result<Value, Proble
     }
 }
 
-fn lent_addresses(options: &PlacementOptions) -> impl Iterator<Item = &str> {
+fn existing_addresses(options: &PlacementOptions) -> impl Iterator<Item = &str> {
     let sources = options.nics.iter().flatten().filter_map(|nic| nic.get("ip_v4_conf"));
     sources.filter_map(|source| source["ip"].as_str())
 }
 
-fn check_labels(labels: &Settings) -> Result<(), Problem> {
+fn check_labels(labels: &Attributes) -> Result<(), Problem> {
     labels.keys().try_for_each(|key| {
         if key.starts_with(Mark::TAG_PREFIX) || RESERVED_META.contains(&key.as_str()) {
             Err(Problem::at(key, "Remuda sets this key of the server's `meta` itself"))

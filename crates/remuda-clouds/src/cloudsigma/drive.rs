@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use http::Method;
-use remuda_core::driver::{CloudError, Create, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Create, ListQuery, Resource, Status};
 use remuda_core::units::Size;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -17,7 +17,7 @@ use super::{STATE, attachment, busy, error, invalid};
 use crate::http::excerpt;
 use crate::whole_name;
 
-/// The setting that holds the size in GiB.
+/// The attribute that holds the size in GiB.
 pub const SIZE: &str = "size";
 /// States in which the cloud is at work on a drive, and its own tools leave the drive alone.
 const PASSING: &[&str] = &["creating", "cloning_dst", "cloning_src", "copying", "resizing"];
@@ -50,16 +50,16 @@ impl Object for Drive {
         let mark = self.name.as_deref().and_then(whole_name::read).map(|(_, mark)| mark);
         let mut resource = Resource::new(&self.uuid, mark, status);
         resource.attached_to = self.mounted_on.iter().flatten().last().map(|on| on.uuid.clone());
-        resource.settings.insert(STATE.to_owned(), state);
+        resource.attributes.insert(STATE.to_owned(), state);
         resource.size = self.size.and_then(|bytes| (bytes >> 30).try_into().ok());
         resource.disk_type = self.storage_type.as_deref().map(excerpt);
-        resource.settings.extend(resource.size.map(|size| (SIZE.to_owned(), size.to_string())));
+        resource.attributes.extend(resource.size.map(|size| (SIZE.to_owned(), size.to_string())));
         resource
     }
 }
 
 /// Only its server says where a drive is attached.
-pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn list(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let mut drives: Vec<_> =
         api.list::<Drive>(query).await?.into_iter().map(|(_, it)| it).collect();
     let volumes = drives.iter().filter(|drive| attachment::part_of_volume(drive).is_some());
@@ -80,7 +80,7 @@ pub fn bytes(size: Size) -> u64 {
 /// The part's parameter is the image to clone, if any.
 pub async fn create(api: &Api, images: &Images, request: &Create) -> Result<Resource, CloudError> {
     let name = whole_name::write("", &request.mark);
-    let size = request.settings.get(SIZE).map(|gib| bytes_in(gib)).transpose()?;
+    let size = request.attributes.get(SIZE).map(|gib| bytes_in(gib)).transpose()?;
     let reply = match request.part.params::<Option<String>>()? {
         Some(written) => {
             let image = images.find(api, &written).await?;
@@ -144,7 +144,7 @@ pub async fn delete(api: &Api, drive: &Resource) -> Result<(), CloudError> {
 }
 
 fn check_at_rest(drive: &Resource) -> Result<(), CloudError> {
-    match drive.setting(STATE).filter(|state| PASSING.contains(state)) {
+    match drive.attribute(STATE).filter(|state| PASSING.contains(state)) {
         Some(state) => Err(busy(format!("it is still in state `{state}`"))),
         None => Ok(()),
     }

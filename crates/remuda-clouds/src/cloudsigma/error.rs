@@ -31,13 +31,13 @@ impl From<Failure> for CloudError {
 }
 
 #[derive(Deserialize)]
-struct Complaint {
+struct ApiError {
     error_type: String,
     error_message: Option<String>,
     error_point: Option<String>,
 }
 
-impl Complaint {
+impl ApiError {
     fn words(&self) -> String {
         let message = self.error_message.as_deref().unwrap_or(&self.error_type);
         match &self.error_point {
@@ -49,15 +49,15 @@ impl Complaint {
 
 pub fn sort(reply: &Response<Bytes>, quote: impl Fn(&str) -> String) -> Failure {
     let status = reply.status();
-    let complaints: Vec<Complaint> = serde_json::from_slice(reply.body()).unwrap_or_default();
-    let Some(first) = complaints.first() else {
+    let api_errors: Vec<ApiError> = serde_json::from_slice(reply.body()).unwrap_or_default();
+    let Some(first) = api_errors.first() else {
         let kind = match status {
             StatusCode::PAYMENT_REQUIRED => ErrorKind::Quota,
             _ => kind_by_status(reply),
         };
         return CloudError::new(kind, format!("CloudSigma answered {status}")).into();
     };
-    let words = complaints.iter().map(Complaint::words).collect::<Vec<_>>().join("; ");
+    let words = api_errors.iter().map(ApiError::words).collect::<Vec<_>>().join("; ");
     let lower_case = words.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower_case.contains(phrase));
     let kind = match (status.as_u16(), first.error_type.as_str()) {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::api::{self, Api};
 use super::server::{BOOT_DRIVE, Server};
-use super::{Settings, attachment, error, invalid};
+use super::{Attributes, attachment, error, invalid};
 use crate::labels;
 
 pub const USER_DATA: &str = "cloudinit-user-data";
@@ -61,7 +61,7 @@ pub async fn create(
         let input = request.inputs.get(part).map(|input| input.id.as_str());
         input.ok_or_else(|| invalid(format!("a server needs the part `{part}`")))
     };
-    let drives = request.part.needs.iter().map(id_of).collect::<Result<Vec<_>, _>>()?;
+    let drives = request.part.dependencies.iter().map(id_of).collect::<Result<Vec<_>, _>>()?;
     let ours = [
         ("name", json!(format!("{name}-{}", request.mark.index.unwrap_or_default()))),
         ("vnc_password", json!(vnc_password()?)),
@@ -76,11 +76,11 @@ pub async fn create(
     let body = json!({ "objects": [fields] });
     let reply = api.send(Method::POST, "servers/", &[], Some(&body)).await;
     let server = api::only::<Server>(&reply.map_err(error::of_create)?)?;
-    Ok(server.with_volumes(&request.settings))
+    Ok(server.with_volumes(&request.attributes))
 }
 
-fn meta(request: &Create, boot_drive: Option<&str>, user_data: &[u8]) -> Settings {
-    let mut meta = labels::tags(&request.settings);
+fn meta(request: &Create, boot_drive: Option<&str>, user_data: &[u8]) -> Attributes {
+    let mut meta = labels::tags(&request.attributes);
     meta.extend(request.mark.to_tags());
     meta.extend(boot_drive.map(|id| (BOOT_DRIVE.to_owned(), id.to_owned())));
     // cloud-init's data source fails if this key is absent.

@@ -22,8 +22,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
-    Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    Feature, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
@@ -47,7 +47,7 @@ pub const KIND: CloudKind = CloudKind {
 const SERVER: &str = "server";
 const DRIVE: &str = "drive";
 
-/// The cloud's own word for a server's or a drive's status, kept among its settings.
+/// The cloud's own word for a server's or a drive's status, kept among its attributes.
 const STATE: &str = "state";
 
 static CAPABILITIES: Capabilities = Capabilities {
@@ -68,7 +68,7 @@ static CAPABILITIES: Capabilities = Capabilities {
     ],
 };
 
-type Settings = BTreeMap<String, String>;
+type Attributes = BTreeMap<String, String>;
 
 struct CloudSigma {
     api: Api,
@@ -92,13 +92,18 @@ impl Driver for CloudSigma {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(order, &self.environment)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(request, &self.environment)
     }
 
-    fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
+    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
         Some(
-            self.blueprint(order).ok()?.part("machine")?.params::<launch::Launch>().ok()?.machine(),
+            self.blueprint(request)
+                .ok()?
+                .part("machine")?
+                .params::<launch::Launch>()
+                .ok()?
+                .machine(),
         )
     }
 
@@ -110,7 +115,7 @@ impl Driver for CloudSigma {
         self.api.account().await
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         match kind {
             SERVER => {
                 let servers = server::list(&self.api, query).await?;
@@ -132,20 +137,20 @@ impl Driver for CloudSigma {
         Ok(vec![made?])
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         resource: &Resource,
-        settings: &Settings,
+        attributes: &Attributes,
     ) -> Result<Resource, CloudError> {
-        if settings.contains_key(Resource::KEEP) {
+        if attributes.contains_key(Resource::KEEP) {
             drive::write_mark(&self.api, resource).await
-        } else if let Some(size) = settings.get(drive::SIZE) {
+        } else if let Some(size) = attributes.get(drive::SIZE) {
             drive::grow(&self.api, resource, size).await
-        } else if settings.keys().eq([power::POWER]) {
+        } else if attributes.keys().eq([power::POWER]) {
             // Last, since a server takes new drives only while it is stopped.
             self.starts.start(&self.api, resource).await
         } else {
-            server::edit(&self.api, resource, settings).await
+            server::edit(&self.api, resource, attributes).await
         }
     }
 

@@ -51,7 +51,7 @@ impl Starts {
             return Err(failure.error);
         }
         // The start may have worked all the same, or an earlier one has.
-        let present = api.get::<Server>(&path, &[]).await?.with_volumes(&server.settings);
+        let present = api.get::<Server>(&path, &[]).await?.with_volumes(&server.attributes);
         match present.status {
             Status::Stopped => Err(self.verdict(&server.id, failure)),
             _ => Ok(present),
@@ -84,7 +84,7 @@ impl Starts {
 /// So that a delete which follows at once knows to stop it first.
 fn starting(server: &Resource) -> Resource {
     let mut server = server.clone();
-    server.settings.extend([(POWER, ON), (STATE, "starting")].map(|(k, v)| (k.into(), v.into())));
+    server.attributes.extend([(POWER, ON), (STATE, "starting")].map(|(k, v)| (k.into(), v.into())));
     server
 }
 
@@ -105,7 +105,7 @@ pub async fn shut_down(api: &Api, server: &Resource) -> Result<(), CloudError> {
 
 /// Cuts the power. `Ok` only once the server is stopped, as it must be for a delete.
 pub async fn stop(api: &Api, server: &Resource) -> Result<(), CloudError> {
-    match server.setting(STATE) {
+    match server.attribute(STATE) {
         Some("stopped") => return Ok(()),
         Some("stopping") => {}
         _ => match api.act(&api::path::<Server>(&server.id)?, "stop", &json!({})).await {

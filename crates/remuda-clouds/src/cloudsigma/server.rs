@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use http::Method;
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, ErrorKind, Part, Query, Resource, Status};
+use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Part, Resource, Status};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -13,7 +13,7 @@ use super::attachment::{self, Attachment};
 use super::drive::Drive;
 use super::launch::RESERVED_META;
 use super::power::{ON, POWER};
-use super::{STATE, Settings, busy, invalid};
+use super::{Attributes, STATE, busy, invalid};
 use crate::http::excerpt;
 use crate::labels;
 
@@ -77,11 +77,11 @@ impl Server {
         self.boot_drive().is_some_and(|boot| !self.has(boot))
     }
 
-    /// What it shows, with those of the volumes among `settings` that it has.
-    pub fn with_volumes(&self, settings: &Settings) -> Resource {
+    /// What it shows, with those of the volumes among `attributes` that it has.
+    pub fn with_volumes(&self, attributes: &Attributes) -> Resource {
         let mut resource = self.resource(true);
-        let attached = volumes(settings).filter(|(_, drive)| self.has(drive));
-        resource.settings.extend(attached.map(|(part, drive)| (part.clone(), drive.clone())));
+        let attached = volumes(attributes).filter(|(_, drive)| self.has(drive));
+        resource.attributes.extend(attached.map(|(part, drive)| (part.clone(), drive.clone())));
         resource
     }
 
@@ -121,28 +121,28 @@ impl Object for Server {
             "deleting" => Status::Deleting,
             _ => Status::Pending,
         };
-        let mut settings =
-            labels::settings(self.meta().filter(|(k, _)| !RESERVED_META.contains(k)));
+        let mut attributes =
+            labels::attributes(self.meta().filter(|(k, _)| !RESERVED_META.contains(k)));
         let power = if status == Status::Stopped { "off" } else { ON };
-        settings.extend([(POWER.to_owned(), power.to_owned()), (STATE.to_owned(), state)]);
+        attributes.extend([(POWER.to_owned(), power.to_owned()), (STATE.to_owned(), state)]);
         let mark = Mark::from_tags(self.meta()).filter(|_| is_known || !self.is_copy());
         Resource {
             // The API knows no address on a VLAN, so nodes reach each other by the public one.
             private_ip: address.clone(),
             public_ip: address,
-            settings,
+            attributes,
             ..Resource::new(&self.uuid, mark, status)
         }
     }
 }
 
-/// The settings that hold a drive's id under the name of its part.
-fn volumes(settings: &Settings) -> impl Iterator<Item = (&String, &String)> {
-    settings.iter().filter(|(name, _)| Part::volume_in(name).is_some())
+/// The attributes that hold a drive's id under the name of its part.
+fn volumes(attributes: &Attributes) -> impl Iterator<Item = (&String, &String)> {
+    attributes.iter().filter(|(name, _)| Part::volume_in(name).is_some())
 }
 
 /// Only a drive's own name says which volume it is.
-pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn list(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let mut servers = api.list::<Server>(query).await?;
     let marked = servers.iter().filter(|(_, shown)| shown.mark.is_some());
     let ids = marked.flat_map(|(it, _)| it.drives().filter(|id| Some(*id) != it.boot_drive()));
@@ -153,14 +153,18 @@ pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError>
             let part = attachment::part_of_volume(drives.get(id)?)?;
             Some((part.to_owned(), id.to_owned()))
         });
-        shown.settings.extend(volumes);
+        shown.attributes.extend(volumes);
     }
     Ok(servers.into_iter().map(|(_, shown)| shown).collect())
 }
 
 /// Attaches volumes and changes labels. An edit replaces the whole definition, so it starts from
 /// the present one.
-pub async fn edit(api: &Api, server: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
+pub async fn edit(
+    api: &Api,
+    server: &Resource,
+    wanted: &Attributes,
+) -> Result<Resource, CloudError> {
     let path = api::path::<Server>(&server.id)?;
     let before: Map<String, Value> = api.get(&path, &[]).await?;
     let mut present: Server = api::parse(Value::from(before.clone()).to_string().as_bytes())?;
@@ -180,7 +184,7 @@ pub async fn edit(api: &Api, server: &Resource, wanted: &Settings) -> Result<Res
     if definition != before {
         present = api::parse(&api.send(Method::PUT, &path, &[], Some(&definition.into())).await?)?;
     }
-    let mut known = server.settings.clone();
+    let mut known = server.attributes.clone();
     known.extend(wanted.clone());
     Ok(present.with_volumes(&known))
 }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, ErrorKind, Query, Resource, ResourceKind, Status};
+use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource, ResourceKind, Status};
 use remuda_core::spec::MaybeSecret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,8 @@ pub struct NodeRecord {
     /// The pool's `env`.
     #[serde(default)]
     pub env: BTreeMap<String, MaybeSecret>,
-    pub settings: BTreeMap<String, String>,
+    #[serde(rename = "settings")]
+    pub attributes: BTreeMap<String, String>,
     /// Earlier releases did not record them. [`Entry::record`] makes up for that.
     #[serde(default)]
     pub volumes: Option<Attached>,
@@ -161,7 +162,7 @@ impl Root {
         self.place(kind, id).filter(|entry| entry.is_node && is_missing(entry))
     }
 
-    pub fn list(&self, kind: &ResourceKind, query: &Query) -> io::Result<Vec<Resource>> {
+    pub fn list(&self, kind: &ResourceKind, query: &ListQuery) -> io::Result<Vec<Resource>> {
         let lock = self.lock_with(File::lock_shared)?;
         let mut entries = if lock.is_some() { self.entries(kind)? } else { Vec::new() };
         entries.retain(|entry| query.asks_for(&entry.mark) || query.expected.contains(&entry.id));
@@ -300,13 +301,13 @@ impl Entry {
         }
         let Some(mut record) = self.record()? else { return Ok(bare) };
         let attached = record.volumes.into_iter().flatten();
-        record.settings.extend(attached.map(|(name, id)| (volumes::setting(&name), id)));
+        record.attributes.extend(attached.map(|(name, id)| (volumes::attribute(&name), id)));
         let address = record.address.to_string();
         Ok(Resource {
             mark: Some(record.mark),
             public_ip: record.public.then(|| address.clone()),
             private_ip: Some(address),
-            settings: record.settings,
+            attributes: record.attributes,
             ..bare
         })
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use remuda_core::Environment;
-use remuda_core::driver::{Lifetime, Order, Part, ResourceKind, Setting, Stopping};
+use remuda_core::driver::{Attribute, BlueprintRequest, Lifetime, Part, ResourceKind, Stopping};
 use remuda_core::spec::{Pool, Problem, PublicIp, Volume};
 use serde::Serialize;
 
@@ -31,8 +31,8 @@ pub fn refuse(kind: &str, key: &str, present: bool, reason: &str) -> Result<(), 
 }
 
 /// Refuses what only a remote cloud has.
-pub fn check(kind: &str, order: &Order<'_>) -> Result<(), Problem> {
-    let Order { placement, pool, .. } = order;
+pub fn check(kind: &str, request: &BlueprintRequest<'_>) -> Result<(), Problem> {
+    let BlueprintRequest { placement, pool, .. } = request;
     refuse(kind, "spot", placement.is_spot(), "nothing is billed")
         .and(refuse(
             kind,
@@ -40,13 +40,13 @@ pub fn check(kind: &str, order: &Order<'_>) -> Result<(), Problem> {
             !placement.extra.is_empty(),
             "there is no request to add fields to",
         ))
-        .map_err(|problem| order.placement_problem(problem))?;
+        .map_err(|problem| request.placement_problem(problem))?;
     refuse(kind, "allow_from", pool.allow_from.is_some(), "ports are open on loopback only")
-        .map_err(|problem| order.pool_problem(problem))?;
+        .map_err(|problem| request.pool_problem(problem))?;
     if pool.public_ip == PublicIp::Static {
         let problem = Problem::at("public_ip", format!("`{kind}` has no static addresses"))
             .hint("use `auto`: a node keeps its loopback address for as long as it exists");
-        return Err(order.pool_problem(problem));
+        return Err(request.pool_problem(problem));
     }
     Ok(())
 }
@@ -55,7 +55,7 @@ pub fn volume_part(volume: &Volume, kind: &ResourceKind, params: &impl Serialize
     let lifetime = if volume.keep { Lifetime::Kept } else { Lifetime::Machine };
     Part::new(Part::name_of_volume(&volume.name), kind.name, params)
         .lasting(lifetime)
-        .with(volumes::SIZE, Setting::AtLeast(volume.size.gib()))
+        .with(volumes::SIZE, Attribute::AtLeast(volume.size.gib()))
 }
 
 /// A node that has its pool's labels and volumes. It can be made while its predecessor still has a
@@ -64,12 +64,12 @@ pub fn node_part(pool: &Pool, kind: &ResourceKind, params: &impl Serialize) -> P
     let mut node = Part::new("machine", kind.name, params);
     node.stopping = Stopping::Free;
     for (key, value) in &pool.labels {
-        node = node.with(format!("label:{key}"), Setting::Is(value.clone()));
+        node = node.with(format!("label:{key}"), Attribute::Is(value.clone()));
     }
     for volume in &pool.volumes {
         let part = Part::name_of_volume(&volume.name);
-        node = node.with(volumes::setting(&volume.name), Setting::IdOf(part.clone()));
-        if volume.keep { &mut node.follows } else { &mut node.needs }.push(part);
+        node = node.with(volumes::attribute(&volume.name), Attribute::IdOf(part.clone()));
+        if volume.keep { &mut node.soft_dependencies } else { &mut node.dependencies }.push(part);
     }
     node
 }

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use remuda_core::driver::{CloudError, Device, ErrorKind, Query, Resource, ResourceKind};
+use remuda_core::driver::{CloudError, Device, ErrorKind, ListQuery, Resource, ResourceKind};
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
 
@@ -134,7 +134,7 @@ impl Computer {
         Ok(self.root()?.path().display().to_string())
     }
 
-    pub async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    pub async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         let (kind, query) = (self.kind(kind)?, query.clone());
         self.in_root(move |root| root.list(kind, &query).map_err(refusal)).await
     }
@@ -155,23 +155,23 @@ impl Computer {
     }
 
     /// Changes a volume, or else a node. `apply` gets the volumes to attach to a node, and makes
-    /// the node's other settings true, which are then stored.
-    pub async fn adjust(
+    /// the node's other attributes true, which are then stored.
+    pub async fn update(
         &self,
         resource: &Resource,
-        settings: &BTreeMap<String, String>,
+        attributes: &BTreeMap<String, String>,
         apply: impl FnOnce(&Entry, &mut NodeRecord, Attached) -> Result<(), CloudError> + Send + 'static,
         grow: fn(&Entry, u32) -> Result<(), CloudError>,
     ) -> Result<Resource, CloudError> {
-        let (resource, mut settings) = (resource.clone(), settings.clone());
+        let (resource, mut attributes) = (resource.clone(), attributes.clone());
         self.in_root(move |root| {
             let _lock = root.lock().map_err(refusal)?;
             if let Some(volume) = root.volume(&resource.id).map_err(refusal)? {
-                return volumes::adjust(&volume, &resource, &settings, grow);
+                return volumes::update(&volume, &resource, &attributes, grow);
             }
             let (node, mut record) = root.node(&resource.id)?;
-            apply(&node, &mut record, volumes::extract(&mut settings))?;
-            record.settings.extend(settings);
+            apply(&node, &mut record, volumes::extract(&mut attributes))?;
+            record.attributes.extend(attributes);
             node.store(RECORD, &record).map_err(refusal)?;
             (root.flavor().describe_node)(&node).map_err(refusal)
         })

@@ -1,4 +1,4 @@
-//! Which node has which volume. A node's record says so, and shows each as a setting.
+//! Which node has which volume. A node's record says so, and shows each as an attribute.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -11,23 +11,23 @@ use super::refusal;
 /// The ids of a node's volumes, by their names.
 pub type Attached = BTreeMap<String, String>;
 
-/// A volume's setting, in GiB.
+/// A volume's attribute, in GiB.
 pub const SIZE: &str = "size";
-const SETTING_PREFIX: &str = "volume:";
+const ATTRIBUTE_PREFIX: &str = "volume:";
 
-/// The node's setting that holds the id of this volume.
-pub fn setting(name: &str) -> String {
-    format!("{SETTING_PREFIX}{name}")
+/// The node's attribute that holds the id of this volume.
+pub fn attribute(name: &str) -> String {
+    format!("{ATTRIBUTE_PREFIX}{name}")
 }
 
-/// Takes the volumes out of a node's settings.
-pub fn extract(settings: &mut BTreeMap<String, String>) -> Attached {
-    let volumes = settings.extract_if(.., |name, _| name.starts_with(SETTING_PREFIX));
-    volumes.map(|(name, id)| (name[SETTING_PREFIX.len()..].to_owned(), id)).collect()
+/// Takes the volumes out of a node's attributes.
+pub fn extract(attributes: &mut BTreeMap<String, String>) -> Attached {
+    let volumes = attributes.extract_if(.., |name, _| name.starts_with(ATTRIBUTE_PREFIX));
+    volumes.map(|(name, id)| (name[ATTRIBUTE_PREFIX.len()..].to_owned(), id)).collect()
 }
 
-pub fn wanted_size(settings: &BTreeMap<String, String>) -> Option<u32> {
-    settings.get(SIZE)?.parse().ok()
+pub fn wanted_size(attributes: &BTreeMap<String, String>) -> Option<u32> {
+    attributes.get(SIZE)?.parse().ok()
 }
 
 pub fn find(root: &Root, name: &str, id: &str) -> Result<Entry, CloudError> {
@@ -83,18 +83,24 @@ pub fn at_create(
     node: &Entry,
     request: &Create,
 ) -> Result<(Attached, Vec<String>), CloudError> {
-    let Part { needs, follows, .. } = &*request.part;
+    let Part { dependencies, soft_dependencies, .. } = &*request.part;
     let input = |part: &str| request.inputs.get(part).map(|volume| &volume.id);
     let (mut attached, mut awaited) = (Attached::new(), Vec::new());
-    for (part, name) in needs.iter().filter_map(|part| Some((part, Part::volume_in(part)?))) {
+    for (part, name) in dependencies.iter().filter_map(|part| Some((part, Part::volume_in(part)?)))
+    {
         let id = input(part).ok_or_else(|| missing(root, name))?;
         attached.insert(name.to_owned(), find(root, name, id)?.id);
     }
-    let holders =
-        if follows.is_empty() { BTreeMap::new() } else { holders(root).map_err(refusal)? };
+    let holders = if soft_dependencies.is_empty() {
+        BTreeMap::new()
+    } else {
+        holders(root).map_err(refusal)?
+    };
     let is_free =
         |id: &&String| holders.get(*id).into_iter().flatten().all(|it| it.node.id == node.id);
-    for (part, name) in follows.iter().filter_map(|part| Some((part, Part::volume_in(part)?))) {
+    for (part, name) in
+        soft_dependencies.iter().filter_map(|part| Some((part, Part::volume_in(part)?)))
+    {
         match input(part).filter(is_free) {
             Some(id) => drop(attached.insert(name.to_owned(), find(root, name, id)?.id)),
             None => awaited.push(name.to_owned()),
@@ -118,17 +124,17 @@ pub fn show_holders(root: &Root, volumes: &mut [Resource]) -> io::Result<()> {
 }
 
 /// The caller holds the root's lock.
-pub fn adjust(
+pub fn update(
     volume: &Entry,
     shown: &Resource,
-    settings: &BTreeMap<String, String>,
+    attributes: &BTreeMap<String, String>,
     grow: fn(&Entry, u32) -> Result<(), CloudError>,
 ) -> Result<Resource, CloudError> {
     let root = volume.root();
-    if let Some(keep) = settings.get(Resource::KEEP) {
+    if let Some(keep) = attributes.get(Resource::KEEP) {
         set_keep(root, volume, shown, keep == "true").map_err(refusal)?;
     }
-    wanted_size(settings).map_or(Ok(()), |size| grow(volume, size))?;
+    wanted_size(attributes).map_or(Ok(()), |size| grow(volume, size))?;
     let mut resource = (root.flavor().describe_volume)(volume).map_err(refusal)?;
     show_holders(root, std::slice::from_mut(&mut resource)).map_err(refusal)?;
     Ok(resource)

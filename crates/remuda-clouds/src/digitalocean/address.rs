@@ -6,7 +6,7 @@
 use std::net::Ipv4Addr;
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, Create, ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource, Status};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -14,9 +14,9 @@ use super::api::{Api, Item};
 use super::error::already_as_busy;
 use super::listing::{self, Listed, Region, or_default};
 use super::tag::{self, Tag};
-use super::{ADDRESS, KIND_OF, MACHINE, Settings, attached, droplet_number, input, invalid};
+use super::{ADDRESS, Attributes, KIND_OF, MACHINE, attached, droplet_number, input, invalid};
 
-/// The setting that says whether an address has its receipt.
+/// The attribute that says whether an address has its receipt.
 pub const RECEIPT: &str = "receipt";
 /// The field of a receipt that has the address.
 const FIELD: &str = "ip";
@@ -56,12 +56,12 @@ impl Listed for Address {
         let status = if self.locked { Status::Pending } else { Status::Active };
         let mut address = Resource::new(self.id(), None, status);
         address.public_ip = Some(self.id());
-        address.settings.insert(KIND_OF.to_owned(), ADDRESS.to_owned());
+        address.attributes.insert(KIND_OF.to_owned(), ADDRESS.to_owned());
         attached(address, self.droplet.id)
     }
 }
 
-pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn list(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let addresses = listing::in_region::<Address>(api, query).await?;
     let tags =
         if addresses.is_empty() { Vec::new() } else { listing::all::<Tag>(api, &[]).await? };
@@ -78,7 +78,7 @@ fn as_field(address: &str) -> String {
 }
 
 fn with_receipt(mut address: Resource, mark: Option<Mark>) -> Resource {
-    address.settings.insert(RECEIPT.to_owned(), mark.is_some().to_string());
+    address.attributes.insert(RECEIPT.to_owned(), mark.is_some().to_string());
     Resource { mark, ..address }
 }
 
@@ -88,10 +88,10 @@ pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError>
     Ok(Resource { status: Status::Pending, ..address.resource() })
 }
 
-pub async fn adjust(
+pub async fn update(
     api: &Api,
     address: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     if !wanted.contains_key(RECEIPT) {
         return Ok(with_receipt(assign(api, &address.id, wanted).await?, address.mark.clone()));
@@ -102,9 +102,9 @@ pub async fn adjust(
 }
 
 /// Passes the address to a node's replacement.
-async fn assign(api: &Api, ip: &str, wanted: &Settings) -> Result<Resource, CloudError> {
+async fn assign(api: &Api, ip: &str, wanted: &Attributes) -> Result<Resource, CloudError> {
     let address = api.show::<Address>(ip).await?.resource();
-    let droplet = wanted.get(MACHINE).filter(|droplet| address.setting(MACHINE) != Some(droplet));
+    let droplet = wanted.get(MACHINE).filter(|droplet| address.attribute(MACHINE) != Some(droplet));
     let Some(droplet) = droplet.filter(|_| address.status == Status::Active) else {
         return Ok(address);
     };

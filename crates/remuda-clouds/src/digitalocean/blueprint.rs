@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use remuda_core::Environment;
-use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping};
+use remuda_core::driver::{
+    Attribute, Blueprint, BlueprintRequest, Lifetime, Part, Scope, Scratch, Stopping,
+};
 use remuda_core::spec::{Options, Problem, PublicIp, Volume};
 
 use super::address::RECEIPT;
@@ -38,52 +40,59 @@ const RESERVED: &[(&str, &str)] = &[
     ("public_networking", "public_ip"),
 ];
 
-pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, Problem> {
-    let in_pool = |problem| order.pool_problem(problem);
-    let launch = launch(order).map_err(|problem| order.placement_problem(problem))?;
-    let labels = labels::wanted(&order.pool.labels).map_err(|p| in_pool(p.under("labels")))?;
-    let rules = firewall::rules_of(order.pool).map_err(in_pool)?;
-    check_volumes(&order.pool.volumes).map_err(|p| in_pool(p.under("volumes")))?;
-    remuda_bootstrap::check(order, &launch.machine(0, launch.lent_key.is_some()), environment)?;
+pub fn build(
+    request: &BlueprintRequest<'_>,
+    environment: &Environment,
+) -> Result<Blueprint, Problem> {
+    let in_pool = |problem| request.pool_problem(problem);
+    let launch = launch(request).map_err(|problem| request.placement_problem(problem))?;
+    let labels = labels::wanted(&request.pool.labels).map_err(|p| in_pool(p.under("labels")))?;
+    let rules = firewall::rules_of(request.pool).map_err(in_pool)?;
+    check_volumes(&request.pool.volumes).map_err(|p| in_pool(p.under("volumes")))?;
+    remuda_bootstrap::check(
+        request,
+        &launch.machine(0, launch.existing_key.is_some()),
+        environment,
+    )?;
 
     let with_tags = |part: Part| {
         [IN_FLEET, IN_POOL]
             .into_iter()
-            .fold(part, |part, tag| part.depends_on(tag).with(tag, Setting::IdOf(tag.to_owned())))
+            .fold(part, |part, tag| part.depends_on(tag).with(tag, Attribute::IdOf(tag.to_owned())))
     };
     let firewall = Part::new(FIREWALL, FIREWALL, &()).shared_by(Scope::Pool);
     let mut parts = vec![
         Part::new(IN_FLEET, TAG, &()).shared_by(Scope::Fleet),
         Part::new(IN_POOL, TAG, &()).shared_by(Scope::Pool),
-        with_tags(firewall).with(RULES, Setting::Is(rules)),
+        with_tags(firewall).with(RULES, Attribute::Is(rules)),
     ];
     // A droplet with no firewall is open to all, so the firewall comes first.
     let mut machine = with_tags(Part::new(MACHINE, DROPLET, &launch)).depends_on(FIREWALL);
-    machine.settings.extend(labels.into_iter().map(|(name, value)| (name, Setting::Is(value))));
+    machine.attributes.extend(labels.into_iter().map(|(name, value)| (name, Attribute::Is(value))));
     machine.stopping = Stopping::Billed;
     machine.scratch = catalogue::gpus(&launch.size).map(|_| SCRATCH);
-    if launch.lent_key.is_none() {
+    if launch.existing_key.is_none() {
         parts.push(Part::new(key::PART, KEY, &()).shared_by(Scope::Fleet));
         machine = machine.depends_on(key::PART);
     }
     parts.push(machine);
 
     let on_machine =
-        |part: Part| part.depends_on(MACHINE).with(MACHINE, Setting::IdOf(MACHINE.into()));
-    parts.extend(order.pool.volumes.iter().map(|volume| {
+        |part: Part| part.depends_on(MACHINE).with(MACHINE, Attribute::IdOf(MACHINE.into()));
+    parts.extend(request.pool.volumes.iter().map(|volume| {
         on_machine(Part::new(Part::name_of_volume(&volume.name), VOLUME, &volume.name))
             .lasting(if volume.keep { Lifetime::Kept } else { Lifetime::Machine })
-            .with(volume::SIZE, Setting::AtLeast(volume.size.gib()))
+            .with(volume::SIZE, Attribute::AtLeast(volume.size.gib()))
     }));
-    if order.pool.public_ip == PublicIp::Static {
+    if request.pool.public_ip == PublicIp::Static {
         let address = on_machine(Part::new("address", ADDRESS, &())).lasting(Lifetime::Needed);
-        parts.push(address.with(RECEIPT, Setting::Is(true.to_string())));
+        parts.push(address.with(RECEIPT, Attribute::Is(true.to_string())));
     }
     Ok(parts.into_iter().collect())
 }
 
-fn launch(order: &Order<'_>) -> Result<Launch, Problem> {
-    let placement = order.placement;
+fn launch(request: &BlueprintRequest<'_>) -> Result<Launch, Problem> {
+    let placement = request.placement;
     let options = PlacementOptions::read(&placement.options)?;
     let size = placement.machine_type.as_deref().ok_or_else(|| {
         Problem::new("a placement on DigitalOcean needs a `type`")
@@ -92,13 +101,13 @@ fn launch(order: &Order<'_>) -> Result<Launch, Problem> {
     let size = slug("type", size, "`doctl compute size list` shows the sizes")?;
     check_extra(&placement.extra).map_err(|problem| problem.under("extra"))?;
     Ok(Launch {
-        name: name(order)?,
+        name: name(request)?,
         image: image(placement.image.as_deref(), &size)?,
         size,
         vpc: options.vpc,
-        is_public: order.pool.public_ip != PublicIp::None,
-        lent_key: options.key_name,
-        volumes: order.pool.volumes.iter().map(|volume| volume.name.clone()).collect(),
+        is_public: request.pool.public_ip != PublicIp::None,
+        existing_key: options.key_name,
+        volumes: request.pool.volumes.iter().map(|volume| volume.name.clone()).collect(),
         extra: placement.extra.clone(),
     })
 }
@@ -121,9 +130,9 @@ fn image(named: Option<&str>, size: &str) -> Result<String, Problem> {
     Ok(alias.map_or(image, |(_, slug)| (*slug).to_owned()))
 }
 
-fn name(order: &Order<'_>) -> Result<String, Problem> {
-    let Some(name) = &order.placement.name else {
-        return Ok(order.name_prefix().replace('_', "-").chars().take(LONGEST_NAME).collect());
+fn name(request: &BlueprintRequest<'_>) -> Result<String, Problem> {
+    let Some(name) = &request.placement.name else {
+        return Ok(request.name_prefix().replace('_', "-").chars().take(LONGEST_NAME).collect());
     };
     let is_host_name = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');

@@ -56,7 +56,7 @@ pub fn usual_image(size: &str) -> &'static str {
 }
 
 /// Only warnings: sizes that come with a contract are not listed, and capacity changes.
-pub async fn review(api: &Api, lent_keys: &key::Lent, launch: &Launch) -> Vec<String> {
+pub async fn review(api: &Api, account_keys: &key::AccountKeys, launch: &Launch) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Ok(sizes) = listing::pages::<Size>(api, &[]).await {
         warnings.extend(doubt_about_size(&sizes.items, &launch.size, api.region()));
@@ -65,8 +65,8 @@ pub async fn review(api: &Api, lent_keys: &key::Lent, launch: &Launch) -> Vec<St
     if image.is_err_and(|error| error.kind == ErrorKind::NotFound) {
         warnings.push(format!("DigitalOcean has no image `{}`", launch.image));
     }
-    if let Some(name) = &launch.lent_key {
-        let error = lent_keys.id(api, name).await.err();
+    if let Some(name) = &launch.existing_key {
+        let error = account_keys.id(api, name).await.err();
         warnings.extend(error.filter(|e| e.kind == ErrorKind::Invalid).map(|e| e.message));
     }
     warnings

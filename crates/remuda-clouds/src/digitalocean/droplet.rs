@@ -1,6 +1,6 @@
 //! Droplets, as DigitalOcean shows them, and their power.
 
-use remuda_core::driver::{CloudError, ErrorKind, Power, Query, Resource, Status};
+use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Power, Resource, Status};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use super::api::{Api, Item};
 use super::listing::{self, Listed, Region, or_default};
 use super::{DROPLET, KIND_OF, MACHINE, labels, tag};
 
-/// The setting of a droplet on which an action is under way.
+/// The attribute of a droplet on which an action is under way.
 const LOCKED: &str = "locked";
 
 #[derive(Deserialize)]
@@ -77,9 +77,9 @@ impl Droplet {
             Some("archive") => Status::Deleting,
             _ => Status::Pending,
         };
-        let mut settings = labels::settings(tags);
-        settings.insert(KIND_OF.to_owned(), DROPLET.to_owned());
-        settings.extend(self.locked.then(|| (LOCKED.to_owned(), String::new())));
+        let mut attributes = labels::attributes(tags);
+        attributes.insert(KIND_OF.to_owned(), DROPLET.to_owned());
+        attributes.extend(self.locked.then(|| (LOCKED.to_owned(), String::new())));
         Resource {
             is_billed_stopped: status == Status::Stopped,
             member: self.index().zip(first).map_or(0, |(own, first)| own.saturating_sub(first)),
@@ -87,7 +87,7 @@ impl Droplet {
             image: self.image["id"].as_u64().map(|id| id.to_string()),
             public_ip,
             private_ip,
-            settings,
+            attributes,
             ..Resource::new(self.id(), mark, status)
         }
     }
@@ -105,11 +105,11 @@ impl Droplet {
     }
 }
 
-pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn list(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let mut droplets = listing::covered::<Droplet>(api, query).await?;
     let may_be_changing = |droplet: &Resource| {
         matches!(droplet.status, Status::Pending | Status::Stopped)
-            || droplet.setting(LOCKED).is_some()
+            || droplet.attribute(LOCKED).is_some()
     };
     if droplets.iter().any(may_be_changing) {
         let actions = Recent::read(api).await;

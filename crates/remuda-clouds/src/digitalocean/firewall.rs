@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Item, field};
 use super::listing::{Listed, or_default};
-use super::{FIREWALL, IN_FLEET, IN_POOL, KIND_OF, Settings, invalid, tag};
+use super::{Attributes, FIREWALL, IN_FLEET, IN_POOL, KIND_OF, invalid, tag};
 use crate::firewall::{RULES, join, split};
 
 /// The source that stands for the fleet's own droplets.
@@ -92,7 +92,7 @@ impl Listed for Firewall {
             pool: self.pool().or(Some(pool)).map(str::to_owned),
             ..mark
         });
-        Resource { settings: self.settings(), ..Resource::new(&self.id, mark, status) }
+        Resource { attributes: self.attributes(), ..Resource::new(&self.id, mark, status) }
     }
 }
 
@@ -102,8 +102,8 @@ impl Firewall {
         tag::field(tag::of_part(&self.tags, IN_POOL)?, "pool")
     }
 
-    fn settings(&self) -> Settings {
-        let mut settings = Settings::from([(KIND_OF.to_owned(), FIREWALL.to_owned())]);
+    fn attributes(&self) -> Attributes {
+        let mut attributes = Attributes::from([(KIND_OF.to_owned(), FIREWALL.to_owned())]);
         let mut rules = Vec::new();
         for Inbound { protocol, ports, sources } in &self.inbound_rules {
             let [protocol, ports] =
@@ -112,20 +112,21 @@ impl Firewall {
                 let mut source = source.as_str().map_or_else(|| source.to_string(), str::to_owned);
                 if tag::field(&source, "part") == Some(IN_FLEET) {
                     let tag = std::mem::replace(&mut source, PEERS.to_owned());
-                    settings.insert(IN_FLEET.to_owned(), tag);
+                    attributes.insert(IN_FLEET.to_owned(), tag);
                 }
                 rules.push(rule(protocol, ports, &source));
             }
         }
-        settings.insert(RULES.to_owned(), join(rules.into_iter()));
-        settings.extend(tag::of_part(&self.tags, IN_POOL).map(|tag| (IN_POOL.into(), tag.into())));
-        settings
+        attributes.insert(RULES.to_owned(), join(rules.into_iter()));
+        attributes
+            .extend(tag::of_part(&self.tags, IN_POOL).map(|tag| (IN_POOL.into(), tag.into())));
+        attributes
     }
 }
 
-fn inbound_rules(settings: &Settings) -> Vec<Value> {
+fn inbound_rules(attributes: &Attributes) -> Vec<Value> {
     let mut sources: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    for rule in settings.get(RULES).into_iter().flat_map(|rules| split(rules)) {
+    for rule in attributes.get(RULES).into_iter().flat_map(|rules| split(rules)) {
         let [protocol, first, last, source] = rule.split(' ').collect::<Vec<_>>()[..] else {
             continue;
         };
@@ -135,7 +136,7 @@ fn inbound_rules(settings: &Settings) -> Vec<Value> {
             _ => format!("{first}-{last}"),
         };
         let (list, source) = match source {
-            PEERS => ("tags", settings.get(IN_FLEET).map(String::as_str)),
+            PEERS => ("tags", attributes.get(IN_FLEET).map(String::as_str)),
             address => ("addresses", Some(address)),
         };
         sources.entry((protocol, ports, list)).or_default().extend(source);
@@ -148,7 +149,7 @@ fn inbound_rules(settings: &Settings) -> Vec<Value> {
 }
 
 pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError> {
-    let Create { mark, settings, .. } = request;
+    let Create { mark, attributes, .. } = request;
     let pool = mark.pool.as_deref().unwrap_or_default().replace('_', "-");
     // Without these, nothing could leave the droplets.
     let way_out = PROTOCOLS.map(|protocol| {
@@ -157,29 +158,29 @@ pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError>
     });
     let body = json!({
         "name": mark.to_name(&pool, tag::LONGEST),
-        "tags": Vec::from_iter(settings.get(IN_POOL)),
-        "inbound_rules": inbound_rules(settings),
+        "tags": Vec::from_iter(attributes.get(IN_POOL)),
+        "inbound_rules": inbound_rules(attributes),
         "outbound_rules": way_out,
     });
     Ok(api.create::<Firewall>(body).await?.resource())
 }
 
 /// Replaces the inbound rules. A PUT resets what it leaves out, so the rest is sent as it is.
-pub async fn adjust(
+pub async fn update(
     api: &Api,
     firewall: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     let mut shown: Firewall = api.show(&firewall.id).await?;
-    let mut settings = firewall.settings.clone();
-    settings.extend(wanted.clone());
+    let mut attributes = firewall.attributes.clone();
+    attributes.extend(wanted.clone());
     shown.tags.retain(|tag| tag::field(tag, "part") != Some(IN_POOL));
-    shown.tags.extend(settings.get(IN_POOL).cloned());
+    shown.tags.extend(attributes.get(IN_POOL).cloned());
     let body = json!({
         "name": shown.name,
         "tags": shown.tags,
         "droplet_ids": shown.droplet_ids,
-        "inbound_rules": inbound_rules(&settings),
+        "inbound_rules": inbound_rules(&attributes),
         "outbound_rules": shown.outbound_rules,
     });
     let reply = api.send(Method::PUT, &[Firewall::PATH, &[&firewall.id]].concat(), body).await?;

@@ -42,16 +42,16 @@ impl Listed for Key {
         let part = Some(PART.to_owned());
         let mark = Mark::from_name(&self.name).map(|(_, mark)| Mark { part, ..mark });
         let mut resource = Resource::new(self.id(), mark, Status::Active);
-        resource.settings.insert(FINGERPRINT.to_owned(), self.fingerprint.clone());
+        resource.attributes.insert(FINGERPRINT.to_owned(), self.fingerprint.clone());
         resource
     }
 }
 
 /// The account's keys. DigitalOcean lists them only ten times a minute.
 #[derive(Default)]
-pub struct Lent(OnceCell<Vec<Key>>);
+pub struct AccountKeys(OnceCell<Vec<Key>>);
 
-impl Lent {
+impl AccountKeys {
     pub async fn id(&self, api: &Api, name: &str) -> Result<u64, CloudError> {
         let keys = self.0.get_or_try_init(|| listing::all::<Key>(api, &[])).await?;
         let fingerprint = name.strip_prefix("MD5:").unwrap_or(name);
@@ -79,7 +79,7 @@ fn fingerprint(public_key: &str) -> Result<String, CloudError> {
 }
 
 pub fn is_placeholder(key: &Resource, request: &Create) -> Result<bool, CloudError> {
-    Ok(key.setting(FINGERPRINT) != Some(&fleet_fingerprint(request)?))
+    Ok(key.attribute(FINGERPRINT) != Some(&fleet_fingerprint(request)?))
 }
 
 /// An account takes a key only once, and may have the fleet's already: from the user, or from this

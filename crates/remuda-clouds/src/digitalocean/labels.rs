@@ -14,7 +14,7 @@ use ring::digest;
 use super::api::Api;
 use super::droplet::Droplet;
 use super::listing::Listed;
-use super::{DROPLET, IN_FLEET, IN_POOL, Settings, invalid, tag};
+use super::{Attributes, DROPLET, IN_FLEET, IN_POOL, invalid, tag};
 
 const PREFIX: &str = "label:";
 /// The setting, and the field of the tag that holds it.
@@ -23,7 +23,7 @@ const ROSTER: &str = "labels";
 const MOST_LABELS: usize = 20;
 
 /// The settings of a droplet with these labels.
-pub fn wanted(labels: &Settings) -> Result<Settings, Problem> {
+pub fn wanted(labels: &Attributes) -> Result<Attributes, Problem> {
     if labels.len() > MOST_LABELS {
         return Err(Problem::new(format!(
             "DigitalOcean has room for at most {MOST_LABELS} labels"
@@ -67,7 +67,7 @@ fn rosters(tags: &[String]) -> impl Iterator<Item = (&String, &str)> {
 }
 
 /// The settings that a droplet's tags amount to.
-pub fn settings(tags: &[String]) -> Settings {
+pub fn attributes(tags: &[String]) -> Attributes {
     let labels = tags.iter().filter(|tag| !tag.starts_with(Mark::TAG_PREFIX));
     let labels =
         labels.map(|tag| tag.to_ascii_lowercase()).map(|tag| (format!("{PREFIX}{tag}"), tag));
@@ -79,17 +79,17 @@ pub fn settings(tags: &[String]) -> Settings {
 }
 
 /// The tags that give a droplet these settings, with the roster last.
-pub fn tags(mark: &Mark, settings: &Settings) -> Vec<String> {
-    let others = settings.iter().filter(|(name, _)| *name != ROSTER).map(|(_, tag)| tag.clone());
-    let roster = settings.get(ROSTER).filter(|roster| !roster.is_empty());
+pub fn tags(mark: &Mark, attributes: &Attributes) -> Vec<String> {
+    let others = attributes.iter().filter(|(name, _)| *name != ROSTER).map(|(_, tag)| tag.clone());
+    let roster = attributes.get(ROSTER).filter(|roster| !roster.is_empty());
     let bare = Mark { part: None, pool: None, index: None, expires: None, ..mark.clone() };
     others.chain(roster.map(|roster| tag::with_field(&bare, ROSTER, roster))).collect()
 }
 
-pub async fn adjust(
+pub async fn update(
     api: &Api,
     droplet: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     let mark = droplet.mark.as_ref().ok_or_else(|| invalid("the droplet has lost its mark"))?;
     let mut shown: Droplet = api.show(&droplet.id).await?;

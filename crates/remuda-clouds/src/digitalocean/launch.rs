@@ -25,7 +25,7 @@ pub struct Launch {
     pub image: String,
     pub vpc: Option<String>,
     pub is_public: bool,
-    pub lent_key: Option<String>,
+    pub existing_key: Option<String>,
     pub volumes: Vec<String>,
     pub extra: Options,
 }
@@ -46,17 +46,18 @@ impl Launch {
 
 pub async fn run(
     api: &Api,
-    lent_keys: &key::Lent,
+    account_keys: &key::AccountKeys,
     environment: &Environment,
     request: &Create,
 ) -> Result<Vec<Resource>, CloudError> {
     let launch: Launch = request.part.params()?;
-    let keys = keys(api, lent_keys, &launch, request).await.map_err(CloudError::before_sending)?;
+    let keys =
+        keys(api, account_keys, &launch, request).await.map_err(CloudError::before_sending)?;
     let first = request.mark.index.unwrap_or_default();
     let machine = launch.machine(first, !keys.has_placeholder);
     let user_data = String::from_utf8(remuda_bootstrap::user_data(request, &machine, environment)?)
         .map_err(|_| invalid("DigitalOcean takes only text as user data"))?;
-    let mut tags = labels::tags(&request.mark, &request.settings);
+    let mut tags = labels::tags(&request.mark, &request.attributes);
     tags.push(tag::of_mark(&request.mark));
 
     let mut body = json!({
@@ -80,7 +81,7 @@ pub async fn run(
     let reply = api.send(Method::POST, Droplet::PATH, body).await.map_err(|error| {
         // Ours may be too new to be known everywhere, and a borrowed one may just have gone.
         let is_key_missing = error.message.to_lowercase().contains("invalid key identifiers");
-        match is_key_missing && launch.lent_key.is_none() {
+        match is_key_missing && launch.existing_key.is_none() {
             true => recast(ErrorKind::Invalid, ErrorKind::Busy)(error),
             false => recast(ErrorKind::NotFound, ErrorKind::Invalid)(error),
         }
@@ -100,12 +101,12 @@ struct Keys {
 
 async fn keys(
     api: &Api,
-    lent_keys: &key::Lent,
+    account_keys: &key::AccountKeys,
     launch: &Launch,
     request: &Create,
 ) -> Result<Keys, CloudError> {
-    if let Some(name) = &launch.lent_key {
-        return Ok(Keys { ids: vec![lent_keys.id(api, name).await?], has_placeholder: false });
+    if let Some(name) = &launch.existing_key {
+        return Ok(Keys { ids: vec![account_keys.id(api, name).await?], has_placeholder: false });
     }
     let ours = input(request, key::PART)?;
     let mut ids = vec![ours.id.parse().map_err(|_| invalid("the fleet's key has no id"))?];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::driver::{CloudError, ErrorKind, Query, Resource};
+use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource};
 use serde::{Deserialize, Deserializer};
 
 use super::api::{Api, Item, field};
@@ -105,7 +105,7 @@ pub async fn all<T: Listed>(api: &Api, expected: &[String]) -> Result<Vec<T>, Cl
 }
 
 /// As [`all`], without those of other regions, which are another cloud's.
-pub async fn in_region<T: Listed>(api: &Api, query: &Query) -> Result<Vec<T>, CloudError> {
+pub async fn in_region<T: Listed>(api: &Api, query: &ListQuery) -> Result<Vec<T>, CloudError> {
     let mut items = all::<T>(api, &query.expected).await?;
     items.retain(|item| {
         let slug = item.region().and_then(|region| region.slug.as_deref());
@@ -114,7 +114,7 @@ pub async fn in_region<T: Listed>(api: &Api, query: &Query) -> Result<Vec<T>, Cl
     Ok(items)
 }
 
-pub async fn covered<T: Listed>(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn covered<T: Listed>(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let expected: BTreeSet<_> = query.expected.iter().collect();
     let is_covered = |resource: &Resource| {
         expected.contains(&resource.id)

@@ -26,8 +26,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
-    Market, Order, Power, Proxy, Query, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    Feature, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
@@ -52,12 +52,12 @@ const FIREWALL: &str = "firewall";
 const KEY: &str = "ssh-key";
 const TAG: &str = "tag";
 
-/// The part that is the droplet, and the setting that attaches something to it.
+/// The part that is the droplet, and the attribute that attaches something to it.
 const MACHINE: &str = "machine";
-/// The parts that are tags for a firewall to select droplets by, and the settings that name them.
+/// The parts that are tags for a firewall to select droplets by, and the attributes that name them.
 const IN_FLEET: &str = "in-fleet";
 const IN_POOL: &str = "in-pool";
-/// The setting that tells `adjust` which kind a resource is of.
+/// The attribute that tells `update` which kind a resource is of.
 const KIND_OF: &str = "kind";
 
 static CAPABILITIES: Capabilities = Capabilities {
@@ -101,11 +101,11 @@ static CAPABILITIES: Capabilities = Capabilities {
     ],
 };
 
-type Settings = BTreeMap<String, String>;
+type Attributes = BTreeMap<String, String>;
 
 struct DigitalOcean {
     api: Api,
-    lent_keys: key::Lent,
+    account_keys: key::AccountKeys,
     ssh: Ssh,
     environment: Environment,
 }
@@ -114,7 +114,7 @@ fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Pro
     let options = CloudOptions::read(&cloud.options)?;
     Ok(Arc::new(DigitalOcean {
         api: Api::new(options, cloud.endpoint.as_deref(), environment)?,
-        lent_keys: key::Lent::default(),
+        account_keys: key::AccountKeys::default(),
         ssh: Ssh::new(environment).with_login(|_| Some(launch::LOGIN)),
         environment: environment.clone(),
     }))
@@ -126,12 +126,12 @@ impl Driver for DigitalOcean {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(order, &self.environment)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(request, &self.environment)
     }
 
-    fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
-        let launch: launch::Launch = self.blueprint(order).ok()?.part(MACHINE)?.params().ok()?;
+    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
+        let launch: launch::Launch = self.blueprint(request).ok()?.part(MACHINE)?.params().ok()?;
         Some(launch.machine(0, true))
     }
 
@@ -143,7 +143,7 @@ impl Driver for DigitalOcean {
         catalogue::account(&self.api).await
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         let api = &self.api;
         match kind {
             ADDRESS => address::list(api, query).await,
@@ -157,11 +157,11 @@ impl Driver for DigitalOcean {
     }
 
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
-        let Self { api, lent_keys, environment, .. } = self;
+        let Self { api, account_keys, environment, .. } = self;
         let one = |resource| vec![resource];
         match request.part.kind {
             ADDRESS => address::create(api, request).await.map(one),
-            DROPLET => launch::run(api, lent_keys, environment, request).await,
+            DROPLET => launch::run(api, account_keys, environment, request).await,
             VOLUME => volume::create(api, request).await.map(one),
             FIREWALL => firewall::create(api, request).await.map(one),
             KEY => key::upload(api, request).await.map(one),
@@ -170,17 +170,17 @@ impl Driver for DigitalOcean {
         }
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         resource: &Resource,
-        settings: &Settings,
+        attributes: &Attributes,
     ) -> Result<Resource, CloudError> {
         let api = &self.api;
-        match resource.setting(KIND_OF) {
-            Some(ADDRESS) => address::adjust(api, resource, settings).await,
-            Some(DROPLET) => labels::adjust(api, resource, settings).await,
-            Some(VOLUME) => volume::adjust(api, resource, settings).await,
-            Some(FIREWALL) => firewall::adjust(api, resource, settings).await,
+        match resource.attribute(KIND_OF) {
+            Some(ADDRESS) => address::update(api, resource, attributes).await,
+            Some(DROPLET) => labels::update(api, resource, attributes).await,
+            Some(VOLUME) => volume::update(api, resource, attributes).await,
+            Some(FIREWALL) => firewall::update(api, resource, attributes).await,
             _ => Err(invalid(format!("{} has no settings to change", resource.id))),
         }
     }
@@ -207,7 +207,7 @@ impl Driver for DigitalOcean {
 
     async fn review(&self, blueprint: &Blueprint) -> Vec<String> {
         match blueprint.part(MACHINE).and_then(|machine| machine.params().ok()) {
-            Some(launch) => catalogue::review(&self.api, &self.lent_keys, &launch).await,
+            Some(launch) => catalogue::review(&self.api, &self.account_keys, &launch).await,
             None => Vec::new(),
         }
     }
@@ -242,6 +242,6 @@ fn droplet_number(id: &str) -> Result<u64, CloudError> {
 /// `resource`, showing the droplet that it is attached to.
 fn attached(mut resource: Resource, droplet: Option<u64>) -> Resource {
     resource.attached_to = droplet.map(|id| id.to_string());
-    resource.settings.extend(droplet.map(|id| (MACHINE.to_owned(), id.to_string())));
+    resource.attributes.extend(droplet.map(|id| (MACHINE.to_owned(), id.to_string())));
     resource
 }

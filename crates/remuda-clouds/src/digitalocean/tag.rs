@@ -16,7 +16,7 @@ use super::volume::Volume;
 use super::{DROPLET, IN_FLEET, IN_POOL, VOLUME, invalid};
 
 pub const LONGEST: usize = 255;
-/// The setting of a tag that nothing bore when it was listed.
+/// The attribute of a tag that nothing bore when it was listed.
 const UNUSED: &str = "unused";
 /// In seconds since 1970, since a time of day has the `:` that parts the fields.
 const EXPIRES: &str = "expires";
@@ -77,7 +77,7 @@ impl Listed for Tag {
 
     fn resource(&self) -> Resource {
         let mut resource = Resource::new(&self.name, mark(&self.name), Status::Active);
-        resource.settings.extend(self.is_unused().then(|| (UNUSED.to_owned(), String::new())));
+        resource.attributes.extend(self.is_unused().then(|| (UNUSED.to_owned(), String::new())));
         resource
     }
 }
@@ -123,7 +123,7 @@ pub async fn take_off(api: &Api, tag: &str, bearer: Bearer<'_>) -> Result<(), Cl
 pub async fn delete(api: &Api, tag: &Resource) -> Result<(), CloudError> {
     // Those that select droplets were last seen before the droplets were made.
     let selects = matches!(field(&tag.id, "part"), Some(IN_FLEET | IN_POOL));
-    if selects || tag.setting(UNUSED).is_none() {
+    if selects || tag.attribute(UNUSED).is_none() {
         let now: Tag = api.show(&tag.id).await?;
         if !now.is_unused() {
             refuse_if_borne(api, tag, &now).await?;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::api::{Api, Item};
 use super::listing::{Listed, Region, or_default};
-use super::{KIND_OF, MACHINE, Settings, VOLUME, attached, droplet_number, invalid, tag};
+use super::{Attributes, KIND_OF, MACHINE, VOLUME, attached, droplet_number, invalid, tag};
 
 /// In GiB.
 pub const SIZE: &str = "size";
@@ -46,8 +46,10 @@ impl Listed for Volume {
         let mut volume = Resource::new(&self.id, mark, Status::Active);
         volume.size = self.size_gigabytes;
         volume.device = device.filter(|_| !self.droplet_ids.is_empty());
-        volume.settings.insert(KIND_OF.to_owned(), VOLUME.to_owned());
-        volume.settings.extend(self.size_gigabytes.map(|size| (SIZE.to_owned(), size.to_string())));
+        volume.attributes.insert(KIND_OF.to_owned(), VOLUME.to_owned());
+        volume
+            .attributes
+            .extend(self.size_gigabytes.map(|size| (SIZE.to_owned(), size.to_string())));
         attached(volume, self.droplet_ids.first().copied())
     }
 }
@@ -85,21 +87,21 @@ pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError>
     let body = json!({
         "name": full_name(&mark.token.to_string(), &name),
         "region": api.region(),
-        "size_gigabytes": size_in(&request.settings),
+        "size_gigabytes": size_in(&request.attributes),
         "tags": [tag::of_mark(mark)],
     });
     let volume = api.create::<Volume>(body).await?.resource();
     Ok(Resource { mark: Some(mark.clone()), ..volume })
 }
 
-fn size_in(settings: &Settings) -> Option<u32> {
-    settings.get(SIZE)?.parse().ok()
+fn size_in(attributes: &Attributes) -> Option<u32> {
+    attributes.get(SIZE)?.parse().ok()
 }
 
-pub async fn adjust(
+pub async fn update(
     api: &Api,
     volume: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     // An action that has finished since the last listing would be refused a second time.
     let mut shown: Volume = api.show(&volume.id).await?;

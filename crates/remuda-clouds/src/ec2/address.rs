@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::api::Api;
 use super::call::Call;
 use super::wire::{self, Set, Tag, Text};
-use super::{MACHINE, Settings, instance, listing, with_setting};
+use super::{Attributes, MACHINE, instance, listing, with_attribute};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,7 +37,7 @@ impl Address {
     fn resource(self) -> Resource {
         let mut address = Resource::new(self.allocation_id, self.tag_set.mark(), Status::Active);
         address.public_ip = self.public_ip.some();
-        address.settings.extend(self.association_id.some().map(|id| (ASSOCIATION.into(), id)));
+        address.attributes.extend(self.association_id.some().map(|id| (ASSOCIATION.into(), id)));
         // Somebody may have moved it to a gateway's interface, which belongs to no instance.
         match self.instance_id.some().or(self.network_interface_id.some()) {
             Some(holder) => attached(&address, &holder),
@@ -48,7 +48,10 @@ impl Address {
 
 /// `address` as it is when attached to an instance.
 fn attached(address: &Resource, instance: &str) -> Resource {
-    Resource { attached_to: Some(instance.to_owned()), ..with_setting(address, MACHINE, instance) }
+    Resource {
+        attached_to: Some(instance.to_owned()),
+        ..with_attribute(address, MACHINE, instance)
+    }
 }
 
 /// Every address in the region. EC2 does not page them.
@@ -58,17 +61,17 @@ pub async fn all(api: &Api) -> Result<Vec<Resource>, CloudError> {
 }
 
 pub async fn allocate(api: &Api, request: &Create) -> Result<Resource, CloudError> {
-    let name = Settings::from([("Name".to_owned(), request.part.params()?)]);
+    let name = Attributes::from([("Name".to_owned(), request.part.params()?)]);
     let call = Call::new("AllocateAddress").set("Domain", "vpc");
     let address: Address = api.ask(&call.marking("elastic-ip", &request.mark, &name)).await?;
     Ok(Resource { mark: Some(request.mark.clone()), ..address.resource() })
 }
 
 /// Never takes the address from another instance: that is `Busy` until the other is gone.
-pub async fn adjust(
+pub async fn update(
     api: &Api,
     address: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     let Some(instance) = wanted.get(MACHINE) else { return Ok(address.clone()) };
     let call = Call::new("AssociateAddress")
@@ -126,7 +129,7 @@ async fn holder(api: &Api, address: &Resource) -> Result<Option<(Resource, Resou
 /// By the association's id, so that it fails if the address has moved since it was seen.
 async fn disassociate(api: &Api, address: &Resource) -> Result<(), CloudError> {
     let call =
-        Call::new("DisassociateAddress").set_some("AssociationId", address.setting(ASSOCIATION));
+        Call::new("DisassociateAddress").set_some("AssociationId", address.attribute(ASSOCIATION));
     match api.tell(&call).await {
         Err(failure) if failure.error.kind != ErrorKind::NotFound => Err(failure.error),
         _ => Ok(()),

@@ -26,12 +26,12 @@ pub struct Api {
     endpoint: Option<Url>,
     environment: Environment,
     context: Context,
-    site: OnceCell<Site>,
+    endpoints: OnceCell<Endpoints>,
     credential: Mutex<Option<Credential>>,
 }
 
 /// Where calls go. It may depend on the profile, so it is worked out at the first call.
-struct Site {
+struct Endpoints {
     region: String,
     ec2: Service,
     sts: Service,
@@ -61,20 +61,20 @@ impl Api {
             endpoint,
             environment: environment.clone(),
             context: host::context(environment, Http::new(environment)),
-            site: OnceCell::new(),
+            endpoints: OnceCell::new(),
             credential: Mutex::default(),
         }
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Failure> {
-        let site = self.site().await?;
-        self.send(site, &site.ec2, call).await
+        let endpoints = self.endpoints().await?;
+        self.send(endpoints, &endpoints.ec2, call).await
     }
 
     /// The reply as it came.
     pub async fn ask_for_xml(&self, call: &Call) -> Result<Bytes, Failure> {
-        let site = self.site().await?;
-        Ok(self.query(site, &site.ec2, call).await?.into_body())
+        let endpoints = self.endpoints().await?;
+        Ok(self.query(endpoints, &endpoints.ec2, call).await?.into_body())
     }
 
     /// For a call whose reply says no more than that it worked.
@@ -93,16 +93,18 @@ impl Api {
             #[serde(rename = "Account", deserialize_with = "wire::id")]
             account: String,
         }
-        let site = self.site().await?;
-        let reply: Reply = self.send(site, &site.sts, &Call::new("GetCallerIdentity")).await?;
-        Ok(format!("{}/{}", reply.identity.account, site.region))
+        let endpoints = self.endpoints().await?;
+        let reply: Reply =
+            self.send(endpoints, &endpoints.sts, &Call::new("GetCallerIdentity")).await?;
+        Ok(format!("{}/{}", reply.identity.account, endpoints.region))
     }
 
     pub fn choices(&self) -> Choices {
         let (environment, mut choices) = (&self.environment, Choices::default());
         if self.options.region.is_none() {
             let named = || environment.var("AWS_REGION").or(environment.var("AWS_DEFAULT_REGION"));
-            let region = self.site.get().map(|site| site.region.as_str()).or_else(named);
+            let region =
+                self.endpoints.get().map(|endpoints| endpoints.region.as_str()).or_else(named);
             choices.location.insert("AWS_REGION".to_owned(), region.unwrap_or_default().to_owned());
         }
         if self.endpoint.is_none() {
@@ -130,7 +132,7 @@ impl Api {
     }
 
     pub async fn region(&self) -> Result<&str, CloudError> {
-        Ok(&self.site().await?.region)
+        Ok(&self.endpoints().await?.region)
     }
 
     /// The Price List speaks JSON, and not the Query API.
@@ -139,28 +141,29 @@ impl Api {
         action: &str,
         request: &serde_json::Value,
     ) -> Result<T, CloudError> {
-        let site = self.site().await?;
-        let service = site.pricing.as_ref().ok_or_else(|| invalid("GovCloud has no Price List"))?;
+        let endpoints = self.endpoints().await?;
+        let service =
+            endpoints.pricing.as_ref().ok_or_else(|| invalid("GovCloud has no Price List"))?;
         let head = Request::post(&service.url)
             .header("content-type", "application/x-amz-json-1.1")
             .header("x-amz-target", format!("AWSPriceListService.{action}"));
         let message = Message { action, head, body: request.to_string(), secret: "" };
-        let reply = self.exchange(site, service, message).await?;
+        let reply = self.exchange(endpoints, service, message).await?;
         serde_json::from_slice(reply.body()).map_err(|_| unreadable(action, "it is not AWS's"))
     }
 
     async fn send<T: DeserializeOwned>(
         &self,
-        site: &Site,
+        endpoints: &Endpoints,
         service: &Service,
         call: &Call,
     ) -> Result<T, Failure> {
-        Ok(read(call.action, &self.query(site, service, call).await?)?)
+        Ok(read(call.action, &self.query(endpoints, service, call).await?)?)
     }
 
     async fn query(
         &self,
-        site: &Site,
+        endpoints: &Endpoints,
         service: &Service,
         call: &Call,
     ) -> Result<Response<Bytes>, Failure> {
@@ -171,21 +174,21 @@ impl Api {
             body: call.encode(service.version),
             secret: call.get("UserData").unwrap_or_default(),
         };
-        self.exchange(site, service, message).await
+        self.exchange(endpoints, service, message).await
     }
 
     /// A reply that says yes.
     async fn exchange(
         &self,
-        site: &Site,
+        endpoints: &Endpoints,
         service: &Service,
         Message { action, head, body, secret }: Message<'_>,
     ) -> Result<Response<Bytes>, Failure> {
-        let credential = self.credential(site).await?;
+        let credential = self.credential(endpoints).await?;
         let request = self.sign(service, head, body.into(), &credential).await.map_err(|_| {
             CloudError::new(ErrorKind::Denied, "the AWS credentials hold characters that none may")
         })?;
-        let reply = (site.http.send(request).await)
+        let reply = (endpoints.http.send(request).await)
             .map_err(|error| CloudError::new(error.kind, format!("{action}: {error}")))?;
         if reply.status().is_success() {
             return Ok(reply);
@@ -197,7 +200,7 @@ impl Api {
         ];
         let mut failure = Failure::of(action, &reply, &secrets);
         let expired = matches!(failure.code.as_str(), "ExpiredToken" | "RequestExpired");
-        if expired && self.renewed(site, &credential).await {
+        if expired && self.renewed(endpoints, &credential).await {
             failure.error.kind = ErrorKind::Unreachable;
         }
         Err(failure)
@@ -218,7 +221,7 @@ impl Api {
         Ok(Request::from_parts(head, body))
     }
 
-    async fn credential(&self, site: &Site) -> Result<Credential, CloudError> {
+    async fn credential(&self, endpoints: &Endpoints) -> Result<Credential, CloudError> {
         // Held during the search, so that a hundred calls at once run it just once.
         let mut cached = self.credential.lock().await;
         if let Some(credential) = cached.as_ref().filter(|credential| credential.is_valid()) {
@@ -227,25 +230,25 @@ impl Api {
         let search = Search {
             options: &self.options,
             environment: &self.environment,
-            context: &host::context(&self.environment, site.http.clone()),
-            region: &site.region,
-            sts: &site.sts.url,
+            context: &host::context(&self.environment, endpoints.http.clone()),
+            region: &endpoints.region,
+            sts: &endpoints.sts.url,
         };
         Ok(cached.insert(search.run().await?).clone())
     }
 
     /// Whether another search gives other credentials, as when a tool has rewritten their file.
-    async fn renewed(&self, site: &Site, expired: &Credential) -> bool {
+    async fn renewed(&self, endpoints: &Endpoints, expired: &Credential) -> bool {
         let same = |other: &Credential| other.session_token == expired.session_token;
         self.credential.lock().await.take_if(|cached| same(cached));
-        self.credential(site).await.is_ok_and(|fresh| !same(&fresh))
+        self.credential(endpoints).await.is_ok_and(|fresh| !same(&fresh))
     }
 
-    async fn site(&self) -> Result<&Site, CloudError> {
-        self.site.get_or_try_init(|| self.locate()).await
+    async fn endpoints(&self) -> Result<&Endpoints, CloudError> {
+        self.endpoints.get_or_try_init(|| self.locate()).await
     }
 
-    async fn locate(&self) -> Result<Site, CloudError> {
+    async fn locate(&self) -> Result<Endpoints, CloudError> {
         let named = self.options.profile.as_ref();
         let files = named.map_or_else(SharedConfig::new, |n| SharedConfig::new().with_profile(n));
         let profile = files.load(&self.context).await.map_err(|error| {
@@ -277,7 +280,7 @@ impl Api {
             "AWS_ENDPOINT_URL_PRICING",
         )?;
         let ca_bundle = var("AWS_CA_BUNDLE").or(profile.get("ca_bundle"));
-        Ok(Site {
+        Ok(Endpoints {
             region: region.to_owned(),
             ec2: service("ec2", "ec2", region, "2016-11-15", "AWS_ENDPOINT_URL_EC2")?,
             sts: service("sts", "sts", region, "2011-06-15", "AWS_ENDPOINT_URL_STS")?,

@@ -1,7 +1,9 @@
 //! The resources of one node, and the checks that need no call.
 
 use remuda_core::Environment;
-use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping};
+use remuda_core::driver::{
+    Attribute, Blueprint, BlueprintRequest, Lifetime, Part, Scope, Scratch, Stopping,
+};
 use remuda_core::spec::{Problem, PublicIp, Volume};
 use remuda_core::units::Size;
 
@@ -18,15 +20,18 @@ use crate::firewall;
 const LARGEST_GIB: u32 = 64 * 1024;
 const INSTANCE_STORE: Scratch = Scratch { name: "instance store", survives_stop: false };
 
-pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, Problem> {
-    let in_pool = |problem| order.pool_problem(problem);
-    let in_placement = |problem| order.placement_problem(problem);
-    let options = PlacementOptions::read(&order.placement.options).map_err(in_placement)?;
-    let mut launch = launch(order, &options).map_err(in_placement)?;
-    let labels = labels::wanted(&order.pool.labels).map_err(|p| in_pool(p.under("labels")))?;
-    check_volumes(&order.pool.volumes).map_err(|p| in_pool(p.under("volumes")))?;
+pub fn build(
+    request: &BlueprintRequest<'_>,
+    environment: &Environment,
+) -> Result<Blueprint, Problem> {
+    let in_pool = |problem| request.pool_problem(problem);
+    let in_placement = |problem| request.placement_problem(problem);
+    let options = PlacementOptions::read(&request.placement.options).map_err(in_placement)?;
+    let mut launch = launch(request, &options).map_err(in_placement)?;
+    let labels = labels::wanted(&request.pool.labels).map_err(|p| in_pool(p.under("labels")))?;
+    check_volumes(&request.pool.volumes).map_err(|p| in_pool(p.under("volumes")))?;
 
-    let mut needed = groups(order, &options);
+    let mut needed = groups(request, &options);
     launch.group_parts = needed.iter().map(|group| group.name.clone()).collect();
     if options.key_name.is_none() {
         let key = Part::new("key", KEY_PAIR, &()).shared_by(Scope::Fleet);
@@ -34,32 +39,32 @@ pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, P
         needed.push(key);
     }
     let mut volumes = Vec::new();
-    for (volume, device) in order.pool.volumes.iter().zip(device::names()) {
+    for (volume, device) in request.pool.volumes.iter().zip(device::names()) {
         volumes.push(volume_part(volume, &device, &launch.name));
         launch.volumes.extend((!volume.keep).then(|| (device.clone(), volume.size.gib())));
         launch.devices.insert(volume.name.clone(), device);
     }
-    let has_timer = order.boot.has_ttl && !timer::is_ruled_out_by(&launch.extra);
-    remuda_bootstrap::check_with_timer(order, &launch.machine(), has_timer, environment)?;
-    let address = (order.pool.public_ip == PublicIp::Static).then(|| {
+    let has_timer = request.boot.has_ttl && !timer::is_ruled_out_by(&launch.extra);
+    remuda_bootstrap::check_with_timer(request, &launch.machine(), has_timer, environment)?;
+    let address = (request.pool.public_ip == PublicIp::Static).then(|| {
         Part::new("address", ADDRESS, &launch.name)
             .lasting(Lifetime::Needed)
-            .with(MACHINE, Setting::IdOf(MACHINE.to_owned()))
+            .with(MACHINE, Attribute::IdOf(MACHINE.to_owned()))
     });
 
     let mut machine = Part::new(MACHINE, INSTANCE, &launch);
-    machine.needs.extend(needed.iter().map(|part| part.name.clone()));
-    machine.follows.extend(volumes.iter().map(|part| part.name.clone()));
+    machine.dependencies.extend(needed.iter().map(|part| part.name.clone()));
+    machine.soft_dependencies.extend(volumes.iter().map(|part| part.name.clone()));
     machine.stopping = if launch.spot { Stopping::Impossible(power::SPOT) } else { Stopping::Free };
     machine.has_timer = !timer::is_ruled_out_by(&launch.extra);
     machine.scratch = types::has_instance_store(&launch.instance_type).then_some(INSTANCE_STORE);
-    machine.settings.extend(timer::shutdown_setting(&launch));
-    machine.settings.extend(labels.into_iter().map(|(name, value)| (name, Setting::Is(value))));
+    machine.attributes.extend(timer::shutdown_attribute(&launch));
+    machine.attributes.extend(labels.into_iter().map(|(name, value)| (name, Attribute::Is(value))));
     Ok(needed.into_iter().chain([machine]).chain(volumes).chain(address).collect())
 }
 
-fn launch(order: &Order<'_>, options: &PlacementOptions) -> Result<Launch, Problem> {
-    let placement = order.placement;
+fn launch(request: &BlueprintRequest<'_>, options: &PlacementOptions) -> Result<Launch, Problem> {
+    let placement = request.placement;
     let instance_type = placement.machine_type.as_deref().ok_or_else(|| {
         Problem::new("a placement on EC2 needs a `type`")
             .hint("add one, such as `type: g5.xlarge`, or give the pool `gpu`, `cpus` or `memory`")
@@ -70,7 +75,7 @@ fn launch(order: &Order<'_>, options: &PlacementOptions) -> Result<Launch, Probl
             .hint("write it like g5.xlarge"));
     }
     placement.image.as_deref().map(image::check).transpose()?;
-    let name = order.name_prefix();
+    let name = request.name_prefix();
     if name.chars().count() > labels::LONGEST_VALUE {
         let message = format!("on EC2 a name has at most {} characters", labels::LONGEST_VALUE);
         return Err(Problem::at("name", message));
@@ -84,7 +89,7 @@ fn launch(order: &Order<'_>, options: &PlacementOptions) -> Result<Launch, Probl
         zone: options.zone.clone(),
         subnet: options.subnet.clone(),
         // Also with an Elastic IP, which cannot be attached until the node has begun to boot.
-        public_ip: order.pool.public_ip != PublicIp::None,
+        public_ip: request.pool.public_ip != PublicIp::None,
         root_gib: options.root_disk.map(Size::gib),
         volumes: Vec::new(),
         devices: Default::default(),
@@ -97,8 +102,8 @@ fn launch(order: &Order<'_>, options: &PlacementOptions) -> Result<Launch, Probl
 }
 
 /// One group for the fleet's nodes to reach each other, and one for the pool's open ports.
-fn groups(order: &Order<'_>, options: &PlacementOptions) -> Vec<Part> {
-    let asks_for_rules = order.pool.ports.is_some() || order.pool.allow_from.is_some();
+fn groups(request: &BlueprintRequest<'_>, options: &PlacementOptions) -> Vec<Part> {
+    let asks_for_rules = request.pool.ports.is_some() || request.pool.allow_from.is_some();
     if !options.security_groups.is_empty() && !asks_for_rules {
         return Vec::new();
     }
@@ -106,11 +111,13 @@ fn groups(order: &Order<'_>, options: &PlacementOptions) -> Vec<Part> {
     let place = network.vpc.as_ref().or(network.subnet.as_ref());
     let part = |purpose: &str, scope, rules| {
         let name = place.map_or_else(|| purpose.to_owned(), |place| format!("{purpose}-{place}"));
-        Part::new(name, GROUP, &network).shared_by(scope).with(firewall::RULES, Setting::Is(rules))
+        Part::new(name, GROUP, &network)
+            .shared_by(scope)
+            .with(firewall::RULES, Attribute::Is(rules))
     };
     vec![
         part("peers", Scope::Fleet, group::PEERS.to_owned()),
-        part("ports", Scope::Pool, firewall::rules_of(order.pool)),
+        part("ports", Scope::Pool, firewall::rules_of(request.pool)),
     ]
 }
 
@@ -120,8 +127,8 @@ fn volume_part(wanted: &Volume, device: &str, machine_name: &str) -> Part {
     Part::new(Part::name_of_volume(&wanted.name), VOLUME, &name)
         .lasting(if wanted.keep { Lifetime::Kept } else { Lifetime::Machine })
         .depends_on(MACHINE)
-        .with(volume::attachment_setting(device), Setting::IdOf(MACHINE.to_owned()))
-        .with(volume::SIZE, Setting::AtLeast(wanted.size.gib()))
+        .with(volume::attachment_attribute(device), Attribute::IdOf(MACHINE.to_owned()))
+        .with(volume::SIZE, Attribute::AtLeast(wanted.size.gib()))
 }
 
 fn check_volumes(volumes: &[Volume]) -> Result<(), Problem> {

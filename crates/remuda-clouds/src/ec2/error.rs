@@ -33,18 +33,18 @@ impl From<Failure> for CloudError {
 struct Envelope {
     errors: Option<Box<Envelope>>,
     #[serde(default)]
-    error: Vec<Complaint>,
+    error: Vec<ApiError>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Complaint {
+struct ApiError {
     code: String,
     #[serde(default)]
     message: String,
 }
 
-impl Complaint {
+impl ApiError {
     fn in_xml(body: &[u8]) -> Option<Self> {
         let outer: Envelope = quick_xml::de::from_reader(body).ok()?;
         outer.errors.map_or(outer.error, |inner| inner.error).into_iter().next()
@@ -62,9 +62,8 @@ impl Complaint {
 impl Failure {
     /// AWS quotes the request in some errors, so `secrets` are cut out of its words.
     pub fn of(action: &str, reply: &Response<Bytes>, secrets: &[&str]) -> Self {
-        let complaint =
-            Complaint::in_xml(reply.body()).or_else(|| Complaint::in_json(reply.body()));
-        let Some(Complaint { code, message }) = complaint else {
+        let api_error = ApiError::in_xml(reply.body()).or_else(|| ApiError::in_json(reply.body()));
+        let Some(ApiError { code, message }) = api_error else {
             let message =
                 format!("{action}: HTTP {}, in a reply that is not AWS's", reply.status());
             return CloudError::new(kind_by_status(reply), message).into();

@@ -3,7 +3,7 @@
 use remuda_core::spec::{Options, Problem};
 use serde_json::Value;
 
-use super::Settings;
+use super::Attributes;
 
 const OURS: &str = "Remuda needs it to find the machine again";
 const LEAKS: &str = "it could leave something behind";
@@ -37,10 +37,10 @@ const RESERVED: &[(&str, &str)] = &[
 ];
 
 /// Maps become `Outer.Inner`, and lists `List.1`.
-pub fn flatten(extra: &Options) -> Result<Settings, Problem> {
-    let mut all = Settings::new();
+pub fn flatten(extra: &Options) -> Result<Attributes, Problem> {
+    let mut all = Attributes::new();
     for (key, value) in extra {
-        let mut params = Settings::new();
+        let mut params = Attributes::new();
         gather(key.clone(), value, &mut params);
         if let Some((name, why)) = params.keys().find_map(|name| Some((name, refusal(name)?))) {
             return Err(Problem::at(key, format!("`extra` cannot set {name}")).hint(why));
@@ -50,7 +50,7 @@ pub fn flatten(extra: &Options) -> Result<Settings, Problem> {
     Ok(all)
 }
 
-fn gather(name: String, value: &Value, params: &mut Settings) {
+fn gather(name: String, value: &Value, params: &mut Attributes) {
     match value {
         Value::Null => {}
         Value::Object(fields) => {

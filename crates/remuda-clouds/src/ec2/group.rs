@@ -1,4 +1,4 @@
-//! Security groups, and their inbound rules as one setting.
+//! Security groups, and their inbound rules as one attribute.
 
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use super::api::Api;
 use super::call::Call;
 use super::lookup::Lookups;
 use super::wire::{self, Set, Tag, Text};
-use super::{Settings, invalid, listing, unique_name, with_setting};
+use super::{Attributes, invalid, listing, unique_name, with_attribute};
 use crate::firewall::{RULES, join, split};
 
 /// Everything, from the group's own members.
@@ -76,7 +76,7 @@ impl Group {
         let permissions = self.ip_permissions.items.iter();
         let rules = join(permissions.flat_map(|permission| permission.rules(&self.group_id)));
         let group = Resource::new(self.group_id, self.tag_set.mark(), Status::Active);
-        with_setting(&group, RULES, rules)
+        with_attribute(&group, RULES, rules)
     }
 }
 
@@ -109,21 +109,21 @@ pub async fn create(
         .set("GroupName", unique_name(request))
         .set("GroupDescription", format!("Remuda: {} of {}", request.part.name, request.mark.fleet))
         .set_some("VpcId", vpc)
-        .marking("security-group", &request.mark, &Settings::new());
+        .marking("security-group", &request.mark, &Attributes::new());
     let group = api.ask::<Group>(&call).await?.resource();
     Ok(Resource { mark: Some(request.mark.clone()), ..group })
 }
 
 /// Opens before it closes, so that a changed range cuts off nobody who is in both.
-pub async fn adjust(
+pub async fn update(
     api: &Api,
     group: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     let Some(wanted) = wanted.get(RULES).map(|rules| split(rules)) else {
         return Ok(group.clone());
     };
-    let present = split(group.setting(RULES).unwrap_or_default());
+    let present = split(group.attribute(RULES).unwrap_or_default());
     let (call, changes, after) = match &wanted - &present {
         missing if !missing.is_empty() => {
             (Call::new("AuthorizeSecurityGroupIngress"), missing, &wanted | &present)
@@ -137,11 +137,11 @@ pub async fn adjust(
         with_rule(call, &format!("IpPermissions.{n}"), rule, &group.id)
     })?;
     match api.tell(&call).await {
-        Ok(()) => Ok(with_setting(group, RULES, join(after.into_iter().map(str::to_owned)))),
+        Ok(()) => Ok(with_attribute(group, RULES, join(after.into_iter().map(str::to_owned)))),
         // The group is not as it was last seen: an earlier call may have got through.
         Err(failure) if matches!(failure.error.kind, ErrorKind::Exists | ErrorKind::NotFound) => {
             let now = listing::one::<Page>(api, &group.id).await?;
-            now.filter(|now| now.settings != group.settings)
+            now.filter(|now| now.attributes != group.attributes)
                 .ok_or(CloudError { kind: ErrorKind::Busy, ..failure.error })
         }
         Err(failure) => Err(failure.error),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::api::Api;
 use super::call::Call;
 use super::wire::{self, Set, Tag, Text};
-use super::{Settings, error, labels, listing, power, timer};
+use super::{Attributes, error, labels, listing, power, timer};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -111,12 +111,12 @@ impl Instance {
         let StateReason { code, message } = self.state_reason;
         // A reason may outlast the state that it explains.
         let has_ended = !matches!(status, Status::Active | Status::Pending);
-        let mut settings = crate::labels::settings(self.tag_set.pairs());
+        let mut attributes = crate::labels::attributes(self.tag_set.pairs());
         let MetadataOptions { http_endpoint, instance_metadata_tags } = self.metadata_options;
         let has_metadata = http_endpoint.as_str() != "disabled";
         let reads_tags = has_metadata && instance_metadata_tags.as_str() == "enabled";
         if reads_tags {
-            settings.insert(timer::READS_TAGS.to_owned(), String::new());
+            attributes.insert(timer::READS_TAGS.to_owned(), String::new());
         }
         let mark = self.tag_set.mark();
         let timer = self.tag_set.pairs().find(|(key, _)| *key == timer::TAG).map(|(_, tag)| tag);
@@ -125,8 +125,8 @@ impl Instance {
             (_, "instance-store") => Some(power::NO_EBS_ROOT),
             _ => None,
         };
-        settings.extend(cannot_stop.map(|why| (power::CANNOT_STOP.to_owned(), why.to_owned())));
-        settings.extend([timer::shown_shutdown(timer.filter(|_| cannot_stop.is_none()))]);
+        attributes.extend(cannot_stop.map(|why| (power::CANNOT_STOP.to_owned(), why.to_owned())));
+        attributes.extend([timer::shown_shutdown(timer.filter(|_| cannot_stop.is_none()))]);
         let end = mark.as_ref().and_then(|mark| mark.expires).filter(|_| timer.is_some());
         let could_read_tags =
             has_metadata && self.tag_set.pairs().all(|(key, _)| timer::is_readable(key));
@@ -141,21 +141,21 @@ impl Instance {
             timer: timer.and_then(|_| timer::shown(end.is_some(), reads_tags, could_read_tags)),
             public_ip: self.ip_address.some(),
             private_ip: self.private_ip_address.some(),
-            settings,
+            attributes,
             ..Resource::new(self.instance_id, mark, status)
         }
     }
 }
 
-pub async fn adjust(
+pub async fn update(
     api: &Api,
     instance: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     match wanted.get(Resource::END) {
         Some(end) => timer::move_to(api, instance, end).await,
         None if wanted.contains_key(timer::SHUTDOWN) => timer::make_stop(api, instance).await,
-        None => labels::adjust(api, instance, wanted).await,
+        None => labels::update(api, instance, wanted).await,
     }
 }
 

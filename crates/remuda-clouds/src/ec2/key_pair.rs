@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::api::Api;
 use super::call::Call;
 use super::wire::{self, Set, Tag};
-use super::{Settings, invalid, unique_name};
+use super::{Attributes, invalid, unique_name};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,7 +38,7 @@ pub async fn import(api: &Api, request: &Create) -> Result<Resource, CloudError>
     let call = Call::new("ImportKeyPair")
         .set("KeyName", &name)
         .set("PublicKeyMaterial", BASE64_STANDARD.encode(key))
-        .marking("key-pair", &request.mark, &Settings::new());
+        .marking("key-pair", &request.mark, &Attributes::new());
     api.tell(&call).await?;
     Ok(Resource::new(name, Some(request.mark.clone()), Status::Active))
 }

@@ -6,7 +6,7 @@ use remuda_core::spec::Problem;
 
 use super::api::Api;
 use super::call::Call;
-use super::{Settings, invalid, timer, with_setting};
+use super::{Attributes, invalid, timer, with_attribute};
 use crate::labels::{PREFIX, ROSTER_TAG, dropped, tags};
 
 /// EC2 allows 50 tags, and the mark needs some.
@@ -14,7 +14,7 @@ const MOST_LABELS: usize = 40;
 pub const LONGEST_VALUE: usize = 256;
 
 /// The settings of an instance with these labels.
-pub fn wanted(labels: &Settings) -> Result<Settings, Problem> {
+pub fn wanted(labels: &Attributes) -> Result<Attributes, Problem> {
     if labels.len() > MOST_LABELS {
         return Err(Problem::new(format!("EC2 has room for at most {MOST_LABELS} labels")));
     }
@@ -43,20 +43,20 @@ fn check(key: &str, value: &str) -> Result<(), String> {
 }
 
 /// The tags of a new instance.
-pub fn tags_at_birth(name: &str, settings: &Settings) -> Settings {
-    let mut tags = tags(settings);
+pub fn tags_at_birth(name: &str, attributes: &Attributes) -> Attributes {
+    let mut tags = tags(attributes);
     tags.retain(|key, value| key != ROSTER_TAG || !value.is_empty());
     tags.entry("Name".to_owned()).or_insert_with(|| name.to_owned());
     tags
 }
 
-pub async fn adjust(
+pub async fn update(
     api: &Api,
     instance: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     let new_tags = tags(wanted);
-    let reads_tags = instance.setting(timer::READS_TAGS).is_some();
+    let reads_tags = instance.attribute(timer::READS_TAGS).is_some();
     if let Some(key) = timer::unreadable_key(&new_tags).filter(|_| reads_tags) {
         return Err(invalid(format!(
             "EC2 refuses the label `{key}` on {}, which can read its own tags: \
@@ -70,12 +70,14 @@ pub async fn adjust(
     if !dropped.is_empty() {
         let mut call = Call::new("DeleteTags").set("ResourceId.1", &instance.id);
         for (n, key) in (1..).zip(dropped) {
-            instance.settings.remove(&format!("{PREFIX}{key}"));
+            instance.attributes.remove(&format!("{PREFIX}{key}"));
             call = call.set(format!("Tag.{n}.Key"), key);
         }
         api.tell(&call).await?;
     }
     let call = Call::new("CreateTags").set("ResourceId.1", &instance.id).tags("Tag", &new_tags);
     api.tell(&call).await?;
-    Ok(wanted.iter().fold(instance, |instance, (name, value)| with_setting(&instance, name, value)))
+    Ok(wanted
+        .iter()
+        .fold(instance, |instance, (name, value)| with_attribute(&instance, name, value)))
 }

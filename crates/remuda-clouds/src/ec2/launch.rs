@@ -13,7 +13,7 @@ use super::error::Failure;
 use super::image::{self, Image};
 use super::instance::Reservation;
 use super::lookup::Lookups;
-use super::{Settings, client_token, invalid, labels, mappings, timer, zone};
+use super::{Attributes, client_token, invalid, labels, mappings, timer, zone};
 
 const LONGEST_USER_DATA: usize = 16 * 1024;
 
@@ -31,13 +31,13 @@ pub struct Launch {
     /// The device and the size of each volume that is not kept.
     pub volumes: Vec<(String, u32)>,
     /// The device of every volume, by the volume's name.
-    pub devices: Settings,
+    pub devices: Attributes,
     pub borrowed_key: Option<String>,
     pub borrowed_groups: Vec<String>,
     /// The names of the parts that stand for our own key pair and groups.
     pub key_part: Option<String>,
     pub group_parts: Vec<String>,
-    pub extra: Settings,
+    pub extra: Attributes,
 }
 
 impl Launch {
@@ -63,7 +63,7 @@ pub async fn run(
     let launch: Launch = request.part.params()?;
     let cards = lookups.nvidia_cards(api, &launch.instance_type).await?;
     let machine = Machine { gpus: cards.as_ref().map(|cards| cards.count), ..launch.machine() };
-    let mut tags = labels::tags_at_birth(&launch.name, &request.settings);
+    let mut tags = labels::tags_at_birth(&launch.name, &request.attributes);
     let mut armed = timer::at_launch(request, &launch, &tags);
     let render = |end| remuda_bootstrap::user_data_with_timer(request, &machine, end, environment);
     let user_data = match render(armed.map(|(_, end)| end.unwrap_or(Resource::NEVER))) {
@@ -85,9 +85,9 @@ pub async fn run(
     let reply = api.ask::<Reservation>(&call).await;
     let reservation = reply.map_err(|failure| blame(failure, &launch, request))?;
     // The reply need not show the tags yet.
-    let born_with = crate::labels::settings(tags.iter().map(|(k, v)| (k.as_str(), v.as_str())));
+    let born_with = crate::labels::attributes(tags.iter().map(|(k, v)| (k.as_str(), v.as_str())));
     let complete = |mut instance: Resource| {
-        instance.settings.extend(born_with.clone());
+        instance.attributes.extend(born_with.clone());
         Resource { mark: Some(request.mark.clone()), ends_at: end, timer, ..instance }
     };
     let instances: Vec<_> = reservation.resources().map(complete).collect();
@@ -102,7 +102,7 @@ fn call(
     request: &Create,
     image: &Image,
     zone: Option<String>,
-    tags: &Settings,
+    tags: &Attributes,
     reads_tags: bool,
     user_data: &[u8],
 ) -> Result<Call, CloudError> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, ErrorKind, Query, Resource};
+use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource};
 use serde::de::DeserializeOwned;
 
 use super::api::Api;
@@ -24,7 +24,7 @@ pub trait Page: DeserializeOwned {
 }
 
 /// Lists by tag, then asks by id for what was expected and did not show.
-pub async fn filtered<P: Page>(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn filtered<P: Page>(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let call = match &query.fleet {
         Some(fleet) => P::call().filter(&format!("tag:{}", Mark::FLEET_TAG), [fleet]),
         None => P::call().filter("tag-key", [Mark::FLEET_TAG]),
@@ -43,7 +43,7 @@ pub async fn one<P: Page>(api: &Api, id: &str) -> Result<Option<Resource>, Cloud
 }
 
 /// The part of an unfiltered listing that a query asks for.
-pub fn covered(mut all: Vec<Resource>, query: &Query) -> Vec<Resource> {
+pub fn covered(mut all: Vec<Resource>, query: &ListQuery) -> Vec<Resource> {
     let expected: BTreeSet<_> = query.expected.iter().collect();
     let wanted = |mark: &Mark| query.asks_for(mark);
     all.retain(|found| found.mark.as_ref().is_some_and(wanted) || expected.contains(&found.id));

@@ -7,7 +7,7 @@ use remuda_core::driver::{CloudError, Inputs, Part};
 use super::call::Call;
 use super::image::Image;
 use super::launch::Launch;
-use super::{Settings, device, invalid, volume};
+use super::{Attributes, device, invalid, volume};
 
 const LIST: &str = "BlockDeviceMapping.";
 const DEVICE: &str = "DeviceName";
@@ -47,7 +47,8 @@ pub fn add(
     }
 
     for (name, wanted) in &launch.devices {
-        let is_there = |it: &Settings| it.get(DEVICE).is_some_and(|it| device::is_same(it, wanted));
+        let is_there =
+            |it: &Attributes| it.get(DEVICE).is_some_and(|it| device::is_same(it, wanted));
         // The node would take that disk for the volume.
         if mappings.iter().any(|(number, it)| !ours.contains(number) && is_there(it)) {
             return Err(invalid(format!(
@@ -68,7 +69,7 @@ pub fn add(
     Ok(call)
 }
 
-fn mapping((device, gib, volume_type): (&String, Option<u32>, Option<&str>)) -> Settings {
+fn mapping((device, gib, volume_type): (&String, Option<u32>, Option<&str>)) -> Attributes {
     let fields = [
         (DEVICE, Some(device.clone())),
         ("Ebs.DeleteOnTermination", Some("true".to_owned())),

@@ -35,8 +35,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
-    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    ErrorKind, Feature, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
@@ -61,7 +61,7 @@ const ADDRESS: &str = "address";
 const GROUP: &str = "security-group";
 const KEY_PAIR: &str = "key-pair";
 
-/// The part that is the instance, and the setting that attaches an address to it.
+/// The part that is the instance, and the attribute that attaches an address to it.
 const MACHINE: &str = "machine";
 
 static CAPABILITIES: Capabilities = Capabilities {
@@ -96,7 +96,7 @@ static CAPABILITIES: Capabilities = Capabilities {
     ],
 };
 
-type Settings = BTreeMap<String, String>;
+type Attributes = BTreeMap<String, String>;
 
 struct Ec2 {
     api: Api,
@@ -125,12 +125,12 @@ impl Driver for Ec2 {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(order, &self.environment)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(request, &self.environment)
     }
 
-    fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
-        let blueprint = self.blueprint(order).ok()?;
+    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
+        let blueprint = self.blueprint(request).ok()?;
         Some(blueprint.part(MACHINE)?.params::<launch::Launch>().ok()?.machine())
     }
 
@@ -142,7 +142,7 @@ impl Driver for Ec2 {
         self.api.account().await
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         match kind {
             INSTANCE => listing::filtered::<instance::Page>(&self.api, query).await,
             VOLUME => listing::filtered::<volume::Page>(&self.api, query).await,
@@ -168,20 +168,20 @@ impl Driver for Ec2 {
         made.map_err(|error| error::not_found_as(ErrorKind::Invalid, error))
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         resource: &Resource,
-        settings: &Settings,
+        attributes: &Attributes,
     ) -> Result<Resource, CloudError> {
-        let adjusted = match resource.id.split_once('-').map(|(prefix, _)| prefix) {
-            Some("i") => instance::adjust(&self.api, resource, settings).await,
-            Some("vol") => volume::adjust(&self.api, resource, settings).await,
-            Some("eipalloc") => address::adjust(&self.api, resource, settings).await,
-            Some("sg") => group::adjust(&self.api, resource, settings).await,
+        let updated = match resource.id.split_once('-').map(|(prefix, _)| prefix) {
+            Some("i") => instance::update(&self.api, resource, attributes).await,
+            Some("vol") => volume::update(&self.api, resource, attributes).await,
+            Some("eipalloc") => address::update(&self.api, resource, attributes).await,
+            Some("sg") => group::update(&self.api, resource, attributes).await,
             _ => Err(invalid(format!("{} has no settings to change", resource.id))),
         };
         // What is missing here is ours, and may be too new to show.
-        adjusted.map_err(|error| error::not_found_as(ErrorKind::Busy, error))
+        updated.map_err(|error| error::not_found_as(ErrorKind::Busy, error))
     }
 
     async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
@@ -227,10 +227,10 @@ fn unique_name(request: &Create) -> String {
     format!("remuda-{}-{}", request.mark.fleet, request.mark.token)
 }
 
-/// `resource` as it is after a change of one setting.
-fn with_setting(resource: &Resource, name: &str, value: impl Into<String>) -> Resource {
+/// `resource` as it is after a change of one attribute.
+fn with_attribute(resource: &Resource, name: &str, value: impl Into<String>) -> Resource {
     let mut changed = resource.clone();
-    changed.settings.insert(name.to_owned(), value.into());
+    changed.attributes.insert(name.to_owned(), value.into());
     changed
 }
 

@@ -6,14 +6,14 @@ use super::api::Api;
 use super::call::Call;
 use super::invalid;
 
-/// A setting of an instance that EC2 will not stop, with the reason.
+/// An attribute of an instance that EC2 will not stop, with the reason.
 pub const CANNOT_STOP: &str = "cannot-stop";
 pub const SPOT: &str = "a one-time spot instance cannot stop";
 /// A blueprint cannot say this, as only a look-up tells what an image boots from.
 pub const NO_EBS_ROOT: &str = "an instance that boots from instance store cannot stop";
 
 pub async fn set(api: &Api, instance: &Resource, power: Power) -> Result<(), CloudError> {
-    let call = match (power, instance.setting(CANNOT_STOP)) {
+    let call = match (power, instance.attribute(CANNOT_STOP)) {
         (Power::On, _) => Call::new("StartInstances"),
         (Power::Off, None) => Call::new("StopInstances"),
         (Power::Off, Some(why)) => {

@@ -32,12 +32,12 @@ struct Entry {
 
 #[derive(Deserialize)]
 struct Product {
-    attributes: Attributes,
+    attributes: ProductAttributes,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Attributes {
+struct ProductAttributes {
     instance_type: Option<String>,
     volume_api_name: Option<String>,
     group: Option<String>,

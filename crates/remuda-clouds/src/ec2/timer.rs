@@ -4,13 +4,13 @@
 //! The timer follows the tag that holds the mark's `expires`, where the node can read its tags.
 //! A node of a fleet without limits has the timer too, with no end, so that a limit can be added.
 
-use remuda_core::driver::{CloudError, Create, Resource, Setting, Timer};
+use remuda_core::driver::{Attribute, CloudError, Create, Resource, Timer};
 use remuda_core::{Mark, Timestamp};
 
 use super::api::Api;
 use super::call::Call;
 use super::launch::Launch;
-use super::{Settings, invalid, with_setting};
+use super::{Attributes, invalid, with_attribute};
 
 /// On an instance that was launched with a timer.
 pub const TAG: &str = "remuda:timer";
@@ -20,17 +20,17 @@ pub const POWERS_OFF: &str = "poweroff";
 /// The tag stands for that attribute, which no listing shows.
 const TERMINATES: &str = "true";
 const END_TAG: &str = "remuda:expires";
-/// A setting of an instance that can read its own tags.
+/// An attribute of an instance that can read its own tags.
 pub const READS_TAGS: &str = "reads-tags";
 
-/// A setting that is [`STOP`], unless Remuda has made a shutdown terminate what could stop.
+/// An attribute that is [`STOP`], unless Remuda has made a shutdown terminate what could stop.
 pub const SHUTDOWN: &str = "shutdown";
 const STOP: &str = "stop";
 const TERMINATE: &str = "terminate";
 const SHUTDOWN_PARAMETER: &str = "InstanceInitiatedShutdownBehavior";
 
 /// `extra` has the last word, and may keep the timer from reaching an instance.
-pub fn is_ruled_out_by(extra: &Settings) -> bool {
+pub fn is_ruled_out_by(extra: &Attributes) -> bool {
     extra.get("MetadataOptions.HttpEndpoint").is_some_and(|value| value == "disabled")
 }
 
@@ -41,7 +41,7 @@ const TAGS_PARAMETER: &str = "MetadataOptions.InstanceMetadataTags";
 pub fn at_launch(
     request: &Create,
     launch: &Launch,
-    tags: &Settings,
+    tags: &Attributes,
 ) -> Option<(Timer, Option<Timestamp>)> {
     let hides_tags = launch.extra.get(TAGS_PARAMETER).is_some_and(|value| value == "disabled");
     if is_ruled_out_by(&launch.extra) {
@@ -49,7 +49,7 @@ pub fn at_launch(
     } else if hides_tags || unreadable_key(tags).is_some() {
         Some((Timer::Fixed, Some(request.mark.expires?)))
     } else {
-        let asked = request.settings.get(Resource::END).and_then(|end| parse(end).ok());
+        let asked = request.attributes.get(Resource::END).and_then(|end| parse(end).ok());
         Some((Timer::Movable, asked.or(request.mark.expires)))
     }
 }
@@ -72,9 +72,9 @@ pub fn arm(call: Call, launch: &Launch, reads_tags: bool, boots_from_ebs: bool) 
 }
 
 /// For the machine's part.
-pub fn shutdown_setting(launch: &Launch) -> Option<(String, Setting)> {
+pub fn shutdown_attribute(launch: &Launch) -> Option<(String, Attribute)> {
     let is_ours_to_say = !launch.spot && !launch.extra.contains_key(SHUTDOWN_PARAMETER);
-    is_ours_to_say.then(|| (SHUTDOWN.to_owned(), Setting::Is(STOP.to_owned())))
+    is_ours_to_say.then(|| (SHUTDOWN.to_owned(), Attribute::Is(STOP.to_owned())))
 }
 
 /// For an instance with this value of [`TAG`].
@@ -89,13 +89,13 @@ pub async fn make_stop(api: &Api, instance: &Resource) -> Result<Resource, Cloud
         .set("Attribute", "instanceInitiatedShutdownBehavior")
         .set("Value", STOP);
     api.tell(&call).await?;
-    let tags = Settings::from([(TAG.to_owned(), POWERS_OFF.to_owned())]);
+    let tags = Attributes::from([(TAG.to_owned(), POWERS_OFF.to_owned())]);
     api.tell(&Call::new("CreateTags").set("ResourceId.1", &instance.id).tags("Tag", &tags)).await?;
-    Ok(with_setting(instance, SHUTDOWN, STOP))
+    Ok(with_attribute(instance, SHUTDOWN, STOP))
 }
 
 /// A key that EC2 refuses on an instance that can read its tags.
-pub fn unreadable_key(tags: &Settings) -> Option<&String> {
+pub fn unreadable_key(tags: &Attributes) -> Option<&String> {
     tags.keys().find(|key| !is_readable(key))
 }
 
@@ -117,7 +117,7 @@ pub async fn move_to(api: &Api, instance: &Resource, end: &str) -> Result<Resour
         return Err(invalid(format!("{id} was launched without a timer")));
     }
     if instance.timer == Some(Timer::Fixed) {
-        let why = match unreadable_key(&crate::labels::tags(&instance.settings)) {
+        let why = match unreadable_key(&crate::labels::tags(&instance.attributes)) {
             Some(key) => format!("EC2 hides its tags from it because of the name `{key}`"),
             None => "the tags in its instance metadata are switched off".to_owned(),
         };
@@ -127,13 +127,13 @@ pub async fn move_to(api: &Api, instance: &Resource, end: &str) -> Result<Resour
     }
     let end = parse(end)?;
     // First, so that the instance never shows an end that it cannot read.
-    if instance.setting(READS_TAGS).is_none() {
+    if instance.attribute(READS_TAGS).is_none() {
         let call = Call::new("ModifyInstanceMetadataOptions").set("InstanceId", id);
         api.tell(&call.set("InstanceMetadataTags", "enabled")).await?;
     }
-    let tags = Settings::from([(END_TAG.to_owned(), format!("{:.0}", end.to_jiff()))]);
+    let tags = Attributes::from([(END_TAG.to_owned(), format!("{:.0}", end.to_jiff()))]);
     api.tell(&Call::new("CreateTags").set("ResourceId.1", id).tags("Tag", &tags)).await?;
     let mark = instance.mark.clone().map(|mark| Mark { expires: Some(end), ..mark });
     let ends_at = Some(end).filter(|end| *end < Resource::NEVER);
-    Ok(Resource { mark, ends_at, ..with_setting(instance, READS_TAGS, "") })
+    Ok(Resource { mark, ends_at, ..with_attribute(instance, READS_TAGS, "") })
 }

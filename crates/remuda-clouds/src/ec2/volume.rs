@@ -7,17 +7,17 @@ use super::api::Api;
 use super::call::Call;
 use super::listing::{self, Page as _};
 use super::wire::{self, Set, Tag, Text};
-use super::{MACHINE, Settings, client_token, device, invalid};
+use super::{Attributes, MACHINE, client_token, device, invalid};
 
 pub const TYPE: &str = "gp3";
 pub const SIZE: &str = "size";
 const ATTACHMENT: &str = "attachment:";
 const KEEP_TAG: &str = "remuda:keep";
 
-/// The setting that attaches a volume to an instance, as `device` if that is free. A new node
-/// looks for it there. An attached volume shows this setting for every device, so that it is not
+/// The attribute that attaches a volume to an instance, as `device` if that is free. A new node
+/// looks for it there. An attached volume shows this attribute for every device, so that it is not
 /// moved when its place in the pool's list changes.
-pub fn attachment_setting(device: &str) -> String {
+pub fn attachment_attribute(device: &str) -> String {
     format!("{ATTACHMENT}{device}")
 }
 
@@ -89,7 +89,7 @@ impl Volume {
             size: self.size.as_str().parse().ok(),
             disk_type: self.volume_type.some(),
             zone: self.availability_zone.some(),
-            settings: self.size.some().map(|size| (SIZE.to_owned(), size)).into_iter().collect(),
+            attributes: self.size.some().map(|size| (SIZE.to_owned(), size)).into_iter().collect(),
             ..Resource::new(self.volume_id, self.tag_set.mark(), status)
         };
         match attachment.instance_id.some() {
@@ -100,8 +100,8 @@ impl Volume {
 }
 
 fn attached(mut volume: Resource, instance: &str, device: Option<String>) -> Resource {
-    let settings = device::names().map(|name| (attachment_setting(&name), instance.to_owned()));
-    volume.settings.extend(settings);
+    let attributes = device::names().map(|name| (attachment_attribute(&name), instance.to_owned()));
+    volume.attributes.extend(attributes);
     Resource {
         attached_to: Some(instance.to_owned()),
         position: device.as_deref().and_then(device::position),
@@ -121,21 +121,21 @@ pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError>
     let zone = request.inputs.get(MACHINE).and_then(|machine| machine.zone.as_ref());
     let zone =
         zone.ok_or_else(|| CloudError::new(ErrorKind::Busy, "the machine has no zone yet"))?;
-    let tags = Settings::from([("Name".to_owned(), request.part.params()?)]);
+    let tags = Attributes::from([("Name".to_owned(), request.part.params()?)]);
     let call = Call::new("CreateVolume")
         .set("ClientToken", client_token(request))
         .set("AvailabilityZone", zone)
         .set("VolumeType", TYPE)
-        .set_some("Size", request.settings.get(SIZE))
+        .set_some("Size", request.attributes.get(SIZE))
         .marking("volume", &request.mark, &tags);
     let volume = api.ask::<Volume>(&call).await?.resource();
     Ok(Resource { mark: Some(request.mark.clone()), ..volume })
 }
 
-pub async fn adjust(
+pub async fn update(
     api: &Api,
     volume: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     let attachment =
         wanted.iter().find_map(|(name, id)| Some((name.strip_prefix(ATTACHMENT)?, id)));

@@ -14,7 +14,7 @@ pub async fn choose(
     launch: &Launch,
     request: &Create,
 ) -> Result<Option<String>, CloudError> {
-    let volumes = request.part.follows.iter().filter_map(|part| request.inputs.get(part));
+    let volumes = request.part.soft_dependencies.iter().filter_map(|part| request.inputs.get(part));
     let claims = (volumes.map(|volume| (format!("the volume {}", volume.id), &volume.zone)))
         .chain([("the rest of the pool".to_owned(), &request.zone)])
         .chain([("this placement".to_owned(), &launch.zone)]);

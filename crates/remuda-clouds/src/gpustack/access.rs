@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, CloudError, ErrorKind, Health, Host, LogSink, Order, Probe, SshRoute, Update,
+    Access, BlueprintRequest, CloudError, ErrorKind, Health, Host, LogSink, Probe, SshRoute, Update,
 };
 use remuda_core::spec::{Gpustack, Pool, Problem, Ready, SshSettings};
 
@@ -24,7 +24,7 @@ impl WithWorkers {
     }
 
     /// What the server has against the node's worker, if anything. An error if it cannot be asked.
-    async fn complaint(&self, host: &Host, join: &Gpustack) -> Result<Option<String>, String> {
+    async fn worker_problem(&self, host: &Host, join: &Gpustack) -> Result<Option<String>, String> {
         let worker = Worker::on(&host.machine, &host.slot.pool, host.slot.index, join);
         let worker = worker.ok_or("the machine shows no mark")?;
         let name = &worker.name;
@@ -42,8 +42,8 @@ impl WithWorkers {
 #[async_trait]
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the cloud's own method")]
 impl Access for WithWorkers {
-    fn check(&self, order: &Order<'_>) -> Result<(), Problem> {
-        self.cloud.access().map_or(Ok(()), |access| access.check(order))
+    fn check(&self, request: &BlueprintRequest<'_>) -> Result<(), Problem> {
+        self.cloud.access().map_or(Ok(()), |access| access.check(request))
     }
 
     fn check_tools(&self, settings: &SshSettings) -> Result<(), Problem> {
@@ -56,7 +56,7 @@ impl Access for WithWorkers {
             Err(error) => Probe::Failed(error.message),
         };
         match (probe, managed(host.join.as_ref())) {
-            (Probe::Passed, Some(join)) => match self.complaint(host, join).await {
+            (Probe::Passed, Some(join)) => match self.worker_problem(host, join).await {
                 Ok(None) => Probe::Passed,
                 Ok(Some(why)) | Err(why) => Probe::NotYet(why),
             },
@@ -70,11 +70,11 @@ impl Access for WithWorkers {
             Err(error) => return Health::Unreachable(error.message),
         };
         // A server that cannot be asked says nothing about the node.
-        let complaint = async {
-            let asking = self.complaint(host, managed(host.join.as_ref())?);
+        let worker_problem = async {
+            let asking = self.worker_problem(host, managed(host.join.as_ref())?);
             tokio::time::timeout(SERVER_TIMEOUT, asking).await.ok()?.ok()?
         };
-        match tokio::join!(access.health(host, check), complaint) {
+        match tokio::join!(access.health(host, check), worker_problem) {
             (Health::Healthy, Some(why)) => Health::Failing(why),
             (health, _) => health,
         }
@@ -88,8 +88,8 @@ impl Access for WithWorkers {
         self.way_in()?.update(host, update).await
     }
 
-    async fn meet(&self, host: &Host) -> Result<(), CloudError> {
-        self.way_in()?.meet(host).await
+    async fn connect(&self, host: &Host) -> Result<(), CloudError> {
+        self.way_in()?.connect(host).await
     }
 
     fn command(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {

@@ -14,8 +14,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Leases,
-    Machine, Market, Order, Part, Power, Proxy, Query, Resource, ResourceKind, Status,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, Create, Driver, ErrorKind,
+    Feature, Leases, ListQuery, Machine, Market, Part, Power, Proxy, Resource, ResourceKind,
+    Status,
 };
 use remuda_core::spec::{Gpustack, Join, Placement, Problem};
 use remuda_core::{Choices, Environment, Mark, Owner, Token};
@@ -89,11 +90,11 @@ impl Driver for WithWorkers {
         self.capabilities
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        let mut blueprint = self.cloud.blueprint(order)?;
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        let mut blueprint = self.cloud.blueprint(request)?;
         let is_machine = |kind| self.capabilities.kind(kind).is_some_and(|kind| kind.machine);
         let machine = blueprint.parts.iter().find(|part| is_machine(part.kind));
-        if let Some((join, machine)) = managed(order.pool.join.as_ref()).zip(machine) {
+        if let Some((join, machine)) = managed(request.pool.join.as_ref()).zip(machine) {
             let part = Part::new(WORKER, WORKER, join).depends_on(&machine.name);
             blueprint.parts.push(Arc::new(part));
         }
@@ -104,8 +105,8 @@ impl Driver for WithWorkers {
         self.cloud.drift_fields(placement)
     }
 
-    fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
-        self.cloud.describe_machine(order)
+    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
+        self.cloud.describe_machine(request)
     }
 
     fn choices(&self) -> Choices {
@@ -116,7 +117,7 @@ impl Driver for WithWorkers {
         self.cloud.account().await
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         if kind != WORKER {
             return self.cloud.list(kind, query).await;
         }
@@ -135,12 +136,12 @@ impl Driver for WithWorkers {
         }
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         resource: &Resource,
-        settings: &BTreeMap<String, String>,
+        attributes: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
-        self.cloud.adjust(resource, settings).await
+        self.cloud.update(resource, attributes).await
     }
 
     async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {

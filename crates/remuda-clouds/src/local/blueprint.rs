@@ -1,6 +1,6 @@
 //! What a local node is made of, and which keys mean nothing on this machine.
 
-use remuda_core::driver::{Blueprint, Order};
+use remuda_core::driver::{Blueprint, BlueprintRequest};
 use remuda_core::spec::{Problem, PublicIp, decode};
 use serde::{Deserialize, Serialize};
 
@@ -16,23 +16,23 @@ pub struct NodeParams {
     pub public: bool,
 }
 
-pub fn draw(order: &Order<'_>) -> Result<Blueprint, Problem> {
-    keys::check(KIND.name, order)?;
-    check_placement(order).map_err(|problem| order.placement_problem(problem))?;
-    check_pool(order).map_err(|problem| order.pool_problem(problem))?;
+pub fn build(request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+    keys::check(KIND.name, request)?;
+    check_placement(request).map_err(|problem| request.placement_problem(problem))?;
+    check_pool(request).map_err(|problem| request.pool_problem(problem))?;
 
-    let pool = order.pool;
+    let pool = request.pool;
     let params = NodeParams {
-        pool: order.pool_name.to_owned(),
-        name_prefix: order.name_prefix(),
+        pool: request.pool_name.to_owned(),
+        name_prefix: request.name_prefix(),
         public: pool.public_ip != PublicIp::None,
     };
     let volumes = pool.volumes.iter().map(|volume| keys::volume_part(volume, &VOLUME, &()));
     Ok(volumes.chain([keys::node_part(pool, &NODE, &params)]).collect())
 }
 
-fn check_placement(order: &Order<'_>) -> Result<(), Problem> {
-    let placement = order.placement;
+fn check_placement(request: &BlueprintRequest<'_>) -> Result<(), Problem> {
+    let placement = request.placement;
     refuse(
         KIND.name,
         "type",
@@ -48,8 +48,8 @@ fn check_placement(order: &Order<'_>) -> Result<(), Problem> {
     decode::<PlacementKeys>(&placement.options).map(drop)
 }
 
-fn check_pool(order: &Order<'_>) -> Result<(), Problem> {
-    let pool = order.pool;
+fn check_pool(request: &BlueprintRequest<'_>) -> Result<(), Problem> {
+    let pool = request.pool;
     refuse(
         KIND.name,
         "cloud_init",

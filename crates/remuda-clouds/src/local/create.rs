@@ -18,7 +18,7 @@ pub fn volume(root: &Root, request: &Create) -> Result<Resource, CloudError> {
     let (_lock, volume) = create::begin(root, &VOLUME, request)?;
     complete(&volume, volumes::describe, || {
         volume.store(MARK, &request.mark)?;
-        wanted_size(&request.settings).map_or(Ok(()), |size| volumes::grow(&volume, size))?;
+        wanted_size(&request.attributes).map_or(Ok(()), |size| volumes::grow(&volume, size))?;
         make_private(&volume.path.join(FILES))
     })
 }
@@ -68,16 +68,16 @@ fn record(
     let mut variables = inherited.harmless.clone();
     variables.extend(own.map(|(name, value)| (name.to_owned(), value)));
 
-    let mut settings = request.settings.clone();
-    extract(&mut settings);
-    settings.insert("name".to_owned(), format!("{}-{index}", params.name_prefix));
+    let mut attributes = request.attributes.clone();
+    extract(&mut attributes);
+    attributes.insert("name".to_owned(), format!("{}-{index}", params.name_prefix));
     NodeRecord {
         mark: request.mark.clone(),
         address,
         public: params.public,
         variables,
         env: request.boot.env.clone(),
-        settings,
+        attributes,
         volumes: Some(attached),
     }
 }

@@ -20,8 +20,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::Choices;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Order, Power,
-    Query, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    Feature, ListQuery, Power, Resource, ResourceKind,
 };
 use remuda_core::spec::Problem;
 use schemars::JsonSchema;
@@ -86,8 +86,8 @@ impl Driver for Local {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(order)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(request)
     }
 
     fn choices(&self) -> Choices {
@@ -98,7 +98,7 @@ impl Driver for Local {
         self.computer.account()
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         self.computer.list(kind, query).await
     }
 
@@ -112,13 +112,13 @@ impl Driver for Local {
         Ok(vec![made.await?])
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         resource: &Resource,
-        settings: &BTreeMap<String, String>,
+        attributes: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
         let grow = |volume: &Entry, size| volumes::grow(volume, size).map_err(refusal);
-        self.computer.adjust(resource, settings, volumes::attach, grow).await
+        self.computer.update(resource, attributes, volumes::attach, grow).await
     }
 
     async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {

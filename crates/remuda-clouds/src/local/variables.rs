@@ -16,7 +16,7 @@ use crate::computer::process::Identity;
 
 pub type Variables = BTreeMap<String, String>;
 
-/// Variables that never hold a credential. Proxy settings can, so they are not here.
+/// Variables that never hold a credential. Proxy attributes can, so they are not here.
 const HARMLESS: &[&str] = &[
     "CARGO_HOME",
     "CONDA_PREFIX",

@@ -43,7 +43,7 @@ pub fn device(node: &Entry, name: &str) -> Device {
 pub fn describe(volume: &Entry) -> io::Result<Resource> {
     let mut resource = Resource { size: volume.load(SIZE_FILE)?, ..volume.describe()? };
     // A volume of an earlier release has no size on record, and is as large as anyone asks.
-    resource.settings.insert(SIZE.to_owned(), resource.size.unwrap_or(u32::MAX).to_string());
+    resource.attributes.insert(SIZE.to_owned(), resource.size.unwrap_or(u32::MAX).to_string());
     Ok(resource)
 }
 

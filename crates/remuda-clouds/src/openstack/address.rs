@@ -3,7 +3,7 @@
 //! A claim is our mark in the description of an address that had none. Its id is
 //! `ADDRESS/TOKEN`, so that it is gone once the description is no longer ours.
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use super::error::advising;
 use super::listing::{self, Item};
 use super::options::LeaseOptions;
 use super::{
-    ADDRESS, CLAIM, LEASE, MACHINE, OpenStack, SERVER, Settings, input_of, invalid, lease,
+    ADDRESS, Attributes, CLAIM, LEASE, MACHINE, OpenStack, SERVER, input_of, invalid, lease,
     resource_of, wire,
 };
 use crate::errors::recast;
@@ -113,7 +113,7 @@ impl Item for FloatingIp {
             },
         };
         address.public_ip = Some(self.floating_ip_address.clone());
-        address.settings.extend(self.user().map(|user| (MACHINE.to_owned(), user.clone())));
+        address.attributes.extend(self.user().map(|user| (MACHINE.to_owned(), user.clone())));
         address
     }
 }
@@ -137,7 +137,7 @@ pub async fn all(api: &Api, expected: &[String]) -> Result<Vec<FloatingIp>, Clou
     Ok(all)
 }
 
-pub async fn list(api: &Api, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn list(api: &Api, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let expected: Vec<_> = query.expected.iter().map(|id| address_of(id).to_owned()).collect();
     let all = all(api, &expected).await?;
     let of_kind = all.iter().filter(|address| address.is_claim() == (kind == CLAIM));
@@ -190,13 +190,13 @@ pub async fn allocate(cloud: &OpenStack, request: &Create) -> Result<Resource, C
     Ok(made.leading_to(server).resource())
 }
 
-/// Only marks the address, and [`adjust`] attaches it once the mark has stood for a while. A
+/// Only marks the address, and [`update`] attaches it once the mark has stood for a while. A
 /// rival's write that Neutron lets through late then takes nothing from a node that is ready.
 pub async fn claim(cloud: &OpenStack, request: &Create) -> Result<Resource, CloudError> {
     let source = request.part.params()?;
     let free = choose(cloud, &source, request).await.map_err(CloudError::before_sending)?;
     let description = format!("{} {CLAIMED}", wire::description(&request.mark));
-    let claimed = update(&cloud.api, &free, json!({ "description": description })).await;
+    let claimed = put_fields(&cloud.api, &free, json!({ "description": description })).await;
     Ok(claimed.map_err(of_association)?.resource())
 }
 
@@ -242,7 +242,7 @@ async fn choose(
 }
 
 /// Changes an address only if it still is as it was seen.
-async fn update(api: &Api, seen: &FloatingIp, change: Value) -> Result<FloatingIp, CloudError> {
+async fn put_fields(api: &Api, seen: &FloatingIp, change: Value) -> Result<FloatingIp, CloudError> {
     let call = FLOATING_IPS.put(&seen.id, json!({ "floatingip": change }));
     api.one(&call.if_unchanged(seen.revision_number)).await
 }
@@ -260,12 +260,18 @@ async fn reread(api: &Api, seen: &Resource) -> Result<FloatingIp, CloudError> {
 
 /// Attaches a claimed address, or passes one to a node's replacement.
 /// Neutron would take it from any port; we do not.
-pub async fn adjust(api: &Api, seen: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
+pub async fn update(
+    api: &Api,
+    seen: &Resource,
+    wanted: &Attributes,
+) -> Result<Resource, CloudError> {
     let Some(server) = wanted.get(MACHINE) else { return Ok(seen.clone()) };
     let port = port_of(api, server).await?;
     let address = reread(api, seen).await?;
     let attached = match address.user() {
-        None => update(api, &address, json!({ "port_id": port })).await.map_err(of_association)?,
+        None => {
+            put_fields(api, &address, json!({ "port_id": port })).await.map_err(of_association)?
+        }
         Some(_) if address.port_id == Some(port) => address,
         Some(user) => {
             let ip = &address.floating_ip_address;
@@ -280,7 +286,7 @@ pub async fn adjust(api: &Api, seen: &Resource, wanted: &Settings) -> Result<Res
 pub async fn delete(api: &Api, seen: &Resource) -> Result<(), CloudError> {
     let address = reread(api, seen).await?;
     if address.is_claim() {
-        return update(api, &address, json!({ "description": "" })).await.map(drop);
+        return put_fields(api, &address, json!({ "description": "" })).await.map(drop);
     }
     if address.user().is_some_and(|user| Some(user) != seen.attached_to.as_ref()) {
         let message = format!("{} has just been attached", address.floating_ip_address);

@@ -1,7 +1,7 @@
 //! The resources of one node, and the checks that need no call.
 
 use remuda_core::driver::{
-    Blueprint, Inputs, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping,
+    Attribute, Blueprint, BlueprintRequest, Inputs, Lifetime, Part, Scope, Scratch, Stopping,
 };
 use remuda_core::spec::{Problem, PublicIp};
 use remuda_core::units::Size;
@@ -16,7 +16,7 @@ use super::lookup::Names;
 use super::options::{FloatingIp, LeaseOptions, PlacementOptions};
 use super::volume::{self, Disk};
 use super::{
-    ADDRESS, CLAIM, GROUP, KEY_PAIR, LEASE, MACHINE, SERVER, Settings, VOLUME, group, server,
+    ADDRESS, Attributes, CLAIM, GROUP, KEY_PAIR, LEASE, MACHINE, SERVER, VOLUME, group, server,
 };
 use crate::{firewall, labels};
 
@@ -30,53 +30,56 @@ const MOST_LABELS: usize = 40;
 /// Only the site knows whether a flavor has one.
 const SCRATCH: Scratch = Scratch { name: "ephemeral disk (if any)", survives_stop: true };
 
-pub fn draw(order: &Order<'_>, environment: &Environment) -> Result<Blueprint, Problem> {
-    let in_pool = |problem| order.pool_problem(problem);
-    let in_placement = |problem| order.placement_problem(problem);
-    let options = PlacementOptions::read(&order.placement.options).map_err(in_placement)?;
-    let address_kind = address_kind(order, &options).map_err(in_placement)?;
-    let mut launch = launch(order, &options, address_kind.is_some()).map_err(in_placement)?;
-    check_labels(&order.pool.labels).map_err(|problem| in_pool(problem.under("labels")))?;
+pub fn build(
+    request: &BlueprintRequest<'_>,
+    environment: &Environment,
+) -> Result<Blueprint, Problem> {
+    let in_pool = |problem| request.pool_problem(problem);
+    let in_placement = |problem| request.placement_problem(problem);
+    let options = PlacementOptions::read(&request.placement.options).map_err(in_placement)?;
+    let address_kind = address_kind(request, &options).map_err(in_placement)?;
+    let mut launch = launch(request, &options, address_kind.is_some()).map_err(in_placement)?;
+    check_labels(&request.pool.labels).map_err(|problem| in_pool(problem.under("labels")))?;
 
     let ours = options.lease.as_ref().filter(|lease| lease.id.is_none());
     let lease = ours.map(|lease| {
         let terms = terms(lease, &launch.names);
-        let mut part = lease_part(order.fleet, &terms)?;
+        let mut part = lease_part(request.fleet, &terms)?;
         part.length = Some(terms.own_length(environment.time_zone()));
         Ok::<_, Problem>(part)
     });
     let lease = lease.transpose().map_err(|problem| in_placement(problem.under("lease")))?;
-    let lease = lease.map(|lease| lease.with(lease::NODES, Setting::AtLeastNodeCount));
+    let lease = lease.map(|lease| lease.with(lease::NODES, Attribute::AtLeastNodeCount));
     let lease_name = lease.as_ref().map(|lease| lease.name.clone());
-    let mut volumes = volumes(order, &options, &mut launch);
-    remuda_bootstrap::check(order, &launch.machine(&Inputs::new()), environment)?;
+    let mut volumes = volumes(request, &options, &mut launch);
+    remuda_bootstrap::check(request, &launch.machine(&Inputs::new()), environment)?;
     // Or they would wait, and cost, until a lease begins.
-    volumes.iter_mut().for_each(|volume| volume.needs.extend(lease_name.clone()));
+    volumes.iter_mut().for_each(|volume| volume.dependencies.extend(lease_name.clone()));
 
     let key = Part::new(KEY_PAIR, KEY_PAIR, &()).shared_by(Scope::Fleet);
     let key = options.key_name.is_none().then_some(key);
     let needed: Vec<_> =
-        (lease.into_iter().chain(key).chain(groups(order, &options)).chain(volumes)).collect();
+        (lease.into_iter().chain(key).chain(groups(request, &options)).chain(volumes)).collect();
     let mut machine = Part::new(MACHINE, SERVER, &launch);
-    machine.needs.extend(needed.iter().map(|part| part.name.clone()));
+    machine.dependencies.extend(needed.iter().map(|part| part.name.clone()));
     let kept = needed.iter().filter(|part| part.lifetime == Lifetime::Kept);
-    machine.follows.extend(kept.map(|part| part.name.clone()));
+    machine.soft_dependencies.extend(kept.map(|part| part.name.clone()));
     (machine.stopping, machine.scratch) = (Stopping::Billed, Some(SCRATCH));
-    let labels = labels::wanted(&order.pool.labels).into_iter();
-    machine.settings.extend(labels.map(|(name, value)| (name, Setting::Is(value))));
+    let labels = labels::wanted(&request.pool.labels).into_iter();
+    machine.attributes.extend(labels.map(|(name, value)| (name, Attribute::Is(value))));
     for (_, part) in launch.volume_parts {
-        machine.settings.insert(format!("{}{part}", server::ATTACHED), Setting::IdOf(part));
+        machine.attributes.insert(format!("{}{part}", server::ATTACHED), Attribute::IdOf(part));
     }
-    let address = address_kind.map(|kind| address(kind, order, &options, lease_name));
+    let address = address_kind.map(|kind| address(kind, request, &options, lease_name));
     Ok(needed.into_iter().chain([machine]).chain(address).collect())
 }
 
 fn launch(
-    order: &Order<'_>,
+    request: &BlueprintRequest<'_>,
     options: &PlacementOptions,
     floating: bool,
 ) -> Result<Launch, Problem> {
-    let placement = order.placement;
+    let placement = request.placement;
     let reserves_hosts = options.lease.as_ref().is_some_and(LeaseOptions::reserves_hosts);
     let default_flavor = reserves_hosts.then(|| WHOLE_HOST.to_owned());
     let flavor = placement.machine_type.clone().or(default_flavor).ok_or_else(|| {
@@ -88,13 +91,13 @@ fn launch(
     })?;
     let node_type = options.lease.as_ref().and_then(|lease| lease.node_type.clone());
     let image = placement.image.clone();
-    let name = order.name_prefix();
+    let name = request.name_prefix();
     if name.chars().count() > LONGEST_NAME {
         let message = format!("on OpenStack a name has at most {LONGEST_NAME} characters");
         return Err(Problem::at("name", message));
     }
     launch::check_extra(&placement.extra).map_err(|problem| problem.under("extra"))?;
-    let has_volumes = options.root_disk.is_some() || !order.pool.volumes.is_empty();
+    let has_volumes = options.root_disk.is_some() || !request.pool.volumes.is_empty();
     let about_volumes =
         [("volume_type", &options.volume_type), ("volume_zone", &options.volume_zone)];
     if let Some((key, _)) = about_volumes.iter().find(|(_, value)| value.is_some() && !has_volumes)
@@ -105,7 +108,7 @@ fn launch(
     let groups = options.security_groups.clone();
     Ok(Launch {
         name,
-        needs_firewall: asks_for_rules(order) || !groups.is_empty(),
+        needs_firewall: asks_for_rules(request) || !groups.is_empty(),
         names: Names { flavor, node_type, image, network, groups, floating, pool },
         zone: options.zone.clone(),
         borrowed_key: options.key_name.clone(),
@@ -132,26 +135,30 @@ pub fn lease_part(fleet: &str, terms: &Terms) -> Result<Part, Problem> {
     Ok(terms.renewal().into_iter().fold(part, Part::renewed))
 }
 
-fn asks_for_rules(order: &Order<'_>) -> bool {
-    order.pool.ports.is_some() || order.pool.allow_from.is_some()
+fn asks_for_rules(request: &BlueprintRequest<'_>) -> bool {
+    request.pool.ports.is_some() || request.pool.allow_from.is_some()
 }
 
 /// One group for the fleet's nodes to reach each other, and one for the pool's open ports.
-fn groups(order: &Order<'_>, options: &PlacementOptions) -> Vec<Part> {
-    if !options.security_groups.is_empty() && !asks_for_rules(order) {
+fn groups(request: &BlueprintRequest<'_>, options: &PlacementOptions) -> Vec<Part> {
+    if !options.security_groups.is_empty() && !asks_for_rules(request) {
         return Vec::new();
     }
     let part = |name, scope, rules| {
-        Part::new(name, GROUP, &()).shared_by(scope).with(firewall::RULES, Setting::Is(rules))
+        Part::new(name, GROUP, &()).shared_by(scope).with(firewall::RULES, Attribute::Is(rules))
     };
     vec![
         part("peers", Scope::Fleet, group::PEERS.to_owned()),
-        part("ports", Scope::Pool, firewall::rules_of(order.pool)),
+        part("ports", Scope::Pool, firewall::rules_of(request.pool)),
     ]
 }
 
 /// Also enters the volumes in `launch`.
-fn volumes(order: &Order<'_>, options: &PlacementOptions, launch: &mut Launch) -> Vec<Part> {
+fn volumes(
+    request: &BlueprintRequest<'_>,
+    options: &PlacementOptions,
+    launch: &mut Launch,
+) -> Vec<Part> {
     let disk = |name: &str, size: Size, is_root| Disk {
         machine_name: launch.name.clone(),
         name: name.to_owned(),
@@ -162,20 +169,20 @@ fn volumes(order: &Order<'_>, options: &PlacementOptions, launch: &mut Launch) -
         names: launch.names.clone(),
     };
     let root = options.root_disk.map(|size| Part::new("root", VOLUME, &disk("root", size, true)));
-    let data = order.pool.volumes.iter().map(|one| {
+    let data = request.pool.volumes.iter().map(|one| {
         Part::new(Part::name_of_volume(&one.name), VOLUME, &disk(&one.name, one.size, false))
             .lasting(if one.keep { Lifetime::Kept } else { Lifetime::Machine })
-            .with(volume::SIZE, Setting::AtLeast(one.size.gib()))
+            .with(volume::SIZE, Attribute::AtLeast(one.size.gib()))
     });
     let data: Vec<_> = data.collect();
     launch.root_part = root.as_ref().map(|part| part.name.clone());
-    let names = order.pool.volumes.iter().map(|one| one.name.clone());
+    let names = request.pool.volumes.iter().map(|one| one.name.clone());
     launch.volume_parts = names.zip(data.iter().map(|part| part.name.clone())).collect();
     root.into_iter().chain(data).collect()
 }
 
 fn address_kind(
-    order: &Order<'_>,
+    request: &BlueprintRequest<'_>,
     options: &PlacementOptions,
 ) -> Result<Option<&'static str>, Problem> {
     let is_leased = options.lease.as_ref().is_some_and(|lease| lease.floating_ips);
@@ -183,7 +190,7 @@ fn address_kind(
         Err(Problem::at(key, format!("this does not go with {other}")).hint("keep one of the two"))
     };
     let has_pool = options.floating_ip_pool.is_some();
-    match (order.pool.public_ip, options.floating_ip) {
+    match (request.pool.public_ip, options.floating_ip) {
         (_, Some(_)) if is_leased => clash("floating_ip", "the lease's `floating_ips`"),
         (PublicIp::None, _) if is_leased => {
             clash("floating_ips", "`public_ip: none`").map_err(|problem| problem.under("lease"))
@@ -202,7 +209,7 @@ fn address_kind(
 
 fn address(
     kind: &'static str,
-    order: &Order<'_>,
+    request: &BlueprintRequest<'_>,
     options: &PlacementOptions,
     lease_part: Option<String>,
 ) -> Part {
@@ -211,12 +218,12 @@ fn address(
     let origin =
         json!([options.floating_ip_pool, lease_part, lease.as_ref().map(|lease| &lease.id)]);
     let source = Source { pool: options.floating_ip_pool.clone(), lease };
-    let is_static = order.pool.public_ip == PublicIp::Static;
+    let is_static = request.pool.public_ip == PublicIp::Static;
     let mut part = Part::new(named_after(kind, &origin), kind, &source)
         .lasting(if is_static { Lifetime::Needed } else { Lifetime::Machine })
         .depends_on(MACHINE)
-        .with(MACHINE, Setting::IdOf(MACHINE.to_owned()));
-    part.needs.extend(lease_part);
+        .with(MACHINE, Attribute::IdOf(MACHINE.to_owned()));
+    part.dependencies.extend(lease_part);
     part
 }
 
@@ -226,7 +233,7 @@ fn named_after(kind: &str, identity: &Value) -> String {
     hash.as_ref()[..4].iter().fold(format!("{kind}-"), |name, byte| format!("{name}{byte:02x}"))
 }
 
-fn check_labels(labels: &Settings) -> Result<(), Problem> {
+fn check_labels(labels: &Attributes) -> Result<(), Problem> {
     if labels.len() > MOST_LABELS {
         return Err(Problem::new(format!("OpenStack has room for at most {MOST_LABELS} labels")));
     }

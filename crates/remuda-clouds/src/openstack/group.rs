@@ -1,4 +1,4 @@
-//! Security groups, and their inbound rules as one setting.
+//! Security groups, and their inbound rules as one attribute.
 
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
 use serde::Deserialize;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::api::{Api, Collection};
 use super::catalog::Service;
 use super::listing::Item;
-use super::{GROUP, Settings, invalid, resource_of, wire};
+use super::{Attributes, GROUP, invalid, resource_of, wire};
 use crate::errors::recast;
 use crate::firewall::{self, RULES};
 
@@ -82,7 +82,9 @@ impl Item for Group {
     fn resource(&self) -> Resource {
         let mark = wire::mark_of_description(&self.description);
         let mut group = resource_of(GROUP, &self.id, mark, Status::Active);
-        group.settings.insert(RULES.to_owned(), firewall::join(self.rules().map(|(_, rule)| rule)));
+        group
+            .attributes
+            .insert(RULES.to_owned(), firewall::join(self.rules().map(|(_, rule)| rule)));
         group
     }
 }
@@ -96,7 +98,7 @@ pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError>
 }
 
 /// Opens before it closes, so that a changed range cuts off nobody who is in both.
-pub async fn adjust(api: &Api, id: &str, wanted: &Settings) -> Result<Resource, CloudError> {
+pub async fn update(api: &Api, id: &str, wanted: &Attributes) -> Result<Resource, CloudError> {
     let mut group: Group = api.one(&GROUPS.get(&[id])).await?;
     let Some(wanted) = wanted.get(RULES).map(|rules| firewall::split(rules)) else {
         return Ok(group.resource());

@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::lease::Berth;
+use super::lease::ReservationRef;
 use super::listing::{self, Item};
 use super::lookup::{Ids, Names};
 use super::options::LeaseOptions;
 use super::server::{self, SERVERS, Server};
 use super::wire::Named;
 use super::{
-    GROUP, KEY_PAIR, KIND_SETTING, LEASE, OpenStack, SERVER, VOLUME, attachment, input_of,
+    GROUP, KEY_PAIR, KIND_ATTRIBUTE, LEASE, OpenStack, SERVER, VOLUME, attachment, input_of,
     inputs_of, invalid, resource_of, volume,
 };
 
@@ -92,13 +92,14 @@ pub async fn create(cloud: &OpenStack, request: &Create) -> Result<Resource, Clo
     let user_data =
         remuda_bootstrap::user_data(request, &launch.machine(&request.inputs), &cloud.environment)?;
     let ids = cloud.resolve(&launch.names).await?;
-    let berth = match &launch.borrowed_lease {
-        Some(options) => Some(cloud.borrowed_lease(options).await?.berth(options)?),
-        None => input_of(request, LEASE).and_then(Berth::of),
+    let reservation_ref = match &launch.borrowed_lease {
+        Some(options) => Some(cloud.borrowed_lease(options).await?.reservation_ref(options)?),
+        None => input_of(request, LEASE).and_then(ReservationRef::of),
     };
     let request = &without_held_volumes(&cloud.api, &launch, request).await?;
-    let call = SERVERS.post(&[], body(&launch, &ids, berth.as_ref(), &user_data, request)?);
-    let volumes = request.inputs.values().filter(|it| it.setting(KIND_SETTING) == Some(VOLUME));
+    let call =
+        SERVERS.post(&[], body(&launch, &ids, reservation_ref.as_ref(), &user_data, request)?);
+    let volumes = request.inputs.values().filter(|it| it.attribute(KIND_ATTRIBUTE) == Some(VOLUME));
     let volumes: Vec<_> = volumes.map(|volume| volume.id.as_str()).collect();
     let reply = cloud.api.one(&call).await;
     let Named { id, .. } = attachment::freeing(&cloud.api, volumes, reply).await?;
@@ -117,7 +118,7 @@ async fn without_held_volumes(
         let ours = &request.mark;
         server.mark.as_ref().is_some_and(|it| it.owner == ours.owner && it.fleet == ours.fleet)
     };
-    for part in &request.part.follows {
+    for part in &request.part.soft_dependencies {
         let holder = request.inputs.get(part).and_then(|volume| volume.attached_to.as_ref());
         let Some(holder) = holder else { continue };
         let holder = listing::find::<Server>(api, holder).await;
@@ -133,25 +134,25 @@ async fn without_held_volumes(
 fn body(
     launch: &Launch,
     ids: &Ids,
-    berth: Option<&Berth>,
+    reservation_ref: Option<&ReservationRef>,
     user_data: &[u8],
     request: &Create,
 ) -> Result<Value, CloudError> {
     let mark = &request.mark;
     let mut server = launch.extra.clone();
     let mut hints = server.remove(HINTS).unwrap_or_else(|| json!({}));
-    let mut metadata = server::metadata(&request.settings);
+    let mut metadata = server::metadata(&request.attributes);
     metadata.extend(mark.to_tags());
     let lease = input_of(request, LEASE);
     let lease = request.inputs.iter().find(|(_, input)| Some(*input) == lease);
     metadata
         .extend(lease.map(|(part, lease)| (format!("{}{part}", Resource::USES), lease.id.clone())));
     let mut flavor = &ids.flavor;
-    if let Some(berth) = berth {
-        metadata.insert(server::RESERVATION.to_owned(), berth.reservation.clone());
-        match berth.is_flavor {
-            true => flavor = &berth.reservation,
-            false => hints["reservation"] = berth.reservation.as_str().into(),
+    if let Some(reservation_ref) = reservation_ref {
+        metadata.insert(server::RESERVATION.to_owned(), reservation_ref.reservation.clone());
+        match reservation_ref.is_flavor {
+            true => flavor = &reservation_ref.reservation,
+            false => hints["reservation"] = reservation_ref.reservation.as_str().into(),
         }
     }
     let key = launch.borrowed_key.as_ref().or(input_of(request, KEY_PAIR).map(|key| &key.id));
@@ -160,7 +161,7 @@ fn body(
         "flavorRef": flavor,
         "imageRef": launch.root_part.is_none().then_some(&ids.image),
         "networks": [{ "uuid": ids.network.named.id }],
-        "availability_zone": zone(launch, request.zone.as_deref().filter(|_| berth.is_none()))?,
+        "availability_zone": zone(launch, request.zone.as_deref().filter(|_| reservation_ref.is_none()))?,
         "key_name": key,
         "security_groups": groups(launch, ids, request)?,
         "block_device_mapping_v2": devices(launch, ids, request),

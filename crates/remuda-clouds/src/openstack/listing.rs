@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, ErrorKind, Query, Resource};
+use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource};
 use serde::de::DeserializeOwned;
 
 use super::api::{Api, Call, Collection};
@@ -58,7 +58,7 @@ pub async fn by_ids<T: Item>(
 /// The resources that the query asks for. A site may ignore a filter.
 pub fn covered<'a, T: Item + 'a>(
     items: impl IntoIterator<Item = &'a T>,
-    query: &Query,
+    query: &ListQuery,
 ) -> Vec<Resource> {
     let is_of_fleet = |mark: &Mark| query.asks_for(mark);
     let is_covered = |resource: &Resource| {
@@ -70,7 +70,7 @@ pub fn covered<'a, T: Item + 'a>(
 pub async fn resources<T: Item>(
     api: &Api,
     call: &Call,
-    query: &Query,
+    query: &ListQuery,
 ) -> Result<Vec<Resource>, CloudError> {
     Ok(covered(&with_expected::<T>(api, call, &query.expected).await?, query))
 }

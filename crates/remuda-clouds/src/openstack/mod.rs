@@ -30,8 +30,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Leases,
-    Machine, Market, Order, Power, Proxy, Query, Resource, ResourceKind, Status,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    Feature, Leases, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Options, Placement, Problem};
 use remuda_core::{Choices, Environment, Mark, Timestamp};
@@ -63,10 +63,10 @@ const LEASE: &str = "lease";
 const GROUP: &str = "security-group";
 const KEY_PAIR: &str = "key-pair";
 
-/// The part that is the server, and the setting that attaches an address to it.
+/// The part that is the server, and the attribute that attaches an address to it.
 const MACHINE: &str = "machine";
-/// The setting that holds a resource's kind, which its id does not tell.
-const KIND_SETTING: &str = "kind";
+/// The attribute that holds a resource's kind, which its id does not tell.
+const KIND_ATTRIBUTE: &str = "kind";
 
 static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
@@ -101,7 +101,7 @@ static CAPABILITIES: Capabilities = Capabilities {
     ],
 };
 
-type Settings = BTreeMap<String, String>;
+type Attributes = BTreeMap<String, String>;
 
 struct OpenStack {
     api: Api,
@@ -150,8 +150,8 @@ impl Driver for OpenStack {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(order, &self.environment)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(request, &self.environment)
     }
 
     fn drift_fields(&self, placement: &Placement) -> Placement {
@@ -162,8 +162,8 @@ impl Driver for OpenStack {
         placement
     }
 
-    fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
-        let launch: launch::Launch = self.blueprint(order).ok()?.part(MACHINE)?.params().ok()?;
+    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
+        let launch: launch::Launch = self.blueprint(request).ok()?.part(MACHINE)?.params().ok()?;
         Some(launch.machine(&Default::default()))
     }
 
@@ -175,7 +175,7 @@ impl Driver for OpenStack {
         Ok(self.api.session().await?.account())
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         let api = &self.api;
         match kind {
             SERVER => server::list(api, query).await,
@@ -204,14 +204,18 @@ impl Driver for OpenStack {
         Ok(vec![made?])
     }
 
-    async fn adjust(&self, resource: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
+    async fn update(
+        &self,
+        resource: &Resource,
+        wanted: &Attributes,
+    ) -> Result<Resource, CloudError> {
         let (api, id) = (&self.api, &resource.id);
-        match resource.setting(KIND_SETTING) {
-            Some(SERVER) => server::adjust(api, id, wanted).await,
-            Some(VOLUME) => volume::adjust(api, resource, wanted).await,
-            Some(ADDRESS | CLAIM) => address::adjust(api, resource, wanted).await,
-            Some(LEASE) => lease::adjust(api, id, wanted).await,
-            Some(GROUP) => group::adjust(api, id, wanted).await,
+        match resource.attribute(KIND_ATTRIBUTE) {
+            Some(SERVER) => server::update(api, id, wanted).await,
+            Some(VOLUME) => volume::update(api, resource, wanted).await,
+            Some(ADDRESS | CLAIM) => address::update(api, resource, wanted).await,
+            Some(LEASE) => lease::update(api, id, wanted).await,
+            Some(GROUP) => group::update(api, id, wanted).await,
             _ => Err(invalid(format!("{id} has no settings to change"))),
         }
     }
@@ -269,12 +273,12 @@ impl Driver for OpenStack {
 }
 
 fn resource_of(kind: &str, id: &str, mark: Option<Mark>, status: Status) -> Resource {
-    let settings = Settings::from([(KIND_SETTING.to_owned(), kind.to_owned())]);
-    Resource { settings, ..Resource::new(id, mark, status) }
+    let attributes = Attributes::from([(KIND_ATTRIBUTE.to_owned(), kind.to_owned())]);
+    Resource { attributes, ..Resource::new(id, mark, status) }
 }
 
 fn inputs_of<'a>(request: &'a Create, kind: &'a str) -> impl Iterator<Item = &'a Resource> {
-    request.inputs.values().filter(move |input| input.setting(KIND_SETTING) == Some(kind))
+    request.inputs.values().filter(move |input| input.attribute(KIND_ATTRIBUTE) == Some(kind))
 }
 
 fn input_of<'a>(request: &'a Create, kind: &'a str) -> Option<&'a Resource> {

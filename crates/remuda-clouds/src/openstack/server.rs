@@ -3,21 +3,21 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use remuda_core::driver::{CloudError, ErrorKind, Power, Query, Resource, Status};
+use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Power, Resource, Status};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, Collection};
 use super::catalog::Service;
 use super::listing::{self, Item};
-use super::{SERVER, Settings, error, power, resource_of, wire};
+use super::{Attributes, SERVER, error, power, resource_of, wire};
 use crate::http::excerpt;
 use crate::labels;
 
 pub const SERVERS: Collection =
     Collection { service: Service::Nova, path: "servers", one: "server", many: "servers" };
 
-/// Starts a setting, and a key of the metadata, whose value is the id of an attached volume.
+/// Starts an attribute, and a key of the metadata, whose value is the id of an attached volume.
 pub const ATTACHED: &str = "remuda:attached:";
 /// The key of the metadata that names the reservation which a server was booted into.
 pub const RESERVATION: &str = "remuda:reservation";
@@ -164,13 +164,13 @@ impl Item for Server {
         server.zone =
             Some(self.zone.clone()).filter(|z| !z.is_empty() && !z.starts_with("blazar_"));
         let metadata = self.metadata.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        server.settings.extend(labels::settings(metadata));
-        let is_setting = |(key, id): &(String, String)| {
+        server.attributes.extend(labels::attributes(metadata));
+        let is_attribute = |(key, id): &(String, String)| {
             key.starts_with(Resource::USES) || key.starts_with(ATTACHED) && self.has_volume(id)
         };
-        server.settings.extend(self.metadata.clone().into_iter().filter(is_setting));
+        server.attributes.extend(self.metadata.clone().into_iter().filter(is_attribute));
         if self.status == "SOFT_DELETED" {
-            server.settings.insert(SOFT_DELETED.to_owned(), String::new());
+            server.attributes.insert(SOFT_DELETED.to_owned(), String::new());
         }
         server
     }
@@ -181,7 +181,7 @@ pub fn tag(fleet: Option<&str>) -> String {
     fleet.map_or_else(|| "remuda".to_owned(), |fleet| format!("remuda:fleet={fleet}"))
 }
 
-pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn list(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let call = SERVERS.get(&["detail"]).filter("tags", tag(query.fleet.as_deref()));
     let mut servers: Vec<Server> = listing::with_expected(api, &call, &query.expected).await?;
     // A listing leaves out the fault of a server that never got a host.
@@ -193,14 +193,14 @@ pub async fn list(api: &Api, query: &Query) -> Result<Vec<Resource>, CloudError>
     Ok(listing::covered(&servers, query))
 }
 
-/// The metadata that gives a server these settings.
-pub fn metadata(settings: &Settings) -> Settings {
-    let attached = settings.clone().into_iter().filter(|(key, _)| key.starts_with(ATTACHED));
-    labels::tags(settings).into_iter().chain(attached).collect()
+/// The metadata that gives a server these attributes.
+pub fn metadata(attributes: &Attributes) -> Attributes {
+    let attached = attributes.clone().into_iter().filter(|(key, _)| key.starts_with(ATTACHED));
+    labels::tags(attributes).into_iter().chain(attached).collect()
 }
 
 /// Changes labels, and attaches a volume that is new, was detached, or was another server's.
-pub async fn adjust(api: &Api, id: &str, wanted: &Settings) -> Result<Resource, CloudError> {
+pub async fn update(api: &Api, id: &str, wanted: &Attributes) -> Result<Resource, CloudError> {
     let mut server: Server = api.one(&SERVERS.get(&[id])).await?;
     // First, because the new list of labels forgets them.
     for key in labels::dropped(&server.resource(), wanted) {
@@ -220,7 +220,7 @@ pub async fn adjust(api: &Api, id: &str, wanted: &Settings) -> Result<Resource, 
 }
 
 pub async fn delete(api: &Api, server: &Resource) -> Result<(), CloudError> {
-    let call = match server.setting(SOFT_DELETED) {
+    let call = match server.attribute(SOFT_DELETED) {
         Some(_) => SERVERS.post(&[&server.id, "action"], json!({ "forceDelete": null })),
         None => SERVERS.delete(&[&server.id]),
     };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, Create, Device, ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Create, Device, ErrorKind, ListQuery, Resource, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use super::api::{Api, Call, Collection};
 use super::catalog::Service;
 use super::listing::Item;
 use super::lookup::Names;
-use super::{OpenStack, Settings, VOLUME, attachment, invalid, resource_of, wire};
+use super::{Attributes, OpenStack, VOLUME, attachment, invalid, resource_of, wire};
 
 pub const VOLUMES: Collection =
     Collection { service: Service::Cinder, path: "volumes", one: "volume", many: "volumes" };
@@ -78,7 +78,7 @@ impl Item for Volume {
         volume.size = Some(self.size);
         // Nova shows a volume as attached before Cinder does, so this does not wait for that.
         volume.device = Some(device(&self.id));
-        volume.settings.insert(SIZE.to_owned(), self.size.to_string());
+        volume.attributes.insert(SIZE.to_owned(), self.size.to_string());
         volume
     }
 }
@@ -91,7 +91,7 @@ pub fn device(id: &str) -> Device {
     Device::Paths(links.map(|link| format!("/dev/disk/by-id/{link}")).into())
 }
 
-pub fn listing(query: &Query) -> Call {
+pub fn listing(query: &ListQuery) -> Call {
     let all = VOLUMES.get(&["detail"]);
     match &query.fleet {
         Some(fleet) => all.filter("metadata", json!({ Mark::FLEET_TAG: fleet }).to_string()),
@@ -107,7 +107,7 @@ pub async fn create(cloud: &OpenStack, request: &Create) -> Result<Resource, Clo
     let volume = json!({
         "name": format!("{}-{index}-{}", disk.machine_name, disk.name),
         "size": disk.gib,
-        "metadata": Settings::from_iter(request.mark.to_tags()),
+        "metadata": Attributes::from_iter(request.mark.to_tags()),
         "imageRef": disk.is_root.then_some(image),
         "volume_type": disk.volume_type,
         "availability_zone": disk.zone,
@@ -116,7 +116,11 @@ pub async fn create(cloud: &OpenStack, request: &Create) -> Result<Resource, Clo
 }
 
 /// Changes `keep`, and grows the volume.
-pub async fn adjust(api: &Api, seen: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
+pub async fn update(
+    api: &Api,
+    seen: &Resource,
+    wanted: &Attributes,
+) -> Result<Resource, CloudError> {
     let mut volume: Volume = api.one(&VOLUMES.get(&[&seen.id])).await?;
     if wanted.contains_key(Resource::KEEP) {
         let mark = seen.mark.as_ref().ok_or_else(|| invalid("the volume came with no mark"))?;
@@ -130,7 +134,7 @@ pub async fn adjust(api: &Api, seen: &Resource, wanted: &Settings) -> Result<Res
 
 /// No volume is attached so as to go with its server, so the mark is all there is to `keep`.
 async fn replace_mark(api: &Api, volume: &mut Volume, mark: &Mark) -> Result<(), CloudError> {
-    let tags = Settings::from_iter(mark.to_tags());
+    let tags = Attributes::from_iter(mark.to_tags());
     let call = VOLUMES.post(&[&volume.id, "metadata"], json!({ "metadata": tags }));
     api.tell(&call).await?;
     if !mark.keep && volume.metadata.remove(KEEP_TAG).is_some() {

@@ -2,7 +2,7 @@
 
 use remuda_bootstrap::{Device, Machine};
 use remuda_core::Environment;
-use remuda_core::driver::{Blueprint, Order, Setting};
+use remuda_core::driver::{Attribute, Blueprint, BlueprintRequest};
 use remuda_core::spec::{Pool, Problem, PublicIp, SshAddress, Volume, decode};
 use remuda_core::units::{Port, Size};
 use ring::digest::{SHA256, digest};
@@ -52,20 +52,21 @@ pub fn device(serial: &str) -> Device {
     Device::Paths(vec![format!("/dev/disk/by-id/virtio-{serial}")])
 }
 
-pub fn draw(order: &Order<'_>, setup: &Setup) -> Result<Blueprint, Problem> {
+pub fn build(request: &BlueprintRequest<'_>, setup: &Setup) -> Result<Blueprint, Problem> {
     let environment = &setup.environment;
-    keys::check(KIND.name, order)?;
-    check_pool(order.pool).map_err(|problem| order.pool_problem(problem))?;
-    let guest = guest(order, environment).map_err(|problem| order.placement_problem(problem))?;
-    remuda_bootstrap::check(order, &guest.machine(), environment)?;
-    setup.drawn.note(order, &guest);
+    keys::check(KIND.name, request)?;
+    check_pool(request.pool).map_err(|problem| request.pool_problem(problem))?;
+    let guest =
+        guest(request, environment).map_err(|problem| request.placement_problem(problem))?;
+    remuda_bootstrap::check(request, &guest.machine(), environment)?;
+    setup.built.note(request, &guest);
 
     // A disk is made first, and only if its guest has something to boot.
     let disk = |volume| keys::volume_part(volume, &DISK, &guest.image);
-    let disks = order.pool.volumes.iter().map(disk);
-    let node = keys::node_part(order.pool, &GUEST, &guest)
-        .with(ports::SETTING, Setting::Is(ports::list(&guest.ports)))
-        .with(ISOLATED, Setting::Is(setup.isolated.to_string()));
+    let disks = request.pool.volumes.iter().map(disk);
+    let node = keys::node_part(request.pool, &GUEST, &guest)
+        .with(ports::ATTRIBUTE, Attribute::Is(ports::list(&guest.ports)))
+        .with(ISOLATED, Attribute::Is(setup.isolated.to_string()));
     Ok(disks.chain([node]).collect())
 }
 
@@ -80,8 +81,8 @@ fn check_pool(pool: &Pool) -> Result<(), Problem> {
     ports::check(pool.ports())
 }
 
-fn guest(order: &Order<'_>, environment: &Environment) -> Result<Guest, Problem> {
-    let Order { placement, pool, .. } = order;
+fn guest(request: &BlueprintRequest<'_>, environment: &Environment) -> Result<Guest, Problem> {
+    let BlueprintRequest { placement, pool, .. } = request;
     refuse(KIND.name, "type", placement.machine_type.is_some(), "give `cpus` and `memory`")?;
     let keys: PlacementKeys = decode(&placement.options)?;
     let cpus = keys.cpus.unwrap_or(2);
@@ -92,7 +93,7 @@ fn guest(order: &Order<'_>, environment: &Environment) -> Result<Guest, Problem>
     // Also if `ports` leaves it out: else `ssh` would find this computer's own server there.
     let ports = pool.ports().iter().copied().chain([pool.ssh.port().into()]);
     Ok(Guest {
-        name_prefix: order.name_prefix(),
+        name_prefix: request.name_prefix(),
         image: image(placement.image.as_deref(), &keys, environment)?,
         append: keys.append,
         cpus,

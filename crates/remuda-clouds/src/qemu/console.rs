@@ -8,13 +8,13 @@ use crate::computer::tail::last_bytes;
 
 /// In the guest's directory.
 pub const FILE: &str = "console.log";
-/// The machine's setting that holds the file's path.
-pub const SETTING: &str = "console";
+/// The machine's attribute that holds the file's path.
+pub const ATTRIBUTE: &str = "console";
 /// Several boots' worth.
 const MOST_BYTES: u64 = 256 << 10;
 
 pub fn read(guest: &Resource) -> Option<String> {
-    last_bytes(Path::new(guest.setting(SETTING)?), MOST_BYTES).ok().map(|text| plain(&text))
+    last_bytes(Path::new(guest.attribute(ATTRIBUTE)?), MOST_BYTES).ok().map(|text| plain(&text))
 }
 
 /// Without colours, or anything else that could steer the user's terminal.

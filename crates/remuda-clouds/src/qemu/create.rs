@@ -22,7 +22,7 @@ pub fn disk(root: &Root, request: &Create, setup: &Setup) -> Result<Resource, Cl
     let (_lock, disk) = create::begin(root, &DISK, request)?;
     complete(&disk, disks::describe, || {
         disk.store(MARK, &request.mark)?;
-        disks::extend(&disk, volumes::wanted_size(&request.settings).unwrap_or_default())
+        disks::extend(&disk, volumes::wanted_size(&request.attributes).unwrap_or_default())
     })
 }
 
@@ -67,19 +67,19 @@ fn record(
     forwards: &[Forward],
     name: &str,
 ) -> NodeRecord {
-    let mut settings = request.settings.clone();
-    volumes::extract(&mut settings);
-    settings.insert("name".to_owned(), name.to_owned());
-    settings
-        .insert(console::SETTING.to_owned(), node.path.join(console::FILE).display().to_string());
-    settings.extend(forwards.iter().map(Forward::setting));
+    let mut attributes = request.attributes.clone();
+    volumes::extract(&mut attributes);
+    attributes.insert("name".to_owned(), name.to_owned());
+    attributes
+        .insert(console::ATTRIBUTE.to_owned(), node.path.join(console::FILE).display().to_string());
+    attributes.extend(forwards.iter().map(Forward::attribute));
     NodeRecord {
         env: Default::default(),
         mark: request.mark.clone(),
         address,
         public: guest.public,
         variables: BTreeMap::new(),
-        settings,
+        attributes,
         volumes: None,
     }
 }

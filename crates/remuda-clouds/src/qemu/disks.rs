@@ -30,7 +30,7 @@ fn metadata(disk: &Entry) -> io::Result<Option<fs::Metadata>> {
 pub fn describe(disk: &Entry) -> io::Result<Resource> {
     let gib = metadata(disk)?.map_or(0, |file| file.len() / GIB).try_into().unwrap_or(u32::MAX);
     let mut resource = Resource { size: Some(gib), ..disk.describe()? };
-    resource.settings.insert(SIZE.to_owned(), gib.to_string());
+    resource.attributes.insert(SIZE.to_owned(), gib.to_string());
     Ok(resource)
 }
 

@@ -61,7 +61,7 @@ impl Launch {
         let position = |name: &String| self.guest.disks.iter().position(|it| it.volume == *name);
         volumes.sort_by_key(|name| position(name).unwrap_or(usize::MAX));
         let wiring = Wiring {
-            isolated: record.settings.get(ISOLATED).map_or(setup.isolated, |it| it == "true"),
+            isolated: record.attributes.get(ISOLATED).map_or(setup.isolated, |it| it == "true"),
             emulate: setup.emulate,
             address: record.address,
             forwards: ports::forwards_of(record).collect(),
@@ -103,7 +103,7 @@ pub fn again(node: &Entry, mut record: NodeRecord, setup: &Setup) -> Result<(), 
     let (root, tools) = (node.root(), setup.tools()?);
     let guest = match Launch::of(node).map_err(refusal)? {
         Some(last) => last.guest,
-        None => setup.drawn.guest_for(node, &record)?,
+        None => setup.built.guest_for(node, &record)?,
     };
     power::prepare_start(node)?;
     let attached = record.volumes.get_or_insert_default();

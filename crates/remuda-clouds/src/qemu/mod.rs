@@ -21,8 +21,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature,
-    Machine, Order, Power, Query, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    ErrorKind, Feature, ListQuery, Machine, Power, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem, decode};
 use remuda_core::{Choices, Environment};
@@ -31,7 +31,7 @@ use schemars::JsonSchema;
 use self::blueprint::Guest;
 use self::config::{CloudKeys, PlacementKeys};
 use self::tools::Tools;
-use self::unrecorded::Drawn;
+use self::unrecorded::BuiltGuests;
 use crate::computer::directory::{Entry, NodeRecord};
 use crate::computer::{self, Computer, Flavor, keys, refusal};
 use crate::ssh::Ssh;
@@ -60,7 +60,7 @@ static FLAVOR: Flavor = Flavor {
 /// In a guest's directory: the files that cloud-init finds as a NoCloud disk.
 const SEED: &str = "seed";
 
-/// A guest's setting, so that a change of the cloud's key is refused rather than ignored.
+/// A guest's attribute, so that a change of the cloud's key is refused rather than ignored.
 const ISOLATED: &str = "isolated";
 
 static CAPABILITIES: Capabilities = Capabilities {
@@ -91,7 +91,7 @@ struct Setup {
     isolated: bool,
     emulate: bool,
     environment: Environment,
-    drawn: Drawn,
+    built: BuiltGuests,
 }
 
 impl Setup {
@@ -110,7 +110,7 @@ fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Pro
             isolated,
             emulate,
             environment: environment.clone(),
-            drawn: Drawn::default(),
+            built: BuiltGuests::default(),
         }),
         ssh: Ssh::new(environment).with_console(console::read),
     }))
@@ -122,13 +122,13 @@ impl Driver for Qemu {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(order, &self.setup)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(request, &self.setup)
     }
 
-    fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
+    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
         Some(
-            self.blueprint(order)
+            self.blueprint(request)
                 .ok()?
                 .part("machine")?
                 .params::<blueprint::Guest>()
@@ -146,7 +146,7 @@ impl Driver for Qemu {
         self.computer.account()
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         self.computer.list(kind, query).await
     }
 
@@ -160,23 +160,23 @@ impl Driver for Qemu {
         Ok(vec![made.await?])
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         resource: &Resource,
-        settings: &BTreeMap<String, String>,
+        attributes: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
-        if settings.contains_key(ISOLATED) {
+        if attributes.contains_key(ISOLATED) {
             let message = "`isolated` cannot change while a guest exists: run `remuda down` first";
             return Err(CloudError::new(ErrorKind::Invalid, message));
         }
-        let ports = settings.get(ports::SETTING).cloned();
+        let ports = attributes.get(ports::ATTRIBUTE).cloned();
         let apply = move |guest: &Entry, record: &mut NodeRecord, volumes| {
             if let Some(list) = ports {
                 ports::change(guest, record, &list).map_err(refusal)?;
             }
             disks::attach(guest, record, volumes)
         };
-        self.computer.adjust(resource, settings, apply, disks::grow).await
+        self.computer.update(resource, attributes, apply, disks::grow).await
     }
 
     async fn set_power(&self, machine: &Resource, wanted: Power) -> Result<(), CloudError> {

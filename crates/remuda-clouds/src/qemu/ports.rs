@@ -11,8 +11,8 @@ use super::monitor;
 use crate::computer::directory::{Entry, NodeRecord, RECORD};
 use crate::ssh::forwarded;
 
-/// The guest's setting that says which of its ports are forwarded.
-pub const SETTING: &str = "ports";
+/// The guest's attribute that says which of its ports are forwarded.
+pub const ATTRIBUTE: &str = "ports";
 
 /// QEMU holds a socket for each, and macOS gives a process 256 files.
 const MOST: usize = 200;
@@ -38,23 +38,23 @@ impl Forward {
         format!("{}-:{}", self.source(address), self.guest)
     }
 
-    pub fn setting(&self) -> (String, String) {
+    pub fn attribute(&self) -> (String, String) {
         let suffix = if self.protocol == Protocol::Udp { "/udp" } else { "" };
         (forwarded(self.guest) + suffix, self.host.to_string())
     }
 
-    fn of_setting((name, host): (&String, &String)) -> Option<Self> {
+    fn of_attribute((name, host): (&String, &String)) -> Option<Self> {
         let Port { protocol, first: guest, .. } = name.rsplit_once(':')?.1.parse().ok()?;
         let forward = Self { protocol, guest, host: host.parse().ok()? };
-        (forward.setting().0 == *name).then_some(forward)
+        (forward.attribute().0 == *name).then_some(forward)
     }
 }
 
 pub fn forwards_of(record: &NodeRecord) -> impl Iterator<Item = Forward> {
-    record.settings.iter().filter_map(Forward::of_setting)
+    record.attributes.iter().filter_map(Forward::of_attribute)
 }
 
-/// The value of [`SETTING`].
+/// The value of [`ATTRIBUTE`].
 pub fn list(ports: &[Port]) -> String {
     let ports: BTreeSet<_> = ports.iter().collect();
     ports.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
@@ -69,7 +69,7 @@ pub fn change(guest: &Entry, record: &mut NodeRecord, list: &str) -> io::Result<
     let (mut open, closing): (Vec<_>, Vec<_>) =
         forwards_of(record).partition(|it| missing.remove(&(it.protocol, it.guest)));
     open.extend(place(guest, record.address, &missing, &open)?);
-    record.settings.extend(open.iter().map(Forward::setting));
+    record.attributes.extend(open.iter().map(Forward::attribute));
     guest.store(RECORD, record)?;
 
     // QEMU refuses what it has done already, and no harm comes of that.
@@ -80,7 +80,7 @@ pub fn change(guest: &Entry, record: &mut NodeRecord, list: &str) -> io::Result<
         monitor::tell(guest, &removals.chain(additions).collect::<String>())?;
     }
     for forward in closing {
-        record.settings.remove(&forward.setting().0);
+        record.attributes.remove(&forward.attribute().0);
     }
     Ok(())
 }
@@ -95,7 +95,7 @@ pub fn renew(guest: &Entry, record: &mut NodeRecord) -> io::Result<()> {
         }
     }
     let moved = place(guest, record.address, &moving, &staying)?;
-    record.settings.extend(moved.iter().map(Forward::setting));
+    record.attributes.extend(moved.iter().map(Forward::attribute));
     Ok(())
 }
 

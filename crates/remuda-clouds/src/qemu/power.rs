@@ -28,11 +28,11 @@ pub fn describe(guest: &Entry) -> io::Result<Resource> {
     let mut resource = guest.describe()?;
     let (answers, launch) = (Answers::of(guest)?, Launch::of(guest)?);
     if resource.status == Status::Active && answers.has_started() && launch.is_some() {
-        let mut attached = volumes::extract(&mut resource.settings);
+        let mut attached = volumes::extract(&mut resource.attributes);
         attached.retain(|name, _| answers.shows_device(&command::device_id(name)));
         resource
-            .settings
-            .extend(attached.into_iter().map(|(name, id)| (volumes::setting(&name), id)));
+            .attributes
+            .extend(attached.into_iter().map(|(name, id)| (volumes::attribute(&name), id)));
     }
     let has_complained = || Ok::<_, io::Error>(guest.read(LOG)?.is_some_and(|log| !log.is_empty()));
     match resource.status {

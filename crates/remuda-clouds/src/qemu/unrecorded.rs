@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, ErrorKind, Order, Part};
+use remuda_core::driver::{BlueprintRequest, CloudError, ErrorKind, Part};
 
 use super::blueprint::{Guest, serial};
 use super::create::host_name;
@@ -57,15 +57,15 @@ pub fn volumes(guest: &Entry) -> io::Result<Attached> {
     Ok(attached)
 }
 
-/// The guests that this driver has drawn, by their fleet and pool. The engine draws a node's
+/// The guests that this driver has built, by their fleet and pool. The engine builds a node's
 /// blueprint before it starts the node, and that is the only source of its processors and memory.
 #[derive(Default)]
-pub struct Drawn(Mutex<BTreeMap<(String, String), Vec<Guest>>>);
+pub struct BuiltGuests(Mutex<BTreeMap<(String, String), Vec<Guest>>>);
 
-impl Drawn {
-    pub fn note(&self, order: &Order<'_>, guest: &Guest) {
-        let mut drawn = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let guests = drawn.entry((order.fleet.into(), order.pool_name.into())).or_default();
+impl BuiltGuests {
+    pub fn note(&self, request: &BlueprintRequest<'_>, guest: &Guest) {
+        let mut built = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let guests = built.entry((request.fleet.into(), request.pool_name.into())).or_default();
         if !guests.contains(guest) {
             guests.push(guest.clone());
         }
@@ -80,11 +80,11 @@ impl Drawn {
         let fits = |guest: &&Guest| {
             let image = guest.image.disk.as_os_str().as_bytes();
             let name = host_name(&guest.name_prefix, index.unwrap_or_default());
-            record.settings.get("name") == Some(&name)
+            record.attributes.get("name") == Some(&name)
                 && header.windows(image.len()).any(|bytes| bytes == image)
         };
-        let drawn = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let guests = drawn.get(&(fleet.clone(), pool.clone().unwrap_or_default()));
+        let built = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let guests = built.get(&(fleet.clone(), pool.clone().unwrap_or_default()));
         let guest = guests.into_iter().flatten().find(fits).ok_or_else(|| {
             let message = format!(
                 "no placement has the name and image of {}: put its own back in the pool's `from`",

@@ -40,7 +40,7 @@ impl Ssh {
     fn likeliest_login(&self, host: &Host) -> Result<Login, CloudError> {
         let mut login = Pins::of(host)?.login().unwrap_or_else(|| {
             let usual = || (self.login)(host.image.as_deref().unwrap_or_default());
-            Login::of(host.machine.setting(LOGIN).or_else(usual).unwrap_or(ROOT))
+            Login::of(host.machine.attribute(LOGIN).or_else(usual).unwrap_or(ROOT))
         });
         login.user = host.ssh.user.clone().unwrap_or(login.user);
         login.has_own_keys &= host.ssh.identity_file.is_none();

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use remuda_bootstrap::{Masks, node};
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, CloudError, ErrorKind, Health, Host, LogSink, Order, Probe, SshRoute, Update,
+    Access, BlueprintRequest, CloudError, ErrorKind, Health, Host, LogSink, Probe, SshRoute, Update,
 };
 use remuda_core::spec::{Pool, Problem, Ready, SshSettings};
 
@@ -28,13 +28,13 @@ pub use self::login::usual_login;
 use crate::errors::invalid;
 use crate::idle;
 
-/// The name of a machine's setting that says at which port of its `public_ip` its own `port` is
+/// The name of a machine's attribute that says at which port of its `public_ip` its own `port` is
 /// reached. It is for machines behind a port forwarder; without it, the two are the same.
 pub fn forwarded(port: u16) -> String {
     format!("remuda:forwarded:{port}")
 }
 
-/// The name of a machine's setting that holds its login name, for a driver that knows it.
+/// The name of a machine's attribute that holds its login name, for a driver that knows it.
 pub const LOGIN: &str = "remuda:login";
 
 /// Does nothing. Its argument keeps the sampler from taking it for a user's `ssh`.
@@ -68,8 +68,8 @@ impl Ssh {
 
 #[async_trait]
 impl Access for Ssh {
-    fn check(&self, order: &Order<'_>) -> Result<(), Problem> {
-        reach::check(order.pool).map_err(|problem| order.pool_problem(problem))
+    fn check(&self, request: &BlueprintRequest<'_>) -> Result<(), Problem> {
+        reach::check(request.pool).map_err(|problem| request.pool_problem(problem))
     }
 
     fn check_tools(&self, settings: &SshSettings) -> Result<(), Problem> {
@@ -99,7 +99,7 @@ impl Access for Ssh {
         update::send(self, host, update).await
     }
 
-    async fn meet(&self, host: &Host) -> Result<(), CloudError> {
+    async fn connect(&self, host: &Host) -> Result<(), CloudError> {
         self.log_in(host).await.map(drop)
     }
 
@@ -123,7 +123,7 @@ impl Access for Ssh {
 
     async fn gpus_idle_for(&self, host: &Host) -> Result<Option<Duration>, CloudError> {
         let route = self.log_in(host).await?;
-        let line = node::command_line(&tethered(&idle::ARGV.map(String::from)));
+        let line = node::command_line(&kill_on_disconnect(&idle::ARGV.map(String::from)));
         idle::read(&self.client.ask(host, &route, &line, b"").await?.into_stdout()?)
     }
 
@@ -144,11 +144,11 @@ impl Access for Ssh {
 }
 
 /// Runs `argv` in the working folder with the node's environment, and ends it with the connection.
-fn tethered(argv: &[String]) -> Vec<String> {
-    node::with_environment(&node::script(include_str!("tether.sh"), argv))
+fn kill_on_disconnect(argv: &[String]) -> Vec<String> {
+    node::with_environment(&node::script(include_str!("kill_on_disconnect.sh"), argv))
 }
 
 /// The remote command line for a user's command.
 fn users_line(argv: &[String]) -> String {
-    node::command_line(&node::with_files_claimed(&tethered(&idle::as_work(None, argv))))
+    node::command_line(&node::with_files_claimed(&kill_on_disconnect(&idle::as_work(None, argv))))
 }

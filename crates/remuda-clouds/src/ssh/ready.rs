@@ -6,7 +6,7 @@ use remuda_core::spec::Ready;
 use url::Url;
 
 use super::client::Answer;
-use super::{Ssh, invalid, tethered};
+use super::{Ssh, invalid, kill_on_disconnect};
 use crate::http::excerpt;
 use crate::tail::with_tail;
 
@@ -16,13 +16,13 @@ const PYTHON: &str = r#"exec "$(command -v python3 || echo /usr/libexec/platform
 /// How many seconds a check may take. 0 leaves it to the engine.
 #[derive(Clone, Copy)]
 struct Limits {
-    knock: u8,
+    port_check: u8,
     command: u8,
 }
 
-const AT_BOOT: Limits = Limits { knock: 0, command: 0 };
+const AT_BOOT: Limits = Limits { port_check: 0, command: 0 };
 /// A service that hangs must be told from a node that does not answer.
-const FOR_HEALTH: Limits = Limits { knock: 4, command: 30 };
+const FOR_HEALTH: Limits = Limits { port_check: 4, command: 30 };
 
 pub async fn probe(
     ssh: &Ssh,
@@ -63,21 +63,25 @@ fn command_for(
     host: &Host,
     limits: Limits,
 ) -> Result<(Vec<String>, String), CloudError> {
-    let knock = || {
-        let python = ["-Ic", include_str!("knock.py"), &limits.knock.to_string()].map(String::from);
+    let port_check = || {
+        let python = ["-Ic", include_str!("port_check.py"), &limits.port_check.to_string()]
+            .map(String::from);
         let arguments: Vec<_> = python.into_iter().chain(host.machine.private_ip.clone()).collect();
-        tethered(&node::script(PYTHON, &arguments))
+        kill_on_disconnect(&node::script(PYTHON, &arguments))
     };
     Ok(match check {
         Ready::Running | Ready::Booted => Default::default(),
-        Ready::Port(port) => (knock(), port.to_string()),
+        Ready::Port(port) => (port_check(), port.to_string()),
         Ready::Http(url) => {
             let url = Url::parse(url).map_err(|_| invalid("the `http` check needs a URL"))?;
-            (knock(), url.into())
+            (port_check(), url.into())
         }
         Ready::Command(script) => {
             let arguments = [include_str!("../local/run.sh").into(), limits.command.to_string()];
-            (tethered(&node::script(include_str!("check.sh"), &arguments)), script.clone())
+            (
+                kill_on_disconnect(&node::script(include_str!("check.sh"), &arguments)),
+                script.clone(),
+            )
         }
     })
 }

@@ -58,7 +58,7 @@ pub fn to(host: &Host, Login { user, has_own_keys }: &Login) -> Result<SshRoute,
 fn endpoint(host: &Host) -> Result<(&str, u16), CloudError> {
     let (machine, port) = (&host.machine, host.ssh.port());
     let (which, address, outer_port) = match host.ssh.address() {
-        SshAddress::Public => ("public", &machine.public_ip, machine.setting(&forwarded(port))),
+        SshAddress::Public => ("public", &machine.public_ip, machine.attribute(&forwarded(port))),
         SshAddress::Private => ("private", &machine.private_ip, None),
     };
     let address = address.as_deref().ok_or_else(|| {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use remuda_core::driver::{
-    Blueprint, Create, Driver, Inputs, Order, Part, Query, Resource, Setting,
+    Attribute, Blueprint, BlueprintRequest, Create, Driver, Inputs, ListQuery, Part, Resource,
 };
 use remuda_core::market::Offer;
 use remuda_core::spec::{Boot, Pool, Problem, decode};
@@ -27,9 +27,9 @@ pub fn typed<T: DeserializeOwned>(value: Value) -> T {
 }
 
 /// The blueprint of a pool `gpu` with these keys, whose one placement has those.
-pub fn draw(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
+pub fn build(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
     let pool: Pool = typed(merged(json!({ "from": [placement] }), pool));
-    driver.blueprint(&Order {
+    driver.blueprint(&BlueprintRequest {
         fleet: "demo",
         pool_name: "gpu",
         pool: &pool,
@@ -57,14 +57,16 @@ pub fn request(blueprint: &Blueprint, part: &str, made: &Inputs) -> Create {
     static NEXT_TOKEN: AtomicU64 = AtomicU64::new(1);
     let part = Arc::clone(blueprint.part(part).unwrap());
     let mut inputs = made.clone();
-    inputs.retain(|name, _| part.needs.contains(name) || part.follows.contains(name));
+    inputs.retain(|name, _| {
+        part.dependencies.contains(name) || part.soft_dependencies.contains(name)
+    });
     let mark = mark(&part.name, NEXT_TOKEN.fetch_add(1, Ordering::Relaxed));
     let public_key = Some(PUBLIC_KEY.to_owned());
-    let settings = wanted(&part, made);
+    let attributes = wanted(&part, made);
     Create {
         part,
         mark,
-        settings,
+        attributes,
         count: 1,
         whole: false,
         zone: None,
@@ -74,20 +76,20 @@ pub fn request(blueprint: &Blueprint, part: &str, made: &Inputs) -> Create {
     }
 }
 
-/// The values of a part's settings.
+/// The values of a part's attributes.
 pub fn wanted(part: &Part, made: &Inputs) -> BTreeMap<String, String> {
-    let value = |setting: &Setting| match setting {
-        Setting::AtLeast(number) => number.to_string(),
-        Setting::Is(value) => value.clone(),
-        Setting::IdOf(part) => made[part].id.clone(),
-        Setting::NodeCount | Setting::AtLeastNodeCount => "1".to_owned(),
+    let value = |attribute: &Attribute| match attribute {
+        Attribute::AtLeast(number) => number.to_string(),
+        Attribute::Is(value) => value.clone(),
+        Attribute::IdOf(part) => made[part].id.clone(),
+        Attribute::NodeCount | Attribute::AtLeastNodeCount => "1".to_owned(),
     };
-    part.settings.iter().map(|(name, setting)| (name.clone(), value(setting))).collect()
+    part.attributes.iter().map(|(name, attribute)| (name.clone(), value(attribute))).collect()
 }
 
-pub fn query(expected: &[&str]) -> Query {
+pub fn query(expected: &[&str]) -> ListQuery {
     let expected = expected.iter().map(|id| (*id).to_owned()).collect();
-    Query { fleet: Some("demo".to_owned()), expected }
+    ListQuery { fleet: Some("demo".to_owned()), expected }
 }
 
 /// Six numbered items in pages of two. After each of the first two reads, the first item goes

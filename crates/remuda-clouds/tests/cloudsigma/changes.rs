@@ -34,7 +34,7 @@ impl Node {
     async fn create(&mut self, part: &str, volumes: &[&str], end: Status) {
         let volumes = Value::from_iter(volumes.iter().map(|it| json!({ "name": it, "size": 1 })));
         let keys = placement(json!({ "gpu_type": GPU }));
-        let blueprint = by_hand::draw(&*self.driver, json!({ "volumes": volumes }), keys).unwrap();
+        let blueprint = by_hand::build(&*self.driver, json!({ "volumes": volumes }), keys).unwrap();
         let mut request = by_hand::request(&blueprint, part, &self.made);
         (request.mark.pool, request.mark.index) = (Some("gpu".to_owned()), Some(0));
         let made = self.driver.create(&request).await.unwrap().remove(0);
@@ -62,7 +62,7 @@ impl Node {
     }
 }
 
-fn settings(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
+fn attributes(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
     pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
 }
 
@@ -105,16 +105,16 @@ async fn a_volume_is_attached_before_the_start_and_moves_no_other() {
     node.create("volume-first", &["first", "data"], Status::Active).await;
     let [first, data] = ["volume-first", "volume-data"].map(|part| node.made[part].id.as_str());
     let running = node.once("machine", &Status::Active).await;
-    assert_eq!(running.setting("volume-data"), Some(data));
-    let attach = settings(&[("volume-first", first)]);
-    let refusal = node.driver.adjust(&running, &attach).await.unwrap_err();
+    assert_eq!(running.attribute("volume-data"), Some(data));
+    let attach = attributes(&[("volume-first", first)]);
+    let refusal = node.driver.update(&running, &attach).await.unwrap_err();
     assert!(refusal.kind == ErrorKind::Invalid && refusal.message.contains("`remuda stop`"));
 
     let mut server = node.switch(Power::Off, Status::Stopped).await;
     for _ in 0..2 {
-        let wanted = settings(&[("volume-first", first), ("power", "on")]);
-        server = node.driver.adjust(&server, &wanted).await.unwrap();
-        let shown = ["volume-first", "volume-data"].map(|name| server.setting(name));
+        let wanted = attributes(&[("volume-first", first), ("power", "on")]);
+        server = node.driver.update(&server, &wanted).await.unwrap();
+        let shown = ["volume-first", "volume-data"].map(|name| server.attribute(name));
         assert_eq!((&server.status, shown), (&Status::Stopped, [Some(first), Some(data)]));
     }
     for (part, path) in [("volume-data", "/dev/vdb"), ("volume-first", "/dev/vdc")] {
@@ -129,8 +129,8 @@ async fn keep_changes_while_the_server_runs() {
     for keep in [true, false] {
         let mut drive = node.once("volume-data", &Status::Active).await;
         drive.mark = drive.mark.map(|mark| Mark { keep, ..mark });
-        let wanted = settings(&[(Resource::KEEP, &keep.to_string())]);
-        assert_eq!(node.driver.adjust(&drive, &wanted).await.unwrap(), drive);
+        let wanted = attributes(&[(Resource::KEEP, &keep.to_string())]);
+        assert_eq!(node.driver.update(&drive, &wanted).await.unwrap(), drive);
         assert_eq!(node.once("volume-data", &Status::Active).await, drive);
     }
 }
@@ -139,6 +139,6 @@ async fn keep_changes_while_the_server_runs() {
 fn no_two_servers_have_one_lent_address() {
     let nics = json!([{ "ip_v4_conf": { "conf": "static", "ip": "192.0.2.9" } }, { "vlan": "a" }]);
     let keys = placement(json!({ "nics": nics }));
-    let blueprint = by_hand::draw(&*open("http://127.0.0.1:1"), json!({}), keys).unwrap();
+    let blueprint = by_hand::build(&*open("http://127.0.0.1:1"), json!({}), keys).unwrap();
     assert_eq!(blueprint.part("machine").unwrap().exclusive, ["the address 192.0.2.9"]);
 }

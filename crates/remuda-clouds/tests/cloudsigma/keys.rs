@@ -2,7 +2,7 @@ use remuda_core::driver::ErrorKind;
 use remuda_testkit::stand_in::cloudsigma::{self, EMAIL, PASSWORD};
 use serde_json::json;
 
-use crate::by_hand::draw;
+use crate::by_hand::build;
 use crate::{open, open_with, placement};
 
 #[test]
@@ -21,7 +21,7 @@ fn a_key_that_cannot_be_honoured_is_refused_where_it_stands() {
         (json!({ "labels": { "base64_fields": "" } }), json!({}), "labels.base64_fields: Remuda"),
         (json!({ "volumes": volumes }), json!({}), "volumes: a node on CloudSigma has at most 5"),
     ] {
-        let problem = draw(&*driver, pool, placement(keys)).unwrap_err().to_string();
+        let problem = build(&*driver, pool, placement(keys)).unwrap_err().to_string();
         assert!(problem.starts_with(&format!("pools.gpu.{expected}")), "{problem}");
     }
     let problem = open_with(json!({ "region": "zrh.example.com/" }), &[]).err().unwrap();

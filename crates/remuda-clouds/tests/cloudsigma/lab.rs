@@ -1,6 +1,6 @@
 //! Holds the driver and the stand-in to what others wrote.
 
-use remuda_core::driver::{ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{ErrorKind, ListQuery, Resource, Status};
 use remuda_testkit::lab;
 use remuda_testkit::stand_in::cloudsigma::{self, EMAIL, IMAGE_NAME, PASSWORD};
 use remuda_testkit::stand_in::{Reply, Server};
@@ -26,7 +26,7 @@ async fn listed(kind: &str, name: &str) -> Vec<Resource> {
     let objects = recorded(name)["objects"].take();
     let ids = objects.as_array().unwrap().iter().map(|one| one["uuid"].as_str().unwrap().into());
     let cloud = replaying(&[(200, name)]);
-    open(cloud.url()).list(kind, &Query { fleet: None, expected: ids.collect() }).await.unwrap()
+    open(cloud.url()).list(kind, &ListQuery { fleet: None, expected: ids.collect() }).await.unwrap()
 }
 
 #[tokio::test]
@@ -51,7 +51,7 @@ async fn recorded_listings_are_read() {
     });
     let id = "b02311e2-a83c-4c12-af10-b30d51c86913";
     let drives = open(cloud.url()).list("drive", &query(&[id])).await.unwrap();
-    assert_eq!((drives[0].id.as_str(), drives[0].setting("size")), (id, Some("1")));
+    assert_eq!((drives[0].id.as_str(), drives[0].attribute("size")), (id, Some("1")));
 }
 
 #[tokio::test]

@@ -34,12 +34,12 @@ fn placement(more: Value) -> Value {
 
 /// The create of one part, as if the drive `drive` were its boot drive.
 fn request(driver: &dyn Driver, part: &str, more: Value, drive: &str) -> Create {
-    let blueprint = by_hand::draw(driver, json!({}), placement(more)).unwrap();
+    let blueprint = by_hand::build(driver, json!({}), placement(more)).unwrap();
     let made = Inputs::from([("boot".to_owned(), Resource::new(drive, None, Status::Active))]);
     by_hand::request(&blueprint, part, &made)
 }
 
 async fn start(driver: &dyn Driver, id: &str) -> Result<Resource, remuda_core::driver::CloudError> {
     let power = [("power".to_owned(), "on".to_owned())].into();
-    driver.adjust(&Resource::new(id, None, Status::Stopped), &power).await
+    driver.update(&Resource::new(id, None, Status::Stopped), &power).await
 }

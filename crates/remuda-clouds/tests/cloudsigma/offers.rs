@@ -7,7 +7,7 @@ use remuda_testkit::stand_in::cloudsigma::{self, Cloud, GPU, IMAGE, LAG};
 use remuda_testkit::stand_in::{Reply, Server};
 use serde_json::{Value, json};
 
-use crate::by_hand::{self, described, draw, merged, typed};
+use crate::by_hand::{self, build, described, merged, typed};
 use crate::open;
 
 async fn catalogue(url: &str) -> Catalogue {
@@ -75,7 +75,8 @@ async fn a_placement_is_priced_by_its_own_keys_or_chooses_within_them() {
     let names: Vec<_> = allowed.map(|offer| &offer.name).collect();
     assert_eq!(names, ["nvidia_a100x1-16c-128gb", "nvidia_a100x2-16c-128gb"]);
 
-    let without = draw(&*driver, json!({ "gpu": "A100" }), bare(json!({ "cpus": 3, "memory": 5 })));
+    let without =
+        build(&*driver, json!({ "gpu": "A100" }), bare(json!({ "cpus": 3, "memory": 5 })));
     assert!(without.unwrap_err().message.contains("this placement's server has none"));
 }
 
@@ -99,9 +100,9 @@ async fn an_offer_becomes_a_server_on_plain_ubuntu_whose_mark_keeps_its_expiry()
     let cloud = cloudsigma::start();
     let driver = open(cloud.url());
     let placement = bare(json!({ "type": "nvidia_a100x2-16c-128gb" }));
-    let blueprint = draw(&*driver, json!({}), placement).unwrap();
+    let blueprint = build(&*driver, json!({}), placement).unwrap();
     let boot = by_hand::request(&blueprint, "boot", &Inputs::new());
-    assert_eq!(boot.settings["size"], "50");
+    assert_eq!(boot.attributes["size"], "50");
     let made = Inputs::from([("boot".to_owned(), driver.create(&boot).await.unwrap().remove(0))]);
     assert!(cloud.requests().pop().unwrap().path.contains(IMAGE));
     while cloud.state().drives()[1]["status"] != "unmounted" {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{draw, open};
+use crate::{build, open};
 
 #[test]
 fn what_digitalocean_cannot_honour_is_refused_before_any_call() {
@@ -27,11 +27,11 @@ fn what_digitalocean_cannot_honour_is_refused_before_any_call() {
     ];
     let driver = open(json!({}), &[]).unwrap();
     let problems = (clouds.map(|keys| open(keys, &[]).err()).into_iter())
-        .chain(placements.map(|keys| draw(&*driver, json!({}), keys).err()))
-        .chain(pools.map(|keys| draw(&*driver, keys, json!({})).err()));
+        .chain(placements.map(|keys| build(&*driver, json!({}), keys).err()))
+        .chain(pools.map(|keys| build(&*driver, keys, json!({})).err()));
     let lines: Vec<_> = problems.map(|problem| problem.unwrap().to_string()).collect();
     insta::assert_snapshot!(lines.join("\n"));
 
-    let long = draw(&*driver, json!({ "setup": "x".repeat(66_000) }), json!({})).unwrap_err();
+    let long = build(&*driver, json!({ "setup": "x".repeat(66_000) }), json!({})).unwrap_err();
     assert!(long.message.contains("65536"), "{long}");
 }

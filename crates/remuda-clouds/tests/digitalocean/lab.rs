@@ -31,9 +31,9 @@ async fn calls_that_the_suite_never_makes_match_the_spec_and_wrong_ones_do_not()
     let placement = json!({ "image": "1", "vpc": "760e09ef-dc84-11e8-981e-3cfdfeaae000" });
     let mut node = Node::planned(pool(1), placement).built_until(None).await;
     node.driver.review(&node.blueprint).await;
-    node.redraw(pool(2));
-    node.adjust("firewall").await.unwrap();
-    node.adjust("volume-data").await.unwrap();
+    node.rebuild(pool(2));
+    node.update("firewall").await.unwrap();
+    node.update("volume-data").await.unwrap();
     node.delete("volume-data").await.unwrap_err();
 
     let (mut spec, exchanges) = (Spec::load(), node.cloud.take_exchanges());

@@ -34,8 +34,8 @@ fn driver_at(url: &str) -> Arc<dyn Driver> {
     open(json!({ "endpoint": url }), &[("DIGITALOCEAN_TOKEN", TOKEN)]).unwrap()
 }
 
-fn draw(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
-    by_hand::draw(driver, pool, merged(json!({ "cloud": "do", "type": GPU_SIZE }), placement))
+fn build(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
+    by_hand::build(driver, pool, merged(json!({ "cloud": "do", "type": GPU_SIZE }), placement))
 }
 
 /// One node on the stand-in, built a part at a time.
@@ -51,7 +51,7 @@ impl Node {
         let cloud = DigitalOcean::start();
         cloud.account().throttled_every = u64::MAX;
         let driver = driver_at(cloud.url());
-        let blueprint = draw(&*driver, pool, placement).unwrap();
+        let blueprint = build(&*driver, pool, placement).unwrap();
         Self { cloud, driver, blueprint, made: Inputs::new() }
     }
 
@@ -66,24 +66,25 @@ impl Node {
         for part in self.blueprint.parts.clone().iter().take_while(|p| Some(&*p.name) != end) {
             let made = self.driver.create(&self.request(&part.name)).await.unwrap();
             self.made.insert(part.name.clone(), made[0].clone());
-            self.adjust(&part.name).await.unwrap();
+            self.update(&part.name).await.unwrap();
         }
         self
     }
 
-    /// Drives a part until a listing shows it active and with all its settings.
-    async fn adjust(&mut self, name: &str) -> Result<(), CloudError> {
+    /// Drives a part until a listing shows it active and with all its attributes.
+    async fn update(&mut self, name: &str) -> Result<(), CloudError> {
         let part = Arc::clone(self.blueprint.part(name).unwrap());
         for _ in 0..10 {
             let mut resource = self.listed(name).await.unwrap();
             let mut differing = wanted(&part, &self.made);
-            differing.retain(|name, it| !part.settings[name].is_met(it, resource.setting(name)));
+            differing
+                .retain(|name, it| !part.attributes[name].is_met(it, resource.attribute(name)));
             if differing.is_empty() && resource.status == Status::Active {
                 self.made.insert(name.to_owned(), resource);
                 return Ok(());
             }
             resource.mark.get_or_insert(self.request(name).mark);
-            self.driver.adjust(&resource, &differing).await?;
+            self.driver.update(&resource, &differing).await?;
         }
         panic!("{name} never came to show its settings");
     }
@@ -100,8 +101,8 @@ impl Node {
         self.driver.delete(self.blueprint.part(part).unwrap().kind, &[resource]).await
     }
 
-    fn redraw(&mut self, pool: Value) {
-        self.blueprint = draw(&*self.driver, pool, json!({})).unwrap();
+    fn rebuild(&mut self, pool: Value) {
+        self.blueprint = build(&*self.driver, pool, json!({})).unwrap();
     }
 
     /// What the cloud shows at a path, with a part's id at its end.

@@ -114,9 +114,9 @@ async fn a_repeated_upload_makes_no_second_key() {
 async fn a_lent_key_goes_by_its_name_or_its_fingerprint() {
     for name in ["my key", crate::lab::FINGERPRINT] {
         let node = Node::planned(json!({}), json!({ "key_name": name }));
-        let lent = upload(&node, "my key");
+        let existing = upload(&node, "my key");
         let node = node.built_until(None).await;
-        assert_eq!(order(&node)["ssh_keys"], json!([lent["id"]]));
+        assert_eq!(order(&node)["ssh_keys"], json!([existing["id"]]));
         assert_eq!(node.cloud.inventory()["ssh-key"].len(), 1);
     }
 }
@@ -143,8 +143,8 @@ async fn labels_change_in_place_and_other_tags_stay() {
         (json!({ "team": "speech" }), json!(["theirs", "Team:Speech"])),
         (json!({}), json!(["theirs"])),
     ] {
-        node.redraw(json!({ "labels": labels }));
-        node.adjust("machine").await.unwrap();
+        node.rebuild(json!({ "labels": labels }));
+        node.update("machine").await.unwrap();
         let mut tags = node.shown("droplets", "machine")["droplet"]["tags"].take();
         tags.as_array_mut().unwrap().retain(|tag| !tag.as_str().unwrap().starts_with("remuda:"));
         assert_eq!(tags, expected);
@@ -155,8 +155,8 @@ async fn labels_change_in_place_and_other_tags_stay() {
 async fn a_firewall_admits_the_fleet_and_the_ports_and_lets_all_out() {
     let mut node = Node::planned(json!({}), json!({})).built_until(Some("key")).await;
     let ranges = ["198.51.100.7", "2001:db8::/32"];
-    node.redraw(json!({ "ports": ["53/udp", "8000-8010"], "allow_from": ranges }));
-    node.adjust("firewall").await.unwrap();
+    node.rebuild(json!({ "ports": ["53/udp", "8000-8010"], "allow_from": ranges }));
+    node.update("firewall").await.unwrap();
 
     let firewall = node.shown("firewalls", "firewall")["firewall"].take();
     let rule = |protocol, ports, from: &Value| json!({ "protocol": protocol, "ports": ports, "sources": from });

@@ -18,8 +18,8 @@ impl Node {
     async fn set_keep(&self, keep: bool) -> bool {
         let mut volume = self.listed(DATA).await.unwrap();
         volume.mark = volume.mark.map(|mark| Mark { keep, ..mark });
-        let settings = [(Resource::KEEP.to_owned(), keep.to_string())].into();
-        let reply = self.driver.adjust(&volume, &settings).await.unwrap();
+        let attributes = [(Resource::KEEP.to_owned(), keep.to_string())].into();
+        let reply = self.driver.update(&volume, &attributes).await.unwrap();
         assert_eq!(Some(&reply), self.listed(DATA).await.as_ref());
         reply.mark.unwrap().keep
     }
@@ -47,8 +47,8 @@ async fn the_limit_on_volumes_is_a_quota_though_its_status_is_429() {
 async fn a_volume_grows_but_never_shrinks_and_is_detached_to_be_deleted() {
     let mut node = Node::planned(pool(10), json!({})).built_until(None).await;
     for size in [20, 15] {
-        node.redraw(pool(size));
-        node.adjust(DATA).await.unwrap();
+        node.rebuild(pool(size));
+        node.update(DATA).await.unwrap();
         assert_eq!(node.shown("volumes", DATA)["volume"]["size_gigabytes"], 20);
     }
     assert_eq!(node.made[DATA].size, Some(20));
@@ -67,7 +67,7 @@ async fn a_detached_volume_is_attached_again_as_the_device_that_its_node_knows()
     node.cloud.call(&format!("POST /volumes/{}/actions", node.made[part].id), detach);
     assert_eq!(node.listed(part).await.unwrap().device, None);
 
-    node.adjust(part).await.unwrap();
+    node.update(part).await.unwrap();
     let path = "/dev/disk/by-id/scsi-0DO_Volume_remuda-????????????-my-data";
     assert_eq!(node.made[part].attached_to, Some(droplet));
     assert_eq!(node.made[part].device, Some(Device::Paths(vec![path.to_owned()])));

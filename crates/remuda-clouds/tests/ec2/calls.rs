@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::canned::reply;
 use crate::fake::{Fake, failure, instance_type, success};
-use crate::{draw, query, request, typed};
+use crate::{build, query, request, typed};
 
 fn active(id: &str) -> Resource {
     Resource::new(id, None, Status::Active)
@@ -19,7 +19,7 @@ fn active(id: &str) -> Resource {
 pub fn launch(fake: &Fake, pool: Value, placement: Value) -> Create {
     let made = [("key", "our-key"), ("peers", "sg-peers"), ("ports", "sg-ports")];
     let made = made.map(|(part, id)| (part.to_owned(), active(id))).into();
-    request(&draw(&*fake.driver, pool, placement).unwrap(), "machine", &made)
+    request(&build(&*fake.driver, pool, placement).unwrap(), "machine", &made)
 }
 
 pub fn instances(id: &str, state: &str, more: &str) -> String {
@@ -47,8 +47,8 @@ async fn a_launch_is_one_repeatable_call_that_marks_all_it_makes() {
         "spot": true, "root_disk": "30G", "subnet": "subnet-1", "vpc": "vpc-1",
         "extra": { "IamInstanceProfile": { "Name": "gpu" } },
     });
-    let blueprint = draw(&*fake.driver, pool, placement).unwrap();
-    let needs = &blueprint.part("machine").unwrap().needs;
+    let blueprint = build(&*fake.driver, pool, placement).unwrap();
+    let needs = &blueprint.part("machine").unwrap().dependencies;
     let made = needs.iter().map(|part| (part.clone(), active(part))).collect();
     let boot = Arc::new(Boot { cloud_init: Some("#!/bin/sh".to_owned()), ..Boot::default() });
     let mut create = Create { count: 5, boot, ..request(&blueprint, "machine", &made) };
@@ -56,7 +56,7 @@ async fn a_launch_is_one_repeatable_call_that_marks_all_it_makes() {
 
     let machine = fake.driver.create(&create).await.unwrap().remove(0);
     assert_eq!((machine.mark.as_ref(), &machine.status), (Some(&create.mark), &Status::Pending));
-    assert_eq!(machine.setting("label:team"), Some("a&b=c"));
+    assert_eq!(machine.attribute("label:team"), Some("a&b=c"));
     fake.driver.create(&create).await.unwrap();
     fake.driver.create(&Create { whole: true, ..create }).await.unwrap();
 
@@ -231,7 +231,7 @@ async fn a_listing_reads_every_page_and_then_asks_for_what_it_missed() {
     let listed = fake.driver.list("instance", &query(&["i-1", "i-3", "i-4"])).await.unwrap();
     let seen: Vec<_> = listed.iter().map(|found| (&*found.id, found.status.clone())).collect();
     assert_eq!(seen, [("i-1", Status::Active), ("i-2", Status::Pending), ("i-3", Status::Gone)]);
-    assert_eq!(listed[0].setting("label:note"), Some("</value> & é"));
+    assert_eq!(listed[0].attribute("label:note"), Some("</value> & é"));
     assert_eq!(listed[1].public_ip, None);
     let calls = fake.calls();
     assert_eq!(calls[1]["NextToken"], "a+b/=");
@@ -295,8 +295,8 @@ async fn an_address_that_was_released_already_is_not_found() {
 async fn a_machine_that_is_pending_or_not_visible_is_waited_for() {
     for code in ["InvalidInstanceID", "InvalidInstanceID.NotFound", "IncorrectState"] {
         let fake = Fake::answering([failure(400, code, "")]);
-        let settings = [("machine".to_owned(), "i-1".to_owned())].into();
-        let error = fake.driver.adjust(&active("eipalloc-1"), &settings).await.unwrap_err();
+        let attributes = [("machine".to_owned(), "i-1".to_owned())].into();
+        let error = fake.driver.update(&active("eipalloc-1"), &attributes).await.unwrap_err();
         assert_eq!(
             (error.kind, &*fake.calls()[0]["AllowReassociation"]),
             (ErrorKind::Busy, "false")

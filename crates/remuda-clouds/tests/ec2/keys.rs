@@ -3,7 +3,7 @@
 use remuda_core::Environment;
 use serde_json::{Value, json};
 
-use crate::{draw, open};
+use crate::{build, open};
 
 #[test]
 fn a_bad_cloud_entry_is_refused() {
@@ -20,7 +20,7 @@ fn a_bad_cloud_entry_is_refused() {
 #[test]
 fn a_bad_pool_or_placement_is_refused() {
     let driver = open(json!({}), Environment::default()).unwrap();
-    let refusal = |pool, placement| draw(&*driver, pool, placement).unwrap_err().to_string();
+    let refusal = |pool, placement| build(&*driver, pool, placement).unwrap_err().to_string();
     let volumes: Vec<Value> =
         (0..22).map(|n| json!({ "name": format!("v{n}"), "size": "1G" })).collect();
     let pools = [
@@ -52,7 +52,7 @@ fn extra_cannot_protect_an_instance_from_termination() {
     let driver = open(json!({}), Environment::default()).unwrap();
     for name in ["DisableApiTermination", "DisableApiStop"] {
         let placement = json!({ "extra": { name: true } });
-        let problem = draw(&*driver, json!({}), placement).unwrap_err().to_string();
+        let problem = build(&*driver, json!({}), placement).unwrap_err().to_string();
         assert!(problem.contains(&format!("`extra` cannot set {name}")), "{problem}");
     }
 }
@@ -66,7 +66,7 @@ fn extra_cannot_override_the_keys_of_the_first_interface() {
         (json!({ "SubnetId": "subnet-1" }), "`subnet`"),
     ] {
         let placement = json!({ "extra": { "NetworkInterface": [interface] } });
-        let problem = draw(&*driver, json!({}), placement).unwrap_err();
+        let problem = build(&*driver, json!({}), placement).unwrap_err();
         assert_eq!(problem.hint, Some(format!("use {key}")));
     }
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use remuda_core::driver::{
-    Blueprint, CloudError, Create, Driver, ErrorKind, Inputs, Lifetime, Query, Resource, Status,
+    Blueprint, CloudError, Create, Driver, ErrorKind, Inputs, Lifetime, ListQuery, Resource, Status,
 };
 use remuda_core::spec::Boot;
 use remuda_testkit::moto::{AMI, Moto, Proxy, Xml};
 use serde_json::{Value, json};
 
-use crate::{draw, open, query, request, wanted};
+use crate::{build, open, query, request, wanted};
 
 struct Lab {
     moto: Moto,
@@ -26,13 +26,13 @@ impl Lab {
         Self { moto, _proxy: proxy, driver, made: Inputs::new() }
     }
 
-    fn draw(&self, pool: Value, placement: Value) -> Blueprint {
-        draw(&*self.driver, pool, placement).unwrap()
+    fn build(&self, pool: Value, placement: Value) -> Blueprint {
+        build(&*self.driver, pool, placement).unwrap()
     }
 
     /// Brings one node to its blueprint, as the engine would, and holds the driver to its word.
     async fn up(&mut self, pool: Value, placement: Value) -> Result<(), CloudError> {
-        let blueprint = self.draw(pool, placement);
+        let blueprint = self.build(pool, placement);
         for part in &blueprint.parts {
             let mut resource = match self.made.get(&part.name) {
                 Some(known) => self.listed(part.kind, &known.id).await,
@@ -48,13 +48,13 @@ impl Lab {
             };
             self.made.insert(part.name.clone(), resource.clone());
             let differing = |resource: &Resource| {
-                let mut settings = wanted(part, &self.made);
-                settings.retain(|name, value| resource.setting(name) != Some(value));
-                settings
+                let mut attributes = wanted(part, &self.made);
+                attributes.retain(|name, value| resource.attribute(name) != Some(value));
+                attributes
             };
             for _ in 0..3 {
                 if !differing(&resource).is_empty() {
-                    resource = self.driver.adjust(&resource, &differing(&resource)).await?;
+                    resource = self.driver.update(&resource, &differing(&resource)).await?;
                 }
                 if resource.status == Status::Pending {
                     resource = self.listed(part.kind, &resource.id).await;
@@ -75,7 +75,7 @@ impl Lab {
 
     async fn down(&self) {
         for kind in self.driver.capabilities().kinds {
-            let mut all = self.driver.list(kind.name, &Query::default()).await.unwrap();
+            let mut all = self.driver.list(kind.name, &ListQuery::default()).await.unwrap();
             all.retain(|resource| resource.status != Status::Gone);
             for batch in all.chunks(kind.delete_batch) {
                 self.driver.delete(kind.name, batch).await.unwrap();
@@ -156,7 +156,7 @@ async fn a_node_comes_up_as_asked_and_leaves_nothing() {
 async fn a_repeated_create_makes_nothing_more() {
     let mut lab = Lab::start(&["--no-capacity", "p5.48xlarge"]);
     let blueprint =
-        lab.draw(json!({ "volumes": [{ "name": "v", "size": "1GB", "keep": true }] }), json!({}));
+        lab.build(json!({ "volumes": [{ "name": "v", "size": "1GB", "keep": true }] }), json!({}));
     for part in &blueprint.parts {
         let count = if part.kind == "instance" { 3 } else { 1 };
         let boot = Arc::new(Boot { setup: Some("true".to_owned()), ..Boot::default() });
@@ -171,7 +171,7 @@ async fn a_repeated_create_makes_nothing_more() {
         assert_eq!(lab.moto.inventory(), before);
         lab.made.insert(part.name.clone(), first[0].clone());
     }
-    let scarce = lab.draw(json!({}), json!({ "type": "p5.48xlarge" }));
+    let scarce = lab.build(json!({}), json!({ "type": "p5.48xlarge" }));
     let error = lab.driver.create(&request(&scarce, "machine", &lab.made)).await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Capacity);
 }
@@ -232,8 +232,8 @@ async fn rules_and_labels_change_in_place() {
     assert_eq!(group.texts("ipPermissions/item/ipRanges/item/cidrIp"), ["198.51.100.0/24"; 2]);
 
     // As after a lost reply: the change is asked for again, of the group as it was.
-    let rules = wanted(lab.draw(pool, json!({})).part("ports").unwrap(), &lab.made);
-    assert_eq!(lab.driver.adjust(&stale, &rules).await.unwrap().settings, rules);
+    let rules = wanted(lab.build(pool, json!({})).part("ports").unwrap(), &lab.made);
+    assert_eq!(lab.driver.update(&stale, &rules).await.unwrap().attributes, rules);
 }
 
 #[tokio::test]

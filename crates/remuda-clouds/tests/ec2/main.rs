@@ -29,7 +29,7 @@ fn open(keys: Value, environment: Environment) -> Result<Arc<dyn Driver>, Proble
     Clouds(environment).open(&typed(merged(json!({ "kind": "ec2" }), keys)))
 }
 
-fn draw(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
+fn build(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
     let placement = merged(json!({ "cloud": "aws", "type": "g5.xlarge", "image": AMI }), placement);
-    by_hand::draw(driver, pool, placement)
+    by_hand::build(driver, pool, placement)
 }

@@ -5,7 +5,7 @@ use remuda_testkit::moto::Moto;
 use serde_json::json;
 
 use crate::fake::{Fake, failure, success};
-use crate::{draw, open};
+use crate::{build, open};
 
 #[tokio::test]
 async fn an_instance_is_stopped_and_started_by_one_call_each() {
@@ -39,7 +39,7 @@ async fn a_start_that_is_refused_says_whether_to_wait() {
 async fn what_cannot_stop_is_refused_without_a_call() {
     let fake = Fake::answering([]);
     let stopping = |spot| {
-        let blueprint = draw(&*fake.driver, json!({}), json!({ "spot": spot })).unwrap();
+        let blueprint = build(&*fake.driver, json!({}), json!({ "spot": spot })).unwrap();
         blueprint.part("machine").unwrap().stopping
     };
     assert_eq!(stopping(false), Stopping::Free);
@@ -66,7 +66,7 @@ fn a_types_name_tells_whether_a_stop_erases_an_instance_store() {
     assert!(types.len() > 100);
     for one in types {
         let name = one.text("instanceType");
-        let blueprint = draw(&*driver, json!({}), json!({ "type": name })).unwrap();
+        let blueprint = build(&*driver, json!({}), json!({ "type": name })).unwrap();
         let is_erased =
             blueprint.part("machine").unwrap().scratch.is_some_and(|it| !it.survives_stop);
         assert_eq!(is_erased.to_string(), one.text("instanceStorageSupported"), "{name}");

@@ -1,7 +1,7 @@
 //! The fleet's time limit on an instance.
 
 use remuda_core::Timestamp;
-use remuda_core::driver::{Create, ErrorKind, Order, Resource};
+use remuda_core::driver::{BlueprintRequest, Create, ErrorKind, Resource};
 use remuda_core::spec::Boot;
 use remuda_core::spec::Pool;
 use remuda_testkit::moto::{AMI, Moto};
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::calls::{instances, launch, tags};
 use crate::fake::{Fake, failure, success};
-use crate::{draw, open, query, request, typed, wanted};
+use crate::{build, open, query, request, typed, wanted};
 
 /// 2030-01-01T00:00:00Z.
 const END: Timestamp = Timestamp(1_893_456_000_000);
@@ -60,7 +60,7 @@ async fn the_end_of_the_total_goes_only_to_a_timer_that_can_be_moved() {
     ] {
         let fake = Fake::answering([success("RunInstances", &instances("i-1", "pending", ""))]);
         let mut create = ending(launch(&fake, pool, placement), Some(END));
-        create.settings.insert(Resource::END.to_owned(), sooner.to_jiff().to_string());
+        create.attributes.insert(Resource::END.to_owned(), sooner.to_jiff().to_string());
         assert_eq!(fake.driver.create(&create).await.unwrap()[0].ends_at, Some(end));
         let call = fake.calls().pop().unwrap();
         assert!(call.values().any(|value| *value == end.to_jiff().to_string()));
@@ -76,15 +76,15 @@ async fn an_instance_that_an_earlier_timer_would_terminate_is_set_to_stop() {
         success("CreateTags", ""),
     ]);
     let differing = |placement, instance: &Resource| {
-        let mut settings = wanted(&launch(&fake, json!({}), placement).part, &Default::default());
-        settings.retain(|name, value| instance.setting(name) != Some(value));
-        settings
+        let mut attributes = wanted(&launch(&fake, json!({}), placement).part, &Default::default());
+        attributes.retain(|name, value| instance.attribute(name) != Some(value));
+        attributes
     };
     let earlier = tags(&[("remuda:timer", "true")]);
     let instance = Fake::instance("running", &earlier).await;
-    let settings = differing(json!({}), &instance);
-    fake.driver.adjust(&instance, &settings).await.unwrap_err();
-    let mended = fake.driver.adjust(&instance, &settings).await.unwrap();
+    let attributes = differing(json!({}), &instance);
+    fake.driver.update(&instance, &attributes).await.unwrap_err();
+    let mended = fake.driver.update(&instance, &attributes).await.unwrap();
     let [_refused, modify, tag] = &fake.calls()[..] else { panic!("{:?}", fake.actions()) };
     assert_eq!(modify["Value"], "stop");
 
@@ -111,8 +111,15 @@ fn the_size_check_counts_the_timer() {
     let size = |has_ttl| {
         let boot = &Boot { setup: setup.clone(), has_ttl, ..Boot::default() };
         let (pool, placement) = (&pool, &pool.from[0]);
-        let order = Order { fleet: "demo", pool_name: "gpu", pool, position: 0, placement, boot };
-        let message = driver.blueprint(&order).unwrap_err().message;
+        let request = BlueprintRequest {
+            fleet: "demo",
+            pool_name: "gpu",
+            pool,
+            position: 0,
+            placement,
+            boot,
+        };
+        let message = driver.blueprint(&request).unwrap_err().message;
         message.split(' ').find_map(|word| word.parse::<usize>().ok()).unwrap()
     };
     assert!(size(true) > size(false) + 300);
@@ -131,7 +138,7 @@ async fn the_end_moves_with_the_tag_unless_a_label_hides_that() {
         all.into_iter().find(|instance| instance.id == id).unwrap()
     };
     let launch = async |labels: Value| {
-        let blueprint = draw(&*driver, json!({ "labels": labels }), placement.clone()).unwrap();
+        let blueprint = build(&*driver, json!({ "labels": labels }), placement.clone()).unwrap();
         let create = ending(request(&blueprint, "machine", &Default::default()), Some(END));
         listed(&driver.create(&create).await.unwrap()[0].id).await
     };
@@ -139,17 +146,17 @@ async fn the_end_moves_with_the_tag_unless_a_label_hides_that() {
 
     let movable = launch(json!({ "team": "a/b c" })).await;
     assert_eq!(movable.ends_at, Some(END));
-    let moved = driver.adjust(&movable, &later).await.unwrap();
+    let moved = driver.update(&movable, &later).await.unwrap();
     assert_eq!(moved.ends_at, Some(Timestamp(END.0 + 3_600_000)));
     assert_eq!(listed(&movable.id).await, moved);
     let raw = moto
         .call("DescribeTags", &[("Filter.1.Name", "resource-id"), ("Filter.1.Value.1", &moved.id)]);
     assert!(raw.texts("tagSet/item/value").contains(&"2030-01-01T01:00:00Z"));
-    let refused = driver.adjust(&moved, &[("label:a b".to_owned(), "x".to_owned())].into()).await;
+    let refused = driver.update(&moved, &[("label:a b".to_owned(), "x".to_owned())].into()).await;
     assert!(refused.unwrap_err().message.starts_with("EC2 refuses the label `a b`"));
 
     let fixed = launch(json!({ "a.b/team": "x" })).await;
-    let error = driver.adjust(&fixed, &later).await.unwrap_err();
+    let error = driver.update(&fixed, &later).await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Invalid);
     assert!(error.message.contains("because of the name `a.b/team`"), "{error}");
     assert_eq!(listed(&fixed.id).await.ends_at, Some(END));

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use crate::by_hand::mark;
 use crate::calls::{instances, launch};
 use crate::fake::{Fake, Params, failure, success};
-use crate::{draw, query, wanted};
+use crate::{build, query, wanted};
 
-type Settings = BTreeMap<String, String>;
+type Attributes = BTreeMap<String, String>;
 
 fn pool(names: &[&str]) -> Value {
     let volumes = names.iter().map(|name| json!({ "name": name, "size": "9GiB" }));
@@ -44,12 +44,12 @@ async fn listed(place: Option<(&str, &str)>) -> Resource {
 }
 
 /// What `volume` lacks to be the volume `data` of `i-1`.
-fn differing(volume: &Resource, names: &[&str]) -> Settings {
-    let blueprint = draw(&*Fake::answering([]).driver, pool(names), json!({})).unwrap();
+fn differing(volume: &Resource, names: &[&str]) -> Attributes {
+    let blueprint = build(&*Fake::answering([]).driver, pool(names), json!({})).unwrap();
     let made = Inputs::from([("machine".to_owned(), Resource::new("i-1", None, Status::Active))]);
-    let mut settings = wanted(blueprint.part("volume-data").unwrap(), &made);
-    settings.retain(|name, value| volume.setting(name) != Some(value));
-    settings
+    let mut attributes = wanted(blueprint.part("volume-data").unwrap(), &made);
+    attributes.retain(|name, value| volume.attribute(name) != Some(value));
+    attributes
 }
 
 fn ebs(name: &str) -> Option<Device> {
@@ -64,7 +64,7 @@ async fn one_that_came_with_its_instance_is_its_part_wherever_the_list_puts_it()
         (Some(1), Some(9), &ebs("/dev/sdg"))
     );
     for names in [&["logs", "data"][..], &["new", "logs", "data"], &["data"]] {
-        assert_eq!(differing(&volume, names), Settings::new(), "{names:?}");
+        assert_eq!(differing(&volume, names), Attributes::new(), "{names:?}");
     }
     assert_eq!(listed(Some(("i-1", "/dev/sda1"))).await.position, None);
 }
@@ -72,7 +72,7 @@ async fn one_that_came_with_its_instance_is_its_part_wherever_the_list_puts_it()
 #[tokio::test]
 async fn one_is_attached_at_the_device_of_its_position_or_else_at_a_free_one() {
     let volume = listed(None).await;
-    let settings = differing(&volume, &["logs", "data"]);
+    let attributes = differing(&volume, &["logs", "data"]);
     for (taken, device) in [
         (&["/dev/sda1", "/dev/sdf"][..], "/dev/sdg"),
         (&["/dev/sdg"], "/dev/sdz"),
@@ -82,25 +82,28 @@ async fn one_is_attached_at_the_device_of_its_position_or_else_at_a_free_one() {
             taken.iter().zip(2..).map(|(it, n)| item(&format!("vol-{n}"), Some(("i-1", it))));
         let attaching = success("AttachVolume", "<status>attaching</status>");
         let fake = Fake::answering([page(&Vec::from_iter(others)), attaching]);
-        let now = fake.driver.adjust(&volume, &settings).await.unwrap();
+        let now = fake.driver.update(&volume, &attributes).await.unwrap();
         assert_eq!(fake.calls()[1]["Device"], device);
         assert_eq!((&now.device, &now.status), (&ebs(device), &Status::Pending));
-        assert_eq!(differing(&now, &["logs", "data"]), Settings::new());
+        assert_eq!(differing(&now, &["logs", "data"]), Attributes::new());
     }
 }
 
 #[tokio::test]
 async fn an_attach_is_safe_to_repeat_and_waits_for_a_rival() {
     let volume = listed(None).await;
-    let settings = differing(&volume, &["data"]);
+    let attributes = differing(&volume, &["data"]);
     let fake = Fake::answering([page(&[item("vol-1", Some(("i-1", "/dev/sdz")))])]);
-    assert_eq!(fake.driver.adjust(&volume, &settings).await.unwrap().device, ebs("/dev/sdz"));
+    assert_eq!(fake.driver.update(&volume, &attributes).await.unwrap().device, ebs("/dev/sdz"));
 
     let words =
         "Invalid value '/dev/sdf' for unixDevice. Attachment point /dev/sdf is already in use";
     let fake = Fake::answering([page(&[]), failure(400, "InvalidParameterValue", words)]);
     for volume in [volume, listed(Some(("i-2", "/dev/sdf"))).await] {
-        assert_eq!(fake.driver.adjust(&volume, &settings).await.unwrap_err().kind, ErrorKind::Busy);
+        assert_eq!(
+            fake.driver.update(&volume, &attributes).await.unwrap_err().kind,
+            ErrorKind::Busy
+        );
     }
     assert_eq!(fake.actions(), ["DescribeVolumes", "AttachVolume"]);
 }
@@ -109,7 +112,7 @@ async fn an_attach_is_safe_to_repeat_and_waits_for_a_rival() {
 async fn a_volume_has_not_grown_until_a_listing_says_so() {
     let fake = Fake::answering([success("ModifyVolume", "")]);
     let larger = [("size".to_owned(), "20".to_owned())].into();
-    let now = fake.driver.adjust(&listed(None).await, &larger).await.unwrap();
+    let now = fake.driver.update(&listed(None).await, &larger).await.unwrap();
     assert_eq!((now.size, now.status, &*fake.calls()[0]["Size"]), (Some(9), Status::Pending, "20"));
 }
 
@@ -123,8 +126,8 @@ async fn a_volume_is_marked_as_kept_only_once_it_cannot_go_with_its_instance() {
         success("ModifyInstanceAttribute", ""),
         success("CreateTags", ""),
     ]);
-    fake.driver.adjust(&volume, &keep).await.unwrap_err();
-    assert_eq!(fake.driver.adjust(&volume, &keep).await.unwrap().mark, volume.mark);
+    fake.driver.update(&volume, &keep).await.unwrap_err();
+    assert_eq!(fake.driver.update(&volume, &keep).await.unwrap().mark, volume.mark);
     let [_refused, untie, tag] = &fake.calls()[..] else { panic!("{:?}", fake.actions()) };
     assert_eq!(untie["BlockDeviceMapping.1.DeviceName"], "/dev/sdg");
     assert_eq!(untie["BlockDeviceMapping.1.Ebs.DeleteOnTermination"], "false");
@@ -137,7 +140,7 @@ async fn a_launch_makes_no_volume_that_has_outlived_the_last_instance() {
     let extra =
         json!({ "BlockDeviceMapping.3.Ebs.Iops": 4000, "BlockDeviceMapping.4.Ebs.Iops": 5000 });
     let mut create = launch(&fake, pool(&["data", "logs"]), json!({ "extra": extra }));
-    assert_eq!(create.part.follows, ["volume-data", "volume-logs"]);
+    assert_eq!(create.part.soft_dependencies, ["volume-data", "volume-logs"]);
     let outlived = Resource { zone: Some("z-b".to_owned()), ..listed(None).await };
     create.inputs.insert("volume-data".to_owned(), outlived);
     fake.driver.create(&create).await.unwrap();

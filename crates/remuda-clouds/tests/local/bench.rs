@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use remuda_clouds::Clouds;
 use remuda_core::driver::{
-    Access, Blueprint, Connector, Create, Driver, ErrorKind, Host, Inputs, Lifetime, Order, Power,
-    Probe, Query, Resource, Setting, Status, Update,
+    Access, Attribute, Blueprint, BlueprintRequest, Connector, Create, Driver, ErrorKind, Host,
+    Inputs, Lifetime, ListQuery, Power, Probe, Resource, Status, Update,
 };
 use remuda_core::spec::Boot;
 use remuda_core::spec::{Pool, Problem, Ready};
@@ -70,7 +70,7 @@ impl Bench {
 
     pub fn blueprint(&self, keys: Value) -> Result<(Blueprint, Boot), Problem> {
         let (pool, boot) = pool_of(keys);
-        let order = Order {
+        let request = BlueprintRequest {
             fleet: "herd",
             pool_name: "work",
             pool: &pool,
@@ -78,7 +78,7 @@ impl Bench {
             placement: &pool.from[0],
             boot: &boot,
         };
-        Ok((self.driver.blueprint(&order)?, boot))
+        Ok((self.driver.blueprint(&request)?, boot))
     }
 
     /// Creates the volumes of a node, and gives the request for the node itself.
@@ -97,14 +97,15 @@ impl Bench {
                 expires: None,
             };
             let (boot, public_key) = (Arc::new(boot.clone()), None);
-            let settings = part.settings.iter().filter_map(|(name, setting)| match setting {
-                Setting::Is(value) => Some((name.clone(), value.clone())),
-                Setting::AtLeast(number) => Some((name.clone(), number.to_string())),
-                Setting::IdOf(part) => Some((name.clone(), inputs[part].id.clone())),
-                _ => None,
-            });
+            let attributes =
+                part.attributes.iter().filter_map(|(name, attribute)| match attribute {
+                    Attribute::Is(value) => Some((name.clone(), value.clone())),
+                    Attribute::AtLeast(number) => Some((name.clone(), number.to_string())),
+                    Attribute::IdOf(part) => Some((name.clone(), inputs[part].id.clone())),
+                    _ => None,
+                });
             let request = Create {
-                settings: settings.collect(),
+                attributes: attributes.collect(),
                 part,
                 mark,
                 count: 1,
@@ -177,7 +178,7 @@ impl Bench {
     }
 
     pub async fn list(&self, kind: &str) -> Vec<Resource> {
-        self.driver.list(kind, &Query::default()).await.unwrap()
+        self.driver.list(kind, &ListQuery::default()).await.unwrap()
     }
 
     pub async fn delete_once(&self, kind: &str, resource: &Resource) -> Result<(), ErrorKind> {

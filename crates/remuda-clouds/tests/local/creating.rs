@@ -4,7 +4,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use remuda_core::driver::{ErrorKind, Host, Probe, Query, Status};
+use remuda_core::driver::{ErrorKind, Host, ListQuery, Probe, Status};
 use remuda_core::spec::Ready;
 use remuda_testkit::processes::{is_alive, stat};
 use serde_json::json;
@@ -25,7 +25,7 @@ async fn looking_creates_nothing_and_the_account_stays_the_same() {
     let by_link = open(json!({ "dir": "~/link" }), &[("HOME", bench.home.to_str().unwrap())]);
     let by_link = by_link.unwrap();
     assert_eq!(by_link.account().await.unwrap(), account);
-    assert_eq!(by_link.list("node", &Query::default()).await.unwrap(), [node]);
+    assert_eq!(by_link.list("node", &ListQuery::default()).await.unwrap(), [node]);
 }
 
 #[tokio::test]
@@ -35,7 +35,7 @@ async fn a_directory_that_cannot_be_read_is_not_an_empty_cloud() {
     symlink(bench.home.join("unmounted"), bench.home.join("link")).unwrap();
     for name in ["file", "link"] {
         let driver = open(json!({ "dir": bench.home.join(name) }), &[]).unwrap();
-        let error = driver.list("node", &Query::default()).await.unwrap_err();
+        let error = driver.list("node", &ListQuery::default()).await.unwrap_err();
         assert!(error.message.contains(bench.home.join(name).to_str().unwrap()), "{error}");
     }
 }
@@ -47,7 +47,7 @@ async fn a_listing_covers_its_fleet_and_what_is_expected() {
     for (fleet, expected, count) in
         [("herd", vec![], 1), ("her", vec![], 0), ("her", vec![node.id], 1)]
     {
-        let query = Query { fleet: Some(fleet.into()), expected };
+        let query = ListQuery { fleet: Some(fleet.into()), expected };
         assert_eq!(bench.driver.list("node", &query).await.unwrap().len(), count);
     }
 }
@@ -177,10 +177,13 @@ async fn labels_and_the_name_stay_with_the_node() {
     let bench = Bench::new();
     let from = json!([{ "cloud": "local", "name": "bay" }]);
     let node = bench.launch(json!({ "labels": { "team": "vision" }, "from": from })).await;
-    assert_eq!((node.setting("label:team"), node.setting("name")), (Some("vision"), Some("bay-0")));
+    assert_eq!(
+        (node.attribute("label:team"), node.attribute("name")),
+        (Some("vision"), Some("bay-0"))
+    );
 
     let change = BTreeMap::from([("label:team".into(), "speech".into())]);
-    let changed = bench.driver.adjust(&node, &change).await.unwrap();
-    assert_eq!(changed.setting("label:team"), Some("speech"));
+    let changed = bench.driver.update(&node, &change).await.unwrap();
+    assert_eq!(changed.attribute("label:team"), Some("speech"));
     assert_eq!(bench.list("node").await, [changed]);
 }

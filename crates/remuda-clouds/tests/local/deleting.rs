@@ -3,7 +3,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 
-use remuda_core::driver::{ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{ErrorKind, ListQuery, Resource, Status};
 use remuda_testkit::processes::{is_alive, stat};
 use serde_json::json;
 
@@ -69,7 +69,7 @@ async fn a_node_whose_directory_was_removed_by_hand_is_listed_until_its_processe
     let node = bench.boot(json!({ "start": r#"echo $$ >"$HOME/start"; exec sleep 600"# })).await;
     bench.pid("start").await;
     fs::remove_dir_all(&bench.dir).unwrap();
-    let query = Query { fleet: Some("herd".into()), expected: vec![node.id.clone()] };
+    let query = ListQuery { fleet: Some("herd".into()), expected: vec![node.id.clone()] };
     let listed = bench.driver.list("node", &query).await.unwrap();
     assert!(matches!(listed[0].status, Status::Failed(_)));
 

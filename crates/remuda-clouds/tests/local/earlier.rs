@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use remuda_core::driver::{Health, Host, Probe, Resource, Setting, Status};
+use remuda_core::driver::{Attribute, Health, Host, Probe, Resource, Status};
 use remuda_core::spec::Ready;
 use remuda_testkit::processes::stat;
 use serde_json::{Value, json};
@@ -75,9 +75,9 @@ async fn it_shows_no_difference_from_its_blueprint_and_is_healthy() {
     assert_eq!((&node.status, volume.attached_to.as_ref()), (&Status::Active, Some(&node.id)));
     let (blueprint, boot) = bench.blueprint(pool(json!({}))).unwrap();
     for (part, resource) in [("machine", &node), ("volume-data", &volume)] {
-        for (name, setting) in &blueprint.part(part).unwrap().settings {
-            let wanted = if let Setting::AtLeast(_) = setting { "10" } else { &volume.id };
-            assert!(setting.is_met(wanted, resource.setting(name)), "{name}");
+        for (name, attribute) in &blueprint.part(part).unwrap().attributes {
+            let wanted = if let Attribute::AtLeast(_) = attribute { "10" } else { &volume.id };
+            assert!(attribute.is_met(wanted, resource.attribute(name)), "{name}");
         }
     }
     let host = Host { volumes: boot.volumes, ..Host::of(&node) };

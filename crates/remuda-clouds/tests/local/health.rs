@@ -104,8 +104,9 @@ async fn logs_mask_every_secret_that_a_node_has_had_and_none_is_stored() {
     bench.driver = open(json!({ "dir": bench.dir }), &[]).unwrap();
     let mut logs = Vec::new();
     bench.access().logs(&Host::of(&node), &mut logs).await.unwrap();
-    let run = |lent| {
-        [format!("********<{lent}>shown\n********\n}}\n********").as_bytes(), b"\xff\n"].concat()
+    let run = |existing| {
+        [format!("********<{existing}>shown\n********\n}}\n********").as_bytes(), b"\xff\n"]
+            .concat()
     };
     assert_eq!(logs, [run("********"), run("")].concat(), "{}", String::from_utf8_lossy(&logs));
     assert_stored_nowhere(&bench, &node, "hush");

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::bench::Bench;
 
-fn setting(name: &str, value: &str) -> BTreeMap<String, String> {
+fn attribute(name: &str, value: &str) -> BTreeMap<String, String> {
     [(name.to_owned(), value.to_owned())].into()
 }
 
@@ -21,17 +21,17 @@ async fn a_volume_is_added_grown_and_kept_on_a_running_node() {
     let volume = bench.request(pool.clone(), 0).await.inputs["volume-data"].clone();
     assert_eq!((volume.size, &volume.attached_to), (Some(2), &None));
 
-    let node = bench.driver.adjust(&node, &setting("volume:data", &volume.id)).await.unwrap();
-    assert_eq!(node.setting("volume:data"), Some(&*volume.id));
+    let node = bench.driver.update(&node, &attribute("volume:data", &volume.id)).await.unwrap();
+    assert_eq!(node.attribute("volume:data"), Some(&*volume.id));
     assert_eq!(bench.update(&node, pool).await, Probe::Passed);
     assert_eq!(bench.logs(&node).await, "volumes: \nvolumes: data\n");
 
     for (size, keep, shown) in [("5", true, 5), ("3", false, 5)] {
-        let mut settings = setting("size", size);
-        settings.extend(setting(Resource::KEEP, &keep.to_string()));
+        let mut attributes = attribute("size", size);
+        attributes.extend(attribute(Resource::KEEP, &keep.to_string()));
         let mut asked = volume.clone();
         asked.mark.as_mut().unwrap().keep = keep;
-        let changed = bench.driver.adjust(&asked, &settings).await.unwrap();
+        let changed = bench.driver.update(&asked, &attributes).await.unwrap();
         assert_eq!((&changed.id, &changed.mark), (&volume.id, &asked.mark));
         assert_eq!((changed.size, changed.attached_to.as_ref()), (Some(shown), Some(&node.id)));
         assert!(changed.device.is_some());
@@ -48,23 +48,23 @@ async fn a_replacement_runs_nothing_until_it_has_its_predecessors_kept_volume() 
         "setup": "cd volumes/data; cat note >>visits; rm note; cat visits",
     });
     let mut request = bench.request(pool, 0).await;
-    assert_eq!(request.part.needs, [""; 0]);
+    assert_eq!(request.part.dependencies, [""; 0]);
     let old = bench.create(&request).await;
     assert_eq!(bench.verdict(&old, &Ready::Booted).await, Probe::Passed);
 
     request.mark.token = Token::from_bits(99);
     let new = bench.create(&request).await;
-    assert!(new.setting("volume:data").is_none() && new.private_ip != old.private_ip);
+    assert!(new.attribute("volume:data").is_none() && new.private_ip != old.private_ip);
     assert!(matches!(
         bench.access().probe(&Host::of(&new), &Ready::Booted).await,
         Probe::NotYet(_)
     ));
 
-    let attach = setting("volume:data", &request.inputs["volume-data"].id);
+    let attach = attribute("volume:data", &request.inputs["volume-data"].id);
     assert_eq!(bench.delete_once("node", &old).await, Err(ErrorKind::Busy));
-    assert_eq!(bench.driver.adjust(&new, &attach).await.unwrap_err().kind, ErrorKind::Busy);
+    assert_eq!(bench.driver.update(&new, &attach).await.unwrap_err().kind, ErrorKind::Busy);
     bench.delete("node", &old).await;
-    bench.driver.adjust(&new, &attach).await.unwrap();
+    bench.driver.update(&new, &attach).await.unwrap();
     assert_eq!(bench.verdict(&new, &Ready::Booted).await, Probe::Passed);
     assert_eq!(bench.logs(&new).await, "visit\nvisit\n");
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::by_hand::{merged, query, request};
 use crate::canned::reply;
-use crate::site::{Site, answer, body, draw};
+use crate::site::{Site, answer, body, build};
 
 const MARK: &str = "remuda:owner=0123456789ab remuda:fleet=demo remuda:token=cdefghjkmnpq";
 const LEASE_NAME: &str = "gpu-remuda-0123456789ab-cdefghjkmnpq-demo";
@@ -53,7 +53,7 @@ impl Site {
         placement: Value,
         made: &Inputs,
     ) -> Result<Resource, CloudError> {
-        let blueprint = draw(&*self.driver, json!({}), placement).unwrap();
+        let blueprint = build(&*self.driver, json!({}), placement).unwrap();
         let part = blueprint.parts.iter().find(|part| part.kind == kind).unwrap();
         Ok(self.driver.create(&request(&blueprint, &part.name, made)).await?.remove(0))
     }
@@ -213,7 +213,7 @@ async fn reserved_instances_boot_with_the_flavor_of_their_reservation() {
     ]);
     let placement = json!({ "lease": { "reserve": "instances" } });
     let reserved = site.make("lease", placement.clone(), &Inputs::new()).await.unwrap();
-    let part = draw(&*site.driver, json!({}), placement.clone()).unwrap().parts[0].name.clone();
+    let part = build(&*site.driver, json!({}), placement.clone()).unwrap().parts[0].name.clone();
     site.make("server", placement, &Inputs::from([(part, reserved)])).await.unwrap();
     let [reserving, booting] = [0, 1].map(|call| body(&site.calls()[call]));
     assert_eq!(
@@ -305,7 +305,7 @@ async fn a_lease_ends_no_later_than_its_fleet() {
     ] {
         let site = Site::answering([answer(201, json!({ "lease": lease(json!({})) }))]);
         let placement = json!({ "lease": merged(terms, json!({ "node_type": "p100" })) });
-        let blueprint = draw(&*site.driver, json!({}), placement).unwrap();
+        let blueprint = build(&*site.driver, json!({}), placement).unwrap();
         let mut create = request(&blueprint, &blueprint.parts[0].name, &Inputs::new());
         create.mark.expires = Some(limit.into());
         match site.driver.create(&create).await {
@@ -332,7 +332,7 @@ async fn a_server_joins_the_zone_of_its_pool_but_a_reservations_is_none() {
         site.list("server", &[]).await.unwrap().into_iter().map(|s| s.zone).collect();
     assert_eq!(zones, [Some("east".to_owned()), None, None]);
     let boot = async |placement| {
-        let blueprint = draw(&*site.driver, json!({}), placement).unwrap();
+        let blueprint = build(&*site.driver, json!({}), placement).unwrap();
         let create = request(&blueprint, "machine", &Inputs::new());
         site.driver.create(&Create { zone: zones[0].clone(), ..create }).await
     };
@@ -344,12 +344,12 @@ async fn a_server_joins_the_zone_of_its_pool_but_a_reservations_is_none() {
 #[tokio::test]
 async fn a_lease_is_shortened_only_when_that_is_asked_for() {
     let shown = || answer(200, json!({ "lease": lease(json!({})) }));
-    for (setting, sent) in [(Resource::END, None), (Resource::END_BY, Some("2030-01-01 05:01"))] {
+    for (attribute, sent) in [(Resource::END, None), (Resource::END_BY, Some("2030-01-01 05:01"))] {
         let leases = list_of("leases", [lease(json!({}))]);
         let site = Site::answering([leases, shown(), shown(), shown()]);
         let listed = site.list("lease", &[]).await.unwrap().remove(0);
-        let sooner = [(setting.to_owned(), "2030-01-01T05:00:10Z".to_owned())].into();
-        site.driver.adjust(&listed, &sooner).await.unwrap();
+        let sooner = [(attribute.to_owned(), "2030-01-01T05:00:10Z".to_owned())].into();
+        site.driver.update(&listed, &sooner).await.unwrap();
         let change = site.calls().into_iter().find(|call| call.line.starts_with("PUT"));
         assert_eq!(change.map(|call| body(&call)), sent.map(|end| json!({ "end_date": end })));
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::site::{draw, open};
+use crate::site::{build, open};
 
 #[test]
 fn a_bad_pool_or_placement_is_refused() {
@@ -29,7 +29,7 @@ fn a_bad_pool_or_placement_is_refused() {
         pool(json!({ "labels": { "Remuda:owner": "x" } })),
         pool(json!({ "labels": { "example.com/team": "x" } })),
     ];
-    let refusal = |(pool, placement)| draw(&*driver, pool, placement).unwrap_err().to_string();
+    let refusal = |(pool, placement)| build(&*driver, pool, placement).unwrap_err().to_string();
     insta::assert_snapshot!(cases.map(refusal).join("\n"));
 }
 
@@ -39,7 +39,8 @@ fn the_names_of_parts_are_those_that_were_released() {
     let driver = open(json!({}), &[]).unwrap();
     let names = |lease: Value| {
         let pool = json!({ "volumes": [{ "name": "data", "size": "1G" }] });
-        let blueprint = draw(&*driver, pool, json!({ "root_disk": "5G", "lease": lease })).unwrap();
+        let blueprint =
+            build(&*driver, pool, json!({ "root_disk": "5G", "lease": lease })).unwrap();
         blueprint.parts.iter().map(|part| part.name.clone()).collect::<Vec<_>>().join(" ")
     };
     let usual = names(json!({ "node_type": "gpu_p100" }));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::by_hand::{merged, request, typed};
 use crate::canned::Server;
-use crate::site::{SERVICES, Site, answer, body, draw, is_sign_in, token};
+use crate::site::{SERVICES, Site, answer, body, build, is_sign_in, token};
 
 /// Answers a GET whose path ends in a key of `pages` with its value, and refuses any other.
 fn site(services: &'static [&str], keys: Value, pages: Value) -> Site {
@@ -162,7 +162,7 @@ async fn a_placement_is_open_over_flavors_or_node_types_by_its_lease() {
         for offer in allowed.into_iter().chain([&market.example()]).filter(|_| is_open) {
             let narrowed = market.narrow(&placement, offer);
             assert_eq!(market.named(&narrowed), Some(&*offer.name));
-            crate::by_hand::draw(&*site.driver, json!({}), json!(narrowed)).unwrap();
+            crate::by_hand::build(&*site.driver, json!({}), json!(narrowed)).unwrap();
         }
     }
 }
@@ -185,7 +185,7 @@ async fn the_default_image_is_the_sites_newest_with_the_right_drivers() {
     let site = site(&SERVICES, json!({}), pages);
     let boot = async |keys| {
         let keys = merged(json!({ "type": null, "image": null, "floating_ip": "none" }), keys);
-        let blueprint = draw(&*site.driver, json!({}), keys).unwrap();
+        let blueprint = build(&*site.driver, json!({}), keys).unwrap();
         site.driver.create(&request(&blueprint, "machine", &Inputs::new())).await
     };
     for (node_type, expected) in [

@@ -19,9 +19,9 @@ pub fn open(keys: Value, vars: &[(&str, &str)]) -> Result<Arc<dyn Driver>, Probl
     Clouds(environment).open(&typed(merged(json!({ "kind": "openstack" }), keys)))
 }
 
-pub fn draw(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
+pub fn build(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
     let placement = merged(json!({ "cloud": "os", "type": "small", "image": "ubuntu" }), placement);
-    by_hand::draw(driver, pool, placement)
+    by_hand::build(driver, pool, placement)
 }
 
 pub fn answer(status: u16, body: Value) -> String {

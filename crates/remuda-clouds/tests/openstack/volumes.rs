@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::by_hand::{mark, merged, query, request};
 use crate::canned::reply;
-use crate::site::{Site, answer, body, draw};
+use crate::site::{Site, answer, body, build};
 
 fn metadata(part: &str) -> Value {
     Value::from_iter(mark(part, 1).to_tags())
@@ -33,7 +33,7 @@ async fn only_a_volume_in_use_is_grown_with_the_version_that_allows_it() {
         let shown = volume(json!({ "status": status }));
         let replies = [answer(200, json!({ "volume": shown })), reply(202, &[], "")];
         let (site, listed) = site_with(&shown, replies).await;
-        site.driver.adjust(&listed, &[("size".into(), "2".into())].into()).await.unwrap();
+        site.driver.update(&listed, &[("size".into(), "2".into())].into()).await.unwrap();
         let call = site.calls().pop().unwrap();
         assert_eq!(body(&call), json!({ "os-extend": { "new_size": 2 } }));
         assert_eq!(call.headers.get("openstack-api-version").map(String::as_str), version);
@@ -45,7 +45,7 @@ async fn a_volume_that_could_not_grow_still_holds_its_data() {
     let shown = volume(json!({ "status": "error_extending" }));
     let (site, listed) = site_with(&shown, [answer(200, json!({ "volume": shown }))]).await;
     assert_eq!((&listed.status, listed.size), (&Status::Active, Some(1)));
-    let error = site.driver.adjust(&listed, &[("size".into(), "2".into())].into()).await;
+    let error = site.driver.update(&listed, &[("size".into(), "2".into())].into()).await;
     let error = error.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Invalid);
     assert!(error.message.contains("reset its state"), "{error}");
@@ -67,7 +67,7 @@ async fn a_server_boots_without_a_kept_volume_only_in_the_zone_of_a_predecessor_
         let made = answer(202, json!({ "server": { "id": "s2" } }));
         let (site, kept) = site_with(&volume(json!({})), [holder, made]).await;
         let pool = json!({ "volumes": [{ "name": "data", "size": 1, "keep": true }] });
-        let blueprint = draw(&*site.driver, pool, json!({})).unwrap();
+        let blueprint = build(&*site.driver, pool, json!({})).unwrap();
         let inputs = Inputs::from([("volume-data".to_owned(), kept)]);
         site.driver.create(&request(&blueprint, "machine", &inputs)).await.unwrap();
         let server = body(&site.calls().pop().unwrap())["server"].take();

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use remuda_core::driver::{ErrorKind, Inputs, Resource, Status};
 use serde_json::json;
 
-use crate::by_hand::{draw, merged, request};
+use crate::by_hand::{build, merged, request};
 use crate::open;
 
 #[test]
@@ -12,7 +12,7 @@ fn a_key_that_cannot_be_honoured_is_refused_by_name() {
     let driver = open(json!({}), "").unwrap();
     let refusal = |pool, keys| {
         let placement = merged(json!({ "cloud": "vm", "image": "/disk.qcow2" }), keys);
-        draw(&*driver, pool, placement).unwrap_err().to_string()
+        build(&*driver, pool, placement).unwrap_err().to_string()
     };
     for (key, value) in [
         ("image", json!("ubuntu-24.04")),
@@ -54,7 +54,7 @@ async fn a_missing_program_or_image_is_named_before_anything_is_made() {
     let pool = json!({ "volumes": [{ "name": "data", "size": 1 }] });
     let kernel = scratch.path().join("vmlinuz");
     let placement = json!({ "cloud": "vm", "image": image, "kernel": kernel });
-    let blueprint = draw(&*driver, pool, placement).unwrap();
+    let blueprint = build(&*driver, pool, placement).unwrap();
 
     let made = Inputs::from([("volume-data".into(), Resource::new("disk", None, Status::Active))]);
     let system = format!("qemu-system-{}", std::env::consts::ARCH);

@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use remuda_clouds::ssh::forwarded;
 use remuda_core::driver::{
-    CloudError, Create, Driver, ErrorKind, Host, Inputs, Keys, Lifetime, Probe, Query, Resource,
-    Status,
+    CloudError, Create, Driver, ErrorKind, Host, Inputs, Keys, Lifetime, ListQuery, Probe,
+    Resource, Status,
 };
 use remuda_core::spec::Ready;
 use remuda_testkit::guest::Guests;
 use remuda_testkit::processes;
 use serde_json::{Value, json};
 
-use crate::by_hand::{draw, merged, request};
+use crate::by_hand::{build, merged, request};
 use crate::open;
 
 pub struct Cloud {
@@ -37,7 +37,7 @@ impl Cloud {
 
     /// The request for a guest, after making those of its disks that are not in `made`.
     pub async fn prepare(&self, pool: Value, index: u32, made: &mut Inputs) -> Create {
-        let blueprint = draw(&*self.driver, pool, self.placement.clone()).unwrap();
+        let blueprint = build(&*self.driver, pool, self.placement.clone()).unwrap();
         for part in blueprint.parts.iter().filter(|part| part.kind == "disk") {
             if !made.contains_key(&part.name) {
                 let mut request = request(&blueprint, &part.name, made);
@@ -69,7 +69,7 @@ impl Cloud {
     }
 
     pub async fn list(&self, kind: &str) -> Vec<Resource> {
-        self.driver.list(kind, &Query::default()).await.unwrap()
+        self.driver.list(kind, &ListQuery::default()).await.unwrap()
     }
 
     async fn clear(&self, kind: &str) {
@@ -85,7 +85,7 @@ impl Cloud {
 }
 
 pub fn way_to(guest: &Resource, port: u16) -> String {
-    format!("{}:{}", guest.public_ip.as_ref().unwrap(), guest.settings[&forwarded(port)])
+    format!("{}:{}", guest.public_ip.as_ref().unwrap(), guest.attributes[&forwarded(port)])
 }
 
 #[tokio::test]
@@ -104,8 +104,8 @@ async fn ports_keep_their_numbers_unless_they_are_privileged_or_taken() {
     for guest in [&first, &second] {
         assert_eq!(guest.status, Status::Active);
         assert!(way_to(guest, port).starts_with("127.") && way_to(guest, 80) != way_to(guest, 22));
-        assert_eq!(guest.settings[&forwarded(port)], port.to_string());
-        assert_eq!(guest.settings[&(forwarded(port) + "/udp")], port.to_string());
+        assert_eq!(guest.attributes[&forwarded(port)], port.to_string());
+        assert_eq!(guest.attributes[&(forwarded(port) + "/udp")], port.to_string());
         [22, 80, port]
             .iter()
             .for_each(|port| drop(TcpStream::connect(way_to(guest, *port)).unwrap()));
@@ -126,11 +126,12 @@ async fn ports_change_on_a_running_guest_and_isolation_does_not() {
     let guests = Guests::start();
     let cloud = Cloud::of(&guests);
     let old = cloud.launch(json!({ "ports": [80] }), 0, &mut Inputs::new()).await;
-    let mut wanted = cloud.prepare(json!({ "ports": [443] }), 0, &mut Inputs::new()).await.settings;
-    wanted.retain(|name, value| old.setting(name) != Some(value));
-    let new = cloud.driver.adjust(&old, &wanted).await.unwrap();
-    assert_eq!(cloud.driver.adjust(&new, &wanted).await.unwrap(), new);
-    assert_eq!((way_to(&new, 22), new.setting(&forwarded(80))), (way_to(&old, 22), None));
+    let mut wanted =
+        cloud.prepare(json!({ "ports": [443] }), 0, &mut Inputs::new()).await.attributes;
+    wanted.retain(|name, value| old.attribute(name) != Some(value));
+    let new = cloud.driver.update(&old, &wanted).await.unwrap();
+    assert_eq!(cloud.driver.update(&new, &wanted).await.unwrap(), new);
+    assert_eq!((way_to(&new, 22), new.attribute(&forwarded(80))), (way_to(&old, 22), None));
 
     let is_open = |guest, port| TcpStream::connect(way_to(guest, port)).is_ok();
     for _ in 0..6000 {
@@ -141,9 +142,9 @@ async fn ports_change_on_a_running_guest_and_isolation_does_not() {
     }
     assert_eq!([is_open(&new, 22), is_open(&old, 80), is_open(&new, 443)], [true, false, true]);
 
-    assert_eq!(new.setting("isolated"), Some("true"));
+    assert_eq!(new.attribute("isolated"), Some("true"));
     let opened = [("isolated".to_owned(), "false".to_owned())].into();
-    assert_eq!(cloud.driver.adjust(&new, &opened).await.unwrap_err().kind, ErrorKind::Invalid);
+    assert_eq!(cloud.driver.update(&new, &opened).await.unwrap_err().kind, ErrorKind::Invalid);
 }
 
 #[tokio::test]
@@ -208,7 +209,7 @@ async fn the_console_speaks_for_a_guest_that_does_not_answer() {
     // Else each try would wait for a greeting.
     processes::kill_all(&guests.dir().join("guests"));
     let boot = "\x1b[32mfine\x1b[0m\r\n".repeat(100) + "Kernel panic\r\n";
-    fs::write(&guest.settings["console"], boot).unwrap();
+    fs::write(&guest.attributes["console"], boot).unwrap();
 
     let keys = Keys { private_key: guests.dir().join("key"), pins: guests.dir().join("pins") };
     let host = Host { keys: Some(keys), ..Host::of(&guest) };

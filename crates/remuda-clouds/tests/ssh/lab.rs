@@ -33,7 +33,7 @@ impl Lab {
     }
 
     async fn run(&self, argv: &[&str]) -> Output {
-        self.ssh.meet(&self.host).await.unwrap();
+        self.ssh.connect(&self.host).await.unwrap();
         self.ssh.command(&self.host, &words(argv)).unwrap().output().unwrap()
     }
 
@@ -94,7 +94,7 @@ async fn a_host_key_is_pinned_by_machine_and_not_by_address() {
 async fn a_machine_that_does_not_let_us_in_is_not_pinned() {
     let lab = Lab::new();
     fs::remove_file(lab.server.path("ubuntu/.ssh/authorized_keys")).unwrap();
-    assert_eq!(lab.ssh.meet(&lab.host).await.unwrap_err().kind, ErrorKind::Denied);
+    assert_eq!(lab.ssh.connect(&lab.host).await.unwrap_err().kind, ErrorKind::Denied);
     lab.server.change_host_key();
     lab.server.authorize("ubuntu", &lab.key, "");
     assert_eq!(lab.user().await, "ubuntu");
@@ -141,7 +141,7 @@ async fn a_jump_host_is_entered_as_the_user_has_configured() {
     let config = format!("Host gate\n User keeper\n IdentityFile {}\n", key.display());
     fs::write(lab.server.path("client/.ssh/config"), config).unwrap();
 
-    let why = lab.ssh.meet(&lab.host).await.unwrap_err().message;
+    let why = lab.ssh.connect(&lab.host).await.unwrap_err().message;
     assert!(why.contains("through gate") && why.contains("keeper@"), "{why}");
     gate.authorize("keeper", &key, "");
     assert_eq!(lab.user().await, "ubuntu");

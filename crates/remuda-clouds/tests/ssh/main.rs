@@ -22,7 +22,7 @@ fn ssh_on(path: &str) -> Ssh {
 fn host_at(port: u16, keys: &Path) -> Host {
     let mut machine = Resource::new("m-1", None, Status::Active);
     (machine.public_ip, machine.private_ip) = (Some("127.0.0.1".into()), Some("127.0.0.2".into()));
-    machine.settings.insert(forwarded(22), port.to_string());
+    machine.attributes.insert(forwarded(22), port.to_string());
     Host {
         name: "work-0".into(),
         image: Some("ubuntu-24.04".into()),

@@ -25,7 +25,7 @@ fn load(cloud: &str, keys: &str) -> Result<Fleet, String> {
 
 #[test]
 fn a_pool_that_could_never_be_found_ready_is_refused() {
-    for (keys, complaint) in [
+    for (keys, api_error) in [
         ("public_ip: none", "cannot be reached from here"),
         ("public_ip: none, ssh: { jump: gate, address: public }", "cannot be reached from here"),
         ("ports: [8000], ready: { port: 8000 }", "port 22 is not open"),
@@ -36,7 +36,7 @@ fn a_pool_that_could_never_be_found_ready_is_refused() {
         ("ssh: { jump: '-v' }", "not a jump host"),
     ] {
         let error = load("aws", keys).unwrap_err();
-        assert!(error.contains(complaint), "{keys}: {error}");
+        assert!(error.contains(api_error), "{keys}: {error}");
     }
     assert!(load("local", "ssh: { user: me }").unwrap_err().contains("have no SSH"));
 }

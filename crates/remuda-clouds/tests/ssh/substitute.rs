@@ -84,7 +84,7 @@ impl Drop for Bench {
 async fn a_command_trusts_the_pin_alone_and_never_prompts() {
     let bench = Bench::new();
     assert!(bench.command_line().contains("StrictHostKeyChecking=accept-new"));
-    bench.ssh.meet(&bench.host).await.unwrap();
+    bench.ssh.connect(&bench.host).await.unwrap();
     insta::assert_snapshot!(bench.command_line());
 }
 
@@ -108,7 +108,7 @@ fn nothing_from_a_cloud_can_pass_for_an_option() {
     assert!(refusal(|host| host.machine.public_ip = Some("-v".into())).contains("address"));
     assert!(refusal(|host| host.machine.public_ip = Some("a\nb".into())).contains("address"));
     assert!(refusal(|host| host.machine.public_ip = None).contains("no public address"));
-    let login = |host: &mut Host| drop(host.machine.settings.insert(LOGIN.into(), "-v".into()));
+    let login = |host: &mut Host| drop(host.machine.attributes.insert(LOGIN.into(), "-v".into()));
     assert!(refusal(login).contains("not a login name"));
     assert!(refusal(|host| host.ssh.identity_file = Some("/${HOME}".into())).contains("path"));
 }
@@ -122,7 +122,7 @@ fn an_image_has_its_usual_login() {
 #[tokio::test]
 async fn a_command_gets_its_words_as_they_are() {
     let bench = Bench::new();
-    bench.ssh.meet(&bench.host).await.unwrap();
+    bench.ssh.connect(&bench.host).await.unwrap();
     let (argv, expected) = echo_awkward();
     let output = bench.ssh.command(&bench.host, &argv).unwrap().output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), expected);
@@ -194,7 +194,7 @@ async fn a_login_is_found_though_each_look_has_time_for_one_connection() {
             }
         };
         outcomes.push(tokio::select! {
-            met = bench.ssh.meet(&bench.host) => Some(met),
+            met = bench.ssh.connect(&bench.host) => Some(met),
             () = deadline => None,
         });
     }
@@ -260,7 +260,7 @@ async fn idle_gpus_are_asked_of_the_node_and_a_failing_tool_is_an_error() {
 #[ignore = "needs GNU coreutils"]
 async fn health_takes_one_connection_and_tells_a_fault_from_no_way_in() {
     let bench = Bench::new();
-    bench.ssh.meet(&bench.host).await.unwrap();
+    bench.ssh.connect(&bench.host).await.unwrap();
     bench.write("connections", "");
     let health =
         async |script: &str| bench.ssh.health(&bench.host, &Ready::Command(script.into())).await;
@@ -290,7 +290,7 @@ async fn a_service_that_hangs_is_failing() {
 #[tokio::test]
 async fn a_check_that_is_given_up_leaves_no_ssh() {
     let bench = Bench::new();
-    bench.ssh.meet(&bench.host).await.unwrap();
+    bench.ssh.connect(&bench.host).await.unwrap();
     write_program(&bench.dir.path().join("ssh"), "sleep 600");
     let count_is = async |count: usize| {
         while processes::mentioning(bench.dir.path()).len().min(1) != count {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{CloudError, ErrorKind, Order, Resource};
+use super::{BlueprintRequest, CloudError, ErrorKind, Resource};
 use crate::spec::{Boot, Slot};
 use crate::spec::{Join, Options, Pool, Problem, Ready, Secret, SshSettings, Volume};
 
@@ -123,8 +123,8 @@ pub trait Access: Send + Sync {
     /// Whether a placement's nodes could be reached. Pure, as [`blueprint`] is.
     ///
     /// [`blueprint`]: super::Driver::blueprint
-    fn check(&self, order: &Order<'_>) -> Result<(), Problem> {
-        order.refuse_ssh_settings()
+    fn check(&self, request: &BlueprintRequest<'_>) -> Result<(), Problem> {
+        request.refuse_ssh_settings()
     }
 
     /// Whether this computer has what it takes. A problem is relative to the pool.
@@ -159,7 +159,7 @@ pub trait Access: Send + Sync {
     }
 
     /// Learns what the methods below need to know of a machine, unless that is known already.
-    async fn meet(&self, _host: &Host) -> Result<(), CloudError> {
+    async fn connect(&self, _host: &Host) -> Result<(), CloudError> {
         Ok(())
     }
 

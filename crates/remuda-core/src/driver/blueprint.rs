@@ -13,7 +13,7 @@ use crate::spec::{Boot, Placement, Pool, Problem, When};
 
 /// The request for a blueprint: one placement of one pool.
 #[derive(Clone, Copy, Debug)]
-pub struct Order<'a> {
+pub struct BlueprintRequest<'a> {
     pub fleet: &'a str,
     pub pool_name: &'a str,
     pub pool: &'a Pool,
@@ -24,7 +24,7 @@ pub struct Order<'a> {
     pub boot: &'a Boot,
 }
 
-impl Order<'_> {
+impl BlueprintRequest<'_> {
     /// Roots a problem at the pool.
     pub fn pool_problem(&self, problem: Problem) -> Problem {
         problem.under(self.pool_name).under("pools")
@@ -101,7 +101,7 @@ pub enum Lifetime {
 
 /// The wanted value of something that can change on a resource that exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Setting {
+pub enum Attribute {
     Is(String),
     /// A number that can grow but not shrink, such as a disk's size: a larger one serves as well.
     AtLeast(u32),
@@ -113,7 +113,7 @@ pub enum Setting {
     AtLeastNodeCount,
 }
 
-impl Setting {
+impl Attribute {
     pub fn is_met(&self, wanted: &str, shown: Option<&str>) -> bool {
         let number = |text: &str| text.parse::<u64>().ok();
         match self {
@@ -143,8 +143,8 @@ pub enum Length {
 
 /// One resource of a blueprint.
 ///
-/// The engine creates it once the parts that it `needs` are usable. It is usable itself when it
-/// is active and shows all its `settings`.
+/// The engine creates it once its `dependencies` are usable. It is usable itself when it
+/// is active and shows all its `attributes`.
 #[derive(Clone, Debug)]
 pub struct Part {
     /// Parts with one name and scope on one cloud are one resource, so a part that outlives its
@@ -154,12 +154,12 @@ pub struct Part {
     pub kind: &'static str,
     pub scope: Scope,
     pub lifetime: Lifetime,
-    pub needs: Vec<String>,
+    pub dependencies: Vec<String>,
     /// Parts that the create takes into account if they exist, but does not wait for: a machine
-    /// follows its kept volume into that volume's zone. One that is in `needs` too is waited for,
+    /// follows its kept volume into that volume's zone. One that is in `dependencies` too is waited for,
     /// unless the machine's predecessor still has it.
-    pub follows: Vec<String>,
-    pub settings: BTreeMap<String, Setting>,
+    pub soft_dependencies: Vec<String>,
+    pub attributes: BTreeMap<String, Attribute>,
     pub renewal: Option<Renewal>,
     pub length: Option<Length>,
     /// For a machine that can end itself at a given time.
@@ -183,9 +183,9 @@ impl Part {
             kind,
             scope: Scope::Node,
             lifetime: Lifetime::Machine,
-            needs: Vec::new(),
-            follows: Vec::new(),
-            settings: BTreeMap::new(),
+            dependencies: Vec::new(),
+            soft_dependencies: Vec::new(),
+            attributes: BTreeMap::new(),
             renewal: None,
             length: None,
             has_timer: false,
@@ -209,13 +209,13 @@ impl Part {
 
     #[must_use]
     pub fn depends_on(mut self, part: impl Into<String>) -> Self {
-        self.needs.push(part.into());
+        self.dependencies.push(part.into());
         self
     }
 
     #[must_use]
-    pub fn with(mut self, name: impl Into<String>, setting: Setting) -> Self {
-        self.settings.insert(name.into(), setting);
+    pub fn with(mut self, name: impl Into<String>, attribute: Attribute) -> Self {
+        self.attributes.insert(name.into(), attribute);
         self
     }
 
@@ -235,8 +235,9 @@ impl Part {
     }
 
     pub fn counts_nodes(&self) -> bool {
-        let counts = |setting| matches!(setting, &Setting::NodeCount | &Setting::AtLeastNodeCount);
-        self.settings.values().any(counts)
+        let counts =
+            |attribute| matches!(attribute, &Attribute::NodeCount | &Attribute::AtLeastNodeCount);
+        self.attributes.values().any(counts)
     }
 
     pub fn params<T: DeserializeOwned>(&self) -> Result<T, CloudError> {

@@ -32,7 +32,7 @@ pub struct Lease {
     pub name: String,
     pub state: LeaseState,
     pub reservations: Vec<Reservation>,
-    /// [`Driver::adjust`](super::Driver::adjust) prolongs it, given [`Resource::END`].
+    /// [`Driver::update`](super::Driver::update) prolongs it, given [`Resource::END`].
     pub resource: Resource,
 }
 

@@ -22,7 +22,9 @@ use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};
 
 pub use access::{Access, Health, Host, Keys, LogSink, Probe, SshRoute, Update};
-pub use blueprint::{Blueprint, Length, Lifetime, Order, Part, Renewal, Scope, Setting};
+pub use blueprint::{
+    Attribute, Blueprint, BlueprintRequest, Length, Lifetime, Part, Renewal, Scope,
+};
 pub use error::{CloudError, ErrorKind};
 pub use leases::{Lease, LeaseRequest, LeaseState, Leases, Reservation};
 pub use machine::{Device, Key, LaunchIndex, Machine};
@@ -133,10 +135,10 @@ pub struct Create {
     pub whole: bool,
     /// For a machine that has to join others: the [`Resource::zone`] that they are in.
     pub zone: Option<String>,
-    /// The parts that this one `needs`, and those that it `follows` if they exist.
+    /// The part's `dependencies`, and those of its `soft_dependencies` that exist.
     pub inputs: Inputs,
-    /// Those of the part's settings whose values are known by now.
-    pub settings: BTreeMap<String, String>,
+    /// Those of the part's attributes whose values are known by now.
+    pub attributes: BTreeMap<String, String>,
     pub boot: Arc<Boot>,
     /// The fleet's generated key in OpenSSH's form, if the driver asked for one.
     pub public_key: Option<String>,
@@ -144,7 +146,7 @@ pub struct Create {
 
 /// What a listing must cover.
 #[derive(Clone, Debug, Default)]
-pub struct Query {
+pub struct ListQuery {
     /// Resources marked with this fleet's name, whoever owns them; if `None`, all marked ones.
     /// Deletes run beside a listing, and must not shift one of these out of its pages.
     pub fleet: Option<String>,
@@ -154,7 +156,7 @@ pub struct Query {
     pub expected: Vec<String>,
 }
 
-impl Query {
+impl ListQuery {
     pub fn asks_for(&self, mark: &Mark) -> bool {
         self.fleet.as_ref().is_none_or(|fleet| *fleet == mark.fleet)
     }
@@ -166,8 +168,8 @@ pub trait Driver: Send + Sync {
 
     /// The resources that one node of a placement needs. Pure, and also the placement's
     /// validation: a key that the cloud cannot honour is a [`Problem`], with a path from
-    /// [`Order::pool_problem`] or [`Order::placement_problem`].
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem>;
+    /// [`BlueprintRequest::pool_problem`] or [`BlueprintRequest::placement_problem`].
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem>;
 
     /// A placement without the keys whose change is no reason to replace a machine.
     fn drift_fields(&self, placement: &Placement) -> Placement {
@@ -176,7 +178,7 @@ pub trait Driver: Send + Sync {
 
     /// The machine that a placement boots, for showing its user data. Pure, so with stand-ins for
     /// what only a create knows.
-    fn describe_machine(&self, _order: &Order<'_>) -> Option<Machine> {
+    fn describe_machine(&self, _order: &BlueprintRequest<'_>) -> Option<Machine> {
         None
     }
 
@@ -192,19 +194,19 @@ pub trait Driver: Send + Sync {
 
     /// Every resource of one kind that the query covers, from all pages. More do no harm, as the
     /// engine checks each mark. A listing that fails midway is an error, never a shorter list.
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError>;
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError>;
 
     /// Sends one mutating call, after any look-ups that it needs. Fewer resources than were asked
     /// for means that the cloud had no capacity for the rest.
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError>;
 
-    /// Moves a resource towards `settings`, which are those of its part that differ from what it
+    /// Moves a resource towards `attributes`, which are those of its part that differ from what it
     /// last showed, and returns it as it now is. It may make just one of the changes: the engine
     /// calls again while any differs. Must be safe to repeat.
-    async fn adjust(
+    async fn update(
         &self,
         resource: &Resource,
-        settings: &BTreeMap<String, String>,
+        attributes: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError>;
 
     /// Asks for a machine to be stopped or started, if its part's [`Stopping`] allows that. A stop

@@ -29,7 +29,7 @@ pub struct ResourceKind {
     pub idempotent: bool,
     /// False for a kind that takes no tag and no name. Its part must need the machine, and it is
     /// recognised by [`Resource::attached_to`], or by a mark that the driver keeps elsewhere. For
-    /// that, it comes to `adjust` with the mark of its create.
+    /// that, it comes to `update` with the mark of its create.
     pub marked: bool,
     /// Kinds that a create of this one also makes under the same mark, such as a machine's disks.
     /// They should go with it; the engine looks, and deletes those that stay.
@@ -128,12 +128,12 @@ pub struct Resource {
     pub ends_at: Option<Timestamp>,
     /// For a machine that can end itself, whether or not it has an end now.
     pub timer: Option<Timer>,
-    /// The present values of its part's settings, and whatever else the driver wants back later.
-    pub settings: BTreeMap<String, String>,
+    /// The present values of its part's attributes, and whatever else the driver wants back later.
+    pub attributes: BTreeMap<String, String>,
 }
 
 impl Resource {
-    /// A setting that the engine itself gives, to prolong a lease or to set a timer: the new end,
+    /// An attribute that the engine itself gives, to prolong a lease or to set a timer: the new end,
     /// as an RFC 3339 time. If the cloud refuses a lease that much, the engine asks for less. In
     /// the create of a part that [has a timer](super::Part::has_timer), it replaces the mark's
     /// `expires` as the first end, but only of a timer that can be moved.
@@ -148,12 +148,12 @@ impl Resource {
     /// debugging: that machine's name, for the resource to be renamed after.
     pub const KEPT_FOR: &str = "remuda:kept-for";
 
-    /// A setting that the engine itself gives to a volume whose `keep` has changed: `true` or
-    /// `false`. The volume comes to `adjust` with the mark that it is to bear from now on. The
+    /// An attribute that the engine itself gives to a volume whose `keep` has changed: `true` or
+    /// `false`. The volume comes to `update` with the mark that it is to bear from now on. The
     /// driver first sees to it that a kept one does not go with its machine, and then writes that
     /// mark. The engine asks until the volume shows a mark with this `keep`.
     pub const KEEP: &str = "remuda:keep";
-    /// Starts a setting by which a machine gives the id of one of its parts: `remuda:uses:PART`.
+    /// Starts an attribute by which a machine gives the id of one of its parts: `remuda:uses:PART`.
     /// It lets a new ledger place a resource whose mark has no room for its part and its pool.
     pub const USES: &str = "remuda:uses:";
 
@@ -178,11 +178,11 @@ impl Resource {
             starts_at: None,
             ends_at: None,
             timer: None,
-            settings: BTreeMap::new(),
+            attributes: BTreeMap::new(),
         }
     }
 
-    pub fn setting(&self, name: &str) -> Option<&str> {
-        self.settings.get(name).map(String::as_str)
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.get(name).map(String::as_str)
     }
 }

@@ -110,11 +110,11 @@ fn permission_for(
     pool: &Pool,
     placement: &Placement,
 ) -> Option<(Permission, &'static str)> {
-    let is_knocked_on = matches!(pool.ready, Ready::Port(_) | Ready::Http(_));
+    let is_checked_from_here = matches!(pool.ready, Ready::Port(_) | Ready::Http(_));
     match kind {
         "local" | "qemu" => Some((Permission::Local, "cloud")),
         // It is checked from here, where its private address may be another host's.
-        "azure-aci" if is_knocked_on && pool.public_ip == PublicIp::None => {
+        "azure-aci" if is_checked_from_here && pool.public_ip == PublicIp::None => {
             Some((Permission::Hosts, "cloud"))
         }
         "cloudsigma" if placement.options.contains_key("nics") => Some((Permission::Extra, "nics")),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::schema;
 use crate::Environment;
-use crate::driver::{CloudKind, Driver, Feature, Order, Part, Stopping};
+use crate::driver::{BlueprintRequest, CloudKind, Driver, Feature, Part, Stopping};
 use crate::spec::decode::UNKNOWN_KEY;
 use crate::spec::{Cloud, GpuDriver, OnIdle, Pool, Problem, PublicIp, Ready, Segment, Spot};
 use crate::suggest::choices;
@@ -44,27 +44,27 @@ impl Opened {
     }
 
     /// Whether this cloud can serve a placement. A problem is relative to the fleet.
-    pub fn check(&self, order: &Order<'_>) -> Result<(), Problem> {
-        let cloud = format!("the cloud `{}` (kind `{}`)", order.placement.cloud, self.kind.name);
+    pub fn check(&self, request: &BlueprintRequest<'_>) -> Result<(), Problem> {
+        let cloud = format!("the cloud `{}` (kind `{}`)", request.placement.cloud, self.kind.name);
         let capabilities = self.driver.capabilities();
-        if let Some((_, _, path)) = needs(order)
+        if let Some((_, _, path)) = needs(request)
             .into_iter()
             .find(|(feature, used, _)| *used && !capabilities.supports(*feature))
         {
             let problem =
                 Problem { path, ..Problem::new(format!("{cloud} does not support this")) };
-            return Err(order.pool_problem(problem.hint("remove the key, or use another cloud")));
+            return Err(request.pool_problem(problem.hint("remove the key, or use another cloud")));
         }
-        let is_open = order.pool.needs().is_some() && order.placement.machine_type.is_none();
+        let is_open = request.pool.needs().is_some() && request.placement.machine_type.is_none();
         if is_open && self.driver.market().is_none() {
             let message =
                 format!("{cloud} has no offers for `gpu`, `cpus` or `memory` to choose from");
             let hint = "remove those keys from the pool, or use another cloud";
-            return Err(order.placement_problem(Problem::at("cloud", message).hint(hint)));
+            return Err(request.placement_problem(Problem::at("cloud", message).hint(hint)));
         }
-        let mut examples = order.examples(&*self.driver).into_iter();
+        let mut examples = request.examples(&*self.driver).into_iter();
         examples.try_for_each(|placement| {
-            self.check_settled(&Order { placement: &placement, ..*order }, &cloud)
+            self.check_settled(&BlueprintRequest { placement: &placement, ..*request }, &cloud)
         })
     }
 
@@ -76,30 +76,30 @@ impl Opened {
         self.driver.access().map(drop).ok_or_else(problem)
     }
 
-    fn check_settled(&self, order: &Order<'_>, cloud: &str) -> Result<(), Problem> {
+    fn check_settled(&self, request: &BlueprintRequest<'_>, cloud: &str) -> Result<(), Problem> {
         // `pools.NAME.from[N]`
         const PLACEMENT_DEPTH: usize = 4;
-        let blueprint = self.driver.blueprint(order).map_err(|problem| {
+        let blueprint = self.driver.blueprint(request).map_err(|problem| {
             with_all_keys(problem, PLACEMENT_DEPTH, || schema::placement_keys(&self.kind))
         })?;
         let is_machine = |part: &&Arc<Part>| {
             self.driver.capabilities().kind(part.kind).is_some_and(|it| it.machine)
         };
-        if order.pool.on_idle == Some(OnIdle::Stop)
+        if request.pool.on_idle == Some(OnIdle::Stop)
             && let Some(Stopping::Impossible(why)) =
                 blueprint.parts.iter().find(is_machine).map(|it| it.stopping)
         {
             let problem = Problem::at("on_idle", format!("on {cloud}, {why}"));
-            return Err(order.pool_problem(problem.hint(
+            return Err(request.pool_problem(problem.hint(
                 "remove the key to have idle nodes deleted, or use machines that can stop",
             )));
         }
-        if order.pool.ready != Ready::Running && self.driver.access().is_none() {
+        if request.pool.ready != Ready::Running && self.driver.access().is_none() {
             let message = format!("this version of Remuda cannot look into the nodes of {cloud}");
             let hint = "write `ready: running` in the pool, to take the cloud's word for them";
-            return Err(order.pool_problem(Problem::at("ready", message).hint(hint)));
+            return Err(request.pool_problem(Problem::at("ready", message).hint(hint)));
         }
-        self.driver.access().map_or_else(|| order.refuse_ssh_settings(), |way| way.check(order))
+        self.driver.access().map_or_else(|| request.refuse_ssh_settings(), |way| way.check(request))
     }
 }
 
@@ -116,10 +116,10 @@ fn find(written: &str, kinds: &[CloudKind]) -> Result<CloudKind, Problem> {
 }
 
 /// Each feature, whether the user asked for it, and where in the pool.
-fn needs(order: &Order<'_>) -> Vec<(Feature, bool, Vec<Segment>)> {
-    let Pool { volumes, public_ip, ports, allow_from, labels, cloud_init, .. } = order.pool;
+fn needs(request: &BlueprintRequest<'_>) -> Vec<(Feature, bool, Vec<Segment>)> {
+    let Pool { volumes, public_ip, ports, allow_from, labels, cloud_init, .. } = request.pool;
     let kept = volumes.iter().position(|volume| volume.keep);
-    let Pool { env, files, packages, join, gpu_driver, gpu_versions, .. } = order.pool;
+    let Pool { env, files, packages, join, gpu_driver, gpu_versions, .. } = request.pool;
     let formatted = volumes.iter().position(|volume| volume.format.is_some());
     let mounted = volumes.iter().position(|volume| volume.mount.is_some());
     let key = |key: &str| vec![key.into()];
@@ -130,8 +130,12 @@ fn needs(order: &Order<'_>) -> Vec<(Feature, bool, Vec<Segment>)> {
         (Feature::StaticIp, *public_ip == PublicIp::Static, key("public_ip")),
         (Feature::Firewall, ports.is_some(), key("ports")),
         (Feature::Firewall, allow_from.is_some(), key("allow_from")),
-        (Feature::Spot, order.placement.is_spot(), item("from", order.position, "spot")),
-        (Feature::Spot, order.placement.spot.or(order.pool.spot) == Some(Spot::Only), key("spot")),
+        (Feature::Spot, request.placement.is_spot(), item("from", request.position, "spot")),
+        (
+            Feature::Spot,
+            request.placement.spot.or(request.pool.spot) == Some(Spot::Only),
+            key("spot"),
+        ),
         (Feature::Labels, !labels.is_empty(), key("labels")),
         (Feature::UserData, cloud_init.is_some(), key("cloud_init")),
         (Feature::UserData, formatted.is_some(), item("volumes", formatted.unwrap_or(0), "format")),

@@ -8,7 +8,7 @@ use super::Permission;
 use super::config::Config;
 use super::kinds::Opened;
 use crate::Environment;
-use crate::driver::{CloudKind, Order};
+use crate::driver::{BlueprintRequest, CloudKind};
 use crate::spec::decode::decode_value;
 use crate::spec::document::Document;
 use crate::spec::error::{Fault, RECEIVED};
@@ -244,13 +244,14 @@ fn check_placements(fleet: &Fleet, clouds: &BTreeMap<String, Opened>) -> Result<
             .sample_boot(pool_name, pool)
             .map_err(|problem| problem.within("pools", pool_name))?;
         for (position, placement) in pool.from.iter().enumerate() {
-            let order = Order { fleet: &fleet.name, pool_name, pool, position, placement, boot };
+            let request =
+                BlueprintRequest { fleet: &fleet.name, pool_name, pool, position, placement, boot };
             let Some(cloud) = clouds.get(&placement.cloud) else { continue };
-            cloud.check(&order)?;
+            cloud.check(&request)?;
             if fleet.idle_limit(pool).is_some() {
                 cloud
                     .check_idle(&placement.cloud)
-                    .map_err(|problem| order.pool_problem(problem))?;
+                    .map_err(|problem| request.pool_problem(problem))?;
             }
         }
     }

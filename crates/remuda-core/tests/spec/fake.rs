@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Host, LogSink,
-    Order, Probe, Query, Resource,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    Feature, Host, ListQuery, LogSink, Probe, Resource,
 };
 use remuda_core::spec::{Problem, Ready, Secret, decode};
 use remuda_core::units::Size;
@@ -87,15 +87,15 @@ impl Driver for Fake {
         if *self == Self::Local { &LOCAL } else { &REMOTE }
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
         let checked = match self {
-            Self::Local => decode::<NoKeys>(&order.placement.options).map(drop),
-            Self::Remote if order.placement.machine_type.is_none() => {
+            Self::Local => decode::<NoKeys>(&request.placement.options).map(drop),
+            Self::Remote if request.placement.machine_type.is_none() => {
                 Err(Problem::at("type", "a machine type is needed"))
             }
-            Self::Remote => decode::<PlacementKeys>(&order.placement.options).map(drop),
+            Self::Remote => decode::<PlacementKeys>(&request.placement.options).map(drop),
         };
-        checked.map_err(|problem| order.placement_problem(problem))?;
+        checked.map_err(|problem| request.placement_problem(problem))?;
         Ok(Blueprint::from_iter([]))
     }
 
@@ -107,7 +107,7 @@ impl Driver for Fake {
         called()
     }
 
-    async fn list(&self, _: &str, _: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, _: &str, _: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         called()
     }
 
@@ -115,7 +115,7 @@ impl Driver for Fake {
         called()
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         _: &Resource,
         _: &BTreeMap<String, String>,

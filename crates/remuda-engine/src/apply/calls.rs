@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Host, Lifetime, Query, Resource};
+use remuda_core::driver::{CloudError, Create, ErrorKind, Host, Lifetime, ListQuery, Resource};
 use remuda_core::market::Catalogue;
 use remuda_core::spec::{Boot, Cloud, Peers, Placement, Problem, Slot};
 use remuda_core::state::{Binding, Hardware, Intent, Key, Purchase, Record, RecordId, ShapeId};
@@ -25,9 +25,9 @@ pub enum Call {
     /// The same, and the placement whose type is asked about.
     Describe(ShapeId, Box<Cloud>, String, Box<Placement>),
 
-    List(ListRequest, Query),
+    List(ListRequest, ListQuery),
     Create(Create, Vec<RecordId>),
-    Adjust(RecordId, Resource, BTreeMap<String, String>),
+    Update(RecordId, Resource, BTreeMap<String, String>),
     SetEnd(RecordId, Timestamp, Resource, BTreeMap<String, String>),
     Delete(&'static str, Vec<RecordId>, Vec<Resource>),
     NodeCall(NodeCall, Box<Host>, NodeRequest),
@@ -48,7 +48,7 @@ pub enum Response {
 
     Listed(ListRequest, Result<Vec<Resource>, CloudError>),
     Created(Token, Vec<RecordId>, Result<Vec<Resource>, CloudError>),
-    Adjusted(RecordId, Result<Box<Resource>, CloudError>),
+    Updated(RecordId, Result<Box<Resource>, CloudError>),
     EndSet(RecordId, Timestamp, Result<Box<Resource>, CloudError>),
     Deleted(&'static str, Vec<RecordId>, Result<(), CloudError>),
     Node(NodeCall, NodeResponse),
@@ -58,7 +58,7 @@ impl Response {
     pub(super) fn resources_mut(&mut self) -> &mut [Resource] {
         match self {
             Self::Listed(_, Ok(all)) | Self::Created(_, _, Ok(all)) => all,
-            Self::Adjusted(_, Ok(one)) | Self::EndSet(_, _, Ok(one)) => {
+            Self::Updated(_, Ok(one)) | Self::EndSet(_, _, Ok(one)) => {
                 std::slice::from_mut(&mut **one)
             }
             _ => &mut [],
@@ -69,7 +69,7 @@ impl Response {
     pub(super) fn records(&self) -> &[RecordId] {
         match self {
             Self::Created(_, all, _) | Self::Deleted(_, all, _) => all,
-            Self::Adjusted(one, _) | Self::EndSet(one, ..) => std::slice::from_ref(one),
+            Self::Updated(one, _) | Self::EndSet(one, ..) => std::slice::from_ref(one),
             _ => &[],
         }
     }
@@ -85,7 +85,7 @@ impl Response {
             )
             | Self::Listed(_, Err(error))
             | Self::Created(_, _, Err(error))
-            | Self::Adjusted(_, Err(error))
+            | Self::Updated(_, Err(error))
             | Self::EndSet(_, _, Err(error))
             | Self::Deleted(_, _, Err(error)) => Some(error),
             _ => None,
@@ -122,24 +122,24 @@ pub fn begin(
         }
         Operation::List(kind) => Some(begin_listing(state, &cloud, kind, now)),
         Operation::Create(batch) => begin_create(state, &cloud, batch, public_key, now),
-        Operation::Adjust { record, settings, .. } => {
+        Operation::Update { record, attributes, .. } => {
             let mut resource = take_in_flight(state, record)?;
-            // A setting may start a stopped machine.
+            // An attribute may start a stopped machine.
             limits::resume_meter(state, record, now);
             let Record { token, key, lifetime, .. } = &state.stored.records[&record];
             let mark = resource.mark.get_or_insert_with(|| mark_for(state, *token, key, *lifetime));
-            if settings.contains_key(Resource::KEEP) {
+            if attributes.contains_key(Resource::KEEP) {
                 // One that came with its machine bears the mark of that machine's batch.
                 let Mark { part, pool, index, keep, .. } = mark_for(state, *token, key, *lifetime);
                 *mark = Mark { part, pool, index, keep, ..mark.clone() };
             }
-            Some(Call::Adjust(record, resource, settings))
+            Some(Call::Update(record, resource, attributes))
         }
-        Operation::SetEnd { record, end, settings, .. } => {
-            if settings.contains_key(Resource::END_BY) {
+        Operation::SetEnd { record, end, attributes, .. } => {
+            if attributes.contains_key(Resource::END_BY) {
                 renewal::note_own_end(state, record);
             }
-            Some(Call::SetEnd(record, end, take_in_flight(state, record)?, settings))
+            Some(Call::SetEnd(record, end, take_in_flight(state, record)?, attributes))
         }
         Operation::Delete { kind, records } => {
             records.iter().for_each(|id| decisions::expect_gone(state, *id, now));
@@ -169,7 +169,7 @@ fn take_in_flight(state: &mut RunState, id: RecordId) -> Option<Resource> {
 
 fn begin_listing(state: &mut RunState, cloud: &str, kind: &'static str, now: Timestamp) -> Call {
     let records = state.stored.records.values().filter(|r| r.key.cloud == cloud && r.kind == kind);
-    let query = Query {
+    let query = ListQuery {
         fleet: Some(state.desired.fleet_name().to_owned()),
         expected: records.filter_map(|record| record.id.clone()).collect(),
     };
@@ -211,9 +211,9 @@ fn begin_create(
         }
     };
     state.stored.intents.update(&token, |intent| intent.sending = Some(now));
-    let Batch { part, pool, keys, inputs, mut settings, .. } = batch;
+    let Batch { part, pool, keys, inputs, mut attributes, .. } = batch;
     let timer = state.stored.intents[&token].timer;
-    settings.extend(timer.map(|end| (Resource::END.to_owned(), end.to_jiff().to_string())));
+    attributes.extend(timer.map(|end| (Resource::END.to_owned(), end.to_jiff().to_string())));
     let mark = mark_for(state, token, keys.first()?, part.lifetime);
     if let Some(caveat) = part.caveat.filter(|caveat| state.warned.caveats.insert(caveat)) {
         state.emit(now, EventKind::Warning, &keys.first()?.place, caveat.to_owned());
@@ -225,7 +225,7 @@ fn begin_create(
         whole: state.desired.pools.get(&pool).is_some_and(|pool| pool.spec.all_or_nothing),
         zone: state.stored.intents[&token].zone.clone(),
         inputs,
-        settings,
+        attributes,
         boot: Arc::new(boot),
         public_key: public_key.map(str::to_owned),
     };

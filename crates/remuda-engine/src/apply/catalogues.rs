@@ -95,7 +95,7 @@ fn price_purchases(state: &mut RunState) {
     }
 }
 
-/// An offer that its own driver will not draw is skipped like one that is sold out.
+/// An offer that its own driver will not build is skipped like one that is sold out.
 pub fn build_config(state: &mut RunState, name: &str, candidate: Candidate) {
     let Some(pool) = state.desired.pools.get_mut(name) else { return };
     let offer = pool.candidate_ref(&candidate).offer.cloned();

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::model::{Retry, RunState, describe};
 
-/// Adjustments that follow one another with no pause. More suggest that they have no effect.
-const QUICK_ADJUSTMENTS: u32 = 3;
+/// Updates that follow one another with no pause. More suggest that they have no effect.
+const QUICK_UPDATES: u32 = 3;
 
 /// What every answer comes with.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ pub fn receive(state: &mut RunState, cloud: &str, mut answer: Response, now: Tim
                 Err(error) => create_failed(state, at, token, &records, &error),
             }
         }
-        Response::Adjusted(id, result) => updated(state, at, id, result.map(|boxed| *boxed)),
+        Response::Updated(id, result) => updated(state, at, id, result.map(|boxed| *boxed)),
         Response::EndSet(id, end, result) => {
             renewal::end_set(state, at, id, end, result.map(|boxed| *boxed))
         }
@@ -168,8 +168,8 @@ fn updated(state: &mut RunState, at: Received, id: RecordId, result: Result<Reso
     match result {
         Ok(resource) => {
             observation.call.succeed();
-            observation.adjustments += 1;
-            if observation.adjustments > QUICK_ADJUSTMENTS && !record.to_delete {
+            observation.updates += 1;
+            if observation.updates > QUICK_UPDATES && !record.to_delete {
                 observation.call.pause(at.now, at.poll, at.poll * 30, at.jitter);
             }
             listings::observe_reply(state, id, resource);

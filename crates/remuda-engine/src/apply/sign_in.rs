@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use remuda_core::EventKind;
-use remuda_core::driver::{CloudError, Driver, ErrorKind, Query};
+use remuda_core::driver::{CloudError, Driver, ErrorKind, ListQuery};
 use remuda_core::state::{Aim, Binding, Place, Record};
 
 use super::responses;
@@ -14,7 +14,7 @@ use crate::model::{Mode, RunState, SignIns};
 pub struct SignInRequest {
     /// Tried first, and taken only if it lists one of these resources: two clouds that speak one
     /// API may have accounts of one name.
-    pub rerouted: Option<(Arc<dyn Driver>, &'static str, Query)>,
+    pub rerouted: Option<(Arc<dyn Driver>, &'static str, ListQuery)>,
     pub first: Arc<dyn Driver>,
     pub others: Vec<Arc<dyn Driver>>,
     /// The account that holds the fleet's resources, if any does.
@@ -51,7 +51,7 @@ pub fn sign_in_request(state: &RunState, cloud: &str) -> SignInRequest {
         let kind = &records.clone().max_by_key(|it| state.is_machine(it))?.kind;
         let expected = records.filter(|it| it.kind == *kind).filter_map(|it| it.id.clone());
         let fleet = Some(state.desired.fleet_name().to_owned());
-        let query = Query { fleet, expected: expected.collect() };
+        let query = ListQuery { fleet, expected: expected.collect() };
         Some((driver, client.capabilities.kind(kind)?.name, query))
     });
     SignInRequest {

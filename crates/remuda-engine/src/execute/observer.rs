@@ -35,7 +35,7 @@ pub struct PoolProgress {
 /// A call to a cloud that has ended.
 pub struct Called<'a> {
     pub cloud: &'a str,
-    /// `read`, `create`, `adjust`, `delete`, `probe` or `sample`.
+    /// `read`, `create`, `update`, `delete`, `probe` or `sample`.
     pub operation: &'static str,
     pub took: Duration,
     pub error: Option<ErrorKind>,

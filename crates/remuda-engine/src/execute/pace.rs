@@ -22,7 +22,7 @@ enum Verb {
     /// A read that nothing depends on.
     Describe,
     Create,
-    Adjust,
+    Update,
     Delete,
     Probe,
     SampleIdle,
@@ -41,11 +41,11 @@ impl Lane {
             Operation::NodeCall { action: NodeAction::SampleIdle, .. } => {
                 Self(Verb::SampleIdle, "")
             }
-            Operation::NodeCall { action: NodeAction::Power(_), .. } => Self(Verb::Adjust, "power"),
+            Operation::NodeCall { action: NodeAction::Power(_), .. } => Self(Verb::Update, "power"),
             Operation::List(kind) => Self(Verb::Read, kind),
             Operation::Create(batch) => Self(Verb::Create, batch.part.kind),
-            Operation::Adjust { kind, .. } | Operation::SetEnd { kind, .. } => {
-                Self(Verb::Adjust, kind)
+            Operation::Update { kind, .. } | Operation::SetEnd { kind, .. } => {
+                Self(Verb::Update, kind)
             }
             Operation::Delete { kind, .. } => Self(Verb::Delete, kind),
             Operation::NodeCall { .. } => Self(Verb::Probe, ""),
@@ -94,7 +94,7 @@ impl Permit {
         let operation = match self.lane.0 {
             Verb::Read | Verb::Describe => "read",
             Verb::Create => "create",
-            Verb::Adjust => "adjust",
+            Verb::Update => "adjust",
             Verb::Delete => "delete",
             Verb::Probe => "probe",
             Verb::SampleIdle => "sample",

@@ -31,14 +31,14 @@ pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Resp
         Call::Create(request, records) => {
             Response::Created(request.mark.token, records, bounded(driver.create(&request)).await)
         }
-        Call::Adjust(record, resource, settings) => Response::Adjusted(
+        Call::Update(record, resource, attributes) => Response::Updated(
             record,
-            bounded(driver.adjust(&resource, &settings)).await.map(Box::new),
+            bounded(driver.update(&resource, &attributes)).await.map(Box::new),
         ),
-        Call::SetEnd(record, end, resource, settings) => Response::EndSet(
+        Call::SetEnd(record, end, resource, attributes) => Response::EndSet(
             record,
             end,
-            bounded(driver.adjust(&resource, &settings)).await.map(Box::new),
+            bounded(driver.update(&resource, &attributes)).await.map(Box::new),
         ),
         Call::Delete(kind, records, resources) => {
             Response::Deleted(kind, records, bounded(driver.delete(kind, &resources)).await)

@@ -7,7 +7,7 @@ use remuda_core::spec::{Budget, Pool, Prefer};
 
 use super::{CatalogueState, PlacementOption, quote};
 
-/// One thing to try. Its blueprint is drawn only when its turn comes.
+/// One thing to try. Its blueprint is built only when its turn comes.
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
     /// In the pool's asks.

@@ -1,9 +1,9 @@
-//! A goal, worked out as far as it can be without a call: drivers opened and blueprints drawn.
+//! A goal, worked out as far as it can be without a call: drivers opened and blueprints built.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::driver::{Blueprint, Connector, Feature, Order, Part, ResourceKind};
+use remuda_core::driver::{Blueprint, BlueprintRequest, Connector, Feature, Part, ResourceKind};
 use remuda_core::spec::{Boot, Pool, Problem, Slot};
 use remuda_core::state::{Aim, FleetState, Goal, Intent, Record, Shape, ShapeId};
 
@@ -86,7 +86,7 @@ impl Desired {
     }
 
     /// The blueprint of a node whose shape the goal no longer asks for, so that the node is still
-    /// looked after. Should its driver not draw it any more, its machine alone stands for it.
+    /// looked after. Should its driver not build it any more, its machine alone stands for it.
     pub fn config_of_shape(
         &self,
         slot: &Slot,
@@ -110,7 +110,7 @@ impl Desired {
         let build_config = |pool: &Pool| {
             client
                 .driver
-                .blueprint(&Order {
+                .blueprint(&BlueprintRequest {
                     fleet: self.fleet_name(),
                     pool_name: &slot.pool,
                     pool: &shape.applied_to(pool),

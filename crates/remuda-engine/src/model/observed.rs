@@ -121,9 +121,9 @@ pub struct Observation {
     pub awaits_listing: bool,
     /// When the latest listing started, if it lacked the resource.
     pub missing: Option<Timestamp>,
-    /// Its adjustment or its deletion.
+    /// Its update or its deletion.
     pub call: Retry,
-    pub adjustments: u32,
+    pub updates: u32,
     pub deletion: Deletion,
     pub end_changes: EndChanges,
 }

@@ -1,9 +1,9 @@
-//! One pool of a goal: what it asks for, what it may buy, and the blueprints drawn so far.
+//! One pool of a goal: what it asks for, what it may buy, and the blueprints built so far.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use remuda_core::driver::{Blueprint, Feature, Order, Part};
+use remuda_core::driver::{Blueprint, BlueprintRequest, Feature, Part};
 use remuda_core::market::{Money, Offer};
 use remuda_core::spec::{AddressUse, Boot, Pool, Problem};
 use remuda_core::state::{FleetState, Node, Shape, ShapeId};
@@ -48,7 +48,7 @@ pub struct DesiredPool {
     pub differs_by_node: bool,
     pub address_use: AddressUse,
     pub pools_read: Vec<String>,
-    /// Why its spec cannot be drawn. It then has no asks: its nodes stay as they are, and it gets
+    /// Why its spec cannot be built. It then has no asks: its nodes stay as they are, and it gets
     /// no others.
     pub fault: Option<Problem>,
     /// For each shape of its ready nodes that is none of `configs`: the one that they can be
@@ -206,7 +206,7 @@ impl DesiredPool {
         let offer = offer.map(|offer| Offer { price: None, ..offer });
         let narrowed = client.driver.market().zip(offer.as_ref());
         let narrowed = narrowed.map(|(market, offer)| market.narrow(placement, offer));
-        let order = Order {
+        let request = BlueprintRequest {
             fleet: &self.fleet,
             pool_name: &self.name,
             pool: &self.spec,
@@ -214,12 +214,12 @@ impl DesiredPool {
             placement: narrowed.as_ref().unwrap_or(placement),
             boot: &self.boot,
         };
-        let blueprint = client.driver.blueprint(&order)?;
+        let blueprint = client.driver.blueprint(&request)?;
         let is_machine = |part: &&Arc<Part>| {
             client.capabilities.kind(part.kind).is_some_and(|kind| kind.machine)
         };
         let machine = blueprint.parts.iter().find(is_machine).cloned().ok_or_else(|| {
-            order.placement_problem(Problem::at("cloud", "its driver drew up no machine"))
+            request.placement_problem(Problem::at("cloud", "its driver drew up no machine"))
         })?;
         let shape = Shape { offer: offer.clone(), ..stored.shapes[shape].clone() };
         let config = LaunchConfig {
@@ -229,7 +229,7 @@ impl DesiredPool {
             shape: intern_shape(stored, shape),
             blueprint,
             machine,
-            name_prefix: order.name_prefix(),
+            name_prefix: request.name_prefix(),
             candidate: None,
         };
         Ok(self.configs.push_mut(config))
@@ -265,7 +265,7 @@ impl DesiredPool {
         !(self.updatable.is_empty() && self.drifted.is_empty())
     }
 
-    /// `None` if it has not been drawn yet.
+    /// `None` if it has not been built yet.
     pub fn config_for(&self, candidate: &Candidate) -> Option<&LaunchConfig> {
         self.configs.iter().find(|config| {
             self.candidate_of(config)

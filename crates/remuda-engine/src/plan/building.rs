@@ -1,4 +1,4 @@
-//! The creates, adjustments and checks that bring nodes up.
+//! The creates, updates and checks that bring nodes up.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -121,7 +121,7 @@ impl<'v> Builder<'_, 'v> {
                 }
             }
             PartPhase::Provisioning(_) | PartPhase::Expected => waits.poll(cloud, part.kind),
-            PartPhase::NeedsUpdate(record, settings) => {
+            PartPhase::NeedsUpdate(record, attributes) => {
                 let stored = &state.stored.records[&record];
                 let is_marked =
                     node.resource(part).is_some_and(|r| state.bears_our_mark(stored, r));
@@ -134,7 +134,7 @@ impl<'v> Builder<'_, 'v> {
                 }
                 if is_marked && self.is_due(call) {
                     self.schedule
-                        .push(cloud, Operation::Adjust { kind: part.kind, record, settings });
+                        .push(cloud, Operation::Update { kind: part.kind, record, attributes });
                 }
             }
             PartPhase::Usable(_) | PartPhase::Blocked => {}
@@ -158,7 +158,7 @@ impl<'v> Builder<'_, 'v> {
         }
         let is_canary = is_purchase && canary.is_none() && needs_canary(node);
         let again = repeated.map(|id| (state.stored.records[&id].token, vec![id]));
-        let (pool, settings) = (node.slot.pool.clone(), node.settings(part));
+        let (pool, attributes) = (node.slot.pool.clone(), node.attributes(part));
         let kind = node.client.capabilities.kind(part.kind);
         let serial = kind.is_some_and(|kind| kind.serial);
         let mut next = Batch {
@@ -167,7 +167,7 @@ impl<'v> Builder<'_, 'v> {
             pool,
             keys: vec![key],
             inputs,
-            settings,
+            attributes,
             again,
         };
         let limit = kind
@@ -231,7 +231,7 @@ fn continues(open: &Batch, next: &Batch) -> bool {
     let token = |batch: &Batch| batch.again.as_ref().map(|(token, _)| *token);
     index(open.keys.last()).map(|last| last + 1) == index(next.keys.first())
         && token(open) == token(next)
-        && open.settings == next.settings
+        && open.attributes == next.attributes
         && open
             .inputs
             .iter()

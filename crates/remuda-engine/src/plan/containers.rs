@@ -67,7 +67,9 @@ fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
             own.find(|it| it.to_delete && it.key.cloud == disk.key.cloud && state.is_machine(it))?;
         let shape = state.stored.purchase_of(machine)?.shape;
         seen.insert(shape).then_some(())?;
-        Some(state.desired.config_of_shape(slot, shape, &state.stored)?.machine.needs.clone())
+        Some(
+            state.desired.config_of_shape(slot, shape, &state.stored)?.machine.dependencies.clone(),
+        )
     };
     if state.manages_nodes() && state.desired.aim() != Aim::Purge {
         for disk in state.stored.records.values().filter(is_kept) {

@@ -335,7 +335,7 @@ pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option
     if node.parts().any(|part| part.counts_nodes() && is_shared(part)) {
         return Some("its lease has no room for both".to_owned());
     }
-    // An offer is drawn only in its turn, and until then the old blueprint is the best guess.
+    // An offer is built only in its turn, and until then the old blueprint is the best guess.
     let may_stay =
         node.pool.options.iter().any(|option| option.placement.cloud == node.config.cloud);
     let next = successors.next().or(may_stay.then_some(node.config))?;
@@ -343,7 +343,11 @@ pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option
     if let Some(shared) = next.machine.exclusive.iter().find(|it| own.contains(it)) {
         return Some(format!("both machines would have {shared}"));
     }
-    let needed = next.machine.needs.iter().filter(|name| !next.machine.follows.contains(name));
+    let needed = next
+        .machine
+        .dependencies
+        .iter()
+        .filter(|name| !next.machine.soft_dependencies.contains(name));
     let (mut needed, mut seen) = (Vec::from_iter(needed), Vec::new());
     while let Some(part) = needed.pop().and_then(|name| next.blueprint.part(name)) {
         let mut own = view.records_in(node.slot).map(|(_, record)| record);
@@ -353,7 +357,7 @@ pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option
             return Some(format!("the new machine needs its {} from the start", part.kind));
         }
         seen.push(&part.name);
-        needed.extend(part.needs.iter().filter(|name| !seen.contains(name)));
+        needed.extend(part.dependencies.iter().filter(|name| !seen.contains(name)));
     }
     None
 }

@@ -29,7 +29,7 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
 
 /// What became of the machine of a node that has never been ready, and so holds no work.
 fn early_loss(view: &View, node: &NodeView) -> Option<String> {
-    // Some machines are born stopped, and started by a setting.
+    // Some machines are born stopped, and started by an attribute.
     let has_stopped = matches!(node.status(), Some(Status::Stopping | Status::Stopped))
         && matches!(node.part_phase(&node.config.machine), PartPhase::Provisioning(_))
         && view.is_refreshed(&node.config.cloud);

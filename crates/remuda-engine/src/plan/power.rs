@@ -148,7 +148,7 @@ fn lacks_a_volume(node: &NodeView) -> bool {
     })
 }
 
-/// The parts to see to before such a node is started: its volumes, and then its machine's settings.
+/// The parts to see to before such a node is started: its volumes, and then its machine's attributes.
 pub fn unprepared<'v>(node: &NodeView<'v>) -> Vec<&'v std::sync::Arc<Part>> {
     let volumes = node.parts().filter(|part| Part::volume_in(&part.name).is_some());
     let mut parts: Vec<_> = volumes

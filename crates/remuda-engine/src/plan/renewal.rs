@@ -23,7 +23,7 @@ struct WantedEnd {
     kept_for: Option<String>,
 }
 
-/// A new end, and the setting that asks for it.
+/// A new end, and the attribute that asks for it.
 type Move = (&'static str, Timestamp);
 
 pub fn schedule(view: &View, schedule: &mut Schedule) {
@@ -53,14 +53,15 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
             }
             (None, None) => continue,
         };
-        let Some((setting, end)) = change else { continue };
+        let Some((attribute, end)) = change else { continue };
         let sooner = resource.ends_at.map_or(end, |old| old.min(end));
         if (ends::is_near(view, sooner) || !*is_rate_changing)
             && schedule.is_due(observation.call.not_before, view.now)
         {
-            let mut settings = BTreeMap::from([(setting.to_owned(), end.to_jiff().to_string())]);
-            settings.extend(kept_for.map(|name| (Resource::KEPT_FOR.to_owned(), name)));
-            let operation = Operation::SetEnd { kind: kind.name, record: id, end, settings };
+            let mut attributes =
+                BTreeMap::from([(attribute.to_owned(), end.to_jiff().to_string())]);
+            attributes.extend(kept_for.map(|name| (Resource::KEPT_FOR.to_owned(), name)));
+            let operation = Operation::SetEnd { kind: kind.name, record: id, end, attributes };
             schedule.push(&record.key.cloud, operation);
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::Timestamp;
-use remuda_core::driver::{CloudError, ErrorKind, Inputs, Setting, Status};
+use remuda_core::driver::{Attribute, CloudError, ErrorKind, Inputs, Status};
 use remuda_core::state::{Record, RecordId};
 use remuda_core::units::HumanDuration;
 
@@ -80,8 +80,8 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         Progress::Absent => {
             let call = state.attempts.creates.get(key);
             if call.is_none_or(|call| schedule.is_due(call.not_before, view.now)) {
-                let known = |(name, setting): (&String, &Setting)| match setting {
-                    Setting::Is(value) => Some((name.clone(), value.clone())),
+                let known = |(name, attribute): (&String, &Attribute)| match attribute {
+                    Attribute::Is(value) => Some((name.clone(), value.clone())),
                     _ => None,
                 };
                 let batch = Batch {
@@ -90,7 +90,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
                     pool: String::new(),
                     keys: vec![key.clone()],
                     inputs: Inputs::new(),
-                    settings: part.settings.iter().filter_map(known).collect(),
+                    attributes: part.attributes.iter().filter_map(known).collect(),
                     again: None,
                 };
                 schedule.push(&key.cloud, Operation::Create(batch));

@@ -25,16 +25,16 @@ pub enum Operation {
     Describe(ShapeId),
     List(&'static str),
     Create(Batch),
-    Adjust {
+    Update {
         kind: &'static str,
         record: RecordId,
-        settings: BTreeMap<String, String>,
+        attributes: BTreeMap<String, String>,
     },
     SetEnd {
         kind: &'static str,
         record: RecordId,
         end: Timestamp,
-        settings: BTreeMap<String, String>,
+        attributes: BTreeMap<String, String>,
     },
     Delete {
         kind: &'static str,
@@ -67,7 +67,7 @@ impl Operation {
         matches!(
             self,
             Self::Create(_)
-                | Self::Adjust { .. }
+                | Self::Update { .. }
                 | Self::SetEnd { .. }
                 | Self::Delete { .. }
                 | Self::NodeCall { action: NodeAction::Update | NodeAction::Power(_), .. }
@@ -84,7 +84,7 @@ pub struct Batch {
     pub pool: String,
     pub keys: Vec<Key>,
     pub inputs: Inputs,
-    pub settings: BTreeMap<String, String>,
+    pub attributes: BTreeMap<String, String>,
     /// For a repeat of a request that got no clear answer: its token and its records.
     pub again: Option<(Token, Vec<RecordId>)>,
 }

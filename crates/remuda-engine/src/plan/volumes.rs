@@ -202,8 +202,8 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         }
         if !observation.call.in_flight && schedule.is_due(observation.call.not_before, view.now) {
             let keep = (disk.lifetime == Lifetime::Kept).to_string();
-            let settings = BTreeMap::from([(Resource::KEEP.to_owned(), keep)]);
-            schedule.push(cloud, Operation::Adjust { kind: kind.name, record: id, settings });
+            let attributes = BTreeMap::from([(Resource::KEEP.to_owned(), keep)]);
+            schedule.push(cloud, Operation::Update { kind: kind.name, record: id, attributes });
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::{join_all, try_join_all};
-use remuda_core::driver::{CloudError, Driver, Query, ResourceKind, Status};
+use remuda_core::driver::{CloudError, Driver, ListQuery, ResourceKind, Status};
 use remuda_core::spec::{Cloud, Fleet, Problem};
 use remuda_core::state::FleetState;
 use remuda_core::{Clock, Owner};
@@ -108,7 +108,7 @@ pub async fn find_orphans(
     fleets: &BTreeMap<String, FleetState>,
     clock: &Clock,
 ) -> Result<Vec<Orphan>, CloudError> {
-    let everything = Query::default();
+    let everything = ListQuery::default();
     let kinds = driver.capabilities().kinds;
     let list = |kind: &'static ResourceKind| {
         with_retries(driver, clock, || driver.list(kind.name, &everything))

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Blueprint, Capabilities, CloudError, Connector, Create, Driver, ErrorKind, Lifetime, Order,
-    Part, Query, Resource, ResourceKind, Scope, Status, Stopping,
+    Blueprint, BlueprintRequest, Capabilities, CloudError, Connector, Create, Driver, ErrorKind,
+    Lifetime, ListQuery, Part, Resource, ResourceKind, Scope, Status, Stopping,
 };
 use remuda_core::spec::{Cloud, Problem, Slot};
 use remuda_core::state::{Aim, FleetState, Goal, RecordId};
@@ -46,10 +46,10 @@ impl Driver for Blueprints {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
         let mut machine = Part::new("machine", "machine", &()).depends_on("firewall");
         machine.stopping = Stopping::Free;
-        let volumes = order.pool.volumes.iter().map(|volume| {
+        let volumes = request.pool.volumes.iter().map(|volume| {
             let lifetime = if volume.keep { Lifetime::Kept } else { Lifetime::Machine };
             Part::new(Part::name_of_volume(&volume.name), "volume", &()).lasting(lifetime)
         });
@@ -61,7 +61,7 @@ impl Driver for Blueprints {
         not_called()
     }
 
-    async fn list(&self, _: &str, _: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, _: &str, _: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         not_called()
     }
 
@@ -69,7 +69,7 @@ impl Driver for Blueprints {
         not_called()
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         _: &Resource,
         _: &BTreeMap<String, String>,

@@ -9,8 +9,8 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use remuda_core::Mark;
 use remuda_core::driver::{
-    Blueprint, Capabilities, CloudError, Connector, Create, Driver, Machine, Market, Order, Power,
-    Query, Resource,
+    Blueprint, BlueprintRequest, Capabilities, CloudError, Connector, Create, Driver, ListQuery,
+    Machine, Market, Power, Resource,
 };
 use remuda_core::market::Catalogue;
 use remuda_core::spec::{Cloud, Placement, Problem};
@@ -92,13 +92,13 @@ type Listing = BoxFuture<'static, Result<Arc<[Resource]>, CloudError>>;
 /// way, so that nobody is told of a time before they asked.
 #[derive(Default)]
 struct Queue {
-    next: Mutex<Option<(WeakShared<Listing>, Vec<Query>)>>,
+    next: Mutex<Option<(WeakShared<Listing>, Vec<ListQuery>)>>,
     /// Held during a listing. When the last one started.
     turn: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Queue {
-    fn join(self: &Arc<Self>, line: &Line, kind: &str, query: &Query) -> Shared<Listing> {
+    fn join(self: &Arc<Self>, line: &Line, kind: &str, query: &ListQuery) -> Shared<Listing> {
         let mut next = lock(&self.next);
         if let Some((listing, queries)) = &mut *next
             && let Some(listing) = listing.upgrade()
@@ -125,7 +125,7 @@ impl Queue {
         let fleets: BTreeSet<_> = queries.iter().map(|query| query.fleet.clone()).collect();
         let expected: BTreeSet<_> = queries.into_iter().flat_map(|query| query.expected).collect();
         let fleet = fleets.first().filter(|_| fleets.len() == 1).cloned().flatten();
-        let query = Query { fleet, expected: expected.into_iter().collect() };
+        let query = ListQuery { fleet, expected: expected.into_iter().collect() };
         line.timed("list", line.driver.list(&kind, &query)).await.map(Arc::from)
     }
 }
@@ -160,16 +160,16 @@ impl Driver for SharedDriver {
         self.line.driver.capabilities()
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        self.line.driver.blueprint(order)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        self.line.driver.blueprint(request)
     }
 
     fn drift_fields(&self, placement: &Placement) -> Placement {
         self.line.driver.drift_fields(placement)
     }
 
-    fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
-        self.line.driver.describe_machine(order)
+    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
+        self.line.driver.describe_machine(request)
     }
 
     fn market(&self) -> Option<&dyn Market> {
@@ -185,7 +185,7 @@ impl Driver for SharedDriver {
         Ok(known.insert((Instant::now(), account)).1.clone())
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         let queue = Arc::clone(lock(&self.queues).entry(kind.to_owned()).or_default());
         let all = queue.join(&self.line, kind, query).await?;
         // One without a mark may be anybody's, as it is recognised by its machine.
@@ -202,8 +202,12 @@ impl Driver for SharedDriver {
         self.change("create", self.line.driver.create(request)).await
     }
 
-    async fn adjust(&self, resource: &Resource, settings: &Labels) -> Result<Resource, CloudError> {
-        self.change("adjust", self.line.driver.adjust(resource, settings)).await
+    async fn update(
+        &self,
+        resource: &Resource,
+        attributes: &Labels,
+    ) -> Result<Resource, CloudError> {
+        self.change("adjust", self.line.driver.update(resource, attributes)).await
     }
 
     async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, Create, Driver, ErrorKind, Feature, Health, Host,
-    Length, Lifetime, LogSink, Market, Order, Part, Power, Probe, Query, Renewal, Resource,
-    ResourceKind, Scope, Setting, Status, Stopping, Update,
+    Access, Attribute, Blueprint, BlueprintRequest, Capabilities, CloudError, Create, Driver,
+    ErrorKind, Feature, Health, Host, Length, Lifetime, ListQuery, LogSink, Market, Part, Power,
+    Probe, Renewal, Resource, ResourceKind, Scope, Status, Stopping, Update,
 };
 use remuda_core::spec::Boot;
 use remuda_core::spec::{Pool, Problem, PublicIp, Ready};
@@ -143,50 +143,50 @@ impl Driver for SimDriver {
         &CAPABILITIES[usize::from(cloud.has_client_tokens)][usize::from(cloud.makes_volumes)]
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
         let is_refused =
-            self.0.lock().unwrap().refusals.contains_key(&format!("boot {}", order.pool_name));
-        if is_refused && *order.boot != Boot::default() {
-            return Err(order.pool_problem(Problem::new("the user data is too big")));
+            self.0.lock().unwrap().refusals.contains_key(&format!("boot {}", request.pool_name));
+        if is_refused && *request.boot != Boot::default() {
+            return Err(request.pool_problem(Problem::new("the user data is too big")));
         }
         let plain = |name: &str, kind| Part::new(name, kind, &());
-        let attached = |part: Part| part.with("machine", Setting::IdOf("machine".to_owned()));
-        let rules = Setting::Is(format!("{:?}", order.pool.ports()));
+        let attached = |part: Part| part.with("machine", Attribute::IdOf("machine".to_owned()));
+        let rules = Attribute::Is(format!("{:?}", request.pool.ports()));
         let mut parts = vec![
             plain("mesh", "firewall").shared_by(Scope::Fleet),
             plain("ports", "firewall").shared_by(Scope::Pool).with("rules", rules),
         ];
-        let machine_type = &order.placement.machine_type;
-        let zone = order.placement.options.get("zone").and_then(|it| it.as_str()).map(Into::into);
-        let launch: Launch = (machine_type.clone(), zone, order.placement.is_spot());
+        let machine_type = &request.placement.machine_type;
+        let zone = request.placement.options.get("zone").and_then(|it| it.as_str()).map(Into::into);
+        let launch: Launch = (machine_type.clone(), zone, request.placement.is_spot());
         let mut machine =
             Part::new("machine", "machine", &launch).depends_on("mesh").depends_on("ports");
         let mut address = attached(plain("address", "address")).lasting(Lifetime::Needed);
         match machine_type.as_deref() {
             Some("drive") => {
                 parts.push(plain("drive", "drive"));
-                machine = machine.depends_on("drive").with("power", Setting::Is("on".to_owned()));
+                machine = machine.depends_on("drive").with("power", Attribute::Is("on".to_owned()));
                 address = plain("floating", "floating").depends_on("machine");
             }
             Some("leased") => {
                 let renewal = Renewal { within: LEASE_LENGTH / 4, length: LEASE_LENGTH };
                 let lease = plain("lease", "lease").shared_by(Scope::Pool).renewed(renewal);
-                let lease = parts.push_mut(lease.with("hosts", Setting::NodeCount));
+                let lease = parts.push_mut(lease.with("hosts", Attribute::NodeCount));
                 lease.length = Some(Length::For(LEASE_LENGTH));
                 machine = machine.depends_on("lease");
             }
             _ => {}
         }
-        parts.extend((order.pool.public_ip == PublicIp::Static).then_some(address));
-        for volume in &order.pool.volumes {
+        parts.extend((request.pool.public_ip == PublicIp::Static).then_some(address));
+        for volume in &request.pool.volumes {
             let lifetime = if volume.keep { Lifetime::Kept } else { Lifetime::Machine };
             let kind = if self.0.lock().unwrap().makes_volumes { "disk" } else { "volume" };
             let part = attached(plain(&Part::name_of_volume(&volume.name), kind));
-            parts.push(part.with("size", Setting::AtLeast(volume.size.gib())).lasting(lifetime));
+            parts.push(part.with("size", Attribute::AtLeast(volume.size.gib())).lasting(lifetime));
         }
         machine.has_timer = self.0.lock().unwrap().has_timers;
         machine.stopping = match machine_type.as_deref() {
-            _ if order.placement.is_spot() => Stopping::Impossible("a spot machine cannot stop"),
+            _ if request.placement.is_spot() => Stopping::Impossible("a spot machine cannot stop"),
             Some("leased") => Stopping::Billed,
             _ => Stopping::Free,
         };
@@ -197,7 +197,7 @@ impl Driver for SimDriver {
         self.call("account", |cloud| Ok(cloud.account.clone())).await
     }
 
-    async fn list(&self, kind: &str, _: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, _: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         let listed = kind.to_owned();
         let listing =
             self.call(&format!("list {kind}"), move |cloud| Ok(cloud.list(&listed))).await;
@@ -220,14 +220,14 @@ impl Driver for SimDriver {
             .await
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         resource: &Resource,
-        settings: &BTreeMap<String, String>,
+        attributes: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
-        let (resource, settings) = (resource.clone(), settings.clone());
+        let (resource, attributes) = (resource.clone(), attributes.clone());
         self.call(&format!("adjust {}", resource.id), move |cloud| {
-            cloud.adjust(&resource, &settings)
+            cloud.update(&resource, &attributes)
         })
         .await
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use remuda_core::driver::{Feature, Query, Status};
+use remuda_core::driver::{Feature, ListQuery, Status};
 use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::{Action, NodeState, Recovery, RunKind};
@@ -71,7 +71,7 @@ async fn scales_both_ways_and_leaves_the_other_nodes_alone(rig: &Rig<'_>) -> Res
 }
 
 async fn delete(rig: &Rig<'_>, id: &str) {
-    let query = Query { fleet: Some(FLEET.to_owned()), expected: vec![id.to_owned()] };
+    let query = ListQuery { fleet: Some(FLEET.to_owned()), expected: vec![id.to_owned()] };
     for _ in 0..600 {
         if let Ok(mut listed) = rig.driver.list(rig.machine_kind(), &query).await {
             listed.retain(|machine| machine.id == id && machine.status != Status::Gone);

@@ -1,7 +1,7 @@
 //! Changes to a node that stays, under the crash sweep: each fault at each mutating call of a stop,
 //! a start, and of adding, growing and keeping a volume.
 
-use remuda_core::driver::{Feature, Query, Resource, Status};
+use remuda_core::driver::{Feature, ListQuery, Resource, Status};
 use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::{NodeState, Task, Verdict};
@@ -149,7 +149,7 @@ async fn verify(
 
 /// This ledger's machines, or else its disks.
 async fn listed(rig: &Rig<'_>, machines: bool) -> Vec<Resource> {
-    let query = Query { fleet: Some(FLEET.to_owned()), expected: Vec::new() };
+    let query = ListQuery { fleet: Some(FLEET.to_owned()), expected: Vec::new() };
     let kinds = rig.driver.capabilities().kinds.iter();
     let mut all = Vec::new();
     for kind in kinds.filter(|kind| if machines { kind.machine } else { kind.disk }) {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, Connector, Create, Driver, ErrorKind, Order,
-    Power, Query, Resource,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, Connector, Create, Driver,
+    ErrorKind, ListQuery, Power, Resource,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_engine::Interrupt;
@@ -125,15 +125,15 @@ impl Driver for Faulty {
         self.capabilities
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        self.driver.blueprint(order)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        self.driver.blueprint(request)
     }
 
     async fn account(&self) -> Result<String, CloudError> {
         self.driver.account().await
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         self.wire.listed.lock().unwrap().push(kind.to_owned());
         self.driver.list(kind, query).await
     }
@@ -143,14 +143,14 @@ impl Driver for Faulty {
         self.wire.send(async move { driver.create(&request).await }).await
     }
 
-    async fn adjust(
+    async fn update(
         &self,
         resource: &Resource,
-        settings: &BTreeMap<String, String>,
+        attributes: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
-        let (driver, resource, settings) =
-            (Arc::clone(&self.driver), resource.clone(), settings.clone());
-        self.wire.send(async move { driver.adjust(&resource, &settings).await }).await
+        let (driver, resource, attributes) =
+            (Arc::clone(&self.driver), resource.clone(), attributes.clone());
+        self.wire.send(async move { driver.update(&resource, &attributes).await }).await
     }
 
     async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {

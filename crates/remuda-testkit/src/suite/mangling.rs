@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use regex::{Captures, Regex};
 use remuda_clouds::Clouds;
-use remuda_core::driver::{Connector, Query};
+use remuda_core::driver::{Connector, ListQuery};
 use serde_json::json;
 
 use super::Skip;
@@ -54,7 +54,7 @@ pub async fn no_reply_panics_and_a_broken_one_hides_nothing(rig: &Rig<'_>) -> Re
             let Some(market) = driver.market() else { return Ok(BTreeSet::new()) };
             return market.catalogue().await.map(|_| BTreeSet::new());
         };
-        let query = Query { fleet: Some(FLEET.to_owned()), expected: Vec::new() };
+        let query = ListQuery { fleet: Some(FLEET.to_owned()), expected: Vec::new() };
         let listed = driver.list(kind.name, &query).await?;
         Ok(listed.into_iter().map(|resource| resource.id).collect())
     };

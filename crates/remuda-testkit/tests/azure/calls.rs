@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource, Status};
 use remuda_testkit::stand_in::azure::{Azure, Subscription, refusal};
 use remuda_testkit::stand_in::{Reply, Request, Server};
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ fn answering(reply: Reply) -> Subscription {
 }
 
 async fn listing(reply: Reply) -> Result<Vec<Resource>, CloudError> {
-    let query = Query { fleet: None, expected: vec![id()] };
+    let query = ListQuery { fleet: None, expected: vec![id()] };
     driver(&answering(reply)).list(MACHINES, &query).await
 }
 
@@ -127,7 +127,7 @@ async fn a_listing_that_circles_or_loses_a_later_page_is_an_error() {
             (request.method == "GET")
                 .then(|| if is_first { Reply::json(200, page) } else { second(page) })
         });
-        let error = driver(&subscription).list(MACHINES, &Query::default()).await.unwrap_err();
+        let error = driver(&subscription).list(MACHINES, &ListQuery::default()).await.unwrap_err();
         assert_eq!(error.kind, ErrorKind::Unknown);
     }
 }

@@ -25,11 +25,11 @@ fn the_sdks_create_list_and_delete_each_kind() {
     let azure = Azure::start();
     azure.run_short("Standard_Scarce", Shortage::Capacity);
     let before = azure.inventory();
-    let settings = json!({
+    let attributes = json!({
         "url": azure.url(), "subscription": SUBSCRIPTION, "tenant": TENANT, "client": CLIENT,
         "secret": SECRET, "region": REGION, "cluster_group": CLUSTER_GROUP, "cluster": CLUSTER,
     });
-    let said = run_with("azure_round_trip.py", &settings);
+    let said = run_with("azure_round_trip.py", &attributes);
     assert_eq!(said, ["sizes", "virtual machines", "container groups", "agent pools"]);
     assert_eq!(azure.inventory(), before);
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use remuda_clouds::Clouds;
 use remuda_core::Environment;
-use remuda_core::driver::{Connector, Driver, Query, Resource};
+use remuda_core::driver::{Connector, Driver, ListQuery, Resource};
 use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::Verdict;
@@ -58,7 +58,7 @@ async fn complaint(rig: &Rig<'_>, fleet: &Fleet, aim: Aim, verdict: Verdict) -> 
 
 /// A resource as the first listing shows it in which it passes `test`.
 async fn once(rig: &Rig<'_>, kind: &str, id: &str, test: impl Fn(&Resource) -> bool) -> Resource {
-    let query = Query { fleet: None, expected: vec![id.to_owned()] };
+    let query = ListQuery { fleet: None, expected: vec![id.to_owned()] };
     for _ in 0..1000 {
         let listed = rig.driver.list(kind, &query).await.unwrap();
         if let Some(found) = listed.into_iter().find(|it| it.id == id && test(it)) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_core::driver::{Create, Driver, Inputs, Order, Resource, Status};
+use remuda_core::driver::{BlueprintRequest, Create, Driver, Inputs, Resource, Status};
 use remuda_core::market::{Catalogue, Offer};
 use remuda_core::spec::{Boot, Placement, Pool, Problem};
 use remuda_core::{Mark, Owner, Timestamp, Token};
@@ -149,17 +149,23 @@ async fn a_size_gets_an_image_that_it_boots_with_its_drivers() {
 fn request(driver: &dyn Driver, keys: Value) -> Result<Create, Problem> {
     let pool: Pool = serde_json::from_value(json!({ "from": [placement(keys)] })).unwrap();
     let (boot, placement) = (Boot::default(), &pool.from[0]);
-    let order =
-        Order { fleet: "f", pool_name: "p", pool: &pool, position: 0, placement, boot: &boot };
+    let request = BlueprintRequest {
+        fleet: "f",
+        pool_name: "p",
+        pool: &pool,
+        position: 0,
+        placement,
+        boot: &boot,
+    };
     let mark = Mark::new(Owner::from_bits(1), "f", Token::from_bits(2));
     Ok(Create {
-        part: Arc::clone(driver.blueprint(&order)?.part("machine").unwrap()),
+        part: Arc::clone(driver.blueprint(&request)?.part("machine").unwrap()),
         mark: Mark { expires: Some(Timestamp(1_798_221_600_000)), ..mark },
         count: 1,
         whole: false,
         zone: Some("2".to_owned()),
         inputs: Inputs::new(),
-        settings: Default::default(),
+        attributes: Default::default(),
         boot: Arc::default(),
         public_key: Some("ssh-ed25519 AAAA".to_owned()),
     })
@@ -184,7 +190,7 @@ async fn every_kind_joins_a_zone_and_carries_an_expiry() {
         ] {
             azure.put(id, json!({ "location": REGION, "properties": properties }));
         }
-        for part in &request.part.needs {
+        for part in &request.part.dependencies {
             let id = if part == "interface" { interface.clone() } else { Azure::group_id("g") };
             request.inputs.insert(part.clone(), Resource::new(id, None, Status::Active));
         }
@@ -200,7 +206,8 @@ async fn a_kept_disk_shows_its_zone() {
     let rig = rig(&subscription).await;
     let pool = json!({ "volumes": [{ "name": "data", "size": 1, "keep": true }] });
     rig.up(&fleet(&rig, pool, json!({ "zone": 3 }))).await;
-    let query = remuda_core::driver::Query { fleet: None, expected: rig.added()["disk"].clone() };
+    let query =
+        remuda_core::driver::ListQuery { fleet: None, expected: rig.added()["disk"].clone() };
     let disks = rig.driver.list("disk", &query).await.unwrap();
     let kept = disks.iter().find(|disk| disk.mark.as_ref().is_some_and(|mark| mark.keep));
     assert_eq!(kept.unwrap().zone.as_deref(), Some("3"));

@@ -1,6 +1,6 @@
 //! Stopping and starting an `azure-vm`.
 
-use remuda_core::driver::{ErrorKind, Order, Power, Status, Stopping};
+use remuda_core::driver::{BlueprintRequest, ErrorKind, Power, Status, Stopping};
 use remuda_core::spec::Boot;
 use remuda_core::state::Aim;
 use remuda_engine::Verdict;
@@ -70,8 +70,9 @@ async fn a_placement_says_whether_it_can_stop_and_what_a_stop_erases() {
     ] {
         let pool = &fleet(&rig, json!({}), placement).pools["work"];
         let (placement, boot) = (&pool.from[0], &Boot::default());
-        let order = Order { fleet: "a", pool_name: "work", pool, position: 0, placement, boot };
-        let blueprint = rig.driver.blueprint(&order).unwrap();
+        let request =
+            BlueprintRequest { fleet: "a", pool_name: "work", pool, position: 0, placement, boot };
+        let blueprint = rig.driver.blueprint(&request).unwrap();
         let machine = blueprint.part("machine").unwrap();
         assert_eq!(machine.stopping == Stopping::Free, can_stop, "{placement:?}");
         assert_eq!(machine.scratch.map(|it| it.name), scratch);

@@ -12,7 +12,7 @@ fn a_lease_follows_its_pool_and_goes_with_it() {
             )
             .await;
             assert_eq!(
-                sim.ours_of("lease")[0].resource.setting("hosts"),
+                sim.ours_of("lease")[0].resource.attribute("hosts"),
                 Some(&*count.to_string())
             );
         }
@@ -95,7 +95,7 @@ fn a_failed_node_is_kept_for_its_time_with_its_lease() {
         let report = sim.run(&of("fail"), Up).await;
         assert_ends(&report, Verdict::Failed, "kept as w-0-failed");
         let lease = sim.ours_of("lease").remove(0).resource;
-        assert_eq!(lease.setting(Resource::KEPT_FOR), Some("sim-w-0"));
+        assert_eq!(lease.attribute(Resource::KEPT_FOR), Some("sim-w-0"));
         assert_eq!((lease.ends_at.unwrap() - sim.clock.now()).as_secs().div_ceil(3600), 6 * 24);
 
         let nodes = sim.run(&of("true"), Up).await.status.nodes;
@@ -103,7 +103,7 @@ fn a_failed_node_is_kept_for_its_time_with_its_lease() {
             nodes.iter().map(|node| node.state).collect::<Vec<_>>(),
             [NodeState::Ready, NodeState::Kept]
         );
-        assert_eq!(sim.ours_of("lease")[0].resource.setting("hosts"), Some("2"));
+        assert_eq!(sim.ours_of("lease")[0].resource.attribute("hosts"), Some("2"));
         sleep(HOUR * 24 * 6).await;
         sim.run(&of("true"), Up).await;
         assert_eq!(ids(sim, "machine"), [nodes[0].id.clone().unwrap()]);

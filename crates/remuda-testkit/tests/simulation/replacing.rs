@@ -159,11 +159,11 @@ fn a_lease_outlasts_the_nodes_that_fail_to_boot_on_it() {
         assert_ends(&report, Verdict::Failed, "stays for the next `up`");
         sim.reap(Mishap::None).await;
         let lease = sim.ours_of("lease").remove(0).resource;
-        assert_eq!((lease.setting("hosts"), ids(sim, "machine").len()), (Some("2"), 0));
+        assert_eq!((lease.attribute("hosts"), ids(sim, "machine").len()), (Some("2"), 0));
         assert_eq!(sim.run(&pool("leased", json!({})), Up).await.verdict, Verdict::Done);
         assert_eq!(ids(sim, "lease"), [lease.id]);
         sim.run(&pool("leased", json!({ "count": 1 })), Up).await;
-        assert_eq!(sim.ours_of("lease")[0].resource.setting("hosts"), Some("1"));
+        assert_eq!(sim.ours_of("lease")[0].resource.attribute("hosts"), Some("1"));
     });
 }
 

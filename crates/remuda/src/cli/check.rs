@@ -1,7 +1,7 @@
 //! `check`: the file, and then each cloud's credentials.
 
 use futures_util::future::join_all;
-use remuda_core::driver::{CloudError, Driver, Order};
+use remuda_core::driver::{BlueprintRequest, CloudError, Driver};
 use remuda_core::spec::{Cloud, Fleet};
 use serde::Serialize;
 use serde_json::json;
@@ -96,9 +96,11 @@ async fn review(fleet: &Fleet, cloud: &str, driver: &dyn Driver) -> Result<Vec<S
         let boot = &fleet.sample_boot(pool_name, pool)?;
         for (position, placement) in pool.from.iter().enumerate().filter(|(_, p)| p.cloud == cloud)
         {
-            let order = Order { fleet: &fleet.name, pool_name, pool, position, placement, boot };
-            let Some(placement) = &order.examples(driver).pop() else { continue };
-            let found = driver.review(&driver.blueprint(&Order { placement, ..order })?).await;
+            let request =
+                BlueprintRequest { fleet: &fleet.name, pool_name, pool, position, placement, boot };
+            let Some(placement) = &request.examples(driver).pop() else { continue };
+            let found =
+                driver.review(&driver.blueprint(&BlueprintRequest { placement, ..request })?).await;
             warnings.extend(found.iter().map(|warning| format!("pool `{pool_name}`: {warning}")));
         }
     }

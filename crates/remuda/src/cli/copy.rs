@@ -9,7 +9,7 @@ use remuda_engine::NodeStatus;
 
 use super::context::Context;
 use super::exit::{Exit, Failure};
-use super::reach::{Door, Nodes};
+use super::reach::{Connection, Nodes};
 use super::{exec, output};
 
 const SCRIPT: &str = include_str!("copy.sh");
@@ -71,29 +71,31 @@ pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Res
     let receivers = target.node.map(|name| nodes.pool_or_one(name)).transpose()?;
     let mut files = Vec::new();
     for source in &sources {
-        let door = match source.node {
+        let connection = match source.node {
             Some(name) => Some(nodes.enter(context, nodes.one(name)?).await?),
             None => None,
         };
-        files.push((door, source));
+        files.push((connection, source));
     }
     if files.len() > 1 {
         context.unless_interrupted(refuse_clashes(&files)).await?;
     }
     // With a slash, the script takes it for a directory.
     let path = format!("{}{}", target.path, if sources.len() > 1 { "/" } else { "" });
-    let copy_all = async |to: Option<Door<'_>>| {
+    let copy_all = async |to: Option<Connection<'_>>| {
         for (from, source) in &files {
             let reader = script(*from, ["send", source.path])?;
             let writer = script(to, ["receive", &path, source.name()])?;
             let (read, written) = pipe(context, reader, writer).await?;
-            for (door, exit) in [(*from, read), (to, written)] {
-                if let Some(door) = door {
-                    door.explain(context, exit).await;
+            for (connection, exit) in [(*from, read), (to, written)] {
+                if let Some(connection) = connection {
+                    connection.explain(context, exit).await;
                 }
             }
             if (read, written) != (Exit::DONE, Exit::DONE) {
-                let place = to.map(|door| format!(" to {}", door.host.name)).unwrap_or_default();
+                let place = to
+                    .map(|connection| format!(" to {}", connection.host.name))
+                    .unwrap_or_default();
                 return Err(Failure::failed(format!("{} was not copied{place}", source.path)));
             }
         }
@@ -102,7 +104,8 @@ pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Res
     let outcomes = match receivers {
         None => vec![copy_all(None).await],
         Some(receivers) => {
-            let copy = async |_: &NodeStatus, door: Result<_, _>| copy_all(Some(door?)).await;
+            let copy =
+                async |_: &NodeStatus, connection: Result<_, _>| copy_all(Some(connection?)).await;
             nodes.on_each(context, &receivers, copy).await
         }
     };
@@ -120,11 +123,11 @@ pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Res
 }
 
 /// Refuses sources of which one would overwrite another in the target directory.
-async fn refuse_clashes(files: &[(Option<Door<'_>>, &Location<'_>)]) -> Result<(), Failure> {
+async fn refuse_clashes(files: &[(Option<Connection<'_>>, &Location<'_>)]) -> Result<(), Failure> {
     let mut taken = BTreeMap::new();
-    for (door, source) in files {
+    for (connection, source) in files {
         let names = match source.name() {
-            "." => names_in(*door, source).await?,
+            "." => names_in(*connection, source).await?,
             name => vec![name.into()],
         };
         for name in names {
@@ -141,10 +144,10 @@ async fn refuse_clashes(files: &[(Option<Door<'_>>, &Location<'_>)]) -> Result<(
 }
 
 async fn names_in(
-    door: Option<Door<'_>>,
+    connection: Option<Connection<'_>>,
     directory: &Location<'_>,
 ) -> Result<Vec<Vec<u8>>, Failure> {
-    let mut command = script(door, ["list", directory.path])?;
+    let mut command = script(connection, ["list", directory.path])?;
     command.stdin(Stdio::null()).stdout(Stdio::piped());
     let listed = exec::spawn(command)?.wait_with_output().await.map_err(Failure::failed)?;
     if !listed.status.success() {
@@ -154,16 +157,19 @@ async fn names_in(
     Ok(names.map(Vec::from).collect())
 }
 
-fn script<const N: usize>(door: Option<Door>, arguments: [&str; N]) -> Result<Command, Failure> {
+fn script<const N: usize>(
+    connection: Option<Connection>,
+    arguments: [&str; N],
+) -> Result<Command, Failure> {
     let argv = ["sh", "-c", SCRIPT, "remuda"].into_iter().chain(arguments);
     let argv: Vec<_> = argv.map(String::from).collect();
-    door.map_or_else(
+    connection.map_or_else(
         || {
             let mut command = Command::new("/bin/sh");
             command.args(&argv[1..]);
             Ok(command)
         },
-        |door| door.command(&argv),
+        |connection| connection.command(&argv),
     )
 }
 

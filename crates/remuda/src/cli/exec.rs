@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::input::SharedInput;
-use super::reach::{Door, Nodes};
+use super::reach::{Connection, Nodes};
 use super::stream::{self, JsonString, Spool};
 use super::{output, signals};
 
@@ -40,9 +40,9 @@ pub async fn exec(
         let input = if chosen.len() == 1 { Input::Inherited } else { Input::piped(chosen.len()) };
         return on_nodes(context, &nodes, &chosen, argv, &input).await;
     }
-    let door = nodes.enter(context, nodes.one(target)?).await?;
-    let exit = attached(context, door.command(argv)?).await?;
-    Ok(door.explain(context, exit).await)
+    let connection = nodes.enter(context, nodes.one(target)?).await?;
+    let exit = attached(context, connection.command(argv)?).await?;
+    Ok(connection.explain(context, exit).await)
 }
 
 pub async fn ssh(
@@ -52,10 +52,10 @@ pub async fn ssh(
     argv: &[String],
 ) -> Result<Exit, Failure> {
     let nodes = Nodes::survey(context, fleet).await?;
-    let door = nodes.enter(context, nodes.one(name)?).await?;
-    let command = door.access.terminal(door.host, argv).map_err(Failure::failed)?;
+    let connection = nodes.enter(context, nodes.one(name)?).await?;
+    let command = connection.access.terminal(connection.host, argv).map_err(Failure::failed)?;
     let exit = attached(context, command).await?;
-    Ok(door.explain(context, exit).await)
+    Ok(connection.explain(context, exit).await)
 }
 
 /// Runs one command on our own terminal.
@@ -119,14 +119,14 @@ pub async fn on_nodes(
     argv: &[String],
     input: &Input,
 ) -> Result<Exit, Failure> {
-    let outcomes = nodes.on_each(context, chosen, async |node, door| {
+    let outcomes = nodes.on_each(context, chosen, async |node, connection| {
         let mut outcome = Outcome {
             node: node.name.clone(),
             exit_code: 0,
             stdout: Spool::new(),
             stderr: Spool::new(),
         };
-        let exit = async { on_node(context, door?, argv, input, &mut outcome).await }.await;
+        let exit = async { on_node(context, connection?, argv, input, &mut outcome).await }.await;
         let exit = exit.unwrap_or_else(|failure| {
             outcome.stderr = Spool::new();
             outcome.stderr.append(failure.to_string().as_bytes());
@@ -167,12 +167,12 @@ async fn print_json(outcomes: Vec<Outcome>, mut out: impl LogSink) -> io::Result
 
 async fn on_node(
     context: &Context,
-    door: Door<'_>,
+    connection: Connection<'_>,
     argv: &[String],
     input: &Input,
     outcome: &mut Outcome,
 ) -> Result<Exit, Failure> {
-    let mut command = door.command(argv)?;
+    let mut command = connection.command(argv)?;
     command.stdin(input.stdio()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // Before the child, which is so killed before its input is closed.
     let mut stdin;
@@ -201,7 +201,7 @@ async fn on_node(
         }
     };
     outcome.stdout.check().and(outcome.stderr.check())?;
-    Ok(door.explain(context, exit?).await)
+    Ok(connection.explain(context, exit?).await)
 }
 
 /// Passes on whole lines with a prefix, or, without one, keeps them.

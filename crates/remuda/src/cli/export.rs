@@ -11,7 +11,7 @@ use super::args::InventoryFormat;
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::output;
-use super::reach::{Door, Nodes};
+use super::reach::{Connection, Nodes};
 
 pub async fn ssh_config(context: &Context, fleet: Option<&str>) -> Result<Exit, Failure> {
     let nodes = Nodes::survey(context, fleet).await?;
@@ -118,8 +118,10 @@ async fn routes<'n>(
     nodes: &'n Nodes,
     chosen: &[&'n NodeStatus],
 ) -> Result<(Routes<'n>, Exit), Failure> {
-    let route = async |_, door: Result<Door, Failure>| {
-        door.and_then(|door| door.access.ssh_route(door.host).map_err(Failure::failed))
+    let route = async |_, connection: Result<Connection, Failure>| {
+        connection.and_then(|connection| {
+            connection.access.ssh_route(connection.host).map_err(Failure::failed)
+        })
     };
     let found =
         context.unless_interrupted(async { Ok(nodes.on_each(context, chosen, route).await) });

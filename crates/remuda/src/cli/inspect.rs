@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
-use super::reach::{Door, Nodes};
+use super::reach::{Connection, Nodes};
 use super::stream::{JsonString, Out};
 use super::{keeper, output, progress, render};
 
@@ -78,7 +78,7 @@ pub fn show_events(context: &Context, fleet: &str, events: &[Event]) -> Exit {
 pub async fn logs(context: &Context, fleet: Option<&str>, name: &str) -> Result<Exit, Failure> {
     let nodes = Nodes::survey(context, fleet).await?;
     let node = nodes.one(name)?;
-    let Door { access, host, .. } = nodes.door(node)?;
+    let Connection { access, host, .. } = nodes.connection(node)?;
     let mut out = Out::new();
     if !context.options.json {
         return access.logs(host, &mut out).await.map(|()| Exit::DONE).map_err(Failure::failed);

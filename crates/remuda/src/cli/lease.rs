@@ -247,8 +247,8 @@ async fn extend(site: &Site<'_>, word: &str, new: NewEnd) -> Result<Exit, Failur
     context
         .confirm(&format!("The lease `{word}` will last until {}.", site.time(Some(end))))
         .await?;
-    let settings = BTreeMap::from([(Resource::END.to_owned(), end.to_jiff().to_string())]);
-    let resource = site.ask(|| site.driver.adjust(&lease.resource, &settings)).await?;
+    let attributes = BTreeMap::from([(Resource::END.to_owned(), end.to_jiff().to_string())]);
+    let resource = site.ask(|| site.driver.update(&lease.resource, &attributes)).await?;
     site.show(&ledger, &Lease { resource, ..lease }).await
 }
 

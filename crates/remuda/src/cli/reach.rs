@@ -85,7 +85,7 @@ impl Nodes {
     }
 
     /// Makes no connection.
-    pub fn door(&self, node: &NodeStatus) -> Result<Door<'_>, Failure> {
+    pub fn connection(&self, node: &NodeStatus) -> Result<Connection<'_>, Failure> {
         let access = access(&self.session, &node.cloud)?;
         if matches!(node.state, NodeState::Stopped | NodeState::Stopping) {
             let (name, fleet) = (&node.name, &self.fleet);
@@ -96,14 +96,18 @@ impl Nodes {
         }
         let host = self.hosts.get(&node.name).filter(|_| node.state != NodeState::Gone);
         let absent = || Failure::failed(format!("{} is {}", node.name, node.state.as_str()));
-        Ok(Door { access, host: host.ok_or_else(absent)?, fates: &self.fates })
+        Ok(Connection { access, host: host.ok_or_else(absent)?, fates: &self.fates })
     }
 
     /// The door of a machine that has let us in at least once.
-    pub async fn enter(&self, context: &Context, node: &NodeStatus) -> Result<Door<'_>, Failure> {
-        let door = self.meet(context, node).await?;
+    pub async fn enter(
+        &self,
+        context: &Context,
+        node: &NodeStatus,
+    ) -> Result<Connection<'_>, Failure> {
+        let connection = self.connect(context, node).await?;
         self.share_pins().await;
-        Ok(door)
+        Ok(connection)
     }
 
     /// Should this fail, the next command passes them on.
@@ -111,11 +115,16 @@ impl Nodes {
         let _ = self.ledger.sync_keys(&self.fleet).await;
     }
 
-    async fn meet(&self, context: &Context, node: &NodeStatus) -> Result<Door<'_>, Failure> {
-        let door = self.door(node)?;
-        let meeting = async { door.access.meet(door.host).await.map_err(Failure::failed) };
+    async fn connect(
+        &self,
+        context: &Context,
+        node: &NodeStatus,
+    ) -> Result<Connection<'_>, Failure> {
+        let connection = self.connection(node)?;
+        let meeting =
+            async { connection.access.connect(connection.host).await.map_err(Failure::failed) };
         context.unless_interrupted(meeting).await?;
-        Ok(door)
+        Ok(connection)
     }
 
     /// Enters all of `chosen` and works on them at once. The results are in their order.
@@ -123,7 +132,7 @@ impl Nodes {
         &'n self,
         context: &Context,
         chosen: &[&'n NodeStatus],
-        work: impl AsyncFn(&'n NodeStatus, Result<Door<'n>, Failure>) -> T,
+        work: impl AsyncFn(&'n NodeStatus, Result<Connection<'n>, Failure>) -> T,
     ) -> Vec<T> {
         // Each node takes several descriptors.
         let most = getrlimit(Resource::Nofile).maximum;
@@ -131,8 +140,8 @@ impl Nodes {
 
         let gate = Mutex::new(());
         let enter = async |node| {
-            let door = self.meet(context, node).await?;
-            if door.host.ssh.jump.is_some() {
+            let connection = self.connect(context, node).await?;
+            if connection.host.ssh.jump.is_some() {
                 let turn = async {
                     let _turn = gate.lock().await;
                     tokio::time::sleep(JUMP_GAP).await;
@@ -140,7 +149,7 @@ impl Nodes {
                 };
                 context.unless_interrupted(turn).await?;
             }
-            Ok(door)
+            Ok(connection)
         };
         let results =
             join_all(chosen.iter().map(async |node| work(node, enter(node).await).await)).await;
@@ -156,13 +165,13 @@ pub fn access<'s>(session: &'s Session, cloud: &str) -> Result<&'s dyn Access, F
 }
 
 #[derive(Clone, Copy)]
-pub struct Door<'n> {
+pub struct Connection<'n> {
     pub access: &'n dyn Access,
     pub host: &'n Host,
     fates: &'n Fates,
 }
 
-impl Door<'_> {
+impl Connection<'_> {
     pub fn command(&self, argv: &[String]) -> Result<Command, Failure> {
         self.access.command(self.host, argv).map_err(Failure::failed)
     }

@@ -1,7 +1,7 @@
 //! `render user-data`: what a node would boot with. It calls no cloud and opens no ledger.
 
 use remuda_bootstrap::Secrets;
-use remuda_core::driver::{Device, Machine, Order};
+use remuda_core::driver::{BlueprintRequest, Device, Machine};
 use remuda_core::spec::{Pool, Slot};
 use serde_json::json;
 
@@ -27,15 +27,16 @@ pub fn print(context: &Context, args: &UserDataArgs) -> Result<Exit, Failure> {
     }
 
     let boot = &fleet.sample_node_boot(&Slot::new(pool_name, index), pool)?;
-    let order = Order { fleet: &fleet.name, pool_name, pool, position, placement, boot };
+    let request =
+        BlueprintRequest { fleet: &fleet.name, pool_name, pool, position, placement, boot };
     let cloud = fleet.clouds.get(&placement.cloud);
     let driver = cloud.map(|cloud| context.runtime.connector.open(cloud)).transpose()?;
-    let example = driver.as_ref().and_then(|driver| order.examples(&**driver).into_iter().next());
-    let order = Order { placement: example.as_ref().unwrap_or(placement), ..order };
-    let machine = driver.and_then(|driver| driver.describe_machine(&order));
+    let example = driver.as_ref().and_then(|driver| request.examples(&**driver).into_iter().next());
+    let request = BlueprintRequest { placement: example.as_ref().unwrap_or(placement), ..request };
+    let machine = driver.and_then(|driver| driver.describe_machine(&request));
     let machine = machine.unwrap_or_else(|| any_machine(pool));
     let secrets = if show_secrets { Secrets::Shown(&context.environment) } else { Secrets::Masked };
-    let text = remuda_bootstrap::preview(&order, index, &machine, secrets)?;
+    let text = remuda_bootstrap::preview(&request, index, &machine, secrets)?;
     match context.options.json {
         true => output::json(&json!({ "pool": pool_name, "user_data": text })),
         false => output::raw(text.as_bytes()),

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use async_trait::async_trait;
 use remuda_bootstrap::Masks;
-use remuda_core::driver::{Access, CloudError, Health, Host, LogSink, Order, Probe};
+use remuda_core::driver::{Access, BlueprintRequest, CloudError, Health, Host, LogSink, Probe};
 use remuda_core::spec::{Problem, Ready, decode};
 
 use super::Containers;
@@ -22,16 +22,16 @@ const NO_COMMANDS: &str = "Remuda cannot run commands in a container on Azure";
 
 #[async_trait]
 impl Access for Containers {
-    fn check(&self, order: &Order<'_>) -> Result<(), Problem> {
-        if matches!(order.pool.ready, Ready::Command(_)) {
+    fn check(&self, request: &BlueprintRequest<'_>) -> Result<(), Problem> {
+        if matches!(request.pool.ready, Ready::Command(_)) {
             let problem = Problem::at("ready", NO_COMMANDS).hint("check a `port` or `http`");
-            return Err(order.pool_problem(problem));
+            return Err(request.pool_problem(problem));
         }
-        order.refuse_ssh_settings()
+        request.refuse_ssh_settings()
     }
 
     async fn probe(&self, host: &Host, check: &Ready) -> Probe {
-        match self.site.arm.reread(&host.machine.id, CONTAINER_GROUPS.version).await {
+        match self.client.arm.reread(&host.machine.id, CONTAINER_GROUPS.version).await {
             Ok(group) => self.judge(&group, host, check).await,
             Err(error) => Probe::NotYet(error.message),
         }
@@ -39,7 +39,7 @@ impl Access for Containers {
 
     /// That Azure does not answer says nothing about the container.
     async fn health(&self, host: &Host, check: &Ready) -> Health {
-        match self.site.arm.reread(&host.machine.id, CONTAINER_GROUPS.version).await {
+        match self.client.arm.reread(&host.machine.id, CONTAINER_GROUPS.version).await {
             Ok(group) => match self.judge(&group, host, check).await {
                 Probe::NotYet(why) | Probe::Failed(why) => Health::Failing(why),
                 Probe::Passed | Probe::AwaitsSecrets => Health::Healthy,
@@ -54,7 +54,7 @@ impl Access for Containers {
 
     async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
         let path = format!("{}/containers/{NAME}/logs", host.machine.id);
-        let reply = self.site.arm.send(&Call::get(&path, CONTAINER_GROUPS.version)).await?;
+        let reply = self.client.arm.send(&Call::get(&path, CONTAINER_GROUPS.version)).await?;
         let log = self.masks(host).apply(text_at(&reply, "/content").unwrap_or_default());
         let _ = sink.write(log.as_bytes()).await;
         Ok(())

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::driver::{Blueprint, Order, Part, Scratch, Stopping};
+use remuda_core::driver::{Blueprint, BlueprintRequest, Part, Scratch, Stopping};
 use remuda_core::spec::{Pool, Problem, PublicIp, Ready, decode};
 use remuda_core::units::Protocol;
 
 use super::CONTAINER_GROUP;
 use super::container::{self, Container};
 use super::options::{Os, PlacementOptions};
+use crate::azure::client::RegionClient;
 use crate::azure::options::check_zone;
-use crate::azure::site::Site;
 use crate::azure::{MACHINE, extra, group, network, tags};
 
 /// Azure takes no ranges, so each port of one is sent by itself.
@@ -18,34 +18,38 @@ const MOST_PORTS: usize = 100;
 const GPUS_RETIRED: &str = "Azure retired GPUs for Container Instances in July 2025, so it will \
                             probably refuse this container; use `azure-vm` or `azure-aks`";
 
-pub fn draw(site: &Site, order: &Order<'_>) -> Result<Blueprint, Problem> {
-    let in_placement = |problem| order.placement_problem(problem);
-    let options: PlacementOptions = decode(&order.placement.options).map_err(in_placement)?;
-    check_pool(order.pool, &options).map_err(|problem| order.pool_problem(problem))?;
-    let is_spot = order.placement.is_spot();
+pub fn build(client: &RegionClient, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+    let in_placement = |problem| request.placement_problem(problem);
+    let options: PlacementOptions = decode(&request.placement.options).map_err(in_placement)?;
+    check_pool(request.pool, &options).map_err(|problem| request.pool_problem(problem))?;
+    let is_spot = request.placement.is_spot();
     if is_spot {
-        check_spot(order.pool, &options).map_err(in_placement)?;
+        check_spot(request.pool, &options).map_err(in_placement)?;
     }
 
     let mut parts = vec![group::part()];
-    let subnet_part = match order.pool.public_ip {
+    let subnet_part = match request.pool.public_ip {
         PublicIp::None if !is_spot => {
             let PlacementOptions { network, subnet, subnet_range, .. } = &options;
-            let found =
-                network::parts(site, network.as_deref(), subnet.as_deref(), subnet_range.as_ref());
+            let found = network::parts(
+                client,
+                network.as_deref(),
+                subnet.as_deref(),
+                subnet_range.as_ref(),
+            );
             let (network, subnet_part) = found.map_err(in_placement)?;
             parts.extend(network);
             Some(subnet_part)
         }
         _ => None,
     };
-    let container = container(order, options, subnet_part).map_err(in_placement)?;
+    let container = container(request, options, subnet_part).map_err(in_placement)?;
     let mut machine = Part::new(MACHINE, CONTAINER_GROUP, &container).depends_on(group::PART);
-    machine.needs.extend(container.subnet_part);
+    machine.dependencies.extend(container.subnet_part);
     machine.caveat = container.gpu.map(|_| GPUS_RETIRED);
     machine.stopping = Stopping::Impossible("a container on Azure loses its files when it stops");
     machine.scratch = Some(Scratch { name: "container filesystem", survives_stop: false });
-    parts.push(tags::labelled(machine, order)?);
+    parts.push(tags::labelled(machine, request)?);
     Ok(parts.into_iter().collect())
 }
 
@@ -89,11 +93,11 @@ fn ports(pool: &Pool) -> impl Iterator<Item = (u16, Protocol)> {
 }
 
 fn container(
-    order: &Order<'_>,
+    request: &BlueprintRequest<'_>,
     options: PlacementOptions,
     subnet_part: Option<String>,
 ) -> Result<Container, Problem> {
-    let placement = order.placement;
+    let placement = request.placement;
     if placement.machine_type.is_some() {
         return Err(Problem::at("type", "a container has no type").hint("use `cpus` and `memory`"));
     }
@@ -118,7 +122,7 @@ fn container(
     }
     let cpus = Some(options.cpus.unwrap_or(1.0)).filter(|cpus| cpus.is_normal() && *cpus > 0.0);
     Ok(Container {
-        name: order.name_prefix(),
+        name: request.name_prefix(),
         image,
         command: options.command,
         env: options.env,
@@ -130,7 +134,7 @@ fn container(
         registry: options.registry,
         spot: placement.is_spot(),
         zone: options.zone,
-        ports: ports(order.pool).filter(|_| !placement.is_spot()).collect::<BTreeSet<_>>(),
+        ports: ports(request.pool).filter(|_| !placement.is_spot()).collect::<BTreeSet<_>>(),
         subnet_part,
         extra: placement.extra.clone(),
     })

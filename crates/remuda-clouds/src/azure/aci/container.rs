@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, Create, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Create, ListQuery, Resource, Status};
 use remuda_core::spec::{MaybeSecret, Options, Secret};
 use remuda_core::units::Protocol;
 use secrecy::{ExposeSecret, SecretString};
@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 
 use super::options::{Gpu, Os, Registry};
 use crate::azure::arm::Call;
+use crate::azure::client::{self, RegionClient};
 use crate::azure::extra::{self, Reserved};
 use crate::azure::item::Item;
-use crate::azure::site::{self, Site};
 use crate::azure::types::CONTAINER_GROUPS;
-use crate::azure::{Settings, error, invalid, network};
+use crate::azure::{Attributes, error, invalid, network};
 use crate::labels;
 
 /// The name of a group's one container.
@@ -40,7 +40,7 @@ pub struct Container {
     pub name: String,
     pub image: String,
     pub command: Vec<String>,
-    pub env: Settings,
+    pub env: Attributes,
     pub secure_env: BTreeMap<String, Secret>,
     pub cpus: f64,
     /// In GB.
@@ -72,18 +72,18 @@ impl Revealed<'_> {
 }
 
 pub async fn create(
-    site: &Site,
+    client: &RegionClient,
     request: &Create,
     environment: &Environment,
 ) -> Result<Resource, CloudError> {
     let wanted: Container = request.part.params()?;
-    let name = site::unique_name(&wanted.name, request);
+    let name = client::unique_name(&wanted.name, request);
     let mut secrets = Revealed { environment, values: Vec::new() };
     let subnet =
         wanted.subnet_part.as_ref().map(|part| network::subnet_id(request, part)).transpose()?;
     let label = (subnet.is_none() && !wanted.spot).then_some(&name);
-    let domain = site.arm.sovereignty.container_domain();
-    let fqdn = label.map(|label| format!("{label}.{}.{domain}", site.region));
+    let domain = client.arm.azure_environment.container_domain();
+    let fqdn = label.map(|label| format!("{label}.{}.{domain}", client.region));
     let registry = match &wanted.registry {
         Some(Registry { server, username, password }) => {
             json!([{ "server": server, "username": username, "password": secrets.add(password)? }])
@@ -107,11 +107,11 @@ pub async fn create(
             "ipAddress": (!wanted.spot).then_some(address),
         },
     });
-    let mut body = site.body(request, fields);
+    let mut body = client.body(request, fields);
     extra::merge(&mut body, &wanted.extra);
-    let id = site::id_for(CONTAINER_GROUPS, request, &name)?;
+    let id = client::id_for(CONTAINER_GROUPS, request, &name)?;
     let call = Call::put(&id, CONTAINER_GROUPS.version, body).hiding(secrets.values);
-    Ok(resource(&site.put(call).await?))
+    Ok(resource(&client.put(call).await?))
 }
 
 fn container(
@@ -163,15 +163,15 @@ fn ports(wanted: &Container) -> Value {
 }
 
 /// No listing says whether a container runs, so each that is neither coming nor going is read.
-pub async fn list(site: &Site, query: &Query) -> Result<Vec<Resource>, CloudError> {
+pub async fn list(client: &RegionClient, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let needs_reading = |group: &Item| {
         matches!(group.status(), Status::Active | Status::Failed(_))
             && group.text("/properties/instanceView/state").is_none()
     };
-    let listed = site.list(CONTAINER_GROUPS, query).await?;
+    let listed = client.list(CONTAINER_GROUPS, query).await?;
     let (unread, mut groups): (Vec<_>, Vec<_>) = listed.into_iter().partition(needs_reading);
     let reads = unread.iter().map(|group| Call::get(&group.id, CONTAINER_GROUPS.version));
-    groups.extend(site::each_by_id(&site.arm, reads.collect()).await?);
+    groups.extend(client::each_by_id(&client.arm, reads.collect()).await?);
     Ok(groups.iter().map(resource).collect())
 }
 
@@ -182,8 +182,8 @@ fn resource(group: &Item) -> Resource {
         [] => (ip, None),
         _ => (None, ip),
     };
-    let settings = labels::settings(group.tags());
-    Resource { public_ip, private_ip, settings, status: status(group), ..group.resource() }
+    let attributes = labels::attributes(group.tags());
+    Resource { public_ip, private_ip, attributes, status: status(group), ..group.resource() }
 }
 
 fn status(group: &Item) -> Status {

@@ -10,18 +10,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Order, Proxy,
-    Query, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    Feature, ListQuery, Proxy, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
 use schemars::JsonSchema;
 
 use self::options::PlacementOptions;
+use super::client::RegionClient;
 use super::options::CloudOptions;
-use super::site::Site;
 use super::types::CONTAINER_GROUPS;
-use super::{MACHINE, SETTLE, Settings, group, network, put_kind, subnet, surroundings, tags};
+use super::{Attributes, MACHINE, SETTLE, group, network, put_kind, subnet, surroundings, tags};
 
 pub const KIND: CloudKind = CloudKind {
     name: "azure-aci",
@@ -47,13 +47,13 @@ static CAPABILITIES: Capabilities = Capabilities {
 };
 
 struct Containers {
-    site: Site,
+    client: RegionClient,
     environment: Environment,
 }
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
-    let site = Site::open(KIND.name, cloud, environment)?;
-    Ok(Arc::new(Containers { site, environment: environment.clone() }))
+    let client = RegionClient::open(KIND.name, cloud, environment)?;
+    Ok(Arc::new(Containers { client, environment: environment.clone() }))
 }
 
 #[async_trait]
@@ -62,43 +62,47 @@ impl Driver for Containers {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(&self.site, order)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(&self.client, request)
     }
 
     fn choices(&self) -> Choices {
-        self.site.arm.sign_in.choices()
+        self.client.arm.sign_in.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {
-        self.site.account().await
+        self.client.account().await
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         match kind {
-            CONTAINER_GROUP => container::list(&self.site, query).await,
-            _ => surroundings::list(&self.site, kind, query).await,
+            CONTAINER_GROUP => container::list(&self.client, query).await,
+            _ => surroundings::list(&self.client, kind, query).await,
         }
     }
 
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
         Ok(vec![match request.part.kind {
-            CONTAINER_GROUP => container::create(&self.site, request, &self.environment).await?,
-            _ => surroundings::create(&self.site, request).await?,
+            CONTAINER_GROUP => container::create(&self.client, request, &self.environment).await?,
+            _ => surroundings::create(&self.client, request).await?,
         }])
     }
 
-    async fn adjust(&self, resource: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
-        tags::adjust(&self.site.arm, CONTAINER_GROUPS, resource, wanted).await
+    async fn update(
+        &self,
+        resource: &Resource,
+        wanted: &Attributes,
+    ) -> Result<Resource, CloudError> {
+        tags::update(&self.client.arm, CONTAINER_GROUPS, resource, wanted).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
         for resource in resources {
             match kind {
                 CONTAINER_GROUP => {
-                    self.site.arm.delete(&resource.id, CONTAINER_GROUPS.version).await?
+                    self.client.arm.delete(&resource.id, CONTAINER_GROUPS.version).await?
                 }
-                _ => surroundings::delete(&self.site, kind, resource).await?,
+                _ => surroundings::delete(&self.client, kind, resource).await?,
             }
         }
         Ok(())
@@ -111,7 +115,7 @@ impl Driver for Containers {
     }
 
     fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.site.arm)
+        Some(&self.client.arm)
     }
 
     fn access(&self) -> Option<&dyn Access> {

@@ -1,6 +1,6 @@
 //! The agent pool of one node, and the checks that need no call.
 
-use remuda_core::driver::{Blueprint, Order, Part, Scratch, Stopping};
+use remuda_core::driver::{Blueprint, BlueprintRequest, Part, Scratch, Stopping};
 use remuda_core::spec::Problem;
 use remuda_core::units::Size;
 use serde::{Deserialize, Serialize};
@@ -47,29 +47,29 @@ pub enum Name {
     Whole(String),
 }
 
-pub fn draw(order: &Order<'_>) -> Result<Blueprint, Problem> {
-    let scripts = [("setup", &order.pool.setup), ("start", &order.pool.start)];
+pub fn build(request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+    let scripts = [("setup", &request.pool.setup), ("start", &request.pool.start)];
     if let Some((key, _)) = scripts.iter().find(|(_, script)| script.is_some()) {
         let problem = Problem::at(key, "AKS runs no script of yours on its nodes");
-        return Err(order.pool_problem(problem.hint("use a DaemonSet")));
+        return Err(request.pool_problem(problem.hint("use a DaemonSet")));
     }
-    let pool = agent_pool(order).map_err(|problem| order.placement_problem(problem))?;
+    let pool = agent_pool(request).map_err(|problem| request.placement_problem(problem))?;
     let mut machine = Part::new(MACHINE, AGENT_POOL, &pool);
     machine.stopping = Stopping::Impossible("AKS deletes the machine of an agent pool that stops");
     machine.scratch = Some(Scratch { name: "OS disk", survives_stop: false });
     if let Name::Whole(name) = &pool.name {
         machine.exclusive.push(format!("the name `{name}`"));
     }
-    Ok([tags::labelled(machine, order)?].into_iter().collect())
+    Ok([tags::labelled(machine, request)?].into_iter().collect())
 }
 
-fn agent_pool(order: &Order<'_>) -> Result<AgentPool, Problem> {
-    let placement = order.placement;
+fn agent_pool(request: &BlueprintRequest<'_>) -> Result<AgentPool, Problem> {
+    let placement = request.placement;
     let options = PlacementOptions::read(&placement.options)?;
     if placement.image.is_some() {
         return Err(Problem::at("image", "AKS picks the image").hint("use `os_sku`"));
     }
-    let name = name(order, options.agent_pool)?;
+    let name = name(request, options.agent_pool)?;
     extra::check(&placement.extra, RESERVED)?;
     let mut body = without_nulls(json!({
         "properties": {
@@ -91,7 +91,7 @@ fn agent_pool(order: &Order<'_>) -> Result<AgentPool, Problem> {
     Ok(AgentPool { name, body })
 }
 
-fn name(order: &Order<'_>, whole: Option<String>) -> Result<Name, Problem> {
+fn name(request: &BlueprintRequest<'_>, whole: Option<String>) -> Result<Name, Problem> {
     let check = |key, name: &str, longest: usize, message| {
         let is_plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
         let hint =
@@ -101,12 +101,12 @@ fn name(order: &Order<'_>, whole: Option<String>) -> Result<Name, Problem> {
             false => Err(Problem::at(key, message).hint(hint)),
         }
     };
-    match (whole, order.placement.name.as_deref()) {
+    match (whole, request.placement.name.as_deref()) {
         (None, start) => {
             let message = "this cannot start the name of an agent pool";
             check("name", start.unwrap_or("r"), LONGEST_PREFIX, message).map(Name::Start)
         }
-        (Some(whole), None) if order.pool.count <= 1 => {
+        (Some(whole), None) if request.pool.count <= 1 => {
             let message = "this cannot be the name of an agent pool";
             check("agent_pool", &whole, NAME_LENGTH, message).map(Name::Whole)
         }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind, Feature, Market,
-    Order, Proxy, Query, Resource, ResourceKind, Status,
+    Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind,
+    Feature, ListQuery, Market, Proxy, Resource, ResourceKind, Status,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment, Mark};
@@ -22,7 +22,7 @@ use self::options::{CloudOptions, PlacementOptions};
 use super::arm::{Arm, Call};
 use super::item::Item;
 use super::types::CLUSTERS;
-use super::{SETTLE, Settings, busy, error, invalid, put_kind, site, tags};
+use super::{Attributes, SETTLE, busy, client, error, invalid, put_kind, tags};
 use crate::labels;
 
 pub const KIND: CloudKind = CloudKind {
@@ -69,7 +69,7 @@ impl Cluster {
     }
 
     /// An agent pool has no PATCH, so it is put back whole with other tags.
-    async fn retag(&self, pool: &Item, tags: Settings) -> Result<Resource, CloudError> {
+    async fn retag(&self, pool: &Item, tags: Attributes) -> Result<Resource, CloudError> {
         let mut properties = pool.json["properties"].as_object().cloned().unwrap_or_default();
         properties.retain(|name, _| !READ_ONLY.contains(&name.as_str()));
         properties.insert("tags".to_owned(), json!(tags));
@@ -84,8 +84,8 @@ impl Driver for Cluster {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(order)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(request)
     }
 
     /// Asks nothing of the cluster, so that `down` succeeds after the cluster itself was deleted.
@@ -97,10 +97,10 @@ impl Driver for Cluster {
         self.arm.account(&format!("{}/{}", self.group, self.name)).await
     }
 
-    async fn list(&self, _kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
+    async fn list(&self, _kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         let path = format!("{}/agentPools", self.id().await?);
         let all = self.arm.all(&Call::get(&path, VERSION)).await?;
-        Ok(site::covered(&self.arm, all, VERSION, query, Item::mark)
+        Ok(client::covered(&self.arm, all, VERSION, query, Item::mark)
             .await?
             .iter()
             .map(resource)
@@ -141,7 +141,7 @@ impl Driver for Cluster {
         }
     }
 
-    async fn adjust(&self, pool: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
+    async fn update(&self, pool: &Resource, wanted: &Attributes) -> Result<Resource, CloudError> {
         let now = self.arm.reread(&pool.id, VERSION).await?;
         self.retag(&now, tags::changed(&now, wanted)).await
     }
@@ -149,7 +149,7 @@ impl Driver for Cluster {
     async fn take_over(
         &self,
         name: &str,
-        labels: &Settings,
+        labels: &Attributes,
         mark: &Mark,
     ) -> Result<Option<Resource>, CloudError> {
         let Some(pool) = self.arm.look_up(&self.pool_id(name).await?, VERSION).await? else {
@@ -167,7 +167,7 @@ impl Driver for Cluster {
             }
             Some(other) if other.owner != mark.owner => Ok(None),
             _ if !labels.is_empty() && labels.iter().all(has) => {
-                let mut tags = tags::changed(&pool, &Settings::new());
+                let mut tags = tags::changed(&pool, &Attributes::new());
                 tags.extend(mark.to_tags());
                 tags.insert(tags::KIND.to_owned(), KIND.name.to_owned());
                 self.retag(&pool, tags).await.map(Some)
@@ -226,7 +226,7 @@ fn resource(pool: &Item) -> Resource {
     Resource {
         machine_type: pool.text("/properties/vmSize").map(str::to_owned),
         image: pool.text("/properties/nodeImageVersion").map(str::to_owned),
-        settings: labels::settings(pool.tags()),
+        attributes: labels::attributes(pool.tags()),
         status,
         ..pool.resource()
     }

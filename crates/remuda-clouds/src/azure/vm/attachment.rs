@@ -7,8 +7,8 @@ use remuda_core::driver::{CloudError, Device};
 use serde_json::{Value, json};
 
 use crate::azure::arm::{Arm, Call};
+use crate::azure::client::{self, RegionClient};
 use crate::azure::item::{Item, id_at, text_at};
-use crate::azure::site::{self, Site};
 use crate::azure::types::MACHINES;
 use crate::azure::{busy, invalid};
 
@@ -24,7 +24,7 @@ pub fn device(lun: u32) -> Device {
 
 /// The LUNs of disks by their ids. `attached` has the id of each disk, and that of its machine.
 pub async fn luns(
-    site: &Site,
+    client: &RegionClient,
     attached: &[(&str, &str)],
 ) -> Result<BTreeMap<String, u32>, CloudError> {
     let unplaced = |luns: &BTreeMap<String, u32>| -> BTreeSet<&str> {
@@ -33,11 +33,11 @@ pub async fn luns(
     };
     let mut luns = BTreeMap::new();
     if unplaced(&luns).len() > 1 {
-        luns.extend(site.all(MACHINES).await?.iter().flat_map(luns_on));
+        luns.extend(client.all(MACHINES).await?.iter().flat_map(luns_on));
     }
     // That listing lags.
     let reads = unplaced(&luns).into_iter().map(|id| Call::get(id, MACHINES.version)).collect();
-    luns.extend(site::each_by_id(&site.arm, reads).await?.iter().flat_map(luns_on));
+    luns.extend(client::each_by_id(&client.arm, reads).await?.iter().flat_map(luns_on));
     Ok(luns)
 }
 

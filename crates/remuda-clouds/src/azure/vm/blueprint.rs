@@ -1,7 +1,9 @@
 //! The resources of one node, and the checks that need no call.
 
 use remuda_core::Environment;
-use remuda_core::driver::{Blueprint, Lifetime, Order, Part, Scope, Scratch, Setting, Stopping};
+use remuda_core::driver::{
+    Attribute, Blueprint, BlueprintRequest, Lifetime, Part, Scope, Scratch, Stopping,
+};
 use remuda_core::spec::{Problem, PublicIp, Volume, decode};
 use remuda_core::units::Size;
 
@@ -12,8 +14,8 @@ use super::{
     ADDRESS, DISK, INTERFACE, SECURITY_GROUP, VIRTUAL_MACHINE, attachment, disk, image,
     security_group,
 };
+use crate::azure::client::RegionClient;
 use crate::azure::options::{Reference, check_zone, machine_size};
-use crate::azure::site::Site;
 use crate::azure::{MACHINE, extra, group, network, size, tags};
 use crate::firewall;
 
@@ -22,35 +24,40 @@ const LARGEST_ROOT_GIB: u32 = 4095;
 const MOST_VOLUMES: usize = attachment::LUNS as usize;
 const MOST_RULES: usize = 1000;
 
-pub fn draw(
-    site: &Site,
-    order: &Order<'_>,
+pub fn build(
+    client: &RegionClient,
+    request: &BlueprintRequest<'_>,
     environment: &Environment,
 ) -> Result<Blueprint, Problem> {
-    let in_placement = |problem| order.placement_problem(problem);
-    let options: PlacementOptions = decode(&order.placement.options).map_err(in_placement)?;
-    check_volumes(&order.pool.volumes).map_err(|p| order.pool_problem(p.under("volumes")))?;
-    let launch = launch(site, order, &options).map_err(in_placement)?;
-    remuda_bootstrap::check(order, &launch.machine(), environment)?;
+    let in_placement = |problem| request.placement_problem(problem);
+    let options: PlacementOptions = decode(&request.placement.options).map_err(in_placement)?;
+    check_volumes(&request.pool.volumes).map_err(|p| request.pool_problem(p.under("volumes")))?;
+    let launch = launch(client, request, &options).map_err(in_placement)?;
+    remuda_bootstrap::check(request, &launch.machine(), environment)?;
 
     let volumes: Vec<_> = launch.disks.iter().map(|data| volume(data, &launch)).collect();
     let mut machine = Part::new(MACHINE, VIRTUAL_MACHINE, &launch)
         .depends_on(group::PART)
         .depends_on(interface::PART);
     let kept = volumes.iter().filter(|part| part.lifetime == Lifetime::Kept);
-    machine.follows.extend(kept.map(|part| part.name.clone()));
+    machine.soft_dependencies.extend(kept.map(|part| part.name.clone()));
     (machine.stopping, machine.scratch) = stopping_and_scratch(&launch);
 
     // The group holds the kept disks, so it stays as long as they do.
-    let lifetime = if machine.follows.is_empty() { Lifetime::Needed } else { Lifetime::Kept };
+    let lifetime =
+        if machine.soft_dependencies.is_empty() { Lifetime::Needed } else { Lifetime::Kept };
     let mut parts = vec![group::part().lasting(lifetime)];
-    parts.extend(connection(site, order, &options).map_err(in_placement)?);
-    parts.push(tags::labelled(machine, order)?);
+    parts.extend(connection(client, request, &options).map_err(in_placement)?);
+    parts.push(tags::labelled(machine, request)?);
     Ok(parts.into_iter().chain(volumes).collect())
 }
 
-fn launch(site: &Site, order: &Order<'_>, options: &PlacementOptions) -> Result<Launch, Problem> {
-    let placement = order.placement;
+fn launch(
+    client: &RegionClient,
+    request: &BlueprintRequest<'_>,
+    options: &PlacementOptions,
+) -> Result<Launch, Problem> {
+    let placement = request.placement;
     let size = machine_size(placement.machine_type.as_deref())?;
     check_zone(options.zone.as_deref())?;
     if let Some(root) = options.root_disk {
@@ -64,70 +71,70 @@ fn launch(site: &Site, order: &Order<'_>, options: &PlacementOptions) -> Result<
         keep: volume.keep,
     };
     Ok(Launch {
-        name: order.name_prefix(),
+        name: request.name_prefix(),
         image: image::reference(placement.image.as_deref(), &size)?,
         size,
         spot: placement.is_spot(),
         zone: options.zone.clone(),
         user: admin_user(options.admin_user.as_deref())?,
-        borrowed_key: lent(site, "key_name", options.key_name.as_deref())?,
+        borrowed_key: existing(client, "key_name", options.key_name.as_deref())?,
         root_gib: options.root_disk.map(Size::gib),
         disk_type: options.disk_type.clone().unwrap_or_else(|| disk::USUAL_TYPE.to_owned()),
-        disks: (0..).zip(&order.pool.volumes).map(data_disk).collect(),
+        disks: (0..).zip(&request.pool.volumes).map(data_disk).collect(),
         extra: placement.extra.clone(),
     })
 }
 
 /// The network interface, after all that it needs.
 fn connection(
-    site: &Site,
-    order: &Order<'_>,
+    client: &RegionClient,
+    request: &BlueprintRequest<'_>,
     options: &PlacementOptions,
 ) -> Result<Vec<Part>, Problem> {
     let PlacementOptions { network, subnet, subnet_range, .. } = options;
     let (mut parts, subnet_part) =
-        network::parts(site, network.as_deref(), subnet.as_deref(), subnet_range.as_ref())?;
-    let name = order.name_prefix();
+        network::parts(client, network.as_deref(), subnet.as_deref(), subnet_range.as_ref())?;
+    let name = request.name_prefix();
     let mut needs = vec![group::PART.to_owned(), subnet_part.clone()];
     let mut add = |part: Part| {
         needs.push(part.name.clone());
         parts.push(part.depends_on(group::PART));
     };
-    let guard = match lent(site, "security_group", options.security_group.as_deref())? {
-        Some(_) if order.pool.ports.is_some() || order.pool.allow_from.is_some() => {
+    let guard = match existing(client, "security_group", options.security_group.as_deref())? {
+        Some(_) if request.pool.ports.is_some() || request.pool.allow_from.is_some() => {
             return Err(Problem::at("security_group", "a machine on Azure has one security group")
                 .hint("remove this key, or the pool's `ports` and `allow_from`"));
         }
-        Some(reference) => Guard::Lent(reference),
+        Some(reference) => Guard::AccountKeys(reference),
         None => {
-            add(ports(order)?);
+            add(ports(request)?);
             Guard::Own
         }
     };
     // Every address is static on Azure. What differs is whether it passes to a replacement.
     let address = Part::new(interface::ADDRESS_PART, ADDRESS, &name);
-    match order.pool.public_ip {
+    match request.pool.public_ip {
         PublicIp::None => {}
         PublicIp::Auto => add(address),
         PublicIp::Static => add(address.lasting(Lifetime::Needed)),
     }
     let mut interface =
         Part::new(interface::PART, INTERFACE, &Interface { name, subnet_part, guard });
-    interface.needs = needs;
+    interface.dependencies = needs;
     parts.push(interface);
     Ok(parts)
 }
 
-fn ports(order: &Order<'_>) -> Result<Part, Problem> {
-    let rules = firewall::rules_of(order.pool);
+fn ports(request: &BlueprintRequest<'_>) -> Result<Part, Problem> {
+    let rules = firewall::rules_of(request.pool);
     if security_group::rules(&rules).len() > MOST_RULES {
         return Err(Problem::new(format!(
             "`allow_from` comes to over {MOST_RULES} rules on Azure"
         )));
     }
-    let name = format!("{}-{}", order.fleet, order.pool_name);
+    let name = format!("{}-{}", request.fleet, request.pool_name);
     let part = Part::new(security_group::PART, SECURITY_GROUP, &name).shared_by(Scope::Pool);
-    Ok(part.with(firewall::RULES, Setting::Is(rules)))
+    Ok(part.with(firewall::RULES, Attribute::Is(rules)))
 }
 
 /// One that does not come with its machine is made after it, so that a placement that cannot be
@@ -139,8 +146,8 @@ fn volume(data: &DataDisk, launch: &Launch) -> Part {
         .lasting(if data.keep { Lifetime::Kept } else { Lifetime::Machine })
         .depends_on(group::PART)
         .depends_on(MACHINE)
-        .with(MACHINE, Setting::IdOf(MACHINE.to_owned()))
-        .with(disk::SIZE, Setting::AtLeast(data.gib))
+        .with(MACHINE, Attribute::IdOf(MACHINE.to_owned()))
+        .with(disk::SIZE, Attribute::AtLeast(data.gib))
 }
 
 fn stopping_and_scratch(launch: &Launch) -> (Stopping, Option<Scratch>) {
@@ -157,13 +164,17 @@ fn stopping_and_scratch(launch: &Launch) -> (Stopping, Option<Scratch>) {
     (stopping, has_temporary_disk.then(|| on_host("temporary disk")))
 }
 
-fn lent(site: &Site, key: &str, text: Option<&str>) -> Result<Option<Reference>, Problem> {
+fn existing(
+    client: &RegionClient,
+    key: &str,
+    text: Option<&str>,
+) -> Result<Option<Reference>, Problem> {
     let Some(text) = text else { return Ok(None) };
-    if site.group.is_none() && !text.contains('/') {
+    if client.group.is_none() && !text.contains('/') {
         return Err(Problem::at(key, "the cloud has no `resource_group` to find this in")
             .hint("write GROUP/NAME"));
     }
-    Reference::read(key, text, site.group.as_deref()).map(Some)
+    Reference::read(key, text, client.group.as_deref()).map(Some)
 }
 
 fn admin_user(written: Option<&str>) -> Result<String, Problem> {

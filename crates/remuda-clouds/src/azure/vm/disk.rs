@@ -1,16 +1,16 @@
 //! Managed disks: those that a launch makes, and those that are made and attached singly.
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, Create, ErrorKind, Query, Resource, Status};
+use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::attachment;
 use crate::azure::arm::{Arm, Call};
+use crate::azure::client::{self, RegionClient};
 use crate::azure::item::{Item, id_at};
-use crate::azure::site::{self, Site};
 use crate::azure::types::DISKS;
-use crate::azure::{MACHINE, Settings, busy, input, invalid, tags};
+use crate::azure::{Attributes, MACHINE, busy, input, invalid, tags};
 
 /// Every size of machine takes it.
 pub const USUAL_TYPE: &str = "StandardSSD_LRS";
@@ -26,16 +26,16 @@ pub struct Disk {
     pub lun: u32,
 }
 
-pub async fn list(site: &Site, query: &Query) -> Result<Vec<Resource>, CloudError> {
-    let in_name = |disk: &Item| disk.mark_in_name().filter(|_| disk.is_in(&site.region));
-    let mark_of = |disk: &Item| site.mark_of(disk).filter(is_own).or_else(|| in_name(disk));
-    let all = site.all(DISKS).await?;
-    let disks = site::covered(&site.arm, all, DISKS.version, query, mark_of).await?;
+pub async fn list(client: &RegionClient, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
+    let in_name = |disk: &Item| disk.mark_in_name().filter(|_| disk.is_in(&client.region));
+    let mark_of = |disk: &Item| client.mark_of(disk).filter(is_own).or_else(|| in_name(disk));
+    let all = client.all(DISKS).await?;
+    let disks = client::covered(&client.arm, all, DISKS.version, query, mark_of).await?;
     let mut resources: Vec<_> = disks.iter().map(resource).collect();
     let volumes = disks.iter().zip(&resources).filter(|(disk, _)| preferred_lun(disk).is_some());
     let attached: Vec<_> =
         volumes.filter_map(|(_, it)| Some((it.id.as_str(), it.attached_to.as_deref()?))).collect();
-    let luns = attachment::luns(site, &attached).await?;
+    let luns = attachment::luns(client, &attached).await?;
     for disk in resources.iter_mut().filter(|disk| disk.attached_to.is_some()) {
         disk.device = luns.get(&disk.id).copied().map(attachment::device);
     }
@@ -50,8 +50,8 @@ fn is_own(mark: &Mark) -> bool {
 fn resource(disk: &Item) -> Resource {
     let attached_to = id_at(&disk.json, "/managedBy");
     let size = disk.json["properties"]["diskSizeGB"].as_u64().and_then(|gib| gib.try_into().ok());
-    let settings = [(SIZE, size.as_ref().map(u32::to_string)), (MACHINE, attached_to.clone())];
-    let settings = settings.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
+    let attributes = [(SIZE, size.as_ref().map(u32::to_string)), (MACHINE, attached_to.clone())];
+    let attributes = attributes.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
     let mark = disk.mark().filter(is_own).or_else(|| disk.mark_in_name());
     // A machine's name ends in its token.
     let is_on_its_maker = (attached_to.as_ref().zip(mark.as_ref()))
@@ -64,7 +64,7 @@ fn resource(disk: &Item) -> Resource {
         size,
         disk_type,
         position,
-        settings: settings.collect(),
+        attributes: attributes.collect(),
         ..disk.resource()
     }
 }
@@ -88,7 +88,7 @@ pub fn is_in_every_zone(disk_type: &str) -> bool {
     disk_type.ends_with("_ZRS")
 }
 
-pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudError> {
+pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource, CloudError> {
     let Disk { name, disk_type, lun } = request.part.params()?;
     let zone = input(request, MACHINE)?.zone.as_ref().filter(|_| !is_in_every_zone(&disk_type));
     let fields = json!({
@@ -96,26 +96,26 @@ pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudErro
         "sku": { "name": disk_type },
         "properties": {
             "creationData": { "createOption": "Empty" },
-            "diskSizeGB": number(request.settings.get(SIZE).map(String::as_str)),
+            "diskSizeGB": number(request.attributes.get(SIZE).map(String::as_str)),
         },
     });
-    let mut body = site.body(request, fields);
+    let mut body = client.body(request, fields);
     body["tags"][LUN_TAG] = json!(lun.to_string());
-    let id = site::id_for(DISKS, request, &site::unique_name(&name, request))?;
-    Ok(resource(&site.put(Call::put(&id, DISKS.version, body)).await?))
+    let id = client::id_for(DISKS, request, &client::unique_name(&name, request))?;
+    Ok(resource(&client.put(Call::put(&id, DISKS.version, body)).await?))
 }
 
-pub async fn adjust(
-    site: &Site,
+pub async fn update(
+    client: &RegionClient,
     disk: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     if wanted.contains_key(Resource::KEEP) {
-        write_mark(site, disk).await?;
+        write_mark(client, disk).await?;
     } else if let Some(size) = number(wanted.get(SIZE).map(String::as_str)) {
-        grow(&site.arm, disk, size).await?;
+        grow(&client.arm, disk, size).await?;
     } else if let Some(machine) = wanted.get(MACHINE) {
-        attach(&site.arm, disk, machine).await?;
+        attach(&client.arm, disk, machine).await?;
     } else {
         return Ok(disk.clone());
     }
@@ -123,11 +123,11 @@ pub async fn adjust(
 }
 
 /// No disk says that it is kept while its machine would take it along.
-async fn write_mark(site: &Site, disk: &Resource) -> Result<(), CloudError> {
+async fn write_mark(client: &RegionClient, disk: &Resource) -> Result<(), CloudError> {
     let mark = disk.mark.as_ref().ok_or_else(|| invalid("the disk came without its mark"))?;
-    let now = site.arm.reread(&disk.id, DISKS.version).await?;
+    let now = client.arm.reread(&disk.id, DISKS.version).await?;
     if let Some(machine) = id_at(&now.json, "/managedBy").filter(|_| mark.keep)
-        && !attachment::ensure_survival(&site.arm, &machine, &disk.id).await?
+        && !attachment::ensure_survival(&client.arm, &machine, &disk.id).await?
     {
         return Err(busy("Azure has yet to exempt it from its machine's deletion"));
     }
@@ -135,10 +135,10 @@ async fn write_mark(site: &Site, disk: &Resource) -> Result<(), CloudError> {
         name.to_lowercase().starts_with(Mark::TAG_PREFIX) && !name.eq_ignore_ascii_case(LUN_TAG)
     };
     let staying = now.tags().filter(|(name, _)| !is_mark(name));
-    let mut tags: Settings = staying.map(|(name, value)| (name.into(), value.into())).collect();
+    let mut tags: Attributes = staying.map(|(name, value)| (name.into(), value.into())).collect();
     tags.extend(mark.to_tags());
-    tags.insert(tags::KIND.to_owned(), site.kind.to_owned());
-    patch(&site.arm, &disk.id, json!({ "tags": tags })).await
+    tags.insert(tags::KIND.to_owned(), client.kind.to_owned());
+    patch(&client.arm, &disk.id, json!({ "tags": tags })).await
 }
 
 async fn grow(arm: &Arm, disk: &Resource, gib: u32) -> Result<(), CloudError> {
@@ -166,7 +166,8 @@ async fn attach(arm: &Arm, disk: &Resource, machine: &str) -> Result<(), CloudEr
 pub async fn prefer_lun(arm: &Arm, id: &str, lun: u32) -> Result<(), CloudError> {
     let now = arm.look_up(id, DISKS.version).await?;
     let Some(now) = now.filter(|now| preferred_lun(now) != Some(lun)) else { return Ok(()) };
-    let mut tags: Settings = now.tags().map(|(name, value)| (name.into(), value.into())).collect();
+    let mut tags: Attributes =
+        now.tags().map(|(name, value)| (name.into(), value.into())).collect();
     tags.insert(LUN_TAG.to_owned(), lun.to_string());
     patch(arm, id, json!({ "tags": tags })).await
 }
@@ -181,6 +182,6 @@ fn awaiting_listing(disk: &Resource) -> Resource {
     Resource { status: Status::Pending, ..disk.clone() }
 }
 
-fn number(setting: Option<&str>) -> Option<u32> {
-    setting?.parse().ok()
+fn number(attribute: Option<&str>) -> Option<u32> {
+    attribute?.parse().ok()
 }

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::security_group;
+use crate::azure::client::RegionClient;
 use crate::azure::item::{Item, id_at, parent};
 use crate::azure::options::Reference;
-use crate::azure::site::Site;
 use crate::azure::types::{ADDRESSES, INTERFACES, SECURITY_GROUPS};
 use crate::azure::{input, network};
 
@@ -26,7 +26,7 @@ pub struct Interface {
 #[derive(Serialize, Deserialize)]
 pub enum Guard {
     Own,
-    Lent(Reference),
+    AccountKeys(Reference),
 }
 
 pub fn resource(interface: &Item) -> Resource {
@@ -38,11 +38,11 @@ pub fn resource(interface: &Item) -> Resource {
     }
 }
 
-pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudError> {
+pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource, CloudError> {
     let Interface { name, subnet_part, guard } = request.part.params()?;
     let security_group = match guard {
         Guard::Own => input(request, security_group::PART)?.id.clone(),
-        Guard::Lent(reference) => site.lent(SECURITY_GROUPS, &reference).await?.id,
+        Guard::AccountKeys(reference) => client.existing(SECURITY_GROUPS, &reference).await?.id,
     };
     let address = request.inputs.get(ADDRESS_PART).map(|address| json!({ "id": address.id }));
     let configuration = json!({
@@ -59,7 +59,7 @@ pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudErro
             "ipConfigurations": [configuration],
         },
     });
-    Ok(resource(&site.make(INTERFACES, request, &name, fields).await?))
+    Ok(resource(&client.make(INTERFACES, request, &name, fields).await?))
 }
 
 pub fn address(address: &Item) -> Resource {
@@ -72,11 +72,14 @@ pub fn address(address: &Item) -> Resource {
 }
 
 /// In no zone, so that it serves a machine in any.
-pub async fn create_address(site: &Site, request: &Create) -> Result<Resource, CloudError> {
+pub async fn create_address(
+    client: &RegionClient,
+    request: &Create,
+) -> Result<Resource, CloudError> {
     let name: String = request.part.params()?;
     let fields = json!({
         "sku": { "name": "Standard" },
         "properties": { "publicIPAllocationMethod": "Static" },
     });
-    Ok(address(&site.make(ADDRESSES, request, &name, fields).await?))
+    Ok(address(&client.make(ADDRESSES, request, &name, fields).await?))
 }

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::{attachment, disk, interface, machine};
 use crate::azure::arm::Call;
+use crate::azure::client::{self, RegionClient};
 use crate::azure::extra::{self, Reserved};
 use crate::azure::options::Reference;
-use crate::azure::site::{self, Site};
 use crate::azure::size::Size;
 use crate::azure::types::{DISKS, MACHINES, SSH_KEYS};
 use crate::azure::{busy, input, invalid};
@@ -79,17 +79,17 @@ impl Launch {
 }
 
 pub async fn run(
-    site: &Site,
+    client: &RegionClient,
     request: &Create,
     environment: &Environment,
 ) -> Result<Resource, CloudError> {
     let launch: Launch = request.part.params()?;
-    let name = site::unique_name(&launch.name, request);
+    let name = client::unique_name(&launch.name, request);
     let custom_data = remuda_bootstrap::user_data(request, &launch.machine(), environment)?;
     let custom_data = BASE64_STANDARD.encode(custom_data);
     let key = json!({
         "path": format!("/home/{}/.ssh/authorized_keys", launch.user),
-        "keyData": public_key(site, &launch, request).await?,
+        "keyData": public_key(client, &launch, request).await?,
     });
     let interface = json!({
         "id": input(request, interface::PART)?.id,
@@ -114,24 +114,24 @@ pub async fn run(
             "evictionPolicy": launch.spot.then_some("Delete"),
         },
     });
-    let mut body = site.body(request, fields);
+    let mut body = client.body(request, fields);
     extra::merge(&mut body, &launch.extra);
-    let call = Call::put(&site::id_for(MACHINES, request, &name)?, MACHINES.version, body);
-    place_kept_disks(site, &launch, request).await?;
-    let made = site.put(call.only_if_absent().hiding(vec![custom_data.into()])).await?;
+    let call = Call::put(&client::id_for(MACHINES, request, &name)?, MACHINES.version, body);
+    place_kept_disks(client, &launch, request).await?;
+    let made = client.put(call.only_if_absent().hiding(vec![custom_data.into()])).await?;
     Ok(machine::resource(&made, &[]))
 }
 
 /// The user data names a LUN for each volume, and the pool's list may have changed since a disk
 /// was made. This only writes tags, so it leaves nothing to clean up if the launch fails.
 async fn place_kept_disks(
-    site: &Site,
+    client: &RegionClient,
     launch: &Launch,
     request: &Create,
 ) -> Result<(), CloudError> {
     for data in &launch.disks {
         let Some(kept) = request.inputs.get(&Part::name_of_volume(&data.name)) else { continue };
-        let placed = disk::prefer_lun(&site.arm, &kept.id, data.lun).await;
+        let placed = disk::prefer_lun(&client.arm, &kept.id, data.lun).await;
         placed.map_err(|error| match error.kind {
             ErrorKind::NotFound => busy(error.message),
             _ => error.before_sending(),
@@ -178,11 +178,15 @@ fn zone<'a>(launch: &'a Launch, request: &'a Create) -> Result<Option<&'a str>, 
     }
 }
 
-async fn public_key(site: &Site, launch: &Launch, request: &Create) -> Result<String, CloudError> {
+async fn public_key(
+    client: &RegionClient,
+    launch: &Launch,
+    request: &Create,
+) -> Result<String, CloudError> {
     let Some(reference) = &launch.borrowed_key else {
         return request.public_key.clone().ok_or_else(|| invalid("the fleet has no SSH key"));
     };
-    let lent = site.lent(SSH_KEYS, reference).await?;
-    let key = lent.text("/properties/publicKey").map(str::to_owned);
-    key.ok_or_else(|| invalid(format!("{} holds no public key", lent.id)))
+    let existing = client.existing(SSH_KEYS, reference).await?;
+    let key = existing.text("/properties/publicKey").map(str::to_owned);
+    key.ok_or_else(|| invalid(format!("{} holds no public key", existing.id)))
 }

@@ -2,36 +2,39 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::driver::{CloudError, Power, Query, Resource, Status};
+use remuda_core::driver::{CloudError, ListQuery, Power, Resource, Status};
 use serde_json::{Value, json};
 
 use crate::azure::arm::{Arm, Call};
+use crate::azure::client::{self, RegionClient};
 use crate::azure::error;
 use crate::azure::item::{Item, text_at};
-use crate::azure::site::{self, Site};
 use crate::azure::types::MACHINES;
 use crate::{labels, ssh};
 
 const STATUSES: &str = "/properties/instanceView/statuses";
 
-pub async fn list(site: &Site, query: &Query) -> Result<Vec<Resource>, CloudError> {
-    let machines = site.list(MACHINES, query).await?;
+pub async fn list(client: &RegionClient, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
+    let machines = client.list(MACHINES, query).await?;
     let is_in_transit = |machine: &&Item| matches!(&*machine.state(), "creating" | "deleting");
     let settled: Vec<_> = machines.iter().filter(|machine| !is_in_transit(machine)).collect();
-    let views = views(site, &settled).await?;
+    let views = views(client, &settled).await?;
     let statuses = |machine: &Item| views.get(&machine.id).map(|view| view.list(STATUSES));
     let describe = |machine| resource(machine, statuses(machine).unwrap_or_default());
     Ok(machines.iter().map(describe).collect())
 }
 
 /// Only the listing of the whole subscription gives many at once.
-async fn views(site: &Site, machines: &[&Item]) -> Result<BTreeMap<String, Item>, CloudError> {
+async fn views(
+    client: &RegionClient,
+    machines: &[&Item],
+) -> Result<BTreeMap<String, Item>, CloudError> {
     let by_id = |view: Item| (view.id.clone(), view);
     let mut views = BTreeMap::new();
     if machines.len() > 1 {
-        let path = MACHINES.within(&site.arm.subscription().await?);
+        let path = MACHINES.within(&client.arm.subscription().await?);
         let all = Call::get(&path, MACHINES.version).param("statusOnly", "true");
-        views.extend(site.arm.all(&all).await?.into_iter().map(by_id));
+        views.extend(client.arm.all(&all).await?.into_iter().map(by_id));
     }
     // That listing lags, so it is believed only where all is well.
     let is_well = |machine: &Item| {
@@ -41,15 +44,15 @@ async fn views(site: &Site, machines: &[&Item]) -> Result<BTreeMap<String, Item>
     let read = |id| Call::get(id, MACHINES.version).param("$expand", "instanceView");
     let others =
         machines.iter().filter(|machine| !is_well(machine)).map(|machine| read(&machine.id));
-    let others = site::each_by_id(&site.arm, others.collect()).await?;
+    let others = client::each_by_id(&client.arm, others.collect()).await?;
     views.extend(others.into_iter().map(by_id));
     Ok(views)
 }
 
 pub fn resource(machine: &Item, statuses: &[Value]) -> Resource {
-    let mut settings = labels::settings(machine.tags());
+    let mut attributes = labels::attributes(machine.tags());
     let login = machine.text("/properties/osProfile/adminUsername");
-    settings.extend(login.map(|login| (ssh::LOGIN.to_owned(), login.to_owned())));
+    attributes.extend(login.map(|login| (ssh::LOGIN.to_owned(), login.to_owned())));
     let status = status(machine, statuses);
     let is_stopped = status == Status::Stopped;
     Resource {
@@ -62,7 +65,7 @@ pub fn resource(machine: &Item, statuses: &[Value]) -> Resource {
                 machine.text(&format!("/properties/storageProfile/imageReference/{key}"))
             })
             .map(str::to_owned),
-        settings,
+        attributes,
         status,
         ..machine.resource()
     }

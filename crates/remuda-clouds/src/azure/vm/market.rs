@@ -16,7 +16,7 @@ impl Market for Machines {
     }
 
     async fn catalogue(&self) -> Result<Catalogue, CloudError> {
-        let (arm, region) = (&self.site.arm, &self.site.region);
+        let (arm, region) = (&self.client.arm, &self.client.region);
         let (catalogue, rates) =
             tokio::join!(market::catalogue(arm, region), rates::fetch(arm, region));
         Ok(Catalogue { rates, ..catalogue? })

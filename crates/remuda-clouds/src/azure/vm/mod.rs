@@ -16,18 +16,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, Capabilities, CloudError, CloudKind, Create, Driver, Feature, Machine,
-    Market, Order, Power, Proxy, Query, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
+    Feature, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
 use schemars::JsonSchema;
 
 use self::options::PlacementOptions;
+use super::client::RegionClient;
 use super::options::CloudOptions;
-use super::site::Site;
 use super::types::{ADDRESSES, DISKS, INTERFACES, MACHINES, SECURITY_GROUPS};
-use super::{SETTLE, Settings, group, invalid, network, put_kind, subnet, surroundings, tags};
+use super::{Attributes, SETTLE, group, invalid, network, put_kind, subnet, surroundings, tags};
 use crate::ssh::Ssh;
 
 pub const KIND: CloudKind = CloudKind {
@@ -72,14 +72,14 @@ static CAPABILITIES: Capabilities = Capabilities {
 };
 
 struct Machines {
-    site: Site,
+    client: RegionClient,
     environment: Environment,
     ssh: Ssh,
 }
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
-    let site = Site::open(KIND.name, cloud, environment)?;
-    Ok(Arc::new(Machines { site, environment: environment.clone(), ssh: Ssh::new(environment) }))
+    let client = RegionClient::open(KIND.name, cloud, environment)?;
+    Ok(Arc::new(Machines { client, environment: environment.clone(), ssh: Ssh::new(environment) }))
 }
 
 #[async_trait]
@@ -88,67 +88,71 @@ impl Driver for Machines {
         &CAPABILITIES
     }
 
-    fn blueprint(&self, order: &Order<'_>) -> Result<Blueprint, Problem> {
-        blueprint::draw(&self.site, order, &self.environment)
+    fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
+        blueprint::build(&self.client, request, &self.environment)
     }
 
-    fn describe_machine(&self, order: &Order<'_>) -> Option<Machine> {
-        let blueprint = self.blueprint(order).ok()?;
+    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
+        let blueprint = self.blueprint(request).ok()?;
         let part = blueprint.parts.iter().find(|part| part.kind == VIRTUAL_MACHINE)?;
         Some(part.params::<launch::Launch>().ok()?.machine())
     }
 
     fn choices(&self) -> Choices {
-        self.site.arm.sign_in.choices()
+        self.client.arm.sign_in.choices()
     }
 
     async fn account(&self) -> Result<String, CloudError> {
-        self.site.account().await
+        self.client.account().await
     }
 
-    async fn list(&self, kind: &str, query: &Query) -> Result<Vec<Resource>, CloudError> {
-        let site = &self.site;
+    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
+        let client = &self.client;
         match kind {
-            VIRTUAL_MACHINE => machine::list(site, query).await,
-            DISK => disk::list(site, query).await,
-            INTERFACE => site.resources(INTERFACES, query, interface::resource).await,
-            ADDRESS => site.resources(ADDRESSES, query, interface::address).await,
+            VIRTUAL_MACHINE => machine::list(client, query).await,
+            DISK => disk::list(client, query).await,
+            INTERFACE => client.resources(INTERFACES, query, interface::resource).await,
+            ADDRESS => client.resources(ADDRESSES, query, interface::address).await,
             SECURITY_GROUP => {
-                site.resources(SECURITY_GROUPS, query, security_group::resource).await
+                client.resources(SECURITY_GROUPS, query, security_group::resource).await
             }
-            _ => surroundings::list(site, kind, query).await,
+            _ => surroundings::list(client, kind, query).await,
         }
     }
 
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
-        let site = &self.site;
+        let client = &self.client;
         let made = match request.part.kind {
-            VIRTUAL_MACHINE => launch::run(site, request, &self.environment).await,
-            DISK => disk::create(site, request).await,
-            INTERFACE => interface::create(site, request).await,
-            ADDRESS => interface::create_address(site, request).await,
-            SECURITY_GROUP => security_group::create(site, request).await,
-            _ => surroundings::create(site, request).await,
+            VIRTUAL_MACHINE => launch::run(client, request, &self.environment).await,
+            DISK => disk::create(client, request).await,
+            INTERFACE => interface::create(client, request).await,
+            ADDRESS => interface::create_address(client, request).await,
+            SECURITY_GROUP => security_group::create(client, request).await,
+            _ => surroundings::create(client, request).await,
         };
         Ok(vec![made?])
     }
 
-    async fn adjust(&self, resource: &Resource, wanted: &Settings) -> Result<Resource, CloudError> {
-        let arm = &self.site.arm;
+    async fn update(
+        &self,
+        resource: &Resource,
+        wanted: &Attributes,
+    ) -> Result<Resource, CloudError> {
+        let arm = &self.client.arm;
         match &resource.id {
-            id if MACHINES.covers(id) => tags::adjust(arm, MACHINES, resource, wanted).await,
-            id if DISKS.covers(id) => disk::adjust(&self.site, resource, wanted).await,
-            id if SECURITY_GROUPS.covers(id) => security_group::adjust(arm, resource, wanted).await,
+            id if MACHINES.covers(id) => tags::update(arm, MACHINES, resource, wanted).await,
+            id if DISKS.covers(id) => disk::update(&self.client, resource, wanted).await,
+            id if SECURITY_GROUPS.covers(id) => security_group::update(arm, resource, wanted).await,
             id => Err(invalid(format!("{id} has no settings to change"))),
         }
     }
 
     async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        machine::set_power(&self.site.arm, machine, power).await
+        machine::set_power(&self.client.arm, machine, power).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
-        let arm = &self.site.arm;
+        let arm = &self.client.arm;
         for resource in resources {
             match kind {
                 VIRTUAL_MACHINE => arm.delete(&resource.id, MACHINES.version).await?,
@@ -156,14 +160,14 @@ impl Driver for Machines {
                 INTERFACE => arm.delete(&resource.id, INTERFACES.version).await?,
                 ADDRESS => arm.delete(&resource.id, ADDRESSES.version).await?,
                 SECURITY_GROUP => security_group::delete(arm, resource).await?,
-                _ => surroundings::delete(&self.site, kind, resource).await?,
+                _ => surroundings::delete(&self.client, kind, resource).await?,
             }
         }
         Ok(())
     }
 
     fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.site.arm)
+        Some(&self.client.arm)
     }
 
     fn market(&self) -> Option<&dyn Market> {

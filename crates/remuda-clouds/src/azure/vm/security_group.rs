@@ -6,10 +6,10 @@ use remuda_core::driver::{CloudError, Create, ErrorKind, Resource};
 use serde_json::{Value, json};
 
 use crate::azure::arm::{Arm, Call};
+use crate::azure::client::RegionClient;
 use crate::azure::item::{Item, list_at, text_at};
-use crate::azure::site::Site;
 use crate::azure::types::SECURITY_GROUPS;
-use crate::azure::{Settings, group};
+use crate::azure::{Attributes, group};
 use crate::firewall::{self, RULES};
 
 pub const PART: &str = "ports";
@@ -19,8 +19,8 @@ const FIRST_PRIORITY: u64 = 1000;
 
 pub fn resource(group: &Item) -> Resource {
     let opening = group.list(SECURITY_RULES).iter().filter(|rule| opens(rule));
-    let setting = firewall::join(opening.flat_map(|rule| read(&rule["properties"])));
-    Resource { settings: Settings::from([(RULES.to_owned(), setting)]), ..group.resource() }
+    let attribute = firewall::join(opening.flat_map(|rule| read(&rule["properties"])));
+    Resource { attributes: Attributes::from([(RULES.to_owned(), attribute)]), ..group.resource() }
 }
 
 /// Rules that deny, or are about outbound traffic, are somebody else's and stay as they are.
@@ -45,10 +45,10 @@ fn read(rule: &Value) -> Vec<String> {
     lines
 }
 
-/// The `properties` of Azure's rules for a setting: one for each protocol and source.
-pub fn rules(setting: &str) -> Vec<Value> {
+/// The `properties` of Azure's rules for an attribute: one for each protocol and source.
+pub fn rules(attribute: &str) -> Vec<Value> {
     let mut ports: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for line in firewall::split(setting) {
+    for line in firewall::split(attribute) {
         if let [protocol, first, last, source] = line.split(' ').collect::<Vec<_>>()[..] {
             let range = if first == last { first.to_owned() } else { format!("{first}-{last}") };
             ports.entry((protocol, source)).or_default().push(range);
@@ -68,10 +68,10 @@ pub fn rules(setting: &str) -> Vec<Value> {
     ports.into_iter().map(rule).collect()
 }
 
-/// `others`, followed by the rules of `settings` at priorities that are free.
-fn all_rules(others: Vec<Value>, settings: &Settings) -> Value {
+/// `others`, followed by the rules of `attributes` at priorities that are free.
+fn all_rules(others: Vec<Value>, attributes: &Attributes) -> Value {
     let is_free = |priority: &u64| others.iter().all(|r| r["properties"]["priority"] != *priority);
-    let rules = rules(settings.get(RULES).map_or("", String::as_str));
+    let rules = rules(attributes.get(RULES).map_or("", String::as_str));
     let ours =
         rules.into_iter().zip((FIRST_PRIORITY..).filter(is_free)).map(|(mut rule, priority)| {
             rule["priority"] = json!(priority);
@@ -80,17 +80,17 @@ fn all_rules(others: Vec<Value>, settings: &Settings) -> Value {
     others.iter().cloned().chain(ours).collect()
 }
 
-pub async fn create(site: &Site, request: &Create) -> Result<Resource, CloudError> {
+pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource, CloudError> {
     let name: String = request.part.params()?;
     let fields =
-        json!({ "properties": { "securityRules": all_rules(Vec::new(), &request.settings) } });
-    Ok(resource(&site.make(SECURITY_GROUPS, request, &name, fields).await?))
+        json!({ "properties": { "securityRules": all_rules(Vec::new(), &request.attributes) } });
+    Ok(resource(&client.make(SECURITY_GROUPS, request, &name, fields).await?))
 }
 
-pub async fn adjust(
+pub async fn update(
     arm: &Arm,
     group: &Resource,
-    wanted: &Settings,
+    wanted: &Attributes,
 ) -> Result<Resource, CloudError> {
     let now = arm.reread(&group.id, SECURITY_GROUPS.version).await?;
     let others = now.list(SECURITY_RULES).iter().filter(|rule| !opens(rule)).cloned().collect();

@@ -1,7 +1,7 @@
 //! Leases as `remuda lease` sees them.
 
 use async_trait::async_trait;
-use remuda_core::driver::{self, CloudError, LeaseRequest, Leases, Part, Setting};
+use remuda_core::driver::{self, Attribute, CloudError, LeaseRequest, Leases, Part};
 use remuda_core::spec::Problem;
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ impl Leases for OpenStack {
         let (flavor, address_pool) = (request.machine_type, request.floating_ip_pool);
         let part =
             blueprint::lease_part(fleet, &Terms { options, flavor, address_pool, names: None })?;
-        Ok(part.with(NODES, Setting::Is(request.count.to_string())))
+        Ok(part.with(NODES, Attribute::Is(request.count.to_string())))
     }
 
     async fn all(&self) -> Result<Vec<driver::Lease>, CloudError> {

@@ -2,7 +2,7 @@
 
 use remuda_core::driver::{CloudError, ErrorKind, LeaseState};
 
-use super::{ADDRESSES, Berth, HOSTS, INSTANCES, LEASES, Lease, named};
+use super::{ADDRESSES, HOSTS, INSTANCES, LEASES, Lease, ReservationRef, named};
 use crate::openstack::options::{LeaseOptions, Reserve};
 use crate::openstack::{OpenStack, invalid};
 
@@ -33,7 +33,7 @@ impl OpenStack {
 }
 
 impl Lease {
-    pub fn berth(&self, options: &LeaseOptions) -> Result<Berth, CloudError> {
+    pub fn reservation_ref(&self, options: &LeaseOptions) -> Result<ReservationRef, CloudError> {
         let kinds: &[_] = match options.reserve {
             Some(Reserve::Hosts) => &[HOSTS],
             Some(Reserve::Instances) => &[INSTANCES],
@@ -47,7 +47,7 @@ impl Lease {
             .collect();
         let name = self.short_name();
         match fitting[..] {
-            [only] => Ok(Berth::new(&only.resource_type, &only.id)),
+            [only] => Ok(ReservationRef::new(&only.resource_type, &only.id)),
             [] => Err(invalid(format!(
                 "the lease `{name}` reserves nothing that this placement can boot on: \
                  compare it with `remuda lease show {}`",

@@ -9,9 +9,9 @@ use crate::http::excerpt;
 use crate::openstack::api::Api;
 use crate::openstack::listing::Item;
 use crate::openstack::server::{SERVERS, Server};
-use crate::openstack::{Settings, address, invalid, wire};
+use crate::openstack::{Attributes, address, invalid, wire};
 
-pub async fn adjust(api: &Api, id: &str, wanted: &Settings) -> Result<Resource, CloudError> {
+pub async fn update(api: &Api, id: &str, wanted: &Attributes) -> Result<Resource, CloudError> {
     let mut lease: Lease = api.one(&LEASES.get(&[id])).await?;
     let changes = changes(&lease, wanted);
     if changes.is_empty() {
@@ -33,7 +33,7 @@ pub async fn adjust(api: &Api, id: &str, wanted: &Settings) -> Result<Resource, 
 }
 
 /// A lease never shrinks: Blazar takes no host out of an active one.
-fn changes(lease: &Lease, wanted: &Settings) -> Vec<Value> {
+fn changes(lease: &Lease, wanted: &Attributes) -> Vec<Value> {
     let mark = Mark::from_name(&lease.name).map(|(_, mark)| mark);
     let name = mark.zip(wanted.get(Resource::KEPT_FOR));
     let name = name.map(|(mark, server)| mark.to_name(server, LONGEST_NAME));

@@ -10,7 +10,7 @@ use remuda_core::{Mark, Timestamp};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-pub use self::change::{adjust, delete};
+pub use self::change::{delete, update};
 pub use self::reserve::{Terms, create, review};
 use super::api::Collection;
 use super::catalog::Service;
@@ -26,7 +26,7 @@ pub const LEASES: Collection =
 pub const NODES: &str = "nodes";
 const LONGEST_NAME: usize = 80;
 
-// The types of reservation. A lease's resource has the id of each as a setting of that name.
+// The types of reservation. A lease's resource has the id of each as an attribute of that name.
 const HOSTS: &str = "physical:host";
 const INSTANCES: &str = "flavor:instance";
 const ADDRESSES: &str = "virtual:floatingip";
@@ -128,9 +128,9 @@ impl Item for Lease {
         let mut lease = resource_of(LEASE, &self.id, mark, status);
         (lease.starts_at, lease.ends_at) = (self.starts_at(), self.ends_at());
         let ids = self.reservations.iter().map(|one| (one.resource_type.clone(), one.id.clone()));
-        lease.settings.extend(ids);
+        lease.attributes.extend(ids);
         let nodes = self.reservations.iter().map(Reservation::count).min().unwrap_or_default();
-        lease.settings.insert(NODES.to_owned(), nodes.to_string());
+        lease.attributes.insert(NODES.to_owned(), nodes.to_string());
         lease
     }
 }
@@ -152,16 +152,16 @@ fn named(mut leases: Vec<Lease>, word: &str) -> Result<Lease, CloudError> {
 }
 
 /// The reservation that a server boots into.
-pub struct Berth {
+pub struct ReservationRef {
     pub reservation: String,
     /// Whether it is used as the server's flavor, and not as a hint to the scheduler.
     pub is_flavor: bool,
 }
 
-impl Berth {
+impl ReservationRef {
     /// The one in a lease of ours.
     pub fn of(lease: &Resource) -> Option<Self> {
-        let of_kind = |kind| Some(Self::new(kind, lease.setting(kind)?));
+        let of_kind = |kind| Some(Self::new(kind, lease.attribute(kind)?));
         of_kind(HOSTS).or_else(|| of_kind(INSTANCES))
     }
 
@@ -171,7 +171,7 @@ impl Berth {
 }
 
 pub fn address_reservation_of(lease: &Resource) -> Option<String> {
-    lease.setting(ADDRESSES).map(str::to_owned)
+    lease.attribute(ADDRESSES).map(str::to_owned)
 }
 
 /// Blazar takes whole minutes, in UTC.

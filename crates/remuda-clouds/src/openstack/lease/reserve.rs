@@ -133,7 +133,7 @@ impl Terms {
 
 pub async fn create(cloud: &OpenStack, request: &Create) -> Result<Resource, CloudError> {
     let terms: Terms = request.part.params()?;
-    let count = request.settings.get(NODES).and_then(|count| count.parse().ok()).unwrap_or(1);
+    let count = request.attributes.get(NODES).and_then(|count| count.parse().ok()).unwrap_or(1);
     if let Some(names) = &terms.names {
         cloud.resolve(names).await?;
     }
@@ -200,7 +200,11 @@ pub async fn review(cloud: &OpenStack, terms: &Terms) -> Vec<String> {
     let found = async {
         cloud.api.session().await?.catalog.url(Service::Blazar).map_err(denied)?;
         match &terms.options.id {
-            Some(_) => cloud.borrowed_lease(&terms.options).await?.berth(&terms.options).map(drop),
+            Some(_) => cloud
+                .borrowed_lease(&terms.options)
+                .await?
+                .reservation_ref(&terms.options)
+                .map(drop),
             None => terms.dates(cloud, None).map(drop),
         }
     };

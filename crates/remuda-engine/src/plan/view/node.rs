@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remuda_core::Timestamp;
-use remuda_core::driver::{Feature, Inputs, Lifetime, Part, Resource, Scope, Setting, Status};
+use remuda_core::driver::{Attribute, Feature, Inputs, Lifetime, Part, Resource, Scope, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Key, Node, Place, Record, RecordId};
@@ -230,9 +230,9 @@ impl<'v> NodeView<'v> {
         };
         let mut differing = BTreeMap::new();
         let mut is_blocked = false;
-        for (name, setting) in &part.settings {
-            match self.value_of(part, setting) {
-                Some(wanted) if setting.is_met(&wanted, resource.setting(name)) => {}
+        for (name, attribute) in &part.attributes {
+            match self.value_of(part, attribute) {
+                Some(wanted) if attribute.is_met(&wanted, resource.attribute(name)) => {}
                 Some(wanted) => drop(differing.insert(name.clone(), wanted.into_owned())),
                 None => is_blocked = true,
             }
@@ -248,31 +248,31 @@ impl<'v> NodeView<'v> {
         }
     }
 
-    /// The wanted settings of a part, as far as they are known.
-    pub fn settings(&self, part: &Part) -> BTreeMap<String, String> {
-        let known = |(name, setting): (&String, _)| {
-            Some((name.clone(), self.value_of(part, setting)?.into_owned()))
+    /// The wanted attributes of a part, as far as they are known.
+    pub fn attributes(&self, part: &Part) -> BTreeMap<String, String> {
+        let known = |(name, attribute): (&String, _)| {
+            Some((name.clone(), self.value_of(part, attribute)?.into_owned()))
         };
-        part.settings.iter().filter_map(known).collect()
+        part.attributes.iter().filter_map(known).collect()
     }
 
-    fn value_of<'s>(&'s self, part: &Part, setting: &'s Setting) -> Option<Cow<'s, str>> {
-        match setting {
-            Setting::Is(value) => Some(value.into()),
-            Setting::AtLeast(number) => Some(number.to_string().into()),
-            Setting::NodeCount | Setting::AtLeastNodeCount => {
+    fn value_of<'s>(&'s self, part: &Part, attribute: &'s Attribute) -> Option<Cow<'s, str>> {
+        match attribute {
+            Attribute::Is(value) => Some(value.into()),
+            Attribute::AtLeast(number) => Some(number.to_string().into()),
+            Attribute::NodeCount | Attribute::AtLeastNodeCount => {
                 // A spared lease keeps the hosts of the nodes that failed on it.
                 let spared = self
                     .live(part)
                     .filter(|live| live.record.is_spared)
                     .and_then(WantedRecord::resource);
-                let mut settings = part.settings.iter().filter(|(_, it)| *it == setting);
+                let mut attributes = part.attributes.iter().filter(|(_, it)| *it == attribute);
                 let held =
-                    settings.find_map(|(name, _)| spared?.setting(name)?.parse::<usize>().ok());
+                    attributes.find_map(|(name, _)| spared?.attribute(name)?.parse::<usize>().ok());
                 let held = held.unwrap_or_default().min(self.pool.spec.count as usize);
                 Some(self.view.users(&self.key(part)).max(held).to_string().into())
             }
-            Setting::IdOf(name) => {
+            Attribute::IdOf(name) => {
                 let other = self.config.blueprint.part(name).filter(|it| !self.is_withheld(it))?;
                 let resource = self.resource(other)?;
                 (resource.status == Status::Active).then(|| resource.id.as_str().into())
@@ -284,17 +284,18 @@ impl<'v> NodeView<'v> {
     /// during the boot, it holds up no launch, and is not made at all for one that is refused.
     pub fn is_premature(&self, part: &Part) -> bool {
         let machine = &self.config.machine;
-        let names_it = |it: &Setting| matches!(it, Setting::IdOf(name) if *name == machine.name);
-        part.settings.values().any(names_it)
+        let names_it =
+            |it: &Attribute| matches!(it, Attribute::IdOf(name) if *name == machine.name);
+        part.attributes.values().any(names_it)
             && matches!(self.part_phase(machine), PartPhase::Absent | PartPhase::Requested(_))
     }
 
-    /// Whether the machine has yet to be given a volume, on a cloud where that is the machine's setting.
+    /// Whether the machine has yet to be given a volume, on a cloud where that is the machine's attribute.
     pub fn awaits_attachment_of(&self, volume: &Part) -> bool {
-        let PartPhase::NeedsUpdate(_, settings) = self.part_phase(&self.config.machine) else {
+        let PartPhase::NeedsUpdate(_, attributes) = self.part_phase(&self.config.machine) else {
             return false;
         };
-        self.resource(volume).is_some_and(|volume| settings.values().any(|id| *id == volume.id))
+        self.resource(volume).is_some_and(|volume| attributes.values().any(|id| *id == volume.id))
     }
 
     pub fn is_usable(&self, part: &Part) -> bool {
@@ -312,15 +313,15 @@ impl<'v> NodeView<'v> {
     /// What a part's create gets to see, once all that it needs is usable.
     pub fn inputs(&self, part: &Part) -> Option<Inputs> {
         let mut inputs = Inputs::new();
-        for name in &part.needs {
+        for name in &part.dependencies {
             let needed = self.config.blueprint.part(name)?;
-            if part.follows.contains(name) && self.is_withheld(needed) {
+            if part.soft_dependencies.contains(name) && self.is_withheld(needed) {
                 continue;
             }
             let PartPhase::Usable(resource) = self.part_phase(needed) else { return None };
             inputs.insert(name.clone(), resource.clone());
         }
-        for name in &part.follows {
+        for name in &part.soft_dependencies {
             let followed = self.config.blueprint.part(name)?;
             if self.live(followed).is_some_and(|live| live.record.id.is_some()) {
                 inputs.insert(name.clone(), self.resource(followed)?.clone());

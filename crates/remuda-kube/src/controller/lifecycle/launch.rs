@@ -136,7 +136,7 @@ async fn succeed(claim: &Claim, order: Order, node: &NodeStatus) -> Next {
     labels.retain(|key, _| !object.labels().contains_key(key));
 
     let (fleet, boot) = (&object.fleet(), &Boot::default());
-    let drawn = driver::Order {
+    let request = driver::BlueprintRequest {
         fleet,
         pool_name: POOL,
         pool: &pool,
@@ -144,7 +144,8 @@ async fn succeed(claim: &Claim, order: Order, node: &NodeStatus) -> Next {
         placement: &placement,
         boot,
     };
-    let form = context.driver(&node.cloud).and_then(|it| it.describe_machine(&drawn)?.provider_id);
+    let form =
+        context.driver(&node.cloud).and_then(|it| it.describe_machine(&request)?.provider_id);
     let (id, zone) =
         (node.id.as_deref().unwrap_or_default(), node.zone.as_deref().unwrap_or_default());
     let provider_id = form.map(|form| form.replace("{id}", id).replace("{zone}", zone));

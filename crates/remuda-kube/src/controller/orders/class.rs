@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_core::driver::{Driver, Feature, Order};
+use remuda_core::driver::{BlueprintRequest, Driver, Feature};
 use remuda_core::load::{Loader, placement_keys};
 use remuda_core::market::{Catalogue, Offer};
 use remuda_core::spec::{Fleet, Join, Options, Placement, Pool, Prefer, Problem};
@@ -119,23 +119,24 @@ fn check_life(context: &Context, fleet: &Fleet) -> Result<(), Problem> {
     for (pool_name, pool) in &fleet.pools {
         let boot = &fleet.sample_boot(pool_name, pool)?;
         for (position, placement) in pool.from.iter().enumerate() {
-            let order = Order { fleet: &fleet.name, pool_name, pool, position, placement, boot };
+            let request =
+                BlueprintRequest { fleet: &fleet.name, pool_name, pool, position, placement, boot };
             if let Some(index) = pool.volumes.iter().position(|volume| volume.keep) {
                 let problem = Problem::at("keep", "no later claim could use a kept volume");
                 let problem = problem.hint("use a PersistentVolume").under(index).under("volumes");
-                return Err(order.pool_problem(problem));
+                return Err(request.pool_problem(problem));
             }
             let unknown =
                 || Problem::at("cloud", "it is newer than the controller").hint("restart that");
             let driver = context
                 .driver(&placement.cloud)
-                .ok_or_else(|| order.placement_problem(unknown()))?;
-            for placement in &order.examples(&*driver) {
-                let parts = driver.blueprint(&Order { placement, ..order })?.parts;
+                .ok_or_else(|| request.placement_problem(unknown()))?;
+            for placement in &request.examples(&*driver) {
+                let parts = driver.blueprint(&BlueprintRequest { placement, ..request })?.parts;
                 if parts.iter().any(|part| part.renewal.is_some()) {
                     let problem =
                         Problem::new("the controller renews no lease").hint("remove `renew`");
-                    return Err(order.placement_problem(problem));
+                    return Err(request.placement_problem(problem));
                 }
             }
         }

@@ -15,13 +15,13 @@ fn refusal<T>(kind: ErrorKind, message: &str) -> Result<T, CloudError> {
     Err(CloudError::new(kind, message))
 }
 
-fn moment(settings: &BTreeMap<String, String>, name: &str) -> Option<Timestamp> {
-    Some(settings.get(name)?.parse::<jiff::Timestamp>().unwrap().into())
+fn moment(attributes: &BTreeMap<String, String>, name: &str) -> Option<Timestamp> {
+    Some(attributes.get(name)?.parse::<jiff::Timestamp>().unwrap().into())
 }
 
 fn resize(disk: &mut Resource, size: &str) {
     disk.size = size.parse().ok();
-    disk.settings.insert("size".to_owned(), size.to_owned());
+    disk.attributes.insert("size".to_owned(), size.to_owned());
 }
 
 impl SimCloud {
@@ -104,14 +104,14 @@ impl SimCloud {
         let price =
             self.offers.iter().find(is_it).and_then(|offer| offer.price).unwrap_or_default();
         let timer = self.has_timers.then_some(Timer::Movable);
-        let end = moment(&request.settings, Resource::END).or(request.mark.expires);
+        let end = moment(&request.attributes, Resource::END).or(request.mark.expires);
         let (kind, now, lease_delay) = (request.part.kind, self.clock.now(), self.lease_delay);
         let is_marked = kind != "floating" && self.careless != Some(Carelessness::OmitsTheMark);
         let mark = is_marked.then(|| request.mark.clone());
         let fails = self.random.f64() < self.weather.machine_fails;
         let thing = self.add(kind, mark.clone(), Some(request.mark.clone()));
         thing.volume = Part::volume_in(&request.part.name).map(str::to_owned);
-        if let Some(size) = request.settings.get("size") {
+        if let Some(size) = request.attributes.get("size") {
             resize(&mut thing.resource, size);
         }
         (thing.resource.member, thing.member) = (member, member);
@@ -123,7 +123,7 @@ impl SimCloud {
                 thing.resource.starts_at = Some(now + lease_delay);
                 thing.resource.ends_at =
                     end.into_iter().chain([now + lease_delay + LEASE_LENGTH]).min();
-                thing.resource.settings = request.settings.clone();
+                thing.resource.attributes = request.attributes.clone();
             }
             "machine" => {
                 (thing.resource.machine_type, thing.resource.zone) = (machine_type, zone);
@@ -134,7 +134,7 @@ impl SimCloud {
                 if fails {
                     thing.resource.status =
                         Status::Failed(CloudError::new(ErrorKind::Capacity, "no valid host"));
-                } else if request.settings.contains_key("power") {
+                } else if request.attributes.contains_key("power") {
                     thing.resource.status = Status::Stopped;
                 }
             }
@@ -152,7 +152,9 @@ impl SimCloud {
                 if let Some((position, volume)) = volume {
                     (disk.resource.position, disk.volume) =
                         (Some(position), Some(volume.name.clone()));
-                    disk.resource.settings.insert("machine".to_owned(), thing.resource.id.clone());
+                    disk.resource
+                        .attributes
+                        .insert("machine".to_owned(), thing.resource.id.clone());
                     resize(&mut disk.resource, &volume.size.gib().to_string());
                 }
                 // A machine's disks show in listings together.
@@ -201,25 +203,25 @@ impl SimCloud {
         Ok(())
     }
 
-    pub(in crate::sim) fn adjust(
+    pub(in crate::sim) fn update(
         &mut self,
         Resource { id, mark, .. }: &Resource,
-        settings: &BTreeMap<String, String>,
+        attributes: &BTreeMap<String, String>,
     ) -> Result<Resource, CloudError> {
         self.ours_to_change(id, "changed")?;
-        if settings.get("machine").is_some_and(|machine| self.get(machine).is_none()) {
+        if attributes.get("machine").is_some_and(|machine| self.get(machine).is_none()) {
             return refusal(ErrorKind::NotFound, "no such machine");
         }
         let holder = self.get(id).and_then(|thing| self.show(thing).attached_to);
-        if settings.get("machine").zip(holder).is_some_and(|(new, old)| *new != old) {
+        if attributes.get("machine").zip(holder).is_some_and(|(new, old)| *new != old) {
             return refusal(ErrorKind::Busy, "another machine has it");
         }
-        let end = moment(settings, Resource::END);
+        let end = moment(attributes, Resource::END);
         let has_timer = self.edit(id).resource.timer.is_some();
         if !has_timer && end > Some(self.clock.now() + self.longest_lease) {
             return refusal(ErrorKind::Invalid, "too long");
         }
-        if let Some(hosts) = settings.get("hosts")
+        if let Some(hosts) = attributes.get("hosts")
             && let users = self.users_of(id).count()
             && hosts.parse::<usize>().unwrap() < users
             && !self.has_acted_after_settle
@@ -227,20 +229,20 @@ impl SimCloud {
             self.violations.push(format!("shrank {id} under {users} machines"));
         }
         let thing = self.edit(id);
-        thing.resource.settings.extend(settings.clone());
-        let end = moment(settings, Resource::END_BY).or(end).or(thing.resource.ends_at);
+        thing.resource.attributes.extend(attributes.clone());
+        let end = moment(attributes, Resource::END_BY).or(end).or(thing.resource.ends_at);
         thing.resource.ends_at = end.filter(|end| *end < Resource::NEVER);
-        if let Some(machine) = settings.get("machine") {
+        if let Some(machine) = attributes.get("machine") {
             thing.resource.attached_to = Some(machine.clone());
         }
-        if let Some(size) = settings.get("size") {
+        if let Some(size) = attributes.get("size") {
             resize(&mut thing.resource, size);
         }
-        if settings.contains_key(Resource::KEEP) {
+        if attributes.contains_key(Resource::KEEP) {
             (thing.resource.mark, thing.made_by, thing.member) = (mark.clone(), mark.clone(), 0);
             thing.goes_with_machine = false;
         }
-        if settings.contains_key("power") && thing.resource.status == Status::Stopped {
+        if attributes.contains_key("power") && thing.resource.status == Status::Stopped {
             thing.resource.status = Status::Active;
         }
         let thing = thing.clone();

@@ -304,7 +304,7 @@ impl SimCloud {
         let mut resource = thing.resource.clone();
         resource.attached_to = resource.attached_to.filter(|machine| self.get(machine).is_some());
         if thing.kind != "machine" && resource.attached_to.is_none() {
-            resource.settings.remove("machine");
+            resource.attributes.remove("machine");
             resource.position = None;
         }
         if resource.ended_by.is_some() && !thing.exists_at(self.clock.now()) {

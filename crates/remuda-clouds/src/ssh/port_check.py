@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 TIMEOUT = 10
 
 
-def knock(host: str, target: str) -> bytes:
+def check(host: str, target: str) -> bytes:
     if target.isdigit():
         socket.create_connection((host, int(target)), TIMEOUT).close()
         return b""
@@ -46,14 +46,14 @@ def main() -> int:
     own = sys.argv[2:] + os.environ.get("REMUDA_PRIVATE_IP", "").split()
     for address in [host] + (own if host == "localhost" else []):
         try:
-            complaint = knock(address, target)
+            failure = check(address, target)
         except (OSError, http.client.HTTPException) as error:
             failures.append(error)
             continue
         signal.alarm(0)
-        if complaint:
-            sys.stdout.buffer.write(name.encode() + b" " + complaint)
-        return 1 if complaint else 0
+        if failure:
+            sys.stdout.buffer.write(name.encode() + b" " + failure)
+        return 1 if failure else 0
     signal.alarm(0)
     print(f"the node cannot connect to {name}: {failures[0]}")
     return 1

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Query, Resource};
+use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource};
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Environment, Mark};
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ use super::{group, input, invalid, tags};
 /// Fits the names of machines, networks and container groups.
 const LONGEST_NAME: usize = 63;
 
-pub struct Site {
+pub struct RegionClient {
     pub arm: Arm,
     /// The kind of cloud, which goes into the tags beside the mark.
     pub kind: &'static str,
@@ -26,7 +26,7 @@ pub struct Site {
     pub group: Option<String>,
 }
 
-impl Site {
+impl RegionClient {
     pub fn open(
         kind: &'static str,
         cloud: &Cloud,
@@ -53,14 +53,14 @@ impl Site {
     }
 
     /// The resources of a type that a query covers.
-    pub async fn list(&self, of: Type, query: &Query) -> Result<Vec<Item>, CloudError> {
+    pub async fn list(&self, of: Type, query: &ListQuery) -> Result<Vec<Item>, CloudError> {
         covered(&self.arm, self.all(of).await?, of.version, query, |item| self.mark_of(item)).await
     }
 
     pub async fn resources(
         &self,
         of: Type,
-        query: &Query,
+        query: &ListQuery,
         describe: fn(&Item) -> Resource,
     ) -> Result<Vec<Resource>, CloudError> {
         Ok(self.list(of, query).await?.iter().map(describe).collect())
@@ -101,7 +101,7 @@ impl Site {
     }
 
     /// Something that the user lends, and that must therefore exist.
-    pub async fn lent(&self, of: Type, reference: &Reference) -> Result<Item, CloudError> {
+    pub async fn existing(&self, of: Type, reference: &Reference) -> Result<Item, CloudError> {
         let name = &reference.name;
         let group = reference.group.as_ref().or(self.group.as_ref());
         let group = group.ok_or_else(|| invalid(format!("write `{name}` as GROUP/{name}")))?;
@@ -117,7 +117,7 @@ pub async fn covered(
     arm: &Arm,
     mut listed: Vec<Item>,
     version: &'static str,
-    query: &Query,
+    query: &ListQuery,
     mark_of: impl Fn(&Item) -> Option<Mark>,
 ) -> Result<Vec<Item>, CloudError> {
     let mut unseen: BTreeSet<_> = query.expected.iter().collect();
