@@ -23,7 +23,7 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use remuda_core::driver::{BlueprintRequest, CloudError, Create, ErrorKind};
-pub use remuda_core::driver::{Device, Key, LaunchIndex, Machine};
+pub use remuda_core::driver::{Device, Finder, Key, LaunchIndex, Machine};
 use remuda_core::spec::{Boot, Problem};
 use remuda_core::{Environment, Timestamp, Token};
 
@@ -32,6 +32,10 @@ pub use masks::{MaskedStream, Masks};
 pub use secrets::Secrets;
 pub use update::update_script;
 pub use yaml::document as yaml_document;
+
+/// Finds the EBS volume that was attached under a name such as `/dev/sdf`.
+pub static EBS: Finder =
+    Finder { function: "find_ebs", definition: include_str!("scripts/ebs.sh") };
 
 /// Stands for the fleet's key, which is made at the first `up`.
 const SAMPLE_KEY: &str = "ssh-ed25519 THE-KEY-OF-THE-FLEET";

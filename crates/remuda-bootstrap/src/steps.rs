@@ -120,9 +120,9 @@ impl Plan<'_> {
                 Some(Device::Paths(paths)) => {
                     ["find_path"].into_iter().chain(paths.iter().map(String::as_str)).collect()
                 }
-                Some(Device::Ebs(name)) => {
-                    self.payload.define(include_str!("scripts/ebs.sh"));
-                    vec!["find_ebs", name]
+                Some(Device::Named(finder, name)) => {
+                    self.payload.define(finder.definition);
+                    vec![finder.function, name]
                 }
                 None => {
                     let message =

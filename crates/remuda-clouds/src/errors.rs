@@ -1,5 +1,4 @@
 //! What every driver's errors are made with.
-#![allow(dead_code, reason = "a build with fewer clouds uses a part of this")]
 
 use remuda_core::driver::{CloudError, ErrorKind};
 

@@ -16,7 +16,9 @@ fn with_every_key_half_of_the_smallest_limit_is_left() {
     for kind in ["gpustack", "k3s", "kubeadm"] {
         let end = Some(remuda_core::Timestamp(1_987_654_321_000));
         let launch = Launch { end, ..Launch::of(full(kind)) }.on(|machine| {
-            machine.devices.insert("data".into(), Device::Ebs("/dev/sdf".into()));
+            machine
+                .devices
+                .insert("data".into(), Device::Named(&remuda_bootstrap::EBS, "/dev/sdf".into()));
         });
         let text = launch.text();
         let launch = launch.on(|machine| (machine.gzip, machine.limit) = (true, 8 << 10));

@@ -30,7 +30,7 @@ fn pyyaml(documents: &[String]) -> Vec<Value> {
 
 fn variants() -> Vec<Launch> {
     let theirs = "#cloud-config\nruncmd: [date]\nssh_pwauth: no\nusers: [{ name: ann }]\n";
-    let ebs = Device::Ebs("/dev/sdf".into());
+    let ebs = Device::Named(&remuda_bootstrap::EBS, "/dev/sdf".into());
     vec![
         Launch::of(json!({ "gpu_driver": "none" })),
         Launch { end: Some(Timestamp(1 << 41)), ..Launch::of(json!({})) },

@@ -56,6 +56,7 @@ impl Launch {
             zone: None,
             inputs: Default::default(),
             attributes: Default::default(),
+            end: None,
             boot: Arc::new(Boot { defers_secrets: false, ..boot }),
             public_key: Some("ssh-ed25519 AAAA remuda".into()),
         };

@@ -144,7 +144,9 @@ fn only_a_blank_volume_is_formatted() {
 #[ignore = "needs bash and GNU coreutils"]
 fn an_ebs_volume_is_waited_for_and_known_by_its_attachment() {
     let ebs = |m: &mut crate::Machine| {
-        _ = m.devices.insert("data".into(), Device::Ebs("/dev/sdg".into()))
+        _ = m
+            .devices
+            .insert("data".into(), Device::Named(&remuda_bootstrap::EBS, "/dev/sdg".into()))
     };
     let node = with_volume(|launch| launch.on(ebs), "exit 2");
     let disk = "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_vol";

@@ -53,6 +53,7 @@ pub fn build(
     fields.extend((!ports.is_empty()).then(|| ("opened_port".to_owned(), ports)));
     let mut machine =
         Part::new("machine", INSTANCE, &Launch { name, fields }).with(PORTS, attribute);
+    machine.description = Some(instance::machine());
     machine.stopping = Stopping::Impossible("on CloudBroker, to stop an instance is to end it");
     machine.scratch = Some(Scratch { name: "instance disk", survives_stop: false });
     Ok([machine].into_iter().collect())

@@ -10,15 +10,14 @@ mod options;
 mod proxy;
 mod xml;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    ErrorKind, Feature, ListQuery, Machine, Market, Proxy, Resource, ResourceKind,
+    Billing, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
+    Driver, ErrorKind, Extensions, Feature, ListQuery, Resource, ResourceKind, Review,
 };
 use remuda_core::spec::{Cloud, Problem};
 use schemars::JsonSchema;
@@ -32,6 +31,7 @@ pub const KIND: CloudKind = CloudKind {
     name: "cloudbroker",
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
+    permission: |_, _| None,
     open,
 };
 
@@ -68,10 +68,6 @@ impl Driver for CloudBroker {
         blueprint::build(request, &self.environment)
     }
 
-    fn describe_machine(&self, _: &BlueprintRequest<'_>) -> Option<Machine> {
-        Some(instance::machine())
-    }
-
     async fn account(&self) -> Result<String, CloudError> {
         instance::list(&self.api, &ListQuery::default()).await?;
         self.api.account()
@@ -88,8 +84,9 @@ impl Driver for CloudBroker {
     /// The one attribute is the ports.
     async fn update(
         &self,
+        _kind: &str,
         _resource: &Resource,
-        _settings: &BTreeMap<String, String>,
+        _changes: &Changes,
     ) -> Result<Resource, CloudError> {
         Err(invalid(
             "CloudBroker cannot change the ports of an instance. Change `ports` back, or scale \
@@ -104,26 +101,31 @@ impl Driver for CloudBroker {
         Ok(())
     }
 
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            review: Some(self),
+            billing: Some(self),
+            proxy: Some(&self.api),
+            market: Some(self),
+            access: Some(&self.ssh),
+            ..Extensions::default()
+        }
+    }
+}
+
+#[async_trait]
+impl Review for CloudBroker {
     async fn review(&self, _blueprint: &Blueprint) -> Vec<String> {
         let warning = "the cloudbroker driver is experimental and has met no real platform; \
                        after `down`, look in the platform's console for instances that still run";
         vec![warning.to_owned()]
     }
+}
 
+#[async_trait]
+impl Billing for CloudBroker {
     async fn charged(&self, machine: &str) -> Option<f64> {
         instance::charged(&self.api, machine).await
-    }
-
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.api)
-    }
-
-    fn market(&self) -> Option<&dyn Market> {
-        Some(self)
-    }
-
-    fn access(&self) -> Option<&dyn Access> {
-        Some(&self.ssh)
     }
 }
 

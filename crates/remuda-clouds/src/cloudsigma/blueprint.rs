@@ -10,7 +10,6 @@ use super::image::{UBUNTU, is_uuid};
 use super::launch::{Launch, RESERVED_META};
 use super::measure::{self, MHZ_PER_CORE, Measure};
 use super::options::PlacementOptions;
-use super::power::{ON, POWER};
 use super::{Attributes, DRIVE, SERVER, drive};
 use crate::labels;
 
@@ -55,8 +54,8 @@ pub fn build(
     let boot = sized(Part::new("boot", DRIVE, &Some(image)), root_disk);
     let drives: Vec<_> =
         [boot].into_iter().chain(request.pool.volumes.iter().map(volume)).collect();
-    let mut machine =
-        Part::new("machine", SERVER, &launch).with(POWER, Attribute::Is(ON.to_owned()));
+    let mut machine = Part::new("machine", SERVER, &launch);
+    (machine.is_created_stopped, machine.description) = (true, Some(launch.machine()));
     machine.dependencies.extend(drives.iter().map(|drive| drive.name.clone()));
     // These attach a volume that is added later.
     let attached = |part: &Part| (part.name.clone(), Attribute::IdOf(part.name.clone()));

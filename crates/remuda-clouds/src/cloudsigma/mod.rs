@@ -22,8 +22,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    Feature, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind, Status,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
+    Extensions, Feature, ListQuery, Permission, Power, PowerControl, Resource, ResourceKind,
+    Status,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
@@ -41,6 +42,9 @@ pub const KIND: CloudKind = CloudKind {
     name: "cloudsigma",
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
+    permission: |_, placement| {
+        placement.options.contains_key("nics").then_some(Permission::Extra.because_of("nics"))
+    },
     open,
 };
 
@@ -96,17 +100,6 @@ impl Driver for CloudSigma {
         blueprint::build(request, &self.environment)
     }
 
-    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
-        Some(
-            self.blueprint(request)
-                .ok()?
-                .part("machine")?
-                .params::<launch::Launch>()
-                .ok()?
-                .machine(),
-        )
-    }
-
     fn choices(&self) -> Choices {
         self.api.sources.choices()
     }
@@ -139,25 +132,17 @@ impl Driver for CloudSigma {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &Attributes,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        if attributes.contains_key(Resource::KEEP) {
-            drive::write_mark(&self.api, resource).await
-        } else if let Some(size) = attributes.get(drive::SIZE) {
-            drive::grow(&self.api, resource, size).await
-        } else if attributes.keys().eq([power::POWER]) {
+        let (api, wanted) = (&self.api, &changes.attributes);
+        match (kind, wanted.get(drive::SIZE)) {
+            (DRIVE, Some(size)) if changes.keep.is_none() => drive::grow(api, resource, size).await,
+            (DRIVE, _) => drive::write_mark(api, resource).await,
             // Last, since a server takes new drives only while it is stopped.
-            self.starts.start(&self.api, resource).await
-        } else {
-            server::edit(&self.api, resource, attributes).await
-        }
-    }
-
-    async fn set_power(&self, server: &Resource, power: Power) -> Result<(), CloudError> {
-        match power {
-            Power::On => self.starts.start(&self.api, server).await.map(drop),
-            Power::Off => power::shut_down(&self.api, server).await,
+            _ if changes.start && wanted.is_empty() => self.starts.start(api, resource).await,
+            _ => server::edit(api, resource, wanted).await,
         }
     }
 
@@ -176,16 +161,24 @@ impl Driver for CloudSigma {
         Ok(())
     }
 
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.api)
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            power: Some(self),
+            proxy: Some(&self.api),
+            market: Some(self),
+            access: Some(&self.ssh),
+            ..Extensions::default()
+        }
     }
+}
 
-    fn market(&self) -> Option<&dyn Market> {
-        Some(self)
-    }
-
-    fn access(&self) -> Option<&dyn Access> {
-        Some(&self.ssh)
+#[async_trait]
+impl PowerControl for CloudSigma {
+    async fn set_power(&self, server: &Resource, power: Power) -> Result<(), CloudError> {
+        match power {
+            Power::On => self.starts.start(&self.api, server).await.map(drop),
+            Power::Off => power::shut_down(&self.api, server).await,
+        }
     }
 }
 

@@ -14,9 +14,6 @@ use super::error::Failure;
 use super::server::Server;
 use super::{STATE, busy};
 
-pub const POWER: &str = "power";
-pub const ON: &str = "on";
-
 /// More than one, because a server may still show as stopped just after its start.
 const MOST_ACCEPTED: u32 = 3;
 const MOST_PUT_OFF: u32 = 10;
@@ -83,9 +80,7 @@ impl Starts {
 
 /// So that a delete which follows at once knows to stop it first.
 fn starting(server: &Resource) -> Resource {
-    let mut server = server.clone();
-    server.attributes.extend([(POWER, ON), (STATE, "starting")].map(|(k, v)| (k.into(), v.into())));
-    server
+    server.clone().with_attribute(STATE, "starting")
 }
 
 /// Presses the power button for a minute. A guest that ignores it goes back to `running`.

@@ -12,7 +12,6 @@ use super::api::{self, Api, Object, Reference};
 use super::attachment::{self, Attachment};
 use super::drive::Drive;
 use super::launch::RESERVED_META;
-use super::power::{ON, POWER};
 use super::{Attributes, STATE, busy, invalid};
 use crate::http::excerpt;
 use crate::labels;
@@ -123,8 +122,7 @@ impl Object for Server {
         };
         let mut attributes =
             labels::attributes(self.meta().filter(|(k, _)| !RESERVED_META.contains(k)));
-        let power = if status == Status::Stopped { "off" } else { ON };
-        attributes.extend([(POWER.to_owned(), power.to_owned()), (STATE.to_owned(), state)]);
+        attributes.insert(STATE.to_owned(), state);
         let mark = Mark::from_tags(self.meta()).filter(|_| is_known || !self.is_copy());
         Resource {
             // The API knows no address on a VLAN, so nodes reach each other by the public one.

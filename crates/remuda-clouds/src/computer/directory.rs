@@ -109,7 +109,6 @@ impl Root {
         })
     }
 
-    #[cfg(feature = "local")]
     pub fn place_of_volume(&self, id: &str) -> Option<Entry> {
         self.place(self.flavor.volume(), id)
     }

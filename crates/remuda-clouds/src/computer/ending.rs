@@ -27,7 +27,6 @@ struct Note {
 
 impl Ending {
     /// Starts the grace afresh, and signals nothing.
-    #[cfg(feature = "local")]
     pub fn begin(&self, entry: &Entry) -> io::Result<()> {
         let earlier = entry.load::<Note>(self.note)?;
         let (processes, terminated) =

@@ -14,11 +14,12 @@ pub mod process;
 pub mod tail;
 pub mod volumes;
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use remuda_core::driver::{CloudError, Device, ErrorKind, ListQuery, Resource, ResourceKind};
+use remuda_core::driver::{
+    Changes, CloudError, Device, ErrorKind, ListQuery, Resource, ResourceKind,
+};
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
 
@@ -154,21 +155,24 @@ impl Computer {
         .await
     }
 
-    /// Changes a volume, or else a node. `apply` gets the volumes to attach to a node, and makes
+    /// Changes a volume or a node. `apply` gets the volumes to attach to a node, and makes
     /// the node's other attributes true, which are then stored.
     pub async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &BTreeMap<String, String>,
+        changes: &Changes,
         apply: impl FnOnce(&Entry, &mut NodeRecord, Attached) -> Result<(), CloudError> + Send + 'static,
         grow: fn(&Entry, u32) -> Result<(), CloudError>,
     ) -> Result<Resource, CloudError> {
-        let (resource, mut attributes) = (resource.clone(), attributes.clone());
+        let (kind, resource, changes) = (self.kind(kind)?, resource.clone(), changes.clone());
         self.in_root(move |root| {
             let _lock = root.lock().map_err(refusal)?;
-            if let Some(volume) = root.volume(&resource.id).map_err(refusal)? {
-                return volumes::update(&volume, &resource, &attributes, grow);
+            if !kind.machine {
+                let volume = volumes::find(root, &resource.id, &resource.id)?;
+                return volumes::update(&volume, &resource, &changes, grow);
             }
+            let mut attributes = changes.attributes;
             let (node, mut record) = root.node(&resource.id)?;
             apply(&node, &mut record, volumes::extract(&mut attributes))?;
             record.attributes.extend(attributes);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Part, Resource, Status};
+use remuda_core::driver::{Changes, CloudError, Create, ErrorKind, Part, Resource, Status};
 
 use super::directory::{Entry, MARK, RECORD, Root};
 use super::refusal;
@@ -127,14 +127,14 @@ pub fn show_holders(root: &Root, volumes: &mut [Resource]) -> io::Result<()> {
 pub fn update(
     volume: &Entry,
     shown: &Resource,
-    attributes: &BTreeMap<String, String>,
+    changes: &Changes,
     grow: fn(&Entry, u32) -> Result<(), CloudError>,
 ) -> Result<Resource, CloudError> {
     let root = volume.root();
-    if let Some(keep) = attributes.get(Resource::KEEP) {
-        set_keep(root, volume, shown, keep == "true").map_err(refusal)?;
+    if let Some(keep) = changes.keep {
+        set_keep(root, volume, shown, keep).map_err(refusal)?;
     }
-    wanted_size(attributes).map_or(Ok(()), |size| grow(volume, size))?;
+    wanted_size(&changes.attributes).map_or(Ok(()), |size| grow(volume, size))?;
     let mut resource = (root.flavor().describe_volume)(volume).map_err(refusal)?;
     show_holders(root, std::slice::from_mut(&mut resource)).map_err(refusal)?;
     Ok(resource)

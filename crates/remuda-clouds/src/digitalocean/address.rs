@@ -14,7 +14,7 @@ use super::api::{Api, Item};
 use super::error::already_as_busy;
 use super::listing::{self, Listed, Region, or_default};
 use super::tag::{self, Tag};
-use super::{ADDRESS, Attributes, KIND_OF, MACHINE, attached, droplet_number, input, invalid};
+use super::{Attributes, MACHINE, attached, droplet_number, input, invalid};
 
 /// The attribute that says whether an address has its receipt.
 pub const RECEIPT: &str = "receipt";
@@ -56,7 +56,6 @@ impl Listed for Address {
         let status = if self.locked { Status::Pending } else { Status::Active };
         let mut address = Resource::new(self.id(), None, status);
         address.public_ip = Some(self.id());
-        address.attributes.insert(KIND_OF.to_owned(), ADDRESS.to_owned());
         attached(address, self.droplet.id)
     }
 }

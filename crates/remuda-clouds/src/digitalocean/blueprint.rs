@@ -69,6 +69,7 @@ pub fn build(
     // A droplet with no firewall is open to all, so the firewall comes first.
     let mut machine = with_tags(Part::new(MACHINE, DROPLET, &launch)).depends_on(FIREWALL);
     machine.attributes.extend(labels.into_iter().map(|(name, value)| (name, Attribute::Is(value))));
+    machine.description = Some(launch.machine(0, true));
     machine.stopping = Stopping::Billed;
     machine.scratch = catalogue::gpus(&launch.size).map(|_| SCRATCH);
     if launch.existing_key.is_none() {

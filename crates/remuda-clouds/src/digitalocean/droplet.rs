@@ -7,7 +7,7 @@ use serde_json::json;
 use super::action::{CREATE, ERRORED, IN_PROGRESS, POWER_OFF, POWER_ON, Recent, SHUTDOWN};
 use super::api::{Api, Item};
 use super::listing::{self, Listed, Region, or_default};
-use super::{DROPLET, KIND_OF, MACHINE, labels, tag};
+use super::{MACHINE, labels, tag};
 
 /// The attribute of a droplet on which an action is under way.
 const LOCKED: &str = "locked";
@@ -78,7 +78,6 @@ impl Droplet {
             _ => Status::Pending,
         };
         let mut attributes = labels::attributes(tags);
-        attributes.insert(KIND_OF.to_owned(), DROPLET.to_owned());
         attributes.extend(self.locked.then(|| (LOCKED.to_owned(), String::new())));
         Resource {
             is_billed_stopped: status == Status::Stopped,

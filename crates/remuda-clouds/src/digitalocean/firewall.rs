@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Item, field};
 use super::listing::{Listed, or_default};
-use super::{Attributes, FIREWALL, IN_FLEET, IN_POOL, KIND_OF, invalid, tag};
+use super::{Attributes, FIREWALL, IN_FLEET, IN_POOL, invalid, tag};
 use crate::firewall::{RULES, join, split};
 
 /// The source that stands for the fleet's own droplets.
@@ -103,7 +103,7 @@ impl Firewall {
     }
 
     fn attributes(&self) -> Attributes {
-        let mut attributes = Attributes::from([(KIND_OF.to_owned(), FIREWALL.to_owned())]);
+        let mut attributes = Attributes::new();
         let mut rules = Vec::new();
         for Inbound { protocol, ports, sources } in &self.inbound_rules {
             let [protocol, ports] =

@@ -26,8 +26,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    Feature, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
+    Extensions, Feature, ListQuery, Power, PowerControl, Resource, ResourceKind, Review,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
@@ -42,6 +42,7 @@ pub const KIND: CloudKind = CloudKind {
     name: "digitalocean",
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
+    permission: |_, _| None,
     open,
 };
 
@@ -57,8 +58,6 @@ const MACHINE: &str = "machine";
 /// The parts that are tags for a firewall to select droplets by, and the attributes that name them.
 const IN_FLEET: &str = "in-fleet";
 const IN_POOL: &str = "in-pool";
-/// The attribute that tells `update` which kind a resource is of.
-const KIND_OF: &str = "kind";
 
 static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
@@ -130,11 +129,6 @@ impl Driver for DigitalOcean {
         blueprint::build(request, &self.environment)
     }
 
-    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
-        let launch: launch::Launch = self.blueprint(request).ok()?.part(MACHINE)?.params().ok()?;
-        Some(launch.machine(0, true))
-    }
-
     fn choices(&self) -> Choices {
         self.api.choices()
     }
@@ -172,21 +166,18 @@ impl Driver for DigitalOcean {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &Attributes,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        let api = &self.api;
-        match resource.attribute(KIND_OF) {
-            Some(ADDRESS) => address::update(api, resource, attributes).await,
-            Some(DROPLET) => labels::update(api, resource, attributes).await,
-            Some(VOLUME) => volume::update(api, resource, attributes).await,
-            Some(FIREWALL) => firewall::update(api, resource, attributes).await,
+        let (api, wanted) = (&self.api, &changes.attributes);
+        match kind {
+            ADDRESS => address::update(api, resource, wanted).await,
+            DROPLET => labels::update(api, resource, wanted).await,
+            VOLUME => volume::update(api, resource, changes).await,
+            FIREWALL => firewall::update(api, resource, wanted).await,
             _ => Err(invalid(format!("{} has no settings to change", resource.id))),
         }
-    }
-
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        droplet::set_power(&self.api, &machine.id, power).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -205,23 +196,32 @@ impl Driver for DigitalOcean {
         Ok(())
     }
 
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            power: Some(self),
+            review: Some(self),
+            proxy: Some(&self.api),
+            market: Some(self),
+            access: Some(&self.ssh),
+            ..Extensions::default()
+        }
+    }
+}
+
+#[async_trait]
+impl PowerControl for DigitalOcean {
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        droplet::set_power(&self.api, &machine.id, power).await
+    }
+}
+
+#[async_trait]
+impl Review for DigitalOcean {
     async fn review(&self, blueprint: &Blueprint) -> Vec<String> {
         match blueprint.part(MACHINE).and_then(|machine| machine.params().ok()) {
             Some(launch) => catalogue::review(&self.api, &self.account_keys, &launch).await,
             None => Vec::new(),
         }
-    }
-
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.api)
-    }
-
-    fn market(&self) -> Option<&dyn Market> {
-        Some(self)
-    }
-
-    fn access(&self) -> Option<&dyn Access> {
-        Some(&self.ssh)
     }
 }
 

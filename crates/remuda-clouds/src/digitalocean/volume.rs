@@ -2,13 +2,13 @@
 
 use http::Method;
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, Create, Device, ErrorKind, Part, Resource, Status};
+use remuda_core::driver::{Changes, CloudError, Create, Device, ErrorKind, Part, Resource, Status};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::api::{Api, Item};
 use super::listing::{Listed, Region, or_default};
-use super::{Attributes, KIND_OF, MACHINE, VOLUME, attached, droplet_number, invalid, tag};
+use super::{Attributes, MACHINE, VOLUME, attached, droplet_number, invalid, tag};
 
 /// In GiB.
 pub const SIZE: &str = "size";
@@ -46,7 +46,6 @@ impl Listed for Volume {
         let mut volume = Resource::new(&self.id, mark, Status::Active);
         volume.size = self.size_gigabytes;
         volume.device = device.filter(|_| !self.droplet_ids.is_empty());
-        volume.attributes.insert(KIND_OF.to_owned(), VOLUME.to_owned());
         volume
             .attributes
             .extend(self.size_gigabytes.map(|size| (SIZE.to_owned(), size.to_string())));
@@ -101,11 +100,12 @@ fn size_in(attributes: &Attributes) -> Option<u32> {
 pub async fn update(
     api: &Api,
     volume: &Resource,
-    wanted: &Attributes,
+    changes: &Changes,
 ) -> Result<Resource, CloudError> {
+    let wanted = &changes.attributes;
     // An action that has finished since the last listing would be refused a second time.
     let mut shown: Volume = api.show(&volume.id).await?;
-    if wanted.contains_key(Resource::KEEP) {
+    if changes.keep.is_some() {
         let mark = volume.mark.as_ref().ok_or_else(|| invalid("the volume came with no mark"))?;
         replace_mark(api, &mut shown, mark).await?;
     }

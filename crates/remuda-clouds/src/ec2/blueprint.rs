@@ -53,6 +53,7 @@ pub fn build(
     });
 
     let mut machine = Part::new(MACHINE, INSTANCE, &launch);
+    machine.description = Some(launch.machine());
     machine.dependencies.extend(needed.iter().map(|part| part.name.clone()));
     machine.soft_dependencies.extend(volumes.iter().map(|part| part.name.clone()));
     machine.stopping = if launch.spot { Stopping::Impossible(power::SPOT) } else { Stopping::Free };

@@ -1,12 +1,12 @@
 //! Instances, as EC2 shows them.
 
-use remuda_core::driver::{CloudError, Resource, Status};
+use remuda_core::driver::{Changes, CloudError, Resource, Status};
 use serde::Deserialize;
 
 use super::api::Api;
 use super::call::Call;
 use super::wire::{self, Set, Tag, Text};
-use super::{Attributes, error, labels, listing, power, timer};
+use super::{error, labels, listing, power, timer};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -150,10 +150,11 @@ impl Instance {
 pub async fn update(
     api: &Api,
     instance: &Resource,
-    wanted: &Attributes,
+    changes: &Changes,
 ) -> Result<Resource, CloudError> {
-    match wanted.get(Resource::END) {
-        Some(end) => timer::move_to(api, instance, end).await,
+    let wanted = &changes.attributes;
+    match changes.end {
+        Some(end) => timer::move_to(api, instance, end.time()).await,
         None if wanted.contains_key(timer::SHUTDOWN) => timer::make_stop(api, instance).await,
         None => labels::update(api, instance, wanted).await,
     }

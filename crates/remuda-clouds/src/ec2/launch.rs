@@ -42,8 +42,9 @@ pub struct Launch {
 
 impl Launch {
     pub fn machine(&self) -> Machine {
-        let device =
-            |(name, device): (&String, &String)| (name.clone(), Device::Ebs(device.clone()));
+        let device = |(name, device): (&String, &String)| {
+            (name.clone(), Device::Named(&remuda_bootstrap::EBS, device.clone()))
+        };
         Machine {
             gzip: true,
             launch_index: LaunchIndex::Query("ds.meta_data.ami_launch_index"),

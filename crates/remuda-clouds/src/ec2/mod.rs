@@ -35,8 +35,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    ErrorKind, Feature, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
+    ErrorKind, Extensions, Feature, ListQuery, Power, PowerControl, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
@@ -52,6 +52,7 @@ pub const KIND: CloudKind = CloudKind {
     name: "ec2",
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
+    permission: |_, _| None,
     open,
 };
 
@@ -129,11 +130,6 @@ impl Driver for Ec2 {
         blueprint::build(request, &self.environment)
     }
 
-    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
-        let blueprint = self.blueprint(request).ok()?;
-        Some(blueprint.part(MACHINE)?.params::<launch::Launch>().ok()?.machine())
-    }
-
     fn choices(&self) -> Choices {
         self.api.choices()
     }
@@ -170,23 +166,20 @@ impl Driver for Ec2 {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &Attributes,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        let updated = match resource.id.split_once('-').map(|(prefix, _)| prefix) {
-            Some("i") => instance::update(&self.api, resource, attributes).await,
-            Some("vol") => volume::update(&self.api, resource, attributes).await,
-            Some("eipalloc") => address::update(&self.api, resource, attributes).await,
-            Some("sg") => group::update(&self.api, resource, attributes).await,
+        let api = &self.api;
+        let updated = match kind {
+            INSTANCE => instance::update(api, resource, changes).await,
+            VOLUME => volume::update(api, resource, changes).await,
+            ADDRESS => address::update(api, resource, &changes.attributes).await,
+            GROUP => group::update(api, resource, &changes.attributes).await,
             _ => Err(invalid(format!("{} has no settings to change", resource.id))),
         };
         // What is missing here is ours, and may be too new to show.
         updated.map_err(|error| error::not_found_as(ErrorKind::Busy, error))
-    }
-
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        let asked = power::set(&self.api, machine, power).await;
-        asked.map_err(|error| error::not_found_as(ErrorKind::Busy, error))
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -205,16 +198,22 @@ impl Driver for Ec2 {
         Ok(())
     }
 
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.api)
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            power: Some(self),
+            proxy: Some(&self.api),
+            market: Some(self),
+            access: Some(&self.ssh),
+            ..Extensions::default()
+        }
     }
+}
 
-    fn market(&self) -> Option<&dyn Market> {
-        Some(self)
-    }
-
-    fn access(&self) -> Option<&dyn Access> {
-        Some(&self.ssh)
+#[async_trait]
+impl PowerControl for Ec2 {
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        let asked = power::set(&self.api, machine, power).await;
+        asked.map_err(|error| error::not_found_as(ErrorKind::Busy, error))
     }
 }
 

@@ -49,7 +49,7 @@ pub fn at_launch(
     } else if hides_tags || unreadable_key(tags).is_some() {
         Some((Timer::Fixed, Some(request.mark.expires?)))
     } else {
-        let asked = request.attributes.get(Resource::END).and_then(|end| parse(end).ok());
+        let asked = request.end.map(next_second);
         Some((Timer::Movable, asked.or(request.mark.expires)))
     }
 }
@@ -104,14 +104,15 @@ pub fn is_readable(key: &str) -> bool {
     key.chars().all(is_allowed) && ![".", "..", "_index"].contains(&key)
 }
 
-/// From RFC 3339, rounded up to the second.
-fn parse(end: &str) -> Result<Timestamp, CloudError> {
-    let asked: jiff::Timestamp = end.parse().map_err(|_| invalid(format!("`{end}` is no time")))?;
-    Ok(Timestamp(Timestamp::from(asked).0.saturating_add(999) / 1000 * 1000))
+fn next_second(end: Timestamp) -> Timestamp {
+    Timestamp(end.0.saturating_add(999) / 1000 * 1000)
 }
 
-/// `end` is in RFC 3339.
-pub async fn move_to(api: &Api, instance: &Resource, end: &str) -> Result<Resource, CloudError> {
+pub async fn move_to(
+    api: &Api,
+    instance: &Resource,
+    end: Timestamp,
+) -> Result<Resource, CloudError> {
     let id = &instance.id;
     if instance.timer.is_none() {
         return Err(invalid(format!("{id} was launched without a timer")));
@@ -125,7 +126,7 @@ pub async fn move_to(api: &Api, instance: &Resource, end: &str) -> Result<Resour
             "the timer on {id} is fixed, as {why}: only a new node can have a later end"
         )));
     }
-    let end = parse(end)?;
+    let end = next_second(end);
     // First, so that the instance never shows an end that it cannot read.
     if instance.attribute(READS_TAGS).is_none() {
         let call = Call::new("ModifyInstanceMetadataOptions").set("InstanceId", id);

@@ -1,6 +1,6 @@
 //! EBS volumes: those that a launch makes, and those that are made and attached singly.
 
-use remuda_core::driver::{CloudError, Create, Device, ErrorKind, Resource, Status};
+use remuda_core::driver::{Changes, CloudError, Create, Device, ErrorKind, Resource, Status};
 use serde::Deserialize;
 
 use super::api::Api;
@@ -105,14 +105,14 @@ fn attached(mut volume: Resource, instance: &str, device: Option<String>) -> Res
     Resource {
         attached_to: Some(instance.to_owned()),
         position: device.as_deref().and_then(device::position),
-        device: device.map(Device::Ebs),
+        device: device.map(|name| Device::Named(&remuda_bootstrap::EBS, name)),
         ..volume
     }
 }
 
 fn device_of(volume: &Resource) -> Option<&str> {
     match volume.device.as_ref()? {
-        Device::Ebs(name) => Some(name),
+        Device::Named(_, name) => Some(name),
         Device::Paths(_) => None,
     }
 }
@@ -135,12 +135,13 @@ pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError>
 pub async fn update(
     api: &Api,
     volume: &Resource,
-    wanted: &Attributes,
+    changes: &Changes,
 ) -> Result<Resource, CloudError> {
+    let wanted = &changes.attributes;
     let attachment =
         wanted.iter().find_map(|(name, id)| Some((name.strip_prefix(ATTACHMENT)?, id)));
-    if let Some(keep) = wanted.get(Resource::KEEP) {
-        set_keep(api, volume, keep == "true").await
+    if let Some(keep) = changes.keep {
+        set_keep(api, volume, keep).await
     } else if let Some(size) = wanted.get(SIZE) {
         // Before the attach, so that a new node finds it at its full size.
         grow(api, volume, size).await

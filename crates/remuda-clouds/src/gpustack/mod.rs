@@ -14,11 +14,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, Create, Driver, ErrorKind,
-    Feature, Leases, ListQuery, Machine, Market, Part, Power, Proxy, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Create, Driver,
+    ErrorKind, Extensions, Feature, Leases, ListQuery, Part, Resource, ResourceKind, Review,
     Status,
 };
-use remuda_core::spec::{Gpustack, Join, Placement, Problem};
+use remuda_core::spec::{Gpustack, Join, Problem};
 use remuda_core::{Choices, Environment, Mark, Owner, Token};
 
 use self::api::Api;
@@ -101,14 +101,6 @@ impl Driver for WithWorkers {
         Ok(blueprint)
     }
 
-    fn drift_fields(&self, placement: &Placement) -> Placement {
-        self.cloud.drift_fields(placement)
-    }
-
-    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
-        self.cloud.describe_machine(request)
-    }
-
     fn choices(&self) -> Choices {
         self.cloud.choices()
     }
@@ -138,14 +130,11 @@ impl Driver for WithWorkers {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &BTreeMap<String, String>,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        self.cloud.update(resource, attributes).await
-    }
-
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        self.cloud.set_power(machine, power).await
+        self.cloud.update(kind, resource, changes).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -161,15 +150,17 @@ impl Driver for WithWorkers {
         Ok(())
     }
 
-    async fn take_over(
-        &self,
-        name: &str,
-        labels: &BTreeMap<String, String>,
-        mark: &Mark,
-    ) -> Result<Option<Resource>, CloudError> {
-        self.cloud.take_over(name, labels, mark).await
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            review: Some(self),
+            access: self.cloud.access().map(|_| self as &dyn Access),
+            ..self.cloud.extensions()
+        }
     }
+}
 
+#[async_trait]
+impl Review for WithWorkers {
     async fn review(&self, blueprint: &Blueprint) -> Vec<String> {
         let parts = blueprint.parts.iter().filter(|part| part.kind != WORKER).cloned().collect();
         let mut warnings = self.cloud.review(&Blueprint { parts }).await;
@@ -179,25 +170,5 @@ impl Driver for WithWorkers {
             warnings.extend(self.api.find(&nobody).await.err().map(|error| error.message));
         }
         warnings
-    }
-
-    fn market(&self) -> Option<&dyn Market> {
-        self.cloud.market()
-    }
-
-    fn leases(&self) -> Option<&dyn Leases> {
-        self.cloud.leases()
-    }
-
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        self.cloud.proxy()
-    }
-
-    async fn charged(&self, machine: &str) -> Option<f64> {
-        self.cloud.charged(machine).await
-    }
-
-    fn access(&self) -> Option<&dyn Access> {
-        self.cloud.access().map(|_| self as &dyn Access)
     }
 }

@@ -13,15 +13,15 @@ mod update;
 mod variables;
 mod volumes;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::Choices;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    Feature, ListQuery, Power, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
+    Driver, Extensions, Feature, ListQuery, Permission, Power, PowerControl, Resource,
+    ResourceKind,
 };
 use remuda_core::spec::Problem;
 use schemars::JsonSchema;
@@ -34,6 +34,7 @@ pub const KIND: CloudKind = CloudKind {
     name: "local",
     cloud_schema: config::CloudKeys::json_schema,
     placement_schema: config::PlacementKeys::json_schema,
+    permission: |_, _| Some(Permission::Local.because_of("cloud")),
     open: |cloud, environment| Ok(Arc::new(config::open(cloud, environment)?)),
 };
 
@@ -114,25 +115,29 @@ impl Driver for Local {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &BTreeMap<String, String>,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
         let grow = |volume: &Entry, size| volumes::grow(volume, size).map_err(refusal);
-        self.computer.update(resource, attributes, volumes::attach, grow).await
-    }
-
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        let inherited = Arc::clone(&self.inherited);
-        let set =
-            move |node: &Entry, record| supervisor::set_power(node, &record, &inherited, power);
-        self.computer.with_node(machine, set).await
+        self.computer.update(kind, resource, changes, volumes::attach, grow).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
         self.computer.delete(kind, resources).await
     }
 
-    fn access(&self) -> Option<&dyn Access> {
-        Some(self)
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions { power: Some(self), access: Some(self), ..Extensions::default() }
+    }
+}
+
+#[async_trait]
+impl PowerControl for Local {
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        let inherited = Arc::clone(&self.inherited);
+        let set =
+            move |node: &Entry, record| supervisor::set_power(node, &record, &inherited, power);
+        self.computer.with_node(machine, set).await
     }
 }

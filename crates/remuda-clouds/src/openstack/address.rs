@@ -12,10 +12,7 @@ use super::catalog::Service;
 use super::error::advising;
 use super::listing::{self, Item};
 use super::options::LeaseOptions;
-use super::{
-    ADDRESS, Attributes, CLAIM, LEASE, MACHINE, OpenStack, SERVER, input_of, invalid, lease,
-    resource_of, wire,
-};
+use super::{Attributes, CLAIM, MACHINE, OpenStack, invalid, lease, wire};
 use crate::errors::recast;
 
 pub const FLOATING_IPS: Collection = Collection {
@@ -101,15 +98,12 @@ impl Item for FloatingIp {
     fn resource(&self) -> Resource {
         let mut address = match wire::mark_of_description(&self.description) {
             // Giving a claim back disturbs nobody, so it does not matter who is attached.
-            Some(mark) if self.is_claim() => resource_of(
-                CLAIM,
-                &format!("{}/{}", self.id, mark.token),
-                Some(mark),
-                Status::Active,
-            ),
+            Some(mark) if self.is_claim() => {
+                Resource::new(&format!("{}/{}", self.id, mark.token), Some(mark), Status::Active)
+            }
             mark => Resource {
                 attached_to: self.user().cloned(),
-                ..resource_of(ADDRESS, &self.id, mark, Status::Active)
+                ..Resource::new(&self.id, mark, Status::Active)
             },
         };
         address.public_ip = Some(self.floating_ip_address.clone());
@@ -161,7 +155,7 @@ async fn port_of(api: &Api, server: &str) -> Result<String, CloudError> {
 }
 
 fn server_of(request: &Create) -> Result<&str, CloudError> {
-    Ok(&input_of(request, SERVER).ok_or_else(|| invalid("an address needs its server"))?.id)
+    Ok(&request.inputs.get(MACHINE).ok_or_else(|| invalid("an address needs its server"))?.id)
 }
 
 /// A port that has just gone is not the user's mistake, but a network without a router is.
@@ -209,7 +203,9 @@ async fn choose(
         Some(options) if options.id.is_some() => {
             Some(cloud.borrowed_lease(options).await?.address_reservation()?)
         }
-        _ => input_of(request, LEASE).and_then(lease::address_reservation_of),
+        // An address depends only on its server and its lease.
+        _ => (request.inputs.iter().find(|(part, _)| *part != MACHINE))
+            .and_then(|(_, lease)| lease::address_reservation_of(lease)),
     };
     let pool = cloud.pool(source.pool.as_deref()).await?;
     let mut free = all(&cloud.api, &[]).await?;

@@ -60,7 +60,11 @@ pub fn build(
     let key = options.key_name.is_none().then_some(key);
     let needed: Vec<_> =
         (lease.into_iter().chain(key).chain(groups(request, &options)).chain(volumes)).collect();
+    let groups = needed.iter().filter(|part| part.kind == GROUP);
+    launch.group_parts = groups.map(|part| part.name.clone()).collect();
+    launch.lease_part.clone_from(&lease_name);
     let mut machine = Part::new(MACHINE, SERVER, &launch);
+    machine.description = Some(launch.machine(&Inputs::new()));
     machine.dependencies.extend(needed.iter().map(|part| part.name.clone()));
     let kept = needed.iter().filter(|part| part.lifetime == Lifetime::Kept);
     machine.soft_dependencies.extend(kept.map(|part| part.name.clone()));
@@ -110,6 +114,8 @@ fn launch(
         name,
         needs_firewall: asks_for_rules(request) || !groups.is_empty(),
         names: Names { flavor, node_type, image, network, groups, floating, pool },
+        lease_part: None,
+        group_parts: Vec::new(),
         zone: options.zone.clone(),
         borrowed_key: options.key_name.clone(),
         borrowed_lease: options.lease.clone().filter(|lease| lease.id.is_some()),

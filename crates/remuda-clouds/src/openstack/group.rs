@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::api::{Api, Collection};
 use super::catalog::Service;
 use super::listing::Item;
-use super::{Attributes, GROUP, invalid, resource_of, wire};
+use super::{Attributes, invalid, wire};
 use crate::errors::recast;
 use crate::firewall::{self, RULES};
 
@@ -81,7 +81,7 @@ impl Item for Group {
 
     fn resource(&self) -> Resource {
         let mark = wire::mark_of_description(&self.description);
-        let mut group = resource_of(GROUP, &self.id, mark, Status::Active);
+        let mut group = Resource::new(&self.id, mark, Status::Active);
         group
             .attributes
             .insert(RULES.to_owned(), firewall::join(self.rules().map(|(_, rule)| rule)));

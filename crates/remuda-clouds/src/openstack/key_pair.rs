@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::api::{Api, Collection};
 use super::catalog::Service;
+use super::invalid;
 use super::listing::Item;
-use super::{KEY_PAIR, invalid, resource_of};
 
 pub const KEY_PAIRS: Collection =
     Collection { service: Service::Nova, path: "os-keypairs", one: "keypair", many: "keypairs" };
@@ -33,7 +33,7 @@ impl Item for KeyPair {
 
     fn resource(&self) -> Resource {
         let mark = Mark::from_name(self.id()).map(|(_, mark)| mark);
-        resource_of(KEY_PAIR, self.id(), mark, Status::Active)
+        Resource::new(self.id(), mark, Status::Active)
     }
 }
 

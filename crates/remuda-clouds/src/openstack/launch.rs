@@ -15,10 +15,7 @@ use super::lookup::{Ids, Names};
 use super::options::LeaseOptions;
 use super::server::{self, SERVERS, Server};
 use super::wire::Named;
-use super::{
-    GROUP, KEY_PAIR, KIND_ATTRIBUTE, LEASE, OpenStack, SERVER, VOLUME, attachment, input_of,
-    inputs_of, invalid, resource_of, volume,
-};
+use super::{KEY_PAIR, OpenStack, attachment, invalid, volume};
 
 /// Nova takes 65535 characters of base 64.
 const LONGEST_USER_DATA: usize = 65535 / 4 * 3;
@@ -55,6 +52,8 @@ pub struct Launch {
     pub borrowed_lease: Option<LeaseOptions>,
     /// Whether the user asked for a firewall, and did not merely get the default one.
     pub needs_firewall: bool,
+    pub lease_part: Option<String>,
+    pub group_parts: Vec<String>,
     pub root_part: Option<String>,
     /// The name and the part of each data volume, in the order of their devices.
     pub volume_parts: Vec<(String, String)>,
@@ -72,6 +71,11 @@ pub fn check_extra(extra: &Options) -> Result<(), Problem> {
 }
 
 impl Launch {
+    /// The part and the resource of the lease that the fleet made for the server.
+    fn lease<'r>(&self, request: &'r Create) -> Option<(&'r String, &'r Resource)> {
+        request.inputs.get_key_value(self.lease_part.as_ref()?)
+    }
+
     /// Without `inputs`, the volumes' ids are stand-ins.
     pub fn machine(&self, inputs: &Inputs) -> Machine {
         let device = |(name, part): &(String, String)| {
@@ -94,16 +98,17 @@ pub async fn create(cloud: &OpenStack, request: &Create) -> Result<Resource, Clo
     let ids = cloud.resolve(&launch.names).await?;
     let reservation_ref = match &launch.borrowed_lease {
         Some(options) => Some(cloud.borrowed_lease(options).await?.reservation_ref(options)?),
-        None => input_of(request, LEASE).and_then(ReservationRef::of),
+        None => launch.lease(request).and_then(|(_, lease)| ReservationRef::of(lease)),
     };
     let request = &without_held_volumes(&cloud.api, &launch, request).await?;
     let call =
         SERVERS.post(&[], body(&launch, &ids, reservation_ref.as_ref(), &user_data, request)?);
-    let volumes = request.inputs.values().filter(|it| it.attribute(KIND_ATTRIBUTE) == Some(VOLUME));
+    let parts = launch.root_part.iter().chain(launch.volume_parts.iter().map(|(_, part)| part));
+    let volumes = parts.filter_map(|part| request.inputs.get(part));
     let volumes: Vec<_> = volumes.map(|volume| volume.id.as_str()).collect();
     let reply = cloud.api.one(&call).await;
     let Named { id, .. } = attachment::freeing(&cloud.api, volumes, reply).await?;
-    Ok(resource_of(SERVER, &id, Some(request.mark.clone()), Status::Pending))
+    Ok(Resource::new(&id, Some(request.mark.clone()), Status::Pending))
 }
 
 /// The request without the kept volumes that the server's predecessor still has. They are attached
@@ -143,10 +148,9 @@ fn body(
     let mut hints = server.remove(HINTS).unwrap_or_else(|| json!({}));
     let mut metadata = server::metadata(&request.attributes);
     metadata.extend(mark.to_tags());
-    let lease = input_of(request, LEASE);
-    let lease = request.inputs.iter().find(|(_, input)| Some(*input) == lease);
-    metadata
-        .extend(lease.map(|(part, lease)| (format!("{}{part}", Resource::USES), lease.id.clone())));
+    let uses =
+        |(part, lease): (&String, &Resource)| (format!("{}{part}", server::USES), lease.id.clone());
+    metadata.extend(launch.lease(request).map(uses));
     let mut flavor = &ids.flavor;
     if let Some(reservation_ref) = reservation_ref {
         metadata.insert(server::RESERVATION.to_owned(), reservation_ref.reservation.clone());
@@ -155,7 +159,7 @@ fn body(
             false => hints["reservation"] = reservation_ref.reservation.as_str().into(),
         }
     }
-    let key = launch.borrowed_key.as_ref().or(input_of(request, KEY_PAIR).map(|key| &key.id));
+    let key = launch.borrowed_key.as_ref().or(request.inputs.get(KEY_PAIR).map(|key| &key.id));
     let fields = json!({
         "name": format!("{}-{}", launch.name, mark.index.unwrap_or_default()),
         "flavorRef": flavor,
@@ -198,7 +202,8 @@ fn groups(launch: &Launch, ids: &Ids, request: &Create) -> Result<Option<Value>,
         );
         return if launch.needs_firewall { Err(invalid(message)) } else { Ok(None) };
     }
-    let ours = inputs_of(request, GROUP).map(|group| &group.id);
+    let ours = request.inputs.iter().filter(|(part, _)| launch.group_parts.contains(part));
+    let ours = ours.map(|(_, group)| &group.id);
     Ok(Some(ours.chain(&ids.groups).map(|id| json!({ "name": id })).collect()))
 }
 

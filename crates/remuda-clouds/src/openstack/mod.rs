@@ -30,11 +30,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    Feature, Leases, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind, Status,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Drift,
+    Driver, Extensions, Feature, Leases, ListQuery, Power, PowerControl, Resource, ResourceKind,
+    Review,
 };
 use remuda_core::spec::{Cloud, Options, Placement, Problem};
-use remuda_core::{Choices, Environment, Mark, Timestamp};
+use remuda_core::{Choices, Environment, Timestamp};
 use schemars::JsonSchema;
 
 use self::api::Api;
@@ -52,6 +53,7 @@ pub const KIND: CloudKind = CloudKind {
     name: "openstack",
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
+    permission: |_, _| None,
     open,
 };
 
@@ -65,8 +67,6 @@ const KEY_PAIR: &str = "key-pair";
 
 /// The part that is the server, and the attribute that attaches an address to it.
 const MACHINE: &str = "machine";
-/// The attribute that holds a resource's kind, which its id does not tell.
-const KIND_ATTRIBUTE: &str = "kind";
 
 static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
@@ -154,19 +154,6 @@ impl Driver for OpenStack {
         blueprint::build(request, &self.environment)
     }
 
-    fn drift_fields(&self, placement: &Placement) -> Placement {
-        let mut placement = placement.clone();
-        if let Some(serde_json::Value::Object(lease)) = placement.options.get_mut(LEASE) {
-            lease.retain(|key, _| !["name", "length", "end", "renew"].contains(&key.as_str()));
-        }
-        placement
-    }
-
-    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
-        let launch: launch::Launch = self.blueprint(request).ok()?.part(MACHINE)?.params().ok()?;
-        Some(launch.machine(&Default::default()))
-    }
-
     fn choices(&self) -> Choices {
         self.api.choices()
     }
@@ -206,22 +193,19 @@ impl Driver for OpenStack {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        wanted: &Attributes,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        let (api, id) = (&self.api, &resource.id);
-        match resource.attribute(KIND_ATTRIBUTE) {
-            Some(SERVER) => server::update(api, id, wanted).await,
-            Some(VOLUME) => volume::update(api, resource, wanted).await,
-            Some(ADDRESS | CLAIM) => address::update(api, resource, wanted).await,
-            Some(LEASE) => lease::update(api, id, wanted).await,
-            Some(GROUP) => group::update(api, id, wanted).await,
+        let (api, id, wanted) = (&self.api, &resource.id, &changes.attributes);
+        match kind {
+            SERVER => server::update(api, id, wanted).await,
+            VOLUME => volume::update(api, resource, changes).await,
+            ADDRESS | CLAIM => address::update(api, resource, wanted).await,
+            LEASE => lease::update(api, id, changes).await,
+            GROUP => group::update(api, id, wanted).await,
             _ => Err(invalid(format!("{id} has no settings to change"))),
         }
-    }
-
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        power::set(&self.api, &machine.id, power).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -240,18 +224,39 @@ impl Driver for OpenStack {
         Ok(())
     }
 
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.api)
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            drift: Some(self),
+            power: Some(self),
+            proxy: Some(&self.api),
+            market: Some(self),
+            leases: Some(self),
+            review: Some(self),
+            access: Some(&self.ssh),
+            ..Extensions::default()
+        }
     }
+}
 
-    fn market(&self) -> Option<&dyn Market> {
-        Some(self)
+impl Drift for OpenStack {
+    fn drift_fields(&self, placement: &Placement) -> Placement {
+        let mut placement = placement.clone();
+        if let Some(serde_json::Value::Object(lease)) = placement.options.get_mut(LEASE) {
+            lease.retain(|key, _| !["name", "length", "end", "renew"].contains(&key.as_str()));
+        }
+        placement
     }
+}
 
-    fn leases(&self) -> Option<&dyn Leases> {
-        Some(self)
+#[async_trait]
+impl PowerControl for OpenStack {
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        power::set(&self.api, &machine.id, power).await
     }
+}
 
+#[async_trait]
+impl Review for OpenStack {
     async fn review(&self, blueprint: &Blueprint) -> Vec<String> {
         let launch = blueprint.part(MACHINE).and_then(|part| part.params::<Launch>().ok());
         let Some(Launch { mut names, borrowed_lease, .. }) = launch else { return Vec::new() };
@@ -266,23 +271,6 @@ impl Driver for OpenStack {
         }
         warnings
     }
-
-    fn access(&self) -> Option<&dyn Access> {
-        Some(&self.ssh)
-    }
-}
-
-fn resource_of(kind: &str, id: &str, mark: Option<Mark>, status: Status) -> Resource {
-    let attributes = Attributes::from([(KIND_ATTRIBUTE.to_owned(), kind.to_owned())]);
-    Resource { attributes, ..Resource::new(id, mark, status) }
-}
-
-fn inputs_of<'a>(request: &'a Create, kind: &'a str) -> impl Iterator<Item = &'a Resource> {
-    request.inputs.values().filter(move |input| input.attribute(KIND_ATTRIBUTE) == Some(kind))
-}
-
-fn input_of<'a>(request: &'a Create, kind: &'a str) -> Option<&'a Resource> {
-    inputs_of(request, kind).next()
 }
 
 fn no_such_kind(kind: &str) -> CloudError {

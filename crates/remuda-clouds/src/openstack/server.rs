@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::api::{Api, Collection};
 use super::catalog::Service;
 use super::listing::{self, Item};
-use super::{Attributes, SERVER, error, power, resource_of, wire};
+use super::{Attributes, error, power, wire};
 use crate::http::excerpt;
 use crate::labels;
 
@@ -19,6 +19,8 @@ pub const SERVERS: Collection =
 
 /// Starts an attribute, and a key of the metadata, whose value is the id of an attached volume.
 pub const ATTACHED: &str = "remuda:attached:";
+/// Starts a key of the metadata that ends in the name of a part, and holds that part's id.
+pub const USES: &str = "remuda:uses:";
 /// The key of the metadata that names the reservation which a server was booted into.
 pub const RESERVATION: &str = "remuda:reservation";
 /// Set on a server that the site keeps for a while after a delete.
@@ -153,7 +155,7 @@ impl Item for Server {
 
     fn resource(&self) -> Resource {
         let mark = wire::mark_of_metadata(&self.metadata);
-        let mut server = resource_of(SERVER, &self.id, mark, self.status());
+        let mut server = Resource::new(&self.id, mark, self.status());
         let (public, private) = self.ips();
         server.public_ip = public.map(|ip| ip.to_string());
         server.private_ip = private.map(|ip| ip.to_string());
@@ -165,10 +167,12 @@ impl Item for Server {
             Some(self.zone.clone()).filter(|z| !z.is_empty() && !z.starts_with("blazar_"));
         let metadata = self.metadata.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         server.attributes.extend(labels::attributes(metadata));
-        let is_attribute = |(key, id): &(String, String)| {
-            key.starts_with(Resource::USES) || key.starts_with(ATTACHED) && self.has_volume(id)
-        };
+        let is_attribute =
+            |(key, id): &(String, String)| key.starts_with(ATTACHED) && self.has_volume(id);
         server.attributes.extend(self.metadata.clone().into_iter().filter(is_attribute));
+        let used =
+            |(key, id): (&String, &String)| Some((key.strip_prefix(USES)?.to_owned(), id.clone()));
+        server.uses = self.metadata.iter().filter_map(used).collect();
         if self.status == "SOFT_DELETED" {
             server.attributes.insert(SOFT_DELETED.to_owned(), String::new());
         }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, Create, Device, ErrorKind, ListQuery, Resource, Status};
+use remuda_core::driver::{
+    Changes, CloudError, Create, Device, ErrorKind, ListQuery, Resource, Status,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -11,7 +13,7 @@ use super::api::{Api, Call, Collection};
 use super::catalog::Service;
 use super::listing::Item;
 use super::lookup::Names;
-use super::{Attributes, OpenStack, VOLUME, attachment, invalid, resource_of, wire};
+use super::{Attributes, OpenStack, attachment, invalid, wire};
 
 pub const VOLUMES: Collection =
     Collection { service: Service::Cinder, path: "volumes", one: "volume", many: "volumes" };
@@ -72,8 +74,7 @@ impl Item for Volume {
             }
             _ => Status::Pending,
         };
-        let mut volume =
-            resource_of(VOLUME, &self.id, wire::mark_of_metadata(&self.metadata), status);
+        let mut volume = Resource::new(&self.id, wire::mark_of_metadata(&self.metadata), status);
         volume.attached_to = self.attachments.iter().find_map(|one| one.server_id.clone());
         volume.size = Some(self.size);
         // Nova shows a volume as attached before Cinder does, so this does not wait for that.
@@ -116,13 +117,10 @@ pub async fn create(cloud: &OpenStack, request: &Create) -> Result<Resource, Clo
 }
 
 /// Changes `keep`, and grows the volume.
-pub async fn update(
-    api: &Api,
-    seen: &Resource,
-    wanted: &Attributes,
-) -> Result<Resource, CloudError> {
+pub async fn update(api: &Api, seen: &Resource, changes: &Changes) -> Result<Resource, CloudError> {
+    let wanted = &changes.attributes;
     let mut volume: Volume = api.one(&VOLUMES.get(&[&seen.id])).await?;
-    if wanted.contains_key(Resource::KEEP) {
+    if changes.keep.is_some() {
         let mark = seen.mark.as_ref().ok_or_else(|| invalid("the volume came with no mark"))?;
         replace_mark(api, &mut volume, mark).await?;
     }

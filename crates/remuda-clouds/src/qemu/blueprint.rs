@@ -64,9 +64,10 @@ pub fn build(request: &BlueprintRequest<'_>, setup: &Setup) -> Result<Blueprint,
     // A disk is made first, and only if its guest has something to boot.
     let disk = |volume| keys::volume_part(volume, &DISK, &guest.image);
     let disks = request.pool.volumes.iter().map(disk);
-    let node = keys::node_part(request.pool, &GUEST, &guest)
+    let mut node = keys::node_part(request.pool, &GUEST, &guest)
         .with(ports::ATTRIBUTE, Attribute::Is(ports::list(&guest.ports)))
         .with(ISOLATED, Attribute::Is(setup.isolated.to_string()));
+    node.description = Some(guest.machine());
     Ok(disks.chain([node]).collect())
 }
 

@@ -14,15 +14,15 @@ mod power;
 mod tools;
 mod unrecorded;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    ErrorKind, Feature, ListQuery, Machine, Power, Resource, ResourceKind,
+    Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
+    Driver, ErrorKind, Extensions, Feature, ListQuery, Permission, Power, PowerControl, Resource,
+    ResourceKind, Review,
 };
 use remuda_core::spec::{Cloud, Problem, decode};
 use remuda_core::{Choices, Environment};
@@ -40,6 +40,7 @@ pub const KIND: CloudKind = CloudKind {
     name: "qemu",
     cloud_schema: CloudKeys::json_schema,
     placement_schema: PlacementKeys::json_schema,
+    permission: |_, _| Some(Permission::Local.because_of("cloud")),
     open,
 };
 
@@ -126,22 +127,11 @@ impl Driver for Qemu {
         blueprint::build(request, &self.setup)
     }
 
-    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
-        Some(
-            self.blueprint(request)
-                .ok()?
-                .part("machine")?
-                .params::<blueprint::Guest>()
-                .ok()?
-                .machine(),
-        )
-    }
-
-    /// Needs no QEMU, so that `down` works once it has been uninstalled.
     fn choices(&self) -> Choices {
         self.computer.choices()
     }
 
+    /// Needs no QEMU, so that `down` works once it has been uninstalled.
     async fn account(&self) -> Result<String, CloudError> {
         self.computer.account()
     }
@@ -162,27 +152,22 @@ impl Driver for Qemu {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &BTreeMap<String, String>,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        if attributes.contains_key(ISOLATED) {
+        if changes.attributes.contains_key(ISOLATED) {
             let message = "`isolated` cannot change while a guest exists: run `remuda down` first";
             return Err(CloudError::new(ErrorKind::Invalid, message));
         }
-        let ports = attributes.get(ports::ATTRIBUTE).cloned();
+        let ports = changes.attributes.get(ports::ATTRIBUTE).cloned();
         let apply = move |guest: &Entry, record: &mut NodeRecord, volumes| {
             if let Some(list) = ports {
                 ports::change(guest, record, &list).map_err(refusal)?;
             }
             disks::attach(guest, record, volumes)
         };
-        self.computer.update(resource, attributes, apply, disks::grow).await
-    }
-
-    async fn set_power(&self, machine: &Resource, wanted: Power) -> Result<(), CloudError> {
-        let setup = Arc::clone(&self.setup);
-        let set = move |guest: &Entry, record| power::set(guest, record, &setup, wanted);
-        self.computer.with_node(machine, set).await
+        self.computer.update(kind, resource, changes, apply, disks::grow).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -200,6 +185,27 @@ impl Driver for Qemu {
         })
     }
 
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            power: Some(self),
+            review: Some(self),
+            access: Some(&self.ssh),
+            ..Extensions::default()
+        }
+    }
+}
+
+#[async_trait]
+impl PowerControl for Qemu {
+    async fn set_power(&self, machine: &Resource, wanted: Power) -> Result<(), CloudError> {
+        let setup = Arc::clone(&self.setup);
+        let set = move |guest: &Entry, record| power::set(guest, record, &setup, wanted);
+        self.computer.with_node(machine, set).await
+    }
+}
+
+#[async_trait]
+impl Review for Qemu {
     async fn review(&self, blueprint: &Blueprint) -> Vec<String> {
         let part = blueprint.parts.iter().find(|part| part.kind == GUEST.name);
         let Some(Ok(guest)) = part.map(|part| part.params::<Guest>()) else { return Vec::new() };
@@ -208,9 +214,5 @@ impl Driver for Qemu {
             "`after` orders the pools, but `qemu` guests cannot reach other nodes' addresses",
         );
         faults.into_iter().flatten().map(|it| it.message).chain(apart.map(String::from)).collect()
-    }
-
-    fn access(&self) -> Option<&dyn Access> {
-        Some(&self.ssh)
     }
 }

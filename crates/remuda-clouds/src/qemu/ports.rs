@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 
+use remuda_core::driver::{Attributes, ForwardedPort};
 use remuda_core::spec::Problem;
 use remuda_core::units::{Port, Protocol};
 
 use super::monitor;
 use crate::computer::directory::{Entry, NodeRecord, RECORD};
-use crate::ssh::forwarded;
 
 /// The guest's attribute that says which of its ports are forwarded.
 pub const ATTRIBUTE: &str = "ports";
+
+/// Starts the name under which a guest's record stores one forward.
+const FORWARDED: &str = "remuda:forwarded:";
 
 /// QEMU holds a socket for each, and macOS gives a process 256 files.
 const MOST: usize = 200;
@@ -40,7 +43,7 @@ impl Forward {
 
     pub fn attribute(&self) -> (String, String) {
         let suffix = if self.protocol == Protocol::Udp { "/udp" } else { "" };
-        (forwarded(self.guest) + suffix, self.host.to_string())
+        (format!("{FORWARDED}{}{suffix}", self.guest), self.host.to_string())
     }
 
     fn of_attribute((name, host): (&String, &String)) -> Option<Self> {
@@ -52,6 +55,15 @@ impl Forward {
 
 pub fn forwards_of(record: &NodeRecord) -> impl Iterator<Item = Forward> {
     record.attributes.iter().filter_map(Forward::of_attribute)
+}
+
+/// Takes the forwards out of the attributes that a guest's record has.
+pub fn extract(attributes: &mut Attributes) -> Vec<ForwardedPort> {
+    let stored = attributes.extract_if(.., |name, _| name.starts_with(FORWARDED));
+    let forwards = stored.filter_map(|(name, host)| Forward::of_attribute((&name, &host)));
+    forwards
+        .map(|it| ForwardedPort { protocol: it.protocol, port: it.guest, public_port: it.host })
+        .collect()
 }
 
 /// The value of [`ATTRIBUTE`].

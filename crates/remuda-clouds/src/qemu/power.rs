@@ -7,7 +7,7 @@ use remuda_core::driver::{CloudError, ErrorKind, Power, Resource, Status};
 
 use super::launch::{self, Launch};
 use super::monitor::{self, Answers};
-use super::{GUEST, Setup, command, console, disks};
+use super::{GUEST, Setup, command, console, disks, ports};
 use crate::computer::directory::{Entry, LOG, NodeRecord, Root};
 use crate::computer::process::Table;
 use crate::computer::tail::with_tail;
@@ -26,6 +26,7 @@ const POWER_BUTTON: &str = "system_powerdown\n";
 
 pub fn describe(guest: &Entry) -> io::Result<Resource> {
     let mut resource = guest.describe()?;
+    resource.forwarded_ports = ports::extract(&mut resource.attributes);
     let (answers, launch) = (Answers::of(guest)?, Launch::of(guest)?);
     if resource.status == Status::Active && answers.has_started() && launch.is_some() {
         let mut attached = volumes::extract(&mut resource.attributes);

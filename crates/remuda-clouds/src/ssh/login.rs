@@ -5,7 +5,7 @@ use remuda_core::spec::is_ssh_name;
 
 use super::client::Answer;
 use super::pins::{Login, Pins, keys_of};
-use super::{GREETING, LOGIN, Ssh, route};
+use super::{GREETING, Ssh, route};
 
 const ROOT: &str = "root";
 
@@ -40,7 +40,7 @@ impl Ssh {
     fn likeliest_login(&self, host: &Host) -> Result<Login, CloudError> {
         let mut login = Pins::of(host)?.login().unwrap_or_else(|| {
             let usual = || (self.login)(host.image.as_deref().unwrap_or_default());
-            Login::of(host.machine.attribute(LOGIN).or_else(usual).unwrap_or(ROOT))
+            Login::of(host.machine.login.as_deref().or_else(usual).unwrap_or(ROOT))
         });
         login.user = host.ssh.user.clone().unwrap_or(login.user);
         login.has_own_keys &= host.ssh.identity_file.is_none();

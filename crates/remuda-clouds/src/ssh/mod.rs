@@ -28,15 +28,6 @@ pub use self::login::usual_login;
 use crate::errors::invalid;
 use crate::idle;
 
-/// The name of a machine's attribute that says at which port of its `public_ip` its own `port` is
-/// reached. It is for machines behind a port forwarder; without it, the two are the same.
-pub fn forwarded(port: u16) -> String {
-    format!("remuda:forwarded:{port}")
-}
-
-/// The name of a machine's attribute that holds its login name, for a driver that knows it.
-pub const LOGIN: &str = "remuda:login";
-
 /// Does nothing. Its argument keeps the sampler from taking it for a user's `ssh`.
 const GREETING: &str = "true REMUDA_SSH=1";
 

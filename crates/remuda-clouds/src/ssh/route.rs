@@ -6,9 +6,10 @@ use std::path::Path;
 use remuda_bootstrap::shell;
 use remuda_core::driver::{CloudError, ErrorKind, Host, SshRoute};
 use remuda_core::spec::{Jump, SshAddress, is_ssh_name};
+use remuda_core::units::Protocol;
 
+use super::invalid;
 use super::pins::{Login, Pins, keys_of};
-use super::{forwarded, invalid};
 
 /// A node that is still booting may drop packets, and a fresh try gets through sooner.
 pub const CONNECT_TIMEOUT: &str = "ConnectTimeout=15";
@@ -58,7 +59,9 @@ pub fn to(host: &Host, Login { user, has_own_keys }: &Login) -> Result<SshRoute,
 fn endpoint(host: &Host) -> Result<(&str, u16), CloudError> {
     let (machine, port) = (&host.machine, host.ssh.port());
     let (which, address, outer_port) = match host.ssh.address() {
-        SshAddress::Public => ("public", &machine.public_ip, machine.attribute(&forwarded(port))),
+        SshAddress::Public => {
+            ("public", &machine.public_ip, machine.public_port(Protocol::Tcp, port))
+        }
         SshAddress::Private => ("private", &machine.private_ip, None),
     };
     let address = address.as_deref().ok_or_else(|| {
@@ -68,8 +71,7 @@ fn endpoint(host: &Host) -> Result<(&str, u16), CloudError> {
     if address.parse::<IpAddr>().is_err() && !is_ssh_name(address) {
         return Err(invalid(format!("the cloud gives {address:?} as {}'s address", host.name)));
     }
-    let port = outer_port.map_or(Ok(port), str::parse);
-    Ok((address, port.map_err(|_| invalid(format!("{} has a bad forwarded port", host.name)))?))
+    Ok((address, outer_port.unwrap_or(port)))
 }
 
 /// Not `ProxyJump`, which passes no option on: it would prompt, and write the user's known hosts.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use remuda_core::driver::{
-    Attribute, Blueprint, BlueprintRequest, Create, Driver, Inputs, ListQuery, Part, Resource,
+    Attribute, Attributes, Blueprint, BlueprintRequest, Changes, Create, Driver, Inputs, ListQuery,
+    Part, Resource,
 };
 use remuda_core::market::Offer;
 use remuda_core::spec::{Boot, Pool, Problem, decode};
@@ -69,6 +70,7 @@ pub fn request(blueprint: &Blueprint, part: &str, made: &Inputs) -> Create {
         attributes,
         count: 1,
         whole: false,
+        end: None,
         zone: None,
         inputs,
         boot: Arc::default(),
@@ -85,6 +87,14 @@ pub fn wanted(part: &Part, made: &Inputs) -> BTreeMap<String, String> {
         Attribute::NodeCount | Attribute::AtLeastNodeCount => "1".to_owned(),
     };
     part.attributes.iter().map(|(name, attribute)| (name.clone(), value(attribute))).collect()
+}
+
+pub fn changes(attributes: &Attributes) -> Changes {
+    attributes.clone().into()
+}
+
+pub fn keeping(keep: bool) -> Changes {
+    Changes { keep: Some(keep), ..Changes::default() }
 }
 
 pub fn query(expected: &[&str]) -> ListQuery {

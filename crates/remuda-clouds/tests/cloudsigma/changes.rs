@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remuda_core::Mark;
-use remuda_core::driver::{Device, Driver, ErrorKind, Inputs, Power, Resource, Status};
+use remuda_core::driver::{Changes, Device, Driver, ErrorKind, Inputs, Power, Resource, Status};
 use remuda_testkit::stand_in::Server;
 use remuda_testkit::stand_in::cloudsigma::{self, Cloud, GPU, LAG, Shortage};
 use serde_json::{Value, json};
 
-use crate::by_hand::{self, query};
+use crate::by_hand::{self, changes, keeping, query};
 use crate::{open, placement};
 
 /// A running server with a GPU and the volume `data`.
@@ -107,13 +107,13 @@ async fn a_volume_is_attached_before_the_start_and_moves_no_other() {
     let running = node.once("machine", &Status::Active).await;
     assert_eq!(running.attribute("volume-data"), Some(data));
     let attach = attributes(&[("volume-first", first)]);
-    let refusal = node.driver.update(&running, &attach).await.unwrap_err();
+    let refusal = node.driver.update("server", &running, &changes(&attach)).await.unwrap_err();
     assert!(refusal.kind == ErrorKind::Invalid && refusal.message.contains("`remuda stop`"));
 
     let mut server = node.switch(Power::Off, Status::Stopped).await;
     for _ in 0..2 {
-        let wanted = attributes(&[("volume-first", first), ("power", "on")]);
-        server = node.driver.update(&server, &wanted).await.unwrap();
+        let wanted = Changes { start: true, ..attributes(&[("volume-first", first)]).into() };
+        server = node.driver.update("server", &server, &wanted).await.unwrap();
         let shown = ["volume-first", "volume-data"].map(|name| server.attribute(name));
         assert_eq!((&server.status, shown), (&Status::Stopped, [Some(first), Some(data)]));
     }
@@ -129,8 +129,8 @@ async fn keep_changes_while_the_server_runs() {
     for keep in [true, false] {
         let mut drive = node.once("volume-data", &Status::Active).await;
         drive.mark = drive.mark.map(|mark| Mark { keep, ..mark });
-        let wanted = attributes(&[(Resource::KEEP, &keep.to_string())]);
-        assert_eq!(node.driver.update(&drive, &wanted).await.unwrap(), drive);
+        let wanted = keeping(keep);
+        assert_eq!(node.driver.update("drive", &drive, &wanted).await.unwrap(), drive);
         assert_eq!(node.once("volume-data", &Status::Active).await, drive);
     }
 }

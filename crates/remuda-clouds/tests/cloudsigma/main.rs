@@ -11,7 +11,7 @@ mod offers;
 use std::sync::Arc;
 
 use remuda_clouds::Clouds;
-use remuda_core::driver::{Connector, Create, Driver, Inputs, Resource, Status};
+use remuda_core::driver::{Changes, Connector, Create, Driver, Inputs, Resource, Status};
 use remuda_core::spec::Problem;
 use remuda_testkit::stand_in::cloudsigma::{EMAIL, IMAGE, PASSWORD};
 use serde_json::{Value, json};
@@ -40,6 +40,6 @@ fn request(driver: &dyn Driver, part: &str, more: Value, drive: &str) -> Create 
 }
 
 async fn start(driver: &dyn Driver, id: &str) -> Result<Resource, remuda_core::driver::CloudError> {
-    let power = [("power".to_owned(), "on".to_owned())].into();
-    driver.update(&Resource::new(id, None, Status::Stopped), &power).await
+    let start = Changes { start: true, ..Changes::default() };
+    driver.update("server", &Resource::new(id, None, Status::Stopped), &start).await
 }

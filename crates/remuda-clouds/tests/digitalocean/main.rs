@@ -23,6 +23,7 @@ use remuda_core::spec::Problem;
 use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE, REGION, TOKEN};
 use serde_json::{Value, json};
 
+use self::by_hand::changes;
 use self::by_hand::{merged, query, typed, wanted};
 
 fn open(keys: Value, vars: &[(&str, &str)]) -> Result<Arc<dyn Driver>, Problem> {
@@ -84,7 +85,7 @@ impl Node {
                 return Ok(());
             }
             resource.mark.get_or_insert(self.request(name).mark);
-            self.driver.update(&resource, &differing).await?;
+            self.driver.update(part.kind, &resource, &changes(&differing)).await?;
         }
         panic!("{name} never came to show its settings");
     }

@@ -6,6 +6,7 @@ use remuda_testkit::suite::TestCloud;
 use serde_json::{Value, json};
 
 use crate::Node;
+use crate::by_hand::keeping;
 
 const DATA: &str = "volume-data";
 
@@ -18,8 +19,7 @@ impl Node {
     async fn set_keep(&self, keep: bool) -> bool {
         let mut volume = self.listed(DATA).await.unwrap();
         volume.mark = volume.mark.map(|mark| Mark { keep, ..mark });
-        let attributes = [(Resource::KEEP.to_owned(), keep.to_string())].into();
-        let reply = self.driver.update(&volume, &attributes).await.unwrap();
+        let reply = self.driver.update("volume", &volume, &keeping(keep)).await.unwrap();
         assert_eq!(Some(&reply), self.listed(DATA).await.as_ref());
         reply.mark.unwrap().keep
     }

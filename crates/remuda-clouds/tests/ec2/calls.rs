@@ -8,6 +8,7 @@ use remuda_core::spec::Boot;
 use remuda_testkit::user_data;
 use serde_json::{Value, json};
 
+use crate::by_hand::changes;
 use crate::canned::reply;
 use crate::fake::{Fake, failure, instance_type, success};
 use crate::{build, query, request, typed};
@@ -296,7 +297,11 @@ async fn a_machine_that_is_pending_or_not_visible_is_waited_for() {
     for code in ["InvalidInstanceID", "InvalidInstanceID.NotFound", "IncorrectState"] {
         let fake = Fake::answering([failure(400, code, "")]);
         let attributes = [("machine".to_owned(), "i-1".to_owned())].into();
-        let error = fake.driver.update(&active("eipalloc-1"), &attributes).await.unwrap_err();
+        let error = fake
+            .driver
+            .update("address", &active("eipalloc-1"), &changes(&attributes))
+            .await
+            .unwrap_err();
         assert_eq!(
             (error.kind, &*fake.calls()[0]["AllowReassociation"]),
             (ErrorKind::Busy, "false")

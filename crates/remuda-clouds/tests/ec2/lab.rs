@@ -9,6 +9,7 @@ use remuda_core::spec::Boot;
 use remuda_testkit::moto::{AMI, Moto, Proxy, Xml};
 use serde_json::{Value, json};
 
+use crate::by_hand::changes;
 use crate::{build, open, query, request, wanted};
 
 struct Lab {
@@ -54,7 +55,10 @@ impl Lab {
             };
             for _ in 0..3 {
                 if !differing(&resource).is_empty() {
-                    resource = self.driver.update(&resource, &differing(&resource)).await?;
+                    resource = self
+                        .driver
+                        .update(part.kind, &resource, &changes(&differing(&resource)))
+                        .await?;
                 }
                 if resource.status == Status::Pending {
                     resource = self.listed(part.kind, &resource.id).await;
@@ -233,7 +237,10 @@ async fn rules_and_labels_change_in_place() {
 
     // As after a lost reply: the change is asked for again, of the group as it was.
     let rules = wanted(lab.build(pool, json!({})).part("ports").unwrap(), &lab.made);
-    assert_eq!(lab.driver.update(&stale, &rules).await.unwrap().attributes, rules);
+    assert_eq!(
+        lab.driver.update("security-group", &stale, &changes(&rules)).await.unwrap().attributes,
+        rules
+    );
 }
 
 #[tokio::test]

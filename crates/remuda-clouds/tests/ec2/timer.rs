@@ -1,13 +1,14 @@
 //! The fleet's time limit on an instance.
 
 use remuda_core::Timestamp;
-use remuda_core::driver::{BlueprintRequest, Create, ErrorKind, Resource};
+use remuda_core::driver::{BlueprintRequest, Changes, Create, EndChange, ErrorKind, Resource};
 use remuda_core::spec::Boot;
 use remuda_core::spec::Pool;
 use remuda_testkit::moto::{AMI, Moto};
 use remuda_testkit::user_data;
 use serde_json::{Value, json};
 
+use crate::by_hand::changes;
 use crate::calls::{instances, launch, tags};
 use crate::fake::{Fake, failure, success};
 use crate::{build, open, query, request, typed, wanted};
@@ -60,7 +61,7 @@ async fn the_end_of_the_total_goes_only_to_a_timer_that_can_be_moved() {
     ] {
         let fake = Fake::answering([success("RunInstances", &instances("i-1", "pending", ""))]);
         let mut create = ending(launch(&fake, pool, placement), Some(END));
-        create.attributes.insert(Resource::END.to_owned(), sooner.to_jiff().to_string());
+        create.end = Some(sooner);
         assert_eq!(fake.driver.create(&create).await.unwrap()[0].ends_at, Some(end));
         let call = fake.calls().pop().unwrap();
         assert!(call.values().any(|value| *value == end.to_jiff().to_string()));
@@ -83,8 +84,8 @@ async fn an_instance_that_an_earlier_timer_would_terminate_is_set_to_stop() {
     let earlier = tags(&[("remuda:timer", "true")]);
     let instance = Fake::instance("running", &earlier).await;
     let attributes = differing(json!({}), &instance);
-    fake.driver.update(&instance, &attributes).await.unwrap_err();
-    let mended = fake.driver.update(&instance, &attributes).await.unwrap();
+    fake.driver.update("instance", &instance, &changes(&attributes)).await.unwrap_err();
+    let mended = fake.driver.update("instance", &instance, &changes(&attributes)).await.unwrap();
     let [_refused, modify, tag] = &fake.calls()[..] else { panic!("{:?}", fake.actions()) };
     assert_eq!(modify["Value"], "stop");
 
@@ -142,21 +143,23 @@ async fn the_end_moves_with_the_tag_unless_a_label_hides_that() {
         let create = ending(request(&blueprint, "machine", &Default::default()), Some(END));
         listed(&driver.create(&create).await.unwrap()[0].id).await
     };
-    let later = [(Resource::END.to_owned(), "2030-01-01T01:59:59.5+01:00".to_owned())].into();
+    let later = Changes::from(EndChange::MoveTo(Timestamp(END.0 + 3_599_500)));
 
     let movable = launch(json!({ "team": "a/b c" })).await;
     assert_eq!(movable.ends_at, Some(END));
-    let moved = driver.update(&movable, &later).await.unwrap();
+    let moved = driver.update("instance", &movable, &later).await.unwrap();
     assert_eq!(moved.ends_at, Some(Timestamp(END.0 + 3_600_000)));
     assert_eq!(listed(&movable.id).await, moved);
     let raw = moto
         .call("DescribeTags", &[("Filter.1.Name", "resource-id"), ("Filter.1.Value.1", &moved.id)]);
     assert!(raw.texts("tagSet/item/value").contains(&"2030-01-01T01:00:00Z"));
-    let refused = driver.update(&moved, &[("label:a b".to_owned(), "x".to_owned())].into()).await;
+    let refused = driver
+        .update("instance", &moved, &changes(&[("label:a b".to_owned(), "x".to_owned())].into()))
+        .await;
     assert!(refused.unwrap_err().message.starts_with("EC2 refuses the label `a b`"));
 
     let fixed = launch(json!({ "a.b/team": "x" })).await;
-    let error = driver.update(&fixed, &later).await.unwrap_err();
+    let error = driver.update("instance", &fixed, &later).await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Invalid);
     assert!(error.message.contains("because of the name `a.b/team`"), "{error}");
     assert_eq!(listed(&fixed.id).await.ends_at, Some(END));

@@ -6,7 +6,7 @@ use remuda_core::Mark;
 use remuda_core::driver::{Device, ErrorKind, Inputs, Resource, Status};
 use serde_json::{Value, json};
 
-use crate::by_hand::mark;
+use crate::by_hand::{changes, keeping, mark};
 use crate::calls::{instances, launch};
 use crate::fake::{Fake, Params, failure, success};
 use crate::{build, query, wanted};
@@ -53,7 +53,7 @@ fn differing(volume: &Resource, names: &[&str]) -> Attributes {
 }
 
 fn ebs(name: &str) -> Option<Device> {
-    Some(Device::Ebs(name.to_owned()))
+    Some(Device::Named(&remuda_bootstrap::EBS, name.to_owned()))
 }
 
 #[tokio::test]
@@ -82,7 +82,7 @@ async fn one_is_attached_at_the_device_of_its_position_or_else_at_a_free_one() {
             taken.iter().zip(2..).map(|(it, n)| item(&format!("vol-{n}"), Some(("i-1", it))));
         let attaching = success("AttachVolume", "<status>attaching</status>");
         let fake = Fake::answering([page(&Vec::from_iter(others)), attaching]);
-        let now = fake.driver.update(&volume, &attributes).await.unwrap();
+        let now = fake.driver.update("volume", &volume, &changes(&attributes)).await.unwrap();
         assert_eq!(fake.calls()[1]["Device"], device);
         assert_eq!((&now.device, &now.status), (&ebs(device), &Status::Pending));
         assert_eq!(differing(&now, &["logs", "data"]), Attributes::new());
@@ -94,14 +94,17 @@ async fn an_attach_is_safe_to_repeat_and_waits_for_a_rival() {
     let volume = listed(None).await;
     let attributes = differing(&volume, &["data"]);
     let fake = Fake::answering([page(&[item("vol-1", Some(("i-1", "/dev/sdz")))])]);
-    assert_eq!(fake.driver.update(&volume, &attributes).await.unwrap().device, ebs("/dev/sdz"));
+    assert_eq!(
+        fake.driver.update("volume", &volume, &changes(&attributes)).await.unwrap().device,
+        ebs("/dev/sdz")
+    );
 
     let words =
         "Invalid value '/dev/sdf' for unixDevice. Attachment point /dev/sdf is already in use";
     let fake = Fake::answering([page(&[]), failure(400, "InvalidParameterValue", words)]);
     for volume in [volume, listed(Some(("i-2", "/dev/sdf"))).await] {
         assert_eq!(
-            fake.driver.update(&volume, &attributes).await.unwrap_err().kind,
+            fake.driver.update("volume", &volume, &changes(&attributes)).await.unwrap_err().kind,
             ErrorKind::Busy
         );
     }
@@ -112,7 +115,7 @@ async fn an_attach_is_safe_to_repeat_and_waits_for_a_rival() {
 async fn a_volume_has_not_grown_until_a_listing_says_so() {
     let fake = Fake::answering([success("ModifyVolume", "")]);
     let larger = [("size".to_owned(), "20".to_owned())].into();
-    let now = fake.driver.update(&listed(None).await, &larger).await.unwrap();
+    let now = fake.driver.update("volume", &listed(None).await, &changes(&larger)).await.unwrap();
     assert_eq!((now.size, now.status, &*fake.calls()[0]["Size"]), (Some(9), Status::Pending, "20"));
 }
 
@@ -120,14 +123,14 @@ async fn a_volume_has_not_grown_until_a_listing_says_so() {
 async fn a_volume_is_marked_as_kept_only_once_it_cannot_go_with_its_instance() {
     let kept = Mark { keep: true, ..mark("volume-data", 1) };
     let volume = Resource { mark: Some(kept), ..listed(Some(("i-1", "/dev/sdg"))).await };
-    let keep = [(Resource::KEEP.to_owned(), "true".to_owned())].into();
+    let keep = keeping(true);
     let fake = Fake::answering([
         failure(403, "UnauthorizedOperation", ""),
         success("ModifyInstanceAttribute", ""),
         success("CreateTags", ""),
     ]);
-    fake.driver.update(&volume, &keep).await.unwrap_err();
-    assert_eq!(fake.driver.update(&volume, &keep).await.unwrap().mark, volume.mark);
+    fake.driver.update("volume", &volume, &keep).await.unwrap_err();
+    assert_eq!(fake.driver.update("volume", &volume, &keep).await.unwrap().mark, volume.mark);
     let [_refused, untie, tag] = &fake.calls()[..] else { panic!("{:?}", fake.actions()) };
     assert_eq!(untie["BlockDeviceMapping.1.DeviceName"], "/dev/sdg");
     assert_eq!(untie["BlockDeviceMapping.1.Ebs.DeleteOnTermination"], "false");

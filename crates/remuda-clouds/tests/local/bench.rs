@@ -105,6 +105,7 @@ impl Bench {
                     _ => None,
                 });
             let request = Create {
+                end: None,
                 attributes: attributes.collect(),
                 part,
                 mark,

@@ -183,7 +183,7 @@ async fn labels_and_the_name_stay_with_the_node() {
     );
 
     let change = BTreeMap::from([("label:team".into(), "speech".into())]);
-    let changed = bench.driver.update(&node, &change).await.unwrap();
+    let changed = bench.driver.update("node", &node, &change.clone().into()).await.unwrap();
     assert_eq!(changed.attribute("label:team"), Some("speech"));
     assert_eq!(bench.list("node").await, [changed]);
 }

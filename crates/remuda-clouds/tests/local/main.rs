@@ -1,6 +1,6 @@
 //! Drives the `local` driver directly, and asks `/proc` what is left.
 
-#![cfg(all(feature = "local", target_os = "linux"))]
+#![cfg(target_os = "linux")]
 
 mod access;
 mod bench;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::slice;
 
 use remuda_core::Token;
-use remuda_core::driver::{ErrorKind, Host, Probe, Resource};
+use remuda_core::driver::{Changes, ErrorKind, Host, Probe};
 use remuda_core::spec::Ready;
 use serde_json::json;
 
@@ -21,17 +21,20 @@ async fn a_volume_is_added_grown_and_kept_on_a_running_node() {
     let volume = bench.request(pool.clone(), 0).await.inputs["volume-data"].clone();
     assert_eq!((volume.size, &volume.attached_to), (Some(2), &None));
 
-    let node = bench.driver.update(&node, &attribute("volume:data", &volume.id)).await.unwrap();
+    let node = bench
+        .driver
+        .update("node", &node, &attribute("volume:data", &volume.id).into())
+        .await
+        .unwrap();
     assert_eq!(node.attribute("volume:data"), Some(&*volume.id));
     assert_eq!(bench.update(&node, pool).await, Probe::Passed);
     assert_eq!(bench.logs(&node).await, "volumes: \nvolumes: data\n");
 
     for (size, keep, shown) in [("5", true, 5), ("3", false, 5)] {
-        let mut attributes = attribute("size", size);
-        attributes.extend(attribute(Resource::KEEP, &keep.to_string()));
+        let wanted = Changes { keep: Some(keep), ..attribute("size", size).into() };
         let mut asked = volume.clone();
         asked.mark.as_mut().unwrap().keep = keep;
-        let changed = bench.driver.update(&asked, &attributes).await.unwrap();
+        let changed = bench.driver.update("volume", &asked, &wanted).await.unwrap();
         assert_eq!((&changed.id, &changed.mark), (&volume.id, &asked.mark));
         assert_eq!((changed.size, changed.attached_to.as_ref()), (Some(shown), Some(&node.id)));
         assert!(changed.device.is_some());
@@ -62,9 +65,12 @@ async fn a_replacement_runs_nothing_until_it_has_its_predecessors_kept_volume() 
 
     let attach = attribute("volume:data", &request.inputs["volume-data"].id);
     assert_eq!(bench.delete_once("node", &old).await, Err(ErrorKind::Busy));
-    assert_eq!(bench.driver.update(&new, &attach).await.unwrap_err().kind, ErrorKind::Busy);
+    assert_eq!(
+        bench.driver.update("node", &new, &attach.clone().into()).await.unwrap_err().kind,
+        ErrorKind::Busy
+    );
     bench.delete("node", &old).await;
-    bench.driver.update(&new, &attach).await.unwrap();
+    bench.driver.update("node", &new, &attach.clone().into()).await.unwrap();
     assert_eq!(bench.verdict(&new, &Ready::Booted).await, Probe::Passed);
     assert_eq!(bench.logs(&new).await, "visit\nvisit\n");
 }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Inputs, Resource, Status};
+use remuda_core::Timestamp;
+use remuda_core::driver::{
+    Changes, CloudError, Create, EndChange, ErrorKind, Inputs, Resource, Status,
+};
 use serde_json::{Value, json};
 
 use crate::by_hand::{merged, query, request};
@@ -344,12 +347,15 @@ async fn a_server_joins_the_zone_of_its_pool_but_a_reservations_is_none() {
 #[tokio::test]
 async fn a_lease_is_shortened_only_when_that_is_asked_for() {
     let shown = || answer(200, json!({ "lease": lease(json!({})) }));
-    for (attribute, sent) in [(Resource::END, None), (Resource::END_BY, Some("2030-01-01 05:01"))] {
+    let end = Timestamp::from("2030-01-01T05:00:10Z".parse::<jiff::Timestamp>().unwrap());
+    for (asked, sent) in
+        [(EndChange::MoveTo(end), None), (EndChange::ShortenTo(end), Some("2030-01-01 05:01"))]
+    {
         let leases = list_of("leases", [lease(json!({}))]);
         let site = Site::answering([leases, shown(), shown(), shown()]);
         let listed = site.list("lease", &[]).await.unwrap().remove(0);
-        let sooner = [(attribute.to_owned(), "2030-01-01T05:00:10Z".to_owned())].into();
-        site.driver.update(&listed, &sooner).await.unwrap();
+        let sooner = Changes::from(asked);
+        site.driver.update("lease", &listed, &sooner).await.unwrap();
         let change = site.calls().into_iter().find(|call| call.line.starts_with("PUT"));
         assert_eq!(change.map(|call| body(&call)), sent.map(|end| json!({ "end_date": end })));
     }

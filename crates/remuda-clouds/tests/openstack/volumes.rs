@@ -3,7 +3,7 @@
 use remuda_core::driver::{ErrorKind, Inputs, Resource, Status};
 use serde_json::{Value, json};
 
-use crate::by_hand::{mark, merged, query, request};
+use crate::by_hand::{changes, mark, merged, query, request};
 use crate::canned::reply;
 use crate::site::{Site, answer, body, build};
 
@@ -33,7 +33,10 @@ async fn only_a_volume_in_use_is_grown_with_the_version_that_allows_it() {
         let shown = volume(json!({ "status": status }));
         let replies = [answer(200, json!({ "volume": shown })), reply(202, &[], "")];
         let (site, listed) = site_with(&shown, replies).await;
-        site.driver.update(&listed, &[("size".into(), "2".into())].into()).await.unwrap();
+        site.driver
+            .update("volume", &listed, &changes(&[("size".into(), "2".into())].into()))
+            .await
+            .unwrap();
         let call = site.calls().pop().unwrap();
         assert_eq!(body(&call), json!({ "os-extend": { "new_size": 2 } }));
         assert_eq!(call.headers.get("openstack-api-version").map(String::as_str), version);
@@ -45,7 +48,10 @@ async fn a_volume_that_could_not_grow_still_holds_its_data() {
     let shown = volume(json!({ "status": "error_extending" }));
     let (site, listed) = site_with(&shown, [answer(200, json!({ "volume": shown }))]).await;
     assert_eq!((&listed.status, listed.size), (&Status::Active, Some(1)));
-    let error = site.driver.update(&listed, &[("size".into(), "2".into())].into()).await;
+    let error = site
+        .driver
+        .update("volume", &listed, &changes(&[("size".into(), "2".into())].into()))
+        .await;
     let error = error.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Invalid);
     assert!(error.message.contains("reset its state"), "{error}");

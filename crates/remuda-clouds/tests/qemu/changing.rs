@@ -11,6 +11,7 @@ use remuda_testkit::guest::Guests;
 use remuda_testkit::processes;
 use serde_json::{Value, json};
 
+use crate::by_hand::{changes, keeping};
 use crate::lab::{Cloud, way_to};
 
 fn attribute(name: &str, value: &str) -> BTreeMap<String, String> {
@@ -113,19 +114,24 @@ async fn a_volume_is_added_and_grown_on_a_running_guest_and_is_there_after_a_sta
     cloud.prepare(json!({ "volumes": [{ "name": "data", "size": 2 }] }), 0, &mut made).await;
     let disk = &made["volume-data"];
     for _ in 0..2 {
-        cloud.driver.update(&guest, &attribute("volume:data", &disk.id)).await.unwrap();
+        cloud
+            .driver
+            .update("guest", &guest, &changes(&attribute("volume:data", &disk.id)))
+            .await
+            .unwrap();
     }
     let guest = listed(&cloud, &guest, |it| it.attribute("volume:data") == Some(&disk.id)).await;
     assert_eq!(openers(&guests, disk), 1);
 
-    cloud.driver.update(disk, &attribute("size", "3")).await.unwrap();
+    cloud.driver.update("disk", disk, &changes(&attribute("size", "3"))).await.unwrap();
     let grown = listed(&cloud, disk, |it| it.size == Some(3)).await;
     assert_eq!(grown.attached_to.as_ref(), Some(&guest.id));
     assert_eq!(grown.device, Some(Device::Paths(vec!["/dev/disk/by-id/virtio-data".into()])));
 
     stop(&cloud, &guest).await;
     for (asked, shown) in [("1", 3), ("4", 4)] {
-        let changed = cloud.driver.update(disk, &attribute("size", asked)).await.unwrap();
+        let changed =
+            cloud.driver.update("disk", disk, &changes(&attribute("size", asked))).await.unwrap();
         assert_eq!(changed.size, Some(shown));
     }
     assert_eq!((start(&cloud, &guest).await, openers(&guests, disk)), (guest, 1));
@@ -146,9 +152,12 @@ async fn a_kept_disk_is_open_in_one_guest_at_a_time_and_its_next_waits_for_it() 
     assert!(answers.contains("VM status: paused"));
 
     let attach = attribute("volume:data", &disk.id);
-    assert_eq!(cloud.driver.update(&new, &attach).await.unwrap_err().kind, ErrorKind::Busy);
+    assert_eq!(
+        cloud.driver.update("guest", &new, &changes(&attach)).await.unwrap_err().kind,
+        ErrorKind::Busy
+    );
     stop(&cloud, &old).await;
-    cloud.driver.update(&new, &attach).await.unwrap();
+    cloud.driver.update("guest", &new, &changes(&attach)).await.unwrap();
     listed(&cloud, &new, |it| it.attribute("volume:data").is_some()).await;
     assert_eq!(cloud.driver.set_power(&old, Power::On).await.unwrap_err().kind, ErrorKind::Busy);
     assert_eq!(openers(&guests, disk), 1);
@@ -173,14 +182,14 @@ async fn a_guest_of_an_earlier_release_shows_its_volumes_and_changes_them_after_
     assert_eq!(cloud.list("guest").await, std::slice::from_ref(&guest));
 
     let (disk, grow) = (&made["volume-b"], attribute("size", "2"));
-    let error = cloud.driver.update(disk, &grow).await.unwrap_err();
+    let error = cloud.driver.update("disk", disk, &changes(&grow)).await.unwrap_err();
     assert!(error.kind == ErrorKind::Invalid && error.message.contains("`remuda stop`"), "{error}");
-    let kept = cloud.driver.update(disk, &attribute(Resource::KEEP, "true")).await.unwrap();
+    let kept = cloud.driver.update("disk", disk, &keeping(true)).await.unwrap();
     assert!(kept.mark.unwrap().keep && kept.attached_to.as_ref() == Some(&guest.id));
 
     processes::kill_all(&folder(&guests, &guest));
     listed(&cloud, &guest, |it| it.status == Status::Stopped).await;
     assert_eq!((start(&cloud, &guest).await, openers(&guests, disk)), (guest, 1));
-    cloud.driver.update(disk, &grow).await.unwrap();
+    cloud.driver.update("disk", disk, &changes(&grow)).await.unwrap();
     listed(&cloud, disk, |it| it.size == Some(2)).await;
 }

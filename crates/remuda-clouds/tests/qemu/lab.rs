@@ -7,17 +7,17 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_clouds::ssh::forwarded;
 use remuda_core::driver::{
     CloudError, Create, Driver, ErrorKind, Host, Inputs, Keys, Lifetime, ListQuery, Probe,
     Resource, Status,
 };
 use remuda_core::spec::Ready;
+use remuda_core::units::Protocol;
 use remuda_testkit::guest::Guests;
 use remuda_testkit::processes;
 use serde_json::{Value, json};
 
-use crate::by_hand::{build, merged, request};
+use crate::by_hand::{build, changes, merged, request};
 use crate::open;
 
 pub struct Cloud {
@@ -85,7 +85,11 @@ impl Cloud {
 }
 
 pub fn way_to(guest: &Resource, port: u16) -> String {
-    format!("{}:{}", guest.public_ip.as_ref().unwrap(), guest.attributes[&forwarded(port)])
+    format!(
+        "{}:{}",
+        guest.public_ip.as_ref().unwrap(),
+        guest.public_port(Protocol::Tcp, port).unwrap()
+    )
 }
 
 #[tokio::test]
@@ -104,8 +108,8 @@ async fn ports_keep_their_numbers_unless_they_are_privileged_or_taken() {
     for guest in [&first, &second] {
         assert_eq!(guest.status, Status::Active);
         assert!(way_to(guest, port).starts_with("127.") && way_to(guest, 80) != way_to(guest, 22));
-        assert_eq!(guest.attributes[&forwarded(port)], port.to_string());
-        assert_eq!(guest.attributes[&(forwarded(port) + "/udp")], port.to_string());
+        assert_eq!(guest.public_port(Protocol::Tcp, port), Some(port));
+        assert_eq!(guest.public_port(Protocol::Udp, port), Some(port));
         [22, 80, port]
             .iter()
             .for_each(|port| drop(TcpStream::connect(way_to(guest, *port)).unwrap()));
@@ -129,9 +133,9 @@ async fn ports_change_on_a_running_guest_and_isolation_does_not() {
     let mut wanted =
         cloud.prepare(json!({ "ports": [443] }), 0, &mut Inputs::new()).await.attributes;
     wanted.retain(|name, value| old.attribute(name) != Some(value));
-    let new = cloud.driver.update(&old, &wanted).await.unwrap();
-    assert_eq!(cloud.driver.update(&new, &wanted).await.unwrap(), new);
-    assert_eq!((way_to(&new, 22), new.attribute(&forwarded(80))), (way_to(&old, 22), None));
+    let new = cloud.driver.update("guest", &old, &changes(&wanted)).await.unwrap();
+    assert_eq!(cloud.driver.update("guest", &new, &changes(&wanted)).await.unwrap(), new);
+    assert_eq!((way_to(&new, 22), new.public_port(Protocol::Tcp, 80)), (way_to(&old, 22), None));
 
     let is_open = |guest, port| TcpStream::connect(way_to(guest, port)).is_ok();
     for _ in 0..6000 {
@@ -144,7 +148,10 @@ async fn ports_change_on_a_running_guest_and_isolation_does_not() {
 
     assert_eq!(new.attribute("isolated"), Some("true"));
     let opened = [("isolated".to_owned(), "false".to_owned())].into();
-    assert_eq!(cloud.driver.update(&new, &opened).await.unwrap_err().kind, ErrorKind::Invalid);
+    assert_eq!(
+        cloud.driver.update("guest", &new, &changes(&opened)).await.unwrap_err().kind,
+        ErrorKind::Invalid
+    );
 }
 
 #[tokio::test]

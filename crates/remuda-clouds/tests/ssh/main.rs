@@ -6,9 +6,10 @@ mod substitute;
 
 use std::path::Path;
 
-use remuda_clouds::ssh::{Ssh, forwarded};
+use remuda_clouds::ssh::Ssh;
 use remuda_core::Environment;
-use remuda_core::driver::{Host, Keys, Resource, Status};
+use remuda_core::driver::{ForwardedPort, Host, Keys, Resource, Status};
+use remuda_core::units::Protocol;
 
 /// Words that a shell, `ssh` or `printf` would take for something else.
 const AWKWARD: [&str; 12] =
@@ -22,7 +23,8 @@ fn ssh_on(path: &str) -> Ssh {
 fn host_at(port: u16, keys: &Path) -> Host {
     let mut machine = Resource::new("m-1", None, Status::Active);
     (machine.public_ip, machine.private_ip) = (Some("127.0.0.1".into()), Some("127.0.0.2".into()));
-    machine.attributes.insert(forwarded(22), port.to_string());
+    machine.forwarded_ports =
+        vec![ForwardedPort { protocol: Protocol::Tcp, port: 22, public_port: port }];
     Host {
         name: "work-0".into(),
         image: Some("ubuntu-24.04".into()),

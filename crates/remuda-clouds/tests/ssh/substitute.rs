@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::time::Duration;
 
-use remuda_clouds::ssh::{LOGIN, Ssh, usual_login};
+use remuda_clouds::ssh::{Ssh, usual_login};
 use remuda_core::driver::{Access, ErrorKind, Health, Host, Probe, Update};
 use remuda_core::spec::Boot;
 use remuda_core::spec::{MaybeSecret, Ready, Secret};
@@ -108,7 +108,7 @@ fn nothing_from_a_cloud_can_pass_for_an_option() {
     assert!(refusal(|host| host.machine.public_ip = Some("-v".into())).contains("address"));
     assert!(refusal(|host| host.machine.public_ip = Some("a\nb".into())).contains("address"));
     assert!(refusal(|host| host.machine.public_ip = None).contains("no public address"));
-    let login = |host: &mut Host| drop(host.machine.attributes.insert(LOGIN.into(), "-v".into()));
+    let login = |host: &mut Host| host.machine.login = Some("-v".into());
     assert!(refusal(login).contains("not a login name"));
     assert!(refusal(|host| host.ssh.identity_file = Some("/${HOME}".into())).contains("path"));
 }

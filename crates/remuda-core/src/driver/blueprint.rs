@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{CloudError, Driver, ErrorKind, Feature, Scratch, Stopping};
+use super::{CloudError, Driver, ErrorKind, Feature, Machine, Scratch, Stopping};
 use crate::spec::{Boot, Placement, Pool, Problem, When};
 
 /// The request for a blueprint: one placement of one pool.
@@ -168,6 +168,12 @@ pub struct Part {
     pub caveat: Option<&'static str>,
     /// For a machine.
     pub stopping: Stopping,
+    /// For a machine that its create leaves stopped. The engine then asks for
+    /// [`Changes::start`](super::Changes::start).
+    pub is_created_stopped: bool,
+    /// For a machine that takes user data, so that its user data can be shown. It has stand-ins for
+    /// what only a create knows.
+    pub description: Option<Machine>,
     pub scratch: Option<Scratch>,
     /// What only one machine can have at a time, such as "the address 192.0.2.1". A machine is
     /// deleted before a replacement that has one of the same.
@@ -191,6 +197,8 @@ impl Part {
             has_timer: false,
             caveat: None,
             stopping: Stopping::Impossible("this kind of cloud cannot stop a machine"),
+            is_created_stopped: false,
+            description: None,
             scratch: None,
             exclusive: Vec::new(),
             params: serde_json::to_value(params).unwrap_or_default(),

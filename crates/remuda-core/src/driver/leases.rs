@@ -32,7 +32,7 @@ pub struct Lease {
     pub name: String,
     pub state: LeaseState,
     pub reservations: Vec<Reservation>,
-    /// [`Driver::update`](super::Driver::update) prolongs it, given [`Resource::END`].
+    /// [`Driver::update`](super::Driver::update) prolongs it.
     pub resource: Resource,
 }
 
@@ -70,6 +70,9 @@ pub struct Reservation {
 
 #[async_trait]
 pub trait Leases: Send + Sync {
+    /// The name of the leases' [`ResourceKind`](super::ResourceKind).
+    fn kind(&self) -> &'static str;
+
     /// The one part of a fleet that is nothing but this lease. Pure, and also the validation.
     fn part(&self, fleet: &str, request: &LeaseRequest) -> Result<Part, Problem>;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// Start from [`Machine::new`], and set what the cloud offers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Machine {
-    /// The cloud as a message names it, such as `EC2`.
+    /// The cloud as a message names it.
     pub cloud: &'static str,
     /// The most bytes of user data that the cloud takes, before any base64.
     pub limit: usize,
@@ -55,8 +55,16 @@ pub enum LaunchIndex {
 pub enum Device {
     /// The first of these that exists, such as `/dev/disk/by-id/virtio-SERIAL`.
     Paths(Vec<String>),
-    /// The EBS volume that was attached under this name, such as `/dev/sdf`.
-    Ebs(String),
+    /// The disk that `Finder` finds under this name, where the guest's name for it is not known.
+    Named(&'static Finder, String),
+}
+
+/// A shell function that takes the cloud's name for a disk, and prints the path of its device.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Finder {
+    pub function: &'static str,
+    /// The script that defines it.
+    pub definition: &'static str,
 }
 
 /// How the request's `public_key` gets onto the machine.

@@ -1,5 +1,7 @@
 //! What a cloud sells, and how to ask for one of its offers.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 
 use super::CloudError;
@@ -12,6 +14,11 @@ pub trait Market: Send + Sync {
     /// Every offer, from the cloud's own APIs. Where only the prices cannot be had, the offers come
     /// without them and with a warning.
     async fn catalogue(&self) -> Result<Catalogue, CloudError>;
+
+    /// For how long a catalogue may be used before it is fetched again.
+    fn catalogue_lifetime(&self) -> Duration {
+        Duration::from_secs(60 * 60)
+    }
 
     /// The hardware of one type, where that takes less than the whole catalogue.
     async fn describe(&self, _name: &str) -> Result<Option<Offer>, CloudError> {

@@ -6,10 +6,13 @@
 
 mod access;
 mod blueprint;
+mod changes;
 mod error;
+mod extensions;
 mod leases;
 mod machine;
 mod market;
+mod permission;
 mod power;
 mod proxy;
 mod resource;
@@ -25,17 +28,22 @@ pub use access::{Access, Health, Host, Keys, LogSink, Probe, SshRoute, Update};
 pub use blueprint::{
     Attribute, Blueprint, BlueprintRequest, Length, Lifetime, Part, Renewal, Scope,
 };
+pub use changes::{Changes, EndChange};
 pub use error::{CloudError, ErrorKind};
+pub use extensions::{Billing, Drift, Extensions, Review, TakeOver};
 pub use leases::{Lease, LeaseRequest, LeaseState, Leases, Reservation};
-pub use machine::{Device, Key, LaunchIndex, Machine};
+pub use machine::{Device, Finder, Key, LaunchIndex, Machine};
 pub use market::{Market, PriceList};
-pub use power::{Power, Scratch, Stopping};
+pub use permission::{Permission, RequiredPermission};
+pub use power::{Power, PowerControl, Scratch, Stopping};
 pub use proxy::{CataloguePath, Document, Lookup, Proxy, Unlisted};
-pub use resource::{Resource, ResourceKind, Status, Timer, parse_address};
+pub use resource::{
+    Attributes, ForwardedPort, Resource, ResourceKind, Status, Timer, parse_address,
+};
 
 use crate::market::Catalogue;
-use crate::spec::{Boot, Cloud, Placement, Problem};
-use crate::{Choices, Environment, Mark};
+use crate::spec::{Boot, Cloud, Placement, Pool, Problem};
+use crate::{Choices, Environment, Mark, Timestamp};
 
 /// One `kind` of the fleet file: how to describe it, and how to open it.
 #[derive(Clone, Copy)]
@@ -45,6 +53,9 @@ pub struct CloudKind {
     pub cloud_schema: fn(&mut SchemaGenerator) -> Schema,
     /// The keys that this kind adds to a placement.
     pub placement_schema: fn(&mut SchemaGenerator) -> Schema,
+    /// What a placement on this kind needs when its fleet was sent to a server. `None` promises
+    /// that it reaches neither the server's own computer nor, unchecked, into the account.
+    pub permission: fn(&Pool, &Placement) -> Option<RequiredPermission>,
     pub open: Open,
 }
 
@@ -138,10 +149,22 @@ pub struct Create {
     /// The part's `dependencies`, and those of its `soft_dependencies` that exist.
     pub inputs: Inputs,
     /// Those of the part's attributes whose values are known by now.
-    pub attributes: BTreeMap<String, String>,
+    pub attributes: Attributes,
+    /// For a part that [has a timer](Part::has_timer) which can be moved: its first end, in place
+    /// of the mark's `expires`.
+    pub end: Option<Timestamp>,
     pub boot: Arc<Boot>,
     /// The fleet's generated key in OpenSSH's form, if the driver asked for one.
     pub public_key: Option<String>,
+}
+
+impl Create {
+    /// The resource of one of the part's `dependencies`.
+    pub fn input(&self, part: &str) -> Result<&Resource, CloudError> {
+        self.inputs.get(part).ok_or_else(|| {
+            CloudError::new(ErrorKind::Invalid, format!("the part `{part}` does not exist"))
+        })
+    }
 }
 
 /// What a listing must cover.
@@ -171,17 +194,6 @@ pub trait Driver: Send + Sync {
     /// [`BlueprintRequest::pool_problem`] or [`BlueprintRequest::placement_problem`].
     fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem>;
 
-    /// A placement without the keys whose change is no reason to replace a machine.
-    fn drift_fields(&self, placement: &Placement) -> Placement {
-        placement.clone()
-    }
-
-    /// The machine that a placement boots, for showing its user data. Pure, so with stand-ins for
-    /// what only a create knows.
-    fn describe_machine(&self, _order: &BlueprintRequest<'_>) -> Option<Machine> {
-        None
-    }
-
     /// Tries the credentials, and names the account and region that they reach. The engine stores
     /// the name and stops if it changes, so it must be the same for every way into that account.
     async fn account(&self) -> Result<String, CloudError>;
@@ -200,67 +212,20 @@ pub trait Driver: Send + Sync {
     /// for means that the cloud had no capacity for the rest.
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError>;
 
-    /// Moves a resource towards `attributes`, which are those of its part that differ from what it
-    /// last showed, and returns it as it now is. It may make just one of the changes: the engine
-    /// calls again while any differs. Must be safe to repeat.
+    /// Makes `changes` to a resource, and returns it as it now is. It may make just one of them:
+    /// the engine calls again while any is left. Must be safe to repeat.
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &BTreeMap<String, String>,
+        changes: &Changes,
     ) -> Result<Resource, CloudError>;
-
-    /// Asks for a machine to be stopped or started, if its part's [`Stopping`] allows that. A stop
-    /// is a clean shutdown. The engine repeats the call until a listing shows the effect, so asking
-    /// for what is so already, or under way, is no error. A start with no room is `Capacity`.
-    async fn set_power(&self, _machine: &Resource, _power: Power) -> Result<(), CloudError> {
-        Err(CloudError::new(
-            ErrorKind::Invalid,
-            "this kind of cloud cannot stop or start a machine",
-        ))
-    }
 
     /// Asks for up to the kind's `delete_batch` resources to be deleted, and nothing else with
     /// them but their by-products. The engine repeats it until a listing shows them gone.
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError>;
 
-    /// Puts a mark on the machine of this name, if it has all these labels of Kubernetes and no
-    /// other owner's mark. Returns it, as it does one that bears the mark's owner and fleet already.
-    async fn take_over(
-        &self,
-        _name: &str,
-        _labels: &BTreeMap<String, String>,
-        _mark: &Mark,
-    ) -> Result<Option<Resource>, CloudError> {
-        Ok(None)
-    }
-
-    /// Looks for what is probably wrong with a blueprint, for `check` to warn of.
-    async fn review(&self, _blueprint: &Blueprint) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// What it sells. Without one, a placement must name its machine.
-    fn market(&self) -> Option<&dyn Market> {
-        None
-    }
-
-    /// Its reservations, if it has any.
-    fn leases(&self) -> Option<&dyn Leases> {
-        None
-    }
-
-    /// Its own catalogues, for the server's read-only proxy.
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        None
-    }
-
-    /// What the machine with this id has cost so far, in the account's currency, if the cloud says.
-    async fn charged(&self, _machine: &str) -> Option<f64> {
-        None
-    }
-
-    /// The way into this cloud's machines. Without one, only `ready: running` is possible.
-    fn access(&self) -> Option<&dyn Access> {
-        None
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions::default()
     }
 }

@@ -1,5 +1,17 @@
 //! Stopping a machine, and starting it again with its disks.
 
+use async_trait::async_trait;
+
+use super::{CloudError, Resource};
+
+#[async_trait]
+pub trait PowerControl: Send + Sync {
+    /// Asks for a machine to be stopped or started, if its part's [`Stopping`] allows that. A stop
+    /// is a clean shutdown. The engine repeats the call until a listing shows the effect, so asking
+    /// for what is so already, or under way, is no error. A start with no room is `Capacity`.
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError>;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Power {
     On,
@@ -17,7 +29,7 @@ pub enum Stopping {
     Billed,
 }
 
-/// Disks that are part of a machine and no resource of their own, such as EC2's instance store.
+/// Disks that are part of a machine and no resource of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scratch {
     /// As the cloud calls them, such as `instance store`.

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::{CloudError, Device};
+use crate::units::Protocol;
 use crate::{Mark, Timestamp};
 
 /// An IP address in its usual spelling. `None` for any other text.
@@ -85,7 +86,7 @@ pub enum Status {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timer {
-    /// [`Resource::END`] sets it, sooner or later.
+    /// [`Changes::end`](super::Changes::end) sets it, sooner or later.
     Movable,
     /// It keeps the end that it was made with.
     Fixed,
@@ -107,7 +108,7 @@ pub struct Resource {
     pub attached_to: Option<String>,
     /// For a disk, in GiB.
     pub size: Option<u32>,
-    /// For a disk, as its cloud's price list names it, such as `gp3`.
+    /// For a disk, as its cloud's price list names it.
     pub disk_type: Option<String>,
     /// For an attached volume: how its node finds it.
     pub device: Option<Device>,
@@ -122,6 +123,13 @@ pub struct Resource {
     /// As the cloud gave them. The engine drops what [is no IP address](parse_address).
     pub public_ip: Option<String>,
     pub private_ip: Option<String>,
+    /// For a machine behind a port forwarder. Any other port is reached under its own number.
+    pub forwarded_ports: Vec<ForwardedPort>,
+    /// The user to log in to a machine as, where the cloud says.
+    pub login: Option<String>,
+    /// For a machine: the ids of resources that it uses, by the names of their parts. They let a
+    /// new ledger place a resource whose mark has no room for its part and its pool.
+    pub uses: BTreeMap<String, String>,
     /// When a reservation begins. A node's `timeout` does not run before then.
     pub starts_at: Option<Timestamp>,
     /// When it ends with no help from Remuda: a lease's end, or a timer on a machine.
@@ -129,33 +137,25 @@ pub struct Resource {
     /// For a machine that can end itself, whether or not it has an end now.
     pub timer: Option<Timer>,
     /// The present values of its part's attributes, and whatever else the driver wants back later.
-    pub attributes: BTreeMap<String, String>,
+    pub attributes: Attributes,
+}
+
+/// Values by their names. Both are the driver's own: the engine only compares them.
+pub type Attributes = BTreeMap<String, String>;
+
+/// A machine's `port`, which is reached at `public_port` of its `public_ip`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ForwardedPort {
+    pub protocol: Protocol,
+    pub port: u16,
+    pub public_port: u16,
 }
 
 impl Resource {
-    /// An attribute that the engine itself gives, to prolong a lease or to set a timer: the new end,
-    /// as an RFC 3339 time. If the cloud refuses a lease that much, the engine asks for less. In
-    /// the create of a part that [has a timer](super::Part::has_timer), it replaces the mark's
-    /// `expires` as the first end, but only of a timer that can be moved.
-    pub const END: &str = "remuda:end";
-    /// The same, to shorten a lease. [`END`](Self::END) never does that.
-    pub const END_BY: &str = "remuda:end-by";
     /// The end that switches a timer off: the year 3000.
     pub const NEVER: Timestamp = Timestamp(32_503_680_000_000);
     /// Clouds keep ends to the minute.
     pub const END_PRECISION: Duration = Duration::from_secs(60);
-    /// Comes with [`END`](Self::END) when the reason is a failed machine that is kept for
-    /// debugging: that machine's name, for the resource to be renamed after.
-    pub const KEPT_FOR: &str = "remuda:kept-for";
-
-    /// An attribute that the engine itself gives to a volume whose `keep` has changed: `true` or
-    /// `false`. The volume comes to `update` with the mark that it is to bear from now on. The
-    /// driver first sees to it that a kept one does not go with its machine, and then writes that
-    /// mark. The engine asks until the volume shows a mark with this `keep`.
-    pub const KEEP: &str = "remuda:keep";
-    /// Starts an attribute by which a machine gives the id of one of its parts: `remuda:uses:PART`.
-    /// It lets a new ledger place a resource whose mark has no room for its part and its pool.
-    pub const USES: &str = "remuda:uses:";
 
     pub fn new(id: impl Into<String>, mark: Option<Mark>, status: Status) -> Self {
         Self {
@@ -175,11 +175,26 @@ impl Resource {
             zone: None,
             public_ip: None,
             private_ip: None,
+            forwarded_ports: Vec::new(),
+            login: None,
+            uses: BTreeMap::new(),
             starts_at: None,
             ends_at: None,
             timer: None,
             attributes: BTreeMap::new(),
         }
+    }
+
+    #[must_use]
+    pub fn with_attribute(mut self, name: &str, value: impl ToString) -> Self {
+        self.attributes.insert(name.to_owned(), value.to_string());
+        self
+    }
+
+    /// The port of `public_ip` that is forwarded to the machine's `port`, if one is.
+    pub fn public_port(&self, protocol: Protocol, port: u16) -> Option<u16> {
+        let mut forwarded = self.forwarded_ports.iter();
+        forwarded.find(|it| (it.protocol, it.port) == (protocol, port)).map(|it| it.public_port)
     }
 
     pub fn attribute(&self, name: &str) -> Option<&str> {

@@ -1,74 +1,15 @@
 //! What a fleet may ask of the computer that runs it, when it comes from somebody else.
 
 use std::collections::BTreeSet;
-use std::str::FromStr;
 
 use serde_json::Value;
 use url::Url;
 
 use super::config::{Config, references};
-use crate::spec::{
-    Fleet, Join, Placement, Pool, Problem, PublicIp, Ready, Secret, SshAddress, Text,
-};
+use crate::driver::{CloudKind, Permission, RequiredPermission};
+use crate::spec::{Fleet, Join, Pool, Problem, Ready, Secret, SshAddress, Text};
 
-/// Something that a confined fleet may do only if the operator says so.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Permission {
-    /// Define clouds, and so endpoints.
-    Clouds,
-    Env,
-    /// `extra` can attach the account's roles and disks to a machine.
-    Extra,
-    Files,
-    /// Have this computer connect to a host that is not one of the fleet's nodes.
-    Hosts,
-    Local,
-}
-
-impl Permission {
-    pub const ALL: [Self; 6] =
-        [Self::Clouds, Self::Env, Self::Extra, Self::Files, Self::Hosts, Self::Local];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Clouds => "clouds",
-            Self::Env => "env",
-            Self::Extra => "extra",
-            Self::Files => "files",
-            Self::Hosts => "hosts",
-            Self::Local => "local",
-        }
-    }
-
-    fn refusal(self) -> Problem {
-        let (deed, instead) = match self {
-            Self::Clouds => ("define a cloud", "remove `clouds`, and name one of the server's"),
-            Self::Env => ("read the server's environment", "write `{ secret: NAME }`"),
-            Self::Extra => ("pass fields to a cloud unchecked", "remove the key"),
-            Self::Files => {
-                ("read the server's files", "send the text, or write `{ secret: NAME }`")
-            }
-            Self::Hosts => (
-                "have the server connect to anything but its nodes",
-                "remove it, or check the node itself, as `localhost`, at a public address",
-            ),
-            Self::Local => ("run nodes on the server itself", "use another cloud"),
-        };
-        Problem::new(format!("a fleet sent to this server cannot {deed}"))
-            .hint(format!("{instead}; or have the operator add `--allow {}`", self.as_str()))
-    }
-}
-
-impl FromStr for Permission {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        (Self::ALL.into_iter().find(|permission| permission.as_str() == text))
-            .ok_or_else(|| format!("choose among {}", Self::ALL.map(Self::as_str).join(", ")))
-    }
-}
-
-/// With no liberties, a fleet has the configured clouds and named secrets, and nothing else.
+/// With no permissions, a fleet has the configured clouds and named secrets, and nothing else.
 #[derive(Clone, Debug, Default)]
 pub struct AdmissionPolicy(pub BTreeSet<Permission>);
 
@@ -88,14 +29,16 @@ impl AdmissionPolicy {
     }
 
     /// For a fleet whose clouds have been gathered, and their kinds given their proper spelling.
-    pub(super) fn check_kinds(&self, fleet: &Fleet) -> Result<(), Problem> {
+    pub(super) fn check_kinds(&self, fleet: &Fleet, kinds: &[CloudKind]) -> Result<(), Problem> {
         for (name, pool) in &fleet.pools {
             for (position, placement) in pool.from.iter().enumerate() {
                 let Some(cloud) = fleet.clouds.get(&placement.cloud) else { continue };
-                if let Some((permission, key)) = permission_for(&cloud.kind, pool, placement)
+                let kind = kinds.iter().find(|kind| kind.name == cloud.kind);
+                let required = kind.and_then(|kind| (kind.permission)(pool, placement));
+                if let Some(RequiredPermission { permission, key }) = required
                     && !self.0.contains(&permission)
                 {
-                    let problem = permission.refusal().under(key);
+                    let problem = refusal(permission).under(key);
                     return Err(problem.within("from", position).within("pools", name));
                 }
             }
@@ -104,22 +47,22 @@ impl AdmissionPolicy {
     }
 }
 
-/// What a placement needs because of its cloud's kind, and the key to blame.
-fn permission_for(
-    kind: &str,
-    pool: &Pool,
-    placement: &Placement,
-) -> Option<(Permission, &'static str)> {
-    let is_checked_from_here = matches!(pool.ready, Ready::Port(_) | Ready::Http(_));
-    match kind {
-        "local" | "qemu" => Some((Permission::Local, "cloud")),
-        // It is checked from here, where its private address may be another host's.
-        "azure-aci" if is_checked_from_here && pool.public_ip == PublicIp::None => {
-            Some((Permission::Hosts, "cloud"))
+fn refusal(permission: Permission) -> Problem {
+    let (deed, instead) = match permission {
+        Permission::Clouds => ("define a cloud", "remove `clouds`, and name one of the server's"),
+        Permission::Env => ("read the server's environment", "write `{ secret: NAME }`"),
+        Permission::Extra => ("pass fields to a cloud unchecked", "remove the key"),
+        Permission::Files => {
+            ("read the server's files", "send the text, or write `{ secret: NAME }`")
         }
-        "cloudsigma" if placement.options.contains_key("nics") => Some((Permission::Extra, "nics")),
-        _ => None,
-    }
+        Permission::Hosts => (
+            "have the server connect to anything but its nodes",
+            "remove it, or check the node itself, as `localhost`, at a public address",
+        ),
+        Permission::Local => ("run nodes on the server itself", "use another cloud"),
+    };
+    Problem::new(format!("a fleet sent to this server cannot {deed}"))
+        .hint(format!("{instead}; or have the operator add `--allow {}`", permission.as_str()))
 }
 
 struct Guard<'a> {
@@ -130,7 +73,7 @@ struct Guard<'a> {
 
 impl Guard<'_> {
     fn require(&self, permission: Permission) -> Result<(), Problem> {
-        if self.allowed.contains(&permission) { Ok(()) } else { Err(permission.refusal()) }
+        if self.allowed.contains(&permission) { Ok(()) } else { Err(refusal(permission)) }
     }
 
     fn check_pool(&self, pool: &Pool) -> Result<(), Problem> {

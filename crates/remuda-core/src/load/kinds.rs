@@ -9,20 +9,6 @@ use crate::spec::decode::UNKNOWN_KEY;
 use crate::spec::{Cloud, GpuDriver, OnIdle, Pool, Problem, PublicIp, Ready, Segment, Spot};
 use crate::suggest::choices;
 
-/// Every kind that the format names. A build has some of them.
-const ALL_KINDS: &[&str] = &[
-    "local",
-    "qemu",
-    "ec2",
-    "openstack",
-    "digitalocean",
-    "azure-vm",
-    "azure-aci",
-    "azure-aks",
-    "cloudsigma",
-    "cloudbroker",
-];
-
 /// A cloud that its driver has accepted.
 pub(super) struct Opened {
     kind: CloudKind,
@@ -106,12 +92,8 @@ impl Opened {
 fn find(written: &str, kinds: &[CloudKind]) -> Result<CloudKind, Problem> {
     let name = written.trim().to_lowercase().replace('_', "-");
     kinds.iter().find(|kind| kind.name == name).copied().ok_or_else(|| {
-        let message = if ALL_KINDS.contains(&name.as_str()) {
-            format!("`{name}` is not supported by this build of Remuda")
-        } else {
-            "unknown kind of cloud".to_owned()
-        };
-        Problem::at("kind", message).hint(choices(&name, kinds.iter().map(|kind| kind.name)))
+        Problem::at("kind", "unknown kind of cloud")
+            .hint(choices(&name, kinds.iter().map(|kind| kind.name)))
     })
 }
 

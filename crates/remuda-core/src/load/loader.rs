@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::AdmissionPolicy;
-use super::Permission;
 use super::config::Config;
 use super::kinds::Opened;
 use crate::Environment;
-use crate::driver::{BlueprintRequest, CloudKind};
+use crate::driver::{BlueprintRequest, CloudKind, Permission};
 use crate::spec::decode::decode_value;
 use crate::spec::document::Document;
 use crate::spec::error::{Fault, RECEIVED};
@@ -96,7 +95,7 @@ impl Loader<'_> {
         let config = Config::load(self.environment)?;
         policy.map_or(Ok(()), |it| it.check(&fleet, &config)).map_err(located)?;
         let clouds = self.gather_clouds(&mut fleet, document, &config)?;
-        policy.map_or(Ok(()), |it| it.check_kinds(&fleet)).map_err(located)?;
+        policy.map_or(Ok(()), |it| it.check_kinds(&fleet, self.kinds)).map_err(located)?;
         for (name, pool) in &mut fleet.pools {
             let completed = self.complete(pool, &document.dir, &config);
             completed.map_err(|problem| located(problem.within("pools", name)))?;

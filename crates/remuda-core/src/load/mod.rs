@@ -7,7 +7,7 @@ mod kinds;
 mod loader;
 mod schema;
 
-pub use admission::{AdmissionPolicy, Permission};
+pub use admission::AdmissionPolicy;
 pub use bundle::FleetBundle;
 pub use loader::Loader;
 pub use schema::{placement_keys, schema};

@@ -175,7 +175,7 @@ impl FleetState {
         self.shapes.get(&self.purchase_of(machine)?.shape)
     }
 
-    /// A placement in a message: `aws g5.xlarge`.
+    /// A placement in a message: its cloud and its type.
     pub fn describe_shape(&self, shape: ShapeId) -> String {
         let Some(shape) = self.shapes.get(&shape) else { return String::new() };
         let placement = &shape.placement;

@@ -1,14 +1,13 @@
 //! Two kinds that only check their keys: `ec2`, which has every feature, and `local`, with none.
 
-use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    Feature, Host, ListQuery, LogSink, Probe, Resource,
+    Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
+    Driver, Extensions, Feature, Host, ListQuery, LogSink, Probe, Resource,
 };
 use remuda_core::spec::{Problem, Ready, Secret, decode};
 use remuda_core::units::Size;
@@ -39,12 +38,14 @@ pub const KINDS: &[CloudKind] = &[
         name: "ec2",
         cloud_schema: CloudKeys::json_schema,
         placement_schema: |generator| generator.subschema_for::<PlacementKeys>(),
+        permission: |_, _| None,
         open: |cloud, _| decode::<CloudKeys>(&cloud.options).map(|_| Arc::new(Fake::Remote) as _),
     },
     CloudKind {
         name: "local",
         cloud_schema: NoKeys::json_schema,
         placement_schema: NoKeys::json_schema,
+        permission: |_, _| None,
         open: |cloud, _| decode::<NoKeys>(&cloud.options).map(|_| Arc::new(Fake::Local) as _),
     },
 ];
@@ -99,10 +100,6 @@ impl Driver for Fake {
         Ok(Blueprint::from_iter([]))
     }
 
-    fn access(&self) -> Option<&dyn Access> {
-        (*self == Self::Local).then_some(self)
-    }
-
     async fn account(&self) -> Result<String, CloudError> {
         called()
     }
@@ -117,14 +114,22 @@ impl Driver for Fake {
 
     async fn update(
         &self,
+        _kind: &str,
         _: &Resource,
-        _: &BTreeMap<String, String>,
+        _changes: &Changes,
     ) -> Result<Resource, CloudError> {
         called()
     }
 
     async fn delete(&self, _: &str, _: &[Resource]) -> Result<(), CloudError> {
         called()
+    }
+
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            access: (*self == Self::Local).then_some(self as &dyn Access),
+            ..Extensions::default()
+        }
     }
 }
 

@@ -119,9 +119,9 @@ fn templates() {
 }
 
 #[test]
-fn a_kind_that_this_build_lacks_is_not_called_a_typo() {
+fn a_kind_is_known_only_if_it_is_registered() {
     let error = parse(&edited("kind: ec2", "kind: OpenStack")).unwrap_err();
-    assert!(error.message.contains("not supported by this build"), "{error}");
+    assert!(error.message.contains("unknown kind of cloud"), "{error}");
 }
 
 #[test]

@@ -103,8 +103,7 @@ fn key_for(state: &RunState, orphan: &Orphan, all: &[Orphan]) -> Key {
     let Orphan { cloud, kind, mark, resource, .. } = orphan;
     let key = |place, part: &str| Key { place, cloud: cloud.clone(), part: part.to_owned() };
     let by_user = |user: &Orphan| {
-        let mut attributes = user.resource.attributes.iter().filter(|(_, id)| **id == resource.id);
-        let name = attributes.find_map(|(name, _)| name.strip_prefix(Resource::USES))?;
+        let (name, _) = user.resource.uses.iter().find(|(_, id)| **id == resource.id)?;
         let in_pool = key(Place::Pool(user.mark.pool.clone()?), name);
         Some(match part_for(state, &in_pool).map_or(Scope::Pool, |part| part.scope) {
             Scope::Fleet => key(Place::Fleet, name),

@@ -1,9 +1,10 @@
 //! Turns a step into a call, and notes that it is under way.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::driver::{CloudError, Create, ErrorKind, Host, Lifetime, ListQuery, Resource};
+use remuda_core::driver::{
+    Changes, CloudError, Create, EndChange, ErrorKind, Host, Lifetime, ListQuery, Resource,
+};
 use remuda_core::market::Catalogue;
 use remuda_core::spec::{Boot, Cloud, Peers, Placement, Problem, Slot};
 use remuda_core::state::{Binding, Hardware, Intent, Key, Purchase, Record, RecordId, ShapeId};
@@ -27,8 +28,8 @@ pub enum Call {
 
     List(ListRequest, ListQuery),
     Create(Create, Vec<RecordId>),
-    Update(RecordId, Resource, BTreeMap<String, String>),
-    SetEnd(RecordId, Timestamp, Resource, BTreeMap<String, String>),
+    Update(&'static str, RecordId, Resource, Changes),
+    SetEnd(&'static str, RecordId, Timestamp, Resource, Changes),
     Delete(&'static str, Vec<RecordId>, Vec<Resource>),
     NodeCall(NodeCall, Box<Host>, NodeRequest),
 }
@@ -122,24 +123,25 @@ pub fn begin(
         }
         Operation::List(kind) => Some(begin_listing(state, &cloud, kind, now)),
         Operation::Create(batch) => begin_create(state, &cloud, batch, public_key, now),
-        Operation::Update { record, attributes, .. } => {
+        Operation::Update { kind, record, changes } => {
             let mut resource = take_in_flight(state, record)?;
-            // An attribute may start a stopped machine.
+            // An update may start a stopped machine.
             limits::resume_meter(state, record, now);
             let Record { token, key, lifetime, .. } = &state.stored.records[&record];
             let mark = resource.mark.get_or_insert_with(|| mark_for(state, *token, key, *lifetime));
-            if attributes.contains_key(Resource::KEEP) {
+            if changes.keep.is_some() {
                 // One that came with its machine bears the mark of that machine's batch.
                 let Mark { part, pool, index, keep, .. } = mark_for(state, *token, key, *lifetime);
                 *mark = Mark { part, pool, index, keep, ..mark.clone() };
             }
-            Some(Call::Update(record, resource, attributes))
+            Some(Call::Update(kind, record, resource, changes))
         }
-        Operation::SetEnd { record, end, attributes, .. } => {
-            if attributes.contains_key(Resource::END_BY) {
+        Operation::SetEnd { kind, record, end, kept_for } => {
+            if matches!(end, EndChange::ShortenTo(_)) {
                 renewal::note_own_end(state, record);
             }
-            Some(Call::SetEnd(record, end, take_in_flight(state, record)?, attributes))
+            let changes = Changes { kept_for, ..end.into() };
+            Some(Call::SetEnd(kind, record, end.time(), take_in_flight(state, record)?, changes))
         }
         Operation::Delete { kind, records } => {
             records.iter().for_each(|id| decisions::expect_gone(state, *id, now));
@@ -211,9 +213,7 @@ fn begin_create(
         }
     };
     state.stored.intents.update(&token, |intent| intent.sending = Some(now));
-    let Batch { part, pool, keys, inputs, mut attributes, .. } = batch;
-    let timer = state.stored.intents[&token].timer;
-    attributes.extend(timer.map(|end| (Resource::END.to_owned(), end.to_jiff().to_string())));
+    let Batch { part, pool, keys, inputs, attributes, .. } = batch;
     let mark = mark_for(state, token, keys.first()?, part.lifetime);
     if let Some(caveat) = part.caveat.filter(|caveat| state.warned.caveats.insert(caveat)) {
         state.emit(now, EventKind::Warning, &keys.first()?.place, caveat.to_owned());
@@ -226,6 +226,7 @@ fn begin_create(
         zone: state.stored.intents[&token].zone.clone(),
         inputs,
         attributes,
+        end: state.stored.intents[&token].timer,
         boot: Arc::new(boot),
         public_key: public_key.map(str::to_owned),
     };

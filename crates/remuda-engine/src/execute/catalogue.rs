@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, Driver, ErrorKind};
 use remuda_core::market::Catalogue;
 use remuda_core::spec::{Cloud, Placement};
@@ -12,8 +13,7 @@ use super::perform::bounded;
 use super::retrying::{account_of, with_retries};
 use crate::market::hardware_in;
 
-const FRESH_FOR: Duration = Duration::from_secs(60 * 60);
-/// One that lacks something is asked for again sooner.
+/// A catalogue that lacks something is asked for again sooner.
 const INCOMPLETE_FOR: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,14 +46,10 @@ pub async fn fetch(
     freshness: Freshness,
 ) -> Result<Catalogue, CloudError> {
     let Some(market) = driver.market() else { return Ok(Catalogue::default()) };
-    let now = clock.now();
-    let is_fresh = |cached: &Catalogue| {
-        let life = if cached.warnings.is_empty() { FRESH_FOR } else { INCOMPLETE_FOR };
-        (cached.fetched..cached.fetched + life).contains(&now)
-    };
+    let (now, lifetime) = (clock.now(), market.catalogue_lifetime());
     let cached =
         (freshness == Freshness::Cached).then(|| connector.cached_catalogue(cloud, account));
-    let mut catalogue = match cached.flatten().filter(is_fresh) {
+    let mut catalogue = match cached.flatten().filter(|it| is_fresh(it, lifetime, now)) {
         Some(cached) => cached,
         None => {
             let catalogue = Catalogue { fetched: now, ..bounded(market.catalogue()).await? };
@@ -63,6 +59,11 @@ pub async fn fetch(
     };
     catalogue.offers.iter_mut().for_each(|offer| cloud.correct(offer));
     Ok(catalogue)
+}
+
+fn is_fresh(cached: &Catalogue, lifetime: Duration, now: Timestamp) -> bool {
+    let lifetime = if cached.warnings.is_empty() { lifetime } else { lifetime.min(INCOMPLETE_FOR) };
+    (cached.fetched..cached.fetched + lifetime).contains(&now)
 }
 
 /// By the cheapest means: the driver's own, a cached catalogue of any age, or a new one.
@@ -85,4 +86,26 @@ pub async fn describe_type(
     }
     let catalogue = fetch(driver, cloud, account, runtime, Freshness::Cached).await?;
     Ok(hardware_in(&catalogue, market, placement).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_catalogue_lasts_as_long_as_its_driver_says_and_an_incomplete_one_five_minutes_at_most() {
+        let minutes = |count: u64| Duration::from_secs(count * 60);
+        for (lifetime, warnings, age, expected) in [
+            (60, 0, 59, true),
+            (60, 0, 60, false),
+            (60, 1, 4, true),
+            (60, 1, 5, false),
+            (1, 1, 2, false),
+        ] {
+            let cached =
+                Catalogue { warnings: vec![String::new(); warnings], ..Catalogue::default() };
+            let now = cached.fetched + minutes(age);
+            assert_eq!(is_fresh(&cached, minutes(lifetime), now), expected, "{lifetime} {age}");
+        }
+    }
 }

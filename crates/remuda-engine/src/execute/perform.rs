@@ -31,14 +31,14 @@ pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Resp
         Call::Create(request, records) => {
             Response::Created(request.mark.token, records, bounded(driver.create(&request)).await)
         }
-        Call::Update(record, resource, attributes) => Response::Updated(
+        Call::Update(kind, record, resource, changes) => Response::Updated(
             record,
-            bounded(driver.update(&resource, &attributes)).await.map(Box::new),
+            bounded(driver.update(kind, &resource, &changes)).await.map(Box::new),
         ),
-        Call::SetEnd(record, end, resource, attributes) => Response::EndSet(
+        Call::SetEnd(kind, record, end, resource, changes) => Response::EndSet(
             record,
             end,
-            bounded(driver.update(&resource, &attributes)).await.map(Box::new),
+            bounded(driver.update(kind, &resource, &changes)).await.map(Box::new),
         ),
         Call::Delete(kind, records, resources) => {
             Response::Deleted(kind, records, bounded(driver.delete(kind, &resources)).await)

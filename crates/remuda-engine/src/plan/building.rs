@@ -121,7 +121,7 @@ impl<'v> Builder<'_, 'v> {
                 }
             }
             PartPhase::Provisioning(_) | PartPhase::Expected => waits.poll(cloud, part.kind),
-            PartPhase::NeedsUpdate(record, attributes) => {
+            PartPhase::NeedsUpdate(record, changes) => {
                 let stored = &state.stored.records[&record];
                 let is_marked =
                     node.resource(part).is_some_and(|r| state.bears_our_mark(stored, r));
@@ -134,7 +134,7 @@ impl<'v> Builder<'_, 'v> {
                 }
                 if is_marked && self.is_due(call) {
                     self.schedule
-                        .push(cloud, Operation::Update { kind: part.kind, record, attributes });
+                        .push(cloud, Operation::Update { kind: part.kind, record, changes });
                 }
             }
             PartPhase::Usable(_) | PartPhase::Blocked => {}

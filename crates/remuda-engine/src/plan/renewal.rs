@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use remuda_core::Timestamp;
-use remuda_core::driver::{Length, Resource, Status, Timer};
+use remuda_core::driver::{EndChange, Length, Resource, Status, Timer};
 use remuda_core::state::{Record, RecordId};
 
 use super::ends::Window;
@@ -22,9 +22,6 @@ struct WantedEnd {
     end: Timestamp,
     kept_for: Option<String>,
 }
-
-/// A new end, and the attribute that asks for it.
-type Move = (&'static str, Timestamp);
 
 pub fn schedule(view: &View, schedule: &mut Schedule) {
     let state = view.state;
@@ -53,15 +50,12 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
             }
             (None, None) => continue,
         };
-        let Some((attribute, end)) = change else { continue };
-        let sooner = resource.ends_at.map_or(end, |old| old.min(end));
+        let Some(end) = change else { continue };
+        let sooner = resource.ends_at.map_or(end.time(), |old| old.min(end.time()));
         if (ends::is_near(view, sooner) || !*is_rate_changing)
             && schedule.is_due(observation.call.not_before, view.now)
         {
-            let mut attributes =
-                BTreeMap::from([(attribute.to_owned(), end.to_jiff().to_string())]);
-            attributes.extend(kept_for.map(|name| (Resource::KEPT_FOR.to_owned(), name)));
-            let operation = Operation::SetEnd { kind: kind.name, record: id, end, attributes };
+            let operation = Operation::SetEnd { kind: kind.name, record: id, end, kept_for };
             schedule.push(&record.key.cloud, operation);
         }
     }
@@ -72,7 +66,7 @@ fn move_timer(
     timer: Timer,
     end: Option<Timestamp>,
     limit: Option<Window>,
-) -> Option<Move> {
+) -> Option<EndChange> {
     let wanted = match (timer, limit) {
         // The driver refuses, and so tells the user why the machine will end early.
         (Timer::Fixed, _) => {
@@ -84,7 +78,7 @@ fn move_timer(
             end.is_none_or(|end| !limit.contains(end)).then_some(limit.best)
         }
     };
-    Some((Resource::END, wanted?))
+    Some(EndChange::MoveTo(wanted?))
 }
 
 fn move_lease(
@@ -93,16 +87,16 @@ fn move_lease(
     end_changes: &EndChanges,
     ends_at: Timestamp,
     wanted: &WantedEnd,
-) -> Option<Move> {
+) -> Option<EndChange> {
     let wanted_end = [lease.own_end, longer_ttl(view, lease)].into_iter().flatten();
     let wanted_end = wanted_end.fold(wanted.end, Timestamp::max);
     let allowed = match ends::of_lease(view, lease) {
-        Some(limit) if limit.is_before(ends_at) => return Some((Resource::END_BY, limit.best)),
+        Some(limit) if limit.is_before(ends_at) => return Some(EndChange::ShortenTo(limit.best)),
         Some(limit) if limit.contains(ends_at) => ends_at,
         Some(limit) => wanted_end.min(limit.best),
         None => wanted_end,
     };
-    Some((Resource::END, next_end(end_changes, ends_at, allowed, wanted.kept_for.is_some())?))
+    Some(EndChange::MoveTo(next_end(end_changes, ends_at, allowed, wanted.kept_for.is_some())?))
 }
 
 /// The end of the fleet's `ttl` when a resource was asked for.

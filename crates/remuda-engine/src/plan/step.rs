@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::driver::{Inputs, Part, Power};
+use remuda_core::driver::{Changes, EndChange, Inputs, Part, Power};
 use remuda_core::spec::Slot;
 use remuda_core::state::{Key, RecordId, ShapeId};
 use remuda_core::{Timestamp, Token};
@@ -28,13 +28,14 @@ pub enum Operation {
     Update {
         kind: &'static str,
         record: RecordId,
-        attributes: BTreeMap<String, String>,
+        changes: Changes,
     },
     SetEnd {
         kind: &'static str,
         record: RecordId,
-        end: Timestamp,
-        attributes: BTreeMap<String, String>,
+        end: EndChange,
+        /// See [`Changes::kept_for`].
+        kept_for: Option<String>,
     },
     Delete {
         kind: &'static str,

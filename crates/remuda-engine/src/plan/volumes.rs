@@ -1,8 +1,6 @@
 //! Volumes that came with their machine, and volumes whose `keep` changes.
 
-use std::collections::BTreeMap;
-
-use remuda_core::driver::{Feature, Lifetime, Part, Resource};
+use remuda_core::driver::{Changes, Feature, Lifetime, Part, Resource};
 use remuda_core::state::{Aim, Key, Record, RecordId};
 
 use super::listing::Waits;
@@ -201,9 +199,9 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
             waits.poll(cloud, kind.name);
         }
         if !observation.call.in_flight && schedule.is_due(observation.call.not_before, view.now) {
-            let keep = (disk.lifetime == Lifetime::Kept).to_string();
-            let attributes = BTreeMap::from([(Resource::KEEP.to_owned(), keep)]);
-            schedule.push(cloud, Operation::Update { kind: kind.name, record: id, attributes });
+            let changes =
+                Changes { keep: Some(disk.lifetime == Lifetime::Kept), ..Changes::default() };
+            schedule.push(cloud, Operation::Update { kind: kind.name, record: id, changes });
         }
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Blueprint, BlueprintRequest, Capabilities, CloudError, Connector, Create, Driver, ErrorKind,
-    Lifetime, ListQuery, Part, Resource, ResourceKind, Scope, Status, Stopping,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Connector, Create, Driver,
+    ErrorKind, Lifetime, ListQuery, Part, Resource, ResourceKind, Scope, Status, Stopping,
 };
 use remuda_core::spec::{Cloud, Problem, Slot};
 use remuda_core::state::{Aim, FleetState, Goal, RecordId};
@@ -71,8 +71,9 @@ impl Driver for Blueprints {
 
     async fn update(
         &self,
+        _kind: &str,
         _: &Resource,
-        _: &BTreeMap<String, String>,
+        _changes: &Changes,
     ) -> Result<Resource, CloudError> {
         not_called()
     }

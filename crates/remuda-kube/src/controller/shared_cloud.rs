@@ -9,11 +9,11 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use remuda_core::Mark;
 use remuda_core::driver::{
-    Blueprint, BlueprintRequest, Capabilities, CloudError, Connector, Create, Driver, ListQuery,
-    Machine, Market, Power, Resource,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Connector, Create, Driver,
+    Extensions, ListQuery, Power, PowerControl, Resource, TakeOver,
 };
 use remuda_core::market::Catalogue;
-use remuda_core::spec::{Cloud, Placement, Problem};
+use remuda_core::spec::{Cloud, Problem};
 use remuda_engine::CachingConnector;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -164,18 +164,6 @@ impl Driver for SharedDriver {
         self.line.driver.blueprint(request)
     }
 
-    fn drift_fields(&self, placement: &Placement) -> Placement {
-        self.line.driver.drift_fields(placement)
-    }
-
-    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
-        self.line.driver.describe_machine(request)
-    }
-
-    fn market(&self) -> Option<&dyn Market> {
-        self.line.driver.market()
-    }
-
     async fn account(&self) -> Result<String, CloudError> {
         let mut known = self.account.lock().await;
         if let Some((_, account)) = known.as_ref().filter(|it| it.0.elapsed() < ACCOUNT_FRESH_FOR) {
@@ -204,20 +192,36 @@ impl Driver for SharedDriver {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &Labels,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        self.change("adjust", self.line.driver.update(resource, attributes)).await
-    }
-
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        self.change("set_power", self.line.driver.set_power(machine, power)).await
+        self.change("adjust", self.line.driver.update(kind, resource, changes)).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
         self.change("delete", self.line.driver.delete(kind, resources)).await
     }
 
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            power: Some(self),
+            take_over: Some(self),
+            access: None,
+            ..self.line.driver.extensions()
+        }
+    }
+}
+
+#[async_trait]
+impl PowerControl for SharedDriver {
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        self.change("set_power", self.line.driver.set_power(machine, power)).await
+    }
+}
+
+#[async_trait]
+impl TakeOver for SharedDriver {
     async fn take_over(
         &self,
         name: &str,

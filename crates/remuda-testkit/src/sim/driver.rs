@@ -4,16 +4,16 @@
 //! is cloned first, is born stopped, and has an address that takes no mark; `leased` stands on a
 //! lease that its pool shares; any other is plain.
 
-use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Attribute, Blueprint, BlueprintRequest, Capabilities, CloudError, Create, Driver,
-    ErrorKind, Feature, Health, Host, Length, Lifetime, ListQuery, LogSink, Market, Part, Power,
-    Probe, Renewal, Resource, ResourceKind, Scope, Status, Stopping, Update,
+    Access, Attribute, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Create,
+    Driver, ErrorKind, Extensions, Feature, Health, Host, Length, Lifetime, ListQuery, LogSink,
+    Part, Power, PowerControl, Probe, Renewal, Resource, ResourceKind, Scope, Status, Stopping,
+    Update,
 };
 use remuda_core::spec::Boot;
 use remuda_core::spec::{Pool, Problem, PublicIp, Ready};
@@ -222,19 +222,15 @@ impl Driver for SimDriver {
 
     async fn update(
         &self,
+        _kind: &str,
         resource: &Resource,
-        attributes: &BTreeMap<String, String>,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        let (resource, attributes) = (resource.clone(), attributes.clone());
+        let (resource, changes) = (resource.clone(), changes.clone());
         self.call(&format!("adjust {}", resource.id), move |cloud| {
-            cloud.update(&resource, &attributes)
+            cloud.update(&resource, &changes)
         })
         .await
-    }
-
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        let id = machine.id.clone();
-        self.call(&format!("power {power:?}"), move |cloud| cloud.set_power(&id, power)).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -242,12 +238,21 @@ impl Driver for SimDriver {
         self.call(&format!("delete {kind}"), move |cloud| cloud.delete(&ids)).await
     }
 
-    fn market(&self) -> Option<&dyn Market> {
-        Some(self)
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            power: Some(self),
+            market: Some(self),
+            access: Some(self),
+            ..Extensions::default()
+        }
     }
+}
 
-    fn access(&self) -> Option<&dyn Access> {
-        Some(self)
+#[async_trait]
+impl PowerControl for SimDriver {
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        let id = machine.id.clone();
+        self.call(&format!("power {power:?}"), move |cloud| cloud.set_power(&id, power)).await
     }
 }
 

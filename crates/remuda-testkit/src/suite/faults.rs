@@ -1,13 +1,12 @@
 //! Injects a fault at the driver's boundary, where it reaches every kind alike.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, Connector, Create, Driver,
-    ErrorKind, ListQuery, Power, Resource,
+    Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Connector, Create,
+    Driver, ErrorKind, Extensions, ListQuery, Power, PowerControl, Resource,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_engine::Interrupt;
@@ -145,17 +144,13 @@ impl Driver for Faulty {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        attributes: &BTreeMap<String, String>,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        let (driver, resource, attributes) =
-            (Arc::clone(&self.driver), resource.clone(), attributes.clone());
-        self.wire.send(async move { driver.update(&resource, &attributes).await }).await
-    }
-
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        let (driver, machine) = (Arc::clone(&self.driver), machine.clone());
-        self.wire.send(async move { driver.set_power(&machine, power).await }).await
+        let (driver, kind) = (Arc::clone(&self.driver), kind.to_owned());
+        let (resource, changes) = (resource.clone(), changes.clone());
+        self.wire.send(async move { driver.update(&kind, &resource, &changes).await }).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -164,7 +159,15 @@ impl Driver for Faulty {
         self.wire.send(async move { driver.delete(&kind, &resources).await }).await
     }
 
-    fn access(&self) -> Option<&dyn Access> {
-        self.driver.access()
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions { power: Some(self), access: self.driver.access(), ..Extensions::default() }
+    }
+}
+
+#[async_trait]
+impl PowerControl for Faulty {
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        let (driver, machine) = (Arc::clone(&self.driver), machine.clone());
+        self.wire.send(async move { driver.set_power(&machine, power).await }).await
     }
 }

@@ -166,6 +166,7 @@ fn request(driver: &dyn Driver, keys: Value) -> Result<Create, Problem> {
         zone: Some("2".to_owned()),
         inputs: Inputs::new(),
         attributes: Default::default(),
+        end: None,
         boot: Arc::default(),
         public_key: Some("ssh-ed25519 AAAA".to_owned()),
     })

@@ -95,7 +95,7 @@ fn a_failed_node_is_kept_for_its_time_with_its_lease() {
         let report = sim.run(&of("fail"), Up).await;
         assert_ends(&report, Verdict::Failed, "kept as w-0-failed");
         let lease = sim.ours_of("lease").remove(0).resource;
-        assert_eq!(lease.attribute(Resource::KEPT_FOR), Some("sim-w-0"));
+        assert_eq!(lease.attribute("name"), Some("sim-w-0"));
         assert_eq!((lease.ends_at.unwrap() - sim.clock.now()).as_secs().div_ceil(3600), 6 * 24);
 
         let nodes = sim.run(&of("true"), Up).await.status.nodes;

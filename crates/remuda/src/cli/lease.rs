@@ -9,7 +9,7 @@ use std::sync::Arc;
 use remuda_clouds::Clouds;
 use remuda_control::{Change, Edit};
 use remuda_core::driver::{
-    CloudError, Driver, ErrorKind, Lease, LeaseRequest, LeaseState, Leases, Resource,
+    Changes, CloudError, Driver, EndChange, ErrorKind, Lease, LeaseRequest, LeaseState, Leases,
 };
 use remuda_core::spec::{Cloud, Fleet};
 use remuda_core::state::Goal;
@@ -247,8 +247,8 @@ async fn extend(site: &Site<'_>, word: &str, new: NewEnd) -> Result<Exit, Failur
     context
         .confirm(&format!("The lease `{word}` will last until {}.", site.time(Some(end))))
         .await?;
-    let attributes = BTreeMap::from([(Resource::END.to_owned(), end.to_jiff().to_string())]);
-    let resource = site.ask(|| site.driver.update(&lease.resource, &attributes)).await?;
+    let (kind, changes) = (site.leases()?.kind(), Changes::from(EndChange::MoveTo(end)));
+    let resource = site.ask(|| site.driver.update(kind, &lease.resource, &changes)).await?;
     site.show(&ledger, &Lease { resource, ..lease }).await
 }
 

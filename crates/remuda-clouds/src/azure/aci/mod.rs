@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    Feature, ListQuery, Proxy, Resource, ResourceKind,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
+    Extensions, Feature, ListQuery, Permission, RequiredPermission, Resource, ResourceKind, Review,
 };
-use remuda_core::spec::{Cloud, Problem};
+use remuda_core::spec::{Cloud, Placement, Pool, Problem, PublicIp, Ready};
 use remuda_core::{Choices, Environment};
 use schemars::JsonSchema;
 
@@ -21,12 +21,13 @@ use self::options::PlacementOptions;
 use super::client::RegionClient;
 use super::options::CloudOptions;
 use super::types::CONTAINER_GROUPS;
-use super::{Attributes, MACHINE, SETTLE, group, network, put_kind, subnet, surroundings, tags};
+use super::{MACHINE, SETTLE, group, network, put_kind, subnet, surroundings, tags};
 
 pub const KIND: CloudKind = CloudKind {
     name: "azure-aci",
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
+    permission,
     open,
 };
 
@@ -49,6 +50,13 @@ static CAPABILITIES: Capabilities = Capabilities {
 struct Containers {
     client: RegionClient,
     environment: Environment,
+}
+
+/// A container group is checked from here, where its private address may be another host's.
+fn permission(pool: &Pool, _: &Placement) -> Option<RequiredPermission> {
+    let is_checked = matches!(pool.ready, Ready::Port(_) | Ready::Http(_));
+    (is_checked && pool.public_ip == PublicIp::None)
+        .then_some(Permission::Hosts.because_of("cloud"))
 }
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
@@ -90,10 +98,11 @@ impl Driver for Containers {
 
     async fn update(
         &self,
+        _kind: &str,
         resource: &Resource,
-        wanted: &Attributes,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        tags::update(&self.client.arm, CONTAINER_GROUPS, resource, wanted).await
+        tags::update(&self.client.arm, CONTAINER_GROUPS, resource, &changes.attributes).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -108,17 +117,21 @@ impl Driver for Containers {
         Ok(())
     }
 
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            review: Some(self),
+            proxy: Some(&self.client.arm),
+            access: Some(self),
+            ..Extensions::default()
+        }
+    }
+}
+
+#[async_trait]
+impl Review for Containers {
     async fn review(&self, blueprint: &Blueprint) -> Vec<String> {
         Vec::from_iter(
             blueprint.part(MACHINE).and_then(|machine| machine.caveat).map(str::to_owned),
         )
-    }
-
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.client.arm)
-    }
-
-    fn access(&self) -> Option<&dyn Access> {
-        Some(self)
     }
 }

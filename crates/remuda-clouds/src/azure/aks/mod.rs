@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver, ErrorKind,
-    Feature, ListQuery, Market, Proxy, Resource, ResourceKind, Status,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
+    ErrorKind, Extensions, Feature, ListQuery, Resource, ResourceKind, Review, Status, TakeOver,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment, Mark};
@@ -29,6 +29,7 @@ pub const KIND: CloudKind = CloudKind {
     name: "azure-aks",
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
+    permission: |_, _| None,
     open,
 };
 
@@ -88,11 +89,11 @@ impl Driver for Cluster {
         blueprint::build(request)
     }
 
-    /// Asks nothing of the cluster, so that `down` succeeds after the cluster itself was deleted.
     fn choices(&self) -> Choices {
         self.arm.sign_in.choices()
     }
 
+    /// Asks nothing of the cluster, so that `down` succeeds after the cluster itself was deleted.
     async fn account(&self) -> Result<String, CloudError> {
         self.arm.account(&format!("{}/{}", self.group, self.name)).await
     }
@@ -141,11 +142,36 @@ impl Driver for Cluster {
         }
     }
 
-    async fn update(&self, pool: &Resource, wanted: &Attributes) -> Result<Resource, CloudError> {
+    async fn update(
+        &self,
+        _kind: &str,
+        pool: &Resource,
+        changes: &Changes,
+    ) -> Result<Resource, CloudError> {
         let now = self.arm.reread(&pool.id, VERSION).await?;
-        self.retag(&now, tags::changed(&now, wanted)).await
+        self.retag(&now, tags::changed(&now, &changes.attributes)).await
     }
 
+    async fn delete(&self, _kind: &str, pools: &[Resource]) -> Result<(), CloudError> {
+        for pool in pools {
+            self.arm.delete(&pool.id, VERSION).await?;
+        }
+        Ok(())
+    }
+
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            take_over: Some(self),
+            proxy: Some(&self.arm),
+            market: Some(self),
+            review: Some(self),
+            ..Extensions::default()
+        }
+    }
+}
+
+#[async_trait]
+impl TakeOver for Cluster {
     async fn take_over(
         &self,
         name: &str,
@@ -175,22 +201,10 @@ impl Driver for Cluster {
             _ => Ok(None),
         }
     }
+}
 
-    async fn delete(&self, _kind: &str, pools: &[Resource]) -> Result<(), CloudError> {
-        for pool in pools {
-            self.arm.delete(&pool.id, VERSION).await?;
-        }
-        Ok(())
-    }
-
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.arm)
-    }
-
-    fn market(&self) -> Option<&dyn Market> {
-        Some(self)
-    }
-
+#[async_trait]
+impl Review for Cluster {
     async fn review(&self, _blueprint: &Blueprint) -> Vec<String> {
         let Ok(id) = self.id().await else { return Vec::new() };
         match self.arm.look_up(&id, VERSION).await {

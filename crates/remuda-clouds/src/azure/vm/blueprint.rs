@@ -39,6 +39,7 @@ pub fn build(
     let mut machine = Part::new(MACHINE, VIRTUAL_MACHINE, &launch)
         .depends_on(group::PART)
         .depends_on(interface::PART);
+    machine.description = Some(launch.machine());
     let kept = volumes.iter().filter(|part| part.lifetime == Lifetime::Kept);
     machine.soft_dependencies.extend(kept.map(|part| part.name.clone()));
     (machine.stopping, machine.scratch) = stopping_and_scratch(&launch);

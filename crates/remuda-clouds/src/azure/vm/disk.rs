@@ -1,7 +1,7 @@
 //! Managed disks: those that a launch makes, and those that are made and attached singly.
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource, Status};
+use remuda_core::driver::{Changes, CloudError, Create, ErrorKind, ListQuery, Resource, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -108,9 +108,10 @@ pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource,
 pub async fn update(
     client: &RegionClient,
     disk: &Resource,
-    wanted: &Attributes,
+    changes: &Changes,
 ) -> Result<Resource, CloudError> {
-    if wanted.contains_key(Resource::KEEP) {
+    let wanted = &changes.attributes;
+    if changes.keep.is_some() {
         write_mark(client, disk).await?;
     } else if let Some(size) = number(wanted.get(SIZE).map(String::as_str)) {
         grow(&client.arm, disk, size).await?;

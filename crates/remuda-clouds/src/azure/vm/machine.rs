@@ -10,7 +10,7 @@ use crate::azure::client::{self, RegionClient};
 use crate::azure::error;
 use crate::azure::item::{Item, text_at};
 use crate::azure::types::MACHINES;
-use crate::{labels, ssh};
+use crate::labels;
 
 const STATUSES: &str = "/properties/instanceView/statuses";
 
@@ -50,12 +50,11 @@ async fn views(
 }
 
 pub fn resource(machine: &Item, statuses: &[Value]) -> Resource {
-    let mut attributes = labels::attributes(machine.tags());
-    let login = machine.text("/properties/osProfile/adminUsername");
-    attributes.extend(login.map(|login| (ssh::LOGIN.to_owned(), login.to_owned())));
+    let attributes = labels::attributes(machine.tags());
     let status = status(machine, statuses);
     let is_stopped = status == Status::Stopped;
     Resource {
+        login: machine.text("/properties/osProfile/adminUsername").map(str::to_owned),
         ended_by: failure(statuses).filter(|_| is_stopped).map(|(_, why)| why),
         is_billed_stopped: is_stopped && power(statuses).as_deref() == Some("stopped"),
         machine_type: machine.text("/properties/hardwareProfile/vmSize").map(str::to_owned),

@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, CloudError, CloudKind, Create, Driver,
-    Feature, ListQuery, Machine, Market, Power, Proxy, Resource, ResourceKind,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
+    Extensions, Feature, ListQuery, Power, PowerControl, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
@@ -27,13 +27,14 @@ use self::options::PlacementOptions;
 use super::client::RegionClient;
 use super::options::CloudOptions;
 use super::types::{ADDRESSES, DISKS, INTERFACES, MACHINES, SECURITY_GROUPS};
-use super::{Attributes, SETTLE, group, invalid, network, put_kind, subnet, surroundings, tags};
+use super::{SETTLE, group, invalid, network, put_kind, subnet, surroundings, tags};
 use crate::ssh::Ssh;
 
 pub const KIND: CloudKind = CloudKind {
     name: "azure-vm",
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
+    permission: |_, _| None,
     open,
 };
 
@@ -92,12 +93,6 @@ impl Driver for Machines {
         blueprint::build(&self.client, request, &self.environment)
     }
 
-    fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
-        let blueprint = self.blueprint(request).ok()?;
-        let part = blueprint.parts.iter().find(|part| part.kind == VIRTUAL_MACHINE)?;
-        Some(part.params::<launch::Launch>().ok()?.machine())
-    }
-
     fn choices(&self) -> Choices {
         self.client.arm.sign_in.choices()
     }
@@ -135,20 +130,17 @@ impl Driver for Machines {
 
     async fn update(
         &self,
+        kind: &str,
         resource: &Resource,
-        wanted: &Attributes,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        let arm = &self.client.arm;
-        match &resource.id {
-            id if MACHINES.covers(id) => tags::update(arm, MACHINES, resource, wanted).await,
-            id if DISKS.covers(id) => disk::update(&self.client, resource, wanted).await,
-            id if SECURITY_GROUPS.covers(id) => security_group::update(arm, resource, wanted).await,
-            id => Err(invalid(format!("{id} has no settings to change"))),
+        let (arm, wanted) = (&self.client.arm, &changes.attributes);
+        match kind {
+            VIRTUAL_MACHINE => tags::update(arm, MACHINES, resource, wanted).await,
+            DISK => disk::update(&self.client, resource, changes).await,
+            SECURITY_GROUP => security_group::update(arm, resource, wanted).await,
+            _ => Err(invalid(format!("{} has no settings to change", resource.id))),
         }
-    }
-
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        machine::set_power(&self.client.arm, machine, power).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
@@ -166,15 +158,20 @@ impl Driver for Machines {
         Ok(())
     }
 
-    fn proxy(&self) -> Option<&dyn Proxy> {
-        Some(&self.client.arm)
+    fn extensions(&self) -> Extensions<'_> {
+        Extensions {
+            power: Some(self),
+            proxy: Some(&self.client.arm),
+            market: Some(self),
+            access: Some(&self.ssh),
+            ..Extensions::default()
+        }
     }
+}
 
-    fn market(&self) -> Option<&dyn Market> {
-        Some(self)
-    }
-
-    fn access(&self) -> Option<&dyn Access> {
-        Some(&self.ssh)
+#[async_trait]
+impl PowerControl for Machines {
+    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        machine::set_power(&self.client.arm, machine, power).await
     }
 }

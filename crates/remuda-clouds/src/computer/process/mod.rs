@@ -39,7 +39,6 @@ impl Identity {
     }
 
     /// The variables that it was started with. Empty if it has ended, or the system does not tell.
-    #[cfg(feature = "local")]
     pub fn variables(&self) -> Vec<(String, String)> {
         let environment = std::fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
         if !self.is_alive().unwrap_or(false) {
@@ -150,7 +149,6 @@ impl Table {
 
     /// The living processes that are `known`, or come from the `start` of a supervisor before
     /// `current`, with their descendants. The first that is known comes first.
-    #[cfg(feature = "local")]
     pub fn outdated(
         &self,
         directory: &Path,

@@ -12,6 +12,10 @@ use crate::openstack::{OpenStack, blueprint};
 
 #[async_trait]
 impl Leases for OpenStack {
+    fn kind(&self) -> &'static str {
+        crate::openstack::LEASE
+    }
+
     fn part(&self, fleet: &str, request: &LeaseRequest) -> Result<Part, Problem> {
         let request = request.clone();
         let options = LeaseOptions {

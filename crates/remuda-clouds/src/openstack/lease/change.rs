@@ -1,7 +1,7 @@
 //! Growing, prolonging, shortening, renaming and deleting a lease of ours.
 
 use remuda_core::Mark;
-use remuda_core::driver::{CloudError, ErrorKind, LeaseState, Resource};
+use remuda_core::driver::{Changes, CloudError, EndChange, ErrorKind, LeaseState, Resource};
 use serde_json::{Value, json};
 
 use super::{ADDRESSES, HOSTS, LEASES, LONGEST_NAME, Lease, NODES, date, next_minute};
@@ -9,9 +9,9 @@ use crate::http::excerpt;
 use crate::openstack::api::Api;
 use crate::openstack::listing::Item;
 use crate::openstack::server::{SERVERS, Server};
-use crate::openstack::{Attributes, address, invalid, wire};
+use crate::openstack::{address, invalid};
 
-pub async fn update(api: &Api, id: &str, wanted: &Attributes) -> Result<Resource, CloudError> {
+pub async fn update(api: &Api, id: &str, wanted: &Changes) -> Result<Resource, CloudError> {
     let mut lease: Lease = api.one(&LEASES.get(&[id])).await?;
     let changes = changes(&lease, wanted);
     if changes.is_empty() {
@@ -33,18 +33,19 @@ pub async fn update(api: &Api, id: &str, wanted: &Attributes) -> Result<Resource
 }
 
 /// A lease never shrinks: Blazar takes no host out of an active one.
-fn changes(lease: &Lease, wanted: &Attributes) -> Vec<Value> {
+fn changes(lease: &Lease, wanted: &Changes) -> Vec<Value> {
     let mark = Mark::from_name(&lease.name).map(|(_, mark)| mark);
-    let name = mark.zip(wanted.get(Resource::KEPT_FOR));
+    let name = mark.zip(wanted.kept_for.as_ref());
     let name = name.map(|(mark, server)| mark.to_name(server, LONGEST_NAME));
     let rename = name.filter(|name| *name != lease.name).map(|name| json!({ "name": name }));
 
-    let asked = |name: &str| wanted.get(name).and_then(|end| wire::moment(end)).map(next_minute);
-    let later = asked(Resource::END).filter(|end| Some(*end) > lease.ends_at());
-    let sooner = asked(Resource::END_BY).filter(|end| Some(*end) < lease.ends_at());
-    let new_end = later.or(sooner).map(|end| json!({ "end_date": date(end) }));
+    let new_end = wanted.end.and_then(|change| match (change, Some(next_minute(change.time()))) {
+        (EndChange::MoveTo(_), end) => end.filter(|_| end > lease.ends_at()),
+        (EndChange::ShortenTo(_), end) => end.filter(|_| end < lease.ends_at()),
+    });
+    let new_end = new_end.map(|end| json!({ "end_date": date(end) }));
 
-    let nodes = wanted.get(NODES).and_then(|nodes| nodes.parse().ok()).unwrap_or(0);
+    let nodes = wanted.attributes.get(NODES).and_then(|nodes| nodes.parse().ok()).unwrap_or(0);
     let mut short: Vec<_> = lease.reservations.iter().filter(|one| one.count() < nodes).collect();
     // Addresses last, as running short of them puts the lease in ERROR.
     short.sort_by_key(|one| one.resource_type == ADDRESSES);

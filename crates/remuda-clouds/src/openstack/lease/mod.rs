@@ -17,7 +17,7 @@ use super::catalog::Service;
 use super::listing::Item;
 use super::lookup::pick;
 use super::wire::Named;
-use super::{LEASE, invalid, resource_of, wire};
+use super::{invalid, wire};
 
 pub const LEASES: Collection =
     Collection { service: Service::Blazar, path: "leases", one: "lease", many: "leases" };
@@ -125,7 +125,7 @@ impl Item for Lease {
             }
         };
         let mark = Mark::from_name(&self.name).map(|(_, mark)| mark);
-        let mut lease = resource_of(LEASE, &self.id, mark, status);
+        let mut lease = Resource::new(&self.id, mark, status);
         (lease.starts_at, lease.ends_at) = (self.starts_at(), self.ends_at());
         let ids = self.reservations.iter().map(|one| (one.resource_type.clone(), one.id.clone()));
         lease.attributes.extend(ids);

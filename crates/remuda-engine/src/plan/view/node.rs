@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remuda_core::Timestamp;
-use remuda_core::driver::{Attribute, Feature, Inputs, Lifetime, Part, Resource, Scope, Status};
+use remuda_core::driver::{
+    Attribute, Changes, Feature, Inputs, Lifetime, Part, Resource, Scope, Status,
+};
 use remuda_core::market::Money;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Key, Node, Place, Record, RecordId};
@@ -68,7 +70,7 @@ pub enum PartPhase<'v> {
     Expected,
     /// It waits for something else: another part's id, or the machine that still has it.
     Blocked,
-    NeedsUpdate(RecordId, BTreeMap<String, String>),
+    NeedsUpdate(RecordId, Changes),
     Usable(&'v Resource),
 }
 
@@ -237,8 +239,9 @@ impl<'v> NodeView<'v> {
                 None => is_blocked = true,
             }
         }
-        if !differing.is_empty() {
-            PartPhase::NeedsUpdate(id, differing)
+        let start = part.is_created_stopped && resource.status == Status::Stopped;
+        if start || !differing.is_empty() {
+            PartPhase::NeedsUpdate(id, Changes { start, ..differing.into() })
         } else if is_blocked {
             PartPhase::Blocked
         } else if resource.status == Status::Active {
@@ -292,7 +295,9 @@ impl<'v> NodeView<'v> {
 
     /// Whether the machine has yet to be given a volume, on a cloud where that is the machine's attribute.
     pub fn awaits_attachment_of(&self, volume: &Part) -> bool {
-        let PartPhase::NeedsUpdate(_, attributes) = self.part_phase(&self.config.machine) else {
+        let PartPhase::NeedsUpdate(_, Changes { attributes, .. }) =
+            self.part_phase(&self.config.machine)
+        else {
             return false;
         };
         self.resource(volume).is_some_and(|volume| attributes.values().any(|id| *id == volume.id))

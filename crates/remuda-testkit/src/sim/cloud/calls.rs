@@ -1,11 +1,9 @@
 //! What a simulated cloud does with the calls that change it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remuda_core::Timestamp;
 use remuda_core::driver::{
-    CloudError, Create, ErrorKind, Health, Part, Power, Resource, Status, Timer,
+    Changes, CloudError, Create, EndChange, ErrorKind, Health, Part, Power, Resource, Status, Timer,
 };
 use remuda_core::market::Offer;
 
@@ -13,10 +11,6 @@ use super::{Carelessness, LEASE_LENGTH, Launch, SimCloud, Thing};
 
 fn refusal<T>(kind: ErrorKind, message: &str) -> Result<T, CloudError> {
     Err(CloudError::new(kind, message))
-}
-
-fn moment(attributes: &BTreeMap<String, String>, name: &str) -> Option<Timestamp> {
-    Some(attributes.get(name)?.parse::<jiff::Timestamp>().unwrap().into())
 }
 
 fn resize(disk: &mut Resource, size: &str) {
@@ -104,7 +98,7 @@ impl SimCloud {
         let price =
             self.offers.iter().find(is_it).and_then(|offer| offer.price).unwrap_or_default();
         let timer = self.has_timers.then_some(Timer::Movable);
-        let end = moment(&request.attributes, Resource::END).or(request.mark.expires);
+        let end = request.end.or(request.mark.expires);
         let (kind, now, lease_delay) = (request.part.kind, self.clock.now(), self.lease_delay);
         let is_marked = kind != "floating" && self.careless != Some(Carelessness::OmitsTheMark);
         let mark = is_marked.then(|| request.mark.clone());
@@ -206,8 +200,9 @@ impl SimCloud {
     pub(in crate::sim) fn update(
         &mut self,
         Resource { id, mark, .. }: &Resource,
-        attributes: &BTreeMap<String, String>,
+        changes: &Changes,
     ) -> Result<Resource, CloudError> {
+        let attributes = &changes.attributes;
         self.ours_to_change(id, "changed")?;
         if attributes.get("machine").is_some_and(|machine| self.get(machine).is_none()) {
             return refusal(ErrorKind::NotFound, "no such machine");
@@ -216,9 +211,10 @@ impl SimCloud {
         if attributes.get("machine").zip(holder).is_some_and(|(new, old)| *new != old) {
             return refusal(ErrorKind::Busy, "another machine has it");
         }
-        let end = moment(attributes, Resource::END);
+        let end = changes.end.map(EndChange::time);
+        let is_longer = matches!(changes.end, Some(EndChange::MoveTo(_)));
         let has_timer = self.edit(id).resource.timer.is_some();
-        if !has_timer && end > Some(self.clock.now() + self.longest_lease) {
+        if !has_timer && is_longer && end > Some(self.clock.now() + self.longest_lease) {
             return refusal(ErrorKind::Invalid, "too long");
         }
         if let Some(hosts) = attributes.get("hosts")
@@ -230,7 +226,11 @@ impl SimCloud {
         }
         let thing = self.edit(id);
         thing.resource.attributes.extend(attributes.clone());
-        let end = moment(attributes, Resource::END_BY).or(end).or(thing.resource.ends_at);
+        thing
+            .resource
+            .attributes
+            .extend(changes.kept_for.clone().map(|name| ("name".to_owned(), name)));
+        let end = end.or(thing.resource.ends_at);
         thing.resource.ends_at = end.filter(|end| *end < Resource::NEVER);
         if let Some(machine) = attributes.get("machine") {
             thing.resource.attached_to = Some(machine.clone());
@@ -238,7 +238,7 @@ impl SimCloud {
         if let Some(size) = attributes.get("size") {
             resize(&mut thing.resource, size);
         }
-        if attributes.contains_key(Resource::KEEP) {
+        if changes.keep.is_some() {
             (thing.resource.mark, thing.made_by, thing.member) = (mark.clone(), mark.clone(), 0);
             thing.goes_with_machine = false;
         }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use remuda_clouds::KINDS;
-use remuda_core::load::{AdmissionPolicy, Permission};
+use remuda_core::driver::Permission;
+use remuda_core::load::AdmissionPolicy;
 use remuda_core::units::HumanDuration;
 use remuda_engine::{Interrupt, Runtime};
 use remuda_kube::controller::{self, ControllerError, Settings};

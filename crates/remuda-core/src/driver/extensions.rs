@@ -1,0 +1,113 @@
+//! What only some clouds can do.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+
+use super::{
+    Access, Blueprint, BlueprintRequest, CloudError, Driver, ErrorKind, Leases, Machine, Market,
+    Power, PowerControl, Proxy, Resource,
+};
+use crate::Mark;
+use crate::spec::Placement;
+
+/// The optional traits that a driver implements. A wrapper replaces some, and passes on the rest
+/// with `..self.inner.extensions()`.
+#[derive(Clone, Copy, Default)]
+pub struct Extensions<'a> {
+    /// The way into the machines. Without it, only `ready: running` is possible.
+    pub access: Option<&'a dyn Access>,
+    /// What the cloud sells. Without it, a placement must name its machine.
+    pub market: Option<&'a dyn Market>,
+    pub power: Option<&'a dyn PowerControl>,
+    pub review: Option<&'a dyn Review>,
+    /// The cloud's own catalogues, for the server's read-only proxy.
+    pub proxy: Option<&'a dyn Proxy>,
+    pub leases: Option<&'a dyn Leases>,
+    pub drift: Option<&'a dyn Drift>,
+    pub billing: Option<&'a dyn Billing>,
+    pub take_over: Option<&'a dyn TakeOver>,
+}
+
+#[async_trait]
+pub trait Review: Send + Sync {
+    /// Looks for what is probably wrong with a blueprint, for `check` to warn of.
+    async fn review(&self, blueprint: &Blueprint) -> Vec<String>;
+}
+
+pub trait Drift: Send + Sync {
+    /// A placement without the keys whose change is no reason to replace a machine.
+    fn drift_fields(&self, placement: &Placement) -> Placement;
+}
+
+#[async_trait]
+pub trait Billing: Send + Sync {
+    /// What the machine with this id has cost so far, in the account's currency, if the cloud says.
+    async fn charged(&self, machine: &str) -> Option<f64>;
+}
+
+#[async_trait]
+pub trait TakeOver: Send + Sync {
+    /// Puts a mark on the machine of this name, if it has all these labels of Kubernetes and no
+    /// other owner's mark. Returns it, as it does one that bears the mark's owner and fleet already.
+    async fn take_over(
+        &self,
+        name: &str,
+        labels: &BTreeMap<String, String>,
+        mark: &Mark,
+    ) -> Result<Option<Resource>, CloudError>;
+}
+
+/// Short ways to the extensions, with the answer for a driver that lacks one.
+impl dyn Driver + '_ {
+    pub fn access(&self) -> Option<&dyn Access> {
+        self.extensions().access
+    }
+
+    pub fn market(&self) -> Option<&dyn Market> {
+        self.extensions().market
+    }
+
+    pub fn proxy(&self) -> Option<&dyn Proxy> {
+        self.extensions().proxy
+    }
+
+    pub fn leases(&self) -> Option<&dyn Leases> {
+        self.extensions().leases
+    }
+
+    pub async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
+        let message = "this kind of cloud cannot stop or start a machine";
+        let control = self.extensions().power;
+        let control = control.ok_or_else(|| CloudError::new(ErrorKind::Invalid, message))?;
+        control.set_power(machine, power).await
+    }
+
+    pub async fn review(&self, blueprint: &Blueprint) -> Vec<String> {
+        let Some(reviewer) = self.extensions().review else { return Vec::new() };
+        reviewer.review(blueprint).await
+    }
+
+    pub fn drift_fields(&self, placement: &Placement) -> Placement {
+        self.extensions().drift.map_or_else(|| placement.clone(), |it| it.drift_fields(placement))
+    }
+
+    pub async fn charged(&self, machine: &str) -> Option<f64> {
+        self.extensions().billing?.charged(machine).await
+    }
+
+    pub async fn take_over(
+        &self,
+        name: &str,
+        labels: &BTreeMap<String, String>,
+        mark: &Mark,
+    ) -> Result<Option<Resource>, CloudError> {
+        let Some(extension) = self.extensions().take_over else { return Ok(None) };
+        extension.take_over(name, labels, mark).await
+    }
+
+    /// The [`Part::description`](super::Part::description) of the machine that a placement boots.
+    pub fn describe_machine(&self, request: &BlueprintRequest<'_>) -> Option<Machine> {
+        self.blueprint(request).ok()?.parts.iter().find_map(|part| part.description.clone())
+    }
+}
