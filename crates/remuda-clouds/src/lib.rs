@@ -1,4 +1,4 @@
-//! One driver for each kind of cloud, over one HTTP layer.
+//! One driver for each kind of cloud, built on `remuda-driver-kit`.
 //!
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 
@@ -9,20 +9,10 @@ mod cloudsigma;
 mod computer;
 mod digitalocean;
 mod ec2;
-mod errors;
-mod firewall;
 mod gpustack;
-pub mod http;
-mod idle;
-mod labels;
 mod local;
-mod login;
 mod openstack;
-pub mod probe;
 mod qemu;
-pub mod ssh;
-mod tail;
-mod whole_name;
 
 use std::sync::Arc;
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use remuda_clouds::http::{Http, endpoint, excerpt, kind_by_status, retry_after};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::http::{Http, endpoint, excerpt, kind_by_status, retry_after};
 use remuda_testkit::stand_in::{Reply, Server};
 
 fn http() -> Http {

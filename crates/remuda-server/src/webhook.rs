@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_clouds::http::Http;
 use remuda_core::Environment;
+use remuda_driver_kit::http::Http;
 use remuda_ledger::Excerpt;
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};

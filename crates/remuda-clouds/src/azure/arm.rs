@@ -7,6 +7,7 @@ use http::{HeaderName, Method, Request, StatusCode, header};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::spec::{Cloud, Options, Problem};
+use remuda_driver_kit::http::Http;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
@@ -16,7 +17,6 @@ use super::item::{Item, text_at};
 use super::options::{AzureEnvironment, Identity};
 use super::sign_in::SignIn;
 use super::types::SUBSCRIPTIONS_VERSION;
-use crate::http::Http;
 
 pub struct Call {
     method: Method,
@@ -99,9 +99,11 @@ impl Arm {
     ) -> Result<Self, Problem> {
         let identity = Identity::read(identity)?;
         let azure_environment = identity.environment;
-        let endpoint = cloud.endpoint.as_deref().map(crate::http::endpoint).transpose()?;
-        let base =
-            endpoint.clone().map_or_else(|| crate::http::endpoint(azure_environment.arm()), Ok)?;
+        let endpoint =
+            cloud.endpoint.as_deref().map(remuda_driver_kit::http::endpoint).transpose()?;
+        let base = endpoint
+            .clone()
+            .map_or_else(|| remuda_driver_kit::http::endpoint(azure_environment.arm()), Ok)?;
         let price_list =
             endpoint.clone().or_else(|| Url::parse(azure_environment.price_list()?).ok());
         let http = Http::new(environment);
@@ -269,7 +271,7 @@ impl Arm {
 }
 
 pub fn hide<'a>(words: &str, secrets: impl IntoIterator<Item = &'a SecretString>) -> String {
-    crate::errors::hide(words, secrets.into_iter().map(ExposeSecret::expose_secret))
+    remuda_driver_kit::errors::hide(words, secrets.into_iter().map(ExposeSecret::expose_secret))
 }
 
 fn unknown(message: &str) -> CloudError {

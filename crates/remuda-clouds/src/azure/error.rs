@@ -5,10 +5,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Response, StatusCode};
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::http::{excerpt, kind_by_status};
 use serde_json::Value;
 
 use super::item::{list_at, text_at};
-use crate::http::{excerpt, kind_by_status};
 
 /// A call that failed, with the outermost of Azure's codes if it gave any.
 pub struct Failure {

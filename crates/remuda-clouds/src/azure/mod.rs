@@ -27,8 +27,8 @@ pub mod vm;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::errors::{busy, invalid};
 use remuda_core::driver::{CloudError, Create, Resource, ResourceKind};
+use remuda_driver_kit::errors::{busy, invalid};
 
 /// The part that makes a node, and the attribute that attaches something to it.
 const MACHINE: &str = "machine";

@@ -10,6 +10,8 @@ use http::{Request, StatusCode, header};
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::spec::Secret;
 use remuda_core::{Choices, Environment};
+use remuda_driver_kit::errors::denied;
+use remuda_driver_kit::http::{Http, excerpt, kind_by_status};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -18,8 +20,6 @@ use url::{Url, form_urlencoded};
 use super::arm::hide;
 use super::item::text_at;
 use super::options::{Credential, Identity, is_id};
-use crate::errors::denied;
-use crate::http::{Http, excerpt, kind_by_status};
 
 const METADATA_SERVICE: &str = "http://169.254.169.254";
 const SECRET_VARIABLE: &str = "AZURE_CLIENT_SECRET";

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use remuda_core::Mark;
 use remuda_core::driver::{Attribute, BlueprintRequest, CloudError, Create, Part, Resource};
 use remuda_core::spec::Problem;
+use remuda_driver_kit::labels;
 use serde_json::json;
 
 use super::Attributes;
 use super::arm::{Arm, Call};
 use super::item::Item;
 use super::types::Type;
-use crate::labels;
 
 /// Holds the kind of cloud, since two kinds may share a subscription and a type of resource.
 pub const KIND: &str = "remuda:kind";

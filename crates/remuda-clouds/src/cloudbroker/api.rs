@@ -5,14 +5,14 @@ use http::{Method, Request, header};
 use remuda_core::Environment;
 use remuda_core::driver::CloudError;
 use remuda_core::spec::{Cloud, Problem, decode};
+use remuda_driver_kit::errors::denied;
+use remuda_driver_kit::http::{Http, endpoint};
+use remuda_driver_kit::login::{Login, LoginKeys};
 use url::{Position, Url};
 
 use super::options::CloudOptions;
 use super::xml::Element;
 use super::{digest, error, invalid, unreadable};
-use crate::errors::denied;
-use crate::http::{Http, endpoint};
-use crate::login::{Login, LoginKeys};
 
 const VARIABLES: [&str; 2] = ["CLOUDBROKER_EMAIL", "CLOUDBROKER_PASSWORD"];
 

@@ -6,12 +6,12 @@ use remuda_core::Environment;
 use remuda_core::driver::{Attribute, Blueprint, BlueprintRequest, Part, Scratch, Stopping};
 use remuda_core::spec::{Options, Placement, Pool, Problem, PublicIp, decode};
 use remuda_core::units::Protocol;
+use remuda_driver_kit::http::is_plain_id;
 use serde_json::Value;
 
 use super::instance::{self, Launch, PORTS};
 use super::options::PlacementOptions;
 use super::{INSTANCE, digest, xml};
-use crate::http::is_plain_id;
 
 /// The platform is only known to take single ports, so a range is spelt out.
 const MOST_PORTS: usize = 256;

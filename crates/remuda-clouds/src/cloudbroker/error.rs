@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use http::Response;
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::http::kind_by_status;
 
 use super::xml::Element;
-use crate::http::kind_by_status;
 
 const NO_CAPACITY: &[&str] = &["capacity", "no free", "no available"];
 const OVER_QUOTA: &[&str] = &["quota", "limit exceeded", "credit", "balance", "budget", "funds"];

@@ -9,13 +9,13 @@ use http::Method;
 use remuda_bootstrap::{Key, Machine};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource, Status};
+use remuda_driver_kit::http::is_plain_id;
+use remuda_driver_kit::whole_name;
 use serde::{Deserialize, Serialize};
 
 use super::api::Api;
 use super::xml::{self, Element};
 use super::{invalid, unreadable};
-use crate::http::is_plain_id;
-use crate::whole_name;
 
 /// A digest of the open ports. Replies are not known to show them, so it is part of the name.
 pub const PORTS: &str = "ports";

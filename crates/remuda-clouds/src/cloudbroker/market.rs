@@ -5,11 +5,11 @@ use futures_util::future::join_all;
 use remuda_core::driver::{CloudError, ErrorKind, Market};
 use remuda_core::market::{Catalogue, Money, Offer};
 use remuda_core::spec::Placement;
+use remuda_driver_kit::http::is_plain_id;
 
 use super::CloudBroker;
 use super::api::Api;
 use super::xml::Element;
-use crate::http::is_plain_id;
 
 /// The detail that lists the deployments on the type's own cloud, which alone can start it.
 const DEPLOYMENTS: &str = "deployments";

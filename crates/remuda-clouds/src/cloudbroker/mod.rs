@@ -20,12 +20,12 @@ use remuda_core::driver::{
     Driver, ErrorKind, Extensions, Feature, ListQuery, Resource, ResourceKind, Review,
 };
 use remuda_core::spec::{Cloud, Problem};
+use remuda_driver_kit::errors::invalid;
+use remuda_driver_kit::ssh::Ssh;
 use schemars::JsonSchema;
 
 use self::api::Api;
 use self::options::{CloudOptions, PlacementOptions};
-use crate::errors::invalid;
-use crate::ssh::Ssh;
 
 pub const KIND: CloudKind = CloudKind {
     name: "cloudbroker",

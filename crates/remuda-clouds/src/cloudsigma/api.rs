@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{Method, Request, header};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource};
+use remuda_driver_kit::http::{Http, is_plain_id};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -15,7 +16,6 @@ use url::Position;
 use super::credentials::{Session, Sources};
 use super::error::{self, Failure};
 use super::launch::USER_DATA;
-use crate::http::{Http, is_plain_id};
 
 /// A server or a drive.
 pub trait Object: DeserializeOwned {

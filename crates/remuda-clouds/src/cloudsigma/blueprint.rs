@@ -4,6 +4,7 @@ use remuda_core::driver::{Attribute, Blueprint, BlueprintRequest, Lifetime, Part
 use remuda_core::spec::{Options, Placement, Problem, PublicIp, Volume, decode};
 use remuda_core::units::Size;
 use remuda_core::{Environment, Mark};
+use remuda_driver_kit::labels;
 use serde_json::{Value, json};
 
 use super::image::{UBUNTU, is_uuid};
@@ -11,7 +12,6 @@ use super::launch::{Launch, RESERVED_META};
 use super::measure::{self, MHZ_PER_CORE, Measure};
 use super::options::PlacementOptions;
 use super::{Attributes, DRIVE, SERVER, drive};
-use crate::labels;
 
 const MOST_GPUS: u32 = 64;
 /// The units of one virtio controller, less the boot drive's.

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use remuda_core::driver::CloudError;
 use remuda_core::spec::{Cloud, Problem, decode};
 use remuda_core::{Choices, Environment};
+use remuda_driver_kit::errors::denied;
+use remuda_driver_kit::http::endpoint;
+use remuda_driver_kit::login::{Login, LoginKeys};
 use url::Url;
 
 use super::options::CloudOptions;
-use crate::errors::denied;
-use crate::http::endpoint;
-use crate::login::{Login, LoginKeys};
 
 const VARIABLES: [&str; 2] = ["CLOUDSIGMA_USERNAME", "CLOUDSIGMA_PASSWORD"];
 const LOCATION: &str = "CLOUDSIGMA_LOCATION";

@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use http::Method;
 use remuda_core::driver::{CloudError, Create, ListQuery, Resource, Status};
 use remuda_core::units::Size;
+use remuda_driver_kit::http::excerpt;
+use remuda_driver_kit::whole_name;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -14,8 +16,6 @@ use super::api::{self, Api, Object, Reference};
 use super::image::Images;
 use super::server::Server;
 use super::{STATE, attachment, busy, error, invalid};
-use crate::http::excerpt;
-use crate::whole_name;
 
 /// The attribute that holds the size in GiB.
 pub const SIZE: &str = "size";

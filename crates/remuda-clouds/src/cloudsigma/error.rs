@@ -3,9 +3,8 @@
 use bytes::Bytes;
 use http::{Response, StatusCode};
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::http::kind_by_status;
 use serde::Deserialize;
-
-use crate::http::kind_by_status;
 
 const WRONG_STATE: &[&str] = &["in state", "in status", "mounted", "in use"];
 const NO_CAPACITY: &[&str] =

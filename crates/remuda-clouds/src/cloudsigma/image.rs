@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::http::excerpt;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::api::{Api, Reference};
 use super::invalid;
-use crate::http::excerpt;
 
 /// Stands for the library's newest plain Ubuntu 24.04, whatever the location calls it.
 pub const UBUNTU: &str = "ubuntu-24.04";

@@ -7,6 +7,7 @@ use remuda_bootstrap::Machine;
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource};
 use remuda_core::spec::Options;
+use remuda_driver_kit::labels;
 use ring::rand::{SystemRandom, generate};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -14,7 +15,6 @@ use serde_json::{Value, json};
 use super::api::{self, Api};
 use super::server::{BOOT_DRIVE, Server};
 use super::{Attributes, attachment, error, invalid};
-use crate::labels;
 
 pub const USER_DATA: &str = "cloudinit-user-data";
 const ENCODED: &str = "base64_fields";

@@ -4,13 +4,13 @@ use async_trait::async_trait;
 use remuda_core::driver::{CloudError, Market, PriceList};
 use remuda_core::market::{Catalogue, Gpus, Money, Offer};
 use remuda_core::spec::{Placement, Spot};
+use remuda_driver_kit::http::is_plain_id;
 use serde_json::Value;
 
 use super::CloudSigma;
 use super::blueprint::hardware;
 use super::measure::{GIB, MHZ_PER_CORE, Measure};
 use super::rates::{self, Rates};
-use crate::http::is_plain_id;
 
 const USUAL_STORAGE: &str = "dssd";
 const CORES: [u32; 7] = [1, 2, 4, 8, 16, 32, 64];

@@ -28,6 +28,8 @@ use remuda_core::driver::{
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
+use remuda_driver_kit::errors::{busy, invalid};
+use remuda_driver_kit::ssh::Ssh;
 use schemars::JsonSchema;
 
 use self::api::Api;
@@ -35,8 +37,6 @@ use self::credentials::Sources;
 use self::image::Images;
 use self::options::{CloudOptions, PlacementOptions};
 use self::power::Starts;
-use crate::errors::{busy, invalid};
-use crate::ssh::Ssh;
 
 pub const KIND: CloudKind = CloudKind {
     name: "cloudsigma",

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use remuda_core::driver::CloudError;
 use remuda_core::market::Money;
 use remuda_core::spec::Options;
+use remuda_driver_kit::http::excerpt;
 use serde_json::Value;
 
 use super::api::Api;
 use super::measure;
-use crate::http::excerpt;
 
 /// US dollars an hour for one MHz, byte or device, by the name of the resource.
 pub type Rates = BTreeMap<String, f64>;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use http::Method;
 use remuda_core::Mark;
 use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Part, Resource, Status};
+use remuda_driver_kit::http::excerpt;
+use remuda_driver_kit::labels;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -13,8 +15,6 @@ use super::attachment::{self, Attachment};
 use super::drive::Drive;
 use super::launch::RESERVED_META;
 use super::{Attributes, STATE, busy, invalid};
-use crate::http::excerpt;
-use crate::labels;
 
 /// Holds the boot drive's id. A user's clone of a server has its `meta` but other drives.
 pub const BOOT_DRIVE: &str = "remuda:drive";

@@ -14,7 +14,7 @@ pub fn with_tail(
     mask: impl Fn(&str) -> String,
 ) -> String {
     let text = last_bytes(file, READ_BYTES).unwrap_or_default();
-    crate::tail::with_tail(message, what, &mask(&text))
+    remuda_driver_kit::tail::with_tail(message, what, &mask(&text))
 }
 
 pub fn last_bytes(path: &Path, most: u64) -> io::Result<String> {

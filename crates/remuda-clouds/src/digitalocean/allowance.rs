@@ -84,7 +84,8 @@ impl Report {
         let text = |name| headers.get(name)?.to_str().ok();
         let remaining = text("ratelimit-remaining")?.parse().ok()?;
         let reset: i64 = text("ratelimit-reset")?.parse().ok()?;
-        let seconds = reset.saturating_sub(crate::http::server_time(headers).as_second());
+        let seconds =
+            reset.saturating_sub(remuda_driver_kit::http::server_time(headers).as_second());
         let wait = Duration::from_secs(seconds.try_into().unwrap_or(0)).clamp(TICK, WINDOW);
         Some(Self { remaining, reset, refill: Instant::now() + wait })
     }

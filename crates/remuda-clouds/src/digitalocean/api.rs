@@ -7,6 +7,8 @@ use http::{Method, Request, header};
 use remuda_core::driver::{CloudError, ErrorKind, Resource};
 use remuda_core::spec::Problem;
 use remuda_core::{Choices, Environment};
+use remuda_driver_kit::errors::recast;
+use remuda_driver_kit::http::{Http, endpoint};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;
@@ -17,8 +19,6 @@ use super::error;
 use super::listing::Listed;
 use super::options::CloudOptions;
 use super::{droplet_number, invalid};
-use crate::errors::recast;
-use crate::http::{Http, endpoint};
 
 const ENDPOINT: &str = "https://api.digitalocean.com";
 const VERSION: &str = "v2";

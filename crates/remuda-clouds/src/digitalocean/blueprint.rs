@@ -7,6 +7,7 @@ use remuda_core::driver::{
     Attribute, Blueprint, BlueprintRequest, Lifetime, Part, Scope, Scratch, Stopping,
 };
 use remuda_core::spec::{Options, Problem, PublicIp, Volume};
+use remuda_driver_kit::firewall::RULES;
 
 use super::address::RECEIPT;
 use super::launch::Launch;
@@ -15,7 +16,6 @@ use super::{
     ADDRESS, DROPLET, FIREWALL, IN_FLEET, IN_POOL, KEY, MACHINE, TAG, VOLUME, catalogue, firewall,
     key, labels, volume,
 };
-use crate::firewall::RULES;
 
 const MOST_VOLUMES: usize = 15;
 const LARGEST_GIB: u32 = 16 * 1024;

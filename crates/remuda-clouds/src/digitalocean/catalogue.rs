@@ -32,7 +32,7 @@ struct Team {
 pub async fn account(api: &Api) -> Result<String, CloudError> {
     let Account { uuid, team } = field(&api.get(&["account"], &[]).await?, "account")?;
     let owner = team.and_then(|team| team.uuid).unwrap_or(uuid);
-    Ok(format!("{}/{}", crate::http::excerpt(&owner), api.region()))
+    Ok(format!("{}/{}", remuda_driver_kit::http::excerpt(&owner), api.region()))
 }
 
 /// The model and the number of GPUs in a slug such as `gpu-h100x8-640gb`.

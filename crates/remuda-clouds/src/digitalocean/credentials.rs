@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use http::HeaderValue;
 use remuda_core::spec::read_yaml;
 use remuda_core::{Environment, Variables};
+use remuda_driver_kit::errors::hide;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::options::CloudOptions;
-use crate::errors::hide;
 
 const VARIABLES: [&str; 2] = ["DIGITALOCEAN_TOKEN", "DIGITALOCEAN_ACCESS_TOKEN"];
 const DEFAULT_CONTEXT: &str = "default";

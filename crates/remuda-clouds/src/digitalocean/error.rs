@@ -3,11 +3,11 @@
 use bytes::Bytes;
 use http::Response;
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::errors::recast;
+use remuda_driver_kit::http::{excerpt, kind_by_status};
 use serde_json::Value;
 
 use super::credentials::Token;
-use crate::errors::recast;
-use crate::http::{excerpt, kind_by_status};
 
 /// Parts of a refusal's message, in lower case. The first that matches counts.
 const FRAGMENTS: &[(&str, ErrorKind)] = &[

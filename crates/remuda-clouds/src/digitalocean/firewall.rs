@@ -7,13 +7,13 @@ use remuda_core::Mark;
 use remuda_core::driver::{CloudError, Create, Resource, Status};
 use remuda_core::spec::{Pool, Problem};
 use remuda_core::units::Cidr;
+use remuda_driver_kit::firewall::{RULES, join, split};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, Item, field};
 use super::listing::{Listed, or_default};
 use super::{Attributes, FIREWALL, IN_FLEET, IN_POOL, invalid, tag};
-use crate::firewall::{RULES, join, split};
 
 /// The source that stands for the fleet's own droplets.
 const PEERS: &str = "peers";
@@ -30,7 +30,7 @@ pub fn rules_of(pool: &Pool) -> Result<String, Problem> {
         return Err(Problem::at("ports", message).hint("join them into ranges, like 8000-8100"));
     }
     let peers = PROTOCOLS.map(|protocol| rule(protocol, ALL_PORTS, PEERS));
-    let ports = crate::firewall::rules_of(pool);
+    let ports = remuda_driver_kit::firewall::rules_of(pool);
     Ok(join(split(&ports).into_iter().map(str::to_owned).chain(peers)))
 }
 
@@ -194,7 +194,7 @@ pub async fn delete(api: &Api, firewall: &Resource) -> Result<(), CloudError> {
     let tags = shown.tags.iter().filter(|tag| tag::mark(tag).is_none());
     let foreign: Vec<_> = droplets.chain(tags.map(|tag| format!("the tag `{tag}`"))).collect();
     if !foreign.is_empty() {
-        let foreign = crate::http::excerpt(&foreign.join(", "));
+        let foreign = remuda_driver_kit::http::excerpt(&foreign.join(", "));
         return Err(invalid(format!("it also guards {foreign}: take that off the firewall")));
     }
     api.delete::<Firewall>(&firewall.id).await

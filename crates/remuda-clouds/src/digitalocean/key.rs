@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use md5::{Digest, Md5};
 use remuda_core::Mark;
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
+use remuda_driver_kit::errors::recast;
 use ring::digest;
 use serde::Deserialize;
 use serde_json::json;
@@ -13,7 +14,6 @@ use tokio::sync::OnceCell;
 use super::api::{Api, Item};
 use super::invalid;
 use super::listing::{self, Listed, or_default};
-use crate::errors::recast;
 
 pub const PART: &str = "key";
 const FINGERPRINT: &str = "fingerprint";

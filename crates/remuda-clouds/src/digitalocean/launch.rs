@@ -5,13 +5,13 @@ use remuda_bootstrap::{Key, LaunchIndex, Machine};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource};
 use remuda_core::spec::Options;
+use remuda_driver_kit::errors::recast;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{Api, Item, field};
 use super::droplet::Droplet;
 use super::{catalogue, input, invalid, key, labels, tag, volume};
-use crate::errors::recast;
 
 const LONGEST_USER_DATA: usize = 64 * 1024;
 pub const LOGIN: &str = "root";

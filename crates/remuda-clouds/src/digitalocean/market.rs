@@ -4,12 +4,12 @@ use async_trait::async_trait;
 use remuda_core::driver::{CloudError, Market};
 use remuda_core::market::{Catalogue, Gpus, Money, Offer};
 use remuda_core::spec::Placement;
+use remuda_driver_kit::http::excerpt;
 use serde::Deserialize;
 
 use super::api::Item;
 use super::listing::{self, or_default};
 use super::{DigitalOcean, catalogue};
-use crate::http::excerpt;
 
 #[derive(Deserialize)]
 pub struct Size {

@@ -139,7 +139,7 @@ async fn refuse_if_borne(api: &Api, tag: &Resource, now: &Tag) -> Result<(), Clo
         !matches!(kind.as_str(), "droplets" | "volumes") && usage["count"].as_u64() > Some(0)
     });
     if let Some((kind, _)) = other {
-        let kind = crate::http::excerpt(kind);
+        let kind = remuda_driver_kit::http::excerpt(kind);
         return Err(invalid(format!("it is on {kind} that are not ours: take it off them")));
     }
     let droplets = listing::all::<Droplet>(api, &[]).await?;

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use http::{Request, Response, request};
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::{Choices, Environment};
+use remuda_driver_kit::http::{Http, endpoint, excerpt};
 use reqsign_aws_v4::{Credential, RequestSigner, SharedConfig};
 use reqsign_core::{Context, SignRequest, SigningCredential};
 use serde::Deserialize;
@@ -16,7 +17,6 @@ use super::credentials::Search;
 use super::error::Failure;
 use super::options::{CloudOptions, check_region};
 use super::{host, invalid, wire};
-use crate::http::{Http, endpoint, excerpt};
 
 /// Where the Price List answers for every ordinary region.
 const PRICE_LIST_REGION: &str = "us-east-1";

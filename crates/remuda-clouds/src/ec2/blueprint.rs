@@ -6,6 +6,7 @@ use remuda_core::driver::{
 };
 use remuda_core::spec::{Problem, PublicIp, Volume};
 use remuda_core::units::Size;
+use remuda_driver_kit::firewall;
 
 use super::group::{self, Network};
 use super::launch::Launch;
@@ -14,7 +15,6 @@ use super::{
     ADDRESS, GROUP, INSTANCE, KEY_PAIR, MACHINE, VOLUME, device, extra, image, labels, power,
     timer, types, volume,
 };
-use crate::firewall;
 
 /// The largest gp3 volume.
 const LARGEST_GIB: u32 = 64 * 1024;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::spec::Secret;
+use remuda_driver_kit::http::{Http, excerpt};
 use reqsign_aws_v4::{
     AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider, Credential,
     ECSCredentialProvider, EnvCredentialProvider, IMDSv2CredentialProvider,
@@ -18,7 +19,6 @@ use secrecy::ExposeSecret;
 
 use super::host;
 use super::options::CloudOptions;
-use crate::http::{Http, excerpt};
 
 /// Off EC2 the metadata service never answers, and the user is waiting for an error.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(1);

@@ -3,10 +3,9 @@
 use bytes::Bytes;
 use http::Response;
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::errors::hide;
+use remuda_driver_kit::http::{excerpt, kind_by_status, retry_after};
 use serde::Deserialize;
-
-use crate::errors::hide;
-use crate::http::{excerpt, kind_by_status, retry_after};
 
 /// A failed call, with EC2's code for the few callers that can do better by knowing it.
 pub struct Failure {

@@ -1,6 +1,7 @@
 //! Security groups, and their inbound rules as one attribute.
 
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
+use remuda_driver_kit::firewall::{RULES, join, split};
 use serde::{Deserialize, Serialize};
 
 use super::api::Api;
@@ -8,7 +9,6 @@ use super::call::Call;
 use super::lookup::Lookups;
 use super::wire::{self, Set, Tag, Text};
 use super::{Attributes, invalid, listing, unique_name, with_attribute};
-use crate::firewall::{RULES, join, split};
 
 /// Everything, from the group's own members.
 pub const PEERS: &str = "-1 -1 -1 self";

@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use remuda_core::Environment;
+use remuda_driver_kit::http::Http;
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{
     CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, Result, StaticEnv,
 };
 use ring::{digest, hmac};
-
-use crate::http::Http;
 
 /// Long enough for a `credential_process` that waits for a sign-in.
 const PROCESS_TIMEOUT: Duration = Duration::from_secs(120);

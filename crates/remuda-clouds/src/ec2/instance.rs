@@ -111,7 +111,7 @@ impl Instance {
         let StateReason { code, message } = self.state_reason;
         // A reason may outlast the state that it explains.
         let has_ended = !matches!(status, Status::Active | Status::Pending);
-        let mut attributes = crate::labels::attributes(self.tag_set.pairs());
+        let mut attributes = remuda_driver_kit::labels::attributes(self.tag_set.pairs());
         let MetadataOptions { http_endpoint, instance_metadata_tags } = self.metadata_options;
         let has_metadata = http_endpoint.as_str() != "disabled";
         let reads_tags = has_metadata && instance_metadata_tags.as_str() == "enabled";

@@ -3,11 +3,11 @@
 use remuda_core::Mark;
 use remuda_core::driver::{CloudError, Resource};
 use remuda_core::spec::Problem;
+use remuda_driver_kit::labels::{PREFIX, ROSTER_TAG, dropped, tags};
 
 use super::api::Api;
 use super::call::Call;
 use super::{Attributes, invalid, timer, with_attribute};
-use crate::labels::{PREFIX, ROSTER_TAG, dropped, tags};
 
 /// EC2 allows 50 tags, and the mark needs some.
 const MOST_LABELS: usize = 40;
@@ -21,7 +21,7 @@ pub fn wanted(labels: &Attributes) -> Result<Attributes, Problem> {
     for (key, value) in labels {
         check(key, value).map_err(|message| Problem::at(key, message))?;
     }
-    Ok(crate::labels::wanted(labels))
+    Ok(remuda_driver_kit::labels::wanted(labels))
 }
 
 fn check(key: &str, value: &str) -> Result<(), String> {

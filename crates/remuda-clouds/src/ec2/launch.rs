@@ -86,7 +86,8 @@ pub async fn run(
     let reply = api.ask::<Reservation>(&call).await;
     let reservation = reply.map_err(|failure| blame(failure, &launch, request))?;
     // The reply need not show the tags yet.
-    let born_with = crate::labels::attributes(tags.iter().map(|(k, v)| (k.as_str(), v.as_str())));
+    let born_with =
+        remuda_driver_kit::labels::attributes(tags.iter().map(|(k, v)| (k.as_str(), v.as_str())));
     let complete = |mut instance: Resource| {
         instance.attributes.extend(born_with.clone());
         Resource { mark: Some(request.mark.clone()), ends_at: end, timer, ..instance }

@@ -40,13 +40,13 @@ use remuda_core::driver::{
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
+use remuda_driver_kit::errors::invalid;
+use remuda_driver_kit::ssh::{Ssh, usual_login};
 use schemars::JsonSchema;
 
 use self::api::Api;
 use self::lookup::Lookups;
 use self::options::{CloudOptions, PlacementOptions};
-use crate::errors::invalid;
-use crate::ssh::{Ssh, usual_login};
 
 pub const KIND: CloudKind = CloudKind {
     name: "ec2",
@@ -107,7 +107,7 @@ struct Ec2 {
 }
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
-    let endpoint = cloud.endpoint.as_deref().map(crate::http::endpoint).transpose()?;
+    let endpoint = cloud.endpoint.as_deref().map(remuda_driver_kit::http::endpoint).transpose()?;
     let options = CloudOptions::read(&cloud.options, endpoint.is_some())?;
     let api = Api::new(options, endpoint, environment);
     let ssh = Ssh::new(environment).with_login(login);

@@ -118,7 +118,7 @@ pub async fn move_to(
         return Err(invalid(format!("{id} was launched without a timer")));
     }
     if instance.timer == Some(Timer::Fixed) {
-        let why = match unreadable_key(&crate::labels::tags(&instance.attributes)) {
+        let why = match unreadable_key(&remuda_driver_kit::labels::tags(&instance.attributes)) {
             Some(key) => format!("EC2 hides its tags from it because of the name `{key}`"),
             None => "the tags in its instance metadata are switched off".to_owned(),
         };

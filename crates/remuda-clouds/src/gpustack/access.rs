@@ -8,10 +8,10 @@ use remuda_core::driver::{
     Access, BlueprintRequest, CloudError, ErrorKind, Health, Host, LogSink, Probe, SshRoute, Update,
 };
 use remuda_core::spec::{Gpustack, Pool, Problem, Ready, SshSettings};
+use remuda_driver_kit::http::excerpt;
 
 use super::worker::{Listed, Worker};
 use super::{WithWorkers, managed};
-use crate::http::excerpt;
 
 /// How long a health check waits for the server.
 const SERVER_TIMEOUT: Duration = Duration::from_secs(4);

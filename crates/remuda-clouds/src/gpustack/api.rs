@@ -5,11 +5,10 @@ use http::{Method, Request, StatusCode, header};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::spec::Secret;
+use remuda_driver_kit::errors::hide;
+use remuda_driver_kit::http::{Http, excerpt, kind_by_status};
 use secrecy::ExposeSecret;
 use url::Url;
-
-use crate::errors::hide;
-use crate::http::{Http, excerpt, kind_by_status};
 
 pub struct Api {
     http: Http,

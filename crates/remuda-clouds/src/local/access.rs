@@ -8,6 +8,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::driver::{Access, CloudError, ErrorKind, Health, Host, LogSink, Probe, Update};
 use remuda_core::spec::{Pool, Ready};
+use remuda_driver_kit::http::excerpt;
+use remuda_driver_kit::idle;
 use tokio::io::AsyncReadExt;
 
 use super::checks::Checks;
@@ -15,8 +17,6 @@ use super::{IDLE_NOTES, Local, supervisor, update};
 use crate::computer::directory::{LOG, cannot, if_present};
 use crate::computer::process::Table;
 use crate::computer::refusal;
-use crate::http::excerpt;
-use crate::idle;
 
 #[async_trait]
 impl Access for Local {

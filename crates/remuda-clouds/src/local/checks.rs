@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use remuda_core::driver::{Health, Host, Probe, Status};
 use remuda_core::spec::Ready;
+use remuda_driver_kit::probe::{self, KillGroupOnDrop};
 
 use super::masks::Masker;
 use super::progress::{self, Progress};
@@ -13,7 +14,6 @@ use super::variables::Inherited;
 use super::{RUNNER, supervisor, volumes};
 use crate::computer::directory::{Entry, LOG, NodeRecord};
 use crate::computer::tail::with_tail;
-use crate::probe::{self, KillGroupOnDrop};
 
 /// How long the service of a ready node may take to answer.
 const ANSWER_TIME: Duration = Duration::from_secs(4);

@@ -54,7 +54,7 @@ static FLAVOR: Flavor = Flavor {
 
 /// The user's own: a node's working directory, or a volume's contents.
 const FILES: &str = "files";
-/// A copy of `run.sh`.
+/// A copy of the kit's `RUN_SCRIPT`.
 const RUNNER: &str = "run.sh";
 /// The notes of the sampler that tells for how long a node has been idle.
 const IDLE_NOTES: &str = "gpu-idle";

@@ -31,7 +31,7 @@ pub fn launch(
 ) -> io::Result<Gate> {
     masks::remember(node, inherited.secret_values(node, record))?;
     node.write(SCRIPT, include_bytes!("supervise.sh"))?;
-    node.write(RUNNER, include_bytes!("run.sh"))?;
+    node.write(RUNNER, remuda_driver_kit::ssh::RUN_SCRIPT.as_bytes())?;
     node.write(LAUNCHED, b"")?;
     let arguments = [Progress::of(node)?.setup_status_file().into()];
     create::launch(node, SCRIPT, &arguments, |program| {

@@ -4,6 +4,7 @@
 //! `ADDRESS/TOKEN`, so that it is gone once the description is no longer ours.
 
 use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource, Status};
+use remuda_driver_kit::errors::recast;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -13,7 +14,6 @@ use super::error::advising;
 use super::listing::{self, Item};
 use super::options::LeaseOptions;
 use super::{Attributes, CLAIM, MACHINE, OpenStack, invalid, lease, wire};
-use crate::errors::recast;
 
 pub const FLOATING_IPS: Collection = Collection {
     service: Service::Neutron,

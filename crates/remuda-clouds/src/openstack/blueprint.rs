@@ -6,6 +6,8 @@ use remuda_core::driver::{
 use remuda_core::spec::{Problem, PublicIp};
 use remuda_core::units::Size;
 use remuda_core::{Environment, Mark};
+use remuda_driver_kit::firewall;
+use remuda_driver_kit::labels;
 use ring::digest;
 use serde_json::{Value, json};
 
@@ -18,7 +20,6 @@ use super::volume::{self, Disk};
 use super::{
     ADDRESS, Attributes, CLAIM, GROUP, KEY_PAIR, LEASE, MACHINE, SERVER, VOLUME, group, server,
 };
-use crate::{firewall, labels};
 
 /// Chameleon's flavor for a reserved host.
 const WHOLE_HOST: &str = "baremetal";

@@ -121,7 +121,7 @@ fn region(entries: &[Entry], profile: &Profile) -> Result<String, String> {
 
 /// Sites list some services with their version, and some without.
 fn versioned(service: Service, url: &str, project: &str) -> Result<Url, String> {
-    let url = crate::http::endpoint(url)
+    let url = remuda_driver_kit::http::endpoint(url)
         .map_err(|_| format!("the URL of {service:?} is not an http:// or https:// URL"))?;
     let is_version =
         |segment: &str| segment.strip_prefix('v').is_some_and(|n| n.parse::<f32>().is_ok());

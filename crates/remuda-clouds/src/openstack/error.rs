@@ -3,10 +3,10 @@
 use bytes::Bytes;
 use http::Response;
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::http::{excerpt, kind_by_status, retry_after};
 use serde_json::Value;
 
 use super::catalog::Service;
-use crate::http::{excerpt, kind_by_status, retry_after};
 
 pub fn of_reply(service: Service, reply: &Response<Bytes>) -> CloudError {
     let body = serde_json::from_slice(reply.body()).unwrap_or_default();

@@ -1,6 +1,8 @@
 //! Security groups, and their inbound rules as one attribute.
 
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource, Status};
+use remuda_driver_kit::errors::recast;
+use remuda_driver_kit::firewall::{self, RULES};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -8,8 +10,6 @@ use super::api::{Api, Collection};
 use super::catalog::Service;
 use super::listing::Item;
 use super::{Attributes, invalid, wire};
-use crate::errors::recast;
-use crate::firewall::{self, RULES};
 
 pub const GROUPS: Collection = Collection {
     service: Service::Neutron,

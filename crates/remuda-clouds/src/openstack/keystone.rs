@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::http::{Http, excerpt, kind_by_status};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,7 +18,6 @@ use super::catalog::{Catalog, Entry};
 use super::profile::Profile;
 use super::wire::{self, beneath};
 use super::{denied, error};
-use crate::http::{Http, excerpt, kind_by_status};
 
 /// How long before its end a long-lived token is replaced.
 const MARGIN: Duration = Duration::from_secs(300);
@@ -113,7 +113,7 @@ fn method(profile: &Profile) -> Result<Method, String> {
 fn auth_url(profile: &Profile) -> Result<Url, String> {
     let written = profile.require("auth_url")?.trim().trim_end_matches('/');
     let root = ["/v3", "/v2.0"].iter().find_map(|version| written.strip_suffix(version));
-    let url = crate::http::endpoint(root.unwrap_or(written)).map_err(|_| {
+    let url = remuda_driver_kit::http::endpoint(root.unwrap_or(written)).map_err(|_| {
         format!("the auth URL of {} is not an http:// or https:// URL", profile.origin)
     })?;
     Ok(beneath(&url, ["v3"]))

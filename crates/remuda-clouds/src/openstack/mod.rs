@@ -36,6 +36,8 @@ use remuda_core::driver::{
 };
 use remuda_core::spec::{Cloud, Options, Placement, Problem};
 use remuda_core::{Choices, Environment, Timestamp};
+use remuda_driver_kit::errors::{denied, invalid};
+use remuda_driver_kit::ssh::{Ssh, usual_login};
 use schemars::JsonSchema;
 
 use self::api::Api;
@@ -46,8 +48,6 @@ use self::lease::{LEASES, Lease};
 use self::listing::resources;
 use self::options::{CloudOptions, PlacementOptions};
 use self::volume::Volume;
-use crate::errors::{denied, invalid};
-use crate::ssh::{Ssh, usual_login};
 
 pub const KIND: CloudKind = CloudKind {
     name: "openstack",
@@ -113,7 +113,7 @@ struct OpenStack {
 }
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
-    cloud.endpoint.as_deref().map(crate::http::endpoint).transpose()?;
+    cloud.endpoint.as_deref().map(remuda_driver_kit::http::endpoint).transpose()?;
     let options = CloudOptions::read(&cloud.options)?;
     let api = Api::new(options, cloud.endpoint.clone(), environment.clone());
     Ok(Arc::new(OpenStack {

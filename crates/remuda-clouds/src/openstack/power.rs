@@ -4,12 +4,12 @@
 //! disks and gives up the host, whose GPUs may be taken by the time of the start.
 
 use remuda_core::driver::{CloudError, Power, Status};
+use remuda_driver_kit::errors::busy;
+use remuda_driver_kit::http::excerpt;
 use serde_json::json;
 
 use super::api::Api;
 use super::server::{SERVERS, Server};
-use crate::errors::busy;
-use crate::http::excerpt;
 
 /// The statuses of a server that does not run, each with the action that makes it run again.
 const STARTS: [(&str, &str); 6] = [

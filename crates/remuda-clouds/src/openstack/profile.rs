@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use remuda_core::spec::read_yaml;
 use remuda_core::{Choices, Environment};
+use remuda_driver_kit::errors::hide;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::options::CloudOptions;
 use super::suggest::alternatives;
-use crate::errors::hide;
 
 /// What people keep out of clouds.yaml, and give as OS_* variables instead.
 const FILLED_FROM_VARIABLES: [&str; 6] = [

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Power, Resource, Status};
+use remuda_driver_kit::http::excerpt;
+use remuda_driver_kit::labels;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,8 +13,6 @@ use super::api::{Api, Collection};
 use super::catalog::Service;
 use super::listing::{self, Item};
 use super::{Attributes, error, power, wire};
-use crate::http::excerpt;
-use crate::labels;
 
 pub const SERVERS: Collection =
     Collection { service: Service::Nova, path: "servers", one: "server", many: "servers" };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::http::excerpt;
+use remuda_driver_kit::http::excerpt;
 
 const MOST_OFFERED: usize = 6;
 

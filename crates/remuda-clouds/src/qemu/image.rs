@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::errors::invalid;
 use remuda_core::driver::CloudError;
+use remuda_driver_kit::errors::invalid;
 use serde::{Deserialize, Serialize};
 
 pub const GIB: u64 = 1 << 30;

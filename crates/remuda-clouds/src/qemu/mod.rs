@@ -26,6 +26,7 @@ use remuda_core::driver::{
 };
 use remuda_core::spec::{Cloud, Problem, decode};
 use remuda_core::{Choices, Environment};
+use remuda_driver_kit::ssh::Ssh;
 use schemars::JsonSchema;
 
 use self::blueprint::Guest;
@@ -34,7 +35,6 @@ use self::tools::Tools;
 use self::unrecorded::BuiltGuests;
 use crate::computer::directory::{Entry, NodeRecord};
 use crate::computer::{self, Computer, Flavor, keys, refusal};
-use crate::ssh::Ssh;
 
 pub const KIND: CloudKind = CloudKind {
     name: "qemu",

@@ -40,7 +40,7 @@ async fn earlier_node(bench: &Bench) -> Resource {
     for (name, text) in [
         ("node.json", &*record.to_string()),
         ("supervise.sh", include_str!("earlier-supervise.sh")),
-        ("run.sh", include_str!("../../src/local/run.sh")),
+        ("run.sh", remuda_driver_kit::ssh::RUN_SCRIPT),
         ("setup", pool["setup"].as_str().unwrap()),
         ("start", pool["start"].as_str().unwrap()),
         ("files/conf", "one"),

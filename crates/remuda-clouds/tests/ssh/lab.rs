@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
-use remuda_clouds::ssh::Ssh;
 use remuda_core::driver::{Access, ErrorKind, Host, Probe};
 use remuda_core::spec::Ready;
+use remuda_driver_kit::ssh::Ssh;
 use remuda_testkit::processes;
 use remuda_testkit::sshd::{Sshd, make_key, write_program};
 

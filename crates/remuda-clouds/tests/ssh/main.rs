@@ -6,10 +6,10 @@ mod substitute;
 
 use std::path::Path;
 
-use remuda_clouds::ssh::Ssh;
 use remuda_core::Environment;
 use remuda_core::driver::{ForwardedPort, Host, Keys, Resource, Status};
 use remuda_core::units::Protocol;
+use remuda_driver_kit::ssh::Ssh;
 
 /// Words that a shell, `ssh` or `printf` would take for something else.
 const AWKWARD: [&str; 12] =

@@ -5,10 +5,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::time::Duration;
 
-use remuda_clouds::ssh::{Ssh, usual_login};
 use remuda_core::driver::{Access, ErrorKind, Health, Host, Probe, Update};
 use remuda_core::spec::Boot;
 use remuda_core::spec::{MaybeSecret, Ready, Secret};
+use remuda_driver_kit::ssh::{Ssh, usual_login};
 use remuda_testkit::processes;
 use remuda_testkit::sshd::write_program;
 use tempfile::TempDir;

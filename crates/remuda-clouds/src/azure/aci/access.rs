@@ -7,6 +7,8 @@ use async_trait::async_trait;
 use remuda_bootstrap::Masks;
 use remuda_core::driver::{Access, BlueprintRequest, CloudError, Health, Host, LogSink, Probe};
 use remuda_core::spec::{Problem, Ready, decode};
+use remuda_driver_kit::http::excerpt;
+use remuda_driver_kit::probe;
 
 use super::Containers;
 use super::container::{NAME, VIEW};
@@ -15,8 +17,6 @@ use crate::azure::arm::Call;
 use crate::azure::invalid;
 use crate::azure::item::{Item, text_at};
 use crate::azure::types::CONTAINER_GROUPS;
-use crate::http::excerpt;
-use crate::probe;
 
 const NO_COMMANDS: &str = "Remuda cannot run commands in a container on Azure";
 

@@ -6,6 +6,7 @@ use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Create, ListQuery, Resource, Status};
 use remuda_core::spec::{MaybeSecret, Options, Secret};
 use remuda_core::units::Protocol;
+use remuda_driver_kit::labels;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,7 +18,6 @@ use crate::azure::extra::{self, Reserved};
 use crate::azure::item::Item;
 use crate::azure::types::CONTAINER_GROUPS;
 use crate::azure::{Attributes, error, invalid, network};
-use crate::labels;
 
 /// The name of a group's one container.
 pub const NAME: &str = "main";

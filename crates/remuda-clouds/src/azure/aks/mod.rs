@@ -14,6 +14,7 @@ use remuda_core::driver::{
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment, Mark};
+use remuda_driver_kit::labels;
 use schemars::JsonSchema;
 use serde_json::json;
 
@@ -23,7 +24,6 @@ use super::arm::{Arm, Call};
 use super::item::Item;
 use super::types::CLUSTERS;
 use super::{Attributes, SETTLE, busy, client, error, invalid, put_kind, tags};
-use crate::labels;
 
 pub const KIND: CloudKind = CloudKind {
     name: "azure-aks",

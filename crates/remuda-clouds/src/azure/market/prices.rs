@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use http::Request;
 use remuda_core::market::Money;
+use remuda_driver_kit::http::{Http, excerpt};
 use serde_json::Value;
 use url::Url;
 
 use crate::azure::arm::Arm;
 use crate::azure::item::text_at;
-use crate::http::{Http, excerpt};
 
 const VERSION: &str = "2023-01-01-preview";
 /// A region has about ten. This ends a list whose pages go round in a circle.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use remuda_core::driver::CloudError;
 use remuda_core::market::Offer;
+use remuda_driver_kit::http::excerpt;
 use serde_json::Value;
 
 use super::prices::Prices;
@@ -13,7 +14,6 @@ use crate::azure::item::{list_at, text_at};
 use crate::azure::options::{check_zone, machine_size};
 use crate::azure::size::{Platform, Size};
 use crate::azure::types::SKUS;
-use crate::http::excerpt;
 
 pub struct Sku<'r> {
     name: String,

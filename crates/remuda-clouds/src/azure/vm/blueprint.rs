@@ -6,6 +6,7 @@ use remuda_core::driver::{
 };
 use remuda_core::spec::{Problem, PublicIp, Volume, decode};
 use remuda_core::units::Size;
+use remuda_driver_kit::firewall;
 
 use super::interface::{self, Guard, Interface};
 use super::launch::{self, DataDisk, Launch};
@@ -17,7 +18,6 @@ use super::{
 use crate::azure::client::RegionClient;
 use crate::azure::options::{Reference, check_zone, machine_size};
 use crate::azure::{MACHINE, extra, group, network, size, tags};
-use crate::firewall;
 
 const LARGEST_DISK_GIB: u32 = 32_767;
 const LARGEST_ROOT_GIB: u32 = 4095;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, ListQuery, Power, Resource, Status};
+use remuda_driver_kit::labels;
 use serde_json::{Value, json};
 
 use crate::azure::arm::{Arm, Call};
@@ -10,7 +11,6 @@ use crate::azure::client::{self, RegionClient};
 use crate::azure::error;
 use crate::azure::item::{Item, text_at};
 use crate::azure::types::MACHINES;
-use crate::labels;
 
 const STATUSES: &str = "/properties/instanceView/statuses";
 

@@ -21,6 +21,7 @@ use remuda_core::driver::{
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
+use remuda_driver_kit::ssh::Ssh;
 use schemars::JsonSchema;
 
 use self::options::PlacementOptions;
@@ -28,7 +29,6 @@ use super::client::RegionClient;
 use super::options::CloudOptions;
 use super::types::{ADDRESSES, DISKS, INTERFACES, MACHINES, SECURITY_GROUPS};
 use super::{SETTLE, group, invalid, network, put_kind, subnet, surroundings, tags};
-use crate::ssh::Ssh;
 
 pub const KIND: CloudKind = CloudKind {
     name: "azure-vm",

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, Create, ErrorKind, Resource};
+use remuda_driver_kit::firewall::{self, RULES};
 use serde_json::{Value, json};
 
 use crate::azure::arm::{Arm, Call};
@@ -10,7 +11,6 @@ use crate::azure::client::RegionClient;
 use crate::azure::item::{Item, list_at, text_at};
 use crate::azure::types::SECURITY_GROUPS;
 use crate::azure::{Attributes, group};
-use crate::firewall::{self, RULES};
 
 pub const PART: &str = "ports";
 const SECURITY_RULES: &str = "/properties/securityRules";

@@ -2,10 +2,10 @@
 
 use remuda_core::Mark;
 use remuda_core::driver::{Changes, CloudError, EndChange, ErrorKind, LeaseState, Resource};
+use remuda_driver_kit::http::excerpt;
 use serde_json::{Value, json};
 
 use super::{ADDRESSES, HOSTS, LEASES, LONGEST_NAME, Lease, NODES, date, next_minute};
-use crate::http::excerpt;
 use crate::openstack::api::Api;
 use crate::openstack::listing::Item;
 use crate::openstack::server::{SERVERS, Server};

@@ -3,10 +3,11 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use remuda_bootstrap::{GPUSTACK_IMAGE, yaml_document};
-use remuda_clouds::{GpustackRegistration, http};
+use remuda_clouds::GpustackRegistration;
 use remuda_core::driver::ErrorKind;
 use remuda_core::spec::checks::check_image;
 use remuda_core::spec::{Problem, Secret};
+use remuda_driver_kit::http;
 use remuda_kube::manifests::{self, Install, Label, Mount, Name, Toleration, Variable, Vendor};
 use serde_json::json;
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use http::{HeaderValue, Method, Request, StatusCode, header};
-use remuda_clouds::http::{Http, endpoint};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_driver_kit::http::{Http, endpoint};
 use remuda_server::wire::{Paged, Problem};
 use serde::de::DeserializeOwned;
 use url::{Host, Url};

@@ -6,7 +6,7 @@ use remuda_core::spec::Ready;
 use url::Url;
 
 use super::client::Answer;
-use super::{Ssh, invalid, kill_on_disconnect};
+use super::{RUN_SCRIPT, Ssh, invalid, kill_on_disconnect};
 use crate::http::excerpt;
 use crate::tail::with_tail;
 
@@ -77,7 +77,7 @@ fn command_for(
             (port_check(), url.into())
         }
         Ready::Command(script) => {
-            let arguments = [include_str!("../local/run.sh").into(), limits.command.to_string()];
+            let arguments = [RUN_SCRIPT.into(), limits.command.to_string()];
             (
                 kill_on_disconnect(&node::script(include_str!("check.sh"), &arguments)),
                 script.clone(),

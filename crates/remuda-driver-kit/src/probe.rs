@@ -15,7 +15,7 @@ use url::Url;
 use crate::http::{Http, excerpt};
 
 /// A node that is still booting may drop packets, and a fresh try gets through sooner.
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// With no environment, and so no proxy: one would answer in the node's place.
 static DIRECT: LazyLock<Http> =
@@ -26,7 +26,7 @@ pub async fn port(address: IpAddr, port: u16) -> Probe {
     port_within(TIMEOUT, address, port).await
 }
 
-pub(crate) async fn port_within(limit: Duration, address: IpAddr, port: u16) -> Probe {
+pub async fn port_within(limit: Duration, address: IpAddr, port: u16) -> Probe {
     let target = SocketAddr::new(address, port);
     match tokio::time::timeout(limit, TcpStream::connect(target)).await {
         Ok(Ok(_)) => Probe::Passed,
@@ -40,7 +40,7 @@ pub async fn http(address: IpAddr, url: &str, masks: &Masks) -> Probe {
     http_within(TIMEOUT, address, url, |text| masks.apply(text)).await
 }
 
-pub(crate) async fn http_within(
+pub async fn http_within(
     limit: Duration,
     address: IpAddr,
     url: &str,
@@ -76,7 +76,7 @@ fn aim(url: &str, address: IpAddr) -> Option<Url> {
 }
 
 /// A check's process, which leads a group of its own.
-pub(crate) struct KillGroupOnDrop(pub tokio::process::Child);
+pub struct KillGroupOnDrop(pub tokio::process::Child);
 
 impl Drop for KillGroupOnDrop {
     fn drop(&mut self) {

@@ -28,6 +28,9 @@ pub use self::login::usual_login;
 use crate::errors::invalid;
 use crate::idle;
 
+/// Runs the user's script in the file that it is given.
+pub const RUN_SCRIPT: &str = include_str!("run.sh");
+
 /// Does nothing. Its argument keeps the sampler from taking it for a user's `ssh`.
 const GREETING: &str = "true REMUDA_SSH=1";
 
