@@ -3,6 +3,7 @@
 //! Marks stay on users' resources across releases: add to their form, never change it.
 
 use std::fmt;
+use std::hash::Hasher;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,9 @@ const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const ID_LENGTH: usize = 12;
 /// Where the mark starts in a name.
 const NAME_WORD: &str = "remuda-";
+/// Starts a short name, with a letter as many clouds demand.
+const SHORT_START: &str = "rm";
+const DIGEST_LENGTH: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -166,6 +170,56 @@ impl Mark {
         })
     }
 
+    /// For a cloud whose tags take no `:`. The keys start with `remuda-`, and `expires` is in
+    /// seconds since 1970.
+    pub fn to_plain_tags(&self) -> Vec<(String, String)> {
+        let tags = Self { expires: None, ..self.clone() }.to_tags().into_iter();
+        let expires =
+            self.expires.map(|at| (format!("{NAME_WORD}expires"), (at.0 / 1000).to_string()));
+        tags.map(|(key, value)| (key.replace(Self::TAG_PREFIX, NAME_WORD), value))
+            .chain(expires)
+            .collect()
+    }
+
+    /// The reverse of [`to_plain_tags`](Self::to_plain_tags).
+    pub fn from_plain_tags<'a>(tags: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<Self> {
+        let usual = |(key, value): (&str, _)| {
+            Some((format!("{}{}", Self::TAG_PREFIX, key.strip_prefix(NAME_WORD)?), value))
+        };
+        let tags: Vec<_> = tags.into_iter().filter_map(usual).collect();
+        let mark = Self::from_tags(tags.iter().map(|(key, value)| (key.as_str(), *value)))?;
+        let seconds = tags.iter().find(|(key, _)| key == "remuda:expires");
+        let expires = seconds.and_then(|(_, at)| at.parse::<i64>().ok()?.checked_mul(1000));
+        Some(Self { expires: expires.map(Timestamp), ..mark })
+    }
+
+    /// The length of the shortest [short name](Self::to_short_name).
+    pub const SHORTEST_NAME: usize = SHORT_START.len() + 2 * ID_LENGTH + DIGEST_LENGTH;
+
+    /// For a kind whose names have room for only 30 to 63 characters: `rm`, the owner, the token
+    /// and a digest of the fleet's name. `-FLEET` follows if it fits, and leaves a DNS label.
+    pub fn to_short_name(&self, longest: usize) -> String {
+        let Self { owner, fleet, token, .. } = self;
+        let start = format!("{SHORT_START}{owner}{token}{}", digest(fleet));
+        let fits = start.len() + 1 + fleet.len() <= longest
+            && !fleet.contains('_')
+            && !fleet.ends_with('-');
+        if fits { format!("{start}-{fleet}") } else { start }
+    }
+
+    /// The mark in a short name. A name without `-FLEET` is read only if it is of `expected_fleet`.
+    pub fn from_short_name(name: &str, expected_fleet: Option<&str>) -> Option<Self> {
+        let (owner, rest) = name.strip_prefix(SHORT_START)?.split_at_checked(ID_LENGTH)?;
+        let (token, rest) = rest.split_at_checked(ID_LENGTH)?;
+        let (written, end) = rest.split_at_checked(DIGEST_LENGTH)?;
+        let fleet = if end.is_empty() { expected_fleet } else { end.strip_prefix('-') };
+        Some(Self::new(
+            owner.parse().ok()?,
+            fleet.filter(|it| digest(it) == written)?,
+            token.parse().ok()?,
+        ))
+    }
+
     /// For a kind that takes only a name: `PREFIX-remuda-OWNER-TOKEN-FLEET`. The prefix is cut so
     /// that the whole has at most `longest` characters. The rest has at most 72, and only
     /// lower-case letters, digits and `-`.
@@ -198,6 +252,16 @@ impl Mark {
     }
 }
 
+/// Stands for a fleet's name in a short name.
+fn digest(fleet: &str) -> String {
+    let mut hasher = fnv::FnvHasher::default();
+    hasher.write(fleet.as_bytes());
+    let bits = hasher.finish() ^ (hasher.finish() >> 32);
+    (0..DIGEST_LENGTH)
+        .map(|digit| char::from(ALPHABET[(bits >> (5 * digit)) as usize % 32]))
+        .collect()
+}
+
 /// Says which of the `-` in a name stand for a fleet's `_`: one bit each, five to a digit.
 fn underscores(fleet: &str) -> String {
     let separators: Vec<_> = fleet.matches(['-', '_']).collect();
@@ -222,6 +286,9 @@ fn with_underscores(written: &str, digits: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     const TAGS: [(&str, &str); 7] = [
@@ -284,6 +351,72 @@ mod tests {
             "remuda-0123456789ab-cdefghjkmnpé-training",
         ] {
             assert_eq!(Mark::from_name(name), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn short_names_and_plain_tags_keep_their_form() {
+        let (mark, short) = (mark_of("training"), "rm0123456789abcdefghjkmnpqvqbg");
+        assert_eq!(
+            [30, 63].map(|it| mark.to_short_name(it)),
+            [short.to_owned(), format!("{short}-training")]
+        );
+        for name in [short.to_owned(), format!("{short}-other"), format!("{short} (copy)")] {
+            assert_eq!(Mark::from_short_name(&name, None), None, "{name}");
+        }
+        let tags = Mark { expires: Some(Timestamp(60_000)), ..mark }.to_plain_tags();
+        assert_eq!(
+            Vec::from_iter(tags.iter().map(|(key, value)| format!("{key}={value}"))),
+            [
+                "remuda-owner=0123456789ab",
+                "remuda-fleet=training",
+                "remuda-token=cdefghjkmnpq",
+                "remuda-expires=60"
+            ]
+        );
+    }
+
+    const NAME: &str = "[a-z0-9][a-z0-9_-]{0,31}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_short_name_is_a_dns_label_that_fits_and_reads_back(
+            (owner, token) in any::<(u64, u64)>(),
+            fleet in NAME,
+            longest in Mark::SHORTEST_NAME..=63,
+        ) {
+            let mark = Mark::new(Owner::from_bits(owner), &fleet, Token::from_bits(token));
+            let name = mark.to_short_name(longest);
+            let is_plain = |c| matches!(c, 'a'..='z' | '0'..='9' | '-');
+            prop_assert!(name.len() <= longest && name.chars().all(is_plain));
+            prop_assert!(!name.ends_with('-'));
+            let for_another = Some(mark.clone()).filter(|_| name.len() > Mark::SHORTEST_NAME);
+            prop_assert_eq!(Mark::from_short_name(&name, Some("another fleet")), for_another);
+            prop_assert_eq!(Mark::from_short_name(&name, Some(&fleet)), Some(mark));
+        }
+
+        #[test]
+        fn other_text_is_no_short_name(name in "(rm)?[0-9a-zé-]{0,40}") {
+            prop_assert_eq!(Mark::from_short_name(&name, Some("training")), None);
+        }
+
+        #[test]
+        fn plain_tags_have_no_colon_and_read_back(
+            (fleet, part, pool) in (NAME, prop::option::of(NAME), prop::option::of(NAME)),
+            (index, keep, seconds) in any::<(Option<u32>, bool, Option<u32>)>(),
+        ) {
+            let expires = seconds.map(|seconds| Timestamp(i64::from(seconds) * 1000));
+            let mark = Mark { part, pool, index, keep, expires, ..mark_of(&fleet) };
+            let tags = mark.to_plain_tags();
+            prop_assert!(tags.iter().all(|(key, value)| !key.contains(':') && !value.contains(':')));
+            let tags = tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+            prop_assert_eq!(Mark::from_plain_tags(tags.chain([("team", "x")])), Some(mark));
         }
     }
 
