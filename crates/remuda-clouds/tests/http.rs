@@ -1,13 +1,20 @@
 //! The HTTP layer, against loopback servers.
 
+use std::cell::RefCell;
+use std::fmt::{Debug, Write};
+use std::sync::Once;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
+use remuda_clouds::Clouds;
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::driver::{CloudError, Connector, ErrorKind};
 use remuda_driver_kit::http::{Http, endpoint, excerpt, kind_by_status, retry_after};
 use remuda_testkit::stand_in::{Reply, Server};
+use serde_json::json;
+use tracing::field::Field;
+use tracing::{Event, Level, Metadata, Subscriber, span};
 
 fn http() -> Http {
     Http::new(&Environment::default())
@@ -111,4 +118,128 @@ fn an_endpoint_is_a_bare_http_url() {
 fn an_excerpt_is_one_short_line() {
     assert_eq!(excerpt(" no\r\n  room\u{1b}[2J"), "no room [2J");
     assert_eq!(excerpt(&"é".repeat(900)).chars().count(), 501);
+}
+
+thread_local! {
+    static LOG: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Writes each of our events as one line to the `LOG` of its thread, and so of its test.
+struct Capture;
+
+impl Subscriber for Capture {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.target().starts_with("remuda")
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        assert_eq!(*event.metadata().level(), Level::DEBUG);
+        let mut line = String::new();
+        event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
+            "elapsed_ms" => line.push_str(" elapsed_ms=N"),
+            name => write!(line, " {name}={value:?}").unwrap(),
+        });
+        LOG.with_borrow_mut(|log| log.push(line.trim().replace('"', "'")));
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
+}
+
+/// The lines that `work` logs, none of which may hold a secret.
+async fn logged(work: impl Future) -> Vec<String> {
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| tracing::subscriber::set_global_default(Capture).unwrap());
+    work.await;
+    let log = LOG.take();
+    assert!(log.iter().all(|line| !line.contains("hush")), "{log:?}");
+    log
+}
+
+#[tokio::test]
+async fn a_request_to_a_cloud_is_one_event_however_it_ends_and_any_other_is_none() {
+    let answer = Reply::text(201, "hush")
+        .header("x-ms-correlation-request-id", "hop")
+        .header("x-ms-request-id", "r-1")
+        .header("set-cookie", "hush");
+    let (lost, whole) = (answer.clone().lost(), answer);
+    let (lost, whole) =
+        (Server::answering(move |_| lost.clone()), Server::answering(move |_| whole.clone()));
+    let cloud = Http::for_cloud("any", &Environment::default());
+    let send = |url: &str| {
+        let request =
+            Request::post(format!("{url}/servers?key=hush")).header("authorization", "hush");
+        cloud.send(request.body("hush".into()).unwrap())
+    };
+    let start = "message=request cloud='any' action='POST /servers'";
+    assert_eq!(
+        logged(send(whole.url())).await,
+        [format!("{start} status=201 elapsed_ms=N request_id='r-1'")]
+    );
+
+    let [line] = &logged(send(lost.url())).await[..] else { panic!("not one event") };
+    assert!(line.starts_with(&format!("{start} elapsed_ms=N error='no whole reply")), "{line}");
+
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let waiting = send(&format!("http://{}", silent.local_addr().unwrap()));
+    assert_eq!(
+        logged(tokio::time::timeout(Duration::from_millis(20), waiting)).await,
+        [format!("{start} elapsed_ms=N error='given up before its reply'")]
+    );
+    assert_eq!(logged(post(&http(), whole.url())).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn every_cloud_logs_its_first_call_and_no_credential() {
+    const ID: &str = "00000000-0000-0000-0000-000000000001";
+    let secrets = [
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        "AZURE_CLIENT_SECRET",
+        "CLOUDBROKER_EMAIL",
+        "CLOUDBROKER_PASSWORD",
+        "CLOUDSIGMA_USERNAME",
+        "CLOUDSIGMA_PASSWORD",
+        "DIGITALOCEAN_TOKEN",
+        "OS_APPLICATION_CREDENTIAL_ID",
+        "OS_APPLICATION_CREDENTIAL_SECRET",
+    ];
+    let ids =
+        ["AZURE_TENANT_ID", "AZURE_CLIENT_ID", "AZURE_SUBSCRIPTION_ID"].map(|name| (name, ID));
+    let others = [
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("HOME", "/nonexistent"),
+        ("OS_AUTH_TYPE", "v3applicationcredential"),
+    ];
+    let clouds =
+        Clouds(secrets.map(|name| (name, "hush")).into_iter().chain(ids).chain(others).collect());
+    let server = Server::answering(|_| Reply::text(403, "hush").header("x-request-id", "r-1"));
+    for (mut entry, action) in [
+        (json!({ "kind": "ec2", "region": "us-east-1" }), "GetCallerIdentity"),
+        (
+            json!({ "kind": "azure-vm", "region": "westeurope" }),
+            &format!("POST /{ID}/oauth2/v2.0/token"),
+        ),
+        (json!({ "kind": "openstack" }), "POST /v3/auth/tokens"),
+        (json!({ "kind": "digitalocean", "region": "tor1" }), "GET /v2/account"),
+        (json!({ "kind": "cloudsigma" }), "GET /api/2.0/profile/"),
+        (json!({ "kind": "cloudbroker" }), "GET /instances.xml"),
+    ] {
+        entry["endpoint"] = server.url().into();
+        let driver = clouds.open(&serde_json::from_value(entry.clone()).unwrap()).unwrap();
+        let kind = entry["kind"].as_str().unwrap();
+        assert_eq!(
+            logged(driver.account()).await,
+            [format!(
+                "message=request cloud='{kind}' action='{action}' status=403 elapsed_ms=N request_id='r-1'"
+            )]
+        );
+    }
 }

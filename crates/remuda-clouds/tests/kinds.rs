@@ -1,14 +1,22 @@
-//! The table in `docs/clouds.md` is what the drivers declare. `REMUDA_BLESS=1` rewrites it.
+//! The table in `docs/clouds.md` is what the drivers declare, and the driver in `ARCHITECTURE.md` is
+//! the kit's example. `REMUDA_BLESS=1` rewrites both.
+
+mod by_hand;
+#[path = "../../remuda-driver-kit/examples/nimbus.rs"]
+mod nimbus;
+
+use std::sync::Mutex;
 
 use remuda_clouds::KINDS;
 use remuda_core::Environment;
 use remuda_core::driver::{CloudKind, Feature};
 use remuda_core::units::HumanDuration;
+use remuda_testkit::stand_in::{Reply, Server};
 use serde_json::{Value, json};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/clouds.md");
-const START: &str = "<!-- generated -->\n";
-const END: &str = "<!-- /generated -->\n";
+use self::by_hand::{merged, query};
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 const FEATURES: &[(Feature, &str)] = &[
     (Feature::Volumes, "`volumes`"),
@@ -69,12 +77,55 @@ fn the_table_of_kinds_is_what_the_drivers_declare() {
     let mut rows: Vec<_> = KINDS.iter().map(row).collect();
     rows.sort();
     let table = line(&headings) + &line(headings.iter().map(|_| "---")) + &rows.concat();
+    assert_shows("docs/clouds.md", "generated", &table);
+}
 
-    let page = std::fs::read_to_string(PAGE).unwrap();
-    let (before, rest) = page.split_once(START).unwrap();
-    let (written, after) = rest.split_once(END).unwrap();
+/// Checks what a page has between `<!-- NAME -->` and `<!-- /NAME -->`.
+fn assert_shows(page: &str, name: &str, expected: &str) {
+    let (start, end) = (format!("<!-- {name} -->\n"), format!("<!-- /{name} -->\n"));
+    let path = format!("{ROOT}/{page}");
+    let text = std::fs::read_to_string(&path).unwrap();
+    let (before, rest) = text.split_once(&start).unwrap();
+    let (written, after) = rest.split_once(&end).unwrap();
     if std::env::var("REMUDA_BLESS").is_ok_and(|bless| bless == "1") {
-        return std::fs::write(PAGE, [before, START, &table, END, after].concat()).unwrap();
+        return std::fs::write(path, [before, &start, expected, &end, after].concat()).unwrap();
     }
-    assert!(written == table, "docs/clouds.md has drifted; REMUDA_BLESS=1 writes:\n{table}");
+    assert!(written == expected, "{page} has drifted; REMUDA_BLESS=1 writes:\n{expected}");
+}
+
+#[test]
+fn the_architecture_page_shows_the_whole_example() {
+    let source = include_str!("../../remuda-driver-kit/examples/nimbus.rs");
+    assert_shows("ARCHITECTURE.md", "example driver", &format!("```rust\n{source}```\n"));
+}
+
+#[tokio::test]
+async fn the_example_creates_finds_and_deletes_a_server_that_its_listing_lacks() {
+    let stored = Mutex::new(Value::Null);
+    let cloud = Server::answering(move |request| {
+        let mut server = stored.lock().unwrap();
+        match (request.method.as_str(), request.path.as_str()) {
+            ("GET", "/servers") => return Reply::json(200, json!({ "servers": [] })),
+            ("POST", "/servers") => {
+                *server = merged(request.json(), json!({ "id": "s", "state": "running" }))
+            }
+            _ if server.is_null() => {
+                return Reply::json(404, json!({ "code": "no_such_server", "message": "Gone" }));
+            }
+            ("DELETE", "/servers/s") => *server = Value::Null,
+            _ => {}
+        }
+        Reply::json(200, json!({ "server": *server }))
+    });
+    let entry = by_hand::typed(json!({ "kind": "nimbus", "endpoint": cloud.url() }));
+    let driver =
+        (nimbus::KIND.open)(&entry, &Environment::from_iter([("NIMBUS_TOKEN", "t")])).unwrap();
+    let blueprint = by_hand::build(&*driver, json!({}), json!({ "cloud": "n", "type": "small" }));
+    let request = by_hand::request(&blueprint.unwrap(), "machine", &Default::default());
+
+    let made = driver.create(&request).await.unwrap();
+    assert_eq!(made[0].mark, Some(request.mark));
+    assert_eq!(driver.list("server", &query(&["s"])).await.unwrap(), made);
+    driver.delete("server", &made).await.unwrap();
+    assert_eq!(driver.list("server", &query(&["s"])).await.unwrap(), []);
 }

@@ -21,6 +21,12 @@ pub fn recast(from: ErrorKind, to: ErrorKind) -> impl Fn(CloudError) -> CloudErr
     move |error| if error.kind == from { CloudError { kind: to, ..error } } else { error }
 }
 
+/// Whether a message holds any of these phrases, which are in lower case.
+pub fn says(message: &str, phrases: &[&str]) -> bool {
+    let message = message.to_lowercase();
+    phrases.iter().any(|phrase| message.contains(phrase))
+}
+
 /// A cloud's words, without the secrets that it may have echoed in them.
 pub fn hide<'a>(words: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
     let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());

@@ -2,16 +2,19 @@
 //!
 //! A request is sent once: never repeated, never redirected. An error names the host and the
 //! cause, but no path, query, header or body, because any of them may hold a secret.
+//!
+//! Each request to a cloud is one `tracing` event at the debug level. It has the path, but no query,
+//! body or header other than the request's id.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Request, Response, StatusCode, header};
-use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind};
-use remuda_core::spec::Problem;
+use remuda_core::spec::{Cloud, Problem};
+use remuda_core::{Environment, Variables};
 use reqwest::{Certificate, Client, NoProxy, Proxy};
 use url::Url;
 
@@ -26,6 +29,8 @@ const NEVER_PROXIED: &str = "localhost,127.0.0.0/8,::1,169.254.0.0/16,fd00:ec2::
 /// A pool of connections. Making one costs nothing until its first request.
 #[derive(Clone)]
 pub struct Http {
+    /// The kind of cloud that the logs name. Without one, nothing is logged.
+    cloud: Option<&'static str>,
     environment: Environment,
     extra_ca: Option<PathBuf>,
     timeout: Duration,
@@ -36,9 +41,11 @@ pub struct Http {
 }
 
 impl Http {
-    /// Takes its proxies from `environment`.
+    /// Takes its proxies from `environment`. It logs nothing, since a path that is not a cloud's,
+    /// such as a webhook's, may be a secret.
     pub fn new(environment: &Environment) -> Self {
         Self {
+            cloud: None,
             environment: environment.clone(),
             extra_ca: None,
             timeout: TOTAL_TIMEOUT,
@@ -46,6 +53,11 @@ impl Http {
             plain: OnceLock::new(),
             secure: OnceLock::new(),
         }
+    }
+
+    /// One that logs each request as made to this kind of cloud.
+    pub fn for_cloud(kind: &'static str, environment: &Environment) -> Self {
+        Self { cloud: Some(kind), ..Self::new(environment) }
     }
 
     /// Trusts the authorities in a PEM file as well as the system's.
@@ -68,6 +80,16 @@ impl Http {
     /// Any whole reply is `Ok`, whatever its status. An error is `Unreachable` if the request
     /// was certainly not sent, and otherwise `Unknown`.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, CloudError> {
+        let Some(cloud) = self.cloud.filter(|_| tracing::enabled!(tracing::Level::DEBUG)) else {
+            return self.exchange(request).await;
+        };
+        let mut log = LogEntry::begin(cloud, &request);
+        let outcome = self.exchange(request).await;
+        log.end(&outcome);
+        outcome
+    }
+
+    async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, CloudError> {
         let request = reqwest::Request::try_from(request).map_err(|error| {
             CloudError::new(ErrorKind::Unreachable, format!("not a usable URL: {}", cause(error)))
         })?;
@@ -142,6 +164,60 @@ impl Http {
     }
 }
 
+/// An extension of a request that names it in the logs, in place of its method and path.
+#[derive(Clone)]
+pub struct Action(pub String);
+
+/// Emits its event when it is dropped, and so also for a request that its caller gave up on.
+struct LogEntry {
+    cloud: &'static str,
+    action: String,
+    began: Instant,
+    status: Option<u16>,
+    request_id: Option<String>,
+    error: Option<String>,
+}
+
+impl LogEntry {
+    fn begin(cloud: &'static str, request: &Request<Bytes>) -> Self {
+        let action = match request.extensions().get() {
+            Some(Action(name)) => name.clone(),
+            None => format!("{} {}", request.method(), request.uri().path()),
+        };
+        let error = Some("given up before its reply".to_owned());
+        Self { cloud, action, began: Instant::now(), status: None, request_id: None, error }
+    }
+
+    fn end(&mut self, outcome: &Result<Response<Bytes>, CloudError>) {
+        let reply = outcome.as_ref().ok();
+        self.status = reply.map(|reply| reply.status().as_u16());
+        self.request_id = reply.and_then(|reply| request_id(reply.headers()));
+        self.error = outcome.as_ref().err().map(|error| error.message.clone());
+    }
+}
+
+impl Drop for LogEntry {
+    fn drop(&mut self) {
+        tracing::debug!(
+            cloud = self.cloud,
+            action = self.action,
+            status = self.status,
+            elapsed_ms = u64::try_from(self.began.elapsed().as_millis()).unwrap_or(u64::MAX),
+            request_id = self.request_id,
+            error = self.error,
+            "request"
+        );
+    }
+}
+
+/// Clouds differ in how that header's name starts. Of several, the longer ones trace other hops.
+fn request_id(headers: &HeaderMap) -> Option<String> {
+    let ids =
+        headers.iter().filter(|(name, _)| name.as_str().replace('-', "").ends_with("requestid"));
+    let (_, id) = ids.min_by_key(|(name, _)| name.as_str().len())?;
+    id.to_str().ok().map(excerpt)
+}
+
 /// The innermost cause. The outer ones say little, and may quote the URL.
 fn cause(error: reqwest::Error) -> String {
     if error.is_timeout() {
@@ -167,10 +243,31 @@ pub fn endpoint(text: &str) -> Result<Url, Problem> {
     })
 }
 
+/// Where a cloud's API is: at its `endpoint`, or else at the URL in `variable`, or else at `default`.
+/// With it comes what that takes from the environment, for [`Choices`](remuda_core::Choices).
+pub fn endpoint_of(
+    cloud: &Cloud,
+    variable: &str,
+    default: &str,
+    environment: &Environment,
+) -> Result<(Url, Variables), Problem> {
+    if let Some(written) = &cloud.endpoint {
+        return Ok((endpoint(written)?, Variables::new()));
+    }
+    let url = endpoint(environment.var(variable).unwrap_or(default));
+    let url = url.map_err(|problem| Problem::new(format!("{variable}: {}", problem.message)))?;
+    Ok((url, environment.choices(&[variable])))
+}
+
 /// Whether an id can stand in a URL's path, or in a message, as it is.
 pub fn is_plain_id(id: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
     (1..=128).contains(&id.len()) && id.chars().all(allowed)
+}
+
+pub fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
 }
 
 /// The wait that a reply asks for, in seconds or as a date.

@@ -93,6 +93,7 @@ pub struct Arm {
 impl Arm {
     /// `identity` holds the cloud's keys that its kind does not read itself.
     pub fn new(
+        kind: &'static str,
         cloud: &Cloud,
         identity: &Options,
         environment: &Environment,
@@ -106,7 +107,7 @@ impl Arm {
             .map_or_else(|| remuda_driver_kit::http::endpoint(azure_environment.arm()), Ok)?;
         let price_list =
             endpoint.clone().or_else(|| Url::parse(azure_environment.price_list()?).ok());
-        let http = Http::new(environment);
+        let http = Http::for_cloud(kind, environment);
         let sign_in = SignIn::new(identity, endpoint, environment, http.clone());
         Ok(Self { http, base, price_list, sign_in, azure_environment })
     }

@@ -1,15 +1,15 @@
 //! Where one cloud of the fleet file keeps its resources, and how it tells them from others.
 
-use std::collections::BTreeSet;
-
 use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource};
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Environment, Mark};
+use remuda_driver_kit::listing;
+use remuda_driver_kit::rest::without_nulls;
 use serde_json::{Value, json};
 
 use super::arm::{Arm, Call};
 use super::error::{self, Failure};
-use super::item::{Item, without_nulls};
+use super::item::Item;
 use super::options::{CloudOptions, Reference};
 use super::types::Type;
 use super::{group, input, invalid, tags};
@@ -33,7 +33,7 @@ impl RegionClient {
         environment: &Environment,
     ) -> Result<Self, Problem> {
         let CloudOptions { region, resource_group, identity } = CloudOptions::read(&cloud.options)?;
-        let arm = Arm::new(cloud, &identity, environment)?;
+        let arm = Arm::new(kind, cloud, &identity, environment)?;
         Ok(Self { arm, kind, region, group: resource_group })
     }
 
@@ -115,29 +115,22 @@ impl RegionClient {
 /// asked for by its id.
 pub async fn covered(
     arm: &Arm,
-    mut listed: Vec<Item>,
+    listed: Vec<Item>,
     version: &'static str,
     query: &ListQuery,
     mark_of: impl Fn(&Item) -> Option<Mark>,
 ) -> Result<Vec<Item>, CloudError> {
-    let mut unseen: BTreeSet<_> = query.expected.iter().collect();
-    let is_wanted = |mark: Mark| query.asks_for(&mark);
-    listed.retain(|item| unseen.remove(&item.id) || mark_of(item).is_some_and(is_wanted));
-    listed.extend(
-        each_by_id(arm, unseen.into_iter().map(|id| Call::get(id, version)).collect()).await?,
-    );
-    Ok(listed)
+    let find = |id: String| async move { arm.find(&Call::get(&id, version)).await };
+    let mut items =
+        listing::confirm_absences(listed, |item| &item.id, &query.expected, find).await?;
+    let covers = listing::coverage(query);
+    items.retain(|item| covers(&item.id, mark_of(item).as_ref()));
+    Ok(items)
 }
 
 /// Those that exist of the resources that these calls read, a few at a time.
 pub async fn each_by_id(arm: &Arm, calls: Vec<Call>) -> Result<Vec<Item>, CloudError> {
-    const AT_ONCE: usize = 8;
-    let mut found = Vec::new();
-    for calls in calls.chunks(AT_ONCE) {
-        let finds = futures_util::future::try_join_all(calls.iter().map(|call| arm.find(call)));
-        found.extend(finds.await?.into_iter().flatten());
-    }
-    Ok(found)
+    listing::existing(calls.iter().map(|call| arm.find(call)).collect()).await
 }
 
 /// The id of a new resource in the request's group.

@@ -112,15 +112,3 @@ pub fn last_segment(id: &str) -> &str {
 pub fn parent(id: &str) -> &str {
     id.rsplitn(3, '/').nth(2).unwrap_or(id)
 }
-
-/// `json` without the fields that are null, so that a request can be written as one literal.
-pub fn without_nulls(json: Value) -> Value {
-    match json {
-        Value::Object(fields) => (fields.into_iter())
-            .filter(|(_, value)| !value.is_null())
-            .map(|(name, value)| (name, without_nulls(value)))
-            .collect(),
-        Value::Array(entries) => entries.into_iter().map(without_nulls).collect(),
-        scalar => scalar,
-    }
-}

@@ -24,10 +24,9 @@ mod tags;
 mod types;
 pub mod vm;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, Create, Resource, ResourceKind};
+use remuda_core::driver::{Attributes, CloudError, Create, Resource, ResourceKind};
 use remuda_driver_kit::errors::{busy, invalid};
 
 /// The part that makes a node, and the attribute that attaches something to it.
@@ -35,8 +34,6 @@ const MACHINE: &str = "machine";
 
 /// Resource Manager's listings are known to lag by a minute or so.
 const SETTLE: Duration = Duration::from_secs(120);
-
-type Attributes = BTreeMap<String, String>;
 
 /// A kind whose create is a PUT.
 const fn put_kind(name: &'static str) -> ResourceKind {

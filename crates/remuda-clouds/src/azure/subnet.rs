@@ -6,12 +6,13 @@ use remuda_core::driver::{
 };
 use remuda_core::spec::Problem;
 use remuda_core::units::Cidr;
+use remuda_driver_kit::rest::without_nulls;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::arm::Call;
 use super::client::{self, RegionClient};
-use super::item::{Item, parent, text_at, without_nulls};
+use super::item::{Item, parent, text_at};
 use super::types::{CONTAINER_GROUPS, NETWORKS};
 use super::{aci, busy, group, input, invalid, put_kind};
 

@@ -1,26 +1,26 @@
 //! Requests to one installation of the platform.
 
 use bytes::Bytes;
-use http::{Method, Request, header};
-use remuda_core::Environment;
-use remuda_core::driver::CloudError;
-use remuda_core::spec::{Cloud, Problem, decode};
-use remuda_driver_kit::errors::denied;
-use remuda_driver_kit::http::{Http, endpoint};
-use remuda_driver_kit::login::{Login, LoginKeys};
-use url::{Position, Url};
+use remuda_driver_kit::prelude::*;
+use remuda_driver_kit::rest::{Call, Login, LoginKeys};
+use url::Position;
 
 use super::options::CloudOptions;
 use super::xml::Element;
-use super::{digest, error, invalid, unreadable};
+use super::{digest, error, unreadable};
+
+static SERVICE: Service = Service {
+    media_type: "application/xml",
+    read_error: error::read,
+    errors: error::RULES,
+    ..Service::new(super::KIND.name, "CloudBroker")
+};
 
 const VARIABLES: [&str; 2] = ["CLOUDBROKER_EMAIL", "CLOUDBROKER_PASSWORD"];
 
 pub struct Api {
-    http: Http,
-    base: Url,
-    keys: LoginKeys,
-    environment: Environment,
+    pub rest: Rest,
+    keys: Arc<LoginKeys>,
     pub currency: Option<String>,
 }
 
@@ -31,28 +31,22 @@ impl Api {
             Problem::new("a cloud of kind `cloudbroker` needs an `endpoint`")
                 .hint("add the URL at which you sign in to the platform")
         })?;
-        Ok(Self {
-            http: Http::new(environment),
-            base: endpoint(written)?,
-            keys: LoginKeys::new(email, password)?,
-            environment: environment.clone(),
-            currency,
-        })
-    }
-
-    fn login(&self) -> Result<Login, CloudError> {
-        self.keys.reveal(&self.environment, VARIABLES)?.ok_or_else(|| {
-            denied(
-                "found no CloudBroker credentials: set CLOUDBROKER_EMAIL and \
-                 CLOUDBROKER_PASSWORD, or give the cloud `email` and `password`",
-            )
-        })
+        let (base, keys) = (endpoint(written)?, Arc::new(LoginKeys::new(email, password)?));
+        let own = Arc::clone(&keys);
+        let rest = Rest::new(&SERVICE, environment, move |environment| {
+            Ok(Session {
+                base: base.clone(),
+                credential: Credential::basic(login(&own, environment)?)?,
+            })
+        });
+        Ok(Self { rest: rest.signing_in_each_time(), keys, currency })
     }
 
     /// No call names the account, so the address stands for it, as a digest since it is stored.
     pub fn account(&self) -> Result<String, CloudError> {
-        let user = digest(&self.login()?.email.to_lowercase(), 8);
-        let site = self.base[Position::BeforeHost..].trim_end_matches('/');
+        let user = digest(&login(&self.keys, self.rest.environment())?.email.to_lowercase(), 8);
+        let session = self.rest.session()?;
+        let site = session.base[Position::BeforeHost..].trim_end_matches('/');
         Ok(format!("user {user} at {site}"))
     }
 
@@ -90,18 +84,23 @@ impl Api {
         body: String,
         secrets: &[&str],
     ) -> Result<(Option<Element>, Bytes), CloudError> {
-        let login = self.login()?;
-        let url = format!("{}/{path}", self.base.as_str().trim_end_matches('/'));
-        let request = (Request::builder().method(method).uri(url))
-            .header(header::AUTHORIZATION, login.header()?)
-            .header(header::ACCEPT, "application/xml")
-            .header(header::CONTENT_TYPE, "application/xml")
-            .header(header::CONTENT_LENGTH, body.len())
-            .body(body.into())
-            .map_err(|error| invalid(format!("cannot write a request: {error}")))?;
-        let reply = self.http.send(request).await?;
-        let root = Element::parse(reply.body());
-        error::find(&reply, root.as_ref(), |words| login.quote(words, secrets))
-            .map_or(Ok((root, reply.into_body())), Err)
+        let path: Vec<_> = path.split('/').collect();
+        let reply =
+            self.rest.send(Call { body, secrets, ..Call::new(method.clone(), &path) }).await?;
+        match Element::parse(reply.body()) {
+            Some(root) if root.name == error::ROOT => {
+                Err(self.rest.failure(&method, &reply, secrets).into())
+            }
+            root => Ok((root, reply.into_body())),
+        }
     }
+}
+
+fn login(keys: &LoginKeys, environment: &Environment) -> Result<Login> {
+    keys.reveal(environment, VARIABLES)?.ok_or_else(|| {
+        denied(
+            "found no CloudBroker credentials: set CLOUDBROKER_EMAIL and CLOUDBROKER_PASSWORD, or \
+             give the cloud `email` and `password`",
+        )
+    })
 }

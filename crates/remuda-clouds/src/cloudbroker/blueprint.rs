@@ -6,6 +6,7 @@ use remuda_core::Environment;
 use remuda_core::driver::{Attribute, Blueprint, BlueprintRequest, Part, Scratch, Stopping};
 use remuda_core::spec::{Options, Placement, Pool, Problem, PublicIp, decode};
 use remuda_core::units::Protocol;
+use remuda_driver_kit::extra;
 use remuda_driver_kit::http::is_plain_id;
 use serde_json::Value;
 
@@ -61,6 +62,7 @@ pub fn build(
 
 fn fields(placement: &Placement) -> Result<Fields, Problem> {
     let PlacementOptions { key_pair } = decode(&placement.options)?;
+    extra::check(&placement.extra, RESERVED)?;
     let mut fields = extra(&placement.extra).map_err(|problem| problem.under("extra"))?;
     for (key, field, what, id) in [
         ("image", "deployment_id", "a deployment", &placement.image),
@@ -80,7 +82,7 @@ fn fields(placement: &Placement) -> Result<Fields, Problem> {
     }
     // Otherwise the platform may stop an idle node, or put other people's work on it.
     for field in ["disable_autostop", "isolated"] {
-        if !fields.keys().any(|key| spelling(key) == field) {
+        if !fields.keys().any(|key| extra::spelling(key) == field) {
             fields.insert(field.to_owned(), "true".to_owned());
         }
     }
@@ -89,9 +91,6 @@ fn fields(placement: &Placement) -> Result<Fields, Problem> {
 
 fn extra(extra: &Options) -> Result<Fields, Problem> {
     let field = |(key, value): (&String, &Value)| {
-        if let Some((_, why)) = RESERVED.iter().find(|(field, _)| *field == spelling(key)) {
-            return Err(Problem::at(key, format!("`extra` cannot set {key}")).hint(*why));
-        }
         if !xml::is_name(key) {
             return Err(Problem::at(key, "a field's name has only letters, digits, `-` and `_`"));
         }
@@ -102,11 +101,6 @@ fn extra(extra: &Options) -> Result<Fields, Problem> {
         }
     };
     extra.iter().map(field).collect()
-}
-
-/// The platform takes `-` and `_` alike.
-fn spelling(field: &str) -> String {
-    field.to_lowercase().replace('-', "_")
 }
 
 fn ports(pool: &Pool) -> Result<String, Problem> {

@@ -1,6 +1,6 @@
 //! Instances. Their name is all that can carry a mark, and `halted` is their end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use base64::Engine;
@@ -10,7 +10,8 @@ use remuda_bootstrap::{Key, Machine};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Create, ErrorKind, ListQuery, Resource, Status};
 use remuda_driver_kit::http::is_plain_id;
-use remuda_driver_kit::whole_name;
+use remuda_driver_kit::listing;
+use remuda_driver_kit::marks::whole_name;
 use serde::{Deserialize, Serialize};
 
 use super::api::Api;
@@ -59,25 +60,18 @@ pub async fn create(
 
 pub async fn list(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let listed = api.list("instances").await?;
-    let mut missing: BTreeSet<_> = query.expected.iter().map(String::as_str).collect();
-    let mut resources = listed.iter().map(resource).collect::<Result<Vec<_>, _>>()?;
-    resources.retain(|resource| {
-        missing.remove(resource.id.as_str())
-            || resource.mark.as_ref().is_some_and(|mark| query.asks_for(mark))
-    });
-    // The list is not known to be whole.
-    for id in missing {
-        match api.get(&format!("{}.xml", path(id)?)).await {
-            Ok(root) => resources.push(resource(&root)?),
-            Err(error) if error.kind == ErrorKind::NotFound => {}
+    let listed = listed.iter().map(resource).collect::<Result<Vec<_>, _>>()?;
+    let find = |id: String| async move {
+        match listing::if_found(api.get(&format!("{}.xml", path(&id)?)).await) {
             // Such as a 404 that is not the API's. It proves nothing, but holds up no other.
             Err(error) if error.kind == ErrorKind::Invalid => {
-                resources.push(Resource::new(id, None, Status::Pending));
+                Ok(Some(Resource::new(id, None, Status::Pending)))
             }
-            Err(error) => return Err(error),
+            found => found?.as_ref().map(resource).transpose(),
         }
-    }
-    Ok(resources)
+    };
+    let all = listing::confirm_absences(listed, |it| &it.id, &query.expected, find).await?;
+    Ok(listing::covered(all, query))
 }
 
 pub async fn stop(api: &Api, instance: &Resource) -> Result<(), CloudError> {

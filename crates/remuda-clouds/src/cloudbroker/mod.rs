@@ -10,19 +10,7 @@ mod options;
 mod proxy;
 mod xml;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use async_trait::async_trait;
-use remuda_core::Environment;
-use remuda_core::driver::{
-    Billing, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
-    Driver, ErrorKind, Extensions, Feature, ListQuery, Resource, ResourceKind, Review,
-};
-use remuda_core::spec::{Cloud, Problem};
-use remuda_driver_kit::errors::invalid;
-use remuda_driver_kit::ssh::Ssh;
-use schemars::JsonSchema;
+use remuda_driver_kit::prelude::*;
 
 use self::api::Api;
 use self::options::{CloudOptions, PlacementOptions};
@@ -50,55 +38,25 @@ static CAPABILITIES: Capabilities = Capabilities {
 struct CloudBroker {
     api: Api,
     ssh: Ssh,
-    environment: Environment,
 }
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
     let (api, ssh) = (Api::new(cloud, environment)?, Ssh::new(environment));
-    Ok(Arc::new(CloudBroker { api, ssh, environment: environment.clone() }))
+    Ok(CloudBroker { api, ssh }.into_driver())
 }
 
 #[async_trait]
-impl Driver for CloudBroker {
-    fn capabilities(&self) -> &'static Capabilities {
-        &CAPABILITIES
-    }
+impl Provider for CloudBroker {
+    const CAPABILITIES: &Capabilities = &CAPABILITIES;
+    const HANDLERS: Handlers<Self> = &[(INSTANCE, &Instances)];
 
     fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
-        blueprint::build(request, &self.environment)
+        blueprint::build(request, self.api.rest.environment())
     }
 
-    async fn account(&self) -> Result<String, CloudError> {
+    async fn account(&self) -> Result<String> {
         instance::list(&self.api, &ListQuery::default()).await?;
         self.api.account()
-    }
-
-    async fn list(&self, _kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
-        instance::list(&self.api, query).await
-    }
-
-    async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
-        Ok(vec![instance::create(&self.api, request, &self.environment).await?])
-    }
-
-    /// The one attribute is the ports.
-    async fn update(
-        &self,
-        _kind: &str,
-        _resource: &Resource,
-        _changes: &Changes,
-    ) -> Result<Resource, CloudError> {
-        Err(invalid(
-            "CloudBroker cannot change the ports of an instance. Change `ports` back, or scale \
-             the pool to 0 and up again",
-        ))
-    }
-
-    async fn delete(&self, _kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
-        for resource in resources {
-            instance::stop(&self.api, resource).await?;
-        }
-        Ok(())
     }
 
     fn extensions(&self) -> Extensions<'_> {
@@ -110,6 +68,31 @@ impl Driver for CloudBroker {
             access: Some(&self.ssh),
             ..Extensions::default()
         }
+    }
+}
+
+struct Instances;
+
+#[async_trait]
+impl Handler<CloudBroker> for Instances {
+    async fn list(&self, cloud: &CloudBroker, query: &ListQuery) -> Result<Vec<Resource>> {
+        instance::list(&cloud.api, query).await
+    }
+
+    async fn create(&self, cloud: &CloudBroker, request: &Create) -> Result<Vec<Resource>> {
+        Ok(vec![instance::create(&cloud.api, request, cloud.api.rest.environment()).await?])
+    }
+
+    /// The one attribute is the ports.
+    async fn update(&self, _: &CloudBroker, _: &Resource, _: &Changes) -> Result<Resource> {
+        Err(invalid(
+            "CloudBroker cannot change the ports of an instance. Change `ports` back, or scale \
+             the pool to 0 and up again",
+        ))
+    }
+
+    async fn delete(&self, cloud: &CloudBroker, instance: &Resource) -> Result<()> {
+        instance::stop(&cloud.api, instance).await
     }
 }
 

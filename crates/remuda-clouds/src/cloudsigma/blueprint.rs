@@ -1,13 +1,15 @@
 //! The resources of one node, and the checks that need no call.
 
-use remuda_core::driver::{Attribute, Blueprint, BlueprintRequest, Lifetime, Part, Stopping};
+use remuda_core::driver::{Attribute, Blueprint, BlueprintRequest, Part, Stopping};
 use remuda_core::spec::{Options, Placement, Problem, PublicIp, Volume, decode};
 use remuda_core::units::Size;
 use remuda_core::{Environment, Mark};
+use remuda_driver_kit::extra::refusal;
+use remuda_driver_kit::http::is_uuid;
 use remuda_driver_kit::labels;
 use serde_json::{Value, json};
 
-use super::image::{UBUNTU, is_uuid};
+use super::image::UBUNTU;
 use super::launch::{Launch, RESERVED_META};
 use super::measure::{self, MHZ_PER_CORE, Measure};
 use super::options::PlacementOptions;
@@ -69,9 +71,7 @@ pub fn build(
 }
 
 fn volume(volume: &Volume) -> Part {
-    let part = Part::new(Part::name_of_volume(&volume.name), DRIVE, &None::<String>);
-    let lifetime = if volume.keep { Lifetime::Kept } else { Lifetime::Machine };
-    sized(part.lasting(lifetime), Some(volume.size))
+    sized(Part::of_volume(volume, DRIVE, &None::<String>), Some(volume.size))
 }
 
 fn sized(part: Part, size: Option<Size>) -> Part {
@@ -104,7 +104,7 @@ fn fields(request: &BlueprintRequest<'_>, options: &PlacementOptions) -> Result<
     }
     fields.insert("nics".to_owned(), nics(options, request.pool.public_ip)?);
     if !key_pairs.is_empty() && fields.insert("pubkeys".to_owned(), json!(key_pairs)).is_some() {
-        return Err(not_extra("pubkeys", TAKEN));
+        return Err(refusal("pubkeys", TAKEN));
     }
     Ok(fields)
 }
@@ -145,7 +145,7 @@ pub fn hardware(placement: &Placement) -> Result<Options, Problem> {
         let reserved = RESERVED.iter().find(|(field, _)| field == key).map(|(_, why)| *why);
         let taken = fields.insert(key.clone(), value.clone()).map(|_| TAKEN);
         if let Some(why) = reserved.or(taken) {
-            return Err(not_extra(key, why));
+            return Err(refusal(key, why));
         }
     }
     for (field, key, example) in [("cpu", "cpus", "4"), ("mem", "memory", "16GB")] {
@@ -156,10 +156,6 @@ pub fn hardware(placement: &Placement) -> Result<Options, Problem> {
         }
     }
     Ok(fields)
-}
-
-fn not_extra(key: &str, why: &str) -> Problem {
-    Problem::at(key, format!("`extra` cannot set {key}")).hint(why).under("extra")
 }
 
 fn gpus(options: &PlacementOptions, named: Option<&Measure>) -> Result<Option<Value>, Problem> {

@@ -9,7 +9,7 @@ use remuda_core::spec::{Cloud, Problem, decode};
 use remuda_core::{Choices, Environment};
 use remuda_driver_kit::errors::denied;
 use remuda_driver_kit::http::endpoint;
-use remuda_driver_kit::login::{Login, LoginKeys};
+use remuda_driver_kit::rest::{Credential, Login, LoginKeys, Session};
 use url::Url;
 
 use super::options::CloudOptions;
@@ -22,12 +22,6 @@ pub struct Sources {
     base: Option<Url>,
     keys: LoginKeys,
     environment: Environment,
-}
-
-pub struct Session {
-    /// Ends in a slash.
-    pub base: Url,
-    pub login: Login,
 }
 
 impl Sources {
@@ -46,7 +40,7 @@ impl Sources {
     }
 
     pub fn resolve(&self) -> Result<Session, CloudError> {
-        Ok(Session { login: self.login()?, base: self.base()? })
+        Ok(Session { credential: Credential::basic(self.login()?)?, base: self.base()? })
     }
 
     fn login(&self) -> Result<Login, CloudError> {

@@ -8,7 +8,7 @@ use http::Method;
 use remuda_core::driver::{CloudError, Create, ListQuery, Resource, Status};
 use remuda_core::units::Size;
 use remuda_driver_kit::http::excerpt;
-use remuda_driver_kit::whole_name;
+use remuda_driver_kit::marks::whole_name;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, ErrorKind};
-use remuda_driver_kit::http::excerpt;
+use remuda_driver_kit::http::{excerpt, is_uuid};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
@@ -109,9 +109,4 @@ fn point_release(name: &str) -> Option<u32> {
         "" => Some(0),
         point => point.strip_prefix('.')?.parse().ok(),
     }
-}
-
-pub fn is_uuid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-        && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
 }

@@ -12,25 +12,10 @@ mod market;
 mod measure;
 mod options;
 mod power;
-mod proxy;
 mod rates;
 mod server;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
-
-use async_trait::async_trait;
-use remuda_core::driver::{
-    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
-    Extensions, Feature, ListQuery, Permission, Power, PowerControl, Resource, ResourceKind,
-    Status,
-};
-use remuda_core::spec::{Cloud, Problem};
-use remuda_core::{Choices, Environment};
-use remuda_driver_kit::errors::{busy, invalid};
-use remuda_driver_kit::ssh::Ssh;
-use schemars::JsonSchema;
+use remuda_driver_kit::prelude::*;
 
 use self::api::Api;
 use self::credentials::Sources;
@@ -72,103 +57,114 @@ static CAPABILITIES: Capabilities = Capabilities {
     ],
 };
 
-type Attributes = BTreeMap<String, String>;
-
 struct CloudSigma {
     api: Api,
+    sources: Arc<Sources>,
     images: Images,
     starts: Starts,
     ssh: Ssh,
-    environment: Environment,
 }
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
-    let api = Api::new(Sources::new(cloud, environment)?, environment);
+    let sources = Arc::new(Sources::new(cloud, environment)?);
+    let api = Api::new(Arc::clone(&sources), environment);
     let (images, starts) = Default::default();
     // The user of the library's images.
     let ssh = Ssh::new(environment).with_login(|_| Some("cloudsigma"));
-    Ok(Arc::new(CloudSigma { api, images, starts, ssh, environment: environment.clone() }))
+    Ok(CloudSigma { api, sources, images, starts, ssh }.into_driver())
 }
 
 #[async_trait]
-impl Driver for CloudSigma {
-    fn capabilities(&self) -> &'static Capabilities {
-        &CAPABILITIES
-    }
+impl Provider for CloudSigma {
+    const CAPABILITIES: &Capabilities = &CAPABILITIES;
+    const HANDLERS: Handlers<Self> = &[(SERVER, &Servers), (DRIVE, &Drives)];
 
     fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
-        blueprint::build(request, &self.environment)
+        blueprint::build(request, self.api.rest.environment())
     }
 
-    fn choices(&self) -> Choices {
-        self.api.sources.choices()
-    }
-
-    async fn account(&self) -> Result<String, CloudError> {
+    async fn account(&self) -> Result<String> {
         self.api.account().await
     }
 
-    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
-        match kind {
-            SERVER => {
-                let servers = server::list(&self.api, query).await?;
-                let running = servers.iter().filter(|server| server.status == Status::Active);
-                running.for_each(|server| self.starts.forget(&server.id));
-                Ok(servers)
-            }
-            DRIVE => drive::list(&self.api, query).await,
-            _ => Err(no_such_kind(kind)),
-        }
-    }
-
-    async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
-        let made = match request.part.kind {
-            SERVER => launch::create(&self.api, request, &self.environment).await,
-            DRIVE => drive::create(&self.api, &self.images, request).await,
-            kind => Err(no_such_kind(kind)),
-        };
-        Ok(vec![made?])
-    }
-
-    async fn update(
-        &self,
-        kind: &str,
-        resource: &Resource,
-        changes: &Changes,
-    ) -> Result<Resource, CloudError> {
-        let (api, wanted) = (&self.api, &changes.attributes);
-        match (kind, wanted.get(drive::SIZE)) {
-            (DRIVE, Some(size)) if changes.keep.is_none() => drive::grow(api, resource, size).await,
-            (DRIVE, _) => drive::write_mark(api, resource).await,
-            // Last, since a server takes new drives only while it is stopped.
-            _ if changes.start && wanted.is_empty() => self.starts.start(api, resource).await,
-            _ => server::edit(api, resource, wanted).await,
-        }
-    }
-
-    async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
-        for resource in resources {
-            match kind {
-                SERVER => {
-                    power::stop(&self.api, resource).await?;
-                    self.api.delete::<server::Server>(&resource.id).await?;
-                    self.starts.forget(&resource.id);
-                }
-                DRIVE => drive::delete(&self.api, resource).await?,
-                _ => return Err(no_such_kind(kind)),
-            }
-        }
-        Ok(())
+    fn choices(&self) -> Choices {
+        self.sources.choices()
     }
 
     fn extensions(&self) -> Extensions<'_> {
         Extensions {
-            power: Some(self),
-            proxy: Some(&self.api),
-            market: Some(self),
             access: Some(&self.ssh),
+            market: Some(self),
+            power: Some(self),
+            proxy: Some(&self.api.rest),
             ..Extensions::default()
         }
+    }
+}
+
+struct Servers;
+
+#[async_trait]
+impl Handler<CloudSigma> for Servers {
+    async fn list(&self, cloud: &CloudSigma, query: &ListQuery) -> Result<Vec<Resource>> {
+        let servers = server::list(&cloud.api, query).await?;
+        let running = servers.iter().filter(|server| server.status == Status::Active);
+        running.for_each(|server| cloud.starts.forget(&server.id));
+        Ok(servers)
+    }
+
+    async fn create(&self, cloud: &CloudSigma, request: &Create) -> Result<Vec<Resource>> {
+        Ok(vec![launch::create(&cloud.api, request, cloud.api.rest.environment()).await?])
+    }
+
+    async fn update(
+        &self,
+        cloud: &CloudSigma,
+        server: &Resource,
+        changes: &Changes,
+    ) -> Result<Resource> {
+        // The start comes last, since a server takes new drives only while it is stopped.
+        match changes.start && changes.attributes.is_empty() {
+            true => cloud.starts.start(&cloud.api, server).await,
+            false => server::edit(&cloud.api, server, &changes.attributes).await,
+        }
+    }
+
+    async fn delete(&self, cloud: &CloudSigma, server: &Resource) -> Result<()> {
+        power::stop(&cloud.api, server).await?;
+        cloud.api.delete::<server::Server>(&server.id).await?;
+        cloud.starts.forget(&server.id);
+        Ok(())
+    }
+}
+
+struct Drives;
+
+#[async_trait]
+impl Handler<CloudSigma> for Drives {
+    async fn list(&self, cloud: &CloudSigma, query: &ListQuery) -> Result<Vec<Resource>> {
+        drive::list(&cloud.api, query).await
+    }
+
+    async fn create(&self, cloud: &CloudSigma, request: &Create) -> Result<Vec<Resource>> {
+        Ok(vec![drive::create(&cloud.api, &cloud.images, request).await?])
+    }
+
+    async fn update(
+        &self,
+        cloud: &CloudSigma,
+        drive: &Resource,
+        changes: &Changes,
+    ) -> Result<Resource> {
+        match (changes.keep, changes.attributes.get(drive::SIZE)) {
+            (Some(_), _) => drive::write_mark(&cloud.api, drive).await,
+            (None, Some(size)) => drive::grow(&cloud.api, drive, size).await,
+            (None, None) => Ok(drive.clone()),
+        }
+    }
+
+    async fn delete(&self, cloud: &CloudSigma, drive: &Resource) -> Result<()> {
+        drive::delete(&cloud.api, drive).await
     }
 }
 
@@ -180,8 +176,4 @@ impl PowerControl for CloudSigma {
             Power::Off => power::shut_down(&self.api, server).await,
         }
     }
-}
-
-fn no_such_kind(kind: &str) -> CloudError {
-    invalid(format!("CloudSigma has no resources of kind `{kind}`"))
 }

@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use remuda_core::driver::{CloudError, ErrorKind, Resource, Status};
+use remuda_driver_kit::rest::Failure;
 use serde_json::json;
 
 use super::api::{self, Api, Object};
-use super::error::Failure;
+use super::error::is_unavailable;
 use super::server::Server;
 use super::{STATE, busy};
 
@@ -56,7 +57,8 @@ impl Starts {
     }
 
     /// What a failed start means for a server that is still stopped.
-    fn verdict(&self, id: &str, Failure { error, is_unavailable }: Failure) -> CloudError {
+    fn verdict(&self, id: &str, failure: Failure) -> CloudError {
+        let (is_unavailable, error) = (is_unavailable(&failure), failure.error);
         let mut tallies = self.tallies();
         let tally = tallies.entry(id.to_owned()).or_default();
         tally.put_off += u32::from(error.kind == ErrorKind::Busy);

@@ -1,64 +1,33 @@
-//! Droplets, as DigitalOcean shows them, and their power.
+//! Droplets. Their tags hold their mark, their labels, and what their firewall selects them by.
 
-use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Power, Resource, Status};
-use serde::Deserialize;
-use serde_json::json;
+use remuda_driver_kit::labels::words;
+use remuda_driver_kit::prelude::*;
 
-use super::action::{CREATE, ERRORED, IN_PROGRESS, POWER_OFF, POWER_ON, Recent, SHUTDOWN};
-use super::api::{Api, Item};
-use super::listing::{self, Listed, Region, or_default};
-use super::{MACHINE, labels, tag};
+use super::power::Actions;
+use super::{DROPLET, DigitalOcean, IN_FLEET, IN_POOL, MACHINE, launch, tag};
 
 /// The attribute of a droplet on which an action is under way.
 const LOCKED: &str = "locked";
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Droplet {
     id: u64,
-    name: Option<String>,
-    status: Option<String>,
-    #[serde(default, deserialize_with = "or_default")]
+    name: String,
+    status: String,
     locked: bool,
     size_slug: Option<String>,
-    #[serde(default)]
-    image: serde_json::Value,
-    region: Option<Region>,
-    #[serde(default, deserialize_with = "or_default")]
-    networks: Networks,
-    #[serde(default, deserialize_with = "or_default")]
+    image: Value,
+    networks: Value,
     pub tags: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
-struct Networks {
-    #[serde(default, deserialize_with = "or_default")]
-    v4: Vec<Network>,
-}
-
-#[derive(Deserialize)]
-struct Network {
-    ip_address: Option<String>,
-    #[serde(rename = "type")]
-    side: Option<String>,
-}
-
 impl Item for Droplet {
-    const PATH: &[&str] = &["droplets"];
-    const ONE: &str = "droplet";
-    const MANY: &str = "droplets";
-}
-
-impl Listed for Droplet {
     /// The plain list leaves out every GPU droplet.
-    const VIEWS: &[&[(&str, &str)]] = &[&[], &[("type", "gpus")]];
-
-    fn id(&self) -> String {
-        self.id.to_string()
-    }
-
-    fn region(&self) -> Option<&Region> {
-        self.region.as_ref()
-    }
+    const COLLECTION: Collection = Collection {
+        views: &[&[], &[("type", "gpus")]],
+        ..Collection::new(&["droplets"], "droplet")
+    };
 
     fn resource(&self) -> Resource {
         self.bearing(&self.tags)
@@ -68,90 +37,68 @@ impl Listed for Droplet {
 impl Droplet {
     /// The resource that it is with these tags, which the reply to a create may not show yet.
     pub fn bearing(&self, tags: &[String]) -> Resource {
-        let mark = tag::of_part(tags, MACHINE).and_then(tag::mark);
+        let mark = one_tag::of_part(tags, MACHINE).and_then(one_tag::read);
+        // The members of a batch share their tags, and only their names tell them apart.
+        let index = self.name.rsplit('-').next().and_then(|index| index.parse::<u32>().ok());
         let first = mark.as_ref().and_then(|mark| mark.index);
         let (public_ip, private_ip) = (self.address("public"), self.address("private"));
-        let status = match self.status.as_deref() {
-            Some("active") if public_ip.is_some() || private_ip.is_some() => Status::Active,
-            Some("off") => Status::Stopped,
-            Some("archive") => Status::Deleting,
+        let status = match self.status.as_str() {
+            "active" if public_ip.is_some() || private_ip.is_some() => Status::Active,
+            "off" => Status::Stopped,
+            "archive" => Status::Deleting,
             _ => Status::Pending,
         };
-        let mut attributes = labels::attributes(tags);
+        let selector = |part: &str| Some((part.into(), one_tag::of_part(tags, part)?.into()));
+        let mut attributes = words::attributes(tags);
+        attributes.extend([IN_FLEET, IN_POOL].into_iter().filter_map(selector));
         attributes.extend(self.locked.then(|| (LOCKED.to_owned(), String::new())));
         Resource {
             is_billed_stopped: status == Status::Stopped,
-            member: self.index().zip(first).map_or(0, |(own, first)| own.saturating_sub(first)),
+            member: index.zip(first).map_or(0, |(own, first)| own.saturating_sub(first)),
             machine_type: self.size_slug.clone(),
             image: self.image["id"].as_u64().map(|id| id.to_string()),
             public_ip,
             private_ip,
             attributes,
-            ..Resource::new(self.id(), mark, status)
+            ..Resource::new(self.id.to_string(), mark, status)
         }
-    }
-
-    /// The members of a batch share their tags, and only their names tell them apart.
-    fn index(&self) -> Option<u32> {
-        self.name.as_ref()?.rsplit('-').next()?.parse().ok()
     }
 
     fn address(&self, side: &str) -> Option<String> {
-        let networks = self.networks.v4.iter();
-        let on_side = networks.filter(|network| network.side.as_deref() == Some(side));
-        let mut addresses = on_side.filter_map(|network| network.ip_address.clone());
-        addresses.find(|address| address.parse::<std::net::Ipv4Addr>().is_ok())
+        let on_side = self.networks["v4"].as_array()?.iter().filter(|it| it["type"] == side);
+        let mut addresses = on_side.filter_map(|network| network["ip_address"].as_str());
+        addresses.find(|it| it.parse::<std::net::Ipv4Addr>().is_ok()).map(str::to_owned)
     }
 }
 
-pub async fn list(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
-    let mut droplets = listing::covered::<Droplet>(api, query).await?;
-    let may_be_changing = |droplet: &Resource| {
-        matches!(droplet.status, Status::Pending | Status::Stopped)
-            || droplet.attribute(LOCKED).is_some()
-    };
-    if droplets.iter().any(may_be_changing) {
-        let actions = Recent::read(api).await;
-        droplets.iter_mut().for_each(|droplet| apply_latest_action(droplet, &actions));
+#[async_trait]
+impl ItemHandler<DigitalOcean> for Droplet {
+    async fn list(cloud: &DigitalOcean, query: &ListQuery) -> Result<Vec<Resource>> {
+        let mut droplets = cloud.api.list::<Droplet>(query).await?;
+        let may_be_changing = |it: &Resource| {
+            matches!(it.status, Status::Pending | Status::Stopped) || it.attribute(LOCKED).is_some()
+        };
+        if droplets.iter().any(may_be_changing) {
+            let actions = Actions::recent(&cloud.api).await;
+            droplets.iter_mut().for_each(|droplet| actions.apply_to(droplet));
+        }
+        Ok(droplets)
     }
-    Ok(droplets)
-}
 
-/// A droplet has no failed, starting or stopping state: only its action tells.
-fn apply_latest_action(droplet: &mut Resource, actions: &Recent) {
-    match (&droplet.status, actions.latest(&droplet.id)) {
-        (Status::Pending, Some((CREATE, ERRORED))) => {
-            let message = "DigitalOcean accepted the droplet and then could not build it";
-            droplet.status = Status::Failed(CloudError::new(ErrorKind::Capacity, message));
-        }
-        (Status::Active, Some((SHUTDOWN | POWER_OFF, IN_PROGRESS))) => {
-            droplet.status = Status::Stopping;
-        }
-        (Status::Stopped, Some((POWER_ON, IN_PROGRESS))) => droplet.status = Status::Pending,
-        (Status::Stopped, Some((POWER_ON, ERRORED))) => {
-            let message = "DigitalOcean could not power it on, and gives no reason";
-            droplet.ended_by = Some(CloudError::new(ErrorKind::Unknown, message));
-        }
-        _ => {}
+    async fn create(cloud: &DigitalOcean, request: &Create) -> Result<Vec<Resource>> {
+        launch::run(cloud, request).await
     }
-}
 
-/// Never cuts the power: that can corrupt a disk, and a droplet that is off costs as much.
-pub async fn set_power(api: &Api, id: &str, power: Power) -> Result<(), CloudError> {
-    let (verb, is_so_already) = match power {
-        Power::On => (POWER_ON, "already powered on"),
-        Power::Off => (SHUTDOWN, "already powered off"),
-    };
-    let Err(refusal) = api.act::<Droplet>(id, json!({ "type": verb })).await else { return Ok(()) };
-    if refusal.message.to_lowercase().contains(is_so_already) {
-        return Ok(());
-    }
-    if refusal.kind != ErrorKind::Busy {
-        return Err(refusal);
-    }
-    match (power, Recent::read(api).await.latest(id)) {
-        (Power::On, Some((POWER_ON, IN_PROGRESS)))
-        | (Power::Off, Some((SHUTDOWN | POWER_OFF, IN_PROGRESS))) => Ok(()),
-        _ => Err(refusal),
+    async fn update(cloud: &DigitalOcean, seen: &Resource, to: &Changes) -> Result<Resource> {
+        let mut droplet: Droplet = cloud.api.show(&seen.id).await?;
+        let (added, dropped) = words::changes(&droplet.tags, seen.own_mark()?, &to.attributes);
+        for name in added {
+            droplet.tags.push(tag::put_on(&cloud.api, &name, (DROPLET, &seen.id)).await?);
+        }
+        for name in dropped {
+            tag::change(&cloud.api, Method::DELETE, &name, (DROPLET, &seen.id)).await?;
+            droplet.tags.retain(|tag| *tag != name);
+        }
+        Ok(droplet.resource())
     }
 }

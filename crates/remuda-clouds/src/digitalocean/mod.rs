@@ -1,41 +1,22 @@
 //! DigitalOcean, through version 2 of its API.
 
-mod action;
 mod address;
-mod allowance;
 mod api;
 mod blueprint;
-mod catalogue;
 mod credentials;
 mod droplet;
-mod error;
 mod firewall;
 mod key;
-mod labels;
 mod launch;
-mod listing;
 mod market;
 mod options;
-mod proxy;
+mod power;
 mod tag;
 mod volume;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use remuda_driver_kit::prelude::*;
+use tokio::sync::OnceCell;
 
-use async_trait::async_trait;
-use remuda_core::driver::{
-    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
-    Extensions, Feature, ListQuery, Power, PowerControl, Resource, ResourceKind, Review,
-};
-use remuda_core::spec::{Cloud, Problem};
-use remuda_core::{Choices, Environment};
-use remuda_driver_kit::errors::invalid;
-use remuda_driver_kit::ssh::Ssh;
-use schemars::JsonSchema;
-
-use self::api::Api;
 use self::options::{CloudOptions, PlacementOptions};
 
 pub const KIND: CloudKind = CloudKind {
@@ -61,24 +42,9 @@ const IN_POOL: &str = "in-pool";
 
 static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
-        ResourceKind {
-            address: true,
-            marked: false,
-            implicit_children: &[TAG],
-            ..ResourceKind::new(ADDRESS)
-        },
-        ResourceKind {
-            machine: true,
-            create_batch: 10,
-            implicit_children: &[TAG],
-            ..ResourceKind::new(DROPLET)
-        },
-        ResourceKind {
-            disk: true,
-            idempotent: true,
-            implicit_children: &[TAG],
-            ..ResourceKind::new(VOLUME)
-        },
+        ResourceKind { address: true, marked: false, ..tagged(ADDRESS) },
+        ResourceKind { machine: true, create_batch: 10, ..tagged(DROPLET) },
+        ResourceKind { disk: true, idempotent: true, ..tagged(VOLUME) },
         ResourceKind::new(FIREWALL),
         ResourceKind { idempotent: true, ..ResourceKind::new(KEY) },
         ResourceKind { idempotent: true, free: true, ..ResourceKind::new(TAG) },
@@ -100,148 +66,77 @@ static CAPABILITIES: Capabilities = Capabilities {
     ],
 };
 
-type Attributes = BTreeMap<String, String>;
+/// A kind whose create also makes tags, which outlive it.
+const fn tagged(name: &'static str) -> ResourceKind {
+    ResourceKind { implicit_children: &[TAG], ..ResourceKind::new(name) }
+}
 
 struct DigitalOcean {
-    api: Api,
-    account_keys: key::AccountKeys,
+    api: Rest,
+    options: CloudOptions,
+    /// What the API's URL takes from the environment.
+    endpoint: Variables,
+    /// The account's SSH keys, which DigitalOcean lists only ten times a minute.
+    keys: OnceCell<Vec<key::Key>>,
     ssh: Ssh,
-    environment: Environment,
 }
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
     let options = CloudOptions::read(&cloud.options)?;
-    Ok(Arc::new(DigitalOcean {
-        api: Api::new(options, cloud.endpoint.as_deref(), environment)?,
-        account_keys: key::AccountKeys::default(),
-        ssh: Ssh::new(environment).with_login(|_| Some(launch::LOGIN)),
-        environment: environment.clone(),
-    }))
+    let (mut base, endpoint) = endpoint_of(cloud, "DIGITALOCEAN_API_URL", api::URL, environment)?;
+    base.set_path(&format!("{}/v2", base.path().trim_end_matches('/').trim_end_matches("/v2")));
+    let own = options.clone();
+    let api = Rest::new(&api::SERVICE, environment, move |environment| {
+        Ok(Session { base: base.clone(), credential: credentials::token(&own, environment)? })
+    });
+    let api = api.only_in_region("/region/slug", &options.region);
+    let ssh = Ssh::new(environment).with_login(|_| Some(launch::LOGIN));
+    Ok(DigitalOcean { api, options, endpoint, keys: OnceCell::new(), ssh }.into_driver())
+}
+
+impl AsRef<Rest> for DigitalOcean {
+    fn as_ref(&self) -> &Rest {
+        &self.api
+    }
 }
 
 #[async_trait]
-impl Driver for DigitalOcean {
-    fn capabilities(&self) -> &'static Capabilities {
-        &CAPABILITIES
-    }
+impl Provider for DigitalOcean {
+    const CAPABILITIES: &Capabilities = &CAPABILITIES;
+    const HANDLERS: Handlers<Self> = &[
+        (ADDRESS, &items::<address::Address>()),
+        (DROPLET, &items::<droplet::Droplet>()),
+        (VOLUME, &items::<volume::Volume>()),
+        (FIREWALL, &items::<firewall::Firewall>()),
+        (KEY, &items::<key::Key>()),
+        (TAG, &items::<tag::Tag>()),
+    ];
 
     fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
-        blueprint::build(request, &self.environment)
+        blueprint::build(&self.api, request)
+    }
+
+    /// Resources belong to the team, whichever member's token reaches them.
+    async fn account(&self) -> Result<String> {
+        let account = &self.api.get(&["account"], &[]).await?["account"];
+        let user: String = self.api.field(account, "uuid")?;
+        let owner = account["team"]["uuid"].as_str().unwrap_or(&user);
+        Ok(format!("{}/{}", excerpt(owner), self.options.region))
     }
 
     fn choices(&self) -> Choices {
-        self.api.choices()
-    }
-
-    async fn account(&self) -> Result<String, CloudError> {
-        catalogue::account(&self.api).await
-    }
-
-    async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
-        let api = &self.api;
-        match kind {
-            ADDRESS => address::list(api, query).await,
-            DROPLET => droplet::list(api, query).await,
-            VOLUME => listing::covered::<volume::Volume>(api, query).await,
-            FIREWALL => listing::covered::<firewall::Firewall>(api, query).await,
-            KEY => listing::covered::<key::Key>(api, query).await,
-            TAG => listing::covered::<tag::Tag>(api, query).await,
-            _ => Err(no_such_kind(kind)),
-        }
-    }
-
-    async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
-        let Self { api, account_keys, environment, .. } = self;
-        let one = |resource| vec![resource];
-        match request.part.kind {
-            ADDRESS => address::create(api, request).await.map(one),
-            DROPLET => launch::run(api, account_keys, environment, request).await,
-            VOLUME => volume::create(api, request).await.map(one),
-            FIREWALL => firewall::create(api, request).await.map(one),
-            KEY => key::upload(api, request).await.map(one),
-            TAG => tag::create(api, request).await.map(one),
-            kind => Err(no_such_kind(kind)),
-        }
-    }
-
-    async fn update(
-        &self,
-        kind: &str,
-        resource: &Resource,
-        changes: &Changes,
-    ) -> Result<Resource, CloudError> {
-        let (api, wanted) = (&self.api, &changes.attributes);
-        match kind {
-            ADDRESS => address::update(api, resource, wanted).await,
-            DROPLET => labels::update(api, resource, wanted).await,
-            VOLUME => volume::update(api, resource, changes).await,
-            FIREWALL => firewall::update(api, resource, wanted).await,
-            _ => Err(invalid(format!("{} has no settings to change", resource.id))),
-        }
-    }
-
-    async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
-        let api = &self.api;
-        for resource in resources {
-            match kind {
-                ADDRESS => api.delete_attached::<address::Address>(resource, "unassign").await?,
-                DROPLET => api.delete::<droplet::Droplet>(&resource.id).await?,
-                VOLUME => api.delete_attached::<volume::Volume>(resource, "detach").await?,
-                FIREWALL => firewall::delete(api, resource).await?,
-                KEY => api.delete::<key::Key>(&resource.id).await?,
-                TAG => tag::delete(api, resource).await?,
-                _ => return Err(no_such_kind(kind)),
-            }
-        }
-        Ok(())
+        let sign_in = credentials::choices(&self.options, self.api.environment());
+        Choices { endpoint: self.endpoint.clone(), sign_in, ..Choices::default() }
     }
 
     fn extensions(&self) -> Extensions<'_> {
         Extensions {
+            access: Some(&self.ssh),
+            market: Some(self),
             power: Some(self),
             review: Some(self),
             proxy: Some(&self.api),
-            market: Some(self),
-            access: Some(&self.ssh),
             ..Extensions::default()
         }
     }
-}
-
-#[async_trait]
-impl PowerControl for DigitalOcean {
-    async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        droplet::set_power(&self.api, &machine.id, power).await
-    }
-}
-
-#[async_trait]
-impl Review for DigitalOcean {
-    async fn review(&self, blueprint: &Blueprint) -> Vec<String> {
-        match blueprint.part(MACHINE).and_then(|machine| machine.params().ok()) {
-            Some(launch) => catalogue::review(&self.api, &self.account_keys, &launch).await,
-            None => Vec::new(),
-        }
-    }
-}
-
-fn no_such_kind(kind: &str) -> CloudError {
-    invalid(format!("DigitalOcean has no resources of kind `{kind}`"))
-}
-
-/// The resource of a part that a create `needs`.
-fn input<'r>(request: &'r Create, part: &str) -> Result<&'r Resource, CloudError> {
-    request.inputs.get(part).ok_or_else(|| invalid(format!("the part `{part}` does not exist")))
-}
-
-/// A droplet's id, as requests spell it.
-fn droplet_number(id: &str) -> Result<u64, CloudError> {
-    id.parse().map_err(|_| invalid(format!("`{id}` is not the id of a droplet")))
-}
-
-/// `resource`, showing the droplet that it is attached to.
-fn attached(mut resource: Resource, droplet: Option<u64>) -> Resource {
-    resource.attached_to = droplet.map(|id| id.to_string());
-    resource.attributes.extend(droplet.map(|id| (MACHINE.to_owned(), id.to_string())));
-    resource
 }

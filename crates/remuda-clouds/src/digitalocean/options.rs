@@ -1,10 +1,9 @@
 //! The keys that `digitalocean` adds to the fleet file.
 
-use remuda_core::spec::{Options, Problem, Secret, decode};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use remuda_driver_kit::http::is_uuid;
+use remuda_driver_kit::prelude::*;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CloudOptions {
     /// A data centre, such as tor1.
@@ -47,10 +46,6 @@ pub struct PlacementOptions {
 impl PlacementOptions {
     pub fn read(options: &Options) -> Result<Self, Problem> {
         let read: Self = decode(options)?;
-        let is_uuid = |text: &&String| {
-            text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-                && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
-        };
         if let Some(vpc) = read.vpc.as_ref().filter(|vpc| !is_uuid(vpc)) {
             return Err(Problem::at("vpc", format!("`{vpc}` is not the id of a VPC network"))
                 .hint("`doctl vpcs list` shows the ids"));

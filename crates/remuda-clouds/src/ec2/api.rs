@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{Request, Response, request};
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::{Choices, Environment};
-use remuda_driver_kit::http::{Http, endpoint, excerpt};
+use remuda_driver_kit::http::{Action, Http, endpoint, excerpt};
 use reqsign_aws_v4::{Credential, RequestSigner, SharedConfig};
 use reqsign_core::{Context, SignRequest, SigningCredential};
 use serde::Deserialize;
@@ -60,7 +60,7 @@ impl Api {
             options,
             endpoint,
             environment: environment.clone(),
-            context: host::context(environment, Http::new(environment)),
+            context: host::context(environment, Http::for_cloud(super::KIND.name, environment)),
             endpoints: OnceCell::new(),
             credential: Mutex::default(),
         }
@@ -185,6 +185,7 @@ impl Api {
         Message { action, head, body, secret }: Message<'_>,
     ) -> Result<Response<Bytes>, Failure> {
         let credential = self.credential(endpoints).await?;
+        let head = head.extension(Action(action.to_owned()));
         let request = self.sign(service, head, body.into(), &credential).await.map_err(|_| {
             CloudError::new(ErrorKind::Denied, "the AWS credentials hold characters that none may")
         })?;
@@ -285,7 +286,8 @@ impl Api {
             ec2: service("ec2", "ec2", region, "2016-11-15", "AWS_ENDPOINT_URL_EC2")?,
             sts: service("sts", "sts", region, "2011-06-15", "AWS_ENDPOINT_URL_STS")?,
             pricing: (!region.starts_with("us-gov-")).then_some(pricing),
-            http: Http::new(&self.environment).trusting(ca_bundle.map(Into::into)),
+            http: Http::for_cloud(super::KIND.name, &self.environment)
+                .trusting(ca_bundle.map(Into::into)),
         })
     }
 }

@@ -193,7 +193,8 @@ impl Search<'_> {
     }
 
     async fn in_instance(&self) -> Found {
-        let http = Http::new(self.environment).timing_out_after(METADATA_TIMEOUT);
+        let http =
+            Http::for_cloud(super::KIND.name, self.environment).timing_out_after(METADATA_TIMEOUT);
         let context = host::context(self.environment, http);
         IMDSv2CredentialProvider::new().provide_credential(&context).await
     }

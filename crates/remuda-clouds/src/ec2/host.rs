@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use remuda_core::Environment;
-use remuda_driver_kit::http::Http;
+use remuda_driver_kit::http::{Action, Http};
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{
     CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, Result, StaticEnv,
@@ -47,7 +47,10 @@ impl FileRead for Host {
 }
 
 impl HttpSend for Host {
-    async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
+    async fn http_send(&self, mut request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
+        // The path at which a container gets its credentials is a secret.
+        let action = format!("sign in at {}", request.uri().host().unwrap_or_default());
+        request.extensions_mut().insert(Action(action));
         let reply = self.http.send(request).await;
         reply.map_err(|error| Error::unexpected(error.message).set_retryable(true))
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::Mark;
 use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource};
+use remuda_driver_kit::listing::confirm_absences_in_batches;
 use serde::de::DeserializeOwned;
 
 use super::api::Api;
@@ -29,25 +30,17 @@ pub async fn filtered<P: Page>(api: &Api, query: &ListQuery) -> Result<Vec<Resou
         Some(fleet) => P::call().filter(&format!("tag:{}", Mark::FLEET_TAG), [fleet]),
         None => P::call().filter("tag-key", [Mark::FLEET_TAG]),
     };
-    let mut found = by_id::<P>(api, call).await?;
-    let missed: Vec<_> = query.expected.iter().filter(|id| !found.contains_key(*id)).collect();
-    for ids in missed.chunks(MOST_FILTER_VALUES) {
-        found.extend(by_id::<P>(api, P::call().filter(P::ID_FILTER, ids)).await?);
-    }
-    Ok(found.into_values().collect())
+    let resources =
+        |call| async move { Ok(Vec::from_iter(by_id::<P>(api, call).await?.into_values())) };
+    let find = |ids| resources(P::call().filter(P::ID_FILTER, ids));
+    let listed = resources(call).await?;
+    confirm_absences_in_batches(listed, |it| &it.id, &query.expected, MOST_FILTER_VALUES, find)
+        .await
 }
 
 /// A fresh look at one resource.
 pub async fn one<P: Page>(api: &Api, id: &str) -> Result<Option<Resource>, CloudError> {
     Ok(by_id::<P>(api, P::call().filter(P::ID_FILTER, [id])).await?.remove(id))
-}
-
-/// The part of an unfiltered listing that a query asks for.
-pub fn covered(mut all: Vec<Resource>, query: &ListQuery) -> Vec<Resource> {
-    let expected: BTreeSet<_> = query.expected.iter().collect();
-    let wanted = |mark: &Mark| query.asks_for(mark);
-    all.retain(|found| found.mark.as_ref().is_some_and(wanted) || expected.contains(&found.id));
-    all
 }
 
 async fn by_id<P: Page>(api: &Api, call: Call) -> Result<BTreeMap<String, Resource>, CloudError> {

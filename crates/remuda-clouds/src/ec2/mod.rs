@@ -29,18 +29,18 @@ mod volume;
 mod wire;
 mod zone;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
-    ErrorKind, Extensions, Feature, ListQuery, Power, PowerControl, Resource, ResourceKind,
+    Attributes, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
+    Driver, ErrorKind, Extensions, Feature, ListQuery, Power, PowerControl, Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_core::{Choices, Environment};
 use remuda_driver_kit::errors::invalid;
+use remuda_driver_kit::listing::covered;
 use remuda_driver_kit::ssh::{Ssh, usual_login};
 use schemars::JsonSchema;
 
@@ -97,8 +97,6 @@ static CAPABILITIES: Capabilities = Capabilities {
     ],
 };
 
-type Attributes = BTreeMap<String, String>;
-
 struct Ec2 {
     api: Api,
     lookups: Lookups,
@@ -143,8 +141,8 @@ impl Driver for Ec2 {
             INSTANCE => listing::filtered::<instance::Page>(&self.api, query).await,
             VOLUME => listing::filtered::<volume::Page>(&self.api, query).await,
             GROUP => listing::filtered::<group::Page>(&self.api, query).await,
-            ADDRESS => Ok(listing::covered(address::all(&self.api).await?, query)),
-            KEY_PAIR => Ok(listing::covered(key_pair::all(&self.api).await?, query)),
+            ADDRESS => Ok(covered(address::all(&self.api).await?, query)),
+            KEY_PAIR => Ok(covered(key_pair::all(&self.api).await?, query)),
             _ => Err(no_such_kind(kind)),
         }
     }

@@ -17,7 +17,7 @@ pub struct Api {
 
 impl Api {
     pub fn new(environment: &Environment) -> Self {
-        Self { http: Http::new(environment), environment: environment.clone() }
+        Self { http: Http::for_cloud("gpustack", environment), environment: environment.clone() }
     }
 
     pub async fn send(

@@ -15,8 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use remuda_core::driver::{
     Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Create, Driver,
-    ErrorKind, Extensions, Feature, Leases, ListQuery, Part, Resource, ResourceKind, Review,
-    Status,
+    ErrorKind, Extensions, Feature, ListQuery, Part, Resource, ResourceKind, Review, Status,
 };
 use remuda_core::spec::{Gpustack, Join, Problem};
 use remuda_core::{Choices, Environment, Mark, Owner, Token};

@@ -19,9 +19,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::Choices;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
-    Driver, Extensions, Feature, ListQuery, Permission, Power, PowerControl, Resource,
-    ResourceKind,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
+    Extensions, Feature, ListQuery, Permission, Power, PowerControl, Resource, ResourceKind,
 };
 use remuda_core::spec::Problem;
 use schemars::JsonSchema;

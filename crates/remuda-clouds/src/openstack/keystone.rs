@@ -67,7 +67,7 @@ struct Token {
 
 pub async fn sign_in(profile: &Profile, environment: &Environment) -> Result<Session, CloudError> {
     let method = method(profile).map_err(denied)?;
-    let http = Http::new(environment).trusting(profile.ca_file());
+    let http = Http::for_cloud(super::KIND.name, environment).trusting(profile.ca_file());
     let keystone = Keystone { http, profile, url: auth_url(profile).map_err(denied)? };
     let began = Instant::now();
     let reply = keystone.ask_for_token(method).await?;

@@ -1,15 +1,10 @@
 //! Listings that the engine can take at their word.
 
-use std::collections::BTreeSet;
-
-use futures_util::{StreamExt, TryStreamExt, stream};
-use remuda_core::Mark;
-use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource};
+use remuda_core::driver::{CloudError, ListQuery, Resource};
+use remuda_driver_kit::listing::{self, confirm_absences, existing, if_found};
 use serde::de::DeserializeOwned;
 
 use super::api::{Api, Call, Collection};
-
-pub const LOOKS_AT_ONCE: usize = 8;
 
 /// A service's description of one resource.
 pub trait Item: DeserializeOwned + Send {
@@ -22,10 +17,7 @@ pub trait Item: DeserializeOwned + Send {
 
 /// `None` if the service says that there is no such thing.
 pub async fn find<T: Item>(api: &Api, id: &str) -> Result<Option<T>, CloudError> {
-    match api.one(&T::COLLECTION.get(&[id])).await {
-        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-        found => found.map(Some),
-    }
+    if_found(api.one(&T::COLLECTION.get(&[id])).await)
 }
 
 /// What `call` lists, and those of `expected` that it misses although they exist.
@@ -37,12 +29,8 @@ pub async fn with_expected<T: Item>(
     if expected.is_empty() && !api.session().await?.catalog.has(T::COLLECTION.service) {
         return Ok(Vec::new());
     }
-    let mut items: Vec<T> = api.all(call).await?;
-    let listed: BTreeSet<_> = items.iter().map(Item::id).collect();
-    let missed = expected.iter().filter(|id| !listed.contains(id.as_str()));
-    let found = by_ids(api, missed).await?;
-    items.extend(found);
-    Ok(items)
+    let by_id = |id: String| async move { find::<T>(api, &id).await };
+    confirm_absences(api.all(call).await?, T::id, expected, by_id).await
 }
 
 /// Those of `ids` that exist.
@@ -50,9 +38,7 @@ pub async fn by_ids<T: Item>(
     api: &Api,
     ids: impl Iterator<Item = &String>,
 ) -> Result<Vec<T>, CloudError> {
-    let looks: Vec<_> = ids.map(|id| find::<T>(api, id)).collect();
-    let found: Vec<_> = stream::iter(looks).buffer_unordered(LOOKS_AT_ONCE).try_collect().await?;
-    Ok(found.into_iter().flatten().collect())
+    existing(ids.map(|id| find::<T>(api, id)).collect()).await
 }
 
 /// The resources that the query asks for. A site may ignore a filter.
@@ -60,11 +46,7 @@ pub fn covered<'a, T: Item + 'a>(
     items: impl IntoIterator<Item = &'a T>,
     query: &ListQuery,
 ) -> Vec<Resource> {
-    let is_of_fleet = |mark: &Mark| query.asks_for(mark);
-    let is_covered = |resource: &Resource| {
-        resource.mark.as_ref().is_some_and(is_of_fleet) || query.expected.contains(&resource.id)
-    };
-    items.into_iter().map(Item::resource).filter(is_covered).collect()
+    listing::covered(items.into_iter().map(Item::resource), query)
 }
 
 pub async fn resources<T: Item>(

@@ -24,14 +24,13 @@ mod suggest;
 mod volume;
 mod wire;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Drift,
-    Driver, Extensions, Feature, Leases, ListQuery, Power, PowerControl, Resource, ResourceKind,
+    Attributes, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
+    Drift, Driver, Extensions, Feature, ListQuery, Power, PowerControl, Resource, ResourceKind,
     Review,
 };
 use remuda_core::spec::{Cloud, Options, Placement, Problem};
@@ -100,8 +99,6 @@ static CAPABILITIES: Capabilities = Capabilities {
         Feature::UserData,
     ],
 };
-
-type Attributes = BTreeMap<String, String>;
 
 struct OpenStack {
     api: Api,

@@ -20,8 +20,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
-    Driver, ErrorKind, Extensions, Feature, ListQuery, Permission, Power, PowerControl, Resource,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create, Driver,
+    ErrorKind, Extensions, Feature, ListQuery, Permission, Power, PowerControl, Resource,
     ResourceKind, Review,
 };
 use remuda_core::spec::{Cloud, Problem, decode};

@@ -158,7 +158,9 @@ async fn the_last_call_of_the_hour_is_followed_by_none_until_the_reset() {
     });
     let (driver, all) = (driver_at(server.url()), query(&[]));
     driver.list("tag", &all).await.unwrap();
-    let Throttled(Some(wait)) = driver.list("tag", &all).await.unwrap_err().kind else { panic!() };
+    // Another run in this process knows it too.
+    let refused = driver_at(server.url()).list("tag", &all).await.unwrap_err();
+    let Throttled(Some(wait)) = refused.kind else { panic!("{refused}") };
     assert!((600..=900).contains(&wait.as_secs()), "{wait:?}");
     assert_eq!(server.requests().len(), 1);
 
@@ -167,4 +169,6 @@ async fn the_last_call_of_the_hour_is_followed_by_none_until_the_reset() {
     tokio::time::resume();
     let (first, second) = tokio::join!(driver.list("tag", &all), driver.list("tag", &all));
     assert_eq!((first.is_ok(), second.unwrap_err().kind), (true, Throttled(None)));
+    // The limit is remembered for this port, so no other test may get it.
+    std::mem::forget(server);
 }

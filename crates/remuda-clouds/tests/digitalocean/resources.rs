@@ -217,4 +217,6 @@ async fn calls_at_once_stop_short_of_the_hourly_limit() {
     assert_eq!(tokio::join!(call(), call(), call(), call()), (true, true, false, false));
     assert!(!call().await);
     assert!(node.cloud.take_exchanges().iter().all(|exchange| exchange.reply.status == 200));
+    // The limit is remembered for this port, so no other test may get it.
+    std::mem::forget(node);
 }

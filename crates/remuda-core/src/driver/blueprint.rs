@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{CloudError, Driver, ErrorKind, Feature, Machine, Scratch, Stopping};
-use crate::spec::{Boot, Placement, Pool, Problem, When};
+use crate::spec::{Boot, Placement, Pool, Problem, Volume, When};
 
 /// The request for a blueprint: one placement of one pool.
 #[derive(Clone, Copy, Debug)]
@@ -205,6 +205,12 @@ impl Part {
         }
     }
 
+    /// The part for one of a pool's `volumes`.
+    pub fn of_volume(volume: &Volume, kind: &'static str, params: &impl Serialize) -> Self {
+        let lifetime = if volume.keep { Lifetime::Kept } else { Lifetime::Machine };
+        Self::new(Self::name_of_volume(&volume.name), kind, params).lasting(lifetime)
+    }
+
     #[must_use]
     pub fn shared_by(self, scope: Scope) -> Self {
         Self { scope, lifetime: Lifetime::Needed, ..self }
@@ -225,6 +231,12 @@ impl Part {
     pub fn with(mut self, name: impl Into<String>, attribute: Attribute) -> Self {
         self.attributes.insert(name.into(), attribute);
         self
+    }
+
+    /// Depends on another part, and wants its id in the attribute of that part's name.
+    #[must_use]
+    pub fn linked_to(self, part: &str) -> Self {
+        self.depends_on(part).with(part, Attribute::IdOf(part.to_owned()))
     }
 
     #[must_use]

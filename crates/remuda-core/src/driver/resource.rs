@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::{CloudError, Device};
+use super::{CloudError, Device, ErrorKind};
 use crate::units::Protocol;
 use crate::{Mark, Timestamp};
 
@@ -189,6 +189,12 @@ impl Resource {
     pub fn with_attribute(mut self, name: &str, value: impl ToString) -> Self {
         self.attributes.insert(name.to_owned(), value.to_string());
         self
+    }
+
+    /// The mark, for an update that has to write it.
+    pub fn own_mark(&self) -> Result<&Mark, CloudError> {
+        let unmarked = || CloudError::new(ErrorKind::Invalid, format!("{} has no mark", self.id));
+        self.mark.as_ref().ok_or_else(unmarked)
     }
 
     /// The port of `public_ip` that is forwarded to the machine's `port`, if one is.

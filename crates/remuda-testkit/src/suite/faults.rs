@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Connector, Create,
-    Driver, ErrorKind, Extensions, ListQuery, Power, PowerControl, Resource,
+    Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Connector, Create, Driver,
+    ErrorKind, Extensions, ListQuery, Power, PowerControl, Resource,
 };
 use remuda_core::spec::{Cloud, Problem};
 use remuda_engine::Interrupt;

@@ -3,13 +3,13 @@
 use remuda_core::driver::{Blueprint, BlueprintRequest, Part, Scratch, Stopping};
 use remuda_core::spec::Problem;
 use remuda_core::units::Size;
+use remuda_driver_kit::rest::without_nulls;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::options::PlacementOptions;
 use super::{AGENT_POOL, NAME_LENGTH};
 use crate::azure::extra::{self, Reserved};
-use crate::azure::item::without_nulls;
 use crate::azure::options::machine_size;
 use crate::azure::{MACHINE, tags};
 

@@ -56,7 +56,7 @@ struct Cluster {
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
     let CloudOptions { resource_group, cluster, identity } = CloudOptions::read(&cloud.options)?;
-    let arm = Arm::new(cloud, &identity, environment)?;
+    let arm = Arm::new(KIND.name, cloud, &identity, environment)?;
     Ok(Arc::new(Cluster { arm, group: resource_group, name: cluster }))
 }
 

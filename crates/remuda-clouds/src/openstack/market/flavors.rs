@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::market::Offer;
+use remuda_driver_kit::listing::AT_ONCE;
 use serde::Deserialize;
 
 use super::gpus;
 use crate::openstack::api::Api;
-use crate::openstack::listing::LOOKS_AT_ONCE;
 use crate::openstack::lookup::FLAVORS;
 use crate::openstack::{OpenStack, wire};
 
@@ -60,7 +60,7 @@ pub async fn offers(cloud: &OpenStack) -> Result<(Vec<Offer>, Vec<String>), Clou
     // Blazar makes these for the time of one lease.
     listed.retain(|flavor| !flavor.name.starts_with("reservation:"));
     let looks: Vec<_> = listed.into_iter().map(|flavor| flavor.with_specs(&cloud.api)).collect();
-    let flavors: Vec<_> = stream::iter(looks).buffered(LOOKS_AT_ONCE).try_collect().await?;
+    let flavors: Vec<_> = stream::iter(looks).buffered(AT_ONCE).try_collect().await?;
 
     let offers = flavors.iter().map(|flavor| {
         let is_ambiguous = flavors.iter().any(|it| it.name == flavor.name && it.id != flavor.id);

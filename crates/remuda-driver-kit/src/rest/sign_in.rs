@@ -1,4 +1,4 @@
-//! Signing in with an e-mail address and a password, by HTTP Basic.
+//! Credentials: a bearer token, or an e-mail address and a password by HTTP Basic.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -7,9 +7,24 @@ use remuda_core::Environment;
 use remuda_core::driver::CloudError;
 use remuda_core::spec::{Problem, Secret};
 use secrecy::{ExposeSecret, SecretString};
+use url::Url;
 
 use crate::errors::{HIDDEN, denied};
 use crate::http::excerpt;
+
+/// Where calls go, and as whom.
+pub struct Session {
+    pub base: Url,
+    pub credential: Credential,
+}
+
+pub struct Credential {
+    pub(super) header: HeaderValue,
+    /// Each form in which a cloud might echo it.
+    secrets: Vec<SecretString>,
+    /// Where a token was found, for the message when it is refused.
+    pub(super) source: Option<String>,
+}
 
 pub struct Login {
     pub email: String,
@@ -48,24 +63,38 @@ impl LoginKeys {
     }
 }
 
-impl Login {
-    pub fn header(&self) -> Result<HeaderValue, CloudError> {
-        let mut header = HeaderValue::try_from(format!("Basic {}", self.encoded()))
-            .map_err(|_| denied("the credentials do not fit in a header"))?;
-        header.set_sensitive(true);
-        Ok(header)
+impl Credential {
+    pub fn bearer(token: &str, source: &str) -> Result<Self, CloudError> {
+        let token = token.trim();
+        let is_one_word = !token.is_empty() && token.chars().all(|c| c.is_ascii_graphic());
+        let header = sensitive(format!("Bearer {token}")).filter(|_| is_one_word);
+        let header =
+            header.ok_or_else(|| denied(format!("{source} does not hold an API token")))?;
+        Ok(Self { header, secrets: vec![token.into()], source: Some(source.to_owned()) })
     }
 
-    fn encoded(&self) -> String {
-        BASE64_STANDARD.encode(format!("{}:{}", self.email, self.password.expose_secret()))
+    /// The bearer token that a secret refers to.
+    pub fn bearer_in(
+        secret: &Secret,
+        source: &str,
+        environment: &Environment,
+    ) -> Result<Self, CloudError> {
+        Self::bearer(secret.reveal(environment).map_err(denied)?.expose_secret(), source)
     }
 
-    /// A cloud's complaint, fit to be shown. It may quote the password or what was `sent`, and a
+    pub fn basic(Login { email, password }: Login) -> Result<Self, CloudError> {
+        let encoded = BASE64_STANDARD.encode(format!("{email}:{}", password.expose_secret()));
+        let header = sensitive(format!("Basic {encoded}"));
+        let header = header.ok_or_else(|| denied("the credentials do not fit in a header"))?;
+        Ok(Self { header, secrets: vec![password, encoded.into()], source: None })
+    }
+
+    /// A cloud's words, fit to be shown. They may quote the credential or what was `sent`, and a
     /// long value only in part.
-    pub fn quote(&self, words: &str, sent: &[&str]) -> String {
+    pub(super) fn quote(&self, words: &str, sent: &[&str]) -> String {
         const TELLING_LENGTH: usize = 16;
-        let encoded = self.encoded();
-        let mut secrets = [&[self.password.expose_secret(), &encoded], sent].concat();
+        let mut secrets: Vec<_> = self.secrets.iter().map(ExposeSecret::expose_secret).collect();
+        secrets.extend(sent);
         secrets.retain(|secret| !secret.is_empty());
         let words = secrets.iter().fold(words.to_owned(), |text, one| text.replace(one, HIDDEN));
         let is_separator = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '+' | '/');
@@ -78,4 +107,10 @@ impl Login {
         };
         excerpt(&words.split_inclusive(is_separator).map(hide_fragment).collect::<String>())
     }
+}
+
+fn sensitive(value: String) -> Option<HeaderValue> {
+    let mut header = HeaderValue::try_from(value).ok()?;
+    header.set_sensitive(true);
+    Some(header)
 }

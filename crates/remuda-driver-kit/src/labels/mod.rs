@@ -3,15 +3,13 @@
 //! One further tag lists which tags are labels. So a label that leaves the fleet file is taken
 //! off, and a tag that somebody else added stays.
 
-use std::collections::BTreeMap;
+pub mod words;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use remuda_core::Mark;
-use remuda_core::driver::Resource;
+use remuda_core::driver::{Attributes, Resource};
 use ring::digest;
-
-type Attributes = BTreeMap<String, String>;
 
 pub const PREFIX: &str = "label:";
 const ROSTER: &str = "labels";
