@@ -99,7 +99,7 @@ impl Item for FloatingIp {
         let mut address = match wire::mark_of_description(&self.description) {
             // Giving a claim back disturbs nobody, so it does not matter who is attached.
             Some(mark) if self.is_claim() => {
-                Resource::new(&format!("{}/{}", self.id, mark.token), Some(mark), Status::Active)
+                Resource::new(format!("{}/{}", self.id, mark.token), Some(mark), Status::Active)
             }
             mark => Resource {
                 attached_to: self.user().cloned(),

@@ -31,7 +31,7 @@ pub enum Call {
     Update(&'static str, RecordId, Resource, Changes),
     SetEnd(&'static str, RecordId, Timestamp, Resource, Changes),
     Delete(&'static str, Vec<RecordId>, Vec<Resource>),
-    NodeCall(NodeCall, Box<Host>, NodeRequest),
+    Node(NodeCall, Box<Host>, NodeRequest),
 }
 
 /// Which listing, and when it started.

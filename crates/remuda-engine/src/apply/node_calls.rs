@@ -106,7 +106,7 @@ pub fn begin_node_call(
             checks.began.get_or_insert(now);
         }
     }
-    Some(Call::NodeCall(NodeCall { slot, machine, round: *round }, Box::new(host), request))
+    Some(Call::Node(NodeCall { slot, machine, round: *round }, Box::new(host), request))
 }
 
 pub fn receive_from_node(

@@ -43,7 +43,7 @@ pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Resp
         Call::Delete(kind, records, resources) => {
             Response::Deleted(kind, records, bounded(driver.delete(kind, &resources)).await)
         }
-        Call::NodeCall(node_call, host, request) => {
+        Call::Node(node_call, host, request) => {
             Response::Node(node_call, call_node(driver, &host, request).await)
         }
     }

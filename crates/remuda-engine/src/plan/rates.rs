@@ -168,9 +168,9 @@ impl<'w> View<'w> {
 
     /// Whether a price in the steady rate may yet come with a catalogue.
     pub fn awaits_prices(&self) -> bool {
-        let unpriced = prices::unpriced(&self.state).map(|(_, it, _)| it.cloud.as_str());
+        let unpriced = prices::unpriced(self.state).map(|(_, it, _)| it.cloud.as_str());
         let mut clouds =
-            unpriced.chain(prices::clouds_to_quote(&self.state)).chain(self.awaited_price_lists());
+            unpriced.chain(prices::clouds_to_quote(self.state)).chain(self.awaited_price_lists());
         clouds.any(|cloud| matches!(self.state.catalogue(cloud), CatalogueState::Unasked))
             || self.nodes().any(|node| node.machine().is_none() && node.awaits_price())
     }
