@@ -15,6 +15,12 @@
 //! ```
 //!
 //! The futures need a Tokio runtime with I/O and time enabled.
+//!
+//! The default feature, `cli`, builds the `remuda` command, with the server, Kubernetes and the
+//! importers. The library is whole without it, so depend on it with `default-features = false`.
+//!
+//! Each request to a cloud is a `tracing` event at the debug level. The library installs no
+//! subscriber. Have yours pass only targets that start with `remuda`: others may log secrets.
 
 #![warn(missing_docs)]
 
