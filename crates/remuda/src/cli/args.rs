@@ -1,12 +1,27 @@
-//! Commands and flags. Scripts depend on them: add, but never rename or remove.
+//! The list of commands, and the flags that several share. A command's own are in its module.
+//!
+//! Scripts depend on them all: add, but never rename or remove.
 
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use remuda_core::Owner;
-use remuda_core::market::{Count, GpuRequest, Memory, Money};
 use remuda_core::spec::When;
 use remuda_core::units::HumanDuration;
+
+use super::export::InventoryFormat;
+use super::import::ImportSource;
+use super::keeper::KeeperArgs;
+use super::kube::KubeCommand;
+use super::lease::LeaseArgs;
+use super::offers::OffersArgs;
+use super::orphans::OrphansArgs;
+use super::power::PowerArgs;
+use super::run::RunArgs;
+use super::serve::ServeArgs;
+use super::state::StateCommand;
+use super::token::TokenCommand;
+use super::user_data::Render;
+use super::volumes::VolumesArgs;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -124,7 +139,7 @@ pub enum Command {
     /// Enforce every fleet's limits and finish its teardown, once. For cron
     Reap,
     /// Show, start and stop the background processes that enforce limits
-    Keeper(super::keeper::KeeperArgs),
+    Keeper(KeeperArgs),
     /// Show what the clouds sell, by price
     Offers(Box<OffersArgs>),
     /// Show what the fleets are estimated to have spent, past ones too
@@ -220,15 +235,15 @@ pub enum Command {
     Lease(Box<LeaseArgs>),
     /// Move the ledger, or back it up
     #[command(subcommand)]
-    State(super::state::StateCommand),
+    State(StateCommand),
     /// Make, list and revoke the tokens that the API takes
     #[command(subcommand)]
-    Token(super::token::TokenCommand),
+    Token(TokenCommand),
     /// Keep every fleet at its goal, and serve the REST API and the dashboard
-    Serve(Box<super::serve::ServeArgs>),
+    Serve(Box<ServeArgs>),
     /// Work with Kubernetes
     #[command(subcommand)]
-    Kube(super::kube::KubeCommand),
+    Kube(KubeCommand),
     /// Print the fleet file that does what another tool's files do
     #[command(subcommand)]
     Import(ImportSource),
@@ -288,213 +303,11 @@ pub struct Replacing {
     pub delete_first: bool,
 }
 
-#[derive(clap::Args)]
-pub struct PowerArgs {
-    /// Pools or nodes [default: all of the fleet's]
-    #[arg(value_name = "POOL|NODE")]
-    pub nodes: Vec<String>,
-    #[command(flatten)]
-    pub fleet: FleetFlag,
-    /// Show what would be done, and change nothing
-    #[arg(long)]
-    pub dry_run: bool,
-}
-
-#[derive(clap::Args)]
-pub struct VolumesArgs {
-    /// Only this fleet's
-    #[arg(long, global = true, value_name = "NAME")]
-    pub fleet: Option<String>,
-    #[command(subcommand)]
-    pub command: Option<VolumesCommand>,
-}
-
-#[derive(Subcommand)]
-pub enum VolumesCommand {
-    /// List those marked `keep`, and those that a lost node has left. This is the default
-    List,
-    /// Delete volumes that no node uses, with all that is on them
-    Delete {
-        /// Their ids, as `remuda volumes` shows them
-        #[arg(required = true, value_name = "ID")]
-        ids: Vec<String>,
-        /// Show what would be done, and change nothing
-        #[arg(long)]
-        dry_run: bool,
-    },
-}
-
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Patience {
     /// Where no cloud has capacity, keep trying for this long
     #[arg(long, value_name = "DURATION")]
     pub wait_for_capacity: Option<HumanDuration>,
-}
-
-#[derive(clap::Args)]
-pub struct OffersArgs {
-    /// Only these GPUs, such as H100:8, A100,H100:2 or 24GB+
-    #[arg(long, value_name = "SPEC")]
-    pub gpu: Option<GpuRequest>,
-    /// Only this many CPUs, such as 8+
-    #[arg(long, value_name = "N")]
-    pub cpus: Option<Count>,
-    /// Only this much memory, such as 64GB+
-    #[arg(long, value_name = "SIZE")]
-    pub memory: Option<Memory>,
-    /// Only up to this many US dollars an hour
-    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
-    pub max_price: Option<Money>,
-    /// Only this cloud; may be repeated
-    #[arg(long, value_name = "NAME")]
-    pub cloud: Vec<String>,
-    /// Ask the clouds again, however fresh their last answers are
-    #[arg(long)]
-    pub refresh: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum InventoryFormat {
-    Ansible,
-    Hostfile,
-}
-
-#[derive(Subcommand)]
-pub enum ImportSource {
-    /// From an infrastructure description of Occopus and its node definitions
-    Occopus {
-        /// The infrastructure description
-        infra: PathBuf,
-        /// The node definitions [default: nodes/node_definitions.yaml beside INFRA]
-        #[arg(long, value_name = "FILE")]
-        nodes: Option<PathBuf>,
-        /// Credentials to refer to; none of their values is printed
-        #[arg(long, value_name = "FILE")]
-        auth_data: Option<PathBuf>,
-    },
-}
-
-#[derive(clap::Args)]
-pub struct RunArgs {
-    /// Run it here, with the nodes described in $REMUDA_NODES, instead of on every node
-    #[arg(long)]
-    pub local: bool,
-    /// Leave the fleet up if the command or the bring-up fails
-    #[arg(long)]
-    pub keep_on_failure: bool,
-    #[command(flatten)]
-    pub patience: Patience,
-    /// The program and its arguments. For shell syntax, use: sh -c '...'
-    #[arg(required = true, last = true)]
-    pub command: Vec<String>,
-}
-
-#[derive(Subcommand)]
-pub enum Render {
-    /// Print the cloud-init user data of a pool's nodes
-    UserData(UserDataArgs),
-}
-
-#[derive(clap::Args)]
-pub struct UserDataArgs {
-    /// The pool
-    pub pool: String,
-    /// For the node with this index
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub index: u32,
-    /// For this entry of the pool's `from`, counted from 0
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub placement: usize,
-    /// Print the values of secrets instead of asterisks
-    #[arg(long)]
-    pub show_secrets: bool,
-}
-
-#[derive(clap::Args)]
-pub struct OrphansArgs {
-    /// Only this owner's. Without it, --adopt and --delete act on this ledger's own
-    #[arg(long, value_name = "ID")]
-    pub owner: Option<Owner>,
-    /// Enter them in this ledger, changing nothing in the cloud
-    #[arg(long, conflicts_with = "delete")]
-    pub adopt: bool,
-    /// Delete them
-    #[arg(long)]
-    pub delete: bool,
-    /// Delete the volumes marked `keep` too
-    #[arg(long, requires = "delete")]
-    pub include_kept: bool,
-    /// Only this fleet's
-    #[arg(long, value_name = "NAME")]
-    pub fleet: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub struct LeaseArgs {
-    /// A cloud of the fleet file or the configuration file, or an entry of clouds.yaml
-    #[arg(long, global = true, value_name = "NAME")]
-    pub cloud: Option<String>,
-    #[command(subcommand)]
-    pub command: LeaseCommand,
-}
-
-#[derive(Subcommand)]
-pub enum LeaseCommand {
-    /// Reserve hosts, and wait for them if the lease starts now
-    Create(Box<NewLease>),
-    /// List every lease of the project
-    List,
-    /// Show one lease
-    Show {
-        /// Its name or id
-        lease: String,
-    },
-    /// Move the end of a lease of ours
-    Extend {
-        /// Its name or id
-        lease: String,
-        #[command(flatten)]
-        end: NewEnd,
-    },
-    /// Delete a lease that `create` made, unless something runs on it
-    Delete {
-        /// Its name or id
-        lease: String,
-    },
-}
-
-#[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").required(true))]
-pub struct NewLease {
-    /// Its name. Remuda's mark is appended
-    pub name: String,
-    /// Reserve hosts of this type, such as gpu_p100
-    #[arg(long, group = "what", value_name = "TYPE")]
-    pub node_type: Option<String>,
-    /// Reserve hosts that pass this filter, such as '["==", "$node_name", "c01"]'
-    #[arg(long, group = "what", value_name = "JSON")]
-    pub resource_properties: Option<String>,
-    /// Reserve room for servers of this flavor, not whole hosts
-    #[arg(long, group = "what")]
-    pub flavor: Option<String>,
-    /// How many hosts or servers
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    pub count: u32,
-    /// Reserve a floating IP for each
-    #[arg(long)]
-    pub floating_ips: bool,
-    /// The external network of the floating IPs [default: the only one]
-    #[arg(long, value_name = "NETWORK", requires = "floating_ips")]
-    pub floating_ip_pool: Option<String>,
-    /// When it begins, such as "in 2h", "tomorrow 9am" or "2030-06-01 14:30 UTC" [default: now]
-    #[arg(long, value_name = "TIME")]
-    pub start: Option<When>,
-    /// How long it lasts [default: 1d]
-    #[arg(long, value_name = "DURATION", conflicts_with = "end")]
-    pub length: Option<HumanDuration>,
-    /// When it ends
-    #[arg(long, value_name = "TIME")]
-    pub end: Option<When>,
 }
 
 #[derive(clap::Args)]

@@ -7,11 +7,16 @@ use remuda_core::driver::SshRoute;
 use remuda_engine::{NodeState, NodeStatus};
 use serde_json::{Map, Value, json};
 
-use super::args::InventoryFormat;
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::output;
 use super::reach::{Connection, Nodes};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum InventoryFormat {
+    Ansible,
+    Hostfile,
+}
 
 pub async fn ssh_config(context: &Context, fleet: Option<&str>) -> Result<Exit, Failure> {
     let nodes = Nodes::survey(context, fleet).await?;

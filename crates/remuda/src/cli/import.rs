@@ -1,9 +1,25 @@
 //! `import`: the fleet file that does what another tool's files do.
 
-use super::args::ImportSource;
+use std::path::PathBuf;
+
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::output;
+
+#[derive(clap::Subcommand)]
+pub enum ImportSource {
+    /// From an infrastructure description of Occopus and its node definitions
+    Occopus {
+        /// The infrastructure description
+        infra: PathBuf,
+        /// The node definitions [default: nodes/node_definitions.yaml beside INFRA]
+        #[arg(long, value_name = "FILE")]
+        nodes: Option<PathBuf>,
+        /// Credentials to refer to; none of their values is printed
+        #[arg(long, value_name = "FILE")]
+        auth_data: Option<PathBuf>,
+    },
+}
 
 pub fn import(context: &Context, source: &ImportSource) -> Result<Exit, Failure> {
     let ImportSource::Occopus { infra, nodes, auth_data } = source;

@@ -11,19 +11,88 @@ use remuda_control::{Change, Edit};
 use remuda_core::driver::{
     Changes, CloudError, Driver, EndChange, ErrorKind, Lease, LeaseRequest, LeaseState, Leases,
 };
-use remuda_core::spec::{Cloud, Fleet};
+use remuda_core::spec::{Cloud, Fleet, When};
 use remuda_core::state::Goal;
 use remuda_core::store::{Snapshot, Store};
+use remuda_core::units::HumanDuration;
 use remuda_core::{Timestamp, Token};
 use remuda_engine::{LeaseStatus, RunKind, Verdict, with_retries};
 use remuda_ledger::Ledger;
 use serde_json::json;
 
-use super::args::{LeaseArgs, LeaseCommand, NewEnd, NewLease};
+use super::args::NewEnd;
 use super::context::Context;
 use super::converge;
 use super::exit::{Exit, Failure};
 use super::output::{self, cell};
+
+#[derive(clap::Args)]
+pub struct LeaseArgs {
+    /// A cloud of the fleet file or the configuration file, or an entry of clouds.yaml
+    #[arg(long, global = true, value_name = "NAME")]
+    pub cloud: Option<String>,
+    #[command(subcommand)]
+    pub command: LeaseCommand,
+}
+
+#[derive(clap::Subcommand)]
+pub enum LeaseCommand {
+    /// Reserve hosts, and wait for them if the lease starts now
+    Create(Box<NewLease>),
+    /// List every lease of the project
+    List,
+    /// Show one lease
+    Show {
+        /// Its name or id
+        lease: String,
+    },
+    /// Move the end of a lease of ours
+    Extend {
+        /// Its name or id
+        lease: String,
+        #[command(flatten)]
+        end: NewEnd,
+    },
+    /// Delete a lease that `create` made, unless something runs on it
+    Delete {
+        /// Its name or id
+        lease: String,
+    },
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
+pub struct NewLease {
+    /// Its name. Remuda's mark is appended
+    pub name: String,
+    /// Reserve hosts of this type, such as gpu_p100
+    #[arg(long, group = "what", value_name = "TYPE")]
+    pub node_type: Option<String>,
+    /// Reserve hosts that pass this filter, such as '["==", "$node_name", "c01"]'
+    #[arg(long, group = "what", value_name = "JSON")]
+    pub resource_properties: Option<String>,
+    /// Reserve room for servers of this flavor, not whole hosts
+    #[arg(long, group = "what")]
+    pub flavor: Option<String>,
+    /// How many hosts or servers
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    pub count: u32,
+    /// Reserve a floating IP for each
+    #[arg(long)]
+    pub floating_ips: bool,
+    /// The external network of the floating IPs [default: the only one]
+    #[arg(long, value_name = "NETWORK", requires = "floating_ips")]
+    pub floating_ip_pool: Option<String>,
+    /// When it begins, such as "in 2h", "tomorrow 9am" or "2030-06-01 14:30 UTC" [default: now]
+    #[arg(long, value_name = "TIME")]
+    pub start: Option<When>,
+    /// How long it lasts [default: 1d]
+    #[arg(long, value_name = "DURATION", conflicts_with = "end")]
+    pub length: Option<HumanDuration>,
+    /// When it ends
+    #[arg(long, value_name = "TIME")]
+    pub end: Option<When>,
+}
 
 pub async fn lease(context: &Context, args: LeaseArgs) -> Result<Exit, Failure> {
     let site = Site::choose(context, args.cloud.as_deref())?;

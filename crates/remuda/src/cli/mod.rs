@@ -177,7 +177,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit, Failure> 
         Command::Serve(args) => serve::serve(context, *args).await,
         Command::Kube(command) => kube::kube(context, command).await,
         Command::Import(source) => import::import(context, &source),
-        Command::Render(args::Render::UserData(args)) => user_data::print(context, &args),
+        Command::Render(user_data::Render::UserData(args)) => user_data::print(context, &args),
         Command::Schema => {
             output::json(&remuda_core::load::schema(remuda_clouds::KINDS));
             Ok(Exit::DONE)

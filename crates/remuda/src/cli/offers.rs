@@ -3,16 +3,37 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remuda_core::market::{Gpus, Needs};
+use remuda_core::market::{Count, GpuRequest, Gpus, Memory, Money, Needs};
 use remuda_core::spec::Cloud;
 use remuda_core::units::HumanDuration;
 use remuda_engine::{Freshness, Market, OfferRow, Rules, closest_offers};
 
-use super::args::OffersArgs;
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::output::{self, cell};
 use super::render;
+
+#[derive(clap::Args)]
+pub struct OffersArgs {
+    /// Only these GPUs, such as H100:8, A100,H100:2 or 24GB+
+    #[arg(long, value_name = "SPEC")]
+    pub gpu: Option<GpuRequest>,
+    /// Only this many CPUs, such as 8+
+    #[arg(long, value_name = "N")]
+    pub cpus: Option<Count>,
+    /// Only this much memory, such as 64GB+
+    #[arg(long, value_name = "SIZE")]
+    pub memory: Option<Memory>,
+    /// Only up to this many US dollars an hour
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+    pub max_price: Option<Money>,
+    /// Only this cloud; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub cloud: Vec<String>,
+    /// Ask the clouds again, however fresh their last answers are
+    #[arg(long)]
+    pub refresh: bool,
+}
 
 pub async fn offers(context: &Context, args: &OffersArgs) -> Result<Exit, Failure> {
     let freshness = if args.refresh { Freshness::Refreshed } else { Freshness::Cached };

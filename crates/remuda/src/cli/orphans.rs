@@ -3,19 +3,38 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_control::{Change, Draft, Edit};
+use remuda_core::Owner;
 use remuda_core::spec::{Cloud, Fleet};
 use remuda_core::store::Store;
 use remuda_engine::{Orphan, Recovery, Report, Search, Verdict};
 use remuda_ledger::Ledger;
 use serde_json::json;
 
-use super::args::OrphansArgs;
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::output::{self, cell};
 use super::progress::Progress;
 
 type Clouds = BTreeMap<String, Cloud>;
+
+#[derive(clap::Args)]
+pub struct OrphansArgs {
+    /// Only this owner's. Without it, --adopt and --delete act on this ledger's own
+    #[arg(long, value_name = "ID")]
+    pub owner: Option<Owner>,
+    /// Enter them in this ledger, changing nothing in the cloud
+    #[arg(long, conflicts_with = "delete")]
+    pub adopt: bool,
+    /// Delete them
+    #[arg(long)]
+    pub delete: bool,
+    /// Delete the volumes marked `keep` too
+    #[arg(long, requires = "delete")]
+    pub include_kept: bool,
+    /// Only this fleet's
+    #[arg(long, value_name = "NAME")]
+    pub fleet: Option<String>,
+}
 
 pub async fn orphans(context: &Context, args: &OrphansArgs) -> Result<Exit, Failure> {
     let file = context.optional_file()?;

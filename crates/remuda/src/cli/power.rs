@@ -4,7 +4,7 @@ use remuda_control::{Change, Edit};
 use remuda_core::driver::Power;
 use remuda_engine::{NodeState, Report, Task};
 
-use super::args::{Patience, PowerArgs};
+use super::args::{FleetFlag, Patience};
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
 use super::{converge, output, render};
@@ -17,6 +17,18 @@ impl PowerArgs {
             Power::Off => Task::Stop { nodes },
         }
     }
+}
+
+#[derive(clap::Args)]
+pub struct PowerArgs {
+    /// Pools or nodes [default: all of the fleet's]
+    #[arg(value_name = "POOL|NODE")]
+    pub nodes: Vec<String>,
+    #[command(flatten)]
+    pub fleet: FleetFlag,
+    /// Show what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 pub async fn switch(

@@ -8,12 +8,27 @@ use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::{Concern, Disk, FleetStatus, Holding, Observer, Report, Verdict};
 
-use super::args::{Replacing, RunArgs};
+use super::args::{Patience, Replacing};
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::progress::Warnings;
 use super::reach::{self, Nodes};
 use super::{converge, exec, output, render};
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// Run it here, with the nodes described in $REMUDA_NODES, instead of on every node
+    #[arg(long)]
+    pub local: bool,
+    /// Leave the fleet up if the command or the bring-up fails
+    #[arg(long)]
+    pub keep_on_failure: bool,
+    #[command(flatten)]
+    pub patience: Patience,
+    /// The program and its arguments. For shell syntax, use: sh -c '...'
+    #[arg(required = true, last = true)]
+    pub command: Vec<String>,
+}
 
 pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
     let mut draft =

@@ -5,10 +5,30 @@ use remuda_core::driver::{BlueprintRequest, Device, Machine};
 use remuda_core::spec::{Pool, Slot};
 use serde_json::json;
 
-use super::args::UserDataArgs;
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::output;
+
+#[derive(clap::Subcommand)]
+pub enum Render {
+    /// Print the cloud-init user data of a pool's nodes
+    UserData(UserDataArgs),
+}
+
+#[derive(clap::Args)]
+pub struct UserDataArgs {
+    /// The pool
+    pub pool: String,
+    /// For the node with this index
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub index: u32,
+    /// For this entry of the pool's `from`, counted from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub placement: usize,
+    /// Print the values of secrets instead of asterisks
+    #[arg(long)]
+    pub show_secrets: bool,
+}
 
 pub fn print(context: &Context, args: &UserDataArgs) -> Result<Exit, Failure> {
     let UserDataArgs { pool: ref pool_name, index, placement: position, show_secrets } = *args;

@@ -12,11 +12,34 @@ use remuda_ledger::Ledger;
 use serde::Serialize;
 use serde_json::json;
 
-use super::args::{VolumesArgs, VolumesCommand};
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
 use super::output::{self, cell};
 use super::{converge, render};
+
+#[derive(clap::Args)]
+pub struct VolumesArgs {
+    /// Only this fleet's
+    #[arg(long, global = true, value_name = "NAME")]
+    pub fleet: Option<String>,
+    #[command(subcommand)]
+    pub command: Option<VolumesCommand>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum VolumesCommand {
+    /// List those marked `keep`, and those that a lost node has left. This is the default
+    List,
+    /// Delete volumes that no node uses, with all that is on them
+    Delete {
+        /// Their ids, as `remuda volumes` shows them
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+        /// Show what would be done, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
 
 #[derive(Serialize)]
 struct Row<'s> {

@@ -11,10 +11,11 @@ use serde_json::json;
 use super::client::Call;
 use super::order::Order;
 use super::{Chosen, Remote, listed};
-use crate::cli::args::{NewEnd, Patience, PowerArgs, Replacing};
+use crate::cli::args::{NewEnd, Patience, Replacing};
 use crate::cli::context::Guess;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::fleets::Takeover;
+use crate::cli::power::PowerArgs;
 use crate::cli::{converge, fleets, limits, power};
 
 impl Remote<'_> {

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::Remote;
 use super::order::Order;
-use crate::cli::args::{VolumesArgs, VolumesCommand};
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::volumes;
+use crate::cli::volumes::{VolumesArgs, VolumesCommand};
 
 impl Remote<'_> {
     pub(super) async fn volumes(&self, args: &VolumesArgs) -> Result<Exit, Failure> {
