@@ -5,6 +5,7 @@
 //! Nothing here opens a connection or a database. This crate is internal and has no stable
 //! interface; depend on `remuda` instead.
 
+mod backoff;
 mod choices;
 pub mod console;
 pub mod driver;
@@ -20,6 +21,7 @@ pub mod suggest;
 mod time;
 pub mod units;
 
+pub use backoff::Backoff;
 pub use choices::{Choices, Variables};
 pub use environment::Environment;
 pub use event::{Event, EventKind};

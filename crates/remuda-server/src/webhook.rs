@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::Environment;
+use remuda_core::{Backoff, Environment};
 use remuda_driver_kit::http::Http;
 use remuda_ledger::Excerpt;
 use ring::hmac;
@@ -21,7 +21,7 @@ const MOST_EVENTS: u32 = 100;
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the other replicas leave a delivery to this one.
 const CLAIM: Duration = Duration::from_secs(25);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const BACKOFF: Backoff = Backoff::new(TICK, Duration::from_secs(60));
 
 pub struct Webhook {
     /// Often a secret in itself.
@@ -60,15 +60,15 @@ impl Webhook {
 pub async fn keep_delivering(shared: Arc<Shared>) {
     let Some(webhook) = &shared.settings.webhook else { return };
     let mut trouble = Trouble::with("the webhook");
-    let mut pause = TICK;
+    let (mut pause, mut failures) = (TICK, 0_u32);
     loop {
         sleep(pause).await;
-        pause = match trouble.note(deliver(&shared, webhook).await) {
-            Some(count) if count == MOST_EVENTS as usize => Duration::ZERO,
-            Some(_) => TICK,
+        (pause, failures) = match trouble.note(deliver(&shared, webhook).await) {
+            Some(count) if count == MOST_EVENTS as usize => (Duration::ZERO, 0),
+            Some(_) => (TICK, 0),
             None => {
                 shared.metrics.webhook_failures.inc();
-                (pause * 2).clamp(TICK, LONGEST_PAUSE)
+                (BACKOFF.pause(failures + 1), failures + 1)
             }
         };
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::Timestamp;
+use remuda_core::{Backoff, Timestamp};
 use remuda_engine::{Concern, Interrupt, Observer, Report, RunKind, Session, Verdict};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -101,8 +101,8 @@ impl Repair {
 
     /// Until the next pass: longer after each failure, but never past a limit.
     pub fn pause(&self, interval: Duration, now: Timestamp) -> Duration {
-        let backed_off = interval.saturating_mul(1 << self.failed_passes.min(10));
-        let pause = backed_off.min(LONGEST_PAUSE.max(interval));
+        let backoff = Backoff::new(interval, LONGEST_PAUSE.max(interval));
+        let pause = backoff.pause(self.failed_passes.min(10));
         self.alarm.map_or(pause, |alarm| pause.min(alarm - now))
     }
 }

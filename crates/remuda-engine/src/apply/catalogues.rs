@@ -8,15 +8,15 @@ use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::market::Catalogue;
 use remuda_core::state::{Place, ShapeId};
 use remuda_core::units::HumanDuration;
-use remuda_core::{EventKind, Timestamp};
+use remuda_core::{Backoff, EventKind, Timestamp};
 
 use super::meters;
 use super::responses::Received;
 use crate::market::{Candidate, CatalogueState, UnavailableOffering, quote, rank};
 use crate::model::{RunState, prices};
 
-const FIRST_PAUSE: Duration = Duration::from_secs(30);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
+const CAPACITY_BACKOFF: Backoff =
+    Backoff::new(Duration::from_secs(30), Duration::from_secs(10 * 60));
 
 pub fn catalogue_fetched(
     state: &mut RunState,
@@ -148,7 +148,7 @@ pub fn note_unavailable(
 
 pub fn wait_for_capacity(state: &mut RunState, name: &str, until: Timestamp, now: Timestamp) {
     let attempts = state.attempts.pools.entry(name.to_owned()).or_default();
-    attempts.waiting.pause(now, FIRST_PAUSE, LONGEST_PAUSE, state.random.f64());
+    attempts.waiting.pause(now, CAPACITY_BACKOFF, state.random.f64());
     let retry_at = *attempts.retry_at.insert(attempts.waiting.not_before.min(until));
     let pause = HumanDuration::new(Duration::from_secs((retry_at - now).as_secs().max(1)));
     let message = format!("pool `{name}` found no capacity; trying again in {pause}");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use remuda_core::driver::{CloudError, ErrorKind, Health, Host, Power, Probe, Update};
 use remuda_core::spec::{Problem, Ready, Slot};
 use remuda_core::state::{Place, PowerState, RecordId};
-use remuda_core::{EventKind, Timestamp};
+use remuda_core::{Backoff, EventKind, Timestamp};
 
 use super::responses::Received;
 use super::{Call, limits};
@@ -131,7 +131,7 @@ pub fn receive_from_node(
             (attempt.has_run_steps, attempt.probe) = (true, Default::default())
         }
         NodeResponse::Probed(probe) | NodeResponse::Steps(probe) => {
-            attempt.probe.pause(at.now, at.poll, at.poll * 5, at.jitter);
+            attempt.probe.pause(at.now, Backoff::new(at.poll, at.poll * 5), at.jitter);
             match probe {
                 Probe::Passed => attempt.passed = true,
                 Probe::NotYet(reason) => attempt.not_yet = Some(reason),
@@ -165,7 +165,7 @@ pub fn receive_from_node(
         }
         NodeResponse::PowerSet(Ok(())) => {
             attempt.change.succeed();
-            attempt.change.pause(at.now, at.poll * 5, at.poll * 60, at.jitter);
+            attempt.change.pause(at.now, Backoff::new(at.poll * 5, at.poll * 60), at.jitter);
             attempt.accepted += 1;
             attempt.first_accepted.get_or_insert(at.now);
             if let Some(kind) = kind {
@@ -174,7 +174,7 @@ pub fn receive_from_node(
             }
         }
         NodeResponse::PowerSet(Err(error)) if is_waiting && error.kind == ErrorKind::Capacity => {
-            attempt.change.pause(at.now, at.poll * 10, at.poll * 100, at.jitter);
+            attempt.change.pause(at.now, Backoff::new(at.poll * 10, at.poll * 100), at.jitter);
             attempt.started = Some(at.now);
         }
         NodeResponse::PowerSet(Err(error)) => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use remuda_core::driver::{CloudError, ErrorKind, Resource, parse_address};
 use remuda_core::state::{Place, RecordId};
-use remuda_core::{EventKind, Timestamp, Token};
+use remuda_core::{Backoff, EventKind, Timestamp, Token};
 
 use super::{
     Response, catalogues, decisions, hardware, listings, meters, node_calls, renewal, sign_in,
@@ -170,7 +170,7 @@ fn updated(state: &mut RunState, at: Received, id: RecordId, result: Result<Reso
             observation.call.succeed();
             observation.updates += 1;
             if observation.updates > QUICK_UPDATES && !record.to_delete {
-                observation.call.pause(at.now, at.poll, at.poll * 30, at.jitter);
+                observation.call.pause(at.now, Backoff::new(at.poll, at.poll * 30), at.jitter);
             }
             listings::observe_reply(state, id, resource);
             meters::update_meters(state, id, at.now);
@@ -211,7 +211,7 @@ fn deleted(
             }
             Ok(()) | Err(CloudError { kind: ErrorKind::NotFound, .. }) => {
                 observation.call.succeed();
-                observation.call.pause(at.now, at.poll * 5, at.poll * 60, at.jitter);
+                observation.call.pause(at.now, Backoff::new(at.poll * 5, at.poll * 60), at.jitter);
                 observation.deletion.accepted = true;
                 (observation.changed, observation.awaits_listing) = (state.observed.tick, true);
                 observation.missing = None;

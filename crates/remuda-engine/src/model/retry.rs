@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::{Backoff, Timestamp};
 
 /// How long a cloud may keep failing.
 const FAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,12 +26,11 @@ pub struct Retry {
 }
 
 impl Retry {
-    /// Puts off the next call, for twice as long each time, up to `longest`.
-    pub fn pause(&mut self, now: Timestamp, first: Duration, longest: Duration, jitter: f64) {
-        let pause = first.saturating_mul(1 << self.pauses.min(16)).min(longest);
+    /// Puts off the next call, for longer each time.
+    pub fn pause(&mut self, now: Timestamp, backoff: Backoff, jitter: f64) {
         self.in_flight = false;
+        self.not_before = now + backoff.jittered(self.pauses, jitter);
         self.pauses += 1;
-        self.not_before = now + pause.mul_f64(1.0 - jitter / 4.0);
     }
 
     pub fn succeed(&mut self) {
@@ -46,7 +45,7 @@ impl Retry {
         poll: Duration,
         jitter: f64,
     ) -> bool {
-        self.pause(now, poll.min(Duration::from_millis(250)), poll * 10, jitter);
+        self.pause(now, Backoff::new(poll.min(Duration::from_millis(250)), poll * 10), jitter);
         if let ErrorKind::Throttled(Some(wait)) = error.kind {
             self.not_before = self.not_before.max(now + wait.min(OPERATION_TIMEOUT));
         }

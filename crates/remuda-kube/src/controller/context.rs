@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube::runtime::reflector::{ObjectRef, Store};
 use remuda_core::driver::Driver;
 use remuda_core::spec::Cloud;
-use remuda_core::{Owner, Timestamp};
+use remuda_core::{Backoff, Owner, Timestamp};
 use remuda_engine::{Orphan, Runtime};
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -20,8 +20,7 @@ use super::metrics::Metrics;
 use super::orders::{Classes, Source, kaito};
 use super::{Settings, lock};
 
-const FIRST_PAUSE: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(5 * 60));
 
 pub struct Context {
     pub settings: Settings,
@@ -79,8 +78,7 @@ impl Pause {
     }
 
     pub fn lengthen(&mut self, now: Timestamp) -> Duration {
-        let longest = (FIRST_PAUSE * (1 << self.failures.min(8))).min(LONGEST_PAUSE);
-        let pause = longest.mul_f64(1.0 - fastrand::f64() / 4.0);
+        let pause = BACKOFF.jittered(self.failures, fastrand::f64());
         *self = Self { until: now + pause, failures: self.failures + 1 };
         pause
     }
