@@ -17,8 +17,10 @@ config:
 mountedSecrets: []
 # Secrets of this namespace whose keys become variables, such as the clouds' credentials.
 environmentSecrets: []
-# Plain variables.
+# Plain variables, such as `REMUDA_LOG: debug`.
 env: {}
+# How the controller and the server write their logs: text or json.
+logFormat: text
 
 # Signing in with no stored credential. The subject to trust is
 # system:serviceaccount:NAMESPACE:RELEASE-controller, or RELEASE-server.

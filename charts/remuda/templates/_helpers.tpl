@@ -50,7 +50,7 @@ variables), `needed` (variables that a Secret must have), `mounted` (Secrets), `
 {{- $values := .root.Values -}}
 {{- $own := get $values .part -}}
 {{- $mounted := concat $values.mountedSecrets .mounted | uniq -}}
-{{- $fixed := dict "REMUDA_CONFIG" "/etc/remuda/config/config.yaml" "HOME" "/tmp" -}}
+{{- $fixed := dict "REMUDA_CONFIG" "/etc/remuda/config/config.yaml" "HOME" "/tmp" "REMUDA_LOG_FORMAT" (default "text" $values.logFormat) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

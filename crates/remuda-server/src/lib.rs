@@ -11,11 +11,11 @@ mod api;
 mod board;
 mod dashboard;
 mod listening;
-mod log;
 mod metrics;
 mod passes;
 mod settings;
 mod sweep;
+mod trouble;
 mod webhook;
 
 use std::collections::BTreeMap;

@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::log::Trouble;
+use crate::trouble::Trouble;
 use crate::{StartError, TICK, Tls};
 
 /// Half of the usual limit on open files, which the ledger and the clouds need too.

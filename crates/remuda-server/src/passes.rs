@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use remuda_control::{Listener, Passed};
-use remuda_core::Event;
+use remuda_core::{Event, EventKind};
 use remuda_engine::{Called, Observer};
 
-use crate::log;
 use crate::metrics::Metrics;
 
 pub struct Passes(pub Arc<Metrics>);
@@ -24,29 +23,35 @@ impl Listener for Passes {
     fn passed(&self, Passed { fleet, verdict, before, after, .. }: &Passed<'_>) {
         if let Some(new) = after.complaint.as_ref().filter(|_| after.complaint != before.complaint)
         {
-            log::line(format_args!("{fleet}: error: {new}"));
+            tracing::error!(fleet, "{new}");
         }
         self.0.passed(*verdict);
     }
 
     fn failed(&self, message: &str) {
-        log::line(format_args!("error: {message}"));
+        tracing::error!("{message}");
     }
 
     fn broke_off(&self, fleet: &str, cause: &str) {
-        log::line(format_args!("{fleet}: error: a pass broke off: {cause}"));
+        tracing::error!(fleet, "a pass over `{fleet}` broke off: {cause}");
     }
 
     fn recovered(&self) {
-        log::line("the repair loop goes on");
+        tracing::info!("the repair loop goes on");
     }
 }
 
 impl Observer for OnePass<'_> {
     fn event(&mut self, event: &Event) {
         if event.is_notable() {
-            let node = event.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
-            log::line(format_args!("{}: {node}{}", self.fleet, event.message));
+            let (fleet, node) = (self.fleet.as_str(), event.node.as_deref());
+            match event.kind {
+                EventKind::Warning
+                | EventKind::Doubt
+                | EventKind::NodeFailed
+                | EventKind::NodeUnhealthy => tracing::warn!(fleet, node, "{}", event.message),
+                _ => tracing::info!(fleet, node, "{}", event.message),
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use remuda_engine::{EngineError, Holding, Orphan, Search};
 
 use crate::Shared;
 use crate::board::Card;
-use crate::log::{self, Trouble};
+use crate::trouble::Trouble;
 use crate::wire::{Alert, AlertKind};
 
 pub async fn keep_sweeping(shared: Arc<Shared>) {
@@ -78,7 +78,7 @@ pub fn raise_alerts(shared: &Shared, search: &Search) {
     let mut swept = shared.swept.lock().unwrap_or_else(PoisonError::into_inner);
     let known: BTreeSet<_> = swept.iter().collect();
     for alert in alerts.iter().filter(|alert| !known.contains(alert)) {
-        log::line(format_args!("warning: {}", alert.message));
+        tracing::warn!("{}", alert.message);
     }
     *swept = alerts;
 }

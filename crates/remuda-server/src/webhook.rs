@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::time::sleep;
 use url::Url;
 
-use crate::log::Trouble;
+use crate::trouble::Trouble;
 use crate::wire::Events;
 use crate::{Shared, TICK};
 

@@ -13,6 +13,9 @@ pub fn is_off(environment: &Environment) -> bool {
     environment.var("REMUDA_KEEPER").is_some_and(|value| value.eq_ignore_ascii_case("off"))
 }
 
+/// The variable that says what the command logs.
+pub const LOG_FILTER: &str = "REMUDA_LOG";
+
 /// A background keeper that is to take the place of any that its fleets have, with this process's
 /// environment.
 #[derive(Clone, Copy)]
@@ -36,6 +39,8 @@ impl Launch<'_> {
         };
         // Not as an argument, where every user could read a password.
         command.env("REMUDA_STATE", control.ledger.address());
+        // What it prints is read as its answer, and nobody reads a background keeper's log.
+        command.env_remove(LOG_FILTER);
         // In a group of its own, so that a Ctrl-C meant for this process does not reach it.
         command.process_group(0).stdin(Stdio::null());
         command

@@ -10,7 +10,7 @@ use remuda_engine::{Observer, Secrets, Silent};
 use remuda_ledger::{Keeper, KeeperKind, LedgerError, Registration};
 use tokio::sync::watch;
 
-pub use launch::{Launch, is_off};
+pub use launch::{LOG_FILTER, Launch, is_off};
 pub use need::{has_limit, has_unfinished_teardown, needs_keeper};
 
 use crate::{Control, Listener, Passed, Reconciler, Role};

@@ -28,6 +28,7 @@ use remuda_core::store::{Store, StoreError};
 use remuda_core::{Event, EventKind, Timestamp};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
+use tracing::Instrument;
 
 use crate::apply::{Call, NodeTarget, Response};
 use crate::model::{Mode, RunState};
@@ -283,9 +284,9 @@ impl Executor {
             let driver = Arc::clone(&self.state.desired.clients[&permit.cloud].driver);
             self.probes_in_flight += usize::from(permit.is_for_probe());
             let runtime = self.runtime.clone();
-            self.in_flight.push(Box::pin(async move {
-                (permit, perform::perform(&*driver, call, &runtime).await)
-            }));
+            let span = tracing::debug_span!("call", fleet = self.state.desired.goal.fleet.name);
+            let call = async move { (permit, perform::perform(&*driver, call, &runtime).await) };
+            self.in_flight.push(Box::pin(call.instrument(span)));
         }
     }
 
@@ -314,7 +315,17 @@ impl Executor {
         while let Some((permit, answer)) = next {
             let now = self.runtime.clock.now();
             self.probes_in_flight -= usize::from(permit.is_for_probe());
-            observer.called(&permit.ended(answer.error(), now));
+            let called = permit.ended(answer.error(), now);
+            // The error's kind alone, since its message may quote what a node has printed.
+            tracing::debug!(
+                fleet = self.state.desired.goal.fleet.name,
+                cloud = called.cloud,
+                operation = called.operation,
+                elapsed_ms = u64::try_from(called.took.as_millis()).unwrap_or(u64::MAX),
+                error = called.error.map(tracing::field::debug),
+                "call"
+            );
+            observer.called(&called);
             self.pace.finish(&permit, answer.error(), now);
             self.backlog.hear(&permit.cloud, &answer);
             let is_listing = matches!(answer, Response::Listed(..)) && answer.error().is_none();

@@ -11,7 +11,7 @@ use super::api::{ClaimStatus, Finding, NodeClaim, Truth, names, time};
 use super::books::Books;
 use super::cluster::{Part, Setback};
 use super::context::Context;
-use super::{lock, log};
+use super::lock;
 
 /// Others label and annotate a claim too, and their writes are no reason to give up.
 const ATTEMPTS: usize = 5;
@@ -95,7 +95,10 @@ impl Claim {
     /// Logs a finding, and makes an Event of it. An Event that is lost holds nothing up.
     pub async fn announce(&self, tone: Tone, Finding { reason, message }: Finding) {
         let (object, cluster) = (self.object(), &self.context.cluster);
-        log(format_args!("claim {}: {reason}: {message}", object.name_any()));
+        match tone {
+            Tone::Normal => tracing::info!("claim {}: {reason}: {message}", object.name_any()),
+            Tone::Warning => tracing::warn!("claim {}: {reason}: {message}", object.name_any()),
+        }
         self.context.metrics.count_event(&reason);
         let now = Some(time(self.context.now()));
         let event = Event {

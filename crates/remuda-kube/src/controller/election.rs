@@ -12,8 +12,6 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::log;
-
 pub const LEASE: &str = "remuda-controller";
 const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -37,7 +35,7 @@ impl Election {
             match timeout(self.term / 2, self.try_to_hold()).await {
                 Ok(Ok(true)) => return began,
                 Ok(Err(error)) if !is_race(&error) => {
-                    log(format_args!("cannot reach the Lease: {error}"))
+                    tracing::warn!("cannot reach the Lease: {error}")
                 }
                 _ => {}
             }

@@ -20,7 +20,7 @@ use super::context::Context;
 use super::lifecycle::{after_setback, is_node_of, reconcile};
 use super::metrics::Metrics;
 use super::orders::{Classes, publish};
-use super::{Settings, lock, log, sweep};
+use super::{Settings, lock, sweep};
 
 /// What a replica has before it leads.
 pub struct Candidate {
@@ -125,7 +125,7 @@ fn watch<K: Global + Send + Sync + 'static>(
         trim(object);
     });
     (trimmed.reflect(writer).inspect_ok(move |event| react(&context, event)))
-        .inspect_err(|error| log(format_args!("cannot watch {}: {error}", K::plural(&()))))
+        .inspect_err(|error| tracing::warn!("cannot watch {}: {error}", K::plural(&())))
 }
 
 fn wake(context: &Context, is_concerned: impl Fn(&NodeClaim) -> bool) {

@@ -21,7 +21,6 @@ use remuda_core::spec::Problem;
 use tokio::net::TcpListener;
 
 use super::api::{NodeClaim, Truth, names};
-use super::log;
 
 const STATES: [&str; 5] = ["failed", "launching", "joining", "ready", "terminating"];
 
@@ -113,7 +112,7 @@ impl Metrics {
                 .hint("choose another port")
         };
         let listener = TcpListener::bind(address).await.map_err(refused)?;
-        log(format_args!("{purpose} at http://{}", listener.local_addr().map_err(refused)?));
+        tracing::info!("{purpose} at http://{}", listener.local_addr().map_err(refused)?);
         let readiness =
             async |State(metrics): State<Arc<Self>>| match metrics.is_ready.load(Ordering::Relaxed)
             {

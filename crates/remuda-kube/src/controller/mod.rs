@@ -100,13 +100,13 @@ pub async fn run(
         metrics.is_ready.store(true, Ordering::Relaxed);
         let won = match &mut election {
             Some(election) => {
-                log(format_args!("waiting to lead"));
+                tracing::info!("waiting to lead");
                 Some((election.win().await, election))
             }
             None => None,
         };
         let names = clouds.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        log(format_args!("leading, as owner {owner}, with the clouds {names}"));
+        tracing::info!("leading, as owner {owner}, with the clouds {names}");
         let deposed = async {
             match won {
                 Some((since, election)) => election.hold(since).await,
@@ -138,12 +138,6 @@ async fn connect() -> Result<Cluster, Problem> {
     // A refused eviction is a 429, and has to be seen.
     config.default_retry = false;
     Ok(Cluster::new(config.try_into().map_err(|error: kube::Error| unusable(&error))?))
-}
-
-/// One line, whatever a cloud or a user has written.
-fn log(message: std::fmt::Arguments<'_>) {
-    let line = message.to_string().replace(char::is_control, " ");
-    remuda_core::console::message(&format!("{:.0} {line}\n", jiff::Timestamp::now()));
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

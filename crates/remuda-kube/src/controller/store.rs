@@ -16,12 +16,12 @@ use ring::rand::{SystemRandom, generate};
 use ssh_key::PublicKey;
 use ssh_key::private::Ed25519Keypair;
 
+use super::Labels;
 use super::api::Finding;
 use super::books::Rows;
 use super::claim::{Claim, Tone};
 use super::cluster::Setback;
 use super::context::Context;
-use super::{Labels, log};
 
 struct ClaimStore {
     owner: Owner,
@@ -143,10 +143,10 @@ impl Store for ClaimStore {
                 EventKind::Doubt => "Unconfirmed",
                 EventKind::Warning => "CloudWarning",
                 _ if claim.context.settings.is_verbose => {
-                    log(format_args!(
+                    tracing::info!(
                         "claim {}: {message}",
                         kube::ResourceExt::name_any(&*claim.object())
-                    ));
+                    );
                     continue;
                 }
                 _ => continue,

@@ -13,7 +13,7 @@ use super::books::{Books, Stage, Traits};
 use super::cluster::Setback;
 use super::context::Context;
 use super::lifecycle::{never_interrupted, remove_node};
-use super::{log, store};
+use super::store;
 
 struct Sweeper {
     context: Arc<Context>,
@@ -34,7 +34,7 @@ pub async fn sweep_for_ever(context: Arc<Context>, cloud: String) {
         let swept = sweeper.sweep().await;
         sweeper.context.metrics.count_sweep(&sweeper.cloud, swept.is_ok());
         if let Err(setback) = swept {
-            log(format_args!("cannot sweep cloud `{}`: {setback}", sweeper.cloud));
+            tracing::warn!("cannot sweep cloud `{}`: {setback}", sweeper.cloud);
         }
     }
 }
@@ -175,8 +175,8 @@ async fn collect(context: Arc<Context>, fleet: String, orphans: Vec<Orphan>) {
     context.metrics.count_event(if complaint.is_some() { "CleanupFailed" } else { "Collected" });
     match complaint {
         Some(complaint) => {
-            log(format_args!("cannot collect {all}, whose claim is gone: {complaint}"))
+            tracing::warn!("cannot collect {all}, whose claim is gone: {complaint}")
         }
-        None => log(format_args!("collected {all}, whose claim is gone")),
+        None => tracing::info!("collected {all}, whose claim is gone"),
     }
 }

@@ -9,7 +9,6 @@ use remuda_engine::EngineError;
 use remuda_ledger::LedgerError;
 
 use super::wire::Problem;
-use crate::log;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -41,7 +40,7 @@ impl Problem {
 
     /// The server's own fault. The cause may name its files, so it goes to the log alone.
     pub(super) fn internal(cause: impl std::fmt::Display) -> Self {
-        log::line(format_args!("error: {cause}"));
+        tracing::error!("{cause}");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the server cannot do this")
             .hint("its log says why")
     }

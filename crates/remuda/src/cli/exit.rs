@@ -86,8 +86,7 @@ impl Failure {
     }
 
     pub fn report(self, is_json: bool) -> Exit {
-        output::say(format!("error: {}", self.message));
-        self.hint.iter().for_each(|hint| output::say(format!("hint: {hint}")));
+        output::error(&self.message, self.hint.as_deref());
         if is_json {
             let error = match self.source {
                 None => json!({ "message": self.message, "hint": self.hint }),

@@ -19,6 +19,7 @@ mod keeper;
 mod kube;
 mod lease;
 mod limits;
+mod log;
 mod offers;
 mod orphans;
 mod output;
@@ -78,6 +79,7 @@ pub fn main() -> ExitCode {
 
 /// Fails only if it cannot begin.
 async fn execute(options: Options, command: Command) -> Result<Exit, Failure> {
+    log::install(log_format(&command))?;
     let context = Context::new(options, restart_for(&command))?;
     let report = |failure: Failure| failure.report(context.options.json);
     let mut exit = dispatch(&context, command).await.unwrap_or_else(report);
@@ -97,6 +99,14 @@ async fn execute(options: Options, command: Command) -> Result<Exit, Failure> {
         () = impatience => {}
     }
     Ok(exit)
+}
+
+fn log_format(command: &Command) -> log::Format {
+    match command {
+        Command::Serve(args) => args.log.log_format,
+        Command::Kube(kube::KubeCommand::Controller(args)) => args.log.log_format,
+        _ => log::Format::Text,
+    }
 }
 
 fn restart_for(command: &Command) -> Restart {

@@ -8,6 +8,8 @@ use comfy_table::{Table, presets};
 use remuda_core::console::{self, Stream};
 use serde::Serialize;
 
+use super::log;
+
 /// It is queued whole, so output of unknown length must wait for [`room`] between its parts.
 pub fn raw(bytes: &[u8]) {
     console::write(Stream::Out, bytes);
@@ -36,12 +38,28 @@ pub fn json(value: &impl Serialize) {
     }
 }
 
+/// Like [`warn`] and [`error`], it is an event where stderr is a JSON log.
 pub fn say(text: impl AsRef<str>) {
-    console::message(&format!("{}\n", printable(text.as_ref())));
+    match (text.as_ref(), log::is_json()) {
+        (text, true) => tracing::info!("{text}"),
+        (text, false) => console::message(&format!("{}\n", printable(text))),
+    }
 }
 
 pub fn warn(text: impl AsRef<str>) {
-    say(format!("warning: {}", text.as_ref()));
+    match (text.as_ref(), log::is_json()) {
+        (text, true) => tracing::warn!("{text}"),
+        (text, false) => say(format!("warning: {text}")),
+    }
+}
+
+pub fn error(message: &str, hint: Option<&str>) {
+    if log::is_json() {
+        tracing::error!(hint, "{message}");
+    } else {
+        say(format!("error: {message}"));
+        hint.iter().for_each(|hint| say(format!("hint: {hint}")));
+    }
 }
 
 /// Clouds' messages and nodes' logs pass through here, and must not steer the terminal.

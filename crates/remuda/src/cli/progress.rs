@@ -9,7 +9,7 @@ use remuda_core::{Event, EventKind, console};
 use remuda_engine::{Observer, PoolProgress};
 
 use super::context::Context;
-use super::output;
+use super::{log, output};
 
 const BAR: &str = "{spinner} {prefix:<14} [{bar:20}] {elapsed_precise}  {wide_msg}";
 const FRAMES_PER_SECOND: u8 = 20;
@@ -34,7 +34,9 @@ pub struct Style {
 
 impl Style {
     pub fn of(context: &Context) -> Self {
+        // Lines of the log would land in the middle of the bars.
         let is_live = io::stderr().is_terminal()
+            && !log::is_detailed()
             && context.environment.var("TERM").is_some_and(|term| term != "dumb");
         Self { is_live, is_verbose: context.options.verbose }
     }

@@ -15,6 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::context::Context;
 use super::exit::{Exit, Failure};
+use super::log::LogArgs;
 use super::{keeper, output, signals};
 
 pub const TOKEN: &str = "REMUDA_API_TOKEN";
@@ -46,6 +47,8 @@ pub struct ServeArgs {
     /// Post events to this URL [default: $REMUDA_WEBHOOK, which keeps it out of the process list]
     #[arg(long, value_name = "URL")]
     webhook: Option<String>,
+    #[command(flatten)]
+    pub log: LogArgs,
 }
 
 pub async fn serve(context: &Context, args: ServeArgs) -> Result<Exit, Failure> {

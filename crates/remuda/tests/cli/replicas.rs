@@ -176,7 +176,7 @@ fn a_frozen_replica_writes_nothing_when_it_wakes_and_its_late_twins_are_removed(
     eventually("the twins", || lab.count("instance") == 2 * machines.len());
     first.process().signal(Signal::CONT);
     for fleet in FLEETS {
-        first.process().wait_for(&format!("{fleet}: error: a pass broke off"));
+        first.process().wait_for(&format!("ERROR a pass over `{fleet}` broke off"));
     }
     assert_eq!(versions(), before);
 
@@ -202,7 +202,7 @@ fn while_the_database_is_away_nothing_is_created_and_then_the_launches_go_on() {
     lab.database.crash();
     first.network.release();
     for fleet in FLEETS {
-        first.process().wait_for(&format!("{fleet}: error: a pass broke off"));
+        first.process().wait_for(&format!("ERROR a pass over `{fleet}` broke off"));
     }
     for replica in [&first, &second] {
         let statuses = ["/v1/fleets", "/readyz", "/healthz"]

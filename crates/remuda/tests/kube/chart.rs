@@ -19,6 +19,7 @@ fn the_chart_passes_strict_validation_and_the_restricted_pod_standard() {
     let values = json!({
         "config": config,
         "env": { "NOTE": HOSTILE },
+        "logFormat": "json",
         "mountedSecrets": ["k3s"],
         "environmentSecrets": ["aws"],
         "workloadIdentity": { "azure": { "clientId": "client", "tenantId": "tenant" } },
@@ -44,6 +45,8 @@ fn the_chart_passes_strict_validation_and_the_restricted_pod_standard() {
         assert_eq!(pod["metadata"]["labels"]["azure.workload.identity/use"], "true");
         let note = json!({ "name": "NOTE", "value": HOSTILE.replace('$', "$$") });
         assert!(container["env"].as_array().unwrap().contains(&note), "{container:#}");
+        let format = json!({ "name": "REMUDA_LOG_FORMAT", "value": "json" });
+        assert!(container["env"].as_array().unwrap().contains(&format), "{container:#}");
         let args: Vec<_> =
             container["args"].as_array().unwrap().iter().map(text).chain(["--help"]).collect();
         remuda_testkit::user::User::new(BINARY).run(&args).exits(0);

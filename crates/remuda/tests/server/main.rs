@@ -10,6 +10,7 @@ mod disks;
 mod full_disk;
 mod keeping;
 mod ledger;
+mod logs;
 mod power;
 mod requests;
 mod templates;

@@ -16,7 +16,6 @@ use crate::controller::api::{Finding, Truth, names};
 use crate::controller::books::{Machine, Stage, Traits};
 use crate::controller::claim::{Claim, Tone};
 use crate::controller::cluster::Setback;
-use crate::controller::log;
 use crate::controller::orders::{Choice, INVALID_CLAIM, Order, POOL, Source, as_label, is_seated};
 
 const BAD_REQUEST: &str = "BadRequest";
@@ -79,7 +78,7 @@ pub async fn launch(claim: &Claim, source: Source, since: Timestamp) -> Next {
         report
             .errors
             .iter()
-            .for_each(|error| log(format_args!("claim {}: {error}", object.name_any())));
+            .for_each(|error| tracing::warn!("claim {}: {error}", object.name_any()));
         return in_time(pause);
     };
     let why = Finding::new(reason(&shortfall.refusals), shortfall.reasons.join("; "));

@@ -22,13 +22,13 @@ use remuda_engine::{Interrupt, Report, Verdict};
 pub use termination::remove_node;
 use tokio::sync::watch;
 
+use super::Labels;
 use super::api::{Finding, NodeClaim, Truth, names};
 use super::books::{Books, Machine, Stage};
 use super::claim::{Claim, Tone};
 use super::cluster::Setback;
 use super::context::{Context, Pause};
 use super::orders::Source;
-use super::{Labels, log};
 
 /// How soon to look again, if nothing changes before.
 type Next = Result<Option<Duration>, Setback>;
@@ -44,7 +44,7 @@ pub fn after_setback<K: ResourceExt>(object: Arc<K>, setback: &Setback, _: Arc<C
     match setback {
         Setback::Stale | Setback::Gone => Action::requeue(Duration::from_secs(1)),
         Setback::Failed(cause) => {
-            log(format_args!("{}: {cause}", object.name_any()));
+            tracing::warn!("{}: {cause}", object.name_any());
             Action::requeue(Duration::from_secs(10))
         }
     }

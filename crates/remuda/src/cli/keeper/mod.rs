@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_control::Control;
-use remuda_control::keeper::{enforce, has_limit};
+use remuda_control::keeper::{LOG_FILTER, enforce, has_limit};
 use remuda_core::state::Aim;
 use remuda_engine::{Interrupt, Secrets};
 use remuda_ledger::{Keeper, KeeperKind};
@@ -166,7 +166,7 @@ async fn spawn(
     let mut command = tokio::process::Command::new(&context.program);
     command.args(["keeper", "run", "--detach"]).args(fleet.iter().flat_map(|it| ["--fleet", it]));
     command.args(secrets.with_secrets.then_some("--with-secrets"));
-    command.env("REMUDA_STATE", control.ledger.address());
+    command.env("REMUDA_STATE", control.ledger.address()).env_remove(LOG_FILTER);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut child = command.spawn().map_err(Failure::failed)?;
     let pid = child.id().unwrap_or_default();

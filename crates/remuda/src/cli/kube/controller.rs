@@ -13,6 +13,7 @@ use remuda_kube::controller::{self, ControllerError, Settings};
 
 use crate::cli::context::Context;
 use crate::cli::exit::{Exit, Failure};
+use crate::cli::log::LogArgs;
 use crate::cli::signals;
 
 /// Slower than a command's, since hundreds of claims may be launching at once.
@@ -53,6 +54,8 @@ pub struct ControllerArgs {
     /// The port of /metrics
     #[arg(long, value_name = "PORT", env = "METRICS_PORT", default_value = "8080")]
     metrics_port: u16,
+    #[command(flatten)]
+    pub log: LogArgs,
 }
 
 fn positive(text: &str) -> Result<Duration, String> {
