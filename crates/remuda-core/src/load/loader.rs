@@ -189,10 +189,10 @@ impl Loader<'_> {
         }
     }
 
-    /// A file arrives byte for byte, but no kernel runs a script whose first line ends in CRLF.
+    /// A file keeps its line ends, but no kernel runs a script whose first line ends in CRLF.
     fn inline_file(&self, file: &mut File, dir: &Path) -> Result<(), Problem> {
         if let Some(name) = file.source.take_if(|_| file.content.is_none()) {
-            let mend = |text: &str| match text.trim_start_matches('\u{feff}').starts_with("#!") {
+            let mend = |text: &str| match text.starts_with("#!") {
                 true => text::tidy(text),
                 false => Ok(text.to_owned()),
             };

@@ -33,7 +33,7 @@ pub(crate) fn check_size(length: usize) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Drops the byte order mark, and ends every line with LF.
+/// Ends every line with LF, and drops the byte order mark of text that a program has decoded.
 pub fn tidy(text: &str) -> Result<String, Fault> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     match text.split_once('\0') {
@@ -44,29 +44,15 @@ pub fn tidy(text: &str) -> Result<String, Fault> {
     }
 }
 
-/// Without a byte order mark, UTF-16 shows in the first character, which is ASCII in YAML.
+/// UTF-8, unless a byte order mark says UTF-16. The mark is dropped.
 pub(crate) fn from_bytes(bytes: &[u8]) -> Result<String, Fault> {
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => from_utf16(bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => from_utf16(bytes, u16::from_be_bytes),
-        _ => match bytes.utf8_chunks().next() {
-            Some(chunk) if !chunk.invalid().is_empty() => Err(broken(chunk.valid(), "UTF-8")),
-            chunk => Ok(chunk.map_or("", |chunk| chunk.valid()).to_owned()),
-        },
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        let message = format!("not valid {}", encoding.name());
+        return Err(Fault::new(Position::after(before), message, SAVE_AS_UTF8));
     }
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Fault> {
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = String::new();
-    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(character.map_err(|_| broken(&text, "UTF-16"))?);
-    }
-    if odd.is_empty() { Ok(text) } else { Err(broken(&text, "UTF-16")) }
-}
-
-fn broken(before: &str, encoding: &str) -> Fault {
-    Fault::new(Position::after(before), format!("not valid {encoding}"), SAVE_AS_UTF8)
+    Ok(text.into_owned())
 }
 
 /// The absolute path of a file that is named in a file in `dir`.

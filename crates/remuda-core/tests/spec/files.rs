@@ -51,17 +51,23 @@ impl Home {
 #[test]
 fn every_encoding_gives_the_same_fleet() {
     let (home, expected) = (Home::new(), parse(FULL));
-    for text in [FULL.replace('\n', "\r\n"), format!("\u{feff}{FULL}")] {
+    let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| -> Vec<u8> {
+        text.encode_utf16().flat_map(order).collect()
+    };
+    for text in [FULL.to_owned(), FULL.replace('\n', "\r\n")] {
+        let marked = format!("\u{feff}{text}");
         assert_eq!(home.load(&text), expected);
+        assert_eq!(home.load(&marked), expected);
         for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            assert_eq!(
-                home.load(text.encode_utf16().flat_map(order).collect::<Vec<_>>()),
-                expected
-            );
+            assert_eq!(home.load(utf16(&marked, order)), expected);
+            let unmarked = home.load(utf16(&text, order)).unwrap_err();
+            assert_eq!(unmarked.hint.as_deref(), Some("save the file as UTF-8"));
         }
     }
     let error = home.load(b"fleet: a\n# caf\xe9").unwrap_err();
     assert_eq!((error.line, error.column, &*error.message), (Some(2), Some(6), "not valid UTF-8"));
+    let error = home.load(b"\xff\xfea\0\0\xd8").unwrap_err();
+    assert_eq!((error.column, &*error.message), (Some(2), "not valid UTF-16LE"));
 }
 
 #[test]
