@@ -3,8 +3,8 @@
 use remuda_core::driver::Key;
 use remuda_core::spec::Boot;
 use remuda_core::spec::Problem;
+use remuda_core::spec::yaml::{self, Map, Style, Yaml};
 
-use crate::yaml::{self, Yaml};
 use crate::{Subject, multipart, steps};
 
 /// The first lines of what only cloud-init itself can read.
@@ -59,20 +59,20 @@ pub fn render(subject: &Subject) -> Result<String, Problem> {
         config.authorize(key.trim(), &subject.machine.key).map_err(in_theirs)?;
     }
 
-    let ours = format!("#cloud-config\n{}", Yaml::Map(config.0).document());
+    let ours = format!("#cloud-config\n{}", Map::from_iter(config.0).to_document(Style::Strict));
     Ok(if is_opaque { multipart::join(theirs, &ours) } else { ours })
 }
 
 impl Config {
     fn read(text: &str) -> Result<Self, Problem> {
-        match yaml::read(text)? {
+        match yaml::read_cloud_config(text)? {
             None => Ok(Self(Vec::new())),
             Some(root) if is_null(&root) => Ok(Self(Vec::new())),
-            Some(Yaml::Map(keys)) if keys.iter().any(|(key, _)| key.as_str() == Some("<<")) => {
+            Some(Yaml::Map(keys)) if keys.get("<<").is_some() => {
                 Err(Problem::new("`<<` at the top would lose to the keys that Remuda adds")
                     .hint("write those keys out"))
             }
-            Some(Yaml::Map(keys)) => Ok(Self(keys)),
+            Some(Yaml::Map(keys)) => Ok(Self(keys.into_entries().collect())),
             Some(_) => Err(Problem::new("neither a cloud-config nor a script")
                 .hint("start it with `#cloud-config` and a mapping, or with `#!/bin/sh`")),
         }

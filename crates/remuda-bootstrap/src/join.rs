@@ -1,12 +1,12 @@
 //! Joining a cluster. The token travels in a file that only root reads, never as an argument.
 
+use remuda_core::spec::yaml::{Style, Yaml};
 use remuda_core::spec::{Gpustack, Join, K3s, Kubeadm, Problem, Taint};
 
 use crate::Subject;
 use crate::payload::{LIB, PRIVATE, Payload};
 use crate::secrets::Vault;
 use crate::steps::PACKAGES;
-use crate::yaml::Yaml;
 
 /// For a worker whose image is not named.
 pub const GPUSTACK_IMAGE: &str = "gpustack/gpustack:latest";
@@ -39,7 +39,7 @@ pub fn add(
             kubeadm_config(kubeadm, vault.secret(&kubeadm.token)?)
         }
     };
-    payload.file("join.yaml", PRIVATE, config.document());
+    payload.file("join.yaml", PRIVATE, config.to_document(Style::Strict));
     Ok(())
 }
 
@@ -51,7 +51,7 @@ fn gpustack_config(gpustack: &Gpustack, vault: &mut Vault) -> Result<Yaml, Probl
     for (key, value) in &gpustack.settings {
         entries.push((Yaml::text(key), Yaml::Text(vault.value(value)?)));
     }
-    Ok(Yaml::Map(entries))
+    Ok(Yaml::Map(entries.into_iter().collect()))
 }
 
 /// A `+` adds to what the image's own configuration has.

@@ -16,7 +16,6 @@ mod secrets;
 pub mod shell;
 mod steps;
 mod update;
-mod yaml;
 
 use std::io::Write;
 
@@ -31,7 +30,6 @@ pub use join::GPUSTACK_IMAGE;
 pub use masks::{MaskedStream, Masks};
 pub use secrets::Secrets;
 pub use update::update_script;
-pub use yaml::document as yaml_document;
 
 /// Finds the EBS volume that was attached under a name such as `/dev/sdf`.
 pub static EBS: Finder =

@@ -3,7 +3,6 @@
 //! Internal to Remuda: no part of this is a stable API.
 
 pub mod occopus;
-mod yaml;
 
 use std::fmt;
 

@@ -8,7 +8,7 @@ use super::Loader;
 use super::loader::read_keys;
 use crate::spec::document::Document;
 use crate::spec::error::{Position, RECEIVED};
-use crate::spec::{Fleet, LoadError, Problem, Segment};
+use crate::spec::{Fleet, LoadError, Problem, Segment, yaml};
 
 pub struct FleetBundle {
     /// Only its keys have been checked. The rest is for the server to judge.
@@ -40,17 +40,10 @@ impl FleetBundle {
     /// JSON, with each key on a line of its own.
     pub fn text(&self) -> String {
         let json = format!("{:#}", self.value());
-        // YAML, as which it is read, takes these for line ends or forbids them.
-        let is_awkward = |c| {
-            matches!(
-                c,
-                '\u{7f}'
-                    ..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-            )
-        };
+        // YAML, as which it is read, takes some characters for line ends, or forbids them.
         let mut text = String::with_capacity(json.len());
         for character in json.chars() {
-            match is_awkward(character) {
+            match yaml::is_special(character) {
                 true => text.push_str(&format!("\\u{:04x}", u32::from(character))),
                 false => text.push(character),
             }

@@ -23,7 +23,7 @@ pub(crate) mod text;
 pub(crate) mod validate;
 mod validate_boot;
 mod when;
-mod yaml;
+pub mod yaml;
 
 pub use boot::Boot;
 pub use decode::decode;

@@ -4,11 +4,11 @@
 //! filling in each of its values. Otherwise it is written anew, with values quoted where need be.
 
 use remuda_core::spec::LoadError;
+use remuda_core::spec::yaml::{self, Map, Style, Yaml};
 use serde_json::{Value, json};
 
 use super::source::{Data, Node, Place};
 use super::template::{Scope, Stage, has_tags, tags};
-use crate::yaml::{self, Map, Yaml};
 
 const HEADER: &str = "#cloud-config";
 
@@ -71,7 +71,7 @@ fn cloud_config(template: &Node, scope: &Scope<'_>) -> String {
     let Yaml::Map(config) = rebuild(template, &mut translated.into_iter(), scope) else {
         return HEADER.to_owned();
     };
-    let anew = format!("{HEADER}\n{}", config.to_document());
+    let anew = format!("{HEADER}\n{}", config.to_document(Style::Readable));
     match (as_written, outcome(&anew, scope)) {
         (Some(text), expected) if expected.is_none() || outcome(&text, scope) == expected => text,
         _ => anew,
@@ -119,7 +119,9 @@ fn quoted_if_need_be(template: String, scope: &Scope<'_>) -> Yaml {
     let Some(filled) = scope.rehearse(&template) else { return template.into() };
     let plain = Yaml::Text(template.clone());
     let trial = Map::default().with("key", plain.clone());
-    let trial = trial.with("list", Map::default().with("key", vec![plain.clone()])).to_document();
+    let trial = trial
+        .with("list", Map::default().with("key", vec![plain.clone()]))
+        .to_document(Style::Readable);
     let expected = evened(json!({ "key": filled, "list": { "key": [filled] } }));
     if outcome(&trial, scope) == Some(expected) {
         return plain;

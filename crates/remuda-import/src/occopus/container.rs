@@ -1,6 +1,7 @@
 //! The `docker` contextualisation: a container's environment and command.
 
 use remuda_core::spec::LoadError;
+use remuda_core::spec::yaml::{self, Map};
 use serde_json::Value;
 
 use super::notes::{names_a_credential, placeholder};
@@ -8,7 +9,6 @@ use super::pool::Boot;
 use super::section::Section;
 use super::source::{Data, Node};
 use super::template::{Scope, Stage, has_tags, tags};
-use crate::yaml::{self, Map};
 
 /// A container's own address, by Occopus's name and by Remuda's.
 const FQDN: [&str; 2] = ["_OCCOPUS_ALLOCATED_FQDN", "REMUDA_FQDN"];

@@ -1,13 +1,13 @@
 //! `health_check` as `ready` and `timeout`.
 
 use remuda_core::spec::LoadError;
+use remuda_core::spec::yaml::{Map, Yaml};
 use url::Url;
 
 use super::container::shell_word;
 use super::section::Section;
 use super::source::Node;
 use super::template::{Scope, Stage};
-use crate::yaml::{Map, Yaml};
 
 const MYSQL: u16 = 3306;
 

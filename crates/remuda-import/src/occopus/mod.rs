@@ -22,9 +22,9 @@ use std::path::Path;
 
 use remuda_core::spec::LoadError;
 use remuda_core::spec::layers::MAX_BYTES;
+use remuda_core::spec::yaml::{Map, Style};
 
 use crate::Import;
-use crate::yaml::Map;
 use auth::AuthData;
 use infra::Infra;
 use notes::Notes;
@@ -72,7 +72,7 @@ pub fn import(
     let mut size = 0;
     for (position, (node, implementations)) in context.infra.nodes.iter().zip(&nodes).enumerate() {
         let pool = pool::translate(&context, position, implementations, &mut clouds)?;
-        size += pool.to_document().len();
+        size += pool.to_document(Style::Readable).len();
         if size > MAX_BYTES {
             let message = "with this node, the fleet file is larger than its limit of 4 MiB";
             return Err(node.place.error(message, "have the nodes download large data instead"));
@@ -90,5 +90,5 @@ pub fn import(
         file.blank();
         file.push(key, section);
     }
-    Ok(Import { fleet_file: file.to_document(), warnings: notes.finish() })
+    Ok(Import { fleet_file: file.to_document(Style::Readable), warnings: notes.finish() })
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_core::spec::LoadError;
+use remuda_core::spec::yaml::{Map, Yaml};
 
 use super::definitions::Implementation;
 use super::health::{self, Health};
@@ -11,7 +12,6 @@ use super::section::Section;
 use super::source::Node;
 use super::template::Scope;
 use super::{Context, cloud_init, container};
-use crate::yaml::{Map, Yaml};
 
 /// The keys that say what a node does once it runs.
 #[derive(Default)]

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use remuda_core::spec::LoadError;
+use remuda_core::spec::yaml::{self, Map, Yaml};
 use serde_json::Value;
 
 use super::auth::AuthData;
 use super::infra::Infra;
 use super::notes::{Notes, is_placeholder, names_a_credential, placeholder};
 use super::source::{Data, Node};
-use crate::yaml::{self, Map, Yaml};
 
 pub struct Variables {
     pub section: Map,

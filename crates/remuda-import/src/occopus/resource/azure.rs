@@ -1,9 +1,9 @@
 //! The `azure_vm` and `azure_aci` handlers.
 
 use remuda_core::spec::LoadError;
+use remuda_core::spec::yaml::Map;
 
 use super::{Firewall, Mapped, Resource, gigabytes, number};
-use crate::yaml::Map;
 
 pub fn machine(resource: &Resource<'_>, mapped: &mut Mapped) -> Result<(), LoadError> {
     let placement = &mut mapped.placement;

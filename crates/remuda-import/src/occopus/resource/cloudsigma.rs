@@ -1,9 +1,9 @@
 //! The `cloudsigma` handler.
 
 use remuda_core::spec::LoadError;
+use remuda_core::spec::yaml::{Map, Yaml};
 
 use super::{Mapped, Resource, number};
-use crate::yaml::{Map, Yaml};
 
 const GIB: u64 = 1 << 30;
 

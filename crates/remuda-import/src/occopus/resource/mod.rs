@@ -8,6 +8,7 @@ mod nova;
 mod sign_in;
 
 use remuda_core::spec::LoadError;
+use remuda_core::spec::yaml::{Map, Yaml};
 
 use super::definitions::Implementation;
 use super::names::Names;
@@ -16,7 +17,6 @@ use super::section::{Section, boolean};
 use super::source::Node;
 use super::template::{Scope, Stage};
 use super::variables::typed;
-use crate::yaml::{Map, Yaml};
 use sign_in::SignIn;
 
 type Translate = fn(&Resource<'_>, &mut Mapped) -> Result<(), LoadError>;

@@ -9,13 +9,13 @@ use std::collections::BTreeMap;
 
 use minijinja::value::Serde;
 use remuda_core::spec::layers;
+use remuda_core::spec::yaml::Yaml;
 use serde_json::{Value, json};
 
 use super::Context;
 use super::definitions::Implementation;
 use super::source::{Data, Node, Place};
 use super::variables::Carrier;
-use crate::yaml::Yaml;
 use expression::Translator;
 use lex::Piece;
 

@@ -2,10 +2,11 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
-use remuda_bootstrap::{GPUSTACK_IMAGE, yaml_document};
+use remuda_bootstrap::GPUSTACK_IMAGE;
 use remuda_clouds::GpustackRegistration;
 use remuda_core::driver::ErrorKind;
 use remuda_core::spec::checks::check_image;
+use remuda_core::spec::yaml::{Style, Yaml};
 use remuda_core::spec::{Problem, Secret};
 use remuda_driver_kit::http;
 use remuda_kube::manifests::{self, Install, Label, Mount, Name, Toleration, Variable, Vendor};
@@ -116,7 +117,8 @@ pub async fn print(context: &Context, args: ManifestsArgs) -> Result<Exit, Failu
     if context.options.json {
         output::json(&json!({ "apiVersion": "v1", "kind": "List", "items": objects }));
     } else {
-        output::raw(objects.iter().map(yaml_document).collect::<Vec<_>>().join("---\n").as_bytes());
+        let documents = objects.iter().map(|it| Yaml::from_json(it).to_document(Style::Strict));
+        output::raw(documents.collect::<Vec<_>>().join("---\n").as_bytes());
     }
     Ok(Exit::DONE)
 }

@@ -1,7 +1,4 @@
 //! From YAML or JSON to a tree that knows where each key is.
-//!
-//! The tree is built from the parser's events, not through serde, because only they tell how a
-//! scalar was written: `3.10` has to stay `3.10`.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -11,9 +8,10 @@ use serde_saphyr::granit_parser::{
     ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag,
 };
 
-use super::Segment;
-use super::error::{Fault, Position};
-use super::text::MAX_BYTES;
+use super::cloud_config;
+use crate::spec::Segment;
+use crate::spec::error::{Fault, Position};
+use crate::spec::text::MAX_BYTES;
 
 const MAX_DEPTH: usize = 64;
 /// What a value weighs besides its text, so that aliases of empty lists run into the limit too.
@@ -29,6 +27,8 @@ pub struct Node {
     pub tag: Option<Rc<str>>,
     /// Whether it is a scalar without quotes, which other readers may take for a number.
     pub is_bare: bool,
+    /// Whether its list is a mapping that was read verbatim: keys and values in turn.
+    pub(super) is_mapping: bool,
     /// Roughly the bytes that it takes when written out without aliases.
     weight: usize,
     /// Levels of lists and mappings.
@@ -52,7 +52,8 @@ impl Node {
             Content::Map(map) => map.iter().map(|(key, node)| (&**key, node)).fold((0, 1), grow),
         };
         let content = Rc::new(content);
-        Self { at, content, tag: None, is_bare: false, weight: weight + OVERHEAD, height }
+        let weight = weight + OVERHEAD;
+        Self { at, content, tag: None, is_bare: false, is_mapping: false, weight, height }
     }
 
     pub fn to_value(&self) -> Value {
@@ -87,10 +88,14 @@ pub(crate) fn parse(text: &str) -> Result<Node, Fault> {
     parse_with_tags(text, &[])
 }
 
+/// `None` unless `text` is YAML.
+pub fn read(text: &str) -> Option<Value> {
+    parse(text).ok().map(|node| node.to_value())
+}
+
 /// Any tag but `tags` and YAML's own is refused.
 pub fn parse_with_tags(text: &str, tags: &[&str]) -> Result<Node, Fault> {
-    let parser = Parser::new_from_str(text);
-    let mut builder = Builder { text, tags, parser, anchors: BTreeMap::new(), aliased: 0 };
+    let mut builder = Builder::new(text, Dialect::Fleet { tags });
     let mut root = Node::new(Position::after(""), Content::Scalar(Value::Null));
     loop {
         match builder.next()? {
@@ -107,9 +112,18 @@ pub fn parse_with_tags(text: &str, tags: &[&str]) -> Result<Node, Fault> {
     }
 }
 
-struct Builder<'a> {
+#[derive(Clone, Copy)]
+pub(super) enum Dialect<'a> {
+    Fleet {
+        tags: &'a [&'a str],
+    },
+    /// Left for cloud-init to interpret: scalars stay text, and mappings keep their order and `<<`.
+    Verbatim,
+}
+
+pub(super) struct Builder<'a> {
     text: &'a str,
-    tags: &'a [&'a str],
+    dialect: Dialect<'a>,
     parser: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Node>,
     /// The weight of all aliases so far.
@@ -117,10 +131,20 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
+    pub fn new(text: &'a str, dialect: Dialect<'a>) -> Self {
+        let parser = Parser::new_from_str(text);
+        Self { text, dialect, parser, anchors: BTreeMap::new(), aliased: 0 }
+    }
+
     /// The next event that bears on the tree.
-    fn next(&mut self) -> Result<(Event<'a>, Position), Fault> {
+    pub fn next(&mut self) -> Result<(Event<'a>, Position), Fault> {
         for result in self.parser.by_ref() {
-            let (event, span) = result.map_err(|error| syntax_fault(&error, self.text))?;
+            let (event, span) = result.map_err(|error| match self.dialect {
+                Dialect::Fleet { .. } => syntax_fault(&error, self.text),
+                Dialect::Verbatim => {
+                    cloud_config::syntax_fault(error.kind(), position(error.marker()))
+                }
+            })?;
             if event.is_node() || matches!(event, Event::SequenceEnd | Event::MappingEnd) {
                 return Ok((event, position(&span.start)));
             }
@@ -128,22 +152,30 @@ impl<'a> Builder<'a> {
         Ok((Event::StreamEnd, Position::after("")))
     }
 
-    fn node(&mut self, event: Event<'a>, at: Position, depth: usize) -> Result<Node, Fault> {
-        let tag = event.tag().filter(|tag| self.tags.contains(&tag.suffix()));
-        let tag = tag.map(|tag| tag.suffix().into());
-        let is_text = tag.is_none() && tagged_as_text(event.tag(), at)?;
+    pub fn node(&mut self, event: Event<'a>, at: Position, depth: usize) -> Result<Node, Fault> {
+        let (tag, is_text) = match (event.tag(), self.dialect) {
+            (None, _) => (None, false),
+            (Some(tag), Dialect::Verbatim) => (Some(cloud_config::tag_name(tag, at)?), false),
+            (Some(tag), Dialect::Fleet { tags }) if tags.contains(&tag.suffix()) => {
+                (Some(tag.suffix().into()), false)
+            }
+            (Some(tag), Dialect::Fleet { .. }) => (None, tagged_as_text(tag, at)?),
+        };
+        let is_verbatim = matches!(self.dialect, Dialect::Verbatim);
+        let is_mapping = is_verbatim && matches!(event, Event::MappingStart(..));
         let is_bare = !is_text && matches!(event.scalar(), Some((_, ScalarStyle::Plain)));
         let anchor = event.anchor_id();
         let content = match event {
             Event::Alias(anchor) => return self.alias(anchor, at, depth),
-            Event::Scalar(text, ..) if is_bare => Content::Scalar(plain(&text)),
+            Event::Scalar(text, ..) if is_bare && !is_verbatim => Content::Scalar(plain(&text)),
             Event::Scalar(text, ..) => Content::Scalar(text.into()),
-            _ if depth == MAX_DEPTH => return Err(too_deep(at)),
+            _ if depth == MAX_DEPTH => return Err(self.over_limit(too_deep(at))),
             Event::SequenceStart(..) => self.list(depth + 1)?,
+            Event::MappingStart(..) if is_verbatim => self.list(depth + 1)?,
             Event::MappingStart(..) => self.map(depth + 1)?,
             _ => return Err(Fault::new(at, "expected a value", "check the lines above")),
         };
-        let node = Node { tag, is_bare, ..Node::new(at, content) };
+        let node = Node { tag, is_bare, is_mapping, ..Node::new(at, content) };
         self.anchors.extend(anchor.map(|anchor| (anchor, node.clone())));
         Ok(node)
     }
@@ -153,21 +185,32 @@ impl<'a> Builder<'a> {
             return Err(Fault::new(at, "an alias inside its own anchor", "move it outside"));
         };
         self.aliased += node.weight;
-        if self.aliased > MAX_BYTES {
+        let limit = match self.dialect {
+            Dialect::Fleet { .. } => MAX_BYTES,
+            Dialect::Verbatim => cloud_config::MAX_WEIGHT,
+        };
+        if self.aliased > limit {
             let message = "aliases expand to more than the limit of 4 MiB for a file";
-            return Err(Fault::new(at, message, "look for aliases of aliases"));
+            return Err(self.over_limit(Fault::new(at, message, "look for aliases of aliases")));
         }
         if depth + node.height > MAX_DEPTH {
-            return Err(too_deep(at));
+            return Err(self.over_limit(too_deep(at)));
         }
         Ok(Node { at, ..node.clone() })
+    }
+
+    fn over_limit(&self, fault: Fault) -> Fault {
+        match (self.dialect, fault.at) {
+            (Dialect::Verbatim, Some(at)) => cloud_config::too_large(at),
+            _ => fault,
+        }
     }
 
     fn list(&mut self, depth: usize) -> Result<Content, Fault> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Content::List(items)),
+                (Event::SequenceEnd | Event::MappingEnd, _) => return Ok(Content::List(items)),
                 (event, at) => items.push(self.node(event, at, depth)?),
             }
         }
@@ -246,11 +289,10 @@ fn plain(text: &str) -> Value {
     }
 }
 
-fn tagged_as_text(tag: Option<&Tag>, at: Position) -> Result<bool, Fault> {
-    match tag.map(Tag::core_suffix) {
-        Some(Some("str")) => Ok(true),
-        None | Some(Some(_)) => Ok(false),
-        Some(None) => {
+fn tagged_as_text(tag: &Tag, at: Position) -> Result<bool, Fault> {
+    match tag.core_suffix() {
+        Some(name) => Ok(name == "str"),
+        None => {
             let hint = "if the value is text that starts with `!`, put it in quotes";
             Err(Fault::new(at, "YAML tags are not supported", hint))
         }
