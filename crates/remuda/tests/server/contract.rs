@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use remuda_core::spec::yaml::{Style, Yaml};
 use remuda_testkit::server::TOKEN;
 
 use crate::{Site, on_ocean};
@@ -13,12 +14,7 @@ fn the_document_has_not_changed_unnoticed() {
     let mut document = remuda_server::openapi(remuda_clouds::KINDS);
     // The fleet file's schema has a snapshot of its own.
     document["components"]["schemas"]["Fleet"].take();
-    let mut lines = Vec::new();
-    for section in ["/paths", "/components/schemas"] {
-        let entries = document.pointer_mut(section).unwrap().take();
-        lines.extend(entries.as_object().unwrap().iter().map(|(name, it)| format!("{name} {it}")));
-    }
-    insta::assert_snapshot!(format!("{document}\n{}", lines.join("\n")));
+    insta::assert_snapshot!(Yaml::from_json(&document).to_document(Style::Strict));
 }
 
 #[test]
