@@ -1,0 +1,16 @@
+//! Each driver, in what the shared suite cannot know of its cloud.
+
+mod azure;
+mod by_hand;
+mod canned;
+mod choices;
+mod cloudbroker;
+mod cloudsigma;
+mod digitalocean;
+mod ec2;
+mod http;
+mod kinds;
+mod local;
+mod openstack;
+mod qemu;
+mod ssh;
