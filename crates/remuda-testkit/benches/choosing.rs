@@ -39,9 +39,9 @@ fn catalogue(sim: &Sim) -> Catalogue {
         // As in a real cloud, a type has the same GPUs in every zone.
         let mut of_type = fastrand::Rng::with_seed(number as u64 / 10);
         let model = of_type.choice(["T4", "L4", "A10G", "L40S", "A100", "H100"]).unwrap();
-        let sale =
+        let builder =
             offer(&name, &zone, 0.1 + random.f64() * 99.0).with(model, 1 << of_type.u32(..4));
-        if number % 10 < 5 { sale.0 } else { sale.spot().0 }
+        if number % 10 < 5 { builder.0 } else { builder.spot().0 }
     });
     Catalogue { offers: offers.collect(), fetched: sim.clock.now(), ..Catalogue::default() }
 }

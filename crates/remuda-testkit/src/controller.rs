@@ -27,7 +27,7 @@ const LIMIT: Duration = Duration::from_secs(300);
 
 /// A cluster with no claim, class or Node, and an operator's attributes for its controller.
 pub struct Site {
-    /// First, so that its controllers are gone before the next test has the cluster.
+    /// Declared first, so that its controllers end before the next test gets the cluster.
     pub user: User,
     pub cluster: Cluster,
 }
@@ -64,7 +64,7 @@ impl Site {
         self.user.write("kubeconfig", config.to_string());
     }
 
-    /// Every controller's environment has it.
+    /// The home directory, which is in the environment of every controller.
     pub fn home(&self) -> PathBuf {
         self.user.variables["HOME"].clone().into()
     }
@@ -96,7 +96,7 @@ impl Site {
         self.cluster.call(&format!("DELETE {kind}/{name}"), &Value::Null);
     }
 
-    /// Null if there is none.
+    /// An object of the cluster, or null if there is none.
     pub fn get(&self, kind: &str, name: &str) -> Value {
         self.cluster.find(&format!("{kind}/{name}")).unwrap_or_default()
     }
@@ -194,13 +194,13 @@ pub fn is_leaving(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
 }
 
-/// Null if the object does not have it.
+/// A condition of an object, or null if it has none of this name.
 pub fn condition<'o>(object: &'o Value, name: &str) -> &'o Value {
     let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
     all.find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
 }
 
-/// Such as `Launched=False/BadRequest`.
+/// A condition in one line, such as `Launched=False/BadRequest`.
 pub fn verdict(object: &Value, name: &str) -> String {
     let condition = condition(object, name);
     format!("{name}={}/{}", text(&condition["status"]), text(&condition["reason"]))
@@ -216,7 +216,7 @@ pub fn class(name: &str, mut spec: Value) -> Value {
     json!({ "apiVersion": "remuda.dev/v1", "kind": "RemudaNodeClass", "metadata": { "name": name }, "spec": spec })
 }
 
-/// Each requirement is like `KEY In a,b`.
+/// A NodeClaim. Each requirement is like `KEY In a,b`.
 pub fn claim(name: &str, class: &str, requirements: &[&str]) -> Value {
     let requirement = |words: &&str| {
         let words: Vec<_> = words.split([' ', ',']).collect();

@@ -71,7 +71,7 @@ impl Guests {
         })
     }
 
-    /// One that runs and never boots, which costs next to nothing.
+    /// A placement whose guests run and never boot, which costs next to nothing.
     pub fn blank_placement(&self) -> Value {
         json!({ "image": self.scratch.path().join("blank,disk.raw"), "cpus": 1, "memory": "1GB" })
     }
@@ -91,7 +91,7 @@ impl Guests {
         entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
     }
 
-    /// As the kernel has them.
+    /// The guests' processes, read from `/proc`.
     pub fn processes(&self) -> Vec<processes::Process> {
         processes::mentioning(&self.dir().join("guests"))
     }

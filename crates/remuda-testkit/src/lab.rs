@@ -1,4 +1,4 @@
-//! What lab tests hold a stand-in to: a vendor's SDK, or its specification.
+//! What lab tests hold a fake to: a vendor's SDK, or its specification.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

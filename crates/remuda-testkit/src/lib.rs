@@ -2,6 +2,7 @@
 
 pub mod controller;
 pub mod disk;
+pub mod fake;
 pub mod guest;
 pub mod http;
 pub mod kubernetes;
@@ -14,7 +15,6 @@ pub mod relay;
 pub mod server;
 pub mod sim;
 pub mod sshd;
-pub mod stand_in;
 pub mod suite;
 pub mod user;
 pub mod user_data;

@@ -1,4 +1,4 @@
-//! moto, the stand-in for EC2, and a way to ask it things that shares no code with the driver.
+//! moto, the fake EC2, and a way to ask it things that shares no code with the driver.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};

@@ -15,13 +15,13 @@ pub const IMAGE: &str = "ubuntu-24.04";
 /// The node types of which the lab has two hosts.
 pub const PAIRS: [&str; 5] =
     ["gpu_p100", "compute_haswell", "gpu_v100", "gpu_a100_pcie", "gpu_mi100"];
-/// The node type of which it has one.
+/// The node type of which the lab has one host.
 pub const SINGLE: &str = "gpu_rtx_6000";
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../labs/openstack");
 const PASSWORD: &str = "lab-password";
 
-/// Each stands for its port's distance from the lab's first.
+/// A service of the lab. Its value is the offset of its port from the lab's first port.
 #[derive(Clone, Copy)]
 pub enum Service {
     Keystone = 0,

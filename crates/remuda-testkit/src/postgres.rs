@@ -30,7 +30,7 @@ impl Postgres {
         Self::url_at(self.port)
     }
 
-    /// For a [`Relay`](crate::relay::Relay) in front of it.
+    /// The database's URL on another port, for a [`Relay`](crate::relay::Relay) in front of it.
     pub fn url_at(port: u16) -> String {
         format!("postgres://remuda:{PASSWORD}@127.0.0.1:{port}/remuda")
     }

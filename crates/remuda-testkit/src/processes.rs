@@ -21,14 +21,14 @@ impl Process {
         Self { pid: std::process::id() as i32, words: String::new() }
     }
 
-    /// Of all its threads, in user and kernel mode.
+    /// The CPU time of all its threads, in user and kernel mode.
     pub fn cpu_time(&self) -> Duration {
         const TICK: Duration = Duration::from_millis(10);
         let fields = stat(self.pid as u32).unwrap();
         TICK * fields[11..13].iter().map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
     }
 
-    /// The most that has been resident.
+    /// The peak of its resident memory.
     pub fn peak_mebibytes(&self) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap();
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
@@ -63,7 +63,7 @@ fn words(pid: u32) -> Option<String> {
     None
 }
 
-/// Those whose arguments or environment name something in a test's own scratch directory.
+/// The processes whose arguments or environment name something in a test's own scratch directory.
 pub fn mentioning(directory: &Path) -> Vec<Process> {
     let directory = directory.to_str().unwrap();
     let entries = fs::read_dir("/proc").expect("these tests need Linux's /proc");
@@ -74,7 +74,7 @@ pub fn mentioning(directory: &Path) -> Vec<Process> {
     processes.filter(|process| process.mentions(directory)).collect()
 }
 
-/// Kills them, and whatever they start meanwhile.
+/// Kills the processes that mention a directory, and whatever they start meanwhile.
 pub fn kill_all(directory: &Path) {
     for _ in 0..1000 {
         let processes = mentioning(directory);

@@ -18,13 +18,13 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    trap: Option<Trap>,
+    rule: Option<Rule>,
     caught: usize,
     sent: String,
     is_closed: bool,
 }
 
-struct Trap {
+struct Rule {
     text: String,
     /// How many sends with the text go through first.
     skips: usize,
@@ -52,14 +52,14 @@ impl Relay {
         self.hold_after(0, text);
     }
 
-    /// The same, after letting the first `skips` of them through.
+    /// Like [`hold`](Self::hold), but lets the first `skips` matching sends through.
     pub fn hold_after(&self, skips: usize, text: &str) {
-        self.set(Some(Trap { text: text.to_owned(), skips, cuts: false }));
+        self.set(Some(Rule { text: text.to_owned(), skips, cuts: false }));
     }
 
     /// Delivers the next send that contains `text`, and hangs up on its sender.
     pub fn lose_the_answer_to(&self, text: &str) {
-        self.set(Some(Trap { text: text.to_owned(), skips: 0, cuts: true }));
+        self.set(Some(Rule { text: text.to_owned(), skips: 0, cuts: true }));
     }
 
     pub fn release(&self) {
@@ -76,8 +76,8 @@ impl Relay {
         self.shared.state.lock().unwrap().sent.matches(text).count()
     }
 
-    fn set(&self, trap: Option<Trap>) {
-        self.shared.state.lock().unwrap().trap = trap;
+    fn set(&self, rule: Option<Rule>) {
+        self.shared.state.lock().unwrap().rule = rule;
         self.shared.changed.notify_all();
     }
 }
@@ -109,22 +109,22 @@ impl Shared {
         server.shutdown(Shutdown::Write)
     }
 
-    /// Returns once the send may go on.
+    /// Blocks while a send is held, and returns whether its sender is to be cut off.
     fn is_cut_off(&self, sent: &str) -> bool {
         let mut state = self.state.lock().unwrap();
         state.sent.push_str(sent);
-        let Some(trap) = state.trap.as_mut().filter(|trap| sent.contains(&trap.text)) else {
+        let Some(rule) = state.rule.as_mut().filter(|rule| sent.contains(&rule.text)) else {
             return false;
         };
-        if trap.skips > 0 {
-            trap.skips -= 1;
+        if rule.skips > 0 {
+            rule.skips -= 1;
             return false;
         }
-        let cuts = trap.cuts;
+        let cuts = rule.cuts;
         state.caught += 1;
         match cuts {
-            true => state.trap = None,
-            false => drop(self.changed.wait_while(state, |state| state.trap.is_some())),
+            true => state.rule = None,
+            false => drop(self.changed.wait_while(state, |state| state.rule.is_some())),
         }
         cuts
     }

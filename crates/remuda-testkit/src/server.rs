@@ -86,7 +86,7 @@ impl Client {
 
     /// Makes a request that answers 202, and returns its operation once that has finished.
     #[track_caller]
-    pub fn carry_out(&self, line: &str, body: impl AsRef<[u8]>) -> Value {
+    pub fn apply(&self, line: &str, body: impl AsRef<[u8]>) -> Value {
         self.outcome_of(&self.send(line, body).is(202))
     }
 

@@ -84,7 +84,7 @@ pub fn make_key(path: &Path) {
     succeed(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(path));
 }
 
-/// Through a child, since a file that any thread has open for writing cannot be run.
+/// Writes an executable through a child process: a file that is open for writing cannot be run.
 pub fn write_program(path: &Path, script: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0""#;

@@ -61,7 +61,7 @@ impl User {
         Running::start(self.command(&self.binary).args(args))
     }
 
-    /// As from a terminal, even if the tests themselves run under `nohup`.
+    /// Starts a command that SIGHUP reaches, even if the tests run under `nohup`.
     pub fn start_hearing_hangups(&self, args: &[&str]) -> Running {
         Running::start(self.command("env").arg("--default-signal=HUP").arg(&self.binary).args(args))
     }
@@ -70,7 +70,7 @@ impl User {
         self.start(args).finish()
     }
 
-    /// For arguments without spaces.
+    /// Runs the command to its end. `args` is split at spaces.
     pub fn remuda(&self, args: &str) -> Ran {
         self.run(&args.split_whitespace().collect::<Vec<_>>())
     }
@@ -93,7 +93,7 @@ impl User {
         self.path(".local/state/remuda/local")
     }
 
-    /// Asks the kernel and the file system, not the ledger.
+    /// Checks the kernel and the file system for leftovers, and not the ledger.
     #[track_caller]
     pub fn assert_nothing_local(&self) {
         let pids: Vec<_> =
@@ -171,7 +171,7 @@ impl Drop for Running {
 }
 
 pub struct Ran {
-    /// Negative for a signal.
+    /// The exit code, or minus the signal that ended the command.
     pub code: i32,
     pub stdout: String,
     pub stderr: String,

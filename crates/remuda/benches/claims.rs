@@ -1,11 +1,11 @@
-//! Launches KAITO's claims on the Kubernetes lab and the AKS stand-in, and then watches them idle.
+//! Launches KAITO's claims on the Kubernetes lab and the AKS fake, and then watches them idle.
 //!
 //! `cargo bench --bench claims`. `REMUDA_CLAIMS` sets their number.
 
 use std::time::{Duration, Instant};
 
 use remuda_testkit::controller::*;
-use remuda_testkit::stand_in::azure::Azure;
+use remuda_testkit::fake::azure::Azure;
 use serde_json::{Value, json};
 
 const IDLE: Duration = Duration::from_secs(45);

@@ -1,11 +1,11 @@
-//! What a background keeper uses while it waits for a limit, after passes over a cloud's stand-in.
+//! What a background keeper uses while it waits for a limit, after passes over a cloud's fake.
 //!
 //! `cargo bench --bench keeper`.
 
 use std::time::Duration;
 
+use remuda_testkit::fake::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::processes;
-use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::User;
 use serde_json::json;

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use remuda_clouds::Clouds;
 use remuda_core::driver::ErrorKind::{Busy, Capacity, Denied, Invalid, Quota, Unknown};
 use remuda_core::driver::{CloudError, Connector, Driver, Inputs, Resource, Status};
-use remuda_testkit::stand_in::cloudbroker::{
-    self, DEPLOYMENT, EMAIL, LAG, PASSWORD, TYPES, errors,
-};
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::cloudbroker::{self, DEPLOYMENT, EMAIL, LAG, PASSWORD, TYPES, errors};
+use remuda_testkit::fake::{Reply, Server};
 use serde_json::{Value, json};
 
 use crate::by_hand::{self, build, described, merged, query, typed};

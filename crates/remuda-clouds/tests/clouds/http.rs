@@ -11,7 +11,7 @@ use remuda_clouds::Clouds;
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Connector, ErrorKind};
 use remuda_driver_kit::http::{Http, endpoint, excerpt, kind_by_status, retry_after};
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::{Reply, Server};
 use serde_json::json;
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber, span};

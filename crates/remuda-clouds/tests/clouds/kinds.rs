@@ -10,7 +10,7 @@ use remuda_clouds::KINDS;
 use remuda_core::Environment;
 use remuda_core::driver::{CloudKind, Feature};
 use remuda_core::units::HumanDuration;
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::{Reply, Server};
 use serde_json::{Value, json};
 
 use crate::by_hand::{self, merged, query};

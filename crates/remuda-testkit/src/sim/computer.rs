@@ -18,7 +18,7 @@ impl Computer {
         Self { truth: truth.clone(), state: Arc::new(Mutex::new((0, truth.now()))) }
     }
 
-    /// Behind, if `hours` is negative.
+    /// Sets the clock wrong by `hours`, which may be negative.
     pub fn set_clock_ahead(&self, hours: i64) {
         self.state.lock().unwrap().0 = hours * 3_600_000;
     }

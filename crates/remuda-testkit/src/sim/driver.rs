@@ -20,7 +20,7 @@ use remuda_core::spec::{Pool, Problem, PublicIp, Ready};
 use tokio::time::sleep;
 
 use super::Shared;
-use super::cloud::{Carelessness, LEASE_LENGTH, LONGEST_LAG, Launch, SETTLE, SimCloud, Thing};
+use super::cloud::{DriverBug, LEASE_LENGTH, LONGEST_LAG, Launch, SETTLE, SimCloud, SimResource};
 
 const fn kinds(has_client_tokens: bool) -> [ResourceKind; 8] {
     [
@@ -60,7 +60,7 @@ const fn capabilities(kinds: &'static [ResourceKind], makes_volumes: bool) -> Ca
     }
 }
 
-/// By whether the cloud has client tokens, and then by whether it makes volumes with machines.
+/// Indexed by `has_client_tokens`, and then by `makes_volumes`.
 static CAPABILITIES: [[Capabilities; 2]; 2] = [
     [capabilities(&kinds(false), false), capabilities(&kinds(false), true)],
     [capabilities(&kinds(true), false), capabilities(&kinds(true), true)],
@@ -69,7 +69,7 @@ static CAPABILITIES: [[Capabilities; 2]; 2] = [
 pub struct SimDriver(pub Shared<SimCloud>);
 
 /// What the network does with one call.
-enum Passage {
+enum Delivery {
     Clean,
     Refused(ErrorKind),
     /// The cloud acts after this long, and the caller is told nothing useful.
@@ -78,36 +78,36 @@ enum Passage {
 }
 
 impl SimDriver {
-    fn passage(&self, name: &str) -> (Passage, Duration) {
+    fn delivery(&self, name: &str) -> (Delivery, Duration) {
         let cloud = &mut *self.0.lock().unwrap();
         cloud.calls.push((cloud.clock.now(), name.to_owned()));
-        let (weather, random) = (&cloud.weather, &mut cloud.random);
+        let (fault_rates, random) = (&cloud.fault_rates, &mut cloud.random);
         let latency = Duration::from_millis(random.u64(1..400));
-        let passages = [
+        let deliveries = [
             (
-                weather.throttled,
-                Passage::Refused(ErrorKind::Throttled(random.bool().then_some(latency * 10))),
+                fault_rates.throttled,
+                Delivery::Refused(ErrorKind::Throttled(random.bool().then_some(latency * 10))),
             ),
-            (weather.unreachable, Passage::Refused(ErrorKind::Unreachable)),
-            (weather.error_before, Passage::Refused(ErrorKind::Unknown)),
-            (weather.lost_reply, Passage::Unanswered(latency)),
-            (weather.slow, Passage::Unanswered((SETTLE - LONGEST_LAG).mul_f64(random.f64()))),
-            (weather.very_late, Passage::Unanswered(SETTLE.mul_f64(1.0 + random.f64() * 2.0))),
-            (weather.hang, Passage::Hangs),
+            (fault_rates.unreachable, Delivery::Refused(ErrorKind::Unreachable)),
+            (fault_rates.error_before, Delivery::Refused(ErrorKind::Unknown)),
+            (fault_rates.lost_reply, Delivery::Unanswered(latency)),
+            (fault_rates.slow, Delivery::Unanswered((SETTLE - LONGEST_LAG).mul_f64(random.f64()))),
+            (fault_rates.very_late, Delivery::Unanswered(SETTLE.mul_f64(1.0 + random.f64() * 2.0))),
+            (fault_rates.hang, Delivery::Hangs),
         ];
-        let chosen = passages.into_iter().find(|(chance, _)| random.f64() < *chance);
-        let refused = cloud.refusals.get(name).map(|kind| Passage::Refused(*kind));
-        let refused = refused.or(cloud.hanging.contains(name).then_some(Passage::Hangs));
-        let passage = match refused.or(chosen.map(|(_, passage)| passage)) {
-            // Only a create is made worse by being late.
-            Some(Passage::Unanswered(_)) if !name.starts_with("create") => {
-                Passage::Unanswered(latency)
+        let chosen = deliveries.into_iter().find(|(chance, _)| random.f64() < *chance);
+        let refused = cloud.refusals.get(name).map(|kind| Delivery::Refused(*kind));
+        let refused = refused.or(cloud.hanging.contains(name).then_some(Delivery::Hangs));
+        let delivery = match refused.or(chosen.map(|(_, delivery)| delivery)) {
+            // Only creates are delayed, since a late create is the one that can leak.
+            Some(Delivery::Unanswered(_)) if !name.starts_with("create") => {
+                Delivery::Unanswered(latency)
             }
-            passage => passage.unwrap_or(Passage::Clean),
+            delivery => delivery.unwrap_or(Delivery::Clean),
         };
         cloud.has_acted_after_settle |=
-            matches!(passage, Passage::Unanswered(delay) if delay >= SETTLE);
-        (passage, latency)
+            matches!(delivery, Delivery::Unanswered(delay) if delay >= SETTLE);
+        (delivery, latency)
     }
 
     /// The cloud acts in a task of its own, and so also when the caller has crashed.
@@ -116,7 +116,7 @@ impl SimDriver {
         name: &str,
         act: impl FnOnce(&mut SimCloud) -> Result<T, CloudError> + Send + 'static,
     ) -> Result<T, CloudError> {
-        let (passage, latency) = self.passage(name);
+        let (delivery, latency) = self.delivery(name);
         let cloud = Arc::clone(&self.0);
         let arrive = |delay| {
             tokio::spawn(async move {
@@ -125,11 +125,11 @@ impl SimDriver {
             })
         };
         let failure = |kind| Err(CloudError::new(kind, format!("simulated {kind:?} on {name}")));
-        let reply = match passage {
-            Passage::Clean => arrive(latency).await.unwrap(),
-            Passage::Refused(kind) => failure(kind),
-            Passage::Unanswered(delay) => (arrive(delay), failure(ErrorKind::Unknown)).1,
-            Passage::Hangs => (arrive(latency), std::future::pending().await).1,
+        let reply = match delivery {
+            Delivery::Clean => arrive(latency).await.unwrap(),
+            Delivery::Refused(kind) => failure(kind),
+            Delivery::Unanswered(delay) => (arrive(delay), failure(ErrorKind::Unknown)).1,
+            Delivery::Hangs => (arrive(latency), std::future::pending().await).1,
         };
         sleep(latency).await;
         reply
@@ -201,8 +201,8 @@ impl Driver for SimDriver {
         let listed = kind.to_owned();
         let listing =
             self.call(&format!("list {kind}"), move |cloud| Ok(cloud.list(&listed))).await;
-        match self.0.lock().unwrap().careless {
-            Some(Carelessness::TakesAFailedListingForEmpty) => Ok(listing.unwrap_or_default()),
+        match self.0.lock().unwrap().driver_bug {
+            Some(DriverBug::TakesAFailedListingForEmpty) => Ok(listing.unwrap_or_default()),
             _ => listing,
         }
     }
@@ -263,17 +263,17 @@ impl Access for SimDriver {
     async fn probe(&self, Host { machine, .. }: &Host, _: &Ready) -> Probe {
         sleep(Duration::from_secs(1)).await;
         let cloud = self.0.lock().unwrap();
-        let Some(thing) = cloud.get(&machine.id).filter(|it| it.resource.status != Status::Stopped)
+        let Some(item) = cloud.get(&machine.id).filter(|it| it.resource.status != Status::Stopped)
         else {
             return Probe::NotYet("no route".to_owned());
         };
         let is_first =
-            thing.made_by.as_ref().and_then(|mark| mark.index) == Some(0) && machine.member == 0;
-        match thing.setup.as_deref() {
+            item.made_by.as_ref().and_then(|mark| mark.index) == Some(0) && machine.member == 0;
+        match item.setup.as_deref() {
             Some("fail") => Probe::Failed("setup exited with 1".to_owned()),
             Some("fail once") if is_first => Probe::Failed("setup exited with 1".to_owned()),
             Some("hang") => Probe::NotYet("setup is still running".to_owned()),
-            _ => match &thing.health {
+            _ => match &item.health {
                 Health::Healthy => Probe::Passed,
                 Health::Failing(why) | Health::Unreachable(why) => Probe::NotYet(why.clone()),
             },
@@ -282,7 +282,7 @@ impl Access for SimDriver {
 
     /// A machine's `health` is its answer, and one that cannot be reached gives none for long.
     async fn health(&self, host: &Host, check: &Ready) -> Health {
-        let health_of = |it: &Thing| match it.start.as_deref() {
+        let health_of = |it: &SimResource| match it.start.as_deref() {
             Some("fail") => Health::Failing("`start` keeps failing".to_owned()),
             _ => it.health.clone(),
         };
@@ -303,7 +303,7 @@ impl Access for SimDriver {
     async fn update(&self, host: &Host, update: &Update) -> Result<(), CloudError> {
         let (id, update) = (host.machine.id.clone(), update.clone());
         let deliver = move |cloud: &mut SimCloud| {
-            let is_reachable = |it: &&Thing| {
+            let is_reachable = |it: &&SimResource| {
                 it.resource.status == Status::Active && !matches!(it.health, Health::Unreachable(_))
             };
             cloud

@@ -7,15 +7,15 @@ use remuda_core::market::{Catalogue, Gpus, Money, Offer};
 use super::driver::SimDriver;
 
 /// An offer under construction.
-pub struct Sale(pub Offer);
+pub struct OfferBuilder(pub Offer);
 
-/// One H100, on demand.
-pub fn offer(name: &str, zone: &str, price: f64) -> Sale {
+/// An offer of one H100, on demand.
+pub fn offer(name: &str, zone: &str, price: f64) -> OfferBuilder {
     let (zone, price) = (Some(zone.to_owned()), Money::from_dollars(price));
-    Sale(Offer { zone, price, cpus: Some(8), ..Offer::named(name) }).with("H100", 1)
+    OfferBuilder(Offer { zone, price, cpus: Some(8), ..Offer::named(name) }).with("H100", 1)
 }
 
-impl Sale {
+impl OfferBuilder {
     #[must_use]
     pub fn spot(self) -> Self {
         Self(Offer { spot: true, ..self.0 })
@@ -55,7 +55,7 @@ impl Market for SimDriver {
         Offer::named("plain")
     }
 
-    /// The family, which is what comes before a dot.
+    /// Quotas are by family: the part of a type's name before the dot.
     fn quota_scope(&self, name: &str) -> String {
         name.split('.').next().unwrap_or(name).to_owned()
     }

@@ -1,13 +1,13 @@
 //! The real engine and ledger against simulated clouds, on a paused clock.
 //!
-//! [`Sim`] is the stage for scripted tests, and [`story`] plays a random one from a seed.
+//! [`Sim`] runs scripted tests, and [`scenario`] generates a random one from a seed.
 
 mod cloud;
 mod computer;
 mod driver;
 mod market;
+pub mod scenario;
 mod store;
-pub mod story;
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -15,10 +15,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-pub use cloud::{Carelessness, SETTLE, SimCloud, Thing, Weather};
+pub use cloud::{DriverBug, FaultRates, SETTLE, SimCloud, SimResource};
 pub use computer::Computer;
 use jiff::tz::TimeZone;
-pub use market::{Sale, offer};
+pub use market::{OfferBuilder, offer};
 use remuda_control::{Change, Control, Draft, Repair};
 use remuda_core::driver::{Connector, Driver};
 use remuda_core::spec::{Cloud, Fleet, Problem};
@@ -30,7 +30,7 @@ use remuda_engine::{
 };
 use remuda_ledger::Ledger;
 use serde_json::{Value, json};
-use store::{Sabotage, SimStore, with_time_frozen};
+use store::{FaultTrigger, SimStore, with_time_frozen};
 use tempfile::TempDir;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
@@ -40,16 +40,16 @@ pub const CLOUDS: [&str; 2] = ["a", "b"];
 /// A command that takes longer has hung.
 const COMMAND_LIMIT: Duration = Duration::from_secs(12 * 60 * 60);
 
-/// What befalls a command from outside the cloud.
+/// A fault in the process or its ledger, injected into one command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum Fault {
     None,
     CrashAfter(Duration),
-    /// Counted from 0.
+    /// Crashes before this write to the ledger, counted from 0.
     CrashBeforeWrite(u32),
     CrashAfterWrite(u32),
     DiskFullFromWrite(u32),
-    /// Each renewal of the hold takes this long. A run ends with one.
+    /// Each renewal of the lock takes this long. A run ends with one.
     SlowRenewal(Duration),
     InterruptAfter(Duration),
     InterruptTwiceAfter(Duration),
@@ -68,7 +68,7 @@ pub struct Sim {
     _directory: TempDir,
 }
 
-/// By the `site` of a cloud's entry.
+/// The simulated clouds, keyed by the `site` of their entry in the fleet file.
 pub struct SimClouds(BTreeMap<String, Shared<SimCloud>>);
 
 impl SimClouds {
@@ -173,13 +173,13 @@ impl Sim {
         self.cloud(cloud).count(call)
     }
 
-    /// What exists in either cloud by this ledger's doing.
-    pub fn ours(&self) -> Vec<Thing> {
+    /// The resources, in both clouds, that this ledger created and that still exist.
+    pub fn ours(&self) -> Vec<SimResource> {
         CLOUDS.iter().flat_map(|name| self.cloud(name).ours()).collect()
     }
 
-    pub fn ours_of(&self, kind: &str) -> Vec<Thing> {
-        self.ours().into_iter().filter(|thing| thing.kind == kind).collect()
+    pub fn ours_of(&self, kind: &str) -> Vec<SimResource> {
+        self.ours().into_iter().filter(|item| item.kind == kind).collect()
     }
 
     pub fn note(&self, line: impl Into<String>) {
@@ -191,7 +191,7 @@ impl Sim {
     }
 
     pub async fn session(&self, fleet: &Fleet, aim: Aim) -> Result<Session, EngineError> {
-        self.open(Goal::new(fleet.clone(), aim), Sabotage::none()).await
+        self.open(Goal::new(fleet.clone(), aim), FaultTrigger::none()).await
     }
 
     pub async fn goal(&self) -> Goal {
@@ -212,12 +212,12 @@ impl Sim {
         }
     }
 
-    async fn open(&self, goal: Goal, sabotage: Sabotage) -> Result<Session, EngineError> {
-        let store = SimStore::new(self.ledger.fleet(FLEET), sabotage, Arc::clone(&self.clouds));
+    async fn open(&self, goal: Goal, trigger: FaultTrigger) -> Result<Session, EngineError> {
+        let store = SimStore::new(self.ledger.fleet(FLEET), trigger, Arc::clone(&self.clouds));
         Session::open(Box::new(store), goal, self.runtime()).await
     }
 
-    /// The control layer over this ledger and these clouds. Its own calls know no mishaps.
+    /// The control layer over this ledger and these clouds. No fault is injected into it.
     pub fn control(&self) -> Control {
         let environment = Environment::from_iter([("TOKEN", "for pools that need a secret")]);
         Control { ledger: self.ledger.clone(), runtime: self.runtime(), environment }
@@ -231,63 +231,63 @@ impl Sim {
         with_time_frozen(draft.store()).await
     }
 
-    /// The run of a draft that has been stored, as its command makes it.
-    pub async fn carry_out(&self, draft: Draft) -> Report {
+    /// Runs a stored draft, as its command would.
+    pub async fn apply_draft(&self, draft: Draft) -> Report {
         let goal = draft.goal().clone();
-        let session = self.open(goal, Sabotage::none()).await.unwrap();
+        let session = self.open(goal, FaultTrigger::none()).await.unwrap();
         let (interrupts, mut log) = (watch::channel(Interrupt::None).1, self.log.clone());
         let kind = draft.change.kind();
         remuda_control::run_as(kind, session, None, &TimeZone::UTC, interrupts, &mut log).await
     }
 
-    /// One pass of the reconciler, with what the last ones have left to it.
+    /// One pass of the reconciler. `repair` is its state between passes.
     pub async fn repair(&self, repair: &mut Repair) -> Report {
         self.note("== a pass of the reconciler");
         let session = self
-            .open(self.goal().await, Sabotage::none())
+            .open(self.goal().await, FaultTrigger::none())
             .await
             .unwrap()
             .with_kind(RunKind::Repair);
         repair.pass(session, true, watch::channel(Interrupt::None).1, &mut self.log.clone()).await
     }
 
-    /// As a command does before its run, with no other to race it.
+    /// Stores a session's goal, as a command does before its run when no other races it.
     pub async fn store_goal_of(&self, session: &Session) {
         with_time_frozen(crate::store_goal(&self.ledger, session)).await;
     }
 
     pub async fn run(&self, fleet: &Fleet, aim: Aim) -> Report {
-        self.run_with(fleet, aim, Mishap::None).await.expect("no crash")
+        self.run_with(fleet, aim, Fault::None).await.expect("no crash")
     }
 
-    /// `None` if the command crashed.
-    pub async fn run_with(&self, fleet: &Fleet, aim: Aim, mishap: Mishap) -> Option<Report> {
+    /// Runs one command with a fault. Returns `None` if it crashed.
+    pub async fn run_with(&self, fleet: &Fleet, aim: Aim, fault: Fault) -> Option<Report> {
         let goal = match aim {
             Aim::Up => self.draft(Change::up(fleet.clone(), None)).await.unwrap().goal().clone(),
             _ => Goal::new(fleet.clone(), aim),
         };
-        self.pursue(goal, mishap, |session| session).await
+        self.apply(goal, fault, |session| session).await
     }
 
     /// One pass that knows nothing but the ledger, and buys nothing. `None` if it crashed, or if
     /// every command so far died before it had stored its goal.
-    pub async fn reap(&self, mishap: Mishap) -> Option<Report> {
+    pub async fn reap(&self, fault: Fault) -> Option<Report> {
         self.note("== reaping");
-        self.pursue(self.stored_goal().await?, mishap, |it| it.with_kind(RunKind::Maintain)).await
+        self.apply(self.stored_goal().await?, fault, |it| it.with_kind(RunKind::Maintain)).await
     }
 
     /// One pass of a repair loop, as `up --watch` and the server make it.
-    pub async fn pass(&self, mishap: Mishap) -> Option<Report> {
+    pub async fn pass(&self, fault: Fault) -> Option<Report> {
         self.note("== a repair pass");
-        self.pursue(self.stored_goal().await?, mishap, |it| it.with_kind(RunKind::Repair)).await
+        self.apply(self.stored_goal().await?, fault, |it| it.with_kind(RunKind::Repair)).await
     }
 
     /// `stop`, `start` or `volumes delete`, on the stored goal. `None` also if it is refused.
-    pub async fn perform(&self, task: &Task, mishap: Mishap) -> Option<Report> {
+    pub async fn perform(&self, task: &Task, fault: Fault) -> Option<Report> {
         self.note(format!("== {task:?}"));
         let goal = self.stored_goal().await?;
         self.session(&goal.fleet, goal.aim).await.unwrap().set_task(task).ok()?;
-        self.pursue(goal, mishap, |mut session| (session.set_task(task).unwrap(), session).1).await
+        self.apply(goal, fault, |mut session| (session.set_task(task).unwrap(), session).1).await
     }
 
     /// What `plan` shows, or why it refuses.
@@ -322,26 +322,26 @@ impl Sim {
         with_time_frozen(write).await;
     }
 
-    pub async fn pursue(
+    pub async fn apply(
         &self,
         goal: Goal,
-        mishap: Mishap,
+        fault: Fault,
         adapt: impl FnOnce(Session) -> Session,
     ) -> Option<Report> {
-        self.note(format!("== {:?} with {mishap:?}", goal.aim));
+        self.note(format!("== {:?} with {fault:?}", goal.aim));
         let crashed = Arc::new(Notify::new());
         let session =
-            self.open(goal, Sabotage { mishap, crashed: Arc::clone(&crashed) }).await.unwrap();
+            self.open(goal, FaultTrigger { fault, crashed: Arc::clone(&crashed) }).await.unwrap();
         let session = adapt(session);
         self.store_goal_of(&session).await;
         let (interrupt, interrupts) = watch::channel(Interrupt::None);
         let crash = async {
-            match mishap {
-                Mishap::CrashAfter(time) => return sleep(time).await,
-                Mishap::InterruptAfter(time) | Mishap::InterruptTwiceAfter(time) => {
+            match fault {
+                Fault::CrashAfter(time) => return sleep(time).await,
+                Fault::InterruptAfter(time) | Fault::InterruptTwiceAfter(time) => {
                     sleep(time).await;
                     interrupt.send_replace(Interrupt::RollBack);
-                    if mishap == Mishap::InterruptTwiceAfter(time) {
+                    if fault == Fault::InterruptTwiceAfter(time) {
                         sleep(time / 4).await;
                         interrupt.send_replace(Interrupt::Abort);
                     }

@@ -9,7 +9,7 @@ use remuda_core::{Event, Owner, Timestamp};
 use remuda_ledger::FleetStore;
 use tokio::sync::Notify;
 
-use super::{Mishap, SimClouds};
+use super::{Fault, SimClouds};
 
 /// A paused clock jumps ahead when the runtime is idle, which it is while SQLite's thread works.
 /// It does not while a blocking task runs.
@@ -22,32 +22,33 @@ pub async fn with_time_frozen<T>(work: impl Future<Output = T>) -> T {
     result
 }
 
-pub struct Sabotage {
-    pub mishap: Mishap,
+/// The fault to inject into a store, and the signal that it has crashed the command.
+pub struct FaultTrigger {
+    pub fault: Fault,
     pub crashed: Arc<Notify>,
 }
 
-impl Sabotage {
+impl FaultTrigger {
     pub fn none() -> Self {
-        Self { mishap: Mishap::None, crashed: Arc::default() }
+        Self { fault: Fault::None, crashed: Arc::default() }
     }
 }
 
 pub struct SimStore {
     store: FleetStore,
-    sabotage: Sabotage,
+    trigger: FaultTrigger,
     writes: u32,
     clouds: Arc<SimClouds>,
 }
 
 impl SimStore {
-    pub(super) fn new(store: FleetStore, sabotage: Sabotage, clouds: Arc<SimClouds>) -> Self {
-        Self { store, sabotage, writes: 0, clouds }
+    pub(super) fn new(store: FleetStore, trigger: FaultTrigger, clouds: Arc<SimClouds>) -> Self {
+        Self { store, trigger, writes: 0, clouds }
     }
 
-    async fn crash_on(&mut self, mishap: Mishap) {
-        if self.sabotage.mishap == mishap {
-            self.sabotage.crashed.notify_one();
+    async fn crash_on(&mut self, fault: Fault) {
+        if self.trigger.fault == fault {
+            self.trigger.crashed.notify_one();
             std::future::pending().await
         }
     }
@@ -72,7 +73,7 @@ impl Store for SimStore {
     }
 
     async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError> {
-        if let Mishap::SlowRenewal(time) = self.sabotage.mishap {
+        if let Fault::SlowRenewal(time) = self.trigger.fault {
             tokio::time::sleep(time).await;
         }
         with_time_frozen(self.store.renew(now)).await
@@ -81,10 +82,10 @@ impl Store for SimStore {
     async fn commit(&mut self, changes: &[Change], events: &[Event]) -> Result<(), StoreError> {
         let write = self.writes;
         self.writes += 1;
-        if matches!(self.sabotage.mishap, Mishap::DiskFullFromWrite(first) if write >= first) {
+        if matches!(self.trigger.fault, Fault::DiskFullFromWrite(first) if write >= first) {
             return Err(StoreError::Failed("the disk is full".to_owned()));
         }
-        self.crash_on(Mishap::CrashBeforeWrite(write)).await;
+        self.crash_on(Fault::CrashBeforeWrite(write)).await;
         with_time_frozen(self.store.commit(changes, events)).await?;
         for intent in changes.iter().filter(|change| change.table == "intents") {
             let token = serde_json::from_str(&intent.key).unwrap();
@@ -93,7 +94,7 @@ impl Store for SimStore {
                 .values()
                 .for_each(|cloud| _ = cloud.lock().unwrap().recorded.insert(token));
         }
-        self.crash_on(Mishap::CrashAfterWrite(write)).await;
+        self.crash_on(Fault::CrashAfterWrite(write)).await;
         Ok(())
     }
 

@@ -9,14 +9,14 @@ use remuda_core::state::Aim;
 use remuda_engine::{Action, NodeState, Recovery, RunKind};
 use serde_json::json;
 
+use super::harness::{FLEET, Harness};
 use super::mangling::no_reply_panics_and_a_broken_one_hides_nothing;
-use super::rig::{FLEET, Rig};
 use super::{Skip, Test};
 
 pub fn all() -> Vec<(String, Test)> {
     macro_rules! named {
         ($($case:ident,)*) => {
-            vec![$((stringify!($case).to_owned(), Box::new(|stable: &super::Stable| stable.run($case)) as Test)),*]
+            vec![$((stringify!($case).to_owned(), Box::new(|cloud_pool: &super::CloudPool| cloud_pool.run($case)) as Test)),*]
         };
     }
     named![
@@ -34,13 +34,13 @@ pub fn all() -> Vec<(String, Test)> {
     ]
 }
 
-async fn a_second_up_or_down_changes_nothing(rig: &Rig<'_>) -> Result<(), Skip> {
-    let fleet = rig.fleet(json!({}));
-    rig.up(&fleet).await;
-    rig.let_settle(&fleet).await;
-    assert!(rig.surveyed(&fleet).await.preview().is_empty());
-    assert!(rig.orphans().await.is_empty());
-    let again = rig.command(&fleet, Aim::Up, None).await;
+async fn a_second_up_or_down_changes_nothing(harness: &Harness<'_>) -> Result<(), Skip> {
+    let fleet = harness.fleet(json!({}));
+    harness.up(&fleet).await;
+    harness.let_settle(&fleet).await;
+    assert!(harness.surveyed(&fleet).await.preview().is_empty());
+    assert!(harness.orphans().await.is_empty());
+    let again = harness.command(&fleet, Aim::Up, None).await;
     assert_eq!(again.mutating_calls, 0, "{}", again.log);
     let kinds = BTreeSet::from_iter(&again.listed);
     assert!(!kinds.is_empty() && kinds.len() == again.listed.len(), "listed {:?}", again.listed);
@@ -51,116 +51,119 @@ async fn a_second_up_or_down_changes_nothing(rig: &Rig<'_>) -> Result<(), Skip> 
             "{nodes:#?}"
         );
     }
-    rig.down(&fleet).await;
-    rig.let_settle(&fleet).await;
-    let again = rig.command(&fleet, Aim::Down, None).await;
+    harness.down(&fleet).await;
+    harness.let_settle(&fleet).await;
+    let again = harness.command(&fleet, Aim::Down, None).await;
     assert_eq!(again.mutating_calls, 0, "{}", again.log);
     again.done("the second down");
     Ok(())
 }
 
-async fn scales_both_ways_and_leaves_the_other_nodes_alone(rig: &Rig<'_>) -> Result<(), Skip> {
-    let of = |count: u32| rig.fleet(json!({ "count": count }));
-    let one = rig.up(&of(1)).await;
-    let counts = rig.counts();
-    assert_eq!(rig.up(&of(2)).await[..1], one);
-    assert_eq!(rig.up(&of(1)).await, one);
-    assert_eq!(rig.counts(), counts);
-    rig.up(&of(0)).await;
+async fn scales_both_ways_and_leaves_the_other_nodes_alone(
+    harness: &Harness<'_>,
+) -> Result<(), Skip> {
+    let of = |count: u32| harness.fleet(json!({ "count": count }));
+    let one = harness.up(&of(1)).await;
+    let counts = harness.counts();
+    assert_eq!(harness.up(&of(2)).await[..1], one);
+    assert_eq!(harness.up(&of(1)).await, one);
+    assert_eq!(harness.counts(), counts);
+    harness.up(&of(0)).await;
     Ok(())
 }
 
-async fn delete(rig: &Rig<'_>, id: &str) {
+async fn delete(harness: &Harness<'_>, id: &str) {
     let query = ListQuery { fleet: Some(FLEET.to_owned()), expected: vec![id.to_owned()] };
     for _ in 0..600 {
-        if let Ok(mut listed) = rig.driver.list(rig.machine_kind(), &query).await {
+        if let Ok(mut listed) = harness.driver.list(harness.machine_kind(), &query).await {
             listed.retain(|machine| machine.id == id && machine.status != Status::Gone);
             if listed.is_empty() {
                 return;
             }
-            let _ = rig.driver.delete(rig.machine_kind(), &listed).await;
+            let _ = harness.driver.delete(harness.machine_kind(), &listed).await;
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     panic!("{id} could not be deleted");
 }
 
-async fn leaves_a_stopped_machine_until_up_starts_it(rig: &Rig<'_>) -> Result<(), Skip> {
-    let fleet = rig.fleet(json!({}));
-    let machines = rig.up(&fleet).await;
-    let inventory = rig.added();
-    rig.let_settle(&fleet).await;
-    if !rig.cloud.stop(&machines[0]) {
-        rig.down(&fleet).await;
+async fn leaves_a_stopped_machine_until_up_starts_it(harness: &Harness<'_>) -> Result<(), Skip> {
+    let fleet = harness.fleet(json!({}));
+    let machines = harness.up(&fleet).await;
+    let inventory = harness.added();
+    harness.let_settle(&fleet).await;
+    if !harness.cloud.stop(&machines[0]) {
+        harness.down(&fleet).await;
         return Err(Skip("the cloud cannot do that to a machine"));
     }
-    rig.await_states(&fleet, &[NodeState::Stopped, NodeState::Ready]).await;
-    let pass = rig.run(&fleet, Aim::Up, None, |session| session.with_kind(RunKind::Repair)).await;
-    assert_eq!((pass.mutating_calls, rig.added()), (0, inventory.clone()), "{}", pass.log);
+    harness.await_states(&fleet, &[NodeState::Stopped, NodeState::Ready]).await;
+    let pass =
+        harness.run(&fleet, Aim::Up, None, |session| session.with_kind(RunKind::Repair)).await;
+    assert_eq!((pass.mutating_calls, harness.added()), (0, inventory.clone()), "{}", pass.log);
     assert!(pass.report.unwrap().complaint().contains("work-0: stopped"));
-    if rig.can_stop(&fleet).await {
-        assert_eq!(actions(rig, &fleet).await, [Action::Start]);
-        assert_eq!((rig.up(&fleet).await, rig.added()), (machines, inventory));
+    if harness.can_stop(&fleet).await {
+        assert_eq!(actions(harness, &fleet).await, [Action::Start]);
+        assert_eq!((harness.up(&fleet).await, harness.added()), (machines, inventory));
     } else {
-        assert_eq!(actions(rig, &fleet).await, [Action::Replace]);
-        assert_ne!(rig.up(&fleet).await[0], machines[0]);
+        assert_eq!(actions(harness, &fleet).await, [Action::Replace]);
+        assert_ne!(harness.up(&fleet).await[0], machines[0]);
     }
-    rig.down(&fleet).await;
+    harness.down(&fleet).await;
     Ok(())
 }
 
-async fn replaces_a_machine_that_was_deleted(rig: &Rig<'_>) -> Result<(), Skip> {
-    let fleet = rig.fleet(json!({}));
-    let old = rig.up(&fleet).await;
-    let counts = rig.counts();
-    rig.let_settle(&fleet).await;
-    delete(rig, &old[0]).await;
-    rig.let_settle(&fleet).await;
-    let session = rig.surveyed(&fleet).await;
+async fn replaces_a_machine_that_was_deleted(harness: &Harness<'_>) -> Result<(), Skip> {
+    let fleet = harness.fleet(json!({}));
+    let old = harness.up(&fleet).await;
+    let counts = harness.counts();
+    harness.let_settle(&fleet).await;
+    delete(harness, &old[0]).await;
+    harness.let_settle(&fleet).await;
+    let session = harness.surveyed(&fleet).await;
     let states: Vec<_> = session.status().nodes.iter().map(|node| node.state).collect();
     assert!(matches!(states[..], [NodeState::Gone, NodeState::Ready]), "{states:?}");
-    assert_eq!(actions(rig, &fleet).await, [Action::Replace]);
+    assert_eq!(actions(harness, &fleet).await, [Action::Replace]);
 
-    let new = rig.up(&fleet).await;
+    let new = harness.up(&fleet).await;
     assert!(new[0] != old[0] && new[1] == old[1], "{old:?} became {new:?}");
     // A disk that the lost machine booted from may be left, and stays until `down`.
-    let mut left = rig.counts();
-    for spared in rig.surveyed(&fleet).await.status().kept {
+    let mut left = harness.counts();
+    for spared in harness.surveyed(&fleet).await.status().kept {
         *left.get_mut(&spared.kind).unwrap() -= 1;
     }
     assert_eq!(left, counts);
-    rig.down(&fleet).await;
+    harness.down(&fleet).await;
     Ok(())
 }
 
-async fn actions(rig: &Rig<'_>, fleet: &Fleet) -> Vec<Action> {
-    rig.surveyed(fleet).await.preview().nodes.iter().map(|node| node.action).collect()
+async fn actions(harness: &Harness<'_>, fleet: &Fleet) -> Vec<Action> {
+    harness.surveyed(fleet).await.preview().nodes.iter().map(|node| node.action).collect()
 }
 
-async fn replaces_the_nodes_when_the_placement_changes(rig: &Rig<'_>) -> Result<(), Skip> {
-    let other = rig.cloud.other_placement().ok_or(Skip("the cloud has one placement"))?;
-    let old = rig.up(&rig.fleet(json!({ "count": 1 }))).await;
-    let changed = rig.fleet(json!({ "count": 1, "from": Rig::from(other) }));
-    assert_eq!(actions(rig, &changed).await, [Action::Replace]);
-    assert_ne!(rig.up(&changed).await, old);
-    rig.down(&changed).await;
+async fn replaces_the_nodes_when_the_placement_changes(harness: &Harness<'_>) -> Result<(), Skip> {
+    let other = harness.cloud.other_placement().ok_or(Skip("the cloud has one placement"))?;
+    let old = harness.up(&harness.fleet(json!({ "count": 1 }))).await;
+    let changed = harness.fleet(json!({ "count": 1, "from": Harness::from(other) }));
+    assert_eq!(actions(harness, &changed).await, [Action::Replace]);
+    assert_ne!(harness.up(&changed).await, old);
+    harness.down(&changed).await;
     Ok(())
 }
 
-async fn changes_labels_in_place(rig: &Rig<'_>) -> Result<(), Skip> {
-    rig.require(Feature::Labels)?;
-    let old = rig.up(&rig.fleet(json!({}))).await;
-    let changed = rig.fleet(json!({ "labels": { "team": "speech" } }));
-    rig.let_settle(&changed).await;
-    assert_eq!(actions(rig, &changed).await, [Action::Update; 2]);
-    assert_eq!(rig.up(&changed).await, old);
-    rig.let_settle(&changed).await;
-    assert_eq!(actions(rig, &changed).await, []);
-    rig.down(&changed).await;
+async fn changes_labels_in_place(harness: &Harness<'_>) -> Result<(), Skip> {
+    harness.require(Feature::Labels)?;
+    let old = harness.up(&harness.fleet(json!({}))).await;
+    let changed = harness.fleet(json!({ "labels": { "team": "speech" } }));
+    harness.let_settle(&changed).await;
+    assert_eq!(actions(harness, &changed).await, [Action::Update; 2]);
+    assert_eq!(harness.up(&changed).await, old);
+    harness.let_settle(&changed).await;
+    assert_eq!(actions(harness, &changed).await, []);
+    harness.down(&changed).await;
     Ok(())
 }
 
-async fn leaves_a_fleet_of_the_same_name_alone(theirs: &Rig<'_>) -> Result<(), Skip> {
+async fn leaves_a_fleet_of_the_same_name_alone(theirs: &Harness<'_>) -> Result<(), Skip> {
     let fleet = theirs.fleet(json!({ "count": 1 }));
     let machines = theirs.up(&fleet).await;
     theirs.let_settle(&fleet).await;
@@ -181,26 +184,26 @@ async fn leaves_a_fleet_of_the_same_name_alone(theirs: &Rig<'_>) -> Result<(), S
     Ok(())
 }
 
-async fn keeps_and_reuses_a_kept_volume(rig: &Rig<'_>) -> Result<(), Skip> {
-    rig.require(Feature::KeptVolumes)?;
-    let fleet =
-        rig.fleet(json!({ "count": 1, "volumes": [{ "name": "data", "size": 1, "keep": true }] }));
+async fn keeps_and_reuses_a_kept_volume(harness: &Harness<'_>) -> Result<(), Skip> {
+    harness.require(Feature::KeptVolumes)?;
+    let fleet = harness
+        .fleet(json!({ "count": 1, "volumes": [{ "name": "data", "size": 1, "keep": true }] }));
     let mut kept = Vec::new();
     for _ in 0..2 {
-        rig.up(&fleet).await;
-        let report = rig.command(&fleet, Aim::Down, None).await.done("down");
+        harness.up(&fleet).await;
+        let report = harness.command(&fleet, Aim::Down, None).await.done("down");
         // The container that holds it stays too.
-        let is_container = |kind| rig.driver.capabilities().kind(kind).unwrap().borrowable;
+        let is_container = |kind| harness.driver.capabilities().kind(kind).unwrap().borrowable;
         assert_eq!(report.status.kept.iter().filter(|it| !is_container(&it.kind)).count(), 1);
-        kept.push(rig.added());
+        kept.push(harness.added());
     }
-    assert!(!kept[0].is_empty() && !kept[0].contains_key(rig.machine_kind()), "{kept:?}");
+    assert!(!kept[0].is_empty() && !kept[0].contains_key(harness.machine_kind()), "{kept:?}");
     assert_eq!(kept[0], kept[1]);
-    rig.command(&fleet, Aim::Purge, None).await.done("down --include-kept");
+    harness.command(&fleet, Aim::Purge, None).await.done("down --include-kept");
     Ok(())
 }
 
-async fn a_new_ledger_adopts_the_fleet(lost: &Rig<'_>) -> Result<(), Skip> {
+async fn a_new_ledger_adopts_the_fleet(lost: &Harness<'_>) -> Result<(), Skip> {
     let new = lost.stranger().await;
     let fleet = lost.fleet(json!({}));
     let machines = lost.up(&fleet).await;
@@ -217,7 +220,7 @@ async fn a_new_ledger_adopts_the_fleet(lost: &Rig<'_>) -> Result<(), Skip> {
     Ok(())
 }
 
-async fn a_new_ledger_deletes_the_orphans(lost: &Rig<'_>) -> Result<(), Skip> {
+async fn a_new_ledger_deletes_the_orphans(lost: &Harness<'_>) -> Result<(), Skip> {
     let new = lost.stranger().await;
     let fleet = lost.fleet(json!({}));
     lost.up(&fleet).await;

@@ -8,9 +8,9 @@ use remuda_engine::{NodeState, Task, Verdict};
 use serde_json::{Value, json};
 
 use super::faults::Fault;
-use super::rig::{FLEET, Outcome, Rig};
+use super::harness::{FLEET, Harness, Outcome};
 use super::sweep::FAULTS;
-use super::{Skip, Stable, Test};
+use super::{CloudPool, Skip, Test};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Change {
@@ -31,24 +31,26 @@ const CHANGES: [(Change, &str); 5] = [
 
 pub fn all() -> Vec<(String, Test)> {
     let test = |(change, name)| {
-        let test = move |stable: &Stable| stable.run(async |rig| sweep(stable, rig, change).await);
+        let test = move |cloud_pool: &CloudPool| {
+            cloud_pool.run(async |harness| sweep(cloud_pool, harness, change).await)
+        };
         (format!("change_sweep::{name}"), Box::new(test) as Test)
     };
     CHANGES.into_iter().map(test).collect()
 }
 
-async fn sweep(stable: &Stable, rig: &Rig<'_>, change: Change) -> Result<(), Skip> {
+async fn sweep(cloud_pool: &CloudPool, harness: &Harness<'_>, change: Change) -> Result<(), Skip> {
     if !matches!(change, Change::Stop | Change::Start) {
-        rig.require(Feature::KeptVolumes)?;
+        harness.require(Feature::KeptVolumes)?;
     }
     let is_full = std::env::var("REMUDA_SWEEP").is_ok_and(|sweep| sweep == "full");
-    if stable.subject.sample.is_some() && !is_full {
+    if cloud_pool.backend.sample.is_some() && !is_full {
         // On a slow lab, the fault that leaves the most in doubt stands for all.
-        return case(rig, change, (Fault::CrashAfter, 1)).await.map(drop);
+        return case(harness, change, (Fault::CrashAfter, 1)).await.map(drop);
     }
     for (fault, _) in FAULTS {
         let mut call = 1;
-        while case(rig, change, (fault, call)).await? > call {
+        while case(harness, change, (fault, call)).await? > call {
             call += 1;
         }
     }
@@ -56,9 +58,9 @@ async fn sweep(stable: &Stable, rig: &Rig<'_>, change: Change) -> Result<(), Ski
 }
 
 /// Returns how many mutating calls the change took, with and after the fault.
-async fn case(rig: &Rig<'_>, change: Change, fault: (Fault, usize)) -> Result<usize, Skip> {
-    let with = |volumes: Value| rig.fleet(json!({ "count": 1, "volumes": volumes }));
-    let old = rig.fleet(json!({ "count": 1 }));
+async fn case(harness: &Harness<'_>, change: Change, fault: (Fault, usize)) -> Result<usize, Skip> {
+    let with = |volumes: Value| harness.fleet(json!({ "count": 1, "volumes": volumes }));
+    let old = harness.fleet(json!({ "count": 1 }));
     let new = match change {
         Change::Stop | Change::Start => old.clone(),
         Change::AddVolume => {
@@ -68,101 +70,101 @@ async fn case(rig: &Rig<'_>, change: Change, fault: (Fault, usize)) -> Result<us
         Change::KeepVolume => with(json!([{ "name": "data", "size": 1, "keep": true }])),
     };
     let (stop, start) = (Task::Stop { nodes: Vec::new() }, Task::Start { nodes: Vec::new() });
-    let machines = rig.up(&old).await;
-    let before = rig.added();
-    if matches!(change, Change::Stop | Change::Start) && !rig.can_stop(&old).await {
-        rig.down(&old).await;
+    let machines = harness.up(&old).await;
+    let before = harness.added();
+    if matches!(change, Change::Stop | Change::Start) && !harness.can_stop(&old).await {
+        harness.down(&old).await;
         return Err(Skip("the kind cannot stop a machine"));
     }
     let needs_stop = matches!(change, Change::AddVolume | Change::GrowVolume)
-        && !rig.supports(Feature::LiveVolumes);
+        && !harness.supports(Feature::LiveVolumes);
     if change == Change::Start || needs_stop {
-        rig.perform(&old, &stop, None).await.done("stop");
+        harness.perform(&old, &stop, None).await.done("stop");
     }
     let make = async |fault| -> Outcome {
         match change {
-            Change::Stop => rig.perform(&new, &stop, fault).await,
-            Change::Start => rig.perform(&new, &start, fault).await,
-            _ => rig.command(&new, Aim::Up, fault).await,
+            Change::Stop => harness.perform(&new, &stop, fault).await,
+            Change::Start => harness.perform(&new, &start, fault).await,
+            _ => harness.command(&new, Aim::Up, fault).await,
         }
     };
     let first = make(Some(fault)).await;
-    let story = format!("{change:?} with {fault:?}:\n{}", first.log);
+    let history = format!("{change:?} with {fault:?}:\n{}", first.log);
     if let Some(report) = first.report.as_ref().filter(|_| fault.0 != Fault::Interrupt) {
-        assert_eq!(report.verdict, Verdict::Done, "{}\n{story}", report.complaint());
+        assert_eq!(report.verdict, Verdict::Done, "{}\n{history}", report.complaint());
     }
     let second = make(None).await;
     let calls = first.mutating_calls + second.mutating_calls;
-    let story = format!("{story}then:\n{}", second.log);
-    let nodes = second.done(&story).status.nodes;
-    assert_eq!(nodes[0].id.as_ref(), Some(&machines[0]), "{story}");
+    let history = format!("{history}then:\n{}", second.log);
+    let nodes = second.done(&history).status.nodes;
+    assert_eq!(nodes[0].id.as_ref(), Some(&machines[0]), "{history}");
     assert_eq!(
         nodes[0].state,
         if change == Change::Stop { NodeState::Stopped } else { NodeState::Ready },
-        "{story}"
+        "{history}"
     );
-    verify(rig, change, &new, &before, &story).await;
+    verify(harness, change, &new, &before, &history).await;
     let is_fired = first.mutating_calls >= fault.1;
     Ok(if is_fired { calls } else { 0 })
 }
 
 /// Asks the cloud whether the change was made and nothing was lost, and then takes all down.
 async fn verify(
-    rig: &Rig<'_>,
+    harness: &Harness<'_>,
     change: Change,
     fleet: &Fleet,
     before: &super::Inventory,
-    story: &str,
+    history: &str,
 ) {
-    let now = rig.added();
+    let now = harness.added();
     let is_there =
         |(kind, ids): (&String, &Vec<String>)| ids.iter().all(|id| now[kind].contains(id));
-    assert!(before.iter().all(is_there), "{before:?} became {now:?}\n{story}");
+    assert!(before.iter().all(is_there), "{before:?} became {now:?}\n{history}");
     let count = |inventory: &super::Inventory| inventory.values().flatten().count();
-    assert_eq!(count(&now) - count(before), usize::from(change == Change::AddVolume), "{story}");
-    rig.let_settle(fleet).await;
-    let machine = listed(rig, true).await.remove(0);
+    assert_eq!(count(&now) - count(before), usize::from(change == Change::AddVolume), "{history}");
+    harness.let_settle(fleet).await;
+    let machine = listed(harness, true).await.remove(0);
     assert_eq!(
         machine.status,
         if change == Change::Stop { Status::Stopped } else { Status::Active },
-        "{story}"
+        "{history}"
     );
-    let disks = listed(rig, false).await;
+    let disks = listed(harness, false).await;
     if change == Change::GrowVolume {
         let mut sizes = disks.iter().filter_map(|disk| disk.size).peekable();
-        assert!(sizes.peek().is_none() || sizes.any(|size| size == 2), "{disks:#?}\n{story}");
+        assert!(sizes.peek().is_none() || sizes.any(|size| size == 2), "{disks:#?}\n{history}");
     }
     if change == Change::KeepVolume {
         let kept = disks.iter().find(|disk| disk.mark.as_ref().is_some_and(|mark| mark.keep));
-        let kept = kept.unwrap_or_else(|| panic!("{disks:#?}\n{story}"));
-        rig.command(fleet, Aim::Down, None).await.done(story);
+        let kept = kept.unwrap_or_else(|| panic!("{disks:#?}\n{history}"));
+        harness.command(fleet, Aim::Down, None).await.done(history);
         let survives = |disk: &Resource| disk.id == kept.id && disk.status == Status::Active;
-        rig.let_settle(fleet).await;
+        harness.let_settle(fleet).await;
         assert!(
-            !rig.added().is_empty() && listed(rig, false).await.iter().any(survives),
-            "{story}"
+            !harness.added().is_empty() && listed(harness, false).await.iter().any(survives),
+            "{history}"
         );
     }
-    rig.command(fleet, Aim::Purge, None).await.done(story);
-    rig.assert_empty(story);
+    harness.command(fleet, Aim::Purge, None).await.done(history);
+    harness.assert_empty(history);
 }
 
 /// This ledger's machines, or else its disks.
-async fn listed(rig: &Rig<'_>, machines: bool) -> Vec<Resource> {
+async fn listed(harness: &Harness<'_>, machines: bool) -> Vec<Resource> {
     let query = ListQuery { fleet: Some(FLEET.to_owned()), expected: Vec::new() };
-    let kinds = rig.driver.capabilities().kinds.iter();
+    let kinds = harness.driver.capabilities().kinds.iter();
     let mut all = Vec::new();
     for kind in kinds.filter(|kind| if machines { kind.machine } else { kind.disk }) {
-        let list = || rig.driver.list(kind.name, &query);
+        let list = || harness.driver.list(kind.name, &query);
         all.extend(
-            remuda_engine::with_retries(&*rig.driver, &remuda_core::Clock::system(), list)
+            remuda_engine::with_retries(&*harness.driver, &remuda_core::Clock::system(), list)
                 .await
                 .unwrap(),
         );
     }
     all.retain(|it| {
         it.status != Status::Gone
-            && it.mark.as_ref().is_some_and(|mark| mark.owner == rig.ledger.owner())
+            && it.mark.as_ref().is_some_and(|mark| mark.owner == harness.ledger.owner())
     });
     all
 }

@@ -23,20 +23,20 @@ pub enum Fault {
     Interrupt,
 }
 
-/// One command's way to the cloud. It counts the calls, and spoils one that mutates.
-pub struct Wire {
+/// Sits between one command and the cloud. It counts mutating calls, and makes one of them fail.
+pub struct FaultInjector {
     connector: Arc<dyn Connector>,
     poll: Duration,
     fault: Option<(Fault, usize)>,
     calls: Mutex<usize>,
     listed: Mutex<Vec<String>>,
-    /// Each call under way holds a share.
+    /// Each call in flight holds a read guard, so that `drain` can wait for them all.
     under_way: Arc<RwLock<()>>,
     pub crashed: Notify,
     pub interrupt: watch::Sender<Interrupt>,
 }
 
-impl Wire {
+impl FaultInjector {
     /// The fault comes at the given mutating call, counted from 1.
     pub fn new(
         connector: Arc<dyn Connector>,
@@ -56,7 +56,7 @@ impl Wire {
         self.listed.lock().unwrap().clone()
     }
 
-    /// Calls that had left before a crash still arrive, as on a network.
+    /// Waits for calls in flight: those sent before a crash still arrive, as on a network.
     pub async fn drain(&self) {
         drop(self.under_way.write().await);
     }
@@ -101,21 +101,21 @@ impl Wire {
     }
 }
 
-pub struct Wired(pub Arc<Wire>);
+pub struct FaultyConnector(pub Arc<FaultInjector>);
 
-impl Connector for Wired {
+impl Connector for FaultyConnector {
     fn open(&self, cloud: &Cloud) -> Result<Arc<dyn Driver>, Problem> {
         let driver = self.0.connector.open(cloud)?;
         let capabilities =
             Box::leak(Box::new(Capabilities { poll: self.0.poll, ..*driver.capabilities() }));
-        Ok(Arc::new(Faulty { driver, capabilities, wire: Arc::clone(&self.0) }))
+        Ok(Arc::new(Faulty { driver, capabilities, injector: Arc::clone(&self.0) }))
     }
 }
 
 struct Faulty {
     driver: Arc<dyn Driver>,
     capabilities: &'static Capabilities,
-    wire: Arc<Wire>,
+    injector: Arc<FaultInjector>,
 }
 
 #[async_trait]
@@ -133,13 +133,13 @@ impl Driver for Faulty {
     }
 
     async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
-        self.wire.listed.lock().unwrap().push(kind.to_owned());
+        self.injector.listed.lock().unwrap().push(kind.to_owned());
         self.driver.list(kind, query).await
     }
 
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
         let (driver, request) = (Arc::clone(&self.driver), request.clone());
-        self.wire.send(async move { driver.create(&request).await }).await
+        self.injector.send(async move { driver.create(&request).await }).await
     }
 
     async fn update(
@@ -150,13 +150,13 @@ impl Driver for Faulty {
     ) -> Result<Resource, CloudError> {
         let (driver, kind) = (Arc::clone(&self.driver), kind.to_owned());
         let (resource, changes) = (resource.clone(), changes.clone());
-        self.wire.send(async move { driver.update(&kind, &resource, &changes).await }).await
+        self.injector.send(async move { driver.update(&kind, &resource, &changes).await }).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
         let (driver, kind, resources) =
             (Arc::clone(&self.driver), kind.to_owned(), resources.to_vec());
-        self.wire.send(async move { driver.delete(&kind, &resources).await }).await
+        self.injector.send(async move { driver.delete(&kind, &resources).await }).await
     }
 
     fn extensions(&self) -> Extensions<'_> {
@@ -168,6 +168,6 @@ impl Driver for Faulty {
 impl PowerControl for Faulty {
     async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
         let (driver, machine) = (Arc::clone(&self.driver), machine.clone());
-        self.wire.send(async move { driver.set_power(&machine, power).await }).await
+        self.injector.send(async move { driver.set_power(&machine, power).await }).await
     }
 }

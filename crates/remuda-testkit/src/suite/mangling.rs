@@ -9,9 +9,9 @@ use remuda_core::driver::{Connector, ListQuery};
 use serde_json::json;
 
 use super::Skip;
-use super::rig::{FLEET, Rig};
+use super::harness::{FLEET, Harness};
+use crate::fake::{Reply, Request, Server};
 use crate::http;
-use crate::stand_in::{Reply, Request, Server};
 
 static LOOPBACK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"127\.0\.0\.1:\d+").unwrap());
 /// A value of JSON, or the text of an XML element. Only whole ones change, so no link leads elsewhere.
@@ -33,20 +33,22 @@ const ODD_VALUES: [&str; 12] = [
     "18446744073709551615",
 ];
 
-pub async fn no_reply_panics_and_a_broken_one_hides_nothing(rig: &Rig<'_>) -> Result<(), Skip> {
+pub async fn no_reply_panics_and_a_broken_one_hides_nothing(
+    harness: &Harness<'_>,
+) -> Result<(), Skip> {
     let relays = Relays::default();
-    let cloud = serde_json::from_str(&relays.divert(&rig.cloud.cloud().to_string())).unwrap();
-    let variables = rig.cloud.environment();
+    let cloud = serde_json::from_str(&relays.divert(&harness.cloud.cloud().to_string())).unwrap();
+    let variables = harness.cloud.environment();
     let clouds = Clouds(variables.vars().map(|(name, it)| (name, relays.divert(it))).collect());
     if relays.0.lock().unwrap().servers.is_empty() {
         return Err(Skip("the kind has no API"));
     }
-    let fleet = rig.fleet(json!({}));
-    rig.up(&fleet).await;
-    rig.let_settle(&fleet).await;
+    let fleet = harness.fleet(json!({}));
+    harness.up(&fleet).await;
+    harness.let_settle(&fleet).await;
 
     // A new driver each time, so that it signs in again. The last question is the catalogue.
-    let kinds = rig.driver.capabilities().kinds;
+    let kinds = harness.driver.capabilities().kinds;
     let ask = async |question: usize| {
         let driver = clouds.open(&cloud).unwrap();
         driver.account().await?;
@@ -75,17 +77,17 @@ pub async fn no_reply_panics_and_a_broken_one_hides_nothing(rig: &Rig<'_>) -> Re
             assert!(!is_broken || ids == *truth, "seed {seed}, call {call}: {ids:?} for {truth:?}");
         }
     }
-    // Their handlers hold on to them.
+    // The relays' handlers refer to the relays, so the cycle must be broken by hand.
     let servers = std::mem::take(&mut relays.0.lock().unwrap().servers);
     drop(servers);
-    rig.down(&fleet).await;
+    harness.down(&fleet).await;
     Ok(())
 }
 
-/// What befalls the reply to one call.
+/// How the reply to one call is corrupted.
 struct Damage {
     call: usize,
-    /// As a whole, and not in a few of its values.
+    /// Whether the whole reply is corrupted, and not only a few of its values.
     is_broken: bool,
     random: fastrand::Rng,
 }
@@ -112,7 +114,7 @@ impl Damage {
     }
 }
 
-/// One in front of each of the cloud's services. They ask the cloud each question once.
+/// A proxy for each of the cloud's services. Each caches replies, so a request is forwarded once.
 #[derive(Clone, Default)]
 struct Relays(Arc<Mutex<Shared>>);
 
@@ -144,7 +146,7 @@ impl Relays {
         Server::answering(move |request| {
             let question = (request.path.clone(), request.query.clone(), request.body.clone());
             let reply = known.entry(question).or_insert_with(|| {
-                // Stand-ins throttle one call in so many, and that is no answer to keep.
+                // Fakes throttle one call in so many, and a throttled reply must not be cached.
                 let mut tries = std::iter::repeat_with(|| forward(&upstream, request)).take(3);
                 let mut reply = tries.find(|it| it.status != 429).expect("an unthrottled reply");
                 reply.body = relays.divert(&reply.body);

@@ -1,15 +1,15 @@
 //! The one suite that every driver passes: the real engine and ledger, the real driver, and a cloud
 //! that is asked directly what is left.
 //!
-//! A kind joins by implementing [`TestCloud`] and adding a [`Subject`] to `tests/drivers`.
+//! A kind joins by implementing [`TestCloud`] and adding a [`Backend`] to `tests/drivers`.
 //! `REMUDA_SWEEP=full` runs every case of the crash sweep on the slow labs too, and `REMUDA_SEED`
 //! picks another sample.
 
 mod cases;
 mod changes;
 mod faults;
+mod harness;
 mod mangling;
-mod rig;
 mod sweep;
 
 use std::collections::BTreeMap;
@@ -22,12 +22,12 @@ use remuda_core::Environment;
 use serde_json::{Value, json};
 
 pub use faults::Fault;
-pub use rig::{Outcome, Rig};
+pub use harness::{Harness, Outcome};
 
 /// The ids of everything that exists, by kind. Machines go under the driver's name for their kind.
 pub type Inventory = BTreeMap<String, Vec<String>>;
 
-/// A running cloud, or its stand-in. It serves one test at a time.
+/// A running cloud, or its fake. It serves one test at a time.
 pub trait TestCloud: Send {
     /// With credentials, and every metadata service switched off.
     fn environment(&self) -> Environment;
@@ -38,7 +38,7 @@ pub trait TestCloud: Send {
     /// An entry of `from`, without `cloud`.
     fn placement(&self) -> Value;
 
-    /// Another that it can serve, such as a different machine type.
+    /// A second placement that the cloud can serve, such as a different machine type.
     fn other_placement(&self) -> Option<Value> {
         None
     }
@@ -61,12 +61,13 @@ pub trait TestCloud: Send {
     fn reset(&self) {}
 }
 
+/// One kind of cloud under test, and how to start its fake or its lab.
 #[derive(Clone, Copy)]
-pub struct Subject {
-    /// Starts the names of its tests.
+pub struct Backend {
+    /// The prefix of its tests' names.
     pub name: &'static str,
     pub start: fn() -> Box<dyn TestCloud>,
-    /// Its tests are then ignored in the plain test command.
+    /// Whether it needs a lab, in which case plain `cargo test` ignores its tests.
     pub needs_lab: bool,
     /// How many clouds may be in use at once: 1 for a lab that is shared.
     pub instances: usize,
@@ -76,7 +77,7 @@ pub struct Subject {
     pub sample: Option<usize>,
 }
 
-impl Subject {
+impl Backend {
     /// A cloud that is cheap to start and quick to answer.
     pub const fn new(name: &'static str, start: fn() -> Box<dyn TestCloud>) -> Self {
         Self {
@@ -93,28 +94,28 @@ impl Subject {
 /// Why a case does not apply to a kind.
 struct Skip(&'static str);
 
-/// A subject's clouds, which pass from one test to the next.
-struct Stable {
-    subject: Subject,
-    /// Those that are idle, and how many are in use.
+/// A backend's clouds, which pass from one test to the next.
+struct CloudPool {
+    backend: Backend,
+    /// The idle clouds, and how many are in use.
     clouds: Mutex<(Vec<Box<dyn TestCloud>>, usize)>,
     returned: Condvar,
     baseline: OnceLock<sweep::Baseline>,
 }
 
-impl Stable {
-    fn run(&self, test: impl AsyncFnOnce(&Rig) -> Result<(), Skip>) -> Completion {
-        let is_full = |(_, busy): &mut (_, usize)| *busy >= self.subject.instances;
+impl CloudPool {
+    fn run(&self, test: impl AsyncFnOnce(&Harness) -> Result<(), Skip>) -> Completion {
+        let is_full = |(_, busy): &mut (_, usize)| *busy >= self.backend.instances;
         let mut clouds = self.returned.wait_while(self.clouds.lock().unwrap(), is_full).unwrap();
         clouds.1 += 1;
-        let mut loan = Loan { stable: self, cloud: clouds.0.pop() };
+        let mut checkout = Checkout { cloud_pool: self, cloud: clouds.0.pop() };
         drop(clouds);
-        let cloud = loan.cloud.get_or_insert_with(self.subject.start);
+        let cloud = checkout.cloud.get_or_insert_with(self.backend.start);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async {
-            let rig = Rig::new(&**cloud, self.subject.poll).await;
-            let result = test(&rig).await;
-            rig.assert_empty("at the end");
+            let harness = Harness::new(&**cloud, self.backend.poll).await;
+            let result = test(&harness).await;
+            harness.assert_empty("at the end");
             result.map_or_else(
                 |Skip(reason)| Completion::ignored_with(reason),
                 |()| Completion::Completed,
@@ -123,40 +124,42 @@ impl Stable {
     }
 }
 
-struct Loan<'s> {
-    stable: &'s Stable,
+struct Checkout<'s> {
+    cloud_pool: &'s CloudPool,
     cloud: Option<Box<dyn TestCloud>>,
 }
 
-impl Drop for Loan<'_> {
+impl Drop for Checkout<'_> {
     fn drop(&mut self) {
         let mut cloud = self.cloud.take();
         if std::thread::panicking() {
             cloud.take().into_iter().for_each(|cloud| cloud.reset());
         }
-        let mut clouds = self.stable.clouds.lock().unwrap();
+        let mut clouds = self.cloud_pool.clouds.lock().unwrap();
         clouds.0.extend(cloud);
         clouds.1 -= 1;
-        self.stable.returned.notify_one();
+        self.cloud_pool.returned.notify_one();
     }
 }
 
-pub fn main(subjects: &[Subject]) -> ExitCode {
+pub fn main(backends: &[Backend]) -> ExitCode {
     let mut arguments = Arguments::from_args();
     // The tests mostly wait.
     arguments.test_threads.get_or_insert(8);
     let mut trials = Vec::new();
-    for subject in subjects {
+    for backend in backends {
         let (clouds, returned, baseline) = Default::default();
-        let stable = Arc::new(Stable { subject: *subject, clouds, returned, baseline });
+        let cloud_pool = Arc::new(CloudPool { backend: *backend, clouds, returned, baseline });
         let named = cases::all().into_iter().chain(sweep::all()).chain(changes::all());
         trials.extend(named.map(|(name, test)| {
-            let stable = Arc::clone(&stable);
-            Trial::ignorable_test(format!("{}::{name}", subject.name), move || Ok(test(&stable)))
-                .with_ignored_flag(subject.needs_lab)
+            let cloud_pool = Arc::clone(&cloud_pool);
+            Trial::ignorable_test(format!("{}::{name}", backend.name), move || {
+                Ok(test(&cloud_pool))
+            })
+            .with_ignored_flag(backend.needs_lab)
         }));
     }
     libtest_mimic::run(&arguments, trials).exit_code()
 }
 
-type Test = Box<dyn FnOnce(&Stable) -> Completion + Send>;
+type Test = Box<dyn FnOnce(&CloudPool) -> Completion + Send>;

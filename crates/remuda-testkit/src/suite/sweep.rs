@@ -8,8 +8,8 @@ use remuda_engine::{NodeState, Verdict};
 use serde_json::json;
 
 use super::faults::Fault;
-use super::rig::Rig;
-use super::{Stable, Test};
+use super::harness::Harness;
+use super::{CloudPool, Test};
 
 pub const FAULTS: [(Fault, &str); 6] = [
     (Fault::ErrorBefore, "error_before"),
@@ -21,7 +21,7 @@ pub const FAULTS: [(Fault, &str); 6] = [
 ];
 const AIMS: [(Aim, &str); 2] = [(Aim::Up, "up"), (Aim::Down, "down")];
 
-/// A run with no fault.
+/// What a run with no fault does, to compare faulty runs with.
 pub struct Baseline {
     up_calls: usize,
     down_calls: usize,
@@ -44,8 +44,9 @@ pub fn all() -> Vec<(String, Test)> {
                 if (fault, during) != (Fault::Interrupt, Aim::Down) {
                     let series = Series { fault, during, then };
                     let salt = tests.len() as u64;
-                    let test = move |stable: &Stable| {
-                        stable.run(async |rig| sweep(stable, rig, series, salt).await)
+                    let test = move |cloud_pool: &CloudPool| {
+                        cloud_pool
+                            .run(async |harness| sweep(cloud_pool, harness, series, salt).await)
                     };
                     tests.push((
                         format!("sweep::{fault_name}_in_{first}_then_{second}"),
@@ -59,25 +60,25 @@ pub fn all() -> Vec<(String, Test)> {
 }
 
 async fn sweep(
-    stable: &Stable,
-    rig: &Rig<'_>,
+    cloud_pool: &CloudPool,
+    harness: &Harness<'_>,
     series: Series,
     salt: u64,
 ) -> Result<(), super::Skip> {
-    let fleet = rig.fleet(json!({}));
-    if stable.baseline.get().is_none() {
-        let _ = stable.baseline.set(baseline(rig, &fleet).await);
+    let fleet = harness.fleet(json!({}));
+    if cloud_pool.baseline.get().is_none() {
+        let _ = cloud_pool.baseline.set(baseline(harness, &fleet).await);
     }
-    let baseline = stable.baseline.get().unwrap();
+    let baseline = cloud_pool.baseline.get().unwrap();
     let calls = if series.during == Aim::Up { baseline.up_calls } else { baseline.down_calls };
     let is_full = std::env::var("REMUDA_SWEEP").is_ok_and(|sweep| sweep == "full");
-    let Some(sample) = stable.subject.sample.filter(|_| !is_full) else {
+    let Some(sample) = cloud_pool.backend.sample.filter(|_| !is_full) else {
         // The number of calls varies from run to run, so go on until one has too few.
         let mut call = 1;
-        while case(rig, &fleet, baseline, series, call).await || call < calls {
+        while case(harness, &fleet, baseline, series, call).await || call < calls {
             call += 1;
         }
-        println!("{}: {series:?}: {call} cases", stable.subject.name);
+        println!("{}: {series:?}: {call} cases", cloud_pool.backend.name);
         return Ok(());
     };
     let seed = std::env::var("REMUDA_SEED")
@@ -86,68 +87,68 @@ async fn sweep(
     let series_count = all().len();
     let share = (sample + random.usize(..series_count)) / series_count;
     for call in random.choose_multiple(1..=calls, share) {
-        case(rig, &fleet, baseline, series, call).await;
+        case(harness, &fleet, baseline, series, call).await;
     }
     if share == 0 { Err(super::Skip("not in this sample")) } else { Ok(()) }
 }
 
-async fn baseline(rig: &Rig<'_>, fleet: &Fleet) -> Baseline {
-    let up = rig.command(fleet, Aim::Up, None).await;
+async fn baseline(harness: &Harness<'_>, fleet: &Fleet) -> Baseline {
+    let up = harness.command(fleet, Aim::Up, None).await;
     let up_calls = up.mutating_calls;
-    rig.machines_of(&up.done("up"), fleet);
-    let counts = rig.counts();
-    let down = rig.command(fleet, Aim::Down, None).await;
+    harness.machines_of(&up.done("up"), fleet);
+    let counts = harness.counts();
+    let down = harness.command(fleet, Aim::Down, None).await;
     let down_calls = down.mutating_calls;
     down.done("down");
-    rig.assert_empty("with no fault");
+    harness.assert_empty("with no fault");
     assert!(up_calls > 0 && down_calls > 0);
     Baseline { up_calls, down_calls, counts }
 }
 
 /// Returns whether the command got as far as the fault.
 async fn case(
-    rig: &Rig<'_>,
+    harness: &Harness<'_>,
     fleet: &Fleet,
     baseline: &Baseline,
     series: Series,
     call: usize,
 ) -> bool {
     if series.during == Aim::Down {
-        rig.up(fleet).await;
+        harness.up(fleet).await;
     }
-    let first = rig.command(fleet, series.during, Some((series.fault, call))).await;
+    let first = harness.command(fleet, series.during, Some((series.fault, call))).await;
     let has_fired = first.mutating_calls >= call;
-    let story = format!("{series:?} at call {call}:\n{}", first.log);
+    let history = format!("{series:?} at call {call}:\n{}", first.log);
     match &first.report {
         Some(report) if series.fault == Fault::Interrupt && has_fired => {
-            assert_eq!(report.verdict, Verdict::Interrupted, "{}\n{story}", report.complaint());
+            assert_eq!(report.verdict, Verdict::Interrupted, "{}\n{history}", report.complaint());
             assert!(
                 report.status.nodes.iter().all(|node| node.state == NodeState::Ready),
-                "{story}"
+                "{history}"
             );
             if report.status.nodes.is_empty() {
-                assert_eq!(rig.counts(), BTreeMap::new(), "{story}");
+                assert_eq!(harness.counts(), BTreeMap::new(), "{history}");
             }
         }
         // One bad answer is no reason to fail.
         Some(report) => {
-            assert_eq!(report.verdict, Verdict::Done, "{}\n{story}", report.complaint());
+            assert_eq!(report.verdict, Verdict::Done, "{}\n{history}", report.complaint());
             let expected =
                 if series.during == Aim::Up { &baseline.counts } else { &BTreeMap::new() };
-            assert_eq!(&rig.counts(), expected, "{story}");
+            assert_eq!(&harness.counts(), expected, "{history}");
         }
         None => {}
     }
-    let second = rig.command(fleet, series.then, None).await;
-    let mut story = format!("{story}then:\n{}", second.log);
-    let report = second.done(&story);
+    let second = harness.command(fleet, series.then, None).await;
+    let mut history = format!("{history}then:\n{}", second.log);
+    let report = second.done(&history);
     if series.then == Aim::Up {
-        assert_eq!(rig.counts(), baseline.counts, "{story}");
-        rig.machines_of(&report, fleet);
-        let last = rig.command(fleet, Aim::Down, None).await;
-        story += &format!("then:\n{}", last.log);
-        last.done(&story);
+        assert_eq!(harness.counts(), baseline.counts, "{history}");
+        harness.machines_of(&report, fleet);
+        let last = harness.command(fleet, Aim::Down, None).await;
+        history += &format!("then:\n{}", last.log);
+        last.done(&history);
     }
-    rig.assert_empty(&story);
+    harness.assert_empty(&history);
     has_fired
 }

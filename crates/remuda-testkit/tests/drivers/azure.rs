@@ -1,24 +1,24 @@
-use remuda_testkit::stand_in::azure::Subscription;
-use remuda_testkit::suite::{Subject, TestCloud};
+use remuda_testkit::fake::azure::Subscription;
+use remuda_testkit::suite::{Backend, TestCloud};
 use serde_json::json;
 
-pub const VM: Subject = Subject {
+pub const VM: Backend = Backend {
     sample: Some(44),
-    ..Subject::new("azure_vm", || throttled(Subscription::machines()))
+    ..Backend::new("azure_vm", || throttled(Subscription::machines()))
 };
 
 /// Private containers, which need more parts than public ones.
-pub const ACI: Subject = Subject {
+pub const ACI: Backend = Backend {
     sample: Some(22),
-    ..Subject::new("azure_aci", || {
+    ..Backend::new("azure_aci", || {
         let pool = json!({ "public_ip": "none", "ready": "booted" });
         throttled(Subscription { pool, ..Subscription::containers() })
     })
 };
 
-pub const AKS: Subject = Subject {
+pub const AKS: Backend = Backend {
     sample: Some(22),
-    ..Subject::new("azure_aks", || throttled(Subscription::agent_pools()))
+    ..Backend::new("azure_aks", || throttled(Subscription::agent_pools()))
 };
 
 fn throttled(subscription: Subscription) -> Box<dyn TestCloud> {

@@ -1,12 +1,12 @@
 use remuda_core::Environment;
-use remuda_testkit::stand_in::Server;
-use remuda_testkit::stand_in::cloudbroker::{self, DEPLOYMENT, EMAIL, PASSWORD, Platform, TYPES};
-use remuda_testkit::suite::{Inventory, Subject, TestCloud};
+use remuda_testkit::fake::Server;
+use remuda_testkit::fake::cloudbroker::{self, DEPLOYMENT, EMAIL, PASSWORD, Platform, TYPES};
+use remuda_testkit::suite::{Backend, Inventory, TestCloud};
 use serde_json::{Value, json};
 
-pub const SUBJECT: Subject = Subject {
+pub const BACKEND: Backend = Backend {
     sample: Some(44),
-    ..Subject::new("cloudbroker", || Box::new(CloudBroker(cloudbroker::start())))
+    ..Backend::new("cloudbroker", || Box::new(CloudBroker(cloudbroker::start())))
 };
 
 struct CloudBroker(Server<Platform>);

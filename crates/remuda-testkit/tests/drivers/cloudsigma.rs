@@ -1,12 +1,12 @@
 use remuda_core::Environment;
-use remuda_testkit::stand_in::Server;
-use remuda_testkit::stand_in::cloudsigma::{self, Cloud, EMAIL, GPU, IMAGE, IMAGE_NAME, PASSWORD};
-use remuda_testkit::suite::{Inventory, Subject, TestCloud};
+use remuda_testkit::fake::Server;
+use remuda_testkit::fake::cloudsigma::{self, Cloud, EMAIL, GPU, IMAGE, IMAGE_NAME, PASSWORD};
+use remuda_testkit::suite::{Backend, Inventory, TestCloud};
 use serde_json::{Value, json};
 
-pub const SUBJECT: Subject = Subject {
+pub const BACKEND: Backend = Backend {
     sample: Some(44),
-    ..Subject::new("cloudsigma", || Box::new(CloudSigma(cloudsigma::start())))
+    ..Backend::new("cloudsigma", || Box::new(CloudSigma(cloudsigma::start())))
 };
 
 struct CloudSigma(Server<Cloud>);

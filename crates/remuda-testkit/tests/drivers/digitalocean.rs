@@ -1,15 +1,15 @@
-use remuda_testkit::stand_in::digitalocean::DigitalOcean;
-use remuda_testkit::suite::Subject;
+use remuda_testkit::fake::digitalocean::DigitalOcean;
+use remuda_testkit::suite::Backend;
 
-pub const SUBJECT: Subject = Subject {
+pub const BACKEND: Backend = Backend {
     sample: Some(44),
-    ..Subject::new("digitalocean", || Box::new(DigitalOcean::start()))
+    ..Backend::new("digitalocean", || Box::new(DigitalOcean::start()))
 };
 
 /// The same, with every request and reply checked against DigitalOcean's OpenAPI file.
-pub const AGAINST_THE_SPEC: Subject = Subject {
+pub const AGAINST_THE_SPEC: Backend = Backend {
     name: "digitalocean_spec",
     start: || Box::new(DigitalOcean::start_checked()),
     needs_lab: true,
-    ..SUBJECT
+    ..BACKEND
 };

@@ -2,15 +2,15 @@ use std::time::Duration;
 
 use remuda_core::Environment;
 use remuda_testkit::moto::{AMI, Moto, Proxy};
-use remuda_testkit::suite::{Inventory, Subject, TestCloud};
+use remuda_testkit::suite::{Backend, Inventory, TestCloud};
 use serde_json::{Value, json};
 
-pub const SUBJECT: Subject = Subject {
+pub const BACKEND: Backend = Backend {
     needs_lab: true,
     instances: 3,
     poll: Duration::from_millis(50),
     sample: Some(44),
-    ..Subject::new("ec2", start)
+    ..Backend::new("ec2", start)
 };
 
 struct Ec2 {

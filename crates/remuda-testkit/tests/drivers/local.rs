@@ -2,11 +2,11 @@ use std::fs;
 
 use remuda_core::Environment;
 use remuda_testkit::processes;
-use remuda_testkit::suite::{Inventory, Subject, TestCloud};
+use remuda_testkit::suite::{Backend, Inventory, TestCloud};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub const SUBJECT: Subject = Subject::new("local", || Box::new(Local(TempDir::new().unwrap())));
+pub const BACKEND: Backend = Backend::new("local", || Box::new(Local(TempDir::new().unwrap())));
 
 struct Local(TempDir);
 

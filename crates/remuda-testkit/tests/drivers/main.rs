@@ -11,16 +11,16 @@ mod qemu;
 
 fn main() -> std::process::ExitCode {
     remuda_testkit::suite::main(&[
-        local::SUBJECT,
-        qemu::SUBJECT,
-        ec2::SUBJECT,
+        local::BACKEND,
+        qemu::BACKEND,
+        ec2::BACKEND,
         azure::VM,
         azure::ACI,
         azure::AKS,
-        openstack::SUBJECT,
-        cloudsigma::SUBJECT,
-        cloudbroker::SUBJECT,
-        digitalocean::SUBJECT,
+        openstack::BACKEND,
+        cloudsigma::BACKEND,
+        cloudbroker::BACKEND,
+        digitalocean::BACKEND,
         digitalocean::AGAINST_THE_SPEC,
     ])
 }

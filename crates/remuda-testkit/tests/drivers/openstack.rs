@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use remuda_core::Environment;
 use remuda_testkit::openstack::{FLAVOR, IMAGE, PAIRS, Project, Service, eventually};
-use remuda_testkit::suite::{Inventory, Subject, TestCloud};
+use remuda_testkit::suite::{Backend, Inventory, TestCloud};
 use serde_json::{Value, json};
 
-pub const SUBJECT: Subject = Subject {
+pub const BACKEND: Backend = Backend {
     needs_lab: true,
     instances: 4,
     poll: Duration::from_secs(1),
     sample: Some(8),
-    ..Subject::new("openstack", start)
+    ..Backend::new("openstack", start)
 };
 
 struct Lab {

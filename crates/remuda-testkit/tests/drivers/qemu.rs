@@ -1,14 +1,14 @@
 use remuda_core::Environment;
 use remuda_testkit::guest::Guests;
 use remuda_testkit::processes;
-use remuda_testkit::suite::{Inventory, Subject, TestCloud};
+use remuda_testkit::suite::{Backend, Inventory, TestCloud};
 use serde_json::{Value, json};
 
-pub const SUBJECT: Subject = Subject {
+pub const BACKEND: Backend = Backend {
     needs_lab: true,
     instances: 2,
     sample: Some(12),
-    ..Subject::new("qemu", || Box::new(Qemu(Guests::start())))
+    ..Backend::new("qemu", || Box::new(Qemu(Guests::start())))
 };
 
 struct Qemu(Guests);

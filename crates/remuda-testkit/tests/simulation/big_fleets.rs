@@ -1,6 +1,6 @@
 //! Fleets that are big enough to work from their last plan.
 
-use remuda_testkit::sim::Weather;
+use remuda_testkit::sim::FaultRates;
 
 use super::*;
 
@@ -13,16 +13,16 @@ fn big(count: usize) -> remuda_core::spec::Fleet {
 #[test]
 fn crashes_in_bad_weather_leave_one_of_everything_and_then_nothing() {
     scenario(async |sim| {
-        sim.cloud("a").weather = Weather {
+        sim.cloud("a").fault_rates = FaultRates {
             throttled: 0.02,
             error_before: 0.02,
             lost_reply: 0.02,
             slow: 0.01,
             ignored_delete: 0.02,
             lag: Duration::from_secs(2),
-            ..Weather::default()
+            ..FaultRates::default()
         };
-        let crash = Mishap::CrashAfter(Duration::from_secs(3));
+        let crash = Fault::CrashAfter(Duration::from_secs(3));
         assert!(sim.run_with(&big(NODES), Up, crash).await.is_none());
         assert_ends(&sim.run(&big(NODES), Up).await, Verdict::Done, "");
         sleep(SETTLE * 2).await;
@@ -39,7 +39,7 @@ fn crashes_in_bad_weather_leave_one_of_everything_and_then_nothing() {
 fn an_interrupt_stops_the_creates_that_wait_for_their_turn() {
     scenario(async |sim| {
         let (began, after) = (sim.clock.now(), Duration::from_secs(3));
-        let report = sim.run_with(&big(NODES * 4), Up, Mishap::InterruptAfter(after)).await;
+        let report = sim.run_with(&big(NODES * 4), Up, Fault::InterruptAfter(after)).await;
         assert_eq!(report.unwrap().verdict, Verdict::Interrupted);
         assert!(sim.ours().is_empty());
 

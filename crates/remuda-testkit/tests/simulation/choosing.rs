@@ -176,7 +176,7 @@ fn waiting_for_capacity_backs_off_and_ends_with_the_capacity_or_the_time() {
             let pools = json!({ "head": { "count": 2, "all_or_nothing": true }, "w": { "after": ["head"] } });
             let (began, goal) = (sim.clock.now(), Goal::new(fleet(pools), Up));
             let run = async {
-                let report = sim.pursue(goal, Mishap::None, waiting_for_capacity(HOUR * 6)).await;
+                let report = sim.apply(goal, Fault::None, waiting_for_capacity(HOUR * 6)).await;
                 (report.unwrap().verdict, (sim.clock.now() - began).as_secs() / 3600)
             };
             let relief = async {

@@ -1,7 +1,7 @@
 //! A computer whose clock is wrong for a while.
 
 use remuda_core::spec::Fleet;
-use remuda_testkit::sim::{Weather, limited};
+use remuda_testkit::sim::{FaultRates, limited};
 
 use super::*;
 
@@ -145,9 +145,9 @@ fn a_doubt_from_a_day_ahead_does_not_hold_up_a_teardown() {
         scenario(async |sim| {
             let pools = limited_to(json!({}));
             sim.computer.set_clock_ahead(24);
-            sim.cloud("a").weather.lost_reply = 0.3;
-            sim.run_with(&pools, Up, Mishap::CrashAfterWrite(write)).await;
-            sim.cloud("a").weather = Weather::default();
+            sim.cloud("a").fault_rates.lost_reply = 0.3;
+            sim.run_with(&pools, Up, Fault::CrashAfterWrite(write)).await;
+            sim.cloud("a").fault_rates = FaultRates::default();
             sim.computer.set_clock_ahead(0);
             if reboots {
                 sim.computer.reboot();
@@ -181,10 +181,10 @@ fn a_node_that_was_kept_for_debugging_a_day_ahead_goes_on_time() {
         let pool = json!({ "ready": "booted", "setup": "fail", "on_failure": "keep" });
         up_a_day_ahead(sim, &fleet(json!({ "w": pool }))).await;
         sim.computer.reboot();
-        sim.reap(Mishap::None).await;
+        sim.reap(Fault::None).await;
         assert_eq!(ids(sim, "machine").len(), 1);
         sleep(HOUR + SETTLE).await;
-        sim.reap(Mishap::None).await;
+        sim.reap(Fault::None).await;
         assert_eq!(ids(sim, "machine").len(), 0);
     });
 }

@@ -2,7 +2,7 @@
 //! volumes singly, and on one that makes them with their machine.
 
 use remuda_engine::Concern;
-use remuda_testkit::sim::Thing;
+use remuda_testkit::sim::SimResource;
 
 use super::*;
 
@@ -20,7 +20,7 @@ fn with(size: u32, keep: bool, changes: Value) -> remuda_core::spec::Fleet {
     pool_with(&json!({ "volumes": [{ "name": "data", "size": size, "keep": keep }] }), changes)
 }
 
-fn volumes(sim: &Sim) -> Vec<Thing> {
+fn volumes(sim: &Sim) -> Vec<SimResource> {
     sim.ours().into_iter().filter(|it| it.volume.is_some()).collect()
 }
 

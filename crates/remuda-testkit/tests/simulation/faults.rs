@@ -8,7 +8,7 @@ fn an_interrupt_rolls_back_what_is_not_ready() {
         let pools =
             json!({ "head": {}, "w": { "after": ["head"], "ready": "booted", "setup": "hang" } });
         let report = sim
-            .run_with(&fleet(pools), Up, Mishap::InterruptAfter(Duration::from_secs(90)))
+            .run_with(&fleet(pools), Up, Fault::InterruptAfter(Duration::from_secs(90)))
             .await
             .unwrap();
         assert_eq!(report.verdict, Verdict::Interrupted);
@@ -23,7 +23,7 @@ fn a_second_interrupt_names_what_remains() {
             .run_with(
                 &fleet(json!({ "w": {} })),
                 Up,
-                Mishap::InterruptTwiceAfter(Duration::from_secs(4)),
+                Fault::InterruptTwiceAfter(Duration::from_secs(4)),
             )
             .await;
         assert_ends(
@@ -51,7 +51,7 @@ fn down_during_up_is_handed_to_the_holder() {
 fn a_full_disk_sends_no_create() {
     scenario(async |sim| {
         let report = sim
-            .run_with(&fleet(json!({ "w": {} })), Up, Mishap::DiskFullFromWrite(0))
+            .run_with(&fleet(json!({ "w": {} })), Up, Fault::DiskFullFromWrite(0))
             .await
             .unwrap();
         assert_ends(&report, Verdict::Failed, "the disk is full");
@@ -64,7 +64,7 @@ fn a_repeat_after_a_crash_carries_the_same_token() {
     scenario(async |sim| {
         sim.cloud("a").refusals.insert("create machine".into(), ErrorKind::Unknown);
         let pools = fleet(json!({ "w": { "count": 2 } }));
-        sim.run_with(&pools, Up, Mishap::CrashAfter(Duration::from_secs(5))).await;
+        sim.run_with(&pools, Up, Fault::CrashAfter(Duration::from_secs(5))).await;
         let tokens = sim.cloud("a").recorded.clone();
         sim.cloud("a").refusals.clear();
         sleep(HOUR).await;
@@ -129,7 +129,7 @@ fn an_unreachable_cloud_holds_up_no_other() {
     scenario(async |sim| {
         let pools = fleet(json!({ "x": {}, "y": { "from": from(&[("b", "plain")]) } }));
         sim.run(&pools, Up).await;
-        sim.cloud("a").weather.unreachable = 1.0;
+        sim.cloud("a").fault_rates.unreachable = 1.0;
         assert_ends(
             &sim.run(&pools, Down).await,
             Verdict::Leftovers,
@@ -144,7 +144,7 @@ fn a_delete_that_is_accepted_and_ignored_is_reported() {
     scenario(async |sim| {
         let pools = fleet(json!({ "w": {} }));
         sim.run(&pools, Up).await;
-        sim.cloud("a").weather.ignored_delete = 1.0;
+        sim.cloud("a").fault_rates.ignored_delete = 1.0;
         assert_ends(
             &sim.run(&pools, Down).await,
             Verdict::Leftovers,
@@ -213,7 +213,7 @@ fn a_wait_that_the_cloud_asks_for_is_obeyed() {
     scenario(async |sim| {
         let wait = Duration::from_secs(30);
         sim.cloud("a").refusals.insert("create machine".into(), ErrorKind::Throttled(Some(wait)));
-        sim.run_with(&fleet(json!({ "w": {} })), Up, Mishap::CrashAfter(wait * 3)).await;
+        sim.run_with(&fleet(json!({ "w": {} })), Up, Fault::CrashAfter(wait * 3)).await;
         assert_eq!(sim.calls("a", "create machine"), 3);
     });
 }
@@ -221,15 +221,15 @@ fn a_wait_that_the_cloud_asks_for_is_obeyed() {
 #[test]
 fn down_waits_for_a_disk_that_is_listed_only_after_its_machine_has_gone() {
     let soon = Duration::from_secs(20);
-    for mishap in [Mishap::None, Mishap::CrashAfter(soon)] {
+    for fault in [Fault::None, Fault::CrashAfter(soon)] {
         scenario(async |sim| {
-            sim.cloud("a").weather.disk_stays = 1.0;
+            sim.cloud("a").fault_rates.disk_stays = 1.0;
             let pools = fleet(json!({ "w": {} }));
             sim.run(&pools, Up).await;
             let disk = sim.ours_of("disk").remove(0);
             sim.cloud("a").edit(&disk.resource.id).listed_from = disk.born + SETTLE;
 
-            if sim.run_with(&pools, Down, mishap).await.is_none() {
+            if sim.run_with(&pools, Down, fault).await.is_none() {
                 assert_eq!((ids(sim, "machine").len(), ids(sim, "disk").len()), (0, 1));
                 assert_eq!(sim.run(&pools, Down).await.verdict, Verdict::Done);
             }
@@ -255,7 +255,7 @@ fn a_spot_machine_that_will_not_go_still_shows_as_spot() {
         let from = json!([{ "cloud": "a", "type": "plain", "spot": true }]);
         let pools = fleet(json!({ "w": { "from": from } }));
         sim.run(&pools, Up).await;
-        sim.cloud("a").weather.ignored_delete = 1.0;
+        sim.cloud("a").fault_rates.ignored_delete = 1.0;
         let node = sim.run(&pools, Down).await.status.nodes.remove(0);
         assert_eq!((node.state, node.spot), (NodeState::Deleting, true));
     });

@@ -1,7 +1,7 @@
 //! A fleet that has been buying for a long time.
 
 use remuda_core::spec::Fleet;
-use remuda_testkit::sim::{Thing, limited};
+use remuda_testkit::sim::{SimResource, limited};
 
 use super::*;
 
@@ -47,12 +47,12 @@ fn old_intents_are_folded_and_the_spend_stays() {
     });
 }
 
-/// Makes another resource from the request that made `thing`.
-fn duplicate(sim: &Sim, kind: &'static str, thing: &Thing) -> String {
+/// Makes another resource from the request that made `item`.
+fn duplicate(sim: &Sim, kind: &'static str, item: &SimResource) -> String {
     let mut cloud = sim.cloud("a");
     let id = cloud.plant(kind, None);
     let twin = cloud.edit(&id);
-    (twin.resource.mark, twin.made_by) = (thing.made_by.clone(), thing.made_by.clone());
+    (twin.resource.mark, twin.made_by) = (item.made_by.clone(), item.made_by.clone());
     id
 }
 

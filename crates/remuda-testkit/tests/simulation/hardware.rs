@@ -4,11 +4,11 @@ use remuda_engine::{Freshness, Market, Rules};
 
 use super::*;
 
-fn sized(name: &str, gpus: u32, cpus: u32, memory_gib: u64, price: Option<f64>) -> Sale {
-    let mut sale = offer(name, "z1", 0.0).with("H100", gpus);
-    sale.0.price = price.and_then(Money::from_dollars);
-    (sale.0.cpus, sale.0.memory_mib) = (Some(cpus), Some(memory_gib << 10));
-    sale
+fn sized(name: &str, gpus: u32, cpus: u32, memory_gib: u64, price: Option<f64>) -> OfferBuilder {
+    let mut builder = offer(name, "z1", 0.0).with("H100", gpus);
+    builder.0.price = price.and_then(Money::from_dollars);
+    (builder.0.cpus, builder.0.memory_mib) = (Some(cpus), Some(memory_gib << 10));
+    builder
 }
 
 fn gpus(status: &remuda_engine::FleetStatus) -> Vec<Option<u32>> {

@@ -13,14 +13,14 @@ fn a_keeper_hands_over_secrets_only_from_the_environment_of_the_fleets_own_up() 
         let keys = json!({ "ready": "booted", "env": { "TOKEN": { "env": "TOKEN" } } });
         let [old, new] = ["one", "two"].map(|setup| pool_with(&keys, json!({ "setup": setup })));
         sim.run(&old, Up).await;
-        sim.run_with(&new, Up, Mishap::CrashBeforeWrite(0)).await;
+        sim.run_with(&new, Up, Fault::CrashBeforeWrite(0)).await;
         let mut updates = Vec::new();
         for secrets in [Secrets::Unknown, Secrets::Of(Arc::new(old)), Secrets::Of(Arc::new(new))] {
             let as_keeper = |mut session: Session| {
                 session.options_mut().secrets = secrets;
                 session.with_kind(RunKind::Maintain)
             };
-            sim.pursue(sim.goal().await, Mishap::None, as_keeper).await;
+            sim.apply(sim.goal().await, Fault::None, as_keeper).await;
             updates.push(sim.ours_of("machine")[0].updates);
         }
         assert_eq!(updates, [0, 0, 1]);
@@ -36,14 +36,14 @@ fn a_keeper_without_the_secrets_neither_finishes_nor_fails_an_update_that_has_be
                 ["one", "two"].map(|setup| pool_with(&keys, json!({ "setup": setup })));
             let new = limited(new, &json!({ "ttl": "1h" }));
             sim.run(&old, Up).await;
-            sim.run_with(&new, Up, Mishap::CrashAfterWrite(write)).await;
+            sim.run_with(&new, Up, Fault::CrashAfterWrite(write)).await;
             let before = sim.ours_of("machine")[0].updates;
             let pass = async || {
                 let as_keeper = |mut session: Session| {
                     session.options_mut().secrets = Secrets::Unknown;
                     session.with_kind(RunKind::Maintain)
                 };
-                sim.pursue(sim.goal().await, Mishap::None, as_keeper).await.unwrap()
+                sim.apply(sim.goal().await, Fault::None, as_keeper).await.unwrap()
             };
             assert_ne!(states(&pass().await), [NodeState::Unhealthy]);
             assert_eq!(sim.ours_of("machine")[0].updates, before);

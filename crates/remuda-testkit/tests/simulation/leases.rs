@@ -56,7 +56,7 @@ fn the_timeout_runs_from_a_leases_start() {
     scenario(async |sim| {
         sim.cloud("a").lease_delay = HOUR;
         let pools = fleet(json!({ "w": { "timeout": "5m", "from": from(&[("a", "leased")]) } }));
-        sim.run_with(&pools, Up, Mishap::CrashAfter(HOUR / 2)).await;
+        sim.run_with(&pools, Up, Fault::CrashAfter(HOUR / 2)).await;
         let mut session = sim.session(&pools, Up).await.unwrap();
         session.refresh(&mut Silent).await;
         assert_eq!(session.status().nodes[0].state, NodeState::Waiting);

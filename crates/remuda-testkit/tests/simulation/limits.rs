@@ -12,7 +12,7 @@ fn gpus(count: u32, limits: Value) -> Fleet {
 }
 
 async fn reap(sim: &Sim) -> Report {
-    sim.reap(Mishap::None).await.unwrap()
+    sim.reap(Fault::None).await.unwrap()
 }
 
 #[test]
@@ -21,7 +21,7 @@ fn a_limit_that_passes_as_a_pass_ends_is_left_to_the_next_and_is_no_failed_teard
         scenario(async |sim| {
             sell(sim, "a", [offer("x", "z1", 2.0)]);
             sim.run(&gpus(1, limits.clone()), Up).await;
-            let report = sim.reap(Mishap::SlowRenewal(2 * HOUR)).await.unwrap();
+            let report = sim.reap(Fault::SlowRenewal(2 * HOUR)).await.unwrap();
             assert_eq!((report.verdict, report.expired), (Verdict::Done, None));
             assert!(report.alarm.unwrap() - sim.clock.now() < Duration::from_secs(1));
             assert!(reap(sim).await.expired.is_some());
@@ -192,7 +192,7 @@ fn the_time_limit_is_stored_with_the_first_intent_and_no_up_moves_it() {
     for write in 0..12 {
         scenario(async |sim| {
             let pools = limited(fleet(json!({ "w": {} })), &json!({ "ttl": "2h" }));
-            sim.run_with(&pools, Up, Mishap::CrashAfterWrite(write)).await;
+            sim.run_with(&pools, Up, Fault::CrashAfterWrite(write)).await;
             sleep(HOUR).await;
             let had_bought = !ids(sim, "machine").is_empty();
             assert_eq!(sim.run(&pools, Up).await.verdict, Verdict::Done);
@@ -218,7 +218,7 @@ fn a_fleet_past_its_time_is_not_called_down_while_it_stands() {
         let pools = limited(fleet(json!({ "w": {} })), &json!({ "ttl": "1h" }));
         sim.run(&pools, Up).await;
         sleep(HOUR).await;
-        let report = sim.run_with(&pools, Up, Mishap::DiskFullFromWrite(0)).await.unwrap();
+        let report = sim.run_with(&pools, Up, Fault::DiskFullFromWrite(0)).await.unwrap();
         assert_ends(&report, Verdict::Leftovers, "has to be brought down: its time ran out");
         assert_eq!(ids(sim, "machine").len(), 1);
     });
@@ -234,7 +234,7 @@ fn an_extension_moves_the_timers_and_outlives_an_up() {
         let end = sim.run(&pools, Up).await.status.expires_at;
         assert_eq!(timers(), [end; 2]);
         let until = end.map(|end| end + HOUR * 2);
-        sim.pursue(Goal { until, ..sim.goal().await }, Mishap::None, |it| {
+        sim.apply(Goal { until, ..sim.goal().await }, Fault::None, |it| {
             it.with_kind(RunKind::Edit)
         })
         .await;
@@ -263,7 +263,7 @@ fn an_idle_node_goes_and_only_the_user_brings_it_back() {
         sim.cloud("a").edit(&machines[1]).idle_for = Some(HOUR / 3);
         for _ in 0..2 {
             let report = sim
-                .pursue(sim.goal().await, Mishap::None, |it| it.with_kind(RunKind::Repair))
+                .apply(sim.goal().await, Fault::None, |it| it.with_kind(RunKind::Repair))
                 .await
                 .unwrap();
             assert_eq!(
@@ -281,7 +281,7 @@ fn a_reap_buys_nothing_for_an_up_that_crashed_and_charges_nothing_that_never_was
         scenario(async |sim| {
             let pools = json!({ "w": { "from": [{ "cloud": "a", "type": "x", "price": 100 }] } });
             let pools = limited(fleet(pools), &json!({ "budget": { "total": 50 } }));
-            sim.run_with(&pools, Up, Mishap::CrashAfterWrite(write)).await;
+            sim.run_with(&pools, Up, Fault::CrashAfterWrite(write)).await;
             sleep(HOUR).await;
             let launches = sim.calls("a", "create machine");
             let expired = reap(sim).await.expired.is_some();
@@ -346,7 +346,7 @@ fn an_extension_does_not_fail_the_up_that_it_meets() {
         let until = Some(sim.clock.now() + HOUR * 5);
         let extend = async {
             sleep(Duration::from_secs(3)).await;
-            sim.pursue(Goal { until, ..sim.goal().await }, Mishap::None, |it| {
+            sim.apply(Goal { until, ..sim.goal().await }, Fault::None, |it| {
                 it.with_kind(RunKind::Edit)
             })
             .await
@@ -367,7 +367,7 @@ fn a_price_that_rises_during_the_wait_for_capacity_is_seen() {
             sell(sim, "a", [offer("x", "z1", 3.0)]);
             sim.cloud("a").capacity.clear();
         };
-        let run = sim.pursue(goal, Mishap::None, waiting_for_capacity(HOUR * 2));
+        let run = sim.apply(goal, Fault::None, waiting_for_capacity(HOUR * 2));
         assert_ends(
             &tokio::join!(run, rise).0.unwrap(),
             Verdict::Failed,

@@ -29,7 +29,7 @@ use remuda_core::market::Money;
 use remuda_core::state::Aim::{Down, Up};
 use remuda_core::state::Goal;
 use remuda_engine::{Action, NodeState, Report, RunKind, Session, Silent, Task, Verdict};
-use remuda_testkit::sim::{Mishap, SETTLE, Sale, Sim, fleet, offer, simulate};
+use remuda_testkit::sim::{Fault, OfferBuilder, SETTLE, Sim, fleet, offer, simulate};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -59,8 +59,8 @@ fn clouds(report: &Report) -> Vec<&str> {
     report.status.nodes.iter().map(|node| node.cloud.as_str()).collect()
 }
 
-fn sell(sim: &Sim, cloud: &str, offers: impl IntoIterator<Item = Sale>) {
-    sim.cloud(cloud).offers = offers.into_iter().map(|sale| sale.0).collect();
+fn sell(sim: &Sim, cloud: &str, offers: impl IntoIterator<Item = OfferBuilder>) {
+    sim.cloud(cloud).offers = offers.into_iter().map(|builder| builder.0).collect();
 }
 
 /// Each node's cloud, type and zone.
@@ -81,7 +81,7 @@ async fn objection(sim: &Sim, fleet: &remuda_core::spec::Fleet) -> String {
 }
 
 fn ids(sim: &Sim, kind: &str) -> Vec<String> {
-    sim.ours_of(kind).into_iter().map(|thing| thing.resource.id).collect()
+    sim.ours_of(kind).into_iter().map(|item| item.resource.id).collect()
 }
 
 #[track_caller]
@@ -106,11 +106,11 @@ fn pool_with(keys: &Value, changes: Value) -> remuda_core::spec::Fleet {
 }
 
 async fn pass(sim: &Sim) -> Report {
-    sim.pass(Mishap::None).await.unwrap()
+    sim.pass(Fault::None).await.unwrap()
 }
 
 async fn perform(sim: &Sim, task: Task) -> Report {
-    sim.perform(&task, Mishap::None).await.unwrap()
+    sim.perform(&task, Fault::None).await.unwrap()
 }
 
 /// As `status` does it.

@@ -132,7 +132,7 @@ fn a_start_is_billed_though_no_listing_follows_it() {
         sim.run(&pool(json!({ "count": 1, "from": from })), Up).await;
         perform(sim, Task::Stop { nodes: Vec::new() }).await;
         sleep(HOUR).await;
-        sim.perform(&Task::Start { nodes: Vec::new() }, Mishap::CrashAfterWrite(1)).await;
+        sim.perform(&Task::Start { nodes: Vec::new() }, Fault::CrashAfterWrite(1)).await;
         sleep(HOUR * 10).await;
         assert_eq!(sim.calls("a", "power On"), 1);
         assert!((status(sim).await.spent.dollars() - 10.0).abs() < 0.1);

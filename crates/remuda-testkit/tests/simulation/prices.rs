@@ -216,7 +216,7 @@ fn the_hourly_budget_leaves_room_for_disks_and_addresses_and_counts_a_kept_one_o
         let task = Task::Replace { nodes: names(&["w-0"]) };
         assert!(sim.plan(&pools, Up, Some(&task)).await.unwrap().nodes[0].deletes_first.is_some());
         let replace = |mut session: Session| (session.set_task(&task).unwrap(), session).1;
-        let report = sim.pursue(Goal::new(pools, Up), Mishap::None, replace).await.unwrap();
+        let report = sim.apply(Goal::new(pools, Up), Fault::None, replace).await.unwrap();
         assert!(report.verdict == Verdict::Done && ids(sim, "machine") != old);
     });
 }

@@ -82,7 +82,7 @@ fn the_plan_says_where_the_old_machine_goes_first() {
             assert!(plan.nodes.iter().all(|it| it.deletes_first.as_deref() == why), "{plan:?}");
             assert_eq!(erased(&plan), ["w-0 boot disk", "w-1 boot disk"]);
             let replace = |mut session: Session| (session.set_task(&task).unwrap(), session).1;
-            let report = sim.pursue(Goal::new(limited, Up), Mishap::None, replace).await.unwrap();
+            let report = sim.apply(Goal::new(limited, Up), Fault::None, replace).await.unwrap();
             assert_eq!(
                 (report.verdict, peak(sim)),
                 (Verdict::Done, if why.is_some() { 2 } else { 3 })
@@ -103,7 +103,7 @@ fn a_node_that_the_confirmed_plan_did_not_name_is_not_replaced() {
             session
         };
         let report =
-            sim.pursue(Goal::new(pool("new", json!({})), Up), Mishap::None, confirm).await.unwrap();
+            sim.apply(Goal::new(pool("new", json!({})), Up), Fault::None, confirm).await.unwrap();
         assert_ends(&report, Verdict::Failed, "the plan that you confirmed");
         assert_eq!(ids(sim, "machine"), old);
     });
@@ -157,7 +157,7 @@ fn a_lease_outlasts_the_nodes_that_fail_to_boot_on_it() {
     scenario(async |sim| {
         let report = sim.run(&pool("leased", json!({ "setup": "fail" })), Up).await;
         assert_ends(&report, Verdict::Failed, "stays for the next `up`");
-        sim.reap(Mishap::None).await;
+        sim.reap(Fault::None).await;
         let lease = sim.ours_of("lease").remove(0).resource;
         assert_eq!((lease.attribute("hosts"), ids(sim, "machine").len()), (Some("2"), 0));
         assert_eq!(sim.run(&pool("leased", json!({})), Up).await.verdict, Verdict::Done);

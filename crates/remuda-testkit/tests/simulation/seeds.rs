@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use remuda_testkit::sim::Carelessness;
-use remuda_testkit::sim::story::{commands, play};
+use remuda_testkit::sim::DriverBug;
+use remuda_testkit::sim::scenario::{commands, play};
 
 fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().unwrap())
@@ -36,9 +36,9 @@ fn for_each_seed(usual_count: u64, play: fn(u64) -> Result<(), String>) {
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed))
         {
             let result = std::panic::catch_unwind(|| play(seed));
-            if let Err(story) = result.unwrap_or_else(|_| Err(format!("seed {seed} panicked"))) {
+            if let Err(scenario) = result.unwrap_or_else(|_| Err(format!("seed {seed} panicked"))) {
                 next.store(seeds.end, Ordering::Relaxed);
-                panic!("{story}\nrepeat it with REMUDA_SEED={seed}");
+                panic!("{scenario}\nrepeat it with REMUDA_SEED={seed}");
             }
         }
     };
@@ -60,10 +60,10 @@ fn a_seed_plays_the_same_every_time() {
 
 #[test]
 fn a_careless_driver_is_caught() {
-    use Carelessness::*;
-    for careless in [OmitsTheMark, TakesAFailedListingForEmpty, DeletesAllThatIsAttached] {
-        let seed = (0..200).find(|seed| play(*seed, Some(careless)).is_err());
-        let seed = seed.unwrap_or_else(|| panic!("{careless:?} went unnoticed"));
+    use DriverBug::*;
+    for driver_bug in [OmitsTheMark, TakesAFailedListingForEmpty, DeletesAllThatIsAttached] {
+        let seed = (0..200).find(|seed| play(*seed, Some(driver_bug)).is_err());
+        let seed = seed.unwrap_or_else(|| panic!("{driver_bug:?} went unnoticed"));
         assert!(play(seed, None).is_ok(), "seed {seed} fails with a careful driver too");
     }
 }

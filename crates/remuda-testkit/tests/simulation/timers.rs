@@ -89,7 +89,7 @@ fn nodes_that_an_interrupt_gives_back_leave_no_early_timer() {
         let mut slow = pool("plain", 3);
         (slow["ready"], slow["setup"]) = (json!("booted"), json!("hang"));
         let pools = limited(fleet(json!({ "w": pool("plain", 1), "slow": slow })), &total(24));
-        sim.run_with(&pools, Up, Mishap::InterruptAfter(HOUR / 30)).await;
+        sim.run_with(&pools, Up, Fault::InterruptAfter(HOUR / 30)).await;
         assert_eq!(hours(sim, "machine", began), [Some(24)]);
     });
 }
@@ -158,7 +158,7 @@ fn a_lease_is_not_cut_short_for_machines_that_never_come() {
         sim.run(&of("leased", 1, total(24)), Up).await;
         sim.cloud("b").refusals.insert("create machine".into(), ErrorKind::Unknown);
         let pools = fleet(json!({ "w": pool("leased", 1), "absent": absent }));
-        sim.run_with(&limited(pools, &total(24)), Up, Mishap::CrashAfter(HOUR / 60)).await;
+        sim.run_with(&limited(pools, &total(24)), Up, Fault::CrashAfter(HOUR / 60)).await;
         assert!(sim.calls("b", "create machine") > 0);
         assert_eq!(hours(sim, "lease", began), [Some(24)]);
     });

@@ -69,7 +69,7 @@ fn a_bring_up_that_crashed_is_left_as_it_is_until_its_pool_is_mended() {
         scenario(async |sim| {
             let w = json!({ "count": 2, "ready": "booted", "from": from(&[("a", "leased")]) });
             let pools = fleet(json!({ "w": w }));
-            sim.run_with(&pools, Up, Mishap::CrashAfterWrite(write)).await;
+            sim.run_with(&pools, Up, Fault::CrashAfterWrite(write)).await;
             sleep(HOUR).await;
             refuse(sim, "a", "boot w");
             let before = (ids(sim, "machine"), ids(sim, "lease"), sim.calls("a", "create"));

@@ -62,8 +62,7 @@ fn a_pass_finishes_an_update_that_a_crash_cut_short_at_any_write() {
     for write in 0..6 {
         scenario(async |sim| {
             sim.run(&pool(json!({})), Up).await;
-            sim.run_with(&pool(json!({ "setup": "new" })), Up, Mishap::CrashAfterWrite(write))
-                .await;
+            sim.run_with(&pool(json!({ "setup": "new" })), Up, Fault::CrashAfterWrite(write)).await;
             assert_eq!(pass(sim).await.verdict, Verdict::Done);
             assert_eq!((setups(sim), sim.calls("a", "delete")), (names(&["new"; 3]), 0));
         });
@@ -130,8 +129,7 @@ fn an_update_that_a_new_type_overtakes_costs_no_machine() {
         scenario(async |sim| {
             sim.run(&pool(json!({})), Up).await;
             let machines = ids(sim, "machine");
-            sim.run_with(&pool(json!({ "setup": "new" })), Up, Mishap::CrashAfterWrite(write))
-                .await;
+            sim.run_with(&pool(json!({ "setup": "new" })), Up, Fault::CrashAfterWrite(write)).await;
             sim.cloud("a").capacity.insert("other".into(), 0);
             let other = pool(json!({ "setup": "new", "from": from(&[("a", "other")]) }));
             assert_ends(&sim.run(&other, Up).await, Verdict::Failed, "sold out");
@@ -182,7 +180,7 @@ fn a_healthy_node_does_not_prove_an_update_that_never_reached_it() {
         sim.cloud("a").edit(&machine).health = Health::Healthy;
         sim.cloud("a").capacity.insert("other".into(), 0);
         sim.run(&with(json!({ "from": from(&[("a", "other")]) })), Up).await;
-        sim.pursue(Goal::new(with(json!({})), Up), Mishap::None, |it| it.with_kind(RunKind::Edit))
+        sim.apply(Goal::new(with(json!({})), Up), Fault::None, |it| it.with_kind(RunKind::Edit))
             .await;
         assert_eq!(sim.run(&with(json!({})), Up).await.verdict, Verdict::Done);
         assert_eq!(setups(sim), ["new"]);

@@ -1,5 +1,5 @@
-//! The real command, with one fleet on four stand-ins.
-#![allow(dead_code, reason = "the suite's subjects come with more than is used here")]
+//! The real command, with one fleet on four fakes.
+#![allow(dead_code, reason = "the suite's backends come with more than is used here")]
 
 #[path = "../../../remuda-testkit/tests/drivers/azure.rs"]
 mod azure;
@@ -10,13 +10,13 @@ mod cloudsigma;
 #[path = "../../../remuda-testkit/tests/drivers/digitalocean.rs"]
 mod digitalocean;
 
-use remuda_testkit::suite::{Inventory, Subject, TestCloud};
+use remuda_testkit::suite::{Backend, Inventory, TestCloud};
 use remuda_testkit::user::{Ran, User};
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-const SUBJECTS: [Subject; 4] =
-    [azure::VM, cloudbroker::SUBJECT, cloudsigma::SUBJECT, digitalocean::SUBJECT];
+const BACKENDS: [Backend; 4] =
+    [azure::VM, cloudbroker::BACKEND, cloudsigma::BACKEND, digitalocean::BACKEND];
 
 /// A pool of two on each cloud, named after it.
 struct Fleet {
@@ -30,13 +30,13 @@ struct Fleet {
 impl Fleet {
     fn new() -> Self {
         let mut user = User::new(env!("CARGO_BIN_EXE_remuda"));
-        let clouds = SUBJECTS.map(|subject| {
-            let cloud = (subject.start)();
+        let clouds = BACKENDS.map(|backend| {
+            let cloud = (backend.start)();
             for (name, value) in cloud.environment().vars() {
                 user.variables.insert(name.to_owned(), value.to_owned());
             }
             let before = cloud.inventory();
-            (subject.name, cloud, before)
+            (backend.name, cloud, before)
         });
         let nowhere = TcpSocket::new_v4().unwrap();
         nowhere.bind(([127, 0, 0, 1], 0).into()).unwrap();
@@ -108,7 +108,7 @@ fn with_one_cloud_unreachable_the_others_finish_and_the_exit_code_is_3() {
 fn a_cloud_that_was_never_reached_holds_nothing_and_holds_up_no_other() {
     let (fleet, lost) = (Fleet::new(), "cloudsigma");
     fleet.run("up", Some(lost)).exits(1).says("cannot reach");
-    let others = SUBJECTS.map(|subject| subject.name).into_iter().filter(|name| *name != lost);
+    let others = BACKENDS.map(|backend| backend.name).into_iter().filter(|name| *name != lost);
     assert_eq!(fleet.in_use(), Vec::from_iter(others));
     fleet.run("down", Some(lost)).exits(0);
     assert_eq!(fleet.in_use(), [""; 0]);

@@ -1,4 +1,4 @@
-//! The real binary, and real guests under `qemu`. A boot is slow, so one test tells a long story.
+//! The real binary, and real guests under `qemu`. A boot is slow, so one test covers a long scenario.
 
 use std::fs;
 use std::io::{ErrorKind, Read, Write};
@@ -40,7 +40,7 @@ exec python3 -m http.server 8000 --bind $REMUDA_PRIVATE_IP --directory /data
 const VOLUMES: &str = "cat /moved/note; ! mountpoint -q /scratch || echo stale
     df -BG --output=size /more /moved /data | tail -n 3 | tr -d ' '";
 
-/// The pool that most of the story has, with `changes`.
+/// The pool that most of the scenario uses, with `changes`.
 fn serving(changes: Value) -> Value {
     let mut keys = json!({
         "ports": [22, 8000],

@@ -2,10 +2,10 @@
 
 use remuda_core::state::Aim;
 use remuda_engine::{NodeState, Verdict};
-use remuda_testkit::stand_in::azure::{Azure, CLUSTER_GROUP, Shortage, Subscription, refusal};
+use remuda_testkit::fake::azure::{Azure, CLUSTER_GROUP, Shortage, Subscription, refusal};
 use serde_json::json;
 
-use super::{assert_says, complaint, fleet, last_put, rig};
+use super::{assert_says, complaint, fleet, harness, last_put};
 
 #[tokio::test]
 async fn another_operation_in_progress_is_waited_out() {
@@ -16,13 +16,13 @@ async fn another_operation_in_progress_is_waited_out() {
         let is_refused = request.method == "PUT" && refusals.next().is_some();
         is_refused.then(|| refusal(409, "OperationNotAllowed", words))
     });
-    let rig = rig(&subscription).await;
+    let harness = harness(&subscription).await;
     let placement = json!({
         "name": "gpu", "spot": true, "root_disk": "200GB", "os_sku": "AzureLinux",
         "node_labels": { "kaito.sh/workspace": "chat" }, "taints": ["sku=gpu:NoSchedule"],
     });
-    let fleet = fleet(&rig, json!({ "count": 3 }), placement);
-    assert_says(&rig.up(&fleet).await[0], "/agentpools/gpu");
+    let fleet = fleet(&harness, json!({ "count": 3 }), placement);
+    assert_says(&harness.up(&fleet).await[0], "/agentpools/gpu");
 
     let mut sent = last_put(&subscription.azure, "/agentPools/");
     assert_eq!(
@@ -36,7 +36,7 @@ async fn another_operation_in_progress_is_waited_out() {
         "scaleSetPriority": "Spot", "scaleSetEvictionPolicy": "Delete",
     });
     assert_eq!(sent["properties"], expected);
-    rig.down(&fleet).await;
+    harness.down(&fleet).await;
 }
 
 #[tokio::test]
@@ -48,52 +48,56 @@ async fn a_pool_that_cannot_be_had_is_removed_and_the_cause_is_told() {
     ] {
         let subscription = Subscription::agent_pools();
         subscription.azure.run_short(Subscription::SIZES[0], shortage);
-        let rig = rig(&subscription).await;
+        let harness = harness(&subscription).await;
         let said =
-            complaint(&rig, &fleet(&rig, json!({}), json!({})), Aim::Up, Verdict::Failed).await;
+            complaint(&harness, &fleet(&harness, json!({}), json!({})), Aim::Up, Verdict::Failed)
+                .await;
         assert_says(&said, words);
         assert!(
             !said.contains("a cloud refused the request"),
             "no other placement is tried: {said}"
         );
-        rig.assert_empty(words);
+        harness.assert_empty(words);
     }
 }
 
 #[tokio::test]
 async fn the_fleet_goes_down_after_its_cluster_has_gone() {
     let subscription = Subscription::agent_pools();
-    let rig = rig(&subscription).await;
-    let fleet = fleet(&rig, json!({}), json!({}));
-    rig.up(&fleet).await;
+    let harness = harness(&subscription).await;
+    let fleet = fleet(&harness, json!({}), json!({}));
+    harness.up(&fleet).await;
     subscription.azure.remove(&Azure::group_id(CLUSTER_GROUP));
-    rig.command(&fleet, Aim::Down, None).await.done("down");
-    assert_says(&complaint(&rig, &fleet, Aim::Up, Verdict::Failed).await, "ResourceGroupNotFound");
+    harness.command(&fleet, Aim::Down, None).await.done("down");
+    assert_says(
+        &complaint(&harness, &fleet, Aim::Up, Verdict::Failed).await,
+        "ResourceGroupNotFound",
+    );
 }
 
 #[tokio::test]
 async fn a_replacement_under_the_same_name_waits_for_the_old_pool_to_go() {
     let subscription = Subscription::agent_pools();
-    let rig = rig(&subscription).await;
-    let of = |size| fleet(&rig, json!({}), json!({ "agent_pool": "gpu", "type": size }));
+    let harness = harness(&subscription).await;
+    let of = |size| fleet(&harness, json!({}), json!({ "agent_pool": "gpu", "type": size }));
     let [old, new] = Subscription::SIZES.map(of);
-    let pools = rig.up(&old).await;
-    let preview = rig.surveyed(&new).await.preview();
+    let pools = harness.up(&old).await;
+    let preview = harness.surveyed(&new).await.preview();
     assert_says(&format!("{:?}", preview.nodes[0]), "both machines would have the name `gpu`");
-    assert_eq!(rig.up(&new).await, pools);
+    assert_eq!(harness.up(&new).await, pools);
     let pool = subscription.azure.get(&pools[0]).unwrap();
     assert_eq!(pool["properties"]["vmSize"], Subscription::SIZES[1]);
-    rig.down(&new).await;
+    harness.down(&new).await;
 }
 
 #[tokio::test]
 async fn a_pool_whose_spot_machine_was_evicted_is_lost_and_not_stopped() {
     let subscription = Subscription::agent_pools();
-    let rig = rig(&subscription).await;
-    let fleet = fleet(&rig, json!({}), json!({ "spot": true }));
-    let old = rig.up(&fleet).await;
+    let harness = harness(&subscription).await;
+    let fleet = fleet(&harness, json!({}), json!({ "spot": true }));
+    let old = harness.up(&fleet).await;
     subscription.azure.evict(&old[0]);
-    rig.await_states(&fleet, &[NodeState::Deleting]).await;
-    assert_ne!(rig.up(&fleet).await, old);
-    rig.down(&fleet).await;
+    harness.await_states(&fleet, &[NodeState::Deleting]).await;
+    assert_ne!(harness.up(&fleet).await, old);
+    harness.down(&fleet).await;
 }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use remuda_core::state::Aim;
 use remuda_engine::{Action, Verdict};
-use remuda_testkit::stand_in::azure::{Azure, REGION, Subscription, refusal};
+use remuda_testkit::fake::azure::{Azure, REGION, Subscription, refusal};
 use remuda_testkit::suite::Fault;
 use serde_json::{Value, json};
 
-use super::{assert_says, complaint, fleet, rig};
+use super::{assert_says, complaint, fleet, harness};
 
 const NETWORKS: &str = "Microsoft.Network/virtualNetworks";
 
@@ -44,19 +44,19 @@ async fn what_exists_is_used_and_never_written_to() {
     let key = Azure::id("Team", "Microsoft.Compute/sshPublicKeys", "mine");
     azure.put(&guard, theirs());
     azure.put(&key, json!({ "location": REGION, "properties": { "publicKey": "ssh-rsa MINE" } }));
-    let rig = rig(&subscription).await;
+    let harness = harness(&subscription).await;
     let lent = json!({ "network": "team/core", "subnet": "gpus", "security_group": "guard", "key_name": "mine" });
-    let fleet = fleet(&rig, json!({ "ports": null }), lent);
+    let fleet = fleet(&harness, json!({ "ports": null }), lent);
 
-    let up = rig.command(&fleet, Aim::Up, None).await;
+    let up = harness.command(&fleet, Aim::Up, None).await;
     assert_says(&up.log, "borrowing resource-group");
     assert!(up.done("up").status.nodes[0].private_ip.as_ref().unwrap().starts_with("172.16.0."));
     assert_says(&azure.all("virtual-machine")[0].to_string(), "ssh-rsa MINE");
-    assert!(rig.surveyed(&fleet).await.preview().is_empty());
-    let down = rig.command(&fleet, Aim::Down, None).await;
+    assert!(harness.surveyed(&fleet).await.preview().is_empty());
+    let down = harness.command(&fleet, Aim::Down, None).await;
     assert!(!down.log.contains("resource-group"), "{}", down.log);
     down.done("down");
-    rig.assert_empty("after down");
+    harness.assert_empty("after down");
 
     let lent = [Azure::group_id("Team"), format!("{network}/subnets/GPUs"), network, guard, key];
     let changes = azure.requests().into_iter().filter(|request| request.method != "GET");
@@ -68,16 +68,16 @@ async fn what_exists_is_used_and_never_written_to() {
 #[tokio::test]
 async fn what_is_absent_is_made_and_removed_whichever_call_a_crash_follows() {
     let subscription = in_group("New");
-    let rig = rig(&subscription).await;
-    let fleet = fleet(&rig, json!({}), json!({ "network": "core", "subnet": "gpus" }));
+    let harness = harness(&subscription).await;
+    let fleet = fleet(&harness, json!({}), json!({ "network": "core", "subnet": "gpus" }));
     for call in 1..=4 {
-        rig.command(&fleet, Aim::Up, Some((Fault::CrashAfter, call))).await;
+        harness.command(&fleet, Aim::Up, Some((Fault::CrashAfter, call))).await;
         if call % 2 == 0 {
-            rig.up(&fleet).await;
+            harness.up(&fleet).await;
             assert!(subscription.azure.get(&Azure::id("New", NETWORKS, "core")).is_some());
-            assert_eq!(rig.counts()["subnet"], 1);
+            assert_eq!(harness.counts()["subnet"], 1);
         }
-        rig.down(&fleet).await;
+        harness.down(&fleet).await;
     }
 }
 
@@ -85,21 +85,21 @@ async fn what_is_absent_is_made_and_removed_whichever_call_a_crash_follows() {
 async fn an_absent_subnet_takes_a_free_range_of_a_borrowed_network() {
     let subscription = Subscription::machines();
     lend_network(&subscription.azure, "Hub");
-    let rig = rig(&subscription).await;
-    let fleet_in = |keys| fleet(&rig, json!({}), keys);
+    let harness = harness(&subscription).await;
+    let fleet_in = |keys| fleet(&harness, json!({}), keys);
     let free = fleet_in(json!({ "network": "hub/core", "subnet": "work" }));
-    let nodes = rig.command(&free, Aim::Up, None).await.done("up").status.nodes;
+    let nodes = harness.command(&free, Aim::Up, None).await.done("up").status.nodes;
     assert!(nodes[0].private_ip.as_ref().unwrap().starts_with("172.16.1."));
-    assert_says(&rig.added()["subnet"][0], "/core/subnets/work-remuda-");
-    rig.down(&free).await;
+    assert_says(&harness.added()["subnet"][0], "/core/subnets/work-remuda-");
+    harness.down(&free).await;
 
     for (keys, words) in [
         (json!({ "network": "hub/core", "subnet_range": "172.16.0.128/25" }), "overlaps"),
         (json!({ "network": "hub/absent" }), "Azure has no"),
     ] {
         let refused = fleet_in(keys);
-        assert_says(&complaint(&rig, &refused, Aim::Up, Verdict::Failed).await, words);
-        rig.assert_empty(words);
+        assert_says(&complaint(&harness, &refused, Aim::Up, Verdict::Failed).await, words);
+        harness.assert_empty(words);
     }
 }
 
@@ -107,23 +107,23 @@ async fn an_absent_subnet_takes_a_free_range_of_a_borrowed_network() {
 async fn a_group_of_ours_that_holds_something_foreign_stays_until_that_has_gone() {
     let subscription = in_group("New");
     let azure = &subscription.azure;
-    let rig = rig(&subscription).await;
-    let fleet = fleet(&rig, json!({}), json!({}));
-    rig.up(&fleet).await;
+    let harness = harness(&subscription).await;
+    let fleet = fleet(&harness, json!({}), json!({}));
+    harness.up(&fleet).await;
     let data = Azure::id("New", "Microsoft.Storage/storageAccounts", "results");
     azure.put(&data, theirs());
-    rig.let_settle(&fleet).await;
+    harness.let_settle(&fleet).await;
     assert_says(
-        &complaint(&rig, &fleet, Aim::Down, Verdict::Leftovers).await,
+        &complaint(&harness, &fleet, Aim::Down, Verdict::Leftovers).await,
         "storageaccounts/results",
     );
-    assert_eq!(Vec::from_iter(rig.counts().into_keys()), ["other", "resource-group"]);
+    assert_eq!(Vec::from_iter(harness.counts().into_keys()), ["other", "resource-group"]);
 
     // The next fleet takes the group up again, as its own.
-    rig.up(&fleet).await;
+    harness.up(&fleet).await;
     azure.remove(&data);
-    rig.let_settle(&fleet).await;
-    rig.down(&fleet).await;
+    harness.let_settle(&fleet).await;
+    harness.down(&fleet).await;
 }
 
 #[tokio::test]
@@ -131,9 +131,9 @@ async fn a_disk_that_somebody_adds_to_our_machine_stays_although_it_inherits_our
     let subscription = in_group("Team");
     let azure = &subscription.azure;
     azure.put(&Azure::group_id("Team"), theirs());
-    let rig = rig(&subscription).await;
-    let fleet = fleet(&rig, json!({}), json!({}));
-    let machines = rig.up(&fleet).await;
+    let harness = harness(&subscription).await;
+    let fleet = fleet(&harness, json!({}), json!({}));
+    let machines = harness.up(&fleet).await;
     let mut machine = azure.all("virtual-machine").remove(0);
     let disks = machine["properties"]["storageProfile"]["dataDisks"].as_array_mut().unwrap();
     disks.push(json!({ "name": "results", "lun": 9, "createOption": "Empty", "diskSizeGB": 1 }));
@@ -141,9 +141,9 @@ async fn a_disk_that_somebody_adds_to_our_machine_stays_although_it_inherits_our
     let disk = Azure::id("Team", "Microsoft.Compute/disks", "results");
     assert_eq!(azure.get(&disk).unwrap()["tags"]["remuda:part"], "machine");
 
-    rig.command(&fleet, Aim::Down, None).await.done("down");
-    assert_eq!(Vec::from_iter(rig.added().into_values().flatten()), [disk.to_lowercase()]);
-    assert!(rig.orphans().await.is_empty());
+    harness.command(&fleet, Aim::Down, None).await.done("down");
+    assert_eq!(Vec::from_iter(harness.added().into_values().flatten()), [disk.to_lowercase()]);
+    assert!(harness.orphans().await.is_empty());
 }
 
 #[tokio::test]
@@ -151,20 +151,23 @@ async fn a_network_of_ours_with_a_foreign_subnet_stays() {
     let subscription = in_group("Team");
     let azure = &subscription.azure;
     azure.put(&Azure::group_id("Team"), theirs());
-    let rig = rig(&subscription).await;
-    let fleet = fleet(&rig, json!({}), json!({ "network": "core" }));
-    rig.up(&fleet).await;
+    let harness = harness(&subscription).await;
+    let fleet = fleet(&harness, json!({}), json!({ "network": "core" }));
+    harness.up(&fleet).await;
     let subnet = format!("{}/subnets/theirs", Azure::id("Team", NETWORKS, "core"));
     azure.put(&subnet, json!({ "properties": { "addressPrefix": "10.0.9.0/24" } }));
-    assert_says(&complaint(&rig, &fleet, Aim::Down, Verdict::Leftovers).await, "subnets/theirs");
+    assert_says(
+        &complaint(&harness, &fleet, Aim::Down, Verdict::Leftovers).await,
+        "subnets/theirs",
+    );
     azure.remove(&subnet);
-    rig.down(&fleet).await;
+    harness.down(&fleet).await;
 }
 
 #[tokio::test]
 async fn of_two_fleets_that_name_one_absent_group_the_first_owns_it() {
     let subscription = in_group("Shared");
-    let (first, second) = (rig(&subscription).await, rig(&subscription).await);
+    let (first, second) = (harness(&subscription).await, harness(&subscription).await);
     let fleet = fleet(&first, json!({}), json!({}));
     first.up(&fleet).await;
     let machine = second.command(&fleet, Aim::Up, None).await.done("up").status.nodes.remove(0).id;
@@ -179,7 +182,7 @@ async fn of_two_fleets_that_name_one_absent_group_the_first_owns_it() {
 #[tokio::test]
 async fn of_two_fleets_that_make_one_group_at_once_the_later_owns_it() {
     let subscription = in_group("Shared");
-    let (early, late) = (rig(&subscription).await, rig(&subscription).await);
+    let (early, late) = (harness(&subscription).await, harness(&subscription).await);
     let fleet = fleet(&early, json!({}), json!({}));
     early.up(&fleet).await;
     // The second looked before the first had made it.
@@ -200,7 +203,7 @@ async fn of_two_fleets_that_make_one_group_at_once_the_later_owns_it() {
 async fn a_borrowed_group_that_its_owner_deletes_meanwhile_is_made_anew() {
     let subscription = in_group("Team");
     let azure = &subscription.azure;
-    let rig = rig(&subscription).await;
+    let harness = harness(&subscription).await;
     azure.put(&Azure::group_id("Team"), theirs());
     azure.intercept(|request| {
         (request.method == "PUT").then(|| refusal(409, "ResourceGroupBeingDeleted", ""))
@@ -212,23 +215,23 @@ async fn a_borrowed_group_that_its_owner_deletes_meanwhile_is_made_anew() {
         azure.remove(&Azure::group_id("Team"));
         azure.intercept(|_| None);
     };
-    let fleet = fleet(&rig, json!({}), json!({}));
-    tokio::join!(rig.up(&fleet), deletion);
-    rig.down(&fleet).await;
+    let fleet = fleet(&harness, json!({}), json!({}));
+    tokio::join!(harness.up(&fleet), deletion);
+    harness.down(&fleet).await;
 }
 
 #[tokio::test]
 async fn a_group_stays_for_the_kept_disk_of_a_later_pool() {
     let subscription = Subscription::machines();
-    let rig = rig(&subscription).await;
-    rig.up(&fleet(&rig, json!({}), json!({}))).await;
+    let harness = harness(&subscription).await;
+    harness.up(&fleet(&harness, json!({}), json!({}))).await;
     let kept = json!({ "volumes": [{ "name": "data", "size": 1, "keep": true }] });
-    let fleet = fleet(&rig, kept, json!({}));
-    rig.up(&fleet).await;
-    rig.command(&fleet, Aim::Down, None).await.done("down");
-    assert_eq!(Vec::from_iter(rig.counts().into_keys()), ["disk", "resource-group"]);
-    rig.command(&fleet, Aim::Purge, None).await.done("down --include-kept");
-    rig.assert_empty("after the purge");
+    let fleet = fleet(&harness, kept, json!({}));
+    harness.up(&fleet).await;
+    harness.command(&fleet, Aim::Down, None).await.done("down");
+    assert_eq!(Vec::from_iter(harness.counts().into_keys()), ["disk", "resource-group"]);
+    harness.command(&fleet, Aim::Purge, None).await.done("down --include-kept");
+    harness.assert_empty("after the purge");
 }
 
 #[tokio::test]
@@ -236,20 +239,22 @@ async fn two_kinds_share_a_group_and_a_network_and_keep_apart() {
     let subscription = in_group("Both");
     let mut containers = subscription.azure.cloud("azure-aci");
     containers["resource_group"] = json!("Both");
-    let rig = rig(&subscription).await;
-    let mut fleet = fleet(&rig, json!({}), json!({ "network": "core" }));
+    let harness = harness(&subscription).await;
+    let mut fleet = fleet(&harness, json!({}), json!({ "network": "core" }));
     let from = json!([{ "cloud": "aci", "image": "nginx", "network": "core" }]);
     let pool = json!({ "from": from, "public_ip": "none" });
     fleet.clouds.insert("aci".into(), serde_json::from_value(containers.clone()).unwrap());
     fleet.pools.insert("web".into(), serde_json::from_value(pool).unwrap());
-    rig.command(&fleet, Aim::Up, None).await.done("up");
-    assert_eq!((rig.counts()["network"], rig.counts()["subnet"]), (1, 2));
-    rig.let_settle(&fleet).await;
-    let actions = rig.surveyed(&fleet).await.preview().resources.into_iter().map(|it| it.action);
+    harness.command(&fleet, Aim::Up, None).await.done("up");
+    assert_eq!((harness.counts()["network"], harness.counts()["subnet"]), (1, 2));
+    harness.let_settle(&fleet).await;
+    let actions =
+        harness.surveyed(&fleet).await.preview().resources.into_iter().map(|it| it.action);
     assert_eq!(actions.collect::<Vec<Action>>(), []);
 
     // Each resource is claimed by one of the two, as `orphans` would see it.
-    let drivers = [rig.driver.clone(), super::open(containers, subscription.azure.environment())];
+    let drivers =
+        [harness.driver.clone(), super::open(containers, subscription.azure.environment())];
     for kind in ["resource-group", "network", "subnet"] {
         let mut claimed = Vec::new();
         for driver in &drivers {
@@ -257,7 +262,7 @@ async fn two_kinds_share_a_group_and_a_network_and_keep_apart() {
             claimed.extend(listed.into_iter().map(|resource| resource.id));
         }
         claimed.sort();
-        assert_eq!(claimed, rig.added()[kind]);
+        assert_eq!(claimed, harness.added()[kind]);
     }
-    rig.down(&fleet).await;
+    harness.down(&fleet).await;
 }

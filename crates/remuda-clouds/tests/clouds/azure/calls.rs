@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use remuda_core::driver::{CloudError, ErrorKind, ListQuery, Resource, Status};
-use remuda_testkit::stand_in::azure::{Azure, Subscription, refusal};
-use remuda_testkit::stand_in::{Reply, Request, Server};
+use remuda_testkit::fake::azure::{Azure, Subscription, refusal};
+use remuda_testkit::fake::{Reply, Request, Server};
 use serde_json::{Value, json};
 
 use super::{assert_says, driver};

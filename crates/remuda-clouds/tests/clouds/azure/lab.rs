@@ -1,17 +1,17 @@
-//! Holds the stand-in and our requests to Microsoft's own Python SDKs.
+//! Holds the fake and our requests to Microsoft's own Python SDKs.
 
 use std::fs;
 
 use remuda_core::state::Aim;
-use remuda_testkit::lab::run_sdk;
-use remuda_testkit::stand_in::azure::{
+use remuda_testkit::fake::azure::{
     Azure, CLIENT, CLUSTER, CLUSTER_GROUP, REGION, SECRET, SUBSCRIPTION, Shortage, Subscription,
     TENANT,
 };
+use remuda_testkit::lab::run_sdk;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{fleet, merged, rig};
+use super::{fleet, harness, merged};
 
 fn run_with(script: &str, input: &Value) -> Vec<String> {
     let file = NamedTempFile::new().unwrap();
@@ -41,12 +41,12 @@ async fn calls_of(
     placement: Value,
     change: Value,
 ) -> Vec<Value> {
-    let rig = rig(&subscription).await;
-    rig.command(&fleet(&rig, pool.clone(), placement.clone()), Aim::Up, None).await;
+    let harness = harness(&subscription).await;
+    harness.command(&fleet(&harness, pool.clone(), placement.clone()), Aim::Up, None).await;
     let changed = merged(merged(pool, json!({ "labels": { "a": "b" } })), change);
-    let changed = fleet(&rig, changed, placement);
-    rig.command(&changed, Aim::Up, None).await;
-    rig.command(&changed, Aim::Purge, None).await.done("down");
+    let changed = fleet(&harness, changed, placement);
+    harness.command(&changed, Aim::Up, None).await;
+    harness.command(&changed, Aim::Purge, None).await.done("down");
     let requests = subscription.azure.requests().into_iter();
     let writes = requests.filter(|request| matches!(&*request.method, "PUT" | "PATCH"));
     writes.map(|it| json!({ "method": it.method, "path": it.path, "body": it.json() })).collect()

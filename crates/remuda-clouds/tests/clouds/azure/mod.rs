@@ -21,12 +21,12 @@ use remuda_core::driver::{Connector, Driver, ListQuery, Resource};
 use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::Verdict;
-use remuda_testkit::stand_in::azure::{Azure, Subscription};
-use remuda_testkit::suite::{Rig, TestCloud};
+use remuda_testkit::fake::azure::{Azure, Subscription};
+use remuda_testkit::suite::{Harness, TestCloud};
 use serde_json::{Value, json};
 
-async fn rig(subscription: &Subscription) -> Rig<'_> {
-    Rig::new(subscription, Duration::from_millis(10)).await
+async fn harness(subscription: &Subscription) -> Harness<'_> {
+    Harness::new(subscription, Duration::from_millis(10)).await
 }
 
 fn merged(mut base: Value, more: Value) -> Value {
@@ -35,9 +35,9 @@ fn merged(mut base: Value, more: Value) -> Value {
 }
 
 /// A fleet of one node, with further keys for its pool and its placement.
-fn fleet(rig: &Rig, pool: Value, placement: Value) -> Fleet {
-    let from = Rig::from(merged(rig.cloud.placement(), placement));
-    rig.fleet(merged(json!({ "count": 1, "from": from }), pool))
+fn fleet(harness: &Harness, pool: Value, placement: Value) -> Fleet {
+    let from = Harness::from(merged(harness.cloud.placement(), placement));
+    harness.fleet(merged(json!({ "count": 1, "from": from }), pool))
 }
 
 fn open(cloud: Value, environment: Environment) -> Arc<dyn Driver> {
@@ -49,18 +49,23 @@ fn driver(subscription: &Subscription) -> Arc<dyn Driver> {
 }
 
 /// What a command that ends with `verdict` tells the user.
-async fn complaint(rig: &Rig<'_>, fleet: &Fleet, aim: Aim, verdict: Verdict) -> String {
-    let outcome = rig.command(fleet, aim, None).await;
+async fn complaint(harness: &Harness<'_>, fleet: &Fleet, aim: Aim, verdict: Verdict) -> String {
+    let outcome = harness.command(fleet, aim, None).await;
     let report = outcome.report.unwrap();
     assert_eq!(report.verdict, verdict, "{}\n{}", report.complaint(), outcome.log);
     format!("{}\n{}", report.complaint(), outcome.log)
 }
 
 /// A resource as the first listing shows it in which it passes `test`.
-async fn once(rig: &Rig<'_>, kind: &str, id: &str, test: impl Fn(&Resource) -> bool) -> Resource {
+async fn once(
+    harness: &Harness<'_>,
+    kind: &str,
+    id: &str,
+    test: impl Fn(&Resource) -> bool,
+) -> Resource {
     let query = ListQuery { fleet: None, expected: vec![id.to_owned()] };
     for _ in 0..1000 {
-        let listed = rig.driver.list(kind, &query).await.unwrap();
+        let listed = harness.driver.list(kind, &query).await.unwrap();
         if let Some(found) = listed.into_iter().find(|it| it.id == id && test(it)) {
             return found;
         }

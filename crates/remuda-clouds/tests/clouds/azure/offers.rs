@@ -6,11 +6,11 @@ use remuda_core::driver::{BlueprintRequest, Create, Driver, Inputs, Resource, St
 use remuda_core::market::{Catalogue, Offer};
 use remuda_core::spec::{Boot, Placement, Pool, Problem};
 use remuda_core::{Mark, Owner, Timestamp, Token};
-use remuda_testkit::stand_in::azure::{Azure, REGION, Subscription, refusal};
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::azure::{Azure, REGION, Subscription, refusal};
+use remuda_testkit::fake::{Reply, Server};
 use serde_json::{Value, json};
 
-use super::{assert_says, driver, fleet, last_put, merged, rig};
+use super::{assert_says, driver, fleet, harness, last_put, merged};
 
 async fn catalogue(subscription: &Subscription) -> Catalogue {
     driver(subscription).market().unwrap().catalogue().await.unwrap()
@@ -129,19 +129,20 @@ async fn an_open_placement_is_given_only_sizes_that_its_image_and_disks_go_with(
 #[tokio::test]
 async fn a_size_gets_an_image_that_it_boots_with_its_drivers() {
     let subscription = Subscription::machines();
-    let rig = rig(&subscription).await;
+    let harness = harness(&subscription).await;
     for (size, offer, sku) in [
         ("Standard_D2s_v5", "ubuntu-24_04-lts", "server"),
         ("Standard_D2_v3", "ubuntu-24_04-lts", "server-gen1"),
         ("Standard_NC24ads_A100_v4", "ubuntu-hpc", "2404"),
         ("Standard_ND96isr_MI300X_v5", "ubuntu-hpc", "2404-rocm"),
     ] {
-        rig.up(&fleet(&rig, json!({}), json!({ "type": size, "image": null }))).await;
+        harness.up(&fleet(&harness, json!({}), json!({ "type": size, "image": null }))).await;
         let sent = last_put(&subscription.azure, "/virtualMachines/");
         let image = &sent["properties"]["storageProfile"]["imageReference"];
         assert_eq!([&image["offer"], &image["sku"]], [offer, sku]);
     }
-    let problem = request(&*rig.driver, json!({ "type": "Standard_NV6ads_A10_v5" })).unwrap_err();
+    let problem =
+        request(&*harness.driver, json!({ "type": "Standard_NV6ads_A10_v5" })).unwrap_err();
     assert_says(&problem.message, "needs an `image`");
 }
 
@@ -204,12 +205,12 @@ async fn every_kind_joins_a_zone_and_carries_an_expiry() {
 #[tokio::test]
 async fn a_kept_disk_shows_its_zone() {
     let subscription = Subscription::machines();
-    let rig = rig(&subscription).await;
+    let harness = harness(&subscription).await;
     let pool = json!({ "volumes": [{ "name": "data", "size": 1, "keep": true }] });
-    rig.up(&fleet(&rig, pool, json!({ "zone": 3 }))).await;
+    harness.up(&fleet(&harness, pool, json!({ "zone": 3 }))).await;
     let query =
-        remuda_core::driver::ListQuery { fleet: None, expected: rig.added()["disk"].clone() };
-    let disks = rig.driver.list("disk", &query).await.unwrap();
+        remuda_core::driver::ListQuery { fleet: None, expected: harness.added()["disk"].clone() };
+    let disks = harness.driver.list("disk", &query).await.unwrap();
     let kept = disks.iter().find(|disk| disk.mark.as_ref().is_some_and(|mark| mark.keep));
     assert_eq!(kept.unwrap().zone.as_deref(), Some("3"));
 }

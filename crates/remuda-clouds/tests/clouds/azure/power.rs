@@ -4,62 +4,69 @@ use remuda_core::driver::{BlueprintRequest, ErrorKind, Power, Status, Stopping};
 use remuda_core::spec::Boot;
 use remuda_core::state::Aim;
 use remuda_engine::Verdict;
-use remuda_testkit::stand_in::azure::{Shortage, Subscription};
+use remuda_testkit::fake::azure::{Shortage, Subscription};
 use serde_json::json;
 
-use super::{assert_says, complaint, fleet, once, rig};
+use super::{assert_says, complaint, fleet, harness, once};
 
 const MACHINES: &str = "virtual-machine";
 
 #[tokio::test]
 async fn a_machine_is_billed_until_it_is_deallocated() {
     let subscription = Subscription::machines();
-    let rig = rig(&subscription).await;
-    let fleet = fleet(&rig, json!({}), json!({}));
-    let id = rig.up(&fleet).await.remove(0);
+    let harness = harness(&subscription).await;
+    let fleet = fleet(&harness, json!({}), json!({}));
+    let id = harness.up(&fleet).await.remove(0);
     subscription.azure.stop(&id);
-    let machine = once(&rig, MACHINES, &id, |it| it.status == Status::Stopped).await;
+    let machine = once(&harness, MACHINES, &id, |it| it.status == Status::Stopped).await;
     assert!(machine.is_billed_stopped);
 
-    rig.driver.set_power(&machine, Power::Off).await.unwrap();
-    once(&rig, MACHINES, &id, |it| it.status == Status::Stopped && !it.is_billed_stopped).await;
-    rig.down(&fleet).await;
+    harness.driver.set_power(&machine, Power::Off).await.unwrap();
+    once(&harness, MACHINES, &id, |it| it.status == Status::Stopped && !it.is_billed_stopped).await;
+    harness.down(&fleet).await;
 }
 
 #[tokio::test]
 async fn a_start_without_room_leaves_a_stopped_machine_that_starts_later() {
     let subscription = Subscription::machines();
     let azure = &subscription.azure;
-    let rig = rig(&subscription).await;
-    let fleet = fleet(&rig, json!({}), json!({}));
-    let id = rig.up(&fleet).await.remove(0);
-    let inventory = rig.added();
-    rig.driver.set_power(&once(&rig, MACHINES, &id, |_| true).await, Power::Off).await.unwrap();
-    let machine = once(&rig, MACHINES, &id, |it| it.status == Status::Stopped).await;
+    let harness = harness(&subscription).await;
+    let fleet = fleet(&harness, json!({}), json!({}));
+    let id = harness.up(&fleet).await.remove(0);
+    let inventory = harness.added();
+    harness
+        .driver
+        .set_power(&once(&harness, MACHINES, &id, |_| true).await, Power::Off)
+        .await
+        .unwrap();
+    let machine = once(&harness, MACHINES, &id, |it| it.status == Status::Stopped).await;
 
     azure.run_short(Subscription::SIZES[0], Shortage::Quota);
-    assert_eq!(rig.driver.set_power(&machine, Power::On).await.unwrap_err().kind, ErrorKind::Quota);
+    assert_eq!(
+        harness.driver.set_power(&machine, Power::On).await.unwrap_err().kind,
+        ErrorKind::Quota
+    );
     azure.run_short(Subscription::SIZES[0], Shortage::Capacity);
-    rig.driver.set_power(&machine, Power::On).await.unwrap();
-    let machine = once(&rig, MACHINES, &id, |it| it.status != Status::Pending).await;
+    harness.driver.set_power(&machine, Power::On).await.unwrap();
+    let machine = once(&harness, MACHINES, &id, |it| it.status != Status::Pending).await;
     let why = machine.ended_by.clone().unwrap();
     assert_eq!((machine.status, why.kind), (Status::Stopped, ErrorKind::Capacity));
     assert_says(&why.message, "AllocationFailed");
 
-    rig.let_settle(&fleet).await;
-    let said = complaint(&rig, &fleet, Aim::Up, Verdict::Failed).await;
+    harness.let_settle(&fleet).await;
+    let said = complaint(&harness, &fleet, Aim::Up, Verdict::Failed).await;
     assert_says(&said, "AllocationFailed");
-    assert_eq!(rig.added(), inventory);
+    assert_eq!(harness.added(), inventory);
     azure.restock();
-    assert_eq!(rig.up(&fleet).await, [id]);
-    assert_eq!(rig.added(), inventory);
-    rig.down(&fleet).await;
+    assert_eq!(harness.up(&fleet).await, [id]);
+    assert_eq!(harness.added(), inventory);
+    harness.down(&fleet).await;
 }
 
 #[tokio::test]
 async fn a_placement_says_whether_it_can_stop_and_what_a_stop_erases() {
     let subscription = Subscription::machines();
-    let rig = rig(&subscription).await;
+    let harness = harness(&subscription).await;
     let os_disk = json!({ "osDisk": { "DiffDiskSettings": { "option": "Local" } } });
     let ephemeral = json!({ "extra": { "properties": { "storageProfile": os_disk } } });
     for (placement, can_stop, scratch) in [
@@ -68,11 +75,11 @@ async fn a_placement_says_whether_it_can_stop_and_what_a_stop_erases() {
         (json!({ "spot": true }), false, Some("temporary disk")),
         (ephemeral, false, Some("ephemeral OS disk")),
     ] {
-        let pool = &fleet(&rig, json!({}), placement).pools["work"];
+        let pool = &fleet(&harness, json!({}), placement).pools["work"];
         let (placement, boot) = (&pool.from[0], &Boot::default());
         let request =
             BlueprintRequest { fleet: "a", pool_name: "work", pool, position: 0, placement, boot };
-        let blueprint = rig.driver.blueprint(&request).unwrap();
+        let blueprint = harness.driver.blueprint(&request).unwrap();
         let machine = blueprint.part("machine").unwrap();
         assert_eq!(machine.stopping == Stopping::Free, can_stop, "{placement:?}");
         assert_eq!(machine.scratch.map(|it| it.name), scratch);

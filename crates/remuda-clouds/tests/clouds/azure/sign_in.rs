@@ -4,10 +4,8 @@ use std::fs;
 use std::sync::Arc;
 
 use remuda_core::driver::{CloudError, Driver, ErrorKind};
-use remuda_testkit::stand_in::Request;
-use remuda_testkit::stand_in::azure::{
-    Azure, CLI_TOKEN, CLIENT, REGION, SECRET, SUBSCRIPTION, TENANT,
-};
+use remuda_testkit::fake::Request;
+use remuda_testkit::fake::azure::{Azure, CLI_TOKEN, CLIENT, REGION, SECRET, SUBSCRIPTION, TENANT};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

@@ -1,7 +1,7 @@
 use remuda_core::driver::ErrorKind::{Busy, Capacity, Denied, Invalid, Quota, Throttled, Unknown};
 use remuda_core::driver::Status;
-use remuda_testkit::stand_in::cloudsigma::{self, CD, GPU, LAG, PASSWORD};
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::cloudsigma::{self, CD, GPU, LAG, PASSWORD};
+use remuda_testkit::fake::{Reply, Server};
 use serde_json::{Value, json};
 
 use super::{open, request, start};

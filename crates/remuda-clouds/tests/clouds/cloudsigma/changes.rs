@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use remuda_core::Mark;
 use remuda_core::driver::{Changes, Device, Driver, ErrorKind, Inputs, Power, Resource, Status};
-use remuda_testkit::stand_in::Server;
-use remuda_testkit::stand_in::cloudsigma::{self, Cloud, GPU, LAG, Shortage};
+use remuda_testkit::fake::Server;
+use remuda_testkit::fake::cloudsigma::{self, Cloud, GPU, LAG, Shortage};
 use serde_json::{Value, json};
 
 use super::{open, placement};

@@ -1,5 +1,5 @@
 use remuda_core::driver::ErrorKind;
-use remuda_testkit::stand_in::cloudsigma::{self, EMAIL, PASSWORD};
+use remuda_testkit::fake::cloudsigma::{self, EMAIL, PASSWORD};
 use serde_json::json;
 
 use super::{open, open_with, placement};

@@ -1,9 +1,9 @@
-//! Holds the driver and the stand-in to what others wrote.
+//! Holds the driver and the fake to what others wrote.
 
 use remuda_core::driver::{ErrorKind, ListQuery, Resource, Status};
+use remuda_testkit::fake::cloudsigma::{self, EMAIL, IMAGE_NAME, PASSWORD};
+use remuda_testkit::fake::{Reply, Server};
 use remuda_testkit::lab;
-use remuda_testkit::stand_in::cloudsigma::{self, EMAIL, IMAGE_NAME, PASSWORD};
-use remuda_testkit::stand_in::{Reply, Server};
 use serde_json::{Value, json};
 
 use super::{open, request, start};

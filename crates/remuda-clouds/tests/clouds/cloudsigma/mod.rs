@@ -11,7 +11,7 @@ use std::sync::Arc;
 use remuda_clouds::Clouds;
 use remuda_core::driver::{Changes, Connector, Create, Driver, Inputs, Resource, Status};
 use remuda_core::spec::Problem;
-use remuda_testkit::stand_in::cloudsigma::{EMAIL, IMAGE, PASSWORD};
+use remuda_testkit::fake::cloudsigma::{EMAIL, IMAGE, PASSWORD};
 use serde_json::{Value, json};
 
 use crate::by_hand::{self, merged, typed};

@@ -3,8 +3,8 @@
 use remuda_core::Timestamp;
 use remuda_core::driver::{ErrorKind, Inputs};
 use remuda_core::market::Catalogue;
-use remuda_testkit::stand_in::cloudsigma::{self, Cloud, GPU, IMAGE, LAG};
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::cloudsigma::{self, Cloud, GPU, IMAGE, LAG};
+use remuda_testkit::fake::{Reply, Server};
 use serde_json::{Value, json};
 
 use super::open;

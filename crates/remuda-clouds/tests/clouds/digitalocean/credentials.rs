@@ -1,7 +1,7 @@
 //! Where the token comes from.
 
 use remuda_core::driver::ErrorKind;
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::{Reply, Server};
 use serde_json::{Value, json};
 
 use super::{merged, open};

@@ -1,8 +1,8 @@
-//! Holds the stand-in to what DigitalOcean publishes. The shared suite does so for its own calls.
+//! Holds the fake to what DigitalOcean publishes. The shared suite does so for its own calls.
 
+use remuda_testkit::fake::Exchange;
+use remuda_testkit::fake::digitalocean::{DigitalOcean, Spec, TOKEN};
 use remuda_testkit::lab::run_sdk;
-use remuda_testkit::stand_in::Exchange;
-use remuda_testkit::stand_in::digitalocean::{DigitalOcean, Spec, TOKEN};
 use remuda_testkit::suite::{Inventory, TestCloud};
 use serde_json::json;
 

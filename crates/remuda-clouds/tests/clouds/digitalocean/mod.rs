@@ -18,7 +18,7 @@ use remuda_core::driver::{
     Blueprint, CloudError, Connector, Create, Driver, ErrorKind, Inputs, Resource, Status,
 };
 use remuda_core::spec::Problem;
-use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE, REGION, TOKEN};
+use remuda_testkit::fake::digitalocean::{DigitalOcean, GPU_SIZE, REGION, TOKEN};
 use serde_json::{Value, json};
 
 use crate::by_hand::changes;
@@ -37,7 +37,7 @@ fn build(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint
     by_hand::build(driver, pool, merged(json!({ "cloud": "do", "type": GPU_SIZE }), placement))
 }
 
-/// One node on the stand-in, built a part at a time.
+/// One node on the fake, built a part at a time.
 struct Node {
     cloud: DigitalOcean,
     driver: Arc<dyn Driver>,

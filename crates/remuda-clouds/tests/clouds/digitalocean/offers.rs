@@ -2,8 +2,8 @@
 
 use remuda_core::Timestamp;
 use remuda_core::market::Catalogue;
-use remuda_testkit::stand_in::digitalocean::{CPU_SIZE, DigitalOcean};
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::digitalocean::{CPU_SIZE, DigitalOcean};
+use remuda_testkit::fake::{Reply, Server};
 use serde_json::json;
 
 use super::{Node, driver_at};

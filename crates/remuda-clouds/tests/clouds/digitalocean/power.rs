@@ -1,7 +1,7 @@
 //! Stopping and starting a droplet.
 
 use remuda_core::driver::{CloudError, ErrorKind, Power, Resource, Status, Stopping};
-use remuda_testkit::stand_in::digitalocean::CPU_SIZE;
+use remuda_testkit::fake::digitalocean::CPU_SIZE;
 use serde_json::json;
 
 use super::{Node, query};

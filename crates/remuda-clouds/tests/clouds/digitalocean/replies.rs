@@ -1,10 +1,10 @@
-//! Replies that the stand-in never gives.
+//! Replies that the fake never gives.
 
 use remuda_core::Mark;
 use remuda_core::driver::ErrorKind::{self, *};
 use remuda_core::driver::{CloudError, Resource, Status};
-use remuda_testkit::stand_in::digitalocean::TOKEN;
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::digitalocean::TOKEN;
+use remuda_testkit::fake::{Reply, Server};
 use serde_json::{Value, json};
 
 use super::{driver_at, query, throttled_for};

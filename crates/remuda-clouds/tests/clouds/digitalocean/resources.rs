@@ -1,7 +1,7 @@
 //! What gets made, and what is left alone.
 
 use remuda_core::driver::{ErrorKind, Status};
-use remuda_testkit::stand_in::digitalocean::{CPU_SIZE, GPU_SIZE};
+use remuda_testkit::fake::digitalocean::{CPU_SIZE, GPU_SIZE};
 use remuda_testkit::suite::TestCloud;
 use serde_json::{Value, json};
 

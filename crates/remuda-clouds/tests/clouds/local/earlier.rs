@@ -11,7 +11,7 @@ use remuda_core::spec::Ready;
 use remuda_testkit::processes::stat;
 use serde_json::{Value, json};
 
-use super::bench::Bench;
+use super::fixture::Fixture;
 use super::updating;
 
 fn pool(mut changes: Value) -> Value {
@@ -19,13 +19,13 @@ fn pool(mut changes: Value) -> Value {
     updating::pool(changes)
 }
 
-async fn earlier_node(bench: &Bench) -> Resource {
+async fn earlier_node(fixture: &Fixture) -> Resource {
     let mark = |token: &str, part: &str| {
         json!({ "owner": "100000000000", "fleet": "herd", "token": token, "part": part,
                 "pool": "work", "index": 0 })
     };
-    let volume = bench.dir.join("volumes/herd.100000000000.v00000000000");
-    let node = bench.dir.join("nodes/herd.100000000000.n00000000000");
+    let volume = fixture.dir.join("volumes/herd.100000000000.v00000000000");
+    let node = fixture.dir.join("nodes/herd.100000000000.n00000000000");
     fs::create_dir_all(volume.join("files")).unwrap();
     fs::write(volume.join("mark.json"), mark("v00000000000", "volume-data").to_string()).unwrap();
     fs::create_dir_all(node.join("files/volumes")).unwrap();
@@ -62,18 +62,18 @@ async fn earlier_node(bench: &Bench) -> Resource {
     supervisor.stdin.take().unwrap().write_all(b"\n").unwrap();
     std::thread::spawn(move || supervisor.wait());
 
-    let node = bench.list("node").await.remove(0);
-    bench.await_log(&node, "setup a one\nstart a 2\n").await;
+    let node = fixture.list("node").await.remove(0);
+    fixture.await_log(&node, "setup a one\nstart a 2\n").await;
     node
 }
 
 #[tokio::test]
 async fn it_shows_no_difference_from_its_blueprint_and_is_healthy() {
-    let bench = Bench::new();
-    let node = earlier_node(&bench).await;
-    let volume = bench.list("volume").await.remove(0);
+    let fixture = Fixture::new();
+    let node = earlier_node(&fixture).await;
+    let volume = fixture.list("volume").await.remove(0);
     assert_eq!((&node.status, volume.attached_to.as_ref()), (&Status::Active, Some(&node.id)));
-    let (blueprint, boot) = bench.blueprint(pool(json!({}))).unwrap();
+    let (blueprint, boot) = fixture.blueprint(pool(json!({}))).unwrap();
     for (part, resource) in [("machine", &node), ("volume-data", &volume)] {
         for (name, attribute) in &blueprint.part(part).unwrap().attributes {
             let wanted = if let Attribute::AtLeast(_) = attribute { "10" } else { &volume.id };
@@ -81,7 +81,7 @@ async fn it_shows_no_difference_from_its_blueprint_and_is_healthy() {
         }
     }
     let host = Host { volumes: boot.volumes, ..Host::of(&node) };
-    assert_eq!(bench.access().health(&host, &Ready::Booted).await, Health::Healthy);
+    assert_eq!(fixture.access().health(&host, &Ready::Booted).await, Health::Healthy);
 }
 
 #[tokio::test]
@@ -91,32 +91,32 @@ async fn it_is_updated_in_the_steps_that_changed() {
         (json!({ "start": "echo new; exec sleep 600" }), "new\n"),
         (json!({ "env": { "MODE": "b" } }), "setup b one\nstart b 2\n"),
     ] {
-        let bench = Bench::new();
-        let node = earlier_node(&bench).await;
-        let before = bench.supervisor(&node);
-        assert_eq!(bench.update(&node, pool(change)).await, Probe::Passed);
-        bench.await_log(&node, &format!("setup a one\nstart a 2\n{printed}")).await;
-        assert_eq!(bench.supervisor(&node) == before, printed.is_empty());
-        assert_eq!((bench.processes().len(), bench.list("node").await), (2, vec![node]));
+        let fixture = Fixture::new();
+        let node = earlier_node(&fixture).await;
+        let before = fixture.supervisor(&node);
+        assert_eq!(fixture.update(&node, pool(change)).await, Probe::Passed);
+        fixture.await_log(&node, &format!("setup a one\nstart a 2\n{printed}")).await;
+        assert_eq!(fixture.supervisor(&node) == before, printed.is_empty());
+        assert_eq!((fixture.processes().len(), fixture.list("node").await), (2, vec![node]));
     }
 }
 
 #[tokio::test]
 async fn a_file_that_may_have_been_edited_is_kept_beside_the_new_one() {
-    let bench = Bench::new();
-    let node = earlier_node(&bench).await;
-    bench.output(&node, &["sh", "-c", "echo edited >conf"]);
-    assert_eq!(bench.update(&node, pool(json!({ "env": { "MODE": "b" } }))).await, Probe::Passed);
-    assert_eq!(bench.output(&node, &["cat", "conf.before-update", "conf"]), "edited\none");
+    let fixture = Fixture::new();
+    let node = earlier_node(&fixture).await;
+    fixture.output(&node, &["sh", "-c", "echo edited >conf"]);
+    assert_eq!(fixture.update(&node, pool(json!({ "env": { "MODE": "b" } }))).await, Probe::Passed);
+    assert_eq!(fixture.output(&node, &["cat", "conf.before-update", "conf"]), "edited\none");
 }
 
 #[tokio::test]
 async fn it_is_stopped_and_started_without_its_setup() {
-    let bench = Bench::new();
-    let node = earlier_node(&bench).await;
-    bench.stop(&node).await;
-    assert_eq!(bench.processes(), [0; 0]);
-    bench.start(&node).await;
-    bench.await_log(&node, "setup a one\nstart a 2\nstart a 2\n").await;
-    assert_eq!(bench.list("node").await, [node]);
+    let fixture = Fixture::new();
+    let node = earlier_node(&fixture).await;
+    fixture.stop(&node).await;
+    assert_eq!(fixture.processes(), [0; 0]);
+    fixture.start(&node).await;
+    fixture.await_log(&node, "setup a one\nstart a 2\nstart a 2\n").await;
+    assert_eq!(fixture.list("node").await, [node]);
 }

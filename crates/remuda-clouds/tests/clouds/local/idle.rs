@@ -9,7 +9,7 @@ use remuda_testkit::sshd::write_program;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::bench::{Bench, eventually, kill, until};
+use super::fixture::{Fixture, eventually, kill, until};
 
 /// Prints the file `load`.
 const TOOL: &str = r#"exec cat "${0%/*}/load""#;
@@ -18,7 +18,7 @@ const SLEEP: &str = r#"[ "$1" = 15 ] || exec /bin/sleep "$@"
 until rm "${0%/*}/turn" 2>/dev/null; do /bin/sleep 0.01; done"#;
 
 struct Node {
-    bench: Bench,
+    fixture: Fixture,
     machine: Resource,
     tools: TempDir,
 }
@@ -34,8 +34,8 @@ impl Node {
             let program = places.into_iter().find(|path| path.exists()).unwrap();
             std::os::unix::fs::symlink(program, tools.path().join(name)).unwrap();
         }
-        let bench = Bench::with(json!({}), &[("PATH", tools.path().to_str().unwrap())]);
-        let node = Self { machine: bench.boot(json!({})).await, bench, tools };
+        let fixture = Fixture::with(json!({}), &[("PATH", tools.path().to_str().unwrap())]);
+        let node = Self { machine: fixture.boot(json!({})).await, fixture, tools };
         node.show(load);
         node
     }
@@ -45,12 +45,12 @@ impl Node {
     }
 
     async fn idle(&self) -> Result<Option<u64>, String> {
-        let answer = self.bench.access().gpus_idle_for(&Host::of(&self.machine)).await;
+        let answer = self.fixture.access().gpus_idle_for(&Host::of(&self.machine)).await;
         answer.map(|idle| idle.map(|idle| idle.as_secs())).map_err(|error| error.message)
     }
 
     fn note(&self, name: &str) -> PathBuf {
-        self.bench.path(&self.machine).join("gpu-idle").join(name)
+        self.fixture.path(&self.machine).join("gpu-idle").join(name)
     }
 
     fn sampler(&self) -> u32 {
@@ -103,9 +103,9 @@ async fn work_between_two_questions_is_seen_and_the_sampler_goes_with_its_node()
     }
     assert_eq!(node.sampler(), sampler);
 
-    node.bench.delete("node", &node.machine).await;
+    node.fixture.delete("node", &node.machine).await;
     assert!(!is_alive(sampler));
-    assert_eq!(node.bench.processes(), [0; 0]);
+    assert_eq!(node.fixture.processes(), [0; 0]);
 }
 
 #[tokio::test]

@@ -1,10 +1,10 @@
 use serde_json::json;
 
-use super::bench::{Bench, open};
+use super::fixture::{Fixture, open};
 
 #[test]
 fn a_pool_key_that_means_nothing_here_is_refused_by_name() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let placed = |key: &str, value| json!({ "from": [{ "cloud": "local", key: value }] });
     for (pool, path) in [
         (placed("type", json!("m7i.large")), "from[0].type"),
@@ -17,10 +17,10 @@ fn a_pool_key_that_means_nothing_here_is_refused_by_name() {
         (json!({ "allow_from": ["127.0.0.0/8"] }), "allow_from"),
         (json!({ "volumes": [{ "name": "../up", "size": 1 }] }), "volumes[0].name"),
     ] {
-        let problem = bench.blueprint(pool).unwrap_err().to_string();
+        let problem = fixture.blueprint(pool).unwrap_err().to_string();
         assert!(problem.starts_with(&format!("pools.work.{path}")), "{problem}");
     }
-    assert!(bench.blueprint(json!({ "ports": [8000], "gpu_driver": "none" })).is_ok());
+    assert!(fixture.blueprint(json!({ "ports": [8000], "gpu_driver": "none" })).is_ok());
 }
 
 #[test]

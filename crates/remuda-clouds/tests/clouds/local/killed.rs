@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::bench::{Bench, open, until};
+use super::fixture::{Fixture, open, until};
 
 const TEST: &str = "local::killed::whenever_remuda_is_killed_a_listing_shows_all_that_it_left";
 /// Makes a second copy of the test play Remuda's part, in this directory.
@@ -16,11 +16,11 @@ async fn whenever_remuda_is_killed_a_listing_shows_all_that_it_left() {
     }
     let mut found = 0;
     for round in 0..60 {
-        let bench = Bench::new();
+        let fixture = Fixture::new();
         let mut victim = Command::new(std::env::current_exe().unwrap());
-        victim.args(["--exact", TEST]).env(VICTIM_DIR, &bench.dir).env("TMPDIR", &bench.home);
+        victim.args(["--exact", TEST]).env(VICTIM_DIR, &fixture.dir).env("TMPDIR", &fixture.home);
         let mut victim = victim.stdout(Stdio::null()).spawn().unwrap();
-        until(|| bench.dir.exists()).await;
+        until(|| fixture.dir.exists()).await;
         // Only spreads the kills over the steps: any instant must do.
         std::thread::sleep(Duration::from_micros(round * 500));
         assert_eq!(victim.try_wait().unwrap(), None);
@@ -28,13 +28,13 @@ async fn whenever_remuda_is_killed_a_listing_shows_all_that_it_left() {
         victim.wait().unwrap();
 
         for kind in ["node", "volume"] {
-            for resource in bench.list(kind).await {
-                bench.delete(kind, &resource).await;
+            for resource in fixture.list(kind).await {
+                fixture.delete(kind, &resource).await;
                 found += 1;
             }
         }
-        assert_eq!(bench.processes(), [0; 0], "round {round}");
-        for shelf in bench.dir.read_dir().unwrap() {
+        assert_eq!(fixture.processes(), [0; 0], "round {round}");
+        for shelf in fixture.dir.read_dir().unwrap() {
             assert_eq!(shelf.unwrap().path().read_dir().unwrap().count(), 0, "round {round}");
         }
     }
@@ -42,13 +42,13 @@ async fn whenever_remuda_is_killed_a_listing_shows_all_that_it_left() {
 }
 
 async fn churn(dir: &str) {
-    let mut bench = Bench::new();
-    bench.driver = open(json!({ "dir": dir }), &[]).unwrap();
+    let mut fixture = Fixture::new();
+    fixture.driver = open(json!({ "dir": dir }), &[]).unwrap();
     let pool = json!({ "volumes": [{ "name": "data", "size": 1 }], "start": "sleep 600" });
     for _ in 0..10_000 {
-        let request = bench.request(pool.clone(), 0).await;
-        let node = bench.create(&request).await;
-        while bench.delete_once("node", &node).await.is_err() {}
-        bench.delete("volume", &request.inputs["volume-data"]).await;
+        let request = fixture.request(pool.clone(), 0).await;
+        let node = fixture.create(&request).await;
+        while fixture.delete_once("node", &node).await.is_err() {}
+        fixture.delete("volume", &request.inputs["volume-data"]).await;
     }
 }

@@ -3,11 +3,11 @@
 #![cfg(target_os = "linux")]
 
 mod access;
-mod bench;
 mod creating;
 mod deleting;
 mod earlier;
 mod example;
+mod fixture;
 mod health;
 mod idle;
 mod keys;

@@ -7,7 +7,7 @@ use remuda_core::spec::Ready;
 use remuda_testkit::processes::is_alive;
 use serde_json::{Value, json};
 
-use super::bench::{Bench, backdate, kill, open, until, update_to};
+use super::fixture::{Fixture, backdate, kill, open, until, update_to};
 
 pub fn pool(changes: Value) -> Value {
     let mut pool = json!({
@@ -39,54 +39,54 @@ async fn only_the_steps_that_changed_run_again_with_those_after_them() {
         (json!({ "start": "cat conf; exec sleep 600" }), "edited\n"),
         (json!({ "count": 3 }), ""),
     ] {
-        let bench = Bench::new();
-        let node = bench.boot(pool(json!({}))).await;
+        let fixture = Fixture::new();
+        let node = fixture.boot(pool(json!({}))).await;
         let first = "setup a one\nstart a 2\n";
-        bench.await_log(&node, first).await;
-        bench.output(&node, &["sh", "-c", "echo edited >conf; touch work"]);
+        fixture.await_log(&node, first).await;
+        fixture.output(&node, &["sh", "-c", "echo edited >conf; touch work"]);
 
-        let before = bench.supervisor(&node);
-        assert_eq!(bench.update(&node, pool(change.clone())).await, Probe::Passed);
-        let after = bench.supervisor(&node);
+        let before = fixture.supervisor(&node);
+        assert_eq!(fixture.update(&node, pool(change.clone())).await, Probe::Passed);
+        let after = fixture.supervisor(&node);
         assert_eq!(after == before, printed.is_empty(), "{change}");
-        bench.await_log(&node, &format!("{first}{printed}")).await;
+        fixture.await_log(&node, &format!("{first}{printed}")).await;
 
-        assert_eq!(bench.update(&node, pool(change)).await, Probe::Passed);
-        assert_eq!((bench.supervisor(&node), bench.processes().len()), (after, 2));
-        assert_eq!(bench.output(&node, &["ls", "work"]), "work\n");
-        assert_eq!(bench.list("node").await, [node]);
+        assert_eq!(fixture.update(&node, pool(change)).await, Probe::Passed);
+        assert_eq!((fixture.supervisor(&node), fixture.processes().len()), (after, 2));
+        assert_eq!(fixture.output(&node, &["ls", "work"]), "work\n");
+        assert_eq!(fixture.list("node").await, [node]);
     }
 }
 
 #[tokio::test]
 async fn an_update_ends_all_of_start_and_nothing_of_setup_or_exec() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let setup = r#"sleep 600 & echo $! >"$HOME/daemon""#;
     let start = r#"(setsid sleep 600 >/dev/null 2>&1 & echo $! >"$HOME/detached")
                    trap "" TERM; echo $$ >"$HOME/deaf"; exec sleep 600"#;
-    let node = bench.boot(json!({ "setup": setup, "start": start })).await;
-    let (deaf, detached) = (bench.pid("deaf").await, bench.pid("detached").await);
-    let mut command = bench.run(&node, &["sleep", "600"]).spawn().unwrap();
+    let node = fixture.boot(json!({ "setup": setup, "start": start })).await;
+    let (deaf, detached) = (fixture.pid("deaf").await, fixture.pid("detached").await);
+    let mut command = fixture.run(&node, &["sleep", "600"]).spawn().unwrap();
 
     let (host, new) = (Host::of(&node), json!({ "setup": setup, "start": "echo new; sleep 600" }));
-    bench.access().update(&host, &update_to(new)).await.unwrap();
-    assert!(matches!(bench.access().probe(&host, &Ready::Booted).await, Probe::NotYet(_)));
-    assert_eq!(bench.list("node").await[0].status, Status::Active);
-    backdate(&bench.path(&node).join("handover.json"));
-    assert_eq!(bench.verdict(&node, &Ready::Booted).await, Probe::Passed);
+    fixture.access().update(&host, &update_to(new)).await.unwrap();
+    assert!(matches!(fixture.access().probe(&host, &Ready::Booted).await, Probe::NotYet(_)));
+    assert_eq!(fixture.list("node").await[0].status, Status::Active);
+    backdate(&fixture.path(&node).join("handover.json"));
+    assert_eq!(fixture.verdict(&node, &Ready::Booted).await, Probe::Passed);
 
-    assert!(!is_alive(deaf) && !is_alive(detached) && is_alive(bench.pid("daemon").await));
+    assert!(!is_alive(deaf) && !is_alive(detached) && is_alive(fixture.pid("daemon").await));
     assert_eq!(command.try_wait().unwrap(), None);
-    bench.delete("node", &node).await;
+    fixture.delete("node", &node).await;
     command.wait().unwrap();
-    assert_eq!(bench.processes(), [0; 0]);
+    assert_eq!(fixture.processes(), [0; 0]);
 }
 
 #[tokio::test]
 async fn a_step_that_failed_runs_again_at_the_next_update() {
-    let bench = Bench::new();
-    let node = bench.boot(pool(json!({}))).await;
-    bench.output(&node, &["touch", "blocked"]);
+    let fixture = Fixture::new();
+    let node = fixture.boot(pool(json!({}))).await;
+    fixture.output(&node, &["touch", "blocked"]);
     for (change, said, cure) in [
         (json!({ "setup": "test -e fixed" }), "`setup` exited with status 1", ["touch", "fixed"]),
         (
@@ -95,46 +95,48 @@ async fn a_step_that_failed_runs_again_at_the_next_update() {
             ["rm", "blocked"],
         ),
     ] {
-        let Probe::Failed(why) = bench.update(&node, pool(change.clone())).await else { panic!() };
+        let Probe::Failed(why) = fixture.update(&node, pool(change.clone())).await else {
+            panic!()
+        };
         assert!(why.starts_with(said), "{why}");
-        assert_eq!(bench.list("node").await[0].status, Status::Active);
-        bench.output(&node, &cure);
-        assert_eq!(bench.update(&node, pool(change)).await, Probe::Passed);
+        assert_eq!(fixture.list("node").await[0].status, Status::Active);
+        fixture.output(&node, &cure);
+        assert_eq!(fixture.update(&node, pool(change)).await, Probe::Passed);
     }
 }
 
 #[tokio::test]
 async fn a_setup_that_runs_is_not_disturbed_by_a_repeat_and_resumes_after_a_crash() {
-    let bench = Bench::new();
-    let node = bench.boot(json!({})).await;
+    let fixture = Fixture::new();
+    let node = fixture.boot(json!({})).await;
     let setup = r#"echo begun; until [ -e "$HOME/go" ]; do sleep 0.01; done"#;
     let update = update_to(json!({ "setup": setup, "start": "echo start; sleep 600" }));
-    bench.access().update(&Host::of(&node), &update).await.unwrap();
-    bench.await_log(&node, "begun\n").await;
-    let supervisor = bench.supervisor(&node);
-    bench.access().update(&Host::of(&node), &update).await.unwrap();
-    assert_eq!(bench.supervisor(&node), supervisor);
+    fixture.access().update(&Host::of(&node), &update).await.unwrap();
+    fixture.await_log(&node, "begun\n").await;
+    let supervisor = fixture.supervisor(&node);
+    fixture.access().update(&Host::of(&node), &update).await.unwrap();
+    assert_eq!(fixture.supervisor(&node), supervisor);
 
     kill(supervisor);
-    bench.await_status(Status::Stopped).await;
-    bench.start(&node).await;
-    fs::write(bench.home.join("go"), "").unwrap();
-    bench.await_log(&node, "begun\nstart\n").await;
-    assert_eq!(bench.logs(&node).await.matches("begun").count(), 2);
+    fixture.await_status(Status::Stopped).await;
+    fixture.start(&node).await;
+    fs::write(fixture.home.join("go"), "").unwrap();
+    fixture.await_log(&node, "begun\nstart\n").await;
+    assert_eq!(fixture.logs(&node).await.matches("begun").count(), 2);
 }
 
 #[tokio::test]
 async fn a_restart_launches_start_again_with_what_was_passed_to_it() {
     let keys = json!({ "pass_env": ["LENT"] });
-    let mut bench = Bench::with(keys, &[("LENT", "abc")]);
+    let mut fixture = Fixture::with(keys, &[("LENT", "abc")]);
     let pool = json!({ "setup": "echo setup", "start": r#"echo "start $LENT"; exec sleep 600"# });
-    let node = bench.boot(pool.clone()).await;
-    bench.await_log(&node, "setup\nstart abc\n").await;
+    let node = fixture.boot(pool.clone()).await;
+    fixture.await_log(&node, "setup\nstart abc\n").await;
 
-    bench.driver = open(json!({ "dir": bench.dir, "pass_env": ["LENT"] }), &[]).unwrap();
+    fixture.driver = open(json!({ "dir": fixture.dir, "pass_env": ["LENT"] }), &[]).unwrap();
     let update = Update { restarts: true, ..update_to(pool) };
-    bench.access().update(&Host::of(&node), &update).await.unwrap();
-    bench.await_log(&node, "setup\nstart abc\nstart abc\n").await;
+    fixture.access().update(&Host::of(&node), &update).await.unwrap();
+    fixture.await_log(&node, "setup\nstart abc\nstart abc\n").await;
 }
 
 const TEST: &str =
@@ -148,34 +150,34 @@ async fn whenever_remuda_is_killed_each_file_is_whole_and_the_node_runs() {
         let files = json!([{ "path": "conf", "content": letter.repeat(20_000) }]);
         pool(json!({ "env": { "MODE": letter }, "files": files, "setup": "true" }))
     };
-    let mut bench = Bench::new();
+    let mut fixture = Fixture::new();
     if let Ok(dir) = std::env::var(VICTIM_DIR) {
-        bench.driver = open(json!({ "dir": dir }), &[]).unwrap();
-        let host = Host::of(&bench.list("node").await[0]);
+        fixture.driver = open(json!({ "dir": dir }), &[]).unwrap();
+        let host = Host::of(&fixture.list("node").await[0]);
         fs::write(format!("{dir}/begun"), "").unwrap();
         for letter in ["a", "b"].into_iter().cycle().take(10_000) {
-            bench.access().update(&host, &update_to(version(letter))).await.unwrap();
+            fixture.access().update(&host, &update_to(version(letter))).await.unwrap();
         }
         return;
     }
-    let node = bench.boot(version("c")).await;
+    let node = fixture.boot(version("c")).await;
     for round in 0..12 {
         let mut victim = Command::new(std::env::current_exe().unwrap());
-        victim.args(["--exact", TEST]).env(VICTIM_DIR, &bench.dir).env("TMPDIR", &bench.home);
+        victim.args(["--exact", TEST]).env(VICTIM_DIR, &fixture.dir).env("TMPDIR", &fixture.home);
         let mut victim = victim.stdout(Stdio::null()).spawn().unwrap();
-        until(|| fs::remove_file(bench.dir.join("begun")).is_ok()).await;
+        until(|| fs::remove_file(fixture.dir.join("begun")).is_ok()).await;
         // Only spreads the kills over the steps: any instant must do.
         std::thread::sleep(Duration::from_millis(round * round));
         assert_eq!(victim.try_wait().unwrap(), None);
         victim.kill().unwrap();
         victim.wait().unwrap();
 
-        let conf = fs::read_to_string(bench.path(&node).join("files/conf")).unwrap();
+        let conf = fs::read_to_string(fixture.path(&node).join("files/conf")).unwrap();
         assert!(conf == conf[..1].repeat(20_000), "round {round}");
-        assert_eq!(bench.list("node").await[0].status, Status::Active, "round {round}");
+        assert_eq!(fixture.list("node").await[0].status, Status::Active, "round {round}");
         let letter = if round % 2 == 0 { "d" } else { "e" };
-        assert_eq!(bench.update(&node, version(letter)).await, Probe::Passed);
-        bench.await_log(&node, &format!("start {letter} 2\n")).await;
-        until(|| bench.processes().len() == 2).await;
+        assert_eq!(fixture.update(&node, version(letter)).await, Probe::Passed);
+        fixture.await_log(&node, &format!("start {letter} 2\n")).await;
+        until(|| fixture.processes().len() == 2).await;
     }
 }

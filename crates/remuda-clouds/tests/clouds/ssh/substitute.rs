@@ -25,23 +25,23 @@ echo >>connections
 REMUDA_ROOT=$PWD TMPDIR=$PWD exec sh -c "$line""#;
 const STATUS: &str = "run/remuda/status";
 
-struct Bench {
+struct Fixture {
     dir: TempDir,
     ssh: Ssh,
     host: Host,
 }
 
-impl Bench {
+impl Fixture {
     fn new() -> Self {
         let dir = TempDir::new().unwrap();
         write_program(&dir.path().join("ssh"), SUBSTITUTE);
         let ssh = ssh_on(&format!("{}:{}", dir.path().display(), std::env::var("PATH").unwrap()));
-        let bench = Self { ssh, host: host_at(2201, dir.path()), dir };
-        bench.write("fleet", "");
-        fs::create_dir_all(bench.dir.path().join("run/remuda")).unwrap();
-        write_program(&bench.dir.path().join("sudo"), r#"shift; exec "$@""#);
-        bench.write(STATUS, "done\n");
-        bench
+        let fixture = Self { ssh, host: host_at(2201, dir.path()), dir };
+        fixture.write("fleet", "");
+        fs::create_dir_all(fixture.dir.path().join("run/remuda")).unwrap();
+        write_program(&fixture.dir.path().join("sudo"), r#"shift; exec "$@""#);
+        fixture.write(STATUS, "done\n");
+        fixture
     }
 
     fn with_secret(mut self, value: &str) -> Self {
@@ -74,7 +74,7 @@ impl Bench {
     }
 }
 
-impl Drop for Bench {
+impl Drop for Fixture {
     fn drop(&mut self) {
         processes::kill_all(self.dir.path());
     }
@@ -82,28 +82,28 @@ impl Drop for Bench {
 
 #[tokio::test]
 async fn a_command_trusts_the_pin_alone_and_never_prompts() {
-    let bench = Bench::new();
-    assert!(bench.command_line().contains("StrictHostKeyChecking=accept-new"));
-    bench.ssh.connect(&bench.host).await.unwrap();
-    insta::assert_snapshot!(bench.command_line());
+    let fixture = Fixture::new();
+    assert!(fixture.command_line().contains("StrictHostKeyChecking=accept-new"));
+    fixture.ssh.connect(&fixture.host).await.unwrap();
+    insta::assert_snapshot!(fixture.command_line());
 }
 
 #[test]
 fn a_jump_host_leads_to_the_private_address() {
-    let mut bench = Bench::new();
-    bench.host.ssh.jump = Some("me@gate.test:2222".into());
-    bench.host.ssh.user = Some("ops".into());
-    let line = bench.command_line();
+    let mut fixture = Fixture::new();
+    fixture.host.ssh.jump = Some("me@gate.test:2222".into());
+    fixture.host.ssh.user = Some("ops".into());
+    let line = fixture.command_line();
     assert!(line.ends_with("-l me -p 2222 -W '[%h]:%p' -- gate.test\n-l ops\n-p 22\n-- 127.0.0.2"));
 }
 
 #[test]
 fn nothing_from_a_cloud_can_pass_for_an_option() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let refusal = |change: fn(&mut Host)| {
-        let mut host = bench.host.clone();
+        let mut host = fixture.host.clone();
         change(&mut host);
-        bench.ssh.command(&host, &words(&["true"])).unwrap_err().message
+        fixture.ssh.command(&host, &words(&["true"])).unwrap_err().message
     };
     assert!(refusal(|host| host.machine.public_ip = Some("-v".into())).contains("address"));
     assert!(refusal(|host| host.machine.public_ip = Some("a\nb".into())).contains("address"));
@@ -121,50 +121,50 @@ fn an_image_has_its_usual_login() {
 
 #[tokio::test]
 async fn a_command_gets_its_words_as_they_are() {
-    let bench = Bench::new();
-    bench.ssh.connect(&bench.host).await.unwrap();
+    let fixture = Fixture::new();
+    fixture.ssh.connect(&fixture.host).await.unwrap();
     let (argv, expected) = echo_awkward();
-    let output = bench.ssh.command(&bench.host, &argv).unwrap().output().unwrap();
+    let output = fixture.ssh.command(&fixture.host, &argv).unwrap().output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), expected);
 }
 
 #[tokio::test]
 async fn a_node_is_waited_for_until_a_step_fails() {
-    let bench = Bench::new();
-    bench.write("refusal", "ssh: connect to host 127.0.0.1 port 2201: Connection refused\r\n");
-    assert!(bench.why_not(Ready::Booted).await.ends_with("Connection refused"));
-    fs::remove_file(bench.dir.path().join("refusal")).unwrap();
+    let fixture = Fixture::new();
+    fixture.write("refusal", "ssh: connect to host 127.0.0.1 port 2201: Connection refused\r\n");
+    assert!(fixture.why_not(Ready::Booted).await.ends_with("Connection refused"));
+    fs::remove_file(fixture.dir.path().join("refusal")).unwrap();
 
-    bench.write(STATUS, "running setup\n");
+    fixture.write(STATUS, "running setup\n");
     let check = || Ready::Command("true".into());
-    assert_eq!(bench.why_not(check()).await, "`setup` has not finished");
-    bench.write(STATUS, "failed setup 7\nno GPU\n");
+    assert_eq!(fixture.why_not(check()).await, "`setup` has not finished");
+    fixture.write(STATUS, "failed setup 7\nno GPU\n");
     let why = "`setup` exited with status 7; its log ends:\nno GPU";
-    assert_eq!(bench.probe(check()).await, Probe::Failed(why.into()));
-    bench.write(STATUS, "done\n");
-    assert_eq!(bench.probe(check()).await, Probe::Passed);
+    assert_eq!(fixture.probe(check()).await, Probe::Failed(why.into()));
+    fixture.write(STATUS, "done\n");
+    assert_eq!(fixture.probe(check()).await, Probe::Passed);
 }
 
 #[tokio::test]
 async fn a_ready_command_is_a_script_whose_failure_is_told() {
-    let bench = Bench::new();
-    let why = bench.why_not(Ready::Command("echo \"it's $((1 + 1))\"\nexit 255".into())).await;
+    let fixture = Fixture::new();
+    let why = fixture.why_not(Ready::Command("echo \"it's $((1 + 1))\"\nexit 255".into())).await;
     assert_eq!(why, "the `ready` command exited with status 255; its output ends:\nit's 2");
-    assert!(bench.why_not(Ready::Command("false\ntrue".into())).await.ends_with("status 1"));
+    assert!(fixture.why_not(Ready::Command("false\ntrue".into())).await.ends_with("status 1"));
     let lenient = Ready::Command("#!/bin/sh\nfalse\nsleep 600 &".into());
-    assert_eq!(bench.probe(lenient).await, Probe::Passed);
+    assert_eq!(fixture.probe(lenient).await, Probe::Passed);
 }
 
 #[tokio::test]
 async fn no_part_of_a_secret_is_in_what_a_check_quotes() {
-    let bench = Bench::new().with_secret("marker  5ecret\nsecond line");
+    let fixture = Fixture::new().with_secret("marker  5ecret\nsecond line");
     // The message has room for only the end of the secret.
     let script = "printf 'marker  5ecret%2044s' .; exit 1".into();
-    let why = bench.why_not(Ready::Command(script)).await;
+    let why = fixture.why_not(Ready::Command(script)).await;
     assert!(why.contains("its output ends:\n**** ") && !why.contains("cret"), "{why}");
-    bench.write(STATUS, "failed cloud-init\nbad value: second line\n");
+    fixture.write(STATUS, "failed cloud-init\nbad value: second line\n");
     let why = "cloud-init failed; its log ends:\nbad value: ********";
-    assert_eq!(bench.probe(Ready::Booted).await, Probe::Failed(why.into()));
+    assert_eq!(fixture.probe(Ready::Booted).await, Probe::Failed(why.into()));
 }
 
 /// Each connection lasts until the test lets it go on. Only `admin` gets in, and root says so.
@@ -182,42 +182,42 @@ esac"#;
 
 #[tokio::test]
 async fn a_login_is_found_though_each_look_has_time_for_one_connection() {
-    let bench = Bench::new();
-    let path = |name| bench.dir.path().join(name);
+    let fixture = Fixture::new();
+    let path = |name| fixture.dir.path().join(name);
     write_program(&path("ssh"), SLOW_SERVER);
     let mut outcomes = Vec::new();
     for _ in 0..4 {
-        bench.write("go", "");
+        fixture.write("go", "");
         let deadline = async {
             while fs::remove_file(path("waiting")).is_err() {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
         outcomes.push(tokio::select! {
-            met = bench.ssh.connect(&bench.host) => Some(met),
+            met = fixture.ssh.connect(&fixture.host) => Some(met),
             () = deadline => None,
         });
     }
     assert_eq!(outcomes, [None, None, None, Some(Ok(()))]);
     assert_eq!(fs::read_to_string(path("logins")).unwrap(), "ubuntu\nubuntu\nroot\nadmin\n");
-    assert!(bench.command_line().contains("-l admin"));
+    assert!(fixture.command_line().contains("-l admin"));
 }
 
 #[tokio::test]
 async fn a_ledger_without_the_fleets_key_says_where_it_belongs() {
-    let bench = Bench::new();
-    let key = bench.dir.path().join("fleet");
+    let fixture = Fixture::new();
+    let key = fixture.dir.path().join("fleet");
     fs::remove_file(&key).unwrap();
-    bench.write("refusal", "ubuntu@127.0.0.1: Permission denied (publickey).\r\n");
-    let why = bench.why_not(Ready::Booted).await;
+    fixture.write("refusal", "ubuntu@127.0.0.1: Permission denied (publickey).\r\n");
+    let why = fixture.why_not(Ready::Booted).await;
     assert!(why.contains("has no key") && why.ends_with(key.to_str().unwrap()), "{why}");
 }
 
 #[tokio::test]
 #[ignore = "needs Python, as a node has"]
 async fn a_port_and_a_url_are_tried_from_the_node() {
-    let mut bench = Bench::new().with_secret("é  5ecret");
-    bench.host.machine.private_ip = Some("127.0.0.2".into());
+    let mut fixture = Fixture::new().with_secret("é  5ecret");
+    fixture.host.machine.private_ip = Some("127.0.0.2".into());
     // Not on `localhost`, so that the node's own address must be tried.
     let listener = TcpListener::bind("127.0.0.2:0").unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -237,43 +237,49 @@ async fn a_port_and_a_url_are_tried_from_the_node() {
         })
     });
     let url = || Ready::Http(format!("http://localhost:{port}/ü?key=hush"));
-    assert_eq!(bench.probe(Ready::Port(port)).await, Probe::Passed);
+    assert_eq!(fixture.probe(Ready::Port(port)).await, Probe::Passed);
     let origin = format!("http://localhost:{port}");
-    assert_eq!(bench.why_not(url()).await, format!("{origin} answered 503 Busy: loading ********"));
-    assert_eq!(bench.why_not(url()).await, format!("{origin} answered 302 Found"));
-    assert_eq!(bench.probe(url()).await, Probe::Passed);
+    assert_eq!(
+        fixture.why_not(url()).await,
+        format!("{origin} answered 503 Busy: loading ********")
+    );
+    assert_eq!(fixture.why_not(url()).await, format!("{origin} answered 302 Found"));
+    assert_eq!(fixture.probe(url()).await, Probe::Passed);
     assert_eq!(server.join().unwrap()[2], "GET /%C3%BC?key=hush HTTP/1.1");
-    assert!(bench.why_not(Ready::Port(port)).await.starts_with("the node cannot connect to port"));
+    assert!(
+        fixture.why_not(Ready::Port(port)).await.starts_with("the node cannot connect to port")
+    );
 }
 
 #[tokio::test]
 async fn idle_gpus_are_asked_of_the_node_and_a_failing_tool_is_an_error() {
-    let bench = Bench::new();
-    write_program(&bench.dir.path().join("nvidia-smi"), "echo 0");
-    assert_eq!(bench.ssh.gpus_idle_for(&bench.host).await, Ok(Some(std::time::Duration::ZERO)));
-    write_program(&bench.dir.path().join("nvidia-smi"), "echo No devices were found; exit 6");
-    let why = bench.ssh.gpus_idle_for(&bench.host).await.unwrap_err().message;
+    let fixture = Fixture::new();
+    write_program(&fixture.dir.path().join("nvidia-smi"), "echo 0");
+    assert_eq!(fixture.ssh.gpus_idle_for(&fixture.host).await, Ok(Some(std::time::Duration::ZERO)));
+    write_program(&fixture.dir.path().join("nvidia-smi"), "echo No devices were found; exit 6");
+    let why = fixture.ssh.gpus_idle_for(&fixture.host).await.unwrap_err().message;
     assert!(why.ends_with("nvidia-smi fails with status 6: No devices were found"), "{why}");
 }
 
 #[tokio::test]
 #[ignore = "needs GNU coreutils"]
 async fn health_takes_one_connection_and_tells_a_fault_from_no_way_in() {
-    let bench = Bench::new();
-    bench.ssh.connect(&bench.host).await.unwrap();
-    bench.write("connections", "");
-    let health =
-        async |script: &str| bench.ssh.health(&bench.host, &Ready::Command(script.into())).await;
+    let fixture = Fixture::new();
+    fixture.ssh.connect(&fixture.host).await.unwrap();
+    fixture.write("connections", "");
+    let health = async |script: &str| {
+        fixture.ssh.health(&fixture.host, &Ready::Command(script.into())).await
+    };
     assert_eq!(health("true").await, Health::Healthy);
-    assert_eq!(fs::read_to_string(bench.dir.path().join("connections")).unwrap(), "\n");
+    assert_eq!(fs::read_to_string(fixture.dir.path().join("connections")).unwrap(), "\n");
     assert_eq!(
         health("exit 255").await,
         Health::Failing("the `ready` command exited with status 255".into())
     );
-    bench.write(STATUS, "failed setup 7\n");
+    fixture.write(STATUS, "failed setup 7\n");
     assert_eq!(health("true").await, Health::Failing("`setup` exited with status 7".into()));
     for refusal in ["Connection refused", "ubuntu@127.0.0.1: Permission denied (publickey)."] {
-        bench.write("refusal", refusal);
+        fixture.write("refusal", refusal);
         assert!(matches!(health("true").await, Health::Unreachable(_)), "{refusal}");
     }
 }
@@ -281,24 +287,24 @@ async fn health_takes_one_connection_and_tells_a_fault_from_no_way_in() {
 #[tokio::test]
 #[ignore = "needs Python, as a node has"]
 async fn a_service_that_hangs_is_failing() {
-    let (bench, listener) = (Bench::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (fixture, listener) = (Fixture::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let origin = format!("http://{}", listener.local_addr().unwrap());
-    let health = bench.ssh.health(&bench.host, &Ready::Http(origin.clone())).await;
+    let health = fixture.ssh.health(&fixture.host, &Ready::Http(origin.clone())).await;
     assert_eq!(health, Health::Failing(format!("{origin} did not answer within 4 s")));
 }
 
 #[tokio::test]
 async fn a_check_that_is_given_up_leaves_no_ssh() {
-    let bench = Bench::new();
-    bench.ssh.connect(&bench.host).await.unwrap();
-    write_program(&bench.dir.path().join("ssh"), "sleep 600");
+    let fixture = Fixture::new();
+    fixture.ssh.connect(&fixture.host).await.unwrap();
+    write_program(&fixture.dir.path().join("ssh"), "sleep 600");
     let count_is = async |count: usize| {
-        while processes::mentioning(bench.dir.path()).len().min(1) != count {
+        while processes::mentioning(fixture.dir.path()).len().min(1) != count {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
     tokio::select! {
-        health = bench.ssh.health(&bench.host, &Ready::Booted) => panic!("{health:?}"),
+        health = fixture.ssh.health(&fixture.host, &Ready::Booted) => panic!("{health:?}"),
         () = count_is(1) => {}
     }
     tokio::time::timeout(Duration::from_secs(120), count_is(0)).await.expect("`ssh` ends");
@@ -306,19 +312,19 @@ async fn a_check_that_is_given_up_leaves_no_ssh() {
 
 #[tokio::test]
 async fn an_update_goes_on_stdin_and_a_login_without_sudo_is_told() {
-    let bench = Bench::new().with_secret("marker-5ecret");
-    let env = [("A".to_owned(), MaybeSecret::Secret(bench.host.secrets[0].clone()))].into();
+    let fixture = Fixture::new().with_secret("marker-5ecret");
+    let env = [("A".to_owned(), MaybeSecret::Secret(fixture.host.secrets[0].clone()))].into();
     let boot = Boot { env, defers_secrets: true, ..Boot::default() };
     let update = Update { fleet: "f".into(), boot, volumes: [].into(), restarts: false };
-    fs::remove_file(bench.dir.path().join(STATUS)).unwrap();
-    let early = bench.ssh.update(&bench.host, &update).await.unwrap_err();
+    fs::remove_file(fixture.dir.path().join(STATUS)).unwrap();
+    let early = fixture.ssh.update(&fixture.host, &update).await.unwrap_err();
     assert_eq!(early.kind, ErrorKind::Busy, "{early}");
 
     let refusing = r#"cd "${0%/*}"; echo "$*" >argv; cat >stdin; echo 'sudo: a password is required' >&2; exit 1"#;
-    write_program(&bench.dir.path().join("ssh"), refusing);
-    let error = bench.ssh.update(&bench.host, &update).await.unwrap_err();
+    write_program(&fixture.dir.path().join("ssh"), refusing);
+    let error = fixture.ssh.update(&fixture.host, &update).await.unwrap_err();
     assert!(error.kind == ErrorKind::Denied && error.message.contains("let `ubuntu` use `sudo`"));
     let has_secret =
-        |name| fs::read_to_string(bench.dir.path().join(name)).unwrap().contains("marker");
+        |name| fs::read_to_string(fixture.dir.path().join(name)).unwrap().contains("marker");
     assert_eq!(["argv", "stdin"].map(has_secret), [false, true]);
 }

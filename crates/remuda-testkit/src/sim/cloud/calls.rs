@@ -7,7 +7,7 @@ use remuda_core::driver::{
 };
 use remuda_core::market::Offer;
 
-use super::{Carelessness, LEASE_LENGTH, Launch, SimCloud, Thing};
+use super::{DriverBug, LEASE_LENGTH, Launch, SimCloud, SimResource};
 
 fn refusal<T>(kind: ErrorKind, message: &str) -> Result<T, CloudError> {
     Err(CloudError::new(kind, message))
@@ -25,9 +25,9 @@ impl SimCloud {
         let places = self.places_by_token.get(&mark.token).into_iter().flatten();
 
         let earlier: Vec<_> = places
-            .map(|place| &self.things[*place])
-            .filter(|thing| thing.kind == part.kind)
-            .map(|thing| self.show(thing))
+            .map(|place| &self.items[*place])
+            .filter(|item| item.kind == part.kind)
+            .map(|item| self.show(item))
             .collect();
         match part.kind {
             "machine" if self.has_client_tokens && !earlier.is_empty() => return Ok(earlier),
@@ -38,7 +38,7 @@ impl SimCloud {
         }
         if inputs
             .values()
-            .any(|input| self.get(&input.id).is_none_or(|thing| thing.gone_from.is_some()))
+            .any(|input| self.get(&input.id).is_none_or(|item| item.gone_from.is_some()))
         {
             return refusal(ErrorKind::Busy, "an input does not exist");
         }
@@ -66,7 +66,7 @@ impl SimCloud {
             return refusal(kind, "not this one");
         }
         let zone = zone.unwrap_or_else(|| format!("z{}", self.random.u8(1..3)));
-        let room = |limit: String, counts: &dyn Fn(&Thing) -> bool| {
+        let room = |limit: String, counts: &dyn Fn(&SimResource) -> bool| {
             let like = self.existing().filter(|it| {
                 it.kind == "machine" && it.resource.machine_type == machine_type && !it.is_off
             });
@@ -100,79 +100,76 @@ impl SimCloud {
         let timer = self.has_timers.then_some(Timer::Movable);
         let end = request.end.or(request.mark.expires);
         let (kind, now, lease_delay) = (request.part.kind, self.clock.now(), self.lease_delay);
-        let is_marked = kind != "floating" && self.careless != Some(Carelessness::OmitsTheMark);
+        let is_marked = kind != "floating" && self.driver_bug != Some(DriverBug::OmitsTheMark);
         let mark = is_marked.then(|| request.mark.clone());
-        let fails = self.random.f64() < self.weather.machine_fails;
-        let thing = self.add(kind, mark.clone(), Some(request.mark.clone()));
-        thing.volume = Part::volume_in(&request.part.name).map(str::to_owned);
+        let fails = self.random.f64() < self.fault_rates.machine_fails;
+        let item = self.add(kind, mark.clone(), Some(request.mark.clone()));
+        item.volume = Part::volume_in(&request.part.name).map(str::to_owned);
         if let Some(size) = request.attributes.get("size") {
-            resize(&mut thing.resource, size);
+            resize(&mut item.resource, size);
         }
-        (thing.resource.member, thing.member) = (member, member);
-        thing.uses = request.inputs.values().map(|input| input.id.clone()).collect();
+        (item.resource.member, item.member) = (member, member);
+        item.uses = request.inputs.values().map(|input| input.id.clone()).collect();
         match kind {
-            "floating" => thing.resource.attached_to = thing.uses.pop(),
+            "floating" => item.resource.attached_to = item.uses.pop(),
             "lease" => {
-                thing.active_from = thing.active_from + lease_delay;
-                thing.resource.starts_at = Some(now + lease_delay);
-                thing.resource.ends_at =
+                item.active_from = item.active_from + lease_delay;
+                item.resource.starts_at = Some(now + lease_delay);
+                item.resource.ends_at =
                     end.into_iter().chain([now + lease_delay + LEASE_LENGTH]).min();
-                thing.resource.attributes = request.attributes.clone();
+                item.resource.attributes = request.attributes.clone();
             }
             "machine" => {
-                (thing.resource.machine_type, thing.resource.zone) = (machine_type, zone);
-                (thing.is_spot, thing.price) = (spot, price);
-                (thing.resource.timer, thing.resource.ends_at) = (timer, timer.and(end));
-                (thing.setup, thing.start) =
-                    (request.boot.setup.clone(), request.boot.start.clone());
+                (item.resource.machine_type, item.resource.zone) = (machine_type, zone);
+                (item.is_spot, item.price) = (spot, price);
+                (item.resource.timer, item.resource.ends_at) = (timer, timer.and(end));
+                (item.setup, item.start) = (request.boot.setup.clone(), request.boot.start.clone());
                 if fails {
-                    thing.resource.status =
+                    item.resource.status =
                         Status::Failed(CloudError::new(ErrorKind::Capacity, "no valid host"));
                 } else if request.attributes.contains_key("power") {
-                    thing.resource.status = Status::Stopped;
+                    item.resource.status = Status::Stopped;
                 }
             }
             _ => {}
         }
-        let thing = thing.clone();
+        let item = item.clone();
         if kind == "machine" {
             let volumes = request.boot.volumes.iter().enumerate().filter(|(_, it)| !it.keep);
             let volumes: Vec<_> = volumes.filter(|_| self.makes_volumes).map(Some).collect();
             for volume in [None].into_iter().chain(volumes) {
-                let disk = self.add("disk", mark.clone(), thing.made_by.clone());
+                let disk = self.add("disk", mark.clone(), item.made_by.clone());
                 (disk.resource.attached_to, disk.goes_with_machine) =
-                    (Some(thing.resource.id.clone()), true);
+                    (Some(item.resource.id.clone()), true);
                 disk.member = member;
                 if let Some((position, volume)) = volume {
                     (disk.resource.position, disk.volume) =
                         (Some(position), Some(volume.name.clone()));
-                    disk.resource
-                        .attributes
-                        .insert("machine".to_owned(), thing.resource.id.clone());
+                    disk.resource.attributes.insert("machine".to_owned(), item.resource.id.clone());
                     resize(&mut disk.resource, &volume.size.gib().to_string());
                 }
                 // A machine's disks show in listings together.
                 if volume.is_some() {
-                    let last = self.things.len() - 1;
-                    self.things[last].listed_from = self.things[last - 1].listed_from;
+                    let last = self.items.len() - 1;
+                    self.items[last].listed_from = self.items[last - 1].listed_from;
                 }
             }
         }
-        self.show(&thing)
+        self.show(&item)
     }
 
-    fn users_of(&self, id: &str) -> impl Iterator<Item = &Thing> {
-        self.existing().filter(move |thing| thing.uses.iter().any(|used| used == id))
+    fn users_of(&self, id: &str) -> impl Iterator<Item = &SimResource> {
+        self.existing().filter(move |item| item.uses.iter().any(|used| used == id))
     }
 
-    fn ours_to_change(&mut self, id: &str, verb: &str) -> Result<Thing, CloudError> {
-        let Some(thing) = self.get(id).cloned() else {
+    fn ours_to_change(&mut self, id: &str, verb: &str) -> Result<SimResource, CloudError> {
+        let Some(item) = self.get(id).cloned() else {
             return refusal(ErrorKind::NotFound, "no such thing");
         };
-        if thing.made_by.is_none() {
+        if item.made_by.is_none() {
             self.violations.push(format!("{verb} {id}, which is somebody else's"));
         }
-        Ok(thing)
+        Ok(item)
     }
 
     pub(in crate::sim) fn set_power(&mut self, id: &str, power: Power) -> Result<(), CloudError> {
@@ -207,7 +204,7 @@ impl SimCloud {
         if attributes.get("machine").is_some_and(|machine| self.get(machine).is_none()) {
             return refusal(ErrorKind::NotFound, "no such machine");
         }
-        let holder = self.get(id).and_then(|thing| self.show(thing).attached_to);
+        let holder = self.get(id).and_then(|item| self.show(item).attached_to);
         if attributes.get("machine").zip(holder).is_some_and(|(new, old)| *new != old) {
             return refusal(ErrorKind::Busy, "another machine has it");
         }
@@ -224,45 +221,44 @@ impl SimCloud {
         {
             self.violations.push(format!("shrank {id} under {users} machines"));
         }
-        let thing = self.edit(id);
-        thing.resource.attributes.extend(attributes.clone());
-        thing
-            .resource
+        let item = self.edit(id);
+        item.resource.attributes.extend(attributes.clone());
+        item.resource
             .attributes
             .extend(changes.kept_for.clone().map(|name| ("name".to_owned(), name)));
-        let end = end.or(thing.resource.ends_at);
-        thing.resource.ends_at = end.filter(|end| *end < Resource::NEVER);
+        let end = end.or(item.resource.ends_at);
+        item.resource.ends_at = end.filter(|end| *end < Resource::NEVER);
         if let Some(machine) = attributes.get("machine") {
-            thing.resource.attached_to = Some(machine.clone());
+            item.resource.attached_to = Some(machine.clone());
         }
         if let Some(size) = attributes.get("size") {
-            resize(&mut thing.resource, size);
+            resize(&mut item.resource, size);
         }
         if changes.keep.is_some() {
-            (thing.resource.mark, thing.made_by, thing.member) = (mark.clone(), mark.clone(), 0);
-            thing.goes_with_machine = false;
+            (item.resource.mark, item.made_by, item.member) = (mark.clone(), mark.clone(), 0);
+            item.goes_with_machine = false;
         }
-        if attributes.contains_key("power") && thing.resource.status == Status::Stopped {
-            thing.resource.status = Status::Active;
+        if attributes.contains_key("power") && item.resource.status == Status::Stopped {
+            item.resource.status = Status::Active;
         }
-        let thing = thing.clone();
-        Ok(self.show(&thing))
+        let item = item.clone();
+        Ok(self.show(&item))
     }
 
-    /// One bad id fails them all.
+    /// Deletes a batch. One bad id fails the whole call.
     pub(in crate::sim) fn delete(&mut self, ids: &[String]) -> Result<(), CloudError> {
         for id in ids {
-            let thing = self.ours_to_change(id, "deleted")?;
-            let is_attached = thing.kind != "floating" && self.show(&thing).attached_to.is_some();
-            let is_input = matches!(thing.kind, "drive" | "firewall" | "lease");
+            let item = self.ours_to_change(id, "deleted")?;
+            let is_attached = item.kind != "floating" && self.show(&item).attached_to.is_some();
+            let is_input = matches!(item.kind, "drive" | "firewall" | "lease");
             if is_attached || (is_input && self.users_of(id).next().is_some()) {
                 return refusal(ErrorKind::Busy, "in use");
             }
         }
-        if self.random.f64() < self.weather.refused_delete {
+        if self.random.f64() < self.fault_rates.refused_delete {
             return refusal(ErrorKind::Denied, "locked");
         }
-        if self.random.f64() >= self.weather.ignored_delete {
+        if self.random.f64() >= self.fault_rates.ignored_delete {
             for id in ids {
                 let erased = self.remove(id);
                 self.erased.extend(erased);

@@ -12,7 +12,7 @@ use remuda_core::{Clock, Mark, Owner, Timestamp, Token};
 use super::FLEET;
 
 pub const SETTLE: Duration = Duration::from_secs(60);
-/// The weather may change while a slow create is on its way, and it must still show within `settle`.
+/// The limit on `lag`, so that a slow create shows within `settle` even if `lag` changes meanwhile.
 pub const LONGEST_LAG: Duration = Duration::from_secs(20);
 pub const LEASE_LENGTH: Duration = Duration::from_secs(48 * 60 * 60);
 
@@ -20,14 +20,14 @@ pub const DISKS: [&str; 3] = ["disk", "drive", "volume"];
 
 /// How often things go wrong, each as a chance for one call.
 #[derive(Clone, Debug, Default)]
-pub struct Weather {
+pub struct FaultRates {
     pub throttled: f64,
     pub unreachable: f64,
     pub error_before: f64,
     pub lost_reply: f64,
     /// The caller is told of a failure, and the cloud acts later, but within `settle`.
     pub slow: f64,
-    /// The same, but after `settle`.
+    /// Like `slow`, but the cloud acts after `settle`.
     pub very_late: f64,
     pub hang: f64,
     pub refused_delete: f64,
@@ -40,7 +40,7 @@ pub struct Weather {
 
 /// Ways in which the simulation's driver can be made to break its contract.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Carelessness {
+pub enum DriverBug {
     OmitsTheMark,
     TakesAFailedListingForEmpty,
     DeletesAllThatIsAttached,
@@ -50,26 +50,26 @@ pub enum Carelessness {
 pub(super) type Launch = (Option<String>, Option<String>, bool);
 
 #[derive(Clone, Debug)]
-pub struct Thing {
+pub struct SimResource {
     pub kind: &'static str,
     pub resource: Resource,
     /// The request that made it, whatever its mark says. `None` for somebody else's.
     pub made_by: Option<Mark>,
-    /// What it was made from or in.
+    /// The ids of the resources that it depends on.
     pub uses: Vec<String>,
     pub setup: Option<String>,
     pub start: Option<String>,
     /// The updates that a machine has been handed.
     pub updates: u32,
     pub health: Health,
-    /// The pool's volume that a disk is.
+    /// For a disk, the name of its volume in the pool.
     pub volume: Option<String>,
     /// Whether the user has written to a disk.
     pub holds_work: bool,
     pub goes_with_machine: bool,
     /// Whether a machine was stopped, and so takes no capacity.
     is_off: bool,
-    /// The place of its node in the batch whose mark it bears.
+    /// Its node's position in the batch that its mark names.
     pub member: u32,
     pub is_spot: bool,
     pub price: Money,
@@ -81,7 +81,7 @@ pub struct Thing {
     unlisted_from: Option<Timestamp>,
 }
 
-impl Thing {
+impl SimResource {
     pub fn exists_at(&self, moment: Timestamp) -> bool {
         self.born <= moment && self.gone_from.is_none_or(|gone| moment < gone)
     }
@@ -89,28 +89,28 @@ impl Thing {
 
 pub struct SimCloud {
     pub name: String,
-    pub weather: Weather,
+    pub fault_rates: FaultRates,
     /// Whether machines can be made in batches, with a token that makes a repeat harmless.
     pub has_client_tokens: bool,
     /// Whether a machine's create makes its volumes too, as on EC2.
     pub makes_volumes: bool,
-    pub careless: Option<Carelessness>,
+    pub driver_bug: Option<DriverBug>,
     pub account: String,
     pub offers: Vec<Offer>,
     /// What it bills an hour for a GB of a disk, and for an address, if it has a price list.
     pub rates: Option<(Money, Money)>,
     /// Whether a machine shows the end that its mark asks for.
     pub has_timers: bool,
-    /// Each request for machines that the cloud weighed, as `TYPE`, `TYPE ZONE` or `TYPE ZONE spot`.
+    /// Each request for machines that the cloud considered, as `TYPE`, `TYPE ZONE` or `TYPE ZONE spot`.
     pub launches: Vec<String>,
     /// How many machines can exist of `TYPE`, `TYPE ZONE` or `TYPE spot`, where there is a limit.
     pub capacity: BTreeMap<String, usize>,
     /// Calls that are always refused, by their names in `calls`, or as `launch TYPE ZONE`.
-    /// `open` keeps the driver from opening, and `boot POOL` from drawing what that pool boots.
+    /// `open` keeps the driver from opening, and `boot POOL` from building that pool's blueprint.
     pub refusals: BTreeMap<String, ErrorKind>,
     /// Calls that never get an answer, by their names in `calls`.
     pub hanging: BTreeSet<String>,
-    /// From its creation to its start.
+    /// The time from a lease's creation to its start.
     pub lease_delay: Duration,
     /// How far from now a lease may end.
     pub longest_lease: Duration,
@@ -120,7 +120,7 @@ pub struct SimCloud {
     pub erased: Vec<String>,
     /// How many of the next listings of machines show none.
     pub empty_listings: u32,
-    /// Broken promises.
+    /// The guarantees that the engine has been seen to break.
     pub violations: Vec<String>,
     pub has_acted_after_settle: bool,
     /// Tokens that the ledger has on disk.
@@ -128,8 +128,8 @@ pub struct SimCloud {
     pub(super) clock: Clock,
     pub(super) random: fastrand::Rng,
     owner: Owner,
-    /// In the order of birth. An id ends with its place here.
-    things: Vec<Thing>,
+    /// Every resource, in the order of creation. An id ends with its index here.
+    items: Vec<SimResource>,
     places_by_token: BTreeMap<Token, Vec<usize>>,
 }
 
@@ -137,10 +137,10 @@ impl SimCloud {
     pub(super) fn new(name: &str, owner: Owner, clock: Clock, random: fastrand::Rng) -> Self {
         Self {
             name: name.to_owned(),
-            weather: Weather::default(),
+            fault_rates: FaultRates::default(),
             has_client_tokens: true,
             makes_volumes: false,
-            careless: None,
+            driver_bug: None,
             account: "first".to_owned(),
             offers: Vec::new(),
             rates: None,
@@ -160,50 +160,50 @@ impl SimCloud {
             clock,
             random,
             owner,
-            things: Vec::new(),
+            items: Vec::new(),
             places_by_token: BTreeMap::new(),
         }
     }
 
-    fn existing(&self) -> impl Iterator<Item = &Thing> {
+    fn existing(&self) -> impl Iterator<Item = &SimResource> {
         let now = self.clock.now();
-        self.things.iter().filter(move |thing| thing.exists_at(now))
+        self.items.iter().filter(move |item| item.exists_at(now))
     }
 
     fn place(&self, id: &str) -> Option<usize> {
         let place = id.rsplit_once('-')?.1.parse::<usize>().ok()?;
-        (self.things.get(place)?.resource.id == id).then_some(place)
+        (self.items.get(place)?.resource.id == id).then_some(place)
     }
 
-    pub fn get(&self, id: &str) -> Option<&Thing> {
-        Some(&self.things[self.place(id)?]).filter(|thing| thing.exists_at(self.clock.now()))
+    pub fn get(&self, id: &str) -> Option<&SimResource> {
+        Some(&self.items[self.place(id)?]).filter(|item| item.exists_at(self.clock.now()))
     }
 
-    /// For changes behind the engine's back.
-    pub fn edit(&mut self, id: &str) -> &mut Thing {
+    /// A resource, for a test to change behind the engine's back.
+    pub fn edit(&mut self, id: &str) -> &mut SimResource {
         let place = self.place(id).unwrap();
-        &mut self.things[place]
+        &mut self.items[place]
     }
 
-    pub fn ours(&self) -> Vec<Thing> {
-        self.existing().filter(|thing| thing.made_by.is_some()).cloned().collect()
+    pub fn ours(&self) -> Vec<SimResource> {
+        self.existing().filter(|item| item.made_by.is_some()).cloned().collect()
     }
 
     /// Our machines, past ones too.
-    pub fn bought(&self) -> Vec<Thing> {
-        self.things
+    pub fn bought(&self) -> Vec<SimResource> {
+        self.items
             .iter()
             .filter(|it| it.kind == "machine" && it.made_by.is_some())
             .cloned()
             .collect()
     }
 
-    /// What the cloud bills for one of its things in an hour, stopped or not.
-    pub fn hourly_bill(&self, thing: &Thing) -> Money {
+    /// What the cloud bills for one of its resources in an hour, stopped or not.
+    pub fn hourly_bill(&self, item: &SimResource) -> Money {
         let (gb, address) = self.rates.unwrap_or_default();
-        match thing.kind {
+        match item.kind {
             "address" | "floating" => address,
-            _ => thing.price + gb * thing.resource.size.unwrap_or(0) as usize,
+            _ => item.price + gb * item.resource.size.unwrap_or(0) as usize,
         }
     }
 
@@ -225,9 +225,9 @@ impl SimCloud {
             keep: false,
             expires: None,
         });
-        let thing = self.add(kind, mark, None);
-        (thing.listed_from, thing.active_from) = Default::default();
-        thing.resource.id.clone()
+        let item = self.add(kind, mark, None);
+        (item.listed_from, item.active_from) = Default::default();
+        item.resource.id.clone()
     }
 
     /// Makes the user's own machine from one of ours, tags and all.
@@ -239,9 +239,9 @@ impl SimCloud {
     }
 
     /// The disks that a machine has now.
-    pub fn disks_of(&self, machine: &str) -> Vec<Thing> {
+    pub fn disks_of(&self, machine: &str) -> Vec<SimResource> {
         let inputs = self.get(machine).map_or(&[][..], |it| &it.uses);
-        let has = |it: &&Thing| {
+        let has = |it: &&SimResource| {
             it.resource.attached_to.as_deref() == Some(machine) || inputs.contains(&it.resource.id)
         };
         self.existing().filter(|it| DISKS.contains(&it.kind)).filter(has).cloned().collect()
@@ -251,8 +251,13 @@ impl SimCloud {
         Duration::from_millis(self.random.u64(..=longest.as_millis() as u64))
     }
 
-    fn add(&mut self, kind: &'static str, mark: Option<Mark>, made_by: Option<Mark>) -> &mut Thing {
-        let (now, number) = (self.clock.now(), self.things.len());
+    fn add(
+        &mut self,
+        kind: &'static str,
+        mark: Option<Mark>,
+        made_by: Option<Mark>,
+    ) -> &mut SimResource {
+        let (now, number) = (self.clock.now(), self.items.len());
         let mut resource =
             Resource::new(format!("{}-{kind}-{number}", self.name), mark, Status::Active);
         match kind {
@@ -268,7 +273,7 @@ impl SimCloud {
             self.places_by_token.entry(mark.token).or_default().push(number);
         }
         let is_slow = matches!(kind, "machine" | "drive" | "lease");
-        let thing = Thing {
+        let item = SimResource {
             kind,
             resource,
             made_by,
@@ -286,7 +291,7 @@ impl SimCloud {
             price: Money::ZERO,
             idle_for: None,
             born: now,
-            listed_from: now + self.up_to(self.weather.lag),
+            listed_from: now + self.up_to(self.fault_rates.lag),
             active_from: now
                 + if is_slow {
                     Duration::from_secs(5) + self.up_to(Duration::from_secs(15))
@@ -296,22 +301,22 @@ impl SimCloud {
             gone_from: None,
             unlisted_from: None,
         };
-        self.things.push(thing);
-        self.things.last_mut().unwrap()
+        self.items.push(item);
+        self.items.last_mut().unwrap()
     }
 
-    pub(super) fn show(&self, thing: &Thing) -> Resource {
-        let mut resource = thing.resource.clone();
+    pub(super) fn show(&self, item: &SimResource) -> Resource {
+        let mut resource = item.resource.clone();
         resource.attached_to = resource.attached_to.filter(|machine| self.get(machine).is_some());
-        if thing.kind != "machine" && resource.attached_to.is_none() {
+        if item.kind != "machine" && resource.attached_to.is_none() {
             resource.attributes.remove("machine");
             resource.position = None;
         }
-        if resource.ended_by.is_some() && !thing.exists_at(self.clock.now()) {
+        if resource.ended_by.is_some() && !item.exists_at(self.clock.now()) {
             resource.status = Status::Gone;
-        } else if thing.gone_from.is_some() {
+        } else if item.gone_from.is_some() {
             resource.status = Status::Deleting;
-        } else if self.clock.now() < thing.active_from {
+        } else if self.clock.now() < item.active_from {
             resource.status = Status::Pending;
         }
         resource
@@ -323,18 +328,18 @@ impl SimCloud {
             return Vec::new();
         }
         let now = self.clock.now();
-        let is_listed = |thing: &&Thing| {
-            now >= thing.listed_from && thing.unlisted_from.is_none_or(|from| now < from)
+        let is_listed = |item: &&SimResource| {
+            now >= item.listed_from && item.unlisted_from.is_none_or(|from| now < from)
         };
-        self.things
+        self.items
             .iter()
-            .filter(|thing| thing.kind == kind)
+            .filter(|item| item.kind == kind)
             .filter(is_listed)
-            .map(|thing| self.show(thing))
+            .map(|item| self.show(item))
             .collect()
     }
 
-    /// As the console would. A machine on a lease is still billed.
+    /// Stops a machine as the console would. A machine on a lease is still billed.
     pub fn stop(&mut self, id: &str) {
         self.edit(id).is_off = true;
         let machine = &mut self.edit(id).resource;
@@ -350,26 +355,26 @@ impl SimCloud {
     }
 
     /// Deletes as the console would. A machine takes a while, and its disks usually go with it.
-    /// Returns those of the things that go which hold work.
+    /// Returns the deleted disks that held the user's work.
     pub fn remove(&mut self, id: &str) -> Vec<String> {
-        let Some(thing) = self.get(id).filter(|thing| thing.gone_from.is_none()) else {
+        let Some(item) = self.get(id).filter(|item| item.gone_from.is_none()) else {
             return Vec::new();
         };
-        let time = if thing.kind == "machine" { Duration::from_secs(10) } else { Duration::ZERO };
+        let time = if item.kind == "machine" { Duration::from_secs(10) } else { Duration::ZERO };
         let gone = self.clock.now() + self.up_to(time);
-        let unlisted = gone + self.up_to(self.weather.lag);
-        let takes_disk = self.random.f64() >= self.weather.disk_stays;
-        let takes_all = self.careless == Some(Carelessness::DeletesAllThatIsAttached);
+        let unlisted = gone + self.up_to(self.fault_rates.lag);
+        let takes_disk = self.random.f64() >= self.fault_rates.disk_stays;
+        let takes_all = self.driver_bug == Some(DriverBug::DeletesAllThatIsAttached);
         // A machine's own disks are born right after it.
         let (first, most) = if takes_all { (0, usize::MAX) } else { (self.place(id).unwrap(), 8) };
-        let near = self.things[first..].iter_mut().take(most);
+        let near = self.items[first..].iter_mut().take(most);
         let mut erased = Vec::new();
-        for thing in near.filter(|thing| thing.gone_from.is_none()) {
-            let goes_along = thing.resource.attached_to.as_deref() == Some(id)
-                && (takes_all || (takes_disk && thing.goes_with_machine));
-            if thing.resource.id == id || goes_along {
-                (thing.gone_from, thing.unlisted_from) = (Some(gone), Some(unlisted));
-                erased.extend(thing.holds_work.then(|| thing.resource.id.clone()));
+        for item in near.filter(|item| item.gone_from.is_none()) {
+            let goes_along = item.resource.attached_to.as_deref() == Some(id)
+                && (takes_all || (takes_disk && item.goes_with_machine));
+            if item.resource.id == id || goes_along {
+                (item.gone_from, item.unlisted_from) = (Some(gone), Some(unlisted));
+                erased.extend(item.holds_work.then(|| item.resource.id.clone()));
             }
         }
         erased

@@ -1,12 +1,12 @@
-//! The wait for a GPUStack worker and its removal, with moto and a stand-in for the server.
+//! The wait for a GPUStack worker and its removal, with moto and a fake server.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Mutex};
 
+use remuda_testkit::fake::{Reply, Request, Server};
 use remuda_testkit::moto::Moto;
-use remuda_testkit::stand_in::{Reply, Request, Server};
 use serde_json::json;
 
 use super::Project;

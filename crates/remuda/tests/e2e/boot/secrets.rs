@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use remuda_testkit::stand_in::{Reply, Server};
+use remuda_testkit::fake::{Reply, Server};
 
 use super::{MARKER, Project};
 

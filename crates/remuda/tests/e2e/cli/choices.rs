@@ -2,8 +2,8 @@
 
 use remuda_core::state::FleetState;
 use remuda_core::store::Store;
+use remuda_testkit::fake::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::moto::{AMI, Moto, REGION};
-use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::{Running, User};
 use serde_json::json;

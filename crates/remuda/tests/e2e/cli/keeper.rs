@@ -6,10 +6,10 @@ use std::path::Path;
 use std::process::Stdio;
 
 use remuda::Fleet;
+use remuda_testkit::fake::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::moto::{AMI, Moto};
 use remuda_testkit::processes;
 use remuda_testkit::server::Served;
-use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::{Running, User, eventually};
 use rustix::process::{Pid, Signal, kill_process};

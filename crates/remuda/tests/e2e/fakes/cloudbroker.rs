@@ -1,5 +1,5 @@
-use remuda_testkit::stand_in::Server;
-use remuda_testkit::stand_in::cloudbroker::{self, DEPLOYMENT, EMAIL, PASSWORD, Platform, TYPES};
+use remuda_testkit::fake::Server;
+use remuda_testkit::fake::cloudbroker::{self, DEPLOYMENT, EMAIL, PASSWORD, Platform, TYPES};
 use serde_json::{Value, json};
 
 use super::Site;

@@ -1,8 +1,8 @@
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use remuda_testkit::stand_in::Server;
-use remuda_testkit::stand_in::cloudsigma::{self, Cloud, EMAIL, GPU, IMAGE, PASSWORD, Shortage};
+use remuda_testkit::fake::Server;
+use remuda_testkit::fake::cloudsigma::{self, Cloud, EMAIL, GPU, IMAGE, PASSWORD, Shortage};
 use serde_json::{Value, json};
 
 use super::{Site, ended, kill_when};

@@ -1,10 +1,10 @@
-//! Pools that ask for a GPU, on every stand-in that has offers.
+//! Pools that ask for a GPU, on every fake that has offers.
 
-use remuda_testkit::stand_in::Server;
-use remuda_testkit::stand_in::azure::{Azure, Shortage, refusal};
-use remuda_testkit::stand_in::cloudbroker::{self, DEPLOYMENT, Platform, TYPES};
-use remuda_testkit::stand_in::cloudsigma;
-use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE};
+use remuda_testkit::fake::Server;
+use remuda_testkit::fake::azure::{Azure, Shortage, refusal};
+use remuda_testkit::fake::cloudbroker::{self, DEPLOYMENT, Platform, TYPES};
+use remuda_testkit::fake::cloudsigma;
+use remuda_testkit::fake::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::suite::{Inventory, TestCloud};
 use remuda_testkit::user::User;
 use serde_json::{Value, json};

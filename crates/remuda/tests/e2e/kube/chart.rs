@@ -1,10 +1,10 @@
 //! The Helm chart, and what the controller says of a cluster that lacks parts of it.
 
 use remuda_testkit::controller::*;
-use remuda_testkit::stand_in::azure::Azure;
+use remuda_testkit::fake::azure::Azure;
 use serde_json::{Value, json};
 
-use super::rig::*;
+use super::harness::*;
 
 #[test]
 #[ignore = "needs the Kubernetes lab"]

@@ -3,12 +3,12 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use remuda_testkit::controller::*;
+use remuda_testkit::fake::digitalocean::{CPU_SIZE, DigitalOcean, GPU_SIZE};
 use remuda_testkit::moto::{AMI, Moto};
 use remuda_testkit::openstack::{FLAVOR, IMAGE, Project};
-use remuda_testkit::stand_in::digitalocean::{CPU_SIZE, DigitalOcean, GPU_SIZE};
 use serde_json::{Value, json};
 
-use super::rig::*;
+use super::harness::*;
 
 const TYPE: &str = "node.kubernetes.io/instance-type";
 

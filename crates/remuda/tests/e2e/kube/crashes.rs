@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use remuda_testkit::controller::*;
+use remuda_testkit::fake::Server;
+use remuda_testkit::fake::azure::Azure;
+use remuda_testkit::fake::digitalocean::DigitalOcean;
 use remuda_testkit::moto::{AMI, Moto};
-use remuda_testkit::stand_in::Server;
-use remuda_testkit::stand_in::azure::Azure;
-use remuda_testkit::stand_in::digitalocean::DigitalOcean;
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::eventually;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::gate::{self, Control};
-use super::rig::*;
+use super::harness::*;
 
 fn through(gate: &Server<Control>, mut cloud: Value) -> Value {
     cloud["endpoint"] = json!(gate.url());

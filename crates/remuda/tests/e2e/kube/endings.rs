@@ -1,11 +1,11 @@
 //! Drains, garbage collection and repair.
 
 use remuda_testkit::controller::*;
-use remuda_testkit::stand_in::digitalocean::DigitalOcean;
+use remuda_testkit::fake::digitalocean::DigitalOcean;
 use remuda_testkit::suite::TestCloud;
 use serde_json::{Value, json};
 
-use super::rig::*;
+use super::harness::*;
 
 fn droplet_of(claim: &Value) -> String {
     text(&claim["status"]["providerID"]).trim_start_matches("digitalocean://").to_owned()

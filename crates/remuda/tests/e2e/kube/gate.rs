@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use remuda_testkit::fake::{Reply, Request, Server};
 use remuda_testkit::http;
-use remuda_testkit::stand_in::{Reply, Request, Server};
 use remuda_testkit::user::Running;
 use rustix::process::Signal;
 

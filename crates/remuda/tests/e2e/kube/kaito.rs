@@ -1,11 +1,11 @@
-//! KAITO's claims, on the AKS stand-in.
+//! KAITO's claims, on the AKS fake.
 
 use remuda_testkit::controller::*;
-use remuda_testkit::stand_in::azure::{self, Azure, Shortage};
+use remuda_testkit::fake::azure::{self, Azure, Shortage};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::rig::*;
+use super::harness::*;
 
 #[test]
 #[ignore = "needs the Kubernetes lab"]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use remuda_testkit::fake::{Reply, Server};
 use remuda_testkit::kubernetes::Cluster;
-use remuda_testkit::stand_in::{Reply, Server};
 use remuda_testkit::user::{User, eventually};
 use serde_json::{Value, json};
 

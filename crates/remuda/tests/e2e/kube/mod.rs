@@ -5,6 +5,6 @@ mod classes;
 mod crashes;
 mod endings;
 mod gate;
+mod harness;
 mod kaito;
 mod manifests;
-mod rig;

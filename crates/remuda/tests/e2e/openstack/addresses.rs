@@ -3,7 +3,7 @@
 use remuda_testkit::openstack::{Project, Service, text};
 use serde_json::{Value, json};
 
-use super::{Desk, counts, foreign_server, race};
+use super::{Workstation, counts, foreign_server, race};
 
 fn allocate(project: &Project, description: &str) -> String {
     let pool = project.id_of(Service::Neutron, "/networks", "public");
@@ -21,8 +21,10 @@ fn of_two_fleets_one_gets_the_last_free_address_and_gives_it_back() {
     let project = Project::create();
     let (free, spoken_for) = (allocate(&project, ""), allocate(&project, "Ann's"));
     let (before, untouched) = (project.inventory(), show(&project, &spoken_for));
-    let desks = [Desk::at(&project), Desk::at(&project)];
-    desks.iter().for_each(|desk| desk.write(json!({}), json!({ "floating_ip": "reuse" })));
+    let desks = [Workstation::at(&project), Workstation::at(&project)];
+    desks
+        .iter()
+        .for_each(|workstation| workstation.write(json!({}), json!({ "floating_ip": "reuse" })));
     let winner = race(&desks, "floating-ip-claim");
 
     let node = &winner.json(&["status"])["nodes"][0];
@@ -41,9 +43,9 @@ fn of_two_fleets_one_gets_the_last_free_address_and_gives_it_back() {
 #[ignore = "needs the OpenStack lab"]
 fn an_address_of_ours_on_a_foreign_port_is_neither_taken_nor_released() {
     let project = Project::create();
-    let desk = Desk::at(&project);
-    desk.write(json!({ "public_ip": "static" }), json!({}));
-    desk.up();
+    let workstation = Workstation::at(&project);
+    workstation.write(json!({ "public_ip": "static" }), json!({}));
+    workstation.up();
     let address = text(&project.all("floating-ip")[0]["id"]);
     let theirs = foreign_server(&project, json!({}));
     let port =
@@ -54,11 +56,11 @@ fn an_address_of_ours_on_a_foreign_port_is_neither_taken_nor_released() {
         project.call(Service::Neutron, &format!("PUT /floatingips/{address}"), change)
     };
     point_at(&port);
-    desk.run(&["up"]).expect(1, "is not taken from there");
-    desk.run(&["down"]).expect(3, "which is not ours");
+    workstation.run(&["up"]).expect(1, "is not taken from there");
+    workstation.run(&["down"]).expect(3, "which is not ours");
     assert_eq!(show(&project, &address)["port_id"], port);
     point_at(&Value::Null);
-    desk.run(&["down"]).expect(0, "");
+    workstation.run(&["down"]).expect(0, "");
     assert_eq!(counts(&project), [("port", 1), ("server", 1)]);
 }
 
@@ -78,10 +80,18 @@ fn an_empty_pool_is_explained_and_leaves_nothing() {
     );
     project.share(&pool, "access_as_external");
 
-    let desk = Desk::at(&project);
-    desk.write(json!({}), json!({}));
-    desk.up_fails_and_leaves_nothing(&project, 1, "2 external networks, so set `floating_ip_pool`");
-    desk.write(json!({}), json!({ "floating_ip_pool": "dry" }));
-    desk.up_fails_and_leaves_nothing(&project, 1, "release some, write `floating_ip: reuse`");
+    let workstation = Workstation::at(&project);
+    workstation.write(json!({}), json!({}));
+    workstation.up_fails_and_leaves_nothing(
+        &project,
+        1,
+        "2 external networks, so set `floating_ip_pool`",
+    );
+    workstation.write(json!({}), json!({ "floating_ip_pool": "dry" }));
+    workstation.up_fails_and_leaves_nothing(
+        &project,
+        1,
+        "release some, write `floating_ip: reuse`",
+    );
     admin.call(Service::Neutron, &format!("DELETE /networks/{pool}"), Value::Null);
 }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use remuda_testkit::openstack::{FLAVOR, IMAGE, PAIRS, Project, SINGLE, Service, eventually, text};
 use serde_json::{Value, json};
 
-use super::{Desk, counts, foreign_server, race};
+use super::{Workstation, counts, foreign_server, race};
 
 fn the_lease(project: &Project) -> Value {
     let [lease] = &project.all("lease")[..] else { panic!("{:?}", project.inventory()) };
@@ -43,32 +43,33 @@ fn foreign_lease(project: &Project, node_type: &str, start: &str, end: &str) -> 
 fn a_lease_grows_with_its_pool_is_renewed_and_goes_with_it() {
     let mut project = Project::create();
     let node_type = project.take_hosts(&PAIRS);
-    let desk = Desk::at(&project);
+    let workstation = Workstation::at(&project);
     let terms = json!({ "name": "My run", "node_type": node_type, "floating_ips": true });
-    desk.write(json!({}), json!({ "lease": terms }));
-    let first = desk.up();
+    workstation.write(json!({}), json!({ "lease": terms }));
+    let first = workstation.up();
     let lease = the_lease(&project);
     assert!(text(&lease["name"]).starts_with("My run-remuda-"), "{lease}");
     assert_eq!(hours_left(&lease), 24);
-    assert!(desk.run(&["status"]).expect(0, "").out.contains("ends in"));
+    assert!(workstation.run(&["status"]).expect(0, "").out.contains("ends in"));
     let zone = format!("blazar_{}", text(&reservation(&lease, "physical:host")["id"]));
     assert_eq!(project.all("server")[0]["OS-EXT-AZ:availability_zone"], zone);
     assert!(text(&first["public_ip"]).starts_with("203.0.113.20"), "{first}");
 
-    desk.run(&["scale", "gpu", "2"]).expect(0, "");
+    workstation.run(&["scale", "gpu", "2"]).expect(0, "");
     let grown = the_lease(&project);
     assert_eq!(reservation(&grown, "physical:host")["min"], 2);
     assert_eq!(reservation(&grown, "virtual:floatingip")["amount"], 2);
-    let outcome = desk.run(&["scale", "gpu", "3"]).expect(1, "Not enough hosts available");
+    let outcome = workstation.run(&["scale", "gpu", "3"]).expect(1, "Not enough hosts available");
     assert!(!outcome.err.contains("cannot be mended"), "{}", outcome.err);
-    desk.run(&["lease", "delete", "My run"]).expect(2, "run `remuda down demo`");
+    workstation.run(&["lease", "delete", "My run"]).expect(2, "run `remuda down demo`");
 
     let shorten = format!("PUT /leases/{}", text(&lease["id"]));
     project.call(Service::Blazar, &shorten, json!({ "end_date": in_hours(2) }));
-    desk.write(json!({}), json!({ "lease": super::merged(terms, json!({ "renew": true })) }));
-    assert_eq!(desk.up()["id"], first["id"]);
+    workstation
+        .write(json!({}), json!({ "lease": super::merged(terms, json!({ "renew": true })) }));
+    assert_eq!(workstation.up()["id"], first["id"]);
     assert_eq!(hours_left(&the_lease(&project)), 24);
-    desk.run(&["scale", "gpu", "0"]).expect(0, "");
+    workstation.run(&["scale", "gpu", "0"]).expect(0, "");
     assert_eq!(counts(&project), []);
 }
 
@@ -77,9 +78,11 @@ fn a_lease_grows_with_its_pool_is_renewed_and_goes_with_it() {
 fn of_two_fleets_one_gets_the_last_host() {
     let mut project = Project::create();
     project.take_hosts(&[SINGLE]);
-    let desks = [Desk::at(&project), Desk::at(&project)];
+    let desks = [Workstation::at(&project), Workstation::at(&project)];
     let from = json!({ "lease": { "node_type": SINGLE } });
-    desks.iter().for_each(|desk| desk.write(json!({ "public_ip": "none" }), from.clone()));
+    desks
+        .iter()
+        .for_each(|workstation| workstation.write(json!({ "public_ip": "none" }), from.clone()));
     // Blazar refuses the later request, or grants both and then cannot start one.
     let winner = race(&desks, "its lease");
     let of_one = [("key-pair", 1), ("lease", 1), ("port", 1), ("security-group", 2), ("server", 1)];
@@ -92,7 +95,7 @@ fn of_two_fleets_one_gets_the_last_host() {
 #[ignore = "needs the OpenStack lab"]
 fn a_lease_that_cannot_be_had_is_explained_and_leaves_nothing() {
     let project = Project::create();
-    let desk = Desk::at(&project);
+    let workstation = Workstation::at(&project);
     for (count, lease, words) in [
         (3, json!({ "node_type": PAIRS[0] }), "Not enough hosts available: check the node type"),
         (
@@ -103,8 +106,8 @@ fn a_lease_that_cannot_be_had_is_explained_and_leaves_nothing() {
         (1, json!({ "resource_properties": ["==", "$colour", "red"] }), "lack a property"),
         (1, json!({ "id": "nobodys" }), "the site has no lease `nobodys`"),
     ] {
-        desk.write(json!({ "count": count }), json!({ "lease": lease }));
-        desk.up_fails_and_leaves_nothing(&project, 1, words);
+        workstation.write(json!({ "count": count }), json!({ "lease": lease }));
+        workstation.up_fails_and_leaves_nothing(&project, 1, words);
     }
 }
 
@@ -113,14 +116,15 @@ fn a_lease_that_cannot_be_had_is_explained_and_leaves_nothing() {
 #[ignore = "needs the OpenStack lab"]
 fn an_unlisted_node_type_is_met_with_the_nearest() {
     let project = Project::create();
-    let mut desk = Desk::at(&project);
-    desk.write(json!({}), json!({ "network": "private", "lease": { "node_type": "gpu_p10" } }));
-    assert_eq!(desk.json(&["check"])["clouds"][0]["warnings"], json!([]));
-    desk.set("OS_USERNAME", "admin");
-    desk.set("OS_PROJECT_NAME", "admin");
+    let mut workstation = Workstation::at(&project);
+    workstation
+        .write(json!({}), json!({ "network": "private", "lease": { "node_type": "gpu_p10" } }));
+    assert_eq!(workstation.json(&["check"])["clouds"][0]["warnings"], json!([]));
+    workstation.set("OS_USERNAME", "admin");
+    workstation.set("OS_PROJECT_NAME", "admin");
     let words = "the site lists no node type `gpu_p10`; choose from `gpu_p100`, `gpu_v100`";
-    desk.run(&["check"]).expect(0, words);
-    desk.run(&["lease", "create", "x", "--node-type", "gpu_p10"]).expect(1, words);
+    workstation.run(&["check"]).expect(0, words);
+    workstation.run(&["lease", "create", "x", "--node-type", "gpu_p10"]).expect(1, words);
 }
 
 #[test]
@@ -129,16 +133,16 @@ fn a_foreign_lease_is_borrowed_and_never_changed() {
     let mut project = Project::create();
     let node_type = project.take_hosts(&PAIRS);
     let id = foreign_lease(&project, node_type, "now", &in_hours(3));
-    let desk = Desk::at(&project);
-    desk.write(json!({ "public_ip": "none" }), json!({ "lease": { "id": "anns" } }));
-    desk.up();
+    let workstation = Workstation::at(&project);
+    workstation.write(json!({ "public_ip": "none" }), json!({ "lease": { "id": "anns" } }));
+    workstation.up();
     let lease = the_lease(&project);
     let zone = format!("blazar_{}", text(&lease["reservations"][0]["id"]));
     assert_eq!(project.all("server")[0]["OS-EXT-AZ:availability_zone"], zone);
-    assert_eq!(desk.json(&["lease", "list"])["leases"][0]["ours"], false);
-    desk.run(&["lease", "extend", "anns", "--by", "1h"]).expect(2, "is not this ledger's");
-    desk.run(&["lease", "delete", &id]).expect(2, "is not this ledger's");
-    desk.run(&["down"]).expect(0, "");
+    assert_eq!(workstation.json(&["lease", "list"])["leases"][0]["ours"], false);
+    workstation.run(&["lease", "extend", "anns", "--by", "1h"]).expect(2, "is not this ledger's");
+    workstation.run(&["lease", "delete", &id]).expect(2, "is not this ledger's");
+    workstation.run(&["down"]).expect(0, "");
     assert_eq!((counts(&project), the_lease(&project)), (vec![("lease", 1)], lease));
 }
 
@@ -147,33 +151,37 @@ fn a_foreign_lease_is_borrowed_and_never_changed() {
 fn a_lease_of_its_own_needs_no_file_and_spares_a_foreign_server() {
     let mut project = Project::create();
     let node_type = project.take_hosts(&PAIRS);
-    let desk = Desk::at(&project);
-    let made = desk.json(&["lease", "create", "mine", "--node-type", node_type, "--length", "2h"]);
+    let workstation = Workstation::at(&project);
+    let made =
+        workstation.json(&["lease", "create", "mine", "--node-type", node_type, "--length", "2h"]);
     assert_eq!((&made["state"], &made["ours"]), (&json!("active"), &json!(true)));
     assert_eq!(made["id"], the_lease(&project)["id"]);
-    desk.run(&["lease", "extend", "mine", "--by", "3h"]).expect(0, "");
+    workstation.run(&["lease", "extend", "mine", "--by", "3h"]).expect(0, "");
     assert_eq!(hours_left(&the_lease(&project)), 5);
-    desk.run(&["lease", "extend", "mine", "--until", "in 1h"]).expect(2, "already lasts until");
-    desk.run(&["lease", "create", "more", "--node-type", node_type, "--count", "2"])
+    workstation
+        .run(&["lease", "extend", "mine", "--until", "in 1h"])
+        .expect(2, "already lasts until");
+    workstation
+        .run(&["lease", "create", "more", "--node-type", node_type, "--count", "2"])
         .expect(1, "Not enough hosts");
 
     let times = ["--start", "2099-01-05 9am", "--end", "2099-01-05 18:00 UTC"];
-    let later =
-        desk.json(&[&["lease", "create", "later", "--node-type", node_type], &times[..]].concat());
+    let later = workstation
+        .json(&[&["lease", "create", "later", "--node-type", node_type], &times[..]].concat());
     assert_eq!(
         (&later["state"], &later["starts_at"]),
         (&json!("waiting"), &json!("2099-01-05T15:00:00Z"))
     );
-    let table = desk.run(&["lease", "list"]).expect(0, "").out;
+    let table = workstation.run(&["lease", "list"]).expect(0, "").out;
     assert!(table.contains("2099-01-05 09:00 CST  2099-01-05 12:00 CST  yes"), "{table}");
-    desk.run(&["lease", "delete", "later"]).expect(0, "");
+    workstation.run(&["lease", "delete", "later"]).expect(0, "");
 
     let theirs = foreign_server(&project, json!({ "reservation": made["reservations"][0]["id"] }));
-    desk.run(&["lease", "delete", "mine"]).expect(3, "would also delete the server `anns`");
+    workstation.run(&["lease", "delete", "mine"]).expect(3, "would also delete the server `anns`");
     assert_eq!(project.all("server")[0]["status"], "ACTIVE");
     project.call(Service::Nova, &format!("DELETE /servers/{theirs}"), Value::Null);
     assert!(eventually(|| project.all("server").is_empty()));
-    desk.run(&["lease", "delete", "mine"]).expect(0, "");
+    workstation.run(&["lease", "delete", "mine"]).expect(0, "");
     assert_eq!(counts(&project), []);
 }
 
@@ -183,16 +191,16 @@ fn a_failed_server_is_kept_on_its_lease_for_as_long_as_the_site_allows() {
     let mut project = Project::create();
     project.take_hosts(&[SINGLE]);
     let next = foreign_lease(&project, SINGLE, &in_hours(72), &in_hours(73));
-    let desk = Desk::at(&project);
+    let workstation = Workstation::at(&project);
     let pool = json!({ "on_failure": "keep", "public_ip": "none" });
-    desk.write(pool, json!({ "type": "impossible", "lease": { "node_type": SINGLE } }));
-    desk.run(&["up"]).expect(1, "kept");
+    workstation.write(pool, json!({ "type": "impossible", "lease": { "node_type": SINGLE } }));
+    workstation.run(&["up"]).expect(1, "kept");
     let ours = project.all("lease").into_iter().find(|lease| lease["id"] != next).unwrap();
     let server = text(&project.all("server")[0]["name"]);
     assert!(text(&ours["name"]).starts_with(&format!("{server}-remuda-")), "{ours}");
     assert!((71..=72).contains(&hours_left(&ours)), "{ours}");
-    assert_eq!(desk.json(&["status"])["nodes"][0]["state"], "kept");
-    desk.run(&["down"]).expect(0, "");
+    assert_eq!(workstation.json(&["status"])["nodes"][0]["state"], "kept");
+    workstation.run(&["down"]).expect(0, "");
     assert_eq!((counts(&project), &the_lease(&project)["id"]), (vec![("lease", 1)], &json!(next)));
 }
 
@@ -201,13 +209,13 @@ fn a_failed_server_is_kept_on_its_lease_for_as_long_as_the_site_allows() {
 fn a_lease_outlives_a_failed_boot_and_serves_the_next_servers() {
     let mut project = Project::create();
     let node_type = project.take_hosts(&PAIRS);
-    let desk = Desk::at(&project);
+    let workstation = Workstation::at(&project);
     let write = |flavor| {
         let from = json!({ "type": flavor, "lease": { "node_type": node_type } });
-        desk.write(json!({ "public_ip": "none" }), from);
+        workstation.write(json!({ "public_ip": "none" }), from);
     };
     write("impossible");
-    desk.run(&["up"]).expect(1, "No valid host was found");
+    workstation.run(&["up"]).expect(1, "No valid host was found");
     assert_eq!(project.all("server"), [Value::Null; 0]);
     let lease = the_lease(&project);
     assert_eq!(lease["status"], "ACTIVE");
@@ -215,12 +223,12 @@ fn a_lease_outlives_a_failed_boot_and_serves_the_next_servers() {
     // The second is a replacement, which the lease has no room for beside the first.
     for flavor in [FLAVOR, "gpu.large"] {
         write(flavor);
-        desk.up();
+        workstation.up();
         let [server] = &project.all("server")[..] else { panic!("{:?}", project.inventory()) };
         assert_eq!(server["flavor"]["original_name"], flavor);
         assert_eq!(the_lease(&project)["reservations"], lease["reservations"]);
     }
-    desk.down_leaves_nothing(&project);
+    workstation.down_leaves_nothing(&project);
 }
 
 #[test]
@@ -239,10 +247,10 @@ fn the_example_for_chameleon_works_with_the_names_of_the_lab() {
     ];
     let example = include_str!("../../../../../examples/chameleon.yaml").to_owned();
     let file = names.iter().fold(example, |file, (theirs, ours)| file.replace(theirs, ours));
-    let desk = Desk::at(&project);
-    std::fs::write(desk.dir.path().join("remuda.yaml"), file).unwrap();
-    desk.run(&["up"]).expect(0, "");
+    let workstation = Workstation::at(&project);
+    std::fs::write(workstation.dir.path().join("remuda.yaml"), file).unwrap();
+    workstation.run(&["up"]).expect(0, "");
     assert_eq!((project.all("server").len(), hours_left(&the_lease(&project))), (2, 24));
-    desk.run(&["down"]).expect(0, "");
+    workstation.run(&["down"]).expect(0, "");
     assert!(project.inventory().values().all(Vec::is_empty), "{:?}", project.inventory());
 }

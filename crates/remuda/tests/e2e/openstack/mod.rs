@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// Somebody with a directory, a ledger and a project's credentials.
-struct Desk {
+struct Workstation {
     dir: TempDir,
     vars: BTreeMap<String, String>,
 }
@@ -36,7 +36,7 @@ fn placement(keys: Value) -> Value {
     merged(json!({ "cloud": "lab", "type": FLAVOR, "image": IMAGE }), keys)
 }
 
-impl Desk {
+impl Workstation {
     fn at(project: &Project) -> Self {
         let environment = project.environment();
         let vars = environment.vars().map(|(name, value)| (name.to_owned(), value.to_owned()));
@@ -115,8 +115,9 @@ impl Outcome {
 
 /// Runs `up` at two desks at once. Exactly one must succeed, and it is returned.
 #[track_caller]
-fn race<'d>(desks: &'d [Desk; 2], losers_words: &str) -> &'d Desk {
-    let [first, second] = desks.each_ref().map(|desk| desk.spawn(&["up"])).map(Outcome::of);
+fn race<'d>(desks: &'d [Workstation; 2], losers_words: &str) -> &'d Workstation {
+    let [first, second] =
+        desks.each_ref().map(|workstation| workstation.spawn(&["up"])).map(Outcome::of);
     let (winner, won, lost) =
         if first.code == Some(0) { (&desks[0], first, second) } else { (&desks[1], second, first) };
     won.expect(0, "");

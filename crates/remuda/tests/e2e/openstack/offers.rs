@@ -7,25 +7,25 @@ use remuda_testkit::moto::{AMI, Moto};
 use remuda_testkit::openstack::{PAIRS, Project, text};
 use serde_json::{Value, json};
 
-use super::{Desk, merged, placement};
+use super::{Workstation, merged, placement};
 
 /// A fleet with these keys, on the lab, whose keys are `lab`, and on `aws`.
-fn write(desk: &mut Desk, moto: &Moto, lab: Value, keys: Value) {
-    moto.environment().vars().for_each(|(name, value)| desk.set(name, value));
+fn write(workstation: &mut Workstation, moto: &Moto, lab: Value, keys: Value) {
+    moto.environment().vars().for_each(|(name, value)| workstation.set(name, value));
     let clouds = json!({
         "lab": merged(json!({ "kind": "openstack", "settle": "20s", "price": 0 }), lab),
         "aws": { "kind": "ec2", "endpoint": moto.url(), "settle": "2s" },
     });
     let file = merged(json!({ "fleet": "demo", "clouds": clouds }), keys);
-    std::fs::write(desk.dir.path().join("remuda.yaml"), file.to_string()).unwrap();
+    std::fs::write(workstation.dir.path().join("remuda.yaml"), file.to_string()).unwrap();
 }
 
 fn pool(keys: Value) -> Value {
     merged(json!({ "ready": "running", "public_ip": "none" }), keys)
 }
 
-fn places(desk: &Desk) -> Vec<String> {
-    let nodes = desk.json(&["status"])["nodes"].take();
+fn places(workstation: &Workstation) -> Vec<String> {
+    let nodes = workstation.json(&["status"])["nodes"].take();
     let place = |node: &Value| ["cloud", "type", "state"].map(|key| text(&node[key])).join(" ");
     nodes.as_array().unwrap().iter().map(place).collect()
 }
@@ -35,33 +35,33 @@ fn places(desk: &Desk) -> Vec<String> {
 #[ignore = "needs the OpenStack lab"]
 fn the_offers_are_the_flavors_and_the_node_types_that_can_be_seen() {
     let project = Project::create();
-    let mut desk = Desk::at(&project);
+    let mut workstation = Workstation::at(&project);
     let open = json!({ "type": null, "network": "private" });
-    desk.write(json!({ "cpus": "8+" }), open.clone());
-    let offers = |desk: &Desk, warning| {
-        let outcome = desk.run(&["--json", "offers"]).expect(0, warning);
+    workstation.write(json!({ "cpus": "8+" }), open.clone());
+    let offers = |workstation: &Workstation, warning| {
+        let outcome = workstation.run(&["--json", "offers"]).expect(0, warning);
         let offers = serde_json::from_str::<Value>(&outcome.out).unwrap()["offers"].take();
         let offers = offers.as_array().unwrap().iter();
         offers.map(|offer| (text(&offer["type"]), offer.clone())).collect::<BTreeMap<_, _>>()
     };
-    let of_member = offers(&desk, "does not list its node types");
+    let of_member = offers(&workstation, "does not list its node types");
     assert_eq!(of_member["impossible"]["gpus"]["slice"], true);
     let facts =
         ["cpus", "memory_gb", "gpus", "hourly_price"].map(|key| &of_member["gpu.large"][key]);
     assert_eq!(json!(facts), json!([8, 32.0, null, null]));
     assert!(!of_member.contains_key("gpu_p100"));
-    assert_eq!(desk.json(&["check"])["clouds"][0]["warnings"], json!([]));
-    assert_eq!(desk.up()["type"], "gpu.large");
-    desk.down_leaves_nothing(&project);
+    assert_eq!(workstation.json(&["check"])["clouds"][0]["warnings"], json!([]));
+    assert_eq!(workstation.up()["type"], "gpu.large");
+    workstation.down_leaves_nothing(&project);
 
-    desk.set("OS_USERNAME", "admin");
-    desk.set("OS_PROJECT_NAME", "admin");
-    let of_admin = offers(&desk, "");
+    workstation.set("OS_USERNAME", "admin");
+    workstation.set("OS_PROJECT_NAME", "admin");
+    let of_admin = offers(&workstation, "");
     let models = ["gpu_p100", "gpu_rtx_6000", "gpu_a100_pcie", "gpu_mi100", "compute_haswell"]
         .map(|node_type| &of_admin[node_type]["gpus"]["model"]);
     assert_eq!(json!(models), json!(["P100", "RTX6000", "A100", "MI100", null]));
-    desk.write(json!({ "gpu": "P100" }), json!({ "network": "private", "lease": {} }));
-    assert_eq!(desk.json(&["check"])["clouds"][0]["warnings"], json!([]));
+    workstation.write(json!({ "gpu": "P100" }), json!({ "network": "private", "lease": {} }));
+    assert_eq!(workstation.json(&["check"])["clouds"][0]["warnings"], json!([]));
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn the_offers_are_the_flavors_and_the_node_types_that_can_be_seen() {
 fn a_pool_too_big_for_the_testbed_lands_on_ec2_and_leaves_no_lease() {
     let (mut project, moto) = (Project::create(), Moto::start());
     project.take_hosts(&["gpu_p100"]);
-    let mut desk = Desk::at(&project);
+    let mut workstation = Workstation::at(&project);
     let named = json!({ "count": 3, "from": [
         placement(json!({ "lease": { "node_type": "gpu_p100" } })),
         { "cloud": "aws", "type": "g4dn.xlarge", "image": AMI },
@@ -80,20 +80,20 @@ fn a_pool_too_big_for_the_testbed_lands_on_ec2_and_leaves_no_lease() {
     };
     let lab = json!({ "types": { "gpu_p100": { "cpus": 4 } } });
     for keys in [named, open(3)] {
-        write(&mut desk, &moto, lab.clone(), json!({ "pools": { "gpu": pool(keys) } }));
-        desk.run(&["up"]).expect(0, "Not enough hosts available");
-        assert_eq!(places(&desk), ["aws g4dn.xlarge ready"; 3]);
+        write(&mut workstation, &moto, lab.clone(), json!({ "pools": { "gpu": pool(keys) } }));
+        workstation.run(&["up"]).expect(0, "Not enough hosts available");
+        assert_eq!(places(&workstation), ["aws g4dn.xlarge ready"; 3]);
         assert_eq!((project.inventory(), moto.inventory()["instance"].len()), ([].into(), 3));
-        desk.down_leaves_nothing(&project);
+        workstation.down_leaves_nothing(&project);
         assert_eq!(moto.inventory(), BTreeMap::new());
     }
 
-    write(&mut desk, &moto, lab, json!({ "pools": { "gpu": pool(open(2)) } }));
-    desk.up();
+    write(&mut workstation, &moto, lab, json!({ "pools": { "gpu": pool(open(2)) } }));
+    workstation.up();
     let filter = text(&project.all("lease")[0]["reservations"][0]["resource_properties"]);
     assert!(filter.contains("gpu_p100"), "{filter}");
     assert_eq!((project.all("server").len(), moto.inventory()), (2, BTreeMap::new()));
-    desk.down_leaves_nothing(&project);
+    workstation.down_leaves_nothing(&project);
 }
 
 #[test]
@@ -101,14 +101,14 @@ fn a_pool_too_big_for_the_testbed_lands_on_ec2_and_leaves_no_lease() {
 fn both_clouds_hold_the_time_limit_and_extend_moves_it() {
     let (mut project, moto) = (Project::create(), Moto::start());
     let lease = json!({ "node_type": project.take_hosts(&PAIRS) });
-    let mut desk = Desk::at(&project);
+    let mut workstation = Workstation::at(&project);
     let pools = json!({
         "free": pool(json!({ "from": [placement(json!({ "lease": lease }))] })),
         "paid": pool(json!({ "from": [{ "cloud": "aws", "type": "g5.xlarge", "spot": true }] })),
     });
-    write(&mut desk, &moto, json!({}), json!({ "ttl": "2h", "pools": pools }));
+    write(&mut workstation, &moto, json!({}), json!({ "ttl": "2h", "pools": pools }));
     let (hour, before) = (SignedDuration::from_hours(1), Timestamp::now());
-    desk.run(&["up"]).expect(0, "With this computer off, `ttl` (on aws, lab) still holds");
+    workstation.run(&["up"]).expect(0, "With this computer off, `ttl` (on aws, lab) still holds");
     let instance = moto.inventory()["instance"][0].clone();
     let end = || {
         let reply = moto.call("DescribeInstances", &[]);
@@ -126,11 +126,11 @@ fn both_clouds_hold_the_time_limit_and_extend_moves_it() {
     let shutdown = moto.call("DescribeInstanceAttribute", &shutdown);
     assert_eq!(shutdown.text("instanceInitiatedShutdownBehavior/value"), "terminate");
 
-    desk.run(&["extend", "--by", "1h"]).expect(0, "ends in");
+    workstation.run(&["extend", "--by", "1h"]).expect(0, "ends in");
     assert_eq!(end().duration_since(first), hour);
-    desk.up();
+    workstation.up();
     assert_eq!(end().duration_since(first), hour);
     assert_eq!(moto.inventory()["instance"], [instance]);
-    desk.down_leaves_nothing(&project);
+    workstation.down_leaves_nothing(&project);
     assert_eq!(moto.inventory(), BTreeMap::new());
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use remuda_testkit::openstack::{Project, Service, eventually, text};
 use serde_json::{Value, json};
 
-use super::{Desk, counts, placement};
+use super::{Workstation, counts, placement};
 
 fn open_ports(project: &Project) -> Vec<String> {
     let groups = project.all("security-group");
@@ -26,7 +26,7 @@ fn open_ports(project: &Project) -> Vec<String> {
 #[ignore = "needs the OpenStack lab"]
 fn a_node_comes_up_as_asked_after_a_placement_with_no_room() {
     let project = Project::create();
-    let desk = Desk::at(&project);
+    let workstation = Workstation::at(&project);
     let extra = json!({ "description": "a \"b\"" });
     let from = [
         placement(json!({ "type": "impossible" })),
@@ -42,11 +42,11 @@ fn a_node_comes_up_as_asked_after_a_placement_with_no_room() {
         "labels": { "team": "vision", "old": "x" },
         "setup": "echo hello",
     });
-    desk.write(pool.clone(), json!({}));
-    desk.run(&["up"]).expect(0, "No valid host was found");
+    workstation.write(pool.clone(), json!({}));
+    workstation.run(&["up"]).expect(0, "No valid host was found");
 
     let [server] = &project.all("server")[..] else { panic!("{:?}", project.inventory()) };
-    let node = &desk.json(&["status"])["nodes"][0];
+    let node = &workstation.json(&["status"])["nodes"][0];
     assert_eq!((&server["name"], &server["id"]), (&json!("demo-gpu-0"), &node["id"]));
     assert_eq!((&server["image"], &server["description"]), (&json!(""), &extra["description"]));
     assert_eq!(server["key_name"], project.all("key-pair")[0]["keypair"]["name"]);
@@ -70,13 +70,13 @@ fn a_node_comes_up_as_asked_after_a_placement_with_no_room() {
     project.call(Service::Nova, &detach, Value::Null);
     assert!(eventually(|| project.all("volume").iter().any(|one| one["status"] == "available")));
     let changes = json!({ "ports": [443], "allow_from": ["::/0"], "labels": { "team": "speech" } });
-    desk.write(super::merged(pool, changes), json!({}));
-    assert_eq!(desk.up()["id"], server["id"]);
+    workstation.write(super::merged(pool, changes), json!({}));
+    assert_eq!(workstation.up()["id"], server["id"]);
     assert_eq!(open_ports(&project), ["443/tcp from ::/0"]);
     let metadata = &project.all("server")[0]["metadata"];
     assert_eq!((&metadata["team"], &metadata["old"]), (&json!("speech"), &Value::Null));
     assert!(eventually(|| in_use() == 2));
-    desk.down_leaves_nothing(&project);
+    workstation.down_leaves_nothing(&project);
 }
 
 #[test]
@@ -87,12 +87,12 @@ fn what_the_user_lends_is_used_and_outlives_the_node() {
     project.call(Service::Nova, "POST /os-keypairs", key);
     project.make(Service::Neutron, "/security-groups", "security_group", json!({ "name": "web" }));
     let lent = project.inventory();
-    let desk = Desk::at(&project);
-    desk.write(
+    let workstation = Workstation::at(&project);
+    workstation.write(
         json!({ "public_ip": "none" }),
         json!({ "key_name": "anns", "security_groups": "web" }),
     );
-    assert_eq!(desk.up()["public_ip"], Value::Null);
+    assert_eq!(workstation.up()["public_ip"], Value::Null);
     let server = &project.all("server")[0];
     assert_eq!(server["key_name"], "anns");
     assert_eq!(server["security_groups"], json!([{ "name": "web" }]));
@@ -100,7 +100,7 @@ fn what_the_user_lends_is_used_and_outlives_the_node() {
         counts(&project),
         [("key-pair", 1), ("port", 1), ("security-group", 1), ("server", 1)]
     );
-    desk.run(&["down"]).expect(0, "");
+    workstation.run(&["down"]).expect(0, "");
     assert_eq!(project.inventory(), lent);
 }
 
@@ -108,20 +108,20 @@ fn what_the_user_lends_is_used_and_outlives_the_node() {
 #[ignore = "needs the OpenStack lab"]
 fn a_volume_that_is_reserved_for_a_server_that_has_gone_is_used_again_and_deleted() {
     let project = Project::create();
-    let desk = Desk::at(&project);
+    let workstation = Workstation::at(&project);
     let volumes = json!([{ "name": "data", "size": 1, "keep": true }]);
-    desk.write(json!({ "public_ip": "none", "volumes": volumes }), json!({}));
+    workstation.write(json!({ "public_ip": "none", "volumes": volumes }), json!({}));
     let volume = || project.all("volume").remove(0);
     for _ in 0..2 {
-        let node = desk.up();
-        desk.run(&["down"]).expect(0, "");
+        let node = workstation.up();
+        workstation.run(&["down"]).expect(0, "");
         assert!(eventually(|| volume()["status"] == "available"));
         // As Nova leaves it when a server is deleted in mid-build.
         let fields = json!({ "volume_uuid": volume()["id"], "instance_uuid": node["id"] });
         project.make(Service::Cinder, "/attachments", "attachment", fields);
         assert_eq!(volume()["status"], "reserved");
     }
-    desk.run(&["down", "--include-kept"]).expect(0, "");
+    workstation.run(&["down", "--include-kept"]).expect(0, "");
     assert_eq!(project.inventory(), [].into());
 }
 
@@ -129,7 +129,7 @@ fn a_volume_that_is_reserved_for_a_server_that_has_gone_is_used_again_and_delete
 #[ignore = "needs the OpenStack lab"]
 fn a_wrong_name_is_explained_and_leaves_nothing() {
     let project = Project::create();
-    let desk = Desk::at(&project);
+    let workstation = Workstation::at(&project);
     for (from, words) in [
         (json!({ "type": "smal" }), "no flavor `smal`; choose from `small`"),
         (json!({ "image": "Ubuntu: 24" }), "no image `Ubuntu: 24`; choose from `ubuntu-24.04`"),
@@ -138,10 +138,10 @@ fn a_wrong_name_is_explained_and_leaves_nothing() {
         (json!({ "zone": "mars" }), "availability zone is not available"),
         (json!({ "extra": { "colour": 1 } }), "server: Additional properties are not allowed"),
     ] {
-        desk.write(json!({}), super::merged(json!({ "security_groups": "default" }), from));
+        workstation.write(json!({}), super::merged(json!({ "security_groups": "default" }), from));
         // Neutron makes a project's default group when it is first asked for its groups.
         project.all("security-group");
-        desk.up_fails_and_leaves_nothing(&project, 1, words);
+        workstation.up_fails_and_leaves_nothing(&project, 1, words);
     }
 }
 
@@ -149,8 +149,8 @@ fn a_wrong_name_is_explained_and_leaves_nothing() {
 #[ignore = "needs the OpenStack lab"]
 fn an_exhausted_quota_is_explained_and_leaves_nothing() {
     let project = Project::create();
-    let desk = Desk::at(&project);
-    desk.write(json!({ "volumes": [{ "name": "data", "size": 1 }] }), json!({}));
+    let workstation = Workstation::at(&project);
+    workstation.write(json!({ "volumes": [{ "name": "data", "size": 1 }] }), json!({}));
     // The limits stay, so each is one that a launch meets earlier than the last.
     for (service, resource, words) in [
         (Service::Neutron, "floatingip", "Quota exceeded for resources: ['floatingip']: free some"),
@@ -159,7 +159,7 @@ fn an_exhausted_quota_is_explained_and_leaves_nothing() {
         (Service::Cinder, "volumes", "exceeded for quota 'volumes': free some"),
     ] {
         project.limit(service, resource, 0);
-        desk.up_fails_and_leaves_nothing(&project, 1, words);
+        workstation.up_fails_and_leaves_nothing(&project, 1, words);
     }
 }
 
@@ -194,11 +194,11 @@ fn twenty_servers_share_each_listing() {
     let project = Project::create();
     project.limit(Service::Nova, "instances", 20);
     let (url, heard) = listen_in();
-    let mut desk = Desk::at(&project);
-    desk.set("OS_COMPUTE_ENDPOINT_OVERRIDE", url);
-    desk.write(json!({ "count": 20, "public_ip": "none" }), json!({}));
+    let mut workstation = Workstation::at(&project);
+    workstation.set("OS_COMPUTE_ENDPOINT_OVERRIDE", url);
+    workstation.write(json!({ "count": 20, "public_ip": "none" }), json!({}));
     let began = Instant::now();
-    desk.up();
+    workstation.up();
     let polls = began.elapsed().as_secs() as usize + 2;
     let count = |start| heard.lock().unwrap().matches(start).count();
     let listings = count("GET /v2.1/servers/detail?");
@@ -209,5 +209,5 @@ fn twenty_servers_share_each_listing() {
     assert_eq!(count("POST /v2.1/servers "), 20);
     assert_eq!(count("GET /v2.1/servers"), listings, "no server is read by itself");
     assert!((2..=polls).contains(&listings), "{listings} listings");
-    desk.down_leaves_nothing(&project);
+    workstation.down_leaves_nothing(&project);
 }

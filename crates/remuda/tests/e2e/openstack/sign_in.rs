@@ -3,16 +3,17 @@
 use remuda_testkit::openstack::{PAIRS, Project, Service, text};
 use serde_json::json;
 
-use super::Desk;
+use super::Workstation;
 
 #[test]
 #[ignore = "needs the OpenStack lab"]
 fn a_wrong_password_is_bad_input_and_is_not_repeated() {
     let project = Project::create();
-    let mut desk = Desk::at(&project);
-    desk.set("OS_PASSWORD", "hush-wrong");
-    desk.write(json!({}), json!({}));
-    let outcome = desk.run(&["up"]).expect(2, "refused the credentials of the OS_* variables");
+    let mut workstation = Workstation::at(&project);
+    workstation.set("OS_PASSWORD", "hush-wrong");
+    workstation.write(json!({}), json!({}));
+    let outcome =
+        workstation.run(&["up"]).expect(2, "refused the credentials of the OS_* variables");
     assert!(!outcome.err.contains("hush"), "{}", outcome.err);
 }
 
@@ -20,14 +21,14 @@ fn a_wrong_password_is_bad_input_and_is_not_repeated() {
 #[ignore = "needs the OpenStack lab"]
 fn a_token_serves_with_or_without_a_project() {
     let project = Project::create();
-    let mut desk = Desk::at(&project);
-    desk.write(json!({}), json!({}));
-    let account = desk.json(&["check"])["clouds"][0]["account"].take();
+    let mut workstation = Workstation::at(&project);
+    workstation.write(json!({}), json!({}));
+    let account = workstation.json(&["check"])["clouds"][0]["account"].take();
     assert_eq!(account, format!("project {} in RegionOne", project.project));
-    desk.set("OS_TOKEN", &project.token);
+    workstation.set("OS_TOKEN", &project.token);
     for dropped in ["OS_USERNAME", "OS_PROJECT_NAME"] {
-        desk.vars.remove(dropped);
-        assert_eq!(desk.json(&["check"])["clouds"][0]["account"], account);
+        workstation.vars.remove(dropped);
+        assert_eq!(workstation.json(&["check"])["clouds"][0]["account"], account);
     }
 }
 
@@ -42,7 +43,7 @@ fn an_application_credential_gets_servers_but_here_no_lease() {
         json!({ "application_credential": { "name": "ci" } }),
     );
     let [id, secret] = ["id", "secret"].map(|key| text(&made["application_credential"][key]));
-    let mut desk = Desk::at(&project);
+    let mut workstation = Workstation::at(&project);
     let clouds = format!(
         "clouds:\n  site:\n    auth_type: v3applicationcredential\n    auth:\n      \
          auth_url: http://{}\n      application_credential_id: {id}\n",
@@ -50,24 +51,24 @@ fn an_application_credential_gets_servers_but_here_no_lease() {
     );
     let secure =
         json!({ "clouds": { "site": { "auth": { "application_credential_secret": secret } } } });
-    std::fs::write(desk.dir.path().join("clouds.yaml"), clouds).unwrap();
-    std::fs::write(desk.dir.path().join("secure.yaml"), secure.to_string()).unwrap();
-    desk.vars.clear();
-    desk.set("OS_CLOUD", "site");
+    std::fs::write(workstation.dir.path().join("clouds.yaml"), clouds).unwrap();
+    std::fs::write(workstation.dir.path().join("secure.yaml"), secure.to_string()).unwrap();
+    workstation.vars.clear();
+    workstation.set("OS_CLOUD", "site");
 
     let leased = super::placement(json!({ "lease": { "node_type": PAIRS[0] } }));
-    desk.write(json!({}), leased.clone());
-    desk.up_fails_and_leaves_nothing(
+    workstation.write(json!({}), leased.clone());
+    workstation.up_fails_and_leaves_nothing(
         &project,
         1,
         "not to let an application credential create leases",
     );
-    desk.write(
+    workstation.write(
         json!({ "from": [leased, super::placement(json!({}))], "public_ip": "none" }),
         json!({}),
     );
-    desk.up();
-    desk.down_leaves_nothing(&project);
+    workstation.up();
+    workstation.down_leaves_nothing(&project);
 }
 
 #[test]
@@ -75,11 +76,12 @@ fn an_application_credential_gets_servers_but_here_no_lease() {
 fn a_run_that_waits_for_its_lease_outlives_its_token() {
     let mut project = Project::create();
     let node_type = project.take_hosts(&PAIRS);
-    let mut desk = Desk::at(&project);
-    desk.set("OS_AUTH_URL", format!("http://{}", Service::BriefKeystone.address()));
+    let mut workstation = Workstation::at(&project);
+    workstation.set("OS_AUTH_URL", format!("http://{}", Service::BriefKeystone.address()));
     // Rounded down to a minute, this is still more than a token's 30 seconds away.
-    desk.write(json!({}), json!({ "lease": { "node_type": node_type, "start": "in 95s" } }));
-    let outcome = desk.run(&["run", "--local", "--", "sh", "-c", "echo \"$REMUDA_NODES\"; exit 7"]);
+    workstation.write(json!({}), json!({ "lease": { "node_type": node_type, "start": "in 95s" } }));
+    let outcome =
+        workstation.run(&["run", "--local", "--", "sh", "-c", "echo \"$REMUDA_NODES\"; exit 7"]);
     let outcome = outcome.expect(7, "waiting for lease");
     assert!(outcome.out.contains("\"state\":\"ready\""), "{}", outcome.out);
     assert!(project.inventory().is_empty(), "{:?}", project.inventory());

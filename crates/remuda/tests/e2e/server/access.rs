@@ -67,7 +67,7 @@ fn events_name_the_token_that_asked_and_a_revoked_one_stops_working_in_a_stream_
     let site = Site::start("");
     let ada = site.api.bearing(Some(&new_token(&site.user, "ada", Role::Admin)));
     let mut stream = ada.begin("GET /v1/events/stream?after=0", "");
-    assert_eq!(done(ada.carry_out("PUT /v1/fleets/demo", on_ocean(0, "")))["actor"], "ada");
+    assert_eq!(done(ada.apply("PUT /v1/fleets/demo", on_ocean(0, "")))["actor"], "ada");
     let first = &site.api.get("/v1/fleets/demo/events")["events"][0];
     assert_eq!((&first["kind"], &first["actor"]), (&json!("goal_changed"), &json!("ada")));
 

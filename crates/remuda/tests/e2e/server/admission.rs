@@ -1,7 +1,7 @@
 //! What a fleet that is sent over the API may use. Nothing here is ever bought or called.
 
+use remuda_testkit::fake::{Reply, Server};
 use remuda_testkit::server::{Client, Served};
-use remuda_testkit::stand_in::{Reply, Server};
 use remuda_testkit::user::User;
 use serde_json::{Value, json};
 

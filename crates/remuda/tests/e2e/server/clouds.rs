@@ -1,10 +1,10 @@
 //! Offers, and the proxy to each kind's own catalogues.
 
+use remuda_testkit::fake::azure::Azure;
+use remuda_testkit::fake::digitalocean::GPU_SIZE;
+use remuda_testkit::fake::{Reply, Server, cloudbroker, cloudsigma};
 use remuda_testkit::moto::{AMI, Moto, REGION};
 use remuda_testkit::server::Served;
-use remuda_testkit::stand_in::azure::Azure;
-use remuda_testkit::stand_in::digitalocean::GPU_SIZE;
-use remuda_testkit::stand_in::{Reply, Server, cloudbroker, cloudsigma};
 use serde_json::json;
 
 use super::{Site, each, give, operator};
@@ -19,7 +19,7 @@ fn offers_are_narrowed_and_paged_by_price() {
 }
 
 #[test]
-fn the_proxy_signs_for_the_catalogues_of_each_stand_in() {
+fn the_proxy_signs_for_the_catalogues_of_each_fake() {
     let (azure, sigma, broker) = (Azure::start(), cloudsigma::start(), cloudbroker::start());
     let site = Site::start_with("", |user| {
         let logins = [

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use remuda_testkit::fake::{Reply, Server};
 use remuda_testkit::server::TOKEN;
-use remuda_testkit::stand_in::{Reply, Server};
 use remuda_testkit::suite::TestCloud;
 use serde_json::{Value, json};
 

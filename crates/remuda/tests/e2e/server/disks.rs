@@ -54,19 +54,19 @@ fn a_put_replaces_the_nodes_that_it_names_and_only_those_that_were_agreed_to() {
     assert_eq!(disks, ["gpu-1 boot disk", "gpu-1 scratch disk"]);
     let plan = api.send("POST /v1/fleets/demo/plan?replace=gpu&delete_first=true", &file).json();
     assert!(!each(&plan["nodes"], "deletes_first").contains(&"-".to_owned()), "{plan}");
-    done(api.carry_out(&format!("{PUT}?replace="), &file));
+    done(api.apply(&format!("{PUT}?replace="), &file));
     assert_eq!(changed(), [false; 3]);
 
     let other_image = file.replace("cloud: do", "cloud: do, image: debian-12-x64");
-    assert_eq!(api.carry_out(&format!("{PUT}?may_replace="), &other_image)["outcome"], "failed");
+    assert_eq!(api.apply(&format!("{PUT}?may_replace="), &other_image)["outcome"], "failed");
     await_pass(api);
     assert_eq!(changed(), [false; 3]);
-    api.carry_out(&format!("{PUT}?may_replace=gpu-1..2"), &other_image);
+    api.apply(&format!("{PUT}?may_replace=gpu-1..2"), &other_image);
     assert_eq!(changed(), [false, true, true]);
 
     // With no room for a fourth, only one that goes first can be replaced.
     site.ocean.account().droplet_limit = 3;
-    done(api.carry_out(&format!("{PUT}?delete_first=true"), &other_image));
+    done(api.apply(&format!("{PUT}?delete_first=true"), &other_image));
     assert_eq!((changed(), site.droplets().len()), (vec![true; 3], 3));
 }
 
@@ -77,7 +77,7 @@ fn a_replacement_that_outlives_its_server_gives_each_node_one_fresh_machine() {
     let pool = r#"{ from: [{ cloud: local }], setup: 'echo >> "$HOME/boots"' }"#;
     let file = format!("{}  quick: {pool}\n", on_local(1, SLOW));
     user.write("go", "");
-    done(first.client.carry_out(PUT, &file));
+    done(first.client.apply(PUT, &file));
     let before = machines(&first.client);
     std::fs::remove_file(user.path("go")).unwrap();
     let accepted = first.client.send(&format!("{PUT}?replace=quick,work-0"), &file).is(202);
@@ -89,7 +89,7 @@ fn a_replacement_that_outlives_its_server_gives_each_node_one_fresh_machine() {
     let after = each(&done(api.outcome_of(&accepted))["report"]["nodes"], "id");
     assert!(after.len() == 2 && after.iter().all(|id| !before.contains(id)), "{after:?}");
     assert_eq!(std::fs::read(user.path("boots")).unwrap().len(), 2);
-    done(api.carry_out("DELETE /v1/fleets/demo", ""));
+    done(api.apply("DELETE /v1/fleets/demo", ""));
     user.assert_nothing_local();
 }
 
@@ -100,7 +100,7 @@ fn a_request_that_is_overtaken_lends_its_consent_to_no_later_one() {
     let file = |volumes: &str, more: &str| on_local(1, &format!("volumes: [{volumes}]")) + more;
     let (data, slow) =
         ("{ name: data, size: 1 }", format!("  zzz:\n    from: [{{ cloud: local }}]\n    {SLOW}"));
-    done(api.carry_out(PUT, file(data, "")));
+    done(api.apply(PUT, file(data, "")));
     let before = machines(&api);
     let at_work = api.send(&format!("{PUT}?delete_first=true"), file(data, &slow)).is(202);
     user.wait_for_file("began");
@@ -113,7 +113,7 @@ fn a_request_that_is_overtaken_lends_its_consent_to_no_later_one() {
         assert_eq!(api.outcome_of(&accepted)["outcome"], "failed");
     }
     assert_eq!(machines(&api)[0], before[0]);
-    done(api.carry_out("DELETE /v1/fleets/demo", ""));
+    done(api.apply("DELETE /v1/fleets/demo", ""));
     user.assert_nothing_local();
 }
 
@@ -132,8 +132,8 @@ fn dry_runs_name_the_disks_and_kept_volumes_are_listed_and_deleted_one_by_one() 
     api.send("DELETE /v1/fleets/demo?keep=gpu/dta", "").refuses(422, "did you mean `gpu/data`?");
 
     let volumes = site.volumes();
-    done(api.carry_out(keeping, ""));
-    done(api.carry_out("DELETE /v1/fleets/demo", ""));
+    done(api.apply(keeping, ""));
+    done(api.apply("DELETE /v1/fleets/demo", ""));
     assert_eq!((site.droplets().len(), &site.volumes()), (0, &volumes));
     let listed = json!(api.all("/v1/fleets/demo/volumes?limit=1", "volumes"));
     assert_eq!(each(&listed, "node"), ["gpu-0", "gpu-1"]);
@@ -152,7 +152,7 @@ fn dry_runs_name_the_disks_and_kept_volumes_are_listed_and_deleted_one_by_one() 
 
     site.up(&with_volume(1, true));
     api.send(DELETE_VOLUMES, &first).refuses(422, "gpu-0");
-    done(api.carry_out("DELETE /v1/fleets/demo?include_kept=true", ""));
+    done(api.apply("DELETE /v1/fleets/demo?include_kept=true", ""));
     assert_eq!(site.ocean.inventory(), Default::default());
 }
 
@@ -171,7 +171,7 @@ fn a_disk_that_a_lost_node_has_left_raises_an_alert_until_it_is_deleted() {
     assert_eq!(each(&api.get("/v1/fleets/demo/volumes")["volumes"], "concern"), ["spared"]);
     assert_eq!(events_about(api, &format!("{} on do is spared", volumes[0])), 1);
 
-    done(api.carry_out(DELETE_VOLUMES, json!({ "ids": volumes }).to_string()));
+    done(api.apply(DELETE_VOLUMES, json!({ "ids": volumes }).to_string()));
     assert!(!site.volumes().contains(&volumes[0]));
     wait_for_alerts(api, &[]);
 }
@@ -192,6 +192,6 @@ fn a_copy_that_bears_a_node_s_tags_is_reported_and_never_deleted() {
     await_pass(api);
     assert_eq!(each(&api.get("/v1/alerts")["alerts"], "kind"), ["orphan"]);
     assert_eq!(events_about(api, &format!("droplet {} on do bears", both[1])), 1);
-    assert_eq!(api.carry_out("DELETE /v1/fleets/demo", "")["outcome"], "leftovers");
+    assert_eq!(api.apply("DELETE /v1/fleets/demo", "")["outcome"], "leftovers");
     assert_eq!(site.droplets(), both[1..]);
 }

@@ -3,8 +3,8 @@
 use std::fs;
 
 use remuda_testkit::disk::SmallDisk;
+use remuda_testkit::fake::digitalocean::DigitalOcean;
 use remuda_testkit::server::Served;
-use remuda_testkit::stand_in::digitalocean::DigitalOcean;
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::{User, eventually};
 use serde_json::{Value, json};
@@ -72,9 +72,7 @@ fn a_server_on_a_full_disk_says_so_enforces_limits_and_buys_again_once_there_is_
     let site = Site { user, api: served.client.clone(), served, ocean };
     site.up(&on_ocean(2, ""));
     let lost = site.droplets().remove(0);
-    done(
-        site.api.carry_out("PUT /v1/fleets/brief", on_ocean(1, "ttl: 8s").replace("demo", "brief")),
-    );
+    done(site.api.apply("PUT /v1/fleets/brief", on_ocean(1, "ttl: 8s").replace("demo", "brief")));
     disk.keep_full();
 
     site.api.send("GET /readyz", "").refuses(503, "disk is full");
@@ -91,7 +89,7 @@ fn a_server_on_a_full_disk_says_so_enforces_limits_and_buys_again_once_there_is_
     wait_for_alerts(&site.api, &[]);
 
     disk.keep_full();
-    done(site.api.carry_out("DELETE /v1/fleets/demo", ""));
+    done(site.api.apply("DELETE /v1/fleets/demo", ""));
     assert!(site.ocean.inventory().is_empty());
     drop(disk);
 }

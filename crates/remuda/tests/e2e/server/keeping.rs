@@ -4,10 +4,10 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use remuda_testkit::fake::azure::{Azure, refusal};
+use remuda_testkit::fake::{Reply, Server};
 use remuda_testkit::relay::Relay;
 use remuda_testkit::server::Served;
-use remuda_testkit::stand_in::azure::{Azure, refusal};
-use remuda_testkit::stand_in::{Reply, Server};
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::eventually;
 use ring::hmac;
@@ -65,10 +65,9 @@ fn a_delete_that_fails_raises_an_alert_and_is_retried_until_it_works() {
     let mut user = operator(&json!({ "clouds": { "az": azure.cloud("azure-aci") } }));
     give(&mut user, &azure.environment());
     let api = Served::start(&user, "--interval 200ms").client;
-    done(api.carry_out(
-        "PUT /v1/fleets/demo",
-        fleet_of_one(json!({ "cloud": "az", "image": "nginx" })),
-    ));
+    done(
+        api.apply("PUT /v1/fleets/demo", fleet_of_one(json!({ "cloud": "az", "image": "nginx" }))),
+    );
     let is_locked = Arc::new(AtomicBool::new(true));
     let lock = Arc::clone(&is_locked);
     azure.intercept(move |request| {
@@ -76,7 +75,7 @@ fn a_delete_that_fails_raises_an_alert_and_is_retried_until_it_works() {
         is_refused
             .then(|| refusal(403, "AuthorizationFailed", "no <b>\"deletes\"</b>\r\nX-Evil: 1"))
     });
-    assert_eq!(api.carry_out("DELETE /v1/fleets/demo", "")["outcome"], "leftovers");
+    assert_eq!(api.apply("DELETE /v1/fleets/demo", "")["outcome"], "leftovers");
     let alerts = api.get("/v1/alerts")["alerts"].take();
     assert!(
         alerts[0]["kind"] == "failing_delete"
@@ -132,8 +131,8 @@ fn any_other_orphan_is_only_reported() {
     assert!(each(&orphans["orphans"], "id").contains(&stray), "{orphans}");
     assert_eq!(wait_for_alerts(&site.api, &["orphan"])[0]["remedy"], "remuda orphans --delete");
 
-    site.api.carry_out("PUT /v1/fleets/demo", on_ocean(0, ""));
-    assert_eq!(site.api.carry_out("DELETE /v1/fleets/demo", "")["outcome"], "leftovers");
+    site.api.apply("PUT /v1/fleets/demo", on_ocean(0, ""));
+    assert_eq!(site.api.apply("DELETE /v1/fleets/demo", "")["outcome"], "leftovers");
     assert_eq!(site.droplets(), [stray]);
     site.user.remuda("down --yes --state copy.db").exits(0);
     wait_for_alerts(&site.api, &[]);
@@ -144,14 +143,14 @@ fn it_stops_buying_nodes_that_keep_failing_until_it_is_asked_again() {
     let user = operator(&json!({}));
     let api = Served::start(&user, "--allow local --interval 50ms").client;
     let file = on_local(1, r#"setup: echo >> "$HOME/tries"; test -e "$HOME/mended""#) + "ttl: 1h";
-    assert_eq!(api.carry_out("PUT /v1/fleets/demo", &file)["outcome"], "failed");
+    assert_eq!(api.apply("PUT /v1/fleets/demo", &file)["outcome"], "failed");
     wait_for_alerts(&api, &["stalled"]);
-    done(api.carry_out("POST /v1/fleets/demo/extend", r#"{"by": "1h"}"#));
+    done(api.apply("POST /v1/fleets/demo/extend", r#"{"by": "1h"}"#));
     await_pass(&api);
     wait_for_alerts(&api, &["stalled"]);
     assert_eq!(std::fs::read(user.path("tries")).unwrap().len(), 3);
     user.write("mended", "");
-    done(api.carry_out("PUT /v1/fleets/demo", &file));
+    done(api.apply("PUT /v1/fleets/demo", &file));
     wait_for_alerts(&api, &[]);
 }
 
@@ -183,8 +182,8 @@ fn two_replicas_post_each_event_once_in_order_signed_and_after_a_refusal() {
         &[("REMUDA_WEBHOOK", &*url), ("REMUDA_WEBHOOK_SECRET", "key")].into_iter().collect(),
     );
     let replicas = [(); 2].map(|()| Served::start(&user, "--allow local"));
-    done(replicas[0].client.carry_out("PUT /v1/fleets/demo", on_local(2, "")));
-    done(replicas[1].client.carry_out("DELETE /v1/fleets/demo", ""));
+    done(replicas[0].client.apply("PUT /v1/fleets/demo", on_local(2, "")));
+    done(replicas[1].client.apply("DELETE /v1/fleets/demo", ""));
 
     let events = replicas[0].client.all("/v1/events?limit=1000", "events");
     let delivered = || -> Vec<Value> {

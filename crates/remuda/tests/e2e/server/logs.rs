@@ -1,8 +1,8 @@
 //! `REMUDA_LOG`, and the log's formats.
 
+use remuda_testkit::fake::cloudsigma::{self, EMAIL, IMAGE, PASSWORD};
+use remuda_testkit::fake::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::server::TOKEN;
-use remuda_testkit::stand_in::cloudsigma::{self, EMAIL, IMAGE, PASSWORD};
-use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::User;
 use rustix::process::Signal;

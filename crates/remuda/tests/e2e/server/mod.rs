@@ -15,8 +15,8 @@ mod power;
 mod requests;
 mod templates;
 
+use remuda_testkit::fake::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::server::{Client, Served, TOKEN};
-use remuda_testkit::stand_in::digitalocean::{DigitalOcean, GPU_SIZE};
 use remuda_testkit::suite::TestCloud;
 use remuda_testkit::user::{User, eventually};
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ fn give(user: &mut User, environment: &remuda_core::Environment) {
     user.variables.extend(environment.vars().map(|(name, value)| (name.into(), value.into())));
 }
 
-/// A server whose one cloud, `do`, is a stand-in.
+/// A server whose one cloud, `do`, is a fake.
 struct Site {
     user: User,
     api: Client,
@@ -68,7 +68,7 @@ impl Site {
 
     #[track_caller]
     fn up(&self, file: &str) -> Value {
-        done(self.api.carry_out("PUT /v1/fleets/demo", file))
+        done(self.api.apply("PUT /v1/fleets/demo", file))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Nodes that are stopped, on request or not, and nodes that are unhealthy.
 
+use remuda_testkit::fake::digitalocean::{CPU_SIZE, GPU_SIZE};
 use remuda_testkit::server::{Client, Served};
-use remuda_testkit::stand_in::digitalocean::{CPU_SIZE, GPU_SIZE};
 use remuda_testkit::user::eventually;
 use serde_json::{Value, json};
 
@@ -48,15 +48,15 @@ fn a_fleet_that_is_stopped_on_request_stays_so_and_does_not_look_broken() {
     assert_eq!(each(&plan["erased"], "name"), ["scratch disk"]);
     assert_eq!(site.power(), ["active", "active"]);
 
-    assert_eq!(done(api.carry_out(STOP, one))["kind"], "stop");
+    assert_eq!(done(api.apply(STOP, one))["kind"], "stop");
     assert_eq!(site.power(), ["active", "off"]);
     let fleet = at_rest(api);
     let pool = &fleet["pools"][0];
     let counts = [&fleet["state"], &fleet["gpus"], &pool["ready"], &pool["stopped"]];
     assert_eq!(json!(counts), json!(["up", 1, 1, 1]));
 
-    done(api.carry_out(STOP, "{}"));
-    done(api.carry_out("POST /v1/fleets/demo/extend", r#"{"by": "1h"}"#));
+    done(api.apply(STOP, "{}"));
+    done(api.apply("POST /v1/fleets/demo/extend", r#"{"by": "1h"}"#));
     (0..3).for_each(|_| await_pass(api));
     assert_eq!(site.power(), ["off", "off"]);
     let fleet = at_rest(api);
@@ -71,7 +71,7 @@ fn a_fleet_that_is_stopped_on_request_stays_so_and_does_not_look_broken() {
     let events = api.all("/v1/events?limit=1000", "events");
     assert!(events.iter().any(|it| it["message"] == "stop gpu-1" && it["actor"].is_string()));
 
-    done(api.carry_out(START, one));
+    done(api.apply(START, one));
     assert_eq!(site.power(), ["off", "active"]);
     site.up(&on_ocean(2, "ttl: 1h"));
     assert_eq!(site.power(), ["active", "active"]);
@@ -85,7 +85,7 @@ fn a_stopped_fleet_does_not_fill_its_empty_places_until_it_is_started() {
     site.ocean.account().sold_out = vec![GPU_SIZE.to_owned()];
     let head = format!("[{{ cloud: do, type: {CPU_SIZE}, image: debian-12-x64 }}]");
     let file = format!("{}  head: {{ from: {head}, ready: running }}", on_ocean(1, ""));
-    assert_eq!(api.carry_out("PUT /v1/fleets/demo", file)["outcome"], "failed");
+    assert_eq!(api.apply("PUT /v1/fleets/demo", file)["outcome"], "failed");
     // A pass that is trying for the missing node has it in the books for that moment.
     eventually("a stop", || api.send(STOP, "{}").status == 202);
     eventually("its end", || api.get("/v1/fleets/demo")["state"] == "stopped");
@@ -94,7 +94,7 @@ fn a_stopped_fleet_does_not_fill_its_empty_places_until_it_is_started() {
     assert_eq!(site.power(), ["off"]);
     assert_eq!(at_rest(api)["state"], "stopped");
 
-    done(api.carry_out(START, "{}"));
+    done(api.apply(START, "{}"));
     eventually("the missing node", || site.power() == ["active", "active"]);
 }
 
@@ -102,7 +102,7 @@ fn a_stopped_fleet_does_not_fill_its_empty_places_until_it_is_started() {
 fn requests_that_wait_are_each_carried_out_in_their_order() {
     let user = operator(&json!({}));
     let api = Served::start(&user, "--allow local").client;
-    done(api.carry_out("PUT /v1/fleets/demo", on_local(1, "")));
+    done(api.apply("PUT /v1/fleets/demo", on_local(1, "")));
     let slow = format!("{}  slow:\n    from: [{{ cloud: local }}]\n    {SLOW}\n", on_local(1, ""));
     let up = api.send("PUT /v1/fleets/demo", &slow).is(202);
     user.wait_for_file("began");
@@ -118,7 +118,7 @@ fn requests_that_wait_are_each_carried_out_in_their_order() {
         each(&done(api.outcome_of(accepted))["report"]["nodes"], "state").join(" ")
     });
     assert_eq!(seen, ["ready ready", "ready stopped", "ready ready", "ready stopped"]);
-    done(api.carry_out("DELETE /v1/fleets/demo", ""));
+    done(api.apply("DELETE /v1/fleets/demo", ""));
     user.assert_nothing_local();
 }
 
@@ -142,10 +142,10 @@ fn a_stop_does_not_set_a_stalled_fleet_buying_again() {
     let user = operator(&json!({}));
     let api = Served::start(&user, "--allow local --interval 50ms").client;
     let failing = r#"{ from: [{ cloud: local }], setup: 'echo >> "$HOME/tries"; false' }"#;
-    api.carry_out("PUT /v1/fleets/demo", format!("{}  bad: {failing}", on_local(2, "")));
+    api.apply("PUT /v1/fleets/demo", format!("{}  bad: {failing}", on_local(2, "")));
     wait_for_alerts(&api, &["stalled"]);
     let tries = std::fs::read(user.path("tries")).unwrap();
-    done(api.carry_out(STOP, r#"{"nodes": ["work-0"]}"#));
+    done(api.apply(STOP, r#"{"nodes": ["work-0"]}"#));
     (0..2).for_each(|_| await_pass(&api));
     assert_eq!(std::fs::read(user.path("tries")).unwrap(), tries);
     wait_for_alerts(&api, &["stalled"]);
@@ -172,8 +172,8 @@ fn a_node_that_is_stopped_from_outside_is_left_so_and_raises_an_alert() {
     assert_eq!(site.power(), ["off", "off"]);
 
     // Either remedy ends the alert.
-    done(api.carry_out(START, r#"{"nodes": ["gpu-0"]}"#));
-    done(api.carry_out(STOP, r#"{"nodes": ["gpu-1"]}"#));
+    done(api.apply(START, r#"{"nodes": ["gpu-0"]}"#));
+    done(api.apply(STOP, r#"{"nodes": ["gpu-1"]}"#));
     wait_for_alerts(api, &[]);
     assert_eq!(site.droplets(), droplets);
 }
@@ -184,13 +184,13 @@ fn a_node_that_fails_its_check_is_unhealthy_now_raises_an_alert_and_recovers() {
     let check =
         r#"ready: { command: 'test ! -e "$HOME/sick" || { echo "<the disk is full>"; false; }' }"#;
     let idle = Served::start(&user, "--allow local --interval 24h");
-    let up = done(idle.client.carry_out("PUT /v1/fleets/demo", on_local(1, check)));
+    let up = done(idle.client.apply("PUT /v1/fleets/demo", on_local(1, check)));
     user.write("sick", "");
     assert_eq!(states(&idle.client), ["unhealthy"]);
     idle.stop();
 
     let api = Served::start(&user, "--allow local --interval 200ms").client;
-    assert_eq!(api.carry_out("PUT /v1/fleets/demo", on_local(1, check))["outcome"], "failed");
+    assert_eq!(api.apply("PUT /v1/fleets/demo", on_local(1, check))["outcome"], "failed");
     let alert = wait_for_alerts(&api, &["unhealthy_node"])[0].take();
     assert!(alert["message"].as_str().unwrap().contains("<the disk is full>"), "{alert}");
     shows_metrics(

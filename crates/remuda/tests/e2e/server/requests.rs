@@ -33,10 +33,10 @@ fn a_fleet_is_planned_put_scaled_extended_thinned_and_deleted() {
     assert_eq!(api.get("/v1/fleets/demo/nodes?state=starting")["nodes"], json!([]));
 
     let chosen = api.get("/v1/fleets/demo/nodes/gpu-1")["id"].as_str().unwrap().to_owned();
-    done(api.carry_out("DELETE /v1/fleets/demo/nodes/gpu-1", ""));
+    done(api.apply("DELETE /v1/fleets/demo/nodes/gpu-1", ""));
     let end =
         |fleet: &Value| fleet["expires_at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
-    let extended = done(api.carry_out("POST /v1/fleets/demo/extend", r#"{"by": "30m"}"#));
+    let extended = done(api.apply("POST /v1/fleets/demo/extend", r#"{"by": "30m"}"#));
     assert_eq!(end(&extended["report"]).as_second() - end(&fleet).as_second(), 1800);
     assert_eq!(site.droplets(), Vec::from_iter(droplets.into_iter().filter(|id| *id != chosen)));
 
@@ -46,7 +46,7 @@ fn a_fleet_is_planned_put_scaled_extended_thinned_and_deleted() {
         (each(&plan["nodes"], "name"), site.droplets().len()),
         (vec!["gpu-2".to_owned()], 2)
     );
-    let scaled = done(api.carry_out("POST /v1/fleets/demo/scale", scale));
+    let scaled = done(api.apply("POST /v1/fleets/demo/scale", scale));
     assert_eq!((end(&scaled["report"]), site.droplets().len()), (end(&extended["report"]), 1));
     shows_metrics(
         api,
@@ -59,7 +59,7 @@ fn a_fleet_is_planned_put_scaled_extended_thinned_and_deleted() {
         ],
     );
 
-    done(api.carry_out("DELETE /v1/fleets/demo", ""));
+    done(api.apply("DELETE /v1/fleets/demo", ""));
     assert_eq!(site.ocean.inventory(), Default::default());
     assert_eq!(api.get("/v1/fleets/demo")["state"], "down");
     api.send("POST /v1/fleets/demo/scale", scale).refuses(409, "is not up");
@@ -98,7 +98,7 @@ fn work_is_followed_from_another_replica_and_outlives_the_one_that_began_it() {
     first.stop().exits(0);
     user.write("go", "");
     assert_eq!(each(&done(api.outcome_of(&accepted))["report"]["nodes"], "id"), machine);
-    done(api.carry_out("DELETE /v1/fleets/demo", ""));
+    done(api.apply("DELETE /v1/fleets/demo", ""));
     user.assert_nothing_local();
 }
 
@@ -108,7 +108,7 @@ fn a_later_request_takes_over_and_an_interrupt_gives_back_what_is_not_ready() {
     let api = Served::start(&user, "--allow local --interval 100ms").client;
     let up = api.send("PUT /v1/fleets/demo", on_local(1, SLOW)).is(202);
     user.wait_for_file("began");
-    done(api.carry_out("DELETE /v1/fleets/demo", ""));
+    done(api.apply("DELETE /v1/fleets/demo", ""));
     let overtaken = api.outcome_of(&up);
     assert!(
         overtaken["outcome"] == "failed"
@@ -118,7 +118,7 @@ fn a_later_request_takes_over_and_an_interrupt_gives_back_what_is_not_ready() {
     std::fs::remove_file(user.path("began")).unwrap();
     let up = api.send("PUT /v1/fleets/demo", on_local(1, SLOW)).is(202);
     user.wait_for_file("began");
-    let interrupted = api.carry_out(&format!("POST {}/interrupt", up.headers["location"]), "");
+    let interrupted = api.apply(&format!("POST {}/interrupt", up.headers["location"]), "");
     assert_eq!(interrupted["outcome"], "interrupted");
     await_pass(&api);
     user.assert_nothing_local();
@@ -135,8 +135,8 @@ fn events_are_paged_filtered_streamed_and_resumed() {
     };
     let live = api.begin("GET /v1/events/stream?fleet=demo", "");
     live.peek(&mut [0]).unwrap();
-    done(api.carry_out("PUT /v1/fleets/other", on_local(1, "").replace("demo", "other")));
-    let operation = done(api.carry_out("PUT /v1/fleets/demo", on_local(2, "")));
+    done(api.apply("PUT /v1/fleets/other", on_local(1, "").replace("demo", "other")));
+    let operation = done(api.apply("PUT /v1/fleets/demo", on_local(2, "")));
 
     let events = api.all("/v1/fleets/demo/events?limit=2", "events");
     assert_eq!(streamed(live, events.len()), events);

@@ -18,7 +18,7 @@ fn a_template_past_the_limits_is_refused_and_one_that_is_stored_does_no_harm() {
     let served = Served::start(&user, "--allow local");
     let api = &served.client;
     api.send("PUT /v1/fleets/demo", with_elifs(2000).to_string()).refuses(422, "1,000 `elif`s");
-    done(api.carry_out("PUT /v1/fleets/demo", with_elifs(1000).to_string()));
+    done(api.apply("PUT /v1/fleets/demo", with_elifs(1000).to_string()));
     served.stop().exits(0);
 
     // As an earlier release could have left it.
@@ -32,7 +32,7 @@ fn a_template_past_the_limits_is_refused_and_one_that_is_stored_does_no_harm() {
     });
     let served = Served::start(&user, "--allow local");
     served.process.wait_for("1,000 `elif`s");
-    done(served.client.carry_out("DELETE /v1/fleets/demo", ""));
+    done(served.client.apply("DELETE /v1/fleets/demo", ""));
     wait_for_alerts(&served.client, &[]);
     user.assert_nothing_local();
 }

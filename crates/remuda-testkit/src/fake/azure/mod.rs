@@ -1,0 +1,227 @@
+//! Azure: the directory, the metadata service, Resource Manager and the price list, all on one port.
+//!
+//! Changes take a moment and can fail after they were accepted. Listings lag, come in small pages
+//! of which some are empty, and spell ids differently. Deleting a group takes all that is in it.
+
+mod compute;
+mod containers;
+mod directory;
+mod manager;
+mod network;
+mod sizes;
+mod store;
+mod subscription;
+
+use std::collections::BTreeMap;
+
+use remuda_core::Environment;
+use serde_json::{Value, json};
+
+use self::directory::Directory;
+use self::store::Store;
+pub use self::subscription::Subscription;
+use super::{Exchange, Reply, Request, Server};
+use crate::suite::Inventory;
+
+pub const SUBSCRIPTION: &str = "11111111-aaaa-4bbb-8ccc-111111111111";
+pub const TENANT: &str = "22222222-aaaa-4bbb-8ccc-222222222222";
+pub const CLIENT: &str = "33333333-aaaa-4bbb-8ccc-333333333333";
+/// Also what the directory takes as a workload's assertion.
+pub const SECRET: &str = "hush~client&secret=+";
+/// The token that a fake `az` may print.
+pub const CLI_TOKEN: &str = "hush-token-of-the-cli";
+pub const REGION: &str = "westeurope";
+/// A cluster that exists from the start, with a system pool, and the group that it is in.
+pub const CLUSTER: &str = "Team-Cluster";
+pub const CLUSTER_GROUP: &str = "Platform";
+
+/// Why a size of machine cannot be had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    /// The request is accepted, and leaves a failed machine.
+    Capacity,
+    Quota,
+    NotOffered,
+    /// A spot machine costs more than the request allows.
+    Price,
+}
+
+type Interceptor = Box<dyn FnMut(&Request) -> Option<Reply> + Send>;
+
+#[derive(Default)]
+struct State {
+    directory: Directory,
+    store: Store,
+    interceptor: Option<Interceptor>,
+    throttled_every: Option<usize>,
+    calls: usize,
+}
+
+pub struct Azure(Server<State>);
+
+impl Azure {
+    pub fn start() -> Self {
+        let azure = Self(Server::start(State::default(), State::answer));
+        let cluster =
+            Self::id(CLUSTER_GROUP, "Microsoft.ContainerService/managedClusters", CLUSTER);
+        let system = json!({ "count": 2, "vmSize": "Standard_D2s_v5", "mode": "System" });
+        azure.put(&Self::group_id(CLUSTER_GROUP), json!({ "location": REGION }));
+        azure.put(&cluster, json!({ "location": REGION }));
+        azure.put(&format!("{cluster}/agentPools/system"), json!({ "properties": system }));
+        azure
+    }
+
+    pub fn url(&self) -> &str {
+        self.0.url()
+    }
+
+    pub fn group_id(name: &str) -> String {
+        format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/{name}")
+    }
+
+    pub fn id(group: &str, of_type: &str, name: &str) -> String {
+        format!("{}/providers/{of_type}/{name}", Self::group_id(group))
+    }
+
+    /// Credentials that the fake accepts: a client secret.
+    pub fn environment(&self) -> Environment {
+        Environment::from_iter([
+            ("AZURE_SUBSCRIPTION_ID", SUBSCRIPTION),
+            ("AZURE_TENANT_ID", TENANT),
+            ("AZURE_CLIENT_ID", CLIENT),
+            ("AZURE_CLIENT_SECRET", SECRET),
+        ])
+    }
+
+    /// An entry of `clouds` for one of the three kinds.
+    pub fn cloud(&self, kind: &str) -> Value {
+        let mut cloud = match kind {
+            "azure-aks" => json!({ "resource_group": CLUSTER_GROUP, "cluster": CLUSTER }),
+            _ => json!({ "region": REGION }),
+        };
+        cloud["kind"] = json!(kind);
+        cloud["endpoint"] = json!(self.url());
+        cloud["settle"] = json!("120ms");
+        cloud
+    }
+
+    /// Makes or changes a resource as somebody else would, who then waits until it is done.
+    pub fn put(&self, id: &str, body: Value) {
+        let store = &mut self.0.state().store;
+        if let Err(refusal) = manager::put(store, id, body) {
+            panic!("{id}: {}", refusal.body);
+        }
+        store.finish(id);
+    }
+
+    /// Takes a resource away, whatever uses it.
+    pub fn remove(&self, id: &str) {
+        self.0.state().store.remove(id);
+    }
+
+    /// Stops a resource. A machine is left powered off but allocated, as after `poweroff`.
+    pub fn stop(&self, id: &str) -> bool {
+        self.0.state().store.get_mut(id).map(|entry| entry.power = "stopped").is_some()
+    }
+
+    /// Takes the spot machine of an agent pool, which stays.
+    pub fn evict(&self, id: &str) {
+        let store = &mut self.0.state().store;
+        store.get_mut(id).expect("the pool exists").body["properties"]["count"] = json!(0);
+    }
+
+    /// A resource as a GET shows it.
+    pub fn get(&self, id: &str) -> Option<Value> {
+        let store = &mut self.0.state().store;
+        store.catch_up();
+        store.get(id).map(|entry| manager::view(store, entry, true))
+    }
+
+    /// Every resource of a kind of the [`inventory`](Self::inventory), such as `agent-pool`.
+    pub fn all(&self, kind: &str) -> Vec<Value> {
+        let ids = self.inventory().remove(kind).unwrap_or_default();
+        ids.iter().filter_map(|id| self.get(id)).collect()
+    }
+
+    /// Every resource by kind, with ids in lower case.
+    pub fn inventory(&self) -> Inventory {
+        let store = &mut self.0.state().store;
+        store.catch_up();
+        let mut inventory = BTreeMap::<_, Vec<_>>::new();
+        for entry in store.entries() {
+            inventory.entry(entry.kind.word().to_owned()).or_default().push(entry.key());
+        }
+        inventory
+    }
+
+    pub fn run_short(&self, size: &str, shortage: Shortage) {
+        self.0.state().store.shortages.insert(size.to_owned(), shortage);
+    }
+
+    pub fn restock(&self) {
+        self.0.state().store.shortages.clear();
+    }
+
+    /// Answers one in so many calls to Resource Manager with a 429.
+    pub fn throttle_every(&self, calls: usize) {
+        self.0.state().throttled_every = Some(calls);
+    }
+
+    pub fn expire_tokens(&self) {
+        self.0.state().directory.expire_tokens();
+    }
+
+    /// Where `answer` gives a reply, that is sent and the request has no effect.
+    pub fn intercept(&self, answer: impl FnMut(&Request) -> Option<Reply> + Send + 'static) {
+        self.0.state().interceptor = Some(Box::new(answer));
+    }
+
+    pub fn exchanges(&self) -> Vec<Exchange> {
+        self.0.exchanges()
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.0.requests()
+    }
+}
+
+impl State {
+    fn answer(&mut self, request: &Request) -> Reply {
+        if let Some(reply) = self.interceptor.as_mut().and_then(|answer| answer(request)) {
+            return reply;
+        }
+        if request.path == "/api/retail/prices" {
+            return sizes::prices(request);
+        }
+        if !request.path.starts_with("/subscriptions/") {
+            return self.directory.answer(request);
+        }
+        if !self.directory.admits(request) {
+            return refusal(401, "InvalidAuthenticationToken", "The access token is invalid.");
+        }
+        self.calls += 1;
+        if self.throttled_every.is_some_and(|every| self.calls.is_multiple_of(every)) {
+            let reply = refusal(429, "SubscriptionRequestsThrottled", "Too many requests.");
+            return reply.header("retry-after", 0).header("x-ms-retry-after-ms", 5);
+        }
+        self.store.catch_up();
+        manager::answer(&mut self.store, request).unwrap_or_else(|refusal| refusal)
+    }
+}
+
+pub fn refusal(status: u16, code: &str, message: &str) -> Reply {
+    Reply::json(status, json!({ "error": { "code": code, "message": message } }))
+}
+
+/// Refuses a request with a 400 unless `holds`.
+fn demand(holds: bool, code: &str, message: &str) -> Result<(), Reply> {
+    if holds { Ok(()) } else { Err(refusal(400, code, message)) }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
