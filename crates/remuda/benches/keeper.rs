@@ -16,7 +16,7 @@ const WAIT: Duration = Duration::from_secs(330);
 
 fn main() {
     let ocean = DigitalOcean::start();
-    ocean.account().throttled_every = u64::MAX;
+    ocean.account().throttle_every = usize::MAX;
     ocean.account().droplet_limit = NODES as usize;
     let mut user = User::new(env!("CARGO_BIN_EXE_remuda"));
     user.variables.remove("REMUDA_KEEPER");

@@ -36,7 +36,7 @@ async fn users_text_stays_text_and_both_addresses_are_read() {
     let made = create(platform.url(), json!({ "ports": [22, "80-81"] }), keys).await.unwrap();
     assert!(made.mark.is_some() && made.status == Status::Pending, "{made:?}");
 
-    let mut fields = platform.state().instances[1].fields.clone();
+    let mut fields = platform.state().instances.all().nth(1).unwrap().fields.clone();
     assert!(fields.remove("name").unwrap().starts_with(HOSTILE));
     assert!(fields.remove("cloud-init").is_some());
     let expected = json!({
@@ -47,7 +47,7 @@ async fn users_text_stays_text_and_both_addresses_are_read() {
     assert_eq!(json!(fields), expected);
 
     // A list that ends early does not make it gone.
-    platform.state().longest_list = 1;
+    platform.state().longest_page = 1;
     tokio::time::sleep(4 * LAG).await;
     let listed = open(platform.url()).list("instance", &query(&[&made.id])).await.unwrap();
     let [Resource { status: Status::Active, public_ip, private_ip, mark, .. }] = &listed[..] else {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -19,11 +21,31 @@ pub struct Request {
     pub body: String,
 }
 
+/// A reply, or a refusal that `?` can return early.
+pub type Answer = Result<Reply, Reply>;
+
+pub(super) fn decoded(segment: &str) -> String {
+    percent_decode_str(segment).decode_utf8_lossy().into()
+}
+
 impl Request {
+    /// A request with no origin and no headers. `target` is the path and the query.
+    pub(super) fn new(method: &str, target: &str, body: String) -> Self {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        Self {
+            origin: String::new(),
+            method: method.to_owned(),
+            path: path.to_owned(),
+            query: url::form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+            headers: BTreeMap::new(),
+            body,
+        }
+    }
+
     /// The decoded parts of the path, without empty ones.
     pub fn segments(&self) -> Vec<String> {
         let segments = self.path.split('/').filter(|segment| !segment.is_empty());
-        segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy().into()).collect()
+        segments.map(decoded).collect()
     }
 
     pub fn param(&self, name: &str) -> Option<&str> {
@@ -32,6 +54,20 @@ impl Request {
 
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(&name.to_lowercase()).map(String::as_str)
+    }
+
+    pub fn has_basic_auth(&self, user: &str, password: &str) -> bool {
+        let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
+        self.header("authorization") == Some(&format!("Basic {encoded}"))
+    }
+
+    /// This request's URL with one parameter replaced, as a link to another page.
+    pub fn link_with(&self, name: &str, value: impl ToString) -> String {
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(self.query.iter().filter(|(other, _)| other != name))
+            .append_pair(name, &value.to_string())
+            .finish();
+        format!("{}{}?{query}", self.origin, self.path)
     }
 
     /// Null unless the body is JSON.

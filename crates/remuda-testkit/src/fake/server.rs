@@ -142,7 +142,6 @@ fn read(reader: &mut impl BufRead, origin: &str) -> Option<Request> {
     let mut lines = reader.by_ref().lines().map_while(Result::ok);
     let first = lines.next()?;
     let (method, target) = first.rsplit_once(" HTTP/1.")?.0.split_once(' ')?;
-    let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let headers: BTreeMap<_, _> = lines
         .map_while(|line| {
             line.split_once(':').map(|(k, v)| (k.to_lowercase(), v.trim().to_owned()))
@@ -151,12 +150,6 @@ fn read(reader: &mut impl BufRead, origin: &str) -> Option<Request> {
     let length = headers.get("content-length").map_or(Some(0), |length| length.parse().ok())?;
     let mut body = Vec::new();
     reader.take(length).read_to_end(&mut body).ok().filter(|&read| read as u64 == length)?;
-    Some(Request {
-        origin: origin.to_owned(),
-        method: method.to_owned(),
-        path: path.to_owned(),
-        query: url::form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
-        headers,
-        body: String::from_utf8_lossy(&body).into_owned(),
-    })
+    let request = Request::new(method, target, String::from_utf8_lossy(&body).into_owned());
+    Some(Request { origin: origin.to_owned(), headers, ..request })
 }

@@ -1,7 +1,7 @@
 //! Holds the fake to what DigitalOcean publishes. The shared suite does so for its own calls.
 
-use remuda_testkit::fake::Exchange;
-use remuda_testkit::fake::digitalocean::{DigitalOcean, Spec, TOKEN};
+use remuda_testkit::fake::digitalocean::{DigitalOcean, SPEC, TOKEN};
+use remuda_testkit::fake::{Exchange, Spec};
 use remuda_testkit::lab::run_sdk;
 use remuda_testkit::suite::{Inventory, TestCloud};
 use serde_json::json;
@@ -15,7 +15,7 @@ pub const FINGERPRINT: &str = "cf:07:be:9d:68:ae:65:54:6d:a0:93:c3:6f:bd:0d:82";
 #[ignore = "needs labs/sdks and the OpenAPI file"]
 fn pydo_creates_lists_and_deletes() {
     let cloud = DigitalOcean::start_checked();
-    cloud.account().throttled_every = u64::MAX;
+    cloud.account().throttle_every = usize::MAX;
     let printed = run_sdk("digitalocean", "digitalocean_round_trip.py", &[cloud.url(), TOKEN]);
     let expected = format!(
         "key {FINGERPRINT}\nplain []\ngpus [('a', 'active'), ('b', 'active')]\nattached volume 409\n"
@@ -36,7 +36,7 @@ async fn calls_that_the_suite_never_makes_match_the_spec_and_wrong_ones_do_not()
     node.update("volume-data").await.unwrap();
     node.delete("volume-data").await.unwrap_err();
 
-    let (mut spec, exchanges) = (Spec::load(), node.cloud.take_exchanges());
+    let (mut spec, exchanges) = (Spec::load(SPEC), node.cloud.take_exchanges());
     let operations: Vec<_> = exchanges.iter().map(|one| spec.check(one).unwrap()).collect();
     let of = |name| &exchanges[operations.iter().position(|one| one == name).expect(name)];
     for name in ["sizes_list", "images_get", "firewalls_update", "volumeActions_post_byId"] {

@@ -48,7 +48,7 @@ struct Node {
 impl Node {
     fn planned(pool: Value, placement: Value) -> Self {
         let cloud = DigitalOcean::start();
-        cloud.account().throttled_every = u64::MAX;
+        cloud.account().throttle_every = usize::MAX;
         let driver = driver_at(cloud.url());
         let blueprint = build(&*driver, pool, placement).unwrap();
         Self { cloud, driver, blueprint, made: Inputs::new() }

@@ -16,7 +16,7 @@ async fn catalogue(url: &str) -> Catalogue {
 #[tokio::test]
 async fn every_page_of_sizes_is_offered_with_the_memory_of_one_gpu() {
     let cloud = DigitalOcean::start();
-    cloud.account().throttled_every = u64::MAX;
+    cloud.account().throttle_every = usize::MAX;
     cloud.account().longest_page = 3;
     let catalogue = catalogue(cloud.url()).await;
     assert_eq!(

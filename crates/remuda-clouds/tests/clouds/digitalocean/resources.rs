@@ -201,10 +201,10 @@ async fn only_the_reserved_ip_with_a_receipt_is_ours() {
 #[tokio::test]
 async fn a_refusal_for_the_minute_does_not_use_up_the_hour() {
     let node = Node::planned(json!({}), json!({}));
-    node.cloud.account().throttled_every = 1;
+    node.cloud.account().throttle_every = 1;
     assert_eq!(node.driver.account().await.unwrap_err().kind, throttled_for(0));
     assert_eq!(node.cloud.take_exchanges()[0].reply.headers["ratelimit-remaining"], "0");
-    node.cloud.account().throttled_every = u64::MAX;
+    node.cloud.account().throttle_every = usize::MAX;
     node.driver.account().await.unwrap();
 }
 

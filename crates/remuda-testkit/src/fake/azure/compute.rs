@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::manager::{existing, referenced};
 use super::store::{Entry, Kind, LAG, Store, group_of};
-use super::{Reply, Shortage, demand, list, refusal, sizes, text};
+use super::{Reply, Shortage, demand, items, refusal, sizes, text};
 
 pub const NO_CAPACITY: &str = "Allocation failed. There is not enough capacity for this size.";
 pub const TOO_DEAR: &str = "The provided max price is lower than the current spot price.";
@@ -18,7 +18,7 @@ const LIVE_GROWTH_LIMIT: u64 = 4096;
 pub fn accept_machine(store: &mut Store, machine: &mut Entry, is_new: bool) -> Result<(), Reply> {
     let properties = machine.properties().clone();
     let mut uses = Vec::new();
-    for interface in list(&properties["networkProfile"]["networkInterfaces"]) {
+    for interface in items(&properties["networkProfile"]["networkInterfaces"]) {
         uses.push(referenced(store, interface, Kind::Interface)?);
     }
     if is_new {
@@ -29,10 +29,10 @@ pub fn accept_machine(store: &mut Store, machine: &mut Entry, is_new: bool) -> R
 
     let storage = &properties["storageProfile"];
     let mut luns = BTreeSet::new();
-    let is_distinct = list(&storage["dataDisks"]).iter().all(|it| luns.insert(it["lun"].as_u64()));
+    let is_distinct = items(&storage["dataDisks"]).iter().all(|it| luns.insert(it["lun"].as_u64()));
     demand(is_distinct, "InvalidParameter", "A disk at this LUN already exists.")?;
     machine.takes_along.clear();
-    let data_disks = list(&storage["dataDisks"]).iter().enumerate();
+    let data_disks = items(&storage["dataDisks"]).iter().enumerate();
     let data_disks = data_disks.map(|(position, disk)| (format!("dataDisks/{position}"), disk));
     let mut new_disks = Vec::new();
     for (pointer, disk) in data_disks.chain([("osDisk".to_owned(), &storage["osDisk"])]) {

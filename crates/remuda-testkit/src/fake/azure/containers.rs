@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::compute::{NO_CAPACITY, TOO_DEAR};
 use super::manager::{existing, referenced};
 use super::store::{Entry, Kind, Store};
-use super::{Reply, Shortage, demand, list, network, refusal, text};
+use super::{Reply, Shortage, demand, items, network, refusal, text};
 
 /// The image of a container that ends as soon as it has started.
 const CRASHING: &str = "crashing";
@@ -32,8 +32,8 @@ pub fn accept_group(store: &mut Store, group: &mut Entry) -> Result<(), Reply> {
             "A spot group takes no connections.",
         );
     }
-    let is_served = |port| list(&container["ports"]).contains(port);
-    let ports = list(&address["ports"]);
+    let is_served = |port| items(&container["ports"]).contains(port);
+    let ports = items(&address["ports"]);
     demand(!ports.is_empty() && ports.iter().all(is_served), "MissingIpAddressPorts", name)?;
 
     let ip = match properties["subnetIds"].get(0) {

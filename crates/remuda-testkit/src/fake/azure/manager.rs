@@ -118,12 +118,8 @@ fn listing(store: &Store, path: &str, request: &Request) -> Result<Reply, Reply>
     };
     let mut body = json!({ "value": page.iter().map(show).collect::<Vec<_>>() });
     if !rest.is_empty() {
-        let others = request.query.iter().filter(|(name, _)| name != "$skiptoken");
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(others)
-            .append_pair("$skiptoken", &page.last().map_or("/".to_owned(), |last| last.key()))
-            .finish();
-        body["nextLink"] = json!(format!("{}{}?{query}", request.origin, request.path));
+        let last = page.last().map_or("/".to_owned(), |last| last.key());
+        body["nextLink"] = json!(request.link_with("$skiptoken", last));
     }
     Ok(Reply::json(200, body))
 }

@@ -13,6 +13,7 @@ mod store;
 mod subscription;
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use remuda_core::Environment;
 use serde_json::{Value, json};
@@ -20,7 +21,8 @@ use serde_json::{Value, json};
 use self::directory::Directory;
 use self::store::Store;
 pub use self::subscription::Subscription;
-use super::{Exchange, Reply, Request, Server};
+use super::json::{items, text};
+use super::{Answer, Api, Exchange, Fake, Reply, Request, Server};
 use crate::suite::Inventory;
 
 pub const SUBSCRIPTION: &str = "11111111-aaaa-4bbb-8ccc-111111111111";
@@ -53,15 +55,13 @@ struct State {
     directory: Directory,
     store: Store,
     interceptor: Option<Interceptor>,
-    throttled_every: Option<usize>,
-    calls: usize,
 }
 
-pub struct Azure(Server<State>);
+pub struct Azure(Server<Fake<State>>);
 
 impl Azure {
     pub fn start() -> Self {
-        let azure = Self(Server::start(State::default(), State::answer));
+        let azure = Self(Fake::start());
         let cluster =
             Self::id(CLUSTER_GROUP, "Microsoft.ContainerService/managedClusters", CLUSTER);
         let system = json!({ "count": 2, "vmSize": "Standard_D2s_v5", "mode": "System" });
@@ -133,7 +133,7 @@ impl Azure {
     /// A resource as a GET shows it.
     pub fn get(&self, id: &str) -> Option<Value> {
         let store = &mut self.0.state().store;
-        store.catch_up();
+        store.advance(Instant::now());
         store.get(id).map(|entry| manager::view(store, entry, true))
     }
 
@@ -146,7 +146,7 @@ impl Azure {
     /// Every resource by kind, with ids in lower case.
     pub fn inventory(&self) -> Inventory {
         let store = &mut self.0.state().store;
-        store.catch_up();
+        store.advance(Instant::now());
         let mut inventory = BTreeMap::<_, Vec<_>>::new();
         for entry in store.entries() {
             inventory.entry(entry.kind.word().to_owned()).or_default().push(entry.key());
@@ -164,7 +164,7 @@ impl Azure {
 
     /// Answers one in so many calls to Resource Manager with a 429.
     pub fn throttle_every(&self, calls: usize) {
-        self.0.state().throttled_every = Some(calls);
+        self.0.state().throttle_every = calls;
     }
 
     pub fn expire_tokens(&self) {
@@ -185,27 +185,38 @@ impl Azure {
     }
 }
 
-impl State {
-    fn answer(&mut self, request: &Request) -> Reply {
+impl Api for State {
+    const THROTTLE_EVERY: usize = usize::MAX;
+
+    fn screen(&mut self, request: &Request) -> Option<Reply> {
         if let Some(reply) = self.interceptor.as_mut().and_then(|answer| answer(request)) {
-            return reply;
+            return Some(reply);
         }
         if request.path == "/api/retail/prices" {
-            return sizes::prices(request);
+            return Some(sizes::prices(request));
         }
         if !request.path.starts_with("/subscriptions/") {
-            return self.directory.answer(request);
+            return Some(self.directory.answer(request));
         }
-        if !self.directory.admits(request) {
-            return refusal(401, "InvalidAuthenticationToken", "The access token is invalid.");
-        }
-        self.calls += 1;
-        if self.throttled_every.is_some_and(|every| self.calls.is_multiple_of(every)) {
-            let reply = refusal(429, "SubscriptionRequestsThrottled", "Too many requests.");
-            return reply.header("retry-after", 0).header("x-ms-retry-after-ms", 5);
-        }
-        self.store.catch_up();
-        manager::answer(&mut self.store, request).unwrap_or_else(|refusal| refusal)
+        let invalid = || refusal(401, "InvalidAuthenticationToken", "The access token is invalid.");
+        (!self.directory.admits(request)).then(invalid)
+    }
+
+    fn throttled(&self) -> Reply {
+        let reply = refusal(429, "SubscriptionRequestsThrottled", "Too many requests.");
+        reply.header("retry-after", 0).header("x-ms-retry-after-ms", 5)
+    }
+
+    fn no_route() -> Reply {
+        refusal(404, "NotFound", "The path does not exist.")
+    }
+
+    fn advance(&mut self, now: Instant) {
+        self.store.advance(now);
+    }
+
+    fn route(fake: &mut Fake<Self>, request: &Request, _: &[&str]) -> Answer {
+        manager::answer(&mut fake.store, request)
     }
 }
 
@@ -216,12 +227,4 @@ pub fn refusal(status: u16, code: &str, message: &str) -> Reply {
 /// Refuses a request with a 400 unless `holds`.
 fn demand(holds: bool, code: &str, message: &str) -> Result<(), Reply> {
     if holds { Ok(()) } else { Err(refusal(400, code, message)) }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

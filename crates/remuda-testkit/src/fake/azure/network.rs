@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::manager::{self, referenced};
 use super::store::{Entry, Kind, Store};
-use super::{Reply, demand, list, refusal, text};
+use super::{Reply, demand, items, refusal, text};
 
 pub fn accept(store: &mut Store, entry: &mut Entry, was: &Value) -> Result<(), Reply> {
     match entry.kind {
@@ -28,7 +28,7 @@ pub fn accept(store: &mut Store, entry: &mut Entry, was: &Value) -> Result<(), R
             entry.body["properties"]["ipAddress"] = address;
             Ok(())
         }
-        _ => check_rules(list(&entry.properties()["securityRules"])),
+        _ => check_rules(items(&entry.properties()["securityRules"])),
     }
 }
 
@@ -37,7 +37,7 @@ fn accept_network(store: &mut Store, network: &mut Entry) -> Result<(), Reply> {
     check_unused(store, network)?;
     let old: Vec<_> = store.within(&network.id).map(Entry::key).collect();
     old.iter().for_each(|subnet| store.remove(subnet));
-    for subnet in list(&network.body["properties"]["subnets"].take()) {
+    for subnet in items(&network.body["properties"]["subnets"].take()) {
         let id = format!("{}/subnets/{}", network.id, text(&subnet["name"]));
         store.insert(Entry::new(&id, subnet.clone()));
     }
@@ -50,7 +50,7 @@ fn accept_subnet(store: &Store, subnet: &Entry) -> Result<(), Reply> {
         |entry: &Entry| text(&entry.properties()["addressPrefix"]).parse::<Ipv4Net>().ok();
     let range = range_of(subnet).ok_or_else(|| refusal(400, "InvalidAddressPrefixFormat", ""))?;
     let network = manager::existing(store, subnet.parent())?;
-    let mut spaces = list(&network.properties()["addressSpace"]["addressPrefixes"]).iter();
+    let mut spaces = items(&network.properties()["addressSpace"]["addressPrefixes"]).iter();
     let is_inside =
         spaces.any(|space| text(space).parse().is_ok_and(|s: Ipv4Net| s.contains(&range)));
     demand(is_inside, "NetcfgSubnetRangeOutsideVnet", "The range is outside the network's.")?;
@@ -94,7 +94,7 @@ fn accept_interface(store: &mut Store, interface: &mut Entry, was: &Value) -> Re
 }
 
 pub fn is_delegated(store: &Store, subnet: &str) -> bool {
-    store.get(subnet).is_some_and(|subnet| !list(&subnet.properties()["delegations"]).is_empty())
+    store.get(subnet).is_some_and(|subnet| !items(&subnet.properties()["delegations"]).is_empty())
 }
 
 pub fn private_address(store: &mut Store, subnet: &str) -> Value {

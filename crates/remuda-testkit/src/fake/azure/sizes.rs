@@ -119,13 +119,7 @@ fn regions<'r>(request: &'r Request, field: &str) -> impl Iterator<Item = &'stat
 /// One page, and the link to the next.
 fn page(request: &Request, all: Vec<Value>) -> (Vec<Value>, Option<String>) {
     let skip = request.param("$skip").map_or(0, |skip| skip.parse().expect("a link of ours"));
-    let link = (skip + PAGE < all.len()).then(|| {
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(request.query.iter().filter(|(name, _)| name != "$skip"))
-            .append_pair("$skip", &(skip + PAGE).to_string())
-            .finish();
-        format!("{}{}?{query}", request.origin, request.path)
-    });
+    let link = (skip + PAGE < all.len()).then(|| request.link_with("$skip", skip + PAGE));
     (all.into_iter().skip(skip).take(PAGE).collect(), link)
 }
 

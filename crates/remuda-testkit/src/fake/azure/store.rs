@@ -210,8 +210,7 @@ impl Store {
         }
     }
 
-    pub fn catch_up(&mut self) {
-        let now = Instant::now();
+    pub fn advance(&mut self, now: Instant) {
         let due = self.entries().filter(|entry| entry.done_at.is_some_and(|at| at <= now));
         due.map(Entry::key).collect::<Vec<_>>().iter().for_each(|id| self.finish(id));
         self.ghosts.retain(|(_, deleted)| now < *deleted + LAG);

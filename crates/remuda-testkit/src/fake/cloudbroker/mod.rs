@@ -8,10 +8,7 @@ mod types;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-
-use super::{Reply, Request, Server};
+use super::{Answer, Api, Fake, Item, Reply, Request, Server, Store};
 
 pub const EMAIL: &str = "ada@example.com";
 pub const PASSWORD: &str = "broker:<pass>-marker";
@@ -22,109 +19,86 @@ pub const TYPES: [&str; 2] =
 /// How long a new instance stays out of the list, and how long a passing state lasts.
 pub const LAG: Duration = Duration::from_millis(10);
 
-#[derive(Clone)]
-pub struct Instance {
-    pub id: String,
-    /// As they were sent, with `-` for `_` in their names.
-    pub fields: BTreeMap<String, String>,
-    born: Instant,
-    stopped: Option<Instant>,
-}
+/// An instance's fields as they were sent, with `-` for `_` in their names.
+type Fields = BTreeMap<String, String>;
 
-impl Instance {
-    pub fn status(&self) -> &'static str {
-        let (states, since): (&[_], _) = match self.stopped {
-            Some(stopped) => (&["running", "stopping", "halted"], stopped),
-            None => (&["starting", "initializing", "preparing", "running"], self.born),
-        };
-        states[(states.len() - 1).min((since.elapsed().as_millis() / LAG.as_millis()) as usize)]
-    }
+pub type Platform = Fake<Account>;
 
-    fn to_xml(&self) -> String {
-        let number = u8::from_str_radix(&self.id[self.id.len() - 2..], 16).expect("a UUID");
-        let address = |name, network| match self.status() {
-            "running" => element(name, &format!("{network}.{number}")),
-            _ => format!("<{name} nil=\"true\"/>"),
-        };
-        let fields: String = self.fields.iter().map(|(name, text)| element(name, text)).collect();
-        format!(
-            "<instance>\n <region><id>zurich</id><name>Zürich</name><status>halted</status></region>\
-             \n {}{fields}{}{}{}\n</instance>",
-            element("id", &self.id),
-            element("status", self.status()),
-            address("external-ip-address", "192.0.2"),
-            address("internal-ip-address", "198.51.100"),
-        )
-    }
-}
-
-pub struct Platform {
+pub struct Account {
     /// Halted ones stay for good.
-    pub instances: Vec<Instance>,
+    pub instances: Store<Fields>,
     /// Whether a new instance gets the name that was asked for.
     pub keeps_names: bool,
-    /// The list ends after this many, and does not say so.
-    pub longest_list: usize,
-    /// Every so many requests, one is throttled.
-    pub throttle_every: usize,
-    requests: usize,
 }
 
-/// An account in which somebody's instance runs already.
 pub fn start() -> Server<Platform> {
-    let mut platform = Platform {
-        instances: Vec::new(),
-        keeps_names: true,
-        longest_list: usize::MAX,
-        throttle_every: 97,
-        requests: 0,
-    };
-    let fields =
-        [("name", "suite-work-0"), ("deployment-id", DEPLOYMENT), ("instance-type-id", TYPES[0])];
-    platform.add(fields.map(|(name, text)| (name.to_owned(), text.to_owned())).into());
-    Server::start(platform, Platform::answer)
+    Platform::start()
+}
+
+impl Default for Account {
+    /// An account that holds somebody's instance already.
+    fn default() -> Self {
+        let instances = Store::new(LAG, |_| errors(404, None, "Record not found"));
+        let mut account = Self { instances, keeps_names: true };
+        let fields = [
+            ("name", "suite-work-0"),
+            ("deployment-id", DEPLOYMENT),
+            ("instance-type-id", TYPES[0]),
+        ];
+        account.add(fields.map(|(name, text)| (name.to_owned(), text.to_owned())).into());
+        account
+    }
 }
 
 impl Platform {
-    /// The ids of those that are not halted.
-    pub fn billed(&self) -> Vec<String> {
-        let billed = self.instances.iter().filter(|instance| instance.status() != "halted");
+    /// The ids of the instances that are not halted.
+    pub fn billed(&mut self) -> Vec<String> {
+        self.catch_up();
+        let billed = self.instances.all().filter(|instance| instance.state() != "halted");
         billed.map(|instance| instance.id.clone()).collect()
     }
 
     /// Stops an instance as the console would.
     pub fn halt(&mut self, id: &str) {
-        self.find(id).expect("the instance exists").stopped = Some(Instant::now() - 2 * LAG);
+        self.instances.get_mut(id).expect("the instance exists").pass(&[], "halted");
+    }
+}
+
+impl Api for Account {
+    fn screen(&mut self, request: &Request) -> Option<Reply> {
+        let refusal = || errors(200, Some("authentication"), "Invalid email or password");
+        (!request.has_basic_auth(EMAIL, PASSWORD)).then(refusal)
     }
 
-    pub fn answer(&mut self, request: &Request) -> Reply {
-        let expected = format!("Basic {}", BASE64_STANDARD.encode(format!("{EMAIL}:{PASSWORD}")));
-        if request.header("authorization") != Some(&expected) {
-            return errors(200, Some("authentication"), "Invalid email or password");
-        }
-        self.requests += 1;
-        if self.requests.is_multiple_of(self.throttle_every) {
-            return Reply::text(429, "Retry later").header("retry-after", 0);
-        }
-        self.route(request).unwrap_or_else(|refusal| refusal)
+    fn throttled(&self) -> Reply {
+        Reply::text(429, "Retry later").header("retry-after", 0)
     }
 
-    fn route(&mut self, request: &Request) -> Result<Reply, Reply> {
-        match (request.method.as_str(), &request.path.split('/').collect::<Vec<_>>()[1..]) {
+    fn no_route() -> Reply {
+        Reply::text(404, "<!DOCTYPE html><html><body>Not found</body></html>")
+    }
+
+    fn advance(&mut self, now: Instant) {
+        self.instances.advance(now, None);
+    }
+
+    fn route(fake: &mut Platform, request: &Request, path: &[&str]) -> Answer {
+        match (request.method.as_str(), path) {
+            // A list that is cut short does not say so.
             ("GET", ["instances.xml"]) => {
-                let listed = self.instances.iter().filter(|one| one.born.elapsed() >= LAG);
-                let listed: String = listed.take(self.longest_list).map(Instance::to_xml).collect();
+                let all = fake.instances.listed().map(to_xml).collect();
+                let listed = fake.page(all, 0, usize::MAX).0.concat();
                 Ok(document(200, &format!("<instances type=\"array\">{listed}</instances>")))
             }
             ("GET", ["instance_types.xml"]) => Ok(types::instance_types()),
             ("GET", ["instance_types", id, "price.xml"]) => Ok(types::price(id)),
             ("GET", ["deployments.xml"]) => Ok(types::deployments()),
-            ("POST", ["instances.xml"]) => self.create(request),
+            ("POST", ["instances.xml"]) => fake.create(request),
             ("GET", ["instances", file]) if file.ends_with(".xml") => {
-                Ok(document(200, &self.find(file.trim_end_matches(".xml"))?.to_xml()))
+                Ok(document(200, &to_xml(fake.instances.get(file.trim_end_matches(".xml"))?)))
             }
             ("GET", ["instances", id, "costs.xml"]) => {
-                self.find(id)?;
+                fake.instances.get(id)?;
                 let fee = |(name, cost)| {
                     format!("<fee>{}{}</fee>", element("name", name), element("total_cost", cost))
                 };
@@ -132,18 +106,20 @@ impl Platform {
                 Ok(document(200, &format!("<costs>{}</costs>", fees.map(fee).concat())))
             }
             ("PUT", ["instances", id, "stop"]) => {
-                let instance = self.find(id)?;
-                if instance.status() != "running" || instance.stopped.is_some() {
+                let instance = fake.instances.get_mut(id)?;
+                if instance.state() != "running" || !instance.is_settled() {
                     return Err(errors(200, Some("wrong status"), "The instance is not running"));
                 }
-                instance.stopped = Some(Instant::now());
+                instance.pass(&["running", "stopping"], "halted");
                 Ok(Reply::text(200, " "))
             }
-            _ => Err(Reply::text(404, "<!DOCTYPE html><html><body>Not found</body></html>")),
+            _ => Err(Self::no_route()),
         }
     }
+}
 
-    fn create(&mut self, request: &Request) -> Result<Reply, Reply> {
+impl Account {
+    fn create(&mut self, request: &Request) -> Answer {
         let parsed = roxmltree::Document::parse(&request.body).ok();
         let is_xml = request.header("content-type") == Some("application/xml");
         let parsed =
@@ -160,21 +136,33 @@ impl Platform {
             }
         }
         if !self.keeps_names {
-            fields.insert("name".to_owned(), format!("Instance {}", self.instances.len()));
+            fields.insert("name".to_owned(), format!("Instance {}", self.instances.all().len()));
         }
-        Ok(document(201, &self.add(fields).to_xml()))
+        Ok(document(201, &to_xml(self.add(fields))))
     }
 
-    fn add(&mut self, fields: BTreeMap<String, String>) -> &Instance {
-        let id = format!("cccccccc-0000-4000-8000-{:012x}", self.instances.len() + 1);
-        self.instances.push(Instance { id, fields, born: Instant::now(), stopped: None });
-        self.instances.last().expect("just added")
+    fn add(&mut self, fields: Fields) -> &Item<Fields> {
+        let id = format!("cccccccc-0000-4000-8000-{:012x}", self.instances.next_number());
+        self.instances
+            .insert(id, fields)
+            .pass(&["starting", "initializing", "preparing"], "running")
     }
+}
 
-    fn find(&mut self, id: &str) -> Result<&mut Instance, Reply> {
-        let found = self.instances.iter_mut().find(|instance| instance.id == id);
-        found.ok_or_else(|| errors(404, None, "Record not found"))
-    }
+fn to_xml(instance: &Item<Fields>) -> String {
+    let address = |name, network| match instance.state() {
+        "running" => element(name, &format!("{network}.{}", instance.number % 256)),
+        _ => format!("<{name} nil=\"true\"/>"),
+    };
+    let fields: String = instance.iter().map(|(name, text)| element(name, text)).collect();
+    format!(
+        "<instance>\n <region><id>zurich</id><name>Zürich</name><status>halted</status></region>\
+         \n {}{fields}{}{}{}\n</instance>",
+        element("id", &instance.id),
+        element("status", instance.state()),
+        address("external-ip-address", "192.0.2"),
+        address("internal-ip-address", "198.51.100"),
+    )
 }
 
 pub fn errors(status: u16, error_type: Option<&str>, message: &str) -> Reply {

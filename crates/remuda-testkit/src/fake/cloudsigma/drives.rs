@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::objects::{
-    GONE, Object, absent, expect_state, invalid, reference, refuse, require, wrapped,
+use super::wire::{
+    Object, absent, add, expect_state, invalid, reference, refuse, require, with_status, wrapped,
 };
-use super::{CD, Cloud, IMAGE, IMAGE_NAME, servers};
-use crate::fake::Reply;
+use super::{Account, CD, IMAGE, IMAGE_NAME, servers};
+use crate::fake::{Answer, GONE, Reply};
 
 pub fn library() -> Vec<Value> {
     let drive = |uuid, name, media| {
@@ -23,7 +23,7 @@ pub fn library() -> Vec<Value> {
     ]
 }
 
-impl Cloud {
+impl Account {
     fn users_of(&self, drive: &str) -> Vec<&Object> {
         self.servers
             .all()
@@ -33,7 +33,7 @@ impl Cloud {
 
     pub(super) fn show_drive(&self, drive: &Object) -> Value {
         let users = self.users_of(&drive.id);
-        let mut shown = drive.show();
+        let mut shown = with_status(drive);
         if drive.state() == "unmounted" && !users.is_empty() {
             shown["status"] = "mounted".into();
         }
@@ -48,17 +48,12 @@ impl Cloud {
         }
     }
 
-    pub(super) fn create_drive(&mut self, definition: &Value) -> Result<Reply, Reply> {
+    pub(super) fn create_drive(&mut self, definition: &Value) -> Answer {
         require(definition, &["name", "media", "size"])?;
         Ok(wrapped(201, self.add_drive(definition.clone(), "creating")))
     }
 
-    pub(super) fn clone_drive(
-        &mut self,
-        from: &str,
-        id: &str,
-        body: &Value,
-    ) -> Result<Reply, Reply> {
+    pub(super) fn clone_drive(&mut self, from: &str, id: &str, body: &Value) -> Answer {
         let mut clone = self.read_drive(id)?;
         if from == "libdrives" && !clone["owner"].is_null() {
             return Err(absent(id));
@@ -71,13 +66,11 @@ impl Cloud {
 
     fn add_drive(&mut self, mut fields: Value, first_state: &'static str) -> Value {
         fields["mounted_on"] = json!([]);
-        let drive = self.drives.add(fields, first_state);
-        drive.pass(&[first_state; 2], "unmounted");
-        drive.show()
+        with_status(add(&mut self.drives, "drives", fields).pass(&[first_state; 2], "unmounted"))
     }
 
     /// A resize replaces the definition, name and `meta` included.
-    pub(super) fn resize_drive(&mut self, id: &str, body: &Value) -> Result<Reply, Reply> {
+    pub(super) fn resize_drive(&mut self, id: &str, body: &Value) -> Answer {
         require(body, &["name", "media", "size"])?;
         if self.users_of(id).iter().any(|server| server.state() != "stopped") {
             return Err(refuse(
@@ -94,12 +87,11 @@ impl Cloud {
         for field in ["name", "media", "size", "meta"] {
             drive.fields[field] = body[field].clone();
         }
-        drive.pass(&["resizing"], "unmounted");
-        Ok(wrapped(202, drive.show()))
+        Ok(wrapped(202, with_status(drive.pass(&["resizing"], "unmounted"))))
     }
 
     /// An edit replaces the name and `meta`, even of a drive on a running server.
-    pub(super) fn edit_drive(&mut self, id: &str, body: &Value) -> Result<Reply, Reply> {
+    pub(super) fn edit_drive(&mut self, id: &str, body: &Value) -> Answer {
         require(body, &["name", "media", "size"])?;
         let drive = self.drives.get_mut(id)?;
         for field in ["name", "meta"] {
@@ -108,7 +100,7 @@ impl Cloud {
         Ok(Reply::json(200, self.read_drive(id)?))
     }
 
-    pub(super) fn delete_drive(&mut self, id: &str) -> Result<Reply, Reply> {
+    pub(super) fn delete_drive(&mut self, id: &str) -> Answer {
         if !self.users_of(id).is_empty() {
             return Err(refuse(403, "permission", "Cannot delete a drive mounted on a guest"));
         }

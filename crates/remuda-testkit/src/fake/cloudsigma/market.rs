@@ -3,9 +3,9 @@
 
 use serde_json::{Value, json};
 
-use super::objects::page;
-use super::{GPU, UNPRICED_GPU};
-use crate::fake::{Reply, Request};
+use super::wire::page;
+use super::{Cloud, GPU, UNPRICED_GPU};
+use crate::fake::Request;
 
 const GIB: u64 = 1 << 30;
 
@@ -25,7 +25,7 @@ pub fn capabilities() -> Value {
 }
 
 /// Level 0 is for subscriptions. Each resource is at a level of its own.
-pub fn pricing(request: &Request, longest_page: usize) -> Reply {
+pub fn pricing(request: &Request, cloud: &Cloud) -> Value {
     let gpu = format!("gpu_{GPU}");
     let resources = [
         ("cpu", "GHz/hour", 1000 * 3600, 0.005, 2),
@@ -48,8 +48,7 @@ pub fn pricing(request: &Request, longest_page: usize) -> Reply {
             }
         }
     }
-    let listing = page(request, prices, true, longest_page).body;
-    let mut listing: Value = serde_json::from_str(&listing).expect("a page is JSON");
+    let mut listing = page(cloud, request, prices, true);
     (listing["next"], listing["current"]) = (current.clone(), current);
-    Reply::json(200, listing)
+    listing
 }

@@ -5,17 +5,14 @@
 
 mod drives;
 mod market;
-mod objects;
 mod servers;
+mod wire;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use self::objects::{Collection, refuse};
-use super::{Reply, Request, Server};
+use super::{Answer, Api, Fake, Reply, Request, Server, Store};
 
 pub const EMAIL: &str = "ada@example.com";
 pub const PASSWORD: &str = "sigma:p#ss-marker";
@@ -38,7 +35,9 @@ pub enum Shortage {
     FallsBack,
 }
 
-pub struct Cloud {
+pub type Cloud = Fake<Account>;
+
+pub struct Account {
     /// Applies to servers that have a GPU.
     pub shortage: Option<Shortage>,
     /// While set, no clone finishes.
@@ -47,20 +46,15 @@ pub struct Cloud {
     pub hides_servers: bool,
     /// What the account pays in.
     pub currency: &'static str,
-    /// Caps even `limit=0`.
-    pub longest_page: usize,
-    /// Every so many requests, one is throttled.
-    pub throttle_every: usize,
-    servers: Collection,
-    drives: Collection,
-    requests: usize,
+    servers: Store<Value>,
+    drives: Store<Value>,
 }
 
 pub fn start() -> Server<Cloud> {
-    Server::start(Cloud::default(), Cloud::answer)
+    Cloud::start()
 }
 
-impl Default for Cloud {
+impl Default for Account {
     /// An account that holds somebody's drive and server already.
     fn default() -> Self {
         let mut cloud = Self {
@@ -68,17 +62,14 @@ impl Default for Cloud {
             holds_clones: false,
             hides_servers: false,
             currency: "USD",
-            longest_page: usize::MAX,
-            throttle_every: 97,
-            servers: Collection::new("servers"),
-            drives: Collection::new("drives"),
-            requests: 0,
+            servers: Store::new(LAG, wire::absent),
+            drives: Store::new(LAG, wire::absent),
         };
         let drive = json!({ "name": "remuda-notes", "media": "disk", "size": 1 << 30, "meta": {} });
-        let drive = cloud.drives.add(drive, "unmounted").id.clone();
+        let drive = wire::add(&mut cloud.drives, "drives", drive).pass(&[], "unmounted").id.clone();
         let drives = json!([{ "drive": { "uuid": drive } }]);
         let server = json!({ "name": "suite-work-0", "meta": {}, "drives": drives, "nics": [] });
-        cloud.servers.add(server, "running");
+        cloud.add_server(server, "running");
         cloud
     }
 }
@@ -86,12 +77,12 @@ impl Default for Cloud {
 impl Cloud {
     /// Every server's whole definition, listed yet or not.
     pub fn servers(&mut self) -> Vec<Value> {
-        self.advance();
+        self.catch_up();
         self.servers.all().map(servers::show).collect()
     }
 
     pub fn drives(&mut self) -> Vec<Value> {
-        self.advance();
+        self.catch_up();
         self.drives.all().map(|drive| self.show_drive(drive)).collect()
     }
 
@@ -110,73 +101,75 @@ impl Cloud {
     pub fn copy_server(&mut self, id: &str) -> String {
         let mut fields = self.servers.get_mut(id).expect("the server exists").fields.clone();
         fields["drives"] = json!([]);
-        self.servers.add(fields, "stopped").id.clone()
+        self.add_server(fields, "stopped").id.clone()
+    }
+}
+
+impl Api for Account {
+    const PREFIX: &str = "/api/2.0/";
+
+    fn screen(&mut self, request: &Request) -> Option<Reply> {
+        let refusal = || Reply::empty(401).header("www-authenticate", "Digest realm=\"users\"");
+        (!request.has_basic_auth(EMAIL, PASSWORD)).then(refusal)
     }
 
-    fn advance(&mut self) {
-        self.servers.advance(None);
-        self.drives.advance(self.holds_clones.then_some("cloning_dst"));
+    fn throttled(&self) -> Reply {
+        Reply::text(429, "<html>Too Many Requests</html>").header("retry-after", 0)
     }
 
-    pub fn answer(&mut self, request: &Request) -> Reply {
-        let expected = format!("Basic {}", BASE64_STANDARD.encode(format!("{EMAIL}:{PASSWORD}")));
-        if request.header("authorization") != Some(&expected) {
-            return Reply::empty(401).header("www-authenticate", "Digest realm=\"users\"");
-        }
-        self.requests += 1;
-        if self.requests.is_multiple_of(self.throttle_every) {
-            return Reply::text(429, "<html>Too Many Requests</html>").header("retry-after", 0);
-        }
-        self.advance();
-        self.route(request).unwrap_or_else(|refusal| refusal)
+    fn no_route() -> Reply {
+        Reply::text(404, "<html>Not Found</html>")
     }
 
-    fn route(&mut self, request: &Request) -> Result<Reply, Reply> {
-        let no_page = || Reply::text(404, "<html>Not Found</html>");
-        let path = request.path.strip_prefix("/api/2.0/").and_then(|path| path.strip_suffix('/'));
-        let path: Vec<_> = path.ok_or_else(no_page)?.split('/').collect();
+    fn advance(&mut self, now: Instant) {
+        self.servers.advance(now, None);
+        self.drives.advance(now, self.holds_clones.then_some("cloning_dst"));
+    }
+
+    fn route(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Answer {
+        // Every path ends with a slash.
+        let [path @ .., ""] = path else { return Err(Self::no_route()) };
         let body = request.json();
-        let page =
-            |objects, is_detailed| objects::page(request, objects, is_detailed, self.longest_page);
-        match (request.method.as_str(), &path[..], request.param("do")) {
-            ("GET", ["profile"], _) => {
-                Ok(Reply::json(200, json!({ "uuid": USER, "email": EMAIL })))
-            }
-            ("GET", ["balance"], _) => {
-                Ok(Reply::json(200, json!({ "balance": "500.00", "currency": self.currency })))
-            }
-            ("GET", ["capabilities"], _) => Ok(Reply::json(200, market::capabilities())),
-            ("GET", ["pricing"], _) => Ok(market::pricing(request, self.longest_page)),
-            ("GET", ["libdrives"], _) => Ok(page(drives::library(), true)),
-            ("GET", ["servers", rest @ ..], _) if matches!(rest, [] | ["detail"]) => {
-                let servers = self.servers.listed().filter(|_| !self.hides_servers);
-                Ok(page(servers.map(servers::show).collect(), !rest.is_empty()))
-            }
-            ("GET", ["drives", rest @ ..], _) if matches!(rest, [] | ["detail"]) => {
-                let drives = self.drives.listed().map(|drive| self.show_drive(drive));
-                Ok(page(drives.collect(), !rest.is_empty()))
-            }
-            ("GET", ["servers", id], _) => {
-                Ok(Reply::json(200, servers::show(self.servers.get_mut(id)?)))
-            }
-            ("GET", ["drives", id], _) => Ok(Reply::json(200, self.read_drive(id)?)),
-            ("POST", ["servers"], _) => self.create_server(objects::unwrapped(&body)),
-            ("POST", ["drives"], _) => self.create_drive(objects::unwrapped(&body)),
+        match (request.method.as_str(), path, request.param("do")) {
+            ("GET", ..) => Ok(Reply::json(200, read(cloud, request, path)?)),
+            ("POST", ["servers"], _) => cloud.create_server(wire::unwrapped(&body)),
+            ("POST", ["drives"], _) => cloud.create_drive(wire::unwrapped(&body)),
             ("POST", [from @ ("drives" | "libdrives"), id, "action"], Some("clone")) => {
-                self.clone_drive(from, id, &body)
+                cloud.clone_drive(from, id, &body)
             }
-            ("POST", ["drives", id, "action"], Some("resize")) => self.resize_drive(id, &body),
-            ("POST", ["servers", id, "action"], Some("start")) => self.start_server(id),
-            ("POST", ["servers", id, "action"], Some("stop")) => self.stop_server(id),
-            ("POST", ["servers", id, "action"], Some("shutdown")) => self.shut_down_server(id),
-            ("POST", [_, _, "action"], _) => Err(refuse(400, "validation", "Unknown action")),
-            ("PUT", ["servers", id], _) => self.edit_server(id, &body),
-            ("PUT", ["drives", id], _) => self.edit_drive(id, &body),
+            ("POST", ["drives", id, "action"], Some("resize")) => cloud.resize_drive(id, &body),
+            ("POST", ["servers", id, "action"], Some("start")) => cloud.start_server(id),
+            ("POST", ["servers", id, "action"], Some("stop")) => cloud.stop_server(id),
+            ("POST", ["servers", id, "action"], Some("shutdown")) => cloud.shut_down_server(id),
+            ("POST", [_, _, "action"], _) => Err(wire::refuse(400, "validation", "Unknown action")),
+            ("PUT", ["servers", id], _) => cloud.edit_server(id, &body),
+            ("PUT", ["drives", id], _) => cloud.edit_drive(id, &body),
             ("DELETE", ["servers", id], _) => {
-                self.delete_server(id, request.param("recurse").is_some())
+                cloud.delete_server(id, request.param("recurse").is_some())
             }
-            ("DELETE", ["drives", id], _) => self.delete_drive(id),
-            _ => Err(no_page()),
+            ("DELETE", ["drives", id], _) => cloud.delete_drive(id),
+            _ => Err(Self::no_route()),
         }
     }
+}
+
+fn read(cloud: &Cloud, request: &Request, path: &[&str]) -> Result<Value, Reply> {
+    let page = |objects, is_detailed| wire::page(cloud, request, objects, is_detailed);
+    Ok(match path {
+        ["profile"] => json!({ "uuid": USER, "email": EMAIL }),
+        ["balance"] => json!({ "balance": "500.00", "currency": cloud.currency }),
+        ["capabilities"] => market::capabilities(),
+        ["pricing"] => market::pricing(request, cloud),
+        ["libdrives"] => page(drives::library(), true),
+        ["servers"] | ["servers", "detail"] => {
+            let servers = cloud.servers.listed().filter(|_| !cloud.hides_servers);
+            page(servers.map(servers::show).collect(), path.len() > 1)
+        }
+        ["drives"] | ["drives", "detail"] => {
+            page(cloud.drives.listed().map(|it| cloud.show_drive(it)).collect(), path.len() > 1)
+        }
+        ["servers", id] => servers::show(cloud.servers.get(id)?),
+        ["drives", id] => cloud.read_drive(id)?,
+        _ => return Err(Account::no_route()),
+    })
 }

@@ -2,18 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::objects::{GONE, Object, expect_state, invalid, reference, refuse, require, wrapped};
-use super::{Cloud, GPU, Shortage, UNPRICED_GPU};
-use crate::fake::Reply;
+use super::wire::{
+    Object, add, expect_state, invalid, reference, refuse, require, with_status, wrapped,
+};
+use super::{Account, GPU, Shortage, UNPRICED_GPU};
+use crate::fake::json::items;
+use crate::fake::{Answer, GONE, Reply};
 
 const REQUIRED: &[&str] = &["name", "cpu", "mem", "vnc_password"];
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 pub fn drives_of(server: &Object) -> impl Iterator<Item = &str> {
-    items(&server.fields["drives"]).filter_map(|one| one["drive"]["uuid"].as_str())
+    items(&server.fields["drives"]).iter().filter_map(|one| one["drive"]["uuid"].as_str())
 }
 
 pub fn show(server: &Object) -> Value {
@@ -24,9 +23,11 @@ pub fn show(server: &Object) -> Value {
             json!({ "interface_type": "public", "ip_v4": reference("ips", &address) })
         }
     };
-    let mut shown = server.show();
+    let mut shown = with_status(server);
     shown["runtime"] = match server.state() {
-        "running" => json!({ "nics": items(&server.fields["nics"]).map(live).collect::<Value>() }),
+        "running" => {
+            json!({ "nics": items(&server.fields["nics"]).iter().map(live).collect::<Value>() })
+        }
         _ => Value::Null,
     };
     shown
@@ -44,22 +45,27 @@ fn accepted(action: &str, id: &str) -> Reply {
     Reply::json(202, json!({ "action": action, "result": "success", "uuid": id }))
 }
 
-impl Cloud {
-    pub(super) fn create_server(&mut self, definition: &Value) -> Result<Reply, Reply> {
+impl Account {
+    pub(super) fn add_server(&mut self, fields: Value, state: &'static str) -> &Object {
+        add(&mut self.servers, "servers", fields).pass(&[], state)
+    }
+
+    pub(super) fn create_server(&mut self, definition: &Value) -> Answer {
         require(definition, REQUIRED)?;
         check_meta(&definition["meta"])?;
         let is_unknown = |gpu: &&Value| gpu["model"] != GPU && gpu["model"] != UNPRICED_GPU;
-        if let Some(gpu) = items(&definition["gpus"]).find(is_unknown) {
+        if let Some(gpu) = items(&definition["gpus"]).iter().find(is_unknown) {
             return Err(invalid("gpus", &format!("Unknown GPU model {}", gpu["model"])));
         }
         if items(&definition["nics"])
+            .iter()
             .any(|nic| nic["vlan"].is_null() == nic["ip_v4_conf"].is_null())
         {
             return Err(invalid("nics", "A NIC has either a VLAN or an IP configuration"));
         }
         let mut fields = definition.clone();
         fields["drives"] = self.attachments(&definition["drives"])?;
-        Ok(wrapped(201, show(self.servers.add(fields, "stopped"))))
+        Ok(wrapped(201, show(self.add_server(fields, "stopped"))))
     }
 
     /// A request's `drives` as a reply shows them. A drive is named by its id, or by a reference.
@@ -81,11 +87,11 @@ impl Cloud {
     }
 
     /// `meta` is replaced whole. Unless the server is stopped, `drives` is ignored.
-    pub(super) fn edit_server(&mut self, id: &str, definition: &Value) -> Result<Reply, Reply> {
+    pub(super) fn edit_server(&mut self, id: &str, definition: &Value) -> Answer {
         require(definition, REQUIRED)?;
         check_meta(&definition["meta"])?;
         let server = self.servers.get(id)?;
-        let drives = match server.state() == "stopped" && server.is_at_rest() {
+        let drives = match server.state() == "stopped" && server.is_settled() {
             true => self.attachments(&definition["drives"])?,
             false => server.fields["drives"].clone(),
         };
@@ -97,10 +103,10 @@ impl Cloud {
         Ok(Reply::json(200, show(server)))
     }
 
-    pub(super) fn start_server(&mut self, id: &str) -> Result<Reply, Reply> {
+    pub(super) fn start_server(&mut self, id: &str) -> Answer {
         let server = self.servers.get_mut(id)?;
         expect_state(server, "start guest", &["stopped"])?;
-        let end = match self.shortage.filter(|_| items(&server.fields["gpus"]).count() > 0) {
+        let end = match self.shortage.filter(|_| !items(&server.fields["gpus"]).is_empty()) {
             Some(Shortage::Refuses) => {
                 return Err(refuse(503, "backend", "No host fits the guest"));
             }
@@ -111,14 +117,14 @@ impl Cloud {
         Ok(accepted("start", id))
     }
 
-    pub(super) fn stop_server(&mut self, id: &str) -> Result<Reply, Reply> {
+    pub(super) fn stop_server(&mut self, id: &str) -> Answer {
         let server = self.servers.get_mut(id)?;
         expect_state(server, "stop guest", &["running", "paused"])?;
         server.pass(&["stopping"], "stopped");
         Ok(accepted("stop", id))
     }
 
-    pub(super) fn shut_down_server(&mut self, id: &str) -> Result<Reply, Reply> {
+    pub(super) fn shut_down_server(&mut self, id: &str) -> Answer {
         let server = self.servers.get_mut(id)?;
         expect_state(server, "shut down guest", &["running"])?;
         server.pass(&["stopping"; 2], "stopped");
@@ -126,7 +132,7 @@ impl Cloud {
     }
 
     /// Its drives stay, unless `recurse` takes them all.
-    pub(super) fn delete_server(&mut self, id: &str, recurse: bool) -> Result<Reply, Reply> {
+    pub(super) fn delete_server(&mut self, id: &str, recurse: bool) -> Answer {
         let server = self.servers.get_mut(id)?;
         expect_state(server, "delete guest", &["stopped"])?;
         server.pass(&["stopped"], GONE);

@@ -1,12 +1,10 @@
-//! What can only be read: the account, regions, sizes, images and past actions.
+//! What can only be read: the account, regions, sizes and images.
 
 use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::wire::{Answer, not_found, page};
 use super::{Account, CPU_SIZE, GPU_SIZE, REGION};
-use crate::fake::{Reply, Request};
 
 const REGIONS: [&str; 3] = [REGION, "nyc2", "fra1"];
 /// A slug, its CPUs, GiB and price, and in which of the regions it is.
@@ -60,31 +58,14 @@ pub fn image(name: &Value) -> Option<Value> {
     Some(json!({ "id": id, "slug": slug, "name": slug, "public": true }))
 }
 
-pub fn serve(account: &Account, request: &Request, path: &[&str]) -> Answer {
-    match path {
-        ["account"] => {
-            let account = json!({
-                "droplet_limit": account.droplet_limit, "floating_ip_limit": 3,
-                "email": "sammy@example.com", "uuid": "the-member", "email_verified": true,
-                "status": "active", "status_message": "", "team": { "uuid": "the-team" },
-            });
-            Ok(Reply::json(200, json!({ "account": account })))
-        }
-        ["actions"] => {
-            let newest = account.actions.values().rev().take(200);
-            page(account, request, "actions", newest.cloned().collect())
-        }
-        ["actions", id] => {
-            let action = id.parse().ok().and_then(|id| account.actions.get(&id));
-            Ok(Reply::json(200, json!({ "action": action.ok_or_else(not_found)? })))
-        }
-        ["sizes"] => {
-            page(account, request, "sizes", SIZES.iter().filter_map(|it| size(it.0)).collect())
-        }
-        ["images", name] => {
-            let image = image(&name.parse::<u64>().map_or(json!(name), Value::from));
-            Ok(Reply::json(200, json!({ "image": image.ok_or_else(not_found)? })))
-        }
-        _ => Err(not_found()),
-    }
+pub fn sizes() -> Vec<Value> {
+    SIZES.iter().filter_map(|it| size(it.0)).collect()
+}
+
+pub fn account(account: &Account) -> Value {
+    json!({
+        "droplet_limit": account.droplet_limit, "floating_ip_limit": 3,
+        "email": "sammy@example.com", "uuid": "the-member", "email_verified": true,
+        "status": "active", "status_message": "", "team": { "uuid": "the-team" },
+    })
 }

@@ -1,10 +1,14 @@
 //! Droplets.
 
+use std::fmt::Display;
+
 use serde_json::{Value, json};
 
-use super::wire::{Answer, LONG_AGO, items, not_found, page, require, text, texts, unprocessable};
+use super::account::BEAT;
+use super::wire::{LONG_AGO, one, require, unprocessable};
 use super::{Account, catalogue, keys};
-use crate::fake::{Reply, Request};
+use crate::fake::json::{items, text, texts};
+use crate::fake::{Answer, Item, Reply, Request};
 
 pub struct Droplet {
     pub name: String,
@@ -12,14 +16,14 @@ pub struct Droplet {
     pub order: Value,
     pub status: &'static str,
     pub tags: Vec<String>,
-    pub is_listed: bool,
-    /// It takes one action at a time.
+    /// Whether an action is under way. A droplet takes one at a time.
     pub is_busy: bool,
 }
 
 impl Account {
-    pub(super) fn show_droplet(&self, id: u64) -> Option<Value> {
-        let Droplet { name, order, status, tags, is_busy, .. } = self.droplets.get(&id)?;
+    pub(super) fn show_droplet(&self, droplet: &Item<Droplet>) -> Value {
+        let Droplet { name, order, status, tags, is_busy } = &droplet.fields;
+        let id: u64 = droplet.id.parse().expect("a number");
         let network = |side, start| {
             let address = format!("{start}.{}", id % 250 + 1);
             json!({ "ip_address": address, "netmask": "255.255.255.0", "type": side })
@@ -30,62 +34,39 @@ impl Account {
             _ if order["public_networking"] == false => 1,
             _ => 2,
         });
-        let volumes = self.volumes.iter().filter(|(_, volume)| volume.droplet == Some(id));
-        Some(json!({
+        let volumes = self.volumes.all().filter(|volume| volume.droplet == Some(id));
+        json!({
             "id": id, "name": name, "memory": 1024, "vcpus": 1, "disk": 25, "locked": is_busy,
             "status": status, "kernel": null, "created_at": LONG_AGO, "features": [],
             "backup_ids": [], "next_backup_window": null, "snapshot_ids": [],
             "image": catalogue::image(&order["image"]),
-            "volume_ids": volumes.map(|(id, _)| id).collect::<Vec<_>>(),
+            "volume_ids": volumes.map(|volume| &volume.id).collect::<Vec<_>>(),
             "size": catalogue::size(text(&order["size"])), "size_slug": order["size"],
             "networks": { "v4": v4, "v6": [] },
             "region": catalogue::region(text(&order["region"])), "tags": tags,
-        }))
+        })
     }
 
     /// The droplet that a request names, if it can take an action now.
-    pub(super) fn idle_droplet(&self, id: &Value) -> Result<(u64, &Droplet), Reply> {
-        let found = id.as_u64().and_then(|id| Some((id, self.droplets.get(&id)?)));
-        let (id, droplet) = found.ok_or_else(not_found)?;
+    pub(super) fn idle_droplet(&self, id: impl Display) -> Result<(u64, &Droplet), Reply> {
+        let droplet = self.droplets.get(id)?;
         require(!droplet.is_busy, "Droplet already has a pending event.")?;
-        Ok((id, droplet))
-    }
-
-    fn change_droplet(&mut self, id: u64, change: impl FnOnce(&mut Droplet)) -> bool {
-        self.droplets.get_mut(&id).map(change).is_some()
+        Ok((droplet.id.parse().expect("a number"), droplet))
     }
 }
 
-pub fn serve(account: &mut Account, request: &Request, path: &[&str]) -> Answer {
-    let id = path.first().and_then(|id| id.parse().ok()).unwrap_or_default();
-    let shown = account.show_droplet(id).ok_or_else(not_found);
-    match (request.method.as_str(), path) {
-        ("GET", []) => list(account, request),
-        ("POST", []) => create(account, request),
-        ("GET", [_]) => Ok(Reply::json(200, json!({ "droplet": shown? }))),
-        ("DELETE", [_]) => shown.and_then(|_| delete(account, id)),
-        ("POST", [_, "actions"]) => switch(account, id, text(&request.json()["type"])),
-        _ => {
-            assert_ne!(request.method, "DELETE", "{} deletes more than one thing", request.path);
-            Err(not_found())
-        }
-    }
-}
-
-fn list(account: &Account, request: &Request) -> Answer {
+pub fn list(account: &Account, request: &Request) -> Result<Vec<Value>, Reply> {
     let wants_gpus = request.param("type") == Some("gpus");
     let tag = request.param("tag_name");
     require(tag.is_none() || request.param("type").is_none(), "tag_name cannot be used with type")?;
-    let shown = account.droplets.iter().filter(|(_, droplet)| {
-        droplet.is_listed
-            && catalogue::is_gpu(text(&droplet.order["size"])) == wants_gpus
+    let shown = account.droplets.listed().filter(|droplet| {
+        catalogue::is_gpu(text(&droplet.order["size"])) == wants_gpus
             && tag.is_none_or(|tag| droplet.tags.iter().any(|has| has == tag))
     });
-    let shown = shown.filter_map(|(id, _)| account.show_droplet(*id)).collect();
-    page(account, request, "droplets", shown)
+    Ok(shown.map(|droplet| account.show_droplet(droplet)).collect())
 }
 
-fn create(account: &mut Account, request: &Request) -> Answer {
+pub fn create(account: &mut Account, request: &Request) -> Answer {
     let order = request.json();
     let single = order["name"].as_str();
     let names = single.map_or_else(|| texts(&order["names"]), |name| vec![name.to_owned()]);
@@ -95,23 +76,21 @@ fn create(account: &mut Account, request: &Request) -> Answer {
     for name in names {
         let id = account.next_number();
         let order = order.clone();
-        let droplet =
-            Droplet { name, order, status: "new", tags: vec![], is_listed: false, is_busy: false };
+        let droplet = Droplet { name, order, status: "new", tags: vec![], is_busy: false };
         account.droplets.insert(id, droplet);
-        account.later(1, move |account| _ = account.change_droplet(id, |d| d.is_listed = true));
         let tags = tags.clone();
-        account.later(2, move |account| {
+        account.later(2 * BEAT, move |account| {
             tags.iter().for_each(|tag| _ = account.make_tag(tag));
-            account.change_droplet(id, |droplet| droplet.tags = tags);
+            account.droplets.update(id, |droplet| droplet.tags = tags);
         });
         let fails = account.failing_builds > 0;
         account.failing_builds -= usize::from(fails);
         let action = account.act(("create", "droplet"), Some(id), move |account| {
-            !fails && account.change_droplet(id, |droplet| droplet.status = "active")
+            !fails && account.droplets.update(id, |droplet| droplet.status = "active")
         });
         let href = format!("{}/v2/actions/{}", request.origin, action["id"]);
         actions.push(json!({ "id": action["id"], "rel": "create", "href": href }));
-        droplets.extend(account.show_droplet(id));
+        droplets.push(account.show_droplet(account.droplets.get(id)?));
     }
     let links = json!({ "actions": actions });
     Ok(match single {
@@ -138,45 +117,47 @@ fn check(account: &Account, order: &Value, names: &[String]) -> Result<(), Reply
         && !account.sold_out.iter().any(|sold_out| sold_out == slug);
     require(is_offered, "Size is not available in this region.")?;
     let named_keys = items(&order["ssh_keys"]);
-    let has_keys = named_keys.iter().all(|key| keys::find(account, key).is_some());
+    let has_keys = named_keys.iter().all(|key| keys::find(account, key).is_ok());
     require(has_keys, "Those are invalid key identifiers for Droplet creation.")?;
     let demands_key = catalogue::is_gpu(text(&order["image"]));
     require(!demands_key || !named_keys.is_empty(), "This image requires an SSH key.")?;
     require(text(&order["user_data"]).len() <= 64 * 1024, "User data is too long.")?;
     require(
-        account.droplets.len() + names.len() <= account.droplet_limit,
+        account.droplets.all().len() + names.len() <= account.droplet_limit,
         "creating this/these droplet(s) will exceed your droplet limit",
     )
 }
 
-fn switch(account: &mut Account, id: u64, verb: &str) -> Answer {
+pub fn switch(account: &mut Account, id: &str, order: &Value) -> Answer {
+    let verb = text(&order["type"]);
     let (status, refusal) = match verb {
         "power_on" => ("active", "Droplet is already powered on."),
         "shutdown" | "power_off" => ("off", "Droplet is already powered off."),
         _ => return Err(unprocessable("invalid action type")),
     };
-    require(account.idle_droplet(&id.into())?.1.status != status, refusal)?;
+    let (id, droplet) = account.idle_droplet(id)?;
+    require(droplet.status != status, refusal)?;
     let fails = verb == "power_on" && account.failing_starts > 0;
     account.failing_starts -= usize::from(fails);
     let action = account.act((verb, "droplet"), Some(id), move |account| {
-        !fails && account.change_droplet(id, |droplet| droplet.status = status)
+        !fails && account.droplets.update(id, |droplet| droplet.status = status)
     });
-    Ok(Reply::json(201, json!({ "action": action })))
+    one(201, "action", action)
 }
 
-/// Its address and its volumes stay, and the volumes look attached for a while longer.
-fn delete(account: &mut Account, id: u64) -> Answer {
-    account.idle_droplet(&id.into())?;
+/// A deleted droplet's address and volumes stay, and the volumes look attached for a while longer.
+pub fn delete(account: &mut Account, id: &str) -> Answer {
+    let (id, _) = account.idle_droplet(id)?;
     account.act(("destroy", "droplet"), Some(id), move |account| {
-        for address in account.addresses.values_mut() {
+        for address in account.addresses.all_mut() {
             address.droplet.take_if(|holder| *holder == id);
         }
-        account.later(3, move |account| {
-            for volume in account.volumes.values_mut() {
+        account.later(3 * BEAT, move |account| {
+            for volume in account.volumes.all_mut() {
                 volume.droplet.take_if(|holder| *holder == id);
             }
         });
-        account.droplets.remove(&id).is_some()
+        account.droplets.delete(id).is_ok()
     });
     Ok(Reply::empty(204))
 }

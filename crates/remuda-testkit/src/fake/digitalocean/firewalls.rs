@@ -3,29 +3,17 @@
 use serde_json::{Value, json};
 
 use super::Account;
-use super::wire::{Answer, LONG_AGO, items, not_found, page, require, text, texts};
-use crate::fake::{Reply, Request};
+use super::account::BEAT;
+use super::wire::{LONG_AGO, one, require};
+use crate::fake::Answer;
+use crate::fake::json::{items, text, texts};
 
-pub fn serve(account: &mut Account, request: &Request, path: &[&str]) -> Answer {
-    let found = path.first().and_then(|id| account.firewalls.get(*id)).ok_or_else(not_found);
-    match (request.method.as_str(), path) {
-        ("GET", []) => {
-            page(account, request, "firewalls", account.firewalls.values().cloned().collect())
-        }
-        ("POST", []) => {
-            let id = account.next_uuid();
-            store(account, id, &request.json(), 202)
-        }
-        ("GET", [_]) => Ok(Reply::json(200, json!({ "firewall": found? }))),
-        ("PUT", [id]) if found.is_ok() => store(account, (*id).to_owned(), &request.json(), 200),
-        ("DELETE", [id]) => {
-            account.firewalls.remove(*id).map(|_| Reply::empty(204)).ok_or_else(not_found)
-        }
-        _ => Err(not_found()),
-    }
-}
-
-fn store(account: &mut Account, id: String, order: &Value, status: u16) -> Answer {
+/// Creates a firewall, or replaces the one that `old` names.
+pub fn store(account: &mut Account, old: Option<&str>, order: &Value) -> Answer {
+    let (id, status) = match old {
+        Some(id) => (account.firewalls.get(id)?.id.clone(), 200),
+        None => (account.next_uuid(), 202),
+    };
     let [inbound, outbound] = ["inbound_rules", "outbound_rules"].map(|key| items(&order[key]));
     let name = text(&order["name"]);
     require(name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c)), "invalid name")?;
@@ -33,7 +21,7 @@ fn store(account: &mut Account, id: String, order: &Value, status: u16) -> Answe
     require(items(&order["tags"]).len() <= 5, "must have at most 5 tags")?;
     let lists = inbound.iter().map(|rule| &rule["sources"]["tags"]).chain([&order["tags"]]);
     for tag in lists.flat_map(texts) {
-        require(account.tags.contains(&tag), &format!("tag {tag} does not exist"))?;
+        require(account.tags.get(&tag).is_ok(), &format!("tag {tag} does not exist"))?;
     }
     let firewall = json!({
         "id": id, "name": name, "status": "waiting", "created_at": LONG_AGO,
@@ -41,11 +29,13 @@ fn store(account: &mut Account, id: String, order: &Value, status: u16) -> Answe
         "droplet_ids": items(&order["droplet_ids"]), "tags": items(&order["tags"]),
         "pending_changes": [],
     });
-    account.firewalls.insert(id.clone(), firewall.clone());
-    account.later(2, move |account| {
-        account.firewalls.entry(id).and_modify(|firewall| firewall["status"] = "succeeded".into());
+    if !account.firewalls.update(&id, |old| *old = firewall.clone()) {
+        account.firewalls.insert(&id, firewall.clone());
+    }
+    account.later(2 * BEAT, move |account| {
+        account.firewalls.update(id, |firewall| firewall["status"] = "succeeded".into());
     });
-    Ok(Reply::json(status, json!({ "firewall": firewall })))
+    one(status, "firewall", firewall)
 }
 
 /// A rule need not come back as it was sent.

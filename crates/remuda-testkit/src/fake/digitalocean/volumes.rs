@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::wire::{Answer, LONG_AGO, not_found, page, refusal, require, text, unprocessable};
+use super::wire::{LONG_AGO, one, refusal, require, unprocessable};
 use super::{Account, catalogue};
-use crate::fake::{Reply, Request};
+use crate::fake::json::text;
+use crate::fake::{Answer, Item, Reply};
 
 pub struct Volume {
     name: String,
@@ -14,33 +15,22 @@ pub struct Volume {
     pub tags: Vec<String>,
 }
 
-fn show(id: &str, volume: &Volume) -> Value {
+pub fn show(volume: &Item<Volume>) -> Value {
     json!({
-        "id": id, "name": volume.name, "region": catalogue::region(&volume.region),
+        "id": volume.id, "name": volume.name, "region": catalogue::region(&volume.region),
         "size_gigabytes": volume.size, "droplet_ids": volume.droplet.map(|id| [id]),
         "created_at": LONG_AGO, "tags": volume.tags,
     })
 }
 
-pub fn serve(account: &mut Account, request: &Request, path: &[&str]) -> Answer {
-    let volume = path.first().and_then(|id| account.volumes.get(*id)).ok_or_else(not_found);
-    match (request.method.as_str(), path) {
-        ("GET", []) => {
-            let all = account.volumes.iter().map(|(id, volume)| show(id, volume)).collect();
-            page(account, request, "volumes", all)
-        }
-        ("POST", []) => create(account, &request.json()),
-        ("GET", [id]) => Ok(Reply::json(200, json!({ "volume": show(id, volume?) }))),
-        ("DELETE", [id]) => match volume?.droplet {
-            Some(_) => Err(refusal(409, "conflict", "Attached volume cannot be deleted.")),
-            None => Ok(Reply::empty(204)).inspect(|_| _ = account.volumes.remove(*id)),
-        },
-        ("POST", [id, "actions"]) => act(account, id, &request.json()),
-        _ => Err(not_found()),
+pub fn delete(account: &mut Account, id: &str) -> Answer {
+    match account.volumes.get(id)?.droplet {
+        Some(_) => Err(refusal(409, "conflict", "Attached volume cannot be deleted.")),
+        None => account.volumes.delete(id),
     }
 }
 
-fn create(account: &mut Account, order: &Value) -> Answer {
+pub fn create(account: &mut Account, order: &Value) -> Answer {
     let (name, region) = (text(&order["name"]).to_owned(), text(&order["region"]).to_owned());
     let is_name = name.len() <= 64
         && name.starts_with(|c: char| c.is_ascii_lowercase())
@@ -48,18 +38,16 @@ fn create(account: &mut Account, order: &Value) -> Answer {
     require(is_name, "invalid volume name")?;
     require(catalogue::region(&region).is_some(), "invalid region")?;
     let size = size_in(order)?;
-    if account.volumes.values().any(|other| (&other.name, &other.region) == (&name, &region)) {
+    if account.volumes.all().any(|other| (&other.name, &other.region) == (&name, &region)) {
         return Err(refusal(409, "conflict", "a volume with that name already exists"));
     }
-    if account.volumes.len() >= account.volume_limit {
+    if account.volumes.all().len() >= account.volume_limit {
         let words = "failed to create volume: volume/snapshot capacity limit exceeded";
         return Err(refusal(429, "too_many_requests", words));
     }
     let tags = account.make_tags(&order["tags"])?;
     let (id, volume) = (account.next_uuid(), Volume { name, region, size, droplet: None, tags });
-    let reply = Reply::json(201, json!({ "volume": show(&id, &volume) }));
-    account.volumes.insert(id, volume);
-    Ok(reply)
+    one(201, "volume", show(account.volumes.insert(id, volume)))
 }
 
 fn size_in(order: &Value) -> Result<u64, Reply> {
@@ -67,8 +55,8 @@ fn size_in(order: &Value) -> Result<u64, Reply> {
     size.ok_or_else(|| unprocessable("invalid size"))
 }
 
-fn act(account: &mut Account, id: &str, order: &Value) -> Answer {
-    let volume = account.volumes.get(id).ok_or_else(not_found)?;
+pub fn act(account: &mut Account, id: &str, order: &Value) -> Answer {
+    let volume = account.volumes.get(id)?;
     let (verb, named) = (text(&order["type"]), &order["droplet_id"]);
     let (mut holder, mut size) = (volume.droplet, None);
     match verb {
@@ -88,12 +76,11 @@ fn act(account: &mut Account, id: &str, order: &Value) -> Answer {
     }
     let id = id.to_owned();
     let action = account.act((verb, "volume"), named.as_u64(), move |account| {
-        let holder = holder.filter(|holder| account.droplets.contains_key(holder));
-        let change = |volume: &mut Volume| match size {
+        let holder = holder.filter(|holder| account.droplets.get(holder).is_ok());
+        account.volumes.update(id, |volume| match size {
             Some(size) => volume.size = size,
             None => volume.droplet = holder,
-        };
-        account.volumes.get_mut(&id).map(change).is_some()
+        })
     });
-    Ok(Reply::json(202, json!({ "action": action })))
+    one(202, "action", action)
 }

@@ -255,7 +255,7 @@ fn a_watch_that_is_suspended_leaves_a_keeper() {
 #[test]
 fn what_a_keeper_could_not_do_is_shown_and_is_done_once_it_can_be() {
     let ocean = DigitalOcean::start();
-    ocean.account().throttled_every = u64::MAX;
+    ocean.account().throttle_every = usize::MAX;
     let mut cloud = ocean.cloud();
     cloud["token"] = json!({ "file": "token" });
     let pool = json!({ "ready": "running", "from": [{ "cloud": "do", "type": GPU_SIZE }] });

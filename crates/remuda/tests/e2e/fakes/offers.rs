@@ -22,7 +22,7 @@ struct Accounts {
 impl Accounts {
     fn new() -> Self {
         let (azure, ocean) = (Azure::start(), DigitalOcean::start());
-        ocean.account().throttled_every = u64::MAX;
+        ocean.account().throttle_every = usize::MAX;
         let mut user = User::new(env!("CARGO_BIN_EXE_remuda"));
         let logins = [
             ("CLOUDBROKER_EMAIL", cloudbroker::EMAIL),

@@ -15,7 +15,7 @@ const RESERVE: &str = ".local/state/remuda/ledger.db.reserve";
 
 fn on_small_disk() -> (SmallDisk, User, DigitalOcean) {
     let ocean = DigitalOcean::start();
-    ocean.account().throttled_every = u64::MAX;
+    ocean.account().throttle_every = usize::MAX;
     let mut user = operator(&json!({ "clouds": { "do": ocean.cloud() } }));
     give(&mut user, &ocean.environment());
     (SmallDisk::mount(user.path(".local")), user, ocean)

@@ -53,7 +53,7 @@ impl Site {
 
     fn start_with(flags: &str, prepare: impl FnOnce(&mut User)) -> Self {
         let ocean = DigitalOcean::start();
-        ocean.account().throttled_every = u64::MAX;
+        ocean.account().throttle_every = usize::MAX;
         let mut user = operator(&json!({ "clouds": { "do": ocean.cloud() } }));
         give(&mut user, &ocean.environment());
         prepare(&mut user);

@@ -1,12 +1,12 @@
-//! Checks exchanges against DigitalOcean's OpenAPI file.
+//! Checks exchanges against a vendor's OpenAPI 3.0 file.
 
 use std::collections::BTreeMap;
 
 use jsonschema::{Draft, Validator};
 use serde_json::{Value, json};
 
-use super::wire::{items, text};
-use crate::fake::{Exchange, Request};
+use super::json::{items, text};
+use super::{Exchange, Request};
 
 const JSON_SCHEMA: &str = "content/application~1json/schema";
 
@@ -17,9 +17,9 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Panics if the file is absent.
-    pub fn load() -> Self {
-        let file = std::fs::read(crate::lab::shared("specs/digitalocean/openapi.json"));
+    /// Reads a file that [`lab::shared`](crate::lab::shared) finds. Panics if it is absent.
+    pub fn load(relative: &str) -> Self {
+        let file = std::fs::read(crate::lab::shared(relative));
         let mut document = serde_json::from_slice(&file.expect("a readable file")).expect("JSON");
         admit_nulls(&mut document);
         Self { document, validators: BTreeMap::new() }
@@ -52,7 +52,7 @@ impl Spec {
         self.at(pointer)["$ref"].as_str().map_or(pointer, |target| &target[1..]).to_owned()
     }
 
-    /// Its pointer, and the parameters in the path. A literal segment beats a parameter.
+    /// The pointer of a request's operation, and its path parameters. A literal segment wins.
     fn operation(&self, request: &Request) -> Option<(String, Vec<(String, String)>)> {
         let (segments, method) = (request.segments(), request.method.to_lowercase());
         let matching = self.document["paths"].as_object()?.iter().filter_map(|(path, methods)| {
