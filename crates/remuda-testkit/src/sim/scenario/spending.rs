@@ -14,7 +14,7 @@ use crate::sim::{CLOUDS, Fault, SETTLE, SimResource, offer};
 
 const TYPES: [(&str, f64); 3] = [("small", 1.0), ("drive", 2.0), ("big", 3.0)];
 const ZONES: [&str; 2] = ["z1", "z2"];
-/// The fleet's time limits are far longer than the commands of a scenario take.
+/// The limits on time and on total spend, both far more than a scenario's commands use.
 const TTL: Duration = Duration::from_secs(200 * 3600);
 const TOTAL: f64 = 5000.0;
 
