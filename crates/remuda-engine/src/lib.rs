@@ -1,8 +1,8 @@
 //! The planner and the executor: one loop for bring-up, scaling, repair, rollback and teardown.
 //!
 //! Its layers are `market`, `model`, `plan`, `apply`, `report`, `execute` and `query`. Each imports
-//! only those before it, and only the last two do I/O. [`Session`] stands on top of them. Nothing
-//! here knows a cloud by name.
+//! only those before it, and only the last two do I/O. [`Session`] is the entry point above them.
+//! No layer knows a cloud by name.
 //!
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 

@@ -1,4 +1,4 @@
-//! One command's dealings with one fleet: look, and then perhaps act.
+//! A session is one command's use of one fleet: load its state, refresh, preview, and perhaps run.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,13 +21,13 @@ use crate::report::{FleetStatus, Preview, Report, Verdict};
 use crate::{apply, plan, report};
 
 pub struct Session {
-    /// Boxed, since each future that a session passes through has room for it.
+    /// Boxed to keep the futures that hold a session small.
     executor: Box<Executor>,
     goal: Goal,
-    /// The ledger as it was read, to tell whether it has changed since.
+    /// The goal and the version as they were read, to detect later changes to the ledger.
     stored_goal: Option<Goal>,
     version: i64,
-    /// Whether the store had locked the fleet beforehand, so that what was read is still true.
+    /// Whether the fleet was locked before it was read, so that what was read is still current.
     was_opened_locked: bool,
 }
 
@@ -42,8 +42,8 @@ impl Session {
         Self::new(store, snapshot, goal, runtime)
     }
 
-    /// Opens a session that repairs the stored goal. A cloud that is in use has
-    /// the settings that last reached it, so that an `up` with wrong ones switches no limit off.
+    /// Opens a session that repairs the stored goal. A cloud that is in use gets the settings that
+    /// last worked for it, so that an `up` with wrong settings disables no limit.
     pub async fn follow(mut store: Box<dyn Store>, runtime: Runtime) -> Result<Self, EngineError> {
         let snapshot = store.load().await?;
         let mut goal = snapshot.goal.clone().ok_or_else(|| Problem::new("it is not on record"))?;
@@ -61,7 +61,7 @@ impl Session {
     ) -> Result<Self, EngineError> {
         let (runtime, was_opened_locked) = (runtime.for_one_run(), store.has_lock());
         let state = new_state(&*store, goal.clone(), stored, &runtime);
-        // A stored goal is taken up whatever has become of its pools, so that its limits hold.
+        // A stored goal is accepted even if its pools are now invalid, so that its limits apply.
         if stored_goal.as_ref().is_none_or(|stored| stored.fleet.pools != goal.fleet.pools) {
             state.desired.check()?;
         }
@@ -79,7 +79,7 @@ impl Session {
         })
     }
 
-    /// A session is opened for [`RunKind::Apply`].
+    /// Sets the kind of run. The default is [`RunKind::Apply`].
     #[must_use]
     pub fn with_kind(mut self, kind: RunKind) -> Self {
         self.options_mut().kind = kind;
@@ -100,7 +100,7 @@ impl Session {
         &mut self.executor.state.run
     }
 
-    /// Refuses a user's request for a goal with a pool or a cloud that cannot be taken up.
+    /// Refuses a user's request if the goal has an invalid pool or a cloud that cannot be opened.
     pub fn check_usable(&self) -> Result<(), Problem> {
         let RunState { desired, run, .. } = &self.executor.state;
         if run.kind.is_request() { desired.check() } else { Ok(()) }
@@ -114,12 +114,12 @@ impl Session {
         self.executor.runtime.clock.now()
     }
 
-    /// When a limit next calls for a run, going by the ledger alone.
+    /// When a limit next needs a run, judged from the stored state alone.
     pub fn alarm(&self) -> Option<Timestamp> {
         plan::alarm(&View::new(&self.executor.state, self.now()))
     }
 
-    /// The limit that the fleet has passed, going by the ledger alone.
+    /// The limit that the fleet has passed, judged from the stored state alone.
     pub fn limit_reached(&self) -> Option<String> {
         plan::limit_reached(&View::new(&self.executor.state, self.now()))
     }
@@ -137,20 +137,20 @@ impl Session {
             && causes.any(|it| it == Some(StopCause::Request))
     }
 
-    /// After a survey, checks the ready nodes for [`status`](Self::status). It ends in seconds,
-    /// however many do not answer.
+    /// Runs the ready nodes' health checks for [`status`](Self::status), after a refresh. It ends
+    /// within seconds, however many nodes do not answer.
     pub async fn check_health(&mut self, observer: &mut dyn Observer) {
         const LIMIT: Duration = Duration::from_secs(7);
         self.executor.check_health(LIMIT, observer).await;
     }
 
-    /// Refuses a goal that is known to fail, or that its budget cannot pay for. It calls no cloud
-    /// unless the goal has a budget, a limit on prices, or needs that pick a type, or changes what
+    /// Refuses a goal that is known to fail, or that exceeds its budget. It calls a cloud only if
+    /// the goal has a budget, a price limit or needs that select a type, or changes something that
     /// may hold the user's work.
     pub async fn validate(&mut self, observer: &mut dyn Observer) -> Result<(), Problem> {
         self.check_usable()?;
         if let RunKind::DeleteVolumes(ids) = self.kind().clone() {
-            // Only the cloud knows whether one is still attached.
+            // Only the cloud knows whether a volume is still attached.
             self.refresh(observer).await;
             return check_deletable(&View::new(&self.executor.state, self.now()), &ids);
         }
@@ -181,23 +181,23 @@ impl Session {
         report::validate(&self.executor.state, has_new_limits, self.executor.runtime.clock.now())
     }
 
-    /// Asks the clouds what exists. [`run`](Self::run) does this itself, but then without waiting
-    /// for one cloud before it acts on another.
+    /// Lists what exists on the clouds. [`run`](Self::run) refreshes too, but acts on each cloud
+    /// without waiting for the others.
     pub async fn refresh(&mut self, observer: &mut dyn Observer) {
         self.executor.refresh(observer).await;
     }
 
-    /// What [`run`](Self::run) would do, going by the survey.
+    /// What [`run`](Self::run) would do, judged from the refresh.
     pub fn preview(&self) -> Preview {
         Preview::of(&self.executor.state, self.executor.runtime.clock.now())
     }
 
-    /// The fleet as the survey found it.
+    /// The fleet as the refresh found it.
     pub fn status(&self) -> FleetStatus {
         FleetStatus::of(&self.executor.state, self.executor.runtime.clock.now())
     }
 
-    /// The same, with the charges of those clouds that tell them, at one call for each machine.
+    /// [`status`](Self::status) with the charges that the clouds report, at one call per machine.
     pub async fn status_with_charges(self) -> FleetStatus {
         const AT_ONCE: usize = 16;
         let mut status = self.status();
@@ -215,7 +215,7 @@ impl Session {
         status
     }
 
-    /// The machines that the survey found, by their nodes' names.
+    /// The machines that the refresh found, by node name.
     pub fn hosts(&self) -> BTreeMap<String, Host> {
         let Executor { state, store, runtime, .. } = &*self.executor;
         let view = View::new(state, runtime.clock.now());
@@ -223,8 +223,8 @@ impl Session {
         hosts.map(|host| (host.name.clone(), host)).collect()
     }
 
-    /// Whether this computer can reach into the pools whose `ready` needs that, or into all.
-    /// A teardown needs nothing.
+    /// Checks that this computer has the tools to reach the nodes of all pools, or of those whose
+    /// `ready` needs access. A teardown needs none.
     pub fn check_tools(&self, of_all_pools: bool) -> Result<(), Problem> {
         let mut clients =
             self.executor.state.desired.clients.iter().filter(|_| self.goal.aim == Aim::Up);
@@ -237,8 +237,8 @@ impl Session {
         Some(&self.executor.state.desired.clients.get(cloud)?.driver)
     }
 
-    /// Works towards the goal, which must have been stored, after any other command that holds the
-    /// fleet. If another goal has been stored since, it works towards that one.
+    /// Locks the fleet, waiting for any other lock holder, and works towards the goal, which must
+    /// already be stored. If a newer goal has been stored since, it follows that one.
     pub async fn run(
         mut self,
         mut interrupts: watch::Receiver<Interrupt>,
@@ -258,7 +258,7 @@ impl Session {
         self.finish(result, &interrupts, observer).await
     }
 
-    /// Enters orphans in the ledger, and deletes them if asked to. No node is added or removed.
+    /// Records orphans in the ledger, and deletes them if asked to. No node is added or removed.
     pub async fn recover(
         mut self,
         orphans: &[Orphan],
@@ -272,7 +272,7 @@ impl Session {
                 return Ok(End::Aborted);
             }
             let executor = &mut self.executor;
-            // First the records of what is gone make way, and then the orphans take their places.
+            // Forget what is gone first, so that the orphans can take over those records' keys.
             executor.state.observed.also_refresh(orphans.iter().map(|orphan| orphan.cloud.clone()));
             if executor.converge(&mut interrupts, observer).await? == End::Aborted {
                 return Ok(End::Aborted);
@@ -284,12 +284,14 @@ impl Session {
         self.finish(result, &interrupts, observer).await
     }
 
-    /// A mistyped name should not add a fleet to the ledger.
+    /// Whether this is a teardown of an unknown fleet. A mistyped name must not add one to the
+    /// ledger.
     fn has_nothing_to_bring_down(&self) -> bool {
         self.goal.aim.is_down() && self.stored_goal.is_none()
     }
 
-    /// Returns false if it was interrupted while another command held the fleet.
+    /// Locks the fleet, and reloads its state if that has changed. Returns false if it was
+    /// interrupted while waiting for the lock.
     async fn take_lock(
         &mut self,
         interrupts: &mut watch::Receiver<Interrupt>,
@@ -314,7 +316,7 @@ impl Session {
             }
         }
         let Snapshot { goal, state: stored, version } = store.load().await?;
-        // A follower keeps the clouds' settings that it was opened with, while the goal is the same.
+        // A run that follows the stored goal keeps its cloud settings while that goal is unchanged.
         let is_same = is_following && goal == self.stored_goal;
         let goal = goal.filter(|_| !is_same).unwrap_or_else(|| self.goal.clone());
         if has_waited || version != self.version || goal != self.goal {
@@ -345,15 +347,15 @@ impl Session {
             if executor.state.mode == Mode::Converge && executor.state.manages_nodes() {
                 apply::note_leases_extended(&mut executor.state);
             }
-            // Should this fail, the next command merely looks at those clouds again.
+            // If this commit fails, the next command merely lists those clouds again.
             let _ = executor.commit(observer).await;
             executor.store.retain_pins(&hosts::machine_identities(&executor.state));
         }
         executor.store.release().await;
         match result {
-            // A limit that has passed since the last plan is for the next run to act on.
+            // A limit that was reached since the last plan is left to the next run.
             Ok(End::Finished) => _ = apply::decide_until_limit(&mut executor.state, now, |_, _| {}),
-            // After a failure the books may not yet show what is unwanted.
+            // After a failure, what is unwanted may not be marked for deletion yet.
             _ => apply::decide_all(&mut executor.state, now, |_, _| {}),
         }
 

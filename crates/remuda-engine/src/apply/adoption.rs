@@ -1,4 +1,4 @@
-//! Enters resources in the books that another ledger made, or that this one has lost track of.
+//! Records orphans: resources that another ledger made, or that this one has lost track of.
 //!
 //! Nothing changes in the cloud: the intent keeps the owner that is in the mark.
 
@@ -30,7 +30,7 @@ pub enum Recovery {
     Delete,
 }
 
-/// The orphans' clouds must be among the goal's, and surveyed.
+/// Records orphans, to adopt or to delete them. Their clouds must be in the goal, and refreshed.
 pub fn recover(state: &mut RunState, orphans: &[Orphan], recovery: Recovery, now: Timestamp) {
     state.agenda.touch_all();
     let live = state.stored.records.values().filter(|record| !record.to_delete);
@@ -38,10 +38,10 @@ pub fn recover(state: &mut RunState, orphans: &[Orphan], recovery: Recovery, now
     let held: BTreeSet<_> = state.stored.records.values().filter_map(|r| r.id.clone()).collect();
     let mut new: Vec<_> =
         orphans.iter().filter(|orphan| !held.contains(&orphan.resource.id)).collect();
-    // A kept volume may bear the token of the machine that it came with, whose intent that is.
+    // Machines go first: a kept volume may bear a machine's token, and the intent is the machine's.
     new.sort_by_key(|orphan| !orphan.kind.machine);
     for orphan in new {
-        // A by-product is covered by its machine's intent.
+        // An implicit child is covered by its machine's intent.
         if !orphan.is_implicit_child && state.is_refreshed(&orphan.cloud) {
             let key = key_for(state, orphan, orphans);
             recover_one(state, orphan, key, recovery, &mut taken, now);
@@ -98,7 +98,7 @@ fn recover_one(
     state.emit(now, EventKind::ResourceChanged, &record.key.place, message);
 }
 
-/// What an orphan is to its fleet: its mark says so, or else a machine that uses it.
+/// An orphan's key in its fleet, from its mark or else from a machine that uses it.
 fn key_for(state: &RunState, orphan: &Orphan, all: &[Orphan]) -> Key {
     let Orphan { cloud, kind, mark, resource, .. } = orphan;
     let key = |place, part: &str| Key { place, cloud: cloud.clone(), part: part.to_owned() };
@@ -135,7 +135,7 @@ fn adopt_machine(state: &mut RunState, slot: &Slot, orphan: &Orphan, now: Timest
     let shape = shape_for(state, slot, orphan);
     let purchase = Purchase::new(&slot.pool, shape, None, now);
     state.stored.intents.update(&orphan.mark.token, |it| _ = it.purchase.get_or_insert(purchase));
-    // The mark remembers the time limit that went with the ledger.
+    // The mark still has the `ttl`'s end, which was lost with the ledger.
     if let (Some(end), Some(ttl), None) =
         (orphan.mark.expires, state.desired.goal.fleet.ttl, state.stored.term())
     {
@@ -147,7 +147,7 @@ fn adopt_machine(state: &mut RunState, slot: &Slot, orphan: &Orphan, now: Timest
     );
 }
 
-/// For a pool whose needs choose: the offer that the machine is, if the catalogue has it.
+/// The shape of the offer that matches a machine, if the pool selects by needs and has that offer.
 fn offer_shape_for(state: &mut RunState, slot: &Slot, orphan: &Orphan) -> Option<ShapeId> {
     let Resource { machine_type, zone, .. } = &orphan.resource;
     let pool = state.desired.pools.get(&slot.pool)?;
@@ -163,7 +163,7 @@ fn offer_shape_for(state: &mut RunState, slot: &Slot, orphan: &Orphan) -> Option
     Some(state.desired.pools[&slot.pool].config_for(&candidate)?.shape)
 }
 
-/// The pool's placement that fits the machine, or else one that says how it differs.
+/// The pool's shape that matches a machine, or else a new shape that shows how it differs.
 fn shape_for(state: &mut RunState, slot: &Slot, orphan: &Orphan) -> ShapeId {
     let machine_type = &orphan.resource.machine_type;
     if let Some(shape) = offer_shape_for(state, slot, orphan) {

@@ -18,12 +18,12 @@ use super::{
 use crate::model::{RunState, Tick};
 use crate::plan::{Batch, Operation, Step, View, ends};
 
-/// Everything that a driver needs for one call, and what its answer will be about.
+/// Everything that a driver needs for one call, and what its response will be about.
 pub enum Call {
     SignIn(SignInRequest),
-    /// With the account.
+    /// Fetches the catalogue of this cloud and account.
     Catalogue(Box<Cloud>, String),
-    /// The same, and the placement whose type is asked about.
+    /// Looks up the hardware of a placement's type, on this cloud and account.
     Describe(ShapeId, Box<Cloud>, String, Box<Placement>),
 
     List(ListRequest, ListQuery),
@@ -34,7 +34,7 @@ pub enum Call {
     Node(NodeCall, Box<Host>, NodeRequest),
 }
 
-/// Which listing, and when it started.
+/// Which kind a listing is of, and when it started.
 #[derive(Clone, Copy)]
 pub struct ListRequest {
     pub kind: &'static str,
@@ -94,8 +94,9 @@ impl Response {
     }
 }
 
-/// The call must not be made until the changes to `stored` are committed. `None` means that
-/// the step came to nothing, and the world knows why. A visit needs its `target`.
+/// Turns a step into a call, which must not be made until the changes to `stored` are committed.
+/// `None` means that there is nothing to call, and the state has the reason. A node call needs
+/// `target`.
 pub fn begin(
     state: &mut RunState,
     step: Step,
@@ -130,7 +131,7 @@ pub fn begin(
             let Record { token, key, lifetime, .. } = &state.stored.records[&record];
             let mark = resource.mark.get_or_insert_with(|| mark_for(state, *token, key, *lifetime));
             if changes.keep.is_some() {
-                // One that came with its machine bears the mark of that machine's batch.
+                // A volume that came with its machine bears the mark of that machine's batch.
                 let Mark { part, pool, index, keep, .. } = mark_for(state, *token, key, *lifetime);
                 *mark = Mark { part, pool, index, keep, ..mark.clone() };
             }
@@ -246,7 +247,7 @@ fn mark_for(state: &RunState, token: Token, key: &Key, lifetime: Lifetime) -> Ma
     }
 }
 
-/// Puts on record that the cloud may hold something of ours, and in which account.
+/// Stores that the cloud may have resources of ours, and in which account.
 pub fn bind_cloud(state: &mut RunState, cloud: &str) -> Option<()> {
     let client = state.desired.clients.get(cloud)?;
     let account = state.observed.clouds.get(cloud)?.account.clone()?;
@@ -297,7 +298,7 @@ fn record_intent(
     (token, records.collect())
 }
 
-/// Where the machines of an `all_or_nothing` pool are.
+/// The zone of an `all_or_nothing` pool's existing machines.
 fn zone_of_peers(state: &RunState, cloud: &str, pool: &str) -> Option<String> {
     state.desired.pools.get(pool).filter(|pool| pool.spec.all_or_nothing)?;
     let mut peers = state.stored.records.values().filter(|record| {
@@ -310,7 +311,7 @@ fn zone_of_peers(state: &RunState, cloud: &str, pool: &str) -> Option<String> {
     peers.find_map(|record| record.zone.clone().filter(|_| state.is_machine(record)))
 }
 
-/// Only a machine runs scripts, so only its create pays for filling them in.
+/// The boot configuration for a create. Scripts are rendered only for a machine.
 fn boot_for(
     state: &RunState,
     cloud: &str,

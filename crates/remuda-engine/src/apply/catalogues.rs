@@ -1,4 +1,4 @@
-//! The books' side of choosing: catalogues, prices, refusals, and the wait for capacity.
+//! Applies what affects a pool's candidates: catalogues, prices, refusals and waits for capacity.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -57,7 +57,7 @@ pub fn catalogue_fetched(
     }
 }
 
-/// Works out again all that follows from the catalogues.
+/// Recomputes all that depends on the catalogues: candidates, and the prices of purchases.
 pub fn rank_candidates(state: &mut RunState) {
     let mut pools = std::mem::take(&mut state.desired.pools);
     for pool in pools.values_mut() {
@@ -71,7 +71,7 @@ pub fn rank_candidates(state: &mut RunState) {
     price_purchases(state);
 }
 
-/// For machines that were bought when no price was needed.
+/// Fills in the prices of machines that were bought when no price was needed.
 fn price_purchases(state: &mut RunState) {
     let mut quotes = BTreeMap::new();
     let mut prices = BTreeMap::new();
@@ -95,7 +95,7 @@ fn price_purchases(state: &mut RunState) {
     }
 }
 
-/// An offer that its own driver will not build is skipped like one that is sold out.
+/// Builds a candidate's launch config. An offer that its driver rejects becomes unavailable.
 pub fn build_config(state: &mut RunState, name: &str, candidate: Candidate) {
     let Some(pool) = state.desired.pools.get_mut(name) else { return };
     let offer = pool.candidate_ref(&candidate).offer.cloned();
@@ -159,12 +159,12 @@ pub fn retry_unavailable(state: &mut RunState, name: &str) {
     let attempts = state.attempts.pools.entry(name.to_owned()).or_default();
     attempts.retry_at = None;
     attempts.unavailable.retain(|offering| !offering.is_temporary);
-    // Those of single nodes went with the nodes.
+    // The refusals of a node's own parts were cleared with the node.
     let is_shared =
         |place: &Place| place.slot().is_none() && place.pool().is_none_or(|it| it == name);
     state.attempts.refusals.retain(|key, _| !is_shared(&key.place));
     state.attempts.creates.retain(|key, _| !is_shared(&key.place));
-    // Prices move while it waits.
+    // Prices may have changed during the wait, so the catalogues are fetched again.
     for cloud in state
         .observed
         .clouds

@@ -1,4 +1,4 @@
-//! Enters the planner's decisions in the books.
+//! Applies the planner's decisions to the run's state.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::model::{NodePhase, OPERATION_TIMEOUT, Retry, RunState, describe};
 use crate::plan;
 use crate::plan::{Decision, View};
 
-/// Decides until nothing is left to decide, and shows each decision to `note` beforehand.
+/// Plans and applies until nothing is left to decide. `note` sees each decision before it applies.
 pub fn decide_all(
     state: &mut RunState,
     now: Timestamp,
@@ -23,8 +23,8 @@ pub fn decide_all(
     }
 }
 
-/// The same, but it stops at a limit that has been reached, and returns that. A run has to store
-/// the new goal before it decides anything that follows from it.
+/// Like [`decide_all`], but stops at a limit that has been reached, and returns the reason. A run
+/// has to store the teardown goal before it decides anything that follows from it.
 pub fn decide_until_limit(
     state: &mut RunState,
     now: Timestamp,
@@ -52,7 +52,7 @@ pub fn decide_until_limit(
     }
 }
 
-/// Panics at an illegal transition, so that every test checks the table of them.
+/// Applies a decision, and panics at an illegal phase transition, so that every test checks them.
 fn apply_checked(state: &mut RunState, decision: Decision, now: Timestamp) {
     let slot = decision.slot().cloned();
     let phase = |state: &RunState| state.stored.nodes.get(slot.as_ref()?).map(NodePhase::of);
@@ -160,7 +160,7 @@ fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
     }
 }
 
-/// One message covers every doubt so far, as `token`'s is the last to settle.
+/// Reports the wait for a doubt. One message covers all so far, as `token`'s is the last to settle.
 fn explain_doubt(state: &mut RunState, token: Token, until: Timestamp, now: Timestamp) {
     let doubted = state.stored.intents_in_doubt();
     state.warned.doubts.extend(doubted.map(|(token, _)| *token));
@@ -201,7 +201,7 @@ pub fn give_up_deleting(state: &mut RunState, id: RecordId, reason: String, now:
     state.observed.observations.entry(id).or_default().deletion.stuck = Some(reason);
 }
 
-/// Starts the clock of a resource that is on its way out, whoever sent it there.
+/// Sets the deadline of a resource that is being deleted, whoever deleted it.
 pub fn expect_gone(state: &mut RunState, id: RecordId, now: Timestamp) {
     state
         .observed
@@ -213,8 +213,8 @@ pub fn expect_gone(state: &mut RunState, id: RecordId, now: Timestamp) {
         .get_or_insert(now + OPERATION_TIMEOUT);
 }
 
-/// A kind that takes no mark is found only through its machine. If that went first, whatever
-/// the request made cannot be told from the user's own, and only the user can look.
+/// Warns of a create in doubt that can no longer be traced. A kind that takes no mark is found only
+/// through its machine. Once that is gone, the resource cannot be told from the user's own.
 fn report_if_untraceable(state: &mut RunState, record: &Record, machine: &str, now: Timestamp) {
     let mut listed =
         state.observed.observations.values().filter(|observation| observation.missing.is_none());

@@ -1,4 +1,4 @@
-//! Enters what becomes of disks: those that came with a machine, and those that outlive one.
+//! Applies decisions about disks: those that came with a machine, and those that outlive one.
 
 use remuda_core::driver::{Feature, Lifetime, Resource};
 use remuda_core::state::{Key, Record, RecordId};
@@ -55,7 +55,8 @@ pub fn set_lifetime(state: &mut RunState, id: RecordId, lifetime: Lifetime, now:
     );
 }
 
-/// Notes that a machine or a disk went without our asking, so that it is not deleted if it shows again.
+/// Notes that a machine or a disk went without our delete, so that it is not deleted if it
+/// reappears.
 pub fn note_loss(state: &mut RunState, id: RecordId) {
     let record = &state.stored.records[&id];
     if let Some(lost) =
@@ -65,7 +66,7 @@ pub fn note_loss(state: &mut RunState, id: RecordId) {
     }
 }
 
-/// A spared volume passes to the next node, unless that one's machine will bring its own.
+/// Spares a record. A spared volume passes to the next node, unless that machine brings its own.
 pub fn spare(state: &mut RunState, id: RecordId, now: Timestamp) {
     let record = &state.stored.records[&id].clone();
     if state.desired.is_disk(record) && !record.is_spared {

@@ -1,4 +1,4 @@
-//! Stores with each node what its cloud says of a named type.
+//! Stores with each node the hardware that its cloud reports for a named type.
 
 use remuda_core::Timestamp;
 use remuda_core::spec::Slot;
@@ -8,7 +8,7 @@ use super::Call;
 use crate::market::hardware_in;
 use crate::model::{Description, RunState};
 
-/// A catalogue that the run has already needs no call.
+/// Begins the lookup of a shape's hardware. It needs no call if the run has the catalogue.
 pub fn begin_description(
     state: &mut RunState,
     cloud: &str,
@@ -38,7 +38,7 @@ pub fn described(state: &mut RunState, shape: ShapeId, hardware: Option<Hardware
     state.observed.descriptions.insert(shape, Description::Answered(hardware));
 }
 
-/// A node of this shape, with what the run knows of its type.
+/// A new node of this shape, with its hardware if the run knows it.
 pub fn new_node(state: &RunState, shape: ShapeId) -> Node {
     let hardware = match state.observed.descriptions.get(&shape) {
         Some(Description::Answered(hardware)) => hardware.clone(),

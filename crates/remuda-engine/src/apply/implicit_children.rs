@@ -1,4 +1,5 @@
-//! What a create makes besides, such as a machine's disks, and may outlive what it came with.
+//! Implicit children: resources that a create makes as a side effect, such as a machine's disks,
+//! and that may outlive their parent.
 
 use remuda_core::driver::Lifetime;
 use remuda_core::state::Record;
@@ -7,7 +8,7 @@ use remuda_core::{EventKind, Timestamp};
 use crate::model::{RunState, describe};
 use crate::plan::listing::billed_children;
 
-/// For a record that is being forgotten.
+/// Asks for listings of the implicit children of a record that is being forgotten.
 pub fn look_for_children(state: &mut RunState, record: &Record, now: Timestamp) {
     let cloud = &record.key.cloud;
     let Some(kind) = state.desired.kind(cloud, &record.kind) else { return };
@@ -18,7 +19,7 @@ pub fn look_for_children(state: &mut RunState, record: &Record, now: Timestamp) 
     }
 
     expect_volumes_gone(state, record);
-    // Listings may not have caught up with them yet, so that one more would prove nothing.
+    // Listings may not show the children yet, and then one more would prove nothing.
     let client = &state.desired.clients[cloud];
     let until = record.since + client.settle;
     let is_unseen =
@@ -37,7 +38,7 @@ pub fn look_for_children(state: &mut RunState, record: &Record, now: Timestamp) 
     }
 }
 
-/// The volumes that came with a machine should have gone with it, and a listing is to tell.
+/// Expects the volumes that came with a machine to have gone with it. A listing confirms that.
 fn expect_volumes_gone(state: &mut RunState, machine: &Record) {
     if state.volumes_made_with(machine).next().is_none() {
         return;

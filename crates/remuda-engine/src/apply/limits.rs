@@ -1,4 +1,4 @@
-//! The books' side of `ttl`, `budget.total` and `idle`.
+//! Applies decisions about `ttl` and `budget.total`, and tracks the time that machines are stopped.
 
 use remuda_core::driver::{Resource, Status};
 use remuda_core::market::Money;
@@ -7,7 +7,8 @@ use remuda_core::{EventKind, Timestamp};
 
 use crate::model::RunState;
 
-/// It takes in the machines that are there already.
+/// Begins the term at `latest`, or at the purchase of the oldest existing machine if that is
+/// earlier.
 pub fn begin_term(state: &mut RunState, latest: Timestamp) {
     let wanted = state.stored.records.values().filter(|record| !record.to_delete);
     let purchases = wanted.filter_map(|record| state.stored.purchase_of(record));
@@ -37,8 +38,8 @@ pub fn expire(state: &mut RunState, reason: String, now: Timestamp) {
     state.attempts.expired = Some(reason);
 }
 
-/// Stops or restarts the count of a machine's billed time, by what a listing shows. One that is
-/// about to be started counts, since no listing may follow the start for a long time.
+/// Pauses or resumes a machine's billed time, from what a listing shows. A machine that is about to
+/// be started counts as running, since no listing may follow the start for a long time.
 pub fn note_power(state: &mut RunState, id: RecordId, machine: &Resource, now: Timestamp) {
     let is_unnoted = |it: &Record| it.first_type.is_none() && machine.machine_type.is_some();
     if state.stored.records.get(&id).is_some_and(is_unnoted) {

@@ -1,4 +1,4 @@
-//! Matches what a cloud shows with what is on record.
+//! Matches the resources in a listing with the stored records.
 
 use std::collections::BTreeMap;
 
@@ -11,16 +11,16 @@ use super::responses::Received;
 use super::{decisions, limits, meters, responses, unrecorded};
 use crate::model::{AttachedDisk, RunState, describe};
 
-/// The records of one kind on one cloud, by what a listed resource is recognised by.
+/// The records of one kind on one cloud, indexed by what identifies a listed resource.
 #[derive(Default)]
 struct Expected {
     by_id: foldhash::HashMap<String, RecordId>,
     by_token: BTreeMap<(Token, u32), RecordId>,
-    /// Keys of `by_token`, for those that may show no mark.
+    /// Keys of `by_token` by machine id, for resources that may show no mark.
     by_machine: BTreeMap<String, (Token, u32)>,
     /// Tokens that have a record, other than a disk that may outlive the machine that it came with.
     tokens: foldhash::HashSet<Token>,
-    /// The intents that stand for folded ones.
+    /// The tokens of the intents that others have been folded into.
     folded: Vec<Token>,
 }
 
@@ -45,7 +45,7 @@ pub fn receive_listing(
     if is_first {
         listing.last_change = at.now;
     }
-    // Where the time of a listing counts too, a node may have changed although its resources have not.
+    // If the time of a listing matters, a node may have changed although its resources have not.
     let is_timed =
         state.desired.kind(at.cloud, request.kind).is_some_and(|it| !it.confirm_after.is_zero());
     if is_first || is_timed || had_volumes {
@@ -93,7 +93,7 @@ fn expected_in(state: &RunState, cloud: &str, kind: &str) -> Expected {
     expected
 }
 
-/// Takes a listing's word on a record's resource, unless a reply has given a later one.
+/// Stores what a listing reports of a record's resource, unless a later response has changed it.
 fn observe_listed(
     state: &mut RunState,
     id: RecordId,
@@ -116,7 +116,7 @@ fn observe_listed(
     observation.missing = resource.is_none().then_some(request.started);
     let Some(resource) = resource else { return };
     if resource.status == Status::Deleting && observation.deletion.deadline.is_none() {
-        // Not by this run's doing. It gets a moment to go by itself before we ask as well.
+        // Somebody else is deleting it. Give that time to finish before sending a delete too.
         let cloud = &state.stored.records[&id].key.cloud;
         observation.call.not_before =
             request.started + state.desired.clients[cloud].capabilities.poll * 10;
@@ -154,7 +154,7 @@ fn match_unrecorded(
             unrecorded::report_orphan(state, at, request.kind, &mark, resource)
         };
     };
-    // Two clouds of one file may be the same account.
+    // Two clouds of one fleet file may be the same account.
     if intent.cloud != at.cloud {
         return;
     }
@@ -173,7 +173,7 @@ fn match_unrecorded(
     if let Some(id) = expected.by_token.remove(&(mark.token, member)) {
         assign_listed_id(state, id, resource, request, at.now);
     } else if !is_there || (!is_ours && resource.status == Status::Deleting) {
-        // It is going by itself.
+        // It is gone, or somebody else is deleting it.
     } else if !is_ours {
         unrecorded::report_copy(state, at, request.kind, resource);
     } else if is_implicit_child && !may_hold_work && expected.tokens.contains(&mark.token) {
@@ -222,7 +222,7 @@ fn assign_listed_id(
     observe_new(state, id, resource, request);
 }
 
-/// For a record that got its id from this very listing.
+/// Observes the resource of a record that got its id from this same listing.
 fn observe_new(state: &mut RunState, id: RecordId, resource: Resource, request: ListRequest) {
     state.observed.observations.entry(id).or_default().changed = request.tick;
     observe_listed(state, id, Some(resource), request);
@@ -259,7 +259,7 @@ pub fn set_id(state: &mut RunState, id: RecordId, resource: Resource, now: Times
     record
 }
 
-/// Takes a reply's word on a resource, until a later listing has another.
+/// Stores what a response reports of a resource, until a later listing reports otherwise.
 pub fn observe_reply(state: &mut RunState, id: RecordId, resource: Resource) {
     state.touch(id);
     let observation = state.observed.observations.entry(id).or_default();

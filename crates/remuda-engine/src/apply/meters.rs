@@ -11,10 +11,10 @@ use remuda_core::{EventKind, Timestamp};
 
 use crate::model::{Quote, RunState, prices};
 
-/// By cloud, pool and item, since a fleet's nodes are mostly alike.
+/// A cache of quotes by cloud, pool and item, since a fleet's nodes are mostly alike.
 type Quotes = BTreeMap<String, BTreeMap<String, BTreeMap<Item, Option<Quote>>>>;
 
-/// After a change to the goal's prices, or a new catalogue.
+/// Updates every meter, after a change to the goal's prices or a new catalogue.
 pub fn update_all_meters(state: &mut RunState, now: Timestamp) {
     update_meters_where(state, now, |_| true);
     let mut prices = Vec::new();
@@ -33,7 +33,7 @@ pub fn update_all_meters(state: &mut RunState, now: Timestamp) {
     }
 }
 
-/// After a listing.
+/// Updates the meters that a listing of this kind may affect.
 pub fn update_meters_of_kind(state: &mut RunState, cloud: &str, kind: &str, now: Timestamp) {
     let kinds =
         state.desired.clients.get(cloud).map_or(&[][..], |client| client.capabilities.kinds);
@@ -49,7 +49,7 @@ pub fn update_meters_of_kind(state: &mut RunState, cloud: &str, kind: &str, now:
     });
 }
 
-/// After a reply about one resource.
+/// Updates one record's meters, after a response about its resource.
 pub fn update_meters(state: &mut RunState, id: RecordId, now: Timestamp) {
     update_record(state, id, &mut Quotes::new(), now);
 }
@@ -112,7 +112,7 @@ fn store_meters(
     restarts: bool,
     now: Timestamp,
 ) {
-    // A machine that still is what was bought has no meter of its own.
+    // A machine that is unchanged since its purchase has no meter of its own.
     if !restarts && !record.meters.iter().any(|meter| meter.item.is_machine()) {
         for meter in open.extract_if(.., |meter| meter.item.is_machine()) {
             state.stored.intents.update(&record.token, |intent| {
@@ -131,7 +131,8 @@ fn store_meters(
     });
 }
 
-/// What a resource is billed for, a machine first. Where the cloud has not said, nothing changes.
+/// The items that a resource is billed for, a machine first. What the cloud has not reported stays
+/// as it was.
 fn billed_items(state: &RunState, id: RecordId, record: &Record, meters: &[Meter]) -> Vec<Item> {
     let Some(kind) = state.desired.kind(&record.key.cloud, &record.kind) else {
         return meters.iter().map(|meter| meter.item.clone()).collect();
@@ -230,7 +231,7 @@ fn reconcile(
     let matched: Vec<_> = items.into_iter().map(|item| (take(&item), item)).collect();
     let open = |item: Item| {
         let is_alike = |meter: &&Meter| discriminant(&meter.item) == discriminant(&item);
-        // A machine gets a new address with each start. All else was there before it was seen.
+        // A machine gets a new address at each start. Other items existed before they were seen.
         let has_restarted =
             record.stopped_ms > 0 || record.meters.iter().any(|it| it.item.is_machine());
         let is_new =
@@ -248,8 +249,8 @@ fn reconcile(
     (open, closed)
 }
 
-/// Takes a quote. A price that was missing is filled in from the meter's start. Any other counts from
-/// now on, and then the meter as it was is returned, to be closed.
+/// Applies a quote to a meter. A missing price is filled in from the meter's start. A changed price
+/// counts from now on, and the old meter is returned to be closed.
 fn reprice(meter: &mut Meter, quote: Quote, now: Timestamp) -> Option<Meter> {
     use PriceSource::{Listed, Missing, Stated, Unasked};
     let is_change = match (meter.source, quote.source) {

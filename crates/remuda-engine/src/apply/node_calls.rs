@@ -12,15 +12,15 @@ use super::{Call, limits};
 use crate::model::{RunState, SlotAttempts};
 use crate::plan::{NodeAction, View};
 
-/// A node is unhealthy after this many failed checks in a row...
+/// A node is unhealthy after this many failed checks in a row.
 const FAILED_CHECKS: u32 = 3;
-/// ...or this many just after a launch, which gives a `start` that has stopped failing time to show it...
+/// The limit just after a launch. It is higher, so that a `start` that has recovered can show it.
 const FAILED_CHECKS_AFTER_LAUNCH: u32 = 10;
-/// ...or after failing for this long, since a check that hangs is slow to fail.
+/// A node is also unhealthy after failing for this long, since a check that hangs is slow to fail.
 const FAILING_FOR: Duration = Duration::from_secs(20);
 const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 
-/// Which node a call is about, and which of its launches.
+/// Which node a call is about, and which of its attempts.
 #[derive(Clone)]
 pub struct NodeCall {
     slot: Slot,
@@ -30,7 +30,7 @@ pub struct NodeCall {
 
 pub enum NodeRequest {
     Probe(Ready),
-    /// Whether an update's steps have passed.
+    /// Checks whether an update's steps have passed.
     Steps,
     Health(Ready),
     Update(Box<Update>),
@@ -47,7 +47,7 @@ pub enum NodeResponse {
     IdleSampled(Result<Option<Duration>, CloudError>),
 }
 
-/// What a call about a node needs from a view of the world.
+/// What a node call needs from a [`View`], gathered before the state is changed.
 pub struct NodeTarget {
     pub host: Host,
     pub update: Option<Result<Update, Problem>>,
@@ -156,7 +156,7 @@ pub fn receive_from_node(
             (attempt.accepted, attempt.awaits_secrets) = (attempt.accepted + 1, false);
         }
         NodeResponse::Updated(Err(error)) => {
-            // A node that is booting has its whole `timeout` to let us in.
+            // A node that is booting has its whole `timeout` to accept a connection.
             let is_early = is_booting && error.kind != ErrorKind::Invalid;
             attempt.not_yet = Some(error.message.clone());
             if !at.fail(&mut attempt.change, &error) && !is_early {
@@ -193,7 +193,7 @@ pub fn receive_from_node(
     }
 }
 
-/// For a command that cannot wait for every check: a node that has failed once counts as failing.
+/// Ends the health checks for a command that cannot wait. One failure then counts as failing.
 pub fn cut_checks_short(state: &mut RunState) {
     state.attempts.are_checks_cut_short = true;
     for SlotAttempts { checks, .. } in state.attempts.slots.all_mut() {

@@ -1,4 +1,4 @@
-//! Enters what becomes of a node: its launch, its removal, and the changes while it stands.
+//! Applies decisions about a node: its launch, its removal, and its power, health and updates.
 
 use std::cell::LazyCell;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use super::{catalogues, decisions, disks};
 use crate::model::{Attempt, Checks, Replacement, RunState};
 use crate::plan::{Cause, Removal, UpdateFailure, View};
 
-/// A node with no note of its peers, such as an adopted one, was told the addresses on record,
-/// unless one of those is younger than it. An update then finds out whether it needs them.
+/// Fills in the peers of nodes that have none stored, such as adopted ones. A node is assumed to
+/// have the stored addresses, unless one of those is newer than it. An update then checks that.
 pub fn assume_peers(state: &mut RunState, now: Timestamp) {
     let mut assumed = Vec::new();
     for (name, pool) in state.desired.pools.iter().filter(|(_, it)| it.address_use.is_any()) {
@@ -51,7 +51,7 @@ pub fn begin_attempt(state: &mut RunState, slot: Slot, now: Timestamp) {
     }
 }
 
-/// `disks` are the node's, and may hold work from now on.
+/// Marks a node ready. `disks` are the node's, and may hold work from now on.
 pub fn mark_ready(state: &mut RunState, slot: Slot, disks: &[RecordId], now: Timestamp) {
     state.stored.nodes.update(&slot, |node| node.ready_at = Some(now));
     for id in disks {
@@ -62,7 +62,7 @@ pub fn mark_ready(state: &mut RunState, slot: Slot, disks: &[RecordId], now: Tim
     end_attempt(state, slot, "ready", now);
 }
 
-/// A probe sees `start` launched, and only a check can tell whether it runs.
+/// Ends a successful attempt. A probe only sees `start` launched, so health checks follow.
 fn end_attempt(state: &mut RunState, slot: Slot, message: &str, now: Timestamp) {
     set_ready(state, slot.clone(), message, now);
     let pool = state.desired.pools.get(&slot.pool).map(|pool| &pool.spec);
@@ -103,7 +103,7 @@ pub fn terminate(
     let had_started = attempts.next_attempt().started.is_some();
     attempts.was_replaced = true;
     if node.ready_at.is_some() {
-        // What could not be mended on this node is no reason to leave its slot empty.
+        // A failed repair of the old node is no reason to leave its slot empty.
         attempts.given_up = None;
     }
     let reason = cause.reason().to_owned();
@@ -137,8 +137,8 @@ pub fn terminate(
     state.emit(now, kind, &Place::Node(slot.clone()), message);
 }
 
-/// Notes a failed launch, which costs money as another try would again. One that the cloud ends
-/// for want of room is not billed.
+/// Notes a failed launch, since it cost money and so would a retry. One that the cloud ends for
+/// lack of capacity is not billed.
 fn note_failed_launch(state: &mut RunState, cause: &Cause, to_delete: &[RecordId]) {
     let is_failure = match cause {
         Cause::Refused { error, .. } => error.kind != ErrorKind::Capacity,
@@ -152,7 +152,7 @@ fn note_failed_launch(state: &mut RunState, cause: &Cause, to_delete: &[RecordId
     }
 }
 
-/// The next node in a slot may ask for something else, so it does not inherit the refusals.
+/// Clears a slot's refusals and retries, since its next node may request something else.
 fn forget_failures_in(state: &mut RunState, slot: &Slot) {
     let place = Place::Node(slot.clone());
     let first = Key { place: place.clone(), cloud: String::new(), part: String::new() };
@@ -255,7 +255,7 @@ pub fn set_power(state: &mut RunState, slot: Slot, power: Option<PowerState>, no
     state.emit(now, kind, &Place::Node(slot), message);
 }
 
-/// A stop or a start has failed, and leaves the node as `power` says.
+/// Applies a failed stop or start, which leaves the node in the state `power`.
 pub fn fail_power_change(
     state: &mut RunState,
     slot: Slot,
@@ -322,7 +322,7 @@ pub fn end_update(
     }
 }
 
-/// An update, or the boot after a start, has not made the node fit. It stays as it is.
+/// Applies a failed update, or a failed boot after a start. The node stays, and is unhealthy.
 pub fn fail_change(state: &mut RunState, slot: Slot, failure: UpdateFailure, now: Timestamp) {
     let (UpdateFailure::Failed(reason) | UpdateFailure::Undelivered(reason)) = &failure;
     state.stored.nodes.update(&slot, |node| {

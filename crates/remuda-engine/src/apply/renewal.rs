@@ -1,4 +1,4 @@
-//! The books' side of keeping failed nodes, and of moving the ends of leases and timers.
+//! Applies the responses to calls that move the end of a lease or a timer.
 
 use remuda_core::driver::{CloudError, ErrorKind, Resource};
 use remuda_core::spec::Slot;
@@ -10,7 +10,7 @@ use super::listings;
 use super::responses::Received;
 use crate::model::{EndChanges, RunState, describe};
 
-/// Moves a node and its own records to a slot that no pool counts.
+/// Moves a failed node and its own records to a slot that no pool counts.
 pub fn quarantine(
     state: &mut RunState,
     slot: Slot,
@@ -50,8 +50,7 @@ pub fn note_own_end(state: &mut RunState, id: RecordId) {
     state.stored.records.update(&id, |lease| lease.own_end = lease.own_end.max(end));
 }
 
-/// The answer about a timer, or about a lease that was to be shortened. Either is granted whole
-/// or not at all.
+/// Applies the response about a timer, or about shortening a lease. Neither is granted in part.
 fn end_moved(
     state: &mut RunState,
     at: Received,
@@ -64,7 +63,7 @@ fn end_moved(
     let (kind, message) = match result {
         Ok(resource) => {
             let end = resource.ends_at.unwrap_or(Resource::NEVER);
-            // If it has had no effect, asking again would go on for ever.
+            // If the call had no effect, repeating it would go on for ever.
             let is_over = !(asked..=asked + Resource::END_PRECISION).contains(&end);
             observation.end_changes = EndChanges { is_over, ..EndChanges::default() };
             observation.call.succeed();
@@ -86,7 +85,8 @@ fn end_moved(
     state.emit(at.now, kind, &record.key.place, message);
 }
 
-/// A refusal fails no node: it goes on working until the reservation ends.
+/// Applies the response to a change of end. A refusal fails no node: that works until the
+/// reservation ends.
 pub fn end_set(
     state: &mut RunState,
     at: Received,
@@ -106,7 +106,7 @@ pub fn end_set(
     end_changes.first_requested.get_or_insert(asked);
     match result {
         Ok(resource) => {
-            // With no progress, asking again would go on for ever.
+            // Without progress, repeating the call would go on for ever.
             end_changes.is_over = resource.ends_at <= ended;
             end_changes.granted = Some(asked);
             observation.call.succeed();
@@ -146,7 +146,8 @@ pub fn end_set(
     }
 }
 
-/// At the end of a run: spares later runs from asking again for what was granted or refused.
+/// Notes at the end of a run that quarantined nodes' leases were extended or refused, so that later
+/// runs do not ask again.
 pub fn note_leases_extended(state: &mut RunState) {
     let was_seen = |id: &RecordId| {
         state.stored.records.get(id).is_none_or(|r| state.is_refreshed(&r.key.cloud))

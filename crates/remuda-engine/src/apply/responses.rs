@@ -1,4 +1,4 @@
-//! Enters the clouds' answers in the books.
+//! Applies the clouds' responses to the run's state.
 
 use std::time::Duration;
 
@@ -12,10 +12,10 @@ use super::{
 };
 use crate::model::{Retry, RunState, describe};
 
-/// Updates that follow one another with no pause. More suggest that they have no effect.
+/// How many updates of a resource go without a pause. More suggest that they have no effect.
 const QUICK_UPDATES: u32 = 3;
 
-/// What every answer comes with.
+/// The cloud, the time and the retry timing that go with a response.
 #[derive(Clone, Copy)]
 pub struct Received<'a> {
     pub cloud: &'a str,
@@ -25,7 +25,7 @@ pub struct Received<'a> {
 }
 
 impl Received<'_> {
-    /// Returns whether the call is worth making again.
+    /// Notes a failure of `call`, and returns whether to retry it.
     pub fn fail(self, call: &mut Retry, error: &CloudError) -> bool {
         call.fail(error, self.now, self.poll, self.jitter)
     }
@@ -61,7 +61,7 @@ pub fn receive(state: &mut RunState, cloud: &str, mut answer: Response, now: Tim
     }
 }
 
-/// Addresses go into hostfiles, scripts and command lines, so nothing else may pass for one.
+/// Drops any address that is not an IP address, since they go into hostfiles, scripts and commands.
 pub fn parse_addresses(state: &mut RunState, cloud: &str, resource: &mut Resource, now: Timestamp) {
     const SHOWN: usize = 60;
     for address in [&mut resource.public_ip, &mut resource.private_ip] {
@@ -97,14 +97,14 @@ fn created(
 ) {
     let Some(kind) = kind_of(state, token) else { return };
     state.observed.listing_mut(at.cloud, kind).last_change = at.now;
-    // What a partial batch left out is asked for again: the cloud may have it in another zone.
+    // What a partial batch left out is requested again: the cloud may have it in another zone.
     let is_refused = made.is_empty();
     for resource in made {
         let member = records.get(if records.len() == 1 { 0 } else { resource.member as usize });
         let record = member.and_then(|id| Some((*id, state.stored.records.get(id)?.id.as_ref())));
         match record {
             Some((id, None)) => listings::assign_id(state, id, resource, at.now),
-            // A listing was quicker, and has the later word.
+            // A listing has already shown it, and is more recent.
             _ if state.stored.intents[&token].made.contains(&resource.id) => {}
             _ => _ = unrecorded::record_for_deletion(state, at, kind, token, resource),
         }
@@ -147,7 +147,7 @@ fn create_failed(
     }
     let records = ids.iter().filter_map(|id| state.stored.records.get(id));
     let waiting: Vec<_> = records.filter(|r| !r.to_delete && r.id.is_none()).collect();
-    // The members share one history, so that they are sent together again.
+    // The members share one retry state, so that they are sent together again.
     let history = waiting.first().and_then(|first| state.attempts.creates.get(&first.key));
     let mut call = history.cloned().unwrap_or_default();
     let is_worth_retrying = at.fail(&mut call, error);
@@ -180,7 +180,8 @@ fn updated(state: &mut RunState, at: Received, id: RecordId, result: Result<Reso
         }
         Err(_) if record.to_delete => observation.call = Retry::default(),
         Err(mut error) => {
-            // Too new to be found, or deleted behind our back: a listing will tell which.
+            // The resource is too new to be found, or somebody deleted it: a listing will show
+            // which.
             if error.kind == ErrorKind::NotFound {
                 error.kind = ErrorKind::Busy;
             }
@@ -223,7 +224,7 @@ fn deleted(
             }
             Err(error) => {
                 decisions::give_up_deleting(state, *id, error.message.clone(), at.now);
-                // Some clouds refuse the delete of what is gone already, so look once more.
+                // Some clouds refuse to delete what is already gone, so list once more.
                 state.observed.listing_mut(at.cloud, kind).needed_since = Some(state.observed.tick);
             }
         }

@@ -23,7 +23,7 @@ pub fn report_clock_change(state: &mut RunState, change: ClockChange, now: Times
     state.emit(now, EventKind::Warning, &Place::Fleet, message);
 }
 
-/// The wait for a gone machine's disks is never longer than `settle`.
+/// Limits the wait for a deleted machine's disks to `settle` from now.
 pub fn bound_watches(state: &mut RunState, now: Timestamp) {
     for (name, client) in &state.desired.clients {
         let latest = Some(now + client.settle);
@@ -68,7 +68,7 @@ fn fail_unopened_clouds(state: &mut RunState, now: Timestamp) {
     }
 }
 
-/// Takes up a goal that another command handed over. It starts with a clean slate of failures.
+/// Switches to a goal that another command has stored, and clears this run's failures.
 pub fn change_goal(
     state: &mut RunState,
     goal: CheckedGoal,
@@ -76,8 +76,8 @@ pub fn change_goal(
     now: Timestamp,
 ) {
     let mut desired = Desired::compile(goal, &mut state.stored, connector);
-    // A cloud keeps its settings for the run: its account was checked with them, and answers
-    // from it may still be on their way.
+    // A cloud keeps its settings for the run: its account was checked with them, and calls to it
+    // may still be in flight.
     for (name, client) in &state.desired.clients {
         if state.observed.clouds.contains_key(name) {
             desired.clients.insert(name.clone(), client.clone());
@@ -115,13 +115,14 @@ pub fn vacate_clouds(state: &mut RunState, now: Timestamp) {
     for cloud in vacant.cloned().collect::<Vec<_>>() {
         state.stored.clouds.update(&cloud, |binding| {
             binding.in_use = false;
-            // The next `up` chooses afresh.
+            // The next `up` takes its sign-in from its own environment.
             binding.choices.retain(|_| !state.desired.goal.aim.is_down());
         });
     }
 }
 
-/// A send that was under way when its process ended may have left at any time up to that end.
+/// Puts in doubt the creates that were being sent when their process ended. Each may have gone out
+/// at any time until then.
 fn doubt_interrupted_sends(stored: &mut FleetState, now: Timestamp) {
     let sends: Vec<_> = stored
         .intents

@@ -10,10 +10,10 @@ use super::responses;
 use super::responses::Received;
 use crate::model::{Mode, RunState, SignIns};
 
-/// What it takes to find the way into an account.
+/// The drivers to try for a sign-in, and the account that they must reach.
 pub struct SignInRequest {
-    /// Tried first, and taken only if it lists one of these resources: two clouds that speak one
-    /// API may have accounts of one name.
+    /// Tried first, and used only if it lists one of these resources: two clouds with the same API
+    /// may have accounts of the same name.
     pub rerouted: Option<(Arc<dyn Driver>, &'static str, ListQuery)>,
     pub first: Arc<dyn Driver>,
     pub others: Vec<Arc<dyn Driver>>,
@@ -28,7 +28,7 @@ fn is_asked_up(state: &RunState) -> bool {
     state.run.kind.is_request() && state.desired.aim() == Aim::Up
 }
 
-/// Whether the user asks for a cloud that holds nothing of the fleet's with other choices.
+/// Whether the user's `up` has other sign-in settings for a cloud that the fleet no longer uses.
 fn chooses_afresh(state: &RunState, cloud: &str) -> bool {
     let (sign_ins, binding) = (&state.desired.sign_ins[cloud], state.stored.clouds.get(cloud));
     let first = binding.filter(|it| !it.in_use).and_then(|it| it.choices.first());
@@ -38,7 +38,7 @@ fn chooses_afresh(state: &RunState, cloud: &str) -> bool {
 pub fn sign_in_request(state: &RunState, cloud: &str) -> SignInRequest {
     let client = &state.desired.clients[cloud];
     let SignIns { present, rerouted, remembered } = &state.desired.sign_ins[cloud];
-    // Orphans have been found where the environment leads, and are nowhere else.
+    // Orphans were found with the present environment's sign-in, so their recovery uses it.
     let is_present = state.mode == Mode::GarbageCollect || chooses_afresh(state, cloud);
     if let Some(first) = present.clone().filter(|_| is_present) {
         return SignInRequest { rerouted: None, first, others: Vec::new(), account: None };
@@ -67,7 +67,7 @@ pub fn signed_in(state: &mut RunState, at: Received, result: Result<SignedIn, Cl
     let observed = state.observed.clouds.entry(at.cloud.to_owned()).or_default();
     let (driver, account) = match result {
         Ok((driver, account)) => (driver, client.qualify(&account)),
-        // A cloud that has never answered gets less patience than one that has.
+        // A cloud that has never responded gets fewer retries than one that has.
         Err(error)
             if at.fail(&mut observed.identify, &error)
                 && !observed.identify.has_had_several_faults() =>
@@ -115,7 +115,7 @@ pub fn signed_in(state: &mut RunState, at: Received, result: Result<SignedIn, Cl
     }
 }
 
-/// Says what was remembered, since the user cannot see that in their environment.
+/// Fails a cloud. The error names the stored settings, which the user's environment does not show.
 fn fail_sign_in(state: &mut RunState, at: Received, mut error: CloudError) {
     let first = state.stored.clouds.get(at.cloud).and_then(|binding| binding.choices.first());
     let first = first.filter(|_| !chooses_afresh(state, at.cloud));

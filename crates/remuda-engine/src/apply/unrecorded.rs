@@ -1,4 +1,4 @@
-//! Listed resources that bear the fleet's mark and have no record: twins, copies and orphans.
+//! Listed resources that bear the fleet's mark and have no record: duplicates, copies and orphans.
 
 use remuda_core::driver::{Lifetime, Resource};
 use remuda_core::spec::Slot;
@@ -10,7 +10,7 @@ use super::responses::Received;
 use super::{calls, disks, listings};
 use crate::model::{Mode, RunState, describe};
 
-/// A request that has made all that it asked for, and no twin within `settle`, makes no more.
+/// Settles the intents that have made all they requested, and no duplicate within `settle`.
 pub fn settle_doubts(state: &mut RunState, cloud: &str, request: ListRequest) {
     let settle = state.desired.clients[cloud].settle;
     let open = state.stored.intents_in_doubt().filter(|(_, it)| {
@@ -63,7 +63,7 @@ pub fn report_orphan(
     mark: &Mark,
     resource: Resource,
 ) {
-    // A recovery is about just these, and has no need to be told.
+    // A recovery is about these very orphans, so it needs no warning.
     if state.mode == Mode::GarbageCollect {
         return;
     }
@@ -99,7 +99,7 @@ pub fn may_hold_work(state: &RunState, token: Token, intent: &Intent) -> bool {
             && !machines().any(|it| it.to_delete))
 }
 
-/// Records such a disk.
+/// Records and spares a disk that [may hold work](may_hold_work).
 pub fn record_as_spared(
     state: &mut RunState,
     at: Received,
@@ -115,8 +115,8 @@ pub fn record_as_spared(
     id
 }
 
-/// Records for deletion what a recorded request made and nobody waits for: a twin, a late
-/// arrival, or a by-product that outlived its machine.
+/// Records for deletion an unwanted result of a stored intent: a duplicate, a late arrival, or an
+/// implicit child that outlived its machine.
 pub fn record_for_deletion(
     state: &mut RunState,
     at: Received,
@@ -138,7 +138,7 @@ pub fn record_for_deletion(
     id
 }
 
-/// Whom a resource serves, as far as its mark says.
+/// The node, pool or fleet that a resource belongs to, according to its mark.
 pub fn place_of(resource: &Resource) -> Place {
     match resource.mark.as_ref().map(|mark| (mark.pool.clone(), mark.index)) {
         Some((Some(pool), Some(first))) => {

@@ -1,7 +1,7 @@
-//! The steps of the last plan that found no room, and when to plan again.
+//! The steps of the last plan that the rate limits delayed, and when to plan again.
 //!
-//! A plan costs in proportion to its fleet, so one after every answer would cost the square. A big
-//! fleet works from its last plan for a while, as long as the answers are what that plan expected.
+//! A plan's cost grows with its fleet, so planning after every response would be quadratic. A big
+//! fleet reuses its last plan for a while, as long as the responses are what that plan expected.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -14,26 +14,26 @@ use crate::apply::{NodeResponse, NodeTarget, Response};
 use crate::model::RunState;
 use crate::plan::Step;
 
-/// Up to this many nodes or records, every answer leads to a new plan.
+/// Up to this many nodes or records, every response leads to a new plan.
 const SMALL_FLEET: usize = 500;
-/// How much longer a plan lasts for each one beyond those.
+/// How much longer a plan lasts for each node or record beyond `SMALL_FLEET`.
 const LIFE_EACH: Duration = Duration::from_millis(1);
-/// The answers of this long share a commit.
+/// Responses within this time share a commit.
 const GATHERING: Duration = Duration::from_millis(50);
 
-/// A visit comes with its destination.
+/// A step, with its target if it is a node call.
 pub type Job = (Step, Option<NodeTarget>);
 
 #[derive(Default)]
 pub struct Backlog {
-    /// In the order of the plan, which puts the most pressing first.
+    /// A queue per cloud and lane, in the order of the plan, which puts the most urgent first.
     queues: Vec<(Lane, VecDeque<Job>)>,
     plan_lasts_until: Timestamp,
     last_taken: Timestamp,
 }
 
 impl Backlog {
-    /// An empty one, for a plan that is made now.
+    /// An empty backlog, for a plan that is made now.
     pub fn new(state: &RunState, now: Timestamp) -> Self {
         let size = state.stored.nodes.len().max(state.stored.records.len());
         let life = LIFE_EACH * size.saturating_sub(SMALL_FLEET) as u32;
@@ -59,7 +59,7 @@ impl Backlog {
         }
     }
 
-    /// Drops a cloud's steps if it has said something that the plan did not reckon with.
+    /// Drops a cloud's steps if its response is not what the plan expected.
     pub fn hear(&mut self, cloud: &str, answer: &Response) {
         let is_expected = match answer {
             Response::Listed(..) => false,
@@ -72,7 +72,7 @@ impl Backlog {
         }
     }
 
-    /// The steps that there is room for, and when to ask again if no answer comes first.
+    /// The steps that the rate limits allow now, and when to try again if no response comes first.
     pub fn take(
         &mut self,
         pace: &mut Pace,

@@ -1,4 +1,4 @@
-//! Drivers that outlive a run, so that a hundred fleets share one sign-in and its connections.
+//! A cache of drivers that outlives a run, so that many fleets share a sign-in and its connections.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -8,7 +8,8 @@ use remuda_core::market::Catalogue;
 use remuda_core::spec::{Cloud, Problem};
 use tokio::time::Instant;
 
-/// A driver reads its credentials once, so this is how long a rotation takes to show.
+/// How long a driver is cached. It reads its credentials once, so a rotation takes this long to
+/// show.
 const KEPT_FOR: Duration = Duration::from_secs(5 * 60);
 
 pub struct CachingConnector {

@@ -13,7 +13,7 @@ use super::perform::bounded;
 use super::retrying::{account_of, with_retries};
 use crate::market::hardware_in;
 
-/// A catalogue that lacks something is asked for again sooner.
+/// The longest that an incomplete catalogue is cached.
 const INCOMPLETE_FOR: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +66,8 @@ fn is_fresh(cached: &Catalogue, lifetime: Duration, now: Timestamp) -> bool {
     (cached.fetched..cached.fetched + lifetime).contains(&now)
 }
 
-/// By the cheapest means: the driver's own, a cached catalogue of any age, or a new one.
+/// Looks up a type's hardware by the cheapest means: the driver's own lookup, a cached catalogue of
+/// any age, or a new one.
 pub async fn describe_type(
     driver: &dyn Driver,
     cloud: &Cloud,

@@ -1,4 +1,4 @@
-//! What it takes to reach into the nodes.
+//! What is needed to connect to the nodes: their addresses and keys, and the local tools.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use remuda_core::store::Store;
 use crate::model::RunState;
 use crate::plan::View;
 
-/// `None` unless the cloud has shown a machine in the slot.
+/// The host of a slot's node. `None` unless the cloud has reported its machine.
 pub fn host(view: &View, slot: &Slot, store: &dyn Store) -> Option<Host> {
     let state = view.state;
     let (id, record) = view.records_in(slot).find(|(_, r)| !r.to_delete && state.is_machine(r))?;
@@ -38,7 +38,8 @@ pub fn machine_identities(state: &RunState) -> BTreeSet<String> {
     state.stored.records.values().filter(|record| state.is_machine(record)).map(identity).collect()
 }
 
-/// Whether this computer can reach into a cloud's pools: those whose `ready` needs that, or all.
+/// Checks that this computer has the tools to reach a cloud's nodes: in all pools, or in those
+/// whose `ready` needs access.
 pub fn check_tools(
     fleet: &Fleet,
     cloud: &str,
@@ -54,7 +55,7 @@ pub fn check_tools(
     })
 }
 
-/// Unlike a slot or an address, this never passes to another machine.
+/// A machine's identity. Unlike a slot or an address, it never passes to another machine.
 fn identity(record: &Record) -> String {
     format!("{}-{}", record.token, record.member)
 }

@@ -1,7 +1,7 @@
 //! The executor: the one place where a run calls a cloud, or waits for one.
 //!
-//! Each turn plans, commits, sends, and sleeps until an answer or a deadline. Answers that arrive
-//! together share the next commit. Dropping it at any `.await` is the same as a crash.
+//! Each iteration plans, commits, sends, and sleeps until a response or a deadline. Responses that
+//! arrive together share the next commit. Dropping it at any `.await` is the same as a crash.
 
 mod backlog;
 mod caching_connector;
@@ -47,7 +47,7 @@ pub use runtime::{Runtime, check_secrets};
 
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
-    /// The goal cannot be taken up.
+    /// The goal is invalid.
     #[error(transparent)]
     Goal(#[from] Problem),
     #[error(transparent)]
@@ -62,7 +62,7 @@ pub enum End {
     Aborted,
 }
 
-/// Calls to send once the ledger has them, and when to look again if no answer comes first.
+/// Calls to send after the next commit, and when to wake if no response comes first.
 type Begun = (Vec<(Permit, Call)>, Option<Timestamp>);
 
 pub struct Executor {
@@ -72,9 +72,9 @@ pub struct Executor {
     pace: Pace,
     backlog: Backlog,
     in_flight: FuturesUnordered<BoxFuture<'static, (Permit, Response)>>,
-    /// Calls into nodes are safe to drop, so the run does not stay for them.
+    /// How many calls in flight are safe to drop. The run does not wait for those.
     probes_in_flight: usize,
-    /// Shown, but not yet committed.
+    /// Events that were shown, but are not yet committed.
     unwritten: Vec<Event>,
     public_key: Option<String>,
 }
@@ -94,13 +94,13 @@ impl Executor {
         }
     }
 
-    /// Starts over from another world, when the ledger has changed under this one.
+    /// Starts over from a reloaded state, after the ledger has changed.
     pub fn replace_state(&mut self, state: RunState) {
         self.state = state;
         self.unwritten.clear();
     }
 
-    /// Takes a first look at each cloud. It writes nothing, and so needs no hold.
+    /// Signs in to each cloud and lists its resources. It writes nothing, and so needs no lock.
     pub async fn refresh(&mut self, observer: &mut dyn Observer) {
         loop {
             let now = self.runtime.clock.now();
@@ -114,7 +114,7 @@ impl Executor {
         }
     }
 
-    /// Checks the ready nodes, for `limit` at most. It writes nothing, and so needs no hold.
+    /// Checks the ready nodes, for `limit` at most. It writes nothing, and so needs no lock.
     pub async fn check_health(&mut self, limit: Duration, observer: &mut dyn Observer) {
         let end = self.runtime.clock.now() + limit;
         loop {
@@ -131,7 +131,7 @@ impl Executor {
         (self.in_flight, self.probes_in_flight, self.pace) = Default::default();
     }
 
-    /// Works towards the goal. The store must hold the fleet.
+    /// Works towards the goal. The store must have locked the fleet.
     pub async fn converge(
         &mut self,
         interrupts: &mut watch::Receiver<Interrupt>,
@@ -205,7 +205,7 @@ impl Executor {
             || (self.backlog.is_empty() && self.in_flight.is_empty())
     }
 
-    /// Sends more of the last plan's steps. Returns when to look again if no answer comes first.
+    /// Sends more of the last plan's steps. Returns when to wake if no response comes first.
     async fn go_on_with_plan(
         &mut self,
         now: Timestamp,
@@ -220,7 +220,7 @@ impl Executor {
         Ok(again.into_iter().chain(at_once).fold(self.backlog.plan_lasts_until(), Timestamp::min))
     }
 
-    /// Begins the steps that the clouds' allowances have room for. The rest are the new backlog.
+    /// Begins the steps that the clouds' rate limits allow. The rest become the new backlog.
     fn admit(&mut self, mut schedule: Schedule, now: Timestamp) -> Begun {
         self.backlog = Backlog::new(&self.state, now);
         let is_lasting = self.backlog.plan_lasts_until() > now;
@@ -253,7 +253,7 @@ impl Executor {
         (calls, at_once.or(schedule.wake))
     }
 
-    /// A step that comes to nothing calls for another look at once.
+    /// Turns steps into calls. A step that yields no call needs a new plan at once.
     fn begin(&mut self, admitted: Vec<(Permit, Job)>, now: Timestamp) -> Begun {
         let (mut calls, mut wake) = (Vec::new(), None);
         let room = LazyCell::new(|| self.store.check_room());
@@ -290,15 +290,15 @@ impl Executor {
         }
     }
 
-    /// Returns at `wake` or after an answer that is worth a plan. Safe to cancel.
+    /// Returns at `wake`, or after a response that needs a new plan. Safe to cancel.
     async fn wait(&mut self, wake: Option<Timestamp>, observer: &mut dyn Observer) {
         while !self.take_responses(wake, observer).await
             && self.in_flight.len() > self.probes_in_flight
         {}
     }
 
-    /// Waits for `wake` or an answer, and takes in all that have come. Returns false if they are
-    /// only part of a survey, on which nothing is decided.
+    /// Waits for `wake` or a response, and applies all that have arrived. Returns false if they are
+    /// only part of an unfinished refresh, on which nothing is decided.
     async fn take_responses(
         &mut self,
         wake: Option<Timestamp>,
@@ -316,7 +316,7 @@ impl Executor {
             let now = self.runtime.clock.now();
             self.probes_in_flight -= usize::from(permit.is_for_probe());
             let called = permit.ended(answer.error(), now);
-            // The error's kind alone, since its message may quote what a node has printed.
+            // Log only the error's kind, since its message may quote what a node has printed.
             tracing::debug!(
                 fleet = self.state.desired.goal.fleet.name,
                 cloud = called.cloud,
@@ -354,7 +354,7 @@ impl Executor {
         Ok(())
     }
 
-    /// Returns whether another command has handed over a new goal.
+    /// Renews the lock, and follows a goal that another command has stored. Returns whether it did.
     async fn renew(&mut self) -> Result<bool, EngineError> {
         let now = self.runtime.clock.now();
         let handed = self.store.renew(now).await?.filter(|goal| *goal != self.state.desired.goal);

@@ -15,11 +15,11 @@ use crate::report::FleetStatus;
 pub enum Interrupt {
     #[default]
     None,
-    /// Start nothing new, and give back the nodes that are not ready.
+    /// Start nothing new, and remove the nodes that are not ready.
     RollBack,
-    /// Stop now, and leave the nodes that are not ready for the next run to give back.
+    /// Stop now, and leave the nodes that are not ready for the next run to remove.
     Abort,
-    /// Stop now, and leave those nodes for the next run to finish. Both are as safe as a crash.
+    /// Stop now, and leave those nodes for the next run to finish. This and `Abort` are crash-safe.
     Suspend,
 }
 
@@ -46,7 +46,7 @@ pub trait Observer: Send {
 
     fn progress(&mut self, _pools: &BTreeMap<String, PoolProgress>) {}
 
-    /// At every turn and heartbeat of a run. `status` costs as much as a turn.
+    /// Called at every iteration and heartbeat of a run. Calling `status` costs as much as a plan.
     fn status(&mut self, _status: &dyn Fn() -> FleetStatus) {}
 
     fn called(&mut self, _call: &Called<'_>) {}

@@ -1,4 +1,4 @@
-//! Goes at full speed until a cloud pushes back, and then settles at its rate.
+//! Adaptive rate limiting: full speed until a cloud throttles, and then the rate that it accepts.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use remuda_core::driver::{CloudError, ErrorKind};
 use super::Called;
 use crate::plan::{NodeAction, Operation, Step};
 
-/// For each cloud, and for changes and checks apart. Listings are few, and never wait for room.
+/// The most calls in flight per cloud, for changes and for probes separately. Reads have no limit.
 const MOST_IN_FLIGHT: usize = 64;
 const FIRST_GAP: Duration = Duration::from_millis(150);
 const LONGEST_GAP: Duration = Duration::from_secs(10);
-/// A longer wait is cut short, and asked for again by the cloud if it is still meant.
+/// The cap on a pause that a cloud asks for. If it means a longer one, it will ask again.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ enum Verb {
     SampleIdle,
 }
 
-/// Calls that draw on one allowance: clouds limit each action on each kind apart.
+/// The calls that share one rate limit. Clouds limit each action on each kind separately.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lane(Verb, &'static str);
 
@@ -55,10 +55,10 @@ impl Lane {
 
 #[derive(Default)]
 struct Rate {
-    /// Between two calls; zero until the cloud has pushed back.
+    /// The time between two calls. Zero until the cloud has throttled one.
     gap: Duration,
     next: Timestamp,
-    /// Rises with each slowdown, so that one burst of refusals causes one.
+    /// Rises with each slowdown, so that one burst of throttled calls causes only one.
     round: u32,
     in_flight: usize,
 }
@@ -81,7 +81,7 @@ impl CloudPace {
     }
 }
 
-/// The right to make one call. It goes back with the answer.
+/// The right to make one call. It is returned with the response.
 pub struct Permit {
     pub cloud: String,
     lane: Lane,
@@ -103,7 +103,7 @@ impl Permit {
         Called { cloud: &self.cloud, operation, took, error }
     }
 
-    /// Whether the call is safe to drop, so that no run stays for it.
+    /// Whether the call is safe to drop, so that no run waits for it.
     pub fn is_for_probe(&self) -> bool {
         matches!(self.lane.0, Verb::Probe | Verb::Describe)
     }
@@ -112,7 +112,7 @@ impl Permit {
 pub enum Admission {
     Now(Permit),
     At(Timestamp),
-    /// When a call in flight has ended.
+    /// Not until a call in flight has ended.
     Later,
 }
 

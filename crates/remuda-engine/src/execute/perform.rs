@@ -1,4 +1,4 @@
-//! Makes one call, and never waits for it without end.
+//! Makes one call to a driver, with a timeout.
 
 use std::time::Duration;
 
@@ -65,7 +65,7 @@ async fn call_node(driver: &dyn Driver, host: &Host, request: NodeRequest) -> No
         NodeRequest::Probe(check) => NodeResponse::Probed(probe(&check).await),
         NodeRequest::Steps => NodeResponse::Steps(probe(&Ready::Booted).await),
         NodeRequest::Health(check) => NodeResponse::Health(match &access {
-            // Silence does not tell a hung node from a lost connection, and only one is the node's fault.
+            // A timeout may be a hung node or a lost connection, so it is not blamed on the node.
             Ok(access) => timeout(PROBE_DEADLINE, access.health(host, &check))
                 .await
                 .unwrap_or_else(|_| Health::Unreachable(late())),

@@ -1,4 +1,4 @@
-//! What a run takes from the world around it: drivers, time, randomness and secrets.
+//! What a run takes from its surroundings: drivers, time, randomness and secrets.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ pub struct Runtime {
     pub clock: Clock,
     /// Gives the seed of each run's tokens and jitter.
     pub entropy: Arc<dyn Fn() -> u64 + Send + Sync>,
-    /// How often a holder looks for a new goal, and a waiting command for its turn.
+    /// How often the lock holder checks for a new goal, and a waiting command tries the lock.
     pub heartbeat: Duration,
 }
 
@@ -28,7 +28,8 @@ impl Runtime {
         Self { connector, clock: Clock::system(), entropy: Arc::new(entropy), heartbeat }
     }
 
-    /// A run's deadlines are moments, so a clock that is set back under it would stall it.
+    /// This runtime with a clock that never goes back. A run's deadlines are timestamps, so setting
+    /// the clock back would stall it.
     pub(crate) fn for_one_run(self) -> Self {
         let began = tokio::time::Instant::now();
         Self { clock: self.clock.never_going_back(move || began.elapsed()), ..self }

@@ -1,4 +1,4 @@
-//! Finds the first way into a cloud that leads to the fleet's account.
+//! Tries the ways to sign in to a cloud, until one reaches the fleet's account.
 
 use std::sync::Arc;
 
@@ -7,7 +7,8 @@ use remuda_core::driver::{CloudError, Driver, ErrorKind};
 use super::perform::bounded;
 use crate::apply::{SignInRequest, SignedIn};
 
-/// If none does, the answer is the first one's, unless another's failure may pass.
+/// Signs in. If no driver reaches the account, the result is the first one's, unless another's
+/// error is temporary.
 pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {
     let SignInRequest { rerouted, first, others, account } = request;
     let is_right = |answer: &Result<SignedIn, CloudError>| {

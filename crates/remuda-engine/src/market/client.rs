@@ -6,7 +6,7 @@ use std::time::Duration;
 use remuda_core::driver::{Capabilities, Driver};
 use remuda_core::spec::{Cloud, Placement, Pool};
 
-/// One cloud, ready for calls.
+/// One cloud whose driver has been opened.
 #[derive(Clone)]
 pub struct CloudClient {
     pub spec: Cloud,
@@ -22,7 +22,7 @@ impl CloudClient {
         Self { spec: spec.clone(), driver, capabilities, settle }
     }
 
-    /// A placement as a shape has it.
+    /// The fields of a placement that a shape stores, and whose change makes a node drift.
     pub fn drift_fields(&self, placement: &Placement) -> Placement {
         Placement { price: None, ..self.driver.drift_fields(placement) }
     }

@@ -16,8 +16,8 @@ pub fn has_price_list(client: &CloudClient) -> bool {
     price_list(client).is_some()
 }
 
-/// An item's hourly price; without a catalogue, only the user's word. A machine needs its shape,
-/// and `stated` is the `price` of its placement.
+/// An item's hourly price. Without a catalogue, only prices that the user has stated count. A
+/// machine needs `machine`: its shape, and the `price` of its placement.
 pub fn quote_item(
     client: &CloudClient,
     catalogue: Option<&Catalogue>,

@@ -1,4 +1,4 @@
-//! From the clouds' catalogues to the order in which a pool tries what they sell.
+//! What the clouds sell, what it costs, and the order in which a pool tries it.
 
 mod client;
 mod extras;
@@ -46,19 +46,19 @@ impl CatalogueState {
 /// One entry of a pool's `from`, as spot or on demand.
 #[derive(Clone)]
 pub struct PlacementOption {
-    /// In `from`.
+    /// Its index in `from`.
     pub position: usize,
     pub placement: Placement,
-    /// That of its nodes, but for the offer.
+    /// The shape of its nodes, without the offer.
     pub shape: ShapeId,
-    /// Whether the pool's needs pick its machine.
+    /// Whether it names no type, so that the pool's needs select one.
     pub is_open: bool,
     pub client: CloudClient,
     pub catalogue: CatalogueState,
 }
 
-/// The hourly price of a placement's machine, which is `chosen` if the placement was open. Of
-/// several prices, as in several zones, the highest.
+/// The hourly price of a placement's machine. `chosen` is the offer, if the placement names no
+/// type. Of several prices, as in several zones, the highest counts.
 pub fn quote(
     client: &CloudClient,
     catalogue: Option<&Catalogue>,

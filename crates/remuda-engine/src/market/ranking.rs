@@ -7,19 +7,19 @@ use remuda_core::spec::{Budget, Pool, Prefer};
 
 use super::{CatalogueState, PlacementOption, quote};
 
-/// One thing to try. Its blueprint is built only when its turn comes.
+/// One machine type that a pool may try. Its launch config is built only when it is tried.
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
-    /// In the pool's asks.
+    /// An index into the pool's placement options.
     pub option: usize,
-    /// In the stock of an open ask.
+    /// An index into the catalogue's offers, if the option names no type.
     pub offer: Option<usize>,
     pub price: Option<Money>,
-    /// Stands for whatever a catalogue that has not been asked for will bring.
+    /// Whether it is a placeholder for the offers of a catalogue that has not been fetched.
     pub is_pending: bool,
 }
 
-/// What tells one candidate or choice from another.
+/// The identity of a candidate or a launch config: its placement option and its offer.
 #[derive(Clone, Copy)]
 pub struct CandidateRef<'a> {
     pub option: &'a PlacementOption,
@@ -55,7 +55,7 @@ pub struct Rules<'a> {
     pub budget: Budget,
 }
 
-/// Why a price will not do.
+/// Why a price is not acceptable.
 pub enum PriceRejection {
     Unknown,
     Above(&'static str, Money),
@@ -95,7 +95,7 @@ impl<'a> Rules<'a> {
     }
 }
 
-/// The offers that an open ask's own keys allow, with their places in its stock and their prices.
+/// The offers that an open placement option allows, each with its catalogue index and its price.
 pub(super) fn allowed(
     option: &PlacementOption,
 ) -> impl Iterator<Item = (usize, &Offer, Option<Money>)> {
@@ -130,11 +130,11 @@ pub fn rank(options: &[PlacementOption], rules: Rules) -> Vec<Candidate> {
             candidates.push(candidate(None, price));
         }
     }
-    // Where prices are compared, nothing can be chosen until all of them are in.
+    // Where prices are compared, pending candidates sort first: no choice before all are known.
     let compares = is_by_price || rules.budget.hourly.is_some();
     candidates.sort_by_cached_key(|it| {
         let group = if is_by_price { 0 } else { it.option };
-        // Of those that cost the same the smallest wins, but a named type keeps its place in `from`.
+        // At equal prices the smallest wins, but a named type keeps its position in `from`.
         let named_so_far = options[..=it.option].iter().filter(|option| !option.is_open).count();
         let size = it.offer.map(|place| options[it.option].catalogue.offers()[place].size());
         (!(compares && it.is_pending), group, it.price.is_none(), it.price, named_so_far, size)

@@ -9,7 +9,7 @@ use super::{CatalogueState, PlacementOption, Rules, quote};
 
 const CLOSEST: usize = 3;
 
-/// For an ask that gave no candidate.
+/// Explains why a placement option gave no candidate.
 pub fn why_nothing(option: &PlacementOption, rules: Rules) -> Option<String> {
     let failure = match &option.catalogue {
         CatalogueState::Failed(error) => Some(format!("cannot get its offers: {error}")),

@@ -1,4 +1,4 @@
-//! What a refusal rules out, so that one node finds out for its whole pool.
+//! Unavailable offerings: what a refusal rules out, so that a pool's other nodes do not try it too.
 
 use remuda_core::driver::ErrorKind;
 use remuda_core::state::ShapeId;
@@ -9,7 +9,7 @@ use super::CandidateRef;
 pub struct UnavailableOffering {
     extent: Extent,
     pub kind: ErrorKind,
-    /// Whether waiting could mend it.
+    /// Whether it may become available by waiting.
     pub is_temporary: bool,
     /// What was tried, as a message names it.
     pub attempt: String,
@@ -25,8 +25,9 @@ enum Extent {
 }
 
 impl UnavailableOffering {
-    /// Where a part other than the machine failed, another type would fail alike, but another entry
-    /// of `from` may not need that part.
+    /// Works out what a refusal rules out. If a part other than the machine failed, that is the
+    /// whole placement option: another type would fail alike, but another entry of `from` may not
+    /// need the part.
     pub fn new(
         candidate_ref: CandidateRef,
         kind: ErrorKind,

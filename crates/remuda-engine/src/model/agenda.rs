@@ -1,7 +1,7 @@
-//! Which nodes the planner has to look at, so that a plan costs in proportion to what has changed.
+//! Which nodes the planner has to check, so that a plan costs in proportion to what has changed.
 //!
 //! `apply` notes each change here. Once nothing is left to decide, `plan::agenda` says when each
-//! node needs another look, and takes those off that need none until they change again.
+//! node is next due, and removes those that need no check until they change again.
 
 use std::collections::BTreeMap;
 
@@ -19,8 +19,9 @@ pub enum Due {
     OnChange,
 }
 
-/// An entry stands for all slots with one pool and index, since a node, its replacement and its
-/// failed predecessors depend on one another. Shared records are looked at in every plan.
+/// The nodes that are due, by pool and index. An entry covers all slots with that pool and index,
+/// since a node, its replacement and its quarantined predecessors depend on one another. Shared
+/// records are checked in every plan.
 #[derive(Clone, Default)]
 pub struct Agenda {
     /// `None` after a change that may concern any node, and at the start of a run.
@@ -38,7 +39,7 @@ impl Agenda {
         }
     }
 
-    /// A change to a shared resource concerns every node.
+    /// Makes the node at a place due. A change to a shared resource makes every node due.
     pub fn touch(&mut self, place: &Place) {
         match place.slot() {
             Some(slot) => self.touch_slot(slot),
@@ -46,7 +47,7 @@ impl Agenda {
         }
     }
 
-    /// By pool and index. `None` stands for every node.
+    /// Each entry's pool, index and due time. `None` means that every node is due.
     pub fn entries(&self) -> Option<impl Iterator<Item = (&str, u32, Due)>> {
         let pools = self.entries.as_ref()?.iter();
         Some(
@@ -56,7 +57,7 @@ impl Agenda {
         )
     }
 
-    /// Takes the planner's verdicts on all nodes that were due. `None` takes one off.
+    /// Stores when each node that was due is next due. `None` removes its entry.
     pub fn update(&mut self, verdicts: Vec<(Slot, Option<Due>)>) {
         self.entries.get_or_insert_default();
         verdicts.into_iter().for_each(|(slot, due)| self.set(&slot.pool, slot.index, due));

@@ -11,7 +11,7 @@ use remuda_core::{Timestamp, Token};
 use super::Retry;
 use crate::market::{CandidateRef, UnavailableOffering};
 
-/// Enough for a mistyped `start` to end.
+/// The delay before the first health check: long enough for a mistyped `start` to exit.
 const TIME_TO_FAIL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Default)]
@@ -19,14 +19,14 @@ pub struct Attempts {
     pub slots: Slots,
     pub pools: BTreeMap<String, PoolAttempts>,
     pub creates: BTreeMap<Key, Retry>,
-    /// The parts that cannot be had in this run.
+    /// The parts that this run has stopped requesting, with their errors.
     pub refusals: BTreeMap<Key, CloudError>,
     /// The tokens of the creates that are not worth sending again.
     pub used_tokens: BTreeSet<Token>,
     /// Creates in doubt whose results can no longer be recognised, and why.
     pub untraceable: Vec<(Record, String)>,
     pub has_sent_changes: bool,
-    /// The machines of launches that have failed. One that was never granted leaves with its record.
+    /// The machines of failed launches. One that was never created is removed with its record.
     pub failed_launches: BTreeSet<RecordId>,
     /// The limit that has turned the goal to down.
     pub expired: Option<String>,
@@ -43,12 +43,12 @@ impl Attempts {
         Some(&self.pools.get(pool)?.rollout)
     }
 
-    /// The replacement of a slot's node that is under way.
+    /// The replacement of a slot's node, if one is under way.
     pub fn replacement(&self, slot: &Slot) -> Option<&Replacement> {
         self.rollout(&slot.pool)?.active.get(&slot.index)
     }
 
-    /// The answer that rules something out for a pool, if there is one.
+    /// The unavailable offering that rules out a candidate for a pool, if there is one.
     pub fn refusal_of(
         &self,
         pool: &str,
@@ -58,26 +58,26 @@ impl Attempts {
     }
 }
 
-/// The attempt to fill one slot, and to keep its node fit.
+/// This run's attempts to fill one slot, and to keep its node healthy.
 #[derive(Clone, Default)]
 pub struct SlotAttempts {
     pub attempt: Attempt,
-    /// Rises with each fresh `attempt`, so that a late answer to an earlier one is ignored.
+    /// Rises with each new `attempt`, so that a late response to an earlier one is ignored.
     pub round: u32,
     pub checks: Checks,
     pub losses: u32,
     /// Why this run has stopped trying.
     pub given_up: Option<String>,
-    /// What this run has done to the slot's node already, and does only once.
+    /// This flag and the next two mark what a run does to a slot's node only once.
     pub was_replaced: bool,
     pub has_changed_power: bool,
     pub was_updated: bool,
-    /// Whether the node became unhealthy in this run. `on_unhealthy` waits for the next.
+    /// Whether the node became unhealthy in this run. `on_unhealthy` acts only in a later run.
     pub became_unhealthy: bool,
 }
 
 impl SlotAttempts {
-    /// Begins a fresh launch, with a whole `timeout` of its own. Returns the one before.
+    /// Begins a new attempt, with a full `timeout` of its own. Returns the previous one.
     pub fn next_attempt(&mut self) -> Attempt {
         self.round += 1;
         self.checks = Checks::default();
@@ -85,10 +85,10 @@ impl SlotAttempts {
     }
 }
 
-/// The part of an effort that starts afresh with each boot, update, stop or start.
+/// The progress of one boot, update, stop or start of a node.
 #[derive(Clone, Default)]
 pub struct Attempt {
-    /// When it was free to start. Its `timeout` runs from here.
+    /// When nothing blocked it any more. Its `timeout` runs from here.
     pub started: Option<Timestamp>,
     pub probe: Retry,
     /// Whether an update's steps have passed, with its `ready` check still to come.
@@ -97,12 +97,12 @@ pub struct Attempt {
     pub not_yet: Option<String>,
     pub broken: Option<String>,
     pub awaits_secrets: bool,
-    /// The call that hands over an update, or that stops or starts the machine.
+    /// The call that delivers an update, or that stops or starts the machine.
     pub change: Retry,
-    /// How often that call was accepted, and when it first was.
+    /// How often the `change` call was accepted, and when it first was.
     pub accepted: u32,
     pub first_accepted: Option<Timestamp>,
-    /// Why it will not be made again.
+    /// The error after which the `change` call is not retried.
     pub refusal: Option<CloudError>,
     pub was_sampled: bool,
     pub idle_for: Option<Duration>,
@@ -123,12 +123,12 @@ pub struct Checks {
 }
 
 impl Checks {
-    /// For a node that has just been found ready.
+    /// The checks of a node that has just been found ready.
     pub fn passed() -> Self {
         Self { last: Some(Health::Healthy), are_over: true, ..Self::default() }
     }
 
-    /// For one whose `start` has just been launched.
+    /// The checks of a node whose `start` has just been launched.
     pub fn after_launch(now: Timestamp) -> Self {
         let mut checks = Self { follow_a_launch: true, ..Self::default() };
         checks.call.not_before = now + TIME_TO_FAIL;
@@ -136,7 +136,7 @@ impl Checks {
     }
 }
 
-/// By pool and then by position, so that a search compares numbers and not names.
+/// Each slot's attempts, by pool and then by position, so that a lookup compares few strings.
 #[derive(Clone, Default)]
 pub struct Slots(BTreeMap<String, BTreeMap<Position, Box<SlotAttempts>>>);
 
@@ -149,7 +149,7 @@ impl Slots {
         Some(self.0.get_mut(&slot.pool)?.get_mut(&slot.position())?)
     }
 
-    /// A slot's effort, begun if it has none.
+    /// A slot's attempts, inserted if it has none.
     pub fn entry(&mut self, slot: &Slot) -> &mut SlotAttempts {
         self.0.entry(slot.pool.clone()).or_default().entry(slot.position()).or_default()
     }
@@ -168,12 +168,12 @@ impl Slots {
 
 #[derive(Clone, Default)]
 pub struct PoolAttempts {
-    /// What has failed, in the order of the attempts.
+    /// The offerings that were refused, in the order in which they were tried.
     pub unavailable: Vec<UnavailableOffering>,
-    /// When it tries them again, and the pauses so far.
+    /// When the pool retries its unavailable offerings. `waiting` holds the backoff.
     pub retry_at: Option<Timestamp>,
     pub waiting: Retry,
-    /// Why it gains no more nodes.
+    /// Why the pool gets no more nodes in this run.
     pub stopped: Option<String>,
     /// When many of its nodes seem lost at once: the time from which a listing confirms that.
     pub loss_confirmation: Option<Timestamp>,
@@ -183,17 +183,17 @@ pub struct PoolAttempts {
 /// This run's replacements of a pool's ready nodes.
 #[derive(Clone, Default)]
 pub struct Rollout {
-    /// Those under way, by the node's index.
+    /// The replacements under way, by the node's index.
     pub active: BTreeMap<u32, Replacement>,
     pub finished: u32,
-    /// After a failure no further one begins.
+    /// Whether a replacement has failed, after which no other begins.
     pub has_failed: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Replacement {
     pub reason: String,
-    /// Why the old machine goes before the new one is granted, if it does.
+    /// Why the old machine is deleted before the new one is created, if it is.
     pub deletes_first: Option<String>,
     pub is_old_removed: bool,
 }

@@ -1,4 +1,4 @@
-//! A goal, worked out as far as it can be without a call: drivers opened and blueprints built.
+//! The desired state: a goal compiled without any cloud call, into drivers and blueprints.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use remuda_core::state::{Aim, FleetState, Goal, Intent, Record, Shape, ShapeId};
 use super::{DesiredPool, LaunchConfig, SignIns};
 use crate::market::{CloudClient, Rules};
 
-/// A goal, and what reading its secrets' files has shown. The executor reads them, as that is I/O.
+/// A goal whose secret files have been checked. The executor does the check, since it is I/O.
 pub struct CheckedGoal {
     pub goal: Goal,
     /// By pool: why one of its secrets cannot be read.
@@ -22,17 +22,18 @@ pub struct Desired {
     pub goal: Goal,
     /// The goal's clouds, and those that only the ledger still names.
     pub clients: BTreeMap<String, CloudClient>,
-    /// For each of those clouds.
+    /// The ways to sign in to each cloud in `clients`.
     pub sign_ins: BTreeMap<String, SignIns>,
-    /// Empty on the way down, so that a teardown depends on nothing in the pools being valid.
+    /// Empty in a teardown, so that it works even if the pools are invalid.
     pub pools: BTreeMap<String, Box<DesiredPool>>,
-    /// The clouds that have no site, and why. Nothing on them is called, removed or forgotten.
+    /// The clouds whose drivers cannot be opened, and why. Nothing on them is called, removed or
+    /// forgotten.
     pub unopened: BTreeMap<String, Problem>,
 }
 
 impl Desired {
-    /// Adds the goal's shapes to `stored`. A fault stays with its cloud or its pool, since the
-    /// limits and the rest of the fleet must not depend on it.
+    /// Compiles a goal, and adds its shapes to `stored`. A problem affects only its own cloud or
+    /// pool, so that the limits and the rest of the fleet still work.
     pub fn compile(
         checked: CheckedGoal,
         stored: &mut FleetState,
@@ -74,19 +75,19 @@ impl Desired {
         desired
     }
 
-    /// Why each unusable pool is so.
+    /// The problems of the unusable pools.
     pub fn faults(&self) -> impl Iterator<Item = &Problem> {
         self.pools.values().filter_map(|pool| pool.fault.as_ref())
     }
 
-    /// Whether a user could ask for this goal as it is. A teardown does what it can.
+    /// Refuses a goal with an unopened cloud or an unusable pool. A teardown is always accepted.
     pub fn check(&self) -> Result<(), Problem> {
         let unopened = self.unopened.values().filter(|_| !self.goal.aim.is_down());
         unopened.chain(self.faults()).next().cloned().map_or(Ok(()), Err)
     }
 
-    /// The blueprint of a node whose shape the goal no longer asks for, so that the node is still
-    /// looked after. Should its driver not build it any more, its machine alone stands for it.
+    /// A launch config for a shape that the goal no longer has, so that its nodes are still
+    /// managed. If the driver can no longer build it, the blueprint has only the machine.
     pub fn config_of_shape(
         &self,
         slot: &Slot,
@@ -153,7 +154,7 @@ impl Desired {
         self.clients.get(cloud).is_some_and(|client| client.capabilities.supports(feature))
     }
 
-    /// Whether the goal has a place with this slot's pool and index.
+    /// Whether the goal has a slot with this pool and index.
     pub fn has_place(&self, slot: &Slot) -> bool {
         let vacant = &self.goal.vacant;
         self.pools.get(&slot.pool).is_some_and(|pool| slot.index < pool.spec.count)
@@ -174,8 +175,8 @@ impl Desired {
             .find(|name| kind(name).is_some_and(|it| it.disk))
     }
 
-    /// The kinds whose listings tell what became of a request. One that takes no mark shows only
-    /// through its machine.
+    /// The kinds whose listings show the result of an intent. A resource that takes no mark shows
+    /// only through its machine.
     pub fn kinds_that_show(&self, intent: &Intent) -> impl Iterator<Item = &'static str> + use<> {
         let own = self.kind(&intent.cloud, &intent.kind);
         let kinds =
@@ -188,7 +189,7 @@ impl Desired {
         Rules::of(&pool.spec, self.goal.fleet.budget)
     }
 
-    /// The goal that a limit turns this one into.
+    /// The teardown goal that replaces this one when a limit is reached.
     pub fn ended_goal(&self, reason: &str) -> Goal {
         Goal { aim: Aim::Down, ended_by: Some(reason.to_owned()), ..self.goal.clone() }
     }

@@ -43,9 +43,9 @@ pub const CALL_DEADLINE: Duration = Duration::from_secs(120);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Converge,
-    /// Start nothing, and give back the nodes that are not ready.
+    /// Start nothing, and remove the nodes that are not ready.
     RollBack,
-    /// Leave the nodes alone, and only finish deleting what is condemned.
+    /// Leave the nodes alone, and only finish deleting what is marked for deletion.
     GarbageCollect,
 }
 
@@ -61,7 +61,8 @@ pub struct Warned {
     pub bad_addresses: BTreeSet<String>,
 }
 
-/// All that one run knows. Only `stored` outlives the run, and nothing else is needed after a crash.
+/// All that one run knows. Only `stored` outlives the run, and it is enough to resume after a
+/// crash.
 #[derive(Clone)]
 pub struct RunState {
     pub owner: Owner,
@@ -72,7 +73,7 @@ pub struct RunState {
     pub warned: Warned,
     pub agenda: Agenda,
     pub mode: Mode,
-    /// Set in a copy that only shows a plan: every change is then decided at once, with no wait.
+    /// Set in the copy used for a preview, where every change is decided at once, with no wait.
     pub is_preview: bool,
     pub run: RunOptions,
     /// The events that the executor has yet to show and to store.
@@ -109,7 +110,7 @@ impl RunState {
         }
     }
 
-    /// `None` also once another command has changed the goal.
+    /// The standalone resource that this run creates. `None` once another command changes the goal.
     pub fn standalone(&self) -> Option<&StandaloneResource> {
         match &self.run.kind {
             RunKind::Create(resource) if self.desired.aim() == Aim::Hold => Some(resource),
@@ -117,7 +118,7 @@ impl RunState {
         }
     }
 
-    /// Whether nodes may be added or given up.
+    /// Whether nodes may be added or removed.
     pub fn manages_nodes(&self) -> bool {
         self.mode != Mode::GarbageCollect && self.desired.aim() != Aim::Hold
     }
@@ -147,7 +148,7 @@ impl RunState {
         }
     }
 
-    /// A pool's candidates that nothing has ruled out, in order.
+    /// A pool's candidates that no refusal or cloud failure has ruled out, in order.
     pub fn open_candidates<'w>(
         &'w self,
         name: &'w str,
@@ -167,25 +168,25 @@ impl RunState {
             .filter(|slot| self.wants(slot))
     }
 
-    /// Whether a regular slot should be filled. Only the user's request fills one that was idle.
+    /// Whether a regular slot should be filled. Only a user's request refills one emptied as idle.
     pub fn wants(&self, slot: &Slot) -> bool {
         let was_idle = || self.stored.term().is_some_and(|it| it.idle_slots.contains(slot));
         self.desired.has_place(slot) && (self.run.kind.is_request() || !was_idle())
     }
 
-    /// When the fleet's time is up, in whole seconds as a mark has it.
+    /// When the fleet's `ttl` ends, rounded up to whole seconds as in a mark.
     pub fn expiry(&self) -> Option<Timestamp> {
         let (goal, term) = (&self.desired.goal, self.stored.term()?);
         let end = goal.until.unwrap_or(term.began + goal.fleet.ttl?.duration());
         Some(Timestamp(end.0 + (-end.0).rem_euclid(1000)))
     }
 
-    /// By `--replace`, which this run has yet to carry out.
+    /// Whether `--replace` names the slot, and this run has not replaced its node yet.
     pub fn is_named_for_replacement(&self, slot: &Slot) -> bool {
         self.run.kind.replaces(slot) && !self.attempts.slot(slot).is_some_and(|it| it.was_replaced)
     }
 
-    /// Whether a slot's node is outdated or being replaced, so that no new node has to be near it.
+    /// Whether a slot's node is drifted or being replaced, so that new nodes need not be near it.
     pub fn is_outgoing(&self, slot: &Slot) -> bool {
         let pool = self.desired.pools.get(&slot.pool);
         let config =
@@ -195,7 +196,7 @@ impl RunState {
                 && self.attempts.replacement(slot).is_some_and(|it| !it.is_old_removed))
     }
 
-    /// When a listing must start to settle an intent's doubt, if none has yet.
+    /// For an intent in doubt: the time from which a listing settles it, unless one already has.
     pub fn unsettled_until(&self, intent: &Intent) -> Option<Timestamp> {
         let until = intent.doubt? + self.desired.clients.get(&intent.cloud)?.settle;
         let is_stale = |kind| {
@@ -206,7 +207,7 @@ impl RunState {
         self.desired.kinds_that_show(intent).any(is_stale).then_some(until)
     }
 
-    /// Every record with its sighting, in one pass over both.
+    /// Every record with its observation, in one pass over both maps.
     pub fn observed_records(
         &self,
     ) -> impl Iterator<Item = (RecordId, &Record, Option<&Observation>)> {
@@ -220,12 +221,12 @@ impl RunState {
     pub fn is_machine(&self, record: &Record) -> bool {
         match self.desired.kind(&record.key.cloud, &record.kind) {
             Some(kind) => kind.machine,
-            // With no driver to ask, only the purchase tells.
+            // Without a driver, only the purchase shows that it is a machine.
             None => self.stored.purchase_of(record).is_some(),
         }
     }
 
-    /// Whether a resource still proves that it is this record's.
+    /// Whether a resource still bears the mark of this record's intent.
     pub fn bears_our_mark(&self, record: &Record, resource: &Resource) -> bool {
         let owner = self.stored.intents.get(&record.token).map(|intent| intent.owner);
         record.via_machine.is_some()
@@ -233,7 +234,7 @@ impl RunState {
                 .is_some_and(|mark| mark.token == record.token && Some(mark.owner) == owner)
     }
 
-    /// Whether a record stands for somebody else's container, which we only use.
+    /// Whether a record is of somebody else's container, which we only use.
     pub fn is_borrowed(&self, id: RecordId) -> bool {
         let record = &self.stored.records[&id];
         let shown = || self.observed.observation(id)?.resource.as_ref();

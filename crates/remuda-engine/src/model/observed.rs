@@ -1,4 +1,4 @@
-//! What the clouds have shown in this run, and the calls that are out about each resource.
+//! What the clouds have reported in this run, and the state of the calls about each resource.
 
 use std::collections::BTreeMap;
 
@@ -9,16 +9,17 @@ use remuda_core::state::{Hardware, Record, RecordId, ShapeId};
 use super::Retry;
 use crate::market::CatalogueState;
 
-/// Counts answers. It orders a listing and an answer that a clock would call simultaneous.
+/// A count of responses. It orders a listing and a response that have the same timestamp.
 pub type Tick = u64;
 
-/// Large values are boxed, since a map sets aside room for those that it does not have.
+/// All that this run has observed. Large values are boxed, since maps reserve room for unused
+/// entries.
 #[derive(Clone, Default)]
 pub struct Observed {
     pub tick: Tick,
     pub clouds: BTreeMap<String, Box<ObservedCloud>>,
     pub observations: BTreeMap<RecordId, Box<Observation>>,
-    /// The ids of our own resources, and of those that a cloud has called gone. A resource that is
+    /// The ids of our own resources, and of those that a cloud reports as gone. A resource that is
     /// attached to any other id is in somebody else's use.
     pub ours_or_gone: foldhash::HashSet<String>,
     /// The ids of the machines on which a listing has shown an implicit child.
@@ -54,26 +55,26 @@ impl Observed {
         listings.filter_map(|listing| listing.attached.get(machine.id.as_ref()?)).flatten()
     }
 
-    /// Has clouds looked at that neither the goal's pools nor the ledger call for.
+    /// Adds clouds to the refresh that neither the goal's pools nor the ledger need.
     pub fn also_refresh(&mut self, clouds: impl Iterator<Item = String>) {
         clouds.for_each(|cloud| _ = self.clouds.entry(cloud).or_default());
     }
 }
 
-/// This run's question about one shape.
+/// The state of this run's lookup of one shape's hardware.
 #[derive(Clone)]
 pub enum Description {
     Asked(Timestamp),
-    /// `None` after a failure, which is no reason to fail anything: the next run asks again.
+    /// `None` if the lookup failed. That fails nothing else: the next run tries again.
     Answered(Option<Hardware>),
 }
 
 #[derive(Clone, Default)]
 pub struct ObservedCloud {
-    /// Set once the account is known, and is the one on record.
+    /// Set once a sign-in has reached the account that the ledger expects.
     pub account: Option<String>,
     pub identify: Retry,
-    /// Why this run makes no more calls to it.
+    /// The error after which this run makes no more calls to the cloud.
     pub lost: Option<CloudError>,
     pub listings: BTreeMap<&'static str, Box<Listing>>,
     pub catalogue: CatalogueState,
@@ -87,15 +88,15 @@ pub struct Listing {
     pub last: Option<(Timestamp, Timestamp)>,
     /// When the kind last had a change accepted. Polls thin out from then on.
     pub last_change: Timestamp,
-    /// The next listing is likely to end a wait, so it need not keep the usual pause.
+    /// Whether the next listing is likely to end a wait, and so skips the usual pause.
     pub is_urgent: bool,
-    /// Since when one more listing is needed whatever else waits, as for a machine's by-products.
+    /// Asks for one more listing that starts after this tick, as for a machine's implicit children.
     pub needed_since: Option<Tick>,
-    /// Marked as ours, but explained by no request on record.
+    /// Resources with our mark that no stored intent explains.
     pub orphans: Vec<Resource>,
     /// The disks that came with machines and have no record, by the id of the machine.
     pub attached: foldhash::HashMap<String, Vec<AttachedDisk>>,
-    /// Whether the last listing put one of a pool's volumes among those.
+    /// Whether `attached` got one of a pool's volumes from the last listing.
     pub has_attached_volumes: bool,
 }
 
@@ -104,24 +105,24 @@ pub struct AttachedDisk {
     pub id: String,
     pub size: Option<u32>,
     pub disk_type: Option<String>,
-    /// All that was listed of it, if it is one of its pool's volumes.
+    /// The listed resource, if the disk is one of its pool's volumes.
     pub volume: Option<Box<Resource>>,
 }
 
 /// What is known of one record's resource.
 #[derive(Clone, Default)]
 pub struct Observation {
-    /// The latest word on it, from a listing or a reply.
+    /// The resource as last reported, by a listing or another response.
     pub resource: Option<Resource>,
-    /// The answer that last changed it. Listings that started earlier are out of date.
+    /// The tick of the response that last changed it. Listings that started earlier are stale.
     pub changed: Tick,
     /// When the latest listing that showed it started.
     pub last_listed: Option<Timestamp>,
-    /// Whether no listing has spoken of it since that answer.
+    /// Whether no listing has covered it since that response.
     pub awaits_listing: bool,
     /// When the latest listing started, if it lacked the resource.
     pub missing: Option<Timestamp>,
-    /// Its update or its deletion.
+    /// The call that updates or deletes it.
     pub call: Retry,
     pub updates: u32,
     pub deletion: Deletion,
@@ -134,7 +135,7 @@ pub struct EndChanges {
     pub first_requested: Option<Timestamp>,
     /// The earliest end that was refused.
     pub refused: Option<Timestamp>,
-    /// The last end that was asked for and not refused.
+    /// The last end that was requested and not refused.
     pub granted: Option<Timestamp>,
     pub is_over: bool,
 }
@@ -149,7 +150,8 @@ impl Observation {
 pub struct Deletion {
     pub deadline: Option<Timestamp>,
     pub accepted: bool,
-    /// Halved whenever a batch that held it was refused, to find the one at fault.
+    /// The largest delete batch it may join. Halved at each refusal, to isolate the member at
+    /// fault.
     pub batch_limit: Option<usize>,
     /// Why this run has stopped trying.
     pub stuck: Option<String>,

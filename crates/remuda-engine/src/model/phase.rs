@@ -6,18 +6,18 @@ use remuda_core::state::{Node, PowerState, StopCause};
 pub enum NodePhase {
     /// It has never been ready, so it holds no work, and a failure may remove it.
     Launching,
-    /// It runs. Its health is a condition beside the phase.
+    /// Its machine runs. Health is tracked apart from the phase.
     Ready,
     Updating,
     /// A step of its update has failed. It runs, between its old shape and its new one.
     UpdateFailed,
     Stopping(StopCause),
     Stopped(StopCause),
-    /// Its machine is to be started. With the cause of the stop, to which a failure returns it.
+    /// Its machine is to be started. A failure returns it to `Stopped` with this cause.
     Starting(StopCause),
     /// Its machine runs again, and has yet to pass its checks.
     Booting,
-    /// Its launch failed, and `on_failure: keep` holds it outside its slot for a while.
+    /// Its launch failed, and `on_failure: keep` leaves it running outside its slot for a while.
     Quarantined,
 }
 
@@ -64,10 +64,10 @@ impl NodePhase {
     }
 }
 
-/// It follows from the record, its intent and the latest listing.
+/// Where a record is in its life, derived from the record, its intent and the latest listing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RecordPhase {
-    /// Its create is on its way.
+    /// Its create has been sent, or is about to be.
     Requested,
     /// Its create got no clear answer, so the resource may exist.
     InDoubt,
@@ -75,7 +75,7 @@ pub enum RecordPhase {
     NeverCreated,
     /// The cloud has given its id.
     Exists,
-    /// It has outlived its node through a fault, and stays.
+    /// It has outlived a node that was lost or failed, and is not deleted.
     Spared,
     /// It is marked for deletion, and may still exist.
     Deleting,

@@ -1,4 +1,4 @@
-//! One pool of a goal: what it asks for, what it may buy, and the blueprints built so far.
+//! One pool of a goal: its spec, its candidates, and the launch configs built so far.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,18 +12,18 @@ use super::Desired;
 use super::desired::intern_shape;
 use crate::market::{Candidate, CandidateRef, CatalogueState, PlacementOption};
 
-/// Something that a pool has nodes of, or is about to.
+/// One way to launch a pool's node: a placement option, an offer, and the blueprint for them.
 #[derive(Clone)]
 pub struct LaunchConfig {
     pub cloud: String,
-    /// In the pool's asks. `None` for what only outdated nodes have.
+    /// Its index in the pool's `options`. `None` for a config that only drifted nodes have.
     pub option: Option<usize>,
     pub offer: Option<Offer>,
     pub shape: ShapeId,
     pub blueprint: Blueprint,
     pub machine: Arc<Part>,
     pub name_prefix: String,
-    /// The candidate that it stands for. Without one, no more of it is bought.
+    /// The candidate that it was built for. Without one, no more machines are bought with it.
     pub candidate: Option<Candidate>,
 }
 
@@ -41,18 +41,18 @@ impl LaunchConfig {
 pub struct DesiredPool {
     pub spec: Pool,
     pub options: Vec<PlacementOption>,
-    /// In the order in which they are tried.
+    /// What the pool may buy, in the order in which it is tried.
     pub candidates: Vec<Candidate>,
     pub configs: Vec<LaunchConfig>,
     /// Whether each machine needs a create of its own.
     pub differs_by_node: bool,
     pub address_use: AddressUse,
     pub pools_read: Vec<String>,
-    /// Why its spec cannot be built. It then has no asks: its nodes stay as they are, and it gets
-    /// no others.
+    /// Why the spec is invalid. The pool then has no placement options: its nodes stay as they are,
+    /// and it gets no new ones.
     pub fault: Option<Problem>,
-    /// For each shape of its ready nodes that is none of `configs`: the one that they can be
-    /// updated to, or else one of their own.
+    /// For ready nodes whose shape is not in `configs`: the index of the config that they can be
+    /// updated to. The other such shapes get a config in `drifted`.
     updatable: BTreeMap<ShapeId, usize>,
     drifted: Vec<LaunchConfig>,
     fleet: String,
@@ -61,7 +61,7 @@ pub struct DesiredPool {
 }
 
 impl DesiredPool {
-    /// Draws what needs no catalogue: the named types, and the offers that nodes already have.
+    /// Builds the configs that need no catalogue: for named types, and for offers already in use.
     pub(super) fn compile(
         desired: &Desired,
         name: &str,
@@ -88,7 +88,8 @@ impl DesiredPool {
                 let market = client.driver.market().filter(|_| spec.needs().is_some());
                 let shape =
                     intern_shape(stored, Shape::of(fleet, spec, &client.drift_fields(&placement)));
-                // Nodes could not tell the two apart, and the second would get the same answer.
+                // An option with an earlier one's shape adds nothing: it would get the same
+                // response.
                 if pool.options.iter().any(|earlier| earlier.shape == shape) {
                     continue;
                 }
@@ -113,7 +114,7 @@ impl DesiredPool {
         Ok(pool)
     }
 
-    /// A pool that does not compile. Each node goes by its own shape, as an outdated one does.
+    /// A pool that does not compile. Each node gets a config from its own shape, as if drifted.
     pub(super) fn unusable(
         desired: &Desired,
         name: &str,
@@ -150,7 +151,7 @@ impl DesiredPool {
         self.fault.is_none()
     }
 
-    /// Finds what serves each ready node whose shape the pool no longer has.
+    /// Finds a config for each ready node whose shape the pool no longer has.
     fn match_ready_nodes(&mut self, desired: &Desired, stored: &FleetState) {
         let own = stored.nodes.iter().filter(|(slot, _)| slot.pool == self.name);
         let shapes: BTreeMap<_, _> = own
@@ -174,7 +175,8 @@ impl DesiredPool {
         }
     }
 
-    /// Those of the nodes' offers that an ask could have bought, or `None` if it names its type.
+    /// The offers of existing nodes that a placement option could have bought, or a single `None`
+    /// if the option names its type.
     fn offers_held(
         &self,
         option: usize,
@@ -195,7 +197,7 @@ impl DesiredPool {
         offers
     }
 
-    /// Adds a choice, and its shape to `stored`.
+    /// Adds a launch config to the pool, and its shape to `stored`.
     pub fn build_config(
         &mut self,
         index: usize,
@@ -251,7 +253,8 @@ impl DesiredPool {
         self.configs.iter().find(|config| config.shape == shape)
     }
 
-    /// What a node goes by. One that has never been ready holds no work, so it has to fit exactly.
+    /// A node's launch config. A node that was never ready holds no work, so its shape must match
+    /// exactly.
     pub fn config_of(&self, node: &Node) -> Option<&LaunchConfig> {
         self.config(node.shape).or_else(|| {
             (node.ready_at.is_some() || !self.is_usable()).then_some(())?;
@@ -260,12 +263,12 @@ impl DesiredPool {
         })
     }
 
-    /// Whether it had ready nodes of another shape than it asks for, when the run began.
+    /// Whether the run began with ready nodes whose shape differs from the pool's spec.
     pub fn has_changed_shape(&self) -> bool {
         !(self.updatable.is_empty() && self.drifted.is_empty())
     }
 
-    /// `None` if it has not been built yet.
+    /// A candidate's launch config, or `None` if it has not been built yet.
     pub fn config_for(&self, candidate: &Candidate) -> Option<&LaunchConfig> {
         self.configs.iter().find(|config| {
             self.candidate_of(config)

@@ -36,7 +36,7 @@ pub fn unpriced(state: &RunState) -> impl Iterator<Item = (Token, &Intent, &Purc
     })
 }
 
-/// The entry of `from` that a pool's machine of this shape was bought by, if it is still there.
+/// The entry of `from` that a pool's machine of this shape was bought with, if it is still there.
 pub fn placement_of<'s>(state: &'s RunState, pool: &str, shape: ShapeId) -> Option<&'s Placement> {
     let (pool, bought) =
         (state.desired.goal.fleet.pools.get(pool)?, &state.stored.shapes.get(&shape)?.placement);
@@ -48,8 +48,8 @@ pub fn placement_of<'s>(state: &'s RunState, pool: &str, shape: ShapeId) -> Opti
     })
 }
 
-/// `None` for a machine that was bought at a price of its placement's, for all that is known,
-/// and whose placement has left the file.
+/// Today's price of an item in a pool. `None` for a machine whose placement has left the fleet
+/// file, since that placement may have stated its price.
 pub fn quote_in(state: &RunState, cloud: &str, pool: &str, item: &Item) -> Option<Quote> {
     let Item::Machine { shape, resized_to } = item else {
         return Some(quote_today(state, cloud, item, None));
@@ -59,7 +59,7 @@ pub fn quote_in(state: &RunState, cloud: &str, pool: &str, item: &Item) -> Optio
         .then(|| quote_today(state, cloud, item, written.and_then(|it| it.price)))
 }
 
-/// `stated` is the `price` of a machine's placement.
+/// Today's price of an item. `stated` is the `price` of a machine's placement.
 pub fn quote_today(state: &RunState, cloud: &str, item: &Item, stated: Option<Money>) -> Quote {
     let missing = Quote { price: None, source: PriceSource::Missing };
     let Some(client) = state.desired.clients.get(cloud) else { return missing };
@@ -80,8 +80,9 @@ pub fn quote_today(state: &RunState, cloud: &str, item: &Item, stated: Option<Mo
     }
 }
 
-/// The clouds whose catalogues a meter waits for: one that goes by its old price for now, and
-/// under a budget any. What a catalogue lacked is asked for again at the user's next request.
+/// The clouds whose catalogues a meter needs: one that still uses an old price, or under a budget
+/// any without a price. A price that a catalogue lacked is looked up again at the user's next
+/// request.
 pub fn clouds_to_quote(state: &RunState) -> BTreeSet<&str> {
     let has_budget = !state.desired.goal.fleet.budget.is_unset();
     let waits = |cloud: &str, meter: &Meter| {

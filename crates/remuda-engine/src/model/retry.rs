@@ -1,4 +1,4 @@
-//! When a call that failed is made again, and when it is not.
+//! When a failed call is retried, and when it is given up.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use remuda_core::{Backoff, Timestamp};
 
 /// How long a cloud may keep failing.
 const FAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// Faults that it takes to give up, however far apart they are.
+/// The fewest failures before giving up, however far apart they are.
 const LEAST_FAULTS: u32 = 4;
-/// How long a cloud may keep saying "not yet", or take over a delete.
+/// How long a cloud may stay busy or throttled, or take to finish a delete.
 pub const OPERATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
 /// The state of one call that may have to be repeated.
@@ -26,7 +26,7 @@ pub struct Retry {
 }
 
 impl Retry {
-    /// Puts off the next call, for longer each time.
+    /// Delays the next call, for longer each time.
     pub fn pause(&mut self, now: Timestamp, backoff: Backoff, jitter: f64) {
         self.in_flight = false;
         self.not_before = now + backoff.jittered(self.pauses, jitter);
@@ -37,7 +37,7 @@ impl Retry {
         *self = Self { pauses: self.pauses, ..Self::default() };
     }
 
-    /// Notes a failure. Returns whether it is worth another call, on a cloud polled every `poll`.
+    /// Notes a failure, and returns whether to retry. `poll` is the cloud's polling interval.
     pub fn fail(
         &mut self,
         error: &CloudError,

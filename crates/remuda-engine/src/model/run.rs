@@ -8,29 +8,30 @@ use remuda_core::driver::Part;
 use remuda_core::spec::{Fleet, Pool, Slot};
 use remuda_core::state::{Key, Place};
 
-/// What a run is for. That settles whose goal it works towards, and whether it may buy.
+/// What a run is for. It determines which goal the run follows, and whether it may buy.
 #[derive(Clone, Debug, Default)]
 pub enum RunKind {
     /// `up`, `scale` and `down`: brings the whole fleet to the goal that the user has just set.
     #[default]
     Apply,
-    /// `up --replace`: the same, and these nodes get new machines.
+    /// `up --replace`: like `Apply`, and these nodes get new machines.
     Replace(BTreeSet<Slot>),
-    /// `extend`, or the removal of a node: carries out the user's new goal, but buys nothing.
+    /// `extend`, or the removal of a node: applies the user's new goal, but buys nothing.
     Edit,
     /// A pass of the reconciler that fills empty slots.
     Repair,
-    /// A pass that only looks after what exists, as the background keeper's do.
+    /// A pass that only maintains what exists, as the background keeper's passes do.
     Maintain,
     Stop(BTreeSet<Slot>),
     Start(BTreeSet<Slot>),
-    /// With the volumes' ids.
+    /// Deletes the volumes with these ids.
     DeleteVolumes(BTreeSet<String>),
-    /// Creates one resource that no node needs. The goal must have no pools, and be to hold.
+    /// Creates one resource that no node needs. The goal must have no pools, and
+    /// [`Aim::Hold`](remuda_core::state::Aim::Hold).
     Create(StandaloneResource),
 }
 
-/// A resource that is asked for by itself, such as a lease. It goes when its fleet is brought down.
+/// A resource that is requested on its own, such as a lease. `down` deletes it with its fleet.
 #[derive(Clone, Debug)]
 pub struct StandaloneResource {
     pub key: Key,
@@ -43,7 +44,7 @@ impl RunKind {
         Self::Create(StandaloneResource { key, part: Arc::new(part) })
     }
 
-    /// Whether the user has just asked for the whole fleet.
+    /// Whether the run is a user's request that covers the whole fleet.
     pub fn is_request(&self) -> bool {
         matches!(self, Self::Apply | Self::Replace(_) | Self::Create(_))
     }
@@ -58,8 +59,8 @@ impl RunKind {
         matches!(self, Self::Stop(_) | Self::Start(_) | Self::DeleteVolumes(_))
     }
 
-    /// Whether the run has no goal of its own. It takes whichever is stored once it has locked the
-    /// fleet, so that it cannot undo a `down`.
+    /// Whether the run has no goal of its own. It uses the one that is stored once it has locked
+    /// the fleet, so that it cannot undo a `down`.
     pub fn follows_stored_goal(&self) -> bool {
         self.is_pass() || self.is_targeted()
     }
@@ -92,38 +93,39 @@ pub struct RunOptions {
     pub wants_prices: bool,
     /// Until when a pool that finds no capacity keeps trying.
     pub waits_until: Option<Timestamp>,
-    /// Whether each old machine is deleted before its replacement is granted.
+    /// Whether each old machine is deleted before its replacement is created.
     pub deletes_first: bool,
-    /// The only nodes that may be replaced: those of the plan that the user has agreed to. `None`
-    /// if they have agreed to any.
+    /// The only nodes that may be replaced: those in the plan that the user confirmed. `None`
+    /// allows any.
     pub confirmed: Option<BTreeSet<String>>,
     pub secrets: Secrets,
     /// Whether an earlier pass has warned of this ledger's orphans, so that this one need not.
     pub has_warned_of_orphans: bool,
 }
 
-/// Whose secrets the variables in a run's environment are taken to be.
+/// Which fleets may take their secrets from this run's environment variables.
 #[derive(Clone, Default)]
 pub enum Secrets {
-    /// The user has chosen the environment for this run.
+    /// Any fleet: the user chose the environment for this run.
     #[default]
     OfAnyFleet,
-    /// It is that of the `up` of this fleet, and of no later one.
+    /// Only this spec: the environment is that of its `up`, and not of a later one.
     Of(Arc<Fleet>),
-    /// It is that of some other command, where the same names may hold another project's values.
+    /// None: the environment is another command's, and may hold another project's values.
     Unknown,
 }
 
 impl RunOptions {
-    /// For a request that now follows another's fleet. Its user has not seen that plan, so the
-    /// replacements are left to the other command, which runs next.
+    /// Cancels the user's confirmation when their request comes to follow another command's goal.
+    /// They have not seen that plan, so replacements are left to the other command, which runs
+    /// next.
     pub fn withdraw_consent(&mut self) {
         if self.kind.is_request() {
             (self.confirmed, self.deletes_first) = (Some(BTreeSet::new()), false);
         }
     }
 
-    /// Whether the run may hand a pool's nodes their secrets, as a launch or an update does.
+    /// Whether the run may give a pool's nodes their secrets, as a launch or an update does.
     pub fn may_provision(&self, name: &str, pool: &Pool) -> bool {
         match &self.secrets {
             Secrets::OfAnyFleet => true,

@@ -1,7 +1,7 @@
-//! The ways into a cloud's account: those that the fleet remembers, and the present environment's.
+//! The ways to sign in to a cloud: those stored with the fleet, and the present environment's.
 //!
-//! The remembered ones come first, so that no command depends on its shell. Each is checked against
-//! the account on record. The location is always the remembered one.
+//! The stored ones are tried first, so that no command depends on its shell. Each is checked
+//! against the stored account. The location is always the stored one.
 
 use std::sync::Arc;
 
@@ -11,16 +11,17 @@ use remuda_core::spec::{Cloud, Problem};
 
 #[derive(Clone, Default)]
 pub struct SignIns {
-    /// The environment's own driver, if it opens.
+    /// The driver as the present environment configures it, if it opens.
     pub present: Option<Arc<dyn Driver>>,
-    /// The environment's sign-in, if it names another endpoint.
+    /// The environment's driver for the stored location, if the environment names another endpoint.
     pub rerouted: Option<Arc<dyn Driver>>,
-    /// In the order in which they are tried. Empty if nothing is remembered.
+    /// The drivers to try, in order. Empty if the fleet has no stored sign-in.
     pub remembered: Vec<Arc<dyn Driver>>,
 }
 
 impl SignIns {
-    /// Also returns the driver that stands for the cloud until one has signed in.
+    /// Opens a driver for each way to sign in. Also returns the driver to use until one of them has
+    /// signed in.
     pub fn open(
         spec: &Cloud,
         known: &[Choices],
@@ -32,7 +33,7 @@ impl SignIns {
             let now = present.as_ref().map_or_else(|_| first.clone(), |driver| driver.choices());
             let has_endpoint = now.endpoint.values().any(|url| !url.is_empty());
             let endpoint = if has_endpoint { now.endpoint } else { first.endpoint.clone() };
-            // An endpoint gets no sign-in but that of the environment which names it.
+            // Credentials go only to the endpoint of the environment that they come from.
             let own = Choices { location: first.location.clone(), endpoint, sign_in: now.sign_in };
             let mut all = known.to_vec();
             if !all.contains(&own) {
@@ -46,7 +47,8 @@ impl SignIns {
         Ok((sign_ins.remembered.first().cloned().map_or(present, Ok)?, sign_ins))
     }
 
-    /// The variables that the environment has, or lacks, in place of `used`, as `used` has them.
+    /// The variables of `used` that the present environment sets differently, with the values of
+    /// `used`. Those that the environment leaves unset are included if `counts_unset`.
     pub fn overruled(&self, used: &Choices, counts_unset: bool) -> Vec<String> {
         let present = self.present.as_ref().map(|driver| driver.choices()).unwrap_or_default();
         let differing = used.variables().filter(|(name, value)| {

@@ -13,21 +13,21 @@ use crate::model::NodePhase;
 struct Known {
     addresses: Addresses,
     digest: u64,
-    /// Not while a node that it reads is missing or stopped: the others would move up in the lists.
+    /// False while a node that it reads is missing or stopped: the others would shift in the lists.
     is_complete: bool,
 }
 
-/// What one view has worked out, since filling in templates for each node would be slow.
+/// One view's cache of addresses, since rendering templates for each node would be slow.
 #[derive(Default)]
 pub struct Cache {
-    /// By pool.
+    /// The addresses that each pool reads.
     known: RefCell<BTreeMap<String, Rc<Known>>>,
-    /// By the first slot that gets the same, and the pool's size.
+    /// Rendered peers, by the pool's size and the first slot that gets the same ones.
     peers: RefCell<BTreeMap<(Slot, u32), Option<Peers>>>,
 }
 
 impl View<'_> {
-    /// Those on record, of the pools in `after`.
+    /// The stored addresses of the pools in a pool's `after`.
     pub fn addresses_for(&self, pool: &Pool) -> Addresses {
         let mut addresses: Addresses =
             pool.after.iter().map(|name| (name.clone(), PoolAddresses::default())).collect();
@@ -67,7 +67,7 @@ pub fn are_known(view: &View, node: &NodeView) -> bool {
     !node.pool.address_use.is_any() || known(view, node).is_complete
 }
 
-/// What a node would be told now, in a pool of this size.
+/// The peers that a node would be sent now, in a pool of this size.
 pub fn present(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
     (node.pool.address_use.is_any() && are_known(view, node))
         .then(|| filled(view, node, pool_size))?
@@ -83,20 +83,20 @@ fn filled(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
     *view.address_cache.peers.borrow_mut().entry((slot, pool_size)).or_insert_with_key(fill)
 }
 
-/// Whether an address that a node reads has changed, and the rest are not all there to send.
+/// Whether an address that a node reads has changed, but others are still missing from the update.
 pub fn awaits_the_rest(view: &View, node: &NodeView) -> bool {
     let Some(told) = node.node.peers.filter(|_| !are_known(view, node)) else { return false };
     filled(view, node, told.pool_size)
         .is_some_and(|now| (now.scripts, now.first_boot) != (told.scripts, told.first_boot))
 }
 
-/// The same, if any address has changed since the node was told `told`.
+/// The peers that a node would be sent now, if any address has changed since `told`.
 pub fn changed(view: &View, node: &NodeView, told: Option<Peers>) -> Option<Peers> {
     let told = told.filter(|_| node.pool.address_use.is_any())?;
     (known(view, node).digest != told.addresses).then(|| present(view, node, told.pool_size))?
 }
 
-/// Whether a node has an old address where no update reaches.
+/// Whether a node has an old address that no update can change.
 pub fn needs_new_machine(view: &View, node: &NodeView) -> bool {
     let Some((old, new)) = node.node.peers.zip(changed(view, node, node.node.peers)) else {
         return false;
@@ -108,7 +108,8 @@ pub fn needs_new_machine(view: &View, node: &NodeView) -> bool {
             && (node.config.is_drifted() || !node.can_update()))
 }
 
-/// For a plan, which has to name a node's disks before it is known whether addresses will change.
+/// Why a node may need replacing, for a preview. That has to name the disks at risk before it is
+/// known whether addresses will change.
 pub fn may_need_new_machine(view: &View, node: &NodeView) -> Option<String> {
     let uses = node.pool.address_use;
     if !view.state.is_preview || !(uses.at_first_boot || (uses.in_scripts && !node.can_update())) {

@@ -1,7 +1,7 @@
-//! When each node next needs a look, given that nothing is to be decided about it now.
+//! When each node is next due, once nothing is left to decide about it.
 //!
-//! Only the plain cases leave the agenda: a node that is ready, a launch that waits for its own
-//! parts, and a delete that goes as it should. Whatever else there is stays due in every plan.
+//! Only the plain cases leave the agenda: a ready node, a launch that waits for its own parts, and
+//! a delete that is going normally. Everything else stays due in every plan.
 
 use remuda_core::spec::Slot;
 
@@ -9,7 +9,7 @@ use super::view::ObservedRecord;
 use super::{NodeView, View, health, limits, volumes};
 use crate::model::{Due, NodePhase};
 
-/// A verdict for each node that was due.
+/// The next due time of each node that was due.
 pub fn review(view: &View) -> Vec<(Slot, Option<Due>)> {
     view.due().slots().iter().map(|slot| (slot.clone(), of_slot(view, slot))).collect()
 }

@@ -1,4 +1,4 @@
-//! The creates, updates and checks that bring nodes up.
+//! Schedules the creates, updates and probes that bring nodes up.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -58,16 +58,16 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
 struct Builder<'a, 'v> {
     view: &'v View<'v>,
     schedule: &'a mut Schedule,
-    /// At most one for each part, still open to the next node.
+    /// The batches that the next node may still join, at most one for each part.
     batches: Vec<Batch>,
-    /// Shared parts that another node has seen to.
+    /// The shared parts that were already handled for another node.
     shared: BTreeSet<Key>,
     allowance: Allowance,
     canaries: BTreeMap<(&'v str, ShapeId), Canary>,
 }
 
-/// How far a pool has come with the machines of one shape. Where there is a fallback, or all must
-/// be in one zone, one request goes ahead, so that the rest do not each meet the same refusal.
+/// The state of a pool's first create of one shape. If there is a fallback, or all machines must be
+/// in one zone, that create goes alone, so that the rest do not each get the same refusal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Canary {
     InFlight,
@@ -127,7 +127,7 @@ impl<'v> Builder<'_, 'v> {
                     node.resource(part).is_some_and(|r| state.bears_our_mark(stored, r));
                 let call = state.observed.observation(record).map(|observation| &observation.call);
                 let error = call.and_then(|call| call.error.as_ref());
-                // Either of the two resources may have changed since it was last seen.
+                // The part or its machine may have changed since it was last listed.
                 if !is_marked || error.is_some_and(|e| !matches!(e.kind, ErrorKind::Throttled(_))) {
                     waits.poll(cloud, part.kind);
                     waits.poll(cloud, node.config.machine.kind);
@@ -141,7 +141,7 @@ impl<'v> Builder<'_, 'v> {
         }
     }
 
-    /// Adds a part to the batch of its neighbour if it can, and else starts one.
+    /// Adds a part's create to the previous node's batch if it can, or else starts a new batch.
     fn request(&mut self, node: &NodeView<'v>, part: &Arc<Part>, repeated: Option<RecordId>) {
         let state = self.view.state;
         let key = node.key(part);
@@ -225,7 +225,8 @@ impl<'v> Builder<'_, 'v> {
     }
 }
 
-/// A batch serves consecutive indices, so that each member can work out its own.
+/// Whether `next` may join `open`. A batch has consecutive indices, so that each member can work
+/// out its own.
 fn continues(open: &Batch, next: &Batch) -> bool {
     let index = |key: Option<&Key>| Some(key?.place.slot()?.index);
     let token = |batch: &Batch| batch.again.as_ref().map(|(token, _)| *token);

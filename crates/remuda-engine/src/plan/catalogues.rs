@@ -1,4 +1,4 @@
-//! When to ask for a catalogue: only where a choice or a price depends on it.
+//! When to fetch a catalogue: only if a choice of machine or a price depends on it.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
                     schedule.push(cloud, Operation::Catalogue);
                 }
             }
-            // The survey sees to it from then on.
+            // Only the first sign-in is scheduled here. The refresh retries it.
             None if !schedule.steps.iter().any(|step| step.cloud == cloud) => {
                 schedule.push(cloud, Operation::SignIn);
             }
@@ -70,7 +70,7 @@ fn wanted<'v>(view: &'v View) -> BTreeSet<&'v str> {
 }
 
 impl View<'_> {
-    /// How many machines a pool lacks, whether or not the books show that yet.
+    /// How many machines a pool lacks, whether or not the stored state shows that yet.
     pub fn to_buy(&self, name: &str, pool: &DesiredPool) -> usize {
         self.slots_to_buy(name, pool).count()
     }

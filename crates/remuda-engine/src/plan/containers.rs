@@ -1,5 +1,5 @@
-//! The kinds that are `borrowable`: containers whose names the user chooses, so that one may be
-//! somebody else's, and there can be no second beside it.
+//! Decisions about `borrowable` kinds: containers whose names the user chooses. One may be somebody
+//! else's, and no second one can exist under the same name.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
     if records.is_empty() {
         return Vec::new();
     }
-    // Whether any node wants it kept, and the record that serves the nodes now.
+    // By key: whether any node wants the container kept, and the record that the nodes use now.
     let mut needed = BTreeMap::new();
     for node in view.nodes() {
         for part in node.parts().filter(|part| is_container(&node, part)) {
@@ -53,9 +53,9 @@ pub fn decide(view: &View) -> Vec<Decision> {
     records.into_iter().filter_map(decide_one).collect()
 }
 
-/// The cloud and the name of each part that a departing machine with a kept volume needs: the
-/// volume is in the same container. One that becomes `keep` only as its node goes is in no node's
-/// blueprint as such.
+/// The cloud and name of each dependency of a machine that is being deleted and has a kept volume,
+/// since the volume is in the same container. No blueprint shows this for a volume that becomes
+/// `keep` only as its node is removed.
 fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
     let state = view.state;
     let (mut holders, mut seen) = (BTreeSet::new(), BTreeSet::new());
@@ -80,7 +80,7 @@ fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
     holders
 }
 
-/// Whether a condemned container is there, with no delete under way.
+/// Whether a container that is marked for deletion still exists, with no delete under way.
 fn is_intact(view: &View, id: RecordId) -> bool {
     view.state.observed.observation(id).is_some_and(|observation| {
         let is_active = observation.resource.as_ref().is_some_and(|it| it.status == Status::Active);
@@ -89,7 +89,7 @@ fn is_intact(view: &View, id: RecordId) -> bool {
     })
 }
 
-/// Whether the create of a container must wait for the one before it to go.
+/// Whether a container's create must wait for the delete of the previous one with its name.
 pub fn is_name_taken(view: &View, node: &NodeView, part: &Part) -> bool {
     is_container(node, part) && {
         let key = node.key(part);
@@ -97,7 +97,7 @@ pub fn is_name_taken(view: &View, node: &NodeView, part: &Part) -> bool {
     }
 }
 
-/// A create that is told "not yet" may have lost a borrowed container to its owner's delete.
+/// Polls a node's containers after a `Busy` create: a borrowed one's owner may have deleted it.
 pub fn watch<'v>(view: &View, node: &NodeView<'v>, part: &Part, waits: &mut Waits<'v>) {
     let mut containers = node.parts().filter(|part| is_container(node, part)).peekable();
     let last_answer =

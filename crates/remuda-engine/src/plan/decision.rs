@@ -11,16 +11,16 @@ use crate::model::Replacement;
 
 #[derive(Clone, Debug)]
 pub enum Decision {
-    /// Draw the blueprint of a pool's candidate, whose turn has come.
+    /// Build the launch config of the candidate that a pool tries next.
     BuildConfig(String, Candidate),
-    /// A pool has nothing left to try. Pause, but not past this time, and then...
+    /// Pause a pool that has nothing left to try, but not past this time.
     WaitForCapacity(String, Timestamp),
-    /// ...try again what may have passed.
+    /// End that pause: let the pool try its temporarily unavailable offerings again.
     RetryUnavailable(String),
-    /// The limits start to count.
+    /// Begin the term, from which the limits count.
     BeginTerm,
     EndTerm,
-    /// Want again the nodes that were removed as idle.
+    /// Refill the slots whose nodes were removed as idle.
     RefillIdleSlots,
     WarnOfSpend {
         spent: Money,
@@ -30,13 +30,13 @@ pub enum Decision {
     Expire(String),
     /// Fill an empty slot with a node of this shape.
     CreateNode(Slot, ShapeId),
-    /// Nothing holds the node back any more, so its time starts to run.
+    /// Start a node's `timeout`, since nothing blocks it any more.
     BeginAttempt(Slot),
-    /// With its disks.
+    /// Mark a node ready. These are its disks, which may hold work from now on.
     MarkReady(Slot, Vec<RecordId>),
-    /// Empty the slot.
+    /// Remove a node from its slot.
     Terminate(Slot, Removal),
-    /// So many of a pool's nodes seem lost that a listing from this time on has to confirm it.
+    /// This many of a pool's nodes seem lost, so a listing from this time on has to confirm it.
     ConfirmLosses(String, usize, Timestamp),
     BeginReplacement(Slot, Replacement),
     /// Move a replacement, with these records of its own, into its predecessor's slot.
@@ -47,47 +47,47 @@ pub enum Decision {
     SetPower(Slot, Option<PowerState>),
     /// A stop or a start has failed, for this reason, and leaves the node in this state.
     FailPowerChange(Slot, Option<PowerState>, String),
-    /// What is wrong with a ready node, if anything.
+    /// Store what is wrong with a ready node, or that nothing is.
     SetHealth(Slot, Option<String>),
-    /// With the reason.
+    /// Begin to update a node in place, for this reason.
     BeginUpdate(Slot, UpdateState, String),
-    /// The node has this shape and these peers now.
+    /// End an update: the node has this shape and these peers now.
     EndUpdate(Slot, ShapeId, Option<Peers>),
     FailChange(Slot, UpdateFailure),
-    /// Addresses have changed, but none that the node reads.
+    /// Store a node's new peers without an update, since no address that it reads has changed.
     NotePeers(Slot, Peers),
     /// Record a disk that came with this machine as the part of this name.
     RecordVolume(RecordId, String, Box<Resource>),
     /// A volume's `keep` has changed.
     SetLifetime(RecordId, Lifetime),
-    /// A kept volume no longer holds its place to its cloud.
+    /// Stop a kept volume from pinning its slot to its cloud.
     Supersede(RecordId),
-    /// A disk that no blueprint has stays, since it may hold work.
+    /// Spare a disk that is in no blueprint, since it may hold work.
     Spare(RecordId),
-    /// What was spared stays only as far as nodes need it.
+    /// Stop sparing a record, so that it stays only while nodes need it.
     Unspare(RecordId),
-    /// Keep a failed node, with these records of its own, and empty its slot.
+    /// Move a failed node, with these records of its own, out of its slot for debugging.
     Quarantine(Slot, Quarantine, Vec<RecordId>),
-    /// Stop mending a ready node, and leave it as it is.
+    /// Stop repairing a ready node, and leave it as it is.
     GiveUpRepair(Slot, String),
     StopPool(String, String),
-    /// Stop asking for a part.
+    /// Stop requesting a part in this run.
     Refuse(Key, CloudError),
     MarkForDeletion(RecordId),
     /// A container is needed again, or for longer, so it stays for this lifetime.
     CancelDeletion(RecordId, Lifetime),
-    /// A borrowed container is no longer needed. It leaves the books, and stays in the cloud.
+    /// Drop the record of a borrowed container that is no longer needed. It stays in the cloud.
     Release(RecordId),
-    /// Stop trying to delete it.
+    /// Stop trying to delete a resource in this run.
     GiveUpDeletion(RecordId, String),
-    /// The cloud has shown that it is gone, or that it never was.
+    /// Drop a record whose resource is gone, or was never created.
     Forget(RecordId),
     /// Tell the user why the run is waiting, and until when.
     ExplainDoubt(Token, Timestamp),
 }
 
 impl Decision {
-    /// The slot of the node that it changes.
+    /// The slot of the node that the decision changes.
     pub fn slot(&self) -> Option<&Slot> {
         match self {
             Self::CreateNode(slot, ..)
@@ -115,26 +115,26 @@ pub struct Removal {
     pub spared: Vec<RecordId>,
 }
 
-/// Why an update, or the boot after a start, has come to nothing.
+/// Why an update, or the boot after a start, has failed.
 #[derive(Clone, Debug)]
 pub enum UpdateFailure {
-    /// The node tried. Another try would fail alike.
+    /// The node ran it, and a retry would fail alike.
     Failed(String),
     /// The update did not reach it. The next run tries again.
     Undelivered(String),
 }
 
-/// Why a node is retired. It decides what fills the slot next.
+/// Why a node is terminated. The cause determines what fills the slot next.
 #[derive(Clone, Debug)]
 pub enum Cause {
     Unwanted(&'static str),
-    /// Its slot stays empty.
+    /// It was idle, and its slot stays empty.
     Idle(String),
-    /// Another takes its place.
+    /// It no longer matches the goal, and is replaced.
     Drifted(String),
-    /// Through no fault of its own: an interrupt, or a failure elsewhere in its pool.
+    /// It is cancelled through no fault of its own: by an interrupt, or a failure in its pool.
     Withdrawn(String),
-    /// Its machine went behind our back, or stopped before it was ready. It is replaced once.
+    /// Its machine vanished, or stopped before it was ready. It is replaced once.
     Lost(String),
     /// The cloud would not or could not make its machine, or another part.
     Refused {

@@ -1,4 +1,4 @@
-//! The deletes of condemned resources, each as soon as nothing of ours still uses it.
+//! Schedules the delete of each resource marked for deletion, once nothing of ours uses it.
 
 use std::collections::BTreeMap;
 
@@ -81,7 +81,8 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
     }
 }
 
-/// Whether a new reservation must wait for an old one, which may hold the very hosts that it needs.
+/// Whether a new reservation must wait for the delete of an old one, which may have the hosts that
+/// it needs.
 pub fn holds_up(view: &View, cloud: &str, part: &Part) -> bool {
     let is_rival = |one: &ToDelete| {
         !one.is_stuck && one.record.key.cloud == cloud && one.kind.name == part.kind
@@ -102,10 +103,10 @@ fn to_delete<'v>(view: &'v View) -> Vec<ToDelete<'v>> {
     visible.filter_map(classify).collect()
 }
 
-/// For each place, the earliest kind that is still going from it or from a place inside it.
+/// For each place, the lowest rank still to be deleted there or in a place inside it.
 ///
-/// Only condemned resources count, as no wanted node uses an unwanted resource. One that is stuck
-/// holds up nothing, unless it is a machine: that is still using its parts.
+/// Only resources marked for deletion count, as no wanted node uses an unwanted resource. A stuck
+/// delete blocks nothing, unless it is a machine's: that still uses its parts.
 fn first_ranks<'v>(to_delete: &[ToDelete<'v>]) -> HashMap<(&'v str, PlaceRef<'v>), usize> {
     let mut ranks = HashMap::default();
     for one in to_delete.iter().filter(|one| !one.is_stuck || one.kind.machine) {

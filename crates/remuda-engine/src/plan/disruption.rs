@@ -20,14 +20,14 @@ use super::listing::Waits;
 use super::{Cause, Decision, NodeView, Removal, View, addresses, health, limits};
 use crate::model::{DesiredPool, NodePhase, RunKind, RunState, describe};
 
-/// In a pool of at least this many, losing more than one in this many calls for a second look.
+/// In a pool of at least this size, losing more than one node in this many needs a second listing.
 const MASS_LOSS: usize = 5;
 const LONGEST_CONFIRMATION: Duration = Duration::from_secs(30);
-/// After the first has worked, one in this many of a pool's nodes is replaced at a time.
+/// Once the first replacement has worked, one in this many of a pool's nodes is replaced at a time.
 const SHARE_AT_ONCE: usize = 5;
 pub const POOL_REMOVED: &str = "its pool was removed";
 
-/// Empties a slot, and sorts its records into those that go and those that are spared.
+/// Terminates a node, and sorts its records into those to delete and those to spare.
 pub fn remove(view: &View, slot: &Slot, node: &Node, cause: Cause) -> Decision {
     let state = view.state;
     let is_loss = matches!(cause, Cause::Lost(_)) && node.ready_at.is_some();
@@ -57,7 +57,7 @@ fn is_lease(node: &NodeView, part: &Part) -> bool {
     lease.is_some_and(|lease| lease.ends_at.is_some() || part.counts_nodes())
 }
 
-/// Why a node that [`View::node`] does not know has no place in the goal.
+/// Why the goal does not want a node for which [`View::node`] returns `None`.
 pub fn unwanted_cause(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
     let state = view.state;
     Some(match state.desired.pools.get(&slot.pool) {
@@ -88,7 +88,7 @@ fn differences(state: &RunState, pool: &DesiredPool, node: &Node) -> String {
     fewest.map_or("`gpu`, `cpus` or `memory` changed".to_owned(), |it| it.join(", "))
 }
 
-/// The removals of a ready node that wait for no successor.
+/// Terminates a ready node that is lost or idle. Neither case waits for a replacement.
 pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
     let cause = match loss(view, node) {
         Some(reason) => match loss_confirmation(view, &node.slot.pool) {
@@ -106,7 +106,7 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
     Some(remove(view, node.slot, node.node, cause))
 }
 
-/// How a node's machine went behind our back.
+/// How a node's machine was lost, if it went without Remuda deleting it.
 pub fn loss(view: &View, node: &NodeView) -> Option<String> {
     if !view.is_refreshed(&node.config.cloud) {
         return None;
@@ -121,7 +121,7 @@ pub fn loss(view: &View, node: &NodeView) -> Option<String> {
     }
 }
 
-/// `instance i-0abc on aws is gone`, with the cloud's reason if it gives one.
+/// A message such as `instance i-0abc on aws is gone`, with the cloud's reason if it gives one.
 pub fn fate(view: &View, node: &NodeView, fate: &str) -> String {
     let machine = node.machine().map(|id| describe(&view.state.stored.records[&id]));
     let why = node.resource(&node.config.machine).and_then(|it| it.ended_by.as_ref());
@@ -136,7 +136,7 @@ enum Confirmation {
     Enough,
 }
 
-/// A cloud that leaves many machines out of one listing is likelier than the loss of them all.
+/// Whether a pool's losses need confirming. An incomplete listing is likelier than a mass loss.
 fn loss_confirmation(view: &View, pool: &str) -> Confirmation {
     let state = view.state;
     let size = state.desired.pools.get(pool).map_or(0, |pool| pool.spec.count as usize);
@@ -151,7 +151,7 @@ fn loss_confirmation(view: &View, pool: &str) -> Confirmation {
     }
 }
 
-/// The listings that a pool's second look still needs.
+/// The listings that are still needed to confirm a pool's losses.
 fn unconfirmed<'v>(
     view: &'v View,
     pool: &str,
@@ -172,7 +172,7 @@ fn unconfirmed<'v>(
     })
 }
 
-/// Whether a record must not be forgotten yet, since the listing that lacks it is in question.
+/// Whether a record must not be forgotten yet, since the listing that lacks it is unconfirmed.
 pub fn is_in_question(view: &View, record: &Record) -> bool {
     let pools = view
         .state
@@ -236,7 +236,8 @@ pub fn replacement(view: &View, node: &NodeView) -> Option<String> {
     reason.filter(|_| is_confirmed())
 }
 
-/// For `on_unhealthy: replace`. A failed update is the file's fault, and no way in may be ours.
+/// Why `on_unhealthy: replace` replaces a node. It does not after a failed update, which is the
+/// fleet file's fault, nor when the node is unreachable, which may be ours.
 fn unhealthy_replacement(view: &View, node: &NodeView) -> Option<String> {
     let problem = node.node.unhealthy.as_ref()?;
     if node.pool.spec.on_unhealthy != Some(OnUnhealthy::Replace)
@@ -252,7 +253,7 @@ fn unhealthy_replacement(view: &View, node: &NodeView) -> Option<String> {
     }
 }
 
-/// Whether any of a pool's nodes could have a [`replacement`], without a look at each.
+/// Whether any of a pool's nodes could have a [`replacement`], without checking each.
 pub fn may_replace_any(view: &View, name: &str, pool: &DesiredPool) -> bool {
     let state = view.state;
     let is_troubled = |(slot, node): (&Slot, &Node)| {
@@ -265,8 +266,7 @@ pub fn may_replace_any(view: &View, name: &str, pool: &DesiredPool) -> bool {
             || view.due().rows().any(is_troubled))
 }
 
-/// How many of a pool's nodes may be in the course of replacement at once. `going` are all that
-/// are still to be.
+/// How many of a pool's nodes may be replaced at once. `going` are those still to be replaced.
 pub fn most_at_once(view: &View, name: &str, pool: &DesiredPool, going: &[NodeView]) -> usize {
     let state = view.state;
     if state.is_preview || pool.spec.all_or_nothing {
@@ -280,7 +280,7 @@ pub fn most_at_once(view: &View, name: &str, pool: &DesiredPool, going: &[NodeVi
     (1..=share).take_while(|count| price * *count <= room).last().unwrap_or(1)
 }
 
-/// What `budget.hourly` leaves when the fleet is at its dearest, and the price of a new machine.
+/// What `budget.hourly` leaves at the fleet's peak cost, and the price of a new machine.
 fn budget_room(
     view: &View,
     name: &str,
@@ -310,8 +310,8 @@ fn lacks_room(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
     })
 }
 
-/// Whether a node would go first at a higher price than its plan counted on, since this run was
-/// refused the cheapest. That plan may not have said "first", and nothing may fit afterwards.
+/// Whether a node would be deleted first because the cheapest offer was refused and the next costs
+/// more. The user's plan may not have shown that order, and nothing may fit the budget afterwards.
 pub fn outgrows_its_plan(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
     let (state, name) = (view.state, node.slot.pool.as_str());
     let planned = || node.pool.candidates.iter().filter_map(|it| it.price).min();
@@ -321,7 +321,7 @@ pub fn outgrows_its_plan(view: &View, node: &NodeView, going: &[NodeView]) -> bo
         && lacks_room(view, node, going)
 }
 
-/// Why a node has to go before its replacement is granted, if it has to.
+/// Why a node has to be deleted before its replacement is created, if it has to.
 pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option<String> {
     if view.state.run.deletes_first {
         return Some("that was asked for".to_owned());
@@ -335,7 +335,7 @@ pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option
     if node.parts().any(|part| part.counts_nodes() && is_shared(part)) {
         return Some("its lease has no room for both".to_owned());
     }
-    // An offer is built only in its turn, and until then the old blueprint is the best guess.
+    // A config is built only when its offer is tried. Until then the old one is the best guess.
     let may_stay =
         node.pool.options.iter().any(|option| option.placement.cloud == node.config.cloud);
     let next = successors.next().or(may_stay.then_some(node.config))?;

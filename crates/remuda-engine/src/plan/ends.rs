@@ -1,7 +1,8 @@
-//! Where the fleet's limits put the ends that the clouds enforce: timers and leases.
+//! The end times of timers and leases that make the clouds enforce the fleet's limits.
 //!
-//! Such an end holds with no Remuda running, and may erase disks, so it must never come before the
-//! limit would. The end of `budget.total` therefore counts only on machines that will go on running.
+//! Such an end applies with no Remuda running, and may erase disks, so it must never come before
+//! the limit would. The end of `budget.total` therefore counts only machines that are sure to keep
+//! running.
 
 use std::time::Duration;
 
@@ -13,16 +14,16 @@ use remuda_core::state::{Key, Place, PowerState, Record};
 use super::{NodeView, View};
 use crate::model::Mode;
 
-/// How long after the total's end a cloud's end is put, so that a little drift needs no call.
+/// How long after `budget.total` runs out an end is set, so that a small change needs no call.
 const MARGIN: Duration = Duration::from_secs(10);
 /// An end that is this near is moved at once, even while the rate is changing.
 const NEAR: Duration = Duration::from_secs(60 * 60);
 
-/// The ends that serve a limit.
+/// The range of end times that are acceptable for a limit.
 #[derive(Clone, Copy)]
 pub struct Window {
     earliest: Timestamp,
-    /// The one to ask for.
+    /// The end to request.
     pub best: Timestamp,
     latest: Timestamp,
 }
@@ -41,7 +42,7 @@ impl Window {
     }
 }
 
-/// For a timer that can be moved. `None` if no limit ends the fleet.
+/// The window for movable timers. `None` if no limit ends the fleet.
 pub fn of_timers(view: &View) -> Option<Window> {
     first(view.state.expiry().map(Window::exactly), of_total(view, None))
 }
@@ -78,7 +79,7 @@ fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
             || slot.is_some_and(|slot| slot.is_surge)
             || node.is_some_and(|node| matches!(node.power, Some(PowerState::Stopping(_))))
             || ending_first.iter().any(|lease| reservations(record, lease))
-            // A lease's end erases disks. A timer erases only a spot machine's, as its cloud may too.
+            // A lease's end erases disks. A timer erases only a spot machine's, as its cloud may.
             || (for_lease.is_some() && (is_spot || record.id.is_none()))
     };
     let rate_of = |record: &Record| {
@@ -91,7 +92,7 @@ fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
     } else {
         let rate = view.billed_prices().flatten().sum::<Money>() - uncertain;
         let left = total.lasts_after(stored.priced_time(view.now), rate)?;
-        // What the uncertain machines spend brings this end nearer all the time.
+        // What the uncertain machines spend keeps bringing this end forward.
         (view.now + left, left / 10)
     };
     if earliest + NEAR >= Resource::NEVER {
@@ -122,7 +123,7 @@ fn reservations(machine: &Record, Key { place, cloud, part }: &Key) -> bool {
         && (*place == Place::Fleet || place.pool() == machine.key.place.pool())
 }
 
-/// Whether the rate is about to change again, so that an end which is moved now would be moved twice.
+/// Whether the hourly cost is about to change, so that an end moved now would be moved twice.
 pub fn is_rate_changing(view: &View) -> bool {
     let state = view.state;
     let is_unknown =

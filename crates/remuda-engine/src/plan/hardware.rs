@@ -1,4 +1,4 @@
-//! When to ask what GPUs a named type has: once in a run, while its machines boot.
+//! When to look up a named type's GPUs: once per run, while its machines boot.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::{Operation, Schedule, View};
 use crate::market::CatalogueState;
 use crate::model::{Description, Mode};
 
-/// How long after the question a run with nothing else to do stays for the answer.
+/// How long a run with nothing else to do waits for the lookup.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub fn schedule(view: &View, schedule: &mut Schedule) {

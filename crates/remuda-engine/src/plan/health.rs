@@ -1,4 +1,4 @@
-//! Whether a node that has been ready still is. The verdict is only reported, unless the pool's
+//! Health checks of nodes that have been ready. The verdict is only reported, unless the pool's
 //! `on_unhealthy` asks for more.
 
 use std::cell::LazyCell;
@@ -9,10 +9,10 @@ use remuda_core::spec::Ready;
 
 use super::{Decision, NodeAction, NodeView, Schedule, View, addresses, nodes};
 
-/// Keeps a run from ending while a check is out. Its answer comes well before this.
+/// Keeps a run from ending while a check is in flight. The response comes well before this.
 const OUTSTANDING: Duration = Duration::from_secs(120);
 
-/// `None` until this run knows.
+/// A node's health, or `None` until this run knows it.
 pub fn verdict(view: &View, node: &NodeView) -> Option<Health> {
     match node.status().filter(|_| view.is_refreshed(&node.config.cloud))? {
         Status::Failed(error) => Some(Health::Failing(format!("its machine failed: {error}"))),
@@ -29,12 +29,12 @@ pub fn verdict(view: &View, node: &NodeView) -> Option<Health> {
     }
 }
 
-/// Whether the verdict is the node's own answer, and not just the cloud's word.
+/// Whether the verdict comes from the node's own checks, and not just from what the cloud reports.
 pub fn has_answered(view: &View, node: &NodeView) -> bool {
     view.state.attempts.slot(node.slot).is_some_and(|attempts| attempts.checks.are_over)
 }
 
-/// The verdict on a node that an earlier run has found unhealthy already.
+/// The verdict on a node, if an earlier run has already found it unhealthy.
 pub fn lasting(view: &View, node: &NodeView) -> Option<Health> {
     let is_new =
         view.state.attempts.slot(node.slot).is_some_and(|attempts| attempts.became_unhealthy);
@@ -49,13 +49,13 @@ pub fn problem(health: Health) -> Option<String> {
     }
 }
 
-/// For a node that runs, and is not being updated.
+/// Stores a change in the health of a node that runs and is not being updated.
 pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
     let problem = problem(verdict(view, node)?);
     (problem != node.node.unhealthy).then(|| Decision::SetHealth(node.slot.clone(), problem))
 }
 
-/// Whether a check would tell anything that the rest of this run does not.
+/// Whether a node gets a health check. It gets none that would add nothing to what the run knows.
 pub fn is_checked(view: &View, node: &NodeView) -> bool {
     let is_updating = node.node.update.as_ref().is_some_and(|update| update.failure.is_none());
     node.is_ready()

@@ -1,4 +1,4 @@
-//! Whether a node that has never been ready has passed, or has failed and why.
+//! Whether the launch of a node that has never been ready has passed, or has failed and why.
 
 use remuda_core::driver::{CloudError, ErrorKind, Part, Status};
 use remuda_core::market::Money;
@@ -10,7 +10,7 @@ use crate::model::{Mode, describe};
 
 /// The removal or the quarantine of a node whose launch has failed.
 pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
-    // It can be neither finished nor judged until its pool is valid again.
+    // The launch can be neither finished nor judged until its pool is valid again.
     if !node.pool.is_usable() {
         return None;
     }
@@ -27,9 +27,9 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
         .or_else(|| Some(disruption::remove(view, node.slot, node.node, cause)))
 }
 
-/// What became of the machine of a node that has never been ready, and so holds no work.
+/// How the machine of a node that has never been ready, and so holds no work, was lost.
 fn early_loss(view: &View, node: &NodeView) -> Option<String> {
-    // Some machines are born stopped, and started by an attribute.
+    // Some machines are created stopped and started by an update, which is no loss.
     let has_stopped = matches!(node.status(), Some(Status::Stopping | Status::Stopped))
         && matches!(node.part_phase(&node.config.machine), PartPhase::Provisioning(_))
         && view.is_refreshed(&node.config.cloud);
@@ -46,7 +46,7 @@ fn failure(view: &View, node: &NodeView) -> Option<Cause> {
         return Some(Cause::Drifted("that was asked for".to_owned()));
     }
     if let Some(error) = state.observed.lost(&node.config.cloud) {
-        // A machine that cannot be seen may be fine, so it is neither replaced nor given up.
+        // A machine that cannot be listed may be fine, so it is neither replaced nor given up.
         return node.machine().is_none().then(|| Cause::Withdrawn(error.message.clone()));
     }
     if let Some(reason) = node.attempt().and_then(|attempt| attempt.broken.clone()) {
@@ -56,7 +56,7 @@ fn failure(view: &View, node: &NodeView) -> Option<Cause> {
         return Some(Cause::Broken(format!("it cannot be given its secrets: {error}")));
     }
     if let Some(error) = late_refusal(node) {
-        // A quota or a permission that fails this late is that of the machine's disks.
+        // A quota or permission error that comes this late is about the machine's disks.
         return Some(Cause::Refused { error, of_machine: false });
     }
     if let Some((error, of_machine)) = refusal(view, node) {
@@ -80,7 +80,7 @@ fn failure(view: &View, node: &NodeView) -> Option<Cause> {
     if node.machine().is_none() && is_priced_out(view, node) {
         return Some(Cause::Withdrawn("the offers or the budget no longer allow it".to_owned()));
     }
-    // One that only waits for the rest of its pool is not late.
+    // A node that only waits for the rest of its pool is not late.
     let reason = overdue(view, node).filter(|_| !rollout::can_take_over(node))?;
     Some(match node.is_complete() {
         true => Cause::Broken(reason),
@@ -90,7 +90,7 @@ fn failure(view: &View, node: &NodeView) -> Option<Cause> {
     })
 }
 
-/// For a node that an earlier run admitted, under other prices or another budget.
+/// Whether a node that an earlier run planned is ruled out by today's prices or budget.
 fn is_priced_out(view: &View, node: &NodeView) -> bool {
     let cap = view
         .state
@@ -111,7 +111,7 @@ fn late_refusal(node: &NodeView) -> Option<CloudError> {
         .then(|| CloudError::new(why.kind, format!("the cloud ended its launch: {why}")))
 }
 
-/// The first of a node's parts that cannot be had, and whether that is its machine.
+/// The error of the first of a node's parts that failed, and whether that part is its machine.
 pub fn refusal(view: &View, node: &NodeView) -> Option<(CloudError, bool)> {
     let refusals = &view.state.attempts.refusals;
     let of_part = |part: &Part| {

@@ -1,4 +1,4 @@
-//! `ttl`, `budget.total` and `idle`.
+//! Decisions about the limits: `ttl`, `budget.total` and `idle`.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use remuda_core::units::HumanDuration;
 
 use super::{Decision, NodeAction, NodeView, Schedule, View, updates};
 
-/// The warning comes when all but a fifth of the total is spent.
+/// The spend at which the user is warned: four fifths of the total.
 fn warning_level(total: Money) -> Money {
     total - total.shared_by(5)
 }
@@ -42,7 +42,7 @@ pub fn decide(view: &View) -> Option<Decision> {
     limit_reached(view).map(Decision::Expire)
 }
 
-/// A fleet that loses all its nodes keeps its term, or a repair would give it a new budget.
+/// Whether the term is over. Losing all nodes does not end it, or a repair would reset the budget.
 fn is_over(view: &View, term: &Term) -> bool {
     let (state, stored) = (view.state, &view.state.stored);
     let is_empty = || stored.records.values().all(|record| record.lifetime == Lifetime::Kept);
@@ -70,7 +70,7 @@ pub fn limit_reached(view: &View) -> Option<String> {
         .then(|| format!("it has spent an estimated {spent} of its `budget.total` of {total}"))
 }
 
-/// When a limit next calls for something, if no machine comes or goes until then.
+/// When a limit next needs action, if no machine is added or removed until then.
 pub fn alarm(view: &View) -> Option<Timestamp> {
     let state = view.state;
     let term =
@@ -83,7 +83,7 @@ pub fn alarm(view: &View) -> Option<Timestamp> {
     state.expiry().into_iter().chain(spent_out).min()
 }
 
-/// Each pass of a repair loop asks each ready node once.
+/// Whether a node's idle time has yet to be sampled. Each pass samples each ready node once.
 pub fn awaits_sample(view: &View, node: &NodeView) -> bool {
     view.state.run.kind.is_pass()
         && view.state.desired.goal.fleet.idle_limit(&node.pool.spec).is_some()

@@ -1,4 +1,4 @@
-//! When to look at a cloud. One listing serves everything that waits on its kind.
+//! When to list a cloud's resources. One listing serves everything that waits on its kind.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -21,18 +21,18 @@ struct Wait {
 }
 
 impl<'v> Waits<'v> {
-    /// Something may change at any time.
+    /// Asks for regular listings, since something may change at any time.
     pub fn poll(&mut self, cloud: &'v str, kind: &'static str) {
         self.0.entry((cloud, kind)).or_default().poll = true;
     }
 
-    /// A listing that starts at `moment` will settle something.
+    /// Asks for one listing that starts at `moment` or later.
     pub fn until(&mut self, cloud: &'v str, kind: &'static str, moment: Timestamp) {
         let until = &mut self.0.entry((cloud, kind)).or_default().until;
         *until = Some(until.map_or(moment, |until| until.min(moment)));
     }
 
-    /// Deletes are still going out, so a listing now would have to be repeated.
+    /// Slows the polls while deletes are still being sent, since a listing now would be repeated.
     pub fn hold_off(&mut self, cloud: &'v str, kind: &'static str) {
         self.0.entry((cloud, kind)).or_default().deletes_under_way = true;
     }
@@ -89,7 +89,7 @@ fn wait_for_doubts<'v>(view: &'v View, waits: &mut Waits<'v>) {
     }
 }
 
-/// The pause grows with the wait, so that it adds at most a tenth to it.
+/// When to poll next. The pause grows with the wait, so that it adds at most a tenth to it.
 fn next_poll(listing: &Listing, poll: Duration, deletes_under_way: bool) -> Timestamp {
     let ended = listing.last.map(|(_, ended)| ended).unwrap_or_default();
     if deletes_under_way {
@@ -101,7 +101,7 @@ fn next_poll(listing: &Listing, poll: Duration, deletes_under_way: bool) -> Time
     }
 }
 
-/// The first look at each cloud: its account, and then every kind.
+/// Schedules each cloud's refresh: a sign-in, and then one listing of every kind.
 pub fn schedule_refresh(state: &RunState, now: Timestamp, schedule: &mut Schedule) {
     for cloud in clouds_to_refresh(state) {
         let Some(client) = state.desired.clients.get(cloud) else { continue };
@@ -131,8 +131,8 @@ pub fn schedule_refresh(state: &RunState, now: Timestamp, schedule: &mut Schedul
     }
 }
 
-/// Those that were ever used, since a late twin can turn up in any of them, and those that are
-/// next to be. A fallback costs no call until it is needed.
+/// The clouds that were ever used, since a late duplicate can appear in any of them, and those that
+/// are used next. A fallback costs no call until it is needed.
 fn clouds_to_refresh(state: &RunState) -> BTreeSet<&str> {
     let stored = &state.stored;
     let mut clouds: BTreeSet<_> =
@@ -154,8 +154,8 @@ fn clouds_to_refresh(state: &RunState) -> BTreeSet<&str> {
     clouds
 }
 
-/// The kinds that must be listed once more before a cloud counts as empty, and from when.
-/// While a fleet stands on it, that is left to the `down` to come.
+/// The kinds of implicit children that must be listed once more before a cloud counts as empty, and
+/// from when. While the fleet has machines there, that is left to a later `down`.
 pub fn awaited_children(state: &RunState, cloud: &str) -> Vec<(&'static str, Timestamp)> {
     let until = state.stored.clouds.get(cloud).and_then(|binding| binding.watched_until);
     let Some((client, until)) = state.desired.clients.get(cloud).zip(until) else {

@@ -1,6 +1,6 @@
-//! The planner: pure functions from a world and the time to what should happen next.
+//! The planner: pure functions from a run's state and the time to what should happen next.
 //!
-//! [`decide`] returns changes to the books, and is repeated until it has none. [`schedule`] then
+//! [`decide`] returns changes to the state, and is repeated until it has none. [`schedule`] then
 //! returns the calls whose inputs are ready. Neither remembers anything, so a plan made after a
 //! crash is as good as the one before it.
 
@@ -45,7 +45,8 @@ pub use step::{Batch, NodeAction, Operation, Schedule, Step};
 pub use task::{Task, check_deletable};
 pub use view::{NodeView, PartPhase, View};
 
-/// Nodes come first: a record is condemned only once it is clear that no successor needs it.
+/// The next decisions. Nodes come before records, so that a record is marked for deletion only once
+/// it is clear that no successor needs it.
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
     if let Some(decision) = standalone::decide(view).or_else(|| limits::decide(view)) {
@@ -72,7 +73,7 @@ pub fn schedule(state: &RunState, now: Timestamp) -> Schedule {
     schedule
 }
 
-/// Deletes come first, so that they get the first of a scarce allowance of calls.
+/// The calls to make now. Deletes come first, so that they have priority under a rate limit.
 fn schedule_in(view: &View) -> Schedule {
     let (state, now) = (view.state, view.now);
     let mut schedule = Schedule { alarm: alarm(view), ..Schedule::default() };
@@ -85,7 +86,7 @@ fn schedule_in(view: &View) -> Schedule {
         health::schedule(view, &mut schedule);
         limits::schedule_samples(view, &mut schedule);
     }
-    // A rollback lowers the rate, and would otherwise leave ends that come too soon.
+    // This includes a rollback, which lowers the hourly cost and so makes the ends too early.
     if state.manages_nodes() {
         renewal::schedule(view, &mut schedule);
     }
@@ -97,7 +98,7 @@ fn schedule_in(view: &View) -> Schedule {
     schedule
 }
 
-/// Only the calls that take a first look at each cloud.
+/// Schedules only the calls that refresh each cloud.
 pub fn refresh(state: &RunState, now: Timestamp) -> Schedule {
     let mut schedule = Schedule::default();
     listing::schedule_refresh(state, now, &mut schedule);
@@ -105,7 +106,7 @@ pub fn refresh(state: &RunState, now: Timestamp) -> Schedule {
     schedule
 }
 
-/// Only the health checks, for a command that changes nothing.
+/// Schedules only the health checks, for a command that changes nothing.
 pub fn checks(state: &RunState, now: Timestamp) -> Schedule {
     let mut schedule = Schedule::default();
     health::schedule(&View::new(state, now), &mut schedule);

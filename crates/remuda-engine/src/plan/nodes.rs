@@ -1,4 +1,4 @@
-//! Which nodes there should be: admissions, readiness, failures and retirements.
+//! Decisions about nodes: which to create, start, mark ready or terminate.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,8 @@ use super::{
 };
 use crate::model::{Mode, NodePhase};
 
-/// Failures come first, since they change where the next node may come from and who may start.
+/// The next decisions about nodes. Failures come first, since they change where the next node may
+/// come from and which nodes may start.
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
     let nodes = view.due().rows();
@@ -44,7 +45,7 @@ fn decide_node(view: &View, slot: &Slot, node: &Node) -> Option<Decision> {
     Some(disruption::remove(view, slot, node, cause))
 }
 
-/// For a node that has been ready, and so may hold work.
+/// Decides about a node that has been ready, and so may hold work.
 fn decide_ready_node(view: &View, node: &NodeView) -> Option<Decision> {
     if let Some(removal) = disruption::decide(view, node) {
         return Some(removal);
@@ -78,8 +79,8 @@ fn decide_ready_node(view: &View, node: &NodeView) -> Option<Decision> {
     Some(Decision::GiveUpRepair(node.slot.clone(), reason.or(launch::overdue(view, node))?))
 }
 
-/// Whether all that a ready node waits for is a shared part to grow for nodes that are not ready.
-/// Should it not grow, they fail and this one is whole again.
+/// Whether a ready node only waits for a shared part to grow for nodes that are not ready. If it
+/// does not grow, those nodes fail and this one is complete again.
 fn only_lacks_room_for_others(view: &View, node: &NodeView) -> bool {
     let is_growing = |part: &Part| {
         part.counts_nodes() && matches!(node.part_phase(part), PartPhase::NeedsUpdate(..))
@@ -132,10 +133,10 @@ pub fn is_unfinished(view: &View, node: &NodeView) -> bool {
     }
 }
 
-/// Starts the nodes that nothing holds back, and calls ready those that have passed.
+/// Starts the nodes that nothing blocks, and marks ready those that have passed their checks.
 fn advance(view: &View) -> Vec<Decision> {
     let state = view.state;
-    // For each pool, its nodes that are ready or wait only for the rest.
+    // Per `all_or_nothing` pool, how many nodes are ready or wait only for the rest.
     let mut passed: BTreeMap<&str, usize> = BTreeMap::new();
     let mut unfinished = Vec::new();
     for node in view.due().nodes().filter(|node| view.is_refreshed(&node.config.cloud)) {
@@ -188,7 +189,8 @@ fn advance(view: &View) -> Vec<Decision> {
     decisions
 }
 
-/// A node needs the quota, the address and the volumes of a machine that had its slot before it.
+/// Whether a node must wait for its slot's previous machine, whose quota, address and volumes it
+/// needs.
 fn awaits_predecessor(view: &View, node: &NodeView) -> bool {
     let failures =
         Slot { failure: 1, ..node.slot.regular() }..Slot::new(&node.slot.pool, node.slot.index + 1);

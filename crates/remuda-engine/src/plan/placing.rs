@@ -12,13 +12,13 @@ use super::{Decision, View};
 use crate::market::{Candidate, CandidateRef};
 use crate::model::{DesiredPool, RunState};
 
-/// What can be done for one pool now.
+/// The candidates assigned to one pool's empty slots.
 #[derive(Default)]
 pub struct PoolPlacement {
     chosen: Vec<(Slot, Candidate)>,
     /// The slots for which nothing is left to try.
     unfilled: BTreeSet<Slot>,
-    /// Why candidates that are open could not be taken.
+    /// Why the remaining candidates could not be used.
     pub obstacle: Option<String>,
 }
 
@@ -43,7 +43,7 @@ struct Vacancy<'w> {
 }
 
 impl<'w> Placing<'w> {
-    /// One that has filled no slot.
+    /// A placing that has assigned no slot.
     pub fn of_nothing(view: &'w View<'w>) -> Self {
         Self { view, pools: BTreeMap::new() }
     }
@@ -148,7 +148,7 @@ impl<'w> Placing<'w> {
         constraints
     }
 
-    /// Whether anything that may still be tried could serve a slot, going by its volumes.
+    /// Whether any remaining candidate satisfies the constraints of a slot's volumes.
     pub fn has_candidate_for(&self, slot: &Slot, pool: &DesiredPool) -> bool {
         let mut constraints = self.constraints(pool, std::slice::from_ref(slot));
         constraints.retain(|constraint| !matches!(constraint, TopologyConstraint::Peers { .. }));
@@ -174,7 +174,7 @@ impl<'w> Placing<'w> {
                 || (is_exhausted && self.wait(name).is_none() && !is_waiting(state, name)))
     }
 
-    /// For a pool with nothing left to try: the start of a pause, if one is allowed and could help.
+    /// Pauses a pool that has nothing left to try, if the run may wait and waiting could help.
     fn wait(&self, name: &str) -> Option<Decision> {
         let state = self.view.state;
         let until = state.run.waits_until.filter(|until| self.view.now < *until)?;
@@ -184,7 +184,7 @@ impl<'w> Placing<'w> {
         could_help.then(|| Decision::WaitForCapacity(name.to_owned(), until))
     }
 
-    /// Whether a slot has come to a candidate whose catalogue is not in, past one that it cannot take.
+    /// Whether a slot was assigned a pending candidate, having skipped those that it cannot use.
     pub fn has_reached_pending(&self, name: &str) -> bool {
         self.pools.get(name).is_some_and(|it| it.chosen.iter().any(|(_, it)| it.is_pending))
     }
@@ -213,8 +213,9 @@ impl<'w> Placing<'w> {
 }
 
 impl BudgetHeadroom {
-    /// The first candidate that leaves enough for the other slots, or else the cheapest that fits.
-    /// `extras` is what the nodes' disks and addresses add, for each ask.
+    /// Picks and pays for the first candidate that leaves enough for the other slots, or else the
+    /// cheapest that fits. `extras` is what the nodes' disks and addresses add, per placement
+    /// option.
     fn pay<'c>(
         &mut self,
         candidates: impl Iterator<Item = &'c Candidate> + Clone,
@@ -248,11 +249,11 @@ impl BudgetHeadroom {
     }
 }
 
-/// What holds a slot to a place.
+/// What restricts a slot's node to a cloud or a zone.
 enum TopologyConstraint<'w> {
     /// A volume with data: the node has to be on its cloud.
     Data(&'w Record),
-    /// Any volume that the node takes up if it is on that cloud: then it has to be in its zone.
+    /// A volume that the node uses if it is on that cloud. The node then has to be in its zone.
     Volume(&'w Record),
     Peers {
         cloud: &'w str,
@@ -299,7 +300,7 @@ impl TopologyConstraint<'_> {
     }
 }
 
-/// The volumes that the next node in a slot takes up, oldest first.
+/// The kept or spared volumes that the next node in a slot uses, oldest first.
 pub fn persistent_volumes<'w>(view: &View<'w>, slot: &Slot, pool: &DesiredPool) -> Vec<&'w Record> {
     let is_in_pool = |name: &str| pool.spec.volumes.iter().any(|volume| volume.name == name);
     let is_lasting = |it: &&Record| {
@@ -311,8 +312,8 @@ pub fn persistent_volumes<'w>(view: &View<'w>, slot: &Slot, pool: &DesiredPool) 
     view.records_in(&slot.regular()).map(|(_, record)| record).filter(is_lasting).collect()
 }
 
-/// The volumes that hold a slot's node to their cloud: those with work on them. Where that is more
-/// than one cloud, `from` chooses.
+/// The volumes that pin a slot's node to their cloud: those with work on them. If they are on
+/// several clouds, those in `from` win.
 pub fn pinning_volumes<'w>(volumes: &[&'w Record], pool: &DesiredPool) -> Vec<&'w Record> {
     let used = volumes.iter().copied().filter(|disk| !disk.is_blank && !disk.is_superseded);
     let is_in_from =
@@ -321,12 +322,12 @@ pub fn pinning_volumes<'w>(volumes: &[&'w Record], pool: &DesiredPool) -> Vec<&'
     if chosen.is_empty() { others } else { chosen }
 }
 
-/// For one of the slots.
+/// The least hourly cost of filling one of a vacancy's slots.
 fn least(view: &View, Vacancy { name, pool, slots }: &Vacancy) -> Money {
     view.least_cost(pool, view.state.open_candidates(name, pool), slots.iter().take(1).cloned())
 }
 
-/// Whether a pool cannot choose until a catalogue has come.
+/// Whether a pool cannot choose a candidate until a catalogue is fetched.
 pub fn awaits_offers(state: &RunState, name: &str, pool: &DesiredPool) -> bool {
     state.open_candidates(name, pool).next().is_some_and(|next| next.is_pending)
 }
@@ -343,7 +344,7 @@ fn is_given_up(state: &RunState, slot: &Slot) -> bool {
     state.attempts.slot(slot).is_some_and(|attempts| attempts.given_up.is_some())
 }
 
-/// An empty slot that the goal has is always due.
+/// A pool's wanted slots without a node. Such slots are always due, so the agenda has them all.
 fn empty_slots(view: &View, name: &str) -> impl Iterator<Item = Slot> {
     let own = view.due().slots().iter().filter(move |slot| slot.pool == name);
     own.filter(|slot| !view.state.stored.nodes.contains_key(slot) && view.state.wants(slot))

@@ -1,5 +1,5 @@
-//! Stopping and starting ready nodes. A machine that is stopped, by whomever, stays so until the
-//! user asks for it.
+//! Stopping and starting ready nodes. A stopped machine stays stopped until the user starts it,
+//! whoever stopped it.
 
 use remuda_core::Timestamp;
 use remuda_core::driver::{ErrorKind, Feature, Part, Power, Status, Stopping};
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::model::{NodePhase, OPERATION_TIMEOUT};
 
-/// A start that is accepted this often, and falls back each time, will not work.
+/// A start is given up after it was accepted this often, and the machine stopped again each time.
 const MOST_STARTS: u32 = 3;
 
 pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
@@ -83,7 +83,8 @@ fn is_replaced(view: &View, node: &NodeView) -> bool {
     disruption::replacement(view, node).is_some()
 }
 
-/// A machine that has only been powered off may still be billed, where our own stop ends that.
+/// Whether a machine is stopped as our own stop would leave it. One that was only powered off may
+/// still be billed.
 fn is_stopped_enough(node: &NodeView) -> bool {
     node.resource(&node.config.machine).is_some_and(|machine| {
         machine.status == Status::Stopped
@@ -95,7 +96,8 @@ fn is_stopped_as_asked(node: &NodeView) -> bool {
     node.phase() == NodePhase::Stopped(StopCause::Request) && is_stopped_enough(node)
 }
 
-/// A listing from before the call may show a machine stopped that an earlier start has woken.
+/// Whether the machine was listed after the stop was accepted. An older listing may show it stopped
+/// although an earlier start has taken effect since.
 fn has_been_asked(node: &NodeView) -> bool {
     let asked = node.attempt().and_then(|attempt| attempt.first_accepted);
     asked.is_some() && node.last_listed() >= asked
@@ -148,7 +150,7 @@ fn lacks_a_volume(node: &NodeView) -> bool {
     })
 }
 
-/// The parts to see to before such a node is started: its volumes, and then its machine's attributes.
+/// The parts to change before a node is started: its volumes, and then its machine's attributes.
 pub fn unprepared<'v>(node: &NodeView<'v>) -> Vec<&'v std::sync::Arc<Part>> {
     let volumes = node.parts().filter(|part| Part::volume_in(&part.name).is_some());
     let mut parts: Vec<_> = volumes
@@ -162,8 +164,8 @@ pub fn unprepared<'v>(node: &NodeView<'v>) -> Vec<&'v std::sync::Arc<Part>> {
     parts
 }
 
-/// Whether this run has a stop or a start of the node to see through. A start costs money, so a
-/// run that buys nothing leaves an unfinished one alone.
+/// Whether this run has a stop or a start of the node to finish. A start costs money, so a run that
+/// buys nothing leaves an unfinished one alone.
 pub fn is_changing_power(view: &View, node: &NodeView) -> bool {
     match node.phase() {
         NodePhase::Stopping(_) => true,

@@ -8,11 +8,12 @@ use remuda_core::state::Quarantine;
 
 use super::{Cause, Decision, NodeView, View};
 
-/// A reservation is a testbed's, and hard to get again. Anything else is billed by the hour.
+/// How long a quarantine lasts on a reservation, which is a testbed's and hard to get again.
+/// Anything else is billed by the hour.
 const KEEP_RESERVED: Duration = Duration::from_secs(6 * 24 * 60 * 60);
 const KEEP_BILLED: Duration = Duration::from_secs(60 * 60);
 
-/// `None` if the node is simply to be retired.
+/// Quarantines a failed node. `None` if it is to be terminated instead.
 pub fn instead_of_terminating(
     view: &View,
     node: &NodeView,
@@ -51,7 +52,7 @@ pub fn instead_of_terminating(
     Some(Decision::Quarantine(node.slot.clone(), quarantine, own))
 }
 
-/// Why a node that was set aside has to go now, if it has to.
+/// Why a quarantined node has to be terminated now, if it has to.
 pub fn end_of_quarantine(view: &View, quarantine: &Quarantine) -> Option<Cause> {
     if view.state.desired.aim().is_down() {
         Some(Cause::Unwanted("the fleet is going down"))

@@ -26,8 +26,9 @@ impl<'w> View<'w> {
         self.existing().filter_map(|it| Some((it, self.state.stored.machine_meter(it)?.price)))
     }
 
-    /// Of all that may exist: what is in doubt or being deleted, and stopped machines, which anybody
-    /// may start. A machine's disks and addresses count from its request.
+    /// The hourly cost of all that may exist: including what is in doubt or being deleted, and
+    /// stopped machines, which anybody may start. A machine's disks and addresses count from its
+    /// request.
     fn burn_rate(&self) -> Option<Money> {
         let bought = self.nodes().filter(|node| node.machine().is_some());
         let to_come = bought.map(|node| self.extras_to_come(node.slot, node.config.shape));
@@ -44,8 +45,8 @@ impl<'w> View<'w> {
             .chain([Some(self.existing().map(Record::extras_rate).sum())])
     }
 
-    /// What `budget.hourly` counts for a record's disks and addresses. A disk that is made ahead of
-    /// its machine counts as it was planned, or a dearer one would be made and withdrawn for ever.
+    /// What `budget.hourly` counts for a record's disks and addresses. A disk created before its
+    /// machine counts at its planned price, or a dearer one would be created and deleted for ever.
     pub fn budgeted_extras(&self, record: &Record) -> Money {
         let rate = record.extras_rate();
         let lacks_machine =
@@ -72,7 +73,8 @@ impl<'w> View<'w> {
         })
     }
 
-    /// What those add to the hourly cost in a slot, beyond what is there already or passes to it.
+    /// What a shape's disks and addresses add to the hourly cost in a slot, beyond those that the
+    /// slot already has or inherits.
     pub fn extras_to_come(&self, slot: &Slot, shape: ShapeId) -> Money {
         let planned: Money = self.planned_extras(shape).filter_map(|(_, quote)| quote.price).sum();
         if planned == Money::ZERO {
@@ -134,13 +136,13 @@ impl<'w> View<'w> {
         clouds
     }
 
-    /// When `budget.total` runs out at the present rate, which is now if it has. `None` if the fleet
-    /// has none, is not up, or costs nothing. It stays the same for as long as the rate does.
+    /// When `budget.total` runs out at the present rate, which is now if it has. `None` if the
+    /// fleet has none, is not up, or costs nothing. It stays the same while the rate does.
     pub fn total_runs_out(&self) -> Option<Timestamp> {
         self.spend_reaches(self.state.desired.goal.fleet.budget.total?)
     }
 
-    /// The same for any amount.
+    /// When the spend reaches `amount` at the present rate.
     pub(super) fn spend_reaches(&self, amount: Money) -> Option<Timestamp> {
         let stored = &self.state.stored;
         stored.term()?;
@@ -151,7 +153,7 @@ impl<'w> View<'w> {
         left.map(|left| self.now + left).or_else(|| is_reached().then_some(self.now))
     }
 
-    /// Once every node has its machine, and what is unwanted has gone.
+    /// The hourly cost once every node has its machine, and what is unwanted has gone.
     pub fn steady_rate(&self) -> Option<Money> {
         *self.steady_rate.get_or_init(|| {
             let bought = self.machines().filter(|(record, _)| !record.to_delete);
@@ -196,7 +198,7 @@ pub enum Allowance {
 }
 
 impl Allowance {
-    /// Whether a node's machine may be bought. If so, it is taken off what is left.
+    /// Whether a node's machine may be bought. If so, its price is deducted from the allowance.
     pub fn take(&mut self, view: &View, node: &NodeView) -> bool {
         match (self, node.config.price()) {
             _ if node.awaits_price() => false,

@@ -1,4 +1,4 @@
-//! Which records to condemn, give up on, or forget.
+//! A record's phase, and whether to mark it for deletion, spare it, give up on it or forget it.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use crate::model::{OPERATION_TIMEOUT, Observation, RecordPhase};
 pub fn phase(view: &View, record: &Record, observation: Option<&Observation>) -> RecordPhase {
     let state = view.state;
     let unanswered = record.id.is_none().then(|| state.stored.intents.get(&record.token)).flatten();
-    // Should this be wrong, the token is still stored, and what turns up with it is deleted.
+    // If this is wrong, the token is still stored, and a resource that appears with it is deleted.
     let is_over = |intent: &Intent| {
         intent.sending.is_none()
             && state.unsettled_until(intent).is_none()
@@ -40,7 +40,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
     for node in view.due().nodes() {
         needed.extend(node.parts().filter_map(|part| node.record(part)));
     }
-    // An outdated node's blueprint is only a guess at the one that it was made from.
+    // A drifted node's blueprint is only a guess at the one that it was made from.
     let mut shared_with_drifted = BTreeSet::new();
     for (slot, node) in view.due().rows() {
         if let Some(quarantine) = &node.quarantine {
@@ -68,7 +68,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
     };
     let decide_one = |(id, record, observation): ObservedRecord| {
         let decision = match phase(view, record, observation) {
-            // No blueprint tells what is needed on a cloud without a driver, so only a teardown does.
+            // Without a driver no blueprint says what is needed, so only a teardown deletes.
             _ if state.desired.unopened.contains_key(&record.key.cloud) => {
                 let is_due =
                     state.manages_nodes() && state.desired.aim().is_down() && !record.to_delete;
@@ -101,7 +101,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
     view.due().records().filter_map(decide_one).chain(unexplained_doubts(view)).collect()
 }
 
-/// Whether a shared record serves a node, due or not. Mostly the first that is looked at will do.
+/// Whether any node uses a shared record, due or not. Usually the first node checked does.
 fn is_used_by_any(view: &View, id: RecordId, Record { key, .. }: &Record) -> bool {
     let mut pools = view.state.desired.pools.iter().filter(|(name, pool)| {
         key.place.pool().is_none_or(|it| it == *name)
@@ -171,7 +171,7 @@ fn unexplained_doubts(view: &View) -> impl Iterator<Item = Decision> {
     last.map(|(token, _, until)| Decision::ExplainDoubt(token, until)).into_iter()
 }
 
-/// Why a condemned resource must not or cannot be deleted.
+/// Why a resource that is marked for deletion must not or cannot be deleted.
 fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
     let state = view.state;
     let observation = state
@@ -204,7 +204,8 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
         .then(|| format!("it is attached to {user}, which is not ours"))
 }
 
-/// A copy of a machine shares its firewall and its tags, and no waiting will free those.
+/// An orphaned machine that probably blocks a delete. A copy of a machine shares its firewall and
+/// its tags, and waiting will not free those.
 fn orphan_in_the_way<'v>(
     view: &'v View,
     record: &Record,

@@ -1,5 +1,5 @@
-//! Moves the ends that the clouds enforce. Timers follow the limits. A lease is prolonged under a
-//! node that is wanted or kept for debugging, and never lasts past a limit.
+//! Schedules changes to the end times that clouds enforce. Timers follow the limits. A lease is
+//! extended while a wanted or quarantined node uses it, but never past a limit.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ use crate::model::EndChanges;
 /// The search for the latest end that a cloud allows stops when it is this close.
 const CLOSE_ENOUGH: Duration = Duration::from_secs(60 * 60);
 
-/// How long the nodes on a lease want it, the limits aside.
+/// The end that the nodes on a lease want, before the limits are applied.
 #[derive(Clone, Default)]
 struct WantedEnd {
     end: Timestamp,
@@ -68,7 +68,7 @@ fn move_timer(
     limit: Option<Window>,
 ) -> Option<EndChange> {
     let wanted = match (timer, limit) {
-        // The driver refuses, and so tells the user why the machine will end early.
+        // The driver refuses this, and its error tells the user why the machine will end early.
         (Timer::Fixed, _) => {
             let expiry = view.state.expiry().unwrap_or(Resource::NEVER);
             (expiry - end? >= Resource::END_PRECISION).then_some(expiry)
@@ -99,12 +99,12 @@ fn move_lease(
     Some(EndChange::MoveTo(next_end(end_changes, ends_at, allowed, wanted.kept_for.is_some())?))
 }
 
-/// The end of the fleet's `ttl` when a resource was asked for.
+/// The end of the fleet's `ttl` as it was when a resource was requested.
 fn first_expiry(view: &View, record: &Record) -> Option<Timestamp> {
     view.state.stored.intents.get(&record.token)?.expires
 }
 
-/// The end of the `ttl`, if the user has put that off since the lease was made.
+/// The end of the `ttl`, if the user has extended it since the lease was made.
 fn longer_ttl(view: &View, lease: &Record) -> Option<Timestamp> {
     view.state.expiry().filter(|expiry| {
         view.state.desired.goal.until.is_some()
@@ -131,7 +131,7 @@ fn wanted_ends(view: &View) -> BTreeMap<RecordId, WantedEnd> {
                 Length::For(length) => Some(lease.starts_at.unwrap_or(record.since) + *length),
                 Length::Until(when, zone) => when.resolve(record.since, zone),
             });
-            // A renewal that is under way keeps its aim, although time passes.
+            // A renewal that is under way keeps the end that it first requested.
             let renewed = began.filter(|_| part.renewal.is_some()).or(renewed);
             wanted_ends
                 .extend(renewed.max(uncut).map(|end| (id, WantedEnd { end, kept_for: None })));
@@ -156,7 +156,8 @@ fn wanted_ends(view: &View) -> BTreeMap<RecordId, WantedEnd> {
     wanted_ends
 }
 
-/// All of it first; after a refusal, halfway between what was granted and what was refused.
+/// The next end to request: the wanted one first, and after a refusal, halfway between the granted
+/// end and the refused one.
 fn next_end(
     end_changes: &EndChanges,
     ends_at: Timestamp,

@@ -1,6 +1,6 @@
-//! The course of a pool's replacements: a few at a time, and none after the first that fails.
+//! Rolls out a pool's replacements: a few at a time, and none after the first that fails.
 //!
-//! Which nodes are replaced, how many at once and which machine goes first is for [`disruption`].
+//! [`disruption`] decides which nodes are replaced, how many at once, and which are deleted first.
 
 use remuda_core::driver::Status;
 use remuda_core::spec::Slot;
@@ -39,7 +39,7 @@ fn going<'v>(view: &'v View, name: &str, pool: &DesiredPool) -> Vec<NodeView<'v>
     waiting.filter(|node| disruption::replacement(view, node).is_some()).collect()
 }
 
-/// What becomes of a replacement in its surge slot, whatever its own launch does.
+/// Promotes, resumes or withdraws a replacement in its surge slot, however its launch is going.
 pub fn decide_surge(view: &View, surge: &NodeView) -> Option<Decision> {
     let (state, slot) = (view.state, surge.slot.regular());
     let Some((slot, old)) = state.stored.nodes.get_key_value(&slot) else {
@@ -49,7 +49,7 @@ pub fn decide_surge(view: &View, surge: &NodeView) -> Option<Decision> {
     let has_failed = state.attempts.rollout(&slot.pool).is_some_and(|it| it.has_failed);
     let is_wanted = match state.attempts.replacement(slot) {
         Some(_) => !(has_failed && (surge.pool.spec.all_or_nothing || surge.machine().is_none())),
-        // An earlier run has left it.
+        // An earlier run left this replacement unfinished.
         None => match view.node(slot, old).and_then(|old| disruption::replacement(view, &old)) {
             Some(reason) => {
                 let resumed = Replacement { reason, deletes_first: None, is_old_removed: false };
@@ -113,7 +113,7 @@ fn advance(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Ve
     decisions
 }
 
-/// Whether a replacement is ready, or as near to that as it gets without its predecessor's parts.
+/// Whether a replacement is ready, or lacks only the parts that its predecessor still has.
 pub fn can_take_over(new: &NodeView) -> bool {
     let is_done = |part| matches!(new.part_phase(part), PartPhase::Usable(_) | PartPhase::Blocked);
     match new.slot.is_surge && new.parts().any(|part| new.is_withheld(part)) {
@@ -141,7 +141,7 @@ fn begin(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Vec<
     let room = disruption::most_at_once(view, name, pool, &going)
         .saturating_sub(rollout.map_or(0, |it| it.active.len()));
     let mut decisions = Vec::new();
-    // On a cloud that cannot be asked, the old machine could not be given back.
+    // On a cloud that cannot be reached, the old machine could not be deleted.
     for node in going.iter().filter(|node| view.is_refreshed(&node.config.cloud)).take(room) {
         let Some(reason) = disruption::replacement(view, node) else { continue };
         if !state.is_preview && !placing.has_candidate_for(node.slot, pool) {

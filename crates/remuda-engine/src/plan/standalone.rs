@@ -1,4 +1,5 @@
-//! One resource that no node needs, such as a lease of its own. It is wanted only once it works.
+//! Creates a standalone resource: one that no node needs, such as a lease. It is deleted again
+//! unless it comes to work.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,11 +16,11 @@ use crate::model::{Mode, OPERATION_TIMEOUT, StandaloneResource, describe};
 /// A reservation that starts later than this is not waited for.
 const SOON: Duration = Duration::from_secs(120);
 
-/// Where an errand stands.
+/// The progress of a standalone resource.
 enum Progress {
     Absent,
     Requested,
-    /// It should be active by now, and is given until then.
+    /// It is not active yet, and has until this deadline.
     Provisioning(Timestamp),
     Done,
     Failed(CloudError),

@@ -21,7 +21,7 @@ pub struct Step {
 pub enum Operation {
     SignIn,
     Catalogue,
-    /// Ask what GPUs a shape's named type has.
+    /// Look up the GPUs of a shape's named type.
     Describe(ShapeId),
     List(&'static str),
     Create(Batch),
@@ -51,15 +51,15 @@ pub enum Operation {
 /// What a call about one node is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeAction {
-    /// Whether it has become ready.
+    /// Check whether the node has become ready.
     Probe,
-    /// Whether an update's steps have passed.
+    /// Check whether an update's steps have passed.
     Steps,
-    /// Whether it still is ready.
+    /// Check whether the node is still healthy.
     Health,
     Update,
     Power(Power),
-    /// How long it has been idle.
+    /// Ask how long the node has been idle.
     SampleIdle,
 }
 
@@ -76,7 +76,7 @@ impl Operation {
     }
 }
 
-/// Like parts that one request creates.
+/// Identical parts that one request creates.
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub part: Arc<Part>,
@@ -99,10 +99,10 @@ impl PartialEq for Batch {
 #[derive(Debug, Default, PartialEq)]
 pub struct Schedule {
     pub steps: Vec<Step>,
-    /// When to plan again if no answer comes first. With no steps, no calls in flight and no
-    /// such time, the run is over.
+    /// When to plan again if no response comes first. With no steps, no calls in flight and no such
+    /// time, the run is over.
     pub wake: Option<Timestamp>,
-    /// When a limit calls for planning again, should the run last that long.
+    /// When a limit needs a new plan, if the run lasts that long.
     pub alarm: Option<Timestamp>,
 }
 

@@ -28,7 +28,7 @@ pub enum Task {
 }
 
 impl Task {
-    /// Looks up its names, and refuses what the ledger alone shows to be impossible.
+    /// Resolves the task's names, and refuses what the ledger alone shows to be impossible.
     pub(crate) fn run_kind(&self, state: &RunState, now: Timestamp) -> Result<RunKind, Problem> {
         let view = View::new(state, now);
         match self {

@@ -1,7 +1,7 @@
-//! Changing a ready node in place, and seeing one through its boot after a start.
+//! Updating a ready node in place, and following its boot after a start.
 //!
-//! The cloud's side comes first, such as a new volume. Then the node is handed its update, and is
-//! probed as at its first boot. Whatever fails leaves it unhealthy, with its disks.
+//! Changes in the cloud come first, such as a new volume. Then the node is sent its update, and is
+//! probed as at its first boot. Any failure leaves it unhealthy, with its disks.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::model::NodePhase;
 
-/// Such an update may never have arrived, so a healthy node does not show that it has passed.
+/// The failure of an update that may never have arrived, so that good health does not clear it.
 const CUT_SHORT: &str = "its update was cut short by a change that needs a new machine";
 
 /// What a node lacks of its pool's spec that an update would bring.
@@ -43,7 +43,7 @@ fn current<'v>(node: &NodeView<'v>) -> Option<&'v UpdateState> {
         .filter(|it| it.shape == node.config.shape && !node.config.is_drifted())
 }
 
-/// Whether this run has an update or a boot of the node to see through.
+/// Whether this run has an update or a boot of the node to finish.
 pub fn is_under_way(node: &NodeView) -> bool {
     match node.phase() {
         NodePhase::Updating => current(node).is_some(),
@@ -51,14 +51,14 @@ pub fn is_under_way(node: &NodeView) -> bool {
     }
 }
 
-/// Ends a node's update, or its boot after a start, one way or the other.
+/// Ends a node's update, or its boot after a start, with success or failure.
 pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
     let (slot, update) = (|| node.slot.clone(), current(node));
     if node.config.is_drifted() && node.node.update.as_ref().is_some_and(|it| it.failure.is_none())
     {
         return Some(Decision::FailChange(slot(), UpdateFailure::Failed(CUT_SHORT.to_owned())));
     }
-    // With no way in, there is nothing left to wait for, nor to tell by.
+    // Without access to the node, there is nothing to wait for and no way to check.
     if node.node.update.is_some() && !node.can_update() && !node.config.is_drifted() {
         return Some(Decision::EndUpdate(slot(), node.node.shape, node.node.peers));
     }
@@ -103,7 +103,7 @@ pub fn next_call(node: &NodeView) -> Option<NodeAction> {
     if attempt.awaits_secrets || (update.is_some() && attempt.accepted == 0) {
         return Some(NodeAction::Update);
     }
-    // The rest of the pool waits for the first node's steps, and its `ready` check may need them all.
+    // Check only the first node's steps: the pool waits for it, and its `ready` may need the pool.
     let is_first = update.is_some_and(|it| it.shape != node.node.shape) && node.pool.spec.count > 1;
     match node.pool.spec.ready {
         Ready::Running if update.is_none() => None,
@@ -116,7 +116,7 @@ pub fn next_call(node: &NodeView) -> Option<NodeAction> {
     }
 }
 
-/// Begins the updates that are due. A change to the file is tried on one node before the rest.
+/// Begins the updates that are due. A change to the spec is tried on one node before the rest.
 pub fn begin(view: &View) -> Vec<Decision> {
     let state = view.state;
     let (mut decisions, mut waiting) = (Vec::new(), Vec::new());

@@ -7,7 +7,7 @@ use super::listing::Waits;
 use super::{Decision, NodeView, Operation, Schedule, View};
 use crate::model::{RunKind, RunState};
 
-/// These come before any removal, so that a volume which is to be kept is known as such.
+/// Decisions about volumes. They precede any removal, so that a volume's `keep` is stored in time.
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
     let mut decisions = Vec::new();
@@ -47,7 +47,7 @@ fn is_to_be_kept(state: &RunState, record: &Record, volume: &str) -> Option<bool
 
 fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
     let (state, volume) = (view.state, disk.volume().filter(|_| !disk.to_delete)?);
-    // Only a node that stays lets go of one: the user may not think of it when they edit the rest.
+    // Only a node that stays drops a volume's `keep`: a user who edits more may overlook it.
     let is_let_go = || {
         let (slot, node) = state.stored.nodes.get_key_value(disk.key.place.slot()?)?;
         let node =
@@ -64,8 +64,8 @@ fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
     }
 }
 
-/// Whether a kept volume's node runs with its namesake on another cloud, as a ledger from before
-/// volumes held their nodes may have it.
+/// Whether a kept volume's node now uses a volume of the same name on another cloud. That occurs in
+/// ledgers from before volumes pinned their nodes to a cloud.
 fn is_left_behind(view: &View, disk: &Record) -> bool {
     let (state, Key { place, cloud, part }) = (view.state, &disk.key);
     let is_in_use_elsewhere = |slot| {
@@ -126,8 +126,8 @@ pub fn is_in_use(view: &View, id: RecordId) -> bool {
     disk.key.place.slot().is_some_and(has_it) || view.is_used_in_quarantine(id)
 }
 
-/// Whether the cloud has yet to be told that a volume's `keep` has changed, or its name. One that
-/// came with its machine needs none while its position in `volumes` tells it to a new ledger.
+/// Whether a volume's mark lacks a change to its `keep` or its name. One that came with its machine
+/// needs no name in the mark while its position in `volumes` identifies it to a new ledger.
 pub fn is_marked_wrongly(state: &RunState, record: &Record, resource: &Resource) -> bool {
     let Some((volume, mark)) = record.volume().zip(resource.mark.as_ref()) else { return false };
     let has_moved = || {
@@ -149,7 +149,7 @@ pub fn are_disks_listed(view: &View, machine: &Record) -> bool {
     listing.and_then(|it| it.last).is_none_or(|(started, _)| started >= view.settled_at(machine))
 }
 
-/// What keeps a machine from being deleted, since a volume that is to be kept would go with it.
+/// What blocks a machine's delete, because a volume that is to be kept would go with it.
 pub enum DeleteBlocker {
     Unlisted(&'static str),
     Unmarked(RecordId),

@@ -34,7 +34,8 @@ impl Default for Cost {
 }
 
 impl Cost {
-    /// Only a cloud that may know a price which is not on record is called. Returns warnings.
+    /// Adds a fleet's spend, and returns warnings. It calls a cloud only for a price that is not
+    /// stored.
     pub async fn add(&mut self, fleet: &str, state: &FleetState, runtime: &Runtime) -> Vec<String> {
         let (connector, now) = (&*runtime.connector, runtime.clock.now());
         let state = &mut state.clone();

@@ -35,7 +35,7 @@ pub struct LeaseStatus {
 }
 
 impl LeaseStatus {
-    /// `books` are those of the fleet that the lease's mark names.
+    /// The status of a lease. `books` is the state of the fleet that the lease's mark names.
     pub fn of(cloud: &str, lease: &Lease, books: &FleetState) -> Self {
         let Resource { id, mark, starts_at, ends_at, .. } = &lease.resource;
         Self {
@@ -52,7 +52,7 @@ impl LeaseStatus {
         }
     }
 
-    /// What a list is sorted by.
+    /// The key that lists of leases are sorted by.
     pub fn order(&self) -> impl Ord + use<> {
         (self.starts_at, self.name.clone())
     }

@@ -1,6 +1,6 @@
-//! Questions about many fleets or clouds at once. They change nothing.
+//! Read-only queries across many fleets or clouds.
 //!
-//! As in `outcome`, the serialised forms are what the commands print and the API gives.
+//! As in `report`, the serialised forms are what the commands print and the API returns.
 
 mod cost;
 mod leases;

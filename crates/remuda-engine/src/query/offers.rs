@@ -12,7 +12,7 @@ use crate::execute::{Freshness, Runtime, catalogue_of};
 use crate::market::Rules;
 use crate::report::Time;
 
-/// The catalogues that could be had, and why the others could not.
+/// The catalogues that were fetched, and why the others were not.
 #[derive(Default)]
 pub struct Market {
     pub catalogues: BTreeMap<String, Catalogue>,
@@ -51,7 +51,7 @@ pub enum OfferSource {
 }
 
 impl Market {
-    /// Asks all clouds at once.
+    /// Fetches all clouds' catalogues at once.
     pub async fn fetch(
         clouds: &BTreeMap<String, Cloud>,
         runtime: &Runtime,
@@ -76,7 +76,7 @@ impl Market {
         gaps.chain(self.errors.iter().map(failure)).collect()
     }
 
-    /// Those that the rules allow, cheapest first.
+    /// The offers that the rules allow, cheapest first.
     pub fn offers(&self, rules: Rules) -> Offers {
         let Needs { gpu, cpus, memory } = rules.needs;
         let is_narrowed = gpu.is_some() || cpus.is_some() || memory.is_some();
@@ -118,8 +118,8 @@ impl OfferRow {
         }
     }
 
-    /// The same for rows that differ only in their zone. An unknown price sorts last, and the
-    /// smallest machine first among those of one price.
+    /// A sort key that is equal for rows that differ only in their zone. An unknown price sorts
+    /// last, and the smallest machine first among those of one price.
     pub fn likeness(&self) -> impl Ord {
         let price = self.hourly_price;
         let gpus = self.gpus.as_ref().map_or(0, |gpus| gpus.count);

@@ -17,7 +17,7 @@ use crate::report::json::unreachable;
 
 #[derive(Default)]
 pub struct Search {
-    /// By owner, and then by fleet.
+    /// The orphans, sorted by owner and then by fleet.
     pub found: Vec<Orphan>,
     pub unreachable: Vec<(String, CloudError)>,
 }
@@ -45,8 +45,8 @@ pub struct OrphanRow {
 }
 
 impl Search {
-    /// `fleets` has the state of every fleet in the ledger. Where two clouds are one account, an
-    /// orphan belongs to the one that its pool names in `file`.
+    /// Searches all clouds at once. `fleets` has the state of every fleet in the ledger. If two
+    /// clouds are one account, an orphan belongs to the one that its pool names in `file`.
     pub async fn run(
         clouds: &BTreeMap<String, Cloud>,
         fleets: &BTreeMap<String, FleetState>,
@@ -101,7 +101,7 @@ fn is_named(file: Option<&Fleet>, orphan: &Orphan) -> bool {
     pools.flat_map(|(_, pool)| &pool.from).any(|placement| placement.cloud == orphan.cloud)
 }
 
-/// `fleets` has the state of every fleet in the ledger.
+/// The orphans on one cloud. `fleets` has the state of every fleet in the ledger.
 pub async fn find_orphans(
     cloud: &str,
     driver: &dyn Driver,
@@ -117,7 +117,7 @@ pub async fn find_orphans(
 
     let records = || fleets.values().flat_map(|state| state.records.values());
     let held_ids: BTreeSet<_> = records().filter_map(|record| record.id.as_deref()).collect();
-    // Tokens that still stand for something: a request with no id yet, or a machine's by-products.
+    // Tokens that explain a resource: of a request with no id yet, or of implicit children.
     let mut held_tokens = BTreeSet::new();
     for record in records() {
         held_tokens.extend(record.id.is_none().then_some((record.token, record.kind.as_str())));

@@ -59,7 +59,8 @@ pub struct Spend {
     pub cost: Option<Money>,
 }
 
-/// Where no price was recorded, today's stands in: the user's, or that of `catalogues`.
+/// A fleet's estimated spend. Where no price was stored, today's is used: the user's, or that of
+/// `catalogues`.
 pub fn spend_of(
     fleet: &str,
     state: &FleetState,

@@ -26,7 +26,8 @@ pub struct Disk {
 
 const BOOT: &str = "boot disk";
 
-/// The disks of all that `after` has condemned and `before` had not, and those that a stop erases.
+/// The disks of all that is marked for deletion in `after` but not in `before`, and those that a
+/// stop erases.
 pub(super) fn erased(before: &RunState, after: &View) -> Vec<Disk> {
     let state = after.state;
     let is_new = |id: &RecordId| before.stored.records.get(id).is_none_or(|it| !it.to_delete);
@@ -91,7 +92,7 @@ fn has_gone_by_itself(state: &RunState, machine: &Record) -> bool {
     machine.id.as_ref().is_some_and(|id| state.stored.intents[&machine.token].lost.contains(id))
 }
 
-/// A machine's disks that have no record: those that listings show on it, and those that it must have.
+/// A machine's disks that have no record: those listed on it, and those that it must have.
 fn unrecorded(view: &View, machine: &Record) -> Vec<Disk> {
     let state = view.state;
     let volumes = state.stored.first_shape(machine).map_or(&[][..], |shape| &shape.volumes);

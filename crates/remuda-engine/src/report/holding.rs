@@ -94,7 +94,8 @@ pub(super) fn concern(state: &RunState, id: RecordId, record: &Record) -> Concer
     }
 }
 
-/// Being in use or throttled is the usual course of a teardown, until the run gives up.
+/// Why a resource's delete has failed. `Busy` and `Throttled` are normal in a teardown, and count
+/// only once the run gives up.
 fn refusal_to_delete(state: &RunState, id: RecordId) -> Option<String> {
     let observation = state.observed.observation(id)?;
     let is_fault = |it: &&CloudError| !matches!(it.kind, ErrorKind::Busy | ErrorKind::Throttled(_));
@@ -144,7 +145,7 @@ pub(super) fn holding(
     }
 }
 
-/// For a record that is kept or spared.
+/// The holding of a record that is kept or spared.
 pub(super) fn lasting(view: &View, id: RecordId, record: &Record) -> Holding {
     let state = view.state;
     let meter = record.extras().next();

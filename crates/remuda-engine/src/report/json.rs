@@ -7,7 +7,7 @@ use remuda_core::driver::{CloudError, ErrorKind};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// A moment as RFC 3339 has it, with this many digits after the second.
+/// A time that is written as in RFC 3339, with `DIGITS` fractional digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time<const DIGITS: usize = 0>(pub Timestamp);
 
@@ -39,7 +39,7 @@ impl<const DIGITS: usize> JsonSchema for Time<DIGITS> {
     }
 }
 
-/// For a field that holds an `Option<Timestamp>`.
+/// Serde functions for an `Option<Timestamp>` field.
 pub mod optional_time {
     use super::*;
 
@@ -61,7 +61,7 @@ pub struct Unreachable {
     denied: bool,
 }
 
-/// For a field that holds clouds' names and their errors.
+/// Serde functions for a field that holds clouds' names and their errors.
 pub mod unreachable {
     use super::*;
 

@@ -24,7 +24,7 @@ impl LeftOut {
         Self::list(on_record(view, view.existing().filter(|record| record.id.is_some())))
     }
 
-    /// Once the nodes have all that they need.
+    /// What the cost leaves out once the nodes have all their parts.
     pub(super) fn afterwards(view: &View) -> Vec<Self> {
         let state = view.state;
         let mut found = on_record(view, view.existing().filter(|record| !record.to_delete));

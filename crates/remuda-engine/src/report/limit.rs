@@ -40,7 +40,7 @@ impl LimitKind {
 }
 
 impl Limit {
-    /// It needs no survey.
+    /// The limit that the fleet reaches first. It needs no refresh.
     pub(super) fn first(view: &View) -> Option<Self> {
         let ends =
             [(LimitKind::Ttl, view.state.expiry()), (LimitKind::Total, view.total_runs_out())];

@@ -1,4 +1,4 @@
-//! What a world has to tell the user: before a run, after it, and at any time.
+//! Reports for the user, derived from a run's state: previews, outcomes and status.
 //!
 //! The serialised forms here are the command line's `--json` output, and so are promised.
 

@@ -14,7 +14,8 @@ use super::{Concern, FleetStatus, Holding, Shortfall, shortfall};
 use crate::model::{DesiredPool, Mode, RunState};
 use crate::plan::{View, alarm, listing};
 
-/// Keeps a loop from spinning on a limit that a failing pass cannot act on.
+/// The least time to the next alarm, so that a loop cannot spin on a limit that a pass fails to
+/// apply.
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
 
 /// In rising order of precedence.
@@ -82,7 +83,7 @@ impl Report {
             .filter_map(|(name, cloud)| Some((name, cloud.lost.as_ref()?)));
         let refusal =
             state.standalone().and_then(|standalone| state.attempts.refusals.get(&standalone.key));
-        // A command about something else, such as `stop` or `extend`, has not failed by them.
+        // Invalid pools do not fail a command about something else, such as `stop` or `extend`.
         let judges_pools = run.kind.is_request() || run.kind.is_pass();
         let faults = state.desired.faults().filter(|_| judges_pools && state.manages_nodes());
         let faults: BTreeSet<_> = faults.map(ToString::to_string).collect();
@@ -126,7 +127,7 @@ impl Report {
         }
     }
 
-    /// Of a run that had nothing to do.
+    /// The report of a run that had nothing to do.
     pub fn of_nothing(status: FleetStatus) -> Self {
         Self {
             verdict: Verdict::Done,
@@ -162,7 +163,8 @@ impl Report {
         lines.join("\n")
     }
 
-    /// A run that may buy nothing has not failed by leaving slots empty, but has if it could not look.
+    /// Adapts the report of a run that may buy nothing: empty slots are no failure, but an
+    /// unreachable cloud is.
     pub fn settle_for_what_exists(&mut self) {
         self.shortfalls.clear();
         let unseen = self.status.unreachable.iter();
@@ -181,7 +183,7 @@ impl Report {
     }
 }
 
-/// A pool of like nodes tends to fail alike, so the first few reasons say it all.
+/// The first few lines, and a count of the rest. A pool's nodes tend to fail alike.
 fn abridged(lines: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
     const SHOWN: usize = 8;
     let hidden = lines.len().checked_sub(SHOWN).filter(|hidden| *hidden > 0);
@@ -195,7 +197,7 @@ fn is_about_a_node(reason: &str, pool: &str) -> bool {
     slot.is_some_and(|(name, index)| name == pool && index.parse::<u32>().is_ok())
 }
 
-/// What has no record to show for it, yet is not known to be absent.
+/// Holdings for what has no record, but is not known to be absent.
 fn unconfirmed(view: &View) -> Vec<Holding> {
     let state = view.state;
     let holding = |cloud: &str, kind: &str, reason| Holding {

@@ -1,4 +1,4 @@
-//! What a run would do: the planner's decisions, entered in a copy of the books.
+//! What a run would do: the planner's decisions, applied to a copy of the state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -204,7 +204,7 @@ impl Preview {
         }
     }
 
-    /// For bringing down a fleet that was never up.
+    /// The preview of bringing down a fleet that was never up.
     pub fn of_nothing(fleet: String) -> Self {
         Self {
             fleet,
@@ -219,8 +219,8 @@ impl Preview {
         }
     }
 
-    /// The nodes that are replaced while they stand. One that seems lost is not among them: the
-    /// plan names none of its disks, so agreeing to it must not let them be erased.
+    /// The nodes that are replaced while their machines exist. One that seems lost is left out: the
+    /// plan names none of its disks, so confirming the plan must not let them be erased.
     pub fn replaced(&self) -> impl Iterator<Item = &str> {
         let losing: BTreeSet<_> =
             self.erased.iter().filter_map(|disk| disk.node.as_ref()).collect();
@@ -231,8 +231,8 @@ impl Preview {
         replaced.map(|node| node.name.as_str())
     }
 
-    /// Whether the user has to be asked: it changes a bill, or erases a disk by a replacement, a stop,
-    /// or a pool that has left the file, which may only have been renamed.
+    /// Whether the user has to confirm the plan: it changes a bill, or erases a disk by a
+    /// replacement, a stop, or the removal of a pool, which may only have been renamed.
     pub fn needs_confirmation(&self) -> bool {
         let may_surprise = |it: &NodeChange| {
             it.action == Action::Stop || it.reason.as_deref() == Some(POOL_REMOVED)

@@ -7,7 +7,7 @@ use remuda_core::state::PowerState;
 use super::NodeState;
 use crate::plan::{NodeView, View, addresses, disruption, health, updates, volumes};
 
-/// With the reason, or for a `ready` one what it still lacks of its pool's spec.
+/// A node's state and the reason for it. For `Ready`, the reason is how it differs from its spec.
 pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
     let (row, verdict) = (node.node, health::verdict(view, node));
     let is_healthy = verdict == Some(Health::Healthy);

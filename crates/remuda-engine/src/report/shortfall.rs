@@ -23,7 +23,7 @@ pub struct Shortfall {
     pub refusals: Vec<ErrorKind>,
 }
 
-/// Whether a node that has been ready still is, and if not, what is known of the reason.
+/// `None` if a node that has been ready still is. Otherwise the reason, if that is known.
 fn unfitness(view: &View, node: &NodeView) -> Option<Option<String>> {
     if !view.is_refreshed(&node.config.cloud) {
         return Some(None);
@@ -119,7 +119,7 @@ fn attempts(view: &View, name: &str, pool: &DesiredPool) -> Vec<String> {
     reasons
 }
 
-/// For a user's request: the ready nodes of a pool that are not as its spec says.
+/// Messages about a pool's ready nodes that a user's request has failed to replace or update.
 pub fn unchanged(view: &View, name: &str, pool: &DesiredPool) -> Vec<String> {
     let state = view.state;
     let (mut old, mut behind) = (Vec::new(), Vec::new());
@@ -157,7 +157,7 @@ pub fn unchanged(view: &View, name: &str, pool: &DesiredPool) -> Vec<String> {
     not_replaced.into_iter().chain(not_updated).collect()
 }
 
-/// What became of the nodes that a `stop` or a `start` named, if not what it asked for.
+/// Messages about the nodes that a `stop` or a `start` named, and failed to stop or start.
 pub fn of_power_change(view: &View) -> Vec<String> {
     let kind = &view.state.run.kind;
     let (RunKind::Stop(slots) | RunKind::Start(slots)) = kind else { return Vec::new() };

@@ -1,4 +1,4 @@
-//! Why a goal should not be taken up at all, so that nothing is bought for it.
+//! Refuses a goal that is known to fail, before anything is bought for it.
 
 use remuda_core::Timestamp;
 use remuda_core::market::Money;
@@ -10,7 +10,8 @@ use crate::market::{CatalogueState, PlacementOption, why_nothing};
 use crate::model::{DesiredPool, RunState};
 use crate::plan::{Decision, Placing, View};
 
-/// A cloud that did not answer may have had just the thing, so it leads to no objection.
+/// Validates a goal against a refreshed state. A cloud that did not respond causes no error, since
+/// it may sell what is needed.
 pub fn validate(refreshed: &RunState, has_new_limits: bool, now: Timestamp) -> Result<(), Problem> {
     let mut state = refreshed.clone();
     state.is_preview = true;
@@ -103,7 +104,7 @@ fn check_replacement(
         ))
         .hint("`remuda volumes` shows where they are, and `remuda offers` what is sold there"));
     }
-    // A catalogue that has the old type is taken to be whole.
+    // A catalogue that has the old type is assumed to be complete.
     let old_type = before
         .stored
         .nodes

@@ -1,4 +1,4 @@
-//! Changes to volumes that are known to fail, so that they are refused before anything goes.
+//! Refuses changes to volumes that are known to fail, before anything is deleted.
 
 use remuda_core::driver::{Feature, Lifetime, Part};
 use remuda_core::spec::{Problem, Slot, Volume};
@@ -8,7 +8,7 @@ use crate::model::{DesiredPool, RunState};
 use crate::plan::View;
 use crate::plan::placing::{persistent_volumes, pinning_volumes};
 
-/// `after` is `before` with all its changes decided.
+/// Checks every pool's volumes. `after` is `before` with all decisions applied.
 pub fn check(before: &RunState, after: &View) -> Result<(), Problem> {
     for (name, pool) in
         after.state.desired.pools.iter().filter(|(_, it)| !it.spec.volumes.is_empty())
@@ -83,7 +83,7 @@ fn check_volume(
     Ok(())
 }
 
-/// A new node goes where its volumes are, so `from` has to allow that.
+/// Checks that `from` allows the cloud and zone of a slot's volumes, where a new node has to go.
 fn check_place(view: &View, slot: &Slot, pool: &DesiredPool) -> Result<(), Problem> {
     let pinning_volumes = pinning_volumes(&persistent_volumes(view, slot, pool), pool);
     let Some(disk) = pinning_volumes

@@ -102,7 +102,7 @@ pub struct Fixture {
     pub pool: Value,
     pub aim: Aim,
     pub now: Timestamp,
-    /// What exists, by its kind. That is its id too.
+    /// The resources that exist, by kind. A resource's kind is also its id.
     pub cloud: BTreeMap<&'static str, Resource>,
     pub state: RunState,
 }
@@ -120,7 +120,7 @@ fn start(pool: &Value, aim: Aim, stored: FleetState, now: Timestamp) -> RunState
 }
 
 impl Fixture {
-    /// An `up` just after the answer to its machine's create, of which nothing is decided yet.
+    /// An `up` just after the response to its machine's create, before any decision about that.
     pub fn launched(launch: Launch) -> Self {
         let pool = json!({
             "ready": "running",
@@ -148,7 +148,7 @@ impl Fixture {
         fixture
     }
 
-    /// Begins another run from what is stored, and has it look at the cloud.
+    /// Begins another run from the stored state, and refreshes it.
     pub fn next_run(&mut self, kind: RunKind) {
         self.state = start(&self.pool, self.aim, self.state.stored.clone(), self.now);
         self.state.run.kind = kind;
@@ -212,7 +212,7 @@ impl Fixture {
     }
 }
 
-/// A decision's variant and what it is about. `None` for those that only keep the term.
+/// A decision's variant and its subject. `None` for those that only begin or end the term.
 fn name(state: &RunState, decision: &Decision) -> Option<String> {
     let variant = |text: String| text.split(['(', ' ']).next().unwrap().to_owned();
     let kinds =

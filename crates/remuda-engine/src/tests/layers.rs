@@ -35,7 +35,7 @@ fn root_names(code: &str, depth: usize) -> Vec<String> {
     names
 }
 
-/// Each file of these layers, with its layer's place among them and its text.
+/// Each file of these layers, with its layer's position, its depth and its text.
 fn sources(package: &str, layers: &[&str]) -> Vec<(usize, PathBuf, usize, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(package).join("src");
     let mut all = Vec::new();
@@ -52,7 +52,7 @@ fn sources(package: &str, layers: &[&str]) -> Vec<(usize, PathBuf, usize, String
 #[test]
 fn a_layer_of_the_engine_imports_only_those_before_it() {
     for (place, path, depth, code) in sources("remuda-engine", ENGINE) {
-        // A name that the root exports again would hide its layer, so it is refused too.
+        // A name that the root re-exports would hide its layer, so it is refused too.
         for name in root_names(&code, depth) {
             assert!(ENGINE[..=place].contains(&&*name), "{path:?} imports `crate::{name}`");
         }

@@ -1,4 +1,5 @@
-//! The planner as a function, with no executor, ledger or clock. The simulation tests them together.
+//! Tests of the planner as a function, with no executor, ledger or clock. The simulation tests them
+//! together.
 
 mod fixture;
 mod layers;

@@ -1,4 +1,4 @@
-//! This state of a node, those decisions.
+//! Table tests from a node's state to the planner's decisions.
 
 use remuda_core::driver::{CloudError, ErrorKind, Status};
 use remuda_core::state::Aim;

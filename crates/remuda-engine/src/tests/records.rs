@@ -1,4 +1,4 @@
-//! This state of a record, that phase and those decisions.
+//! Table tests from a record's state to its phase and the planner's decisions.
 
 use remuda_core::driver::{ErrorKind, Status};
 use remuda_core::state::Aim;

@@ -1,4 +1,4 @@
-//! A world, indexed for one round of planning.
+//! A read-only view of a run's state, with indexes and caches for one round of planning.
 
 mod node;
 mod selection;
@@ -27,7 +27,7 @@ pub struct View<'w> {
     due: OnceCell<Vec<Slot>>,
     active: OnceCell<Vec<Slot>>,
     refreshed: Vec<&'w str>,
-    /// How many records that are not condemned each token has.
+    /// For each token, how many of its records are not marked for deletion.
     live_members: OnceCell<BTreeMap<Token, u32>>,
     quarantined: OnceCell<Vec<RecordId>>,
     users: OnceCell<BTreeMap<Key, usize>>,
@@ -61,7 +61,7 @@ impl<'w> View<'w> {
         }
     }
 
-    /// [`RunState::is_refreshed`], worked out once.
+    /// [`RunState::is_refreshed`], cached.
     pub fn is_refreshed(&self, cloud: &str) -> bool {
         self.refreshed.contains(&cloud)
     }
@@ -73,7 +73,7 @@ impl<'w> View<'w> {
         self.state.stored.records_in(slot)
     }
 
-    /// Whether all that a request asked for is on record, and none of it is condemned.
+    /// Whether all that an intent requested is on record, and none of it is marked for deletion.
     fn is_wholly_live(&self, token: Token, intent: &Intent) -> bool {
         let counts = self.live_members.get_or_init(|| {
             let mut counts = BTreeMap::new();
@@ -89,8 +89,8 @@ impl<'w> View<'w> {
         counts.get(&token) == Some(&intent.count)
     }
 
-    /// `None` if the goal has no place for the node: its slot is unwanted, or it has never been
-    /// ready and is of another shape.
+    /// A node with its launch config. `None` if the goal does not want the node: its slot is
+    /// unwanted, or it has never been ready and is of another shape.
     pub fn node<'v>(&'v self, slot: &'w Slot, node: &'w Node) -> Option<NodeView<'v>> {
         let state = self.state;
         let pool = state
@@ -123,12 +123,12 @@ impl<'w> View<'w> {
         Some(NodeView { view: self, slot, node, pool, config, client, serving })
     }
 
-    /// The nodes that have a place in the goal, in the order of their slots.
+    /// The nodes that the goal wants, in the order of their slots.
     pub fn nodes(&self) -> impl Iterator<Item = NodeView<'_>> {
         self.state.stored.nodes.iter().filter_map(|(slot, node)| self.node(slot, node))
     }
 
-    /// One pool's, in its regular slots.
+    /// The nodes in one pool's regular slots.
     pub fn nodes_of<'v>(&'v self, pool: &str) -> impl Iterator<Item = NodeView<'v>> + use<'v, 'w> {
         let nodes = &self.state.stored.nodes;
         let rows = nodes.range(Slot::new(pool, 0)..Slot::new(pool, u32::MAX));
@@ -160,7 +160,7 @@ impl<'w> View<'w> {
             .contains(&id)
     }
 
-    /// Whether an old machine of this slot is still on its way out of a cloud.
+    /// Whether an old machine of this slot is still being deleted on a cloud.
     pub fn has_departing_machine(&self, slot: &Slot, cloud: &str) -> bool {
         self.records_in(slot).any(|(_, it)| {
             it.to_delete && it.id.is_some() && it.key.cloud == cloud && self.state.is_machine(it)
@@ -211,13 +211,13 @@ impl<'w> View<'w> {
             })
     }
 
-    /// When every listing must show a record's resource, and its mark.
+    /// The time from which every listing must show a record's resource, and its mark.
     pub fn settled_at(&self, record: &Record) -> Timestamp {
         let client = self.state.desired.clients.get(&record.key.cloud);
         record.since + client.map(|client| client.settle).unwrap_or_default()
     }
 
-    /// Whether the very same request may go out again without making a twin.
+    /// Whether the identical request may be sent again without creating a duplicate.
     pub fn may_repeat(&self, token: Token, intent: &Intent) -> bool {
         self.state.desired.kind(&intent.cloud, &intent.kind).is_some_and(|kind| kind.idempotent)
             && (self.state.run.kind.adds_nodes() || intent.purchase.is_none())
@@ -227,8 +227,8 @@ impl<'w> View<'w> {
             && !self.state.attempts.used_tokens.contains(&token)
     }
 
-    /// Doubts that must settle before the run may end, and when each does. On the way up, one
-    /// whose resources are found and wanted is left for a later run to look at again.
+    /// The intents in doubt that must settle before the run may end, and when each does. Except in
+    /// a teardown, one whose resources are found and wanted is left to a later run.
     pub fn open_doubts(&self) -> impl Iterator<Item = (Token, &'w Intent, Timestamp)> {
         self.state.stored.intents_in_doubt().filter_map(|(token, intent)| {
             let until = self.state.unsettled_until(intent)?;

@@ -45,7 +45,7 @@ impl From<PlaceRef<'_>> for Place {
     }
 }
 
-/// A record that is not condemned, with what is known of its resource.
+/// A record that is not marked for deletion, with its observation.
 pub struct WantedRecord<'w> {
     pub id: RecordId,
     pub record: &'w Record,
@@ -62,7 +62,7 @@ impl<'w> WantedRecord<'w> {
 /// How far one part of a node has come.
 pub enum PartPhase<'v> {
     Absent,
-    /// Asked for, but the cloud has given no id.
+    /// It was requested, but the cloud has given no id.
     Requested(RecordId),
     /// It exists, and a listing will tell when it is active.
     Provisioning(RecordId),
@@ -74,7 +74,7 @@ pub enum PartPhase<'v> {
     Usable(&'v Resource),
 }
 
-/// A node that has a place in the goal, with its blueprint.
+/// A node that the goal wants, with its launch config.
 pub struct NodeView<'v> {
     pub(super) view: &'v View<'v>,
     pub slot: &'v Slot,
@@ -82,7 +82,7 @@ pub struct NodeView<'v> {
     pub pool: &'v DesiredPool,
     pub config: &'v LaunchConfig,
     pub client: &'v CloudClient,
-    /// For each part of the blueprint, in its order.
+    /// The record for each part of the blueprint, in the blueprint's order.
     pub(super) serving: Vec<Option<WantedRecord<'v>>>,
 }
 
@@ -116,7 +116,7 @@ impl<'v> NodeView<'v> {
         self.client.can_update(&self.pool.spec)
     }
 
-    /// Its machine's.
+    /// The status of its machine.
     pub fn status(&self) -> Option<&'v Status> {
         Some(&self.resource(&self.config.machine)?.status)
     }
@@ -141,7 +141,7 @@ impl<'v> NodeView<'v> {
         })
     }
 
-    /// The stage of a part that has no record.
+    /// The phase of a part that has no record.
     fn unrecorded_phase(&self, part: &Part) -> PartPhase<'v> {
         let volume = Part::volume_in(&part.name)
             .filter(|_| self.client.capabilities.supports(Feature::VolumesWithMachine));
@@ -174,7 +174,7 @@ impl<'v> NodeView<'v> {
         self.parts().filter_map(|part| self.resource(part)?.starts_at).max()
     }
 
-    /// Whether a listing has shown the resource long enough after its create to rule out a rival.
+    /// Whether a resource was listed long enough after its create to rule out a competing create.
     fn is_confirmed(&self, live: &WantedRecord, part: &Part) -> bool {
         let pause = self.client.capabilities.kind(part.kind).map(|kind| kind.confirm_after);
         let listed = live.observation.and_then(|observation| observation.last_listed);
@@ -199,7 +199,7 @@ impl<'v> NodeView<'v> {
         self.record(&self.config.machine)
     }
 
-    /// Whether its machine is there, and not on its way out.
+    /// Whether its machine exists, and is not being deleted.
     pub fn has_live_machine(&self) -> bool {
         self.machine().is_some_and(|id| !self.view.is_gone(id))
             && self.resource(&self.config.machine).is_some_and(|it| it.status != Status::Deleting)
@@ -283,8 +283,8 @@ impl<'v> NodeView<'v> {
         }
     }
 
-    /// Whether a part is only to be attached to a machine that the cloud has not granted yet. Made
-    /// during the boot, it holds up no launch, and is not made at all for one that is refused.
+    /// Whether a part is only to be attached to a machine that does not exist yet. Creating it
+    /// during the boot delays no launch, and wastes nothing if the machine is refused.
     pub fn is_premature(&self, part: &Part) -> bool {
         let machine = &self.config.machine;
         let names_it =
@@ -293,7 +293,8 @@ impl<'v> NodeView<'v> {
             && matches!(self.part_phase(machine), PartPhase::Absent | PartPhase::Requested(_))
     }
 
-    /// Whether the machine has yet to be given a volume, on a cloud where that is the machine's attribute.
+    /// Whether a volume has yet to be attached, on a cloud where that is an attribute of the
+    /// machine.
     pub fn awaits_attachment_of(&self, volume: &Part) -> bool {
         let PartPhase::NeedsUpdate(_, Changes { attributes, .. }) =
             self.part_phase(&self.config.machine)
@@ -307,7 +308,8 @@ impl<'v> NodeView<'v> {
         matches!(self.part_phase(part), PartPhase::Usable(_))
     }
 
-    /// Of an outdated node, only the machine counts: nothing more is made or changed for it.
+    /// Whether all parts are usable. For a drifted node only the machine counts, since nothing more
+    /// is created or changed for it.
     pub fn is_complete(&self) -> bool {
         match self.config.is_drifted() {
             true => self.status() == Some(&Status::Active),
@@ -315,7 +317,7 @@ impl<'v> NodeView<'v> {
         }
     }
 
-    /// What a part's create gets to see, once all that it needs is usable.
+    /// The inputs of a part's create, once all its dependencies are usable.
     pub fn inputs(&self, part: &Part) -> Option<Inputs> {
         let mut inputs = Inputs::new();
         for name in &part.dependencies {

@@ -1,4 +1,4 @@
-//! The nodes and records that one plan looks at, by the agenda.
+//! The nodes and records that one plan considers, as the agenda selects them.
 
 use remuda_core::Timestamp;
 use remuda_core::spec::Slot;
@@ -15,23 +15,23 @@ pub type ObservedRecord<'w> = (RecordId, &'w Record, Option<&'w Observation>);
 #[derive(Clone, Copy)]
 pub struct Selection<'v, 'w> {
     view: &'v View<'w>,
-    /// Regular ones, in order. Each stands for all with its pool and index.
+    /// Regular slots, in order. Each covers all slots with its pool and index.
     slots: &'v [Slot],
 }
 
 impl<'w> View<'w> {
-    /// What there may be something to decide about.
+    /// The nodes that may need a decision.
     pub fn due(&self) -> Selection<'_, 'w> {
         let slots = self.due.get_or_init(|| self.select(|due| due <= Due::At(self.now)));
         Selection { view: self, slots }
     }
 
-    /// That, and what may need a call.
+    /// The nodes that may need a decision or a call.
     pub fn active(&self) -> Selection<'_, 'w> {
         Selection { view: self, slots: self.active.get_or_init(|| self.select(|_| true)) }
     }
 
-    /// A view that takes no notice of the agenda, for checking that the agenda hides nothing.
+    /// A view that ignores the agenda, for checking that the agenda hides nothing.
     pub fn of_everything(state: &'w RunState, now: Timestamp) -> Self {
         let view = Self::new(state, now);
         view.active.get_or_init(|| view.due.get_or_init(|| every_slot(state)).clone());
@@ -47,7 +47,7 @@ impl<'w> View<'w> {
         }
     }
 
-    /// The node with this index, its replacement and its failed predecessors.
+    /// The node with this index, its replacement and its quarantined predecessors.
     pub fn rows_at<'s>(
         &self,
         regular: &'s Slot,
@@ -56,7 +56,7 @@ impl<'w> View<'w> {
         later.take_while(|(slot, _)| slot.index == regular.index && slot.pool == regular.pool)
     }
 
-    /// Their records.
+    /// The records of all slots with this pool and index.
     pub fn records_at(&self, slot: &Slot) -> impl Iterator<Item = ObservedRecord<'w>> + use<'w> {
         let state = self.state;
         state
@@ -90,17 +90,17 @@ impl<'v, 'w> Selection<'v, 'w> {
         self.slots
     }
 
-    /// In the order of their slots, whether or not the goal has a place for them.
+    /// The selected nodes in the order of their slots, whether or not the goal wants them.
     pub fn rows(self) -> impl Iterator<Item = (&'w Slot, &'w Node)> + use<'v, 'w> {
         self.slots.iter().flat_map(move |slot| self.view.rows_at(slot))
     }
 
-    /// Those of them that have a place in the goal.
+    /// The selected nodes that the goal wants.
     pub fn nodes(self) -> impl Iterator<Item = NodeView<'v>> + use<'v, 'w> {
         self.rows().filter_map(move |(slot, node)| self.view.node(slot, node))
     }
 
-    /// Oldest first.
+    /// The selected nodes' records and all shared records, oldest first.
     pub fn records(self) -> impl Iterator<Item = ObservedRecord<'w>> + use<'w> {
         let (state, by_place) = (self.view.state, self.view.state.stored.records.secondary_index());
         let own = self.slots.iter().flat_map(|slot| by_place.at(&slot.pool, slot.index));
