@@ -202,15 +202,15 @@ impl Session {
         const AT_ONCE: usize = 16;
         let mut status = self.status();
         let mut clients = self.executor.state.desired.clients;
-        clients.retain(|cloud, _| status.unreachable.iter().all(|(lost, _)| lost != cloud));
+        clients.retain(|cloud, _| status.unreachable.iter().all(|(failed, _)| failed != cloud));
         for nodes in status.nodes.chunks_mut(AT_ONCE) {
-            let mut asked = Vec::new();
+            let mut calls = Vec::new();
             for node in nodes {
                 if let (Some(client), Some(id)) = (clients.get(&node.cloud), node.id.clone()) {
-                    asked.push(async move { node.charged = client.driver.charged(&id).await });
+                    calls.push(async move { node.charged = client.driver.charged(&id).await });
                 }
             }
-            futures_util::future::join_all(asked).await;
+            futures_util::future::join_all(calls).await;
         }
         status
     }
@@ -343,7 +343,7 @@ impl Session {
         let executor = &mut self.executor;
         let now = executor.runtime.clock.now();
         if has_lock && matches!(result, Ok(End::Finished)) {
-            apply::vacate_clouds(&mut executor.state, now);
+            apply::mark_clouds_unused(&mut executor.state, now);
             if executor.state.mode == Mode::Converge && executor.state.manages_nodes() {
                 apply::note_leases_extended(&mut executor.state);
             }

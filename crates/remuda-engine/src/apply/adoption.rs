@@ -35,9 +35,10 @@ pub fn recover(state: &mut RunState, orphans: &[Orphan], recovery: Recovery, now
     state.agenda.touch_all();
     let live = state.stored.records.values().filter(|record| !record.to_delete);
     let mut taken: BTreeSet<_> = live.map(|record| record.key.clone()).collect();
-    let held: BTreeSet<_> = state.stored.records.values().filter_map(|r| r.id.clone()).collect();
+    let recorded: BTreeSet<_> =
+        state.stored.records.values().filter_map(|r| r.id.clone()).collect();
     let mut new: Vec<_> =
-        orphans.iter().filter(|orphan| !held.contains(&orphan.resource.id)).collect();
+        orphans.iter().filter(|orphan| !recorded.contains(&orphan.resource.id)).collect();
     // Machines go first: a kept volume may bear a machine's token, and the intent is the machine's.
     new.sort_by_key(|orphan| !orphan.kind.machine);
     for orphan in new {

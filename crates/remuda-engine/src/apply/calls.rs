@@ -109,7 +109,7 @@ pub fn begin(
     match operation {
         Operation::SignIn => {
             let request = sign_in::sign_in_request(state, &cloud);
-            state.observed.clouds.entry(cloud).or_default().identify.in_flight = true;
+            state.observed.clouds.entry(cloud).or_default().sign_in_call.in_flight = true;
             Some(Call::SignIn(request))
         }
         Operation::Describe(shape) => hardware::begin_description(state, &cloud, shape, now),
@@ -197,8 +197,8 @@ fn begin_create(
         }
     };
     bind_cloud(state, cloud)?;
-    let (token, records) = match batch.again.clone() {
-        Some(again) => again,
+    let (token, records) = match batch.repeat_of.clone() {
+        Some(repeat_of) => repeat_of,
         None => {
             for slot in
                 batch.keys.iter().filter_map(|key| key.place.slot()).filter(|_| peers.is_some())

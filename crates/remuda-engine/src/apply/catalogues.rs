@@ -11,7 +11,7 @@ use remuda_core::units::HumanDuration;
 use remuda_core::{Backoff, EventKind, Timestamp};
 
 use super::meters;
-use super::responses::Received;
+use super::responses::ResponseContext;
 use crate::market::{Candidate, CatalogueState, UnavailableOffering, quote, rank};
 use crate::model::{RunState, prices};
 
@@ -20,13 +20,13 @@ const CAPACITY_BACKOFF: Backoff =
 
 pub fn catalogue_fetched(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     result: Result<Catalogue, CloudError>,
 ) {
-    let observed = state.observed.clouds.entry(at.cloud.to_owned()).or_default();
+    let observed = state.observed.clouds.entry(context.cloud.to_owned()).or_default();
     let (catalogue, warnings) = match result {
         Err(error)
-            if at.fail(&mut observed.catalogue_call, &error)
+            if context.fail(&mut observed.catalogue_call, &error)
                 && !observed.catalogue_call.has_had_several_faults() =>
         {
             return;
@@ -41,19 +41,19 @@ pub fn catalogue_fetched(
     };
     observed.catalogue = catalogue;
     for warning in warnings {
-        let message = format!("cloud `{}`: {warning}", at.cloud);
-        state.emit(at.now, EventKind::Warning, &Place::Fleet, message);
+        let message = format!("cloud `{}`: {warning}", context.cloud);
+        state.emit(context.now, EventKind::Warning, &Place::Fleet, message);
     }
     rank_candidates(state);
-    meters::update_all_meters(state, at.now);
+    meters::update_all_meters(state, context.now);
     let is_uncounted = state.desired.goal.fleet.budget.total.is_some()
-        && prices::unpriced(state).any(|(_, intent, _)| intent.cloud == at.cloud);
+        && prices::unpriced(state).any(|(_, intent, _)| intent.cloud == context.cloud);
     if is_uncounted {
         let message = format!(
             "`budget.total` leaves out machines on `{}`, whose price is unknown; state it with `price`",
-            at.cloud
+            context.cloud
         );
-        state.emit(at.now, EventKind::Warning, &Place::Fleet, message);
+        state.emit(context.now, EventKind::Warning, &Place::Fleet, message);
     }
 }
 
@@ -103,13 +103,13 @@ pub fn build_config(state: &mut RunState, name: &str, candidate: Candidate) {
         Ok(config) => config.candidate = Some(candidate),
         Err(problem) => {
             let candidate_ref = pool.candidate_ref(&candidate);
-            let attempt =
+            let label =
                 format!("{} {}", candidate_ref.cloud(), candidate_ref.name().unwrap_or_default());
             let mut offering = UnavailableOffering::new(
                 candidate_ref,
                 ErrorKind::Capacity,
                 true,
-                attempt,
+                label,
                 problem.to_string(),
             );
             offering.is_temporary = false;
@@ -125,7 +125,7 @@ pub fn note_unavailable(
     error: &CloudError,
     of_machine: bool,
 ) {
-    let attempt = state.stored.describe_shape(shape);
+    let label = state.stored.describe_shape(shape);
     let attempts = state.attempts.pools.entry(name.to_owned()).or_default();
     if matches!(error.kind, ErrorKind::Invalid | ErrorKind::NotFound) {
         attempts.stopped.get_or_insert_with(|| "a cloud refused the request".to_owned());
@@ -138,7 +138,7 @@ pub fn note_unavailable(
         candidate_ref,
         error.kind,
         of_machine,
-        attempt,
+        label,
         error.message.clone(),
     );
     if !attempts.unavailable.iter().any(|earlier| earlier.repeats(&offering)) {
@@ -169,7 +169,7 @@ pub fn retry_unavailable(state: &mut RunState, name: &str) {
         .observed
         .clouds
         .values_mut()
-        .filter(|it| !matches!(it.catalogue, CatalogueState::Unasked))
+        .filter(|it| !matches!(it.catalogue, CatalogueState::NotFetched))
     {
         (cloud.catalogue, cloud.catalogue_call) = Default::default();
     }

@@ -121,7 +121,7 @@ fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
         Decision::EndUpdate(slot, shape, peers) => {
             nodes::end_update(state, slot, shape, peers, now)
         }
-        Decision::FailChange(slot, failure) => nodes::fail_change(state, slot, failure, now),
+        Decision::FailUpdate(slot, failure) => nodes::fail_update(state, slot, failure, now),
         Decision::NotePeers(slot, peers) => {
             state.stored.nodes.update(&slot, |node| node.peers = Some(peers))
         }
@@ -218,10 +218,10 @@ pub fn expect_gone(state: &mut RunState, id: RecordId, now: Timestamp) {
 fn report_if_untraceable(state: &mut RunState, record: &Record, machine: &str, now: Timestamp) {
     let mut listed =
         state.observed.observations.values().filter(|observation| observation.missing.is_none());
-    let stands = |found: &Resource| {
+    let is_live = |found: &Resource| {
         found.id == machine && !matches!(found.status, Status::Deleting | Status::Gone)
     };
-    if !listed.any(|observation| observation.resource.as_ref().is_some_and(stands)) {
+    if !listed.any(|observation| observation.resource.as_ref().is_some_and(is_live)) {
         let message = format!(
             "an unattached {} may be ours: its create got no clear answer, it takes no mark, and {machine} is gone",
             describe(record)

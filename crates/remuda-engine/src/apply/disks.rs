@@ -38,7 +38,7 @@ pub fn record_volume(
         is_blank,
         ..record
     });
-    listings::observe_reply(state, id, disk);
+    listings::observe_response(state, id, disk);
     meters::update_meters(state, id, now);
     state.observed.observations.entry(id).or_default().last_listed = listed;
 }

@@ -23,7 +23,7 @@ pub fn begin_description(
         described(state, shape, Some(hardware));
         return None;
     }
-    state.observed.descriptions.insert(shape, Description::Asked(now));
+    state.observed.descriptions.insert(shape, Description::Requested(now));
     let account = client.unqualify(state.observed.clouds.get(cloud)?.account.as_ref()?).to_owned();
     Some(Call::Describe(shape, client.spec.clone().into(), account, placement.clone().into()))
 }
@@ -35,13 +35,13 @@ pub fn described(state: &mut RunState, shape: ShapeId, hardware: Option<Hardware
     for slot in state.stored.nodes.iter().filter_map(lacking).collect::<Vec<_>>() {
         state.stored.nodes.update(&slot, |node| node.hardware.clone_from(&hardware));
     }
-    state.observed.descriptions.insert(shape, Description::Answered(hardware));
+    state.observed.descriptions.insert(shape, Description::Finished(hardware));
 }
 
 /// A new node of this shape, with its hardware if the run knows it.
 pub fn new_node(state: &RunState, shape: ShapeId) -> Node {
     let hardware = match state.observed.descriptions.get(&shape) {
-        Some(Description::Answered(hardware)) => hardware.clone(),
+        Some(Description::Finished(hardware)) => hardware.clone(),
         _ => None,
     };
     Node { hardware, ..Node::new(shape) }

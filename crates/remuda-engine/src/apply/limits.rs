@@ -45,7 +45,7 @@ pub fn note_power(state: &mut RunState, id: RecordId, machine: &Resource, now: T
     if state.stored.records.get(&id).is_some_and(is_unnoted) {
         state.stored.records.rewrite(&id, |it| it.first_type.clone_from(&machine.machine_type));
     }
-    let is_at_rest = |record: &Record| {
+    let stays_stopped = |record: &Record| {
         let node = record.key.place.slot().and_then(|slot| state.stored.nodes.get(slot));
         record.to_delete
             || node.is_some_and(|it| {
@@ -53,7 +53,7 @@ pub fn note_power(state: &mut RunState, id: RecordId, machine: &Resource, now: T
             })
     };
     let is_free = machine.status == Status::Stopped && !machine.is_billed_stopped;
-    let has_just_stopped = |record: &Record| record.stopped_at.is_none() && is_at_rest(record);
+    let has_just_stopped = |record: &Record| record.stopped_at.is_none() && stays_stopped(record);
     if let Some(record) = state.stored.records.get(&id).filter(|it| is_free && has_just_stopped(it))
     {
         // A timer stops a machine while no Remuda runs, perhaps days before this listing.

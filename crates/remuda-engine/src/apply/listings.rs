@@ -7,7 +7,7 @@ use remuda_core::state::{Record, RecordId};
 use remuda_core::{EventKind, Timestamp, Token};
 
 use super::calls::ListRequest;
-use super::responses::Received;
+use super::responses::ResponseContext;
 use super::{decisions, limits, meters, responses, unrecorded};
 use crate::model::{AttachedDisk, RunState, describe};
 
@@ -26,33 +26,35 @@ struct Expected {
 
 pub fn receive_listing(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     request: ListRequest,
     result: Result<Vec<Resource>, CloudError>,
 ) {
-    let listing = state.observed.listing_mut(at.cloud, request.kind);
+    let listing = state.observed.listing_mut(context.cloud, request.kind);
     let resources = match result {
         Ok(resources) => resources,
-        Err(error) if at.fail(&mut listing.call, &error) => return,
-        Err(error) => return responses::fail_cloud(state, at.cloud, error, at.now),
+        Err(error) if context.fail(&mut listing.call, &error) => return,
+        Err(error) => return responses::fail_cloud(state, context.cloud, error, context.now),
     };
     listing.call = Default::default();
     listing.needed_since = listing.needed_since.filter(|since| *since > request.tick);
     listing.orphans.clear();
     listing.attached.clear();
     let had_volumes = std::mem::take(&mut listing.has_attached_volumes);
-    let is_first = listing.last.replace((request.started, at.now)).is_none();
+    let is_first = listing.last.replace((request.started, context.now)).is_none();
     if is_first {
-        listing.last_change = at.now;
+        listing.last_change = context.now;
     }
     // If the time of a listing matters, a node may have changed although its resources have not.
-    let is_timed =
-        state.desired.kind(at.cloud, request.kind).is_some_and(|it| !it.confirm_after.is_zero());
+    let is_timed = state
+        .desired
+        .kind(context.cloud, request.kind)
+        .is_some_and(|it| !it.confirm_after.is_zero());
     if is_first || is_timed || had_volumes {
         state.agenda.touch_all();
     }
 
-    let mut expected = expected_in(state, at.cloud, request.kind);
+    let mut expected = expected_in(state, context.cloud, request.kind);
     let mut seen = foldhash::HashSet::default();
     for resource in resources.into_iter().filter(|resource| seen.insert(resource.id.clone())) {
         if resource.status == Status::Gone {
@@ -60,14 +62,14 @@ pub fn receive_listing(
         }
         match expected.by_id.remove(&resource.id) {
             Some(id) => observe_listed(state, id, Some(resource), request),
-            None => match_unrecorded(state, at, request, &mut expected, resource),
+            None => match_unrecorded(state, context, request, &mut expected, resource),
         }
     }
     for id in expected.by_id.into_values() {
         observe_listed(state, id, None, request);
     }
-    unrecorded::settle_doubts(state, at.cloud, request);
-    meters::update_meters_of_kind(state, at.cloud, request.kind, at.now);
+    unrecorded::settle_doubts(state, context.cloud, request);
+    meters::update_meters_of_kind(state, context.cloud, request.kind, context.now);
 }
 
 fn expected_in(state: &RunState, cloud: &str, kind: &str) -> Expected {
@@ -83,11 +85,9 @@ fn expected_in(state: &RunState, cloud: &str, kind: &str) -> Expected {
                 expected.by_id.insert(resource.clone(), id);
                 continue;
             }
-            let request = (record.token, record.member);
-            expected.by_token.insert(request, id);
-            expected
-                .by_machine
-                .extend(record.via_machine.clone().map(|machine| (machine, request)));
+            let key = (record.token, record.member);
+            expected.by_token.insert(key, id);
+            expected.by_machine.extend(record.via_machine.clone().map(|machine| (machine, key)));
         }
     }
     expected
@@ -129,7 +129,7 @@ fn observe_listed(
 /// Deals with a listed resource whose id is on no record.
 fn match_unrecorded(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     request: ListRequest,
     expected: &mut Expected,
     resource: Resource,
@@ -139,29 +139,29 @@ fn match_unrecorded(
         let via_machine = key.and_then(|key| expected.by_token.remove(key));
         return via_machine
             .into_iter()
-            .for_each(|id| assign_listed_id(state, id, resource.clone(), request, at.now));
+            .for_each(|id| assign_listed_id(state, id, resource.clone(), request, context.now));
     };
     if mark.fleet != state.desired.fleet_name() {
         return;
     }
     let intents = &state.stored.intents;
     let folded =
-        || expected.folded.iter().map(|row| &intents[row]).find(|it| it.stands_for(mark.token));
+        || expected.folded.iter().map(|token| &intents[token]).find(|it| it.stands_for(mark.token));
     let intent = intents.get(&mark.token).or_else(folded).filter(|it| it.owner == mark.owner);
     let is_there = resource.status != Status::Gone;
     let Some(intent) = intent else {
         return if is_there {
-            unrecorded::report_orphan(state, at, request.kind, &mark, resource)
+            unrecorded::report_orphan(state, context, request.kind, &mark, resource)
         };
     };
     // Two clouds of one fleet file may be the same account.
-    if intent.cloud != at.cloud {
+    if intent.cloud != context.cloud {
         return;
     }
     let member = if intent.count == 1 { 0 } else { resource.member };
     let is_implicit_child = intent.kind != request.kind;
     let is_ours = unrecorded::explains(state, intent, request.kind, &resource);
-    let is_disk = state.desired.kind(at.cloud, request.kind).is_some_and(|kind| kind.disk);
+    let is_disk = state.desired.kind(context.cloud, request.kind).is_some_and(|kind| kind.disk);
     let is_loose = resource.attached_to.is_none() || !expected.tokens.contains(&mark.token);
     let may_hold_work = is_implicit_child
         && is_disk
@@ -171,11 +171,11 @@ fn match_unrecorded(
         state.observed.machines_with_children.extend(resource.attached_to.clone());
     }
     if let Some(id) = expected.by_token.remove(&(mark.token, member)) {
-        assign_listed_id(state, id, resource, request, at.now);
+        assign_listed_id(state, id, resource, request, context.now);
     } else if !is_there || (!is_ours && resource.status == Status::Deleting) {
         // It is gone, or somebody else is deleting it.
     } else if !is_ours {
-        unrecorded::report_copy(state, at, request.kind, resource);
+        unrecorded::report_copy(state, context, request.kind, resource);
     } else if is_implicit_child && !may_hold_work && expected.tokens.contains(&mark.token) {
         if let Some(machine) = resource.attached_to.clone().filter(|_| is_disk) {
             let (id, size, disk_type) =
@@ -184,7 +184,7 @@ fn match_unrecorded(
             if volume.is_some() {
                 state.agenda.touch_all();
             }
-            let listing = state.observed.listing_mut(at.cloud, request.kind);
+            let listing = state.observed.listing_mut(context.cloud, request.kind);
             listing.has_attached_volumes |= volume.is_some();
             listing.attached.entry(machine).or_default().push(AttachedDisk {
                 id,
@@ -194,14 +194,18 @@ fn match_unrecorded(
             });
         }
     } else {
-        state.stored.unfold(mark.token, at.now);
+        state.stored.unfold(mark.token, context.now);
         let id = match may_hold_work {
-            true => {
-                unrecorded::record_as_spared(state, at, request.kind, mark.token, resource.clone())
-            }
+            true => unrecorded::record_as_spared(
+                state,
+                context,
+                request.kind,
+                mark.token,
+                resource.clone(),
+            ),
             false => unrecorded::record_for_deletion(
                 state,
-                at,
+                context,
                 request.kind,
                 mark.token,
                 resource.clone(),
@@ -254,13 +258,13 @@ pub fn set_id(state: &mut RunState, id: RecordId, resource: Resource, now: Times
         state.stored.intents.rewrite(&record.token, |intent| intent.made.push(resource.id.clone()));
     }
     state.observed.ours_or_gone.insert(resource.id.clone());
-    observe_reply(state, id, resource);
+    observe_response(state, id, resource);
     meters::update_meters(state, id, now);
     record
 }
 
 /// Stores what a response reports of a resource, until a later listing reports otherwise.
-pub fn observe_reply(state: &mut RunState, id: RecordId, resource: Resource) {
+pub fn observe_response(state: &mut RunState, id: RecordId, resource: Resource) {
     state.touch(id);
     let observation = state.observed.observations.entry(id).or_default();
     (observation.changed, observation.missing) = (state.observed.tick, None);

@@ -20,16 +20,16 @@ pub fn update_all_meters(state: &mut RunState, now: Timestamp) {
     let mut prices = Vec::new();
     for (token, intent) in state.stored.intents.iter() {
         let unpriced = intent.usage.iter().enumerate().filter(|(_, it)| it.price.is_none());
-        for (place, usage) in unpriced.filter(|(_, it)| Term::has(state.stored.term(), it.at)) {
+        for (position, usage) in unpriced.filter(|(_, it)| Term::has(state.stored.term(), it.at)) {
             let quote = prices::quote_in(state, &intent.cloud, &usage.pool, &usage.item);
             let price = quote
                 .unwrap_or_else(|| prices::quote_today(state, &intent.cloud, &usage.item, None))
                 .price;
-            prices.extend(price.map(|price| (*token, place, price)));
+            prices.extend(price.map(|price| (*token, position, price)));
         }
     }
-    for (token, place, price) in prices {
-        state.stored.intents.rewrite(&token, |intent| intent.usage[place].price = Some(price));
+    for (token, position, price) in prices {
+        state.stored.intents.rewrite(&token, |intent| intent.usage[position].price = Some(price));
     }
 }
 

@@ -28,5 +28,5 @@ pub use limits::expire;
 pub use node_calls::{NodeRequest, NodeResponse, NodeTarget, cut_checks_short, update_for};
 pub use renewal::note_leases_extended;
 pub use responses::receive;
-pub use run::{change_goal, start, vacate_clouds};
+pub use run::{change_goal, mark_clouds_unused, start};
 pub use sign_in::{SignInRequest, SignedIn};

@@ -7,7 +7,7 @@ use remuda_core::spec::{Problem, Ready, Slot};
 use remuda_core::state::{Place, PowerState, RecordId};
 use remuda_core::{Backoff, EventKind, Timestamp};
 
-use super::responses::Received;
+use super::responses::ResponseContext;
 use super::{Call, limits};
 use crate::model::{RunState, SlotAttempts};
 use crate::plan::{NodeAction, View};
@@ -111,27 +111,31 @@ pub fn begin_node_call(
 
 pub fn receive_from_node(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     NodeCall { slot, machine, round }: NodeCall,
-    reply: NodeResponse,
+    response: NodeResponse,
 ) {
     state.agenda.touch_slot(&slot);
     let Some(record) = state.stored.records.get(&machine).filter(|it| !it.to_delete) else {
         return;
     };
-    let kind = state.desired.kind(at.cloud, &record.kind);
+    let kind = state.desired.kind(context.cloud, &record.kind);
     let node = state.stored.nodes.get(&slot);
     let is_booting =
         node.is_some_and(|it| it.ready_at.is_none() || it.power == Some(PowerState::Booting));
-    let is_waiting = state.run.waits_for_capacity(at.now);
+    let is_waiting = state.run.waits_for_capacity(context.now);
     let attempts = state.attempts.slots.get_mut(&slot).filter(|attempts| attempts.round == round);
     let Some(SlotAttempts { attempt, checks, .. }) = attempts else { return };
-    match reply {
+    match response {
         NodeResponse::Steps(Probe::Passed) => {
             (attempt.has_run_steps, attempt.probe) = (true, Default::default())
         }
         NodeResponse::Probed(probe) | NodeResponse::Steps(probe) => {
-            attempt.probe.pause(at.now, Backoff::new(at.poll, at.poll * 5), at.jitter);
+            attempt.probe.pause(
+                context.now,
+                Backoff::new(context.poll, context.poll * 5),
+                context.jitter,
+            );
             match probe {
                 Probe::Passed => attempt.passed = true,
                 Probe::NotYet(reason) => attempt.not_yet = Some(reason),
@@ -144,12 +148,12 @@ pub fn receive_from_node(
         }
         NodeResponse::Health(health) => {
             checks.failures += u32::from(health != Health::Healthy);
-            let is_slow = checks.began.is_some_and(|began| at.now - began >= FAILING_FOR);
+            let is_slow = checks.began.is_some_and(|began| context.now - began >= FAILING_FOR);
             let most =
                 if checks.follow_a_launch { FAILED_CHECKS_AFTER_LAUNCH } else { FAILED_CHECKS };
             checks.are_over = health == Health::Healthy || checks.failures >= most || is_slow;
             checks.last = Some(health);
-            (checks.call.in_flight, checks.call.not_before) = (false, at.now + BETWEEN_CHECKS);
+            (checks.call.in_flight, checks.call.not_before) = (false, context.now + BETWEEN_CHECKS);
         }
         NodeResponse::Updated(Ok(())) => {
             attempt.change.succeed();
@@ -159,26 +163,34 @@ pub fn receive_from_node(
             // A node that is booting has its whole `timeout` to accept a connection.
             let is_early = is_booting && error.kind != ErrorKind::Invalid;
             attempt.not_yet = Some(error.message.clone());
-            if !at.fail(&mut attempt.change, &error) && !is_early {
+            if !context.fail(&mut attempt.change, &error) && !is_early {
                 attempt.refusal = Some(error);
             }
         }
         NodeResponse::PowerSet(Ok(())) => {
             attempt.change.succeed();
-            attempt.change.pause(at.now, Backoff::new(at.poll * 5, at.poll * 60), at.jitter);
+            attempt.change.pause(
+                context.now,
+                Backoff::new(context.poll * 5, context.poll * 60),
+                context.jitter,
+            );
             attempt.accepted += 1;
-            attempt.first_accepted.get_or_insert(at.now);
+            attempt.first_accepted.get_or_insert(context.now);
             if let Some(kind) = kind {
-                let listing = state.observed.listing_mut(at.cloud, kind.name);
-                (listing.last_change, listing.is_urgent) = (at.now, true);
+                let listing = state.observed.listing_mut(context.cloud, kind.name);
+                (listing.last_change, listing.is_urgent) = (context.now, true);
             }
         }
         NodeResponse::PowerSet(Err(error)) if is_waiting && error.kind == ErrorKind::Capacity => {
-            attempt.change.pause(at.now, Backoff::new(at.poll * 10, at.poll * 100), at.jitter);
-            attempt.started = Some(at.now);
+            attempt.change.pause(
+                context.now,
+                Backoff::new(context.poll * 10, context.poll * 100),
+                context.jitter,
+            );
+            attempt.started = Some(context.now);
         }
         NodeResponse::PowerSet(Err(error)) => {
-            if !at.fail(&mut attempt.change, &error) {
+            if !context.fail(&mut attempt.change, &error) {
                 attempt.refusal = Some(error);
             }
         }
@@ -187,7 +199,7 @@ pub fn receive_from_node(
             if state.warned.caveats.insert("idle") {
                 let message =
                     format!("cannot tell whether its GPUs are idle, so it stays: {error}");
-                state.emit(at.now, EventKind::Warning, &Place::Node(slot), message);
+                state.emit(context.now, EventKind::Warning, &Place::Node(slot), message);
             }
         }
     }

@@ -211,10 +211,10 @@ pub fn promote(state: &mut RunState, surge: &Slot, own: &[RecordId], now: Timest
         .iter()
         .map(|id| Key { place: place.clone(), ..state.stored.records[id].key.clone() })
         .collect();
-    let rivals =
+    let conflicting =
         state.stored.records_in(&slot).filter(|(_, it)| !it.to_delete && moved.contains(&it.key));
-    for id in rivals.map(|(id, _)| id).collect::<Vec<_>>() {
-        state.stored.records.update(&id, |rival| rival.unseat(id));
+    for id in conflicting.map(|(id, _)| id).collect::<Vec<_>>() {
+        state.stored.records.update(&id, |record| record.unseat(id));
     }
     own.iter()
         .for_each(|id| state.stored.records.update(id, |record| record.key.place = place.clone()));
@@ -323,7 +323,7 @@ pub fn end_update(
 }
 
 /// Applies a failed update, or a failed boot after a start. The node stays, and is unhealthy.
-pub fn fail_change(state: &mut RunState, slot: Slot, failure: UpdateFailure, now: Timestamp) {
+pub fn fail_update(state: &mut RunState, slot: Slot, failure: UpdateFailure, now: Timestamp) {
     let (UpdateFailure::Failed(reason) | UpdateFailure::Undelivered(reason)) = &failure;
     state.stored.nodes.update(&slot, |node| {
         node.power = None;

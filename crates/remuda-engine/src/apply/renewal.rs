@@ -7,7 +7,7 @@ use remuda_core::units::HumanDuration;
 use remuda_core::{EventKind, Timestamp};
 
 use super::listings;
-use super::responses::Received;
+use super::responses::ResponseContext;
 use crate::model::{EndChanges, RunState, describe};
 
 /// Moves a failed node and its own records to a slot that no pool counts.
@@ -51,11 +51,11 @@ pub fn note_own_end(state: &mut RunState, id: RecordId) {
 }
 
 /// Applies the response about a timer, or about shortening a lease. Neither is granted in part.
-fn end_moved(
+fn receive_exact_end(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     id: RecordId,
-    asked: Timestamp,
+    requested: Timestamp,
     result: Result<Resource, CloudError>,
 ) {
     let record = state.stored.records[&id].clone();
@@ -64,17 +64,17 @@ fn end_moved(
         Ok(resource) => {
             let end = resource.ends_at.unwrap_or(Resource::NEVER);
             // If the call had no effect, repeating it would go on for ever.
-            let is_over = !(asked..=asked + Resource::END_PRECISION).contains(&end);
+            let is_over = !(requested..=requested + Resource::END_PRECISION).contains(&end);
             observation.end_changes = EndChanges { is_over, ..EndChanges::default() };
             observation.call.succeed();
-            listings::observe_reply(state, id, resource);
+            listings::observe_response(state, id, resource);
             let change = match end {
                 Resource::NEVER => "no longer ends by itself".to_owned(),
                 end => format!("now ends at {:.0}", end.to_jiff()),
             };
             (EventKind::ResourceChanged, format!("{} {change}", describe(&record)))
         }
-        Err(error) if at.fail(&mut observation.call, &error) => return,
+        Err(error) if context.fail(&mut observation.call, &error) => return,
         Err(error) => {
             observation.end_changes.is_over = true;
             observation.call.succeed();
@@ -82,44 +82,44 @@ fn end_moved(
             (EventKind::Warning, message)
         }
     };
-    state.emit(at.now, kind, &record.key.place, message);
+    state.emit(context.now, kind, &record.key.place, message);
 }
 
 /// Applies the response to a change of end. A refusal fails no node: that works until the
 /// reservation ends.
-pub fn end_set(
+pub fn receive_end_change(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     id: RecordId,
-    asked: Timestamp,
+    requested: Timestamp,
     result: Result<Resource, CloudError>,
 ) {
     let Some(record) = state.stored.records.get(&id).cloned() else { return };
     let observation = state.observed.observations.entry(id).or_default();
     let ended = observation.resource.as_ref().and_then(|resource| resource.ends_at);
     let has_timer = observation.resource.as_ref().is_some_and(|it| it.timer.is_some());
-    if has_timer || Some(asked) < ended {
-        return end_moved(state, at, id, asked, result);
+    if has_timer || Some(requested) < ended {
+        return receive_exact_end(state, context, id, requested, result);
     }
     let end_changes = &mut observation.end_changes;
     let is_first_refusal = end_changes.refused.is_none();
-    end_changes.first_requested.get_or_insert(asked);
+    end_changes.first_requested.get_or_insert(requested);
     match result {
         Ok(resource) => {
             // Without progress, repeating the call would go on for ever.
             end_changes.is_over = resource.ends_at <= ended;
-            end_changes.granted = Some(asked);
+            end_changes.granted = Some(requested);
             observation.call.succeed();
             let message = format!(
                 "{} now ends at {:.0}",
                 describe(&record),
-                resource.ends_at.unwrap_or(asked).to_jiff()
+                resource.ends_at.unwrap_or(requested).to_jiff()
             );
             if resource.ends_at >= record.own_end {
                 state.stored.records.update(&id, |lease| lease.own_end = None);
             }
-            listings::observe_reply(state, id, resource);
-            state.emit(at.now, EventKind::ResourceChanged, &record.key.place, message);
+            listings::observe_response(state, id, resource);
+            state.emit(context.now, EventKind::ResourceChanged, &record.key.place, message);
         }
         Err(error) => {
             let is_refusal = matches!(
@@ -127,9 +127,10 @@ pub fn end_set(
                 ErrorKind::Capacity | ErrorKind::Quota | ErrorKind::Invalid | ErrorKind::Denied
             );
             if is_refusal {
-                (end_changes.refused, end_changes.is_over) = (Some(asked), Some(asked) <= ended);
+                (end_changes.refused, end_changes.is_over) =
+                    (Some(requested), Some(requested) <= ended);
                 observation.call.succeed();
-            } else if at.fail(&mut observation.call, &error) {
+            } else if context.fail(&mut observation.call, &error) {
                 return;
             } else {
                 end_changes.is_over = true;
@@ -138,9 +139,9 @@ pub fn end_set(
                 let message = format!(
                     "cannot prolong {} until {:.0}: {error}",
                     describe(&record),
-                    asked.to_jiff()
+                    requested.to_jiff()
                 );
-                state.emit(at.now, EventKind::Warning, &record.key.place, message);
+                state.emit(context.now, EventKind::Warning, &record.key.place, message);
             }
         }
     }

@@ -17,46 +17,51 @@ const QUICK_UPDATES: u32 = 3;
 
 /// The cloud, the time and the retry timing that go with a response.
 #[derive(Clone, Copy)]
-pub struct Received<'a> {
+pub struct ResponseContext<'a> {
     pub cloud: &'a str,
     pub now: Timestamp,
     pub poll: Duration,
     pub jitter: f64,
 }
 
-impl Received<'_> {
+impl ResponseContext<'_> {
     /// Notes a failure of `call`, and returns whether to retry it.
     pub fn fail(self, call: &mut Retry, error: &CloudError) -> bool {
         call.fail(error, self.now, self.poll, self.jitter)
     }
 }
 
-pub fn receive(state: &mut RunState, cloud: &str, mut answer: Response, now: Timestamp) {
+pub fn receive(state: &mut RunState, cloud: &str, mut response: Response, now: Timestamp) {
     state.observed.tick += 1;
-    answer.resources_mut().iter_mut().for_each(|it| parse_addresses(state, cloud, it, now));
+    response.resources_mut().iter_mut().for_each(|it| parse_addresses(state, cloud, it, now));
     let Some(client) = state.desired.clients.get(cloud) else { return };
-    let at = Received { cloud, now, poll: client.capabilities.poll, jitter: state.random.f64() };
-    answer.records().iter().for_each(|id| state.touch(*id));
-    match answer {
-        Response::SignedIn(result) => sign_in::signed_in(state, at, result),
-        Response::Catalogue(result) => catalogues::catalogue_fetched(state, at, result),
+    let context =
+        ResponseContext { cloud, now, poll: client.capabilities.poll, jitter: state.random.f64() };
+    response.records().iter().for_each(|id| state.touch(*id));
+    match response {
+        Response::SignedIn(result) => sign_in::signed_in(state, context, result),
+        Response::Catalogue(result) => catalogues::catalogue_fetched(state, context, result),
         Response::Described(shape, result) => hardware::described(state, shape, result.ok()),
 
-        Response::Listed(request, result) => listings::receive_listing(state, at, request, result),
+        Response::Listed(request, result) => {
+            listings::receive_listing(state, context, request, result)
+        }
         Response::Created(token, records, result) => {
             state.stored.intents.update(&token, |intent| intent.sending = None);
             match result {
-                Ok(resources) => created(state, at, token, &records, resources),
-                Err(error) => create_failed(state, at, token, &records, &error),
+                Ok(resources) => created(state, context, token, &records, resources),
+                Err(error) => create_failed(state, context, token, &records, &error),
             }
         }
-        Response::Updated(id, result) => updated(state, at, id, result.map(|boxed| *boxed)),
+        Response::Updated(id, result) => updated(state, context, id, result.map(|boxed| *boxed)),
         Response::EndSet(id, end, result) => {
-            renewal::end_set(state, at, id, end, result.map(|boxed| *boxed))
+            renewal::receive_end_change(state, context, id, end, result.map(|boxed| *boxed))
         }
-        Response::Deleted(kind, records, result) => deleted(state, at, kind, &records, &result),
-        Response::Node(node_call, reply) => {
-            node_calls::receive_from_node(state, at, node_call, reply)
+        Response::Deleted(kind, records, result) => {
+            deleted(state, context, kind, &records, &result)
+        }
+        Response::Node(node_call, response) => {
+            node_calls::receive_from_node(state, context, node_call, response)
         }
     }
 }
@@ -80,33 +85,33 @@ pub fn parse_addresses(state: &mut RunState, cloud: &str, resource: &mut Resourc
 }
 
 pub fn fail_cloud(state: &mut RunState, cloud: &str, error: CloudError, now: Timestamp) {
-    if state.observed.lost(cloud).is_none() {
+    if state.observed.cloud_failure(cloud).is_none() {
         let message = format!("cannot use cloud `{cloud}`: {error}");
         state.emit(now, EventKind::Warning, &Place::Fleet, message);
-        state.observed.clouds.entry(cloud.to_owned()).or_default().lost = Some(error);
+        state.observed.clouds.entry(cloud.to_owned()).or_default().failure = Some(error);
         catalogues::rank_candidates(state);
     }
 }
 
 fn created(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     token: Token,
     records: &[RecordId],
     made: Vec<Resource>,
 ) {
     let Some(kind) = kind_of(state, token) else { return };
-    state.observed.listing_mut(at.cloud, kind).last_change = at.now;
+    state.observed.listing_mut(context.cloud, kind).last_change = context.now;
     // What a partial batch left out is requested again: the cloud may have it in another zone.
     let is_refused = made.is_empty();
     for resource in made {
         let member = records.get(if records.len() == 1 { 0 } else { resource.member as usize });
         let record = member.and_then(|id| Some((*id, state.stored.records.get(id)?.id.as_ref())));
         match record {
-            Some((id, None)) => listings::assign_id(state, id, resource, at.now),
+            Some((id, None)) => listings::assign_id(state, id, resource, context.now),
             // A listing has already shown it, and is more recent.
             _ if state.stored.intents[&token].made.contains(&resource.id) => {}
-            _ => _ = unrecorded::record_for_deletion(state, at, kind, token, resource),
+            _ => _ = unrecorded::record_for_deletion(state, context, kind, token, resource),
         }
     }
     state.attempts.used_tokens.insert(token);
@@ -122,26 +127,26 @@ fn created(
 
 fn create_failed(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     token: Token,
     ids: &[RecordId],
     error: &CloudError,
 ) {
     let Some(kind) = kind_of(state, token) else { return };
     if matches!(error.kind, ErrorKind::Unknown | ErrorKind::Exists) {
-        state.stored.intents.update(&token, |intent| intent.doubt = Some(at.now));
-        let listing = state.observed.listing_mut(at.cloud, kind);
-        (listing.last_change, listing.is_urgent) = (at.now, true);
+        state.stored.intents.update(&token, |intent| intent.doubt = Some(context.now));
+        let listing = state.observed.listing_mut(context.cloud, kind);
+        (listing.last_change, listing.is_urgent) = (context.now, true);
     }
     match error.kind {
         ErrorKind::Exists => _ = state.attempts.used_tokens.insert(token),
         ErrorKind::Unknown => {
             let message =
-                format!("no clear answer to the request for {kind} on {}: {error}", at.cloud);
+                format!("no clear answer to the request for {kind} on {}: {error}", context.cloud);
             let only =
                 ids.first().filter(|_| ids.len() == 1).and_then(|id| state.stored.records.get(id));
             let place = only.map_or(Place::Fleet, |record| record.key.place.clone());
-            state.emit(at.now, EventKind::Doubt, &place, message);
+            state.emit(context.now, EventKind::Doubt, &place, message);
         }
         _ => {}
     }
@@ -150,7 +155,7 @@ fn create_failed(
     // The members share one retry state, so that they are sent together again.
     let history = waiting.first().and_then(|first| state.attempts.creates.get(&first.key));
     let mut call = history.cloned().unwrap_or_default();
-    let is_worth_retrying = at.fail(&mut call, error);
+    let is_worth_retrying = context.fail(&mut call, error);
     for record in waiting {
         state.attempts.creates.insert(record.key.clone(), call.clone());
         if !is_worth_retrying {
@@ -161,22 +166,31 @@ fn create_failed(
     }
 }
 
-fn updated(state: &mut RunState, at: Received, id: RecordId, result: Result<Resource, CloudError>) {
+fn updated(
+    state: &mut RunState,
+    context: ResponseContext,
+    id: RecordId,
+    result: Result<Resource, CloudError>,
+) {
     let Some(record) = state.stored.records.get(&id).cloned() else { return };
-    let Some(kind) = state.desired.kind(at.cloud, &record.kind) else { return };
+    let Some(kind) = state.desired.kind(context.cloud, &record.kind) else { return };
     let observation = state.observed.observations.entry(id).or_default();
     match result {
         Ok(resource) => {
             observation.call.succeed();
             observation.updates += 1;
             if observation.updates > QUICK_UPDATES && !record.to_delete {
-                observation.call.pause(at.now, Backoff::new(at.poll, at.poll * 30), at.jitter);
+                observation.call.pause(
+                    context.now,
+                    Backoff::new(context.poll, context.poll * 30),
+                    context.jitter,
+                );
             }
-            listings::observe_reply(state, id, resource);
-            meters::update_meters(state, id, at.now);
-            state.observed.listing_mut(at.cloud, kind.name).last_change = at.now;
+            listings::observe_response(state, id, resource);
+            meters::update_meters(state, id, context.now);
+            state.observed.listing_mut(context.cloud, kind.name).last_change = context.now;
             let message = format!("{} is set up", describe(&record));
-            state.emit(at.now, EventKind::ResourceChanged, &record.key.place, message);
+            state.emit(context.now, EventKind::ResourceChanged, &record.key.place, message);
         }
         Err(_) if record.to_delete => observation.call = Retry::default(),
         Err(mut error) => {
@@ -185,7 +199,7 @@ fn updated(state: &mut RunState, at: Received, id: RecordId, result: Result<Reso
             if error.kind == ErrorKind::NotFound {
                 error.kind = ErrorKind::Busy;
             }
-            if !at.fail(&mut observation.call, &error) {
+            if !context.fail(&mut observation.call, &error) {
                 error.message = format!("cannot set up {}: {error}", describe(&record));
                 state.attempts.refusals.insert(record.key, error);
             }
@@ -195,7 +209,7 @@ fn updated(state: &mut RunState, at: Received, id: RecordId, result: Result<Reso
 
 fn deleted(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     kind: &'static str,
     ids: &[RecordId],
     result: &Result<(), CloudError>,
@@ -212,26 +226,31 @@ fn deleted(
             }
             Ok(()) | Err(CloudError { kind: ErrorKind::NotFound, .. }) => {
                 observation.call.succeed();
-                observation.call.pause(at.now, Backoff::new(at.poll * 5, at.poll * 60), at.jitter);
+                observation.call.pause(
+                    context.now,
+                    Backoff::new(context.poll * 5, context.poll * 60),
+                    context.jitter,
+                );
                 observation.deletion.accepted = true;
                 (observation.changed, observation.awaits_listing) = (state.observed.tick, true);
                 observation.missing = None;
             }
-            Err(error) if at.fail(&mut observation.call, error) => {
+            Err(error) if context.fail(&mut observation.call, error) => {
                 if error.kind == ErrorKind::Busy {
                     observation.deletion.batch_limit = Some(ids.len().div_ceil(2));
                 }
             }
             Err(error) => {
-                decisions::give_up_deleting(state, *id, error.message.clone(), at.now);
+                decisions::give_up_deleting(state, *id, error.message.clone(), context.now);
                 // Some clouds refuse to delete what is already gone, so list once more.
-                state.observed.listing_mut(at.cloud, kind).needed_since = Some(state.observed.tick);
+                state.observed.listing_mut(context.cloud, kind).needed_since =
+                    Some(state.observed.tick);
             }
         }
     }
     if !matches!(result, Err(CloudError { kind: ErrorKind::Busy | ErrorKind::Throttled(_), .. })) {
-        let listing = state.observed.listing_mut(at.cloud, kind);
-        (listing.last_change, listing.is_urgent) = (at.now, true);
+        let listing = state.observed.listing_mut(context.cloud, kind);
+        (listing.last_change, listing.is_urgent) = (context.now, true);
     }
 }
 

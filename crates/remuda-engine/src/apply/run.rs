@@ -24,7 +24,7 @@ pub fn report_clock_change(state: &mut RunState, change: ClockChange, now: Times
 }
 
 /// Limits the wait for a deleted machine's disks to `settle` from now.
-pub fn bound_watches(state: &mut RunState, now: Timestamp) {
+pub fn cap_watches(state: &mut RunState, now: Timestamp) {
     for (name, client) in &state.desired.clients {
         let latest = Some(now + client.settle);
         if state.stored.clouds.get(name).is_some_and(|it| it.watched_until > latest) {
@@ -48,7 +48,7 @@ pub fn start(
     let mut new = RunState::new(owner, desired, stored, seed, boot);
     let state = &mut new;
     clock_change.into_iter().for_each(|change| report_clock_change(state, change, now));
-    bound_watches(state, now);
+    cap_watches(state, now);
     let settle = state.desired.clients.values().map(|client| client.settle).max();
     state.stored.fold_intents(settle.unwrap_or_default(), now);
     fail_unopened_clouds(state, now);
@@ -102,7 +102,7 @@ pub fn change_goal(
 
 /// Notes which clouds have shown that nothing of ours is left, so that later commands do not
 /// depend on reaching them.
-pub fn vacate_clouds(state: &mut RunState, now: Timestamp) {
+pub fn mark_clouds_unused(state: &mut RunState, now: Timestamp) {
     let view = View::new(state, now);
     let mut occupied: BTreeSet<_> = state.stored.records.values().map(|r| &r.key.cloud).collect();
     occupied.extend(view.open_doubts().map(|(_, intent, _)| &intent.cloud));

@@ -7,7 +7,7 @@ use remuda_core::driver::{CloudError, Driver, ErrorKind, ListQuery};
 use remuda_core::state::{Aim, Binding, Place, Record};
 
 use super::responses;
-use super::responses::Received;
+use super::responses::ResponseContext;
 use crate::model::{Mode, RunState, SignIns};
 
 /// The drivers to try for a sign-in, and the account that they must reach.
@@ -24,7 +24,7 @@ pub struct SignInRequest {
 /// A driver, and its name for the account that it has reached.
 pub type SignedIn = (Arc<dyn Driver>, String);
 
-fn is_asked_up(state: &RunState) -> bool {
+fn is_up_request(state: &RunState) -> bool {
     state.run.kind.is_request() && state.desired.aim() == Aim::Up
 }
 
@@ -32,7 +32,7 @@ fn is_asked_up(state: &RunState) -> bool {
 fn chooses_afresh(state: &RunState, cloud: &str) -> bool {
     let (sign_ins, binding) = (&state.desired.sign_ins[cloud], state.stored.clouds.get(cloud));
     let first = binding.filter(|it| !it.in_use).and_then(|it| it.choices.first());
-    is_asked_up(state) && first.is_some_and(|it| !sign_ins.overruled(it, false).is_empty())
+    is_up_request(state) && first.is_some_and(|it| !sign_ins.overruled(it, false).is_empty())
 }
 
 pub fn sign_in_request(state: &RunState, cloud: &str) -> SignInRequest {
@@ -62,46 +62,51 @@ pub fn sign_in_request(state: &RunState, cloud: &str) -> SignInRequest {
     }
 }
 
-pub fn signed_in(state: &mut RunState, at: Received, result: Result<SignedIn, CloudError>) {
-    let client = &state.desired.clients[at.cloud];
-    let observed = state.observed.clouds.entry(at.cloud.to_owned()).or_default();
+pub fn signed_in(
+    state: &mut RunState,
+    context: ResponseContext,
+    result: Result<SignedIn, CloudError>,
+) {
+    let client = &state.desired.clients[context.cloud];
+    let observed = state.observed.clouds.entry(context.cloud.to_owned()).or_default();
     let (driver, account) = match result {
         Ok((driver, account)) => (driver, client.qualify(&account)),
         // A cloud that has never responded gets fewer retries than one that has.
         Err(error)
-            if at.fail(&mut observed.identify, &error)
-                && !observed.identify.has_had_several_faults() =>
+            if context.fail(&mut observed.sign_in_call, &error)
+                && !observed.sign_in_call.has_had_several_faults() =>
         {
             return;
         }
-        Err(error) => return fail_sign_in(state, at, error),
+        Err(error) => return fail_sign_in(state, context, error),
     };
-    observed.identify.succeed();
-    if let Some(Binding { account: recorded, in_use: true, .. }) = state.stored.clouds.get(at.cloud)
+    observed.sign_in_call.succeed();
+    if let Some(Binding { account: recorded, in_use: true, .. }) =
+        state.stored.clouds.get(context.cloud)
         && *recorded != account
     {
         let message = format!(
             "the fleet's resources are in `{recorded}`, but the settings and credentials \
                  now lead to `{account}`. Change them back"
         );
-        return fail_sign_in(state, at, CloudError::new(ErrorKind::Denied, message));
+        return fail_sign_in(state, context, CloudError::new(ErrorKind::Denied, message));
     }
     observed.account = Some(account.clone());
     let (spec, choices) = (client.spec.clone(), driver.choices());
-    let overruled = state.desired.sign_ins[at.cloud].overruled(&choices, false);
-    let is_fresh = chooses_afresh(state, at.cloud);
-    if !is_fresh && !overruled.is_empty() && is_asked_up(state) {
+    let overruled = state.desired.sign_ins[context.cloud].overruled(&choices, false);
+    let is_fresh = chooses_afresh(state, context.cloud);
+    if !is_fresh && !overruled.is_empty() && is_up_request(state) {
         let message = format!(
             "cloud `{}` keeps {}, as when the fleet came up, whatever the environment says \
                  now. To sign in another way, say so in the cloud's keys. To move, first run: \
                  remuda down {}",
-            at.cloud,
+            context.cloud,
             overruled.join(", "),
             state.desired.fleet_name(),
         );
-        state.emit(at.now, EventKind::Warning, &Place::Fleet, message);
+        state.emit(context.now, EventKind::Warning, &Place::Fleet, message);
     }
-    state.stored.clouds.update(&at.cloud.to_owned(), |binding| {
+    state.stored.clouds.update(&context.cloud.to_owned(), |binding| {
         if is_fresh || binding.account != account {
             binding.choices.clear();
         }
@@ -110,18 +115,18 @@ pub fn signed_in(state: &mut RunState, at: Received, result: Result<SignedIn, Cl
         }
         (binding.cloud, binding.account) = (spec, account);
     });
-    if let Some(client) = state.desired.clients.get_mut(at.cloud) {
+    if let Some(client) = state.desired.clients.get_mut(context.cloud) {
         client.driver = driver;
     }
 }
 
 /// Fails a cloud. The error names the stored settings, which the user's environment does not show.
-fn fail_sign_in(state: &mut RunState, at: Received, mut error: CloudError) {
-    let first = state.stored.clouds.get(at.cloud).and_then(|binding| binding.choices.first());
-    let first = first.filter(|_| !chooses_afresh(state, at.cloud));
-    let overruled = first.map(|it| state.desired.sign_ins[at.cloud].overruled(it, true));
+fn fail_sign_in(state: &mut RunState, context: ResponseContext, mut error: CloudError) {
+    let first = state.stored.clouds.get(context.cloud).and_then(|binding| binding.choices.first());
+    let first = first.filter(|_| !chooses_afresh(state, context.cloud));
+    let overruled = first.map(|it| state.desired.sign_ins[context.cloud].overruled(it, true));
     if let Some(overruled) = overruled.filter(|it| !it.is_empty()) {
         error.message += &format!(" (the fleet came up with {})", overruled.join(", "));
     }
-    responses::fail_cloud(state, at.cloud, error, at.now);
+    responses::fail_cloud(state, context.cloud, error, context.now);
 }

@@ -6,7 +6,7 @@ use remuda_core::state::{Intent, Key, Place, Record, RecordId};
 use remuda_core::{EventKind, Mark, Owner, Token};
 
 use super::calls::ListRequest;
-use super::responses::Received;
+use super::responses::ResponseContext;
 use super::{calls, disks, listings};
 use crate::model::{Mode, RunState, describe};
 
@@ -30,9 +30,9 @@ pub fn settle_doubts(state: &mut RunState, cloud: &str, request: ListRequest) {
 /// Whether a resource with a recorded token and no record is ours to delete.
 pub fn explains(state: &RunState, intent: &Intent, kind: &str, resource: &Resource) -> bool {
     let is_answered = intent.sending.or(intent.doubt).is_none() && !intent.made.is_empty();
-    let is_on_a_stranger =
+    let is_on_foreign_machine =
         resource.attached_to.as_ref().is_some_and(|id| !state.observed.ours_or_gone.contains(id));
-    let came_with_a_copy = intent.kind != kind && is_answered && is_on_a_stranger;
+    let came_with_a_copy = intent.kind != kind && is_answered && is_on_foreign_machine;
     let kind = state.desired.kind(&intent.cloud, kind);
     !came_with_a_copy && kind.is_some_and(|kind| state.stored.explains(kind, resource))
 }
@@ -43,22 +43,27 @@ fn is_first_orphan_of(state: &mut RunState, owner: Owner) -> bool {
         && state.warned.orphan_owners.insert(owner)
 }
 
-pub fn report_copy(state: &mut RunState, at: Received, kind: &'static str, resource: Resource) {
+pub fn report_copy(
+    state: &mut RunState,
+    context: ResponseContext,
+    kind: &'static str,
+    resource: Resource,
+) {
     let is_kept = resource.mark.as_ref().is_some_and(|mark| mark.keep);
     if !is_kept && is_first_orphan_of(state, state.owner) {
         let message = format!(
             "{kind} {} on {} bears the fleet's mark, but no request explains it. It is left alone; if \
                  it is your copy, take the `remuda:` tags off it",
-            resource.id, at.cloud
+            resource.id, context.cloud
         );
-        state.emit(at.now, EventKind::Warning, &Place::Fleet, message);
+        state.emit(context.now, EventKind::Warning, &Place::Fleet, message);
     }
-    state.observed.listing_mut(at.cloud, kind).orphans.push(resource);
+    state.observed.listing_mut(context.cloud, kind).orphans.push(resource);
 }
 
 pub fn report_orphan(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     kind: &'static str,
     mark: &Mark,
     resource: Resource,
@@ -69,12 +74,12 @@ pub fn report_orphan(
     }
     let is_ours = mark.owner == state.owner;
     if is_ours {
-        state.observed.listing_mut(at.cloud, kind).orphans.push(resource);
+        state.observed.listing_mut(context.cloud, kind).orphans.push(resource);
     }
     if !is_first_orphan_of(state, mark.owner) {
         return;
     }
-    let (cloud, fleet, owner) = (at.cloud, &mark.fleet, mark.owner);
+    let (cloud, fleet, owner) = (context.cloud, &mark.fleet, mark.owner);
     let message = match is_ours {
         true => format!(
             "cloud `{cloud}` holds resources of fleet `{fleet}` that bear this ledger's mark \
@@ -86,7 +91,7 @@ pub fn report_orphan(
                  {owner}. It is left alone; if it is yours, see `remuda orphans --owner {owner}`"
         ),
     };
-    state.emit(at.now, EventKind::Warning, &Place::Fleet, message);
+    state.emit(context.now, EventKind::Warning, &Place::Fleet, message);
 }
 
 /// Whether a disk with a machine's token, which has no record and no machine, may hold work:
@@ -102,16 +107,17 @@ pub fn may_hold_work(state: &RunState, token: Token, intent: &Intent) -> bool {
 /// Records and spares a disk that [may hold work](may_hold_work).
 pub fn record_as_spared(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     kind: &str,
     token: Token,
     disk: Resource,
 ) -> RecordId {
-    let key = Key { place: place_of(&disk), cloud: at.cloud.to_owned(), part: kind.to_owned() };
-    let id = state.add_record(Record::new(key, kind, Lifetime::Needed, token, at.now));
-    listings::set_id(state, id, disk, at.now);
-    disks::spare(state, id, at.now);
-    calls::bind_cloud(state, at.cloud);
+    let key =
+        Key { place: place_of(&disk), cloud: context.cloud.to_owned(), part: kind.to_owned() };
+    let id = state.add_record(Record::new(key, kind, Lifetime::Needed, token, context.now));
+    listings::set_id(state, id, disk, context.now);
+    disks::spare(state, id, context.now);
+    calls::bind_cloud(state, context.cloud);
     id
 }
 
@@ -119,22 +125,23 @@ pub fn record_as_spared(
 /// implicit child that outlived its machine.
 pub fn record_for_deletion(
     state: &mut RunState,
-    at: Received,
+    context: ResponseContext,
     kind: &str,
     token: Token,
     resource: Resource,
 ) -> RecordId {
-    let key = Key { place: place_of(&resource), cloud: at.cloud.to_owned(), part: kind.to_owned() };
-    let record = Record::new(key, kind, Lifetime::Needed, token, at.now);
+    let key =
+        Key { place: place_of(&resource), cloud: context.cloud.to_owned(), part: kind.to_owned() };
+    let record = Record::new(key, kind, Lifetime::Needed, token, context.now);
     let id = state.add_record(Record { to_delete: true, ..record });
-    let record = listings::set_id(state, id, resource, at.now);
-    calls::bind_cloud(state, at.cloud);
+    let record = listings::set_id(state, id, resource, context.now);
+    calls::bind_cloud(state, context.cloud);
     let (event, why) = match state.stored.intents[&token].kind.as_str() {
-        asked if asked == kind => (EventKind::Doubt, "from an earlier request".to_owned()),
-        asked => (EventKind::ResourceChanged, format!("from its {asked}")),
+        requested if requested == kind => (EventKind::Doubt, "from an earlier request".to_owned()),
+        requested => (EventKind::ResourceChanged, format!("from its {requested}")),
     };
     let message = format!("removing {}, left over {why}", describe(&record));
-    state.emit(at.now, event, &record.key.place, message);
+    state.emit(context.now, event, &record.key.place, message);
     id
 }
 

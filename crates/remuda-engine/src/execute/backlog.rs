@@ -9,7 +9,7 @@ use std::time::Duration;
 use remuda_core::Timestamp;
 use remuda_core::driver::ErrorKind;
 
-use super::pace::{Admission, Lane, Pace, Permit};
+use super::pace::{Availability, Lane, Pace, Permit};
 use crate::apply::{NodeResponse, NodeTarget, Response};
 use crate::model::RunState;
 use crate::plan::Step;
@@ -17,9 +17,9 @@ use crate::plan::Step;
 /// Up to this many nodes or records, every response leads to a new plan.
 const SMALL_FLEET: usize = 500;
 /// How much longer a plan lasts for each node or record beyond `SMALL_FLEET`.
-const LIFE_EACH: Duration = Duration::from_millis(1);
+const PLAN_LIFE_PER_ITEM: Duration = Duration::from_millis(1);
 /// Responses within this time share a commit.
-const GATHERING: Duration = Duration::from_millis(50);
+const BATCH_WINDOW: Duration = Duration::from_millis(50);
 
 /// A step, with its target if it is a node call.
 pub type Job = (Step, Option<NodeTarget>);
@@ -36,7 +36,7 @@ impl Backlog {
     /// An empty backlog, for a plan that is made now.
     pub fn new(state: &RunState, now: Timestamp) -> Self {
         let size = state.stored.nodes.len().max(state.stored.records.len());
-        let life = LIFE_EACH * size.saturating_sub(SMALL_FLEET) as u32;
+        let life = PLAN_LIFE_PER_ITEM * size.saturating_sub(SMALL_FLEET) as u32;
         Self { queues: Vec::new(), plan_lasts_until: now + life, last_taken: now }
     }
 
@@ -60,12 +60,12 @@ impl Backlog {
     }
 
     /// Drops a cloud's steps if its response is not what the plan expected.
-    pub fn hear(&mut self, cloud: &str, answer: &Response) {
-        let is_expected = match answer {
+    pub fn note_response(&mut self, cloud: &str, response: &Response) {
+        let is_expected = match response {
             Response::Listed(..) => false,
             Response::Node(_, NodeResponse::IdleSampled(_)) | Response::Described(..) => true,
-            Response::Created(_, asked, Ok(made)) => made.len() == asked.len(),
-            _ => answer.error().is_none_or(|error| matches!(error.kind, ErrorKind::Throttled(_))),
+            Response::Created(_, requested, Ok(made)) => made.len() == requested.len(),
+            _ => response.error().is_none_or(|error| matches!(error.kind, ErrorKind::Throttled(_))),
         };
         if !is_expected {
             self.queues.retain(|(_, queue)| queue.front().is_some_and(|it| it.0.cloud != cloud));
@@ -78,26 +78,26 @@ impl Backlog {
         pace: &mut Pace,
         now: Timestamp,
     ) -> (Vec<(Permit, Job)>, Option<Timestamp>) {
-        let (mut taken, mut again) = (Vec::new(), Vec::new());
-        if now < self.last_taken + GATHERING {
-            return (taken, Some(self.last_taken + GATHERING));
+        let (mut taken, mut retry_times) = (Vec::new(), Vec::new());
+        if now < self.last_taken + BATCH_WINDOW {
+            return (taken, Some(self.last_taken + BATCH_WINDOW));
         }
         self.last_taken = now;
         for (_, queue) in &mut self.queues {
             while let Some((step, _)) = queue.front() {
-                match pace.admit(step, now) {
-                    Admission::Now(permit) => {
+                match pace.try_acquire(step, now) {
+                    Availability::Now(permit) => {
                         taken.extend(queue.pop_front().map(|it| (permit, it)))
                     }
-                    Admission::At(moment) => {
-                        again.push(moment);
+                    Availability::At(time) => {
+                        retry_times.push(time);
                         break;
                     }
-                    Admission::Later => break,
+                    Availability::Later => break,
                 }
             }
         }
         self.queues.retain(|(_, queue)| !queue.is_empty());
-        (taken, again.into_iter().min())
+        (taken, retry_times.into_iter().min())
     }
 }

@@ -47,10 +47,10 @@ pub fn check_tools(
     of_all_pools: bool,
 ) -> Result<(), Problem> {
     let Some(access) = driver.access() else { return Ok(()) };
-    let mut entered = fleet.pools.iter().filter(|(_, pool)| {
+    let mut needing_access = fleet.pools.iter().filter(|(_, pool)| {
         (of_all_pools || pool.ready != Ready::Running) && pool.from.iter().any(|p| p.cloud == cloud)
     });
-    entered.try_for_each(|(name, pool)| {
+    needing_access.try_for_each(|(name, pool)| {
         access.check_tools(&pool.ssh).map_err(|problem| problem.under(name.as_str()).under("pools"))
     })
 }

@@ -36,7 +36,7 @@ use crate::plan::{NodeAction, Operation, Schedule, Step, View};
 use crate::report::FleetStatus;
 use crate::{apply, plan};
 use backlog::{Backlog, Job};
-use pace::{Admission, Pace, Permit};
+use pace::{Availability, Pace, Permit};
 
 pub use caching_connector::CachingConnector;
 pub use catalogue::{Freshness, catalogue_of};
@@ -104,9 +104,9 @@ impl Executor {
     pub async fn refresh(&mut self, observer: &mut dyn Observer) {
         loop {
             let now = self.runtime.clock.now();
-            let (calls, wake) = self.admit(plan::refresh(&self.state, now), now);
+            let (calls, wake) = self.begin_schedule(plan::refresh(&self.state, now), now);
             self.send(calls);
-            self.announce(observer);
+            self.show_events(observer);
             if self.in_flight.is_empty() && wake.is_none() {
                 return;
             }
@@ -122,7 +122,7 @@ impl Executor {
             if now >= end {
                 break;
             }
-            let (calls, wake) = self.admit(plan::checks(&self.state, now), now);
+            let (calls, wake) = self.begin_schedule(plan::checks(&self.state, now), now);
             self.send(calls);
             let Some(wake) = wake else { return };
             self.wait(Some(wake.min(end)), observer).await;
@@ -157,7 +157,7 @@ impl Executor {
             let schedule = plan::schedule(&self.state, now);
             self.fetch_public_key(&schedule).await?;
             let alarm = schedule.alarm;
-            let (calls, mut wake) = self.admit(schedule, now);
+            let (calls, mut wake) = self.begin_schedule(schedule, now);
             self.commit(observer).await?;
             self.send(calls);
             observer.progress(&observer::progress(&self.state));
@@ -177,10 +177,10 @@ impl Executor {
                 };
                 if has_news {
                     let now = self.runtime.clock.now();
-                    if alarm.is_some_and(|alarm| alarm <= now) || self.is_plan_spent(now) {
+                    if alarm.is_some_and(|alarm| alarm <= now) || self.needs_new_plan(now) {
                         break;
                     }
-                    wake = Some(self.go_on_with_plan(now, observer).await?);
+                    wake = Some(self.continue_plan(now, observer).await?);
                 } else {
                     heartbeat = Instant::now() + self.runtime.heartbeat;
                     if self.renew().await? {
@@ -200,31 +200,34 @@ impl Executor {
         Ok(())
     }
 
-    fn is_plan_spent(&self, now: Timestamp) -> bool {
+    fn needs_new_plan(&self, now: Timestamp) -> bool {
         now >= self.backlog.plan_lasts_until()
             || (self.backlog.is_empty() && self.in_flight.is_empty())
     }
 
     /// Sends more of the last plan's steps. Returns when to wake if no response comes first.
-    async fn go_on_with_plan(
+    async fn continue_plan(
         &mut self,
         now: Timestamp,
         observer: &mut dyn Observer,
     ) -> Result<Timestamp, StoreError> {
-        let (admitted, again) = self.backlog.take(&mut self.pace, now);
-        let (calls, at_once) = self.begin(admitted, now);
+        let (permitted, retry_at) = self.backlog.take(&mut self.pace, now);
+        let (calls, at_once) = self.begin(permitted, now);
         if !calls.is_empty() {
             self.commit(observer).await?;
             self.send(calls);
         }
-        Ok(again.into_iter().chain(at_once).fold(self.backlog.plan_lasts_until(), Timestamp::min))
+        Ok(retry_at
+            .into_iter()
+            .chain(at_once)
+            .fold(self.backlog.plan_lasts_until(), Timestamp::min))
     }
 
     /// Begins the steps that the clouds' rate limits allow. The rest become the new backlog.
-    fn admit(&mut self, mut schedule: Schedule, now: Timestamp) -> Begun {
+    fn begin_schedule(&mut self, mut schedule: Schedule, now: Timestamp) -> Begun {
         self.backlog = Backlog::new(&self.state, now);
-        let is_lasting = self.backlog.plan_lasts_until() > now;
-        let mut admitted = Vec::new();
+        let is_plan_reused = self.backlog.plan_lasts_until() > now;
+        let mut permitted = Vec::new();
         let view = LazyCell::new(|| View::new(&self.state, now));
         let job = |step: Step| {
             let Operation::NodeCall { slot, action, .. } = &step.operation else {
@@ -236,28 +239,28 @@ impl Executor {
             (step, target)
         };
         for step in std::mem::take(&mut schedule.steps) {
-            match self.pace.admit(&step, now) {
-                Admission::Now(permit) => {
-                    admitted.push((permit, job(step)));
+            match self.pace.try_acquire(&step, now) {
+                Availability::Now(permit) => {
+                    permitted.push((permit, job(step)));
                     continue;
                 }
-                Admission::At(moment) => schedule.wake_at(moment),
-                Admission::Later => {}
+                Availability::At(time) => schedule.wake_at(time),
+                Availability::Later => {}
             }
-            if is_lasting {
+            if is_plan_reused {
                 self.backlog.push(job(step));
             }
         }
         drop(view);
-        let (calls, at_once) = self.begin(admitted, now);
+        let (calls, at_once) = self.begin(permitted, now);
         (calls, at_once.or(schedule.wake))
     }
 
     /// Turns steps into calls. A step that yields no call needs a new plan at once.
-    fn begin(&mut self, admitted: Vec<(Permit, Job)>, now: Timestamp) -> Begun {
+    fn begin(&mut self, permitted: Vec<(Permit, Job)>, now: Timestamp) -> Begun {
         let (mut calls, mut wake) = (Vec::new(), None);
         let room = LazyCell::new(|| self.store.check_room());
-        for (permit, (step, target)) in admitted {
+        for (permit, (step, target)) in permitted {
             // Refusing only the creates leaves the run free to delete, and to enforce its limits.
             let call = if let Operation::Create(batch) = &step.operation
                 && let Err(error) = &*room
@@ -312,10 +315,10 @@ impl Executor {
             else => None,
         };
         let mut is_news = next.is_none();
-        while let Some((permit, answer)) = next {
+        while let Some((permit, response)) = next {
             let now = self.runtime.clock.now();
             self.probes_in_flight -= usize::from(permit.is_for_probe());
-            let called = permit.ended(answer.error(), now);
+            let called = permit.ended(response.error(), now);
             // Log only the error's kind, since its message may quote what a node has printed.
             tracing::debug!(
                 fleet = self.state.desired.goal.fleet.name,
@@ -326,17 +329,17 @@ impl Executor {
                 "call"
             );
             observer.called(&called);
-            self.pace.finish(&permit, answer.error(), now);
-            self.backlog.hear(&permit.cloud, &answer);
-            let is_listing = matches!(answer, Response::Listed(..)) && answer.error().is_none();
-            apply::receive(&mut self.state, &permit.cloud, answer, now);
+            self.pace.finish(&permit, response.error(), now);
+            self.backlog.note_response(&permit.cloud, &response);
+            let is_listing = matches!(response, Response::Listed(..)) && response.error().is_none();
+            apply::receive(&mut self.state, &permit.cloud, response, now);
             is_news |= !is_listing || self.state.is_refreshed(&permit.cloud);
             next = self.in_flight.next().now_or_never().flatten();
         }
         is_news
     }
 
-    fn announce(&mut self, observer: &mut dyn Observer) {
+    fn show_events(&mut self, observer: &mut dyn Observer) {
         self.state.events.iter().for_each(|event| observer.event(event));
         self.unwritten.append(&mut self.state.events);
     }
@@ -357,8 +360,8 @@ impl Executor {
     /// Renews the lock, and follows a goal that another command has stored. Returns whether it did.
     async fn renew(&mut self) -> Result<bool, EngineError> {
         let now = self.runtime.clock.now();
-        let handed = self.store.renew(now).await?.filter(|goal| *goal != self.state.desired.goal);
-        let Some(goal) = handed else { return Ok(false) };
+        let new_goal = self.store.renew(now).await?.filter(|goal| *goal != self.state.desired.goal);
+        let Some(goal) = new_goal else { return Ok(false) };
         apply::change_goal(&mut self.state, check_secrets(goal), &*self.runtime.connector, now);
         let message = "another command changed the goal; following it".to_owned();
         self.state.emit(now, EventKind::GoalChanged, &Place::Fleet, message);

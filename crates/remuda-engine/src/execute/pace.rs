@@ -109,7 +109,7 @@ impl Permit {
     }
 }
 
-pub enum Admission {
+pub enum Availability {
     Now(Permit),
     At(Timestamp),
     /// Not until a call in flight has ended.
@@ -120,26 +120,26 @@ pub enum Admission {
 pub struct Pace(BTreeMap<String, CloudPace>);
 
 impl Pace {
-    pub fn admit(&mut self, step: &Step, now: Timestamp) -> Admission {
+    pub fn try_acquire(&mut self, step: &Step, now: Timestamp) -> Availability {
         let lane = Lane::of(&step.operation);
         let cloud = self.0.entry(step.cloud.clone()).or_default();
         if cloud.in_flight(lane.0).is_some_and(|count| *count >= MOST_IN_FLIGHT) {
-            return Admission::Later;
+            return Availability::Later;
         }
         let rate = cloud.rates.entry(lane).or_default();
         if rate.in_flight > 0 && matches!(&step.operation, Operation::Create(batch) if batch.serial)
         {
-            return Admission::Later;
+            return Availability::Later;
         }
         let earliest = rate.next.max(cloud.paused_until);
         if earliest > now {
-            return Admission::At(earliest);
+            return Availability::At(earliest);
         }
         rate.next = now + rate.gap;
         rate.in_flight += 1;
         let round = rate.round;
         cloud.in_flight(lane.0).into_iter().for_each(|count| *count += 1);
-        Admission::Now(Permit { cloud: step.cloud.clone(), lane, round, since: now })
+        Availability::Now(Permit { cloud: step.cloud.clone(), lane, round, since: now })
     }
 
     pub fn finish(&mut self, permit: &Permit, error: Option<&CloudError>, now: Timestamp) {

@@ -20,7 +20,7 @@ pub async fn with_retries<T, F: Future<Output = Result<T, CloudError>>>(
     let mut retry = Retry::default();
     loop {
         let error = match bounded(call()).await {
-            Ok(answer) => return Ok(answer),
+            Ok(value) => return Ok(value),
             Err(error) => error,
         };
         let now = clock.now();

@@ -11,16 +11,16 @@ use crate::apply::{SignInRequest, SignedIn};
 /// error is temporary.
 pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {
     let SignInRequest { rerouted, first, others, account } = request;
-    let is_right = |answer: &Result<SignedIn, CloudError>| {
-        answer.as_ref().is_ok_and(|(_, reached)| account.as_ref().is_none_or(|it| it == reached))
+    let is_right = |result: &Result<SignedIn, CloudError>| {
+        result.as_ref().is_ok_and(|(_, reached)| account.as_ref().is_none_or(|it| it == reached))
     };
     if let Some((driver, kind, query)) = rerouted {
-        let answer = try_one(Arc::clone(&driver)).await;
-        if is_right(&answer)
+        let result = try_one(Arc::clone(&driver)).await;
+        if is_right(&result)
             && let Ok(listed) = bounded(driver.list(kind, &query)).await
             && listed.iter().any(|resource| query.expected.contains(&resource.id))
         {
-            return answer;
+            return result;
         }
     }
     let mut best = try_one(first).await;
@@ -28,9 +28,9 @@ pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {
         if is_right(&best) {
             break;
         }
-        let answer = try_one(driver).await;
-        if is_right(&answer) || (is_temporary(&answer) && !is_temporary(&best)) {
-            best = answer;
+        let result = try_one(driver).await;
+        if is_right(&result) || (is_temporary(&result) && !is_temporary(&best)) {
+            best = result;
         }
     }
     best
@@ -41,7 +41,7 @@ async fn try_one(driver: Arc<dyn Driver>) -> Result<SignedIn, CloudError> {
     Ok((driver, reached))
 }
 
-fn is_temporary(answer: &Result<SignedIn, CloudError>) -> bool {
+fn is_temporary(result: &Result<SignedIn, CloudError>) -> bool {
     use ErrorKind::{Busy, Throttled, Unknown, Unreachable};
-    answer.as_ref().is_err_and(|it| matches!(it.kind, Busy | Throttled(_) | Unknown | Unreachable))
+    result.as_ref().is_err_and(|it| matches!(it.kind, Busy | Throttled(_) | Unknown | Unreachable))
 }

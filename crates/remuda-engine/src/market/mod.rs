@@ -25,7 +25,7 @@ pub use unavailable::UnavailableOffering;
 #[derive(Clone, Default)]
 pub enum CatalogueState {
     #[default]
-    Unasked,
+    NotFetched,
     Fetched(Arc<Catalogue>),
     Failed(CloudError),
 }
@@ -57,26 +57,26 @@ pub struct PlacementOption {
     pub catalogue: CatalogueState,
 }
 
-/// The hourly price of a placement's machine. `chosen` is the offer, if the placement names no
+/// The hourly price of a placement's machine. `selected` is the offer, if the placement names no
 /// type. Of several prices, as in several zones, the highest counts.
 pub fn quote(
     client: &CloudClient,
     catalogue: Option<&Catalogue>,
     placement: &Placement,
-    chosen: Option<&Offer>,
+    selected: Option<&Offer>,
 ) -> Option<Money> {
     let market = client.driver.market();
     let named = market.and_then(|it| it.named(placement)).or(placement.machine_type.as_deref());
-    let name = chosen.map(|offer| offer.name.as_str()).or(named);
+    let name = selected.map(|offer| offer.name.as_str()).or(named);
     let listed = || {
         let (market, catalogue) = market.zip(catalogue)?;
-        if chosen.is_none()
+        if selected.is_none()
             && let Some(offer) = market.made_to_measure(placement, catalogue)
         {
             return offer.price;
         }
-        let is_it = |offer: &&Offer| match chosen {
-            Some(chosen) => (&offer.name, &offer.zone) == (&chosen.name, &chosen.zone),
+        let is_it = |offer: &&Offer| match selected {
+            Some(selected) => (&offer.name, &offer.zone) == (&selected.name, &selected.zone),
             None => name.is_some() && market.allows(placement, offer),
         };
         let offers = catalogue.offers.iter().filter(|offer| offer.spot == placement.is_spot());

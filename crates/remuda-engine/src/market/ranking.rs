@@ -103,7 +103,7 @@ pub(super) fn allowed(
     let offers = option.catalogue.offers().iter().enumerate().filter(move |(_, offer)| {
         offer.spot == placement.is_spot() && market.is_some_and(|it| it.allows(placement, offer))
     });
-    offers.map(|(place, offer)| (place, offer, placement.price.or(offer.price)))
+    offers.map(|(position, offer)| (position, offer, placement.price.or(offer.price)))
 }
 
 pub fn rank(options: &[PlacementOption], rules: Rules) -> Vec<Candidate> {
@@ -112,19 +112,19 @@ pub fn rank(options: &[PlacementOption], rules: Rules) -> Vec<Candidate> {
     for (index, option) in options.iter().enumerate() {
         let candidate = |offer, price| Candidate { option: index, offer, price, is_pending: false };
         let pending = Candidate { is_pending: true, ..candidate(None, None) };
-        let is_unasked = matches!(option.catalogue, CatalogueState::Unasked);
+        let is_unfetched = matches!(option.catalogue, CatalogueState::NotFetched);
         if option.is_open {
-            candidates.extend(is_unasked.then_some(pending));
+            candidates.extend(is_unfetched.then_some(pending));
             let fitting = allowed(option).filter(|(_, offer, price)| {
                 offer.unavailable.is_none()
                     && rules.needs.are_met_by(offer)
                     && rules.reject_price(*price).is_none()
             });
-            candidates.extend(fitting.map(|(place, _, price)| candidate(Some(place), price)));
+            candidates.extend(fitting.map(|(position, _, price)| candidate(Some(position), price)));
             continue;
         }
         let price = quote(&option.client, option.catalogue.fetched(), &option.placement, None);
-        if price.is_none() && is_unasked && (is_by_price || rules.limit_prices()) {
+        if price.is_none() && is_unfetched && (is_by_price || rules.limit_prices()) {
             candidates.push(pending);
         } else if rules.reject_price(price).is_none() {
             candidates.push(candidate(None, price));
@@ -136,7 +136,7 @@ pub fn rank(options: &[PlacementOption], rules: Rules) -> Vec<Candidate> {
         let group = if is_by_price { 0 } else { it.option };
         // At equal prices the smallest wins, but a named type keeps its position in `from`.
         let named_so_far = options[..=it.option].iter().filter(|option| !option.is_open).count();
-        let size = it.offer.map(|place| options[it.option].catalogue.offers()[place].size());
+        let size = it.offer.map(|position| options[it.option].catalogue.offers()[position].size());
         (!(compares && it.is_pending), group, it.price.is_none(), it.price, named_so_far, size)
     });
     candidates

@@ -59,12 +59,14 @@ pub fn closest_offers<'a>(
     let lines: Vec<_> = (offers.into_iter())
         .filter(|(offer, _)| names.insert(&offer.name))
         .take(CLOSEST)
-        .map(|(offer, price)| format!("\n{}: {}", facts(offer, price), fault(offer, price, rules)))
+        .map(|(offer, price)| {
+            format!("\n{}: {}", facts(offer, price), why_rejected(offer, price, rules))
+        })
         .collect();
     (!lines.is_empty()).then(|| format!(" The closest:{}", lines.concat()))
 }
 
-fn fault(offer: &Offer, price: Option<Money>, rules: Rules) -> String {
+fn why_rejected(offer: &Offer, price: Option<Money>, rules: Rules) -> String {
     let unmet: Vec<_> = rules.needs.unmet(offer).collect();
     let unmet = (!unmet.is_empty()).then(|| format!("ruled out by {}", unmet.join(" and ")));
     let rejection = || Some(rules.reject_price(price)?.to_string());

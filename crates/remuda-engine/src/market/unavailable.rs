@@ -12,8 +12,8 @@ pub struct UnavailableOffering {
     /// Whether it may become available by waiting.
     pub is_temporary: bool,
     /// What was tried, as a message names it.
-    pub attempt: String,
-    pub answer: String,
+    pub label: String,
+    pub reason: String,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -32,8 +32,8 @@ impl UnavailableOffering {
         candidate_ref: CandidateRef,
         kind: ErrorKind,
         of_machine: bool,
-        attempt: String,
-        answer: String,
+        label: String,
+        reason: String,
     ) -> Self {
         let (option, cloud) = (candidate_ref.option.shape, candidate_ref.cloud().to_owned());
         let extent = match (kind, quota_scope(candidate_ref).filter(|_| of_machine)) {
@@ -50,7 +50,7 @@ impl UnavailableOffering {
         };
         let is_temporary =
             !matches!(kind, ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::NotFound);
-        Self { extent, kind, is_temporary, attempt, answer }
+        Self { extent, kind, is_temporary, label, reason }
     }
 
     pub fn covers(&self, candidate_ref: CandidateRef) -> bool {

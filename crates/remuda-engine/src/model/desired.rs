@@ -48,9 +48,9 @@ impl Desired {
         for (name, spec) in specs {
             let remembered = stored.clouds.get(name).map_or(&[][..], |binding| &binding.choices);
             match SignIns::open(spec, remembered, connector) {
-                Ok((driver, ways)) => {
+                Ok((driver, opened)) => {
                     clients.insert(name.clone(), CloudClient::new(spec, driver));
-                    sign_ins.insert(name.clone(), ways);
+                    sign_ins.insert(name.clone(), opened);
                 }
                 Err(problem) => {
                     _ = unopened.insert(name.clone(), problem.under(name).under("clouds"))
@@ -76,14 +76,14 @@ impl Desired {
     }
 
     /// The problems of the unusable pools.
-    pub fn faults(&self) -> impl Iterator<Item = &Problem> {
-        self.pools.values().filter_map(|pool| pool.fault.as_ref())
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.pools.values().filter_map(|pool| pool.problem.as_ref())
     }
 
     /// Refuses a goal with an unopened cloud or an unusable pool. A teardown is always accepted.
     pub fn check(&self) -> Result<(), Problem> {
         let unopened = self.unopened.values().filter(|_| !self.goal.aim.is_down());
-        unopened.chain(self.faults()).next().cloned().map_or(Ok(()), Err)
+        unopened.chain(self.problems()).next().cloned().map_or(Ok(()), Err)
     }
 
     /// A launch config for a shape that the goal no longer has, so that its nodes are still
@@ -155,7 +155,7 @@ impl Desired {
     }
 
     /// Whether the goal has a slot with this pool and index.
-    pub fn has_place(&self, slot: &Slot) -> bool {
+    pub fn has_slot(&self, slot: &Slot) -> bool {
         let vacant = &self.goal.vacant;
         self.pools.get(&slot.pool).is_some_and(|pool| slot.index < pool.spec.count)
             && (vacant.is_empty() || !vacant.contains(&slot.regular()))

@@ -132,7 +132,8 @@ impl RunState {
             return false;
         };
         let is_listed = |name| observed.listings.get(name).is_some_and(|kind| kind.last.is_some());
-        observed.lost.is_none() && client.capabilities.kinds.iter().all(|kind| is_listed(kind.name))
+        observed.failure.is_none()
+            && client.capabilities.kinds.iter().all(|kind| is_listed(kind.name))
     }
 
     pub fn catalogue(&self, cloud: &str) -> CatalogueState {
@@ -140,23 +141,25 @@ impl RunState {
             self.desired.clients.get(cloud).is_some_and(|it| it.driver.market().is_some());
         match (
             self.observed.clouds.get(cloud).map(|observed| &observed.catalogue),
-            self.observed.lost(cloud),
+            self.observed.cloud_failure(cloud),
         ) {
             _ if !has_market => CatalogueState::Fetched(Arc::default()),
-            (Some(CatalogueState::Unasked), Some(error)) => CatalogueState::Failed(error.clone()),
+            (Some(CatalogueState::NotFetched), Some(error)) => {
+                CatalogueState::Failed(error.clone())
+            }
             (catalogue, _) => catalogue.cloned().unwrap_or_default(),
         }
     }
 
     /// A pool's candidates that no refusal or cloud failure has ruled out, in order.
-    pub fn open_candidates<'w>(
-        &'w self,
-        name: &'w str,
-        pool: &'w DesiredPool,
-    ) -> impl Iterator<Item = &'w Candidate> + Clone {
+    pub fn open_candidates<'s>(
+        &'s self,
+        name: &'s str,
+        pool: &'s DesiredPool,
+    ) -> impl Iterator<Item = &'s Candidate> + Clone {
         pool.candidates.iter().filter(move |candidate| {
             let candidate_ref = pool.candidate_ref(candidate);
-            self.observed.lost(candidate_ref.cloud()).is_none()
+            self.observed.cloud_failure(candidate_ref.cloud()).is_none()
                 && self.attempts.refusal_of(name, candidate_ref).is_none()
         })
     }
@@ -171,7 +174,7 @@ impl RunState {
     /// Whether a regular slot should be filled. Only a user's request refills one emptied as idle.
     pub fn wants(&self, slot: &Slot) -> bool {
         let was_idle = || self.stored.term().is_some_and(|it| it.idle_slots.contains(slot));
-        self.desired.has_place(slot) && (self.run.kind.is_request() || !was_idle())
+        self.desired.has_slot(slot) && (self.run.kind.is_request() || !was_idle())
     }
 
     /// When the fleet's `ttl` ends, rounded up to whole seconds as in a mark.

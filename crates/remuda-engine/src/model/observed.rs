@@ -28,8 +28,8 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn lost(&self, cloud: &str) -> Option<&CloudError> {
-        self.clouds.get(cloud)?.lost.as_ref()
+    pub fn cloud_failure(&self, cloud: &str) -> Option<&CloudError> {
+        self.clouds.get(cloud)?.failure.as_ref()
     }
 
     pub fn listing(&self, cloud: &str, kind: &str) -> Option<&Listing> {
@@ -64,18 +64,18 @@ impl Observed {
 /// The state of this run's lookup of one shape's hardware.
 #[derive(Clone)]
 pub enum Description {
-    Asked(Timestamp),
+    Requested(Timestamp),
     /// `None` if the lookup failed. That fails nothing else: the next run tries again.
-    Answered(Option<Hardware>),
+    Finished(Option<Hardware>),
 }
 
 #[derive(Clone, Default)]
 pub struct ObservedCloud {
     /// Set once a sign-in has reached the account that the ledger expects.
     pub account: Option<String>,
-    pub identify: Retry,
+    pub sign_in_call: Retry,
     /// The error after which this run makes no more calls to the cloud.
-    pub lost: Option<CloudError>,
+    pub failure: Option<CloudError>,
     pub listings: BTreeMap<&'static str, Box<Listing>>,
     pub catalogue: CatalogueState,
     pub catalogue_call: Retry,

@@ -50,7 +50,7 @@ pub struct DesiredPool {
     pub pools_read: Vec<String>,
     /// Why the spec is invalid. The pool then has no placement options: its nodes stay as they are,
     /// and it gets no new ones.
-    pub fault: Option<Problem>,
+    pub problem: Option<Problem>,
     /// For ready nodes whose shape is not in `configs`: the index of the config that they can be
     /// updated to. The other such shapes get a config in `drifted`.
     updatable: BTreeMap<ShapeId, usize>,
@@ -99,14 +99,14 @@ impl DesiredPool {
                     is_open: market.is_some_and(|market| market.is_open(&placement)),
                     placement,
                     client: client.clone(),
-                    catalogue: CatalogueState::Unasked,
+                    catalogue: CatalogueState::NotFetched,
                 });
             }
         }
         let own = stored.nodes.iter().filter(|(slot, _)| slot.pool == name);
-        let held: BTreeSet<_> = own.map(|(_, node)| node.shape).collect();
+        let shapes_in_use: BTreeSet<_> = own.map(|(_, node)| node.shape).collect();
         for option in 0..pool.options.len() {
-            for offer in pool.offers_held(option, &held, stored) {
+            for offer in pool.offers_in_use(option, &shapes_in_use, stored) {
                 pool.build_config(option, offer, stored)?;
             }
         }
@@ -120,13 +120,17 @@ impl DesiredPool {
         name: &str,
         spec: &Pool,
         stored: &FleetState,
-        fault: Problem,
+        problem: Problem,
     ) -> Self {
         let own = stored.nodes.iter().filter(|(slot, _)| slot.pool == name);
         let shapes: BTreeMap<_, _> = own.map(|(slot, node)| (node.shape, slot)).collect();
         let drifted =
             shapes.into_iter().filter_map(|(id, slot)| desired.config_of_shape(slot, id, stored));
-        Self { drifted: drifted.collect(), fault: Some(fault), ..Self::empty(desired, name, spec) }
+        Self {
+            drifted: drifted.collect(),
+            problem: Some(problem),
+            ..Self::empty(desired, name, spec)
+        }
     }
 
     fn empty(desired: &Desired, name: &str, spec: &Pool) -> Self {
@@ -138,7 +142,7 @@ impl DesiredPool {
             differs_by_node: false,
             address_use: AddressUse::default(),
             pools_read: Vec::new(),
-            fault: None,
+            problem: None,
             updatable: BTreeMap::new(),
             drifted: Vec::new(),
             fleet: desired.fleet_name().to_owned(),
@@ -148,7 +152,7 @@ impl DesiredPool {
     }
 
     pub fn is_usable(&self) -> bool {
-        self.fault.is_none()
+        self.problem.is_none()
     }
 
     /// Finds a config for each ready node whose shape the pool no longer has.
@@ -177,16 +181,16 @@ impl DesiredPool {
 
     /// The offers of existing nodes that a placement option could have bought, or a single `None`
     /// if the option names its type.
-    fn offers_held(
+    fn offers_in_use(
         &self,
         option: usize,
-        held: &BTreeSet<ShapeId>,
+        shapes_in_use: &BTreeSet<ShapeId>,
         stored: &FleetState,
     ) -> Vec<Option<Offer>> {
         let option = &self.options[option];
         let Some(needs) = self.spec.needs().filter(|_| option.is_open) else { return vec![None] };
         let mut offers = Vec::new();
-        for mut shape in held.iter().filter_map(|id| stored.shapes.get(id).cloned()) {
+        for mut shape in shapes_in_use.iter().filter_map(|id| stored.shapes.get(id).cloned()) {
             let offer = shape.offer.take().filter(|offer| needs.are_met_by(offer));
             let fits = shape
                 .can_become(&stored.shapes[&option.shape], option.client.can_update(&self.spec));
@@ -280,7 +284,7 @@ impl DesiredPool {
         let option = &self.options[candidate.option];
         CandidateRef {
             option,
-            offer: candidate.offer.map(|place| &option.catalogue.offers()[place]),
+            offer: candidate.offer.map(|position| &option.catalogue.offers()[position]),
         }
     }
 

@@ -43,8 +43,9 @@ pub fn placement_of<'s>(state: &'s RunState, pool: &str, shape: ShapeId) -> Opti
     let driver = &state.desired.clients.get(&bought.cloud)?.driver;
     let has_spot = state.desired.supports(&bought.cloud, Feature::Spot);
     pool.from.iter().filter(|written| written.cloud == bought.cloud).find(|written| {
-        let mut ways = pool.settle_spot(written, has_spot).into_iter();
-        ways.any(|way| Placement { price: None, ..driver.drift_fields(&way) } == *bought)
+        let mut variants = pool.settle_spot(written, has_spot).into_iter();
+        variants
+            .any(|variant| Placement { price: None, ..driver.drift_fields(&variant) } == *bought)
     })
 }
 
@@ -72,7 +73,7 @@ pub fn quote_today(state: &RunState, cloud: &str, item: &Item, stated: Option<Mo
     }
     match state.catalogue(cloud) {
         _ if !(item.is_machine() || has_price_list(client)) => missing,
-        CatalogueState::Unasked => Quote { source: PriceSource::Unasked, ..missing },
+        CatalogueState::NotFetched => Quote { source: PriceSource::Unasked, ..missing },
         catalogue => match quote_item(client, catalogue.fetched(), item, machine) {
             None => missing,
             price => Quote { price, source: PriceSource::Listed },

@@ -10,7 +10,7 @@ use super::{NodeView, View, disruption};
 use crate::model::NodePhase;
 
 /// All the addresses that a pool can read.
-struct Known {
+struct KnownAddresses {
     addresses: Addresses,
     digest: u64,
     /// False while a node that it reads is missing or stopped: the others would shift in the lists.
@@ -21,7 +21,7 @@ struct Known {
 #[derive(Default)]
 pub struct Cache {
     /// The addresses that each pool reads.
-    known: RefCell<BTreeMap<String, Rc<Known>>>,
+    known: RefCell<BTreeMap<String, Rc<KnownAddresses>>>,
     /// Rendered peers, by the pool's size and the first slot that gets the same ones.
     peers: RefCell<BTreeMap<(Slot, u32), Option<Peers>>>,
 }
@@ -42,7 +42,7 @@ impl View<'_> {
     }
 }
 
-fn known(view: &View, node: &NodeView) -> Rc<Known> {
+fn known(view: &View, node: &NodeView) -> Rc<KnownAddresses> {
     let state = view.state;
     let is_there = |name: &String| {
         let is_running = |it: &NodeView| {
@@ -54,13 +54,13 @@ fn known(view: &View, node: &NodeView) -> Rc<Known> {
         let wanted = state.desired.pools.get(name).map(|pool| state.slots(name, pool).count());
         wanted == Some(view.nodes_of(name).filter(is_running).count())
     };
-    let work_out = || {
+    let compute = || {
         let addresses = view.addresses_for(&node.pool.spec);
         let is_complete = node.pool.pools_read.iter().all(is_there);
-        Rc::new(Known { digest: digest_of(&addresses), addresses, is_complete })
+        Rc::new(KnownAddresses { digest: digest_of(&addresses), addresses, is_complete })
     };
     let mut cache = view.address_cache.known.borrow_mut();
-    Rc::clone(cache.entry(node.slot.pool.clone()).or_insert_with(work_out))
+    Rc::clone(cache.entry(node.slot.pool.clone()).or_insert_with(compute))
 }
 
 pub fn are_known(view: &View, node: &NodeView) -> bool {
@@ -68,12 +68,12 @@ pub fn are_known(view: &View, node: &NodeView) -> bool {
 }
 
 /// The peers that a node would be sent now, in a pool of this size.
-pub fn present(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
+pub fn current_peers(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
     (node.pool.address_use.is_any() && are_known(view, node))
-        .then(|| filled(view, node, pool_size))?
+        .then(|| render_peers(view, node, pool_size))?
 }
 
-fn filled(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
+fn render_peers(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
     let known = known(view, node);
     let slot =
         Slot::new(&node.slot.pool, if node.pool.differs_by_node { node.slot.index } else { 0 });
@@ -85,15 +85,17 @@ fn filled(view: &View, node: &NodeView, pool_size: u32) -> Option<Peers> {
 
 /// Whether an address that a node reads has changed, but others are still missing from the update.
 pub fn awaits_the_rest(view: &View, node: &NodeView) -> bool {
-    let Some(told) = node.node.peers.filter(|_| !are_known(view, node)) else { return false };
-    filled(view, node, told.pool_size)
-        .is_some_and(|now| (now.scripts, now.first_boot) != (told.scripts, told.first_boot))
+    let Some(last_sent) = node.node.peers.filter(|_| !are_known(view, node)) else { return false };
+    render_peers(view, node, last_sent.pool_size).is_some_and(|now| {
+        (now.scripts, now.first_boot) != (last_sent.scripts, last_sent.first_boot)
+    })
 }
 
-/// The peers that a node would be sent now, if any address has changed since `told`.
-pub fn changed(view: &View, node: &NodeView, told: Option<Peers>) -> Option<Peers> {
-    let told = told.filter(|_| node.pool.address_use.is_any())?;
-    (known(view, node).digest != told.addresses).then(|| present(view, node, told.pool_size))?
+/// The peers that a node would be sent now, if any address has changed since `last_sent`.
+pub fn changed(view: &View, node: &NodeView, last_sent: Option<Peers>) -> Option<Peers> {
+    let last_sent = last_sent.filter(|_| node.pool.address_use.is_any())?;
+    (known(view, node).digest != last_sent.addresses)
+        .then(|| current_peers(view, node, last_sent.pool_size))?
 }
 
 /// Whether a node has an old address that no update can change.

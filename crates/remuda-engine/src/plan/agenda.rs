@@ -15,9 +15,9 @@ pub fn review(view: &View) -> Vec<(Slot, Option<Due>)> {
 }
 
 fn of_slot(view: &View, slot: &Slot) -> Option<Due> {
-    let mut nodes = view.rows_at(slot);
+    let mut nodes = view.stored_nodes_at(slot);
     let own = match (nodes.next(), nodes.next()) {
-        (None, _) => view.state.desired.has_place(slot).then_some(Due::Now),
+        (None, _) => view.state.desired.has_slot(slot).then_some(Due::Now),
         (Some((slot, node)), None) if slot.is_regular() => {
             view.node(slot, node).map_or(Some(Due::Now), |node| of_node(view, &node))
         }
@@ -64,13 +64,13 @@ fn of_record(view: &View, (_, record, observation): ObservedRecord) -> Option<Du
     if !record.to_delete {
         return (resource.timer.is_some() || resource.ends_at.is_some()).then_some(Due::OnChange);
     }
-    let is_held_up = observation.call.error.is_some()
+    let is_blocked = observation.call.error.is_some()
         || resource
             .attached_to
             .as_ref()
             .is_some_and(|id| !state.observed.ours_or_gone.contains(id))
         || volumes::delete_blocker(view, record).is_some();
-    Some(if is_held_up {
+    Some(if is_blocked {
         Due::Now
     } else {
         observation.deletion.deadline.map_or(Due::OnChange, Due::At)

@@ -51,7 +51,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         }
     }
     for batch in std::mem::take(&mut builder.batches) {
-        builder.emit(batch);
+        builder.flush(batch);
     }
 }
 
@@ -111,7 +111,7 @@ impl<'v> Builder<'_, 'v> {
         match part_phase {
             PartPhase::Absent if node.is_premature(part) => {}
             PartPhase::Absent if containers::is_name_taken(self.view, node, part) => {}
-            PartPhase::Absent if super::deleting::holds_up(self.view, cloud, part) => {}
+            PartPhase::Absent if super::deleting::blocks_create(self.view, cloud, part) => {}
             PartPhase::Absent => self.request(node, part, None),
             PartPhase::Requested(id) => {
                 let token = state.stored.records[&id].token;
@@ -157,7 +157,7 @@ impl<'v> Builder<'_, 'v> {
             return;
         }
         let is_canary = is_purchase && canary.is_none() && needs_canary(node);
-        let again = repeated.map(|id| (state.stored.records[&id].token, vec![id]));
+        let repeat_of = repeated.map(|id| (state.stored.records[&id].token, vec![id]));
         let (pool, attributes) = (node.slot.pool.clone(), node.attributes(part));
         let kind = node.client.capabilities.kind(part.kind);
         let serial = kind.is_some_and(|kind| kind.serial);
@@ -168,7 +168,7 @@ impl<'v> Builder<'_, 'v> {
             keys: vec![key],
             inputs,
             attributes,
-            again,
+            repeat_of,
         };
         let limit = kind
             .filter(|kind| !(kind.machine && node.pool.differs_by_node))
@@ -176,20 +176,20 @@ impl<'v> Builder<'_, 'v> {
         match self.batches.iter_mut().find(|open| Arc::ptr_eq(&open.part, part)) {
             Some(open) if open.keys.len() < limit as usize && continues(open, &next) => {
                 open.keys.append(&mut next.keys);
-                open.again.iter_mut().for_each(|(_, records)| records.extend(repeated));
+                open.repeat_of.iter_mut().for_each(|(_, records)| records.extend(repeated));
             }
-            Some(open) if is_canary && open.again.is_none() => {}
+            Some(open) if is_canary && open.repeat_of.is_none() => {}
             Some(open) => {
                 let full = std::mem::replace(open, next);
-                self.emit(full);
+                self.flush(full);
             }
             None => self.batches.push(next),
         }
     }
 
-    fn emit(&mut self, batch: Batch) {
+    fn flush(&mut self, batch: Batch) {
         let intents = &self.view.state.stored.intents;
-        let is_partial_repeat = (batch.again.as_ref())
+        let is_partial_repeat = (batch.repeat_of.as_ref())
             .is_some_and(|(token, records)| intents[token].count as usize != records.len());
         if !is_partial_repeat {
             let cloud = batch.keys[0].cloud.clone();
@@ -229,7 +229,7 @@ impl<'v> Builder<'_, 'v> {
 /// out its own.
 fn continues(open: &Batch, next: &Batch) -> bool {
     let index = |key: Option<&Key>| Some(key?.place.slot()?.index);
-    let token = |batch: &Batch| batch.again.as_ref().map(|(token, _)| *token);
+    let token = |batch: &Batch| batch.repeat_of.as_ref().map(|(token, _)| *token);
     index(open.keys.last()).map(|last| last + 1) == index(next.keys.first())
         && token(open) == token(next)
         && open.attributes == next.attributes

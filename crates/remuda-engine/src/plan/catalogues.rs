@@ -15,8 +15,9 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
     if state.mode == Mode::RollBack || state.desired.aim().is_down() {
         return;
     }
-    for cloud in
-        wanted(view).into_iter().filter(|it| matches!(state.catalogue(it), CatalogueState::Unasked))
+    for cloud in wanted(view)
+        .into_iter()
+        .filter(|it| matches!(state.catalogue(it), CatalogueState::NotFetched))
     {
         match state.observed.clouds.get(cloud) {
             Some(observed) if observed.account.is_some() => {

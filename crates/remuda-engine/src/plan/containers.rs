@@ -29,7 +29,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
             *is_kept |= part.lifetime == Lifetime::Kept;
         }
     }
-    let holders = holders_of_kept_volumes(view);
+    let with_kept_volumes = containers_of_kept_volumes(view);
     let decide_one = |(id, record, _): ObservedRecord| {
         let need = needed.get_mut(&record.key).filter(|(_, it)| it.is_none_or(|it| it == id));
         let Some((is_kept, serving)) = need.filter(|_| state.manages_nodes()) else {
@@ -37,13 +37,15 @@ pub fn decide(view: &View) -> Vec<Decision> {
             if state.is_borrowed(id) {
                 return is_over.then_some(Decision::Release(id));
             }
-            let is_holder = holders.contains(&(record.key.cloud.clone(), record.key.part.clone()));
+            let has_kept_volume =
+                with_kept_volumes.contains(&(record.key.cloud.clone(), record.key.part.clone()));
             let is_due = if record.to_delete {
                 is_intact(view, id)
             } else {
                 record.lifetime != Lifetime::Kept
             };
-            return (is_holder && is_due).then_some(Decision::CancelDeletion(id, Lifetime::Kept));
+            return (has_kept_volume && is_due)
+                .then_some(Decision::CancelDeletion(id, Lifetime::Kept));
         };
         let lifetime = if *is_kept { Lifetime::Kept } else { record.lifetime };
         let is_due =
@@ -56,9 +58,9 @@ pub fn decide(view: &View) -> Vec<Decision> {
 /// The cloud and name of each dependency of a machine that is being deleted and has a kept volume,
 /// since the volume is in the same container. No blueprint shows this for a volume that becomes
 /// `keep` only as its node is removed.
-fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
+fn containers_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
     let state = view.state;
-    let (mut holders, mut seen) = (BTreeSet::new(), BTreeSet::new());
+    let (mut with_kept_volumes, mut seen) = (BTreeSet::new(), BTreeSet::new());
     let is_kept = |it: &&Record| it.lifetime == Lifetime::Kept && !it.to_delete;
     let mut needs_of = |disk: &Record| {
         let slot = disk.key.place.slot().filter(|_| disk.volume().is_some())?;
@@ -74,18 +76,18 @@ fn holders_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
     if state.manages_nodes() && state.desired.aim() != Aim::Purge {
         for disk in state.stored.records.values().filter(is_kept) {
             let needs = needs_of(disk).into_iter().flatten();
-            holders.extend(needs.map(|part| (disk.key.cloud.clone(), part)));
+            with_kept_volumes.extend(needs.map(|part| (disk.key.cloud.clone(), part)));
         }
     }
-    holders
+    with_kept_volumes
 }
 
 /// Whether a container that is marked for deletion still exists, with no delete under way.
 fn is_intact(view: &View, id: RecordId) -> bool {
     view.state.observed.observation(id).is_some_and(|observation| {
         let is_active = observation.resource.as_ref().is_some_and(|it| it.status == Status::Active);
-        let is_going = observation.deletion.accepted && observation.deletion.stuck.is_none();
-        is_active && observation.missing.is_none() && !observation.call.in_flight && !is_going
+        let is_deleting = observation.deletion.accepted && observation.deletion.stuck.is_none();
+        is_active && observation.missing.is_none() && !observation.call.in_flight && !is_deleting
     })
 }
 

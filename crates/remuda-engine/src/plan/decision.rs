@@ -53,7 +53,7 @@ pub enum Decision {
     BeginUpdate(Slot, UpdateState, String),
     /// End an update: the node has this shape and these peers now.
     EndUpdate(Slot, ShapeId, Option<Peers>),
-    FailChange(Slot, UpdateFailure),
+    FailUpdate(Slot, UpdateFailure),
     /// Store a node's new peers without an update, since no address that it reads has changed.
     NotePeers(Slot, Peers),
     /// Record a disk that came with this machine as the part of this name.
@@ -99,7 +99,7 @@ impl Decision {
             | Self::SetHealth(slot, ..)
             | Self::BeginUpdate(slot, ..)
             | Self::EndUpdate(slot, ..)
-            | Self::FailChange(slot, ..)
+            | Self::FailUpdate(slot, ..)
             | Self::NotePeers(slot, ..)
             | Self::GiveUpRepair(slot, ..) => Some(slot),
             _ => None,

@@ -49,12 +49,12 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
         observation.deletion.deadline.into_iter().for_each(|deadline| schedule.wake_at(deadline));
         let resource = observation.resource.as_ref();
         let can_be_sent = resource.is_some_and(|resource| state.bears_our_mark(record, resource));
-        let is_going = resource.is_some_and(|resource| resource.status == Status::Deleting);
+        let is_deleting = resource.is_some_and(|resource| resource.status == Status::Deleting);
         // After an accepted delete, only a listing that shows no effect calls for another.
         let is_answered =
-            observation.deletion.accepted && (is_going || !observation.is_still_listed());
+            observation.deletion.accepted && (is_deleting || !observation.is_still_listed());
         if !can_be_sent
-            || is_going
+            || is_deleting
             || observation.deletion.accepted
             || observation.call.error.is_some()
         {
@@ -64,14 +64,14 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
             waits.until(cloud, kind.name, view.settled_at(record));
         }
         if observation.call.in_flight {
-            waits.hold_off(cloud, kind.name);
+            waits.slow_down(cloud, kind.name);
         } else if can_be_sent
             && !is_answered
             && schedule.is_due(observation.call.not_before, view.now)
         {
             let limit = observation.deletion.batch_limit.unwrap_or(kind.delete_batch);
             batches.entry((cloud, kind.name, limit)).or_default().push(*id);
-            waits.hold_off(cloud, kind.name);
+            waits.slow_down(cloud, kind.name);
         }
     }
     for ((cloud, kind, limit), records) in batches {
@@ -83,11 +83,11 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
 
 /// Whether a new reservation must wait for the delete of an old one, which may have the hosts that
 /// it needs.
-pub fn holds_up(view: &View, cloud: &str, part: &Part) -> bool {
-    let is_rival = |one: &ToDelete| {
+pub fn blocks_create(view: &View, cloud: &str, part: &Part) -> bool {
+    let is_competing = |one: &ToDelete| {
         !one.is_stuck && one.record.key.cloud == cloud && one.kind.name == part.kind
     };
-    part.counts_nodes() && to_delete(view).iter().any(is_rival)
+    part.counts_nodes() && to_delete(view).iter().any(is_competing)
 }
 
 fn to_delete<'v>(view: &'v View) -> Vec<ToDelete<'v>> {

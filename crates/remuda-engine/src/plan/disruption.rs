@@ -64,7 +64,7 @@ pub fn unwanted_cause(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
         None if state.desired.aim().is_down() => Cause::Unwanted("the fleet is going down"),
         None => Cause::Unwanted(POOL_REMOVED),
         Some(pool) if slot.index >= pool.spec.count => Cause::Unwanted("its pool was scaled down"),
-        Some(_) if !state.desired.has_place(slot) => Cause::Unwanted("that was asked for"),
+        Some(_) if !state.desired.has_slot(slot) => Cause::Unwanted("that was asked for"),
         Some(pool) if !pool.is_usable() || is_on_unopened_cloud(state, node) => return None,
         Some(pool) if node.ready_at.is_none() => Cause::Drifted(differences(state, pool, node)),
         Some(_) if view.records_in(slot).any(|(_, it)| !it.to_delete && state.is_machine(it)) => {
@@ -224,15 +224,19 @@ pub fn replacement(view: &View, node: &NodeView) -> Option<String> {
     if !(run.kind.adds_nodes() && node.is_ready() && node.pool.is_usable()) {
         return None;
     }
-    let asked = || {
+    let requested = || {
         let named = view.state.is_named_for_replacement(node.slot);
         named
             .then(|| "that was asked for".to_owned())
             .or_else(|| needs_replacement(view, node))
             .or_else(|| addresses::may_need_new_machine(view, node))
     };
-    let reason =
-        run.kind.is_request().then(asked).flatten().or_else(|| unhealthy_replacement(view, node));
+    let reason = run
+        .kind
+        .is_request()
+        .then(requested)
+        .flatten()
+        .or_else(|| unhealthy_replacement(view, node));
     reason.filter(|_| is_confirmed())
 }
 
@@ -248,7 +252,7 @@ fn unhealthy_replacement(view: &View, node: &NodeView) -> Option<String> {
     }
     match view.state.is_preview {
         true => Some(format!("if it is still unhealthy: {problem}")),
-        false => matches!(health::lasting(view, node), Some(Health::Failing(_)))
+        false => matches!(health::persistent_verdict(view, node), Some(Health::Failing(_)))
             .then(|| format!("it is unhealthy: {problem}")),
     }
 }
@@ -263,11 +267,11 @@ pub fn may_replace_any(view: &View, name: &str, pool: &DesiredPool) -> bool {
         && (pool.has_changed_shape()
             || pool.address_use.is_any()
             || matches!(state.run.kind, RunKind::Replace(_))
-            || view.due().rows().any(is_troubled))
+            || view.due().stored_nodes().any(is_troubled))
 }
 
-/// How many of a pool's nodes may be replaced at once. `going` are those still to be replaced.
-pub fn most_at_once(view: &View, name: &str, pool: &DesiredPool, going: &[NodeView]) -> usize {
+/// How many of a pool's nodes may be replaced at once. `to_replace` are those not yet begun.
+pub fn most_at_once(view: &View, name: &str, pool: &DesiredPool, to_replace: &[NodeView]) -> usize {
     let state = view.state;
     if state.is_preview || pool.spec.all_or_nothing {
         return usize::MAX;
@@ -276,7 +280,7 @@ pub fn most_at_once(view: &View, name: &str, pool: &DesiredPool, going: &[NodeVi
         return 1;
     }
     let share = (pool.spec.count as usize).div_ceil(SHARE_AT_ONCE);
-    let Some((room, price)) = budget_room(view, name, pool, going) else { return share };
+    let Some((room, price)) = budget_room(view, name, pool, to_replace) else { return share };
     (1..=share).take_while(|count| price * *count <= room).last().unwrap_or(1)
 }
 
@@ -285,25 +289,26 @@ fn budget_room(
     view: &View,
     name: &str,
     pool: &DesiredPool,
-    going: &[NodeView],
+    to_replace: &[NodeView],
 ) -> Option<(Money, Money)> {
     let state = view.state;
     let cap = state.desired.goal.fleet.budget.hourly?;
     let new = state.open_candidates(name, pool).filter_map(|it| it.price).min()?;
-    let rises: Money = going.iter().map(|node| new - node.price_paid().unwrap_or_default()).sum();
+    let rises: Money =
+        to_replace.iter().map(|node| new - node.price_paid().unwrap_or_default()).sum();
     Some((cap - (view.steady_rate()? + rises), new))
 }
 
 /// Whether `budget.hourly` has no room for a node and its replacement at once.
-fn lacks_room(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
-    budget_room(view, &node.slot.pool, node.pool, going).is_some_and(|(room, new)| {
+fn lacks_room(view: &View, node: &NodeView, to_replace: &[NodeView]) -> bool {
+    budget_room(view, &node.slot.pool, node.pool, to_replace).is_some_and(|(room, new)| {
         let overlap = |node: &NodeView| {
             let open = view.state.open_candidates(&node.slot.pool, node.pool);
             let extras = view.least_cost(node.pool, open, [node.slot.surge()].into_iter()) - new;
             new.min(node.price_paid().unwrap_or(new)) + extras
         };
         room < if node.pool.spec.all_or_nothing {
-            going.iter().map(overlap).sum()
+            to_replace.iter().map(overlap).sum()
         } else {
             overlap(node)
         }
@@ -312,21 +317,22 @@ fn lacks_room(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
 
 /// Whether a node would be deleted first because the cheapest offer was refused and the next costs
 /// more. The user's plan may not have shown that order, and nothing may fit the budget afterwards.
-pub fn outgrows_its_plan(view: &View, node: &NodeView, going: &[NodeView]) -> bool {
+pub fn exceeds_planned_price(view: &View, node: &NodeView, to_replace: &[NodeView]) -> bool {
     let (state, name) = (view.state, node.slot.pool.as_str());
     let planned = || node.pool.candidates.iter().filter_map(|it| it.price).min();
     !state.run.deletes_first
         && state.attempts.pools.get(name).is_some_and(|pool| !pool.unavailable.is_empty())
-        && budget_room(view, name, node.pool, going).is_some_and(|(_, new)| planned() < Some(new))
-        && lacks_room(view, node, going)
+        && budget_room(view, name, node.pool, to_replace)
+            .is_some_and(|(_, new)| planned() < Some(new))
+        && lacks_room(view, node, to_replace)
 }
 
 /// Why a node has to be deleted before its replacement is created, if it has to.
-pub fn deletes_first(view: &View, node: &NodeView, going: &[NodeView]) -> Option<String> {
+pub fn deletes_first(view: &View, node: &NodeView, to_replace: &[NodeView]) -> Option<String> {
     if view.state.run.deletes_first {
         return Some("that was asked for".to_owned());
     }
-    if lacks_room(view, node, going) {
+    if lacks_room(view, node, to_replace) {
         return Some("`budget.hourly` has no room for both".to_owned());
     }
     let mut successors = node.pool.configs.iter().filter(|it| it.cloud == node.config.cloud);

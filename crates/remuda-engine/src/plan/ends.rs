@@ -78,7 +78,7 @@ fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
         record.to_delete
             || slot.is_some_and(|slot| slot.is_surge)
             || node.is_some_and(|node| matches!(node.power, Some(PowerState::Stopping(_))))
-            || ending_first.iter().any(|lease| reservations(record, lease))
+            || ending_first.iter().any(|lease| is_on_lease(record, lease))
             // A lease's end erases disks. A timer erases only a spot machine's, as its cloud may.
             || (for_lease.is_some() && (is_spot || record.id.is_none()))
     };
@@ -103,21 +103,21 @@ fn of_total(view: &View, for_lease: Option<&Record>) -> Option<Window> {
     Some(Window { earliest, best: Timestamp(best.0 - best.0.rem_euclid(1000)), latest })
 }
 
-/// The leases, other than `except`, whose own ends come before `moment`.
+/// The leases, other than `except`, whose own ends come before `time`.
 fn leases_that_end_before<'v>(
     view: &'v View,
-    moment: Timestamp,
+    time: Timestamp,
     except: Option<&Record>,
 ) -> Vec<&'v Key> {
     let shared = view.state.observed_records().filter(|(_, it, _)| it.key.place.slot().is_none());
     let ending = shared.filter_map(|(_, record, observation)| {
         let end = observation?.resource.as_ref()?.ends_at.max(record.own_end)?;
-        (end < moment && except.is_none_or(|it| it.key != record.key)).then_some(&record.key)
+        (end < time && except.is_none_or(|it| it.key != record.key)).then_some(&record.key)
     });
     ending.collect()
 }
 
-fn reservations(machine: &Record, Key { place, cloud, part }: &Key) -> bool {
+fn is_on_lease(machine: &Record, Key { place, cloud, part }: &Key) -> bool {
     machine.key.cloud == *cloud
         && machine.reservations.contains(part)
         && (*place == Place::Fleet || place.pool() == machine.key.place.pool())
@@ -127,7 +127,7 @@ fn reservations(machine: &Record, Key { place, cloud, part }: &Key) -> bool {
 pub fn is_rate_changing(view: &View) -> bool {
     let state = view.state;
     let is_unknown =
-        |cloud: &String| !view.is_refreshed(cloud) && state.observed.lost(cloud).is_none();
+        |cloud: &String| !view.is_refreshed(cloud) && state.observed.cloud_failure(cloud).is_none();
     let is_being_bought = |node: NodeView| {
         let exists = |id| state.stored.records[&id].id.is_some();
         let has_all_parts = || node.parts().all(|part| node.record(part).is_some_and(exists));

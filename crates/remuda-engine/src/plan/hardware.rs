@@ -26,9 +26,11 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
             || (schedule.steps.iter())
                 .any(|step| matches!(step.operation, Operation::Catalogue) && step.cloud == *cloud);
         match (state.observed.descriptions.get(&id), state.catalogue(cloud)) {
-            (Some(Description::Asked(at)), _) => _ = schedule.is_due(*at + LONGEST_WAIT, view.now),
-            (None, CatalogueState::Unasked) if is_catalogue_due => {}
-            (None, CatalogueState::Unasked | CatalogueState::Fetched(_)) => {
+            (Some(Description::Requested(at)), _) => {
+                _ = schedule.is_due(*at + LONGEST_WAIT, view.now)
+            }
+            (None, CatalogueState::NotFetched) if is_catalogue_due => {}
+            (None, CatalogueState::NotFetched | CatalogueState::Fetched(_)) => {
                 schedule.push(cloud, Operation::Describe(id));
                 schedule.wake_at(view.now + LONGEST_WAIT);
             }

@@ -35,7 +35,7 @@ pub fn has_answered(view: &View, node: &NodeView) -> bool {
 }
 
 /// The verdict on a node, if an earlier run has already found it unhealthy.
-pub fn lasting(view: &View, node: &NodeView) -> Option<Health> {
+pub fn persistent_verdict(view: &View, node: &NodeView) -> Option<Health> {
     let is_new =
         view.state.attempts.slot(node.slot).is_some_and(|attempts| attempts.became_unhealthy);
     verdict(view, node).filter(|_| node.node.unhealthy.is_some() && !is_new)

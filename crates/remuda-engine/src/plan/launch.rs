@@ -45,7 +45,7 @@ fn failure(view: &View, node: &NodeView) -> Option<Cause> {
     if state.is_named_for_replacement(node.slot) {
         return Some(Cause::Drifted("that was asked for".to_owned()));
     }
-    if let Some(error) = state.observed.lost(&node.config.cloud) {
+    if let Some(error) = state.observed.cloud_failure(&node.config.cloud) {
         // A machine that cannot be listed may be fine, so it is neither replaced nor given up.
         return node.machine().is_none().then(|| Cause::Withdrawn(error.message.clone()));
     }
@@ -72,7 +72,7 @@ fn failure(view: &View, node: &NodeView) -> Option<Cause> {
             .candidate_of(node.config)
             .and_then(|candidate_ref| state.attempts.refusal_of(&node.slot.pool, candidate_ref));
         if let Some(reason) =
-            pool.and_then(|it| it.stopped.as_ref()).or(offering.map(|it| &it.answer))
+            pool.and_then(|it| it.stopped.as_ref()).or(offering.map(|it| &it.reason))
         {
             return Some(Cause::Withdrawn(reason.clone()));
         }

@@ -47,8 +47,8 @@ fn is_over(view: &View, term: &Term) -> bool {
     let (state, stored) = (view.state, &view.state.stored);
     let is_empty = || stored.records.values().all(|record| record.lifetime == Lifetime::Kept);
     let has_bought = || {
-        let fruitful = stored.intents.values().filter(|intent| !intent.made.is_empty());
-        fruitful.filter_map(|intent| intent.purchase.as_ref()).any(|it| it.at >= term.began)
+        let successful = stored.intents.values().filter(|intent| !intent.made.is_empty());
+        successful.filter_map(|intent| intent.purchase.as_ref()).any(|it| it.at >= term.began)
     };
     let starts_afresh = || {
         state.run.kind.is_request()

@@ -26,14 +26,14 @@ impl<'v> Waits<'v> {
         self.0.entry((cloud, kind)).or_default().poll = true;
     }
 
-    /// Asks for one listing that starts at `moment` or later.
-    pub fn until(&mut self, cloud: &'v str, kind: &'static str, moment: Timestamp) {
+    /// Asks for one listing that starts at `time` or later.
+    pub fn until(&mut self, cloud: &'v str, kind: &'static str, time: Timestamp) {
         let until = &mut self.0.entry((cloud, kind)).or_default().until;
-        *until = Some(until.map_or(moment, |until| until.min(moment)));
+        *until = Some(until.map_or(time, |until| until.min(time)));
     }
 
     /// Slows the polls while deletes are still being sent, since a listing now would be repeated.
-    pub fn hold_off(&mut self, cloud: &'v str, kind: &'static str) {
+    pub fn slow_down(&mut self, cloud: &'v str, kind: &'static str) {
         self.0.entry((cloud, kind)).or_default().deletes_under_way = true;
     }
 }
@@ -42,8 +42,8 @@ pub fn schedule_polls<'v>(view: &'v View, schedule: &mut Schedule, mut waits: Wa
     let state = view.state;
     wait_for_doubts(view, &mut waits);
     for (cloud, observed) in &state.observed.clouds {
-        let owed = observed.listings.iter().filter(|(_, listing)| listing.needed_since.is_some());
-        owed.for_each(|(kind, _)| waits.poll(cloud, kind));
+        let needed = observed.listings.iter().filter(|(_, listing)| listing.needed_since.is_some());
+        needed.for_each(|(kind, _)| waits.poll(cloud, kind));
         for (kind, until) in awaited_children(state, cloud) {
             waits.until(cloud, kind, until);
         }
@@ -109,11 +109,13 @@ pub fn schedule_refresh(state: &RunState, now: Timestamp, schedule: &mut Schedul
             schedule.push(cloud, Operation::SignIn);
             continue;
         };
-        if observed.lost.is_some() {
+        if observed.failure.is_some() {
             continue;
         }
         if observed.account.is_none() {
-            if !observed.identify.in_flight && schedule.is_due(observed.identify.not_before, now) {
+            if !observed.sign_in_call.in_flight
+                && schedule.is_due(observed.sign_in_call.not_before, now)
+            {
                 schedule.push(cloud, Operation::SignIn);
             }
             continue;
@@ -144,7 +146,8 @@ fn clouds_to_refresh(state: &RunState) -> BTreeSet<&str> {
         let mut placements = pool.from.iter().map(|placement| placement.cloud.as_str());
         if !state.desired.aim().is_down() {
             clouds.extend(
-                placements.find(|cloud| pool.count > 0 && state.observed.lost(cloud).is_none()),
+                placements
+                    .find(|cloud| pool.count > 0 && state.observed.cloud_failure(cloud).is_none()),
             );
         } else if stored.clouds.is_empty() {
             // Nothing on record: perhaps the wrong ledger, which is worth a warning.

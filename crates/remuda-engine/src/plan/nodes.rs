@@ -17,7 +17,7 @@ use crate::model::{Mode, NodePhase};
 /// come from and which nodes may start.
 pub fn decide(view: &View) -> Vec<Decision> {
     let state = view.state;
-    let nodes = view.due().rows();
+    let nodes = view.due().stored_nodes();
     let verdicts: Vec<_> = nodes.filter_map(|(slot, node)| decide_node(view, slot, node)).collect();
     if !verdicts.is_empty() || state.mode != Mode::Converge {
         return verdicts;
@@ -108,15 +108,15 @@ fn stops(view: &View, placing: &Placing) -> impl Iterator<Item = Decision> {
 }
 
 /// Whether every node of a pool is ready and running, with no replacement to come.
-pub fn is_fit(view: &View, name: &str) -> bool {
+pub fn is_fully_ready(view: &View, name: &str) -> bool {
     let Some(pool) = view.state.desired.pools.get(name) else { return true };
-    let is_fit = |node: &NodeView| {
+    let is_fully_ready = |node: &NodeView| {
         node.is_ready()
             && node.node.power.is_none()
             && node.is_complete()
             && view.is_refreshed(&node.config.cloud)
     };
-    view.nodes_of(name).filter(is_fit).count() == view.state.slots(name, pool).count()
+    view.nodes_of(name).filter(is_fully_ready).count() == view.state.slots(name, pool).count()
         && !rollout::is_pending(view, name)
 }
 
@@ -151,7 +151,7 @@ fn advance(view: &View) -> Vec<Decision> {
         }
     }
     passed.retain(|name, passed| *passed == state.slots(name, &state.desired.pools[*name]).count());
-    let mut fit = BTreeMap::new();
+    let mut ready_pools = BTreeMap::new();
     let mut allowance = view.allowance();
     for node in unfinished.iter().filter(|it| it.deadline().is_some() && it.machine().is_none()) {
         allowance.take(view, node);
@@ -162,18 +162,17 @@ fn advance(view: &View) -> Vec<Decision> {
         if node.deadline().is_none() {
             let is_free = || {
                 state.run.kind.adds_nodes()
-                    && spec
-                        .after
-                        .iter()
-                        .all(|name| *fit.entry(name).or_insert_with(|| is_fit(view, name)))
+                    && spec.after.iter().all(|name| {
+                        *ready_pools.entry(name).or_insert_with(|| is_fully_ready(view, name))
+                    })
                     && !awaits_predecessor(view, &node)
                     && allowance.take(view, &node)
             };
             let is_bought =
                 |id| state.run.kind.adds_nodes() || state.stored.records[&id].id.is_some();
             let needs_secrets = !node.is_ready() || node.node.update.is_some();
-            let is_held_back = needs_secrets && !state.run.may_provision(&node.slot.pool, spec);
-            if !is_held_back && node.machine().map_or_else(is_free, is_bought) {
+            let lacks_secrets = needs_secrets && !state.run.may_provision(&node.slot.pool, spec);
+            if !lacks_secrets && node.machine().map_or_else(is_free, is_bought) {
                 decisions.push(Decision::BeginAttempt(node.slot.clone()));
             }
         } else if !node.is_ready()

@@ -14,17 +14,17 @@ use crate::model::{DesiredPool, RunState};
 
 /// The candidates assigned to one pool's empty slots.
 #[derive(Default)]
-pub struct PoolPlacement {
-    chosen: Vec<(Slot, Candidate)>,
+pub struct PoolAssignment {
+    assigned: Vec<(Slot, Candidate)>,
     /// The slots for which nothing is left to try.
     unfilled: BTreeSet<Slot>,
     /// Why the remaining candidates could not be used.
     pub obstacle: Option<String>,
 }
 
-pub struct Placing<'w> {
-    view: &'w View<'w>,
-    pub pools: BTreeMap<&'w str, PoolPlacement>,
+pub struct Placing<'s> {
+    view: &'s View<'s>,
+    pub pools: BTreeMap<&'s str, PoolAssignment>,
 }
 
 /// What the hourly budget leaves.
@@ -36,19 +36,19 @@ struct BudgetHeadroom {
     reserved: Money,
 }
 
-struct Vacancy<'w> {
-    name: &'w str,
-    pool: &'w DesiredPool,
+struct Vacancy<'s> {
+    name: &'s str,
+    pool: &'s DesiredPool,
     slots: Vec<Slot>,
 }
 
-impl<'w> Placing<'w> {
+impl<'s> Placing<'s> {
     /// A placing that has assigned no slot.
-    pub fn of_nothing(view: &'w View<'w>) -> Self {
+    pub fn of_nothing(view: &'s View<'s>) -> Self {
         Self { view, pools: BTreeMap::new() }
     }
 
-    pub fn of(view: &'w View<'w>) -> Self {
+    pub fn of(view: &'s View<'s>) -> Self {
         let state = view.state;
         let pools = state.desired.pools.iter().filter(|(name, _)| !is_stopped(state, name));
         let (waiting, vacancies): (Vec<_>, Vec<_>) = pools
@@ -72,21 +72,21 @@ impl<'w> Placing<'w> {
             reserved: vacancies.iter().map(|it| least(view, it) * it.slots.len()).sum(),
         });
         for vacancy in vacancies {
-            let placement = placing.fill(&vacancy, headroom.as_mut());
-            placing.pools.insert(vacancy.name, placement);
+            let assignment = placing.fill(&vacancy, headroom.as_mut());
+            placing.pools.insert(vacancy.name, assignment);
         }
         placing
     }
 
     fn fill(
         &self,
-        vacancy: &Vacancy<'w>,
+        vacancy: &Vacancy<'s>,
         mut headroom: Option<&mut BudgetHeadroom>,
-    ) -> PoolPlacement {
+    ) -> PoolAssignment {
         let (state, Vacancy { name, pool, slots }) = (self.view.state, vacancy);
         let open: Vec<_> = state.open_candidates(name, pool).copied().collect();
         let least = if headroom.is_some() { least(self.view, vacancy) } else { Money::ZERO };
-        let mut placement = PoolPlacement::default();
+        let mut assignment = PoolAssignment::default();
         let together = if pool.spec.all_or_nothing { slots.len() } else { 1 };
         for group in slots.chunks(together) {
             let constraints = self.constraints(pool, group);
@@ -107,29 +107,30 @@ impl<'w> Placing<'w> {
             };
             match (chosen, first, headroom.as_deref()) {
                 (Some(chosen), ..) => {
-                    placement.chosen.extend(group.iter().map(|slot| (slot.clone(), *chosen)));
+                    assignment.assigned.extend(group.iter().map(|slot| (slot.clone(), *chosen)));
                     continue;
                 }
-                (None, Some(_), Some(headroom)) => placement.obstacle = Some(headroom.complaint()),
+                (None, Some(_), Some(headroom)) => assignment.obstacle = Some(headroom.explain()),
                 _ => {
                     let binding = constraints
                         .iter()
-                        .find(|constraint| !open.is_empty() || constraint.is_of_data());
-                    placement.obstacle = binding.map(TopologyConstraint::complaint);
+                        .find(|constraint| !open.is_empty() || constraint.is_data());
+                    assignment.obstacle = binding.map(TopologyConstraint::explain);
                 }
             }
-            placement.unfilled.extend(group.iter().cloned());
+            assignment.unfilled.extend(group.iter().cloned());
         }
-        placement
+        assignment
     }
 
-    fn constraints(&self, pool: &DesiredPool, group: &[Slot]) -> Vec<TopologyConstraint<'w>> {
+    fn constraints(&self, pool: &DesiredPool, group: &[Slot]) -> Vec<TopologyConstraint<'s>> {
         let state = self.view.state;
         let mut constraints = Vec::new();
         for slot in group.iter().filter(|_| !pool.spec.volumes.is_empty()) {
-            let lasting = persistent_volumes(self.view, slot, pool);
-            constraints.extend(pinning_volumes(&lasting, pool).pop().map(TopologyConstraint::Data));
-            constraints.extend(lasting.into_iter().map(TopologyConstraint::Volume));
+            let persistent = persistent_volumes(self.view, slot, pool);
+            constraints
+                .extend(pinning_volumes(&persistent, pool).pop().map(TopologyConstraint::Data));
+            constraints.extend(persistent.into_iter().map(TopologyConstraint::Volume));
         }
         if let Some(slot) = group.first().filter(|_| pool.spec.all_or_nothing) {
             let peers = self
@@ -186,20 +187,20 @@ impl<'w> Placing<'w> {
 
     /// Whether a slot was assigned a pending candidate, having skipped those that it cannot use.
     pub fn has_reached_pending(&self, name: &str) -> bool {
-        self.pools.get(name).is_some_and(|it| it.chosen.iter().any(|(_, it)| it.is_pending))
+        self.pools.get(name).is_some_and(|it| it.assigned.iter().any(|(_, it)| it.is_pending))
     }
 
     pub fn decisions(&self) -> Vec<Decision> {
         let state = self.view.state;
         let mut decisions = Vec::new();
-        for (name, placement) in &self.pools {
+        for (name, assignment) in &self.pools {
             let pool = &state.desired.pools[*name];
             let retry_at = state.attempts.pools.get(*name).and_then(|attempts| attempts.retry_at);
             if retry_at.is_some_and(|at| at <= self.view.now) {
                 return vec![Decision::RetryUnavailable((*name).to_owned())];
             }
-            decisions.extend(self.wait(name).filter(|_| !placement.unfilled.is_empty()));
-            for (slot, candidate) in placement.chosen.iter().filter(|(_, it)| !it.is_pending) {
+            decisions.extend(self.wait(name).filter(|_| !assignment.unfilled.is_empty()));
+            for (slot, candidate) in assignment.assigned.iter().filter(|(_, it)| !it.is_pending) {
                 match pool.config_for(candidate) {
                     Some(config) => {
                         decisions.push(Decision::CreateNode(slot.clone(), config.shape))
@@ -234,7 +235,7 @@ impl BudgetHeadroom {
         Some(chosen)
     }
 
-    fn complaint(&self) -> String {
+    fn explain(&self) -> String {
         match self.left {
             Some(left) => format!(
                 "`budget.hourly` is {}, and the {left} that it leaves buys nothing that can be had",
@@ -250,14 +251,14 @@ impl BudgetHeadroom {
 }
 
 /// What restricts a slot's node to a cloud or a zone.
-enum TopologyConstraint<'w> {
+enum TopologyConstraint<'s> {
     /// A volume with data: the node has to be on its cloud.
-    Data(&'w Record),
+    Data(&'s Record),
     /// A volume that the node uses if it is on that cloud. The node then has to be in its zone.
-    Volume(&'w Record),
+    Volume(&'s Record),
     Peers {
-        cloud: &'w str,
-        zone: Option<&'w str>,
+        cloud: &'s str,
+        zone: Option<&'s str>,
     },
 }
 
@@ -276,11 +277,11 @@ impl TopologyConstraint<'_> {
         }
     }
 
-    fn is_of_data(&self) -> bool {
+    fn is_data(&self) -> bool {
         matches!(self, Self::Data(_))
     }
 
-    fn complaint(&self) -> String {
+    fn explain(&self) -> String {
         match *self {
             Self::Data(disk) | Self::Volume(disk) => {
                 let place = [Some(disk.key.cloud.as_str()), disk.zone.as_deref()];
@@ -301,20 +302,20 @@ impl TopologyConstraint<'_> {
 }
 
 /// The kept or spared volumes that the next node in a slot uses, oldest first.
-pub fn persistent_volumes<'w>(view: &View<'w>, slot: &Slot, pool: &DesiredPool) -> Vec<&'w Record> {
+pub fn persistent_volumes<'s>(view: &View<'s>, slot: &Slot, pool: &DesiredPool) -> Vec<&'s Record> {
     let is_in_pool = |name: &str| pool.spec.volumes.iter().any(|volume| volume.name == name);
-    let is_lasting = |it: &&Record| {
+    let is_persistent = |it: &&Record| {
         (it.lifetime == Lifetime::Kept || it.is_spared)
             && !it.to_delete
             && it.id.is_some()
             && it.volume().is_some_and(is_in_pool)
     };
-    view.records_in(&slot.regular()).map(|(_, record)| record).filter(is_lasting).collect()
+    view.records_in(&slot.regular()).map(|(_, record)| record).filter(is_persistent).collect()
 }
 
 /// The volumes that pin a slot's node to their cloud: those with work on them. If they are on
 /// several clouds, those in `from` win.
-pub fn pinning_volumes<'w>(volumes: &[&'w Record], pool: &DesiredPool) -> Vec<&'w Record> {
+pub fn pinning_volumes<'s>(volumes: &[&'s Record], pool: &DesiredPool) -> Vec<&'s Record> {
     let used = volumes.iter().copied().filter(|disk| !disk.is_blank && !disk.is_superseded);
     let is_in_from =
         |it: &&Record| pool.options.iter().any(|option| option.placement.cloud == it.key.cloud);

@@ -26,7 +26,7 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
         || node.pool.spec.on_idle == Some(OnIdle::Stop) && limits::idleness(view, node).is_some();
     let fail = |power, reason| Some(Decision::FailPowerChange(node.slot.clone(), power, reason));
     let next = match node.phase() {
-        NodePhase::Stopping(cause) => match is_stopped_enough(node) && has_been_asked(node) {
+        NodePhase::Stopping(cause) => match is_stopped_enough(node) && is_listed_since_call(node) {
             true => PowerState::Stopped(cause),
             false => {
                 let left = is_off.then_some(PowerState::Stopped(cause));
@@ -68,7 +68,7 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
             }
         }
         NodePhase::Starting(cause) => {
-            let reason = failure(view, node).or_else(|| fallback(view, node))?;
+            let reason = failure(view, node).or_else(|| why_stopped_again(view, node))?;
             return fail(
                 Some(PowerState::Stopped(cause)),
                 format!("cannot be started, and keeps its disks: {reason}"),
@@ -98,9 +98,9 @@ fn is_stopped_as_asked(node: &NodeView) -> bool {
 
 /// Whether the machine was listed after the stop was accepted. An older listing may show it stopped
 /// although an earlier start has taken effect since.
-fn has_been_asked(node: &NodeView) -> bool {
-    let asked = node.attempt().and_then(|attempt| attempt.first_accepted);
-    asked.is_some() && node.last_listed() >= asked
+fn is_listed_since_call(node: &NodeView) -> bool {
+    let accepted_at = node.attempt().and_then(|attempt| attempt.first_accepted);
+    accepted_at.is_some() && node.last_listed() >= accepted_at
 }
 
 fn deadline(node: &NodeView) -> Option<Timestamp> {
@@ -120,7 +120,7 @@ fn failure(view: &View, node: &NodeView) -> Option<String> {
 }
 
 /// Why a start that the cloud accepted has left the machine stopped.
-fn fallback(view: &View, node: &NodeView) -> Option<String> {
+fn why_stopped_again(view: &View, node: &NodeView) -> Option<String> {
     let (attempt, machine) = (node.attempt()?, node.resource(&node.config.machine)?);
     let is_refused = machine.ended_by.as_ref().is_some_and(|why| why.kind != ErrorKind::Unknown);
     let is_waiting = view.state.run.waits_for_capacity(view.now);

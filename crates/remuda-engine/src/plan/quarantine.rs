@@ -21,12 +21,12 @@ pub fn instead_of_terminating(
     has_fallback: bool,
 ) -> Option<Decision> {
     let spec = &node.pool.spec;
-    let is_worth_a_look = match cause {
+    let is_worth_debugging = match cause {
         Cause::Broken(_) => true,
         Cause::Refused { .. } => !has_fallback,
         _ => false,
     };
-    if !(is_worth_a_look && spec.on_failure == OnFailure::Keep && node.has_live_machine()) {
+    if !(is_worth_debugging && spec.on_failure == OnFailure::Keep && node.has_live_machine()) {
         return None;
     }
     let is_reserved = (node.parts().filter(|part| part.scope != Scope::Node))

@@ -13,16 +13,16 @@ use super::{NodeView, View};
 use crate::market::{Candidate, CatalogueState, extras_of};
 use crate::model::{DesiredPool, Quote, prices};
 
-impl<'w> View<'w> {
+impl<'s> View<'s> {
     /// The records of what may exist.
-    pub fn existing(&self) -> impl Iterator<Item = &'w Record> + use<'_, 'w> {
+    pub fn existing(&self) -> impl Iterator<Item = &'s Record> + use<'_, 's> {
         let records = self.state.observed_records();
         records
             .filter(|(_, record, observation)| !self.shows_gone(record, *observation))
             .map(|it| it.1)
     }
 
-    fn machines(&self) -> impl Iterator<Item = (&'w Record, Option<Money>)> + use<'_, 'w> {
+    fn machines(&self) -> impl Iterator<Item = (&'s Record, Option<Money>)> + use<'_, 's> {
         self.existing().filter_map(|it| Some((it, self.state.stored.machine_meter(it)?.price)))
     }
 
@@ -58,7 +58,7 @@ impl<'w> View<'w> {
     }
 
     /// The disks and addresses that a node of this shape needs, with their prices.
-    pub fn planned_extras(&self, shape: ShapeId) -> impl Iterator<Item = (Item, Quote)> + use<'w> {
+    pub fn planned_extras(&self, shape: ShapeId) -> impl Iterator<Item = (Item, Quote)> + use<'s> {
         let state = self.state;
         let known = state
             .stored
@@ -113,7 +113,7 @@ impl<'w> View<'w> {
     }
 
     /// The clouds whose prices of disks and addresses a budget needs before it buys there.
-    pub fn awaited_price_lists(&self) -> BTreeSet<&'w str> {
+    pub fn awaited_price_lists(&self) -> BTreeSet<&'s str> {
         let state = self.state;
         let budget = state.desired.goal.fleet.budget;
         let mut clouds = BTreeSet::new();
@@ -173,7 +173,7 @@ impl<'w> View<'w> {
         let unpriced = prices::unpriced(self.state).map(|(_, it, _)| it.cloud.as_str());
         let mut clouds =
             unpriced.chain(prices::clouds_to_quote(self.state)).chain(self.awaited_price_lists());
-        clouds.any(|cloud| matches!(self.state.catalogue(cloud), CatalogueState::Unasked))
+        clouds.any(|cloud| matches!(self.state.catalogue(cloud), CatalogueState::NotFetched))
             || self.nodes().any(|node| node.machine().is_none() && node.awaits_price())
     }
 

@@ -42,7 +42,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
     }
     // A drifted node's blueprint is only a guess at the one that it was made from.
     let mut shared_with_drifted = BTreeSet::new();
-    for (slot, node) in view.due().rows() {
+    for (slot, node) in view.due().stored_nodes() {
         if let Some(quarantine) = &node.quarantine {
             needed.extend(
                 quarantine.uses.iter().copied().chain(view.records_in(slot).map(|(id, _)| id)),
@@ -84,9 +84,9 @@ pub fn decide(view: &View) -> Vec<Decision> {
                 return (!is_lease_awaited(view, id, record)).then_some(Decision::Unspare(id));
             }
             RecordPhase::Spared if is_needed(id, record) => {
-                let is_taken_up =
+                let is_reused =
                     state.stored.has_ready_node(&record.key.place) && volumes::is_in_use(view, id);
-                return is_taken_up.then_some(Decision::Unspare(id));
+                return is_reused.then_some(Decision::Unspare(id));
             }
             RecordPhase::Spared if is_protected(view, record) => return None,
             RecordPhase::Spared => Decision::MarkForDeletion(id),
@@ -115,12 +115,9 @@ fn is_used_by_any(view: &View, id: RecordId, Record { key, .. }: &Record) -> boo
 /// Whether a disk that no blueprint has may hold work that the user has not given up.
 fn is_protected(view: &View, disk: &Record) -> bool {
     let state = view.state;
-    let has_place = disk
-        .key
-        .place
-        .slot()
-        .is_some_and(|slot| slot.is_regular() && state.desired.has_place(slot));
-    has_place
+    let has_slot =
+        disk.key.place.slot().is_some_and(|slot| slot.is_regular() && state.desired.has_slot(slot));
+    has_slot
         && state.desired.is_disk(disk)
         && disk.id.is_some()
         && !disk.is_blank
@@ -179,11 +176,11 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
         .observation(id)
         .filter(|observation| observation.deletion.stuck.is_none())?;
     if observation.deletion.deadline.is_some_and(|deadline| view.now >= deadline) {
-        let answer = observation.call.error.as_ref().map(|error| format!(": {error}"));
+        let last_error = observation.call.error.as_ref().map(|error| format!(": {error}"));
         return Some(format!(
             "still there after {}{}",
             HumanDuration::new(OPERATION_TIMEOUT),
-            answer.unwrap_or_default()
+            last_error.unwrap_or_default()
         ));
     }
     if let Some(orphan) = orphan_in_the_way(view, record, observation) {
@@ -217,12 +214,12 @@ fn orphan_in_the_way<'v>(
     let machines = client.capabilities.kinds.iter().find(|kind| kind.machine)?;
     let orphan = state.observed.listing(cloud, machines.name)?.orphans.first()?;
     let has_waited = view.now + OPERATION_TIMEOUT >= observation.deletion.deadline? + client.settle;
-    let is_going = |it: &Record| {
+    let is_deleting = |it: &Record| {
         it.to_delete
             && it.key.cloud == *cloud
             && (state.is_machine(it) || state.desired.is_disk(it))
     };
-    (has_waited && !state.stored.records.values().any(is_going)).then_some(&orphan.id)
+    (has_waited && !state.stored.records.values().any(is_deleting)).then_some(&orphan.id)
 }
 
 /// Whether a resource's delete waits for that of a machine whose id is not known yet. Whatever it

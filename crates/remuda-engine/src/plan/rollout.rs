@@ -26,11 +26,11 @@ pub fn is_pending(view: &View, name: &str) -> bool {
     let (pool, rollout) = (view.state.desired.pools.get(name), view.state.attempts.rollout(name));
     !rollout.is_some_and(|it| it.has_failed)
         && (rollout.is_some_and(|it| !it.active.is_empty())
-            || pool.is_some_and(|pool| !going(view, name, pool).is_empty()))
+            || pool.is_some_and(|pool| !to_replace(view, name, pool).is_empty()))
 }
 
 /// A pool's nodes whose replacement has yet to begin.
-fn going<'v>(view: &'v View, name: &str, pool: &DesiredPool) -> Vec<NodeView<'v>> {
+fn to_replace<'v>(view: &'v View, name: &str, pool: &DesiredPool) -> Vec<NodeView<'v>> {
     if !disruption::may_replace_any(view, name, pool) {
         return Vec::new();
     }
@@ -125,36 +125,37 @@ pub fn can_take_over(new: &NodeView) -> bool {
 fn begin(view: &View, placing: &Placing, name: &str, pool: &DesiredPool) -> Vec<Decision> {
     let state = view.state;
     let rollout = state.attempts.rollout(name);
-    let going = going(view, name, pool);
-    if going.is_empty() || rollout.is_some_and(|it| it.has_failed) {
+    let to_replace = to_replace(view, name, pool);
+    if to_replace.is_empty() || rollout.is_some_and(|it| it.has_failed) {
         return Vec::new();
     }
-    let is_informed = going.iter().all(|node| {
-        view.is_refreshed(&node.config.cloud) || state.observed.lost(&node.config.cloud).is_some()
+    let is_informed = to_replace.iter().all(|node| {
+        view.is_refreshed(&node.config.cloud)
+            || state.observed.cloud_failure(&node.config.cloud).is_some()
     }) && !awaits_offers(state, name, pool)
         && !(state.desired.goal.fleet.budget.hourly.is_some() && view.awaits_prices());
     let may_begin =
-        || is_informed && pool.spec.after.iter().all(|before| nodes::is_fit(view, before));
+        || is_informed && pool.spec.after.iter().all(|before| nodes::is_fully_ready(view, before));
     if !(state.is_preview || may_begin()) {
         return Vec::new();
     }
-    let room = disruption::most_at_once(view, name, pool, &going)
+    let room = disruption::most_at_once(view, name, pool, &to_replace)
         .saturating_sub(rollout.map_or(0, |it| it.active.len()));
     let mut decisions = Vec::new();
     // On a cloud that cannot be reached, the old machine could not be deleted.
-    for node in going.iter().filter(|node| view.is_refreshed(&node.config.cloud)).take(room) {
+    for node in to_replace.iter().filter(|node| view.is_refreshed(&node.config.cloud)).take(room) {
         let Some(reason) = disruption::replacement(view, node) else { continue };
         if !state.is_preview && !placing.has_candidate_for(node.slot, pool) {
             return vec![Decision::FailRollout(name.to_owned())];
         }
-        if disruption::outgrows_its_plan(view, node, &going) {
+        if disruption::exceeds_planned_price(view, node, &to_replace) {
             let reason = "`budget.hourly` has no room for a dearer machine beside the old one";
             let is_last = decisions.is_empty() && rollout.is_none_or(|it| it.active.is_empty());
             decisions
                 .extend(is_last.then(|| Decision::StopPool(name.to_owned(), reason.to_owned())));
             break;
         }
-        let deletes_first = disruption::deletes_first(view, node, &going);
+        let deletes_first = disruption::deletes_first(view, node, &to_replace);
         let replacement = Replacement { reason, deletes_first, is_old_removed: false };
         decisions.push(Decision::BeginReplacement(node.slot.clone(), replacement));
     }

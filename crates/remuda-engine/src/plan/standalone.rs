@@ -66,7 +66,7 @@ pub fn decide(view: &View) -> Option<Decision> {
         Progress::Done => return None,
         Progress::Failed(error) => error,
         _ if state.mode == Mode::RollBack => CloudError::new(ErrorKind::Unknown, "interrupted"),
-        _ => state.observed.lost(&standalone.key.cloud)?.clone(),
+        _ => state.observed.cloud_failure(&standalone.key.cloud)?.clone(),
     };
     Some(Decision::Refuse(standalone.key.clone(), error))
 }
@@ -92,7 +92,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
                     keys: vec![key.clone()],
                     inputs: Inputs::new(),
                     attributes: part.attributes.iter().filter_map(known).collect(),
-                    again: None,
+                    repeat_of: None,
                 };
                 schedule.push(&key.cloud, Operation::Create(batch));
             }

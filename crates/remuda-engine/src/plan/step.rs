@@ -87,12 +87,12 @@ pub struct Batch {
     pub inputs: Inputs,
     pub attributes: BTreeMap<String, String>,
     /// For a repeat of a request that got no clear answer: its token and its records.
-    pub again: Option<(Token, Vec<RecordId>)>,
+    pub repeat_of: Option<(Token, Vec<RecordId>)>,
 }
 
 impl PartialEq for Batch {
     fn eq(&self, other: &Self) -> bool {
-        (&self.keys, &self.again) == (&other.keys, &other.again)
+        (&self.keys, &self.repeat_of) == (&other.keys, &other.repeat_of)
     }
 }
 

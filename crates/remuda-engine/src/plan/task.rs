@@ -48,15 +48,15 @@ fn named(state: &RunState, names: &[String]) -> Result<BTreeSet<Slot>, Problem> 
     let mut chosen: BTreeSet<_> = slots().filter(|_| names.is_empty()).cloned().collect();
     for name in names {
         let is_pool = state.desired.goal.fleet.pools.contains_key(name);
-        let meant: Vec<_> = slots()
+        let matching: Vec<_> = slots()
             .filter(|slot| if is_pool { slot.pool == *name } else { slot.to_string() == *name })
             .collect();
-        if meant.is_empty() && !is_pool {
+        if matching.is_empty() && !is_pool {
             let pools = state.desired.goal.fleet.pools.keys().cloned();
             let known: Vec<_> = pools.chain(slots().map(Slot::to_string)).collect();
             return Err(Problem::unknown("pool or node", name, known.iter().map(String::as_str)));
         }
-        chosen.extend(meant.into_iter().cloned());
+        chosen.extend(matching.into_iter().cloned());
     }
     Ok(chosen)
 }
@@ -75,7 +75,7 @@ fn select_for_power(view: &View, names: &[String], stops: bool) -> Result<BTreeS
                 Stopping::Impossible(why) if stops => {
                     let message = format!(
                         "{slot} cannot be stopped: {why}. Giving it back instead would erase {}",
-                        losses(&node)
+                        disks_at_risk(&node)
                     );
                     return Err(Problem::new(message).hint(
                         "copy off what you need, and then run `remuda scale` or `remuda down`",
@@ -86,7 +86,7 @@ fn select_for_power(view: &View, names: &[String], stops: bool) -> Result<BTreeS
                 {
                     let message = format!(
                         "{slot} cannot be started: {why}. Replacing it would erase {}",
-                        losses(&node)
+                        disks_at_risk(&node)
                     );
                     return Err(
                         Problem::new(message).hint("`remuda up` replaces it, if it has stopped")
@@ -104,7 +104,7 @@ fn select_for_power(view: &View, names: &[String], stops: bool) -> Result<BTreeS
     Ok(chosen)
 }
 
-fn losses(node: &NodeView) -> String {
+fn disks_at_risk(node: &NodeView) -> String {
     let volumes = node.pool.spec.volumes.iter().filter(|volume| !volume.keep);
     let scratch = node.config.machine.scratch.map(|it| format!(", its {}", it.name));
     let others = volumes.map(|volume| format!(", its volume `{}`", volume.name)).chain(scratch);
@@ -117,14 +117,15 @@ pub fn check_deletable(view: &View, ids: &BTreeSet<String>) -> Result<(), Proble
 
 fn check_one_deletable(view: &View, id: &str) -> Result<(), Problem> {
     let state = view.state;
-    let lasting = state.stored.records.iter().filter(|(_, it)| {
+    let persistent = state.stored.records.iter().filter(|(_, it)| {
         (it.lifetime == Lifetime::Kept || it.is_spared) && state.desired.is_disk(it)
     });
-    let Some((&record, disk)) = lasting.clone().find(|(_, it)| it.id.as_deref() == Some(id)) else {
+    let Some((&record, disk)) = persistent.clone().find(|(_, it)| it.id.as_deref() == Some(id))
+    else {
         return Err(Problem::unknown(
             "kept volume",
             id,
-            lasting.filter_map(|(_, it)| it.id.as_deref()),
+            persistent.filter_map(|(_, it)| it.id.as_deref()),
         ));
     };
     match disk.key.place.slot().filter(|_| !disk.to_delete && volumes::is_in_use(view, record)) {

@@ -30,8 +30,9 @@ pub fn drift(view: &View, node: &NodeView) -> Option<String> {
 }
 
 pub fn has_old_addresses(view: &View, node: &NodeView) -> bool {
-    let told = node.node.peers;
-    told.zip(addresses::changed(view, node, told))
+    let last_sent = node.node.peers;
+    last_sent
+        .zip(addresses::changed(view, node, last_sent))
         .is_some_and(|(old, new)| old.scripts != new.scripts)
 }
 
@@ -56,7 +57,7 @@ pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
     let (slot, update) = (|| node.slot.clone(), current(node));
     if node.config.is_drifted() && node.node.update.as_ref().is_some_and(|it| it.failure.is_none())
     {
-        return Some(Decision::FailChange(slot(), UpdateFailure::Failed(CUT_SHORT.to_owned())));
+        return Some(Decision::FailUpdate(slot(), UpdateFailure::Failed(CUT_SHORT.to_owned())));
     }
     // Without access to the node, there is nothing to wait for and no way to check.
     if node.node.update.is_some() && !node.can_update() && !node.config.is_drifted() {
@@ -81,7 +82,7 @@ pub fn conclude(view: &View, node: &NodeView) -> Option<Decision> {
     let is_delivered = update.is_none_or(|it| it.failure.is_some()) || attempt.accepted > 0;
     let refusal = attempt.refusal.as_ref().map(|error| error.message.clone());
     let reason = attempt.broken.clone().or(refusal).or_else(|| launch::overdue(view, node))?;
-    Some(Decision::FailChange(
+    Some(Decision::FailUpdate(
         slot(),
         match (update, is_delivered) {
             (None, _) => UpdateFailure::Failed(reason),
@@ -184,7 +185,7 @@ fn due(view: &View, node: &NodeView) -> Option<Decision> {
     let is_restart_due = || {
         node.pool.spec.on_unhealthy == Some(OnUnhealthy::Restart)
             && !was_updated
-            && matches!(health::lasting(view, node), Some(Health::Failing(_)))
+            && matches!(health::persistent_verdict(view, node), Some(Health::Failing(_)))
     };
     let (reason, restarts) = match &node.node.update {
         Some(update) if update.shape != new => {
@@ -217,7 +218,7 @@ fn due(view: &View, node: &NodeView) -> Option<Decision> {
         }
         None => return None,
     };
-    let peers = addresses::present(view, node, node.pool.spec.count);
+    let peers = addresses::current_peers(view, node, node.pool.spec.count);
     let update = UpdateState { shape: new, peers, restarts, failure: None };
     (node.can_update() && addresses::are_known(view, node))
         .then(|| Decision::BeginUpdate(slot(), update, reason))

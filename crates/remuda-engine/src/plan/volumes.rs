@@ -48,7 +48,7 @@ fn is_to_be_kept(state: &RunState, record: &Record, volume: &str) -> Option<bool
 fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
     let (state, volume) = (view.state, disk.volume().filter(|_| !disk.to_delete)?);
     // Only a node that stays drops a volume's `keep`: a user who edits more may overlook it.
-    let is_let_go = || {
+    let may_drop_keep = || {
         let (slot, node) = state.stored.nodes.get_key_value(disk.key.place.slot()?)?;
         let node =
             view.node(slot, node).filter(|node| node.is_ready() && !node.config.is_drifted())?;
@@ -59,7 +59,7 @@ fn new_lifetime(view: &View, disk: &Record) -> Option<Lifetime> {
     };
     match (is_to_be_kept(state, disk, volume)?, disk.lifetime) {
         (true, Lifetime::Machine) => Some(Lifetime::Kept),
-        (false, Lifetime::Kept) if is_let_go() == Some(true) => Some(Lifetime::Machine),
+        (false, Lifetime::Kept) if may_drop_keep() == Some(true) => Some(Lifetime::Machine),
         _ => None,
     }
 }
@@ -111,7 +111,7 @@ fn has_record(view: &View, machine: &Record, part: &str) -> bool {
 /// Whether a node has a disk, or is about to.
 pub fn is_in_use(view: &View, id: RecordId) -> bool {
     let (state, disk) = (view.state, &view.state.stored.records[&id]);
-    let holder = state.observed.resource(id).and_then(|it| it.attached_to.as_ref());
+    let attached_to = state.observed.resource(id).and_then(|it| it.attached_to.as_ref());
     let has_it = |slot| {
         let mut machines = view.records_in(slot).filter(|(_, it)| state.is_machine(it));
         let node =
@@ -120,7 +120,7 @@ pub fn is_in_use(view: &View, id: RecordId) -> bool {
             || machines.any(|(_, it)| {
                 it.key.cloud == disk.key.cloud
                     && ((it.to_delete && disk.volume().is_some())
-                        || (holder.is_some() && it.id.as_ref() == holder))
+                        || (attached_to.is_some() && it.id.as_ref() == attached_to))
             })
     };
     disk.key.place.slot().is_some_and(has_it) || view.is_used_in_quarantine(id)

@@ -35,8 +35,8 @@ pub struct LeaseStatus {
 }
 
 impl LeaseStatus {
-    /// The status of a lease. `books` is the state of the fleet that the lease's mark names.
-    pub fn of(cloud: &str, lease: &Lease, books: &FleetState) -> Self {
+    /// The status of a lease. `stored` is the state of the fleet that the lease's mark names.
+    pub fn of(cloud: &str, lease: &Lease, stored: &FleetState) -> Self {
         let Resource { id, mark, starts_at, ends_at, .. } = &lease.resource;
         Self {
             cloud: cloud.to_owned(),
@@ -46,7 +46,7 @@ impl LeaseStatus {
             starts_at: starts_at.map(Time),
             ends_at: ends_at.map(Time),
             reservations: lease.reservations.clone(),
-            ours: mark.as_ref().is_some_and(|mark| books.has_asked_for(mark)),
+            ours: mark.as_ref().is_some_and(|mark| stored.has_asked_for(mark)),
             owner: mark.as_ref().map(|mark| mark.owner),
             fleet: mark.as_ref().map(|mark| mark.fleet.clone()),
         }

@@ -57,10 +57,10 @@ impl Market {
         runtime: &Runtime,
         freshness: Freshness,
     ) -> Self {
-        let answers = join_all(clouds.values().map(|it| catalogue_of(it, runtime, freshness)));
+        let results = join_all(clouds.values().map(|it| catalogue_of(it, runtime, freshness)));
         let mut market = Self::default();
-        for (name, answer) in clouds.keys().cloned().zip(answers.await) {
-            match answer {
+        for (name, result) in clouds.keys().cloned().zip(results.await) {
+            match result {
                 Ok(catalogue) => market.catalogues.extend(catalogue.map(|it| (name, it))),
                 Err(error) => _ = market.errors.insert(name, error.message),
             }

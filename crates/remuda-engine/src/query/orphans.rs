@@ -116,14 +116,14 @@ pub async fn find_orphans(
     let listings = try_join_all(kinds.iter().map(list)).await?;
 
     let records = || fleets.values().flat_map(|state| state.records.values());
-    let held_ids: BTreeSet<_> = records().filter_map(|record| record.id.as_deref()).collect();
+    let recorded_ids: BTreeSet<_> = records().filter_map(|record| record.id.as_deref()).collect();
     // Tokens that explain a resource: of a request with no id yet, or of implicit children.
-    let mut held_tokens = BTreeSet::new();
+    let mut recorded_tokens = BTreeSet::new();
     for record in records() {
-        held_tokens.extend(record.id.is_none().then_some((record.token, record.kind.as_str())));
+        recorded_tokens.extend(record.id.is_none().then_some((record.token, record.kind.as_str())));
         let implicit_children =
             driver.capabilities().kind(&record.kind).map(|kind| kind.implicit_children);
-        held_tokens
+        recorded_tokens
             .extend(implicit_children.into_iter().flatten().map(|kind| (record.token, *kind)));
     }
 
@@ -132,9 +132,9 @@ pub async fn find_orphans(
     for (kind, resources) in kinds.iter().zip(listings) {
         for resource in resources.into_iter().filter(|resource| resource.status != Status::Gone) {
             let Some(mark) = resource.mark.clone() else { continue };
-            let is_held = held_ids.contains(resource.id.as_str())
-                || held_tokens.contains(&(mark.token, kind.name));
-            if !is_held && seen.insert((kind.name, resource.id.clone())) {
+            let is_recorded = recorded_ids.contains(resource.id.as_str())
+                || recorded_tokens.contains(&(mark.token, kind.name));
+            if !is_recorded && seen.insert((kind.name, resource.id.clone())) {
                 orphans.push(Orphan {
                     cloud: cloud.to_owned(),
                     kind,

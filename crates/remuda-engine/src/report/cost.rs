@@ -86,9 +86,9 @@ pub fn spend_of(
         let spot = shape.is_some_and(|shape| shape.placement.is_spot());
         let key = (*pool, *cloud, ItemKind::of(item), type_of(item, shape), spot, price);
         let (time, kept) = sums.entry(key).or_default();
-        let lasting = charge.record.filter(|it| it.lifetime == Lifetime::Kept || it.is_spared);
+        let persistent = charge.record.filter(|it| it.lifetime == Lifetime::Kept || it.is_spared);
         *time += charge.time;
-        *kept += usize::from(lasting.is_some_and(|it| !it.to_delete));
+        *kept += usize::from(persistent.is_some_and(|it| !it.to_delete));
     }
     let rows =
         sums.into_iter().map(|((pool, cloud, item, machine_type, spot, price), (time, kept))| {

@@ -33,14 +33,14 @@ pub(super) fn erased(before: &RunState, after: &View) -> Vec<Disk> {
     let is_new = |id: &RecordId| before.stored.records.get(id).is_none_or(|it| !it.to_delete);
     let is_there =
         |id: &RecordId| state.observed.resource(*id).is_none_or(|it| it.status != Status::Deleting);
-    let going = state
+    let deleted = state
         .stored
         .records
         .iter()
         .filter(|(id, it)| it.to_delete && it.id.is_some() && is_new(id) && is_there(id));
     let mut scratch = BTreeMap::new();
     let mut disks = Vec::new();
-    for (&id, record) in going {
+    for (&id, record) in deleted {
         if state.desired.is_disk(record) {
             let name =
                 record.former_volume().map_or(BOOT.to_owned(), |name| format!("volume {name}"));
@@ -75,7 +75,7 @@ pub(super) fn erased(before: &RunState, after: &View) -> Vec<Disk> {
                 .map(|(it, id)| disk(&state.stored.records[&id], it.name.to_owned(), None, None)),
         );
     }
-    let place = |disk: &Disk| {
+    let sort_key = |disk: &Disk| {
         (
             disk.node
                 .as_ref()
@@ -84,7 +84,7 @@ pub(super) fn erased(before: &RunState, after: &View) -> Vec<Disk> {
             disk.name.clone(),
         )
     };
-    disks.sort_by_cached_key(place);
+    disks.sort_by_cached_key(sort_key);
     disks
 }
 

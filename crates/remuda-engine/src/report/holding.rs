@@ -107,7 +107,7 @@ pub(super) fn why_left(state: &RunState, id: RecordId, record: &Record) -> Strin
     let stuck = refusal_to_delete(state, id);
     let unseen = state
         .observed
-        .lost(&record.key.cloud)
+        .cloud_failure(&record.key.cloud)
         .map(|error| format!("cannot ask the cloud: {error}"));
     stuck.or(unseen).unwrap_or_else(|| match record.id {
         Some(_) => "not yet confirmed gone".to_owned(),
@@ -146,7 +146,7 @@ pub(super) fn holding(
 }
 
 /// The holding of a record that is kept or spared.
-pub(super) fn lasting(view: &View, id: RecordId, record: &Record) -> Holding {
+pub(super) fn kept_or_spared(view: &View, id: RecordId, record: &Record) -> Holding {
     let state = view.state;
     let meter = record.extras().next();
     let is_free =

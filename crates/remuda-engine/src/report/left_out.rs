@@ -17,7 +17,7 @@ pub struct LeftOut {
     pub item: ItemKind,
 }
 
-type Found<'w> = BTreeSet<(&'w str, ItemKind)>;
+type Found<'s> = BTreeSet<(&'s str, ItemKind)>;
 
 impl LeftOut {
     pub(super) fn now(view: &View) -> Vec<Self> {
@@ -53,7 +53,7 @@ impl LeftOut {
     }
 }
 
-fn on_record<'w>(view: &View<'w>, records: impl Iterator<Item = &'w Record>) -> Found<'w> {
+fn on_record<'s>(view: &View<'s>, records: impl Iterator<Item = &'s Record>) -> Found<'s> {
     let state = view.state;
     let (mut found, mut unmeasured) = (Found::new(), BTreeSet::new());
     for record in records {

@@ -76,21 +76,21 @@ impl Report {
             .clone()
             .filter(|_| run.kind.is_request())
             .flat_map(|(name, pool)| shortfall::unchanged(&view, name, pool));
-        let mut lost = state
+        let mut failed = state
             .observed
             .clouds
             .iter()
-            .filter_map(|(name, cloud)| Some((name, cloud.lost.as_ref()?)));
+            .filter_map(|(name, cloud)| Some((name, cloud.failure.as_ref()?)));
         let refusal =
             state.standalone().and_then(|standalone| state.attempts.refusals.get(&standalone.key));
         // Invalid pools do not fail a command about something else, such as `stop` or `extend`.
         let judges_pools = run.kind.is_request() || run.kind.is_pass();
-        let faults = state.desired.faults().filter(|_| judges_pools && state.manages_nodes());
-        let faults: BTreeSet<_> = faults.map(ToString::to_string).collect();
-        let errors: Vec<_> = (lost.clone().filter(|_| state.mode == Mode::GarbageCollect))
+        let problems = state.desired.problems().filter(|_| judges_pools && state.manages_nodes());
+        let problems: BTreeSet<_> = problems.map(ToString::to_string).collect();
+        let errors: Vec<_> = (failed.clone().filter(|_| state.mode == Mode::GarbageCollect))
             .map(|(name, error)| format!("cannot use cloud `{name}`: {error}"))
             .chain(refusal.map(ToString::to_string))
-            .chain(faults)
+            .chain(problems)
             .chain(unchanged)
             .chain(shortfall::of_power_change(&view))
             .collect();
@@ -99,7 +99,7 @@ impl Report {
         } else if shortfalls.is_empty() && errors.is_empty() {
             Verdict::Done
         } else if !state.attempts.has_sent_changes
-            && lost.any(|(_, error)| error.kind == ErrorKind::Denied)
+            && failed.any(|(_, error)| error.kind == ErrorKind::Denied)
         {
             Verdict::Denied
         } else {
@@ -226,7 +226,7 @@ fn unconfirmed(view: &View) -> Vec<Holding> {
     }));
     for (cloud, _) in state.stored.clouds.iter().filter(|(_, binding)| binding.in_use) {
         let listings = state.observed.clouds.get(cloud).map(|observed| &observed.listings);
-        let is_owed = listings
+        let needs_listing = listings
             .is_some_and(|all| all.values().any(|kind| kind.needed_since.is_some()))
             || !listing::awaited_children(state, cloud).is_empty();
         let mut here = records().filter(|record| record.key.cloud == *cloud);
@@ -234,9 +234,12 @@ fn unconfirmed(view: &View) -> Vec<Holding> {
             true => here.any(|record| record.to_delete),
             false => here.next().is_some(),
         };
-        if (is_owed || !state.is_refreshed(cloud)) && !is_accounted_for {
-            let error =
-                state.observed.lost(cloud).map(|error| format!(": {error}")).unwrap_or_default();
+        if (needs_listing || !state.is_refreshed(cloud)) && !is_accounted_for {
+            let error = state
+                .observed
+                .cloud_failure(cloud)
+                .map(|error| format!(": {error}"))
+                .unwrap_or_default();
             let reason = format!("the cloud has not shown that nothing is left{error}");
             holdings.push(Holding {
                 concern: Concern::Unconfirmed,

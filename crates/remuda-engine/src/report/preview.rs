@@ -111,7 +111,9 @@ impl Preview {
         let mut nodes = Vec::new();
         let mut clouds = BTreeSet::new();
         let mut parts: BTreeSet<(Action, &str, Key)> = BTreeSet::new();
-        for node in view.nodes().filter(|node| state.observed.lost(&node.config.cloud).is_none()) {
+        for node in
+            view.nodes().filter(|node| state.observed.cloud_failure(&node.config.cloud).is_none())
+        {
             let replaced = terminated.remove(node.slot).map(|(_, reason)| reason);
             let old = before.stored.nodes.get(node.slot);
             let drift = old.filter(|old| old.shape != node.config.shape).and_then(|old| {
@@ -179,11 +181,11 @@ impl Preview {
         let is_billed = |cloud| {
             state.desired.clients.get(cloud).is_none_or(|client| client.capabilities.billed)
         };
-        let lost = state
+        let failed = state
             .observed
             .clouds
             .iter()
-            .filter_map(|(name, c)| Some((name.clone(), c.lost.clone()?)));
+            .filter_map(|(name, c)| Some((name.clone(), c.failure.clone()?)));
         Self {
             fleet: state.desired.fleet_name().to_owned(),
             nodes,
@@ -199,7 +201,7 @@ impl Preview {
                     count,
                 })
                 .collect(),
-            unreachable: lost.collect(),
+            unreachable: failed.collect(),
             erased: disks::erased(before, &view),
         }
     }

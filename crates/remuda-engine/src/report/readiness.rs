@@ -9,16 +9,18 @@ use crate::plan::{NodeView, View, addresses, disruption, health, updates, volume
 
 /// A node's state and the reason for it. For `Ready`, the reason is how it differs from its spec.
 pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
-    let (row, verdict) = (node.node, health::verdict(view, node));
+    let (stored, verdict) = (node.node, health::verdict(view, node));
     let is_healthy = verdict == Some(Health::Healthy);
-    let problem = verdict.clone().map_or_else(|| row.unhealthy.clone(), health::problem);
+    let problem = verdict.clone().map_or_else(|| stored.unhealthy.clone(), health::problem);
     let drift = updates::drift(view, node);
-    if matches!(row.power, Some(PowerState::Stopping(_))) {
+    if matches!(stored.power, Some(PowerState::Stopping(_))) {
         return (NodeState::Stopping, None);
     }
-    match &row.update {
-        Some(_) if row.unhealthy.is_some() && !(is_healthy && health::has_answered(view, node)) => {
-            return (NodeState::Unhealthy, row.unhealthy.clone());
+    match &stored.update {
+        Some(_)
+            if stored.unhealthy.is_some() && !(is_healthy && health::has_answered(view, node)) =>
+        {
+            return (NodeState::Unhealthy, stored.unhealthy.clone());
         }
         Some(update) if update.failure.is_none() => return (NodeState::Updating, drift),
         _ => {}
@@ -36,7 +38,7 @@ pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
         Some(_) if drift.is_some() && node.deadline().is_some() && given_up.is_none() => {
             (NodeState::Updating, drift)
         }
-        _ if row.power.is_some() && (missing.is_some() || !is_healthy) => {
+        _ if stored.power.is_some() && (missing.is_some() || !is_healthy) => {
             (NodeState::Starting, problem)
         }
         Some(part) => {
@@ -60,12 +62,15 @@ pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
         None => {
             let replaced = disruption::needs_replacement(view, node)
                 .map(|why| format!("`remuda up` replaces it: {why}"));
-            let fault = node.pool.fault.as_ref().map(|fault| {
-                format!("its pool cannot be taken up: {}", Problem { hint: None, ..fault.clone() })
+            let invalid = node.pool.problem.as_ref().map(|invalid| {
+                format!(
+                    "its pool cannot be taken up: {}",
+                    Problem { hint: None, ..invalid.clone() }
+                )
             });
             (
                 NodeState::Ready,
-                fault.or(replaced).or(drift.map(|why| format!("`remuda up` updates it: {why}"))),
+                invalid.or(replaced).or(drift.map(|why| format!("`remuda up` updates it: {why}"))),
             )
         }
     }

@@ -24,7 +24,7 @@ pub struct Shortfall {
 }
 
 /// `None` if a node that has been ready still is. Otherwise the reason, if that is known.
-fn unfitness(view: &View, node: &NodeView) -> Option<Option<String>> {
+fn why_not_ready(view: &View, node: &NodeView) -> Option<Option<String>> {
     if !view.is_refreshed(&node.config.cloud) {
         return Some(None);
     }
@@ -62,7 +62,7 @@ pub fn of_pool(view: &View, name: &str, pool: &DesiredPool) -> Option<Shortfall>
         let node = state.stored.nodes.get(&slot).and_then(|node| view.node(&slot, node));
         let reason = match node {
             Some(node) if is_stopped_on_purpose(&node) && !state.run.kind.is_request() => continue,
-            Some(node) if node.is_ready() => unfitness(view, &node),
+            Some(node) if node.is_ready() => why_not_ready(view, &node),
             Some(node) if node.deadline().is_none() => {
                 is_waiting |= state.is_refreshed(&node.config.cloud);
                 Some(None)
@@ -77,9 +77,11 @@ pub fn of_pool(view: &View, name: &str, pool: &DesiredPool) -> Option<Shortfall>
         return None;
     }
     let unavailable = state.attempts.pools.get(name).into_iter().flat_map(|pool| &pool.unavailable);
-    let lost =
-        pool.options.iter().filter_map(|option| state.observed.lost(&option.placement.cloud));
-    let refusals = unavailable.map(|it| it.kind).chain(lost.map(|it| it.kind)).collect();
+    let failures = pool
+        .options
+        .iter()
+        .filter_map(|option| state.observed.cloud_failure(&option.placement.cloud));
+    let refusals = unavailable.map(|it| it.kind).chain(failures.map(|it| it.kind)).collect();
     reasons.extend(attempts(view, name, pool));
     if state.mode != Mode::RollBack && is_waiting {
         reasons.push("still waiting for a pool in `after`, or for an old machine to go".to_owned());
@@ -104,16 +106,16 @@ fn attempts(view: &View, name: &str, pool: &DesiredPool) -> Vec<String> {
     let (state, attempts) = (view.state, view.state.attempts.pools.get(name));
     let unavailable = attempts.iter().flat_map(|pool| &pool.unavailable);
     let mut reasons: Vec<_> =
-        unavailable.map(|it| format!("{}: {}", it.attempt, it.answer)).collect();
+        unavailable.map(|it| format!("{}: {}", it.label, it.reason)).collect();
     reasons.extend(pool.options.iter().filter_map(|option| {
         Some(format!(
             "{}: {}",
             state.stored.describe_shape(option.shape),
-            state.observed.lost(&option.placement.cloud)?
+            state.observed.cloud_failure(&option.placement.cloud)?
         ))
     }));
     reasons.extend(rejections(state, pool));
-    reasons.extend(Placing::of(view).pools.remove(name).and_then(|placement| placement.obstacle));
+    reasons.extend(Placing::of(view).pools.remove(name).and_then(|assignment| assignment.obstacle));
     reasons.extend(attempts.and_then(|pool| pool.stopped.clone()));
     reasons.extend((state.mode == Mode::RollBack).then(|| "interrupted".to_owned()));
     reasons
@@ -169,7 +171,7 @@ pub fn of_power_change(view: &View) -> Vec<String> {
         let unseen = || {
             state
                 .observed
-                .lost(&node.config.cloud)
+                .cloud_failure(&node.config.cloud)
                 .map_or("interrupted".to_owned(), ToString::to_string)
         };
         let is_stopped = matches!(node.phase(), NodePhase::Stopped(_))
@@ -177,7 +179,7 @@ pub fn of_power_change(view: &View) -> Vec<String> {
             && view.is_refreshed(&node.config.cloud);
         match kind {
             RunKind::Stop(_) => (!is_stopped).then(|| given_up(state, slot).unwrap_or_else(unseen)),
-            _ => unfitness(view, &node).map(|reason| reason.unwrap_or_else(unseen)),
+            _ => why_not_ready(view, &node).map(|reason| reason.unwrap_or_else(unseen)),
         }
     };
     slots.iter().filter_map(|slot| Some(format!("{slot}: {}", failure(slot)?))).collect()

@@ -154,7 +154,7 @@ impl FleetStatus {
                     why_left(state, id, record),
                 ));
             } else if record.lifetime == Lifetime::Kept || record.is_spared {
-                kept.push(holding::lasting(&view, id, record));
+                kept.push(holding::kept_or_spared(&view, id, record));
             }
             if let (true, Some(slot)) =
                 (record.to_delete && state.is_machine(record), record.key.place.slot())
@@ -165,8 +165,9 @@ impl FleetStatus {
         nodes.extend(deleting);
         leftovers.extend(orphans(state));
         let clouds = state.stored.clouds.iter().filter(|(_, binding)| binding.in_use);
-        let unreachable =
-            clouds.filter_map(|(name, _)| Some((name.clone(), state.observed.lost(name)?.clone())));
+        let unreachable = clouds.filter_map(|(name, _)| {
+            Some((name.clone(), state.observed.cloud_failure(name)?.clone()))
+        });
         Self {
             fleet: state.desired.fleet_name().to_owned(),
             owner: state.owner,

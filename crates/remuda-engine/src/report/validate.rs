@@ -96,7 +96,7 @@ fn check_replacement(
     let Some(pool) = state.desired.pools.get(&slot.pool) else { return Ok(()) };
     let is_informed = pool.options.iter().all(|option| {
         !matches!(option.catalogue, CatalogueState::Failed(_))
-            && state.observed.lost(&option.placement.cloud).is_none()
+            && state.observed.cloud_failure(&option.placement.cloud).is_none()
     });
     if is_informed && !Placing::of_nothing(after).has_candidate_for(slot, pool) {
         return Err(Problem::new(format!(
@@ -129,15 +129,16 @@ pub(super) fn rejections<'a>(
     state: &'a RunState,
     pool: &'a DesiredPool,
 ) -> impl Iterator<Item = String> {
-    let barren = pool.options.iter().enumerate();
-    let barren = barren.filter(|(index, _)| pool.candidates.iter().all(|it| it.option != *index));
-    barren.filter(|(_, option)| state.observed.lost(&option.placement.cloud).is_none()).filter_map(
-        |(_, option)| {
+    let rejected = pool.options.iter().enumerate();
+    let rejected =
+        rejected.filter(|(index, _)| pool.candidates.iter().all(|it| it.option != *index));
+    rejected
+        .filter(|(_, option)| state.observed.cloud_failure(&option.placement.cloud).is_none())
+        .filter_map(|(_, option)| {
             Some(format!(
                 "{}: {}",
                 state.stored.describe_shape(option.shape),
                 why_nothing(option, state.desired.rules(pool))?
             ))
-        },
-    )
+        })
 }

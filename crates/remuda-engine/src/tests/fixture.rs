@@ -134,7 +134,7 @@ impl Fixture {
         fixture.refresh();
         while fixture.record("machine").is_none() {
             apply::decide_all(&mut fixture.state, now, |_, _| {});
-            fixture.answer(plan::schedule(&fixture.state, now), launch);
+            fixture.respond(plan::schedule(&fixture.state, now), launch);
         }
         fixture
     }
@@ -172,11 +172,11 @@ impl Fixture {
 
     fn refresh(&mut self) {
         while !self.state.is_refreshed("c") {
-            self.answer(plan::refresh(&self.state, self.now), Launch::Runs);
+            self.respond(plan::refresh(&self.state, self.now), Launch::Runs);
         }
     }
 
-    fn answer(&mut self, schedule: Schedule, launch: Launch) {
+    fn respond(&mut self, schedule: Schedule, launch: Launch) {
         assert!(!schedule.steps.is_empty(), "the run is stuck");
         for step in schedule
             .steps

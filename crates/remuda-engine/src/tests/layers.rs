@@ -39,11 +39,11 @@ fn root_names(code: &str, depth: usize) -> Vec<String> {
 fn sources(package: &str, layers: &[&str]) -> Vec<(usize, PathBuf, usize, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(package).join("src");
     let mut all = Vec::new();
-    for (place, layer) in layers.iter().enumerate() {
+    for (position, layer) in layers.iter().enumerate() {
         for (path, depth) in files(&root.join(layer), 1) {
             let text = fs::read_to_string(&path).unwrap();
             let code = text.split("#[cfg(test)]").next().unwrap().to_owned();
-            all.push((place, path, depth, code));
+            all.push((position, path, depth, code));
         }
     }
     all
@@ -51,19 +51,19 @@ fn sources(package: &str, layers: &[&str]) -> Vec<(usize, PathBuf, usize, String
 
 #[test]
 fn a_layer_of_the_engine_imports_only_those_before_it() {
-    for (place, path, depth, code) in sources("remuda-engine", ENGINE) {
+    for (position, path, depth, code) in sources("remuda-engine", ENGINE) {
         // A name that the root re-exports would hide its layer, so it is refused too.
         for name in root_names(&code, depth) {
-            assert!(ENGINE[..=place].contains(&&*name), "{path:?} imports `crate::{name}`");
+            assert!(ENGINE[..=position].contains(&&*name), "{path:?} imports `crate::{name}`");
         }
     }
 }
 
 #[test]
 fn a_module_of_the_core_imports_none_after_it() {
-    for (place, path, depth, code) in sources("remuda-core", CORE) {
+    for (position, path, depth, code) in sources("remuda-core", CORE) {
         for name in root_names(&code, depth) {
-            assert!(!CORE[place + 1..].contains(&&*name), "{path:?} imports `crate::{name}`");
+            assert!(!CORE[position + 1..].contains(&&*name), "{path:?} imports `crate::{name}`");
         }
     }
 }

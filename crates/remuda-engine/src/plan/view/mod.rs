@@ -20,13 +20,13 @@ use node::{WantedRecord, place};
 pub use node::{NodeView, PartPhase, PlaceRef};
 pub use selection::ObservedRecord;
 
-pub struct View<'w> {
-    pub state: &'w RunState,
+pub struct View<'s> {
+    pub state: &'s RunState,
     pub now: Timestamp,
-    shared: Vec<ObservedRecord<'w>>,
+    shared: Vec<ObservedRecord<'s>>,
     due: OnceCell<Vec<Slot>>,
     active: OnceCell<Vec<Slot>>,
-    refreshed: Vec<&'w str>,
+    refreshed: Vec<&'s str>,
     /// For each token, how many of its records are not marked for deletion.
     live_members: OnceCell<BTreeMap<Token, u32>>,
     quarantined: OnceCell<Vec<RecordId>>,
@@ -37,8 +37,8 @@ pub struct View<'w> {
     losses: OnceCell<BTreeMap<String, Vec<u32>>>,
 }
 
-impl<'w> View<'w> {
-    pub fn new(state: &'w RunState, now: Timestamp) -> Self {
+impl<'s> View<'s> {
+    pub fn new(state: &'s RunState, now: Timestamp) -> Self {
         let clouds = state.observed.clouds.keys().map(String::as_str);
         let refreshed = clouds.filter(|cloud| state.is_refreshed(cloud)).collect();
         let (due, active, quarantined, live_members, users, steady_rate, address_cache, losses) =
@@ -69,7 +69,7 @@ impl<'w> View<'w> {
     pub fn records_in(
         &self,
         slot: &Slot,
-    ) -> impl Iterator<Item = (RecordId, &'w Record)> + use<'w> {
+    ) -> impl Iterator<Item = (RecordId, &'s Record)> + use<'s> {
         self.state.stored.records_in(slot)
     }
 
@@ -78,11 +78,11 @@ impl<'w> View<'w> {
         let counts = self.live_members.get_or_init(|| {
             let mut counts = BTreeMap::new();
             let stored = &self.state.stored;
-            let was_asked_for = |it: &Record| {
+            let was_requested = |it: &Record| {
                 !self.state.desired.is_disk(it)
                     || stored.intents.get(&it.token).is_some_and(|intent| intent.kind == it.kind)
             };
-            let live = stored.records.values().filter(|it| !it.to_delete && was_asked_for(it));
+            let live = stored.records.values().filter(|it| !it.to_delete && was_requested(it));
             live.for_each(|record| *counts.entry(record.token).or_default() += 1);
             counts
         });
@@ -91,18 +91,18 @@ impl<'w> View<'w> {
 
     /// A node with its launch config. `None` if the goal does not want the node: its slot is
     /// unwanted, or it has never been ready and is of another shape.
-    pub fn node<'v>(&'v self, slot: &'w Slot, node: &'w Node) -> Option<NodeView<'v>> {
+    pub fn node<'v>(&'v self, slot: &'s Slot, node: &'s Node) -> Option<NodeView<'v>> {
         let state = self.state;
         let pool = state
             .desired
             .pools
             .get(&slot.pool)
-            .filter(|_| slot.failure == 0 && state.desired.has_place(slot))?;
+            .filter(|_| slot.failure == 0 && state.desired.has_slot(slot))?;
         let config = pool.config_of(node)?;
         let client = state.desired.clients.get(&config.cloud)?;
         let own: Vec<_> = self.records_at(slot).collect();
         let has_predecessor = slot.is_surge && state.stored.nodes.contains_key(&slot.regular());
-        let find = |part: &'w Arc<Part>| {
+        let find = |part: &'s Arc<Part>| {
             let records = if part.scope == Scope::Node { &own } else { &self.shared };
             let mut serving = records.iter().rev().filter(|(_, it, _)| {
                 !it.to_delete && it.key.part == part.name && it.key.cloud == config.cloud
@@ -129,10 +129,12 @@ impl<'w> View<'w> {
     }
 
     /// The nodes in one pool's regular slots.
-    pub fn nodes_of<'v>(&'v self, pool: &str) -> impl Iterator<Item = NodeView<'v>> + use<'v, 'w> {
+    pub fn nodes_of<'v>(&'v self, pool: &str) -> impl Iterator<Item = NodeView<'v>> + use<'v, 's> {
         let nodes = &self.state.stored.nodes;
-        let rows = nodes.range(Slot::new(pool, 0)..Slot::new(pool, u32::MAX));
-        rows.filter(|(slot, _)| slot.is_regular()).filter_map(|(slot, node)| self.node(slot, node))
+        let stored_nodes = nodes.range(Slot::new(pool, 0)..Slot::new(pool, u32::MAX));
+        stored_nodes
+            .filter(|(slot, _)| slot.is_regular())
+            .filter_map(|(slot, node)| self.node(slot, node))
     }
 
     /// The indices of a pool's ready nodes whose machines seem to have gone.
@@ -154,7 +156,7 @@ impl<'w> View<'w> {
 
     /// Whether a quarantined node needs a shared or a kept resource.
     pub fn is_used_in_quarantine(&self, id: RecordId) -> bool {
-        let all = || self.due().rows().filter_map(|(_, node)| node.quarantine.as_ref());
+        let all = || self.due().stored_nodes().filter_map(|(_, node)| node.quarantine.as_ref());
         self.quarantined
             .get_or_init(|| all().flat_map(|it| it.uses.clone()).collect())
             .contains(&id)
@@ -229,7 +231,7 @@ impl<'w> View<'w> {
 
     /// The intents in doubt that must settle before the run may end, and when each does. Except in
     /// a teardown, one whose resources are found and wanted is left to a later run.
-    pub fn open_doubts(&self) -> impl Iterator<Item = (Token, &'w Intent, Timestamp)> {
+    pub fn open_doubts(&self) -> impl Iterator<Item = (Token, &'s Intent, Timestamp)> {
         self.state.stored.intents_in_doubt().filter_map(|(token, intent)| {
             let until = self.state.unsettled_until(intent)?;
             let is_in_use = self.state.stored.clouds.get(&intent.cloud).is_some_and(|c| c.in_use);
@@ -240,7 +242,7 @@ impl<'w> View<'w> {
     }
 
     /// A slot's public and private address. An address that is a resource of its own comes first.
-    pub fn addresses(&self, slot: &Slot) -> (Option<&'w str>, Option<&'w str>) {
+    pub fn addresses(&self, slot: &Slot) -> (Option<&'s str>, Option<&'s str>) {
         let mut records: Vec<_> =
             self.records_in(slot).map(|(_, record)| record).filter(|r| !r.to_delete).collect();
         records.sort_by_key(|record| self.state.is_machine(record));

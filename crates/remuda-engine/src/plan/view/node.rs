@@ -19,14 +19,14 @@ use crate::plan::volumes;
 
 /// A [`Place`] that costs no allocation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum PlaceRef<'w> {
+pub enum PlaceRef<'s> {
     Fleet,
-    Pool(&'w str),
-    Node(&'w Slot),
+    Pool(&'s str),
+    Node(&'s Slot),
 }
 
-impl<'w> From<&'w Place> for PlaceRef<'w> {
-    fn from(place: &'w Place) -> Self {
+impl<'s> From<&'s Place> for PlaceRef<'s> {
+    fn from(place: &'s Place) -> Self {
         match place {
             Place::Fleet => Self::Fleet,
             Place::Pool(pool) => Self::Pool(pool),
@@ -46,15 +46,15 @@ impl From<PlaceRef<'_>> for Place {
 }
 
 /// A record that is not marked for deletion, with its observation.
-pub struct WantedRecord<'w> {
+pub struct WantedRecord<'s> {
     pub id: RecordId,
-    pub record: &'w Record,
-    pub observation: Option<&'w Observation>,
+    pub record: &'s Record,
+    pub observation: Option<&'s Observation>,
 }
 
-impl<'w> WantedRecord<'w> {
+impl<'s> WantedRecord<'s> {
     /// Its resource, unless the latest listing lacked it.
-    pub fn resource(&self) -> Option<&'w Resource> {
+    pub fn resource(&self) -> Option<&'s Resource> {
         self.observation.filter(|observation| observation.missing.is_none())?.resource.as_ref()
     }
 }
@@ -86,7 +86,7 @@ pub struct NodeView<'v> {
     pub(super) serving: Vec<Option<WantedRecord<'v>>>,
 }
 
-pub(super) fn place<'w>(slot: &'w Slot, part: &Part) -> PlaceRef<'w> {
+pub(super) fn place<'s>(slot: &'s Slot, part: &Part) -> PlaceRef<'s> {
     match part.scope {
         Scope::Fleet => PlaceRef::Fleet,
         Scope::Pool => PlaceRef::Pool(&slot.pool),
@@ -270,10 +270,10 @@ impl<'v> NodeView<'v> {
                     .filter(|live| live.record.is_spared)
                     .and_then(WantedRecord::resource);
                 let mut attributes = part.attributes.iter().filter(|(_, it)| *it == attribute);
-                let held =
+                let hosts =
                     attributes.find_map(|(name, _)| spared?.attribute(name)?.parse::<usize>().ok());
-                let held = held.unwrap_or_default().min(self.pool.spec.count as usize);
-                Some(self.view.users(&self.key(part)).max(held).to_string().into())
+                let hosts = hosts.unwrap_or_default().min(self.pool.spec.count as usize);
+                Some(self.view.users(&self.key(part)).max(hosts).to_string().into())
             }
             Attribute::IdOf(name) => {
                 let other = self.config.blueprint.part(name).filter(|it| !self.is_withheld(it))?;

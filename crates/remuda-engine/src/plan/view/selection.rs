@@ -9,30 +9,30 @@ use super::node::NodeView;
 use crate::model::{Due, Observation, RunState};
 
 /// A record, and what this run has observed of its resource.
-pub type ObservedRecord<'w> = (RecordId, &'w Record, Option<&'w Observation>);
+pub type ObservedRecord<'s> = (RecordId, &'s Record, Option<&'s Observation>);
 
 /// Some of a fleet's nodes, each with its records, and all shared records.
 #[derive(Clone, Copy)]
-pub struct Selection<'v, 'w> {
-    view: &'v View<'w>,
+pub struct Selection<'v, 's> {
+    view: &'v View<'s>,
     /// Regular slots, in order. Each covers all slots with its pool and index.
     slots: &'v [Slot],
 }
 
-impl<'w> View<'w> {
+impl<'s> View<'s> {
     /// The nodes that may need a decision.
-    pub fn due(&self) -> Selection<'_, 'w> {
+    pub fn due(&self) -> Selection<'_, 's> {
         let slots = self.due.get_or_init(|| self.select(|due| due <= Due::At(self.now)));
         Selection { view: self, slots }
     }
 
     /// The nodes that may need a decision or a call.
-    pub fn active(&self) -> Selection<'_, 'w> {
+    pub fn active(&self) -> Selection<'_, 's> {
         Selection { view: self, slots: self.active.get_or_init(|| self.select(|_| true)) }
     }
 
     /// A view that ignores the agenda, for checking that the agenda hides nothing.
-    pub fn of_everything(state: &'w RunState, now: Timestamp) -> Self {
+    pub fn of_everything(state: &'s RunState, now: Timestamp) -> Self {
         let view = Self::new(state, now);
         view.active.get_or_init(|| view.due.get_or_init(|| every_slot(state)).clone());
         view
@@ -48,16 +48,16 @@ impl<'w> View<'w> {
     }
 
     /// The node with this index, its replacement and its quarantined predecessors.
-    pub fn rows_at<'s>(
+    pub fn stored_nodes_at<'a>(
         &self,
-        regular: &'s Slot,
-    ) -> impl Iterator<Item = (&'w Slot, &'w Node)> + use<'s, 'w> {
+        regular: &'a Slot,
+    ) -> impl Iterator<Item = (&'s Slot, &'s Node)> + use<'a, 's> {
         let later = self.state.stored.nodes.range(regular..);
         later.take_while(|(slot, _)| slot.index == regular.index && slot.pool == regular.pool)
     }
 
     /// The records of all slots with this pool and index.
-    pub fn records_at(&self, slot: &Slot) -> impl Iterator<Item = ObservedRecord<'w>> + use<'w> {
+    pub fn records_at(&self, slot: &Slot) -> impl Iterator<Item = ObservedRecord<'s>> + use<'s> {
         let state = self.state;
         state
             .stored
@@ -85,23 +85,23 @@ fn every_slot(state: &RunState) -> Vec<Slot> {
     all.into_iter().map(|(pool, index)| Slot::new(pool, index)).collect()
 }
 
-impl<'v, 'w> Selection<'v, 'w> {
+impl<'v, 's> Selection<'v, 's> {
     pub fn slots(self) -> &'v [Slot] {
         self.slots
     }
 
     /// The selected nodes in the order of their slots, whether or not the goal wants them.
-    pub fn rows(self) -> impl Iterator<Item = (&'w Slot, &'w Node)> + use<'v, 'w> {
-        self.slots.iter().flat_map(move |slot| self.view.rows_at(slot))
+    pub fn stored_nodes(self) -> impl Iterator<Item = (&'s Slot, &'s Node)> + use<'v, 's> {
+        self.slots.iter().flat_map(move |slot| self.view.stored_nodes_at(slot))
     }
 
     /// The selected nodes that the goal wants.
-    pub fn nodes(self) -> impl Iterator<Item = NodeView<'v>> + use<'v, 'w> {
-        self.rows().filter_map(move |(slot, node)| self.view.node(slot, node))
+    pub fn nodes(self) -> impl Iterator<Item = NodeView<'v>> + use<'v, 's> {
+        self.stored_nodes().filter_map(move |(slot, node)| self.view.node(slot, node))
     }
 
     /// The selected nodes' records and all shared records, oldest first.
-    pub fn records(self) -> impl Iterator<Item = ObservedRecord<'w>> + use<'w> {
+    pub fn records(self) -> impl Iterator<Item = ObservedRecord<'s>> + use<'s> {
         let (state, by_place) = (self.view.state, self.view.state.stored.records.secondary_index());
         let own = self.slots.iter().flat_map(|slot| by_place.at(&slot.pool, slot.index));
         let mut ids: Vec<_> = own.chain(by_place.shared()).copied().collect();
