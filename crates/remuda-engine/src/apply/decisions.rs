@@ -7,7 +7,7 @@ use remuda_core::state::{Intent, Place, Record, RecordId};
 use remuda_core::units::HumanDuration;
 use remuda_core::{EventKind, Timestamp, Token};
 
-use super::{catalogues, disks, hardware, implicit_children, limits, nodes, renewal};
+use super::{catalogues, disks, hardware, implicit_children, limits, nodes, quarantine};
 use crate::model::{NodePhase, OPERATION_TIMEOUT, Retry, RunState, describe};
 use crate::plan;
 use crate::plan::{Decision, View};
@@ -137,7 +137,7 @@ fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
             state.stored.records.update(&id, |record| record.is_spared = false)
         }
         Decision::Quarantine(slot, quarantine, own) => {
-            renewal::quarantine(state, slot, quarantine, &own, now)
+            quarantine::quarantine(state, slot, quarantine, &own, now)
         }
         Decision::GiveUpRepair(slot, reason) => {
             let message = format!("cannot be mended: {reason}");
