@@ -54,7 +54,7 @@ pub struct Report {
     /// When a limit next calls for a pass.
     #[serde(skip)]
     pub alarm: Option<Timestamp>,
-    /// Whether the run broke off, because it was deposed or the database was away.
+    /// Whether the run broke off, because it lost the lock or the database was unreachable.
     #[serde(skip)]
     pub lost_the_ledger: bool,
 }
