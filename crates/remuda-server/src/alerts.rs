@@ -5,10 +5,10 @@ use remuda_core::state::StopCause;
 use remuda_engine::{Concern, Holding, NodeState, NodeStatus};
 use remuda_ledger::{LedgerError, RunStatus};
 
-use crate::board::Card;
+use crate::status_cache::FleetEntry;
 use crate::wire::{Alert, AlertKind};
 
-impl Card {
+impl FleetEntry {
     pub fn alerts(&self) -> impl Iterator<Item = Alert> {
         let (fleet, view) = (self.name(), &self.view);
         let alert = |kind, cloud: Option<&String>, message| Alert {
@@ -22,7 +22,8 @@ impl Card {
         let spared = view.kept().iter().filter(|it| {
             it.concern == Concern::Spared && it.volume.as_ref().is_some_and(|disk| !disk.in_use)
         });
-        let holdings = view.leftovers().iter().chain(spared).map(|it| Alert::about(fleet, it));
+        let holdings =
+            view.leftovers().iter().chain(spared).map(|it| Alert::about_holding(fleet, it));
         let nodes = view.nodes().iter().filter_map(|node| Alert::about_node(fleet, node));
         let lost = view.status.iter().flat_map(|status| &status.unreachable);
         let lost = lost.map(move |(cloud, error)| {
@@ -47,7 +48,7 @@ impl Card {
 }
 
 impl Alert {
-    pub(crate) fn about(fleet: &str, holding: &Holding) -> Self {
+    pub(crate) fn about_holding(fleet: &str, holding: &Holding) -> Self {
         let (kind, remedy) = match holding.concern {
             Concern::FailingDelete => (AlertKind::FailingDelete, None),
             Concern::Doubt => (AlertKind::Doubt, None),

@@ -8,14 +8,14 @@
 
 mod alerts;
 mod api;
-mod board;
 mod dashboard;
+mod failure_log;
 mod listening;
 mod metrics;
 mod passes;
 mod settings;
+mod status_cache;
 mod sweep;
-mod trouble;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -33,10 +33,10 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 pub use api::{openapi, wire};
-use board::Board;
 use listening::Listener;
 use metrics::Metrics;
 pub use settings::{Settings, StartError, Tls};
+use status_cache::StatusCache;
 pub use webhook::Webhook;
 
 /// How often the ledger is asked for new events, which may be another replica's.
@@ -55,11 +55,11 @@ struct Shared {
     control: Control,
     settings: Settings,
     /// Reuses its drivers. Requests about one fleet do not, so as to see a new credential at once.
-    routine: Runtime,
-    board: Board,
+    caching_runtime: Runtime,
+    status_cache: StatusCache,
     metrics: Arc<Metrics>,
     /// What the last search for orphans found.
-    swept: Mutex<Vec<wire::Alert>>,
+    sweep_alerts: Mutex<Vec<wire::Alert>>,
     /// Spares this replica's requests the wait for the next tick.
     new_work: Arc<Notify>,
     /// The number of the newest event.
@@ -77,18 +77,18 @@ impl Server {
         let (metrics, new_work) = (Arc::<Metrics>::default(), Arc::<Notify>::default());
         let (runtime, environment) = (settings.runtime.clone(), settings.environment.clone());
         let control = Control { ledger: ledger.clone(), runtime, environment };
-        let passes = Arc::new(passes::Passes(Arc::clone(&metrics)));
+        let passes = Arc::new(passes::PassLogger(Arc::clone(&metrics)));
         let reconciler = Reconciler::new(control.clone(), Role::Server, passes)
             .every(settings.interval)
             .woken_by(Arc::clone(&new_work));
         let shared = Shared {
-            routine: reconciler.routine().clone(),
+            caching_runtime: reconciler.routine().clone(),
             control,
-            board: Board::new(ledger.clone()),
+            status_cache: StatusCache::new(ledger.clone()),
             ledger,
             settings,
             metrics,
-            swept: Mutex::default(),
+            sweep_alerts: Mutex::default(),
             new_work,
             last_event: watch::Sender::new(last_event),
             stopping: watch::Sender::new(false),
@@ -104,10 +104,10 @@ impl Server {
     /// Serves until `stop`. Passes then end as they stand: nothing is rolled back.
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let Self { shared, listener, reconciler } = self;
-        let mut chores = JoinSet::new();
-        chores.spawn(sweep::keep_sweeping(Arc::clone(&shared)));
-        chores.spawn(webhook::keep_delivering(Arc::clone(&shared)));
-        chores.spawn(follow_events(Arc::clone(&shared)));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(sweep::sweep_for_ever(Arc::clone(&shared)));
+        tasks.spawn(webhook::deliver_for_ever(Arc::clone(&shared)));
+        tasks.spawn(follow_events(Arc::clone(&shared)));
         let stopping = async {
             stop.await;
             shared.stopping.send_replace(true);

@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::trouble::Trouble;
+use crate::failure_log::FailureLog;
 use crate::{StartError, TICK, Tls};
 
 /// Half of the usual limit on open files, which the ledger and the clouds need too.
@@ -49,32 +49,32 @@ impl Listener {
     pub async fn serve(self, router: Router, stop: impl Future<Output = ()>) {
         let connections = GracefulShutdown::new();
         tokio::select! {
-            () = self.keep_accepting(&router, &connections) => {}
+            () = self.accept_for_ever(&router, &connections) => {}
             () = stop => {}
         }
         drop(self);
         let _ = timeout(TIME_TO_FINISH, connections.shutdown()).await;
     }
 
-    async fn keep_accepting(&self, router: &Router, connections: &GracefulShutdown) {
-        let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-        let mut trouble = Trouble::with("the API");
-        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-            let Some((stream, _)) = trouble.note(self.socket.accept().await) else {
+    async fn accept_for_ever(&self, router: &Router, connections: &GracefulShutdown) {
+        let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+        let mut failure_log = FailureLog::new("the API");
+        while let Ok(permit) = Arc::clone(&permits).acquire_owned().await {
+            let Some((stream, _)) = failure_log.record(self.socket.accept().await) else {
                 sleep(TICK).await;
                 continue;
             };
             let (tls, router, watcher) = (self.tls.clone(), router.clone(), connections.watcher());
             tokio::spawn(async move {
                 // How a connection ends is the client's business.
-                let _ = greet(stream, tls, router, watcher).await;
-                drop(place);
+                let _ = handle_connection(stream, tls, router, watcher).await;
+                drop(permit);
             });
         }
     }
 }
 
-async fn greet(
+async fn handle_connection(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
     router: Router,
@@ -85,13 +85,13 @@ async fn greet(
     let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(WRITE_TIMEOUT));
     match tls {
         Some(tls) => {
-            converse(timeout(HEAD_TIMEOUT, tls.accept(stream)).await??, router, watcher).await
+            serve_http(timeout(HEAD_TIMEOUT, tls.accept(stream)).await??, router, watcher).await
         }
-        None => converse(stream, router, watcher).await,
+        None => serve_http(stream, router, watcher).await,
     }
 }
 
-async fn converse(
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     router: Router,
     watcher: Watcher,

@@ -62,11 +62,11 @@ impl Metrics {
 }
 
 pub async fn scrape(shared: &Shared) -> String {
-    let current = shared.board.read(None).await.ok();
+    let current = shared.status_cache.read(None).await.ok();
     let mut registry = Registry::with_prefix("remuda");
     let is_up = ConstGauge::new(i64::from(current.is_some()));
     registry.register("ledger_up", "Whether the ledger answers", is_up);
-    let cards = current.unwrap_or_else(|| shared.board.remembered());
+    let entries = current.unwrap_or_else(|| shared.status_cache.cached());
 
     let mut gauges = |name, help| {
         let family = Gauges::default();
@@ -81,8 +81,8 @@ pub async fn scrape(shared: &Shared) -> String {
     let budget = gauges("budget_dollars", "The fleet's total budget");
     let doubts = gauges("unresolved_doubts", "Creates that have had no clear answer");
     let alerts = gauges("alerts", "Alerts by kind");
-    for card in &cards {
-        let (summary, fleet) = (card.summary(shared.now()), ("fleet", card.name()));
+    for entry in &entries {
+        let (summary, fleet) = (entry.summary(shared.now()), ("fleet", entry.name()));
         fleets(labels([("state", &word(summary.state))]), 1.0);
         for (state, count) in &summary.nodes {
             nodes(labels([fleet, ("state", state)]), (*count).into());
@@ -90,10 +90,10 @@ pub async fn scrape(shared: &Shared) -> String {
         spent(labels([fleet]), summary.spent.dollars());
         summary.hourly_cost.into_iter().for_each(|it| rate(labels([fleet]), it.dollars()));
         summary.budget.total.into_iter().for_each(|it| budget(labels([fleet]), it.dollars()));
-        let doubted = card.alerts().filter(|alert| alert.kind == AlertKind::Doubt);
+        let doubted = entry.alerts().filter(|alert| alert.kind == AlertKind::Doubt);
         doubts(labels([fleet]), doubted.count() as f64);
     }
-    let raised = shared.alerts(&cards);
+    let raised = shared.alerts(&entries);
     for kind in AlertKind::ALL {
         let count = raised.iter().filter(|alert| alert.kind == kind).count();
         alerts(labels([("kind", &word(kind))]), count as f64);

@@ -8,16 +8,16 @@ use remuda_engine::{Called, Observer};
 
 use crate::metrics::Metrics;
 
-pub struct Passes(pub Arc<Metrics>);
+pub struct PassLogger(pub Arc<Metrics>);
 
-struct OnePass<'a> {
+struct PassObserver<'a> {
     fleet: String,
     metrics: &'a Metrics,
 }
 
-impl Listener for Passes {
+impl Listener for PassLogger {
     fn observer(&self, fleet: &str) -> Box<dyn Observer + '_> {
-        Box::new(OnePass { fleet: fleet.to_owned(), metrics: &self.0 })
+        Box::new(PassObserver { fleet: fleet.to_owned(), metrics: &self.0 })
     }
 
     fn passed(&self, Passed { fleet, verdict, before, after, .. }: &Passed<'_>) {
@@ -41,7 +41,7 @@ impl Listener for Passes {
     }
 }
 
-impl Observer for OnePass<'_> {
+impl Observer for PassObserver<'_> {
     fn event(&mut self, event: &Event) {
         if event.is_notable() {
             let (fleet, node) = (self.fleet.as_str(), event.node.as_deref());

@@ -9,18 +9,18 @@ use remuda_core::store::{Store, StoreError};
 use remuda_engine::{EngineError, Holding, Orphan, Search};
 
 use crate::Shared;
-use crate::board::Card;
-use crate::trouble::Trouble;
+use crate::failure_log::FailureLog;
+use crate::status_cache::FleetEntry;
 use crate::wire::{Alert, AlertKind};
 
-pub async fn keep_sweeping(shared: Arc<Shared>) {
-    let mut trouble = Trouble::with("the search for orphans");
+pub async fn sweep_for_ever(shared: Arc<Shared>) {
+    let mut failure_log = FailureLog::new("the search for orphans");
     loop {
         let found = match shared.clouds() {
             Ok(clouds) => search(&shared, &clouds).await.map_err(|error| error.to_string()),
             Err(error) => Err(error.to_string()),
         };
-        if let Some(found) = trouble.note(found) {
+        if let Some(found) = failure_log.record(found) {
             raise_alerts(&shared, &found);
         }
         tokio::time::sleep(shared.settings.sweep_interval).await;
@@ -32,26 +32,27 @@ pub async fn search(
     shared: &Shared,
     clouds: &BTreeMap<String, Cloud>,
 ) -> Result<Search, EngineError> {
-    let Shared { ledger, routine, .. } = shared;
+    let Shared { ledger, caching_runtime, .. } = shared;
     let mut fleets = BTreeMap::new();
     if !clouds.is_empty() {
         for name in ledger.fleet_names().await.map_err(StoreError::from)? {
             fleets.insert(name.clone(), ledger.fleet(&name).load().await?.state);
         }
     }
-    let mut search = Search::run(clouds, &fleets, None, routine).await?;
+    let mut search = Search::run(clouds, &fleets, None, caching_runtime).await?;
     // Creates have gone on since the books were read.
     let suspects: BTreeSet<_> = search.found.iter().map(|it| it.mark.fleet.clone()).collect();
     for name in suspects.iter().filter(|name| checks::check_name(name).is_ok()) {
-        let books = ledger.fleet(name).load().await?.state;
-        let held: BTreeSet<_> = books.records.values().filter_map(|it| it.id.as_ref()).collect();
-        let awaited = books.records.values().filter(|record| record.id.is_none());
+        let state = ledger.fleet(name).load().await?.state;
+        let recorded: BTreeSet<_> =
+            state.records.values().filter_map(|it| it.id.as_ref()).collect();
+        let awaited = state.records.values().filter(|record| record.id.is_none());
         let awaited: BTreeSet<_> = awaited.map(|record| record.token).collect();
         let is_recorded = |Orphan { kind, mark, resource, .. }: &mut Orphan| {
             mark.fleet == *name
-                && (held.contains(&resource.id)
+                && (recorded.contains(&resource.id)
                     || awaited.contains(&mark.token)
-                    || books.explains(kind, resource))
+                    || state.explains(kind, resource))
         };
         if search.found.extract_if(.., is_recorded).count() > 0 {
             ledger.hasten(name).await.map_err(StoreError::from)?;
@@ -64,7 +65,10 @@ pub async fn search(
 pub fn raise_alerts(shared: &Shared, search: &Search) {
     let ours = search.found.iter().filter(|it| it.mark.owner == shared.ledger.owner());
     let orphans = ours.map(|it| {
-        Alert::about(&it.mark.fleet, &Holding::orphan(&it.cloud, it.kind.name, &it.resource.id))
+        Alert::about_holding(
+            &it.mark.fleet,
+            &Holding::orphan(&it.cloud, it.kind.name, &it.resource.id),
+        )
     });
     let unreachable = search.unreachable.iter().map(|(cloud, error)| Alert {
         kind: AlertKind::UnreachableCloud,
@@ -75,19 +79,19 @@ pub fn raise_alerts(shared: &Shared, search: &Search) {
         remedy: None,
     });
     let alerts: Vec<_> = orphans.chain(unreachable).collect();
-    let mut swept = shared.swept.lock().unwrap_or_else(PoisonError::into_inner);
-    let known: BTreeSet<_> = swept.iter().collect();
+    let mut sweep_alerts = shared.sweep_alerts.lock().unwrap_or_else(PoisonError::into_inner);
+    let known: BTreeSet<_> = sweep_alerts.iter().collect();
     for alert in alerts.iter().filter(|alert| !known.contains(alert)) {
         tracing::warn!("{}", alert.message);
     }
-    *swept = alerts;
+    *sweep_alerts = alerts;
 }
 
 impl Shared {
     /// The alerts of the ledger, of these fleets and of the last search, the worst first.
-    pub(crate) fn alerts(&self, cards: &[Card]) -> BTreeSet<Alert> {
-        let swept = self.swept.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    pub(crate) fn alerts(&self, entries: &[FleetEntry]) -> BTreeSet<Alert> {
+        let sweep_alerts = self.sweep_alerts.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let ledger = self.ledger.check_file().err().map(|error| Alert::about_ledger(&error));
-        cards.iter().flat_map(Card::alerts).chain(swept).chain(ledger).collect()
+        entries.iter().flat_map(FleetEntry::alerts).chain(sweep_alerts).chain(ledger).collect()
     }
 }

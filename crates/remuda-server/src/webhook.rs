@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::time::sleep;
 use url::Url;
 
-use crate::trouble::Trouble;
+use crate::failure_log::FailureLog;
 use crate::wire::Events;
 use crate::{Shared, TICK};
 
@@ -57,13 +57,13 @@ impl Webhook {
     }
 }
 
-pub async fn keep_delivering(shared: Arc<Shared>) {
+pub async fn deliver_for_ever(shared: Arc<Shared>) {
     let Some(webhook) = &shared.settings.webhook else { return };
-    let mut trouble = Trouble::with("the webhook");
+    let mut failure_log = FailureLog::new("the webhook");
     let (mut pause, mut failures) = (TICK, 0_u32);
     loop {
         sleep(pause).await;
-        (pause, failures) = match trouble.note(deliver(&shared, webhook).await) {
+        (pause, failures) = match failure_log.record(deliver(&shared, webhook).await) {
             Some(count) if count == MOST_EVENTS as usize => (Duration::ZERO, 0),
             Some(_) => (TICK, 0),
             None => {

@@ -7,9 +7,9 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::api::{ClaimStatus, Finding, NodeClaim, Truth, names, time};
-use super::books::Books;
-use super::cluster::{Part, Setback};
+use super::api::{ClaimStatus, ConditionStatus, NodeClaim, Reason, names, time};
+use super::claim_state::ClaimState;
+use super::cluster::{PatchTarget, ReconcileError};
 use super::context::Context;
 use super::lock;
 
@@ -20,7 +20,7 @@ const ATTEMPTS: usize = 5;
 pub const EVENTS_NAMESPACE: &str = "default";
 
 #[derive(Clone, Copy, Debug)]
-pub enum Tone {
+pub enum EventType {
     Normal,
     Warning,
 }
@@ -41,63 +41,74 @@ impl Claim {
         Arc::clone(&lock(&self.latest))
     }
 
-    pub fn books(&self) -> Result<Books, Setback> {
-        Books::of(&self.object()).map_err(Setback::Failed)?.ok_or(Setback::Stale)
+    pub fn stored_state(&self) -> Result<ClaimState, ReconcileError> {
+        ClaimState::of(&self.object()).map_err(ReconcileError::Failed)?.ok_or(ReconcileError::Stale)
     }
 
     /// Puts the finalizer and the first books on a claim, as one write.
-    pub async fn open_books(&self, books: &Books) -> Result<(), Setback> {
+    pub async fn init_state(&self, stored: &ClaimState) -> Result<(), ReconcileError> {
         let object = self.object();
         let mut finalizers = object.finalizers().to_vec();
         finalizers.extend((!object.has_finalizer()).then(|| names::FINALIZER.to_owned()));
-        let annotations = json!({ names::BOOKS: json!(books).to_string() });
+        let annotations = json!({ names::LEDGER: json!(stored).to_string() });
         let change =
             json!({ "metadata": { "finalizers": finalizers, "annotations": annotations } });
-        self.keep(self.context.cluster.patch(&*object, Part::Object, change).await?);
+        self.set_latest(self.context.cluster.patch(&*object, PatchTarget::Object, change).await?);
         Ok(())
     }
 
     /// Changes the books, and adds to the claim's labels in the same write.
-    pub async fn record(
+    pub async fn update_state(
         &self,
         labels: &super::Labels,
-        change: impl FnOnce(&mut Books),
-    ) -> Result<(), Setback> {
-        let Some(text) = self.books()?.changed(change) else { return Ok(()) };
+        change: impl FnOnce(&mut ClaimState),
+    ) -> Result<(), ReconcileError> {
+        let Some(text) = self.stored_state()?.changed(change) else { return Ok(()) };
         let change =
-            json!({ "metadata": { "annotations": { names::BOOKS: text }, "labels": labels } });
-        self.write(Part::Object, change).await
+            json!({ "metadata": { "annotations": { names::LEDGER: text }, "labels": labels } });
+        self.write(PatchTarget::Object, change).await
     }
 
     /// Writes the status if `change` makes a difference, and returns whether it did.
-    pub async fn report(&self, change: impl FnOnce(&mut ClaimStatus)) -> Result<bool, Setback> {
+    pub async fn update_status(
+        &self,
+        change: impl FnOnce(&mut ClaimStatus),
+    ) -> Result<bool, ReconcileError> {
         let object = self.object();
         let mut status = object.status.clone();
         change(&mut status);
         let parts = [names::LAUNCHED, names::REGISTERED, names::INITIALIZED];
-        status.conditions.sum_up(names::READY, &parts, self.context.now());
+        status.conditions.summarise(names::READY, &parts, self.context.now());
         if status == object.status {
             return Ok(false);
         }
-        status.conditions.observe(object.metadata.generation);
-        self.write(Part::Status, json!({ "status": status })).await.map(|()| true)
+        status.conditions.set_observed_generation(object.metadata.generation);
+        self.write(PatchTarget::Status, json!({ "status": status })).await.map(|()| true)
     }
 
     /// Sets a condition that needs somebody's attention, with an Event if it is news.
-    pub async fn complain(&self, name: &str, truth: Truth, why: Finding) -> Result<(), Setback> {
+    pub async fn set_condition_and_warn(
+        &self,
+        name: &str,
+        value: ConditionStatus,
+        why: Reason,
+    ) -> Result<(), ReconcileError> {
         let now = self.context.now();
-        if self.report(|status| status.conditions.set(name, truth, why.clone(), now)).await? {
-            self.announce(Tone::Warning, why).await;
+        if self.update_status(|status| status.conditions.set(name, value, why.clone(), now)).await?
+        {
+            self.emit_event(EventType::Warning, why).await;
         }
         Ok(())
     }
 
     /// Logs a finding, and makes an Event of it. An Event that is lost holds nothing up.
-    pub async fn announce(&self, tone: Tone, Finding { reason, message }: Finding) {
+    pub async fn emit_event(&self, event_type: EventType, Reason { reason, message }: Reason) {
         let (object, cluster) = (self.object(), &self.context.cluster);
-        match tone {
-            Tone::Normal => tracing::info!("claim {}: {reason}: {message}", object.name_any()),
-            Tone::Warning => tracing::warn!("claim {}: {reason}: {message}", object.name_any()),
+        match event_type {
+            EventType::Normal => tracing::info!("claim {}: {reason}: {message}", object.name_any()),
+            EventType::Warning => {
+                tracing::warn!("claim {}: {reason}: {message}", object.name_any())
+            }
         }
         self.context.metrics.count_event(&reason);
         let now = Some(time(self.context.now()));
@@ -107,7 +118,7 @@ impl Claim {
                 ..Default::default()
             },
             involved_object: object.object_ref(&()),
-            type_: Some(format!("{tone:?}")),
+            type_: Some(format!("{event_type:?}")),
             reason: Some(reason),
             message: Some(message),
             first_timestamp: now.clone(),
@@ -121,33 +132,33 @@ impl Claim {
     }
 
     /// Has the claim terminated, as if its owner had deleted it.
-    pub async fn delete(&self, tone: Tone, why: Finding) -> Result<(), Setback> {
+    pub async fn delete(&self, event_type: EventType, why: Reason) -> Result<(), ReconcileError> {
         self.context.cluster.delete(&*self.object()).await?;
-        self.announce(tone, why).await;
+        self.emit_event(event_type, why).await;
         Ok(())
     }
 
     /// The fence: it writes only while nobody else has touched the books or the finalizer.
-    pub async fn write(&self, part: Part, change: Value) -> Result<(), Setback> {
+    pub async fn write(&self, target: PatchTarget, change: Value) -> Result<(), ReconcileError> {
         let (cluster, mut object) = (&self.context.cluster, self.object());
-        let hold = |it: &NodeClaim| {
-            (it.uid(), it.annotations().get(names::BOOKS).cloned(), it.has_finalizer())
+        let fence = |it: &NodeClaim| {
+            (it.uid(), it.annotations().get(names::LEDGER).cloned(), it.has_finalizer())
         };
         for _ in 0..ATTEMPTS {
-            match cluster.patch(&*object, part, change.clone()).await {
-                Err(Setback::Stale) => {}
-                written => return written.map(|written| self.keep(written)),
+            match cluster.patch(&*object, target, change.clone()).await {
+                Err(ReconcileError::Stale) => {}
+                written => return written.map(|written| self.set_latest(written)),
             }
             let newer = cluster.call(cluster.api::<NodeClaim>().get(&object.name_any())).await?;
-            if hold(&newer) != hold(&object) || newer.status != object.status {
+            if fence(&newer) != fence(&object) || newer.status != object.status {
                 break;
             }
             object = Arc::new(newer);
         }
-        Err(Setback::Stale)
+        Err(ReconcileError::Stale)
     }
 
-    fn keep(&self, written: NodeClaim) {
+    fn set_latest(&self, written: NodeClaim) {
         *lock(&self.latest) = Arc::new(written);
     }
 }

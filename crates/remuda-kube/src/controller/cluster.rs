@@ -16,7 +16,7 @@ const MOST_IN_FLIGHT: usize = 32;
 
 /// Why a step has to be taken again.
 #[derive(Debug, thiserror::Error)]
-pub enum Setback {
+pub enum ReconcileError {
     #[error("the object has changed")]
     Stale,
     #[error("the object is gone")]
@@ -25,7 +25,7 @@ pub enum Setback {
     Failed(String),
 }
 
-impl From<kube::Error> for Setback {
+impl From<kube::Error> for ReconcileError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) if status.code == 409 => Self::Stale,
@@ -37,70 +37,73 @@ impl From<kube::Error> for Setback {
 }
 
 /// For a step whose object may well have gone by itself.
-pub fn unless_gone<T>(result: Result<T, Setback>) -> Result<(), Setback> {
+pub fn unless_gone<T>(result: Result<T, ReconcileError>) -> Result<(), ReconcileError> {
     match result {
-        Ok(_) | Err(Setback::Gone) => Ok(()),
-        Err(setback) => Err(setback),
+        Ok(_) | Err(ReconcileError::Gone) => Ok(()),
+        Err(error) => Err(error),
     }
 }
 
 /// An object that is in no namespace.
-pub trait Global:
+pub trait ClusterScoped:
     Resource<DynamicType = (), Scope = ClusterResourceScope> + Clone + Debug + DeserializeOwned
 {
 }
 
-impl<K> Global for K where
+impl<K> ClusterScoped for K where
     K: Resource<DynamicType = (), Scope = ClusterResourceScope> + Clone + Debug + DeserializeOwned
 {
 }
 
 #[derive(Clone, Copy)]
-pub enum Part {
+pub enum PatchTarget {
     Object,
     Status,
 }
 
 pub struct Cluster {
     pub client: Client,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 impl Cluster {
     pub fn new(client: Client) -> Self {
-        Self { client, turns: Semaphore::new(MOST_IN_FLIGHT) }
+        Self { client, permits: Semaphore::new(MOST_IN_FLIGHT) }
     }
 
     pub fn api<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
         Api::all(self.client.clone())
     }
 
-    pub async fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, Setback> {
-        let _turn = self.turns.acquire().await;
-        let late = |_| Setback::Failed("the API server did not answer".to_owned());
-        Ok(tokio::time::timeout(DEADLINE, Box::pin(call)).await.map_err(late)??)
+    pub async fn call<T>(
+        &self,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, ReconcileError> {
+        let _permit = self.permits.acquire().await;
+        let timed_out = |_| ReconcileError::Failed("the API server did not answer".to_owned());
+        Ok(tokio::time::timeout(DEADLINE, Box::pin(call)).await.map_err(timed_out)??)
     }
 
     /// Merges `change` into an object, if that is still as it was read.
-    pub async fn patch<K: Global>(
+    pub async fn patch<K: ClusterScoped>(
         &self,
         object: &K,
-        part: Part,
+        target: PatchTarget,
         mut change: Value,
-    ) -> Result<K, Setback> {
+    ) -> Result<K, ReconcileError> {
         change["metadata"]["resourceVersion"] = json!(object.resource_version());
         let (api, name, change) = (self.api::<K>(), object.name_any(), Patch::Merge(change));
         let params = PatchParams { field_manager: Some("remuda".into()), ..Default::default() };
-        let mut patched = match part {
-            Part::Object => self.call(api.patch(&name, &params, &change)).await?,
-            Part::Status => self.call(api.patch_status(&name, &params, &change)).await?,
+        let mut patched = match target {
+            PatchTarget::Object => self.call(api.patch(&name, &params, &change)).await?,
+            PatchTarget::Status => self.call(api.patch_status(&name, &params, &change)).await?,
         };
         patched.meta_mut().managed_fields = None;
         Ok(patched)
     }
 
     /// Deletes this very object, and not a successor of the same name.
-    pub async fn delete<K: Global>(&self, object: &K) -> Result<(), Setback> {
+    pub async fn delete<K: ClusterScoped>(&self, object: &K) -> Result<(), ReconcileError> {
         unless_gone(self.call(self.api::<K>().delete(&object.name_any(), &only(object))).await)
     }
 }

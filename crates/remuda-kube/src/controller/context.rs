@@ -14,10 +14,10 @@ use remuda_engine::{Orphan, Runtime};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::api::{NodeClaim, names};
-use super::books::Traits;
+use super::claim_state::MachineAttributes;
 use super::cluster::Cluster;
 use super::metrics::Metrics;
-use super::orders::{Classes, Source, kaito};
+use super::requests::{Classes, Source, kaito};
 use super::{Settings, lock};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(5 * 60));
@@ -41,18 +41,18 @@ pub struct Context {
 /// What is known of a claim beyond its books. None of it is needed after a restart.
 #[derive(Default)]
 pub struct Note {
-    pub pause: Pause,
+    pub delay: RetryDelay,
     /// What the latest sweep showed of its machine, until that is in the books.
-    pub sighting: Option<Traits>,
+    pub observation: Option<MachineAttributes>,
     /// How many sweeps in a row have not shown its machine.
     pub misses: u32,
     /// What two sweeps have shown with its mark, and its books do not hold.
-    pub strays: Vec<Orphan>,
+    pub unrecorded: Vec<Orphan>,
     /// The ids of those among them that an Event has reported as copies.
     pub copies: BTreeSet<String>,
     pub node_missing_since: Option<Timestamp>,
     /// The reason of the last Event that has no condition to show that it was sent.
-    pub told: Option<&'static str>,
+    pub last_reported: Option<&'static str>,
     /// When the last pod left its Node.
     pub emptied_at: Option<Timestamp>,
     pub is_drained: bool,
@@ -60,27 +60,27 @@ pub struct Note {
 
 impl Note {
     /// Returns whether it is news.
-    pub fn tells_of(&mut self, reason: &'static str) -> bool {
-        self.told.replace(reason) != Some(reason)
+    pub fn should_report(&mut self, reason: &'static str) -> bool {
+        self.last_reported.replace(reason) != Some(reason)
     }
 }
 
 /// Keeps a failing run of the engine from being repeated at once by its own writes.
 #[derive(Default)]
-pub struct Pause {
+pub struct RetryDelay {
     until: Timestamp,
     failures: u32,
 }
 
-impl Pause {
+impl RetryDelay {
     pub fn left(&self, now: Timestamp) -> Option<Duration> {
         (self.until > now).then(|| self.until - now)
     }
 
     pub fn lengthen(&mut self, now: Timestamp) -> Duration {
-        let pause = BACKOFF.jittered(self.failures, fastrand::f64());
-        *self = Self { until: now + pause, failures: self.failures + 1 };
-        pause
+        let delay = BACKOFF.jittered(self.failures, fastrand::f64());
+        *self = Self { until: now + delay, failures: self.failures + 1 };
+        delay
     }
 }
 
@@ -100,7 +100,7 @@ impl Context {
         match Source::of(claim) {
             Some(Source::Kaito) if serves_kaito => Some(Source::Kaito),
             Some(Source::Class) => Some(Source::Class),
-            _ => claim.annotations().contains_key(names::BOOKS).then_some(Source::Kaito),
+            _ => claim.annotations().contains_key(names::LEDGER).then_some(Source::Kaito),
         }
     }
 

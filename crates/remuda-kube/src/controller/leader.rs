@@ -15,15 +15,15 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::api::{NodeClaim, NodeClass, node};
-use super::cluster::{Cluster, Global};
+use super::cluster::{Cluster, ClusterScoped};
 use super::context::Context;
-use super::lifecycle::{after_setback, is_node_of, reconcile};
+use super::lifecycle::{error_policy, is_node_of, reconcile};
 use super::metrics::Metrics;
-use super::orders::{Classes, publish};
+use super::requests::{Classes, publish};
 use super::{Settings, lock, sweep};
 
 /// What a replica has before it leads.
-pub struct Candidate {
+pub struct Replica {
     pub settings: Settings,
     pub cluster: Cluster,
     pub owner: Owner,
@@ -33,8 +33,8 @@ pub struct Candidate {
 }
 
 /// It ends only if something has broken. Dropping it stops all work, as safely as a crash would.
-pub async fn lead(candidate: Candidate) {
-    let Candidate { settings, cluster, owner, clouds, runtime, metrics } = candidate;
+pub async fn lead(replica: Replica) {
+    let Replica { settings, cluster, owner, clouds, runtime, metrics } = replica;
     let (claims, claim_writer) = reflector::store::<NodeClaim>();
     let (classes, class_writer) = reflector::store::<NodeClass>();
     let (nodes, node_writer) = reflector::store::<Node>();
@@ -88,7 +88,7 @@ pub async fn lead(candidate: Candidate) {
     );
 
     let publishing = Controller::for_stream(class_watch.applied_objects(), classes.clone());
-    let publishing = publishing.run(publish, after_setback, Arc::clone(&context));
+    let publishing = publishing.run(publish, error_policy, Arc::clone(&context));
     let serving = async {
         // Until then, every Node and class would seem to be missing.
         let _ = context.nodes.wait_until_ready().await;
@@ -96,7 +96,7 @@ pub async fn lead(candidate: Candidate) {
         let controller = Controller::for_stream(claim_watch.applied_objects(), claims);
         let controller =
             controller.reconcile_on(stream::poll_fn(move |task| woken.poll_recv(task)));
-        controller.run(reconcile, after_setback, Arc::clone(&context)).count().await
+        controller.run(reconcile, error_policy, Arc::clone(&context)).count().await
     };
     let mut sweepers = JoinSet::new();
     for cloud in context.clouds.keys() {
@@ -111,7 +111,7 @@ pub async fn lead(candidate: Candidate) {
 }
 
 /// Keeps a cache of one kind of object, and shows `react` each change once the cache has it.
-fn watch<K: Global + Send + Sync + 'static>(
+fn watch<K: ClusterScoped + Send + Sync + 'static>(
     context: &Arc<Context>,
     writer: Writer<K>,
     trim: fn(&mut K),

@@ -20,7 +20,7 @@ use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::spec::Problem;
 use tokio::net::TcpListener;
 
-use super::api::{NodeClaim, Truth, names};
+use super::api::{ConditionStatus, NodeClaim, names};
 
 const STATES: [&str; 5] = ["failed", "launching", "joining", "ready", "terminating"];
 
@@ -90,7 +90,8 @@ impl Metrics {
     fn text(&self) -> String {
         self.leader.set(self.watched.get().is_some().into());
         if let Some(watched) = self.watched.get() {
-            let ours = watched.state_filter(|claim| claim.annotations().contains_key(names::BOOKS));
+            let ours =
+                watched.state_filter(|claim| claim.annotations().contains_key(names::LEDGER));
             for name in STATES {
                 let count = ours.iter().filter(|claim| state(claim) == name).count();
                 self.claims.get_or_create(&[("state", name.to_owned())]).set(count as i64);
@@ -136,9 +137,9 @@ fn state(claim: &NodeClaim) -> &'static str {
     let conditions = &claim.status.conditions;
     match conditions.get(names::LAUNCHED).map(|condition| condition.status) {
         _ if claim.deleted().is_some() => "terminating",
-        _ if conditions.holds(names::READY) => "ready",
-        Some(Truth::True) => "joining",
-        Some(Truth::False) => "failed",
+        _ if conditions.is_true(names::READY) => "ready",
+        Some(ConditionStatus::True) => "joining",
+        Some(ConditionStatus::False) => "failed",
         _ => "launching",
     }
 }

@@ -1,20 +1,20 @@
 //! The NodeClaim controller.
 //!
-//! Each claim is a fleet of one node. `orders` turns it into a goal, `store` keeps the engine's
+//! Each claim is a fleet of one node. `requests` turns it into a goal, `store` keeps the engine's
 //! ledger on the claim itself, and the engine does all that concerns a cloud. `lifecycle` adds what
 //! concerns the cluster: the Node, its pods, and the claim's conditions.
 
 mod api;
-mod books;
 mod claim;
+mod claim_state;
 mod cluster;
 mod context;
 mod election;
 mod leader;
 mod lifecycle;
 mod metrics;
-mod orders;
 mod preflight;
+mod requests;
 mod shared_cloud;
 mod store;
 mod sweep;
@@ -33,9 +33,9 @@ use remuda_engine::Runtime;
 
 use self::cluster::Cluster;
 use self::election::Election;
-use self::leader::Candidate;
+use self::leader::Replica;
 use self::metrics::Metrics;
-use self::orders::kaito;
+use self::requests::kaito;
 use self::shared_cloud::SharedClouds;
 
 type Labels = BTreeMap<String, String>;
@@ -93,30 +93,31 @@ pub async fn run(
     let cluster = connect().await?;
     let host = settings.environment.var("HOSTNAME").unwrap_or("remuda");
     let identity = format!("{host}_{}", Token::from_bits((runtime.entropy)()));
-    let mut election =
-        settings.lease_duration.map(|term| Election::new(cluster.client.clone(), identity, term));
+    let mut election = settings
+        .lease_duration
+        .map(|lease_duration| Election::new(cluster.client.clone(), identity, lease_duration));
     let work = async {
         let owner = preflight::check(&cluster, election.is_some()).await?;
         metrics.is_ready.store(true, Ordering::Relaxed);
         let won = match &mut election {
             Some(election) => {
                 tracing::info!("waiting to lead");
-                Some((election.win().await, election))
+                Some((election.acquire().await, election))
             }
             None => None,
         };
         let names = clouds.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         tracing::info!("leading, as owner {owner}, with the clouds {names}");
-        let deposed = async {
+        let lease_lost = async {
             match won {
-                Some((since, election)) => election.hold(since).await,
+                Some((since, election)) => election.renew_until_lost(since).await,
                 None => std::future::pending().await,
             }
         };
         tokio::select! {
             biased;
-            () = deposed => Err(ControllerError::LockLost),
-            () = leader::lead(Candidate { settings, cluster, owner, clouds, runtime, metrics }) => Err(ControllerError::Broken),
+            () = lease_lost => Err(ControllerError::LockLost),
+            () = leader::lead(Replica { settings, cluster, owner, clouds, runtime, metrics }) => Err(ControllerError::Broken),
         }
     };
     let result = tokio::select! {
@@ -124,7 +125,7 @@ pub async fn run(
         () = stop => Ok(()),
     };
     if let Some(election) = election {
-        election.resign().await;
+        election.release().await;
     }
     result
 }

@@ -14,7 +14,7 @@ use ring::digest::{SHA256, digest};
 
 use super::api::{NodeClaim, NodeClass};
 use super::claim::EVENTS_NAMESPACE;
-use super::cluster::{Cluster, Setback};
+use super::cluster::{Cluster, ReconcileError};
 use super::election::LEASE;
 
 /// Its UID stands for the cluster's.
@@ -36,7 +36,7 @@ const EVERYWHERE: [(&str, &str, &[&str]); 9] = [
 
 /// Returns the owner of all that this cluster's controller makes.
 pub async fn check(cluster: &Cluster, needs_lease: bool) -> Result<Owner, Problem> {
-    let failed = |setback: Setback| Problem::new(setback.to_string());
+    let failed = |error: ReconcileError| Problem::new(error.to_string());
     let crds = [
         (
             has_crd::<NodeClaim>(cluster).await.map_err(failed)?,
@@ -71,9 +71,9 @@ fn owner_of(cluster_uid: &str) -> Owner {
     Owner::from_bits(hash.as_ref()[..8].iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
 }
 
-async fn has_crd<K: Resource>(cluster: &Cluster) -> Result<bool, Setback> {
+async fn has_crd<K: Resource>(cluster: &Cluster) -> Result<bool, ReconcileError> {
     match cluster.call(cluster.client.list_api_group_resources(K::API_VERSION)).await {
-        Err(Setback::Gone) => Ok(false),
+        Err(ReconcileError::Gone) => Ok(false),
         served => Ok(served?.resources.iter().any(|it| it.name == K::URL_PATH_SEGMENT)),
     }
 }
@@ -108,7 +108,7 @@ fn needs(lease_namespace: Option<&str>) -> Vec<ResourceAttributes> {
     needs
 }
 
-async fn is_allowed(cluster: &Cluster, need: &ResourceAttributes) -> Result<bool, Setback> {
+async fn is_allowed(cluster: &Cluster, need: &ResourceAttributes) -> Result<bool, ReconcileError> {
     let spec = SelfSubjectAccessReviewSpec {
         resource_attributes: Some(need.clone()),
         ..Default::default()

@@ -53,7 +53,7 @@ impl Connector for SharedClouds {
         let unknown = || Problem::new("not a cloud of the controller's configuration");
         let name = known.ok_or_else(unknown)?.0.clone();
         let (driver, metrics) = (self.plain.open(cloud)?, Arc::clone(&self.metrics));
-        Ok(Arc::new(SharedDriver::new(Line { name, driver, metrics })))
+        Ok(Arc::new(SharedDriver::new(TimedDriver { name, driver, metrics })))
     }
 
     fn cached_catalogue(&self, cloud: &Cloud, account: &str) -> Option<Catalogue> {
@@ -67,13 +67,13 @@ impl Connector for SharedClouds {
 
 /// The way to the cloud itself.
 #[derive(Clone)]
-struct Line {
+struct TimedDriver {
     name: String,
     driver: Arc<dyn Driver>,
     metrics: Arc<Metrics>,
 }
 
-impl Line {
+impl TimedDriver {
     async fn timed<T>(
         &self,
         operation: &'static str,
@@ -94,11 +94,16 @@ type Listing = BoxFuture<'static, Result<Arc<[Resource]>, CloudError>>;
 struct Queue {
     next: Mutex<Option<(WeakShared<Listing>, Vec<ListQuery>)>>,
     /// Held during a listing. When the last one started.
-    turn: tokio::sync::Mutex<Option<Instant>>,
+    last_started: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Queue {
-    fn join(self: &Arc<Self>, line: &Line, kind: &str, query: &ListQuery) -> Shared<Listing> {
+    fn join(
+        self: &Arc<Self>,
+        inner: &TimedDriver,
+        kind: &str,
+        query: &ListQuery,
+    ) -> Shared<Listing> {
         let mut next = lock(&self.next);
         if let Some((listing, queries)) = &mut *next
             && let Some(listing) = listing.upgrade()
@@ -106,19 +111,19 @@ impl Queue {
             queries.push(query.clone());
             return listing;
         }
-        let listing = Arc::clone(self).list(line.clone(), kind.to_owned()).boxed().shared();
+        let listing = Arc::clone(self).list(inner.clone(), kind.to_owned()).boxed().shared();
         *next = listing.downgrade().map(|weak| (weak, vec![query.clone()]));
         listing
     }
 
     async fn list(
         self: Arc<Self>,
-        line: Line,
+        inner: TimedDriver,
         kind: String,
     ) -> Result<Arc<[Resource]>, CloudError> {
-        let mut last = self.turn.lock().await;
+        let mut last = self.last_started.lock().await;
         if let Some(last) = *last {
-            tokio::time::sleep_until(last + line.driver.capabilities().poll / 2).await;
+            tokio::time::sleep_until(last + inner.driver.capabilities().poll / 2).await;
         }
         *last = Some(Instant::now());
         let queries = lock(&self.next).take().map(|(_, queries)| queries).unwrap_or_default();
@@ -126,21 +131,21 @@ impl Queue {
         let expected: BTreeSet<_> = queries.into_iter().flat_map(|query| query.expected).collect();
         let fleet = fleets.first().filter(|_| fleets.len() == 1).cloned().flatten();
         let query = ListQuery { fleet, expected: expected.into_iter().collect() };
-        line.timed("list", line.driver.list(&kind, &query)).await.map(Arc::from)
+        inner.timed("list", inner.driver.list(&kind, &query)).await.map(Arc::from)
     }
 }
 
 struct SharedDriver {
-    line: Line,
+    inner: TimedDriver,
     account: tokio::sync::Mutex<Option<(Instant, String)>>,
     queues: Mutex<BTreeMap<String, Arc<Queue>>>,
     changes: Semaphore,
 }
 
 impl SharedDriver {
-    fn new(line: Line) -> Self {
+    fn new(inner: TimedDriver) -> Self {
         let (account, queues) = Default::default();
-        Self { line, account, queues, changes: Semaphore::new(MOST_CHANGES_IN_FLIGHT) }
+        Self { inner, account, queues, changes: Semaphore::new(MOST_CHANGES_IN_FLIGHT) }
     }
 
     async fn change<T>(
@@ -148,8 +153,8 @@ impl SharedDriver {
         operation: &'static str,
         call: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
-        let _turn = self.changes.acquire().await;
-        self.line.timed(operation, call).await
+        let _permit = self.changes.acquire().await;
+        self.inner.timed(operation, call).await
     }
 }
 
@@ -157,11 +162,11 @@ impl SharedDriver {
 #[async_trait]
 impl Driver for SharedDriver {
     fn capabilities(&self) -> &'static Capabilities {
-        self.line.driver.capabilities()
+        self.inner.driver.capabilities()
     }
 
     fn blueprint(&self, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
-        self.line.driver.blueprint(request)
+        self.inner.driver.blueprint(request)
     }
 
     async fn account(&self) -> Result<String, CloudError> {
@@ -169,13 +174,13 @@ impl Driver for SharedDriver {
         if let Some((_, account)) = known.as_ref().filter(|it| it.0.elapsed() < ACCOUNT_FRESH_FOR) {
             return Ok(account.clone());
         }
-        let account = self.line.timed("account", self.line.driver.account()).await?;
+        let account = self.inner.timed("account", self.inner.driver.account()).await?;
         Ok(known.insert((Instant::now(), account)).1.clone())
     }
 
     async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         let queue = Arc::clone(lock(&self.queues).entry(kind.to_owned()).or_default());
-        let all = queue.join(&self.line, kind, query).await?;
+        let all = queue.join(&self.inner, kind, query).await?;
         // One without a mark may be anybody's, as it is recognised by its machine.
         let is_covered = |resource: &&Resource| match (&query.fleet, &resource.mark) {
             (Some(fleet), Some(mark)) => {
@@ -187,7 +192,7 @@ impl Driver for SharedDriver {
     }
 
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
-        self.change("create", self.line.driver.create(request)).await
+        self.change("create", self.inner.driver.create(request)).await
     }
 
     async fn update(
@@ -196,11 +201,11 @@ impl Driver for SharedDriver {
         resource: &Resource,
         changes: &Changes,
     ) -> Result<Resource, CloudError> {
-        self.change("adjust", self.line.driver.update(kind, resource, changes)).await
+        self.change("adjust", self.inner.driver.update(kind, resource, changes)).await
     }
 
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError> {
-        self.change("delete", self.line.driver.delete(kind, resources)).await
+        self.change("delete", self.inner.driver.delete(kind, resources)).await
     }
 
     fn extensions(&self) -> Extensions<'_> {
@@ -208,7 +213,7 @@ impl Driver for SharedDriver {
             power: Some(self),
             take_over: Some(self),
             access: None,
-            ..self.line.driver.extensions()
+            ..self.inner.driver.extensions()
         }
     }
 }
@@ -216,7 +221,7 @@ impl Driver for SharedDriver {
 #[async_trait]
 impl PowerControl for SharedDriver {
     async fn set_power(&self, machine: &Resource, power: Power) -> Result<(), CloudError> {
-        self.change("set_power", self.line.driver.set_power(machine, power)).await
+        self.change("set_power", self.inner.driver.set_power(machine, power)).await
     }
 }
 
@@ -228,6 +233,6 @@ impl TakeOver for SharedDriver {
         labels: &Labels,
         mark: &Mark,
     ) -> Result<Option<Resource>, CloudError> {
-        self.change("take_over", self.line.driver.take_over(name, labels, mark)).await
+        self.change("take_over", self.inner.driver.take_over(name, labels, mark)).await
     }
 }

@@ -17,10 +17,10 @@ use ssh_key::PublicKey;
 use ssh_key::private::Ed25519Keypair;
 
 use super::Labels;
-use super::api::Finding;
-use super::books::Rows;
-use super::claim::{Claim, Tone};
-use super::cluster::Setback;
+use super::api::Reason;
+use super::claim::{Claim, EventType};
+use super::claim_state::Rows;
+use super::cluster::ReconcileError;
 use super::context::Context;
 
 struct ClaimStore {
@@ -44,12 +44,12 @@ impl Claim {
     }
 
     /// A session that buys nothing.
-    pub async fn session(&self, aim: Aim) -> Result<Session, Setback> {
+    pub async fn session(&self, aim: Aim) -> Result<Session, ReconcileError> {
         let goal = Goal::new(Fleet::named(&self.object().fleet()), aim);
         self.session_for(goal).await
     }
 
-    pub async fn session_for(&self, goal: Goal) -> Result<Session, Setback> {
+    pub async fn session_for(&self, goal: Goal) -> Result<Session, ReconcileError> {
         Ok(open(&self.context, Some(self), goal, None).await?)
     }
 }
@@ -65,8 +65,8 @@ async fn open(
     mut goal: Goal,
     deadline: Option<Timestamp>,
 ) -> Result<Session, EngineError> {
-    let books = claim.map(Claim::books).transpose().map_err(StoreError::from)?;
-    let rows = books.map(|books| books.rows).unwrap_or_default();
+    let stored = claim.map(Claim::stored_state).transpose().map_err(StoreError::from)?;
+    let rows = stored.map(|stored| stored.rows).unwrap_or_default();
     let state = rows.state().map_err(failed)?;
     let used = state.clouds.iter().filter(|(_, binding)| binding.in_use).map(|(name, _)| name);
     let asked = goal.fleet.pools.values().flat_map(|pool| &pool.from).map(|it| &it.cloud);
@@ -94,7 +94,7 @@ impl ClaimStore {
         Ok(state)
     }
 
-    fn is_called_off(&self, now: Timestamp) -> Result<bool, StoreError> {
+    fn is_cancelled(&self, now: Timestamp) -> Result<bool, StoreError> {
         let (Some(claim), Some(deadline)) = (&self.claim, self.deadline) else { return Ok(false) };
         let own = claim.object();
         let watched = claim.context.claims.get(&ObjectRef::from_obj(&*own));
@@ -125,7 +125,7 @@ impl Store for ClaimStore {
     }
 
     async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError> {
-        if self.goal.aim != Aim::Up || !self.is_called_off(now)? {
+        if self.goal.aim != Aim::Up || !self.is_cancelled(now)? {
             return Ok(None);
         }
         self.goal.aim = Aim::Down;
@@ -135,8 +135,8 @@ impl Store for ClaimStore {
     async fn commit(&mut self, changes: &[Change], events: &[Event]) -> Result<(), StoreError> {
         self.rows.apply(changes).map_err(failed)?;
         let Some(claim) = &self.claim else { return Ok(()) };
-        let rows = self.rows.worth_storing().map_err(failed)?;
-        claim.record(&Labels::new(), |books| books.rows = rows).await?;
+        let rows = self.rows.pruned().map_err(failed)?;
+        claim.update_state(&Labels::new(), |stored| stored.rows = rows).await?;
         for Event { kind, message, .. } in events {
             let reason = match kind {
                 EventKind::NodeFailed => "AttemptFailed",
@@ -151,7 +151,7 @@ impl Store for ClaimStore {
                 }
                 _ => continue,
             };
-            claim.announce(Tone::Warning, Finding::new(reason, message)).await;
+            claim.emit_event(EventType::Warning, Reason::new(reason, message)).await;
         }
         Ok(())
     }
@@ -161,13 +161,13 @@ impl Store for ClaimStore {
     /// It is kept, because the repeat of a request must not differ from it.
     async fn public_key(&mut self) -> Result<String, StoreError> {
         let claim = self.claim.as_ref().ok_or(StoreError::LockLost)?;
-        if let Some(key) = claim.books()?.public_key {
+        if let Some(key) = claim.stored_state()?.public_key {
             return Ok(key);
         }
         let seed: [u8; 32] = generate(&SystemRandom::new()).map_err(failed)?.expose();
         let key = PublicKey::from(Ed25519Keypair::from_seed(&seed).public);
         let key = key.to_openssh().map_err(failed)?;
-        claim.record(&Labels::new(), |books| books.public_key = Some(key.clone())).await?;
+        claim.update_state(&Labels::new(), |stored| stored.public_key = Some(key.clone())).await?;
         Ok(key)
     }
 }
@@ -176,16 +176,16 @@ fn failed(error: impl ToString) -> StoreError {
     StoreError::Failed(error.to_string())
 }
 
-impl From<Setback> for StoreError {
-    fn from(setback: Setback) -> Self {
-        match setback {
-            Setback::Stale | Setback::Gone => Self::LockLost,
-            Setback::Failed(cause) => Self::Failed(cause),
+impl From<ReconcileError> for StoreError {
+    fn from(error: ReconcileError) -> Self {
+        match error {
+            ReconcileError::Stale | ReconcileError::Gone => Self::LockLost,
+            ReconcileError::Failed(cause) => Self::Failed(cause),
         }
     }
 }
 
-impl From<EngineError> for Setback {
+impl From<EngineError> for ReconcileError {
     fn from(error: EngineError) -> Self {
         match error {
             EngineError::Store(StoreError::LockLost) => Self::Stale,

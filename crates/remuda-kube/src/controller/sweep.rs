@@ -9,8 +9,8 @@ use remuda_engine::{Orphan, Recovery, Silent, Verdict, find_orphans};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::api::{NodeClaim, fleet_of, names, node};
-use super::books::{Books, Stage, Traits};
-use super::cluster::Setback;
+use super::claim_state::{ClaimState, MachineAttributes, Stage};
+use super::cluster::ReconcileError;
 use super::context::Context;
 use super::lifecycle::{never_interrupted, remove_node};
 use super::store;
@@ -33,19 +33,19 @@ pub async fn sweep_for_ever(context: Arc<Context>, cloud: String) {
         tokio::time::sleep(sweeper.context.settings.sweep_interval).await;
         let swept = sweeper.sweep().await;
         sweeper.context.metrics.count_sweep(&sweeper.cloud, swept.is_ok());
-        if let Err(setback) = swept {
-            tracing::warn!("cannot sweep cloud `{}`: {setback}", sweeper.cloud);
+        if let Err(error) = swept {
+            tracing::warn!("cannot sweep cloud `{}`: {error}", sweeper.cloud);
         }
     }
 }
 
 impl Sweeper {
-    async fn sweep(&mut self) -> Result<(), Setback> {
+    async fn sweep(&mut self) -> Result<(), ReconcileError> {
         let context = Arc::clone(&self.context);
         let Some(driver) = context.driver(&self.cloud) else { return Ok(()) };
         let marked =
             find_orphans(&self.cloud, &*driver, &BTreeMap::new(), &context.runtime.clock).await;
-        let marked = marked.map_err(|error| Setback::Failed(error.message))?;
+        let marked = marked.map_err(|error| ReconcileError::Failed(error.message))?;
         let mut fleets: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for orphan in marked.into_iter().filter(|orphan| orphan.mark.owner == context.owner) {
             fleets.entry(orphan.mark.fleet.clone()).or_default().push(orphan);
@@ -100,21 +100,21 @@ impl Sweeper {
         mut listed: Vec<Orphan>,
         suspects: &mut BTreeSet<(&'static str, String)>,
     ) {
-        let Ok(Some(books)) = Books::of(claim) else { return };
-        let state = books.state();
-        let mut is_news = false;
-        match &books.stage {
-            Stage::Launched(machine) if self.is_home_of(&state) => {
-                let shown = listed.iter().find(|it| it.kind.machine && is_held(&state, it));
-                let sighting = shown.map(|Orphan { resource, .. }| Traits {
+        let Ok(Some(stored)) = ClaimState::of(claim) else { return };
+        let state = stored.fleet_state();
+        let mut has_changed = false;
+        match &stored.stage {
+            Stage::Launched(machine) if self.should_have_machine(&state) => {
+                let shown = listed.iter().find(|it| it.kind.machine && is_recorded(&state, it));
+                let observation = shown.map(|Orphan { resource, .. }| MachineAttributes {
                     machine_type: resource.machine_type.clone(),
                     image: resource.image.clone(),
                 });
-                is_news = sighting.as_ref()
+                has_changed = observation.as_ref()
                     != Some(machine.changed_to.as_ref().unwrap_or(&machine.at_launch));
                 self.context.note(claim, |note| {
-                    note.misses = if sighting.is_some() { 0 } else { note.misses + 1 };
-                    note.sighting = sighting.filter(|_| is_news);
+                    note.misses = if observation.is_some() { 0 } else { note.misses + 1 };
+                    note.observation = observation.filter(|_| has_changed);
                 });
             }
             // The books are about to change.
@@ -122,20 +122,21 @@ impl Sweeper {
             Stage::Launching { .. } if claim.deleted().is_none() => return,
             _ => {}
         }
-        listed.retain(|orphan| !is_held(&state, orphan));
-        let mut strays = self.confirmed(listed, suspects);
-        self.context.note(claim, |note| strays.retain(|it| !note.copies.contains(&it.resource.id)));
-        if !strays.is_empty() {
-            is_news = true;
-            self.context.note(claim, |note| note.strays = strays);
+        listed.retain(|orphan| !is_recorded(&state, orphan));
+        let mut unrecorded = self.confirmed(listed, suspects);
+        self.context
+            .note(claim, |note| unrecorded.retain(|it| !note.copies.contains(&it.resource.id)));
+        if !unrecorded.is_empty() {
+            has_changed = true;
+            self.context.note(claim, |note| note.unrecorded = unrecorded);
         }
-        if is_news {
+        if has_changed {
             self.context.wake(claim);
         }
     }
 
     /// Whether a claim's machine should be here. For one that has none on record, any cloud can say.
-    fn is_home_of(&self, state: &FleetState) -> bool {
+    fn should_have_machine(&self, state: &FleetState) -> bool {
         let mut shapes = state.nodes.values().filter_map(|node| state.shapes.get(&node.shape));
         shapes.all(|shape| shape.placement.cloud == self.cloud)
     }
@@ -152,7 +153,7 @@ impl Sweeper {
     }
 }
 
-fn is_held(state: &FleetState, orphan: &Orphan) -> bool {
+fn is_recorded(state: &FleetState, orphan: &Orphan) -> bool {
     let mut records = state.records.values();
     orphan.is_implicit_child
         || records.any(|record| match &record.id {

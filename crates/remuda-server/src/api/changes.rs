@@ -1,4 +1,4 @@
-//! The requests that change a fleet: their parameters, and the [`Order`] that each becomes.
+//! The requests that change a fleet: their parameters, and the [`ChangeRequest`] that each becomes.
 
 use std::sync::Arc;
 
@@ -14,9 +14,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::body::{Parsed, Raw};
+use super::change_request::ChangeRequest;
 use super::gate::Caller;
 use super::names::Names;
-use super::order::Order;
 use super::wire::{DeleteVolumes, Extend, Plan, Problem, Scale, Selection};
 use super::{Reply, State};
 use crate::Shared;
@@ -31,13 +31,13 @@ pub struct DryRun {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Patience {
+pub struct WaitForCapacity {
     /// Where no cloud has capacity, keep trying for this long.
     wait_for_capacity: Option<HumanDuration>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Replacing {
+pub struct Replacement {
     /// Pools and nodes to give fresh machines, with commas between them.
     #[schemars(with = "Option<String>")]
     replace: Option<Names>,
@@ -47,7 +47,7 @@ pub struct Replacing {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Consent {
+pub struct MayReplace {
     /// The only nodes that may be replaced, as in `head-0,workers-0..7`. Empty: none. Default: any.
     #[schemars(with = "Option<String>")]
     may_replace: Option<Names>,
@@ -61,14 +61,14 @@ pub struct Source {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Kept {
+pub struct IncludeKept {
     /// Delete the volumes marked `keep` too.
     #[serde(default)]
     include_kept: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Keeping {
+pub struct KeepVolumes {
     /// Volumes to mark `keep` first, as in `workers/data,head/models`.
     #[schemars(with = "Option<String>")]
     keep: Option<Names>,
@@ -78,27 +78,32 @@ pub async fn up(
     shared: State,
     Extension(caller): Extension<Caller>,
     Path(fleet): Path<String>,
-    Query(Patience { wait_for_capacity }): Query<Patience>,
-    Query(replacing): Query<Replacing>,
-    (Query(Consent { may_replace }), Query(Source { source })): (Query<Consent>, Query<Source>),
+    Query(WaitForCapacity { wait_for_capacity }): Query<WaitForCapacity>,
+    Query(replacement): Query<Replacement>,
+    (Query(MayReplace { may_replace }), Query(Source { source })): (
+        Query<MayReplace>,
+        Query<Source>,
+    ),
     body: Raw,
 ) -> Result<Response, Problem> {
     if source.as_ref().is_some_and(|path| path.chars().count() > LONGEST_PATH) {
         let cause = format!("`source` has over {LONGEST_PATH} characters");
         return Err(Problem::new(StatusCode::BAD_REQUEST, cause).hint("give a file's path"));
     }
-    let change = change_to_put(&shared, &fleet, source, replacing, body).await?;
+    let change = change_to_put(&shared, &fleet, source, replacement, body).await?;
     let change = Change { wait_for_capacity, ..change };
-    Order { may_replace, ..Order::new(&shared, change) }.place(caller).await
+    ChangeRequest { may_replace, ..ChangeRequest::new(&shared, change) }.submit(caller).await
 }
 
 pub async fn plan(
     shared: State,
     Path(fleet): Path<String>,
-    Query(replacing): Query<Replacing>,
+    Query(replacement): Query<Replacement>,
     body: Raw,
 ) -> Reply<Plan> {
-    Order::new(&shared, change_to_put(&shared, &fleet, None, replacing, body).await?).plan().await
+    ChangeRequest::new(&shared, change_to_put(&shared, &fleet, None, replacement, body).await?)
+        .plan()
+        .await
 }
 
 pub async fn scale(
@@ -106,17 +111,19 @@ pub async fn scale(
     Extension(caller): Extension<Caller>,
     Path(fleet): Path<String>,
     Query(DryRun { dry_run }): Query<DryRun>,
-    (Query(Patience { wait_for_capacity }), Query(Consent { may_replace })): (
-        Query<Patience>,
-        Query<Consent>,
+    (Query(WaitForCapacity { wait_for_capacity }), Query(MayReplace { may_replace })): (
+        Query<WaitForCapacity>,
+        Query<MayReplace>,
     ),
-    Query(Keeping { keep }): Query<Keeping>,
+    Query(KeepVolumes { keep }): Query<KeepVolumes>,
     Parsed(Scale { pool, count }): Parsed<Scale>,
 ) -> Result<Response, Problem> {
     let keep = Keep::Named(keep.unwrap_or_default().0);
     let change =
         Change { keep, wait_for_capacity, ..Change::new(&fleet, Edit::Scale { pool, count }) };
-    Order { may_replace, ..Order::new(&shared, change) }.plan_or_place(dry_run, caller).await
+    ChangeRequest { may_replace, ..ChangeRequest::new(&shared, change) }
+        .plan_or_submit(dry_run, caller)
+        .await
 }
 
 pub async fn extend(
@@ -126,7 +133,7 @@ pub async fn extend(
     Parsed(extend): Parsed<Extend>,
 ) -> Result<Response, Problem> {
     let extension = match (extend.by, extend.until) {
-        (Some(span), None) => remuda_control::Extension::By(span),
+        (Some(duration), None) => remuda_control::Extension::By(duration),
         (None, Some(time)) => remuda_control::Extension::Until(time.0),
         _ => {
             return Err(Problem::new(
@@ -135,7 +142,7 @@ pub async fn extend(
             ));
         }
     };
-    Order::new(&shared, Change::new(&fleet, Edit::Extend(extension))).place(caller).await
+    ChangeRequest::new(&shared, Change::new(&fleet, Edit::Extend(extension))).submit(caller).await
 }
 
 pub async fn stop(
@@ -146,7 +153,7 @@ pub async fn stop(
     Parsed(Selection { nodes }): Parsed<Selection>,
 ) -> Result<Response, Problem> {
     let change = Change::task(&fleet, Task::Stop { nodes });
-    Order::new(&shared, change).plan_or_place(dry_run, caller).await
+    ChangeRequest::new(&shared, change).plan_or_submit(dry_run, caller).await
 }
 
 pub async fn start(
@@ -154,11 +161,11 @@ pub async fn start(
     Extension(caller): Extension<Caller>,
     Path(fleet): Path<String>,
     Query(DryRun { dry_run }): Query<DryRun>,
-    Query(Patience { wait_for_capacity }): Query<Patience>,
+    Query(WaitForCapacity { wait_for_capacity }): Query<WaitForCapacity>,
     Parsed(Selection { nodes }): Parsed<Selection>,
 ) -> Result<Response, Problem> {
     let change = Change { wait_for_capacity, ..Change::task(&fleet, Task::Start { nodes }) };
-    Order::new(&shared, change).plan_or_place(dry_run, caller).await
+    ChangeRequest::new(&shared, change).plan_or_submit(dry_run, caller).await
 }
 
 pub async fn down(
@@ -166,8 +173,8 @@ pub async fn down(
     Extension(caller): Extension<Caller>,
     Path(fleet): Path<String>,
     Query(DryRun { dry_run }): Query<DryRun>,
-    Query(Kept { include_kept }): Query<Kept>,
-    Query(Keeping { keep }): Query<Keeping>,
+    Query(IncludeKept { include_kept }): Query<IncludeKept>,
+    Query(KeepVolumes { keep }): Query<KeepVolumes>,
 ) -> Result<Response, Problem> {
     let keep = keep.unwrap_or_default();
     if include_kept && !keep.0.is_empty() {
@@ -176,7 +183,7 @@ pub async fn down(
     }
     let change = Change::new(&fleet, Edit::Down { include_kept });
     let change = Change { keep: Keep::Named(keep.0), ..change };
-    Order::new(&shared, change).plan_or_place(dry_run, caller).await
+    ChangeRequest::new(&shared, change).plan_or_submit(dry_run, caller).await
 }
 
 pub async fn remove_node(
@@ -185,8 +192,8 @@ pub async fn remove_node(
     Path((fleet, node)): Path<(String, String)>,
     Query(DryRun { dry_run }): Query<DryRun>,
 ) -> Result<Response, Problem> {
-    Order::new(&shared, Change::new(&fleet, Edit::RemoveNode(node)))
-        .plan_or_place(dry_run, caller)
+    ChangeRequest::new(&shared, Change::new(&fleet, Edit::RemoveNode(node)))
+        .plan_or_submit(dry_run, caller)
         .await
 }
 
@@ -202,14 +209,14 @@ pub async fn delete_volumes(
             .hint("`remuda volumes` lists them"));
     }
     let change = Change::task(&fleet, Task::DeleteVolumes { ids });
-    Order::new(&shared, change).plan_or_place(dry_run, caller).await
+    ChangeRequest::new(&shared, change).plan_or_submit(dry_run, caller).await
 }
 
 async fn change_to_put(
     shared: &Arc<Shared>,
     fleet: &str,
     source: Option<String>,
-    Replacing { replace, delete_first }: Replacing,
+    Replacement { replace, delete_first }: Replacement,
     body: Raw,
 ) -> Result<Change, Problem> {
     let change = Change::up(receive(shared, fleet, body).await?, source);

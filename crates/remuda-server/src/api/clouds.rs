@@ -53,7 +53,7 @@ fn chosen(shared: &Shared, name: Option<&str>) -> Result<BTreeMap<String, Cloud>
 pub async fn list(shared: State, Query(page): Query<Page>) -> Reply<Paged<Clouds>> {
     let mut clouds = Vec::new();
     for (name, cloud) in chosen(&shared, None)? {
-        let driver = shared.routine.connector.open(&cloud).map_err(Problem::internal)?;
+        let driver = shared.caching_runtime.connector.open(&cloud).map_err(Problem::internal)?;
         let paths = driver
             .proxy()
             .iter()
@@ -78,7 +78,7 @@ pub async fn proxy(
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
     let cloud = &chosen(&shared, Some(&name))?[&name];
-    let driver = shared.routine.connector.open(cloud).map_err(Problem::internal)?;
+    let driver = shared.caching_runtime.connector.open(cloud).map_err(Problem::internal)?;
     let refusal = |status, cause: String| {
         Problem::new(status, cause).hint("GET /v1/clouds lists what is let through")
     };
@@ -110,7 +110,7 @@ pub async fn offers(
     Query(OfferFilter { gpu, cpus, memory, max_price }): Query<OfferFilter>,
 ) -> Reply<Paged<Offers>> {
     let clouds = chosen(&shared, cloud.as_deref())?;
-    let market = Market::fetch(&clouds, &shared.routine, Freshness::Cached).await;
+    let market = Market::fetch(&clouds, &shared.caching_runtime, Freshness::Cached).await;
     let needs = Needs { gpu: gpu.as_ref(), cpus, memory };
     let mut list = market.offers(Rules { needs, max_price, ..Rules::default() });
     let next = page.cut(&mut list.offers)?;
@@ -131,12 +131,12 @@ pub async fn leases(
             Vec::new()
         });
         for lease in leases {
-            let books =
+            let snapshot =
                 match lease.resource.mark.as_ref().filter(|it| check_name(&it.fleet).is_ok()) {
                     Some(mark) => shared.ledger.fleet(&mark.fleet).load().await?,
                     None => Snapshot::default(),
                 };
-            list.leases.push(LeaseStatus::of(cloud, &lease, &books.state));
+            list.leases.push(LeaseStatus::of(cloud, &lease, &snapshot.state));
         }
     }
     list.leases.sort_by_key(LeaseStatus::order);
@@ -148,9 +148,11 @@ async fn leases_of(
     shared: &Shared,
     cloud: &Cloud,
 ) -> Result<Result<Vec<Lease>, CloudError>, Problem> {
-    let driver = shared.routine.connector.open(cloud).map_err(Problem::internal)?;
+    let driver = shared.caching_runtime.connector.open(cloud).map_err(Problem::internal)?;
     Ok(match driver.leases() {
-        Some(leases) => with_retries(&*driver, &shared.routine.clock, || leases.all()).await,
+        Some(leases) => {
+            with_retries(&*driver, &shared.caching_runtime.clock, || leases.all()).await
+        }
         None => Ok(Vec::new()),
     })
 }
@@ -168,7 +170,7 @@ pub async fn cost(
     let mut list = Cost::default();
     for fleet in fleets {
         let state = shared.ledger.fleet(&fleet).load().await?.state;
-        list.add(&fleet, &state, &shared.routine).await;
+        list.add(&fleet, &state, &shared.caching_runtime).await;
     }
     let next = page.cut(&mut list.spend)?;
     Ok(Json(Paged { list, next }))

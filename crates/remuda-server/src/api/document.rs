@@ -6,7 +6,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use super::problem::MEDIA_TYPE;
-use super::route::{About, Body, JSON};
+use super::route::{Body, JSON, RouteInfo};
 use super::routes;
 use super::wire::Problem;
 
@@ -15,20 +15,20 @@ const SCHEMAS: &str = "/components/schemas";
 /// For a server that has these kinds of cloud.
 pub fn openapi(kinds: &[CloudKind]) -> Value {
     let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = SCHEMAS.into());
-    let mut taken = settings.clone().for_deserialize().into_generator();
-    let mut given = settings.for_serialize().into_generator();
+    let mut inputs = settings.clone().for_deserialize().into_generator();
+    let mut outputs = settings.for_serialize().into_generator();
     let mut paths = json!({});
     for route in routes::all() {
-        let (path, method) = (route.about.path.replace("{*", "{"), &route.about.method);
+        let (path, method) = (route.info.path.replace("{*", "{"), &route.info.method);
         paths[path][method.as_str().to_lowercase()] =
-            operation(&route.about, &mut taken, &mut given);
+            operation(&route.info, &mut inputs, &mut outputs);
     }
     let problem = json!({
         "description": "Why not.",
-        "content": { MEDIA_TYPE: { "schema": given.subschema_for::<Problem>() } },
+        "content": { MEDIA_TYPE: { "schema": outputs.subschema_for::<Problem>() } },
     });
-    let mut schemas = taken.take_definitions(true);
-    schemas.extend(given.take_definitions(true));
+    let mut schemas = inputs.take_definitions(true);
+    schemas.extend(outputs.take_definitions(true));
     // A fleet file may write money as text, but the server never does.
     schemas.insert("Money".into(), json!({ "type": "number", "description": "US dollars." }));
     let mut fleet = remuda_core::load::schema(kinds);
@@ -51,31 +51,35 @@ pub fn openapi(kinds: &[CloudKind]) -> Value {
     })
 }
 
-fn operation(about: &About, taken: &mut SchemaGenerator, given: &mut SchemaGenerator) -> Value {
+fn operation(
+    info: &RouteInfo,
+    inputs: &mut SchemaGenerator,
+    outputs: &mut SchemaGenerator,
+) -> Value {
     let problem = json!({ "$ref": "#/components/responses/Problem" });
     let mut responses = json!({ "4XX": problem, "5XX": problem });
-    for answer in &about.answers {
+    for answer in &info.answers {
         let response = &mut responses[answer.status.to_string()];
         response["description"] = answer.description.into();
-        response["content"][answer.media_type]["schema"] = (answer.schema)(given).into();
+        response["content"][answer.media_type]["schema"] = (answer.schema)(outputs).into();
     }
-    let names = about.path.split('/').filter_map(|it| it.strip_prefix('{')?.strip_suffix('}'));
+    let names = info.path.split('/').filter_map(|it| it.strip_prefix('{')?.strip_suffix('}'));
     let in_path = names.map(|name| {
         let name = name.trim_start_matches('*');
         json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } })
     });
-    let parameters: Vec<_> = in_path.chain(about.query.iter().map(parameter)).collect();
+    let parameters: Vec<_> = in_path.chain(info.query.iter().map(parameter)).collect();
     let mut operation = json!({
-        "operationId": about.id,
-        "summary": about.summary,
+        "operationId": info.id,
+        "summary": info.summary,
         "parameters": parameters,
         "responses": responses,
     });
-    if !about.needs_token {
+    if !info.needs_token {
         operation["security"] = json!([]);
     }
-    let content = about.body.as_ref().map(|body| match body {
-        Body::Json(schema) => json!({ JSON: { "schema": schema(taken) } }),
+    let content = info.body.as_ref().map(|body| match body {
+        Body::Json(schema) => json!({ JSON: { "schema": schema(inputs) } }),
         Body::Fleet => {
             let fleet = json!({ "schema": { "$ref": format!("#{SCHEMAS}/Fleet") } });
             json!({ JSON: fleet, "application/yaml": fleet })

@@ -75,7 +75,7 @@ pub async fn of_one(
     Query(page): Query<Page>,
     Query(filter): Query<Filter>,
 ) -> Reply<Paged<Events>> {
-    list(&shared, Some(shared.card(&fleet).await?.name()), &page, &filter).await
+    list(&shared, Some(shared.fleet_entry(&fleet).await?.name()), &page, &filter).await
 }
 
 async fn list(

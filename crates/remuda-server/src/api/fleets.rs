@@ -17,7 +17,7 @@ use super::wire::{
 };
 use super::{Reply, State};
 use crate::Shared;
-use crate::board::Card;
+use crate::status_cache::FleetEntry;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct FleetFilter {
@@ -55,11 +55,11 @@ impl FromStr for NodeCursor {
 }
 
 impl Shared {
-    pub(super) async fn card(&self, fleet: &str) -> Result<Card, Problem> {
+    pub(super) async fn fleet_entry(&self, fleet: &str) -> Result<FleetEntry, Problem> {
         if check_name(fleet).is_ok()
-            && let Some(card) = self.board.read(Some(fleet)).await?.pop()
+            && let Some(entry) = self.status_cache.read(Some(fleet)).await?.pop()
         {
-            return Ok(card);
+            return Ok(entry);
         }
         let known = self.ledger.fleet_names().await?;
         Err(Problem::unknown("recorded fleet", fleet, known.iter().map(String::as_str)))
@@ -70,39 +70,39 @@ impl FleetFilter {
     /// Refuses a fleet that the ledger does not have.
     pub async fn checked(&self, shared: &Shared) -> Result<Option<&str>, Problem> {
         if let Some(fleet) = &self.fleet {
-            shared.card(fleet).await?;
+            shared.fleet_entry(fleet).await?;
         }
         Ok(self.fleet.as_deref())
     }
 }
 
 pub async fn list(shared: State, Query(page): Query<Page>) -> Reply<Paged<Fleets>> {
-    let cards = shared.board.read(None).await?;
-    let rest = cards.iter().filter(|card| Some(card.name()) > page.after.as_deref());
-    let (cards, next) = page.take(rest, |card| card.name().to_owned())?;
-    let fleets = cards.iter().map(|card| card.summary(shared.now())).collect();
+    let entries = shared.status_cache.read(None).await?;
+    let rest = entries.iter().filter(|entry| Some(entry.name()) > page.after.as_deref());
+    let (entries, next) = page.take(rest, |entry| entry.name().to_owned())?;
+    let fleets = entries.iter().map(|entry| entry.summary(shared.now())).collect();
     Ok(Json(Paged { list: Fleets { fleets }, next }))
 }
 
 pub async fn read(shared: State, Path(fleet): Path<String>) -> Reply<FleetSummary> {
-    Ok(Json(shared.card(&fleet).await?.summary(shared.now())))
+    Ok(Json(shared.fleet_entry(&fleet).await?.summary(shared.now())))
 }
 
 pub async fn status(shared: State, Path(fleet): Path<String>) -> Reply<FleetStatus> {
-    let card = shared.card(&fleet).await?;
-    let mut session = shared.control.follow(card.name()).await?.with_kind(RunKind::Maintain);
+    let entry = shared.fleet_entry(&fleet).await?;
+    let mut session = shared.control.follow(entry.name()).await?.with_kind(RunKind::Maintain);
     session.refresh(&mut Silent).await;
     session.check_health(&mut Silent).await;
     Ok(Json(session.status_with_charges().await))
 }
 
 pub async fn spending(shared: State, Path(fleet): Path<String>) -> Reply<Spending> {
-    let (Card { outline, view, .. }, now) = (shared.card(&fleet).await?, shared.now());
+    let (FleetEntry { goal, view, .. }, now) = (shared.fleet_entry(&fleet).await?, shared.now());
     let mut points = view.spending.clone();
     let last = view.spending.last().filter(|_| !view.nodes().is_empty());
     points.extend(last.map(|last| SpendPoint { at: Time(now), spent: view.spent(now), ..*last }));
     let expires_at = view.status.as_ref().and_then(|status| status.expires_at).map(Time);
-    Ok(Json(Spending { points, budget: outline.budget, expires_at }))
+    Ok(Json(Spending { points, budget: goal.budget, expires_at }))
 }
 
 pub async fn volumes(
@@ -110,15 +110,15 @@ pub async fn volumes(
     Path(fleet): Path<String>,
     Query(page): Query<Page>,
 ) -> Reply<Paged<Volumes>> {
-    let mut volumes = shared.card(&fleet).await?.view.kept().to_vec();
+    let mut volumes = shared.fleet_entry(&fleet).await?.view.kept().to_vec();
     volumes.retain(|kept| kept.volume.is_some());
     let next = page.cut(&mut volumes)?;
     Ok(Json(Paged { list: Volumes { volumes }, next }))
 }
 
 pub async fn node(shared: State, Path((fleet, name)): Path<(String, String)>) -> Reply<FleetNode> {
-    let card = shared.card(&fleet).await?;
-    let nodes = card.view.nodes();
+    let entry = shared.fleet_entry(&fleet).await?;
+    let nodes = entry.view.nodes();
     match nodes.iter().find(|node| node.name == name) {
         Some(node) => Ok(Json(FleetNode { fleet, node: node.clone() })),
         None => Err(Problem::unknown("node", &name, nodes.iter().map(|node| node.name.as_str()))),
@@ -131,7 +131,7 @@ pub async fn nodes_of_one(
     Query(page): Query<Page>,
     Query(filter): Query<NodeFilter>,
 ) -> Reply<Paged<Nodes>> {
-    nodes(&[shared.card(&fleet).await?], &page, &filter)
+    nodes(&[shared.fleet_entry(&fleet).await?], &page, &filter)
 }
 
 pub async fn nodes_of_all(
@@ -139,18 +139,18 @@ pub async fn nodes_of_all(
     Query(page): Query<Page>,
     Query(filter): Query<NodeFilter>,
 ) -> Reply<Paged<Nodes>> {
-    nodes(&shared.board.read(None).await?, &page, &filter)
+    nodes(&shared.status_cache.read(None).await?, &page, &filter)
 }
 
-fn nodes(cards: &[Card], page: &Page, filter: &NodeFilter) -> Reply<Paged<Nodes>> {
+fn nodes(entries: &[FleetEntry], page: &Page, filter: &NodeFilter) -> Reply<Paged<Nodes>> {
     let cursor = page.cursor::<NodeCursor>()?;
     let cursor = cursor.as_ref().map(|NodeCursor(fleet, (pool, index, name, going))| {
         (fleet.as_str(), (pool.as_str(), *index, name.as_str(), going.as_str()))
     });
-    let rest = cards.iter().flat_map(|card| {
-        let nodes = card.view.nodes();
-        let shown = nodes.partition_point(|node| Some((card.name(), place(node))) <= cursor);
-        nodes[shown..].iter().map(|node| (card.name(), node))
+    let rest = entries.iter().flat_map(|entry| {
+        let nodes = entry.view.nodes();
+        let shown = nodes.partition_point(|node| Some((entry.name(), place(node))) <= cursor);
+        nodes[shown..].iter().map(|node| (entry.name(), node))
     });
     let wanted = rest.filter(|(_, node)| {
         filter.pool.as_ref().is_none_or(|pool| *pool == node.pool)
@@ -165,11 +165,11 @@ fn nodes(cards: &[Card], page: &Page, filter: &NodeFilter) -> Reply<Paged<Nodes>
 }
 
 pub async fn alerts(shared: State, Query(page): Query<Page>) -> Reply<Paged<Alerts>> {
-    let (cards, gone) = match shared.board.read(None).await {
-        Err(error) if error.is_gone() => (shared.board.remembered(), Some(error)),
-        cards => (cards?, None),
+    let (entries, gone) = match shared.status_cache.read(None).await {
+        Err(error) if error.is_gone() => (shared.status_cache.cached(), Some(error)),
+        entries => (entries?, None),
     };
-    let mut alerts = shared.alerts(&cards);
+    let mut alerts = shared.alerts(&entries);
     alerts.extend(gone.as_ref().map(Alert::about_ledger));
     let mut alerts = Vec::from_iter(alerts);
     let next = page.cut(&mut alerts)?;

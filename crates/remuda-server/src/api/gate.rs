@@ -12,7 +12,7 @@ use remuda_core::store::StoreError;
 use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
 
-use super::route::About;
+use super::route::RouteInfo;
 use super::wire::{Problem, Role};
 use crate::Shared;
 
@@ -24,7 +24,7 @@ const DEADLINE: Duration = Duration::from_secs(150);
 #[derive(Clone)]
 pub struct Gate {
     shared: Arc<Shared>,
-    about: Arc<About>,
+    info: Arc<RouteInfo>,
 }
 
 /// Whose token a request bears.
@@ -34,26 +34,27 @@ pub struct Caller {
     pub role: Role,
 }
 
-pub async fn admit(State(gate): State<Gate>, request: Request, next: Next) -> Response {
-    let passage = async { Ok(next.run(gate.check(request).await?).await) };
-    let late = |_| Err(Problem::new(StatusCode::GATEWAY_TIMEOUT, "a cloud has taken too long"));
+pub async fn guard(State(gate): State<Gate>, request: Request, next: Next) -> Response {
+    let handled = async { Ok(next.run(gate.check(request).await?).await) };
+    let timed_out =
+        |_| Err(Problem::new(StatusCode::GATEWAY_TIMEOUT, "a cloud has taken too long"));
     let response =
-        tokio::time::timeout(DEADLINE, passage).await.unwrap_or_else(late).into_response();
-    gate.shared.metrics.answered(gate.about.id, response.status().as_str());
+        tokio::time::timeout(DEADLINE, handled).await.unwrap_or_else(timed_out).into_response();
+    gate.shared.metrics.answered(gate.info.id, response.status().as_str());
     response
 }
 
 impl Gate {
-    pub fn new(shared: Arc<Shared>, about: About) -> Self {
-        Self { shared, about: Arc::new(about) }
+    pub fn new(shared: Arc<Shared>, info: RouteInfo) -> Self {
+        Self { shared, info: Arc::new(info) }
     }
 
     async fn check(&self, mut request: Request) -> Result<Request, Problem> {
-        if !self.about.needs_token {
+        if !self.info.needs_token {
             return Ok(request);
         }
         let caller = identify(&self.shared, request.headers()).await?;
-        if caller.role != Role::Admin && self.about.method != Method::GET {
+        if caller.role != Role::Admin && self.info.method != Method::GET {
             let cause = format!("the token `{}` is read-only", caller.name);
             return Err(Problem::new(StatusCode::FORBIDDEN, cause).hint("use an admin's token"));
         }
@@ -64,9 +65,9 @@ impl Gate {
 
     /// A misspelt `dry_run` must not be taken for none.
     fn check_query(&self, query: &str) -> Result<(), Problem> {
-        let known = self.about.query.iter().map(|(name, _)| name.as_str());
+        let known = self.info.query.iter().map(|(name, _)| name.as_str());
         let mut names = url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
-        match names.find(|name| !self.about.is_proxy() && known.clone().all(|it| it != name)) {
+        match names.find(|name| !self.info.is_proxy() && known.clone().all(|it| it != name)) {
             None => Ok(()),
             Some(name) => Err(Problem::of(
                 StatusCode::BAD_REQUEST,

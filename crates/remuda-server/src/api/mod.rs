@@ -2,6 +2,7 @@
 //! passes first.
 
 mod body;
+mod change_request;
 mod changes;
 mod clouds;
 mod document;
@@ -10,7 +11,6 @@ mod fleets;
 mod gate;
 mod names;
 mod operations;
-mod order;
 mod paging;
 mod problem;
 mod route;
@@ -32,10 +32,10 @@ type Reply<T> = Result<axum::Json<T>, Problem>;
 
 pub fn router(shared: &Arc<Shared>) -> Router {
     let mut router = crate::dashboard::router();
-    for route::Route { handler, about } in routes::all() {
-        let (path, gate) = (about.path, gate::Gate::new(Arc::clone(shared), about));
+    for route::Route { handler, info } in routes::all() {
+        let (path, gate) = (info.path, gate::Gate::new(Arc::clone(shared), info));
         router = router
-            .route(path, handler.route_layer(middleware::from_fn_with_state(gate, gate::admit)));
+            .route(path, handler.route_layer(middleware::from_fn_with_state(gate, gate::guard)));
     }
     let unknown = async || {
         Problem::new(StatusCode::NOT_FOUND, "there is no such route").hint("see /openapi.json")

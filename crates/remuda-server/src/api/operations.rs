@@ -87,7 +87,7 @@ async fn describe(shared: &Shared, stored: StoredOperation) -> Result<Operation,
     let Request { kind, actor, events_after, .. } = serde_json::from_str(&stored.request)?;
     let (ending, progress) = match stored.finished {
         Some(_) => (Some(serde_json::from_str::<Ending>(&stored.ending)?), Default::default()),
-        None => (None, shared.card(&stored.fleet).await?.view.progress.clone()),
+        None => (None, shared.fleet_entry(&stored.fleet).await?.view.progress.clone()),
     };
     let report =
         if stored.report.is_empty() { None } else { serde_json::from_str(&stored.report)? };

@@ -18,10 +18,10 @@ pub type Describe = fn(&mut SchemaGenerator) -> Schema;
 
 pub struct Route {
     pub handler: MethodRouter<Arc<Shared>>,
-    pub about: About,
+    pub info: RouteInfo,
 }
 
-pub struct About {
+pub struct RouteInfo {
     pub method: Method,
     pub path: &'static str,
     pub id: &'static str,
@@ -58,7 +58,7 @@ impl Route {
 
     fn new(method: Method, path: &'static str, handler: MethodRouter<Arc<Shared>>) -> Self {
         let (query, answers) = Default::default();
-        let about = About {
+        let info = RouteInfo {
             method,
             path,
             id: "",
@@ -68,16 +68,16 @@ impl Route {
             body: None,
             answers,
         };
-        Self { handler, about }
+        Self { handler, info }
     }
 
     pub fn named(mut self, id: &'static str, summary: &'static str) -> Self {
-        (self.about.id, self.about.summary) = (id, summary);
+        (self.info.id, self.info.summary) = (id, summary);
         self
     }
 
     pub fn without_token(mut self) -> Self {
-        self.about.needs_token = false;
+        self.info.needs_token = false;
         self
     }
 
@@ -87,18 +87,18 @@ impl Route {
         if let Some(Value::Object(fields)) =
             T::json_schema(&mut settings.into()).remove("properties")
         {
-            self.about.query.extend(fields);
+            self.info.query.extend(fields);
         }
         self
     }
 
     pub fn takes<T: JsonSchema>(mut self) -> Self {
-        self.about.body = Some(Body::Json(SchemaGenerator::subschema_for::<T>));
+        self.info.body = Some(Body::Json(SchemaGenerator::subschema_for::<T>));
         self
     }
 
     pub fn takes_fleet(mut self) -> Self {
-        self.about.body = Some(Body::Fleet);
+        self.info.body = Some(Body::Fleet);
         self
     }
 
@@ -123,12 +123,12 @@ impl Route {
     }
 
     fn answering(mut self, answer: Answer) -> Self {
-        self.about.answers.push(answer);
+        self.info.answers.push(answer);
         self
     }
 }
 
-impl About {
+impl RouteInfo {
     /// Whether the rest of its path, and its query, are another API's.
     pub fn is_proxy(&self) -> bool {
         self.path.contains("{*")

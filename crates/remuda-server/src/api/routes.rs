@@ -13,7 +13,7 @@ const ACCEPTED: &str = "The request is stored, and the work has begun.";
 const DRY_RUN: &str = "With `dry_run`: what would be done.";
 
 pub fn all() -> Vec<Route> {
-    [about_the_server(), looking(), changing(), following(), about_clouds()]
+    [about_the_server(), reading(), changing(), following(), about_clouds()]
         .into_iter()
         .flatten()
         .collect()
@@ -40,7 +40,7 @@ fn about_the_server() -> Vec<Route> {
 }
 
 /// But for `status`, these call no cloud: they give what the repair loop last saw.
-fn looking() -> Vec<Route> {
+fn reading() -> Vec<Route> {
     vec![
         Route::get("/v1/fleets", fleets::list)
             .named("listFleets", "Every fleet in the ledger, by name.")
@@ -89,23 +89,23 @@ fn changing() -> Vec<Route> {
     vec![
         Route::put("/v1/fleets/{fleet}", changes::up)
             .named("putFleet", "Keep a fleet as this file says. Safe to repeat.")
-            .query::<changes::Patience>()
-            .query::<changes::Replacing>()
-            .query::<changes::Consent>()
+            .query::<changes::WaitForCapacity>()
+            .query::<changes::Replacement>()
+            .query::<changes::MayReplace>()
             .query::<changes::Source>()
             .takes_fleet()
             .answers::<Operation>(202, ACCEPTED),
         Route::post("/v1/fleets/{fleet}/plan", changes::plan)
             .named("planFleet", "What putting this file would do and cost.")
-            .query::<changes::Replacing>()
+            .query::<changes::Replacement>()
             .takes_fleet()
             .gives::<Plan>(),
         Route::post("/v1/fleets/{fleet}/scale", changes::scale)
             .named("scaleFleet", "Change how many nodes a pool has.")
             .query::<changes::DryRun>()
-            .query::<changes::Patience>()
-            .query::<changes::Consent>()
-            .query::<changes::Keeping>()
+            .query::<changes::WaitForCapacity>()
+            .query::<changes::MayReplace>()
+            .query::<changes::KeepVolumes>()
             .takes::<Scale>()
             .answers::<Plan>(200, DRY_RUN)
             .answers::<Operation>(202, ACCEPTED),
@@ -122,7 +122,7 @@ fn changing() -> Vec<Route> {
         Route::post("/v1/fleets/{fleet}/start", changes::start)
             .named("startNodes", "Start nodes that are stopped.")
             .query::<changes::DryRun>()
-            .query::<changes::Patience>()
+            .query::<changes::WaitForCapacity>()
             .takes::<Selection>()
             .answers::<Plan>(200, DRY_RUN)
             .answers::<Operation>(202, ACCEPTED),
@@ -135,8 +135,8 @@ fn changing() -> Vec<Route> {
         Route::delete("/v1/fleets/{fleet}", changes::down)
             .named("deleteFleet", "Give everything back. The fleet's history stays.")
             .query::<changes::DryRun>()
-            .query::<changes::Kept>()
-            .query::<changes::Keeping>()
+            .query::<changes::IncludeKept>()
+            .query::<changes::KeepVolumes>()
             .answers::<Plan>(200, DRY_RUN)
             .answers::<Operation>(202, ACCEPTED),
         Route::delete("/v1/fleets/{fleet}/nodes/{node}", changes::remove_node)

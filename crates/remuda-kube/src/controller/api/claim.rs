@@ -12,7 +12,7 @@ use remuda_core::units::HumanDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Conditions, moment, names, quantity};
+use super::{Conditions, names, quantity, timestamp};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct NodeClaim {
@@ -82,11 +82,11 @@ impl NodeClaim {
     }
 
     pub fn created(&self) -> Timestamp {
-        self.metadata.creation_timestamp.as_ref().map(moment).unwrap_or_default()
+        self.metadata.creation_timestamp.as_ref().map(timestamp).unwrap_or_default()
     }
 
     pub fn deleted(&self) -> Option<Timestamp> {
-        self.metadata.deletion_timestamp.as_ref().map(moment)
+        self.metadata.deletion_timestamp.as_ref().map(timestamp)
     }
 
     pub fn has_finalizer(&self) -> bool {

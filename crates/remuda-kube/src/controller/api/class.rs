@@ -46,7 +46,7 @@ pub struct InstanceType {
 
 impl NodeClass {
     /// Changes whenever its spec does, also if it is deleted and made again.
-    pub fn edition(&self) -> String {
+    pub fn generation(&self) -> String {
         let ObjectMeta { uid, generation, .. } = &self.metadata;
         format!("{}/{}", uid.as_deref().unwrap_or_default(), generation.unwrap_or_default())
     }

@@ -10,7 +10,7 @@ use super::time;
 const LONGEST_MESSAGE: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Truth {
+pub enum ConditionStatus {
     True,
     False,
     Unknown,
@@ -19,12 +19,12 @@ pub enum Truth {
 /// Why something is as it is: a word for programs, and a sentence for people.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Finding {
+pub struct Reason {
     pub reason: String,
     pub message: String,
 }
 
-impl Finding {
+impl Reason {
     pub fn new(reason: &str, message: impl ToString) -> Self {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
@@ -37,9 +37,9 @@ impl Finding {
 pub struct Condition {
     #[serde(rename = "type")]
     pub name: String,
-    pub status: Truth,
+    pub status: ConditionStatus,
     #[serde(flatten)]
-    pub finding: Finding,
+    pub why: Reason,
     pub last_transition_time: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
@@ -54,24 +54,23 @@ impl Conditions {
         self.0.iter().find(|condition| condition.name == name)
     }
 
-    pub fn holds(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|condition| condition.status == Truth::True)
+    pub fn is_true(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|condition| condition.status == ConditionStatus::True)
     }
 
-    pub fn set(&mut self, name: &str, status: Truth, finding: Finding, now: Timestamp) {
+    pub fn set(&mut self, name: &str, status: ConditionStatus, why: Reason, now: Timestamp) {
         let (name, last_transition_time) = (name.to_owned(), Some(time(now)));
-        let new =
-            Condition { name, status, finding, last_transition_time, observed_generation: None };
+        let new = Condition { name, status, why, last_transition_time, observed_generation: None };
         match self.0.iter_mut().find(|old| old.name == new.name) {
-            Some(old) if old.status == status => old.finding = new.finding,
+            Some(old) if old.status == status => old.why = new.why,
             Some(old) => *old = new,
             None => self.0.push(new),
         }
     }
 
     /// Karpenter gives a condition that holds its own name as the reason.
-    pub fn affirm(&mut self, name: &str, now: Timestamp) {
-        self.set(name, Truth::True, Finding::new(name, ""), now);
+    pub fn set_true(&mut self, name: &str, now: Timestamp) {
+        self.set(name, ConditionStatus::True, Reason::new(name, ""), now);
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -79,21 +78,26 @@ impl Conditions {
     }
 
     /// Makes `name` hold when all of `parts` do, and else has it tell of the first that does not.
-    pub fn sum_up(&mut self, name: &str, parts: &[&str], now: Timestamp) {
+    pub fn summarise(&mut self, name: &str, parts: &[&str], now: Timestamp) {
         for part in parts {
             if self.get(part).is_none() {
-                self.set(part, Truth::Unknown, Finding::new("AwaitingReconciliation", ""), now);
+                self.set(
+                    part,
+                    ConditionStatus::Unknown,
+                    Reason::new("AwaitingReconciliation", ""),
+                    now,
+                );
             }
         }
         let mut parts = parts.iter().filter_map(|part| self.get(part));
-        match parts.find(|part| part.status != Truth::True).cloned() {
-            Some(part) => self.set(name, part.status, part.finding, now),
-            None => self.affirm(name, now),
+        match parts.find(|part| part.status != ConditionStatus::True).cloned() {
+            Some(part) => self.set(name, part.status, part.why, now),
+            None => self.set_true(name, now),
         }
     }
 
     /// Says which edition of the spec they are about, for `kubectl wait`.
-    pub fn observe(&mut self, generation: Option<i64>) {
+    pub fn set_observed_generation(&mut self, generation: Option<i64>) {
         self.0.iter_mut().for_each(|condition| condition.observed_generation = generation);
     }
 }

@@ -9,7 +9,7 @@ mod quantity;
 
 pub use claim::{ClaimStatus, NodeClaim, Requirement, fleet_of};
 pub use class::{ClassStatus, InstanceType, NodeClass};
-pub use conditions::{Conditions, Finding, Truth};
+pub use conditions::{ConditionStatus, Conditions, Reason};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use remuda_core::Timestamp;
 
@@ -42,11 +42,11 @@ macro_rules! custom_resource {
 custom_resource!(NodeClaim, "karpenter.sh", "NodeClaim", "nodeclaims");
 custom_resource!(NodeClass, "remuda.dev", "RemudaNodeClass", "remudanodeclasses");
 
-pub fn moment(time: &Time) -> Timestamp {
+pub fn timestamp(time: &Time) -> Timestamp {
     Timestamp(time.0.as_millisecond())
 }
 
 /// To the second, as Kubernetes keeps it.
-pub fn time(moment: Timestamp) -> Time {
-    Time(k8s_openapi::jiff::Timestamp::from_second(moment.0 / 1000).unwrap_or_default())
+pub fn time(timestamp: Timestamp) -> Time {
+    Time(k8s_openapi::jiff::Timestamp::from_second(timestamp.0 / 1000).unwrap_or_default())
 }

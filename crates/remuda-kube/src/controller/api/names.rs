@@ -3,7 +3,7 @@
 pub const FINALIZER: &str = "karpenter.sh/termination";
 
 /// The annotation that holds a claim's part of the ledger.
-pub const BOOKS: &str = "remuda.dev/ledger";
+pub const LEDGER: &str = "remuda.dev/ledger";
 pub const TERMINATION_TIME: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 

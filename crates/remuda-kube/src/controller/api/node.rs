@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 use kube::ResourceExt;
 use remuda_core::Timestamp;
 
-use super::moment;
+use super::timestamp;
 
 /// Drops what is large and of no use here, since every Node of the cluster is kept in memory.
 pub fn trim(node: &mut Node) {
@@ -32,7 +32,7 @@ pub fn has_taint(taints: &[Taint], wanted: &Taint) -> bool {
 }
 
 /// As `key=value:Effect`, or `key:Effect`.
-pub fn spell(taint: &Taint) -> String {
+pub fn format_taint(taint: &Taint) -> String {
     match taint.value.as_deref().unwrap_or_default() {
         "" => format!("{}:{}", taint.key, taint.effect),
         value => format!("{}={value}:{}", taint.key, taint.effect),
@@ -54,5 +54,5 @@ pub fn is_ready(node: &Node) -> bool {
 /// When it last became ready, or stopped being so.
 pub fn last_transition(node: &Node) -> Timestamp {
     let time = readiness(node).and_then(|condition| condition.last_transition_time.as_ref());
-    time.or(node.metadata.creation_timestamp.as_ref()).map(moment).unwrap_or_default()
+    time.or(node.metadata.creation_timestamp.as_ref()).map(timestamp).unwrap_or_default()
 }

@@ -9,18 +9,18 @@ use kube::{Api, ResourceExt};
 use remuda_core::Timestamp;
 use serde_json::{Value, json};
 
-use crate::controller::api::{Finding, moment, names, node};
+use crate::controller::api::{Reason, names, node, timestamp};
 use crate::controller::claim::Claim;
-use crate::controller::cluster::{Part, Setback, only, unless_gone};
+use crate::controller::cluster::{PatchTarget, ReconcileError, only, unless_gone};
 
 pub const BLOCKED: &str = "DrainBlocked";
 /// How long a pod may outstay its grace period before it is no longer waited for.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Those of a pod that stays never detach, and the machine is billed meanwhile.
-const VOLUME_PATIENCE: Duration = Duration::from_secs(120);
+const DETACH_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Keeps new pods and load balancers away.
-pub async fn close(claim: &Claim, node: &Node) -> Result<(), Setback> {
+pub async fn cordon(claim: &Claim, node: &Node) -> Result<(), ReconcileError> {
     let (key, effect) = (names::DISRUPTED_TAINT.to_owned(), "NoSchedule".to_owned());
     let (taint, taints) = (Taint { key, effect, ..Taint::default() }, node::taints(node));
     if node::has_taint(taints, &taint) {
@@ -30,11 +30,11 @@ pub async fn close(claim: &Claim, node: &Node) -> Result<(), Setback> {
         "metadata": { "labels": { names::NO_LOAD_BALANCERS: "karpenter" } },
         "spec": { "taints": taints.iter().chain([&taint]).collect::<Vec<_>>() },
     });
-    unless_gone(claim.context.cluster.patch(node, Part::Object, change).await)
+    unless_gone(claim.context.cluster.patch(node, PatchTarget::Object, change).await)
 }
 
 /// Sends away what may go now. Returns what is still waited for.
-pub async fn step(claim: &Claim, node: &Node) -> Result<Option<Finding>, Setback> {
+pub async fn step(claim: &Claim, node: &Node) -> Result<Option<Reason>, ReconcileError> {
     let (cluster, now, end) =
         (&claim.context.cluster, claim.context.now(), claim.object().termination_time());
     let here = ListParams::default().fields(&format!("spec.nodeName={}", node.name_any()));
@@ -45,7 +45,7 @@ pub async fn step(claim: &Claim, node: &Node) -> Result<Option<Finding>, Setback
     for pod in &pods {
         let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
         let api = Api::<Pod>::namespaced(cluster.client.clone(), &namespace);
-        let leaves_at = pod.metadata.deletion_timestamp.as_ref().map(moment);
+        let leaves_at = pod.metadata.deletion_timestamp.as_ref().map(timestamp);
         if let Some(end) = end.filter(|end| now + grace(pod) >= *end) {
             // Its last chance to shut down in its own time.
             if leaves_at.is_none() {
@@ -65,7 +65,7 @@ pub async fn step(claim: &Claim, node: &Node) -> Result<Option<Finding>, Setback
             });
             let params = PostParams::default();
             let evicted = api.create_subresource::<_, Value>("eviction", &name, &params, &eviction);
-            if let Err(Setback::Failed(refusal)) = cluster.call(evicted).await {
+            if let Err(ReconcileError::Failed(refusal)) = cluster.call(evicted).await {
                 obstacles.push(format!("{namespace}/{name}: {refusal}"));
             }
         }
@@ -73,30 +73,30 @@ pub async fn step(claim: &Claim, node: &Node) -> Result<Option<Finding>, Setback
     if end.is_some_and(|end| now >= end) {
         Ok(None)
     } else if !obstacles.is_empty() {
-        Ok(Some(Finding::new(BLOCKED, obstacles.join("; "))))
+        Ok(Some(Reason::new(BLOCKED, obstacles.join("; "))))
     } else if !pods.is_empty() {
-        Ok(Some(Finding::new("Draining", "its pods are shutting down")))
+        Ok(Some(Reason::new("Draining", "its pods are shutting down")))
     } else {
         attached_volumes(claim, node).await
     }
 }
 
-async fn attached_volumes(claim: &Claim, node: &Node) -> Result<Option<Finding>, Setback> {
+async fn attached_volumes(claim: &Claim, node: &Node) -> Result<Option<Reason>, ReconcileError> {
     let (context, now) = (&claim.context, claim.context.now());
     let since = context.note(&claim.object(), |note| *note.emptied_at.get_or_insert(now));
-    if now - since >= VOLUME_PATIENCE {
+    if now - since >= DETACH_TIMEOUT {
         return Ok(None);
     }
     let api = context.cluster.api::<VolumeAttachment>();
     let all = context.cluster.call(api.list(&ListParams::default())).await?;
     let is_waiting = all.iter().any(|attachment| attachment.spec.node_name == node.name_any());
     Ok(is_waiting
-        .then(|| Finding::new("AwaitingVolumeDetachment", "its volumes are still attached")))
+        .then(|| Reason::new("AwaitingVolumeDetachment", "its volumes are still attached")))
 }
 
 fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    let leaves_at = pod.metadata.deletion_timestamp.as_ref().map(moment);
+    let leaves_at = pod.metadata.deletion_timestamp.as_ref().map(timestamp);
     // It would come straight back.
     let mut tolerations = pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());
     !(matches!(phase, Some("Succeeded" | "Failed"))

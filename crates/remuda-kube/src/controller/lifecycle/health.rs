@@ -9,12 +9,12 @@ use remuda_engine::{NodeState, NodeStatus};
 use serde_json::json;
 
 use super::registration::node_of;
-use super::{Next, upkeep};
-use crate::controller::api::{Finding, names, node};
-use crate::controller::claim::{Claim, Tone};
-use crate::controller::cluster::{Part, Setback};
+use super::{Next, cleanup};
+use crate::controller::api::{Reason, names, node};
+use crate::controller::claim::{Claim, EventType};
+use crate::controller::cluster::{PatchTarget, ReconcileError};
 use crate::controller::context::Context;
-use crate::controller::orders::{Source, kaito};
+use crate::controller::requests::{Source, kaito};
 
 /// What the CRD fills in for `expireAfter`, and so what KAITO never chose.
 const DEFAULT_LIFE: Duration = Duration::from_secs(720 * 3600);
@@ -37,12 +37,12 @@ async fn expire(claim: &Claim) -> Next {
         return Ok(Some((end - now).min(LONGEST_WAIT)));
     }
     let message = format!("its `expireAfter`, {}, has passed", HumanDuration::new(life));
-    claim.delete(Tone::Normal, Finding::new("Expired", message)).await.map(|()| None)
+    claim.delete(EventType::Normal, Reason::new("Expired", message)).await.map(|()| None)
 }
 
 async fn repair(claim: &Claim, source: Source) -> Next {
     let (context, object, now) = (&claim.context, claim.object(), claim.context.now());
-    if !object.status.conditions.holds(names::REGISTERED) {
+    if !object.status.conditions.is_true(names::REGISTERED) {
         return Ok(None);
     }
     let node = node_of(context, &object, source);
@@ -56,40 +56,42 @@ async fn repair(claim: &Claim, source: Source) -> Next {
         None => Some((*note.node_missing_since.get_or_insert(now), "missing")),
         Some(node) => {
             note.node_missing_since = None;
-            note.told.take_if(|_| node::is_ready(node));
+            note.last_reported.take_if(|_| node::is_ready(node));
             (!node::is_ready(node)).then(|| (node::last_transition(node), "not ready"))
         }
     });
-    let Some(((since, how), patience)) = unhealthy.zip(context.settings.repair_after) else {
+    let Some(((since, how), repair_after)) = unhealthy.zip(context.settings.repair_after) else {
         return Ok(None);
     };
     // After a cluster was stopped, each Node looks long dead while it is only starting.
-    let due = since.max(context.since) + patience;
+    let due = since.max(context.since) + repair_after;
     if now < due {
         return Ok(Some(due - now));
     }
-    let cause = format!("its Node has been {how} for {}", HumanDuration::new(patience));
+    let cause = format!("its Node has been {how} for {}", HumanDuration::new(repair_after));
     if let Some((reason, obstacle)) = Box::pin(obstacle_to_repair(claim)).await? {
-        if context.note(&object, |note| note.tells_of(reason)) {
+        if context.note(&object, |note| note.should_report(reason)) {
             let message = format!("{cause}, but {obstacle}");
-            claim.announce(Tone::Warning, Finding::new(reason, message)).await;
+            claim.emit_event(EventType::Warning, Reason::new(reason, message)).await;
         }
-        return Ok(Some(patience.clamp(Duration::from_secs(1), Duration::from_secs(60))));
+        return Ok(Some(repair_after.clamp(Duration::from_secs(1), Duration::from_secs(60))));
     }
     // No kubelet would finish its pods.
     set_termination_time(claim, Some(now)).await?;
-    claim.delete(Tone::Warning, Finding::new("NodeUnhealthy", cause)).await.map(|()| None)
+    claim.delete(EventType::Warning, Reason::new("NodeUnhealthy", cause)).await.map(|()| None)
 }
 
 /// Why a claim whose Node is unhealthy stays all the same: an Event's reason, and its words.
-async fn obstacle_to_repair(claim: &Claim) -> Result<Option<(&'static str, String)>, Setback> {
-    let (unhealthy, all) = census(&claim.context);
+async fn obstacle_to_repair(
+    claim: &Claim,
+) -> Result<Option<(&'static str, String)>, ReconcileError> {
+    let (unhealthy, all) = count_unhealthy(&claim.context);
     if unhealthy > all.div_ceil(ONE_IN) {
         let words =
             format!("{unhealthy} of {all} are unhealthy, so the fault is probably not theirs");
         return Ok(Some((BLOCKED, words)));
     }
-    let status = upkeep::survey(claim).await?;
+    let status = cleanup::refresh(claim).await?;
     if let Some((cloud, error)) = status.unreachable.first() {
         let words =
             format!("cloud `{cloud}` cannot say whether its machine is only stopped: {error}");
@@ -103,16 +105,19 @@ async fn obstacle_to_repair(claim: &Claim) -> Result<Option<(&'static str, Strin
     Ok(status.nodes.iter().any(is_stopped).then(|| (STOPPED, words.to_owned())))
 }
 
-async fn set_termination_time(claim: &Claim, time: Option<Timestamp>) -> Result<(), Setback> {
+async fn set_termination_time(
+    claim: &Claim,
+    time: Option<Timestamp>,
+) -> Result<(), ReconcileError> {
     let time = time.map(|time| format!("{:.0}", time.to_jiff()));
     let change = json!({ "metadata": { "annotations": { names::TERMINATION_TIME: time } } });
-    claim.write(Part::Object, change).await
+    claim.write(PatchTarget::Object, change).await
 }
 
 /// How many of our registered nodes are unhealthy, and how many there are.
-fn census(context: &Context) -> (usize, usize) {
+fn count_unhealthy(context: &Context) -> (usize, usize) {
     let registered =
-        context.claims.state_filter(|it| it.status.conditions.holds(names::REGISTERED));
+        context.claims.state_filter(|it| it.status.conditions.is_true(names::REGISTERED));
     let nodes = registered.iter().filter_map(|it| Some(node_of(context, it, context.source(it)?)));
     let health: Vec<_> = nodes.map(|node| node.is_some_and(|node| node::is_ready(&node))).collect();
     (health.iter().filter(|is_ready| !**is_ready).count(), health.len())

@@ -3,6 +3,7 @@
 //! The books say which stage a claim is in, and its status follows from the books and its Node.
 //! So a claim at which nothing has changed is not written to.
 
+mod cleanup;
 mod drain;
 mod drift;
 mod health;
@@ -10,7 +11,6 @@ mod launch;
 mod registration;
 mod search;
 mod termination;
-mod upkeep;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,27 +23,34 @@ pub use termination::remove_node;
 use tokio::sync::watch;
 
 use super::Labels;
-use super::api::{Finding, NodeClaim, Truth, names};
-use super::books::{Books, Machine, Stage};
-use super::claim::{Claim, Tone};
-use super::cluster::Setback;
-use super::context::{Context, Pause};
-use super::orders::Source;
+use super::api::{ConditionStatus, NodeClaim, Reason, names};
+use super::claim::{Claim, EventType};
+use super::claim_state::{ClaimState, Machine, Stage};
+use super::cluster::ReconcileError;
+use super::context::{Context, RetryDelay};
+use super::requests::Source;
 
 /// How soon to look again, if nothing changes before.
-type Next = Result<Option<Duration>, Setback>;
+type Next = Result<Option<Duration>, ReconcileError>;
 
 const AT_ONCE: Next = Ok(Some(Duration::ZERO));
 
-pub async fn reconcile(object: Arc<NodeClaim>, context: Arc<Context>) -> Result<Action, Setback> {
+pub async fn reconcile(
+    object: Arc<NodeClaim>,
+    context: Arc<Context>,
+) -> Result<Action, ReconcileError> {
     let next = Box::pin(step(&Claim::new(context, object))).await?;
     Ok(next.map_or_else(Action::await_change, Action::requeue))
 }
 
-pub fn after_setback<K: ResourceExt>(object: Arc<K>, setback: &Setback, _: Arc<Context>) -> Action {
-    match setback {
-        Setback::Stale | Setback::Gone => Action::requeue(Duration::from_secs(1)),
-        Setback::Failed(cause) => {
+pub fn error_policy<K: ResourceExt>(
+    object: Arc<K>,
+    error: &ReconcileError,
+    _: Arc<Context>,
+) -> Action {
+    match error {
+        ReconcileError::Stale | ReconcileError::Gone => Action::requeue(Duration::from_secs(1)),
+        ReconcileError::Failed(cause) => {
             tracing::warn!("{}: {cause}", object.name_any());
             Action::requeue(Duration::from_secs(10))
         }
@@ -57,14 +64,14 @@ async fn step(claim: &Claim) -> Next {
     if object.deleted().is_some() && !object.has_finalizer() {
         return Ok(None);
     }
-    let stage = match Books::of(&object) {
-        Ok(Some(books)) if object.has_finalizer() => books.stage,
-        Ok(books) => return Box::pin(search::admit(claim, source, books)).await,
+    let stage = match ClaimState::of(&object) {
+        Ok(Some(stored)) if object.has_finalizer() => stored.stage,
+        Ok(stored) => return Box::pin(search::initialise(claim, source, stored)).await,
         Err(cause) => {
             // Its status may be a newer release's to write.
-            let is_news = claim.context.note(&object, |note| note.tells_of("UnreadableLedger"));
-            if is_news {
-                claim.announce(Tone::Warning, Finding::new("UnreadableLedger", cause)).await;
+            let is_new = claim.context.note(&object, |note| note.should_report("UnreadableLedger"));
+            if is_new {
+                claim.emit_event(EventType::Warning, Reason::new("UnreadableLedger", cause)).await;
             }
             return Ok(None);
         }
@@ -73,25 +80,25 @@ async fn step(claim: &Claim) -> Next {
         Stage::Searching { new_since } => Box::pin(search::search(claim, source, new_since)).await,
         _ if object.deleted().is_some() => Box::pin(termination::terminate(claim, source)).await,
         Stage::Launching { since } => Box::pin(launch::launch(claim, source, since)).await,
-        Stage::GaveUp { why, class_edition } => {
-            claim.complain(names::LAUNCHED, Truth::False, why).await?;
-            Box::pin(launch::rest(claim, class_edition)).await
+        Stage::GaveUp { why, class_generation } => {
+            claim.set_condition_and_warn(names::LAUNCHED, ConditionStatus::False, why).await?;
+            Box::pin(launch::after_giving_up(claim, class_generation)).await
         }
-        Stage::Launched(machine) => Box::pin(look_after(claim, source, &machine)).await,
+        Stage::Launched(machine) => Box::pin(reconcile_launched(claim, source, &machine)).await,
     }
 }
 
-async fn look_after(claim: &Claim, source: Source, machine: &Machine) -> Next {
+async fn reconcile_launched(claim: &Claim, source: Source, machine: &Machine) -> Next {
     let registration = registration::register(claim, source, machine).await?;
     drift::mark(claim, machine).await?;
     let health = health::watch(claim, source).await?;
-    let upkeep = Box::pin(upkeep::keep(claim, source)).await?;
-    Ok([registration, health, upkeep].into_iter().flatten().min())
+    let cleanup = Box::pin(cleanup::act_on_sweep(claim, source)).await?;
+    Ok([registration, health, cleanup].into_iter().flatten().min())
 }
 
-async fn move_on(claim: &Claim, stage: Stage) -> Next {
-    claim.record(&Labels::new(), |books| books.stage = stage).await?;
-    claim.start_afresh();
+async fn set_stage(claim: &Claim, stage: Stage) -> Next {
+    claim.update_state(&Labels::new(), |stored| stored.stage = stage).await?;
+    claim.reset_backoff();
     AT_ONCE
 }
 
@@ -102,32 +109,32 @@ pub fn never_interrupted() -> watch::Receiver<Interrupt> {
 
 impl Claim {
     /// What is left of the pause after a run of the engine that failed.
-    fn pause(&self) -> Option<Duration> {
-        self.context.note(&self.object(), |note| note.pause.left(self.context.now()))
+    fn delay(&self) -> Option<Duration> {
+        self.context.note(&self.object(), |note| note.delay.left(self.context.now()))
     }
 
     fn back_off(&self) -> Duration {
-        self.context.note(&self.object(), |note| note.pause.lengthen(self.context.now()))
+        self.context.note(&self.object(), |note| note.delay.lengthen(self.context.now()))
     }
 
-    fn start_afresh(&self) {
-        self.context.note(&self.object(), |note| note.pause = Pause::default());
+    fn reset_backoff(&self) {
+        self.context.note(&self.object(), |note| note.delay = RetryDelay::default());
     }
 
     /// After a run that was to give something back. Returns the pause if it has not.
-    async fn conclude(&self, report: &Report) -> Next {
+    async fn finish_cleanup(&self, report: &Report) -> Next {
         if report.verdict == Verdict::Done {
-            self.start_afresh();
+            self.reset_backoff();
             return Ok(None);
         }
         if report.lost_the_ledger {
-            return Err(Setback::Stale);
+            return Err(ReconcileError::Stale);
         }
-        let pause = self.back_off();
+        let delay = self.back_off();
         let leftovers = report.status.leftovers.iter().map(ToString::to_string);
         let causes: Vec<_> = report.errors.iter().cloned().chain(leftovers).collect();
         let message = format!("may still be billed, and is tried again: {}", causes.join("; "));
-        self.announce(Tone::Warning, Finding::new("CleanupFailed", message)).await;
-        Ok(Some(pause))
+        self.emit_event(EventType::Warning, Reason::new("CleanupFailed", message)).await;
+        Ok(Some(delay))
     }
 }

@@ -11,15 +11,15 @@ use remuda_core::units::HumanDuration;
 use serde_json::json;
 
 use super::Next;
-use crate::controller::api::{ClaimStatus, Finding, NodeClaim, Truth, names, node};
-use crate::controller::books::Machine;
-use crate::controller::claim::{Claim, Tone};
-use crate::controller::cluster::{Part, Setback};
+use crate::controller::api::{ClaimStatus, ConditionStatus, NodeClaim, Reason, names, node};
+use crate::controller::claim::{Claim, EventType};
+use crate::controller::claim_state::Machine;
+use crate::controller::cluster::{PatchTarget, ReconcileError};
 use crate::controller::context::Context;
-use crate::controller::orders::{Source, kaito};
+use crate::controller::requests::{Source, kaito};
 
 /// Taints that Kubernetes takes off by itself, once a Node is fit.
-const PASSING_TAINTS: [&str; 4] = [
+const EPHEMERAL_TAINTS: [&str; 4] = [
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
     "node.cloudprovider.kubernetes.io/uninitialized",
@@ -27,7 +27,7 @@ const PASSING_TAINTS: [&str; 4] = [
 ];
 /// Labels that the kubelet and the cloud's own controller know better.
 const NODES_OWN: [&str; 3] = [names::ZONE, names::REGION, names::ARCHITECTURE];
-const NOT_COPIED: [&str; 2] = [names::BOOKS, "kubectl.kubernetes.io/last-applied-configuration"];
+const NOT_COPIED: [&str; 2] = [names::LEDGER, "kubectl.kubernetes.io/last-applied-configuration"];
 
 /// By provider id once that is known, and until then by the labels that the machine joins with.
 pub fn is_node_of(claim: &NodeClaim, source: Source, candidate: &Node) -> bool {
@@ -47,16 +47,16 @@ pub fn node_of(context: &Context, claim: &NodeClaim, source: Source) -> Option<A
 }
 
 /// Whether its machine is alive, whatever a cloud's listing says.
-pub fn is_answering(context: &Context, claim: &NodeClaim, source: Source) -> bool {
+pub fn is_node_ready(context: &Context, claim: &NodeClaim, source: Source) -> bool {
     node_of(context, claim, source).is_some_and(|node| node::is_ready(&node))
 }
 
 pub async fn register(claim: &Claim, source: Source, machine: &Machine) -> Next {
     let (context, now) = (&claim.context, claim.context.now());
     claim
-        .report(|status| {
-            if !status.conditions.holds(names::LAUNCHED) {
-                status.conditions.affirm(names::LAUNCHED, now);
+        .update_status(|status| {
+            if !status.conditions.is_true(names::LAUNCHED) {
+                status.conditions.set_true(names::LAUNCHED, now);
             }
             status.provider_id = status.provider_id.take().or(machine.provider_id.clone());
             status.image_id = status.image_id.take().or(machine.at_launch.image.clone());
@@ -71,63 +71,69 @@ pub async fn register(claim: &Claim, source: Source, machine: &Machine) -> Next 
     nodes.retain(|it| {
         it.metadata.deletion_timestamp.is_none() || node::is_owned_by(it, object.id())
     });
-    let (truth, why) = match &nodes[..] {
+    let (value, why) = match &nodes[..] {
         [node] => return attach(claim, node).await.map(|()| None),
-        _ if object.status.conditions.holds(names::REGISTERED) => return Ok(None),
-        [] => (Truth::Unknown, Finding::new("NodeNotFound", "the machine has not joined yet")),
-        _ => {
-            (Truth::False, Finding::new("MultipleNodesFound", "several Nodes pass for its machine"))
-        }
+        _ if object.status.conditions.is_true(names::REGISTERED) => return Ok(None),
+        [] => (
+            ConditionStatus::Unknown,
+            Reason::new("NodeNotFound", "the machine has not joined yet"),
+        ),
+        _ => (
+            ConditionStatus::False,
+            Reason::new("MultipleNodesFound", "several Nodes pass for its machine"),
+        ),
     };
     let timeout = context.settings.registration_timeout;
     let deadline = machine.since + timeout;
     if now >= deadline {
         let message =
             format!("not registered after {}: {}", HumanDuration::new(timeout), why.message);
-        claim.delete(Tone::Warning, Finding::new("RegistrationTimeout", message)).await?;
+        claim.delete(EventType::Warning, Reason::new("RegistrationTimeout", message)).await?;
         return Ok(None);
     }
-    claim.report(|status| status.conditions.set(names::REGISTERED, truth, why, now)).await?;
+    claim.update_status(|status| status.conditions.set(names::REGISTERED, value, why, now)).await?;
     Ok(Some(deadline - now))
 }
 
-async fn attach(claim: &Claim, node: &Node) -> Result<(), Setback> {
+async fn attach(claim: &Claim, node: &Node) -> Result<(), ReconcileError> {
     let (cluster, object, now) = (&claim.context.cluster, claim.object(), claim.context.now());
     if node.metadata.deletion_timestamp.is_some() {
         let message = format!("its Node, {}, was deleted", node.name_any());
-        return claim.delete(Tone::Normal, Finding::new("NodeDeleted", message)).await;
+        return claim.delete(EventType::Normal, Reason::new("NodeDeleted", message)).await;
     }
     let mut node = node.clone();
     if !node::is_owned_by(&node, object.id()) {
-        node = cluster.patch(&node, Part::Object, adoption(&object, &node)).await?;
+        node = cluster.patch(&node, PatchTarget::Object, adoption(&object, &node)).await?;
     }
-    let was_initialized = object.status.conditions.holds(names::INITIALIZED);
-    let hindrance = hindrance(&object, &node).filter(|_| !was_initialized);
-    let initialized = hindrance.is_none().then_some((names::INITIALIZED_LABEL, "true"));
+    let was_initialized = object.status.conditions.is_true(names::INITIALIZED);
+    let blocker = blocker(&object, &node).filter(|_| !was_initialized);
+    let initialized = blocker.is_none().then_some((names::INITIALIZED_LABEL, "true"));
     let labels: BTreeMap<_, _> =
         initialized.into_iter().chain([(names::CLAIM, object.id())]).collect();
     if labels.iter().any(|(key, value)| node::label(&node, key) != Some(value)) {
         let change = json!({ "metadata": { "labels": labels } });
-        node = cluster.patch(&node, Part::Object, change).await?;
+        node = cluster.patch(&node, PatchTarget::Object, change).await?;
     }
     let amounts = |of: &Option<_>| serde_json::from_value(json!(of)).unwrap_or_default();
     let room = node.status.as_ref().map(|it| (amounts(&it.capacity), amounts(&it.allocatable)));
     let change = |status: &mut ClaimStatus| {
         status.node_name.clone_from(&node.metadata.name);
         status.provider_id = node::provider_id(&node).map(str::to_owned);
-        if !status.conditions.holds(names::REGISTERED) {
-            status.conditions.affirm(names::REGISTERED, now);
+        if !status.conditions.is_true(names::REGISTERED) {
+            status.conditions.set_true(names::REGISTERED, now);
         }
-        match hindrance {
-            Some(why) => status.conditions.set(names::INITIALIZED, Truth::Unknown, why, now),
+        match blocker {
+            Some(why) => {
+                status.conditions.set(names::INITIALIZED, ConditionStatus::Unknown, why, now)
+            }
             None if was_initialized => {}
             None => {
-                status.conditions.affirm(names::INITIALIZED, now);
+                status.conditions.set_true(names::INITIALIZED, now);
                 (status.capacity, status.allocatable) = room.unwrap_or_default();
             }
         }
     };
-    claim.report(change).await.map(drop)
+    claim.update_status(change).await.map(drop)
 }
 
 /// The patch that makes a Node the claim's.
@@ -148,7 +154,7 @@ fn adoption(claim: &NodeClaim, node: &Node) -> serde_json::Value {
     taints.retain(|taint| taint.key != names::UNREGISTERED_TAINT);
     if node::label(node, names::DO_NOT_SYNC_TAINTS) != Some("true") {
         // On a Node that comes back, nothing would take the startup taints off again.
-        let is_new = !claim.status.conditions.holds(names::INITIALIZED);
+        let is_new = !claim.status.conditions.is_true(names::INITIALIZED);
         for taint in
             claim.spec.taints.iter().chain(claim.spec.startup_taints.iter().filter(|_| is_new))
         {
@@ -163,26 +169,26 @@ fn adoption(claim: &NodeClaim, node: &Node) -> serde_json::Value {
     })
 }
 
-fn hindrance(claim: &NodeClaim, node: &Node) -> Option<Finding> {
+fn blocker(claim: &NodeClaim, node: &Node) -> Option<Reason> {
     let tainted = |reason, is_it: &dyn Fn(&Taint) -> bool| {
         let taint = node::taints(node).iter().find(|taint| is_it(taint))?;
-        Some(Finding::new(reason, format!("its Node has the taint {}", node::spell(taint))))
+        Some(Reason::new(reason, format!("its Node has the taint {}", node::format_taint(taint))))
     };
     let lacking = || {
         let allocatable = node.status.as_ref().and_then(|status| status.allocatable.clone());
         let resource = claim.missing_from(&allocatable.unwrap_or_default())?;
-        Some(Finding::new(
+        Some(Reason::new(
             "ResourceNotRegistered",
             format!("its Node has no {resource} to allocate"),
         ))
     };
     (!node::is_ready(node))
-        .then(|| Finding::new("NodeNotReady", "its Node is not ready"))
+        .then(|| Reason::new("NodeNotReady", "its Node is not ready"))
         .or_else(|| {
             tainted("StartupTaintsExist", &|it| node::has_taint(&claim.spec.startup_taints, it))
         })
         .or_else(|| {
-            tainted("KnownEphemeralTaintsExist", &|it| PASSING_TAINTS.contains(&it.key.as_str()))
+            tainted("KnownEphemeralTaintsExist", &|it| EPHEMERAL_TAINTS.contains(&it.key.as_str()))
         })
         .or_else(lacking)
 }

@@ -10,30 +10,30 @@ use remuda_core::{Mark, Timestamp, Token};
 use remuda_engine::{Orphan, Recovery, Silent, find_orphans, with_retries};
 
 use super::launch;
-use super::registration::is_answering;
-use super::{AT_ONCE, Next, move_on, never_interrupted};
-use crate::controller::api::{Finding, Truth, names};
-use crate::controller::books::{Books, Machine, Stage};
-use crate::controller::claim::{Claim, Tone};
-use crate::controller::orders::{Order, POOL, Source, kaito};
+use super::registration::is_node_ready;
+use super::{AT_ONCE, Next, never_interrupted, set_stage};
+use crate::controller::api::{ConditionStatus, Reason, names};
+use crate::controller::claim::{Claim, EventType};
+use crate::controller::claim_state::{ClaimState, Machine, Stage};
+use crate::controller::requests::{LaunchRequest, POOL, Source, kaito};
 
 /// Gives a claim the finalizer and books, unless it is plain that nothing can be bought for it.
-/// `books` are those of one that has only lost the finalizer.
-pub async fn admit(claim: &Claim, source: Source, books: Option<Books>) -> Next {
+/// `stored` are those of one that has only lost the finalizer.
+pub async fn initialise(claim: &Claim, source: Source, stored: Option<ClaimState>) -> Next {
     let (context, object) = (&claim.context, claim.object());
-    let has_a_past = object.has_finalizer() || object.status.conditions.holds(names::LAUNCHED);
-    if books.is_none()
-        && !has_a_past
-        && let Err(why) = Order::of(context, &object, source, &FleetState::default()).await
+    let was_served = object.has_finalizer() || object.status.conditions.is_true(names::LAUNCHED);
+    if stored.is_none()
+        && !was_served
+        && let Err(why) = LaunchRequest::of(context, &object, source, &FleetState::default()).await
     {
         return launch::refuse(claim, why).await;
     }
     let stage = match source {
-        _ if has_a_past => Stage::Searching { new_since: None },
+        _ if was_served => Stage::Searching { new_since: None },
         Source::Kaito => Stage::Searching { new_since: Some(context.now()) },
         Source::Class => Stage::Launching { since: context.now() },
     };
-    claim.open_books(&books.unwrap_or_else(|| Books::new(&object, stage))).await?;
+    claim.init_state(&stored.unwrap_or_else(|| ClaimState::new(&object, stage))).await?;
     AT_ONCE
 }
 
@@ -45,12 +45,12 @@ pub async fn search(claim: &Claim, source: Source, new_since: Option<Timestamp>)
     };
     // Should a pool have been marked after all, the sweep finds it.
     if let Some(since) = new_since.filter(is_over) {
-        return move_on(claim, Stage::Launching { since }).await;
+        return set_stage(claim, Stage::Launching { since }).await;
     }
-    if let Some(pause) = claim.pause() {
-        return Ok(Some(pause));
+    if let Some(delay) = claim.delay() {
+        return Ok(Some(delay));
     }
-    let is_launched = object.status.conditions.holds(names::LAUNCHED);
+    let is_launched = object.status.conditions.is_true(names::LAUNCHED);
     let found = match source {
         Source::Kaito => agent_pool(claim).await,
         Source::Class => marked(claim).await,
@@ -58,24 +58,26 @@ pub async fn search(claim: &Claim, source: Source, new_since: Option<Timestamp>)
     let found = match found {
         Ok(found) => found,
         Err(error) => {
-            return put_off(claim, Finding::new(launch::reason(&[error.kind]), error)).await;
+            return retry_later(claim, Reason::new(launch::reason(&[error.kind]), error)).await;
         }
     };
     if is_launched && found.is_empty() {
-        let is_first_look =
+        let is_first_listing =
             context.note(&object, |note| std::mem::replace(&mut note.misses, 1) == 0);
-        if is_first_look || object.deleted().is_none() && is_answering(context, &object, source) {
-            let why = Finding::new("MachineNotFound", "the cloud does not show its machine");
-            return put_off(claim, why).await;
+        if is_first_listing || object.deleted().is_none() && is_node_ready(context, &object, source)
+        {
+            let why = Reason::new("MachineNotFound", "the cloud does not show its machine");
+            return retry_later(claim, why).await;
         }
     }
     let mut machine = Machine { since: context.now(), ..Machine::default() };
     if !found.is_empty() {
         // With the claim's own pool, the engine sees that an unfinished machine is what it wants.
-        let order = Order::of(context, &object, source, &FleetState::default()).await;
-        let order = order.ok().filter(|_| !is_launched);
+        let request = LaunchRequest::of(context, &object, source, &FleetState::default()).await;
+        let request = request.ok().filter(|_| !is_launched);
         let bare = || Goal::new(Fleet::named(&object.fleet()), Aim::Hold);
-        let goal = order.map_or_else(bare, |order| Goal::new(order.fleet(&object), Aim::Hold));
+        let goal =
+            request.map_or_else(bare, |request| Goal::new(request.fleet(&object), Aim::Hold));
         let session = match claim.session_for(goal).await {
             Ok(session) => session,
             Err(_) => claim.session_for(bare()).await?,
@@ -83,28 +85,30 @@ pub async fn search(claim: &Claim, source: Source, new_since: Option<Timestamp>)
         let report =
             session.recover(&found, Recovery::Adopt, never_interrupted(), &mut Silent).await;
         if !report.errors.is_empty() {
-            return put_off(claim, Finding::new(launch::FAILED, report.errors.join("; "))).await;
+            return retry_later(claim, Reason::new(launch::FAILED, report.errors.join("; "))).await;
         }
-        machine.at_launch = report.status.nodes.first().map(launch::traits).unwrap_or_default();
+        machine.at_launch = report.status.nodes.first().map(launch::attributes).unwrap_or_default();
         let ids: Vec<_> = found.iter().map(|orphan| orphan.resource.id.as_str()).collect();
-        claim.announce(Tone::Normal, Finding::new("TakenOver", ids.join(", "))).await;
+        claim.emit_event(EventType::Normal, Reason::new("TakenOver", ids.join(", "))).await;
     }
     // One that was launched gets no second machine. If its own is gone, the sweep collects it.
     let stage = match is_launched {
         true => Stage::Launched(Box::new(machine)),
         false => Stage::Launching { since: context.now() },
     };
-    move_on(claim, stage).await
+    set_stage(claim, stage).await
 }
 
 /// A node that works does not stop being launched because its cloud is away.
-async fn put_off(claim: &Claim, why: Finding) -> Next {
-    let pause = claim.back_off();
-    match claim.object().status.conditions.holds(names::LAUNCHED) {
-        true => claim.announce(Tone::Warning, why).await,
-        false => claim.complain(names::LAUNCHED, Truth::Unknown, why).await?,
+async fn retry_later(claim: &Claim, why: Reason) -> Next {
+    let delay = claim.back_off();
+    match claim.object().status.conditions.is_true(names::LAUNCHED) {
+        true => claim.emit_event(EventType::Warning, why).await,
+        false => {
+            claim.set_condition_and_warn(names::LAUNCHED, ConditionStatus::Unknown, why).await?
+        }
     }
-    Ok(Some(pause))
+    Ok(Some(delay))
 }
 
 /// The agent pool that was made for the claim, once it is marked as ours.
@@ -122,8 +126,8 @@ async fn agent_pool(claim: &Claim) -> Result<Vec<Orphan>, CloudError> {
         index: Some(0),
         ..Mark::new(context.owner, &object.fleet(), token)
     };
-    let (name, proof) = (object.name_any(), kaito::proof(&object));
-    let take_over = || driver.take_over(&name, &proof, &mark);
+    let (name, ownership_labels) = (object.name_any(), kaito::ownership_labels(&object));
+    let take_over = || driver.take_over(&name, &ownership_labels, &mark);
     let resource = with_retries(&*driver, &context.runtime.clock, take_over).await?;
     let orphan = resource.zip(kind).map(|(resource, kind)| Orphan {
         cloud: kaito::CLOUD.to_owned(),

@@ -10,53 +10,62 @@ use remuda_engine::Silent;
 use serde_json::{Value, json};
 
 use super::registration::is_node_of;
-use super::{Next, drain, never_interrupted, upkeep};
-use crate::controller::api::{Finding, Truth, names, node};
-use crate::controller::claim::{Claim, Tone};
-use crate::controller::cluster::{Cluster, Part, Setback, unless_gone};
-use crate::controller::orders::{Source, kaito};
+use super::{Next, cleanup, drain, never_interrupted};
+use crate::controller::api::{ConditionStatus, Reason, names, node};
+use crate::controller::claim::{Claim, EventType};
+use crate::controller::cluster::{Cluster, PatchTarget, ReconcileError, unless_gone};
+use crate::controller::requests::{Source, kaito};
 
 const DRAIN_POLL: Duration = Duration::from_secs(2);
 /// Each look at a Node that does not answer costs a call to its cloud.
-const SILENT_NODE_POLL: Duration = Duration::from_secs(10);
+const NOT_READY_POLL: Duration = Duration::from_secs(10);
 
 pub async fn terminate(claim: &Claim, source: Source) -> Next {
     let (context, object) = (&claim.context, claim.object());
     if !context.note(&object, |note| note.is_drained) {
         for node in nodes(claim, source) {
-            if let Some(pause) = empty(claim, &node).await? {
-                return Ok(Some(pause));
+            if let Some(delay) = drain_node(claim, &node).await? {
+                return Ok(Some(delay));
             }
         }
         context.note(&object, |note| note.is_drained = true);
-        claim.start_afresh();
-        tell(claim, names::DRAINED, Truth::True, Finding::new(names::DRAINED, "")).await;
-        let terminating = Finding::new(names::INSTANCE_TERMINATING, "");
-        tell(claim, names::INSTANCE_TERMINATING, Truth::True, terminating).await;
+        claim.reset_backoff();
+        set_condition(
+            claim,
+            names::DRAINED,
+            ConditionStatus::True,
+            Reason::new(names::DRAINED, ""),
+        )
+        .await;
+        let terminating = Reason::new(names::INSTANCE_TERMINATING, "");
+        set_condition(claim, names::INSTANCE_TERMINATING, ConditionStatus::True, terminating).await;
     }
-    if let Some(pause) = claim.pause() {
-        return Ok(Some(pause));
+    if let Some(delay) = claim.delay() {
+        return Ok(Some(delay));
     }
     let report =
         Box::pin(claim.session(Aim::Down).await?.run(never_interrupted(), &mut Silent)).await;
-    if let Some(pause) = claim.conclude(&report).await? {
-        return upkeep::remove_strays(claim).await.map(|_| Some(pause));
+    if let Some(delay) = claim.finish_cleanup(&report).await? {
+        return cleanup::remove_unrecorded(claim).await.map(|_| Some(delay));
     }
     for node in nodes(claim, source) {
         remove_node(&context.cluster, &node).await?;
     }
     // With no second try on a newer edition, which may have other finalizers.
     let object = claim.object();
-    context.cluster.patch(&*object, Part::Object, without_finalizer(&*object)).await?;
+    context.cluster.patch(&*object, PatchTarget::Object, without_finalizer(&*object)).await?;
     claim
-        .announce(Tone::Normal, Finding::new("Terminated", "nothing of it is left in the cloud"))
+        .emit_event(
+            EventType::Normal,
+            Reason::new("Terminated", "nothing of it is left in the cloud"),
+        )
         .await;
     Ok(None)
 }
 
 /// For a Node whose machine is gone.
-pub async fn remove_node(cluster: &Cluster, node: &Node) -> Result<(), Setback> {
-    unless_gone(cluster.patch(node, Part::Object, without_finalizer(node)).await)?;
+pub async fn remove_node(cluster: &Cluster, node: &Node) -> Result<(), ReconcileError> {
+    unless_gone(cluster.patch(node, PatchTarget::Object, without_finalizer(node)).await)?;
     cluster.delete(node).await
 }
 
@@ -65,9 +74,9 @@ pub async fn remove_node(cluster: &Cluster, node: &Node) -> Result<(), Setback> 
 fn nodes(claim: &Claim, source: Source) -> Vec<Arc<Node>> {
     let object = claim.object();
     let has_had_pool = source == Source::Kaito
-        && claim
-            .books()
-            .is_ok_and(|books| books.state().intents.values().any(|it| !it.made.is_empty()));
+        && claim.stored_state().is_ok_and(|stored| {
+            stored.fleet_state().intents.values().any(|it| !it.made.is_empty())
+        });
     claim.context.nodes.state_filter(|node| {
         node::is_owned_by(node, object.id())
             || node::label(node, names::CLAIM) == Some(object.id())
@@ -77,24 +86,24 @@ fn nodes(claim: &Claim, source: Source) -> Vec<Arc<Node>> {
 }
 
 /// Returns how long to wait, if there is anything to wait for.
-async fn empty(claim: &Claim, node: &Node) -> Next {
-    drain::close(claim, node).await?;
+async fn drain_node(claim: &Claim, node: &Node) -> Next {
+    drain::cordon(claim, node).await?;
     let Some(why) = drain::step(claim, node).await? else { return Ok(None) };
-    let is_silent = !node::is_ready(node);
-    if is_silent && upkeep::is_machine_gone(claim).await? {
+    let is_not_ready = !node::is_ready(node);
+    if is_not_ready && cleanup::is_machine_gone(claim).await? {
         return Ok(None);
     }
-    tell(claim, names::DRAINED, Truth::Unknown, why).await;
-    Ok(Some(if is_silent { SILENT_NODE_POLL } else { DRAIN_POLL }))
+    set_condition(claim, names::DRAINED, ConditionStatus::Unknown, why).await;
+    Ok(Some(if is_not_ready { NOT_READY_POLL } else { DRAIN_POLL }))
 }
 
 /// The status of a claim that an older CRD admitted can be refused, and it has to go all the same.
-async fn tell(claim: &Claim, condition: &str, truth: Truth, finding: Finding) {
+async fn set_condition(claim: &Claim, condition: &str, value: ConditionStatus, why: Reason) {
     let now = claim.context.now();
-    let _: Result<(), Setback> = match finding.reason == drain::BLOCKED {
-        true => claim.complain(condition, truth, finding).await,
+    let _: Result<(), ReconcileError> = match why.reason == drain::BLOCKED {
+        true => claim.set_condition_and_warn(condition, value, why).await,
         false => {
-            claim.report(|it| it.conditions.set(condition, truth, finding, now)).await.map(drop)
+            claim.update_status(|it| it.conditions.set(condition, value, why, now)).await.map(drop)
         }
     };
 }

@@ -34,19 +34,19 @@ pub struct Class {
     pub spec: Options,
     pub pool: Pool,
     /// In the order in which they are tried.
-    pub wares: Vec<Ware>,
+    pub offerings: Vec<Offering>,
     /// What a cloud could not tell.
     pub warnings: Vec<String>,
 }
 
 /// One offer, as one entry of `from` can buy it.
-pub struct Ware {
-    pub source: Arc<Supplier>,
+pub struct Offering {
+    pub source: Arc<OfferingSource>,
     pub offer: Offer,
 }
 
 /// An entry of `from`, as spot or on demand.
-pub struct Supplier {
+pub struct OfferingSource {
     pub position: usize,
     pub placement: Placement,
     pub driver: Arc<dyn Driver>,
@@ -57,10 +57,10 @@ pub struct Supplier {
     pub takes_root_disk: bool,
 }
 
-impl Ware {
+impl Offering {
     /// One that buys this offer and no other.
     pub fn placement(&self) -> Placement {
-        let Supplier { placement, driver, is_open, .. } = &*self.source;
+        let OfferingSource { placement, driver, is_open, .. } = &*self.source;
         let narrowed = match driver.market().filter(|_| *is_open || self.offer.zone.is_some()) {
             Some(market) => market.narrow(placement, &self.offer),
             None => placement.clone(),
@@ -96,7 +96,7 @@ pub fn check(context: &Context, spec: &Options) -> Result<Pool, String> {
         relocated(&Problem { hint: error.hint, ..Problem::new(error.message) }.to_string())
     })?;
     let checked =
-        fleet.check_secrets(&settings.environment).and_then(|()| check_life(context, &fleet));
+        fleet.check_secrets(&settings.environment).and_then(|()| check_lifetime(context, &fleet));
     checked.map_err(|problem| relocated(&problem.to_string()))?;
 
     let mut pool = fleet.pools.remove(POOL).ok_or("the class has no pool")?;
@@ -115,7 +115,7 @@ pub fn check(context: &Context, spec: &Options) -> Result<Pool, String> {
 }
 
 /// Refuses what would have to outlive a claim, or be looked after while it lives.
-fn check_life(context: &Context, fleet: &Fleet) -> Result<(), Problem> {
+fn check_lifetime(context: &Context, fleet: &Fleet) -> Result<(), Problem> {
     for (pool_name, pool) in &fleet.pools {
         let boot = &fleet.sample_boot(pool_name, pool)?;
         for (position, placement) in pool.from.iter().enumerate() {
@@ -145,7 +145,7 @@ fn check_life(context: &Context, fleet: &Fleet) -> Result<(), Problem> {
 }
 
 /// Asks the class's clouds what they sell.
-pub async fn stock(context: &Context, spec: &Options, pool: Pool) -> Class {
+pub async fn fetch_offerings(context: &Context, spec: &Options, pool: Pool) -> Class {
     let mut names: Vec<_> = pool.from.iter().map(|placement| placement.cloud.clone()).collect();
     names.sort();
     names.dedup();
@@ -155,16 +155,16 @@ pub async fn stock(context: &Context, spec: &Options, pool: Pool) -> Class {
     }
     let answers = futures_util::future::join_all(asked).await;
 
-    let mut class = Class { spec: spec.clone(), pool, wares: Vec::new(), warnings: Vec::new() };
+    let mut class = Class { spec: spec.clone(), pool, offerings: Vec::new(), warnings: Vec::new() };
     for (name, answer) in names.iter().zip(answers) {
         let failed =
             |error| Catalogue { warnings: vec![format!("{error}")], ..Catalogue::default() };
         let catalogue = answer.map_or_else(failed, Option::unwrap_or_default);
         class.warnings.extend(catalogue.warnings.iter().map(|it| format!("cloud `{name}`: {it}")));
-        let wares = wares(context, &class.pool, name, &catalogue);
-        class.wares.extend(wares);
+        let offerings = offerings(context, &class.pool, name, &catalogue);
+        class.offerings.extend(offerings);
     }
-    class.wares.sort_by_key(|it| rank(class.pool.prefer, it.source.position, &it.offer));
+    class.offerings.sort_by_key(|it| rank(class.pool.prefer, it.source.position, &it.offer));
     class
 }
 
@@ -175,7 +175,7 @@ fn rank(prefer: Prefer, position: usize, offer: &Offer) -> impl Ord + use<> {
     (group, offer.price.is_none(), offer.price, offer.size(), entry)
 }
 
-fn wares(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue) -> Vec<Ware> {
+fn offerings(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue) -> Vec<Offering> {
     let Some(driver) = context.driver(cloud) else { return Vec::new() };
     let (market, has_spot) = (driver.market(), driver.capabilities().supports(Feature::Spot));
     let entries = pool.from.iter().enumerate().filter(|(_, written)| written.cloud == cloud);
@@ -185,14 +185,14 @@ fn wares(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue) -> 
     let kind = context.settings.kinds.iter().find(|it| it.name == context.clouds[cloud].kind);
     let takes_root_disk =
         kind.is_some_and(|it| placement_keys(it).iter().any(|key| key == "root_disk"));
-    let mut wares = Vec::new();
+    let mut offerings = Vec::new();
     for (position, placement) in settled {
         let is_open = market.is_some_and(|market| market.is_open(&placement));
         let listed = catalogue.offers.iter().filter(|offer| {
             offer.spot == placement.is_spot()
                 && offer.unavailable.is_none()
                 && market.is_some_and(|market| market.allows(&placement, offer))
-                && (!is_open || suits(pool, offer))
+                && (!is_open || meets_needs(pool, offer))
         });
         let mut offers: Vec<_> = listed.cloned().collect();
         if offers.is_empty() && !is_open {
@@ -207,15 +207,23 @@ fn wares(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue) -> 
         let rules = Rules { max_price: pool.max_price, ..Rules::default() };
         offers.retain(|offer| rules.reject_price(offer.price).is_none());
         let (driver, region) = (Arc::clone(&driver), catalogue.region.clone());
-        let source =
-            Arc::new(Supplier { position, placement, driver, region, is_open, takes_root_disk });
-        wares.extend(offers.into_iter().map(|offer| Ware { source: Arc::clone(&source), offer }));
+        let source = Arc::new(OfferingSource {
+            position,
+            placement,
+            driver,
+            region,
+            is_open,
+            takes_root_disk,
+        });
+        offerings.extend(
+            offers.into_iter().map(|offer| Offering { source: Arc::clone(&source), offer }),
+        );
     }
-    wares
+    offerings
 }
 
 /// Unlike a pool, a class without `gpu` leaves it to each claim whether there are GPUs.
-pub fn suits(pool: &Pool, offer: &Offer) -> bool {
+pub fn meets_needs(pool: &Pool, offer: &Offer) -> bool {
     let needs = pool.needs().unwrap_or_default();
     match needs.gpu {
         Some(_) => needs.are_met_by(offer),

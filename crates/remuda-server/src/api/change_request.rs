@@ -18,21 +18,21 @@ use crate::Shared;
 /// How many of a fleet's newest operations are searched for one that has not finished.
 const LONGEST_QUEUE: u32 = 100;
 
-pub struct Order<'a> {
+pub struct ChangeRequest<'a> {
     pub shared: &'a Shared,
     pub change: Change,
     pub may_replace: Option<Names>,
 }
 
-impl<'a> Order<'a> {
+impl<'a> ChangeRequest<'a> {
     pub fn new(shared: &'a Shared, change: Change) -> Self {
         Self { shared, change, may_replace: None }
     }
 
-    pub async fn plan_or_place(self, dry_run: bool, caller: Caller) -> Result<Response, Problem> {
+    pub async fn plan_or_submit(self, dry_run: bool, caller: Caller) -> Result<Response, Problem> {
         match dry_run {
             true => Ok(self.plan().await?.into_response()),
-            false => self.place(caller).await,
+            false => self.submit(caller).await,
         }
     }
 
@@ -45,7 +45,7 @@ impl<'a> Order<'a> {
         Ok(Json(Plan { preview: draft.session.preview(), warnings: warnings.0 }))
     }
 
-    pub async fn place(self, caller: Caller) -> Result<Response, Problem> {
+    pub async fn submit(self, caller: Caller) -> Result<Response, Problem> {
         let kind = self.change.kind().ok_or_else(|| Problem::internal("a change has no route"))?;
         let mut draft = self.draft().await?;
         loop {
@@ -71,7 +71,7 @@ impl<'a> Order<'a> {
         // Either also names the cause if the ledger is gone.
         match self.change.edit {
             Edit::Up { .. } => self.shared.ledger.ping().await?,
-            _ => _ = self.shared.card(&self.change.fleet).await?,
+            _ => _ = self.shared.fleet_entry(&self.change.fleet).await?,
         }
         Ok(self.shared.control.draft(self.change.clone()).await?)
     }

@@ -4,7 +4,7 @@ mod class;
 mod classes;
 pub mod kaito;
 mod matching;
-pub mod recipe;
+pub mod snapshot;
 
 pub use classes::{Classes, publish};
 pub use matching::as_label;
@@ -12,8 +12,8 @@ use remuda_core::spec::{Fleet, Placement, Pool};
 use remuda_core::state::FleetState;
 
 use super::Labels;
-use super::api::{Finding, NodeClaim, NodeClass};
-use super::books::Recipe;
+use super::api::{NodeClaim, NodeClass, Reason};
+use super::claim_state::ClassSnapshot;
 use super::context::Context;
 
 /// The one pool of a claim's fleet.
@@ -39,46 +39,48 @@ impl Source {
 }
 
 /// What may be bought for a claim, in the order in which it is tried.
-pub struct Order {
+pub struct LaunchRequest {
     /// Without `from`, which the choices fill.
     pub pool: Pool,
-    pub choices: Vec<Choice>,
+    pub candidates: Vec<LaunchCandidate>,
 }
 
-pub struct Choice {
+pub struct LaunchCandidate {
     pub placement: Placement,
     /// What the claim gains if this is what it gets.
     pub labels: Labels,
-    pub recipe: Option<Recipe>,
+    pub snapshot: Option<ClassSnapshot>,
 }
 
-impl Order {
+impl LaunchRequest {
     /// `state` is that of the claim's fleet. The finding says why there can be no order now.
     pub async fn of(
         context: &Context,
         claim: &NodeClaim,
         source: Source,
         state: &FleetState,
-    ) -> Result<Self, Finding> {
+    ) -> Result<Self, Reason> {
         match source {
-            Source::Kaito => kaito::order(claim),
+            Source::Kaito => kaito::request(claim),
             Source::Class => {
                 let class =
-                    context.classes.stocked(context, &claim.spec.node_class_ref.name).await?;
-                matching::order(claim, &class, |placement| is_seated(context, state, placement))
+                    context.classes.resolve(context, &claim.spec.node_class_ref.name).await?;
+                matching::request(claim, &class, |placement| {
+                    is_launched_from(context, state, placement)
+                })
             }
         }
     }
 
     pub fn fleet(&self, claim: &NodeClaim) -> Fleet {
-        let from = self.choices.iter().map(|choice| choice.placement.clone()).collect();
+        let from = self.candidates.iter().map(|candidate| candidate.placement.clone()).collect();
         let pools = [(POOL.to_owned(), Box::new(Pool { from, ..self.pool.clone() }))].into();
         Fleet { pools, ..Fleet::named(&claim.fleet()) }
     }
 }
 
 /// Whether the fleet's node was made from this placement.
-pub fn is_seated(context: &Context, state: &FleetState, placement: &Placement) -> bool {
+pub fn is_launched_from(context: &Context, state: &FleetState, placement: &Placement) -> bool {
     let mut shapes = state.nodes.values().filter_map(|node| state.shapes.get(&node.shape));
     shapes.any(|shape| {
         let drift_fields =
@@ -91,7 +93,7 @@ pub fn is_seated(context: &Context, state: &FleetState, placement: &Placement) -
 
 /// For each key that `is_free`, a value that meets all of the claim's requirements on it, unless
 /// they are met with none.
-fn required_labels(claim: &NodeClaim, is_free: impl Fn(&str) -> bool) -> Result<Labels, Finding> {
+fn required_labels(claim: &NodeClaim, is_free: impl Fn(&str) -> bool) -> Result<Labels, Reason> {
     let mut labels = Labels::new();
     for asked in claim.spec.requirements.iter().filter(|it| is_free(&it.key)) {
         let all = || claim.spec.requirements.iter().filter(|it| it.key == asked.key);
@@ -105,7 +107,7 @@ fn required_labels(claim: &NodeClaim, is_free: impl Fn(&str) -> bool) -> Result<
         };
         values.retain(|value| all().all(|it| it.allows(value.as_deref())));
         let value = values.into_iter().next().ok_or_else(|| {
-            Finding::new(
+            Reason::new(
                 INVALID_CLAIM,
                 format!("its labels and requirements on `{}` contradict each other", asked.key),
             )

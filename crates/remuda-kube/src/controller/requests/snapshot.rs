@@ -8,37 +8,44 @@ use remuda_core::spec::{Options, Placement, Pool, decode};
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
 
-use super::class::{Class, Ware, suits};
-use crate::controller::api::Finding;
-use crate::controller::books::Recipe;
+use super::class::{Class, Offering, meets_needs};
+use crate::controller::api::Reason;
+use crate::controller::claim_state::ClassSnapshot;
 
 /// Keys that only choose among offers. A machine that they would still allow has not drifted.
 const CHOOSING: [&str; 7] = ["from", "gpu", "cpus", "memory", "max_price", "spot", "prefer"];
 pub const CLASS_DRIFTED: &str = "NodeClassDrifted";
 pub const IMAGE_DRIFTED: &str = "ImageDrifted";
 
-pub fn of(class: &Class, ware: &Ware) -> Option<Recipe> {
-    let written = decode::<Pool>(&class.spec).ok()?.from.into_iter().nth(ware.source.position)?;
-    let (keys, offer) = (keys(&class.spec), ware.offer.clone());
-    let is_chosen = ware.source.is_open;
-    Some(Recipe { keys, placement: drift_fields(&written), image: written.image, offer, is_chosen })
+pub fn of(class: &Class, offering: &Offering) -> Option<ClassSnapshot> {
+    let written =
+        decode::<Pool>(&class.spec).ok()?.from.into_iter().nth(offering.source.position)?;
+    let (keys, offer) = (keys(&class.spec), offering.offer.clone());
+    let is_chosen = offering.source.is_open;
+    Some(ClassSnapshot {
+        keys,
+        placement: placement_digest(&written),
+        image: written.image,
+        offer,
+        is_chosen,
+    })
 }
 
 /// A class that cannot be read tells nothing.
-pub fn drift(recipe: &Recipe, spec: &Options) -> Option<Finding> {
+pub fn drift(snapshot: &ClassSnapshot, spec: &Options) -> Option<Reason> {
     let pool: Pool = decode(spec).ok()?;
     let now = keys(spec);
-    let added = now.keys().filter(|key| !recipe.keys.contains_key(*key));
+    let added = now.keys().filter(|key| !snapshot.keys.contains_key(*key));
     let changed =
-        recipe.keys.keys().chain(added).filter(|key| now.get(*key) != recipe.keys.get(*key));
+        snapshot.keys.keys().chain(added).filter(|key| now.get(*key) != snapshot.keys.get(*key));
     let changed: Vec<_> = changed.map(|key| format!("`{key}`")).collect();
-    let drifted = |message: String| Some(Finding::new(CLASS_DRIFTED, message));
+    let drifted = |message: String| Some(Reason::new(CLASS_DRIFTED, message));
     if !changed.is_empty() {
         return drifted(format!("the class's {} changed", changed.join(" and ")));
     }
     let could_buy = |it: &&Placement| {
-        drift_fields(it) == recipe.placement
-            && pool.settle_spot(it, true).iter().any(|way| way.is_spot() == recipe.offer.spot)
+        placement_digest(it) == snapshot.placement
+            && pool.settle_spot(it, true).iter().any(|way| way.is_spot() == snapshot.offer.spot)
     };
     let entries: Vec<_> = pool.from.iter().filter(could_buy).collect();
     let Some(first) = entries.first() else {
@@ -46,16 +53,16 @@ pub fn drift(recipe: &Recipe, spec: &Options) -> Option<Finding> {
             "no entry of the class's `from` is the one that it was made from".to_owned(),
         );
     };
-    if recipe.is_chosen && !suits(&pool, &recipe.offer) {
+    if snapshot.is_chosen && !meets_needs(&pool, &snapshot.offer) {
         return drifted(format!(
             "{} does not meet the class's `gpu`, `cpus` or `memory`",
-            recipe.offer.name
+            snapshot.offer.name
         ));
     }
-    entries.iter().all(|entry| entry.image != recipe.image).then(|| {
+    entries.iter().all(|entry| entry.image != snapshot.image).then(|| {
         let [old, new] =
-            [&recipe.image, &first.image].map(|it| it.as_deref().unwrap_or("the default"));
-        Finding::new(IMAGE_DRIFTED, format!("the class's image changed from {old} to {new}"))
+            [&snapshot.image, &first.image].map(|it| it.as_deref().unwrap_or("the default"));
+        Reason::new(IMAGE_DRIFTED, format!("the class's image changed from {old} to {new}"))
     })
 }
 
@@ -64,7 +71,7 @@ fn keys(spec: &Options) -> BTreeMap<String, String> {
     making.map(|(key, value)| (key.clone(), fingerprint(value))).collect()
 }
 
-fn drift_fields(written: &Placement) -> String {
+fn placement_digest(written: &Placement) -> String {
     fingerprint(&Placement { image: None, price: None, spot: None, ..written.clone() })
 }
 
@@ -86,7 +93,7 @@ mod tests {
         let original = json!({ "gpu": "T4", "setup": "x", "from": [entry] });
         let original = original.as_object().unwrap();
         // As released: a later release must not take its own digests for the user's changes.
-        let recipe = Recipe {
+        let snapshot = ClassSnapshot {
             keys: [("setup".to_owned(), "ui30kDosFOht".to_owned())].into(),
             placement: "oR28nDrcq20c".to_owned(),
             image: Some("a".to_owned()),
@@ -96,7 +103,7 @@ mod tests {
         let reason = |key: &str, value: Value| {
             let mut spec = original.clone();
             spec.insert(key.to_owned(), value);
-            drift(&recipe, &spec).map(|finding| finding.reason)
+            drift(&snapshot, &spec).map(|why| why.reason)
         };
         for (key, value) in [
             ("gpu", json!("T4,A10G")),

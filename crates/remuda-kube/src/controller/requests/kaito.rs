@@ -7,9 +7,9 @@ use remuda_core::spec::{Cloud, Problem};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Choice, INVALID_CLAIM, Order, required_labels};
+use super::{INVALID_CLAIM, LaunchCandidate, LaunchRequest, required_labels};
 use crate::controller::Labels;
-use crate::controller::api::{Finding, NodeClaim, Requirement, names, node};
+use crate::controller::api::{NodeClaim, Reason, Requirement, names, node};
 
 /// The name of the cloud that serves them.
 pub const CLOUD: &str = "kaito";
@@ -62,7 +62,7 @@ pub fn has_good_name(claim: &NodeClaim) -> bool {
 }
 
 /// The labels by which an agent pool of the claim's name shows that it was made for the claim.
-pub fn proof(claim: &NodeClaim) -> Labels {
+pub fn ownership_labels(claim: &NodeClaim) -> Labels {
     let mut labels = node_labels(claim);
     labels.retain(|key, _| key == names::NODE_POOL || OWNERS.contains(&key.as_str()));
     labels
@@ -80,8 +80,8 @@ fn node_labels(claim: &NodeClaim) -> Labels {
     labels
 }
 
-pub fn order(claim: &NodeClaim) -> Result<Order, Finding> {
-    let invalid = |message: String| Finding::new(INVALID_CLAIM, message);
+pub fn request(claim: &NodeClaim) -> Result<LaunchRequest, Reason> {
+    let invalid = |message: String| Reason::new(INVALID_CLAIM, message);
     if !has_good_name(claim) {
         return Err(invalid(format!(
             "its name cannot be an agent pool's; use up to {LONGEST_NAME} lower-case letters and digits, and start with a letter"
@@ -100,14 +100,17 @@ pub fn order(claim: &NodeClaim) -> Result<Order, Finding> {
                     .into(),
             )
         })?;
-    let (ways, zones) = (ways(claim).map_err(invalid)?, zones(claim).map_err(invalid)?);
+    let (spot_options, zones) =
+        (spot_options(claim).map_err(invalid)?, zones(claim).map_err(invalid)?);
     let settled = [SIZE_LABEL, names::INSTANCE_TYPE, names::CAPACITY_TYPE, names::ZONE];
     let required = required_labels(claim, |key| !settled.contains(&key))?;
     let family = claim.annotations().get("kaito.sh/node-image-family");
     let is_azure_linux = family.is_some_and(|family| family.eq_ignore_ascii_case("azurelinux"));
 
-    let mut choices = Vec::new();
-    for (spot, size) in ways.iter().flat_map(|spot| sizes.iter().map(move |size| (*spot, *size))) {
+    let mut candidates = Vec::new();
+    for (spot, size) in
+        spot_options.iter().flat_map(|spot| sizes.iter().map(move |size| (*spot, *size)))
+    {
         let mut labels = node_labels(claim);
         let machine_type = if size.contains("Standard_N") { "gpu" } else { "cpu" };
         labels.insert("kaito.sh/machine-type".to_owned(), machine_type.to_owned());
@@ -119,29 +122,35 @@ pub fn order(claim: &NodeClaim) -> Result<Order, Finding> {
                 "os_sku": if is_azure_linux { "AzureLinux" } else { "Ubuntu" },
                 "root_disk": disk,
                 "node_labels": labels,
-                "taints": claim.spec.taints.iter().map(node::spell).collect::<Vec<_>>(),
+                "taints": claim.spec.taints.iter().map(node::format_taint).collect::<Vec<_>>(),
                 "spot": spot.then_some(true),
             });
             zone.iter().for_each(|zone| placement["zone"] = json!(zone));
             let sized = [(SIZE_LABEL.to_owned(), size.to_owned())];
             let labels = required.clone().into_iter().chain(sized).chain(labels.clone()).collect();
-            choices.push(Choice { placement: typed(placement)?, labels, recipe: None });
+            candidates.push(LaunchCandidate {
+                placement: typed(placement)?,
+                labels,
+                snapshot: None,
+            });
         }
     }
-    Ok(Order { pool: typed(json!({ "from": [], "ready": "running" }))?, choices })
+    Ok(LaunchRequest { pool: typed(json!({ "from": [], "ready": "running" }))?, candidates })
 }
 
 /// Whether each attempt is spot. It is only where the claim lists spot, or allows nothing else.
-fn ways(claim: &NodeClaim) -> Result<Vec<bool>, String> {
+fn spot_options(claim: &NodeClaim) -> Result<Vec<bool>, String> {
     let key = names::CAPACITY_TYPE;
-    let mut ways = vec![true, false];
-    ways.retain(|spot| about(claim, key).all(|it| it.allows(Some(names::capacity_type(*spot)))));
-    if ways.len() > 1 && allowed(claim, key).is_empty() {
-        ways = vec![false];
+    let mut spot_options = vec![true, false];
+    spot_options.retain(|spot| {
+        requirements_on(claim, key).all(|it| it.allows(Some(names::capacity_type(*spot))))
+    });
+    if spot_options.len() > 1 && allowed(claim, key).is_empty() {
+        spot_options = vec![false];
     }
-    match ways.is_empty() {
+    match spot_options.is_empty() {
         true => Err(format!("its requirements on `{key}` allow neither `spot` nor `on-demand`")),
-        false => Ok(ways),
+        false => Ok(spot_options),
     }
 }
 
@@ -149,26 +158,30 @@ fn ways(claim: &NodeClaim) -> Result<Vec<bool>, String> {
 fn zones(claim: &NodeClaim) -> Result<Vec<Option<&str>>, String> {
     let key = names::ZONE;
     match allowed(claim, key)[..] {
-        [] if about(claim, key).all(|it| it.operator == "DoesNotExist") => Ok(vec![None]),
+        [] if requirements_on(claim, key).all(|it| it.operator == "DoesNotExist") => Ok(vec![None]),
         [] => Err(format!("its requirements on `{key}` name no zone to use; list some with `In`")),
         // Kubernetes writes Azure's zone 1 as `westeurope-1`.
         ref zones => Ok(zones.iter().map(|zone| zone.rsplit('-').next()).collect()),
     }
 }
 
-fn about<'c>(claim: &'c NodeClaim, key: &str) -> impl Iterator<Item = &'c Requirement> {
+fn requirements_on<'c>(claim: &'c NodeClaim, key: &str) -> impl Iterator<Item = &'c Requirement> {
     claim.spec.requirements.iter().filter(move |it| it.key == key)
 }
 
 /// The values that a claim lists for a key, and that all its requirements on that key allow.
 fn allowed<'c>(claim: &'c NodeClaim, key: &str) -> Vec<&'c str> {
-    let about = || about(claim, key);
-    let listed = about().find(|it| it.operator == "In").into_iter().flat_map(|it| &it.values);
-    listed.map(String::as_str).filter(|value| about().all(|it| it.allows(Some(value)))).collect()
+    let requirements_on = || requirements_on(claim, key);
+    let listed =
+        requirements_on().find(|it| it.operator == "In").into_iter().flat_map(|it| &it.values);
+    listed
+        .map(String::as_str)
+        .filter(|value| requirements_on().all(|it| it.allows(Some(value))))
+        .collect()
 }
 
-fn typed<T: DeserializeOwned>(json: Value) -> Result<T, Finding> {
-    serde_json::from_value(json).map_err(|error| Finding::new(INVALID_CLAIM, error))
+fn typed<T: DeserializeOwned>(json: Value) -> Result<T, Reason> {
+    serde_json::from_value(json).map_err(|error| Reason::new(INVALID_CLAIM, error))
 }
 
 #[cfg(test)]
@@ -200,7 +213,8 @@ mod tests {
             let requirement = json!({ "key": key, "operator": operator, "values": values });
             typed(json!({ "metadata": {}, "spec": { "requirements": [requirement] } })).unwrap()
         };
-        let spot = |operator, values| ways(&claim(names::CAPACITY_TYPE, operator, values)).ok();
+        let spot =
+            |operator, values| spot_options(&claim(names::CAPACITY_TYPE, operator, values)).ok();
         assert_eq!(spot("In", &["on-demand", "spot"]), Some(vec![true, false]));
         assert_eq!(spot("NotIn", &["on-demand"]), Some(vec![true]));
         assert_eq!(spot("Exists", &[]), Some(vec![false]));

@@ -3,17 +3,17 @@
 use std::fmt::Display;
 
 /// Something that is tried again and again, and logged only when it begins to fail or to work.
-pub struct Trouble {
+pub struct FailureLog {
     subject: &'static str,
     is_failing: bool,
 }
 
-impl Trouble {
-    pub fn with(subject: &'static str) -> Self {
+impl FailureLog {
+    pub fn new(subject: &'static str) -> Self {
         Self { subject, is_failing: false }
     }
 
-    pub fn note<T>(&mut self, result: Result<T, impl Display>) -> Option<T> {
+    pub fn record<T>(&mut self, result: Result<T, impl Display>) -> Option<T> {
         match (std::mem::replace(&mut self.is_failing, result.is_err()), &result) {
             (false, Err(error)) => {
                 tracing::error!("{} is held up: {error}", self.subject)

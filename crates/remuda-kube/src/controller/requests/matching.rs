@@ -7,27 +7,27 @@ use remuda_core::market::Vendor;
 use remuda_core::spec::{Join, K3s, Kubeadm, Placement, Pool, Prefer};
 use serde_json::json;
 
-use super::class::{Class, Ware};
-use super::{Choice, Order, recipe, required_labels};
+use super::class::{Class, Offering};
+use super::{LaunchCandidate, LaunchRequest, required_labels, snapshot};
 use crate::controller::Labels;
-use crate::controller::api::{Finding, NodeClaim, Requirement, names, node};
+use crate::controller::api::{NodeClaim, Reason, Requirement, names, node};
 
 /// How many offers one launch tries. Each costs a blueprint, and a request if it is sold out.
-const MOST_CHOICES: usize = 20;
+const MOST_CANDIDATES: usize = 20;
 /// Leaves a cloud room for its own part of a name.
 const LONGEST_NAME: usize = 24;
 const GPU_COUNT: &str = "remuda.dev/instance-gpu-count";
 
-type Read = fn(&Ware) -> Option<String>;
+type Read = fn(&Offering) -> Option<String>;
 
 /// What a requirement can ask of an offer: the label, what others call it, and its value.
-const TRAITS: [(&str, &[&str], Read); 13] = [
+const OFFERING_LABELS: [(&str, &[&str], Read); 13] = [
     (
         names::INSTANCE_TYPE,
         &["beta.kubernetes.io/instance-type", "karpenter.azure.com/sku-name"],
         |it| Some(it.offer.name.clone()),
     ),
-    (names::ZONE, &["failure-domain.beta.kubernetes.io/zone"], Ware::zone),
+    (names::ZONE, &["failure-domain.beta.kubernetes.io/zone"], Offering::zone),
     (names::REGION, &["failure-domain.beta.kubernetes.io/region"], |it| it.source.region.clone()),
     (names::CAPACITY_TYPE, &[], |it| Some(names::capacity_type(it.offer.spot).to_owned())),
     (names::OS, &["beta.kubernetes.io/os"], |_| Some("linux".to_owned())),
@@ -53,7 +53,8 @@ const TRAITS: [(&str, &[&str], Read); 13] = [
 ];
 
 fn reader(key: &str) -> Option<(&'static str, Read)> {
-    let found = TRAITS.iter().find(|(label, others, _)| *label == key || others.contains(&key));
+    let found =
+        OFFERING_LABELS.iter().find(|(label, others, _)| *label == key || others.contains(&key));
     found.map(|(label, _, read)| (*label, *read))
 }
 
@@ -64,77 +65,84 @@ pub fn as_label(name: &str) -> String {
     value.trim_matches(|c: char| !c.is_ascii_alphanumeric()).to_owned()
 }
 
-/// `is_seated` tells the placement that a machine has already been asked for from. It stays a
+/// `is_launched_from` tells the placement that a machine has already been asked for from. It stays a
 /// choice while it fits, however many others have become cheaper.
-pub fn order(
+pub fn request(
     claim: &NodeClaim,
     class: &Class,
-    is_seated: impl Fn(&Placement) -> bool,
-) -> Result<Order, Finding> {
+    is_launched_from: impl Fn(&Placement) -> bool,
+) -> Result<LaunchRequest, Reason> {
     let required = required_labels(claim, |key| reader(key).is_none())?;
-    let placement = |ware: &Ware| {
-        let mut placement = ware.placement();
+    let placement = |offering: &Offering| {
+        let mut placement = offering.placement();
         let name: String = kube::ResourceExt::name_any(claim).chars().take(LONGEST_NAME).collect();
         placement
             .name
             .get_or_insert_with(|| name.replace('.', "-").trim_end_matches('-').to_owned());
-        if let Some(bytes) = claim.storage_bytes().filter(|_| ware.source.takes_root_disk) {
+        if let Some(bytes) = claim.storage_bytes().filter(|_| offering.source.takes_root_disk) {
             placement.options.insert("root_disk".to_owned(), json!(bytes.div_ceil(1 << 30)));
         }
         placement
     };
-    let wares = fitting(claim, class)?;
-    let (first, rest) = wares.split_at(wares.len().min(MOST_CHOICES));
-    let seated = rest.iter().find(|ware| is_seated(&placement(ware)));
-    let choices = first.iter().chain(seated).map(|ware| {
-        let keys = TRAITS.iter().map(|(label, ..)| *label);
+    let offerings = matching_offerings(claim, class)?;
+    let (first, rest) = offerings.split_at(offerings.len().min(MOST_CANDIDATES));
+    let current = rest.iter().find(|offering| is_launched_from(&placement(offering)));
+    let candidates = first.iter().chain(current).map(|offering| {
+        let keys = OFFERING_LABELS.iter().map(|(label, ..)| *label);
         let keys = keys.chain(claim.spec.requirements.iter().map(|it| it.key.as_str()));
-        let label = |key: &str| Some((key.to_owned(), as_label(&reader(key)?.1(ware)?)));
+        let label = |key: &str| Some((key.to_owned(), as_label(&reader(key)?.1(offering)?)));
         let labels: Labels = keys.filter_map(label).chain(required.clone()).collect();
-        Choice { placement: placement(ware), labels, recipe: recipe::of(class, ware) }
+        LaunchCandidate {
+            placement: placement(offering),
+            labels,
+            snapshot: snapshot::of(class, offering),
+        }
     });
-    Ok(Order { pool: pool(claim, &class.pool), choices: choices.collect() })
+    Ok(LaunchRequest { pool: pool(claim, &class.pool), candidates: candidates.collect() })
 }
 
-fn fitting<'c>(claim: &NodeClaim, class: &'c Class) -> Result<Vec<&'c Ware>, Finding> {
+fn matching_offerings<'c>(
+    claim: &NodeClaim,
+    class: &'c Class,
+) -> Result<Vec<&'c Offering>, Reason> {
     let nothing = |what: String| {
         let class = &claim.spec.node_class_ref.name;
         let hint = format!("`kubectl get remudanodeclass {class} -o yaml` lists what it has");
-        Finding::new("NoMatchingOffer", format!("no offer of the class is left by {what}; {hint}"))
+        Reason::new("NoMatchingOffer", format!("no offer of the class is left by {what}; {hint}"))
     };
     let asked = || claim.spec.requirements.iter().filter_map(|it| Some((it, reader(&it.key)?)));
-    let value = |read: Read, ware: &Ware| read(ware).map(|value| as_label(&value));
-    let mut wares: Vec<_> = class.wares.iter().collect();
+    let value = |read: Read, offering: &Offering| read(offering).map(|value| as_label(&value));
+    let mut offerings: Vec<_> = class.offerings.iter().collect();
     for (requirement, (_, read)) in asked() {
-        wares.retain(|ware| requirement.allows(value(read, ware).as_deref()));
-        if wares.is_empty() {
+        offerings.retain(|offering| requirement.allows(value(read, offering).as_deref()));
+        if offerings.is_empty() {
             return Err(nothing(format!("the requirement `{requirement}`")));
         }
     }
     for (resource, amount) in claim.requests() {
-        wares.retain(|ware| has(ware, resource, amount));
-        if wares.is_empty() {
+        offerings.retain(|offering| has(offering, resource, amount));
+        if offerings.is_empty() {
             return Err(nothing(format!("the request for {resource}")));
         }
     }
     // Failover must not reach a machine that costs far more, for GPUs that nobody asked for.
-    let is_plain = |ware: &&Ware| ware.offer.gpus.is_none() || !ware.source.is_open;
+    let is_plain = |offering: &&Offering| offering.offer.gpus.is_none() || !offering.source.is_open;
     let names_types =
         asked().any(|(it, (label, _))| label == names::INSTANCE_TYPE && it.operator == "In");
-    if class.pool.gpu.is_none() && !names_types && wares.iter().any(is_plain) {
-        wares.retain(is_plain);
+    if class.pool.gpu.is_none() && !names_types && offerings.iter().any(is_plain) {
+        offerings.retain(is_plain);
     }
     for (Requirement { key, min_values, .. }, (_, read)) in asked() {
-        let values = || wares.iter().filter_map(|it| value(read, it)).collect::<BTreeSet<_>>();
+        let values = || offerings.iter().filter_map(|it| value(read, it)).collect::<BTreeSet<_>>();
         if min_values.is_some_and(|least| values().len() < least) {
             return Err(nothing(format!("`minValues` of `{key}`")));
         }
     }
-    Ok(wares)
+    Ok(offerings)
 }
 
 /// An amount that the cloud does not give is taken on trust only for a type that the class names.
-fn has(Ware { source, offer }: &Ware, resource: &str, amount: f64) -> bool {
+fn has(Offering { source, offer }: &Offering, resource: &str, amount: f64) -> bool {
     let gpus = |vendor| {
         let gpus = offer.gpus.as_ref().filter(|gpus| gpus.vendor.is_none_or(|own| own == vendor));
         offer.gpus.as_ref().map(|_| gpus.map_or(0.0, |gpus| gpus.count.into()))
@@ -159,7 +167,7 @@ fn pool(claim: &NodeClaim, class: &Pool) -> Pool {
     {
         labels.insert(names::CLAIM.to_owned(), claim.id().to_owned());
         let (key, effect) = (names::UNREGISTERED_TAINT.to_owned(), "NoExecute".to_owned());
-        taints.push(node::spell(&Taint { key, effect, ..Taint::default() }));
+        taints.push(node::format_taint(&Taint { key, effect, ..Taint::default() }));
     }
     pool
 }

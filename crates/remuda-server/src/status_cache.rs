@@ -12,62 +12,60 @@ use remuda_ledger::{Ledger, LedgerError, Overview};
 
 use crate::wire::{FleetState, FleetSummary, Limits, PoolSummary};
 
-pub struct Board {
+pub struct StatusCache {
     ledger: Ledger,
-    cards: Mutex<BTreeMap<String, Card>>,
+    entries: Mutex<BTreeMap<String, FleetEntry>>,
 }
 
 /// One fleet.
 #[derive(Clone)]
-pub struct Card {
+pub struct FleetEntry {
     pub overview: Overview,
-    pub outline: Arc<Outline>,
+    pub goal: Arc<GoalSummary>,
     pub view: Arc<View>,
 }
 
 /// As much of a goal as every token may see. Its scripts may hold what is not meant for all.
-pub struct Outline {
+pub struct GoalSummary {
     aim: Aim,
     pools: Vec<PoolSummary>,
     pub budget: Limits,
     source: Option<String>,
 }
 
-impl Board {
+impl StatusCache {
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, cards: Mutex::default() }
+        Self { ledger, entries: Mutex::default() }
     }
 
     /// Of one fleet or of all, by name.
-    pub async fn read(&self, fleet: Option<&str>) -> Result<Vec<Card>, LedgerError> {
-        let mut cards = Vec::new();
+    pub async fn read(&self, fleet: Option<&str>) -> Result<Vec<FleetEntry>, LedgerError> {
+        let mut entries = Vec::new();
         for overview in self.ledger.overview(fleet).await? {
-            let known = self.cards().get(&overview.name).cloned();
+            let known = self.entries().get(&overview.name).cloned();
             match known {
-                Some(known) if known.overview == overview => cards.push(known),
-                known => cards.extend(self.refresh(overview, known).await?),
+                Some(known) if known.overview == overview => entries.push(known),
+                known => entries.extend(self.refresh(overview, known).await?),
             }
         }
-        Ok(cards)
+        Ok(entries)
     }
 
     /// As they were last read, for when the ledger is away.
-    pub fn remembered(&self) -> Vec<Card> {
-        self.cards().values().cloned().collect()
+    pub fn cached(&self) -> Vec<FleetEntry> {
+        self.entries().values().cloned().collect()
     }
 
     async fn refresh(
         &self,
         overview: Overview,
-        known: Option<Card>,
-    ) -> Result<Option<Card>, LedgerError> {
+        known: Option<FleetEntry>,
+    ) -> Result<Option<FleetEntry>, LedgerError> {
         let name = overview.name.clone();
-        let outline = match &known {
-            Some(it) if it.overview.goal_version == overview.goal_version => {
-                Arc::clone(&it.outline)
-            }
+        let goal = match &known {
+            Some(it) if it.overview.goal_version == overview.goal_version => Arc::clone(&it.goal),
             _ => match self.ledger.goal(&name).await? {
-                Some(stored) => Arc::new(Outline::of(&stored.goal)),
+                Some(stored) => Arc::new(GoalSummary::of(&stored.goal)),
                 None => return Ok(None),
             },
         };
@@ -77,17 +75,17 @@ impl Board {
                 Arc::new(serde_json::from_str(&self.ledger.view(&name).await?).unwrap_or_default())
             }
         };
-        let card = Card { overview, outline, view };
-        self.cards().insert(name, card.clone());
-        Ok(Some(card))
+        let entry = FleetEntry { overview, goal, view };
+        self.entries().insert(name, entry.clone());
+        Ok(Some(entry))
     }
 
-    fn cards(&self) -> MutexGuard<'_, BTreeMap<String, Card>> {
-        self.cards.lock().unwrap_or_else(PoisonError::into_inner)
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, FleetEntry>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Outline {
+impl GoalSummary {
     fn of(Goal { fleet, aim, source, .. }: &Goal) -> Self {
         let pools = fleet.pools.iter().map(|(name, pool)| {
             let mut clouds: Vec<_> = pool.from.iter().map(|it| it.cloud.clone()).collect();
@@ -108,7 +106,7 @@ impl Outline {
     }
 }
 
-impl Card {
+impl FleetEntry {
     pub fn name(&self) -> &str {
         &self.overview.name
     }
@@ -116,7 +114,7 @@ impl Card {
     pub fn state(&self) -> FleetState {
         let Overview { goal_version, last_pass, pending, .. } = self.overview;
         let has_seen_goal = last_pass.is_some_and(|(version, _)| version == goal_version);
-        match self.outline.aim {
+        match self.goal.aim {
             _ if self.view.is_changing || pending.is_some() || !has_seen_goal => {
                 FleetState::Changing
             }
@@ -129,7 +127,7 @@ impl Card {
     }
 
     pub fn summary(&self, now: Timestamp) -> FleetSummary {
-        let Self { overview, outline, view } = self;
+        let Self { overview, goal, view } = self;
         let status = view.status.as_ref();
         let mut nodes = BTreeMap::new();
         view.nodes().iter().for_each(|node| *nodes.entry(node.state.as_str()).or_default() += 1);
@@ -148,17 +146,17 @@ impl Card {
         let gpus = running.filter_map(|node| node.gpus.as_ref());
         FleetSummary {
             name: overview.name.clone(),
-            aim: outline.aim,
+            aim: goal.aim,
             state: self.state(),
-            pools: outline.pools.iter().map(counted).collect(),
+            pools: goal.pools.iter().map(counted).collect(),
             nodes: nodes.into_iter().map(|(state, count)| (state.to_owned(), count)).collect(),
             gpus: gpus.map(|gpus| gpus.count).fold(0, u32::saturating_add),
             expires_at: status.and_then(|status| status.expires_at).map(Time),
             limit: status.and_then(|status| status.limit),
             hourly_cost: status.map_or(Some(Money::ZERO), |status| status.hourly_cost),
             spent: view.spent(now),
-            budget: outline.budget,
-            source: outline.source.clone(),
+            budget: goal.budget,
+            source: goal.source.clone(),
             kept: view.kept().to_vec(),
             leftovers: view.leftovers().to_vec(),
             complaint: view.complaint.clone(),

@@ -10,15 +10,17 @@ use kube::runtime::reflector::{ObjectRef, Store};
 use remuda_core::Timestamp;
 use serde_json::json;
 
-use super::class::{self, Class, Ware};
-use crate::controller::api::{ClassStatus, Finding, InstanceType, NodeClass, Truth, names};
-use crate::controller::cluster::{Part, Setback};
+use super::class::{self, Class, Offering};
+use crate::controller::api::{
+    ClassStatus, ConditionStatus, InstanceType, NodeClass, Reason, names,
+};
+use crate::controller::cluster::{PatchTarget, ReconcileError};
 use crate::controller::context::Context;
 use crate::controller::lock;
 
 const FRESH_FOR: Duration = Duration::from_secs(60 * 60);
 /// For one that is at fault or has nothing to sell, as a secret or a cloud may come back.
-const UNFIT_FOR: Duration = Duration::from_secs(30);
+const NOT_READY_FOR: Duration = Duration::from_secs(30);
 /// For one of which a cloud has not told all.
 const INCOMPLETE_FOR: Duration = Duration::from_secs(5 * 60);
 /// Keeps a status far below what the API server takes.
@@ -31,9 +33,9 @@ pub struct Classes {
 
 #[derive(Clone)]
 struct Entry {
-    edition: String,
+    generation: String,
     fresh_until: Timestamp,
-    class: Result<Arc<Class>, Finding>,
+    class: Result<Arc<Class>, Reason>,
 }
 
 impl Classes {
@@ -45,18 +47,18 @@ impl Classes {
         self.watched.get(&ObjectRef::new(name))
     }
 
-    pub async fn stocked(&self, context: &Context, name: &str) -> Result<Arc<Class>, Finding> {
+    pub async fn resolve(&self, context: &Context, name: &str) -> Result<Arc<Class>, Reason> {
         let missing = || {
-            Finding::new(
+            Reason::new(
                 "NodeClassNotFound",
                 format!("there is no RemudaNodeClass `{name}`; create it"),
             )
         };
         let object = self.get(name).ok_or_else(missing)?;
-        let unfit = |it: Finding| {
-            Finding::new("NodeClassNotReady", format!("RemudaNodeClass `{name}`: {}", it.message))
+        let not_ready = |it: Reason| {
+            Reason::new("NodeClassNotReady", format!("RemudaNodeClass `{name}`: {}", it.message))
         };
-        self.entry(context, &object).await.class.map_err(unfit)
+        self.entry(context, &object).await.class.map_err(not_ready)
     }
 
     async fn entry(&self, context: &Context, object: &NodeClass) -> Entry {
@@ -65,9 +67,9 @@ impl Classes {
             known.retain(|name, _| self.get(name).is_some());
             Arc::clone(known.entry(object.name_any()).or_default())
         };
-        let (mut slot, edition) = (slot.lock().await, object.edition());
+        let (mut slot, generation) = (slot.lock().await, object.generation());
         if let Some(entry) =
-            slot.as_ref().filter(|it| it.edition == edition && context.now() < it.fresh_until)
+            slot.as_ref().filter(|it| it.generation == generation && context.now() < it.fresh_until)
         {
             return entry.clone();
         }
@@ -75,46 +77,49 @@ impl Classes {
         let life = match &class {
             Ok(class) if class.warnings.is_empty() => FRESH_FOR,
             Ok(_) => INCOMPLETE_FOR,
-            Err(_) => UNFIT_FOR,
+            Err(_) => NOT_READY_FOR,
         };
-        slot.insert(Entry { edition, fresh_until: context.now() + life, class }).clone()
+        slot.insert(Entry { generation, fresh_until: context.now() + life, class }).clone()
     }
 }
 
-async fn load(context: &Context, object: &NodeClass) -> Result<Arc<Class>, Finding> {
-    let pool = class::check(context, &object.spec).map_err(|it| Finding::new("InvalidSpec", it))?;
-    let class = class::stock(context, &object.spec, pool).await;
-    if class.wares.is_empty() {
+async fn load(context: &Context, object: &NodeClass) -> Result<Arc<Class>, Reason> {
+    let pool = class::check(context, &object.spec).map_err(|it| Reason::new("InvalidSpec", it))?;
+    let class = class::fetch_offerings(context, &object.spec, pool).await;
+    if class.offerings.is_empty() {
         let causes = ["its clouds offer nothing that meets it".to_owned()].into_iter();
         let causes: Vec<_> = causes.chain(class.warnings).collect();
-        return Err(Finding::new("NoOffers", causes.join("; ")));
+        return Err(Reason::new("NoOffers", causes.join("; ")));
     }
     Ok(Arc::new(class))
 }
 
 /// Keeps a class's status true.
-pub async fn publish(object: Arc<NodeClass>, context: Arc<Context>) -> Result<Action, Setback> {
+pub async fn publish(
+    object: Arc<NodeClass>,
+    context: Arc<Context>,
+) -> Result<Action, ReconcileError> {
     let Entry { class, fresh_until, .. } = context.classes.entry(&context, &object).await;
-    let (truth, finding, instance_types) = match class {
+    let (value, why, instance_types) = match class {
         Ok(class) => (
-            Truth::True,
-            Finding::new(names::READY, class.warnings.join("; ")),
+            ConditionStatus::True,
+            Reason::new(names::READY, class.warnings.join("; ")),
             instance_types(&class),
         ),
-        Err(finding) => (Truth::False, finding, Vec::new()),
+        Err(why) => (ConditionStatus::False, why, Vec::new()),
     };
     let mut status = ClassStatus { instance_types, conditions: object.status.conditions.clone() };
-    status.conditions.set(names::READY, truth, finding, context.now());
-    status.conditions.observe(object.metadata.generation);
+    status.conditions.set(names::READY, value, why, context.now());
+    status.conditions.set_observed_generation(object.metadata.generation);
     if status != object.status {
-        context.cluster.patch(&*object, Part::Status, json!({ "status": status })).await?;
+        context.cluster.patch(&*object, PatchTarget::Status, json!({ "status": status })).await?;
     }
     Ok(Action::requeue(fresh_until - context.now()))
 }
 
 fn instance_types(class: &Class) -> Vec<InstanceType> {
     let mut types: Vec<InstanceType> = Vec::new();
-    for ware @ Ware { source, offer } in &class.wares {
+    for offering @ Offering { source, offer } in &class.offerings {
         let is_it = |it: &InstanceType| it.name == offer.name && it.cloud == source.placement.cloud;
         let listed = match types.iter().position(is_it) {
             Some(place) => &mut types[place],
@@ -129,7 +134,7 @@ fn instance_types(class: &Class) -> Vec<InstanceType> {
                 ..InstanceType::default()
             }),
         };
-        listed.zones.extend(ware.zone());
+        listed.zones.extend(offering.zone());
         listed.capacity_types.insert(names::capacity_type(offer.spot).to_owned());
         let prices = listed.price.into_iter().chain(offer.price.map(|price| price.dollars()));
         listed.price = prices.reduce(f64::min);

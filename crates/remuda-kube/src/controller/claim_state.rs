@@ -12,12 +12,12 @@ use remuda_core::state::{Change, FleetState};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{Finding, NodeClaim, names};
+use super::api::{NodeClaim, Reason, names};
 
 const FORMAT: u64 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Books {
+pub struct ClaimState {
     format: u64,
     /// The claim's UID. A copy of a claim does not inherit its machine.
     claim: String,
@@ -45,8 +45,9 @@ pub enum Stage {
     Launched(Box<Machine>),
     /// Nothing more is bought, unless the class is edited.
     GaveUp {
-        why: Finding,
-        class_edition: Option<String>,
+        why: Reason,
+        #[serde(rename = "class_edition")]
+        class_generation: Option<String>,
     },
 }
 
@@ -57,17 +58,17 @@ pub struct Machine {
     pub since: Timestamp,
     /// `None` where only its Node can tell.
     pub provider_id: Option<String>,
-    pub at_launch: Traits,
+    pub at_launch: MachineAttributes,
     /// What the cloud shows now, if that is something else.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub changed_to: Option<Traits>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub recipe: Option<Recipe>,
+    pub changed_to: Option<MachineAttributes>,
+    #[serde(rename = "recipe", skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<ClassSnapshot>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Traits {
+pub struct MachineAttributes {
     pub machine_type: Option<String>,
     pub image: Option<String>,
 }
@@ -75,7 +76,7 @@ pub struct Traits {
 /// What a class said when a machine was made from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Recipe {
+pub struct ClassSnapshot {
     /// A digest for each key of the class that goes into a machine.
     pub keys: BTreeMap<String, String>,
     /// A digest of its entry of `from`, without the image.
@@ -86,7 +87,7 @@ pub struct Recipe {
     pub is_chosen: bool,
 }
 
-impl Books {
+impl ClaimState {
     pub fn new(claim: &NodeClaim, stage: Stage) -> Self {
         let (claim, rows) = (claim.id().to_owned(), Rows::default());
         Self { format: FORMAT, claim, version: 0, stage, public_key: None, rows }
@@ -94,18 +95,18 @@ impl Books {
 
     /// `None` if the claim has none of its own. Those that cannot be read are never replaced.
     pub fn of(claim: &NodeClaim) -> Result<Option<Self>, String> {
-        let Some(text) = claim.annotations().get(names::BOOKS) else { return Ok(None) };
+        let Some(text) = claim.annotations().get(names::LEDGER) else { return Ok(None) };
         let damaged = |error| {
             let fix = "remove it, and it is rebuilt from the clouds";
-            format!("the annotation {} cannot be read: {error}; {fix}", names::BOOKS)
+            format!("the annotation {} cannot be read: {error}; {fix}", names::LEDGER)
         };
         let json: Value = serde_json::from_str(text).map_err(damaged)?;
         if json["format"].as_u64() > Some(FORMAT) {
             return Err("a newer release of Remuda has served this claim; upgrade this one".into());
         }
-        let books: Self = serde_json::from_value(json).map_err(damaged)?;
-        books.rows.state().map_err(damaged)?;
-        Ok((books.claim == claim.id()).then_some(books))
+        let stored: Self = serde_json::from_value(json).map_err(damaged)?;
+        stored.rows.state().map_err(damaged)?;
+        Ok((stored.claim == claim.id()).then_some(stored))
     }
 
     /// The annotation of the next version, unless `change` makes no difference.
@@ -115,7 +116,7 @@ impl Books {
         (next != self).then(|| json!(Self { version: self.version + 1, ..next }).to_string())
     }
 
-    pub fn state(&self) -> FleetState {
+    pub fn fleet_state(&self) -> FleetState {
         self.rows.state().unwrap_or_default()
     }
 }
@@ -166,7 +167,7 @@ impl Rows {
     /// Without what an annotation has no room for: offers that were only considered, and requests
     /// that were plainly refused. A cloud's settings are the operator's, and are never taken from
     /// a claim, so they are left out too.
-    pub fn worth_storing(&self) -> serde_json::Result<Self> {
+    pub fn pruned(&self) -> serde_json::Result<Self> {
         let state = self.state()?;
         let shapes: BTreeSet<_> = state.nodes.values().map(|it| it.shape.to_string()).collect();
         let in_use: BTreeSet<_> = state.records.values().map(|record| record.token).collect();

@@ -5,65 +5,66 @@
 use remuda_core::state::Aim;
 use remuda_engine::{FleetStatus, NodeState, Orphan, Recovery, Silent};
 
-use super::registration::is_answering;
+use super::registration::is_node_ready;
 use super::{Next, never_interrupted};
-use crate::controller::api::Finding;
-use crate::controller::claim::{Claim, Tone};
-use crate::controller::cluster::Setback;
-use crate::controller::orders::Source;
+use crate::controller::api::Reason;
+use crate::controller::claim::{Claim, EventType};
+use crate::controller::cluster::ReconcileError;
+use crate::controller::requests::Source;
 
 /// One listing proves nothing.
 const LEAST_MISSES: u32 = 2;
 
-pub async fn keep(claim: &Claim, source: Source) -> Next {
+pub async fn act_on_sweep(claim: &Claim, source: Source) -> Next {
     let (context, object) = (&claim.context, claim.object());
-    if let Some(pause) = claim.pause() {
-        return Ok(Some(pause));
+    if let Some(delay) = claim.delay() {
+        return Ok(Some(delay));
     }
-    if !is_answering(context, &object, source)
+    if !is_node_ready(context, &object, source)
         && context.note(&object, |note| note.misses >= LEAST_MISSES)
     {
         if is_machine_gone(claim).await? {
-            let why = Finding::new("MachineGone", "the cloud no longer has its machine");
-            return claim.delete(Tone::Warning, why).await.map(|()| None);
+            let why = Reason::new("MachineGone", "the cloud no longer has its machine");
+            return claim.delete(EventType::Warning, why).await.map(|()| None);
         }
         context.note(&object, |note| note.misses = 0);
     }
-    remove_strays(claim).await
+    remove_unrecorded(claim).await
 }
 
 /// Asks for the claim's machine by its id, and in the account that it was bought in.
-pub async fn survey(claim: &Claim) -> Result<FleetStatus, Setback> {
+pub async fn refresh(claim: &Claim) -> Result<FleetStatus, ReconcileError> {
     let mut session = claim.session(Aim::Hold).await?;
     session.refresh(&mut Silent).await;
     Ok(session.status())
 }
 
-pub async fn is_machine_gone(claim: &Claim) -> Result<bool, Setback> {
-    let status = survey(claim).await?;
+pub async fn is_machine_gone(claim: &Claim) -> Result<bool, ReconcileError> {
+    let status = refresh(claim).await?;
     let is_gone =
         |state| matches!(state, NodeState::Gone | NodeState::Deleting | NodeState::Pending);
     Ok(status.unreachable.is_empty() && status.nodes.iter().all(|node| is_gone(node.state)))
 }
 
 /// Removes twins, and what is left of failed attempts. Returns the pause if that has failed.
-pub async fn remove_strays(claim: &Claim) -> Next {
-    let strays = claim.context.note(&claim.object(), |note| std::mem::take(&mut note.strays));
-    let state = claim.books()?.state();
+pub async fn remove_unrecorded(claim: &Claim) -> Next {
+    let unrecorded =
+        claim.context.note(&claim.object(), |note| std::mem::take(&mut note.unrecorded));
+    let state = claim.stored_state()?.fleet_state();
     // A token that the books lack was never that of the claim's machine, so it is no copy's.
-    let (copies, strays): (Vec<_>, Vec<_>) = strays
+    let (copies, unrecorded): (Vec<_>, Vec<_>) = unrecorded
         .into_iter()
         .partition(|it| state.has_asked_for(&it.mark) && !state.explains(it.kind, &it.resource));
     for copy in copies {
         report_copy(claim, copy).await;
     }
-    if strays.is_empty() && !state.records.values().any(|it| it.to_delete) {
+    if unrecorded.is_empty() && !state.records.values().any(|it| it.to_delete) {
         return Ok(None);
     }
     let session = claim.session(Aim::Hold).await?;
     let mut silent = Silent;
-    let removal = session.recover(&strays, Recovery::Delete, never_interrupted(), &mut silent);
-    claim.conclude(&Box::pin(removal).await).await
+    let removal = session.recover(&unrecorded, Recovery::Delete, never_interrupted(), &mut silent);
+    claim.finish_cleanup(&Box::pin(removal).await).await
 }
 
 async fn report_copy(claim: &Claim, Orphan { cloud, kind, resource, .. }: Orphan) {
@@ -73,5 +74,5 @@ async fn report_copy(claim: &Claim, Orphan { cloud, kind, resource, .. }: Orphan
         kind.name, resource.id
     );
     claim.context.note(&claim.object(), |note| note.copies.insert(resource.id));
-    claim.announce(Tone::Warning, Finding::new("OrphanFound", message)).await;
+    claim.emit_event(EventType::Warning, Reason::new("OrphanFound", message)).await;
 }
