@@ -1,4 +1,4 @@
-// The changes that an admin can make. Each asks first.
+// The changes that an admin can make. Each asks for confirmation first.
 
 import { call, now } from "./api.js";
 import { ask } from "./dialog.js";
@@ -84,7 +84,7 @@ export function extend(fleet, end) {
       ];
       return { content };
     },
-    // An end, unlike a length, is safe to send again after a lost answer.
+    // An end time, unlike a duration, is safe to send again after a lost response.
     send: (answers) =>
       call("POST", ["fleets", fleet.name, "extend"], {}, { until: new Date(newEnd(answers)) }),
     done: `Fleet \`${fleet.name}\` is extended.`,

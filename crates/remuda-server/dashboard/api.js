@@ -2,12 +2,12 @@
 
 const TOKEN = "remuda-token";
 const TIMEOUT_MS = 70_000;
-/** The `Date` header is cut to a second and takes time to arrive. */
+/** Smaller clock skew is ignored: the `Date` header has whole seconds and takes time to arrive. */
 const TOLERATED_SKEW_MS = 5000;
 
 let skew = 0;
 
-/** By the server's clock, in milliseconds. */
+/** The time by the server's clock, in milliseconds. */
 export const now = () => Date.now() + skew;
 
 export class Problem extends Error {
@@ -71,7 +71,7 @@ export async function call(method, path, query = {}, body = undefined) {
 /** @type {<Reply>(path: string[], query?: Query) => Promise<Reply>} */
 export const get = (path, query) => call("GET", path, query);
 
-/** Every page of a list that is short. @type {<Item>(list: string) => Promise<Item[]>} */
+/** Fetches every page of a short list. @type {<Item>(list: string) => Promise<Item[]>} */
 export async function getAll(list) {
   /** @type {never[]} */
   const items = [];

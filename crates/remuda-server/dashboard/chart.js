@@ -6,7 +6,7 @@ import { empty, muted } from "./parts.js";
 
 /** @typedef {{ at: number, spent: Dollars }} Point */
 
-/** How many moments can be pointed at. */
+/** How many points in time the pointer can select. */
 const SLICES = 60;
 
 /** @type {(spending: Spending, isRunning: boolean) => Child} */
@@ -104,7 +104,7 @@ function ticksUpTo(most) {
   return Array.from({ length: Math.ceil((4 * least) / step) + 1 }, (_, index) => index * step);
 }
 
-/** `at` lies between the first point and the last. @type {(points: Point[], at: number) => Dollars} */
+/** The spend at `at`, which lies between the first point and the last. @type {(points: Point[], at: number) => Dollars} */
 function spentAt(points, at) {
   const index = points.findIndex((point) => point.at > at);
   if (index < 1) return points[points.length - 1].spent;

@@ -1,17 +1,17 @@
-// Asking before a change, and telling how it ended.
+// The dialog that confirms a change, and the toast that reports how it ended.
 
 import { get, hasToken, Problem } from "./api.js";
 import { byId, h, patch } from "./dom.js";
 import { SECOND } from "./format.js";
 import { muted, notice } from "./parts.js";
 
-/** The window hears this when the page has become stale. */
+/** The event that is sent to the window when the page has become stale. */
 export const CHANGED = "remuda-changed";
 
 const TYPING_PAUSE_MS = 250;
 
 /**
- * What agreeing would do.
+ * A preview of what confirming would do.
  * @typedef {object} Outlook
  * @property {Child} content
  * @property {Plan} [plan]
@@ -47,9 +47,9 @@ export function ask({ title, fields, verb, isDestructive, affectedBy = [], previ
 
   let timer = 0;
   let isShown = false;
-  /** For the answers as they are now. @type {Promise<Outlook>} */
+  /** The preview for the form's current values. @type {Promise<Outlook>} */
   let latest;
-  /** Ends the wait for an outlook that newer answers have outdated. */
+  /** Stops waiting for a preview that newer input has superseded. */
   let abandon = () => {};
 
   /** @returns {Promise<Outlook>} */
@@ -120,7 +120,7 @@ async function follow(operation, done) {
   while (!latest.outcome) {
     await new Promise((resolve) => setTimeout(resolve, SECOND));
     if (!hasToken()) return;
-    // The work goes on while the server cannot be asked, and the page says that it cannot.
+    // Errors are ignored: the operation goes on, and the page reports an unreachable server.
     latest = await get(["operations", operation.id]).catch(() => latest);
   }
   dispatchEvent(new Event(CHANGED));

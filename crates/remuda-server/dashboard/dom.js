@@ -41,7 +41,7 @@ function fill(element, attributes, children) {
 
 /** @type {(element: HTMLElement | SVGElement, name: string, value: string) => void} */
 function setAttribute(element, name, value) {
-  // The Content-Security-Policy allows a style only by this way.
+  // The Content-Security-Policy allows a style only through `cssText`.
   if (name === "style") element.style.cssText = value;
   else element.setAttribute(name, value);
 }

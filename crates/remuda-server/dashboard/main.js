@@ -19,7 +19,7 @@ import { signIn } from "./sign-in.js";
 
 const PAUSE_MS = 2 * SECOND;
 
-/** Every second segment of a path is a name. */
+/** The pages by path, in which every second segment is a name. */
 const PAGES = new Map([
   ["fleets", fleetsPage],
   ["fleets/*", fleetPage],
@@ -71,7 +71,7 @@ async function refresh() {
   const isDue = page.isLive || shown.at === null || address !== shown.address;
 
   try {
-    // In turn, so that a wrong token is sent only once.
+    // The requests are sequential, so that a wrong token is sent only once.
     /** @type {[Me, Paged<{ alerts: Alert[] }>]} */
     const frame = [me ?? (await get(["me"])), await get(["alerts"], { limit: ALERTS_SHOWN })];
     if (own !== latest) return;
@@ -93,7 +93,7 @@ async function refresh() {
     draw(route, problem);
   }
   if (isNewPage) view.querySelector("h1")?.focus({ preventScroll: true });
-  // A server that is slow to answer is asked less often, and one that nobody watches not at all.
+  // A slow server is polled less often, and a hidden tab does not poll at all.
   const pause = Math.min(Math.max(PAUSE_MS, 2 * (performance.now() - began)), 15 * SECOND);
   timer = setTimeout(() => document.hidden || refresh(), pause);
 }

@@ -13,7 +13,7 @@ export function signIn(refusal, submit) {
     name: "token",
     type: "password",
     required: true,
-    // Anything else cannot travel in a header.
+    // Only printable ASCII can be sent in a header.
     pattern: "\\s*[!-~]+\\s*",
     title: "A token has no spaces and no accented letters.",
     autocomplete: "current-password",

@@ -159,7 +159,7 @@ interface Operation {
 
 type Paged<List> = List & { next: string | null };
 
-// The dashboard's own.
+// The dashboard's own types.
 
 type Query = Record<string, string | string[] | number | boolean | null | undefined>;
 type Child = Node | string | number | false | null | undefined | Child[];
@@ -172,7 +172,7 @@ interface Route {
 
 interface Page {
   title: string;
-  /** Whether it is loaded again and again. One that makes the server call clouds is not. */
+  /** Whether the page is polled. One that makes the server call clouds is not. */
   isLive: boolean;
   load(route: Route, me: Me): Promise<Child>;
 }

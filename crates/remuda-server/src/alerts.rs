@@ -1,5 +1,5 @@
-//! The alerts of one fleet, and of the ledger. They follow from what was last seen, so each goes
-//! with its cause.
+//! The alerts of one fleet, and of the ledger. They are derived from the latest state, so each
+//! disappears with its cause.
 
 use remuda_core::state::StopCause;
 use remuda_engine::{Concern, Holding, NodeState, NodeStatus};

@@ -4,7 +4,8 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
-/// Only these files and this server's API, in no frame, and no string ever parsed as markup.
+/// The Content-Security-Policy: only these files and this server's API, no framing, and no string
+/// ever parsed as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
@@ -15,7 +16,7 @@ macro_rules! files {
     };
 }
 
-/// Each one's path, media type and content.
+/// Each file's path, media type and content.
 const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": ["icon.svg"],
     "text/css; charset=utf-8": [

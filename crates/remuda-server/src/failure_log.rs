@@ -1,8 +1,8 @@
-//! Keeps a failure that repeats from filling the log.
+//! Stops a repeating failure from filling the log.
 
 use std::fmt::Display;
 
-/// Something that is tried again and again, and logged only when it begins to fail or to work.
+/// The log of a repeated task. It writes a line only when the task starts to fail, or recovers.
 pub struct FailureLog {
     subject: &'static str,
     is_failing: bool,

@@ -1,8 +1,8 @@
 //! `remuda serve`: the repair loop, and the REST API over it.
 //!
-//! The API changes no cloud: it stores goals, reads views and asks clouds. The reconciler works on the
-//! goals and writes the views. The two meet in the ledger alone, so any number of replicas can
-//! share one.
+//! The API changes no cloud: it stores goals, reads views and queries clouds. The reconciler works
+//! on the goals and writes the views. The two communicate only through the ledger, so any number of
+//! replicas can share one.
 //!
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 
@@ -54,13 +54,14 @@ struct Shared {
     ledger: Ledger,
     control: Control,
     settings: Settings,
-    /// Reuses its drivers. Requests about one fleet do not, so as to see a new credential at once.
+    /// A runtime that caches its drivers. Requests about one fleet do not use it, so that they see
+    /// a new credential at once.
     caching_runtime: Runtime,
     status_cache: StatusCache,
     metrics: Arc<Metrics>,
-    /// What the last search for orphans found.
+    /// The alerts from the last search for orphans.
     sweep_alerts: Mutex<Vec<wire::Alert>>,
-    /// Spares this replica's requests the wait for the next tick.
+    /// Wakes the reconciler, so that this replica's requests need not wait for the next tick.
     new_work: Arc<Notify>,
     /// The number of the newest event.
     last_event: watch::Sender<i64>,
@@ -101,7 +102,7 @@ impl Server {
         self.listener.address
     }
 
-    /// Serves until `stop`. Passes then end as they stand: nothing is rolled back.
+    /// Serves until `stop`. Running passes are then dropped: nothing is rolled back.
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let Self { shared, listener, reconciler } = self;
         let mut tasks = JoinSet::new();
@@ -113,8 +114,8 @@ impl Server {
             shared.stopping.send_replace(true);
         };
         let serving = listener.serve(api::router(&shared), shared.stopped());
-        // Without it, commands on this ledger merely start background keepers of their own. Its row
-        // stays after a stop, so that they then start one in the server's place.
+        // If registration fails, commands on this ledger merely start background keepers of their
+        // own. The row stays after a stop, so that they then start one in the server's place.
         let _registration = shared.ledger.register_keeper(KeeperKind::Server, None).await;
         let _ = tokio::join!(stopping, serving, reconciler.run(shared.stopped()));
     }
@@ -129,7 +130,7 @@ impl Shared {
         Loader { kinds: self.settings.kinds, environment: &self.settings.environment }
     }
 
-    /// Those that a fleet can name. They are read each time, so that an edit needs no restart.
+    /// The clouds that a fleet can name. They are read each time, so that an edit needs no restart.
     fn clouds(&self) -> Result<BTreeMap<String, Cloud>, LoadError> {
         self.loader().clouds_within(&self.settings.policy)
     }
@@ -142,7 +143,7 @@ impl Shared {
 async fn follow_events(shared: Arc<Shared>) {
     loop {
         tokio::time::sleep(TICK).await;
-        // The loop reports a ledger that is away.
+        // An unavailable ledger is reported by the repair loop, not here.
         if let Ok(newest) = shared.ledger.advance_feed().await {
             shared.last_event.send_if_modified(|last| std::mem::replace(last, newest) != newest);
         }

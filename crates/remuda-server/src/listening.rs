@@ -1,4 +1,4 @@
-//! Connections: TLS, and the limits that keep a slow or greedy client from the others.
+//! Connections: TLS, and the limits that stop a slow or greedy client from starving the others.
 
 use std::io;
 use std::net::SocketAddr;
@@ -22,12 +22,13 @@ use tokio_rustls::TlsAcceptor;
 use crate::failure_log::FailureLog;
 use crate::{StartError, TICK, Tls};
 
-/// Half of the usual limit on open files, which the ledger and the clouds need too.
+/// The limit on connections: half of the usual limit on open files, which the ledger and the clouds
+/// need too.
 const MOST_CONNECTIONS: usize = 512;
-/// For a handshake, for the head of a request, and for the next request on a connection.
+/// The timeout for a TLS handshake, for a request's headers, and between requests on a connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_HEAD: usize = 64 << 10;
-/// For a client that stops reading.
+/// The timeout for a client that stops reading.
 #[cfg(target_os = "linux")]
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const TIME_TO_FINISH: Duration = Duration::from_secs(5);

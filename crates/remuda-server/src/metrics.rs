@@ -1,5 +1,5 @@
-//! Metrics for Prometheus. Counts of what exists are read from the views at each scrape, and so are
-//! the same on every replica, but for alerts; counts of what was done are this replica's own.
+//! Metrics for Prometheus. Gauges are read from the views at each scrape, so all but the alerts are
+//! the same on every replica. Counters and histograms are this replica's own.
 
 use std::sync::atomic::AtomicU64;
 
@@ -55,7 +55,7 @@ impl Metrics {
         self.passes.get_or_create(&labels([("outcome", &word(outcome))])).inc();
     }
 
-    /// `route` is a name from the table, so that no client can add a label.
+    /// Counts a response. `route` is an id from the route table, so that no client can add a label.
     pub fn answered(&self, route: &str, status: &str) {
         self.requests.get_or_create(&labels([("route", route), ("status", status)])).inc();
     }

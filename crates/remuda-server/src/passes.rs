@@ -1,4 +1,4 @@
-//! What the reconciler's passes put in the log and the metrics.
+//! Logs and metrics for the reconciler's passes.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What the operator decides.
+//! The server's settings, and the errors that stop it from starting.
 
 use std::io;
 use std::net::SocketAddr;
@@ -31,9 +31,9 @@ pub struct Settings {
     pub runtime: Runtime,
 }
 
-/// PEM files.
+/// The PEM files for TLS.
 pub struct Tls {
-    /// The server's own first, and then its chain.
+    /// The server's certificate, followed by its chain.
     pub certificate: PathBuf,
     pub key: PathBuf,
 }

@@ -1,4 +1,4 @@
-//! This replica's copies of the views. Each read asks the ledger which of them are still current.
+//! This replica's cache of the fleets' views. Each read asks the ledger which are still current.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,7 +17,7 @@ pub struct StatusCache {
     entries: Mutex<BTreeMap<String, FleetEntry>>,
 }
 
-/// One fleet.
+/// The cached status of one fleet.
 #[derive(Clone)]
 pub struct FleetEntry {
     pub overview: Overview,
@@ -25,7 +25,7 @@ pub struct FleetEntry {
     pub view: Arc<View>,
 }
 
-/// As much of a goal as every token may see. Its scripts may hold what is not meant for all.
+/// The part of a goal that every token may see. The goal's scripts may contain private data.
 pub struct GoalSummary {
     aim: Aim,
     pools: Vec<PoolSummary>,
@@ -38,7 +38,7 @@ impl StatusCache {
         Self { ledger, entries: Mutex::default() }
     }
 
-    /// Of one fleet or of all, by name.
+    /// Returns the current entry of one fleet, or those of all fleets in order of name.
     pub async fn read(&self, fleet: Option<&str>) -> Result<Vec<FleetEntry>, LedgerError> {
         let mut entries = Vec::new();
         for overview in self.ledger.overview(fleet).await? {
@@ -51,7 +51,7 @@ impl StatusCache {
         Ok(entries)
     }
 
-    /// As they were last read, for when the ledger is away.
+    /// Returns the entries as they were last read, for when the ledger is unavailable.
     pub fn cached(&self) -> Vec<FleetEntry> {
         self.entries().values().cloned().collect()
     }

@@ -1,5 +1,5 @@
-//! The search for orphans. A late twin is left to a pass over its fleet, and the rest, such as the
-//! user's copies, are reported.
+//! The search for orphans. A duplicate that appears late is left to a pass over its fleet. The
+//! rest, such as the user's copies, are reported.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, PoisonError};
@@ -27,7 +27,8 @@ pub async fn sweep_for_ever(shared: Arc<Shared>) {
     }
 }
 
-/// Leaves out what a recorded create explains, and has its fleet looked at.
+/// Searches for orphans. A resource that a recorded create explains is left out, and its fleet gets
+/// an early pass.
 pub async fn search(
     shared: &Shared,
     clouds: &BTreeMap<String, Cloud>,
@@ -40,7 +41,7 @@ pub async fn search(
         }
     }
     let mut search = Search::run(clouds, &fleets, None, caching_runtime).await?;
-    // Creates have gone on since the books were read.
+    // The state is reloaded, because creates may have run since it was read.
     let suspects: BTreeSet<_> = search.found.iter().map(|it| it.mark.fleet.clone()).collect();
     for name in suspects.iter().filter(|name| checks::check_name(name).is_ok()) {
         let state = ledger.fleet(name).load().await?.state;
@@ -61,7 +62,8 @@ pub async fn search(
     Ok(search)
 }
 
-/// Other owners' resources are most likely somebody's live fleets, and raise none.
+/// Replaces the sweep's alerts. Other owners' resources raise none, as they are probably live
+/// fleets.
 pub fn raise_alerts(shared: &Shared, search: &Search) {
     let ours = search.found.iter().filter(|it| it.mark.owner == shared.ledger.owner());
     let orphans = ours.map(|it| {

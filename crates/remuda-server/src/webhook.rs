@@ -15,7 +15,7 @@ use crate::failure_log::FailureLog;
 use crate::wire::Events;
 use crate::{Shared, TICK};
 
-/// Its name among the readers of the ledger's events.
+/// The webhook's name among the readers of the ledger's events.
 pub const READER: &str = "webhook";
 const MOST_EVENTS: u32 = 100;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,14 +24,14 @@ const CLAIM: Duration = Duration::from_secs(25);
 const BACKOFF: Backoff = Backoff::new(TICK, Duration::from_secs(60));
 
 pub struct Webhook {
-    /// Often a secret in itself.
+    /// The URL, which is often a secret in itself.
     url: SecretString,
     key: Option<hmac::Key>,
     http: Http,
 }
 
 impl Webhook {
-    /// `None` unless `url` is an http or https URL. With a `secret`, deliveries are signed.
+    /// Returns `None` unless `url` is an http or https URL. With a `secret`, deliveries are signed.
     pub fn new(url: &str, secret: Option<&str>, environment: &Environment) -> Option<Self> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
         Some(Self {
@@ -74,7 +74,7 @@ pub async fn deliver_for_ever(shared: Arc<Shared>) {
     }
 }
 
-/// Returns how many events it has delivered.
+/// Posts the next batch of events, and returns how many it had.
 async fn deliver(
     shared: &Shared,
     webhook: &Webhook,

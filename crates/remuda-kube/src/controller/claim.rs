@@ -1,4 +1,4 @@
-//! One claim while it is being worked on: its latest edition, and the ways to write to it.
+//! A claim that is being reconciled: its latest version, and the ways to write to it.
 
 use std::sync::{Arc, Mutex};
 
@@ -13,10 +13,10 @@ use super::cluster::{PatchTarget, ReconcileError};
 use super::context::Context;
 use super::lock;
 
-/// Others label and annotate a claim too, and their writes are no reason to give up.
+/// How often a write is tried. Others label and annotate claims too, which causes conflicts.
 const ATTEMPTS: usize = 5;
 
-/// Where Kubernetes wants the Events of an object that is in no namespace.
+/// The namespace in which Kubernetes expects the Events of cluster-scoped objects.
 pub const EVENTS_NAMESPACE: &str = "default";
 
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +25,7 @@ pub enum EventType {
     Warning,
 }
 
-/// Clones share the latest edition.
+/// A handle to a NodeClaim. Clones share the latest version of the object.
 #[derive(Clone)]
 pub struct Claim {
     pub context: Arc<Context>,
@@ -45,7 +45,7 @@ impl Claim {
         ClaimState::of(&self.object()).map_err(ReconcileError::Failed)?.ok_or(ReconcileError::Stale)
     }
 
-    /// Puts the finalizer and the first books on a claim, as one write.
+    /// Adds the finalizer and the initial state to the claim, in one write.
     pub async fn init_state(&self, stored: &ClaimState) -> Result<(), ReconcileError> {
         let object = self.object();
         let mut finalizers = object.finalizers().to_vec();
@@ -57,7 +57,7 @@ impl Claim {
         Ok(())
     }
 
-    /// Changes the books, and adds to the claim's labels in the same write.
+    /// Changes the stored state, and adds `labels` to the claim in the same write.
     pub async fn update_state(
         &self,
         labels: &super::Labels,
@@ -86,7 +86,7 @@ impl Claim {
         self.write(PatchTarget::Status, json!({ "status": status })).await.map(|()| true)
     }
 
-    /// Sets a condition that needs somebody's attention, with an Event if it is news.
+    /// Sets a condition that needs attention, and emits a warning Event if the status changed.
     pub async fn set_condition_and_warn(
         &self,
         name: &str,
@@ -101,7 +101,7 @@ impl Claim {
         Ok(())
     }
 
-    /// Logs a finding, and makes an Event of it. An Event that is lost holds nothing up.
+    /// Logs a reason and emits it as an Event. A failure to create the Event is ignored.
     pub async fn emit_event(&self, event_type: EventType, Reason { reason, message }: Reason) {
         let (object, cluster) = (self.object(), &self.context.cluster);
         match event_type {
@@ -131,14 +131,15 @@ impl Claim {
         let _ = cluster.call(events.create(&PostParams::default(), &event)).await;
     }
 
-    /// Has the claim terminated, as if its owner had deleted it.
+    /// Deletes the claim, which starts its termination, and emits an Event that says why.
     pub async fn delete(&self, event_type: EventType, why: Reason) -> Result<(), ReconcileError> {
         self.context.cluster.delete(&*self.object()).await?;
         self.emit_event(event_type, why).await;
         Ok(())
     }
 
-    /// The fence: it writes only while nobody else has touched the books or the finalizer.
+    /// Patches the claim. This is the fence: a conflict is retried only if nobody else has changed
+    /// the stored state, the finalizer or the status.
     pub async fn write(&self, target: PatchTarget, change: Value) -> Result<(), ReconcileError> {
         let (cluster, mut object) = (&self.context.cluster, self.object());
         let fence = |it: &NodeClaim| {

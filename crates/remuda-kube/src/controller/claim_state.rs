@@ -1,4 +1,4 @@
-//! A claim's part of the ledger, which is an annotation on the claim itself.
+//! The state that is stored for a claim: its part of the ledger, in an annotation on the claim.
 //!
 //! These types are a stored format. A new field needs a default; any other change needs a new
 //! [`FORMAT`], and the old one must still be read.
@@ -21,10 +21,10 @@ pub struct ClaimState {
     format: u64,
     /// The claim's UID. A copy of a claim does not inherit its machine.
     claim: String,
-    /// Rises with every write, so that no two are alike.
+    /// A counter that rises with every write, so that no two versions of the annotation are equal.
     pub version: i64,
     pub stage: Stage,
-    /// The SSH key that some clouds insist on. Nobody has its private half.
+    /// An SSH key, for clouds that require one. Its private half is discarded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub public_key: Option<String>,
     #[serde(default)]
@@ -36,14 +36,15 @@ pub struct ClaimState {
 pub enum Stage {
     /// The claim may have a machine that is not on record.
     Searching {
-        /// For a claim that no controller has served, since when. Only a pool by its name is in question.
+        /// When the search began, if no controller has served the claim before. Only an agent pool
+        /// with the claim's name can exist then.
         new_since: Option<Timestamp>,
     },
     Launching {
         since: Timestamp,
     },
     Launched(Box<Machine>),
-    /// Nothing more is bought, unless the class is edited.
+    /// The launch has failed, and is not retried unless the class is edited.
     GaveUp {
         why: Reason,
         #[serde(rename = "class_edition")]
@@ -51,15 +52,15 @@ pub enum Stage {
     },
 }
 
-/// What a claim was given.
+/// The machine that was launched for a claim.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Machine {
     pub since: Timestamp,
-    /// `None` where only its Node can tell.
+    /// The provider id, or `None` if only the Node can report it.
     pub provider_id: Option<String>,
     pub at_launch: MachineAttributes,
-    /// What the cloud shows now, if that is something else.
+    /// The attributes that the cloud reports now, if they differ from those at launch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed_to: Option<MachineAttributes>,
     #[serde(rename = "recipe", skip_serializing_if = "Option::is_none")]
@@ -73,17 +74,17 @@ pub struct MachineAttributes {
     pub image: Option<String>,
 }
 
-/// What a class said when a machine was made from it.
+/// The class as it was when a machine was launched from it, for detecting drift.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClassSnapshot {
-    /// A digest for each key of the class that goes into a machine.
+    /// A digest of each key of the class that affects the machine.
     pub keys: BTreeMap<String, String>,
-    /// A digest of its entry of `from`, without the image.
+    /// A digest of the entry of `from` that was used, without the image.
     pub placement: String,
     pub image: Option<String>,
     pub offer: Offer,
-    /// Whether the class's needs picked the offer, and not its entry's `type`.
+    /// Whether the offer was chosen by the class's needs, rather than named by the entry's `type`.
     pub is_chosen: bool,
 }
 
@@ -93,7 +94,8 @@ impl ClaimState {
         Self { format: FORMAT, claim, version: 0, stage, public_key: None, rows }
     }
 
-    /// `None` if the claim has none of its own. Those that cannot be read are never replaced.
+    /// Reads a claim's state, or `None` if it has none of its own. An unreadable annotation is an
+    /// error, so that it is never overwritten.
     pub fn of(claim: &NodeClaim) -> Result<Option<Self>, String> {
         let Some(text) = claim.annotations().get(names::LEDGER) else { return Ok(None) };
         let damaged = |error| {
@@ -109,7 +111,7 @@ impl ClaimState {
         Ok((stored.claim == claim.id()).then_some(stored))
     }
 
-    /// The annotation of the next version, unless `change` makes no difference.
+    /// Applies `change` and returns the new annotation, or `None` if nothing changed.
     pub fn changed(self, change: impl FnOnce(&mut Self)) -> Option<String> {
         let mut next = self.clone();
         change(&mut next);
@@ -121,12 +123,12 @@ impl ClaimState {
     }
 }
 
-/// The engine's tables: for each, a row's body by the JSON of its key.
+/// The engine's tables. Each maps the JSON of a row's key to the row's body.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Rows(BTreeMap<String, BTreeMap<String, Body>>);
 
-/// JSON, held as text since a tree takes ten times the memory. Equal values have equal texts.
+/// A row's JSON, as text, since a tree takes ten times the memory. Equal values have equal text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Value", into = "Value")]
 struct Body(String);
@@ -164,9 +166,9 @@ impl Rows {
         Ok(())
     }
 
-    /// Without what an annotation has no room for: offers that were only considered, and requests
-    /// that were plainly refused. A cloud's settings are the operator's, and are never taken from
-    /// a claim, so they are left out too.
+    /// Returns the rows to store. Offers that were only considered and requests that were clearly
+    /// refused are dropped, to fit in an annotation. Clouds' settings are dropped too: they come
+    /// from the operator, never from a claim.
     pub fn pruned(&self) -> serde_json::Result<Self> {
         let state = self.state()?;
         let shapes: BTreeSet<_> = state.nodes.values().map(|it| it.shape.to_string()).collect();

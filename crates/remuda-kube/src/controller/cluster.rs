@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// Each takes a connection, and so memory.
+/// The limit on concurrent calls. Each takes a connection, and so memory.
 const MOST_IN_FLIGHT: usize = 32;
 
-/// Why a step has to be taken again.
+/// Why a reconcile step has to be retried.
 #[derive(Debug, thiserror::Error)]
 pub enum ReconcileError {
     #[error("the object has changed")]
@@ -36,7 +36,7 @@ impl From<kube::Error> for ReconcileError {
     }
 }
 
-/// For a step whose object may well have gone by itself.
+/// Treats an object that no longer exists as success.
 pub fn unless_gone<T>(result: Result<T, ReconcileError>) -> Result<(), ReconcileError> {
     match result {
         Ok(_) | Err(ReconcileError::Gone) => Ok(()),
@@ -44,7 +44,7 @@ pub fn unless_gone<T>(result: Result<T, ReconcileError>) -> Result<(), Reconcile
     }
 }
 
-/// An object that is in no namespace.
+/// A kind of object that has no namespace.
 pub trait ClusterScoped:
     Resource<DynamicType = (), Scope = ClusterResourceScope> + Clone + Debug + DeserializeOwned
 {
@@ -84,7 +84,7 @@ impl Cluster {
         Ok(tokio::time::timeout(DEADLINE, Box::pin(call)).await.map_err(timed_out)??)
     }
 
-    /// Merges `change` into an object, if that is still as it was read.
+    /// Merges `change` into an object, unless the object has changed since it was read.
     pub async fn patch<K: ClusterScoped>(
         &self,
         object: &K,
@@ -102,7 +102,7 @@ impl Cluster {
         Ok(patched)
     }
 
-    /// Deletes this very object, and not a successor of the same name.
+    /// Deletes the object by its UID, so that a successor with the same name is left alone.
     pub async fn delete<K: ClusterScoped>(&self, object: &K) -> Result<(), ReconcileError> {
         unless_gone(self.call(self.api::<K>().delete(&object.name_any(), &only(object))).await)
     }

@@ -1,4 +1,4 @@
-//! What all of the leader's work shares.
+//! The state that all of the leader's tasks share.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -32,40 +32,41 @@ pub struct Context {
     pub claims: Store<NodeClaim>,
     pub nodes: Store<Node>,
     pub classes: Classes,
-    /// When this process became the leader. What happened before is no ground for haste.
+    /// When this process became the leader. The wait before a repair starts no earlier.
     pub since: Timestamp,
     pub notes: Mutex<BTreeMap<String, Note>>,
     pub wakes: UnboundedSender<ObjectRef<NodeClaim>>,
 }
 
-/// What is known of a claim beyond its books. None of it is needed after a restart.
+/// In-memory notes about a claim, besides its stored state. None is needed after a restart.
 #[derive(Default)]
 pub struct Note {
     pub delay: RetryDelay,
-    /// What the latest sweep showed of its machine, until that is in the books.
+    /// The machine's attributes in the latest sweep, until they are stored.
     pub observation: Option<MachineAttributes>,
-    /// How many sweeps in a row have not shown its machine.
+    /// How many sweeps in a row have not listed the machine.
     pub misses: u32,
-    /// What two sweeps have shown with its mark, and its books do not hold.
+    /// Resources that two sweeps have listed with the claim's mark, but that its state lacks.
     pub unrecorded: Vec<Orphan>,
-    /// The ids of those among them that an Event has reported as copies.
+    /// The ids of unrecorded resources that an Event has already reported as copies.
     pub copies: BTreeSet<String>,
     pub node_missing_since: Option<Timestamp>,
-    /// The reason of the last Event that has no condition to show that it was sent.
+    /// The reason of the last Event that has no matching condition, so that it is not repeated.
     pub last_reported: Option<&'static str>,
-    /// When the last pod left its Node.
+    /// When the last pod left the Node.
     pub emptied_at: Option<Timestamp>,
     pub is_drained: bool,
 }
 
 impl Note {
-    /// Returns whether it is news.
+    /// Remembers `reason`, and returns whether it differs from the last one reported.
     pub fn should_report(&mut self, reason: &'static str) -> bool {
         self.last_reported.replace(reason) != Some(reason)
     }
 }
 
-/// Keeps a failing run of the engine from being repeated at once by its own writes.
+/// The backoff after a failed engine run. Without it, the run's own writes to the claim would
+/// trigger the next run at once.
 #[derive(Default)]
 pub struct RetryDelay {
     until: Timestamp,
@@ -93,9 +94,9 @@ impl Context {
         self.runtime.connector.open(self.clouds.get(cloud)?).ok()
     }
 
-    /// `None` for the claim of another controller.
+    /// The source that defines a claim's machine, or `None` for another controller's claim.
     pub fn source(&self, claim: &NodeClaim) -> Option<Source> {
-        // One that we have served stays ours, so that its machine is given back.
+        // A claim that we have served stays ours, so that its machine is deleted in the end.
         let serves_kaito = self.clouds.contains_key(kaito::CLOUD);
         match Source::of(claim) {
             Some(Source::Kaito) if serves_kaito => Some(Source::Kaito),
@@ -108,7 +109,7 @@ impl Context {
         with(lock(&self.notes).entry(claim.id().to_owned()).or_default())
     }
 
-    /// Has a claim looked at again.
+    /// Queues a claim to be reconciled again.
     pub fn wake(&self, claim: &NodeClaim) {
         let _ = self.wakes.send(ObjectRef::new(&claim.name_any()));
     }

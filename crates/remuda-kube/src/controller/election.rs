@@ -19,7 +19,7 @@ pub struct Election {
     leases: Api<Lease>,
     identity: String,
     lease_duration: Duration,
-    /// The Lease's latest version, and since when we have seen that.
+    /// The Lease's latest version, and when this process first saw it.
     seen: Option<(Option<String>, Instant)>,
 }
 
@@ -28,7 +28,7 @@ impl Election {
         Self { leases: Api::default_namespaced(client), identity, lease_duration, seen: None }
     }
 
-    /// Returns once this process leads, with the time at which it asked to.
+    /// Waits until this process leads, and returns the time at which it sent the winning request.
     pub async fn acquire(&mut self) -> Instant {
         loop {
             let began = Instant::now();
@@ -43,7 +43,7 @@ impl Election {
         }
     }
 
-    /// Returns when another may be about to lead.
+    /// Renews the Lease, and returns when another replica may be about to take it.
     pub async fn renew_until_lost(&mut self, mut renewed: Instant) {
         loop {
             sleep(self.lease_duration / 8).await;
@@ -56,7 +56,7 @@ impl Election {
         }
     }
 
-    /// Spares the next leader the wait.
+    /// Releases the Lease, so that the next leader need not wait for it to expire.
     pub async fn release(&self) {
         let release = async {
             let mut lease = self.leases.get(LEASE).await.ok()?;

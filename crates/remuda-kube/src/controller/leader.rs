@@ -1,4 +1,4 @@
-//! The leader's work: three watches, which lead to each claim's next step, and the sweeps.
+//! The leader's tasks: the sweeps, and three watches that trigger the reconciling of claims.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -22,7 +22,7 @@ use super::metrics::Metrics;
 use super::requests::{Classes, publish};
 use super::{Settings, lock, sweep};
 
-/// What a replica has before it leads.
+/// What a replica has set up before it becomes the leader.
 pub struct Replica {
     pub settings: Settings,
     pub cluster: Cluster,
@@ -32,7 +32,8 @@ pub struct Replica {
     pub metrics: Arc<Metrics>,
 }
 
-/// It ends only if something has broken. Dropping it stops all work, as safely as a crash would.
+/// Runs the leader's tasks, and returns only if one has broken. Dropping the future stops them all,
+/// as safely as a crash would.
 pub async fn lead(replica: Replica) {
     let Replica { settings, cluster, owner, clouds, runtime, metrics } = replica;
     let (claims, claim_writer) = reflector::store::<NodeClaim>();
@@ -90,7 +91,7 @@ pub async fn lead(replica: Replica) {
     let publishing = Controller::for_stream(class_watch.applied_objects(), classes.clone());
     let publishing = publishing.run(publish, error_policy, Arc::clone(&context));
     let serving = async {
-        // Until then, every Node and class would seem to be missing.
+        // Before the caches are filled, every Node and class would seem to be missing.
         let _ = context.nodes.wait_until_ready().await;
         let _ = classes.wait_until_ready().await;
         let controller = Controller::for_stream(claim_watch.applied_objects(), claims);
@@ -110,7 +111,7 @@ pub async fn lead(replica: Replica) {
     }
 }
 
-/// Keeps a cache of one kind of object, and shows `react` each change once the cache has it.
+/// Caches one kind of object, and calls `react` with each change once the cache has it.
 fn watch<K: ClusterScoped + Send + Sync + 'static>(
     context: &Arc<Context>,
     writer: Writer<K>,

@@ -28,9 +28,9 @@ type By<const N: usize> = [(&'static str, String); N];
 
 pub struct Metrics {
     registry: Registry,
-    /// Whether the cluster has all that the controller needs. A replica that waits is ready too.
+    /// Whether the preflight checks have passed. A replica that is waiting to lead is ready too.
     pub is_ready: AtomicBool,
-    /// Set when this process leads.
+    /// The cache of claims. It is set when this process becomes the leader.
     pub watched: OnceLock<Store<NodeClaim>>,
     leader: Gauge,
     claims: Family<By<1>, Gauge>,
@@ -102,7 +102,7 @@ impl Metrics {
         text
     }
 
-    /// Answers all three paths, until it is dropped.
+    /// Binds `address`, and returns a future that serves all three paths until it is dropped.
     pub async fn listen(
         self: &Arc<Self>,
         address: SocketAddr,

@@ -1,8 +1,8 @@
 //! The NodeClaim controller.
 //!
-//! Each claim is a fleet of one node. `requests` turns it into a goal, `store` keeps the engine's
-//! ledger on the claim itself, and the engine does all that concerns a cloud. `lifecycle` adds what
-//! concerns the cluster: the Node, its pods, and the claim's conditions.
+//! Each claim is a fleet of one node. `requests` turns it into a goal, `store` puts the engine's
+//! ledger on the claim itself, and the engine makes every change in a cloud. `lifecycle` handles
+//! the cluster's side: the Node, its pods, and the claim's conditions.
 
 mod api;
 mod claim;
@@ -43,16 +43,16 @@ type Labels = BTreeMap<String, String>;
 pub struct Settings {
     pub launch_timeout: Duration,
     pub registration_timeout: Duration,
-    /// How long a Node may be unhealthy. `None` leaves it for ever.
+    /// How long a Node may be unhealthy before its claim is deleted. `None` turns repair off.
     pub repair_after: Option<Duration>,
     pub sweep_interval: Duration,
-    /// `None` for no election.
+    /// The duration of the leader's Lease. `None` turns leader election off.
     pub lease_duration: Option<Duration>,
     pub address: IpAddr,
     pub health_port: u16,
     pub metrics_port: u16,
     pub is_verbose: bool,
-    /// What a class may ask of the controller's own pod.
+    /// Limits on what a class may use of the controller's own pod.
     pub policy: AdmissionPolicy,
     pub kinds: &'static [CloudKind],
     pub environment: Environment,
@@ -60,7 +60,7 @@ pub struct Settings {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ControllerError {
-    /// Nothing was changed.
+    /// The controller could not start, and has changed nothing.
     #[error(transparent)]
     Start(#[from] Problem),
     #[error("this replica could not keep the Lease, and has stopped so that another can lead")]
@@ -136,7 +136,7 @@ async fn connect() -> Result<Cluster, Problem> {
         Problem::new(format!("cannot find a cluster: {error}")).hint(hint)
     };
     let mut config = kube::Config::infer().await.map_err(|error| unusable(&error))?;
-    // A refused eviction is a 429, and has to be seen.
+    // A refused eviction is a 429, which the drain has to see rather than the client retry.
     config.default_retry = false;
     Ok(Cluster::new(config.try_into().map_err(|error: kube::Error| unusable(&error))?))
 }

@@ -1,4 +1,4 @@
-//! Names at the start what the cluster lacks, so that no launch or drain finds out halfway.
+//! Checks CRDs and permissions at startup, so that no launch or drain fails halfway for them.
 
 use futures_util::future::try_join_all;
 use k8s_openapi::Resource;
@@ -17,10 +17,10 @@ use super::claim::EVENTS_NAMESPACE;
 use super::cluster::{Cluster, ReconcileError};
 use super::election::LEASE;
 
-/// Its UID stands for the cluster's.
+/// The namespace whose UID identifies the cluster.
 const FIRST_NAMESPACE: &str = "kube-system";
 
-/// The group, the resource and the verbs of all that is needed in the whole cluster.
+/// The cluster-wide permissions that the controller needs: group, resource and verbs.
 const EVERYWHERE: [(&str, &str, &[&str]); 9] = [
     (NodeClaim::GROUP, "nodeclaims", &["get", "list", "watch", "patch", "delete"]),
     (NodeClaim::GROUP, "nodeclaims/status", &["patch"]),
@@ -34,7 +34,7 @@ const EVERYWHERE: [(&str, &str, &[&str]); 9] = [
     ("storage.k8s.io", "volumeattachments", &["list"]),
 ];
 
-/// Returns the owner of all that this cluster's controller makes.
+/// Runs the checks, and returns the owner id with which this cluster's resources are marked.
 pub async fn check(cluster: &Cluster, needs_lease: bool) -> Result<Owner, Problem> {
     let failed = |error: ReconcileError| Problem::new(error.to_string());
     let crds = [
@@ -65,7 +65,7 @@ pub async fn check(cluster: &Cluster, needs_lease: bool) -> Result<Owner, Proble
     Ok(owner_of(&namespace.map_err(failed)?.uid().unwrap_or_default()))
 }
 
-/// It is in the marks on users' machines, so it is never worked out in another way.
+/// Derives a cluster's owner id. It is in the marks on users' machines, so this must never change.
 fn owner_of(cluster_uid: &str) -> Owner {
     let hash = digest(&SHA256, cluster_uid.as_bytes());
     Owner::from_bits(hash.as_ref()[..8].iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))

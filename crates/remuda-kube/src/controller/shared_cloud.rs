@@ -1,4 +1,4 @@
-//! One driver for all the claims on a cloud, so that listings grow with time and not with claims.
+//! One driver for all the claims on a cloud, so that more claims do not mean more listings.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -24,7 +24,7 @@ use super::{Labels, lock};
 const ACCOUNT_FRESH_FOR: Duration = Duration::from_secs(60);
 const MOST_CHANGES_IN_FLIGHT: usize = 32;
 
-/// Opens only the clouds that the operator configured.
+/// A connector that opens only the clouds that the operator configured.
 pub struct SharedClouds {
     clouds: BTreeMap<String, Cloud>,
     plain: Arc<dyn Connector>,
@@ -65,7 +65,7 @@ impl Connector for SharedClouds {
     }
 }
 
-/// The way to the cloud itself.
+/// A cloud's real driver, with the metrics that time its calls.
 #[derive(Clone)]
 struct TimedDriver {
     name: String,
@@ -88,12 +88,12 @@ impl TimedDriver {
 
 type Listing = BoxFuture<'static, Result<Arc<[Resource]>, CloudError>>;
 
-/// The listings of one kind. Whoever asks joins the next to start, and never one that is under
-/// way, so that nobody is told of a time before they asked.
+/// Batches the listings of one kind of resource. A caller joins the next listing to start, never
+/// one that is under way, so that no result is older than its request.
 #[derive(Default)]
 struct Queue {
     next: Mutex<Option<(WeakShared<Listing>, Vec<ListQuery>)>>,
-    /// Held during a listing. When the last one started.
+    /// When the last listing started. It stays locked during a listing.
     last_started: tokio::sync::Mutex<Option<Instant>>,
 }
 
@@ -158,7 +158,7 @@ impl SharedDriver {
     }
 }
 
-/// The controller never logs in to a machine, so it leaves out the ways to.
+/// The controller never logs in to a machine, so this driver has no `access` extension.
 #[async_trait]
 impl Driver for SharedDriver {
     fn capabilities(&self) -> &'static Capabilities {
@@ -181,7 +181,7 @@ impl Driver for SharedDriver {
     async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         let queue = Arc::clone(lock(&self.queues).entry(kind.to_owned()).or_default());
         let all = queue.join(&self.inner, kind, query).await?;
-        // One without a mark may be anybody's, as it is recognised by its machine.
+        // An unmarked resource may belong to any fleet, as it is recognised by its machine.
         let is_covered = |resource: &&Resource| match (&query.fleet, &resource.mark) {
             (Some(fleet), Some(mark)) => {
                 mark.fleet == *fleet || query.expected.contains(&resource.id)

@@ -1,7 +1,7 @@
-//! The engine's ledger for one claim: the claim's own books.
+//! The engine's store for one claim, backed by the claim's annotation.
 //!
-//! The goal is never stored, as it follows from the claim and its class. Nor is there a hold:
-//! the leader is the one writer, and a deposed one fails the version check.
+//! The goal is never stored, as it follows from the claim and its class. Nor is there a fleet lock:
+//! the leader is the only writer, and one that has lost the Lease fails the version check.
 
 use std::collections::BTreeSet;
 
@@ -25,11 +25,12 @@ use super::context::Context;
 
 struct ClaimStore {
     owner: Owner,
-    /// `None` for what has outlived its claim. The marks are then all the record there is.
+    /// The claim, or `None` for resources that have outlived it. Their marks are then the only
+    /// record.
     claim: Option<Claim>,
     goal: Goal,
     rows: Rows,
-    /// When a launch that has no ready machine is called off.
+    /// When the launch is cancelled, if it has no ready machine by then.
     deadline: Option<Timestamp>,
 }
 
@@ -43,7 +44,7 @@ impl Claim {
         open(&self.context, Some(self), Goal::new(fleet, Aim::Up), Some(deadline)).await
     }
 
-    /// A session that buys nothing.
+    /// A session with no pools, which therefore creates nothing.
     pub async fn session(&self, aim: Aim) -> Result<Session, ReconcileError> {
         let goal = Goal::new(Fleet::named(&self.object().fleet()), aim);
         self.session_for(goal).await
@@ -158,7 +159,7 @@ impl Store for ClaimStore {
 
     async fn release(&mut self) {}
 
-    /// It is kept, because the repeat of a request must not differ from it.
+    /// The key is stored, because a retried create must be identical to the first.
     async fn public_key(&mut self) -> Result<String, StoreError> {
         let claim = self.claim.as_ref().ok_or(StoreError::LockLost)?;
         if let Some(key) = claim.stored_state()?.public_key {

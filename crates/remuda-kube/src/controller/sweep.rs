@@ -1,4 +1,5 @@
-//! Compares each cloud with the claims from time to time. Only what two sweeps in a row show counts.
+//! Compares each cloud with the claims periodically. A difference counts only once two sweeps in a
+//! row have shown it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,14 +19,14 @@ use super::store;
 struct Sweeper {
     context: Arc<Context>,
     cloud: String,
-    /// What the last sweep found that no claim holds, by kind and id.
+    /// The resources in the last sweep that no claim has on record, by kind and id.
     suspects: BTreeSet<(&'static str, String)>,
-    /// The removals of fleets whose claims are gone. One that is stuck holds up no sweep.
+    /// The tasks that delete fleets whose claims are gone. A stuck one blocks no sweep.
     collecting: BTreeMap<String, AbortHandle>,
     tasks: JoinSet<()>,
 }
 
-/// Each cloud has a sweeper of its own, so that a slow one holds up no other.
+/// Sweeps one cloud. Each has its own sweeper, so that a slow cloud delays no other.
 pub async fn sweep_for_ever(context: Arc<Context>, cloud: String) {
     let (suspects, collecting, tasks) = Default::default();
     let mut sweeper = Sweeper { context, cloud, suspects, collecting, tasks };
@@ -52,13 +53,14 @@ impl Sweeper {
         }
         let mut claimless =
             context.nodes.state_filter(|it| node::label(it, names::CLAIM).is_some());
-        // Only its own cloud can tell that a Node's machine has gone.
+        // Only a Node's own cloud can show that its machine has gone.
         claimless.retain(|it| {
             let home =
                 node::label(it, names::CLOUD).filter(|home| context.clouds.contains_key(*home));
             home.is_none_or(|home| home == self.cloud)
         });
-        // After the cloud and the Nodes, and not from the cache: whatever was listed is in these books by now.
+        // Claims are listed after the cloud and the Nodes, and not from the cache, so that their
+        // stored state includes whatever was listed above.
         let mut suspects = BTreeSet::new();
         let mut params = ListParams::default().limit(100);
         loop {
@@ -93,7 +95,7 @@ impl Sweeper {
         Ok(())
     }
 
-    /// Leaves a note on a claim, for its own steps to act on.
+    /// Compares a claim with its listed resources, and notes differences for its next reconcile.
     fn compare(
         &self,
         claim: &NodeClaim,
@@ -117,7 +119,7 @@ impl Sweeper {
                     note.observation = observation.filter(|_| has_changed);
                 });
             }
-            // The books are about to change.
+            // The stored state is about to change.
             Stage::Searching { .. } => return,
             Stage::Launching { .. } if claim.deleted().is_none() => return,
             _ => {}
@@ -135,7 +137,7 @@ impl Sweeper {
         }
     }
 
-    /// Whether a claim's machine should be here. For one that has none on record, any cloud can say.
+    /// Whether a claim's machine should be in this cloud. With none on record, every cloud counts.
     fn should_have_machine(&self, state: &FleetState) -> bool {
         let mut shapes = state.nodes.values().filter_map(|node| state.shapes.get(&node.shape));
         shapes.all(|shape| shape.placement.cloud == self.cloud)

@@ -19,11 +19,12 @@ use serde_json::json;
 
 use super::{DATA_DIR, Install, Label, Mount, Name, SECRET, Toleration, Vendor, WORKER, strings};
 
-/// What KAITO, the managed clusters and the vendors' operators put on GPU nodes.
+/// The taints that KAITO, managed clusters and the vendors' operators put on GPU nodes.
 const GPU_TAINTS: [&str; 3] =
     ["sku=gpu:NoSchedule", "nvidia.com/gpu:NoSchedule", "amd.com/gpu:NoSchedule"];
 
-/// One, or with several vendors one for each, which only then needs the nodes to be labelled.
+/// Builds one DaemonSet, or one for each vendor if there are several. Only then must the nodes have
+/// vendor labels.
 pub fn all(install: &Install) -> Result<Vec<DaemonSet>, Problem> {
     let mut seen = BTreeSet::new();
     let vendors: Vec<_> =
@@ -60,7 +61,8 @@ fn daemon_set(install: &Install, name: &str, pod: PodSpec) -> DaemonSet {
     }
 }
 
-/// A node has the ports for one worker, so it goes to the first of its vendors.
+/// The affinity for a vendor's nodes. A node has ports for only one worker, so one with GPUs of
+/// several vendors goes to the first.
 fn on_nodes_of(vendor: Vendor, earlier: &[Vendor]) -> Affinity {
     let requirement = |vendor: Vendor, operator: &str| NodeSelectorRequirement {
         key: vendor.node_label(),
@@ -159,7 +161,7 @@ fn fixed((name, value): (&str, &str)) -> EnvVar {
     EnvVar { name: name.into(), value: Some(literal(value)), value_from: None }
 }
 
-/// In arguments and variables, Kubernetes expands `$(NAME)` and halves `$$`.
+/// Escapes `$`, since Kubernetes expands `$(NAME)` and halves `$$` in arguments and variables.
 fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }

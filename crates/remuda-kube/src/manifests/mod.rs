@@ -1,4 +1,4 @@
-//! All that registers a cluster's nodes as GPUStack workers.
+//! The manifests that register a cluster's nodes as GPUStack workers.
 
 mod access;
 mod daemon_set;
@@ -38,7 +38,7 @@ pub struct Install {
     pub env: BTreeMap<String, String>,
     /// Variables that travel in the Secret, with [`TOKEN`] among them.
     pub secret_env: BTreeMap<String, String>,
-    /// A node with GPUs of several gets the worker of the first.
+    /// The GPU vendors. A node with GPUs of several gets the first one's worker.
     pub vendors: Vec<Vendor>,
     pub data_dir: String,
     pub mounts: Vec<Mount>,
@@ -114,8 +114,8 @@ impl Install {
         }
     }
 
-    /// Not named as the workers are: Kubernetes would then give every pod of the namespace a
-    /// `GPUSTACK_WORKER_PORT` that is a URL.
+    /// The workers' Service. It has another name than they do, or Kubernetes would give every pod
+    /// in the namespace a `GPUSTACK_WORKER_PORT` that is a URL.
     fn service(&self) -> Service {
         let annotations = Some(strings([
             ("prometheus.io/scrape", "true"),

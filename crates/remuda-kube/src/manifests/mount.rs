@@ -11,7 +11,7 @@ use remuda_core::spec::checks::check_mount;
 
 use super::Name;
 
-/// The first is the default.
+/// The types of a hostPath volume. The first is the default.
 const HOST_PATH_TYPES: [&str; 7] = [
     "DirectoryOrCreate",
     "Directory",

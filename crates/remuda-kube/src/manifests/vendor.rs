@@ -1,4 +1,4 @@
-//! What each maker's GPUs need from the host.
+//! What each vendor's GPUs need from the host.
 
 use super::mount::Mount;
 
@@ -6,9 +6,9 @@ use super::mount::Mount;
 pub struct Vendor {
     pub name: &'static str,
     pci_id: &'static str,
-    /// The class has the vendor's name.
+    /// Whether pods need a RuntimeClass, which has the vendor's name.
     has_runtime_class: bool,
-    /// Each part's name, and its directory on the host.
+    /// The host directories to mount, each with a name for its volume.
     directories: &'static [(&'static str, &'static str)],
     program: Option<&'static str>,
     pub(super) env: &'static [(&'static str, &'static str)],
@@ -61,7 +61,7 @@ impl Vendor {
         format!("feature.node.kubernetes.io/pci-{}.present", self.pci_id)
     }
 
-    /// With the name of each one's volume.
+    /// The vendor's mounts, each with the name of its volume.
     pub(super) fn mounts(self) -> impl Iterator<Item = (String, Mount)> {
         let directories = self.directories.iter();
         let directories =

@@ -18,7 +18,7 @@ import { cursor } from "../route.js";
 import { recentEvents } from "./events.js";
 
 const PAGE = 25;
-/** What needs a look comes first. */
+/** The order of fleet states: those that need attention come first. */
 const ORDER = ["failing", "changing", "held", "up", "stopped", "down"];
 
 /** @param {Fleet} fleet */

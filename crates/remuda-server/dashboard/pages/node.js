@@ -20,7 +20,7 @@ import { timeline } from "../timeline.js";
 import { eventList, getEvents } from "./events.js";
 import { condition, endOf, hourlyPrice, nodeTone } from "./nodes.js";
 
-/** The launch may lie behind months of renewals. */
+/** How many events are searched for the launch, which may be behind months of renewals. */
 const EVENTS_SEARCHED = 1000;
 const EVENTS_SHOWN = 50;
 

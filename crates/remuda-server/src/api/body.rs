@@ -1,4 +1,4 @@
-//! Requests' bodies, within limits of size and of time. Their declared type does not matter.
+//! Request bodies, with limits on size and time. Their `Content-Type` is ignored.
 
 use std::time::Duration;
 

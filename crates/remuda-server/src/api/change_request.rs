@@ -1,5 +1,5 @@
-//! A change to a fleet. It is checked as its command is, and then only stored, as a goal and a
-//! request: the reconciler does the rest.
+//! A request to change a fleet. It is validated as the matching command is, and then only stored,
+//! as a goal and a request: the reconciler does the rest.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -68,7 +68,7 @@ impl<'a> ChangeRequest<'a> {
     }
 
     async fn draft(&self) -> Result<Draft, Problem> {
-        // Either also names the cause if the ledger is gone.
+        // Either call also reports the cause if the ledger is gone.
         match self.change.edit {
             Edit::Up { .. } => self.shared.ledger.ping().await?,
             _ => _ = self.shared.fleet_entry(&self.change.fleet).await?,
@@ -108,7 +108,7 @@ impl<'a> ChangeRequest<'a> {
         }
     }
 
-    /// Whether it repeats the fleet's newest request, and that one has not finished.
+    /// Whether `request` repeats the fleet's newest request, and that one has not finished.
     async fn is_under_way(
         &self,
         request: &Request,
@@ -126,8 +126,8 @@ impl<'a> ChangeRequest<'a> {
             && stored.is_some_and(|stored| stored.version == version && stored.goal == goal))
     }
 
-    /// A pass that is at work takes up a new goal at once, and would hand a new node the volume
-    /// whose deletion is still waiting for its turn.
+    /// Refuses the change while a deletion of volumes is queued. A running pass accepts a new goal
+    /// at once, and would give a new node a volume that is about to be deleted.
     async fn require_no_volume_deletion(&self) -> Result<(), Problem> {
         let newest =
             self.shared.ledger.operations(Some(&self.change.fleet), 0, LONGEST_QUEUE).await?;

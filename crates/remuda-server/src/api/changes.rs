@@ -1,4 +1,4 @@
-//! The requests that change a fleet: their parameters, and the [`ChangeRequest`] that each becomes.
+//! The routes that change a fleet: their parameters, and the [`ChangeRequest`] that each builds.
 
 use std::sync::Arc;
 
@@ -225,7 +225,7 @@ async fn change_to_put(
     Ok(Change { task: nodes.map(|nodes| Task::Replace { nodes }), delete_first, ..change })
 }
 
-/// On a thread of its own, as a large file's templates take a while.
+/// Loads a fleet file on a blocking thread, as a large file's templates take a while.
 async fn receive(shared: &Arc<Shared>, name: &str, Raw(body): Raw) -> Result<Fleet, Problem> {
     let shared = Arc::clone(shared);
     let loading = move || shared.loader().receive(&body, &shared.settings.policy);

@@ -1,4 +1,4 @@
-//! What the configured clouds sell and hold, and what has been spent on them.
+//! The routes about clouds: their offers, leases and orphans, and what has been spent on them.
 
 use std::collections::BTreeMap;
 
@@ -42,7 +42,7 @@ pub struct OfferFilter {
     max_price: Option<Money>,
 }
 
-/// All of them, or the one that is named.
+/// All configured clouds, or only the one that is named.
 fn chosen(shared: &Shared, name: Option<&str>) -> Result<BTreeMap<String, Cloud>, Problem> {
     let mut clouds = shared.clouds().map_err(Problem::internal)?;
     let Some(name) = name else { return Ok(clouds) };
@@ -71,7 +71,7 @@ pub async fn list(shared: State, Query(page): Query<Page>) -> Reply<Paged<Clouds
     Ok(Json(Paged { list: Clouds { clouds }, next }))
 }
 
-/// None of the client's headers go out, and none of the cloud's come back.
+/// Proxies a catalogue request. No header is forwarded in either direction.
 pub async fn proxy(
     shared: State,
     Path((name, path)): Path<(String, String)>,
@@ -157,7 +157,7 @@ async fn leases_of(
     })
 }
 
-/// `total` is that of all pages.
+/// Lists the fleets' spend. `total` covers all pages.
 pub async fn cost(
     shared: State,
     Query(page): Query<Page>,

@@ -12,7 +12,7 @@ use super::wire::Problem;
 
 const SCHEMAS: &str = "/components/schemas";
 
-/// For a server that has these kinds of cloud.
+/// The OpenAPI document of a server that has these kinds of cloud.
 pub fn openapi(kinds: &[CloudKind]) -> Value {
     let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = SCHEMAS.into());
     let mut inputs = settings.clone().for_deserialize().into_generator();
@@ -91,7 +91,7 @@ fn operation(
     operation
 }
 
-/// A parameter may be absent, but is never null.
+/// Describes a query parameter, which may be absent but is never null.
 fn parameter((name, schema): &(String, Value)) -> Value {
     let mut schema: Map<_, _> = schema.as_object().cloned().unwrap_or_default();
     if let Some(Value::Array(types)) = schema.get_mut("type") {

@@ -21,7 +21,7 @@ use super::wire::{Event, Events, Paged, Problem};
 use super::{Reply, State, gate};
 use crate::Shared;
 
-/// How often a stream shows that it is alive, and its token is checked again.
+/// How often a stream sends a heartbeat, and has its token checked again.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const BATCH: u32 = 500;
 
@@ -129,7 +129,8 @@ struct Follower {
 }
 
 impl Follower {
-    /// `None` ends the stream: the server is stopping, the ledger is away, or the token is revoked.
+    /// The next batch of messages. `None` ends the stream: the server is stopping, the ledger is
+    /// unavailable, or the token is revoked.
     async fn next(&mut self) -> Option<Vec<Result<sse::Event, axum::Error>>> {
         let newest = tokio::select! {
             biased;

@@ -1,4 +1,4 @@
-//! Looking at fleets and their nodes.
+//! The routes that read fleets and their nodes.
 
 use std::str::FromStr;
 

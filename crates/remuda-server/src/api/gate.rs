@@ -1,4 +1,4 @@
-//! What every request passes before its handler: its token, its role, its query, and a deadline.
+//! The middleware before every handler: it checks the token, role and query, and sets a deadline.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,9 +16,9 @@ use super::route::RouteInfo;
 use super::wire::{Problem, Role};
 use crate::Shared;
 
-/// What events call the token from `REMUDA_API_TOKEN`. No stored token can have this name.
+/// The actor's name for the token from `REMUDA_API_TOKEN`. No stored token can have this name.
 const OPERATOR: &str = "$REMUDA_API_TOKEN";
-/// Somewhat longer than one call to a cloud may take.
+/// A request's deadline, somewhat longer than one call to a cloud may take.
 const DEADLINE: Duration = Duration::from_secs(150);
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub struct Gate {
     info: Arc<RouteInfo>,
 }
 
-/// Whose token a request bears.
+/// The name and role of a request's token.
 #[derive(Clone)]
 pub struct Caller {
     pub name: String,
@@ -63,7 +63,7 @@ impl Gate {
         Ok(request)
     }
 
-    /// A misspelt `dry_run` must not be taken for none.
+    /// Refuses unknown parameters, so that a misspelt `dry_run` does not make a real change.
     fn check_query(&self, query: &str) -> Result<(), Problem> {
         let known = self.info.query.iter().map(|(name, _)| name.as_str());
         let mut names = url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
@@ -92,7 +92,8 @@ pub async fn identify(shared: &Shared, headers: &HeaderMap) -> Result<Caller, Pr
     if shared.settings.token.as_ref().is_some_and(|own| is_same(own.expose_secret(), token)) {
         return Ok(Caller { name: OPERATOR.to_owned(), role: Role::Admin });
     }
-    // As a `LedgerError`, the cause could be shown to somebody who has no token.
+    // The error is converted, since a `LedgerError` would show its cause to somebody without a
+    // token.
     let found = shared.ledger.find_token(token).await.map_err(StoreError::from)?;
     let found = found.ok_or_else(|| refusal("the token is wrong, or has been revoked"))?;
     let role = match found.role {
@@ -102,7 +103,7 @@ pub async fn identify(shared: &Shared, headers: &HeaderMap) -> Result<Caller, Pr
     Ok(Caller { name: found.name, role })
 }
 
-/// By their hashes, so that the time it takes tells nothing of the token.
+/// Compares two tokens by their hashes, so that the timing reveals nothing about the token.
 fn is_same(ours: &str, theirs: &str) -> bool {
     digest(&SHA256, ours.as_bytes()).as_ref() == digest(&SHA256, theirs.as_bytes()).as_ref()
 }

@@ -1,5 +1,5 @@
-//! The REST API. `routes` is the table, `wire` has its types, and `gate` is what every request
-//! passes first.
+//! The REST API. `routes` is the route table, `wire` has its types, and `gate` checks every request
+//! first.
 
 mod body;
 mod change_request;

@@ -3,7 +3,7 @@
 use remuda_engine::NodeStatus;
 use serde::Deserialize;
 
-/// Written with commas between them.
+/// Names, separated by commas.
 #[derive(Default, Deserialize)]
 #[serde(from = "String")]
 pub struct Names(pub Vec<String>);
@@ -15,7 +15,7 @@ impl From<String> for Names {
 }
 
 impl Names {
-    /// Whether one of them is the node's name, or a range such as `workers-0..7` that has it.
+    /// Whether the list has the node's name, or a range such as `workers-0..7` that includes it.
     pub fn include(&self, node: &NodeStatus) -> bool {
         self.0.iter().any(|name| covers(name, &node.name))
     }

@@ -1,4 +1,4 @@
-//! Following the work that a request has started.
+//! The routes for following and interrupting the operation that a request has started.
 
 use std::time::Duration;
 
@@ -65,7 +65,7 @@ pub async fn list(
     Ok(Json(Paged { list: Operations { operations }, next }))
 }
 
-/// It has no effect on one that has finished, or whose goal a later request has replaced.
+/// Interrupts an operation, unless it has finished or a later request has replaced its goal.
 pub async fn interrupt(shared: State, Path(id): Path<String>) -> Result<Response, Problem> {
     let StoredOperation { fleet, version, .. } = find(&shared, &id).await?;
     shared.ledger.interrupt_operation(&fleet, version).await?;

@@ -1,4 +1,4 @@
-//! Pages. A cursor means nothing to a client.
+//! Pagination. Cursors are opaque to clients.
 
 use std::str::FromStr;
 
@@ -31,7 +31,7 @@ impl Page {
         self.after.as_deref().map(read_cursor).transpose()
     }
 
-    /// The page that `rest` begins with, and the cursor of its last item if more follow.
+    /// Takes a page from the start of `rest`, with the cursor of its last item if more follow.
     pub fn take<T>(
         &self,
         rest: impl IntoIterator<Item = T>,
@@ -43,7 +43,7 @@ impl Page {
         Ok((page, next))
     }
 
-    /// For a list that is worked out afresh each time, and paged by position.
+    /// Cuts `list` down to this page, by position, for lists that are computed afresh each time.
     pub fn cut<T>(&self, list: &mut Vec<T>) -> Result<Option<String>, Problem> {
         let skipped = self.cursor::<u32>()?.unwrap_or_default() as usize;
         let end = skipped + self.limit()? as usize;

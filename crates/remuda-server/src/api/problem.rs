@@ -1,4 +1,4 @@
-//! Errors, as RFC 9457 has them.
+//! Errors, as RFC 9457 problem details.
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -29,7 +29,7 @@ impl Problem {
         Self { hint, ..Self::new(status, problem) }
     }
 
-    /// A name in the path that is not among `known`.
+    /// A 404 for a name in the path that is not among `known`.
     pub(super) fn unknown<'a>(
         what: &str,
         name: &str,
@@ -38,7 +38,7 @@ impl Problem {
         Self::of(StatusCode::NOT_FOUND, spec::Problem::unknown(what, name, known))
     }
 
-    /// The server's own fault. The cause may name its files, so it goes to the log alone.
+    /// A 500 for the server's own fault. The cause may name its files, so it goes only to the log.
     pub(super) fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!("{cause}");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the server cannot do this")
@@ -103,7 +103,7 @@ impl From<spec::Problem> for Problem {
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         match error {
-            // The cause names the database, and this may be for somebody without a token.
+            // The cause names the database, so it is hidden: the client may have no token.
             StoreError::Unavailable(_) => {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server's database is away")
                     .hint("try again; work goes on by itself when it is back")
@@ -151,7 +151,7 @@ impl From<serde_json::Error> for Problem {
     }
 }
 
-/// A cloud that refuses the server's credentials has not refused the client's.
+/// A cloud's refusal of the server's credentials becomes a 502, as the client's are not at fault.
 impl From<CloudError> for Problem {
     fn from(error: CloudError) -> Self {
         let status = match error.kind {

@@ -1,4 +1,4 @@
-//! One entry of the table: a handler, and what the OpenAPI document says of it.
+//! One entry of the route table: a handler, and what the OpenAPI document says about it.
 
 use std::sync::Arc;
 
@@ -81,7 +81,7 @@ impl Route {
         self
     }
 
-    /// Each field of `T` is an optional parameter.
+    /// Adds each field of `T` as an optional query parameter.
     pub fn query<T: JsonSchema>(mut self) -> Self {
         let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
         if let Some(Value::Object(fields)) =
@@ -129,7 +129,7 @@ impl Route {
 }
 
 impl RouteInfo {
-    /// Whether the rest of its path, and its query, are another API's.
+    /// Whether the rest of the route's path, and its query, are passed on to another API.
     pub fn is_proxy(&self) -> bool {
         self.path.contains("{*")
     }

@@ -1,4 +1,4 @@
-//! Every route, with what it takes and gives. The router and the OpenAPI document both come from it.
+//! The route table, from which both the router and the OpenAPI document are built.
 
 use remuda_engine::{Cost, FleetStatus, Leases, Offers, Orphans};
 
@@ -39,7 +39,8 @@ fn about_the_server() -> Vec<Route> {
     ]
 }
 
-/// But for `status`, these call no cloud: they give what the repair loop last saw.
+/// The routes that read fleets. Only `status` calls a cloud; the rest return what the repair loop
+/// last saw.
 fn reading() -> Vec<Route> {
     vec![
         Route::get("/v1/fleets", fleets::list)

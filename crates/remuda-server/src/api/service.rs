@@ -15,7 +15,7 @@ pub async fn health() -> Json<Health> {
     Json(Health { status: "ok".to_owned() })
 }
 
-/// It needs no token, so it leaves the ledger's path and the remedy to the alerts.
+/// Reports readiness. It needs no token, so the ledger's path and the remedy appear only in alerts.
 pub async fn readiness(shared: State) -> Reply<Health> {
     let checked = async {
         shared.ledger.check_file()?;

@@ -1,4 +1,4 @@
-//! What the API takes and gives, besides the engine's documents, which the commands print too.
+//! The API's request and response types, besides the engine's documents, which commands print too.
 //!
 //! Clients depend on these keys: add, but never rename or remove. Doc comments here become the
 //! descriptions in the OpenAPI document.

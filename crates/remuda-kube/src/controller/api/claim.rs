@@ -97,7 +97,7 @@ impl NodeClaim {
         duration(self.spec.expire_after.as_deref()?)
     }
 
-    /// When its node goes, whatever still runs there.
+    /// When the claim's node is terminated, whatever still runs on it.
     pub fn termination_time(&self) -> Option<Timestamp> {
         let stated = self.annotations().get(names::TERMINATION_TIME);
         let stated = stated.and_then(|text| Some(text.parse::<jiff::Timestamp>().ok()?.into()));
@@ -105,7 +105,7 @@ impl NodeClaim {
         stated.or(self.deleted().zip(grace).map(|(deleted, grace)| deleted + grace))
     }
 
-    /// Those above zero, in cores, bytes or pieces.
+    /// The resource requests above zero, in cores, bytes or units.
     pub fn requests(&self) -> impl Iterator<Item = (&str, f64)> {
         let amount = |value: &Value| value.as_f64().or_else(|| quantity::parse(value.as_str()?));
         let requests = self.spec.resources.requests.iter();
@@ -118,25 +118,25 @@ impl NodeClaim {
         Some(bytes as u64)
     }
 
-    /// The first resource that it asks for and that a Node does not have.
+    /// The first resource that the claim requests and that a Node does not have.
     pub fn missing_from(&self, allocatable: &BTreeMap<String, Quantity>) -> Option<&str> {
         let has = |name| allocatable.get(name).and_then(|it| quantity::parse(&it.0)) > Some(0.0);
         self.requests().map(|(name, _)| name).find(|name| *name != "storage" && !has(*name))
     }
 }
 
-/// The name of the fleet that serves a claim. Its own name can be used again, and its UID not.
+/// The name of the fleet that serves a claim. It comes from the UID, as claim names can be reused.
 pub fn fleet_of(uid: &str) -> String {
     uid.replace('-', "")
 }
 
-/// `None` for `Never`.
+/// Parses a Go duration. `Never` gives `None`.
 fn duration(text: &str) -> Option<Duration> {
     text.parse().ok().map(HumanDuration::duration)
 }
 
 impl Requirement {
-    /// `value` is `None` for a label that is not there.
+    /// Whether a label's value meets the requirement. `value` is `None` if the label is absent.
     pub fn allows(&self, value: Option<&str>) -> bool {
         let is_listed = value.is_some_and(|value| self.values.iter().any(|it| it == value));
         let number = |text: &str| text.parse::<i64>().ok();

@@ -11,7 +11,7 @@ use super::Conditions;
 #[derive(Clone, Debug, Deserialize)]
 pub struct NodeClass {
     pub metadata: ObjectMeta,
-    /// As written, so that one bad class cannot stop the watch on all.
+    /// The spec, undecoded, so that one invalid class cannot stop the watch on all.
     #[serde(default)]
     pub spec: Options,
     #[serde(default)]
@@ -39,13 +39,14 @@ pub struct InstanceType {
     pub cpus: Option<u32>,
     #[serde(rename = "memoryMiB", skip_serializing_if = "Option::is_none")]
     pub memory_mib: Option<u64>,
-    /// Its lowest, in US dollars an hour.
+    /// The type's lowest price, in US dollars an hour.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<f64>,
 }
 
 impl NodeClass {
-    /// Changes whenever its spec does, also if it is deleted and made again.
+    /// The UID and generation. They change with the spec, even if the class is deleted and
+    /// recreated.
     pub fn generation(&self) -> String {
         let ObjectMeta { uid, generation, .. } = &self.metadata;
         format!("{}/{}", uid.as_deref().unwrap_or_default(), generation.unwrap_or_default())

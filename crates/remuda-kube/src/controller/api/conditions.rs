@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::time;
 
-/// An Event's note holds no more.
+/// The length limit of an Event's note.
 const LONGEST_MESSAGE: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub enum ConditionStatus {
     Unknown,
 }
 
-/// Why something is as it is: a word for programs, and a sentence for people.
+/// The reason for a condition or an Event: a word for programs, and a message for people.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reason {
@@ -68,7 +68,7 @@ impl Conditions {
         }
     }
 
-    /// Karpenter gives a condition that holds its own name as the reason.
+    /// Sets a condition to true, with its own name as the reason, as Karpenter does.
     pub fn set_true(&mut self, name: &str, now: Timestamp) {
         self.set(name, ConditionStatus::True, Reason::new(name, ""), now);
     }
@@ -77,7 +77,7 @@ impl Conditions {
         self.0.retain(|condition| condition.name != name);
     }
 
-    /// Makes `name` hold when all of `parts` do, and else has it tell of the first that does not.
+    /// Sets `name` to true if all of `parts` are, and otherwise copies the first that is not.
     pub fn summarise(&mut self, name: &str, parts: &[&str], now: Timestamp) {
         for part in parts {
             if self.get(part).is_none() {
@@ -96,7 +96,7 @@ impl Conditions {
         }
     }
 
-    /// Says which edition of the spec they are about, for `kubectl wait`.
+    /// Records which generation of the spec the conditions describe, for `kubectl wait`.
     pub fn set_observed_generation(&mut self, generation: Option<i64>) {
         self.0.iter_mut().for_each(|condition| condition.observed_generation = generation);
     }

@@ -46,7 +46,7 @@ pub fn timestamp(time: &Time) -> Timestamp {
     Timestamp(time.0.as_millisecond())
 }
 
-/// To the second, as Kubernetes keeps it.
+/// Converts a timestamp to a Kubernetes time, which has whole seconds.
 pub fn time(timestamp: Timestamp) -> Time {
     Time(k8s_openapi::jiff::Timestamp::from_second(timestamp.0 / 1000).unwrap_or_default())
 }

@@ -7,7 +7,7 @@ pub const LEDGER: &str = "remuda.dev/ledger";
 pub const TERMINATION_TIME: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
-/// A Node's label with its claim's UID. A class's machine brings it along when it joins.
+/// The Node label that has the claim's UID. A class's machine sets it when it joins.
 pub const CLAIM: &str = "remuda.dev/claim";
 pub const CLOUD: &str = "remuda.dev/cloud";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";

@@ -1,4 +1,4 @@
-//! What the controller asks of a Node.
+//! Accessors for the parts of a Node that the controller reads.
 
 use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 use kube::ResourceExt;
@@ -6,7 +6,7 @@ use remuda_core::Timestamp;
 
 use super::timestamp;
 
-/// Drops what is large and of no use here, since every Node of the cluster is kept in memory.
+/// Drops large, unused fields, since every Node of the cluster is cached in memory.
 pub fn trim(node: &mut Node) {
     node.metadata.managed_fields = None;
     if let Some(status) = &mut node.status {
@@ -31,7 +31,7 @@ pub fn has_taint(taints: &[Taint], wanted: &Taint) -> bool {
     taints.iter().any(|taint| (&taint.key, &taint.effect) == (&wanted.key, &wanted.effect))
 }
 
-/// As `key=value:Effect`, or `key:Effect`.
+/// Formats a taint as `key=value:Effect`, or `key:Effect`.
 pub fn format_taint(taint: &Taint) -> String {
     match taint.value.as_deref().unwrap_or_default() {
         "" => format!("{}:{}", taint.key, taint.effect),
@@ -51,7 +51,7 @@ pub fn is_ready(node: &Node) -> bool {
     readiness(node).is_some_and(|condition| condition.status == "True")
 }
 
-/// When it last became ready, or stopped being so.
+/// When the Node last became ready, or stopped being ready.
 pub fn last_transition(node: &Node) -> Timestamp {
     let time = readiness(node).and_then(|condition| condition.last_transition_time.as_ref());
     time.or(node.metadata.creation_timestamp.as_ref()).map(timestamp).unwrap_or_default()

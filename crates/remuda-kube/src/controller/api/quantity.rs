@@ -1,7 +1,7 @@
-//! Kubernetes' amounts, such as `200Gi`, `500m` and `1e3`.
+//! Kubernetes quantities, such as `200Gi`, `500m` and `1e3`.
 
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-/// By powers of a thousand, from the minus third.
+/// The decimal suffixes, in steps of a thousand from 1e-9.
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 
 pub fn parse(text: &str) -> Option<f64> {

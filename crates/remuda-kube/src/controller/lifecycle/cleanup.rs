@@ -1,6 +1,6 @@
-//! Acts on what the sweeps have found out about a claim that has its machine.
+//! Acts on what the sweeps have found: a machine that is gone, or unrecorded resources.
 //!
-//! The engine only ever holds such a claim's fleet, so it replaces no machine behind a drain's back.
+//! Sessions here use `Aim::Hold`, so the engine never replaces a machine without a drain.
 
 use remuda_core::state::Aim;
 use remuda_engine::{FleetStatus, NodeState, Orphan, Recovery, Silent};
@@ -12,7 +12,7 @@ use crate::controller::claim::{Claim, EventType};
 use crate::controller::cluster::ReconcileError;
 use crate::controller::requests::Source;
 
-/// One listing proves nothing.
+/// How many sweeps in a row must miss a machine. One listing proves nothing.
 const LEAST_MISSES: u32 = 2;
 
 pub async fn act_on_sweep(claim: &Claim, source: Source) -> Next {
@@ -32,7 +32,7 @@ pub async fn act_on_sweep(claim: &Claim, source: Source) -> Next {
     remove_unrecorded(claim).await
 }
 
-/// Asks for the claim's machine by its id, and in the account that it was bought in.
+/// Looks up the claim's machine by its id, in the account in which it was created.
 pub async fn refresh(claim: &Claim) -> Result<FleetStatus, ReconcileError> {
     let mut session = claim.session(Aim::Hold).await?;
     session.refresh(&mut Silent).await;
@@ -46,12 +46,13 @@ pub async fn is_machine_gone(claim: &Claim) -> Result<bool, ReconcileError> {
     Ok(status.unreachable.is_empty() && status.nodes.iter().all(|node| is_gone(node.state)))
 }
 
-/// Removes twins, and what is left of failed attempts. Returns the pause if that has failed.
+/// Deletes duplicates and the leftovers of failed attempts. Returns the retry delay if that fails.
 pub async fn remove_unrecorded(claim: &Claim) -> Next {
     let unrecorded =
         claim.context.note(&claim.object(), |note| std::mem::take(&mut note.unrecorded));
     let state = claim.stored_state()?.fleet_state();
-    // A token that the books lack was never that of the claim's machine, so it is no copy's.
+    // A token that is not in the stored state never belonged to the claim's machine, so a resource
+    // that has it is not a copy.
     let (copies, unrecorded): (Vec<_>, Vec<_>) = unrecorded
         .into_iter()
         .partition(|it| state.has_asked_for(&it.mark) && !state.explains(it.kind, &it.resource));

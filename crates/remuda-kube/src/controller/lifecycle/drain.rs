@@ -16,10 +16,11 @@ use crate::controller::cluster::{PatchTarget, ReconcileError, only, unless_gone}
 pub const BLOCKED: &str = "DrainBlocked";
 /// How long a pod may outstay its grace period before it is no longer waited for.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
-/// Those of a pod that stays never detach, and the machine is billed meanwhile.
+/// How long to wait for volumes to detach. A pod that stays never releases its own, and the machine
+/// is billed meanwhile.
 const DETACH_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Keeps new pods and load balancers away.
+/// Taints and labels a Node, so that it gets no new pods or load balancer traffic.
 pub async fn cordon(claim: &Claim, node: &Node) -> Result<(), ReconcileError> {
     let (key, effect) = (names::DISRUPTED_TAINT.to_owned(), "NoSchedule".to_owned());
     let (taint, taints) = (Taint { key, effect, ..Taint::default() }, node::taints(node));
@@ -33,7 +34,7 @@ pub async fn cordon(claim: &Claim, node: &Node) -> Result<(), ReconcileError> {
     unless_gone(claim.context.cluster.patch(node, PatchTarget::Object, change).await)
 }
 
-/// Sends away what may go now. Returns what is still waited for.
+/// Evicts the pods that may go now, and returns what the drain is still waiting for.
 pub async fn step(claim: &Claim, node: &Node) -> Result<Option<Reason>, ReconcileError> {
     let (cluster, now, end) =
         (&claim.context.cluster, claim.context.now(), claim.object().termination_time());
@@ -47,7 +48,7 @@ pub async fn step(claim: &Claim, node: &Node) -> Result<Option<Reason>, Reconcil
         let api = Api::<Pod>::namespaced(cluster.client.clone(), &namespace);
         let leaves_at = pod.metadata.deletion_timestamp.as_ref().map(timestamp);
         if let Some(end) = end.filter(|end| now + grace(pod) >= *end) {
-            // Its last chance to shut down in its own time.
+            // This is the pod's last chance to have its grace period before the node is terminated.
             if leaves_at.is_none() {
                 let params = only(pod).grace_period((end - now).as_secs().max(1) as u32);
                 unless_gone(cluster.call(api.delete(&name, &params)).await)?;
@@ -97,7 +98,7 @@ async fn attached_volumes(claim: &Claim, node: &Node) -> Result<Option<Reason>, 
 fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     let leaves_at = pod.metadata.deletion_timestamp.as_ref().map(timestamp);
-    // It would come straight back.
+    // A pod that tolerates the taint would be scheduled here again at once.
     let mut tolerations = pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());
     !(matches!(phase, Some("Succeeded" | "Failed"))
         || is_owned_by(pod, "Node")
@@ -120,7 +121,7 @@ fn is_owned_by(pod: &Pod, kind: &str) -> bool {
     pod.owner_references().iter().any(|owner| owner.kind == kind)
 }
 
-/// What other pods depend on goes last.
+/// A pod's place in the order of eviction. Those that other pods depend on go last.
 fn wave(pod: &Pod) -> (bool, bool) {
     let class = pod.spec.as_ref().and_then(|spec| spec.priority_class_name.as_deref());
     let is_critical = matches!(class, Some("system-cluster-critical" | "system-node-critical"));

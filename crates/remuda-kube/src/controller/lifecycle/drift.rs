@@ -1,4 +1,4 @@
-//! Says when a machine is no longer what its claim would get. Replacing it is the owner's choice.
+//! Sets a claim's `Drifted` condition. Replacing the machine is left to the claim's owner.
 
 use crate::controller::Labels;
 use crate::controller::api::{ConditionStatus, Reason, names};
@@ -33,7 +33,7 @@ pub async fn mark(claim: &Claim, machine: &Machine) -> Result<(), ReconcileError
     }
 }
 
-/// What either sighting leaves out has not changed.
+/// Compares two observations of a machine. An attribute that either lacks counts as unchanged.
 fn change(then: &MachineAttributes, now: &MachineAttributes) -> Option<Reason> {
     let compare = |reason, what, old: &Option<String>, new: &Option<String>| {
         let (old, new) = old.as_ref().zip(new.as_ref())?;

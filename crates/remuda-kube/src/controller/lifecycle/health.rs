@@ -1,4 +1,4 @@
-//! Ends a claim whose Node has been unhealthy for long, or that has had its time.
+//! Deletes a claim that has expired, or whose Node has been unhealthy for too long.
 
 use std::time::Duration;
 
@@ -16,9 +16,9 @@ use crate::controller::cluster::{PatchTarget, ReconcileError};
 use crate::controller::context::Context;
 use crate::controller::requests::{Source, kaito};
 
-/// What the CRD fills in for `expireAfter`, and so what KAITO never chose.
+/// The CRD's default for `expireAfter`. KAITO never chose it, so it is ignored on KAITO's claims.
 const DEFAULT_LIFE: Duration = Duration::from_secs(720 * 3600);
-/// Repair stops when more than one node in so many is unhealthy.
+/// Repair stops when more than one node in this many is unhealthy.
 const ONE_IN: usize = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 const BLOCKED: &str = "NodeRepairBlocked";
@@ -46,7 +46,7 @@ async fn repair(claim: &Claim, source: Source) -> Next {
         return Ok(None);
     }
     let node = node_of(context, &object, source);
-    // Left by a repair that was cut short, it would rob a later drain of its patience.
+    // A termination time left by an interrupted repair would cut a later drain short.
     if object.annotations().contains_key(names::TERMINATION_TIME)
         && node.as_deref().is_some_and(node::is_ready)
     {
@@ -76,12 +76,12 @@ async fn repair(claim: &Claim, source: Source) -> Next {
         }
         return Ok(Some(repair_after.clamp(Duration::from_secs(1), Duration::from_secs(60))));
     }
-    // No kubelet would finish its pods.
+    // No kubelet is there to finish the Node's pods, so the drain must not wait for them.
     set_termination_time(claim, Some(now)).await?;
     claim.delete(EventType::Warning, Reason::new("NodeUnhealthy", cause)).await.map(|()| None)
 }
 
-/// Why a claim whose Node is unhealthy stays all the same: an Event's reason, and its words.
+/// Why an unhealthy claim must not be deleted, if anything: an Event's reason and message.
 async fn obstacle_to_repair(
     claim: &Claim,
 ) -> Result<Option<(&'static str, String)>, ReconcileError> {
@@ -97,7 +97,7 @@ async fn obstacle_to_repair(
             format!("cloud `{cloud}` cannot say whether its machine is only stopped: {error}");
         return Ok(Some((BLOCKED, words)));
     }
-    // A spot machine that is stopped has been taken by its cloud.
+    // A stopped spot machine has been reclaimed by its cloud.
     let is_stopped = |node: &NodeStatus| {
         matches!(node.state, NodeState::Stopping | NodeState::Stopped) && !node.spot
     };

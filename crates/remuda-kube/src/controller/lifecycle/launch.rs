@@ -1,4 +1,4 @@
-//! Has the engine get a claim's machine, and tells why if it cannot.
+//! Launches a claim's machine through the engine, and reports why if that fails.
 
 use std::time::Duration;
 
@@ -25,18 +25,18 @@ pub const FAILED: &str = "LaunchFailed";
 const QUOTA: &str = "QuotaExceeded";
 const CAPACITY: &str = "InsufficientCapacity";
 const LAUNCHING: &str = "Launching";
-/// By these words KAITO knows that asking again is of no use.
+/// The message by which KAITO recognises that a retry is useless.
 const SOLD_OUT: &str = "all requested instance types were unavailable during launch";
-/// For what may mend with no change to the claim or its class: a secret, or a catalogue.
+/// The retry interval for causes outside the claim and its class, such as a secret or a catalogue.
 const RECHECK_AFTER: Duration = Duration::from_secs(30);
 
 pub async fn launch(claim: &Claim, source: Source, since: Timestamp) -> Next {
     let (context, object) = (&claim.context, claim.object());
-    // Read now, since a class that is mended during the run has not been tried.
+    // The generation is read first, since a class that is fixed during the run has not been tried.
     let class_generation = class_generation(claim);
     let give_up = |why| set_stage(claim, Stage::GaveUp { why, class_generation });
     let deadline = since + context.settings.launch_timeout;
-    // A machine that came up while no controller ran is worth one more look.
+    // A machine may have come up while no controller ran, so it gets one more check.
     let state = claim.stored_state()?.fleet_state();
     let deadline = match state.nodes.is_empty() {
         true => deadline,
@@ -83,7 +83,7 @@ pub async fn launch(claim: &Claim, source: Source, since: Timestamp) -> Next {
     }
     let delay = claim.back_off();
     let Some(shortfall) = report.shortfalls.first() else {
-        // It was called off, or could not write to the claim.
+        // The launch was cancelled, or could not write to the claim.
         report
             .errors
             .iter()
@@ -98,7 +98,8 @@ pub async fn launch(claim: &Claim, source: Source, since: Timestamp) -> Next {
     in_time(delay)
 }
 
-/// Leaves out the choices that their drivers refuse, unless that is all of them.
+/// Opens a launch session, dropping candidates that their drivers refuse. If all are refused, it
+/// returns the last problem.
 async fn open(
     claim: &Claim,
     request: &mut LaunchRequest,
@@ -175,8 +176,8 @@ pub fn attributes(node: &NodeStatus) -> MachineAttributes {
     MachineAttributes { machine_type: node.machine_type.clone(), image: node.image.clone() }
 }
 
-/// Of several refusals, the one that somebody can do most about. A bad request ends a launch, so
-/// it counts only if waiting can mend none of them.
+/// The reason to report for several refusals: the one that a person can do most about. A bad
+/// request ends the launch, so it counts only if waiting can fix none of them.
 pub fn reason(refusals: &[ErrorKind]) -> &'static str {
     let is_final = |kind: &ErrorKind| matches!(kind, ErrorKind::Invalid | ErrorKind::NotFound);
     if !refusals.is_empty() && refusals.iter().all(is_final) {
@@ -204,14 +205,15 @@ fn timeout_reason(claim: &Claim) -> Reason {
     }
 }
 
-/// For a claim of which no order can be made.
+/// Reports that no launch request can be built for a claim.
 pub async fn refuse(claim: &Claim, why: Reason) -> Next {
     let may_recover = why.reason != INVALID_CLAIM;
     claim.set_condition_and_warn(names::LAUNCHED, ConditionStatus::False, why).await?;
     Ok(may_recover.then_some(RECHECK_AFTER))
 }
 
-/// For a claim that was given up. It stays, so that its owner can read why, and holds nothing.
+/// Cleans up after a failed launch, and launches again if the class has changed. The claim stays,
+/// without resources, so that its owner can read why.
 pub async fn after_giving_up(claim: &Claim, failed_generation: Option<String>) -> Next {
     if let Some(delay) = claim.delay() {
         return Ok(Some(delay));

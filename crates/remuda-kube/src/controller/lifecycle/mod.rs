@@ -1,7 +1,7 @@
-//! A claim's life. Each step can be taken twice, and can stop at any `.await`.
+//! A claim's lifecycle. Each step may run twice, and may stop at any `.await`.
 //!
-//! The books say which stage a claim is in, and its status follows from the books and its Node.
-//! So a claim at which nothing has changed is not written to.
+//! The stored state says which stage a claim is in, and its status follows from that state and its
+//! Node. So a claim is not written to unless something has changed.
 
 mod cleanup;
 mod drain;
@@ -30,7 +30,7 @@ use super::cluster::ReconcileError;
 use super::context::{Context, RetryDelay};
 use super::requests::Source;
 
-/// How soon to look again, if nothing changes before.
+/// How soon to reconcile again, if nothing changes first.
 type Next = Result<Option<Duration>, ReconcileError>;
 
 const AT_ONCE: Next = Ok(Some(Duration::ZERO));
@@ -57,7 +57,8 @@ pub fn error_policy<K: ResourceExt>(
     }
 }
 
-/// Each stage is boxed, or every claim would have room for the largest.
+/// Reconciles a claim once. Each stage is boxed, or every claim's future would be as big as the
+/// largest.
 async fn step(claim: &Claim) -> Next {
     let object = claim.object();
     let Some(source) = claim.context.source(&object) else { return Ok(None) };
@@ -68,7 +69,7 @@ async fn step(claim: &Claim) -> Next {
         Ok(Some(stored)) if object.has_finalizer() => stored.stage,
         Ok(stored) => return Box::pin(search::initialise(claim, source, stored)).await,
         Err(cause) => {
-            // Its status may be a newer release's to write.
+            // The status is left alone, as a newer release may own it.
             let is_new = claim.context.note(&object, |note| note.should_report("UnreadableLedger"));
             if is_new {
                 claim.emit_event(EventType::Warning, Reason::new("UnreadableLedger", cause)).await;
@@ -102,13 +103,14 @@ async fn set_stage(claim: &Claim, stage: Stage) -> Next {
     AT_ONCE
 }
 
-/// A controller that is stopped rolls nothing back: its successor goes on.
+/// An interrupt that never fires. A controller that stops rolls nothing back: its successor
+/// resumes.
 pub fn never_interrupted() -> watch::Receiver<Interrupt> {
     watch::channel(Interrupt::None).1
 }
 
 impl Claim {
-    /// What is left of the pause after a run of the engine that failed.
+    /// What is left of the backoff after a failed engine run.
     fn delay(&self) -> Option<Duration> {
         self.context.note(&self.object(), |note| note.delay.left(self.context.now()))
     }
@@ -121,7 +123,7 @@ impl Claim {
         self.context.note(&self.object(), |note| note.delay = RetryDelay::default());
     }
 
-    /// After a run that was to give something back. Returns the pause if it has not.
+    /// Handles the report of a run that deletes resources. Returns the retry delay if it failed.
     async fn finish_cleanup(&self, report: &Report) -> Next {
         if report.verdict == Verdict::Done {
             self.reset_backoff();

@@ -1,4 +1,4 @@
-//! From a running machine to a Node that has the claim's labels and is fit for pods.
+//! Registration: from a running machine to a Node that has the claim's labels and can run pods.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,18 +18,19 @@ use crate::controller::cluster::{PatchTarget, ReconcileError};
 use crate::controller::context::Context;
 use crate::controller::requests::{Source, kaito};
 
-/// Taints that Kubernetes takes off by itself, once a Node is fit.
+/// Taints that are removed automatically once a Node is healthy and registered.
 const EPHEMERAL_TAINTS: [&str; 4] = [
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
     "node.cloudprovider.kubernetes.io/uninitialized",
     names::UNREGISTERED_TAINT,
 ];
-/// Labels that the kubelet and the cloud's own controller know better.
+/// Labels for which the Node's own value, from the kubelet or the cloud, wins over the claim's.
 const NODES_OWN: [&str; 3] = [names::ZONE, names::REGION, names::ARCHITECTURE];
 const NOT_COPIED: [&str; 2] = [names::LEDGER, "kubectl.kubernetes.io/last-applied-configuration"];
 
-/// By provider id once that is known, and until then by the labels that the machine joins with.
+/// Whether a Node is the claim's: by provider id once that is known, and until then by the labels
+/// that the machine joins with.
 pub fn is_node_of(claim: &NodeClaim, source: Source, candidate: &Node) -> bool {
     match (claim.status.provider_id.as_deref().filter(|id| !id.is_empty()), source) {
         (Some(id), _) => node::provider_id(candidate) == Some(id),
@@ -46,7 +47,7 @@ pub fn node_of(context: &Context, claim: &NodeClaim, source: Source) -> Option<A
     named.filter(|node| is_node_of(claim, source, node))
 }
 
-/// Whether its machine is alive, whatever a cloud's listing says.
+/// Whether the claim's Node is ready, which proves its machine alive whatever a listing says.
 pub fn is_node_ready(context: &Context, claim: &NodeClaim, source: Source) -> bool {
     node_of(context, claim, source).is_some_and(|node| node::is_ready(&node))
 }
@@ -67,7 +68,7 @@ pub async fn register(claim: &Claim, source: Source, machine: &Machine) -> Next 
         Some(node) => vec![node],
         None => context.nodes.state_filter(|node| is_node_of(&object, source, node)),
     };
-    // One that is on its way out for another reason will make room.
+    // A Node that is being deleted for another reason will be replaced by the claim's.
     nodes.retain(|it| {
         it.metadata.deletion_timestamp.is_none() || node::is_owned_by(it, object.id())
     });

@@ -1,4 +1,4 @@
-//! A claim without books: it is new, or gpu-provisioner's, or has lost its annotation.
+//! Handles a claim without stored state: it is new, was gpu-provisioner's, or lost its annotation.
 
 use std::collections::BTreeMap;
 
@@ -17,8 +17,8 @@ use crate::controller::claim::{Claim, EventType};
 use crate::controller::claim_state::{ClaimState, Machine, Stage};
 use crate::controller::requests::{LaunchRequest, POOL, Source, kaito};
 
-/// Gives a claim the finalizer and books, unless it is plain that nothing can be bought for it.
-/// `stored` are those of one that has only lost the finalizer.
+/// Gives a claim the finalizer and its initial state, unless it clearly cannot be launched.
+/// `stored` is the state of a claim that has only lost the finalizer.
 pub async fn initialise(claim: &Claim, source: Source, stored: Option<ClaimState>) -> Next {
     let (context, object) = (&claim.context, claim.object());
     let was_served = object.has_finalizer() || object.status.conditions.is_true(names::LAUNCHED);
@@ -37,13 +37,13 @@ pub async fn initialise(claim: &Claim, source: Source, stored: Option<ClaimState
     AT_ONCE
 }
 
-/// Enters in the books whatever the clouds already have for the claim.
+/// Adopts whatever the clouds already have for the claim into its stored state.
 pub async fn search(claim: &Claim, source: Source, new_since: Option<Timestamp>) -> Next {
     let (context, object) = (&claim.context, claim.object());
     let is_over = |since: &Timestamp| {
         object.deleted().is_some() || context.now() >= *since + context.settings.launch_timeout
     };
-    // Should a pool have been marked after all, the sweep finds it.
+    // If an agent pool was marked after all, the sweep finds it.
     if let Some(since) = new_since.filter(is_over) {
         return set_stage(claim, Stage::Launching { since }).await;
     }
@@ -91,7 +91,7 @@ pub async fn search(claim: &Claim, source: Source, new_since: Option<Timestamp>)
         let ids: Vec<_> = found.iter().map(|orphan| orphan.resource.id.as_str()).collect();
         claim.emit_event(EventType::Normal, Reason::new("TakenOver", ids.join(", "))).await;
     }
-    // One that was launched gets no second machine. If its own is gone, the sweep collects it.
+    // A launched claim gets no second machine. If its own is gone, the sweep collects the claim.
     let stage = match is_launched {
         true => Stage::Launched(Box::new(machine)),
         false => Stage::Launching { since: context.now() },
@@ -99,7 +99,7 @@ pub async fn search(claim: &Claim, source: Source, new_since: Option<Timestamp>)
     set_stage(claim, stage).await
 }
 
-/// A node that works does not stop being launched because its cloud is away.
+/// Reports a failed search and backs off. A launched claim stays launched while its cloud is down.
 async fn retry_later(claim: &Claim, why: Reason) -> Next {
     let delay = claim.back_off();
     match claim.object().status.conditions.is_true(names::LAUNCHED) {
@@ -111,7 +111,7 @@ async fn retry_later(claim: &Claim, why: Reason) -> Next {
     Ok(Some(delay))
 }
 
-/// The agent pool that was made for the claim, once it is marked as ours.
+/// Finds the agent pool that was created for the claim, and marks it as ours.
 async fn agent_pool(claim: &Claim) -> Result<Vec<Orphan>, CloudError> {
     let (context, object) = (&claim.context, claim.object());
     let Some(driver) = context.driver(kaito::CLOUD).filter(|_| kaito::has_good_name(&object))
@@ -139,7 +139,7 @@ async fn agent_pool(claim: &Claim) -> Result<Vec<Orphan>, CloudError> {
     Ok(orphan.into_iter().collect())
 }
 
-/// All that bears the claim's mark, in any cloud.
+/// Finds every resource with the claim's mark, in any cloud.
 async fn marked(claim: &Claim) -> Result<Vec<Orphan>, CloudError> {
     let (context, fleet) = (&claim.context, claim.object().fleet());
     let mut found = BTreeMap::new();
@@ -157,7 +157,8 @@ async fn marked(claim: &Claim) -> Result<Vec<Orphan>, CloudError> {
     Ok(without_copies(found.into_values().collect(), claim.object().status.provider_id.as_deref()))
 }
 
-/// Of several machines with one token, only the one that the claim has published is its own.
+/// Drops copies: of several machines with one token, only the one in the claim's provider id is its
+/// own.
 fn without_copies(mut found: Vec<Orphan>, provider_id: Option<&str>) -> Vec<Orphan> {
     let published = provider_id.and_then(|id| id.rsplit('/').next());
     let is_own = |it: &Orphan| it.kind.machine && it.resource.id.rsplit('/').next() == published;

@@ -17,7 +17,7 @@ use crate::controller::cluster::{Cluster, PatchTarget, ReconcileError, unless_go
 use crate::controller::requests::{Source, kaito};
 
 const DRAIN_POLL: Duration = Duration::from_secs(2);
-/// Each look at a Node that does not answer costs a call to its cloud.
+/// The poll interval for a Node that is not ready. Each poll costs a call to its cloud.
 const NOT_READY_POLL: Duration = Duration::from_secs(10);
 
 pub async fn terminate(claim: &Claim, source: Source) -> Next {
@@ -51,7 +51,7 @@ pub async fn terminate(claim: &Claim, source: Source) -> Next {
     for node in nodes(claim, source) {
         remove_node(&context.cluster, &node).await?;
     }
-    // With no second try on a newer edition, which may have other finalizers.
+    // A conflict is not retried here, since a newer version may have other finalizers.
     let object = claim.object();
     context.cluster.patch(&*object, PatchTarget::Object, without_finalizer(&*object)).await?;
     claim
@@ -63,14 +63,14 @@ pub async fn terminate(claim: &Claim, source: Source) -> Next {
     Ok(None)
 }
 
-/// For a Node whose machine is gone.
+/// Removes the finalizer from a Node whose machine is gone, and deletes the Node.
 pub async fn remove_node(cluster: &Cluster, node: &Node) -> Result<(), ReconcileError> {
     unless_gone(cluster.patch(node, PatchTarget::Object, without_finalizer(node)).await)?;
     cluster.delete(node).await
 }
 
-/// Also those of earlier attempts, and one that an upgrade has added to an agent pool. A KAITO
-/// claim that has no pool may share its name with somebody else's.
+/// All of a claim's Nodes, including those of earlier attempts and any that an upgrade added to its
+/// agent pool. A KAITO claim that has no pool may share its name with somebody else's pool.
 fn nodes(claim: &Claim, source: Source) -> Vec<Arc<Node>> {
     let object = claim.object();
     let has_had_pool = source == Source::Kaito
@@ -85,7 +85,7 @@ fn nodes(claim: &Claim, source: Source) -> Vec<Arc<Node>> {
     })
 }
 
-/// Returns how long to wait, if there is anything to wait for.
+/// Takes one step of a Node's drain, and returns how long to wait if it has not finished.
 async fn drain_node(claim: &Claim, node: &Node) -> Next {
     drain::cordon(claim, node).await?;
     let Some(why) = drain::step(claim, node).await? else { return Ok(None) };
@@ -97,7 +97,8 @@ async fn drain_node(claim: &Claim, node: &Node) -> Next {
     Ok(Some(if is_not_ready { NOT_READY_POLL } else { DRAIN_POLL }))
 }
 
-/// The status of a claim that an older CRD admitted can be refused, and it has to go all the same.
+/// Sets a condition, ignoring errors. The API server may refuse the status of a claim created under
+/// an older CRD, and that claim must still terminate.
 async fn set_condition(claim: &Claim, condition: &str, value: ConditionStatus, why: Reason) {
     let now = claim.context.now();
     let _: Result<(), ReconcileError> = match why.reason == drain::BLOCKED {

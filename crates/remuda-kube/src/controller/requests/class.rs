@@ -1,4 +1,4 @@
-//! A RemudaNodeClass, checked as a fleet file's pool is, and what its clouds have for it.
+//! A RemudaNodeClass, validated like a fleet file's pool, and what its clouds offer for it.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use serde_json::json;
 use super::POOL;
 use crate::controller::context::Context;
 
-/// Keys of a pool that have no place in a class, and what stands for them.
+/// The pool keys that a class may not have, each with a hint.
 const REFUSED: [(&str, &str); 11] = [
     ("count", "each claim is one node"),
     ("after", "each claim is one node"),
@@ -26,39 +26,40 @@ const REFUSED: [(&str, &str); 11] = [
     ("keep_for", "a machine that fails is given back"),
     ("ssh", "the controller logs in to no machine; give a placement `key_name` to log in yourself"),
 ];
-/// Each claim's annotation holds a copy, and an object's annotations have 256 KiB in all.
+/// The size limit of a class. Each claim's annotation has a copy, and an object's annotations may
+/// total 256 KiB.
 const MOST_KIB: usize = 128;
 const ANY_CPUS: &str = "1+";
 
 pub struct Class {
     pub spec: Options,
     pub pool: Pool,
-    /// In the order in which they are tried.
+    /// The offerings, in the order in which they are tried.
     pub offerings: Vec<Offering>,
-    /// What a cloud could not tell.
+    /// Problems in fetching the clouds' catalogues.
     pub warnings: Vec<String>,
 }
 
-/// One offer, as one entry of `from` can buy it.
+/// An offer, with the entry of `from` through which it can be bought.
 pub struct Offering {
     pub source: Arc<OfferingSource>,
     pub offer: Offer,
 }
 
-/// An entry of `from`, as spot or on demand.
+/// An entry of `from`, resolved to either spot or on-demand.
 pub struct OfferingSource {
     pub position: usize,
     pub placement: Placement,
     pub driver: Arc<dyn Driver>,
     pub region: Option<String>,
-    /// Whether it leaves the type to be chosen.
+    /// Whether the entry leaves the machine type to be chosen.
     pub is_open: bool,
-    /// If not, the disk comes with the type.
+    /// Whether the cloud accepts `root_disk`. If not, the machine type decides the disk.
     pub takes_root_disk: bool,
 }
 
 impl Offering {
-    /// One that buys this offer and no other.
+    /// A placement that buys this offer and no other.
     pub fn placement(&self) -> Placement {
         let OfferingSource { placement, driver, is_open, .. } = &*self.source;
         let narrowed = match driver.market().filter(|_| *is_open || self.offer.zone.is_some()) {
@@ -77,7 +78,7 @@ impl Offering {
     }
 }
 
-/// It calls no cloud. The error is a message that starts with the key at fault.
+/// Validates a class's spec without calling a cloud. The error starts with the key at fault.
 pub fn check(context: &Context, spec: &Options) -> Result<Pool, String> {
     let in_spec = |problem: Problem| problem.under("spec").to_string();
     if let Some((key, hint)) = REFUSED.iter().find(|(key, _)| spec.contains_key(*key)) {
@@ -114,7 +115,7 @@ pub fn check(context: &Context, spec: &Options) -> Result<Pool, String> {
     }
 }
 
-/// Refuses what would have to outlive a claim, or be looked after while it lives.
+/// Refuses what would outlive a claim (kept volumes) or need renewal during it (leases).
 fn check_lifetime(context: &Context, fleet: &Fleet) -> Result<(), Problem> {
     for (pool_name, pool) in &fleet.pools {
         let boot = &fleet.sample_boot(pool_name, pool)?;
@@ -144,7 +145,7 @@ fn check_lifetime(context: &Context, fleet: &Fleet) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Asks the class's clouds what they sell.
+/// Fetches the catalogues of the class's clouds, and ranks the offerings that match it.
 pub async fn fetch_offerings(context: &Context, spec: &Options, pool: Pool) -> Class {
     let mut names: Vec<_> = pool.from.iter().map(|placement| placement.cloud.clone()).collect();
     names.sort();
@@ -168,7 +169,7 @@ pub async fn fetch_offerings(context: &Context, spec: &Options, pool: Pool) -> C
     class
 }
 
-/// Orders an offer of the entry of `from` at `position`. At one price, the smallest comes first.
+/// The sort key of an offer from the entry at `position`. At equal prices, the smallest is first.
 fn rank(prefer: Prefer, position: usize, offer: &Offer) -> impl Ord + use<> {
     let entry = (position, !offer.spot);
     let group = Some(entry).filter(|_| prefer != Prefer::Cheapest);
@@ -222,7 +223,8 @@ fn offerings(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue)
     offerings
 }
 
-/// Unlike a pool, a class without `gpu` leaves it to each claim whether there are GPUs.
+/// Whether an offer meets a class's needs. Unlike a pool, a class without `gpu` lets each claim
+/// decide whether it has GPUs.
 pub fn meets_needs(pool: &Pool, offer: &Offer) -> bool {
     let needs = pool.needs().unwrap_or_default();
     match needs.gpu {

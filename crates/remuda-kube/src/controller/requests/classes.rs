@@ -1,4 +1,5 @@
-//! The cluster's classes: each is checked and stocked once for all its claims, and says so.
+//! The cache of classes. Each is validated and has its offerings fetched once for all its claims,
+//! and its status shows the result.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -19,11 +20,11 @@ use crate::controller::context::Context;
 use crate::controller::lock;
 
 const FRESH_FOR: Duration = Duration::from_secs(60 * 60);
-/// For one that is at fault or has nothing to sell, as a secret or a cloud may come back.
+/// How long a class that is invalid or has no offers is cached. A secret or a cloud may come back.
 const NOT_READY_FOR: Duration = Duration::from_secs(30);
-/// For one of which a cloud has not told all.
+/// How long a class is cached if one of its catalogues is incomplete.
 const INCOMPLETE_FOR: Duration = Duration::from_secs(5 * 60);
-/// Keeps a status far below what the API server takes.
+/// The most instance types in a status, to stay far below the API server's size limit.
 const MOST_LISTED: usize = 500;
 
 pub struct Classes {
@@ -94,7 +95,7 @@ async fn load(context: &Context, object: &NodeClass) -> Result<Arc<Class>, Reaso
     Ok(Arc::new(class))
 }
 
-/// Keeps a class's status true.
+/// Reconciles a class's status.
 pub async fn publish(
     object: Arc<NodeClass>,
     context: Arc<Context>,

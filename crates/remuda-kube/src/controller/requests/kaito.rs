@@ -11,13 +11,13 @@ use super::{INVALID_CLAIM, LaunchCandidate, LaunchRequest, required_labels};
 use crate::controller::Labels;
 use crate::controller::api::{NodeClaim, Reason, Requirement, names, node};
 
-/// The name of the cloud that serves them.
+/// The name of the cloud that serves KAITO's claims.
 pub const CLOUD: &str = "kaito";
 
 const OWNERS: [&str; 2] = ["kaito.sh/workspace", "kaito.sh/ragengine"];
 const SIZE_LABEL: &str = "karpenter.azure.com/sku-name";
 const LONGEST_NAME: usize = 12;
-/// What AKS calls a Node's agent pool.
+/// The labels in which AKS names a Node's agent pool.
 const POOL_LABELS: [&str; 2] = ["agentpool", "kubernetes.azure.com/agentpool"];
 
 /// The cluster that gpu-provisioner's variables describe, if they are set.
@@ -61,7 +61,7 @@ pub fn has_good_name(claim: &NodeClaim) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric())
 }
 
-/// The labels by which an agent pool of the claim's name shows that it was made for the claim.
+/// The labels that prove that an agent pool with the claim's name was created for the claim.
 pub fn ownership_labels(claim: &NodeClaim) -> Labels {
     let mut labels = node_labels(claim);
     labels.retain(|key, _| key == names::NODE_POOL || OWNERS.contains(&key.as_str()));
@@ -138,7 +138,8 @@ pub fn request(claim: &NodeClaim) -> Result<LaunchRequest, Reason> {
     Ok(LaunchRequest { pool: typed(json!({ "from": [], "ready": "running" }))?, candidates })
 }
 
-/// Whether each attempt is spot. It is only where the claim lists spot, or allows nothing else.
+/// The values of `spot` to try, in order. Spot is tried only if the claim lists it, or allows
+/// nothing else.
 fn spot_options(claim: &NodeClaim) -> Result<Vec<bool>, String> {
     let key = names::CAPACITY_TYPE;
     let mut spot_options = vec![true, false];
@@ -154,7 +155,7 @@ fn spot_options(claim: &NodeClaim) -> Result<Vec<bool>, String> {
     }
 }
 
-/// `None` leaves the zone to AKS.
+/// The zones to try. `None` leaves the zone to AKS.
 fn zones(claim: &NodeClaim) -> Result<Vec<Option<&str>>, String> {
     let key = names::ZONE;
     match allowed(claim, key)[..] {

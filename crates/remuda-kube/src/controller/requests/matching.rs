@@ -20,7 +20,8 @@ const GPU_COUNT: &str = "remuda.dev/instance-gpu-count";
 
 type Read = fn(&Offering) -> Option<String>;
 
-/// What a requirement can ask of an offer: the label, what others call it, and its value.
+/// The labels of an offering that requirements can select on: the key, its aliases, and a function
+/// that reads the value.
 const OFFERING_LABELS: [(&str, &[&str], Read); 13] = [
     (
         names::INSTANCE_TYPE,
@@ -58,15 +59,16 @@ fn reader(key: &str) -> Option<(&'static str, Read)> {
     found.map(|(label, _, read)| (*label, *read))
 }
 
-/// A cloud's name for something, as a label's value can hold it.
+/// Turns a name from a cloud into a valid label value.
 pub fn as_label(name: &str) -> String {
     let plain = |c: char| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '-' };
     let value: String = name.chars().map(plain).take(63).collect();
     value.trim_matches(|c: char| !c.is_ascii_alphanumeric()).to_owned()
 }
 
-/// `is_launched_from` tells the placement that a machine has already been asked for from. It stays a
-/// choice while it fits, however many others have become cheaper.
+/// Builds the launch request for a claim. `is_launched_from` identifies the placement from which a
+/// machine has already been requested. That one stays a candidate while it matches, however many
+/// others have become cheaper.
 pub fn request(
     claim: &NodeClaim,
     class: &Class,
@@ -141,7 +143,8 @@ fn matching_offerings<'c>(
     Ok(offerings)
 }
 
-/// An amount that the cloud does not give is taken on trust only for a type that the class names.
+/// Whether an offering has `amount` of a resource. If the cloud does not report the amount, only a
+/// type that the class names passes.
 fn has(Offering { source, offer }: &Offering, resource: &str, amount: f64) -> bool {
     let gpus = |vendor| {
         let gpus = offer.gpus.as_ref().filter(|gpus| gpus.vendor.is_none_or(|own| own == vendor));
@@ -157,8 +160,9 @@ fn has(Offering { source, offer }: &Offering, resource: &str, amount: f64) -> bo
     own.map_or(!source.is_open, |own| own >= amount)
 }
 
-/// The choosing is done, so the engine only has to try the placements in order. The taint keeps
-/// pods off the Node until it has the claim's labels, which a kubelet may not set itself.
+/// The pool for a claim's fleet. The candidates are ranked already, so the engine only tries them
+/// in order. The taint holds pods off the Node until it has the claim's labels, which a kubelet may
+/// not set itself.
 fn pool(claim: &NodeClaim, class: &Pool) -> Pool {
     let mut pool = Pool { spot: None, max_price: None, prefer: Prefer::default(), ..class.clone() };
     if let Some(

@@ -20,7 +20,7 @@ use super::context::Context;
 pub const POOL: &str = "node";
 pub const INVALID_CLAIM: &str = "InvalidClaim";
 
-/// What says how a claim's machine is made.
+/// What defines a claim's machine: a RemudaNodeClass, or KAITO's conventions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Class,
@@ -40,20 +40,20 @@ impl Source {
 
 /// What may be bought for a claim, in the order in which it is tried.
 pub struct LaunchRequest {
-    /// Without `from`, which the choices fill.
+    /// The pool, whose `from` is filled from the candidates.
     pub pool: Pool,
     pub candidates: Vec<LaunchCandidate>,
 }
 
 pub struct LaunchCandidate {
     pub placement: Placement,
-    /// What the claim gains if this is what it gets.
+    /// The labels that the claim gains if its machine comes from this candidate.
     pub labels: Labels,
     pub snapshot: Option<ClassSnapshot>,
 }
 
 impl LaunchRequest {
-    /// `state` is that of the claim's fleet. The finding says why there can be no order now.
+    /// Builds a claim's request, or says why there can be none now. `state` is its fleet's.
     pub async fn of(
         context: &Context,
         claim: &NodeClaim,
@@ -91,8 +91,8 @@ pub fn is_launched_from(context: &Context, state: &FleetState, placement: &Place
     })
 }
 
-/// For each key that `is_free`, a value that meets all of the claim's requirements on it, unless
-/// they are met with none.
+/// Labels that satisfy the claim's requirements on each key for which `is_free` is true. A key is
+/// left out if its absence satisfies them.
 fn required_labels(claim: &NodeClaim, is_free: impl Fn(&str) -> bool) -> Result<Labels, Reason> {
     let mut labels = Labels::new();
     for asked in claim.spec.requirements.iter().filter(|it| is_free(&it.key)) {

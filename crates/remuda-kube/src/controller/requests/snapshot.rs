@@ -1,4 +1,4 @@
-//! What a machine was made from, and whether its class would still make it so.
+//! The snapshot of a class at a launch, and whether the class has drifted from it since.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ pub fn of(class: &Class, offering: &Offering) -> Option<ClassSnapshot> {
     })
 }
 
-/// A class that cannot be read tells nothing.
+/// Why a machine has drifted from its class, if it has. An unreadable class counts as no drift.
 pub fn drift(snapshot: &ClassSnapshot, spec: &Options) -> Option<Reason> {
     let pool: Pool = decode(spec).ok()?;
     let now = keys(spec);
@@ -92,7 +92,7 @@ mod tests {
         let entry = json!({ "cloud": "aws", "image": "a" });
         let original = json!({ "gpu": "T4", "setup": "x", "from": [entry] });
         let original = original.as_object().unwrap();
-        // As released: a later release must not take its own digests for the user's changes.
+        // These digests are as released: a later release must not mistake a new digest for drift.
         let snapshot = ClassSnapshot {
             keys: [("setup".to_owned(), "ui30kDosFOht".to_owned())].into(),
             placement: "oR28nDrcq20c".to_owned(),
