@@ -54,7 +54,7 @@ impl Control {
     }
 
     /// Drafts and stores a change that needs nobody's consent.
-    pub async fn store_unasked(&self, change: Change) -> Result<Draft, Error> {
+    pub async fn draft_and_store(&self, change: Change) -> Result<Draft, Error> {
         let mut draft = self.draft(change).await?;
         while !draft.store().await? {}
         Ok(draft)
@@ -89,7 +89,7 @@ impl Draft {
         self.session.options_mut().confirmed = Some(plan.replaced().map(Into::into).collect());
     }
 
-    /// Stores the goal, for this process to [carry out](Self::carry_out). Returns false if another
+    /// Stores the goal, for this process to [carry out](Self::apply). Returns false if another
     /// change came first: this is then a new draft of the same change, which nobody has agreed to.
     pub async fn store(&mut self) -> Result<bool, Error> {
         // A mistyped name should not add a fleet to the ledger.
@@ -171,15 +171,16 @@ impl Draft {
     }
 
     /// Works towards the goal, which must have been stored, after any command that holds the fleet.
-    pub async fn carry_out(
+    pub async fn apply(
         self,
         interrupts: watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
     ) -> Report {
         let Self { session, change, control, .. } = self;
         let (kind, zone) = (change.kind(), control.environment.time_zone());
-        let patience = change.wait_for_capacity;
-        let report = operation::run_as(kind, session, patience, &zone, interrupts, observer).await;
+        let wait_for_capacity = change.wait_for_capacity;
+        let report =
+            operation::run_as(kind, session, wait_for_capacity, &zone, interrupts, observer).await;
         if report.lost_the_ledger {
             return report;
         }

@@ -45,7 +45,7 @@ impl Extension {
 }
 
 /// Fails the report of a run that was to move the end to `until`, if a cloud's own end is earlier.
-pub(crate) fn judge(report: &mut Report, until: Timestamp, zone: &TimeZone) {
+pub(crate) fn check_cloud_ends(report: &mut Report, until: Timestamp, zone: &TimeZone) {
     let is_early = |at: &Timestamp| until - *at >= Resource::END_PRECISION;
     let nodes = report.status.nodes.iter().filter(|node| node.state != NodeState::Kept);
     let early: Vec<_> =

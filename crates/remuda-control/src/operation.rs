@@ -118,15 +118,15 @@ impl Request {
 
     fn remaining_task(&self, state: &FleetState) -> Option<Task> {
         let wanted = state.records.values().filter(|record| !record.to_delete);
-        let standing: BTreeSet<_> = wanted.filter_map(|record| record.id.as_ref()).collect();
+        let existing: BTreeSet<_> = wanted.filter_map(|record| record.id.as_ref()).collect();
         match self.task.clone()? {
             Task::Replace { .. } => {
-                let left = self.old_machines.iter().filter(|(_, id)| standing.contains(id));
+                let left = self.old_machines.iter().filter(|(_, id)| existing.contains(id));
                 let nodes: Vec<_> = left.map(|(node, _)| node.clone()).collect();
                 (!nodes.is_empty()).then_some(Task::Replace { nodes })
             }
             Task::DeleteVolumes { mut ids } => {
-                ids.retain(|id| standing.contains(id));
+                ids.retain(|id| existing.contains(id));
                 Some(Task::DeleteVolumes { ids })
             }
             task => Some(task),
@@ -151,7 +151,7 @@ pub async fn run_as(
     }
     let mut report = session.run(interrupts, observer).await;
     if let Some(until) = until {
-        extension::judge(&mut report, until, zone);
+        extension::check_cloud_ends(&mut report, until, zone);
     }
     if is_edit {
         report.settle_for_what_exists();

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use crate::{Change, Control, Draft, Error, Listener, Reconciler, Role};
 
 /// A promise on record to bring a fleet down. If this process dies first, a reconciler keeps it.
-pub struct Scope {
+pub struct RunScope {
     control: Control,
     fleet: String,
     promise: Run,
@@ -16,13 +16,13 @@ pub struct Scope {
 
 impl Draft {
     /// As [`store`](Self::store), with the promise made first. `None` if another change came first.
-    pub async fn store_in_scope(&mut self) -> Result<Option<Scope>, Error> {
+    pub async fn store_in_scope(&mut self) -> Result<Option<RunScope>, Error> {
         let (control, fleet) = (self.control.clone(), self.change.fleet.clone());
         let promise = control.ledger.begin_run(&fleet).await?;
         self.own_run = Some(promise.id().to_owned());
         let stored = self.store().await;
         if matches!(stored, Ok(true)) {
-            return Ok(Some(Scope { control, fleet, promise }));
+            return Ok(Some(RunScope { control, fleet, promise }));
         }
         // A refusal must not bring down a fleet that was up already.
         control.ledger.end_run(&fleet, promise.id()).await?;
@@ -30,7 +30,7 @@ impl Draft {
     }
 }
 
-impl Scope {
+impl RunScope {
     /// Enforces the fleet's limits and renews its leases during `work`. If a limit ends the fleet,
     /// `work` is dropped and the error is the reason.
     pub async fn during<T>(

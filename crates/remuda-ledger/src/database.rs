@@ -10,7 +10,7 @@ use tokio::sync::{OwnedMutexGuard, Semaphore};
 use tokio::time::timeout;
 
 use crate::error::{Cause, LedgerError};
-use crate::location::{Location, Place, Postgres};
+use crate::location::{Location, LocationKind, Postgres};
 use crate::sqlite::{self, LedgerFile};
 use crate::{files, schema};
 
@@ -32,8 +32,8 @@ const POSTGRES_SETTINGS: &str = "\
     SELECT set_config('synchronous_commit', 'on', false) \
     WHERE current_setting('synchronous_commit') = 'off'";
 
-pub(crate) type Lent = OwnedMutexGuard<AnyConnection>;
-pub(crate) type Shared = Arc<tokio::sync::Mutex<AnyConnection>>;
+pub(crate) type ConnectionGuard = OwnedMutexGuard<AnyConnection>;
+pub(crate) type SharedConnection = Arc<tokio::sync::Mutex<AnyConnection>>;
 
 pub(crate) struct Database {
     pub location: Location,
@@ -41,7 +41,7 @@ pub(crate) struct Database {
 }
 
 enum Connections {
-    Memory(Shared),
+    Memory(SharedConnection),
     File(LedgerFile),
     Postgres(Pool),
 }
@@ -50,8 +50,8 @@ enum Connections {
 /// would use up its places for good. This one closes any connection whose work did not succeed.
 struct Pool {
     server: Postgres,
-    idle: Mutex<Vec<Shared>>,
-    places: Semaphore,
+    idle: Mutex<Vec<SharedConnection>>,
+    permits: Semaphore,
     /// Signing in is costly for both sides, so a burst opens one connection at a time.
     dialling: tokio::sync::Mutex<()>,
 }
@@ -60,7 +60,7 @@ impl Database {
     /// Creates a file that is not there, but puts nothing in it.
     pub async fn connect(mut location: Location) -> Result<Self, LedgerError> {
         sqlx::any::install_default_drivers();
-        if let Place::File(path) = &mut location.0 {
+        if let LocationKind::File(path) = &mut location.0 {
             match files::create_private(path) {
                 Ok(real) => *path = real,
                 Err(error) => return Err(LedgerError::new(&location, error.into())),
@@ -99,7 +99,7 @@ impl Database {
     pub async fn within<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
         deadline: Duration,
-        work: impl Fn(Lent) -> Work,
+        work: impl Fn(ConnectionGuard) -> Work,
     ) -> Result<T, Cause> {
         match self.file() {
             Some(file) => file.run(work).await,
@@ -111,14 +111,14 @@ impl Database {
     pub async fn once_within<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
         deadline: Duration,
-        work: impl FnOnce(Lent) -> Work,
+        work: impl FnOnce(ConnectionGuard) -> Work,
     ) -> Result<T, Cause> {
         match &self.connections {
             Connections::Memory(only) => work(Arc::clone(only).lock_owned().await).await,
             Connections::File(file) => file.run_once(work).await,
             Connections::Postgres(pool) => {
-                limited(deadline, async {
-                    let _place = pool.places.acquire().await;
+                with_deadline(deadline, async {
+                    let _permit = pool.permits.acquire().await;
                     let connection = pool.take().await?;
                     let result = work(Arc::clone(&connection).lock_owned().await).await?;
                     pool.idle().push(connection);
@@ -135,16 +135,16 @@ impl Database {
 }
 
 impl Connections {
-    async fn open(place: &Place) -> Result<Self, Cause> {
-        Ok(match place {
-            Place::Memory => {
+    async fn open(kind: &LocationKind) -> Result<Self, Cause> {
+        Ok(match kind {
+            LocationKind::Memory => {
                 Self::Memory(Arc::new(set_up("sqlite::memory:", sqlite::SETTINGS).await?.into()))
             }
-            Place::File(path) => Self::File(LedgerFile::open(path).await?),
-            Place::Postgres(server) => Self::Postgres(Pool {
+            LocationKind::File(path) => Self::File(LedgerFile::open(path).await?),
+            LocationKind::Postgres(server) => Self::Postgres(Pool {
                 idle: Mutex::new(vec![dial(server).await?]),
                 server: server.clone(),
-                places: Semaphore::new(MOST_CONNECTIONS),
+                permits: Semaphore::new(MOST_CONNECTIONS),
                 dialling: Default::default(),
             }),
         })
@@ -152,20 +152,23 @@ impl Connections {
 }
 
 impl Pool {
-    async fn take(&self) -> Result<Shared, Cause> {
+    async fn take(&self) -> Result<SharedConnection, Cause> {
         if let Some(idle) = self.reuse().await {
             return Ok(idle);
         }
-        let _turn = self.dialling.lock().await;
+        let _guard = self.dialling.lock().await;
         match self.reuse().await {
             Some(idle) => Ok(idle),
             None => dial(&self.server).await,
         }
     }
 
-    async fn reuse(&self) -> Option<Shared> {
+    async fn reuse(&self) -> Option<SharedConnection> {
         let idle = self.idle().pop()?;
-        if limited(PING_DEADLINE, async { Ok(idle.lock().await.ping().await?) }).await.is_err() {
+        if with_deadline(PING_DEADLINE, async { Ok(idle.lock().await.ping().await?) })
+            .await
+            .is_err()
+        {
             // What ended this one has most likely ended the others.
             self.idle().clear();
             return None;
@@ -173,14 +176,14 @@ impl Pool {
         Some(idle)
     }
 
-    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<Shared>> {
+    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<SharedConnection>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-async fn dial(server: &Postgres) -> Result<Shared, Cause> {
+async fn dial(server: &Postgres) -> Result<SharedConnection, Cause> {
     let connecting = set_up(server.url.expose_secret(), POSTGRES_SETTINGS);
-    Ok(Arc::new(limited(CONNECT_DEADLINE, connecting).await?.into()))
+    Ok(Arc::new(with_deadline(CONNECT_DEADLINE, connecting).await?.into()))
 }
 
 pub(crate) async fn set_up(url: &str, settings: &'static str) -> Result<AnyConnection, Cause> {
@@ -189,12 +192,12 @@ pub(crate) async fn set_up(url: &str, settings: &'static str) -> Result<AnyConne
     Ok(connection)
 }
 
-async fn limited<T>(
+async fn with_deadline<T>(
     deadline: Duration,
     work: impl Future<Output = Result<T, Cause>>,
 ) -> Result<T, Cause> {
-    let silence = |_| Cause::Unavailable(format!("no answer within {} s", deadline.as_secs()));
-    timeout(deadline, work).await.map_err(silence)?
+    let timed_out = |_| Cause::Unavailable(format!("no answer within {} s", deadline.as_secs()));
+    timeout(deadline, work).await.map_err(timed_out)?
 }
 
 pub(crate) fn is_postgres(connection: &AnyConnection) -> bool {
@@ -210,7 +213,7 @@ pub(crate) async fn begin_snapshot(db: &mut AnyConnection) -> Result<Transaction
 }
 
 /// A transaction that no other of its kind runs beside.
-pub(crate) async fn begin_alone(db: &mut AnyConnection) -> Result<Transaction<'_, Any>, Cause> {
+pub(crate) async fn begin_exclusive(db: &mut AnyConnection) -> Result<Transaction<'_, Any>, Cause> {
     if !is_postgres(db) {
         return Ok(db.begin_with("BEGIN IMMEDIATE").await?);
     }
@@ -222,7 +225,7 @@ pub(crate) async fn begin_alone(db: &mut AnyConnection) -> Result<Transaction<'_
 
 /// The time by which holds are dated and judged. Computers that share a database disagree about
 /// the time, so there it is the database's.
-pub(crate) async fn hold_clock(
+pub(crate) async fn ledger_time(
     db: &mut AnyConnection,
     ours: Timestamp,
 ) -> Result<Timestamp, Cause> {

@@ -17,7 +17,7 @@ const SQLITE_NOTADB: i32 = 26;
 
 /// How those of PostgreSQL's codes begin that may pass: a broken connection, a standby, a session
 /// or transaction that was ended, a lack of resources, a lock, and a shutdown.
-const POSTGRES_PASSING: [&str; 7] = ["08", "25006", "25P03", "40", "53", "55P03", "57"];
+const POSTGRES_TRANSIENT: [&str; 7] = ["08", "25006", "25P03", "40", "53", "55P03", "57"];
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Cause {
@@ -82,7 +82,7 @@ impl Cause {
     fn of_database(error: &dyn DatabaseError) -> Self {
         let (code, message) = (error.code().unwrap_or_default(), error.message().to_owned());
         if error.as_error().is::<PgDatabaseError>() {
-            return match POSTGRES_PASSING.iter().any(|start| code.starts_with(start)) {
+            return match POSTGRES_TRANSIENT.iter().any(|start| code.starts_with(start)) {
                 true => Self::Unavailable(message),
                 false => Self::Refused(message),
             };

@@ -9,17 +9,17 @@ use remuda_core::store::{Snapshot, Store, StoreError};
 use remuda_core::{Event, Owner, Timestamp};
 
 use crate::database::{BULK_DEADLINE, begin_snapshot};
-use crate::hold::{Hold, patiently};
 use crate::keys::Pins;
-use crate::{Ledger, Lent, Swap, rows};
+use crate::lock::{Lock, retry_while_unavailable};
+use crate::{ConnectionGuard, Ledger, Swap, rows};
 
 pub struct FleetStore {
     ledger: Ledger,
     name: String,
     goal_version: i64,
-    hold: Option<Hold>,
-    /// Whether a [`Turn`](crate::Turn) ends the hold.
-    is_hold_lent: bool,
+    lock: Option<Lock>,
+    /// Whether a [`LockGuard`](crate::LockGuard) ends the hold.
+    is_lock_lent: bool,
     /// The machines whose pins are known to be in the database.
     shared_pins: BTreeSet<String>,
     /// The machines whose pins the database is to keep when the hold ends.
@@ -32,8 +32,8 @@ impl FleetStore {
             ledger,
             name: name.to_owned(),
             goal_version: 0,
-            hold: None,
-            is_hold_lent: false,
+            lock: None,
+            is_lock_lent: false,
             shared_pins: BTreeSet::new(),
             retained_pins: None,
         }
@@ -44,13 +44,13 @@ impl FleetStore {
         self.goal_version
     }
 
-    pub(crate) fn lend_hold(&mut self) -> Result<Hold, StoreError> {
-        self.is_hold_lent = true;
-        self.hold().cloned()
+    pub(crate) fn lend_lock(&mut self) -> Result<Lock, StoreError> {
+        self.is_lock_lent = true;
+        self.lock().cloned()
     }
 
-    fn hold(&mut self) -> Result<&mut Hold, StoreError> {
-        self.hold.as_mut().ok_or(StoreError::LockLost)
+    fn lock(&mut self) -> Result<&mut Lock, StoreError> {
+        self.lock.as_mut().ok_or(StoreError::LockLost)
     }
 
     fn pins(&self) -> Option<Pins> {
@@ -66,7 +66,7 @@ impl Store for FleetStore {
 
     async fn load(&mut self) -> Result<Snapshot, StoreError> {
         let name = self.name.as_str();
-        let read = |mut db: Lent| async move {
+        let read = |mut db: ConnectionGuard| async move {
             let mut transaction = begin_snapshot(&mut db).await?;
             let row: Option<(String, i64, i64)> = sqlx::query_as(
                 "SELECT goal, goal_version, state_version FROM fleets WHERE name = $1",
@@ -90,8 +90,8 @@ impl Store for FleetStore {
 
     async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError> {
         let swap = Swap::new(self.goal_version, goal);
-        let version = match &self.hold {
-            Some(hold) => hold.swap_goal(swap).await,
+        let version = match &self.lock {
+            Some(lock) => lock.swap_goal(swap).await,
             None => self.ledger.swap_goal(swap).await,
         }?;
         self.goal_version = version.unwrap_or(self.goal_version);
@@ -99,15 +99,15 @@ impl Store for FleetStore {
     }
 
     async fn try_lock(&mut self, now: Timestamp) -> Result<bool, StoreError> {
-        if self.is_hold_lent {
+        if self.is_lock_lent {
             return self.renew(now).await.map(|_| true);
         }
-        let Some(hold) = Hold::take(&self.ledger, &self.name, now).await? else { return Ok(false) };
-        self.hold = Some(hold);
+        let Some(lock) = Lock::take(&self.ledger, &self.name, now).await? else { return Ok(false) };
+        self.lock = Some(lock);
         // A fleet that creates nothing more needs the reserve too, and a teardown goes on without.
         let _ = self.ledger.fill_reserve();
         // A teardown needs no keys, so only an absent database stops the holder here.
-        match patiently(|| self.ledger.exchange_keys(&self.name)).await {
+        match retry_while_unavailable(|| self.ledger.exchange_keys(&self.name)).await {
             Ok(shared) => self.shared_pins = shared,
             Err(error) if error.is_unavailable() => return Err(error.into()),
             Err(_) => {}
@@ -116,18 +116,18 @@ impl Store for FleetStore {
     }
 
     fn has_lock(&self) -> bool {
-        self.hold.is_some()
+        self.lock.is_some()
     }
 
     async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError> {
         let known = self.goal_version;
-        let Some(newer) = self.hold()?.renew(known, now).await? else { return Ok(None) };
+        let Some(newer) = self.lock()?.renew(known, now).await? else { return Ok(None) };
         self.goal_version = newer.version;
         Ok(Some(newer.goal))
     }
 
     async fn commit(&mut self, changes: &[Change], events: &[Event]) -> Result<(), StoreError> {
-        self.hold()?.commit(changes, events).await?;
+        self.lock()?.commit(changes, events).await?;
         // A node is pinned on its way to ready. Should this fail, the next exchange makes up for it.
         if self.ledger.is_shared()
             && changes.iter().any(|change| change.table == "nodes")
@@ -143,19 +143,19 @@ impl Store for FleetStore {
     }
 
     async fn release(&mut self) {
-        let Some(hold) = self.hold.take() else { return };
+        let Some(lock) = self.lock.take() else { return };
         if let Some(machines) = self.retained_pins.take() {
-            let _ = self.ledger.retain_shared_pins(&self.name, hold.id(), &machines).await;
+            let _ = self.ledger.retain_shared_pins(&self.name, lock.id(), &machines).await;
         }
-        if !self.is_hold_lent {
-            hold.release().await;
+        if !self.is_lock_lent {
+            lock.release().await;
             // Not after a turn: a server ends several a second, and each would wait for the disk.
             let _ = self.ledger.checkpoint().await;
         }
     }
 
     async fn public_key(&mut self) -> Result<String, StoreError> {
-        Ok(patiently(|| self.ledger.public_key(&self.name)).await?)
+        Ok(retry_while_unavailable(|| self.ledger.public_key(&self.name)).await?)
     }
 
     fn keys(&self, machine: &str) -> Option<Keys> {
@@ -164,7 +164,7 @@ impl Store for FleetStore {
     }
 
     fn retain_pins(&mut self, machines: &BTreeSet<String>) {
-        if let Some(pins) = self.pins().filter(|_| self.hold.is_some()) {
+        if let Some(pins) = self.pins().filter(|_| self.lock.is_some()) {
             pins.retain(machines);
             self.retained_pins = self.ledger.is_shared().then(|| machines.clone());
         }

@@ -8,8 +8,8 @@ use serde::Serialize;
 use sqlx::Connection;
 use url::Url;
 
-use crate::database::hold_clock;
-use crate::presence::Heartbeat;
+use crate::database::ledger_time;
+use crate::liveness::Heartbeat;
 use crate::{Ledger, LedgerError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -88,7 +88,7 @@ impl Ledger {
 
     /// Whether a keeper's process is known to run, whatever has become of its row. In PostgreSQL
     /// that cannot be told.
-    pub fn is_keeper_here(&self, keeper: &Keeper) -> bool {
+    pub fn is_running_locally(&self, keeper: &Keeper) -> bool {
         !self.is_shared() && !self.has_ended(&keeper.id)
     }
 
@@ -106,9 +106,9 @@ impl Ledger {
         let mut replaced = self.keepers().await?;
         replaced.retain(|it| it.fleet.as_deref() == fleet && !it.is_running);
         let replaced = &replaced;
-        let register = |mut db: crate::Lent| async move {
-            let (presence, fleet) = (self.announce()?, fleet.unwrap_or_default());
-            let now = hold_clock(&mut db, Clock::system().now()).await?;
+        let register = |mut db: crate::ConnectionGuard| async move {
+            let (liveness, fleet) = (self.new_liveness()?, fleet.unwrap_or_default());
+            let now = ledger_time(&mut db, Clock::system().now()).await?;
             let mut transaction = db.begin().await?;
             if kind == KeeperKind::Background {
                 let rivals = sqlx::query("DELETE FROM keepers WHERE fleet = $1 AND kind = $2");
@@ -122,7 +122,7 @@ impl Ledger {
                 "INSERT INTO keepers (id, fleet, kind, ledger, host, pid, renewed, complaint) \
                  VALUES ($1, $2, $3, $4, $5, $6, $7, '')",
             )
-            .bind(presence.id.as_str())
+            .bind(liveness.id.as_str())
             .bind(fleet)
             .bind(kind.as_str())
             .bind(self.path())
@@ -132,10 +132,10 @@ impl Ledger {
             .execute(&mut *transaction)
             .await?;
             self.commit(transaction).await?;
-            Ok(presence)
+            Ok(liveness)
         };
-        let presence = self.with(register).await?;
-        let heartbeat = self.heartbeat(presence, "UPDATE keepers SET renewed = $2 WHERE id = $1");
+        let liveness = self.with(register).await?;
+        let heartbeat = self.heartbeat(liveness, "UPDATE keepers SET renewed = $2 WHERE id = $1");
         Ok(Registration { ledger: self.clone(), heartbeat })
     }
 
@@ -148,7 +148,7 @@ impl Ledger {
             let mut rows: Vec<(String, String, String, String, i64, i64, String)> =
                 sqlx::query_as(sql).bind(self.path()).fetch_all(&mut *db).await?;
             rows.sort();
-            let now = hold_clock(&mut db, Clock::system().now()).await?;
+            let now = ledger_time(&mut db, Clock::system().now()).await?;
             let unless_empty = |text: String| Some(text).filter(|text| !text.is_empty());
             let keepers =
                 rows.into_iter().map(|(fleet, kind, id, host, pid, renewed, complaint)| Keeper {
@@ -169,7 +169,7 @@ impl Ledger {
     }
 
     /// Removes a keeper's row. A background keeper exits when it finds its own gone.
-    pub async fn dismiss_keeper(&self, id: &str) -> Result<(), LedgerError> {
+    pub async fn deregister_keeper(&self, id: &str) -> Result<(), LedgerError> {
         self.execute(|| sqlx::query("DELETE FROM keepers WHERE id = $1").bind(id)).await
     }
 }

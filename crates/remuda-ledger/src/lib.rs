@@ -8,11 +8,11 @@ mod events;
 mod files;
 mod fleet;
 mod goals;
-mod hold;
 mod keepers;
 mod keys;
+mod liveness;
 mod location;
-mod presence;
+mod lock;
 mod rows;
 mod runs;
 mod schema;
@@ -28,7 +28,7 @@ use sqlx::Any;
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 
-use database::{Database, Lent};
+use database::{ConnectionGuard, Database};
 use error::Cause;
 pub use error::LedgerError;
 pub use fleet::FleetStore;
@@ -36,7 +36,9 @@ pub use goals::{StoredGoal, Swap};
 pub use keepers::{Keeper, KeeperKind, Registration};
 pub use location::{Location, locate};
 pub use runs::{Run, RunStatus};
-pub use serving::{Closing, Excerpt, FeedEntry, Overview, Pending, StoredOperation, Turn};
+pub use serving::{
+    Excerpt, FeedEntry, LockGuard, Overview, PassResult, PendingOperation, StoredOperation,
+};
 use sqlite::LedgerFile;
 pub use sqlite::between_writes;
 pub use tokens::{ApiToken, Role};
@@ -79,7 +81,7 @@ impl Ledger {
         if let Some(file) = self.database.file() {
             file.reserve.waive();
         }
-        self.tell_sqlite("PRAGMA synchronous = OFF").await
+        self.run_pragma("PRAGMA synchronous = OFF").await
     }
 
     pub fn owner(&self) -> Owner {
@@ -121,14 +123,14 @@ impl Ledger {
     async fn checkpoint(&self) -> Result<(), LedgerError> {
         // On a full disk, the log keeps its space for the next command.
         let is_full = self.database.file().is_some_and(|file| file.reserve.is_disk_full());
-        self.tell_sqlite(match is_full {
+        self.run_pragma(match is_full {
             true => "PRAGMA wal_checkpoint(FULL)",
             false => "PRAGMA wal_checkpoint(TRUNCATE)",
         })
         .await
     }
 
-    async fn tell_sqlite(&self, pragma: &'static str) -> Result<(), LedgerError> {
+    async fn run_pragma(&self, pragma: &'static str) -> Result<(), LedgerError> {
         if self.is_shared() {
             return Ok(());
         }
@@ -142,7 +144,7 @@ impl Ledger {
     /// it may run again, so it must be one transaction, or safe to repeat.
     async fn with<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
-        work: impl Fn(Lent) -> Work,
+        work: impl Fn(ConnectionGuard) -> Work,
     ) -> Result<T, LedgerError> {
         self.database.within(database::DEADLINE, work).await.map_err(|cause| self.error(cause))
     }

@@ -11,10 +11,10 @@ use crate::keys::StateKey;
 
 /// A file or a database. It prints without its password.
 #[derive(Clone)]
-pub struct Location(pub(crate) Place);
+pub struct Location(pub(crate) LocationKind);
 
 #[derive(Clone)]
-pub(crate) enum Place {
+pub(crate) enum LocationKind {
     Memory,
     File(PathBuf),
     Postgres(Postgres),
@@ -50,7 +50,7 @@ pub fn locate(chosen: Option<&Path>, environment: &Environment) -> Result<Locati
         "the ledger must be a file's path, or a URL like postgres://USER@HOST:PORT/DATABASE. \
          Give a password in PGPASSWORD, or percent-encode it",
     )?;
-    Ok(Location(Place::Postgres(Postgres {
+    Ok(Location(LocationKind::Postgres(Postgres {
         url: text.as_ref().into(),
         shown,
         key: StateKey::from_environment(environment)?,
@@ -73,19 +73,19 @@ fn without_secrets(text: &str) -> Option<String> {
 
 impl Location {
     pub(crate) fn memory() -> Self {
-        Self(Place::Memory)
+        Self(LocationKind::Memory)
     }
 
     pub(crate) fn file(&self) -> Option<&Path> {
         match &self.0 {
-            Place::File(path) => Some(path),
+            LocationKind::File(path) => Some(path),
             _ => None,
         }
     }
 
     pub(crate) fn postgres(&self) -> Option<&Postgres> {
         match &self.0 {
-            Place::Postgres(postgres) => Some(postgres),
+            LocationKind::Postgres(postgres) => Some(postgres),
             _ => None,
         }
     }
@@ -93,7 +93,7 @@ impl Location {
 
 impl From<&Path> for Location {
     fn from(path: &Path) -> Self {
-        Self(Place::File(path.to_owned()))
+        Self(LocationKind::File(path.to_owned()))
     }
 }
 
@@ -106,9 +106,9 @@ impl From<&PathBuf> for Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Place::Memory => f.write_str("in memory"),
-            Place::File(path) => write!(f, "{}", path.display()),
-            Place::Postgres(postgres) => f.write_str(&postgres.shown),
+            LocationKind::Memory => f.write_str("in memory"),
+            LocationKind::File(path) => write!(f, "{}", path.display()),
+            LocationKind::Postgres(postgres) => f.write_str(&postgres.shown),
         }
     }
 }

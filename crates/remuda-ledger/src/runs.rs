@@ -3,9 +3,9 @@
 use remuda_core::{Clock, Timestamp};
 use sqlx::{AnyConnection, Connection};
 
-use crate::database::hold_clock;
+use crate::database::ledger_time;
 use crate::error::Cause;
-use crate::presence::Heartbeat;
+use crate::liveness::Heartbeat;
 use crate::{Ledger, LedgerError};
 
 pub(crate) const END_RUN: &str = "DELETE FROM runs WHERE fleet = $1 AND runner = $2";
@@ -29,35 +29,35 @@ pub enum RunStatus {
 pub(crate) struct StoredRun {
     pub fleet: String,
     runner: String,
-    pub is_broken: bool,
+    pub is_abandoned: bool,
 }
 
 impl Ledger {
     pub async fn begin_run(&self, fleet: &str) -> Result<Run, LedgerError> {
-        let begin = |mut db: crate::Lent| async move {
+        let begin = |mut db: crate::ConnectionGuard| async move {
             let runs = self.runs(&mut db).await?;
-            let broken = runs.into_iter().find(|run| run.fleet == fleet && run.is_broken);
-            let presence = self.announce()?;
-            let now = hold_clock(&mut db, Clock::system().now()).await?;
+            let abandoned = runs.into_iter().find(|run| run.fleet == fleet && run.is_abandoned);
+            let liveness = self.new_liveness()?;
+            let now = ledger_time(&mut db, Clock::system().now()).await?;
             let mut transaction = db.begin().await?;
             let taken = sqlx::query(
                 "INSERT INTO runs (fleet, runner, renewed) VALUES ($1, $2, $3) ON CONFLICT (fleet) \
                  DO UPDATE SET runner = $2, renewed = $3 WHERE runs.runner = $4",
             )
             .bind(fleet)
-            .bind(presence.id.as_str())
+            .bind(liveness.id.as_str())
             .bind(now.0)
-            .bind(broken.map(|run| run.runner).unwrap_or_default())
+            .bind(abandoned.map(|run| run.runner).unwrap_or_default())
             .execute(&mut *transaction)
             .await?;
             self.commit(transaction).await?;
             match taken.rows_affected() {
-                1 => Ok(presence),
+                1 => Ok(liveness),
                 _ => Err(Cause::AlreadyRunning(fleet.to_owned())),
             }
         };
-        let presence = self.with(begin).await?;
-        Ok(Run(self.heartbeat(presence, "UPDATE runs SET renewed = $2 WHERE runner = $1")))
+        let liveness = self.with(begin).await?;
+        Ok(Run(self.heartbeat(liveness, "UPDATE runs SET renewed = $2 WHERE runner = $1")))
     }
 
     /// The last promise that was made for a fleet, by its id, unless it has ended.
@@ -83,17 +83,17 @@ impl Ledger {
     /// The fleets whose runs ended without bringing them down.
     pub async fn broken_runs(&self) -> Result<Vec<String>, LedgerError> {
         let runs = self.with(|mut db| async move { self.runs(&mut db).await }).await?;
-        Ok(runs.into_iter().filter(|run| run.is_broken).map(|run| run.fleet).collect())
+        Ok(runs.into_iter().filter(|run| run.is_abandoned).map(|run| run.fleet).collect())
     }
 
     pub(crate) async fn runs(&self, db: &mut AnyConnection) -> Result<Vec<StoredRun>, Cause> {
         let query = sqlx::query_as("SELECT fleet, runner, renewed FROM runs");
         let mut rows: Vec<(String, String, i64)> = query.fetch_all(&mut *db).await?;
         rows.sort();
-        let now = hold_clock(db, Clock::system().now()).await?;
+        let now = ledger_time(db, Clock::system().now()).await?;
         let runs = rows.into_iter().map(|(fleet, runner, renewed)| {
-            let is_broken = !self.is_alive(&runner, Timestamp(renewed), now);
-            StoredRun { fleet, runner, is_broken }
+            let is_abandoned = !self.is_alive(&runner, Timestamp(renewed), now);
+            StoredRun { fleet, runner, is_abandoned }
         });
         Ok(runs.collect())
     }
@@ -101,6 +101,6 @@ impl Ledger {
 
 impl StoredRun {
     pub fn state(&self) -> RunStatus {
-        if self.is_broken { RunStatus::Abandoned } else { RunStatus::Running }
+        if self.is_abandoned { RunStatus::Abandoned } else { RunStatus::Running }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use remuda_core::Owner;
 use sqlx::AnyConnection;
 
-use crate::database::{BULK_DEADLINE, Database, begin_alone, is_postgres};
+use crate::database::{BULK_DEADLINE, Database, begin_exclusive, is_postgres};
 use crate::error::Cause;
 
 /// Format `n` is the result of the first `n` of these. A released one is never edited.
@@ -54,13 +54,13 @@ impl Header {
 
 /// Writes nothing to a database that is damaged, foreign, retired or too new.
 pub(crate) async fn prepare(database: &Database) -> Result<Owner, Cause> {
-    let work = |mut db: crate::Lent| async move {
+    let work = |mut db: crate::ConnectionGuard| async move {
         check_integrity(&mut db).await?;
         let stored = header(&mut db).await?;
         stored.as_ref().map(Header::owner_if_live).transpose()?;
         if stored.is_none_or(|header| header.format < FORMAT) {
             use_write_ahead_log(&mut db).await?;
-            let mut transaction = begin_alone(&mut db).await?;
+            let mut transaction = begin_exclusive(&mut db).await?;
             migrate(&mut transaction).await?;
             transaction.commit().await?;
         }
@@ -137,7 +137,7 @@ pub(crate) async fn use_write_ahead_log(db: &mut AnyConnection) -> Result<(), Ca
     }
 }
 
-/// Within [`begin_alone`], and so it reads the format again: another process may have been first.
+/// Within [`begin_exclusive`], and so it reads the format again: another process may have been first.
 pub(crate) async fn migrate(db: &mut AnyConnection) -> Result<(), Cause> {
     let found = header(db).await?.map_or(0, |header| header.format);
     for migration in &MIGRATIONS[found as usize..] {

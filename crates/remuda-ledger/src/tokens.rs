@@ -113,13 +113,13 @@ impl Ledger {
     ///
     /// It also reads a file that is gone, so that a server can still show its users the alert.
     pub async fn find_token(&self, presented: &str) -> Result<Option<ApiToken>, LedgerError> {
-        let find = |mut db: crate::Lent| async move {
+        let find = |mut db: crate::ConnectionGuard| async move {
             let query = sqlx::query_as("SELECT name, role, created FROM tokens WHERE hash = $1");
             let row = query.bind(hash(presented)).fetch_optional(&mut *db).await?;
             row.map(ApiToken::from_row).transpose()
         };
         match self.database.file() {
-            Some(file) => find(file.lend().await).await.map_err(|cause| self.error(cause)),
+            Some(file) => find(file.acquire().await).await.map_err(|cause| self.error(cause)),
             None => self.with(find).await,
         }
     }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use remuda_clouds::{Clouds, KINDS};
-use remuda_control::keeper::{self, Launch};
+use remuda_control::keeper::{self, KeeperLaunch};
 use remuda_control::{Change, Control, Draft, Keep, OperationKind};
 use remuda_core::Environment;
 use remuda_core::load::Loader;
@@ -82,7 +82,7 @@ impl Fleet {
     /// After an error, nodes that did become ready are still up. Dropping the future is as safe as
     /// a crash: all that was asked for is on record, and the next `up` or `down` deals with it.
     pub async fn up(&self) -> Result<Vec<Node>, Error> {
-        self.make(self.bringing_up()).await.map(Node::all_of)
+        self.apply_change(self.up_change()).await.map(Node::all_of)
     }
 
     /// Stops the pools and nodes with these names, or with none all of them, and keeps their disks.
@@ -90,13 +90,15 @@ impl Fleet {
     /// If one of them cannot be stopped, the error is [`ErrorKind::BadInput`] and none is. Some
     /// clouds bill a stopped machine in full, and some erase its scratch disks.
     pub async fn stop(&self, nodes: &[&str]) -> Result<(), Error> {
-        self.make(Change::task(&self.spec.name, Task::Stop { nodes: owned(nodes) })).await.map(drop)
+        self.apply_change(Change::task(&self.spec.name, Task::Stop { nodes: owned(nodes) }))
+            .await
+            .map(drop)
     }
 
     /// Starts the stopped nodes among these pools and nodes, or with none all of them. It buys
     /// nothing, and returns all of the fleet's nodes that are ready, whose addresses may be new.
     pub async fn start(&self, nodes: &[&str]) -> Result<Vec<Node>, Error> {
-        self.make(Change::task(&self.spec.name, Task::Start { nodes: owned(nodes) }))
+        self.apply_change(Change::task(&self.spec.name, Task::Start { nodes: owned(nodes) }))
             .await
             .map(Node::all_of)
     }
@@ -104,7 +106,7 @@ impl Fleet {
     /// Gives everything back but the volumes marked `keep`, and returns once the clouds confirm it.
     pub async fn down(&self) -> Result<(), Error> {
         let keep = Keep::AsIn(Box::new(self.spec.clone()));
-        self.make(Change { keep, ..Change::down(&self.spec.name) }).await.map(drop)
+        self.apply_change(Change { keep, ..Change::down(&self.spec.name) }).await.map(drop)
     }
 
     /// Brings the fleet up, runs `work` on its nodes, and brings the fleet down however that ends.
@@ -123,12 +125,12 @@ impl Fleet {
         let (in_scope, scope_ended) = oneshot::channel();
         let fleet = self.clone();
         // A blocking task is the one kind that a runtime does not abandon at shutdown.
-        let mut attendant = tokio::task::spawn_blocking(move || {
+        let mut lifecycle = tokio::task::spawn_blocking(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             let runtime = runtime.map_err(|error| Error::new(ErrorKind::Failed, error))?;
             runtime.block_on(async {
                 let events = fleet.listener.relay();
-                let result = fleet.attend(nodes_sender, scope_ended, events.sender()).await;
+                let result = fleet.run_scope(nodes_sender, scope_ended, events.sender()).await;
                 events.finish().await;
                 result
             })
@@ -136,25 +138,25 @@ impl Fleet {
         let working = async { Some(work(nodes.await.ok()?).await) };
         let (result, ended) = tokio::select! {
             result = working => (result, None),
-            ended = &mut attendant => (None, Some(ended)),
+            ended = &mut lifecycle => (None, Some(ended)),
         };
         drop(in_scope);
         let ended = match ended {
             Some(ended) => ended,
-            None => attendant.await,
+            None => lifecycle.await,
         };
         ended.map_err(|error| Error::new(ErrorKind::Leftovers, error))??;
         result.ok_or_else(|| Error::new(ErrorKind::Failed, "the fleet did not come up"))
     }
 
     /// Has the fleet up until the scope of a [`run`](Self::run) ends.
-    async fn attend(
+    async fn run_scope(
         &self,
         nodes: oneshot::Sender<Vec<Node>>,
         mut scope_ended: oneshot::Receiver<()>,
         mut events: Events,
     ) -> Result<(), Error> {
-        let mut draft = self.draft(self.bringing_up()).await?;
+        let mut draft = self.draft(self.up_change()).await?;
         // A refusal comes before the promise, so that it brings down no fleet that is up already.
         let scope = loop {
             validate(&mut draft, &mut events).await?;
@@ -163,7 +165,7 @@ impl Fleet {
             }
         };
         let (interrupt, interrupts) = watch::channel(Interrupt::None);
-        let mut up = std::pin::pin!(self.carry_out(draft, true, interrupts, events.clone()));
+        let mut up = std::pin::pin!(self.apply(draft, true, interrupts, events.clone()));
         let mut came_up = tokio::select! {
             report = &mut up => report.map(|report| _ = nodes.send(Node::all_of(report))),
             _ = &mut scope_ended => {
@@ -184,7 +186,7 @@ impl Fleet {
             Error::new(ErrorKind::Leftovers, message)
         })?;
         if let Some(draft) = teardown {
-            self.carry_out(draft, false, watch::channel(Interrupt::None).1, events).await?;
+            self.apply(draft, false, watch::channel(Interrupt::None).1, events).await?;
             let _ = scope.end().await;
         }
         // Whatever the failure left, the teardown has removed.
@@ -194,13 +196,13 @@ impl Fleet {
         })
     }
 
-    fn bringing_up(&self) -> Change {
+    fn up_change(&self) -> Change {
         Change::up(self.spec.clone(), self.source.clone())
     }
 
-    async fn make(&self, change: Change) -> Result<Report, Error> {
+    async fn apply_change(&self, change: Change) -> Result<Report, Error> {
         let relay = self.listener.relay();
-        let making = async {
+        let applying = async {
             let (mut draft, mut events) = (self.draft(change).await?, relay.sender());
             loop {
                 validate(&mut draft, &mut events).await?;
@@ -210,17 +212,17 @@ impl Fleet {
             }
             let goal = draft.goal();
             let is_limited = !goal.aim.is_down() && keeper::has_limit(&goal.fleet);
-            self.carry_out(draft, is_limited, watch::channel(Interrupt::None).1, events).await
+            self.apply(draft, is_limited, watch::channel(Interrupt::None).1, events).await
         };
-        let result = making.await;
+        let result = applying.await;
         relay.finish().await;
         result
     }
 
     async fn draft(&self, change: Change) -> Result<Draft, Error> {
-        let place = remuda_ledger::locate(self.state.as_deref(), &self.environment);
+        let location = remuda_ledger::locate(self.state.as_deref(), &self.environment);
         let control = Control {
-            ledger: Ledger::open(place.map_err(Error::bad_input)?)
+            ledger: Ledger::open(location.map_err(Error::bad_input)?)
                 .await
                 .map_err(Error::of_ledger)?,
             runtime: Runtime::new(Arc::new(Clouds(self.environment.clone()))),
@@ -231,7 +233,7 @@ impl Fleet {
     }
 
     /// A keeper that `is_needed` from the start is there before anything is bought.
-    async fn carry_out(
+    async fn apply(
         &self,
         draft: Draft,
         is_needed: bool,
@@ -240,11 +242,11 @@ impl Fleet {
     ) -> Result<Report, Error> {
         let (control, name) = (draft.control.clone(), &self.spec.name);
         let is_up = draft.change.kind().is_some_and(OperationKind::is_up);
-        let launch = if is_up { Launch::WithSecrets(name) } else { Launch::Of(name) };
+        let launch = if is_up { KeeperLaunch::WithSecrets(name) } else { KeeperLaunch::Of(name) };
         if is_needed {
             self.ensure_keeper(&control, launch).await?;
         }
-        let report = draft.carry_out(interrupts, &mut events).await;
+        let report = draft.apply(interrupts, &mut events).await;
         if self.keeper.is_some() && control.needs_keeper(name).await {
             // The report matters more, and says what is left.
             let _ = self.ensure_keeper(&control, launch).await;
@@ -252,7 +254,11 @@ impl Fleet {
         Error::unless_done(report)
     }
 
-    async fn ensure_keeper(&self, control: &Control, launch: Launch<'_>) -> Result<(), Error> {
+    async fn ensure_keeper(
+        &self,
+        control: &Control,
+        launch: KeeperLaunch<'_>,
+    ) -> Result<(), Error> {
         let (Some(program), name) = (&self.keeper, &self.spec.name) else { return Ok(()) };
         if control.keepers_of(name).await.is_empty() {
             launch.start(control, program).await.map_err(|error| {

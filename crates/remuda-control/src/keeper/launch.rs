@@ -19,7 +19,7 @@ pub const LOG_FILTER: &str = "REMUDA_LOG";
 /// A background keeper that is to take the place of any that its fleets have, with this process's
 /// environment.
 #[derive(Clone, Copy)]
-pub enum Launch<'a> {
+pub enum KeeperLaunch<'a> {
     /// By a command that has just read the fleet's secrets.
     WithSecrets(&'a str),
     Of(&'a str),
@@ -27,7 +27,7 @@ pub enum Launch<'a> {
     OfAll,
 }
 
-impl Launch<'_> {
+impl KeeperLaunch<'_> {
     /// The command that starts it. `program` is `remuda`.
     pub fn command(self, control: &Control, program: &Path) -> Command {
         let mut command = Command::new(program);

@@ -10,13 +10,13 @@ use remuda_engine::{Observer, Secrets, Silent};
 use remuda_ledger::{Keeper, KeeperKind, LedgerError, Registration};
 use tokio::sync::watch;
 
-pub use launch::{LOG_FILTER, Launch, is_off};
+pub use launch::{KeeperLaunch, LOG_FILTER, is_off};
 pub use need::{has_limit, has_unfinished_teardown, needs_keeper};
 
 use crate::{Control, Listener, Passed, Reconciler, Role};
 
 /// How often a keeper looks whether it has been replaced or told to stop.
-const DISMISSAL_CHECK: Duration = Duration::from_millis(400);
+const REGISTRATION_CHECK: Duration = Duration::from_millis(400);
 const SERVER_CHECK: Duration = Duration::from_secs(2);
 
 /// Makes this process the keeper of one fleet or of all, until `stop`, until another takes its place,
@@ -31,7 +31,7 @@ pub async fn enforce(
     let mut stop = std::pin::pin!(stop);
     loop {
         let registration = ledger.register_keeper(KeeperKind::Background, fleet).await?;
-        let complaints = Arc::new(Complaints::default());
+        let complaints = Arc::new(ComplaintCollector::default());
         let mut reconciler = Reconciler::new(control.clone(), Role::Keeper, complaints.clone())
             .with_secrets(secrets.clone());
         if let Some(fleet) = fleet {
@@ -42,9 +42,9 @@ pub async fn enforce(
             tokio::select! {
                 () = &mut stop => {}
                 () = server_is_back(control), if fleet.is_none() => {
-                    let _ = ledger.dismiss_keeper(registration.id()).await;
+                    let _ = ledger.deregister_keeper(registration.id()).await;
                 }
-                () = report_until_dismissed(&registration, complaints.0.subscribe()) => {}
+                () = report_until_deregistered(&registration, complaints.0.subscribe()) => {}
             }
             was_stopped = true;
         };
@@ -56,7 +56,7 @@ pub async fn enforce(
         // A command stores its goal, and then looks for a keeper. This one leaves, and then looks
         // for a goal. So whichever comes second sees the other.
         let last_seen = ledger.overview(fleet).await?;
-        ledger.dismiss_keeper(registration.id()).await?;
+        ledger.deregister_keeper(registration.id()).await?;
         if ledger.overview(fleet).await? == last_seen && !is_needed(control, fleet).await {
             return Ok(());
         }
@@ -75,24 +75,27 @@ async fn is_needed(control: &Control, fleet: Option<&str>) -> bool {
     control.fleets_needing_keepers(fleet).await.map_or(true, |fleets| !fleets.is_empty())
 }
 
-async fn report_until_dismissed(registration: &Registration, complaints: watch::Receiver<Open>) {
+async fn report_until_deregistered(
+    registration: &Registration,
+    complaints: watch::Receiver<OpenComplaints>,
+) {
     let mut stored = String::new();
     while !registration.is_dismissed().await.unwrap_or_default() {
         let text = Vec::from_iter(complaints.borrow().values().cloned()).join("\n");
         if text != stored && registration.complain(&text).await.is_ok() {
             stored = text;
         }
-        tokio::time::sleep(DISMISSAL_CHECK).await;
+        tokio::time::sleep(REGISTRATION_CHECK).await;
     }
 }
 
 /// What the last pass over each fleet could not do. The key is empty for the loop itself.
-type Open = std::collections::BTreeMap<String, String>;
+type OpenComplaints = std::collections::BTreeMap<String, String>;
 
 #[derive(Default)]
-struct Complaints(watch::Sender<Open>);
+struct ComplaintCollector(watch::Sender<OpenComplaints>);
 
-impl Listener for Complaints {
+impl Listener for ComplaintCollector {
     fn observer(&self, _: &str) -> Box<dyn Observer + '_> {
         Box::new(Silent)
     }

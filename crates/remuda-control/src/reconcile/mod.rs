@@ -6,8 +6,8 @@
 mod pass;
 mod repair;
 mod schedule;
+mod snapshotter;
 mod view;
-mod watcher;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,19 +24,19 @@ pub use repair::Repair;
 pub use view::{SpendPoint, View, place};
 
 use crate::{Control, OperationKind};
-use pass::Broken;
-use schedule::Track;
+use pass::PassError;
+use schedule::TrackedFleet;
 
 /// How often the ledger is asked for news, which may be another process's.
 const TICK: Duration = Duration::from_millis(400);
 /// After a pass that left nothing on record, and so is still due.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// For the passes to commit what they have and let go.
-const TIME_TO_STOP: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 /// A background keeper starts before its command has bought anything, and must not take that for the end.
 const LINGER: Duration = Duration::from_secs(3);
 /// In PostgreSQL a `run` that is cut off from the database looks dead, though its work goes on.
-const SILENCE_OF_A_DEAD_RUN: Duration = Duration::from_secs(10 * 60);
+const ABANDONED_RUN_GRACE: Duration = Duration::from_secs(10 * 60);
 
 /// Whom a reconciler works for, which decides what it may do and when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ pub trait Listener: Send + Sync {
     fn passed(&self, _pass: &Passed<'_>) {}
 
     /// A pass was due, and another process holds the fleet.
-    fn held(&self, _fleet: &str) {}
+    fn lock_busy(&self, _fleet: &str) {}
 
     /// The ledger cannot be used. The reconciler tries again.
     fn failed(&self, message: &str);
@@ -95,20 +95,20 @@ pub struct Reconciler {
     /// Between two passes. `None` suits it to each fleet's limits.
     interval: Option<Duration>,
     listener: Arc<dyn Listener>,
-    news: Arc<Notify>,
+    wakeup: Arc<Notify>,
     secrets: Secrets,
-    first: Track,
+    first: TrackedFleet,
 }
 
 /// What the loop has in hand of one fleet.
 struct Entry {
-    track: Track,
+    tracked: TrackedFleet,
     running: Option<(Id, watch::Sender<Interrupt>)>,
     not_before: Instant,
     abandoned_since: Option<Instant>,
 }
 
-type Tasks = JoinSet<Result<Track, Broken>>;
+type Tasks = JoinSet<Result<TrackedFleet, PassError>>;
 
 impl Reconciler {
     /// For every fleet of the ledger.
@@ -117,8 +117,8 @@ impl Reconciler {
         if role == Role::Server {
             routine.connector = Arc::new(CachingConnector::new(routine.connector));
         }
-        let first = Track::new(control.runtime.clock.now());
-        let (fleet, interval, news) = Default::default();
+        let first = TrackedFleet::new(control.runtime.clock.now());
+        let (fleet, interval, wakeup) = Default::default();
         Self {
             control,
             routine,
@@ -126,7 +126,7 @@ impl Reconciler {
             fleet,
             interval,
             listener,
-            news,
+            wakeup,
             secrets: Secrets::OfAnyFleet,
             first,
         }
@@ -150,14 +150,14 @@ impl Reconciler {
     /// Goes on from the `up` that this process has just run.
     #[must_use]
     pub fn after_up(mut self, report: &Report) -> Self {
-        self.first.memo.repair.learn_of_request(OperationKind::Up, report);
+        self.first.pass_state.repair.learn_of_request(OperationKind::Up, report);
         self
     }
 
-    /// Has `news` spare a change the wait for the next tick.
+    /// Has `wakeup` spare a change the wait for the next tick.
     #[must_use]
-    pub fn woken_by(self, news: Arc<Notify>) -> Self {
-        Self { news, ..self }
+    pub fn woken_by(self, wakeup: Arc<Notify>) -> Self {
+        Self { wakeup, ..self }
     }
 
     /// The drivers of its routine passes.
@@ -177,8 +177,9 @@ impl Reconciler {
         for (_, stop) in entries.values().filter_map(|entry| entry.running.as_ref()) {
             stop.send_replace(Interrupt::Suspend);
         }
-        let _ = timeout(TIME_TO_STOP, async { while tasks.join_next().await.is_some() {} }).await;
-        result.map(|()| entries.into_values().find_map(|entry| entry.track.ended_by))
+        let _ =
+            timeout(SHUTDOWN_TIMEOUT, async { while tasks.join_next().await.is_some() {} }).await;
+        result.map(|()| entries.into_values().find_map(|entry| entry.tracked.ended_by))
     }
 
     async fn reconcile(
@@ -191,7 +192,7 @@ impl Reconciler {
         let (mut is_failing, mut idle_since) = (false, None);
         loop {
             while let Some(ended) = tasks.try_join_next_with_id() {
-                self.take_in(entries, ended);
+                self.collect_pass(entries, ended);
             }
             match self.control.ledger.overview(self.fleet.as_deref()).await {
                 Ok(fleets) => {
@@ -202,7 +203,7 @@ impl Reconciler {
                     for fleet in fleets {
                         let entry =
                             entries.entry(fleet.name.clone()).or_insert_with(|| self.entry());
-                        is_idle &= self.attend(fleet, entry, tasks);
+                        is_idle &= self.start_if_due(fleet, entry, tasks);
                     }
                     idle_since = is_idle.then(|| idle_since.unwrap_or_else(Instant::now));
                     if idle_since.is_some_and(|since| since.elapsed() >= linger) {
@@ -220,27 +221,32 @@ impl Reconciler {
             }
             tokio::select! {
                 () = sleep(tick) => {}
-                () = self.news.notified() => {}
+                () = self.wakeup.notified() => {}
                 // A server's passes end several times a second, and each overview is of all fleets.
                 Some(ended) = tasks.join_next_with_id(), if self.role != Role::Server => {
-                    self.take_in(entries, ended);
+                    self.collect_pass(entries, ended);
                 }
             }
         }
     }
 
     fn entry(&self) -> Entry {
-        let (track, not_before) = (self.first.clone(), Instant::now());
-        Entry { track, running: None, not_before, abandoned_since: None }
+        let (tracked, not_before) = (self.first.clone(), Instant::now());
+        Entry { tracked, running: None, not_before, abandoned_since: None }
     }
 
     /// Starts what the fleet is due. Returns whether this role has nothing left to do for it.
-    fn attend(self: &Arc<Self>, mut fleet: Overview, entry: &mut Entry, tasks: &mut Tasks) -> bool {
+    fn start_if_due(
+        self: &Arc<Self>,
+        mut fleet: Overview,
+        entry: &mut Entry,
+        tasks: &mut Tasks,
+    ) -> bool {
         let is_abandoned = fleet.run == Some(RunStatus::Abandoned);
         entry.abandoned_since =
             is_abandoned.then(|| entry.abandoned_since.unwrap_or_else(Instant::now));
         if self.control.ledger.is_shared()
-            && entry.abandoned_since.is_some_and(|since| since.elapsed() < SILENCE_OF_A_DEAD_RUN)
+            && entry.abandoned_since.is_some_and(|since| since.elapsed() < ABANDONED_RUN_GRACE)
         {
             fleet.run = Some(RunStatus::Running);
         }
@@ -251,23 +257,24 @@ impl Reconciler {
             }
             return false;
         }
-        if !self.needs_attention(&fleet, &entry.track) {
-            return entry.track.is_finished && !(self.role == Role::Keeper && fleet.is_held);
+        if !self.needs_attention(&fleet, &entry.tracked) {
+            return entry.tracked.is_finished && !(self.role == Role::Keeper && fleet.is_locked);
         }
         if entry.not_before <= Instant::now() {
             let first = if is_interrupted { Interrupt::RollBack } else { Interrupt::None };
             let (stop, stops) = watch::channel(first);
-            let (this, track) = (Arc::clone(self), entry.track.clone());
-            let task = tasks.spawn(async move { this.look_after(fleet, track, stops).await });
+            let (this, tracked) = (Arc::clone(self), entry.tracked.clone());
+            let task =
+                tasks.spawn(async move { this.reconcile_fleet(fleet, tracked, stops).await });
             entry.running = Some((task.id(), stop));
         }
         false
     }
 
-    fn take_in(
+    fn collect_pass(
         &self,
         entries: &mut BTreeMap<String, Entry>,
-        ended: Result<(Id, Result<Track, Broken>), JoinError>,
+        ended: Result<(Id, Result<TrackedFleet, PassError>), JoinError>,
     ) {
         let (task, result) = match ended {
             Ok((task, result)) => (task, result.map_err(|error| error.to_string())),
@@ -279,11 +286,11 @@ impl Reconciler {
         };
         entry.running = None;
         match result {
-            Ok(track) => entry.track = track,
+            Ok(tracked) => entry.tracked = tracked,
             Err(error) => {
                 self.listener.broke_off(fleet, &error);
                 entry.not_before = Instant::now() + RETRY_PAUSE;
-                entry.track.is_finished = self.role == Role::Reap;
+                entry.tracked.is_finished = self.role == Role::Reap;
             }
         }
     }

@@ -6,11 +6,11 @@ use remuda_core::spec::Problem;
 use remuda_core::state::{Aim, Goal};
 use remuda_core::store::{Store, StoreError};
 use remuda_engine::{EngineError, Interrupt, Report, Session, Verdict};
-use remuda_ledger::{Closing, FleetStore, LedgerError, Turn};
+use remuda_ledger::{FleetStore, LedgerError, LockGuard, PassResult};
 use tokio::sync::watch;
 
-use super::schedule::{Memo, Track, is_due_for_server};
-use super::watcher::{Glimpse, Watcher};
+use super::schedule::{PassState, TrackedFleet, is_due_for_server};
+use super::snapshotter::{ProgressSnapshot, Snapshotter};
 use super::{Passed, Reconciler, Role, View};
 use crate::{Ending, Request, operation};
 
@@ -18,7 +18,7 @@ const NOT_BUYING: &str = "new nodes keep failing, so no more are bought";
 
 /// Why a pass left nothing on record. It is then still due.
 #[derive(Debug, thiserror::Error)]
-pub enum Broken {
+pub enum PassError {
     #[error(transparent)]
     Ledger(#[from] LedgerError),
     #[error(transparent)]
@@ -33,7 +33,7 @@ pub enum Broken {
 
 /// Why a pass has no session.
 #[derive(Debug, thiserror::Error)]
-enum Unopened {
+enum OpenError {
     #[error(transparent)]
     Engine(#[from] EngineError),
     /// The fleet has changed since the request was checked. It is no fault of the fleet's.
@@ -44,8 +44,8 @@ enum Unopened {
 struct Pass<'a> {
     reconciler: &'a Reconciler,
     fleet: &'a str,
-    turn: &'a Turn,
-    memo: Memo,
+    guard: &'a LockGuard,
+    pass_state: PassState,
     view: View,
     /// As the ledger has it.
     published: Arc<View>,
@@ -63,18 +63,18 @@ impl Reconciler {
     pub(super) async fn pass(
         &self,
         fleet: &str,
-        track: &mut Track,
+        tracked: &mut TrackedFleet,
         stops: watch::Receiver<Interrupt>,
-    ) -> Result<bool, Broken> {
+    ) -> Result<bool, PassError> {
         let now = self.routine.clock.now();
-        let Some((turn, store)) = self.control.ledger.take_turn(fleet, now).await? else {
+        let Some((guard, store)) = self.control.ledger.take_turn(fleet, now).await? else {
             return Ok(false);
         };
         let result = match self.role {
-            Role::Server => self.shared_pass(fleet, &turn, store, stops).await,
-            _ => self.private_pass(fleet, &turn, store, track, stops).await,
+            Role::Server => self.shared_pass(fleet, &guard, store, stops).await,
+            _ => self.private_pass(fleet, &guard, store, tracked, stops).await,
         };
-        turn.release().await;
+        guard.release().await;
         result.map(|()| true)
     }
 
@@ -82,15 +82,16 @@ impl Reconciler {
     async fn private_pass(
         &self,
         fleet: &str,
-        turn: &Turn,
+        guard: &LockGuard,
         store: FleetStore,
-        track: &mut Track,
+        tracked: &mut TrackedFleet,
         stops: watch::Receiver<Interrupt>,
-    ) -> Result<(), Broken> {
-        let mut pass = Pass::new(self, fleet, turn, track.memo.clone(), Arc::clone(&track.view));
-        if let Some(Outcome { aim, .. }) = pass.make(store, None, stops).await? {
-            (track.memo, track.view) = (pass.memo, Arc::new(pass.view));
-            (track.passed_at, track.passed_aim) = (self.routine.clock.now(), Some(aim));
+    ) -> Result<(), PassError> {
+        let mut pass =
+            Pass::new(self, fleet, guard, tracked.pass_state.clone(), Arc::clone(&tracked.view));
+        if let Some(Outcome { aim, .. }) = pass.execute(store, None, stops).await? {
+            (tracked.pass_state, tracked.view) = (pass.pass_state, Arc::new(pass.view));
+            (tracked.passed_at, tracked.passed_aim) = (self.routine.clock.now(), Some(aim));
         }
         Ok(())
     }
@@ -99,10 +100,10 @@ impl Reconciler {
     async fn shared_pass(
         &self,
         fleet: &str,
-        turn: &Turn,
+        guard: &LockGuard,
         store: FleetStore,
         stops: watch::Receiver<Interrupt>,
-    ) -> Result<(), Broken> {
+    ) -> Result<(), PassError> {
         let (ledger, clock) = (&self.control.ledger, &self.routine.clock);
         // Another replica may have made this pass since the fleet was found due.
         let overview = ledger.overview(Some(fleet)).await?.pop();
@@ -121,13 +122,15 @@ impl Reconciler {
             None => (None, None),
         };
         let is_partial = request.as_ref().is_some_and(|(it, _)| !it.kind.affects_whole_fleet());
-        let mut memo: Memo = serde_json::from_str(&ledger.memo(fleet).await?).unwrap_or_default();
+        let mut pass_state: PassState =
+            serde_json::from_str(&ledger.pass_state(fleet).await?).unwrap_or_default();
         if overview.last_pass.is_none_or(|(version, _)| version != overview.goal_version) {
-            memo.down_since = None;
+            pass_state.down_since = None;
         }
         let view = serde_json::from_str(&ledger.view(fleet).await?).unwrap_or_default();
-        let mut pass = Pass::new(self, fleet, turn, memo, Arc::new(view));
-        let Some(Outcome { ending, report, aim }) = pass.make(store, request, stops).await? else {
+        let mut pass = Pass::new(self, fleet, guard, pass_state, Arc::new(view));
+        let Some(Outcome { ending, report, aim }) = pass.execute(store, request, stops).await?
+        else {
             return Ok(());
         };
         let operation = match version {
@@ -140,11 +143,13 @@ impl Reconciler {
         let due = match is_partial {
             // Its report judges only what it named, and a repair judges the fleet.
             true => clock.now(),
-            false => self.next_for_server(fleet, &mut pass.memo, is_gone),
+            false => self.next_for_server(fleet, &mut pass.pass_state, is_gone),
         };
-        let (memo, view) = (serde_json::to_string(&pass.memo)?, pass.news()?);
+        let (pass_state, view) = (serde_json::to_string(&pass.pass_state)?, pass.changed_view()?);
         let (goal_version, at) = (overview.goal_version, clock.now());
-        turn.close(&Closing { goal_version, at, due, memo, view, operation }).await?;
+        guard
+            .finish_pass(&PassResult { goal_version, at, due, pass_state, view, operation })
+            .await?;
         Ok(())
     }
 }
@@ -153,20 +158,20 @@ impl<'a> Pass<'a> {
     fn new(
         reconciler: &'a Reconciler,
         fleet: &'a str,
-        turn: &'a Turn,
-        memo: Memo,
+        guard: &'a LockGuard,
+        pass_state: PassState,
         published: Arc<View>,
     ) -> Self {
-        Self { reconciler, fleet, turn, memo, view: View::clone(&published), published }
+        Self { reconciler, fleet, guard, pass_state, view: View::clone(&published), published }
     }
 
     /// Carries out a request towards its goal, or repairs. `None` if the reconciler is stopping.
-    async fn make(
+    async fn execute(
         &mut self,
         store: FleetStore,
         request: Option<(Request, Goal)>,
         stops: watch::Receiver<Interrupt>,
-    ) -> Result<Option<Outcome>, Broken> {
+    ) -> Result<Option<Outcome>, PassError> {
         let Reconciler { control, listener, .. } = self.reconciler;
         let before = Arc::clone(&self.published);
         let (request, goal) = request.unzip();
@@ -175,13 +180,13 @@ impl<'a> Pass<'a> {
                 Some(report) => (self.conclude(&report), Some(report)),
                 None => return Ok(None),
             },
-            Err(Unopened::Refused(problem)) => {
+            Err(OpenError::Refused(problem)) => {
                 (Ending { outcome: Verdict::Failed, complaint: Some(problem.to_string()) }, None)
             }
-            Err(Unopened::Engine(EngineError::Store(error @ StoreError::Unavailable(_)))) => {
+            Err(OpenError::Engine(EngineError::Store(error @ StoreError::Unavailable(_)))) => {
                 return Err(error.into());
             }
-            Err(Unopened::Engine(error)) => (self.give_up(&error), None),
+            Err(OpenError::Engine(error)) => (self.give_up(&error), None),
         };
         let goal = control.ledger.goal(self.fleet).await?.map(|stored| stored.goal);
         let (aim, ended_by) = goal.map_or((Aim::Down, None), |goal| (goal.aim, goal.ended_by));
@@ -205,7 +210,7 @@ impl<'a> Pass<'a> {
         &self,
         mut store: FleetStore,
         request: Option<(&Request, Goal)>,
-    ) -> Result<Session, Unopened> {
+    ) -> Result<Session, OpenError> {
         let Reconciler { control, routine, .. } = self.reconciler;
         let Some((request, goal)) = request else {
             return Ok(Session::follow(Box::new(store), routine.clone()).await?);
@@ -216,7 +221,7 @@ impl<'a> Pass<'a> {
             true => Session::follow(store, runtime).await?,
             false => Session::open(store, goal, runtime).await?,
         };
-        request.prepare(&mut session, &state).map_err(Unopened::Refused)?;
+        request.prepare(&mut session, &state).map_err(OpenError::Refused)?;
         Ok(session)
     }
 
@@ -226,65 +231,73 @@ impl<'a> Pass<'a> {
         mut session: Session,
         request: Option<&Request>,
         stops: watch::Receiver<Interrupt>,
-    ) -> Result<Option<Report>, Broken> {
+    ) -> Result<Option<Report>, PassError> {
         let Reconciler { control, role, listener, .. } = self.reconciler;
         let is_server = *role == Role::Server;
         let options = session.options_mut();
         (options.secrets, options.wants_prices) = (self.reconciler.secrets.clone(), is_server);
-        let (mut watcher, glimpses) = Watcher::new(listener.observer(self.fleet), is_server);
-        let mut repair = self.memo.repair.clone();
+        let (mut snapshotter, snapshots) =
+            Snapshotter::new(listener.observer(self.fleet), is_server);
+        let mut repair = self.pass_state.repair.clone();
         let (stop, repairing) = (stops.clone(), &mut repair);
         // The watcher ends with the run, and so does the publishing.
         let running = async move {
-            let Some(&Request { kind, wait_for_capacity: patience, .. }) = request else {
+            let Some(&Request { kind, wait_for_capacity, .. }) = request else {
                 let may_buy = matches!(role, Role::Server | Role::Watch);
-                return repairing.pass(session, may_buy, stops, &mut watcher).await;
+                return repairing.pass(session, may_buy, stops, &mut snapshotter).await;
             };
             let zone = control.environment.time_zone();
-            let report =
-                operation::run_as(Some(kind), session, patience, &zone, stops, &mut watcher).await;
+            let report = operation::run_as(
+                Some(kind),
+                session,
+                wait_for_capacity,
+                &zone,
+                stops,
+                &mut snapshotter,
+            )
+            .await;
             repairing.learn_of_request(kind, &report);
             report
         };
-        let (report, ()) = tokio::join!(running, self.keep_publishing(glimpses));
+        let (report, ()) = tokio::join!(running, self.keep_publishing(snapshots));
         if report.lost_the_ledger {
-            return Err(Broken::Run(report.errors.join("; ")));
+            return Err(PassError::Run(report.errors.join("; ")));
         }
         match *stop.borrow() {
             Interrupt::Abort | Interrupt::Suspend => return Ok(None),
             Interrupt::RollBack => repair.halt(),
             Interrupt::None => {}
         }
-        self.memo.repair = repair;
+        self.pass_state.repair = repair;
         Ok(Some(report))
     }
 
     /// A failure is left to the run, which meets it too.
-    async fn keep_publishing(&mut self, mut glimpses: watch::Receiver<Option<Glimpse>>) {
-        while glimpses.changed().await.is_ok() {
-            let Some((status, pools)) = glimpses.borrow_and_update().clone() else { continue };
-            self.view.glimpse(status, self.reconciler.routine.clock.now());
+    async fn keep_publishing(&mut self, mut snapshots: watch::Receiver<Option<ProgressSnapshot>>) {
+        while snapshots.changed().await.is_ok() {
+            let Some((status, pools)) = snapshots.borrow_and_update().clone() else { continue };
+            self.view.update_mid_pass(status, self.reconciler.routine.clock.now());
             self.view.progress = pools;
-            if let Ok(Some(news)) = self.news() {
+            if let Ok(Some(changed_view)) = self.changed_view() {
                 // A write that seems to fail may have been made.
                 self.published = Arc::new(self.view.clone());
-                let _ = self.turn.publish(&news).await;
+                let _ = self.guard.publish(&changed_view).await;
             }
         }
     }
 
-    fn news(&self) -> serde_json::Result<Option<String>> {
+    fn changed_view(&self) -> serde_json::Result<Option<String>> {
         (self.view != *self.published).then(|| serde_json::to_string(&self.view)).transpose()
     }
 
     fn conclude(&mut self, report: &Report) -> Ending {
-        self.view.see(report.status.clone(), self.reconciler.routine.clock.now());
-        self.view.stalled = self.memo.repair.is_stalled().then(|| NOT_BUYING.to_owned());
+        self.view.update(report.status.clone(), self.reconciler.routine.clock.now());
+        self.view.stalled = self.pass_state.repair.is_stalled().then(|| NOT_BUYING.to_owned());
         self.end(report.verdict, Some(report.complaint()).filter(|text| !text.is_empty()))
     }
 
     fn give_up(&mut self, error: &EngineError) -> Ending {
-        self.memo.repair.fail();
+        self.pass_state.repair.fail();
         self.view.is_changing = false;
         self.view.stalled = Some(format!("its goal cannot be taken up: {error}"));
         self.end(Verdict::Failed, Some(error.to_string()))

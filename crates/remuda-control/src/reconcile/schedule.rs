@@ -15,7 +15,7 @@ use remuda_ledger::{Overview, RunStatus};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::pass::Broken;
+use super::pass::PassError;
 use super::{RETRY_PAUSE, Reconciler, Repair, Role, TICK, View};
 use crate::keeper::{has_unfinished_teardown, needs_keeper};
 use crate::{Change, Edit};
@@ -27,22 +27,22 @@ const TEARDOWN_INTERVAL: Duration = Duration::from_secs(5);
 /// For the command that has stored a goal to take the hold, and carry it out itself.
 const HEAD_START: Duration = Duration::from_secs(2);
 /// A fleet that is down is looked at for late twins ever more rarely, and after this not at all.
-const LONGEST_VIGIL: Duration = Duration::from_secs(24 * 60 * 60);
+const GC_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 /// A pass that seems to lie further ahead than this was timed by a clock that was wrong.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
 
 /// What one pass leaves to the next.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Memo {
+pub struct PassState {
     pub repair: Repair,
     pub down_since: Option<Timestamp>,
 }
 
 /// What a reconciler remembers of a fleet. A server's memo and view are in the ledger instead.
 #[derive(Clone)]
-pub struct Track {
-    pub memo: Memo,
+pub struct TrackedFleet {
+    pub pass_state: PassState,
     pub view: Arc<View>,
     /// The overview that the rest was worked out from.
     seen: Option<Overview>,
@@ -56,16 +56,16 @@ pub struct Track {
     pub ended_by: Option<String>,
 }
 
-impl Track {
+impl TrackedFleet {
     pub fn new(now: Timestamp) -> Self {
-        let (memo, view, seen, passed_aim, is_finished, ended_by) = Default::default();
-        Self { memo, view, seen, passed_at: now, passed_aim, due: now, is_finished, ended_by }
+        let (pass_state, view, seen, passed_aim, is_finished, ended_by) = Default::default();
+        Self { pass_state, view, seen, passed_at: now, passed_aim, due: now, is_finished, ended_by }
     }
 }
 
 impl Reconciler {
-    pub(super) fn needs_attention(&self, fleet: &Overview, track: &Track) -> bool {
-        let (now, seen) = (self.routine.clock.now(), track.seen.as_ref());
+    pub(super) fn needs_attention(&self, fleet: &Overview, tracked: &TrackedFleet) -> bool {
+        let (now, seen) = (self.routine.clock.now(), tracked.seen.as_ref());
         let has_new_goal =
             seen.is_none_or(|it| (it.goal_version, it.run) != (fleet.goal_version, fleet.run));
         match self.role {
@@ -73,52 +73,56 @@ impl Reconciler {
                 is_due_for_server(fleet, now)
                     || (has_new_goal && fleet.run == Some(RunStatus::Abandoned))
             }
-            Role::Reap => !track.is_finished,
+            Role::Reap => !tracked.is_finished,
             // The holder enforces the limits itself, and its state is still changing.
-            _ if fleet.is_held => has_new_goal,
+            _ if fleet.is_locked => has_new_goal,
             _ => {
-                let is_due = track.due <= now || track.passed_at - now > CLOCK_TOLERANCE;
+                let is_due = tracked.due <= now || tracked.passed_at - now > CLOCK_TOLERANCE;
                 has_new_goal
                     || seen.is_some_and(|it| it.state_version != fleet.state_version)
-                    || (is_due && !track.is_finished)
+                    || (is_due && !tracked.is_finished)
             }
         }
     }
 
     /// Takes in what is new of a fleet, and makes a pass over it if one is due.
-    pub(super) async fn look_after(
+    pub(super) async fn reconcile_fleet(
         &self,
         fleet: Overview,
-        mut track: Track,
+        mut tracked: TrackedFleet,
         stops: watch::Receiver<Interrupt>,
-    ) -> Result<Track, Broken> {
+    ) -> Result<TrackedFleet, PassError> {
         let name = fleet.name.clone();
         if fleet.run == Some(RunStatus::Abandoned) {
-            self.control.store_unasked(Change::new(&name, Edit::EndAbandonedRun)).await?;
+            self.control.draft_and_store(Change::new(&name, Edit::EndAbandonedRun)).await?;
             // A server's pass ends the promise, and that of a fleet that was down may be far off.
             self.control.ledger.hasten(&name).await?;
         }
         if self.role != Role::Server {
-            self.reschedule(&fleet, &mut track).await?;
+            self.reschedule(&fleet, &mut tracked).await?;
         }
-        track.seen = Some(fleet);
+        tracked.seen = Some(fleet);
         if self.role == Role::Server
-            || (!track.is_finished && track.due <= self.routine.clock.now())
+            || (!tracked.is_finished && tracked.due <= self.routine.clock.now())
         {
-            match self.pass(&name, &mut track, stops).await? {
-                true if self.role != Role::Server => track.seen = None,
+            match self.pass(&name, &mut tracked, stops).await? {
+                true if self.role != Role::Server => tracked.seen = None,
                 true => {}
                 false => {
-                    track.due = self.routine.clock.now() + TICK;
-                    self.listener.held(&name);
+                    tracked.due = self.routine.clock.now() + TICK;
+                    self.listener.lock_busy(&name);
                 }
             }
         }
-        track.is_finished |= self.role == Role::Reap;
-        Ok(track)
+        tracked.is_finished |= self.role == Role::Reap;
+        Ok(tracked)
     }
 
-    async fn reschedule(&self, fleet: &Overview, track: &mut Track) -> Result<(), Broken> {
+    async fn reschedule(
+        &self,
+        fleet: &Overview,
+        tracked: &mut TrackedFleet,
+    ) -> Result<(), PassError> {
         let now = self.routine.clock.now();
         let snapshot = self.control.ledger.fleet(&fleet.name).load().await?;
         let Some(goal) = &snapshot.goal else { return Ok(()) };
@@ -127,8 +131,8 @@ impl Reconciler {
         if is_gone && fleet.run == Some(RunStatus::Abandoned) {
             self.control.ledger.end_abandoned_run(&fleet.name).await?;
         }
-        track.ended_by.clone_from(&goal.ended_by);
-        track.is_finished = match self.role {
+        tracked.ended_by.clone_from(&goal.ended_by);
+        tracked.is_finished = match self.role {
             Role::Server => false,
             // A teardown that a limit began is this loop's to finish.
             Role::Watch => is_gone || (is_down && goal.ended_by.is_none()),
@@ -138,28 +142,28 @@ impl Reconciler {
                 goal.aim == Aim::Hold || snapshot.state.clouds.values().all(|it| !it.in_use)
             }
         };
-        if self.role == Role::Reap || track.passed_at - now > CLOCK_TOLERANCE {
-            (track.passed_at, track.due) = (now, now);
+        if self.role == Role::Reap || tracked.passed_at - now > CLOCK_TOLERANCE {
+            (tracked.passed_at, tracked.due) = (now, now);
             return Ok(());
         }
-        let repair = &track.memo.repair;
+        let repair = &tracked.pass_state.repair;
         let interval = self.interval_for(goal);
-        let mut pause = repair.pause(interval, track.passed_at);
+        let mut pause = repair.pause(interval, tracked.passed_at);
         if !is_down && self.role != Role::Watch {
             // Backing off from one pool's fault must not put off the `idle` of the others.
             pause = pause.min(interval.max(LONGEST_IDLE_INTERVAL));
         }
-        let usual = track.passed_at + pause;
-        track.due = if is_down && track.passed_aim != Some(goal.aim) {
-            let is_news =
-                track.seen.as_ref().is_none_or(|it| it.goal_version != fleet.goal_version);
-            if is_news { now + HEAD_START } else { track.due }
+        let usual = tracked.passed_at + pause;
+        tracked.due = if is_down && tracked.passed_aim != Some(goal.aim) {
+            let is_new =
+                tracked.seen.as_ref().is_none_or(|it| it.goal_version != fleet.goal_version);
+            if is_new { now + HEAD_START } else { tracked.due }
         } else {
             // A goal that cannot be taken up has no alarm, and its pass says why.
             let session = self.control.follow(&fleet.name).await.ok();
             let alarm = session.and_then(|session| session.alarm());
             let least_pause = if repair.is_failing() { RETRY_PAUSE } else { Duration::ZERO };
-            alarm.map_or(usual, |alarm| alarm.max(track.passed_at + least_pause).min(usual))
+            alarm.map_or(usual, |alarm| alarm.max(tracked.passed_at + least_pause).min(usual))
         };
         Ok(())
     }
@@ -176,27 +180,32 @@ impl Reconciler {
     }
 
     /// When a server's next pass is due, after one that has just ended.
-    pub(super) fn next_for_server(&self, fleet: &str, memo: &mut Memo, is_gone: bool) -> Timestamp {
+    pub(super) fn next_for_server(
+        &self,
+        fleet: &str,
+        pass_state: &mut PassState,
+        is_gone: bool,
+    ) -> Timestamp {
         let (now, interval) = (self.routine.clock.now(), self.interval.unwrap_or(USUAL_INTERVAL));
-        memo.down_since = is_gone.then(|| memo.down_since.unwrap_or(now));
-        match memo.down_since.map(|since| now - since) {
-            None => match memo.repair.pause(interval, now) {
-                usual if usual == interval => next_beat(fleet, interval, now),
+        pass_state.down_since = is_gone.then(|| pass_state.down_since.unwrap_or(now));
+        match pass_state.down_since.map(|since| now - since) {
+            None => match pass_state.repair.pause(interval, now) {
+                usual if usual == interval => next_staggered(fleet, interval, now),
                 pause => now + pause,
             },
-            Some(quiet) if quiet < LONGEST_VIGIL => now + quiet.max(interval),
+            Some(quiet) if quiet < GC_WINDOW => now + quiet.max(interval),
             Some(_) => Timestamp(i64::MAX),
         }
     }
 }
 
 pub fn is_due_for_server(fleet: &Overview, now: Timestamp) -> bool {
-    let is_outdated = |(version, at)| version != fleet.goal_version || at - now > CLOCK_TOLERANCE;
-    fleet.last_pass.is_none_or(is_outdated) || fleet.pending.is_some() || fleet.due <= now
+    let is_stale = |(version, at)| version != fleet.goal_version || at - now > CLOCK_TOLERANCE;
+    fleet.last_pass.is_none_or(is_stale) || fleet.pending.is_some() || fleet.due <= now
 }
 
 /// Each fleet has its own moment in the interval, so that those which began together spread out.
-fn next_beat(fleet: &str, interval: Duration, now: Timestamp) -> Timestamp {
+fn next_staggered(fleet: &str, interval: Duration, now: Timestamp) -> Timestamp {
     let period = (interval.as_millis() as u64).max(1);
     let phase = BuildHasherDefault::<DefaultHasher>::new().hash_one(fleet) % period;
     now + Duration::from_millis(period - (now.0.unsigned_abs() + phase) % period)

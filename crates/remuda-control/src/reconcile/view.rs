@@ -72,7 +72,7 @@ impl View {
     }
 
     /// Takes in the status at the end of a pass.
-    pub fn see(&mut self, mut status: FleetStatus, now: Timestamp) {
+    pub fn update(&mut self, mut status: FleetStatus, now: Timestamp) {
         // A fleet that was stopped is still shown so while its cloud does not answer.
         let causes: BTreeMap<_, _> =
             self.nodes().iter().map(|it| (&it.id, it.stopped_by)).collect();
@@ -88,7 +88,7 @@ impl View {
 
     /// Takes in the status in mid-pass. What this pass has not found out yet stays as it was, and a
     /// call that is merely under way is no leftover.
-    pub fn glimpse(&mut self, mut status: FleetStatus, now: Timestamp) {
+    pub fn update_mid_pass(&mut self, mut status: FleetStatus, now: Timestamp) {
         let known: BTreeMap<_, _> = self.nodes().iter().map(|it| (&it.id, it)).collect();
         let is_lost = |cloud: &String| status.unreachable.iter().any(|(lost, _)| lost == cloud);
         for node in status.nodes.iter_mut().filter(|node| node.state == NodeState::Unknown) {
@@ -107,7 +107,7 @@ impl View {
             _ => Some(it),
         };
         status.leftovers = status.leftovers.into_iter().filter_map(worrying).collect();
-        self.see(status, now);
+        self.update(status, now);
         self.is_changing = true;
     }
 
@@ -120,9 +120,8 @@ impl View {
             self.spending.clear();
         }
         let drift = (spent - expected).max(expected - spent);
-        let is_news =
-            |last: &SpendPoint| last.hourly_cost != hourly_cost || drift.dollars() >= 0.01;
-        if self.spending.last().is_none_or(is_news) {
+        let is_new = |last: &SpendPoint| last.hourly_cost != hourly_cost || drift.dollars() >= 0.01;
+        if self.spending.last().is_none_or(is_new) {
             self.spending.push(SpendPoint { at: Time(now), spent, hourly_cost });
         }
         if self.spending.len() > MOST_POINTS {

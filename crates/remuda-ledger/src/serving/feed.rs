@@ -8,9 +8,9 @@ use std::time::Duration;
 use remuda_core::{Event, Timestamp};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use crate::database::{BULK_DEADLINE, begin_alone, hold_clock};
+use crate::database::{BULK_DEADLINE, begin_exclusive, ledger_time};
 use crate::error::Cause;
-use crate::{Ledger, LedgerError, Lent};
+use crate::{ConnectionGuard, Ledger, LedgerError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FeedEntry {
@@ -33,11 +33,11 @@ pub struct Excerpt<'a> {
 impl Ledger {
     /// Numbers the events that are new, and returns the highest number.
     pub async fn advance_feed(&self) -> Result<i64, LedgerError> {
-        let work = |mut db: Lent| async move {
+        let work = |mut db: ConnectionGuard| async move {
             if let (last, 0) = extent(&mut db).await? {
                 return Ok(last);
             }
-            let mut transaction = begin_alone(&mut db).await?;
+            let mut transaction = begin_exclusive(&mut db).await?;
             let (last, _) = extent(&mut transaction).await?;
             let numbered = sqlx::query(
                 "UPDATE events SET ordinal = $1 + fresh.place FROM ( \
@@ -96,7 +96,7 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<Option<i64>, LedgerError> {
         self.with(|mut db| async move {
-            let now = hold_clock(&mut db, now).await?;
+            let now = ledger_time(&mut db, now).await?;
             let claim = sqlx::query_scalar(
                 "UPDATE readers SET busy_until = $4 \
                  WHERE name = $1 AND ordinal < $2 AND busy_until <= $3 RETURNING ordinal",

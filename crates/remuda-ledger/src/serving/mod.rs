@@ -8,5 +8,5 @@ mod views;
 
 pub use feed::{Excerpt, FeedEntry};
 pub(crate) use operations::begin_operation;
-pub use operations::{Pending, StoredOperation};
-pub use views::{Closing, Overview, Turn};
+pub use operations::{PendingOperation, StoredOperation};
+pub use views::{LockGuard, Overview, PassResult};

@@ -26,7 +26,7 @@ pub struct StoredOperation {
 
 /// An operation that waits to be carried out.
 #[derive(Clone, Debug)]
-pub struct Pending {
+pub struct PendingOperation {
     pub version: i64,
     pub goal: Goal,
     pub request: String,
@@ -76,7 +76,10 @@ impl Ledger {
     }
 
     /// The oldest of a fleet's operations that have not finished.
-    pub async fn next_operation(&self, fleet: &str) -> Result<Option<Pending>, LedgerError> {
+    pub async fn next_operation(
+        &self,
+        fleet: &str,
+    ) -> Result<Option<PendingOperation>, LedgerError> {
         self.with(|mut db| async move {
             let query = sqlx::query_as(
                 "SELECT version, goal, request FROM operations \
@@ -85,7 +88,7 @@ impl Ledger {
             let row: Option<(i64, String, String)> =
                 query.bind(fleet).fetch_optional(&mut *db).await?;
             let Some((version, goal, request)) = row else { return Ok(None) };
-            Ok(Some(Pending { version, goal: serde_json::from_str(&goal)?, request }))
+            Ok(Some(PendingOperation { version, goal: serde_json::from_str(&goal)?, request }))
         })
         .await
     }

@@ -5,9 +5,9 @@ use remuda_core::{Clock, Timestamp};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 use super::operations;
-use crate::database::hold_clock;
+use crate::database::ledger_time;
 use crate::error::Cause;
-use crate::hold::{Hold, patiently};
+use crate::lock::{Lock, retry_while_unavailable};
 use crate::runs::StoredRun;
 use crate::{FleetStore, Ledger, LedgerError, RunStatus, schema};
 
@@ -19,7 +19,7 @@ pub struct Overview {
     /// Rises with every commit.
     pub state_version: i64,
     /// Whether a live process holds it.
-    pub is_held: bool,
+    pub is_locked: bool,
     /// The `run` that has promised to bring it down.
     pub run: Option<RunStatus>,
     /// Rises with every new view.
@@ -34,12 +34,12 @@ pub struct Overview {
 }
 
 /// What a pass leaves behind.
-pub struct Closing {
+pub struct PassResult {
     pub goal_version: i64,
     pub at: Timestamp,
     pub due: Timestamp,
     /// For the next pass.
-    pub memo: String,
+    pub pass_state: String,
     /// `None` if it has not changed.
     pub view: Option<String>,
     /// The version, the ending and the report of the operation that it has finished.
@@ -47,10 +47,10 @@ pub struct Closing {
 }
 
 /// A hold that outlasts a run, so that nobody starts another before its outcome is on record.
-pub struct Turn {
+pub struct LockGuard {
     ledger: Ledger,
     fleet: String,
-    hold: Hold,
+    lock: Lock,
 }
 
 impl Ledger {
@@ -67,11 +67,15 @@ impl Ledger {
              WHERE {filter}"
         );
         type Row = (String, i64, i64, i64, i64, i64, i64, i64, i64, String, i64);
-        let read = |mut db: crate::Lent| async move {
+        let read = |mut db: crate::ConnectionGuard| async move {
             schema::confirm(&mut db, self.owner).await?;
             let query = sqlx::query_as(AssertSqlSafe(sql.as_str()));
             let rows: Vec<Row> = query.bind(fleet.unwrap_or_default()).fetch_all(&mut *db).await?;
-            Ok((rows, self.runs(&mut db).await?, hold_clock(&mut db, Clock::system().now()).await?))
+            Ok((
+                rows,
+                self.runs(&mut db).await?,
+                ledger_time(&mut db, Clock::system().now()).await?,
+            ))
         };
         let (mut rows, runs, now) = self.with(read).await?;
         rows.sort();
@@ -81,7 +85,7 @@ impl Ledger {
             Overview {
                 goal_version,
                 state_version,
-                is_held: self.holds(&holder, Timestamp(renewed), now),
+                is_locked: self.is_lock_held(&holder, Timestamp(renewed), now),
                 run: runs.iter().find(|run| run.fleet == name).map(StoredRun::state),
                 revision,
                 last_pass: (passed != 0).then_some((passed, Timestamp(checked))),
@@ -96,15 +100,19 @@ impl Ledger {
 
     /// Empty before the first.
     pub async fn view(&self, fleet: &str) -> Result<String, LedgerError> {
-        self.text_of_view("SELECT body FROM views WHERE fleet = $1", fleet).await
+        self.read_view_column("SELECT body FROM views WHERE fleet = $1", fleet).await
     }
 
     /// Empty before the first pass.
-    pub async fn memo(&self, fleet: &str) -> Result<String, LedgerError> {
-        self.text_of_view("SELECT memo FROM views WHERE fleet = $1", fleet).await
+    pub async fn pass_state(&self, fleet: &str) -> Result<String, LedgerError> {
+        self.read_view_column("SELECT memo FROM views WHERE fleet = $1", fleet).await
     }
 
-    async fn text_of_view(&self, sql: &'static str, fleet: &str) -> Result<String, LedgerError> {
+    async fn read_view_column(
+        &self,
+        sql: &'static str,
+        fleet: &str,
+    ) -> Result<String, LedgerError> {
         let query = || sqlx::query_scalar(sql).bind(fleet);
         let text = self.with(|mut db| async move { Ok(query().fetch_optional(&mut *db).await?) });
         Ok(text.await?.unwrap_or_default())
@@ -120,20 +128,20 @@ impl Ledger {
         &self,
         fleet: &str,
         now: Timestamp,
-    ) -> Result<Option<(Turn, FleetStore)>, StoreError> {
+    ) -> Result<Option<(LockGuard, FleetStore)>, StoreError> {
         let mut store = self.fleet(fleet);
         if !store.try_lock(now).await? {
             return Ok(None);
         }
-        let hold = store.lend_hold()?;
-        Ok(Some((Turn { ledger: self.clone(), fleet: fleet.to_owned(), hold }, store)))
+        let lock = store.lend_lock()?;
+        Ok(Some((LockGuard { ledger: self.clone(), fleet: fleet.to_owned(), lock }, store)))
     }
 }
 
-impl Turn {
+impl LockGuard {
     /// In mid-pass.
     pub async fn publish(&self, view: &str) -> Result<(), LedgerError> {
-        let work = |mut db: crate::Lent| async move {
+        let work = |mut db: crate::ConnectionGuard| async move {
             let mut transaction = db.begin().await?;
             self.write_view(&mut transaction, Some(view)).await?;
             Ok(transaction.commit().await?)
@@ -141,38 +149,38 @@ impl Turn {
         self.ledger.with(work).await
     }
 
-    pub async fn close(&self, closing: &Closing) -> Result<(), LedgerError> {
-        let work = |mut db: crate::Lent| async move {
+    pub async fn finish_pass(&self, result: &PassResult) -> Result<(), LedgerError> {
+        let work = |mut db: crate::ConnectionGuard| async move {
             let mut transaction = db.begin().await?;
-            self.write_view(&mut transaction, closing.view.as_deref()).await?;
+            self.write_view(&mut transaction, result.view.as_deref()).await?;
             sqlx::query(
                 "UPDATE views SET goal_version = $2, checked = $3, due = $4, memo = $5 \
                  WHERE fleet = $1",
             )
             .bind(self.fleet.as_str())
-            .bind(closing.goal_version)
-            .bind(closing.at.0)
-            .bind(closing.due.0)
-            .bind(closing.memo.as_str())
+            .bind(result.goal_version)
+            .bind(result.at.0)
+            .bind(result.due.0)
+            .bind(result.pass_state.as_str())
             .execute(&mut *transaction)
             .await?;
-            if let Some((version, ending, report)) = &closing.operation {
+            if let Some((version, ending, report)) = &result.operation {
                 let finished = (*version, ending.as_str(), report.as_str());
-                operations::finish(&mut transaction, &self.fleet, finished, closing.at).await?;
+                operations::finish(&mut transaction, &self.fleet, finished, result.at).await?;
             }
             Ok(transaction.commit().await?)
         };
-        patiently(|| self.ledger.with(work)).await
+        retry_while_unavailable(|| self.ledger.with(work)).await
     }
 
     pub async fn release(self) {
-        self.hold.release().await;
+        self.lock.release().await;
     }
 
     /// Fences the transaction, and sees to it that the fleet has a row.
     async fn write_view(&self, db: &mut AnyConnection, view: Option<&str>) -> Result<(), Cause> {
         let fence = sqlx::query("UPDATE fleets SET holder = $2 WHERE name = $1 AND holder = $2");
-        let fence = fence.bind(self.fleet.as_str()).bind(self.hold.id());
+        let fence = fence.bind(self.fleet.as_str()).bind(self.lock.id());
         if fence.execute(&mut *db).await?.rows_affected() != 1 {
             return Err(Cause::LockLost);
         }

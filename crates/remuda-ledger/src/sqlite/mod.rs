@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use sqlx::Connection;
 
-use crate::database::{Lent, Shared, set_up};
+use crate::database::{ConnectionGuard, SharedConnection, set_up};
 use crate::error::Cause;
 use crate::files;
 use identity::Identity;
@@ -25,7 +25,7 @@ pub(crate) const SETTINGS: &str = "PRAGMA busy_timeout = 10000; PRAGMA synchrono
 
 pub(crate) struct LedgerFile {
     path: PathBuf,
-    connection: Shared,
+    connection: SharedConnection,
     pub identity: Identity,
     pub reserve: Reserve,
 }
@@ -47,7 +47,7 @@ impl LedgerFile {
     /// Runs `work`, and again after making room for as long as it finds the disk full.
     pub async fn run<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
-        work: impl Fn(Lent) -> Work,
+        work: impl Fn(ConnectionGuard) -> Work,
     ) -> Result<T, Cause> {
         let mut shortage = self.reserve.shortage_to_write();
         loop {
@@ -56,7 +56,7 @@ impl LedgerFile {
                 Err(cause) => shortage.relieve(cause)?,
             }
             // After a checkpoint, SQLite writes its log from the start, in space that it has already.
-            let checkpoint = |mut db: Lent| async move {
+            let checkpoint = |mut db: ConnectionGuard| async move {
                 Ok(sqlx::raw_sql("PRAGMA wal_checkpoint(PASSIVE)").execute(&mut *db).await?)
             };
             let _ = self.run_once(checkpoint).await;
@@ -66,9 +66,9 @@ impl LedgerFile {
     /// The second check keeps a caller from acting on a commit that only an unlinked file has.
     pub async fn run_once<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
-        work: impl FnOnce(Lent) -> Work,
+        work: impl FnOnce(ConnectionGuard) -> Work,
     ) -> Result<T, Cause> {
-        let db = self.lend().await;
+        let db = self.acquire().await;
         self.identity.check()?;
         let _in_use = InUse::begin();
         let result = work(db).await;
@@ -83,7 +83,7 @@ impl LedgerFile {
     }
 
     /// The connection, even if its file is gone.
-    pub async fn lend(&self) -> Lent {
+    pub async fn acquire(&self) -> ConnectionGuard {
         Arc::clone(&self.connection).lock_owned().await
     }
 
@@ -100,7 +100,7 @@ impl LedgerFile {
 /// that space, and each command would use up more of the reserve. So the connection stays open.
 impl Drop for LedgerFile {
     fn drop(&mut self) {
-        static KEPT_OPEN: Mutex<Option<Shared>> = Mutex::new(None);
+        static KEPT_OPEN: Mutex<Option<SharedConnection>> = Mutex::new(None);
         if self.reserve.is_disk_full() {
             let connection = Arc::clone(&self.connection);
             *KEPT_OPEN.lock().unwrap_or_else(PoisonError::into_inner) = Some(connection);

@@ -12,10 +12,10 @@ use std::time::Duration;
 use remuda_core::{Clock, Owner, Timestamp};
 use sqlx::AnyConnection;
 
-use crate::database::{Database, begin_alone, begin_snapshot, hold_clock, is_postgres};
+use crate::database::{Database, begin_exclusive, begin_snapshot, is_postgres, ledger_time};
 use crate::error::Cause;
 use crate::schema::{self, Header, Standing};
-use crate::{Ledger, LedgerError, Lent, Location, files};
+use crate::{ConnectionGuard, Ledger, LedgerError, Location, files};
 use copy::End;
 
 const DEADLINE: Duration = Duration::from_secs(15 * 60);
@@ -30,7 +30,7 @@ pub struct Transferred {
 pub async fn move_ledger(from: Location, to: Location) -> Result<Transferred, LedgerError> {
     let missing = LedgerError::new(&from, Cause::Other("there is none to move".to_owned()));
     let database = Database::connect_if_used(from).await?.ok_or(missing)?;
-    let read = |mut db: Lent| async move { schema::read_header(&mut db).await };
+    let read = |mut db: ConnectionGuard| async move { schema::read_header(&mut db).await };
     let header = database.within(DEADLINE, read).await.map_err(|cause| database.error(cause))?;
     let Err(refusal) = header.owner_if_live() else {
         let source = Ledger::prepare(database).await?;
@@ -55,14 +55,14 @@ impl Ledger {
     pub async fn back_up(&self, to: Location) -> Result<Transferred, LedgerError> {
         let target = &self.target(to).await?;
         let move_id = &files::random_id().map_err(|cause| self.error(cause))?;
-        let copy = |mut db: Lent| async move {
+        let copy = |mut db: ConnectionGuard| async move {
             let mut transaction = begin_snapshot(&mut db).await?;
             allow_pauses(&mut transaction).await?;
             let copied = target.receive(End { ledger: self, db: &mut transaction }, move_id).await;
             transaction.commit().await?;
             Ok(copied)
         };
-        self.at_length(copy).await??;
+        self.with_long_deadline(copy).await??;
         target.go_live(move_id).await
     }
 
@@ -82,8 +82,8 @@ impl Ledger {
 
     /// Copies to `target` and retires this one, with every writer locked out. Returns the move's id.
     async fn hand_over(&self, target: &Self) -> Result<String, LedgerError> {
-        let work = |mut db: Lent| async move {
-            let mut transaction = begin_alone(&mut db).await?;
+        let work = |mut db: ConnectionGuard| async move {
+            let mut transaction = begin_exclusive(&mut db).await?;
             lock_out_writers(&mut transaction).await?;
             schema::confirm(&mut transaction, self.owner).await?;
             self.refuse_if_busy(&mut transaction).await?;
@@ -97,19 +97,20 @@ impl Ledger {
             transaction.commit().await?;
             Ok(copied.map(|()| move_id))
         };
-        let move_id = self.at_length(work).await??;
+        let move_id = self.with_long_deadline(work).await??;
         let _ = self.checkpoint().await;
         Ok(move_id)
     }
 
     async fn refuse_if_busy(&self, db: &mut AnyConnection) -> Result<(), Cause> {
-        let now = hold_clock(db, Clock::system().now()).await?;
+        let now = ledger_time(db, Clock::system().now()).await?;
         let query = sqlx::query_as("SELECT name, holder, renewed FROM fleets");
         let fleets: Vec<(String, String, i64)> = query.fetch_all(&mut *db).await?;
-        let held =
-            fleets.into_iter().find(|(_, holder, at)| self.holds(holder, Timestamp(*at), now));
-        let running = self.runs(db).await?.into_iter().find(|run| !run.is_broken);
-        match held.map(|(name, ..)| name).or(running.map(|run| run.fleet)) {
+        let locked = fleets
+            .into_iter()
+            .find(|(_, holder, at)| self.is_lock_held(holder, Timestamp(*at), now));
+        let running = self.runs(db).await?.into_iter().find(|run| !run.is_abandoned);
+        match locked.map(|(name, ..)| name).or(running.map(|run| run.fleet)) {
             Some(fleet) => Err(Cause::Other(format!(
                 "a command or a server is working on fleet `{fleet}`. Stop it, and move the \
                  ledger then; nothing was moved"
@@ -120,11 +121,11 @@ impl Ledger {
 
     /// Takes in a copy, which cannot be used until it goes live.
     async fn receive(&self, from: End<'_>, move_id: &str) -> Result<(), LedgerError> {
-        let work = |mut db: Lent| async move {
+        let work = |mut db: ConnectionGuard| async move {
             if schema::header(&mut db).await?.is_none() {
                 schema::use_write_ahead_log(&mut db).await?;
             }
-            let mut transaction = begin_alone(&mut db).await?;
+            let mut transaction = begin_exclusive(&mut db).await?;
             schema::migrate(&mut transaction).await?;
             lock_out_writers(&mut transaction).await?;
             self.refuse_if_occupied(&mut transaction).await?;
@@ -138,7 +139,7 @@ impl Ledger {
             transaction.commit().await?;
             Ok(Ok(()))
         };
-        self.at_length(work).await?
+        self.with_long_deadline(work).await?
     }
 
     /// An unused ledger may be replaced, and so may an unfinished copy of the same source.
@@ -186,9 +187,9 @@ impl Ledger {
         self.with(|mut db| async move { schema::header(&mut db).await }).await
     }
 
-    async fn at_length<T, Work: Future<Output = Result<T, Cause>>>(
+    async fn with_long_deadline<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
-        work: impl FnOnce(Lent) -> Work,
+        work: impl FnOnce(ConnectionGuard) -> Work,
     ) -> Result<T, LedgerError> {
         self.database.once_within(DEADLINE, work).await.map_err(|cause| self.error(cause))
     }

@@ -90,7 +90,7 @@ pub enum Command {
         #[command(flatten)]
         replacing: Replacing,
         #[command(flatten)]
-        patience: Patience,
+        capacity_wait: CapacityWait,
     },
     /// Change how many nodes a pool has, until the next `up`
     Scale {
@@ -105,7 +105,7 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
         #[command(flatten)]
-        patience: Patience,
+        capacity_wait: CapacityWait,
     },
     /// Stop nodes, and keep their disks
     Stop(PowerArgs),
@@ -114,7 +114,7 @@ pub enum Command {
         #[command(flatten)]
         args: PowerArgs,
         #[command(flatten)]
-        patience: Patience,
+        capacity_wait: CapacityWait,
     },
     /// Give everything back, and wait until the clouds confirm it
     Down {
@@ -304,7 +304,7 @@ pub struct Replacing {
 }
 
 #[derive(Clone, Copy, Default, clap::Args)]
-pub struct Patience {
+pub struct CapacityWait {
     /// Where no cloud has capacity, keep trying for this long
     #[arg(long, value_name = "DURATION")]
     pub wait_for_capacity: Option<HumanDuration>,

@@ -11,7 +11,7 @@ use super::exit::{Exit, Failure};
 use super::{converge, output};
 
 #[derive(Serialize)]
-struct Finding<'f> {
+struct CloudCheck<'f> {
     name: &'f str,
     kind: &'f str,
     account: Option<String>,
@@ -28,24 +28,24 @@ pub async fn check(context: &Context, offline: bool) -> Result<Exit, Failure> {
     }
     let clouds =
         fleet.clouds.iter().map(|(name, cloud)| try_cloud(context, &fleet, name, cloud, offline));
-    let findings = join_all(clouds).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let checks = join_all(clouds).await.into_iter().collect::<Result<Vec<_>, _>>()?;
     let nodes: u32 = fleet.pools.values().map(|pool| pool.count).sum();
-    let exit = converge::exit_for(findings.iter().filter_map(|finding| finding.cause.as_ref()));
+    let exit = converge::exit_for(checks.iter().filter_map(|checked| checked.cause.as_ref()));
 
     if context.options.json {
         let ok = exit == Exit::DONE;
-        output::json(&json!({ "fleet": fleet.name, "ok": ok, "nodes": nodes, "clouds": findings }));
+        output::json(&json!({ "fleet": fleet.name, "ok": ok, "nodes": nodes, "clouds": checks }));
     } else {
         let (nodes, pools) =
             (output::count(nodes as usize, "node"), output::count(fleet.pools.len(), "pool"));
         output::data(format!("Fleet `{}` is valid: {nodes} in {pools}.", fleet.name));
-        for Finding { name, account, .. } in &findings {
+        for CloudCheck { name, account, .. } in &checks {
             account
                 .iter()
                 .for_each(|account| output::data(format!("Cloud `{name}` answers: {account}")));
         }
     }
-    for Finding { name, error, warnings, .. } in &findings {
+    for CloudCheck { name, error, warnings, .. } in &checks {
         warnings.iter().for_each(output::warn);
         error
             .iter()
@@ -68,8 +68,8 @@ async fn try_cloud<'f>(
     name: &'f str,
     cloud: &'f Cloud,
     offline: bool,
-) -> Result<Finding<'f>, Failure> {
-    let mut finding = Finding {
+) -> Result<CloudCheck<'f>, Failure> {
+    let mut checked = CloudCheck {
         name,
         kind: &cloud.kind,
         account: None,
@@ -81,13 +81,13 @@ async fn try_cloud<'f>(
         let driver = context.runtime.connector.open(cloud)?;
         match remuda_engine::account_of(&*driver, &context.runtime.clock).await {
             Ok(account) => {
-                (finding.account, finding.warnings) =
+                (checked.account, checked.warnings) =
                     (Some(account), review(fleet, name, &*driver).await?)
             }
-            Err(error) => (finding.error, finding.cause) = (Some(error.to_string()), Some(error)),
+            Err(error) => (checked.error, checked.cause) = (Some(error.to_string()), Some(error)),
         }
     }
-    Ok(finding)
+    Ok(checked)
 }
 
 async fn review(fleet: &Fleet, cloud: &str, driver: &dyn Driver) -> Result<Vec<String>, Failure> {

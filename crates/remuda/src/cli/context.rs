@@ -113,9 +113,12 @@ impl Context {
 
     /// A dry run creates no ledger.
     pub async fn open(&self, dry_run: bool) -> Result<Control, Failure> {
-        let place = self.locate(self.options.state.as_deref())?;
-        let ledger =
-            if dry_run { Ledger::open_or_empty(place).await? } else { Ledger::open(place).await? };
+        let location = self.locate(self.options.state.as_deref())?;
+        let ledger = if dry_run {
+            Ledger::open_or_empty(location).await?
+        } else {
+            Ledger::open(location).await?
+        };
         Ok(self.control_of(ledger))
     }
 
@@ -180,7 +183,12 @@ impl Context {
         let known = control.ledger.fleet_names().await?;
         let (name, file) = self.choose_fleet(&known, name, guess, || self.file_of(&known))?;
         if !known.contains(&name) {
-            fleets::say_never_had(self, &name, file.is_some(), &fleets::list(control).await?)?;
+            fleets::report_unknown_fleet(
+                self,
+                &name,
+                file.is_some(),
+                &fleets::list(control).await?,
+            )?;
         }
         Ok((name, file))
     }
@@ -243,7 +251,7 @@ impl Context {
     }
 
     /// A stored fleet, as its clouds show it now.
-    pub async fn surveyed(&self, ledger: &Ledger, name: Option<&str>) -> Result<Session, Failure> {
+    pub async fn refreshed(&self, ledger: &Ledger, name: Option<&str>) -> Result<Session, Failure> {
         let goal = self.stored_goal(ledger, name, Guess::Allowed).await?;
         let mut session = self.session(ledger, goal).await?.with_kind(RunKind::Maintain);
         session.refresh(&mut Warnings).await;

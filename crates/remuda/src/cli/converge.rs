@@ -6,7 +6,7 @@ use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::{Interrupt, NodeState, Preview, Report, Task};
 
-use super::args::{Patience, Replacing};
+use super::args::{CapacityWait, Replacing};
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
 use super::fleets::Takeover;
@@ -17,9 +17,10 @@ pub async fn up(
     context: &Context,
     replacing: &Replacing,
     dry_run: bool,
-    patience: Patience,
+    capacity_wait: CapacityWait,
 ) -> Result<Exit, Failure> {
-    pursue(context, draft_up(context, replacing, dry_run, patience).await?, dry_run).await
+    plan_or_apply(context, draft_up(context, replacing, dry_run, capacity_wait).await?, dry_run)
+        .await
 }
 
 /// The change that brings the file's fleet up.
@@ -27,7 +28,7 @@ pub async fn draft_up(
     context: &Context,
     Replacing { replace, delete_first }: &Replacing,
     dry_run: bool,
-    Patience { wait_for_capacity }: Patience,
+    CapacityWait { wait_for_capacity }: CapacityWait,
 ) -> Result<Draft, Failure> {
     let change = Change {
         task: (!replace.is_empty()).then(|| Task::Replace { nodes: replace.clone() }),
@@ -46,7 +47,7 @@ pub async fn scale(
     pool: &str,
     count: u32,
     dry_run: bool,
-    Patience { wait_for_capacity }: Patience,
+    CapacityWait { wait_for_capacity }: CapacityWait,
 ) -> Result<Exit, Failure> {
     let (control, edit) =
         (context.control(dry_run).await?, Edit::Scale { pool: pool.into(), count });
@@ -58,7 +59,7 @@ pub async fn scale(
         change = Change::up(file, context.source());
     }
     let change = Change { keep: kept_in_file(context, &change.fleet), wait_for_capacity, ..change };
-    pursue(context, control.draft(change).await?, dry_run).await
+    plan_or_apply(context, control.draft(change).await?, dry_run).await
 }
 
 pub async fn down(
@@ -74,7 +75,7 @@ pub async fn down(
     if draft.replaces.is_none() {
         fleets::refuse_if_renamed(context, &fleets::list(&control).await?)?;
     }
-    pursue(context, draft, dry_run).await
+    plan_or_apply(context, draft, dry_run).await
 }
 
 fn kept_in_file(context: &Context, fleet: &str) -> Keep {
@@ -83,26 +84,30 @@ fn kept_in_file(context: &Context, fleet: &str) -> Keep {
     file.map_or(Keep::AsStored, |file| Keep::AsIn(Box::new(file)))
 }
 
-async fn pursue(context: &Context, mut draft: Draft, dry_run: bool) -> Result<Exit, Failure> {
+async fn plan_or_apply(
+    context: &Context,
+    mut draft: Draft,
+    dry_run: bool,
+) -> Result<Exit, Failure> {
     if dry_run {
         return show_plan(context, &mut draft).await;
     }
-    agree_and_store(context, &mut draft).await?;
+    confirm_and_store(context, &mut draft).await?;
     let (control, goal) = (draft.control.clone(), draft.goal().clone());
     let is_on_record = draft.replaces.is_some() || !goal.aim.is_down();
-    let report = carry_out(context, draft).await;
+    let report = apply(context, draft).await;
     let exit = match is_on_record {
         true => show_report(context, &report, goal.aim),
         false => show_report_of_nothing(context, &report),
     };
     if goal.aim == Aim::Up {
-        limits::say_what_holds(&control, &goal.fleet, &report.status).await;
+        limits::explain_enforcement(&control, &goal.fleet, &report.status).await;
     }
     Ok(exit)
 }
 
 /// Asks again if another change came first, as the answer was to a plan that no longer holds.
-pub async fn agree_and_store(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
+pub async fn confirm_and_store(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
     loop {
         draft.check_tools()?;
         confirm(context, draft).await?;
@@ -118,12 +123,12 @@ async fn validate(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
 
 /// Asks the clouds, and refuses what is known to fail.
 pub async fn preview(context: &Context, draft: &mut Draft) -> Result<Preview, Failure> {
-    let survey = async {
+    let refresh = async {
         draft.session.options_mut().wants_prices = true;
         draft.session.refresh(&mut Warnings).await;
         Ok(())
     };
-    context.unless_interrupted(survey).await?;
+    context.unless_interrupted(refresh).await?;
     validate(context, draft).await?;
     Ok(draft.session.preview())
 }
@@ -195,18 +200,18 @@ pub async fn confirm_preview(
 }
 
 /// Carries out a draft that has been stored, and leaves the fleet with a keeper if it needs one.
-pub async fn carry_out(context: &Context, draft: Draft) -> Report {
+pub async fn apply(context: &Context, draft: Draft) -> Report {
     let handover = keeper::Handover::before(context, &draft).await;
     let mut progress = Progress::new(context);
-    let running = draft.carry_out(context.interrupts.clone(), &mut progress);
-    let report = noticing_interrupts(context, running).await;
+    let running = draft.apply(context.interrupts.clone(), &mut progress);
+    let report = with_interrupt_notice(context, running).await;
     drop(progress);
     handover.after(context, &report.status).await;
     report
 }
 
 /// Tells the user what a first interrupt does to `work`.
-pub async fn noticing_interrupts<T>(context: &Context, work: impl Future<Output = T>) -> T {
+pub async fn with_interrupt_notice<T>(context: &Context, work: impl Future<Output = T>) -> T {
     let notice = async {
         if !context.is_interrupted() {
             signals::reached(context.interrupts.clone(), Interrupt::RollBack).await;
@@ -257,9 +262,9 @@ pub fn conclude(report: &Report, aim: Aim) -> Exit {
     }
     if !complaint.is_empty() {
         output::say(format!("error: {complaint}"));
-        let standing = status.nodes.iter().filter(|node| is_standing(node.state)).count();
-        if standing > 0 && !aim.is_down() {
-            let (nodes, fleet) = (output::count(standing, "node"), &status.fleet);
+        let still_up = status.nodes.iter().filter(|node| is_still_up(node.state)).count();
+        if still_up > 0 && !aim.is_down() {
+            let (nodes, fleet) = (output::count(still_up, "node"), &status.fleet);
             output::say(format!(
                 "Still up: {nodes}. To give everything back, run: remuda down {fleet}"
             ));
@@ -273,7 +278,7 @@ pub fn conclude(report: &Report, aim: Aim) -> Exit {
 }
 
 /// Whether a node has been ready, and still has its machine.
-fn is_standing(state: NodeState) -> bool {
+fn is_still_up(state: NodeState) -> bool {
     use NodeState::{Degraded, Ready, Stopped, Stopping, Unhealthy, Updating};
     matches!(state, Ready | Degraded | Unhealthy | Updating | Stopping | Stopped)
 }

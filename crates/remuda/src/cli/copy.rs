@@ -67,12 +67,12 @@ pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Res
         let found = Path::new(path).metadata();
         found.map_err(|error| Failure::bad_input(format!("cannot read {path}: {error}")))?;
     }
-    let nodes = Nodes::survey(context, fleet).await?;
+    let nodes = Nodes::load(context, fleet).await?;
     let receivers = target.node.map(|name| nodes.pool_or_one(name)).transpose()?;
     let mut files = Vec::new();
     for source in &sources {
         let connection = match source.node {
-            Some(name) => Some(nodes.enter(context, nodes.one(name)?).await?),
+            Some(name) => Some(nodes.log_in(context, nodes.one(name)?).await?),
             None => None,
         };
         files.push((connection, source));

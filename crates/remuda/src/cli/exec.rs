@@ -34,13 +34,13 @@ pub async fn exec(
     target: &str,
     argv: &[String],
 ) -> Result<Exit, Failure> {
-    let nodes = Nodes::survey(context, fleet).await?;
+    let nodes = Nodes::load(context, fleet).await?;
     if context.options.json || nodes.of_pool(target).is_some() {
         let chosen = nodes.pool_or_one(target)?;
         let input = if chosen.len() == 1 { Input::Inherited } else { Input::piped(chosen.len()) };
         return on_nodes(context, &nodes, &chosen, argv, &input).await;
     }
-    let connection = nodes.enter(context, nodes.one(target)?).await?;
+    let connection = nodes.log_in(context, nodes.one(target)?).await?;
     let exit = attached(context, connection.command(argv)?).await?;
     Ok(connection.explain(context, exit).await)
 }
@@ -51,8 +51,8 @@ pub async fn ssh(
     name: &str,
     argv: &[String],
 ) -> Result<Exit, Failure> {
-    let nodes = Nodes::survey(context, fleet).await?;
-    let connection = nodes.enter(context, nodes.one(name)?).await?;
+    let nodes = Nodes::load(context, fleet).await?;
+    let connection = nodes.log_in(context, nodes.one(name)?).await?;
     let command = connection.access.terminal(connection.host, argv).map_err(Failure::failed)?;
     let exit = attached(context, command).await?;
     Ok(connection.explain(context, exit).await)
@@ -141,7 +141,7 @@ pub async fn on_nodes(
     });
     let exit = failed().next().map_or(Exit::DONE, |outcome| Exit(outcome.exit_code));
     if context.options.json {
-        stream::print_aside(async move |out| print_json(outcomes, out).await);
+        stream::print_in_background(async move |out| print_json(outcomes, out).await);
     }
     Ok(exit)
 }

@@ -19,7 +19,7 @@ pub enum InventoryFormat {
 }
 
 pub async fn ssh_config(context: &Context, fleet: Option<&str>) -> Result<Exit, Failure> {
-    let nodes = Nodes::survey(context, fleet).await?;
+    let nodes = Nodes::load(context, fleet).await?;
     let (routes, exit) = routes(context, &nodes, &Vec::from_iter(&nodes.all)).await?;
     let mut config =
         format!("# Fleet `{}`. Print this again when its nodes change.\n", nodes.fleet);
@@ -64,7 +64,7 @@ pub async fn inventory(
     if format == InventoryFormat::Hostfile && context.options.json {
         return Err(Failure::bad_input("a hostfile is not JSON").hint("use: remuda status --json"));
     }
-    let nodes = Nodes::survey(context, fleet).await?;
+    let nodes = Nodes::load(context, fleet).await?;
     let chosen = pool.map_or_else(|| Ok(nodes.working()), |p| nodes.pool_or_one(p))?;
     match format {
         InventoryFormat::Ansible => ansible(context, &nodes, &chosen).await,

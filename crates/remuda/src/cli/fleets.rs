@@ -138,7 +138,7 @@ pub fn notice_of_new(context: &Context, name: &str, fleets: &[Listed]) -> String
 }
 
 /// For any other command on such a name. Without a file of that name, it is a mistake.
-pub fn say_never_had(
+pub fn report_unknown_fleet(
     context: &Context,
     name: &str,
     has_file: bool,

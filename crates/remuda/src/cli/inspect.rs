@@ -13,11 +13,11 @@ use super::{keeper, output, progress, render};
 
 pub async fn status(context: &Context, name: Option<&str>) -> Result<Exit, Failure> {
     let control = context.control(false).await?;
-    let mut session = context.surveyed(&control.ledger, name).await?;
+    let mut session = context.refreshed(&control.ledger, name).await?;
     session.check_health(&mut progress::Warnings).await;
     let status = session.status_with_charges().await;
     let exit = show_status(context, &status);
-    keeper::check_on(context, &control, &status).await;
+    keeper::check_keeper_of(context, &control, &status).await;
     Ok(exit)
 }
 
@@ -76,7 +76,7 @@ pub fn show_events(context: &Context, fleet: &str, events: &[Event]) -> Exit {
 }
 
 pub async fn logs(context: &Context, fleet: Option<&str>, name: &str) -> Result<Exit, Failure> {
-    let nodes = Nodes::survey(context, fleet).await?;
+    let nodes = Nodes::load(context, fleet).await?;
     let node = nodes.one(name)?;
     let Connection { access, host, .. } = nodes.connection(node)?;
     let mut out = Out::new();

@@ -95,28 +95,28 @@ pub struct NewLease {
 }
 
 pub async fn lease(context: &Context, args: LeaseArgs) -> Result<Exit, Failure> {
-    let site = Site::choose(context, args.cloud.as_deref())?;
+    let target = LeaseCloud::choose(context, args.cloud.as_deref())?;
     match args.command {
-        LeaseCommand::Create(new) => create(&site, *new).await,
-        LeaseCommand::List => list(&site).await,
+        LeaseCommand::Create(new) => create(&target, *new).await,
+        LeaseCommand::List => list(&target).await,
         LeaseCommand::Show { lease } => {
             let ledger = context.ledger(true).await?;
-            site.show(&ledger, &site.named(&lease).await?).await
+            target.show(&ledger, &target.named(&lease).await?).await
         }
-        LeaseCommand::Extend { lease, end } => extend(&site, &lease, end).await,
-        LeaseCommand::Delete { lease } => delete(&site, &lease).await,
+        LeaseCommand::Extend { lease, end } => extend(&target, &lease, end).await,
+        LeaseCommand::Delete { lease } => delete(&target, &lease).await,
     }
 }
 
 /// The cloud that a command is about.
-struct Site<'c> {
+struct LeaseCloud<'c> {
     context: &'c Context,
     name: String,
     cloud: Cloud,
     driver: Arc<dyn Driver>,
 }
 
-impl<'c> Site<'c> {
+impl<'c> LeaseCloud<'c> {
     /// The fleet file comes first, then the environment, then the configuration file.
     fn choose(context: &'c Context, name: Option<&str>) -> Result<Self, Failure> {
         let of_file = context.optional_file()?.map(|file| file.clouds).unwrap_or_default();
@@ -128,20 +128,20 @@ impl<'c> Site<'c> {
         };
         let known: Vec<_> = sources.iter().flat_map(BTreeMap::keys).cloned().collect();
         for clouds in sources {
-            let mut sites = Vec::new();
+            let mut targets = Vec::new();
             for (entry, cloud) in clouds {
                 let driver = context.runtime.connector.open(&cloud)?;
                 if name.map_or(driver.leases().is_some(), |name| name == entry) {
-                    sites.push(Self { context, name: entry, cloud, driver });
+                    targets.push(Self { context, name: entry, cloud, driver });
                 }
             }
-            if sites.len() > 1 {
-                let names: Vec<_> = sites.iter().map(|site| site.name.as_str()).collect();
+            if targets.len() > 1 {
+                let names: Vec<_> = targets.iter().map(|target| target.name.as_str()).collect();
                 return Err(Failure::bad_input("several clouds have leases")
                     .hint(format!("choose one with --cloud: {}", names.join(", "))));
             }
-            if let Some(site) = sites.pop() {
-                return Ok(site);
+            if let Some(target) = targets.pop() {
+                return Ok(target);
             }
         }
         if let Some(name) = name {
@@ -157,7 +157,7 @@ impl<'c> Site<'c> {
     }
 
     /// Makes a call that is safe to repeat, and to drop.
-    async fn ask<T, F>(&self, call: impl Fn() -> F) -> Result<T, Failure>
+    async fn call_cloud<T, F>(&self, call: impl Fn() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, CloudError>>,
     {
@@ -169,15 +169,15 @@ impl<'c> Site<'c> {
         self.context.unless_interrupted(async { answer.await.map_err(failure) }).await
     }
 
-    async fn named(&self, word: &str) -> Result<Lease, Failure> {
+    async fn named(&self, name_or_id: &str) -> Result<Lease, Failure> {
         let leases = self.leases()?;
-        self.ask(|| leases.named(word)).await
+        self.call_cloud(|| leases.named(name_or_id)).await
     }
 
     /// A lease that this ledger asked for, and what the ledger holds of its fleet.
-    async fn ours(&self, ledger: &Ledger, word: &str) -> Result<(Lease, Snapshot), Failure> {
-        let lease = self.named(word).await?;
-        let snapshot = books(ledger, &lease).await?;
+    async fn ours(&self, ledger: &Ledger, name_or_id: &str) -> Result<(Lease, Snapshot), Failure> {
+        let lease = self.named(name_or_id).await?;
+        let snapshot = stored_state(ledger, &lease).await?;
         if !LeaseStatus::of(&self.name, &lease, &snapshot.state).ours {
             let hint = match &lease.resource.mark {
                 Some(mark) => {
@@ -185,18 +185,19 @@ impl<'c> Site<'c> {
                 }
                 None => "use the site's dashboard or its own client".to_owned(),
             };
-            let cause = format!("the lease `{word}` is not this ledger's, so it is left as it is");
+            let cause =
+                format!("the lease `{name_or_id}` is not this ledger's, so it is left as it is");
             return Err(Failure::bad_input(cause).hint(hint));
         }
         Ok((lease, snapshot))
     }
 
-    fn time(&self, moment: Option<Timestamp>) -> String {
-        cell(moment.map(|moment| moment.shown_in(&self.context.environment.time_zone())))
+    fn time(&self, at: Option<Timestamp>) -> String {
+        cell(at.map(|at| at.shown_in(&self.context.environment.time_zone())))
     }
 
     async fn status(&self, ledger: &Ledger, lease: &Lease) -> Result<LeaseStatus, Failure> {
-        Ok(LeaseStatus::of(&self.name, lease, &books(ledger, lease).await?.state))
+        Ok(LeaseStatus::of(&self.name, lease, &stored_state(ledger, lease).await?.state))
     }
 
     async fn show(&self, ledger: &Ledger, lease: &Lease) -> Result<Exit, Failure> {
@@ -233,18 +234,18 @@ impl<'c> Site<'c> {
 const COLUMNS: [&str; 8] = ["NAME", "STATE", "RESERVES", "START", "END", "OURS", "FLEET", "ID"];
 
 /// What the ledger holds of the fleet that the lease's mark names.
-async fn books(ledger: &Ledger, lease: &Lease) -> Result<Snapshot, Failure> {
+async fn stored_state(ledger: &Ledger, lease: &Lease) -> Result<Snapshot, Failure> {
     match &lease.resource.mark {
         Some(mark) => Ok(ledger.fleet(&mark.fleet).load().await?),
         None => Ok(Snapshot::default()),
     }
 }
 
-async fn create(site: &Site<'_>, new: NewLease) -> Result<Exit, Failure> {
-    let context = site.context;
+async fn create(target: &LeaseCloud<'_>, new: NewLease) -> Result<Exit, Failure> {
+    let context = target.context;
     let random = Token::from_bits((context.runtime.entropy)());
     let mut fleet = Fleet::named(&format!("lease-{random:.8}"));
-    fleet.clouds.insert(site.name.clone(), site.cloud.clone());
+    fleet.clouds.insert(target.name.clone(), target.cloud.clone());
     let request = LeaseRequest {
         name: Some(new.name),
         count: new.count,
@@ -257,51 +258,51 @@ async fn create(site: &Site<'_>, new: NewLease) -> Result<Exit, Failure> {
         length: new.length,
         end: new.end,
     };
-    let leases = site.leases()?;
+    let leases = target.leases()?;
     let part = leases.part(&fleet.name, &request)?;
     // Wrong credentials should not add a fleet to the ledger.
-    site.ask(|| leases.all()).await?;
+    target.call_cloud(|| leases.all()).await?;
     let nodes = output::count(request.count as usize, "node");
-    context.confirm(&format!("This reserves room for {nodes} on `{}`.", site.name)).await?;
+    context.confirm(&format!("This reserves room for {nodes} on `{}`.", target.name)).await?;
 
     let (ledger, name) = (context.ledger(false).await?, fleet.name.clone());
     let change = Change::new(&name, Edit::Hold(fleet.clouds));
-    let mut draft = context.control_of(ledger.clone()).store_unasked(change).await?;
-    draft.session = draft.session.with_kind(RunKind::create(&site.name, part));
-    let report = converge::carry_out(context, draft).await;
+    let mut draft = context.control_of(ledger.clone()).draft_and_store(change).await?;
+    draft.session = draft.session.with_kind(RunKind::create(&target.name, part));
+    let report = converge::apply(context, draft).await;
     if report.verdict != Verdict::Done {
         return Err(Failure::new(report.verdict.into(), report.complaint()));
     }
     let state = ledger.fleet(&name).load().await?.state;
     let id = state.records.values().find_map(|record| record.id.clone()).unwrap_or_default();
-    site.show(&ledger, &site.named(&id).await?).await
+    target.show(&ledger, &target.named(&id).await?).await
 }
 
-async fn list(site: &Site<'_>) -> Result<Exit, Failure> {
-    let (ledger, leases) = (site.context.ledger(true).await?, site.leases()?);
+async fn list(target: &LeaseCloud<'_>) -> Result<Exit, Failure> {
+    let (ledger, leases) = (target.context.ledger(true).await?, target.leases()?);
     let mut found = Vec::new();
-    for lease in site.ask(|| leases.all()).await? {
-        found.push(site.status(&ledger, &lease).await?);
+    for lease in target.call_cloud(|| leases.all()).await? {
+        found.push(target.status(&ledger, &lease).await?);
     }
     found.sort_by_key(LeaseStatus::order);
-    if site.context.options.json {
+    if target.context.options.json {
         output::json(&remuda_engine::Leases { leases: found, unreachable: Vec::new() });
     } else if found.is_empty() {
         output::say("No leases.");
     } else {
-        let rows = found.iter().map(|lease| site.row(lease));
+        let rows = found.iter().map(|lease| target.row(lease));
         output::data(output::table(COLUMNS, rows));
     }
     Ok(Exit::DONE)
 }
 
-async fn extend(site: &Site<'_>, word: &str, new: NewEnd) -> Result<Exit, Failure> {
-    let context = site.context;
+async fn extend(target: &LeaseCloud<'_>, name_or_id: &str, new: NewEnd) -> Result<Exit, Failure> {
+    let context = target.context;
     let ledger = context.ledger(true).await?;
-    let (lease, _) = site.ours(&ledger, word).await?;
+    let (lease, _) = target.ours(&ledger, name_or_id).await?;
     if !matches!(lease.state, LeaseState::Waiting | LeaseState::Active) {
         let cause = format!(
-            "the lease `{word}` cannot be extended: its state is `{}`",
+            "the lease `{name_or_id}` cannot be extended: its state is `{}`",
             lease.state.as_str()
         );
         return Err(Failure::bad_input(cause).hint("create a new one"));
@@ -310,36 +311,39 @@ async fn extend(site: &Site<'_>, word: &str, new: NewEnd) -> Result<Exit, Failur
     let until = new.until.and_then(|until| until.resolve(now, &context.environment.time_zone()));
     let end = until.or(old.zip(new.by).map(|(old, by)| old + by.duration()));
     let Some(end) = end.filter(|end| Some(*end) > old) else {
-        let cause = format!("the lease already lasts until {}", site.time(old));
+        let cause = format!("the lease already lasts until {}", target.time(old));
         return Err(Failure::bad_input(cause).hint("give a later end"));
     };
     context
-        .confirm(&format!("The lease `{word}` will last until {}.", site.time(Some(end))))
+        .confirm(&format!("The lease `{name_or_id}` will last until {}.", target.time(Some(end))))
         .await?;
-    let (kind, changes) = (site.leases()?.kind(), Changes::from(EndChange::MoveTo(end)));
-    let resource = site.ask(|| site.driver.update(kind, &lease.resource, &changes)).await?;
-    site.show(&ledger, &Lease { resource, ..lease }).await
+    let (kind, changes) = (target.leases()?.kind(), Changes::from(EndChange::MoveTo(end)));
+    let resource =
+        target.call_cloud(|| target.driver.update(kind, &lease.resource, &changes)).await?;
+    target.show(&ledger, &Lease { resource, ..lease }).await
 }
 
-async fn delete(site: &Site<'_>, word: &str) -> Result<Exit, Failure> {
-    let context = site.context;
+async fn delete(target: &LeaseCloud<'_>, name_or_id: &str) -> Result<Exit, Failure> {
+    let context = target.context;
     let ledger = context.ledger(true).await?;
-    let (lease, Snapshot { goal, state, .. }) = site.ours(&ledger, word).await?;
+    let (lease, Snapshot { goal, state, .. }) = target.ours(&ledger, name_or_id).await?;
     let mark = lease.resource.mark.as_ref();
     let is_alone = state.records.values().all(|record| Some(record.token) == mark.map(|m| m.token));
     let Some(Goal { mut fleet, .. }) = goal.filter(|goal| is_alone && goal.fleet.pools.is_empty())
     else {
         let fleet = mark.map_or("", |mark| &mark.fleet);
-        return Err(Failure::bad_input(format!("the lease `{word}` serves the fleet `{fleet}`"))
-            .hint(format!("it goes with its pool: run `remuda down {fleet}`")));
+        return Err(Failure::bad_input(format!(
+            "the lease `{name_or_id}` serves the fleet `{fleet}`"
+        ))
+        .hint(format!("it goes with its pool: run `remuda down {fleet}`")));
     };
     let id = &lease.resource.id;
     context.confirm(&format!("The lease `{}` ({id}) will be deleted.", lease.name)).await?;
     // These settings have just shown the lease; the stored ones may no longer work.
-    fleet.clouds.values_mut().for_each(|cloud| cloud.clone_from(&site.cloud));
+    fleet.clouds.values_mut().for_each(|cloud| cloud.clone_from(&target.cloud));
     let change = Change { file: Some(fleet.clone()), ..Change::down(&fleet.name) };
-    let draft = context.control_of(ledger).store_unasked(change).await?;
-    let report = converge::carry_out(context, draft).await;
+    let draft = context.control_of(ledger).draft_and_store(change).await?;
+    let report = converge::apply(context, draft).await;
     if report.verdict != Verdict::Done {
         return Err(Failure::new(report.verdict.into(), report.complaint()));
     }

@@ -15,7 +15,7 @@ use super::exit::{Exit, Failure};
 use super::{converge, output, render};
 
 /// Says which of the fleet's limits hold while this computer is off, and which do not.
-pub async fn say_what_holds(control: &Control, fleet: &Fleet, status: &FleetStatus) {
+pub async fn explain_enforcement(control: &Control, fleet: &Fleet, status: &FleetStatus) {
     if status.nodes.is_empty() || !remuda_control::keeper::has_limit(fleet) {
         return;
     }
@@ -88,7 +88,7 @@ pub async fn extend(context: &Context, name: Option<&str>, new: NewEnd) -> Resul
             break until;
         }
     };
-    Ok(show_extension(context, &converge::carry_out(context, draft).await, until))
+    Ok(show_extension(context, &converge::apply(context, draft).await, until))
 }
 
 pub async fn confirm_extension(

@@ -61,12 +61,12 @@ pub fn is_detailed() -> bool {
 fn filter(written: &str) -> Result<EnvFilter, String> {
     let mut parts: Vec<_> = written.split(',').map(str::trim).filter(|it| !it.is_empty()).collect();
     // The library takes a misspelt level for a target, and then logs nothing.
-    let is_stray = |part: &str| {
+    let is_unknown_word = |part: &str| {
         !part.contains(['=', '[', ']'])
             && !is_our_target(part)
             && part.parse::<LevelFilter>().is_err()
     };
-    if let Some(word) = parts.iter().find(|part| is_stray(part)) {
+    if let Some(word) = parts.iter().find(|part| is_unknown_word(part)) {
         return Err(format!("`{word}` is neither a level nor one of Remuda's targets"));
     }
     if parts.is_empty() {

@@ -9,7 +9,6 @@ mod cost;
 mod exec;
 mod exit;
 mod export;
-mod fate;
 mod fleets;
 mod import;
 mod init;
@@ -20,6 +19,7 @@ mod kube;
 mod lease;
 mod limits;
 mod log;
+mod loss;
 mod offers;
 mod orphans;
 mod output;
@@ -47,7 +47,7 @@ use clap::{CommandFactory, Parser};
 use remuda_core::driver::Power;
 use remuda_engine::Interrupt;
 
-use args::{Args, Command, Options, Patience};
+use args::{Args, CapacityWait, Command, Options};
 use context::{Context, Restart};
 use exit::{Exit, Failure};
 
@@ -90,13 +90,13 @@ async fn execute(options: Options, command: Command) -> Result<Exit, Failure> {
         }
         output::flushed().await;
     };
-    let impatience = async {
+    let deadline = async {
         signals::reached(context.interrupts.clone(), Interrupt::RollBack).await;
         tokio::time::sleep(LAST_OUTPUT).await;
     };
     tokio::select! {
         () = printed => {}
-        () = impatience => {}
+        () = deadline => {}
     }
     Ok(exit)
 }
@@ -134,20 +134,22 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit, Failure> 
             context.unless_interrupted(check::check(context, offline)).await
         }
         Command::Plan(replacing) => {
-            converge::up(context, &replacing, true, Patience::default()).await
+            converge::up(context, &replacing, true, CapacityWait::default()).await
         }
-        Command::Up { watch: true, interval, replacing, patience, .. } => {
-            watch::watch(context, interval.duration(), &replacing, patience).await
+        Command::Up { watch: true, interval, replacing, capacity_wait, .. } => {
+            watch::watch(context, interval.duration(), &replacing, capacity_wait).await
         }
-        Command::Up { dry_run, replacing, patience, .. } => {
-            converge::up(context, &replacing, dry_run, patience).await
+        Command::Up { dry_run, replacing, capacity_wait, .. } => {
+            converge::up(context, &replacing, dry_run, capacity_wait).await
         }
-        Command::Scale { pool, count, fleet, dry_run, patience } => {
-            converge::scale(context, fleet.name(), &pool, count, dry_run, patience).await
+        Command::Scale { pool, count, fleet, dry_run, capacity_wait } => {
+            converge::scale(context, fleet.name(), &pool, count, dry_run, capacity_wait).await
         }
-        Command::Stop(args) => power::switch(context, Power::Off, &args, Patience::default()).await,
-        Command::Start { args, patience } => {
-            power::switch(context, Power::On, &args, patience).await
+        Command::Stop(args) => {
+            power::switch(context, Power::Off, &args, CapacityWait::default()).await
+        }
+        Command::Start { args, capacity_wait } => {
+            power::switch(context, Power::On, &args, capacity_wait).await
         }
         Command::Down { fleet, dry_run, include_kept } => {
             converge::down(context, fleet.name(), include_kept, dry_run).await

@@ -134,7 +134,7 @@ async fn recover(
         let file = file.filter(|file| file.name == *name).cloned();
         let change = Change { file, ..Change::new(name, edit) };
         let Draft { session, .. } =
-            context.control_of(ledger.clone()).store_unasked(change).await?;
+            context.control_of(ledger.clone()).draft_and_store(change).await?;
         let goal = session.goal();
         let has_limits = goal.fleet.ttl.is_some() || goal.fleet.budget.total.is_some();
         if recovery == Recovery::Adopt && has_limits {

@@ -4,7 +4,7 @@ use remuda_control::{Change, Edit};
 use remuda_core::driver::Power;
 use remuda_engine::{NodeState, Report, Task};
 
-use super::args::{FleetFlag, Patience};
+use super::args::{CapacityWait, FleetFlag};
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
 use super::{converge, output, render};
@@ -35,18 +35,18 @@ pub async fn switch(
     context: &Context,
     power: Power,
     args: &PowerArgs,
-    patience: Patience,
+    capacity_wait: CapacityWait,
 ) -> Result<Exit, Failure> {
     let control = context.control(args.dry_run).await?;
     let change = context.change(&control, args.fleet.name(), Guess::Allowed, Edit::Nothing).await?;
-    let Patience { wait_for_capacity } = patience;
+    let CapacityWait { wait_for_capacity } = capacity_wait;
     let change = Change { task: Some(args.task(power)), wait_for_capacity, ..change };
     let mut draft = control.draft(change).await?;
     if args.dry_run {
         return converge::show_plan(context, &mut draft).await;
     }
-    converge::agree_and_store(context, &mut draft).await?;
-    Ok(show_report(context, &converge::carry_out(context, draft).await))
+    converge::confirm_and_store(context, &mut draft).await?;
+    Ok(show_report(context, &converge::apply(context, draft).await))
 }
 
 pub fn show_report(context: &Context, report: &Report) -> Exit {

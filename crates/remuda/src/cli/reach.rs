@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::context::Context;
 use super::exit::{Exit, Failure};
-use super::fate::Fates;
+use super::loss::NodeLosses;
 use super::{output, render};
 
 /// Between two connections through a jump host, which drops some once ten are logging in.
@@ -28,25 +28,25 @@ pub struct Nodes {
     hosts: BTreeMap<String, Host>,
     session: Session,
     ledger: Ledger,
-    fates: Fates,
+    losses: NodeLosses,
 }
 
 impl Nodes {
-    pub async fn survey(context: &Context, fleet: Option<&str>) -> Result<Self, Failure> {
+    pub async fn load(context: &Context, fleet: Option<&str>) -> Result<Self, Failure> {
         let ledger = context.unless_interrupted(context.ledger(false)).await?;
         let began = context.runtime.clock.now();
-        let session = context.unless_interrupted(context.surveyed(&ledger, fleet)).await?;
+        let session = context.unless_interrupted(context.refreshed(&ledger, fleet)).await?;
         let mut status = session.status();
         status.nodes.retain(|node| node.state != NodeState::Deleting);
         ledger.sync_keys(&status.fleet).await?;
-        let fates = Fates::new(ledger.clone(), session.goal().clone(), began);
+        let losses = NodeLosses::new(ledger.clone(), session.goal().clone(), began);
         Ok(Self {
             fleet: status.fleet,
             all: status.nodes,
             hosts: session.hosts(),
             session,
             ledger,
-            fates,
+            losses,
         })
     }
 
@@ -96,11 +96,11 @@ impl Nodes {
         }
         let host = self.hosts.get(&node.name).filter(|_| node.state != NodeState::Gone);
         let absent = || Failure::failed(format!("{} is {}", node.name, node.state.as_str()));
-        Ok(Connection { access, host: host.ok_or_else(absent)?, fates: &self.fates })
+        Ok(Connection { access, host: host.ok_or_else(absent)?, losses: &self.losses })
     }
 
     /// The door of a machine that has let us in at least once.
-    pub async fn enter(
+    pub async fn log_in(
         &self,
         context: &Context,
         node: &NodeStatus,
@@ -121,9 +121,9 @@ impl Nodes {
         node: &NodeStatus,
     ) -> Result<Connection<'_>, Failure> {
         let connection = self.connection(node)?;
-        let meeting =
+        let connecting =
             async { connection.access.connect(connection.host).await.map_err(Failure::failed) };
-        context.unless_interrupted(meeting).await?;
+        context.unless_interrupted(connecting).await?;
         Ok(connection)
     }
 
@@ -139,20 +139,20 @@ impl Nodes {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
         let gate = Mutex::new(());
-        let enter = async |node| {
+        let log_in = async |node| {
             let connection = self.connect(context, node).await?;
             if connection.host.ssh.jump.is_some() {
-                let turn = async {
-                    let _turn = gate.lock().await;
+                let delay = async {
+                    let _guard = gate.lock().await;
                     tokio::time::sleep(JUMP_GAP).await;
                     Ok(())
                 };
-                context.unless_interrupted(turn).await?;
+                context.unless_interrupted(delay).await?;
             }
             Ok(connection)
         };
         let results =
-            join_all(chosen.iter().map(async |node| work(node, enter(node).await).await)).await;
+            join_all(chosen.iter().map(async |node| work(node, log_in(node).await).await)).await;
         self.share_pins().await;
         results
     }
@@ -168,7 +168,7 @@ pub fn access<'s>(session: &'s Session, cloud: &str) -> Result<&'s dyn Access, F
 pub struct Connection<'n> {
     pub access: &'n dyn Access,
     pub host: &'n Host,
-    fates: &'n Fates,
+    losses: &'n NodeLosses,
 }
 
 impl Connection<'_> {
@@ -183,8 +183,8 @@ impl Connection<'_> {
         }
         let diagnosis = async {
             let name = &self.host.name;
-            Ok(match self.fates.of(context, name, exit).await {
-                Some(fate) => Some(format!("{name} went away under the command: {fate}")),
+            Ok(match self.losses.of(context, name, exit).await {
+                Some(loss) => Some(format!("{name} went away under the command: {loss}")),
                 None => self.access.diagnose(self.host, exit.0).await.map(|it| it.to_string()),
             })
         };

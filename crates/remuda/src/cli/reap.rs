@@ -24,10 +24,11 @@ pub async fn reap(context: &Context) -> Result<Exit, Failure> {
             .await?;
     }
     let had_work = control.fleets_needing_keepers(None).await?;
-    let lines = Arc::new(Lines { had_work, outcome: Mutex::new((Verdict::Done, Vec::new())) });
+    let listener =
+        Arc::new(ReapListener { had_work, outcome: Mutex::new((Verdict::Done, Vec::new())) });
     let interrupted = signals::reached(context.interrupts.clone(), Interrupt::RollBack);
-    Reconciler::new(control, Role::Reap, lines.clone()).run(interrupted).await?;
-    let (verdict, reports) = &mut *lines.outcome();
+    Reconciler::new(control, Role::Reap, listener.clone()).run(interrupted).await?;
+    let (verdict, reports) = &mut *listener.outcome();
     if context.options.json {
         reports.sort_by(|a, b| a.status.fleet.cmp(&b.status.fleet));
         output::json(&json!({ "fleets": reports }));
@@ -37,14 +38,14 @@ pub async fn reap(context: &Context) -> Result<Exit, Failure> {
 }
 
 /// Says nothing while nothing happens, as cron mails whatever is printed.
-struct Lines {
+struct ReapListener {
     /// The fleets whose being down would be news. What is kept is there at every pass.
     had_work: Vec<String>,
     /// The worst verdict so far, and the reports.
     outcome: Mutex<(Verdict, Vec<Report>)>,
 }
 
-impl Lines {
+impl ReapListener {
     fn outcome(&self) -> MutexGuard<'_, (Verdict, Vec<Report>)> {
         self.outcome.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -56,9 +57,9 @@ impl Lines {
     }
 }
 
-impl Listener for Lines {
+impl Listener for ReapListener {
     fn observer(&self, fleet: &str) -> Box<dyn Observer + '_> {
-        Box::new(Notable(fleet.to_owned()))
+        Box::new(NotableEvents(fleet.to_owned()))
     }
 
     fn passed(&self, &Passed { fleet, aim, verdict, report, after, .. }: &Passed<'_>) {
@@ -70,7 +71,7 @@ impl Listener for Lines {
         self.note(verdict, report);
     }
 
-    fn held(&self, fleet: &str) {
+    fn lock_busy(&self, fleet: &str) {
         output::say(format!("Fleet `{fleet}` is another command's just now."));
     }
 
@@ -80,9 +81,9 @@ impl Listener for Lines {
     }
 }
 
-struct Notable(String);
+struct NotableEvents(String);
 
-impl Observer for Notable {
+impl Observer for NotableEvents {
     fn event(&mut self, event: &remuda_core::Event) {
         if event.is_notable() {
             output::say(format!("{}: {}", self.0, progress::sentence(event)));

@@ -315,9 +315,9 @@ pub fn tally(status: &FleetStatus) -> String {
 }
 
 /// `1h 30m (2026-12-25 18:00 CET)`.
-pub fn time_until(moment: Timestamp) -> String {
-    let minutes = (moment - Clock::system().now()).as_secs().div_ceil(60);
-    let local = moment.to_jiff().to_zoned_datetime(TimeZone::system());
+pub fn time_until(at: Timestamp) -> String {
+    let minutes = (at - Clock::system().now()).as_secs().div_ceil(60);
+    let local = at.to_jiff().to_zoned_datetime(TimeZone::system());
     format!(
         "{} ({})",
         HumanDuration::new(Duration::from_secs(minutes * 60)),

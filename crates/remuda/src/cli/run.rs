@@ -3,12 +3,12 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use remuda_control::{Change, Draft, Keep, Listener, Scope};
+use remuda_control::{Change, Draft, Keep, Listener, RunScope};
 use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::{Concern, Disk, FleetStatus, Holding, Observer, Report, Verdict};
 
-use super::args::{Patience, Replacing};
+use super::args::{CapacityWait, Replacing};
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::progress::Warnings;
@@ -24,7 +24,7 @@ pub struct RunArgs {
     #[arg(long)]
     pub keep_on_failure: bool,
     #[command(flatten)]
-    pub patience: Patience,
+    pub capacity_wait: CapacityWait,
     /// The program and its arguments. For shell syntax, use: sh -c '...'
     #[arg(required = true, last = true)]
     pub command: Vec<String>,
@@ -32,7 +32,7 @@ pub struct RunArgs {
 
 pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
     let mut draft =
-        converge::draft_up(context, &Replacing::default(), false, args.patience).await?;
+        converge::draft_up(context, &Replacing::default(), false, args.capacity_wait).await?;
     let scope = loop {
         check_access(args, &draft)?;
         confirm(context, &mut draft).await?;
@@ -41,7 +41,7 @@ pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
         }
     };
     let (control, name) = (draft.control.clone(), draft.change.fleet.clone());
-    let report = converge::carry_out(context, draft).await;
+    let report = converge::apply(context, draft).await;
     let mut exit = converge::conclude(&report, Aim::Up);
     if report.verdict == Verdict::Done {
         let ended =
@@ -68,7 +68,7 @@ pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
 /// Returns the exit of the whole command, given that of its work.
 async fn tear_down(
     context: &Context,
-    scope: Scope,
+    scope: RunScope,
     name: &str,
     exit: Exit,
 ) -> Result<Exit, Failure> {
@@ -81,7 +81,7 @@ async fn tear_down(
         ));
         return Ok(exit);
     };
-    let teardown = converge::carry_out(context, draft).await;
+    let teardown = converge::apply(context, draft).await;
     if teardown.complaint().is_empty() {
         let _ = scope.end().await;
     }
@@ -168,7 +168,7 @@ fn no_longer_kept(fleet: &Fleet, status: &FleetStatus) -> Vec<Disk> {
 
 async fn work(context: &Context, args: &RunArgs, report: &Report) -> Result<Exit, Failure> {
     if !args.local {
-        let nodes = Nodes::survey(context, Some(&report.status.fleet)).await?;
+        let nodes = Nodes::load(context, Some(&report.status.fleet)).await?;
         // Never a terminal: a read of it in the background would suspend the teardown's process too.
         let (working, command) = (nodes.working(), &args.command);
         let input = exec::Input::piped(working.len());

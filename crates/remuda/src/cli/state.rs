@@ -31,7 +31,7 @@ pub async fn state(context: &Context, command: StateCommand) -> Result<Exit, Fai
             let (from, to) = (context.locate(Some(&from))?, context.locate(Some(&to))?);
             // The source is closed already if this move was cut off before.
             let source = Ledger::open_or_empty(from.clone()).await;
-            let kept = match source {
+            let keepers = match source {
                 Ok(source) => source.keepers().await?,
                 Err(_) => Vec::new(),
             };
@@ -43,9 +43,14 @@ pub async fn state(context: &Context, command: StateCommand) -> Result<Exit, Fai
                         false => failure,
                     }
                 })?;
-            tell(context, "Moved", &from, &to, moved);
+            show_transfer(context, "Moved", &from, &to, moved);
             output::say("From now on, name it with --state or REMUDA_STATE.");
-            keeper::carry_over(context, &context.control_of(Ledger::open(to).await?), &kept).await;
+            keeper::restart_after_move(
+                context,
+                &context.control_of(Ledger::open(to).await?),
+                &keepers,
+            )
+            .await;
         }
         StateCommand::Backup { to } => {
             let from = context.locate(context.options.state.as_deref())?;
@@ -55,13 +60,19 @@ pub async fn state(context: &Context, command: StateCommand) -> Result<Exit, Fai
                 return Err(Failure::bad_input(format!("there is no ledger at {from} to back up")));
             }
             let copying = async { Ok(ledger.back_up(to.clone()).await?) };
-            tell(context, "Copied", &from, &to, context.unless_interrupted(copying).await?);
+            show_transfer(
+                context,
+                "Copied",
+                &from,
+                &to,
+                context.unless_interrupted(copying).await?,
+            );
         }
     }
     Ok(Exit::DONE)
 }
 
-fn tell(context: &Context, verb: &str, from: &Location, to: &Location, what: Transferred) {
+fn show_transfer(context: &Context, verb: &str, from: &Location, to: &Location, what: Transferred) {
     let (from, to, Transferred { owner, fleets }) = (from.to_string(), to.to_string(), what);
     if context.options.json {
         output::json(&json!({ "from": from, "to": to, "owner": owner, "fleets": fleets }));

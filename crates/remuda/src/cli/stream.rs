@@ -35,7 +35,7 @@ impl LogSink for Out {
     }
 }
 
-/// Stdout for [`print_aside`], whose thread may block.
+/// Stdout for [`print_in_background`], whose thread may block.
 pub struct BlockingOut(());
 
 #[async_trait]
@@ -52,7 +52,9 @@ static PRINTING: Mutex<Vec<JoinHandle<io::Result<()>>>> = Mutex::new(Vec::new())
 
 /// Prints a document on a thread of its own, so that a reader who pauses holds up no teardown.
 /// `print` must wait for nothing but its stdout.
-pub fn print_aside(print: impl AsyncFnOnce(BlockingOut) -> io::Result<()> + Send + 'static) {
+pub fn print_in_background(
+    print: impl AsyncFnOnce(BlockingOut) -> io::Result<()> + Send + 'static,
+) {
     let thread = thread::spawn(|| {
         let _alone = io::stdout().lock();
         print(BlockingOut(())).now_or_never().unwrap_or(Err(io::ErrorKind::WouldBlock.into()))
@@ -60,7 +62,7 @@ pub fn print_aside(print: impl AsyncFnOnce(BlockingOut) -> io::Result<()> + Send
     PRINTING.lock().unwrap_or_else(PoisonError::into_inner).push(thread);
 }
 
-/// Waits for what [`print_aside`] has begun.
+/// Waits for what [`print_in_background`] has begun.
 pub fn finish() -> Result<(), Failure> {
     let threads = std::mem::take(&mut *PRINTING.lock().unwrap_or_else(PoisonError::into_inner));
     let join = |thread: JoinHandle<_>| thread.join().unwrap_or_else(|panic| resume_unwind(panic));

@@ -57,8 +57,8 @@ struct Row<'s> {
 
 pub async fn volumes(context: &Context, args: &VolumesArgs) -> Result<Exit, Failure> {
     let ledger = context.ledger(true).await?;
-    let surveying = survey(context, &ledger, args.fleet.as_deref());
-    let fleets = context.unless_interrupted(surveying).await?;
+    let refreshing = refresh(context, &ledger, args.fleet.as_deref());
+    let fleets = context.unless_interrupted(refreshing).await?;
     match &args.command {
         None | Some(VolumesCommand::List) => Ok(show(context, &fleets)),
         Some(VolumesCommand::Delete { ids, dry_run }) => {
@@ -68,13 +68,13 @@ pub async fn volumes(context: &Context, args: &VolumesArgs) -> Result<Exit, Fail
 }
 
 /// The fleet that `--fleet` or `--file` names, or else every one that has such a disk on record.
-async fn survey(
+async fn refresh(
     context: &Context,
     ledger: &Ledger,
     name: Option<&str>,
 ) -> Result<Vec<FleetStatus>, Failure> {
     if name.is_some() || context.options.file.is_some() {
-        return Ok(vec![context.surveyed(ledger, name).await?.status()]);
+        return Ok(vec![context.refreshed(ledger, name).await?.status()]);
     }
     let outlives = |record: &Record| record.lifetime == Lifetime::Kept || record.is_spared;
     let mut names = Vec::new();
@@ -83,7 +83,7 @@ async fn survey(
             names.push(name);
         }
     }
-    let status = async |name: &String| Ok(context.surveyed(ledger, Some(name)).await?.status());
+    let status = async |name: &String| Ok(context.refreshed(ledger, Some(name)).await?.status());
     try_join_all(names.iter().map(status)).await
 }
 
@@ -181,7 +181,7 @@ async fn delete(
     confirm(context, &previews).await?;
     let mut reports = Vec::new();
     for draft in drafts {
-        reports.push(converge::carry_out(context, draft).await);
+        reports.push(converge::apply(context, draft).await);
     }
     Ok(show_deletion(context, &chosen, &reports))
 }

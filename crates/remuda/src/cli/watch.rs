@@ -8,7 +8,7 @@ use remuda_core::state::Aim;
 use remuda_engine::{Interrupt, Observer, Report, Verdict};
 use remuda_ledger::KeeperKind;
 
-use super::args::{Patience, Replacing};
+use super::args::{CapacityWait, Replacing};
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::progress::{Progress, Style};
@@ -18,32 +18,32 @@ pub async fn watch(
     context: &Context,
     interval: Duration,
     replacing: &Replacing,
-    patience: Patience,
+    capacity_wait: CapacityWait,
 ) -> Result<Exit, Failure> {
     if interval.is_zero() {
         return Err(Failure::bad_input("--interval must be more than zero"));
     }
-    let mut draft = converge::draft_up(context, replacing, false, patience).await?;
-    converge::agree_and_store(context, &mut draft).await?;
+    let mut draft = converge::draft_up(context, replacing, false, capacity_wait).await?;
+    converge::confirm_and_store(context, &mut draft).await?;
     let (control, fleet) = (draft.control.clone(), draft.goal().fleet.clone());
     let registration = control.ledger.register_keeper(KeeperKind::Watch, Some(&fleet.name)).await?;
     keeper::start_if_suspended(context, &control, &fleet.name);
     let handover = keeper::Handover::before(context, &draft).await;
     let stops = signals::without_rollback(context.interrupts.clone());
-    let report = draft.carry_out(stops, &mut Progress::new(context)).await;
+    let report = draft.apply(stops, &mut Progress::new(context)).await;
     let mut exit = Ok(converge::show_report(context, &report, Aim::Up));
     let has_ended = report.expired.is_some() && report.verdict != Verdict::Leftovers;
     let goes_on = !(report.verdict == Verdict::Denied || has_ended || context.is_interrupted());
-    let narrator = Arc::new(Narrator { style: Style::of(context), last: Mutex::new(report) });
+    let reporter = Arc::new(PassReporter { style: Style::of(context), last: Mutex::new(report) });
     if goes_on {
-        limits::say_what_holds(&control, &fleet, &narrator.report().status).await;
+        limits::explain_enforcement(&control, &fleet, &reporter.report().status).await;
         output::say("Watching. Interrupt to stop; the fleet stays up.");
-        exit = reconcile(context, &control, interval, &narrator).await;
+        exit = reconcile(context, &control, interval, &reporter).await;
     }
     // Should this fail, the row shows a keeper that has died, and the next command starts another.
-    let _ = control.ledger.dismiss_keeper(registration.id()).await;
+    let _ = control.ledger.deregister_keeper(registration.id()).await;
     drop(registration);
-    handover.after(context, &narrator.report().status).await;
+    handover.after(context, &reporter.report().status).await;
     exit
 }
 
@@ -51,19 +51,19 @@ async fn reconcile(
     context: &Context,
     control: &Control,
     interval: Duration,
-    narrator: &Arc<Narrator>,
+    reporter: &Arc<PassReporter>,
 ) -> Result<Exit, Failure> {
-    let first = narrator.report();
+    let first = reporter.report();
     let name = &first.status.fleet;
-    let reconciler = Reconciler::new(control.clone(), Role::Watch, narrator.clone());
+    let reconciler = Reconciler::new(control.clone(), Role::Watch, reporter.clone());
     let reconciler = reconciler.only(name).every(interval).after_up(&first);
     let ended = reconciler.run(signals::reached(context.interrupts.clone(), Interrupt::RollBack));
     match ended.await.map_err(|error| Failure::new(Exit::LEFTOVERS, error))? {
         _ if context.is_interrupted() => {
-            return Ok(narrator.report().verdict.max(Verdict::Interrupted).into());
+            return Ok(reporter.report().verdict.max(Verdict::Interrupted).into());
         }
         Some(reason) => {
-            render::kept(&narrator.report().status).into_iter().for_each(output::say);
+            render::kept(&reporter.report().status).into_iter().for_each(output::say);
             output::say(format!("Fleet `{name}` is down: {reason}."));
         }
         None => output::say(format!(
@@ -74,12 +74,12 @@ async fn reconcile(
 }
 
 /// Tells of each pass that is news.
-struct Narrator {
+struct PassReporter {
     style: Style,
     last: Mutex<Report>,
 }
 
-impl Narrator {
+impl PassReporter {
     fn last(&self) -> MutexGuard<'_, Report> {
         self.last.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -89,7 +89,7 @@ impl Narrator {
     }
 }
 
-impl Listener for Narrator {
+impl Listener for PassReporter {
     fn observer(&self, _: &str) -> Box<dyn Observer + '_> {
         Box::new(Progress::in_style(self.style))
     }
@@ -98,7 +98,7 @@ impl Listener for Narrator {
         if let Some(report) = report {
             let earlier = std::mem::replace(&mut *self.last(), report.clone());
             let is_gone = aim.is_down() && report.verdict == Verdict::Done;
-            if !is_gone && gist(report) != gist(&earlier) {
+            if !is_gone && summary(report) != summary(&earlier) {
                 converge::conclude(report, aim);
             }
         }
@@ -113,7 +113,7 @@ impl Listener for Narrator {
 }
 
 /// What makes a pass news. The logs that a complaint quotes are left out, as they change each time.
-fn gist(report: &Report) -> (String, String) {
+fn summary(report: &Report) -> (String, String) {
     let complaint = report.complaint();
     let lines = complaint.lines().filter(|line| !line.starts_with("    "));
     (render::tally(&report.status), lines.collect())

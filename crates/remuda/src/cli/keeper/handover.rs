@@ -2,7 +2,7 @@
 //!
 //! None of this fails its command, whose own work matters more: it warns instead.
 
-use remuda_control::keeper::{Launch, has_limit, is_off};
+use remuda_control::keeper::{KeeperLaunch, has_limit, is_off};
 use remuda_control::{Control, Draft, OperationKind};
 use remuda_core::state::Aim;
 use remuda_engine::FleetStatus;
@@ -60,25 +60,25 @@ impl Handover {
             }
         }
         if let Some(registration) = &self.registration {
-            let _ = control.ledger.dismiss_keeper(registration.id()).await;
+            let _ = control.ledger.deregister_keeper(registration.id()).await;
         }
     }
 
-    fn launch<'a>(&self, fleet: &'a str) -> Launch<'a> {
-        if self.has_secrets { Launch::WithSecrets(fleet) } else { Launch::Of(fleet) }
+    fn launch<'a>(&self, fleet: &'a str) -> KeeperLaunch<'a> {
+        if self.has_secrets { KeeperLaunch::WithSecrets(fleet) } else { KeeperLaunch::Of(fleet) }
     }
 }
 
 /// For `up --watch`, which enforces nothing while Ctrl-Z has it suspended.
 pub fn start_if_suspended(context: &Context, control: &Control, fleet: &str) {
     if !is_off(&context.environment) {
-        suspend::run_first(Launch::WithSecrets(fleet).command(control, &context.program));
+        suspend::run_first(KeeperLaunch::WithSecrets(fleet).command(control, &context.program));
     }
 }
 
 /// After a look at a fleet: gives a keeper that is failing this environment, if that has reached
 /// the clouds, and warns if the fleet needs a keeper and has none.
-pub async fn check_on(context: &Context, control: &Control, status: &FleetStatus) {
+pub async fn check_keeper_of(context: &Context, control: &Control, status: &FleetStatus) {
     let fleet = &status.fleet;
     if is_off(&context.environment) || !control.needs_keeper(fleet).await {
         return;
@@ -88,42 +88,42 @@ pub async fn check_on(context: &Context, control: &Control, status: &FleetStatus
     if running.peek().is_none() {
         warn_of_none(fleet);
     } else if status.unreachable.is_empty() && running.all(|it| it.complaint.is_some()) {
-        start(context, control, Launch::Of(fleet)).await;
+        start(context, control, KeeperLaunch::Of(fleet)).await;
     }
 }
 
-/// Starts a background keeper in place of each one that has died, but for the `spared` fleet's.
-pub async fn restart_dead(context: &Context, control: &Control, spared: Option<&str>) {
+/// Starts a background keeper in place of each one that has died, but for the `except` fleet's.
+pub async fn restart_dead(context: &Context, control: &Control, except: Option<&str>) {
     if is_off(&context.environment) {
         return;
     }
     let keepers = control.ledger.keepers().await.unwrap_or_default();
     for dead in keepers.iter().filter(|it| !it.is_running) {
         let fleet = dead.fleet.as_deref();
-        if spared.is_some_and(|spared| dead.covers(spared)) {
+        if except.is_some_and(|except| dead.covers(except)) {
             continue;
         }
         let Ok(mut fleets) = control.fleets_needing_keepers(fleet).await else { continue };
         // Read again, since one that was started just now may cover them.
         let others = control.ledger.keepers().await.unwrap_or_default();
-        let stands_in = |other: &Keeper, name: &str| match fleet {
+        let takes_over = |other: &Keeper, name: &str| match fleet {
             Some(_) => other.fleet.as_deref() == fleet || other.kind == KeeperKind::Server,
             None => other.covers(name),
         };
-        fleets.retain(|name| !others.iter().any(|it| it.is_running && stands_in(it, name)));
+        fleets.retain(|name| !others.iter().any(|it| it.is_running && takes_over(it, name)));
         if fleets.is_empty() {
-            let _ = control.ledger.dismiss_keeper(&dead.id).await;
+            let _ = control.ledger.deregister_keeper(&dead.id).await;
         } else {
-            start(context, control, fleet.map_or(Launch::OfAll, Launch::Of)).await;
+            start(context, control, fleet.map_or(KeeperLaunch::OfAll, KeeperLaunch::Of)).await;
         }
     }
 }
 
 /// After a move of the ledger, whose `earlier` keepers exit since theirs is gone.
-pub async fn carry_over(context: &Context, control: &Control, earlier: &[Keeper]) {
+pub async fn restart_after_move(context: &Context, control: &Control, earlier: &[Keeper]) {
     for fleet in control.fleets_needing_keepers(None).await.unwrap_or_default() {
         match earlier.iter().any(|it| it.covers(&fleet)) && !is_off(&context.environment) {
-            true => _ = start(context, control, Launch::Of(&fleet)).await,
+            true => _ = start(context, control, KeeperLaunch::Of(&fleet)).await,
             false => warn_of_none(&fleet),
         }
     }
@@ -143,7 +143,7 @@ pub(super) fn warn_of_none(fleet: &str) {
 }
 
 /// Returns whether it has started one.
-async fn start(context: &Context, control: &Control, launch: Launch<'_>) -> bool {
+async fn start(context: &Context, control: &Control, launch: KeeperLaunch<'_>) -> bool {
     let launched = launch.start(control, &context.program).await;
     match &launched {
         Ok(line) => output::say(line),

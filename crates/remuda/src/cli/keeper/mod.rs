@@ -16,7 +16,8 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 pub use handover::{
-    Handover, carry_over, check_on, restart_dead, show_complaints, start_if_suspended,
+    Handover, check_keeper_of, restart_after_move, restart_dead, show_complaints,
+    start_if_suspended,
 };
 
 use super::context::Context;
@@ -185,9 +186,9 @@ async fn spawn(
         }
         Ok(())
     };
-    let silence =
+    let timed_out =
         |_| Failure::failed(format!("process {pid} has not entered itself in the ledger"));
-    timeout(TIME_TO_RESPOND, registered).await.map_err(silence)??;
+    timeout(TIME_TO_RESPOND, registered).await.map_err(timed_out)??;
     let whose = fleet.map_or("every fleet".to_owned(), |fleet| format!("fleet `{fleet}`"));
     output::say(format!(
         "Started a background keeper for {whose} (process {pid}); see `remuda keeper status`."
@@ -205,19 +206,19 @@ async fn stop(control: &Control, fleet: Option<&str>) -> Result<(), Failure> {
         None => it.is_on_this_host() || !control.ledger.is_shared(),
     });
     for keeper in &keepers {
-        control.ledger.dismiss_keeper(&keeper.id).await?;
+        control.ledger.deregister_keeper(&keeper.id).await?;
     }
     keepers.retain(|it| it.is_running);
     for keeper in &keepers {
         let exited = async {
-            while control.ledger.is_keeper_here(keeper) {
+            while control.ledger.is_running_locally(keeper) {
                 sleep(POLL).await;
             }
         };
         let pid = keeper.pid;
-        let silence =
+        let timed_out =
             |_| Failure::failed(format!("process {pid} has not stopped yet; is it suspended?"));
-        timeout(TIME_TO_RESPOND, exited).await.map_err(silence)?;
+        timeout(TIME_TO_RESPOND, exited).await.map_err(timed_out)?;
     }
     output::say(format!("Stopped {}.", output::count(keepers.len(), "background keeper")));
     let left = control.ledger.keepers().await?;

@@ -9,9 +9,9 @@ use remuda_server::wire::{Clouds, Extend, FleetSummary, Scale, Selection};
 use serde_json::json;
 
 use super::client::Call;
-use super::order::Order;
+use super::request::ChangeRequest;
 use super::{Chosen, Remote, listed};
-use crate::cli::args::{NewEnd, Patience, Replacing};
+use crate::cli::args::{CapacityWait, NewEnd, Replacing};
 use crate::cli::context::Guess;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::fleets::Takeover;
@@ -23,9 +23,9 @@ impl Remote<'_> {
         &self,
         replacing: &Replacing,
         dry_run: bool,
-        patience: Patience,
+        capacity_wait: CapacityWait,
     ) -> Result<Exit, Failure> {
-        self.put(self.file()?, replacing, dry_run, patience).await
+        self.put(self.file()?, replacing, dry_run, capacity_wait).await
     }
 
     async fn put(
@@ -33,7 +33,7 @@ impl Remote<'_> {
         file: FleetBundle,
         Replacing { replace, delete_first }: &Replacing,
         dry_run: bool,
-        patience: Patience,
+        capacity_wait: CapacityWait,
     ) -> Result<Exit, Failure> {
         // The server would take an empty list for none.
         if replace.iter().any(String::is_empty) {
@@ -57,10 +57,15 @@ impl Remote<'_> {
             call.with("delete_first", delete_first).sending(text.clone())
         };
         let plan = complete(self.client.call(Method::POST, &["fleets", name, "plan"]));
-        let place = complete(self.client.call(Method::PUT, &["fleets", name]));
-        let place = place.with_some("wait_for_capacity", patience.wait_for_capacity);
-        let order = Order::up(place.with_some("source", source));
-        self.pursue(plan, Order { file: Some(file), takeover, notice, ..order }, dry_run).await
+        let submit = complete(self.client.call(Method::PUT, &["fleets", name]));
+        let submit = submit.with_some("wait_for_capacity", capacity_wait.wait_for_capacity);
+        let request = ChangeRequest::up(submit.with_some("source", source));
+        self.plan_or_apply(
+            plan,
+            ChangeRequest { file: Some(file), takeover, notice, ..request },
+            dry_run,
+        )
+        .await
     }
 
     pub(super) async fn scale(
@@ -69,28 +74,28 @@ impl Remote<'_> {
         pool: &str,
         count: u32,
         dry_run: bool,
-        patience: Patience,
+        capacity_wait: CapacityWait,
     ) -> Result<Exit, Failure> {
         let Chosen { name, summary } = self.choose(fleet, Guess::Allowed).await?;
         if summary.is_none() {
             let mut file = self.file()?;
             file.fleet.pool_named(pool)?.count = count;
-            return self.put(file, &Replacing::default(), dry_run, patience).await;
+            return self.put(file, &Replacing::default(), dry_run, capacity_wait).await;
         }
         let summary = require_up(&name, summary)?;
         let call = self.client.call(Method::POST, &["fleets", &name, "scale"]);
         let call = call.with_list("keep", &self.kept_in_file(&summary));
         let call = call.sending(json!(Scale { pool: pool.to_owned(), count }).to_string());
         let plan = call.clone().with("dry_run", true);
-        let place = call.with_some("wait_for_capacity", patience.wait_for_capacity);
-        self.pursue(plan, Order::up(place), dry_run).await
+        let submit = call.with_some("wait_for_capacity", capacity_wait.wait_for_capacity);
+        self.plan_or_apply(plan, ChangeRequest::up(submit), dry_run).await
     }
 
     pub(super) async fn switch(
         &self,
         power: Power,
         args: &PowerArgs,
-        patience: Patience,
+        capacity_wait: CapacityWait,
     ) -> Result<Exit, Failure> {
         let context = self.context;
         let Chosen { name, summary } = self.choose(args.fleet.name(), Guess::Allowed).await?;
@@ -99,12 +104,14 @@ impl Remote<'_> {
         let call = self.client.call(Method::POST, &["fleets", &name, verb]);
         let call = call.sending(json!(Selection { nodes: args.nodes.clone() }).to_string());
         let plan = call.clone().with("dry_run", true);
-        let order = Order::new(call.with_some("wait_for_capacity", patience.wait_for_capacity));
+        let request = ChangeRequest::new(
+            call.with_some("wait_for_capacity", capacity_wait.wait_for_capacity),
+        );
         if args.dry_run {
-            return converge::show_preview(context, &self.preview(plan, &order).await?);
+            return converge::show_preview(context, &self.preview(plan, &request).await?);
         }
-        let order = self.confirmed(plan, order).await?;
-        Ok(power::show_report(context, &self.carry_out(&order).await?))
+        let request = self.confirmed(plan, request).await?;
+        Ok(power::show_report(context, &self.apply(&request).await?))
     }
 
     pub(super) async fn down(
@@ -124,13 +131,13 @@ impl Remote<'_> {
             let report = Report::of_nothing(self.status_of_nothing(name).await?);
             return Ok(converge::show_report_of_nothing(self.context, &report));
         };
-        let place = self.client.call(Method::DELETE, &["fleets", &name]);
-        let place = match include_kept {
-            true => place.with("include_kept", true),
-            false => place.with_list("keep", &self.kept_in_file(&summary)),
+        let submit = self.client.call(Method::DELETE, &["fleets", &name]);
+        let submit = match include_kept {
+            true => submit.with("include_kept", true),
+            false => submit.with_list("keep", &self.kept_in_file(&summary)),
         };
-        let plan = place.clone().with("dry_run", true);
-        self.pursue(plan, Order { aim, ..Order::new(place) }, dry_run).await
+        let plan = submit.clone().with("dry_run", true);
+        self.plan_or_apply(plan, ChangeRequest { aim, ..ChangeRequest::new(submit) }, dry_run).await
     }
 
     /// The fleet's volumes that its file keeps, so that no `up` has to come first.
@@ -160,9 +167,10 @@ impl Remote<'_> {
         {
             limits::confirm_extension(context, &name, until).await?;
         }
-        let place = self.client.call(Method::POST, &["fleets", &name, "extend"]);
-        let place = place.sending(json!(Extend { by: new.by, until: until.map(Time) }).to_string());
-        let report = self.carry_out(&Order::new(place)).await?;
+        let submit = self.client.call(Method::POST, &["fleets", &name, "extend"]);
+        let submit =
+            submit.sending(json!(Extend { by: new.by, until: until.map(Time) }).to_string());
+        let report = self.apply(&ChangeRequest::new(submit)).await?;
         Ok(limits::show_extension(context, &report, report.status.expires_at.unwrap_or(now)))
     }
 
@@ -173,15 +181,20 @@ impl Remote<'_> {
         Ok(!fleet.pools.iter().flat_map(|pool| &pool.clouds).all(is_free))
     }
 
-    async fn pursue(&self, plan: Call, order: Order, dry_run: bool) -> Result<Exit, Failure> {
+    async fn plan_or_apply(
+        &self,
+        plan: Call,
+        request: ChangeRequest,
+        dry_run: bool,
+    ) -> Result<Exit, Failure> {
         let context = self.context;
         if dry_run {
-            let shown = self.preview(plan, &order).await?;
-            order.takeover.inspect(|it| _ = it.warn(&shown));
+            let shown = self.preview(plan, &request).await?;
+            request.takeover.inspect(|it| _ = it.warn(&shown));
             return converge::show_preview(context, &shown);
         }
-        let order = self.confirmed(plan, order).await?;
-        Ok(converge::show_report(context, &self.carry_out(&order).await?, order.aim))
+        let request = self.confirmed(plan, request).await?;
+        Ok(converge::show_report(context, &self.apply(&request).await?, request.aim))
     }
 }
 

@@ -65,7 +65,7 @@ pub enum CallError {
 
 impl CallError {
     /// Whether the server or its database is away.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Refused(problem) => problem.status == StatusCode::SERVICE_UNAVAILABLE,
             Self::Foreign(status) => status.is_server_error(),

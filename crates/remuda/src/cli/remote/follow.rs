@@ -13,10 +13,10 @@ use crate::cli::exit::{Exit, Failure};
 use crate::cli::progress::Progress;
 
 /// Long enough for a restart, or for a load balancer to find another replica.
-const PATIENCE: Duration = Duration::from_secs(120);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// A frozen replica keeps its connections open. The next one may reach another.
-const LOOK_DEADLINE: Duration = Duration::from_secs(30);
+const POLL_DEADLINE: Duration = Duration::from_secs(30);
 
 struct Follower<'a> {
     remote: &'a Remote<'a>,
@@ -34,21 +34,21 @@ impl Remote<'_> {
             Follower { remote: self, operation, shown, progress, has_interrupted: false };
         let mut lost_since = None;
         loop {
-            let failure = match timeout(LOOK_DEADLINE, follower.look()).await {
+            let failure = match timeout(POLL_DEADLINE, follower.poll()).await {
                 Ok(Ok(())) if follower.operation.finished_at.is_some() => break,
                 Ok(Ok(())) => {
                     lost_since = None;
                     continue;
                 }
-                Ok(Err(error)) if error.may_pass() => Failure::from(error),
-                Ok(Err(error)) => return Err(out_of_sight(&error.into())),
+                Ok(Err(error)) if error.is_transient() => Failure::from(error),
+                Ok(Err(error)) => return Err(lost_contact(&error.into())),
                 Err(_) => Failure::failed("the server does not answer"),
             };
             if lost_since.is_none() {
                 follower.progress.say(&format!("warning: {failure}; still trying"));
             }
-            if lost_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-                return Err(out_of_sight(&failure));
+            if lost_since.get_or_insert_with(Instant::now).elapsed() > RECONNECT_TIMEOUT {
+                return Err(lost_contact(&failure));
             }
             sleep(RETRY_PAUSE).await;
         }
@@ -58,7 +58,7 @@ impl Remote<'_> {
 }
 
 impl Follower<'_> {
-    async fn look(&mut self) -> Result<(), CallError> {
+    async fn poll(&mut self) -> Result<(), CallError> {
         let (Remote { client, context }, id) = (self.remote, self.operation.id.as_str());
         if context.is_interrupted() && !self.has_interrupted {
             client
@@ -79,7 +79,7 @@ impl Follower<'_> {
     }
 }
 
-fn out_of_sight(cause: &Failure) -> Failure {
+fn lost_contact(cause: &Failure) -> Failure {
     Failure::new(Exit::LEFTOVERS, format!("cannot see how the work ends: {cause}")).hint(
         "the request is stored, and the server carries on with it; check with `remuda status`",
     )

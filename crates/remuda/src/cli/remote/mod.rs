@@ -3,8 +3,8 @@
 mod change;
 mod client;
 mod follow;
-mod look;
-mod order;
+mod inspect;
+mod request;
 mod volumes;
 
 use remuda_core::driver::Power;
@@ -12,7 +12,7 @@ use remuda_core::load::FleetBundle;
 use remuda_ledger::KeeperKind;
 use remuda_server::wire::{FleetSummary, Fleets};
 
-use super::args::{Command, Patience};
+use super::args::{CapacityWait, Command};
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
 use super::fleets::{self, Listed, State};
@@ -40,18 +40,20 @@ pub async fn dispatch(context: &Context, command: &Command) -> Result<Option<Exi
     let Some(url) = options.server.as_deref().or(from_variable) else { return Ok(None) };
     let remote = || Ok::<_, Failure>(Remote { context, client: Client::new(url, environment)? });
     let exit = match command {
-        Command::Plan(replacing) => remote()?.up(replacing, true, Patience::default()).await,
+        Command::Plan(replacing) => remote()?.up(replacing, true, CapacityWait::default()).await,
         Command::Up { watch: true, .. } => {
             Err(Failure::bad_input("the server watches every fleet").hint("leave out --watch"))
         }
-        Command::Up { dry_run, replacing, patience, .. } => {
-            remote()?.up(replacing, *dry_run, *patience).await
+        Command::Up { dry_run, replacing, capacity_wait, .. } => {
+            remote()?.up(replacing, *dry_run, *capacity_wait).await
         }
-        Command::Scale { pool, count, fleet, dry_run, patience } => {
-            remote()?.scale(fleet.name(), pool, *count, *dry_run, *patience).await
+        Command::Scale { pool, count, fleet, dry_run, capacity_wait } => {
+            remote()?.scale(fleet.name(), pool, *count, *dry_run, *capacity_wait).await
         }
-        Command::Stop(args) => remote()?.switch(Power::Off, args, Patience::default()).await,
-        Command::Start { args, patience } => remote()?.switch(Power::On, args, *patience).await,
+        Command::Stop(args) => remote()?.switch(Power::Off, args, CapacityWait::default()).await,
+        Command::Start { args, capacity_wait } => {
+            remote()?.switch(Power::On, args, *capacity_wait).await
+        }
         Command::Volumes(args) => remote()?.volumes(args).await,
         Command::Down { fleet, dry_run, include_kept } => {
             remote()?.down(fleet.name(), *include_kept, *dry_run).await
@@ -73,8 +75,9 @@ pub async fn dispatch(context: &Context, command: &Command) -> Result<Option<Exi
         }
         _ => {
             // With only REMUDA_SERVER set, these would quietly work on some other ledger.
-            let is_astray = is_about_fleets(command) && environment.var("REMUDA_STATE").is_none();
-            if options.server.is_none() && !is_astray {
+            let would_use_wrong_ledger =
+                is_about_fleets(command) && environment.var("REMUDA_STATE").is_none();
+            if options.server.is_none() && !would_use_wrong_ledger {
                 return Ok(None);
             }
             Err(Failure::bad_input("this command does not work through a server")
@@ -136,7 +139,7 @@ impl Remote<'_> {
         let (name, file) =
             self.context.choose_fleet(&known, name, guess, || Ok(self.file()?.fleet))?;
         if !known.contains(&name) {
-            fleets::say_never_had(self.context, &name, file.is_some(), &listed(&fleets))?;
+            fleets::report_unknown_fleet(self.context, &name, file.is_some(), &listed(&fleets))?;
         }
         Ok(Chosen { summary: fleets.into_iter().find(|fleet| fleet.name == name), name })
     }

@@ -7,7 +7,7 @@ use remuda_server::wire::DeleteVolumes;
 use serde_json::json;
 
 use super::Remote;
-use super::order::Order;
+use super::request::ChangeRequest;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::volumes;
 use crate::cli::volumes::{VolumesArgs, VolumesCommand};
@@ -15,33 +15,38 @@ use crate::cli::volumes::{VolumesArgs, VolumesCommand};
 impl Remote<'_> {
     pub(super) async fn volumes(&self, args: &VolumesArgs) -> Result<Exit, Failure> {
         let context = self.context;
-        let fleets = context.unless_interrupted(self.keeping_any(args.fleet.as_deref())).await?;
+        let fleets = context
+            .unless_interrupted(self.fleets_with_kept_volumes(args.fleet.as_deref()))
+            .await?;
         let Some(VolumesCommand::Delete { ids, dry_run }) = &args.command else {
             return Ok(volumes::show(context, &fleets));
         };
         let chosen = volumes::by_fleet(&fleets, ids)?;
         // Every fleet's part is checked before any disk goes.
-        let (mut orders, mut previews) = (Vec::new(), Vec::new());
+        let (mut requests, mut previews) = (Vec::new(), Vec::new());
         for (fleet, ids) in &chosen {
             let call = self.client.call(Method::POST, &["fleets", fleet, "volumes", "delete"]);
             let call = call.sending(json!(DeleteVolumes { ids: ids.clone() }).to_string());
-            let order = Order::new(call.clone());
-            previews.push(self.preview(call.with("dry_run", true), &order).await?);
-            orders.push(order);
+            let request = ChangeRequest::new(call.clone());
+            previews.push(self.preview(call.with("dry_run", true), &request).await?);
+            requests.push(request);
         }
         if *dry_run {
             return Ok(volumes::show_previews(context, &previews));
         }
         volumes::confirm(context, &previews).await?;
         let mut reports = Vec::new();
-        for order in &orders {
-            reports.push(self.carry_out(order).await?);
+        for request in &requests {
+            reports.push(self.apply(request).await?);
         }
         Ok(volumes::show_deletion(context, &chosen, &reports))
     }
 
     /// The fleet that `--fleet` or `--file` names, or else every one that keeps something.
-    async fn keeping_any(&self, name: Option<&str>) -> Result<Vec<FleetStatus>, Failure> {
+    async fn fleets_with_kept_volumes(
+        &self,
+        name: Option<&str>,
+    ) -> Result<Vec<FleetStatus>, Failure> {
         if name.is_some() || self.context.options.file.is_some() {
             return Ok(vec![self.chosen_status(name).await?]);
         }

@@ -10,40 +10,40 @@ use tokio::time::Instant;
 
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
 
-pub type Glimpse = (FleetStatus, BTreeMap<String, PoolProgress>);
+pub type ProgressSnapshot = (FleetStatus, BTreeMap<String, PoolProgress>);
 
-pub struct Watcher<'a> {
+pub struct Snapshotter<'a> {
     observer: Box<dyn Observer + 'a>,
-    takes_glimpses: bool,
-    glimpses: watch::Sender<Option<Glimpse>>,
+    takes_snapshots: bool,
+    snapshots: watch::Sender<Option<ProgressSnapshot>>,
     pools: BTreeMap<String, PoolProgress>,
     /// Most passes find nothing to do, and need not be watched.
     is_eventful: bool,
-    has_news: bool,
+    has_changed: bool,
     not_before: Instant,
 }
 
-impl<'a> Watcher<'a> {
+impl<'a> Snapshotter<'a> {
     pub fn new(
         observer: Box<dyn Observer + 'a>,
-        takes_glimpses: bool,
-    ) -> (Self, watch::Receiver<Option<Glimpse>>) {
-        let (glimpses, receiver) = watch::channel(None);
+        takes_snapshots: bool,
+    ) -> (Self, watch::Receiver<Option<ProgressSnapshot>>) {
+        let (snapshots, receiver) = watch::channel(None);
         let (pools, not_before) = (BTreeMap::new(), Instant::now());
-        let watcher = Self {
+        let snapshotter = Self {
             observer,
-            takes_glimpses,
-            glimpses,
+            takes_snapshots,
+            snapshots,
             pools,
             is_eventful: false,
-            has_news: false,
+            has_changed: false,
             not_before,
         };
-        (watcher, receiver)
+        (snapshotter, receiver)
     }
 }
 
-impl Observer for Watcher<'_> {
+impl Observer for Snapshotter<'_> {
     fn event(&mut self, event: &Event) {
         self.is_eventful = true;
         self.observer.event(event);
@@ -52,18 +52,18 @@ impl Observer for Watcher<'_> {
     fn progress(&mut self, pools: &BTreeMap<String, PoolProgress>) {
         self.is_eventful |= pools.values().any(|pool| pool.starting + pool.deleting > 0);
         self.observer.progress(pools);
-        if self.is_eventful && self.takes_glimpses {
+        if self.is_eventful && self.takes_snapshots {
             self.pools.clone_from(pools);
-            self.has_news = true;
+            self.has_changed = true;
         }
     }
 
     fn status(&mut self, status: &dyn Fn() -> FleetStatus) {
-        if self.has_news && Instant::now() >= self.not_before {
+        if self.has_changed && Instant::now() >= self.not_before {
             let began = Instant::now();
-            self.glimpses.send_replace(Some((status(), self.pools.clone())));
+            self.snapshots.send_replace(Some((status(), self.pools.clone())));
             // However large the fleet, showing it takes a small share of the time.
-            (self.has_news, self.not_before) =
+            (self.has_changed, self.not_before) =
                 (false, began + LEAST_PAUSE.max(began.elapsed() * 20));
         }
     }

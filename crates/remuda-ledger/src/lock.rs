@@ -7,29 +7,29 @@ use remuda_core::state::Change;
 use remuda_core::{Event, Timestamp};
 use sqlx::Connection;
 
-use crate::database::{DEADLINE, hold_clock};
+use crate::database::{DEADLINE, ledger_time};
 use crate::error::Cause;
-use crate::presence::Presence;
+use crate::liveness::Liveness;
 use crate::{Ledger, LedgerError, StoredGoal, Swap, events, rows};
 
 /// Renewals in between only read.
 pub(crate) const RENEW_EVERY: Duration = Duration::from_secs(4);
 /// How long a holder keeps trying a database that is away, which is enough for a restart.
-const PATIENCE: Duration = Duration::from_secs(12);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(12);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-pub(crate) struct Hold {
+pub(crate) struct Lock {
     ledger: Ledger,
     fleet: String,
-    presence: Arc<Presence>,
+    liveness: Arc<Liveness>,
     /// By this process's clock.
     renewed: Timestamp,
     /// The state version of the last commit that was tried.
     version: i64,
 }
 
-impl Hold {
+impl Lock {
     /// `None` if a live process has the fleet.
     pub async fn take(
         ledger: &Ledger,
@@ -43,18 +43,18 @@ impl Hold {
                         .bind(fleet)
                         .fetch_one(&mut *db)
                         .await?;
-                let time = hold_clock(&mut db, now).await?;
-                if ledger.holds(&holder, Timestamp(renewed), time) {
+                let time = ledger_time(&mut db, now).await?;
+                if ledger.is_lock_held(&holder, Timestamp(renewed), time) {
                     return Ok(None);
                 }
-                let presence = Arc::new(ledger.announce()?);
+                let liveness = Arc::new(ledger.new_liveness()?);
                 let mut transaction = db.begin().await?;
                 let version: Option<i64> = sqlx::query_scalar(
                     "UPDATE fleets SET holder = $2, renewed = $3 \
                      WHERE name = $1 AND holder = $4 AND renewed = $5 RETURNING state_version",
                 )
                 .bind(fleet)
-                .bind(presence.id.as_str())
+                .bind(liveness.id.as_str())
                 .bind(time.0)
                 .bind(holder)
                 .bind(renewed)
@@ -62,13 +62,13 @@ impl Hold {
                 .await?;
                 ledger.commit(transaction).await?;
                 let (ledger, fleet) = (ledger.clone(), fleet.to_owned());
-                Ok(version.map(|version| Self { ledger, fleet, presence, renewed: now, version }))
+                Ok(version.map(|version| Self { ledger, fleet, liveness, renewed: now, version }))
             })
             .await
     }
 
     pub fn id(&self) -> &str {
-        &self.presence.id
+        &self.liveness.id
     }
 
     /// Returns the goal, unless it still has the version `known`.
@@ -78,21 +78,22 @@ impl Hold {
         now: Timestamp,
     ) -> Result<Option<StoredGoal>, LedgerError> {
         let is_due = now < self.renewed || now - self.renewed >= RENEW_EVERY;
-        let goal = patiently(|| self.beat(known, is_due.then_some(now))).await?;
+        let goal =
+            retry_while_unavailable(|| self.renew_once(known, is_due.then_some(now))).await?;
         if is_due {
             self.renewed = now;
         }
         Ok(goal)
     }
 
-    async fn beat(
+    async fn renew_once(
         &self,
         known: i64,
         due: Option<Timestamp>,
     ) -> Result<Option<StoredGoal>, LedgerError> {
-        let work = |mut db: crate::Lent| async move {
+        let work = |mut db: crate::ConnectionGuard| async move {
             if let Some(now) = due {
-                let time = hold_clock(&mut db, now).await?;
+                let time = ledger_time(&mut db, now).await?;
                 sqlx::query("UPDATE fleets SET renewed = $3 WHERE name = $1 AND holder = $2")
                     .bind(self.fleet.as_str())
                     .bind(self.id())
@@ -120,7 +121,7 @@ impl Hold {
     }
 
     pub async fn swap_goal(&self, swap: Swap<'_>) -> Result<Option<i64>, LedgerError> {
-        patiently(|| self.ledger.swap_goal_as(Some(self.id()), swap)).await
+        retry_while_unavailable(|| self.ledger.swap_goal_as(Some(self.id()), swap)).await
     }
 
     pub async fn commit(
@@ -132,12 +133,12 @@ impl Hold {
         // Events are what makes a ledger grow, and nothing is decided by them.
         let is_short = self.ledger.database.file().is_some_and(|it| it.reserve.is_running_out());
         let events = if is_short { &[] } else { events };
-        patiently(|| self.write(changes, events)).await
+        retry_while_unavailable(|| self.write(changes, events)).await
     }
 
     /// Safe to repeat after a lost answer, since the version tells whether it was made.
     async fn write(&self, changes: &[Change], events: &[Event]) -> Result<(), LedgerError> {
-        let work = |mut db: crate::Lent| async move {
+        let work = |mut db: crate::ConnectionGuard| async move {
             let mut transaction = db.begin().await?;
             // The fence. It also locks the row, so no takeover can come between it and the commit.
             let fenced = sqlx::query(
@@ -172,13 +173,13 @@ impl Hold {
 }
 
 /// Giving up would lose the answers that are in flight, and leave each of them as a doubt.
-pub(crate) async fn patiently<T, Attempt: Future<Output = Result<T, LedgerError>>>(
+pub(crate) async fn retry_while_unavailable<T, Attempt: Future<Output = Result<T, LedgerError>>>(
     attempt: impl Fn() -> Attempt,
 ) -> Result<T, LedgerError> {
     let began = tokio::time::Instant::now();
     loop {
         match attempt().await {
-            Err(error) if error.is_unavailable() && began.elapsed() < PATIENCE => {}
+            Err(error) if error.is_unavailable() && began.elapsed() < RETRY_TIMEOUT => {}
             result => return result,
         }
         tokio::time::sleep(RETRY_PAUSE).await;

@@ -13,8 +13,8 @@ use crate::cli::fleets::Takeover;
 use crate::cli::{converge, output, render, signals};
 
 /// A change that is to be asked for.
-pub struct Order {
-    pub place: Call,
+pub struct ChangeRequest {
+    pub submit: Call,
     pub aim: Aim,
     /// Whether it is one that can replace nodes.
     pub replaces: bool,
@@ -25,13 +25,13 @@ pub struct Order {
     pub notice: Option<String>,
 }
 
-impl Order {
-    pub fn new(place: Call) -> Self {
-        Self { place, aim: Aim::Up, replaces: false, file: None, takeover: None, notice: None }
+impl ChangeRequest {
+    pub fn new(submit: Call) -> Self {
+        Self { submit, aim: Aim::Up, replaces: false, file: None, takeover: None, notice: None }
     }
 
-    pub fn up(place: Call) -> Self {
-        Self { replaces: true, ..Self::new(place) }
+    pub fn up(submit: Call) -> Self {
+        Self { replaces: true, ..Self::new(submit) }
     }
 
     /// A mistake in the file is shown at its place there.
@@ -55,55 +55,64 @@ impl Order {
 }
 
 impl Remote<'_> {
-    /// `plan` is the dry run of `order`.
-    pub(super) async fn preview(&self, plan: Call, order: &Order) -> Result<Preview, Failure> {
-        let planning = async { self.client.send(plan).await.map_err(|error| order.failure(error)) };
+    /// `plan` is the dry run of `request`.
+    pub(super) async fn preview(
+        &self,
+        plan: Call,
+        request: &ChangeRequest,
+    ) -> Result<Preview, Failure> {
+        let planning =
+            async { self.client.send(plan).await.map_err(|error| request.failure(error)) };
         let Plan { preview, warnings } = self.context.unless_interrupted(planning).await?;
         warnings.iter().for_each(output::warn);
         Ok(preview)
     }
 
     /// Asks if the plan calls for that, and limits the order to the replacements in the plan.
-    pub(super) async fn confirmed(&self, plan: Call, mut order: Order) -> Result<Order, Failure> {
-        if self.context.options.yes && order.takeover.is_none() {
-            return Ok(order);
+    pub(super) async fn confirmed(
+        &self,
+        plan: Call,
+        mut request: ChangeRequest,
+    ) -> Result<ChangeRequest, Failure> {
+        if self.context.options.yes && request.takeover.is_none() {
+            return Ok(request);
         }
-        let shown = self.preview(plan, &order).await?;
-        order.notice.take().into_iter().for_each(output::say);
-        converge::confirm_preview(self.context, &shown, order.takeover.as_ref()).await?;
+        let shown = self.preview(plan, &request).await?;
+        request.notice.take().into_iter().for_each(output::say);
+        converge::confirm_preview(self.context, &shown, request.takeover.as_ref()).await?;
         // Also where no question was due, since a replacement that turns up later would need one.
-        let limit =
-            (order.replaces && !self.context.options.yes).then(|| render::ranges(shown.replaced()));
-        Ok(Order { place: order.place.with_some("may_replace", limit), ..order })
+        let limit = (request.replaces && !self.context.options.yes)
+            .then(|| render::ranges(shown.replaced()));
+        Ok(ChangeRequest { submit: request.submit.with_some("may_replace", limit), ..request })
     }
 
-    pub(super) async fn carry_out(&self, order: &Order) -> Result<Report, Failure> {
+    pub(super) async fn apply(&self, request: &ChangeRequest) -> Result<Report, Failure> {
         if self.context.is_interrupted() {
             return Err(Failure::new(Exit::INTERRUPTED, "interrupted"));
         }
         let working = async {
-            let placed = self.client.send::<Operation>(order.place.clone()).await;
-            let placed = placed.map_err(|error| unplaced(order, error))?;
-            order.notice.iter().for_each(output::say);
-            self.follow(placed).await
+            let operation = self.client.send::<Operation>(request.submit.clone()).await;
+            let operation = operation.map_err(|error| submit_failure(request, error))?;
+            request.notice.iter().for_each(output::say);
+            self.follow(operation).await
         };
         let abandoned = signals::reached(self.context.interrupts.clone(), Interrupt::Abort);
         tokio::select! {
-            report = converge::noticing_interrupts(self.context, working) => report,
+            report = converge::with_interrupt_notice(self.context, working) => report,
             () = abandoned => Err(Failure::new(Exit::LEFTOVERS, "interrupted; the server carries on")
                 .hint("`remuda status` shows what may still be billed")),
         }
     }
 }
 
-fn unplaced(order: &Order, error: CallError) -> Failure {
-    let (is_in_doubt, may_pass) = (error.is_in_doubt(), error.may_pass());
-    let mut failure = order.failure(error);
+fn submit_failure(request: &ChangeRequest, error: CallError) -> Failure {
+    let (is_in_doubt, is_transient) = (error.is_in_doubt(), error.is_transient());
+    let mut failure = request.failure(error);
     if is_in_doubt {
         failure = failure
             .hint("the server may have taken the request; see `remuda events`, and try again");
     }
-    match order.aim.is_down() && (is_in_doubt || may_pass) {
+    match request.aim.is_down() && (is_in_doubt || is_transient) {
         true => failure.with_exit(Exit::LEFTOVERS),
         false => failure,
     }

@@ -17,21 +17,21 @@ use super::render;
 const LATEST_EVENTS: u32 = 5000;
 
 /// What has become of a fleet's nodes since a command began to work on them.
-pub struct Fates {
+pub struct NodeLosses {
     ledger: Ledger,
     goal: Goal,
     since: Timestamp,
     /// One look serves all the commands that had ended before it.
-    last: Mutex<Option<Look>>,
+    last: Mutex<Option<Check>>,
 }
 
-struct Look {
+struct Check {
     began: Instant,
     has_asked_clouds: bool,
     by_node: BTreeMap<String, String>,
 }
 
-impl Fates {
+impl NodeLosses {
     pub fn new(ledger: Ledger, goal: Goal, since: Timestamp) -> Self {
         Self { ledger, goal, since, last: Mutex::default() }
     }
@@ -42,16 +42,17 @@ impl Fates {
         // Only a signal or a broken connection is worth a call to the clouds.
         let asks_clouds = exit.0 > 128;
         let mut last = self.last.lock().await;
-        let serves = |look: &Look| look.began >= ended && (look.has_asked_clouds || !asks_clouds);
+        let serves =
+            |check: &Check| check.began >= ended && (check.has_asked_clouds || !asks_clouds);
         if !last.as_ref().is_some_and(serves) {
             let began = Instant::now();
-            let by_node = self.look(context, asks_clouds).await.unwrap_or_default();
-            *last = Some(Look { began, has_asked_clouds: asks_clouds, by_node });
+            let by_node = self.check(context, asks_clouds).await.unwrap_or_default();
+            *last = Some(Check { began, has_asked_clouds: asks_clouds, by_node });
         }
         last.as_ref()?.by_node.get(node).cloned()
     }
 
-    async fn look(
+    async fn check(
         &self,
         context: &Context,
         asks_clouds: bool,
@@ -61,13 +62,13 @@ impl Fates {
         if asks_clouds {
             session.refresh(&mut Silent).await;
         }
-        let mut fates = BTreeMap::new();
+        let mut losses = BTreeMap::new();
         for node in session.status().nodes {
-            let fate = match node.state {
+            let loss = match node.state {
                 NodeState::Gone => Some("its machine is gone".to_owned()),
                 _ => render::stop_cause(&node).map(|cause| format!("it was {cause}")),
             };
-            fates.extend(fate.map(|fate| (node.name, fate)));
+            losses.extend(loss.map(|loss| (node.name, loss)));
         }
         // The node that has the name now may be a replacement, so a removal beats any state.
         let events = self.ledger.events(&self.goal.fleet.name, LATEST_EVENTS).await?;
@@ -75,9 +76,9 @@ impl Fates {
             if let (Some(node), EventKind::NodeRemoved | EventKind::NodeFailed) =
                 (event.node, event.kind)
             {
-                fates.insert(node, event.message);
+                losses.insert(node, event.message);
             }
         }
-        Ok(fates)
+        Ok(losses)
     }
 }

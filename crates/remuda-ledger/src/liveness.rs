@@ -12,44 +12,44 @@ use remuda_core::store::LOCK_EXPIRES;
 use remuda_core::{Clock, Timestamp};
 use tokio::task::JoinSet;
 
-use crate::database::hold_clock;
+use crate::database::ledger_time;
 use crate::error::Cause;
-use crate::hold::RENEW_EVERY;
+use crate::lock::RENEW_EVERY;
 use crate::{Ledger, files};
 
-pub(crate) struct Presence {
+pub(crate) struct Liveness {
     pub id: String,
     locked: Option<(PathBuf, File)>,
 }
 
 /// A presence that lasts without its owner's attention, until it is dropped.
 pub(crate) struct Heartbeat {
-    presence: Presence,
+    liveness: Liveness,
     _renewal: JoinSet<()>,
 }
 
 impl Heartbeat {
     pub fn id(&self) -> &str {
-        &self.presence.id
+        &self.liveness.id
     }
 }
 
 impl Ledger {
     /// In PostgreSQL, repeats `renewal` with the presence's id and the time.
-    pub(crate) fn heartbeat(&self, presence: Presence, renewal: &'static str) -> Heartbeat {
+    pub(crate) fn heartbeat(&self, liveness: Liveness, renewal: &'static str) -> Heartbeat {
         let mut tasks = JoinSet::new();
         if self.is_shared() {
-            tasks.spawn(self.clone().keep_renewing(presence.id.clone(), renewal));
+            tasks.spawn(self.clone().keep_renewing(liveness.id.clone(), renewal));
         }
-        Heartbeat { presence, _renewal: tasks }
+        Heartbeat { liveness, _renewal: tasks }
     }
 
     async fn keep_renewing(self, id: String, renewal: &'static str) {
         loop {
             tokio::time::sleep(RENEW_EVERY).await;
             let id = id.as_str();
-            let renew = |mut db: crate::Lent| async move {
-                let now = hold_clock(&mut db, Clock::system().now()).await?;
+            let renew = |mut db: crate::ConnectionGuard| async move {
+                let now = ledger_time(&mut db, Clock::system().now()).await?;
                 Ok(sqlx::query(renewal).bind(id).bind(now.0).execute(&mut *db).await?)
             };
             let _ = self.with(renew).await;
@@ -59,25 +59,25 @@ impl Ledger {
     /// Whether the process behind a [`Heartbeat`] lives.
     pub(crate) fn is_alive(&self, id: &str, renewed: Timestamp, now: Timestamp) -> bool {
         match self.is_shared() {
-            true => self.holds(id, renewed, now),
+            true => self.is_lock_held(id, renewed, now),
             false => !id.is_empty() && !self.has_ended(id),
         }
     }
 
-    pub(crate) fn announce(&self) -> Result<Presence, Cause> {
+    pub(crate) fn new_liveness(&self) -> Result<Liveness, Cause> {
         let id = files::random_id()?;
         if self.is_shared() {
-            return Ok(Presence { id, locked: None });
+            return Ok(Liveness { id, locked: None });
         }
         let path = self.holders().ok_or(Cause::InMemory)?.join(&id);
         let file = files::create_new_private(&path)?;
         // Where files cannot be locked, `has_ended` cannot lock them either, and says no.
         let _ = file.try_lock();
-        Ok(Presence { id, locked: Some((path, file)) })
+        Ok(Liveness { id, locked: Some((path, file)) })
     }
 
     /// Whether a fleet's row shows a hold that must be respected.
-    pub(crate) fn holds(&self, holder: &str, renewed: Timestamp, now: Timestamp) -> bool {
+    pub(crate) fn is_lock_held(&self, holder: &str, renewed: Timestamp, now: Timestamp) -> bool {
         !holder.is_empty() && now - renewed <= LOCK_EXPIRES && !self.has_ended(holder)
     }
 
@@ -102,7 +102,7 @@ impl Ledger {
     }
 }
 
-impl Drop for Presence {
+impl Drop for Liveness {
     fn drop(&mut self) {
         if let Some((path, _)) = &self.locked {
             let _ = fs::remove_file(path);
