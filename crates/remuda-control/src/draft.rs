@@ -1,4 +1,4 @@
-//! A change on its way into the ledger: worked out, shown to the user, stored, and carried out.
+//! A change on its way into the ledger: drafted, shown to the user, stored, and applied.
 
 use remuda_core::spec::Problem;
 use remuda_core::state::Goal;
@@ -10,26 +10,27 @@ use tokio::sync::watch;
 
 use crate::{Change, Control, Edit, Error, OperationKind, Request, operation};
 
-/// How often a change is worked out again, because another has come first.
+/// The most times that a change is drafted, when other changes keep being stored first.
 const MOST_TRIES: u32 = 8;
 
-/// A change, and the goal that it makes of the one that was stored when it was drafted.
+/// A change, and the new goal that it derives from the stored one.
 pub struct Draft {
-    /// Towards the new goal.
+    /// A session with the new goal.
     pub session: Session,
-    /// The goal that it is to replace. `None` for a fleet that the ledger has never had.
+    /// The stored goal that the draft replaces. `None` for a fleet that the ledger has never had.
     pub replaces: Option<Goal>,
-    /// The version of that goal, and once this one is stored, its own.
+    /// The version of the replaced goal, or of the new one once that is stored.
     pub version: i64,
     pub change: Change,
     pub control: Control,
-    /// The promise that has been made for this very change, by its id.
+    /// The id of the `run` that this change itself belongs to.
     pub(crate) own_run: Option<String>,
     tries: u32,
 }
 
 impl Control {
-    /// Reads the ledger, and refuses what that alone shows to be impossible. It writes nothing.
+    /// Drafts a change, and refuses one that the ledger alone shows to be impossible. It writes
+    /// nothing.
     pub async fn draft(&self, change: Change) -> Result<Draft, Error> {
         let mut store = self.ledger.fleet(&change.fleet);
         let stored = store.load().await?;
@@ -84,13 +85,13 @@ impl Draft {
         }
     }
 
-    /// Lets the run replace no node but those of the plan that the user has agreed to.
+    /// Limits the nodes that may be replaced to those in the plan that the user has confirmed.
     pub fn confirm(&mut self, plan: &Preview) {
         self.session.options_mut().confirmed = Some(plan.replaced().map(Into::into).collect());
     }
 
-    /// Stores the goal, for this process to [carry out](Self::apply). Returns false if another
-    /// change came first: this is then a new draft of the same change, which nobody has agreed to.
+    /// Stores the goal, for this process to [apply](Self::apply). Returns false if another change
+    /// came first: this is then a new draft of the same change, which nobody has confirmed.
     pub async fn store(&mut self) -> Result<bool, Error> {
         // A mistyped name should not add a fleet to the ledger.
         let has_nothing_to_store = match self.change.edit {
@@ -101,12 +102,13 @@ impl Draft {
         Ok(has_nothing_to_store || self.swap(None).await?)
     }
 
-    /// The same, with a request for whichever server first holds the fleet.
+    /// Like [`store`](Self::store), but with a request for whichever server first locks the fleet.
     pub async fn store_for_server(&mut self, request: &Request) -> Result<bool, Error> {
         self.swap(Some(request)).await
     }
 
-    /// A task leaves the goal exactly as it is stored, so that it overtakes no earlier request.
+    /// The goal to store. A task leaves it exactly as it is, so as not to supersede an earlier
+    /// request.
     pub fn goal_to_store(&self) -> &Goal {
         match (&self.change.edit, &self.replaces) {
             (Edit::Nothing, Some(stored)) => stored,
@@ -139,8 +141,8 @@ impl Draft {
         Ok(false)
     }
 
-    /// The promise of a `run` that an `up` or a `scale` ends. A `run` that lives still owes its
-    /// teardown, but not of a fleet that has been down since.
+    /// The id of the `run` that an `up` or a `scale` ends. A live `run` still owes its teardown,
+    /// unless the fleet has been down since.
     async fn superseded_run(&mut self) -> Result<Option<String>, Error> {
         if !self.change.kind().is_some_and(OperationKind::is_up) {
             return Ok(None);
@@ -151,7 +153,7 @@ impl Draft {
         Ok(run.map(|(id, _)| id).filter(|id| Some(id) != self.own_run.as_ref()))
     }
 
-    /// For the event that says what was asked for.
+    /// The message of the event that says what was asked for.
     fn describe(&self) -> String {
         let goal = self.goal();
         let named = |nodes: &[String]| match nodes {
@@ -170,7 +172,7 @@ impl Draft {
         }
     }
 
-    /// Works towards the goal, which must have been stored, after any command that holds the fleet.
+    /// Applies the goal, which must have been stored. It waits for any command that has the lock.
     pub async fn apply(
         self,
         interrupts: watch::Receiver<Interrupt>,
@@ -184,7 +186,7 @@ impl Draft {
         if report.lost_the_ledger {
             return report;
         }
-        // Neither is worth failing for: the reconciler makes up for both.
+        // Neither call is worth failing for: the reconciler makes up for both.
         if kind == Some(OperationKind::Down) && report.complaint().is_empty() {
             let _ = control.ledger.end_abandoned_run(&change.fleet).await;
         }

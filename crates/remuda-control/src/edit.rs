@@ -1,4 +1,4 @@
-//! The goal editor: what each request makes of the stored goal.
+//! The goal editor: how each request changes the stored goal.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,7 +21,7 @@ const ABANDONED: &str = "its `remuda run` ended without bringing it down";
 pub struct Change {
     pub fleet: String,
     pub edit: Edit,
-    /// The fleet's file, if it has been read. Its settings of clouds beat the stored ones.
+    /// The fleet's file, if it has been read. Its cloud settings override the stored ones.
     pub file: Option<Fleet>,
     pub keep: Keep,
     pub task: Option<Task>,
@@ -45,17 +45,17 @@ pub enum Edit {
     Down {
         include_kept: bool,
     },
-    /// Down, provided that the fleet's `run` is still abandoned.
+    /// Bring the fleet down, provided that its `run` is still abandoned.
     EndAbandonedRun,
-    /// Leave the nodes as they are, as for an adoption or a lease of its own on these clouds.
+    /// Leave the nodes as they are and add these clouds, for an adoption or a standalone lease.
     Hold(BTreeMap<String, Cloud>),
-    /// The same aim, with these clouds too, so that orphans on them can be deleted.
+    /// Add these clouds and leave the aim as it is, so that orphans on them can be deleted.
     AddClouds(BTreeMap<String, Cloud>),
-    /// The goal stays, and the change's task is all.
+    /// Leave the goal as it is, and only run the change's task.
     Nothing,
 }
 
-/// Volumes to mark `keep` on the way, so that no `up` has to come first.
+/// Volumes to mark `keep` as part of a change, so that no `up` has to come first.
 #[derive(Clone, Default)]
 pub enum Keep {
     #[default]
@@ -83,7 +83,7 @@ impl Change {
         Self { task: Some(task), ..Self::new(fleet, Edit::Nothing) }
     }
 
-    /// `None` for a change that the API has no route for.
+    /// The kind of API operation that this is. `None` for a change that the API has no route for.
     pub fn kind(&self) -> Option<OperationKind> {
         Some(match (&self.edit, &self.task) {
             (Edit::Up { .. }, _) => OperationKind::Up,
@@ -100,7 +100,7 @@ impl Change {
 }
 
 impl Control {
-    /// The goal that `change` makes of the one in `stored`.
+    /// The goal that results from `change` and the one in `stored`.
     pub(crate) async fn edit(&self, change: &Change, stored: &Snapshot) -> Result<Goal, Error> {
         let (name, file) = (change.fleet.as_str(), change.file.as_ref());
         let now = self.runtime.clock.now();
@@ -121,7 +121,7 @@ impl Control {
         let mut goal = match &change.edit {
             Edit::Up { fleet, source } => Goal {
                 until: lasting_extension(fleet, stored, now),
-                // A fleet that is read from a pipe for once is still its file's.
+                // A fleet that is read from a pipe this time still remembers its file.
                 source: source
                     .clone()
                     .or(old.filter(|it| !it.aim.is_down()).and_then(|it| it.source)),
@@ -129,7 +129,7 @@ impl Control {
             },
             Edit::Scale { pool, count } => {
                 let old = up(old)?;
-                // To the engine this is an `up`, which would start a spent fleet afresh.
+                // To the engine this is an `up`, which would start a fleet past its limit afresh.
                 if let Some(limit) = self.follow(name).await?.limit_reached() {
                     return Err(Error::Conflict(is_down(name, Some(limit))));
                 }
@@ -188,7 +188,7 @@ impl Control {
     }
 }
 
-/// An `up` leaves the end where `extend` has put it, unless it changes the `ttl` or starts afresh.
+/// The end set by `extend`, which survives an `up` unless that changes the `ttl` or starts afresh.
 fn lasting_extension(fleet: &Fleet, stored: &Snapshot, now: Timestamp) -> Option<Timestamp> {
     let is_same = |old: &&Goal| !old.aim.is_down() && old.fleet.ttl == fleet.ttl;
     let until = stored.goal.as_ref().filter(is_same)?.until?;
@@ -221,13 +221,13 @@ impl Keep {
     }
 }
 
-/// The refusal of a change that only a fleet which is up can take.
+/// The error for a change that needs the fleet to be up.
 pub fn is_down(fleet: &str, ended_by: Option<String>) -> Problem {
     let why = ended_by.map(|reason| format!(": {reason}")).unwrap_or_default();
     Problem::new(format!("fleet `{fleet}` is not up{why}")).hint("bring it up with `remuda up`")
 }
 
-/// A fleet file's path as a goal remembers it. `None` for what has none that lasts, such as a pipe.
+/// A fleet file's path as a goal stores it. `None` for input with no lasting path, such as a pipe.
 pub fn source_of(file: &Path) -> Option<String> {
     let path = file.canonicalize().ok().filter(|path| path.is_file())?;
     Some(path.display().to_string())

@@ -44,7 +44,7 @@ impl Extension {
     }
 }
 
-/// Fails the report of a run that was to move the end to `until`, if a cloud's own end is earlier.
+/// Adds an error to the report of an extension to `until`, if a cloud ends a node earlier.
 pub(crate) fn check_cloud_ends(report: &mut Report, until: Timestamp, zone: &TimeZone) {
     let is_early = |at: &Timestamp| until - *at >= Resource::END_PRECISION;
     let nodes = report.status.nodes.iter().filter(|node| node.state != NodeState::Kept);

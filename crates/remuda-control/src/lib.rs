@@ -1,7 +1,7 @@
-//! All that stands between a request and the engine, for the command line, the library and the server.
+//! The layer between a request and the engine, for the command line, the library and the server.
 //!
-//! A [`Change`] becomes a [`Draft`], which is stored by compare-and-swap and then carried out. The
-//! [`Reconciler`] looks after fleets in between.
+//! A [`Change`] becomes a [`Draft`], which is stored by compare-and-swap and then applied. The
+//! [`Reconciler`] repairs fleets and enforces their limits between changes.
 //!
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 
@@ -38,13 +38,13 @@ pub struct Control {
 /// Why a change was not stored.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// It is wrong in itself.
+    /// The change is invalid in any state of the fleet.
     #[error(transparent)]
     Invalid(#[from] Problem),
-    /// It is not possible as the fleet is now.
+    /// The change is not possible as the fleet is now.
     #[error(transparent)]
     Conflict(Problem),
-    /// It names a fleet or a node that is not on record.
+    /// The change names a fleet or a node that is not on record.
     #[error(transparent)]
     Unknown(Problem),
     #[error(transparent)]
@@ -63,13 +63,14 @@ impl From<EngineError> for Error {
 }
 
 impl Control {
-    /// For looking at a fleet as if it had this goal. To change the goal, use [`Self::draft`].
+    /// A session for reading a fleet as if it had this goal. To change the goal, use
+    /// [`Self::draft`].
     pub async fn session(&self, goal: Goal) -> Result<Session, EngineError> {
         let store = Box::new(self.ledger.fleet(&goal.fleet.name));
         Session::open(store, goal, self.runtime.clone()).await
     }
 
-    /// For looking at a fleet under its stored goal.
+    /// A session for reading a fleet under its stored goal.
     pub async fn follow(&self, fleet: &str) -> Result<Session, EngineError> {
         Session::follow(Box::new(self.ledger.fleet(fleet)), self.runtime.clone()).await
     }

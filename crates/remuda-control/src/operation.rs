@@ -1,4 +1,4 @@
-//! A request as it is stored, and how one is carried out.
+//! A request as it is stored, and how one is applied.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -34,7 +34,7 @@ impl OperationKind {
         matches!(self, Self::Up | Self::Scale)
     }
 
-    /// Whether it asks for the whole fleet, and so starts the repair afresh.
+    /// Whether it is about the whole fleet, and so resets the [`Repair`](crate::Repair) state.
     pub(crate) fn affects_whole_fleet(self) -> bool {
         self.is_up() || self == Self::Down
     }
@@ -77,17 +77,17 @@ impl FromStr for OperationId {
 pub struct Request {
     pub kind: OperationKind,
     pub actor: String,
-    /// The number of the last event before it.
+    /// The ordinal of the last event before the request.
     pub events_after: i64,
     pub wait_for_capacity: Option<HumanDuration>,
     #[serde(default)]
     pub task: Option<Task>,
-    /// For [`Task::Replace`]: the ids of the machines that it meant, by their nodes' names.
+    /// For [`Task::Replace`]: the ids of the machines to replace, by their nodes' names.
     #[serde(default)]
     pub old_machines: BTreeMap<String, String>,
     #[serde(default)]
     pub delete_first: bool,
-    /// The nodes whose replacement its sender has agreed to. `None` for any.
+    /// The nodes that the sender has agreed may be replaced. `None` for any.
     #[serde(default)]
     pub may_replace: Option<BTreeSet<String>>,
 }
@@ -105,7 +105,8 @@ impl Request {
             == (earlier.kind, &earlier.task, earlier.delete_first, &earlier.may_replace)
     }
 
-    /// Tells a session what is left to do, as a server that stopped may have done a part.
+    /// Gives a session the part of the request that is left, as a server that stopped may have done
+    /// some of it.
     pub(crate) fn prepare(&self, session: &mut Session, state: &FleetState) -> Result<(), Problem> {
         let options = session.options_mut();
         (options.deletes_first, options.confirmed) = (self.delete_first, self.may_replace.clone());

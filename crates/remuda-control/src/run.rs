@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use crate::{Change, Control, Draft, Error, Listener, Reconciler, Role};
 
-/// A promise on record to bring a fleet down. If this process dies first, a reconciler keeps it.
+/// A stored promise to bring a fleet down. If this process dies first, a reconciler does it.
 pub struct RunScope {
     control: Control,
     fleet: String,
@@ -15,7 +15,8 @@ pub struct RunScope {
 }
 
 impl Draft {
-    /// As [`store`](Self::store), with the promise made first. `None` if another change came first.
+    /// Like [`store`](Self::store), but it first stores the promise of a teardown. `None` if
+    /// another change came first.
     pub async fn store_in_scope(&mut self) -> Result<Option<RunScope>, Error> {
         let (control, fleet) = (self.control.clone(), self.change.fleet.clone());
         let promise = control.ledger.begin_run(&fleet).await?;
@@ -63,8 +64,8 @@ impl RunScope {
         Ok(self.control.ledger.end_run(&self.fleet, self.promise.id()).await?)
     }
 
-    /// Stores the goal to be down. `None` if another command has brought the fleet down, and it has
-    /// since been brought up again as somebody else's. The scope must outlive the teardown.
+    /// Stores the goal of being down. `None` if another command has brought the fleet down, and
+    /// somebody else has since brought it up again. The scope must outlive the teardown.
     pub async fn begin_teardown(&self) -> Result<Option<Draft>, Error> {
         let mut draft = self.control.draft(Change::down(&self.fleet)).await?;
         loop {

@@ -14,16 +14,17 @@ use crate::location::{Location, LocationKind, Postgres};
 use crate::sqlite::{self, LedgerFile};
 use crate::{files, schema};
 
-/// For one use of PostgreSQL, with the wait for a connection.
+/// The deadline of one PostgreSQL call, including the wait for a connection.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(12);
-/// For one that reads or writes a fleet's whole state.
+/// The deadline of a call that reads or writes a fleet's whole state.
 pub(crate) const BULK_DEADLINE: Duration = Duration::from_secs(60);
 const PING_DEADLINE: Duration = Duration::from_secs(3);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(8);
 const MOST_CONNECTIONS: usize = 8;
 
-/// A process that freezes in a transaction must lose its locks well before it loses its hold, and
-/// an intent must be on disk before its create is sent, whatever the server's defaults are.
+/// A process that freezes in a transaction must lose its row locks well before it loses its fleet's
+/// lock, and an intent must be on disk before its create is sent, whatever the server's defaults
+/// are.
 const POSTGRES_SETTINGS: &str = "\
     SET idle_in_transaction_session_timeout = '8s'; \
     SET statement_timeout = '60s'; \
@@ -46,8 +47,9 @@ enum Connections {
     Postgres(Pool),
 }
 
-/// sqlx's own pool tests a returned connection with no deadline, so a network that drops packets
-/// would use up its places for good. This one closes any connection whose work did not succeed.
+/// A connection pool that closes any connection whose call did not succeed. sqlx's own pool tests a
+/// returned connection with no deadline, so a network that drops packets would use up its
+/// connections for good.
 struct Pool {
     server: Postgres,
     idle: Mutex<Vec<SharedConnection>>,
@@ -57,7 +59,7 @@ struct Pool {
 }
 
 impl Database {
-    /// Creates a file that is not there, but puts nothing in it.
+    /// Connects to the database. A missing SQLite file is created, and left empty.
     pub async fn connect(mut location: Location) -> Result<Self, LedgerError> {
         sqlx::any::install_default_drivers();
         if let LocationKind::File(path) = &mut location.0 {
@@ -71,7 +73,7 @@ impl Database {
         Ok(Self { location, connections })
     }
 
-    /// `None` if there is no file, or nothing in the database. It creates neither.
+    /// Connects without creating anything. `None` if there is no file, or the database is empty.
     pub async fn connect_if_used(location: Location) -> Result<Option<Self>, LedgerError> {
         if location.file().is_some_and(|path| matches!(path.try_exists(), Ok(false))) {
             return Ok(None);
@@ -94,8 +96,8 @@ impl Database {
         }
     }
 
-    /// `work` runs again if it finds the disk full and room can be made, so it must be one
-    /// transaction, or safe to repeat.
+    /// Runs `work` on a connection, within `deadline`. `work` runs again if it finds the disk full
+    /// and room can be made, so it must be one transaction, or safe to repeat.
     pub async fn within<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
         deadline: Duration,
@@ -107,7 +109,8 @@ impl Database {
         }
     }
 
-    /// SQLite needs no deadline: it is in this process, and gives up on a lock by itself.
+    /// Runs `work` once. SQLite ignores `deadline`: it is in this process, and gives up on a lock
+    /// by itself.
     pub async fn once_within<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
         deadline: Duration,
@@ -169,7 +172,7 @@ impl Pool {
             .await
             .is_err()
         {
-            // What ended this one has most likely ended the others.
+            // Whatever broke this connection has most likely broken the others.
             self.idle().clear();
             return None;
         }
@@ -204,7 +207,7 @@ pub(crate) fn is_postgres(connection: &AnyConnection) -> bool {
     connection.backend_name() == "PostgreSQL"
 }
 
-/// A transaction that only reads, and sees one moment throughout.
+/// Begins a read-only transaction that sees one consistent snapshot.
 pub(crate) async fn begin_snapshot(db: &mut AnyConnection) -> Result<Transaction<'_, Any>, Cause> {
     Ok(match is_postgres(db) {
         true => db.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?,
@@ -212,7 +215,7 @@ pub(crate) async fn begin_snapshot(db: &mut AnyConnection) -> Result<Transaction
     })
 }
 
-/// A transaction that no other of its kind runs beside.
+/// Begins a transaction that excludes every other one begun by this function.
 pub(crate) async fn begin_exclusive(db: &mut AnyConnection) -> Result<Transaction<'_, Any>, Cause> {
     if !is_postgres(db) {
         return Ok(db.begin_with("BEGIN IMMEDIATE").await?);
@@ -223,8 +226,8 @@ pub(crate) async fn begin_exclusive(db: &mut AnyConnection) -> Result<Transactio
     Ok(transaction)
 }
 
-/// The time by which holds are dated and judged. Computers that share a database disagree about
-/// the time, so there it is the database's.
+/// The time by which locks and heartbeats are dated and expire. Computers that share a database
+/// disagree about the time, so in PostgreSQL it is the database's.
 pub(crate) async fn ledger_time(
     db: &mut AnyConnection,
     ours: Timestamp,

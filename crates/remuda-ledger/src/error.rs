@@ -15,8 +15,8 @@ const SQLITE_CORRUPT: i32 = 11;
 const SQLITE_FULL: i32 = 13;
 const SQLITE_NOTADB: i32 = 26;
 
-/// How those of PostgreSQL's codes begin that may pass: a broken connection, a standby, a session
-/// or transaction that was ended, a lack of resources, a lock, and a shutdown.
+/// The prefixes of PostgreSQL's transient error codes: a broken connection, a standby, a session or
+/// transaction that was ended, a lack of resources, a lock, and a shutdown.
 const POSTGRES_TRANSIENT: [&str; 7] = ["08", "25006", "25P03", "40", "53", "55P03", "57"];
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +55,7 @@ pub(crate) enum Cause {
         "another `remuda run` is using fleet `{0}`. Wait for it, or give this one another name"
     )]
     AlreadyRunning(String),
-    /// With its remedy.
+    /// A message that includes its remedy.
     #[error("{0}")]
     Other(String),
     #[error("it is in memory, and takes no writes")]
@@ -129,8 +129,8 @@ impl LedgerError {
         Self { location: location.to_string(), cause }
     }
 
-    /// Whether the database is away, so that the same call may work later. A write that fails so
-    /// may still have been made.
+    /// Whether the database is unavailable, so that the same call may work later. A write that
+    /// fails this way may still have been made.
     pub fn is_unavailable(&self) -> bool {
         matches!(self.cause, Cause::Unavailable(_) | Cause::Locked(_))
     }
@@ -145,7 +145,7 @@ impl LedgerError {
         matches!(self.cause, Cause::Full)
     }
 
-    /// Whether another process keeps a SQLite ledger locked.
+    /// Whether another process has a SQLite ledger locked.
     pub fn is_locked(&self) -> bool {
         matches!(self.cause, Cause::Locked(_))
     }

@@ -10,15 +10,17 @@ use crate::error::Cause;
 use crate::rows::{ROWS_PER_STATEMENT, triples};
 use crate::{Ledger, LedgerError};
 
-/// A fleet keeps this many of its events, however old.
+/// This many of a fleet's newest events are never pruned, however old.
 const KEPT_COUNT: i64 = 10_000;
 const DAY: u64 = 24 * 60 * 60;
-/// It keeps all that are this recent, so that a burst reaches those who follow the feed.
+/// No event this recent is pruned, so that a burst reaches the feed's readers.
 const KEPT_FOR: Duration = Duration::from_secs(7 * DAY);
-/// An event that a reader has not had stays longer. Not for ever: its webhook may be given up.
+/// An event that a reader has not received stays longer, but not for ever: its webhook may have
+/// been abandoned.
 const KEPT_UNDELIVERED_FOR: Duration = Duration::from_secs(90 * DAY);
 const PRUNE_EVERY: i64 = 1000;
-/// More than are added in between, so that a backlog shrinks, and few enough for a short write.
+/// The most events that one prune deletes: more than are added between two prunes, so that a
+/// backlog shrinks, and few enough for a short write.
 const PRUNE_AT_MOST: i64 = 5000;
 
 impl Ledger {
@@ -34,7 +36,8 @@ impl Ledger {
     }
 }
 
-/// The transaction must have written to the fleet's row, whose lock keeps the numbers in order.
+/// Appends events. The transaction must have written to the fleet's row, whose row lock keeps the
+/// numbers in order.
 pub(crate) async fn append(
     db: &mut AnyConnection,
     fleet: &str,
@@ -67,7 +70,8 @@ async fn prune(db: &mut AnyConnection, fleet: &str, end: i64, now: Timestamp) ->
     struct Dated {
         at: Timestamp,
     }
-    // A burst of new events must not read thousands of old ones, only to find that none has expired.
+    // A burst of new events must not read thousands of old ones, only to find that none has
+    // expired.
     let first =
         sqlx::query_scalar("SELECT body FROM events WHERE fleet = $1 ORDER BY sequence LIMIT 1");
     let first: String = first.bind(fleet).fetch_one(&mut *db).await?;

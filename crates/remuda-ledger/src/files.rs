@@ -9,7 +9,7 @@ pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Fails if the file is there already.
+/// Creates a private file, and fails if it exists already.
 pub(crate) fn create_new_private(path: &Path) -> io::Result<File> {
     path.parent().map(create_private_dir).transpose()?;
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
@@ -34,8 +34,9 @@ pub(crate) fn create_private(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize()
 }
 
-/// A process that still has a deleted ledger open keeps that one's shared index alive, and SQLite
-/// would take it for the new one's. The lock keeps a second first use from removing the new index.
+/// Creates the ledger's file, and removes a stale shared index (`-shm`). A process that still has a
+/// deleted ledger open keeps its index alive, and SQLite would take it for the new ledger's. The
+/// directory lock stops a second process from removing the new index.
 fn create_ledger(path: &Path) -> io::Result<File> {
     if path.exists() {
         return Err(io::ErrorKind::AlreadyExists.into());
@@ -56,7 +57,7 @@ pub(crate) fn sqlite_url(path: &Path) -> io::Result<String> {
     Ok(format!("sqlite://{}", url.path()))
 }
 
-/// Through a rename, so that neither a crash nor another process ever sees half of it.
+/// Writes a file through a rename, so that neither a crash nor another process sees half of it.
 pub(crate) fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path
         .with_added_extension(random_id().map_err(|error| io::Error::other(error.to_string()))?);

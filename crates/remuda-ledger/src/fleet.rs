@@ -18,11 +18,11 @@ pub struct FleetStore {
     name: String,
     goal_version: i64,
     lock: Option<Lock>,
-    /// Whether a [`LockGuard`](crate::LockGuard) ends the hold.
+    /// Whether a [`LockGuard`](crate::LockGuard) releases the lock, instead of this store.
     is_lock_lent: bool,
     /// The machines whose pins are known to be in the database.
     shared_pins: BTreeSet<String>,
-    /// The machines whose pins the database is to keep when the hold ends.
+    /// The machines whose pins stay in the database when the lock is released.
     retained_pins: Option<BTreeSet<String>>,
 }
 
@@ -104,9 +104,10 @@ impl Store for FleetStore {
         }
         let Some(lock) = Lock::take(&self.ledger, &self.name, now).await? else { return Ok(false) };
         self.lock = Some(lock);
-        // A fleet that creates nothing more needs the reserve too, and a teardown goes on without.
+        // A fleet that creates nothing more needs the reserve too, but a teardown goes on without
+        // it.
         let _ = self.ledger.fill_reserve();
-        // A teardown needs no keys, so only an absent database stops the holder here.
+        // A teardown needs no keys, so only an unavailable database is an error here.
         match retry_while_unavailable(|| self.ledger.exchange_keys(&self.name)).await {
             Ok(shared) => self.shared_pins = shared,
             Err(error) if error.is_unavailable() => return Err(error.into()),
@@ -128,7 +129,8 @@ impl Store for FleetStore {
 
     async fn commit(&mut self, changes: &[Change], events: &[Event]) -> Result<(), StoreError> {
         self.lock()?.commit(changes, events).await?;
-        // A node is pinned on its way to ready. Should this fail, the next exchange makes up for it.
+        // A node is pinned before it is ready. If sharing the pin fails, the next key exchange does
+        // it.
         if self.ledger.is_shared()
             && changes.iter().any(|change| change.table == "nodes")
             && let Some(pins) = self.pins()
@@ -149,7 +151,8 @@ impl Store for FleetStore {
         }
         if !self.is_lock_lent {
             lock.release().await;
-            // Not after a turn: a server ends several a second, and each would wait for the disk.
+            // Not under a `LockGuard`: a server releases several a second, and each checkpoint
+            // would wait for the disk.
             let _ = self.ledger.checkpoint().await;
         }
     }

@@ -1,4 +1,4 @@
-//! Reading and changing what is asked of fleets. None of it needs a hold.
+//! Reading and changing fleets' goals. None of it needs the fleet's lock.
 
 use remuda_core::Event;
 use remuda_core::state::Goal;
@@ -13,17 +13,18 @@ pub struct StoredGoal {
     pub version: i64,
 }
 
-/// A new goal, to be stored only over the one that it was worked out from.
+/// A compare-and-swap of a goal: the new one is stored only over the one that it was derived from.
 #[derive(Clone, Copy)]
 pub struct Swap<'a> {
-    /// The version of that one, or 0 for a new fleet.
+    /// The version of the goal to replace, or 0 for a new fleet.
     pub expected: i64,
     pub goal: &'a Goal,
     /// Says who asked for what. It is stored only with a new version.
     pub event: Option<&'a Event>,
-    /// A request for a server to carry out, which needs an `event`. It gets a new version even if the goal is the same.
+    /// A request for a server to apply, which needs an `event`. It makes a new version even if the
+    /// goal is the same.
     pub operation: Option<&'a str>,
-    /// The promise of a `run` that this goal takes the fleet over from. It too makes a new version.
+    /// The id of a `run` that this goal takes the fleet over from. It too makes a new version.
     pub ends_run: Option<&'a str>,
 }
 
@@ -43,7 +44,7 @@ impl Ledger {
         Ok(names)
     }
 
-    /// `None` for a fleet that the ledger has never held.
+    /// A fleet's stored goal. `None` for a fleet that the ledger has never had.
     pub async fn goal(&self, fleet: &str) -> Result<Option<StoredGoal>, LedgerError> {
         self.with(|mut db| async move {
             let query = sqlx::query_as("SELECT goal, goal_version FROM fleets WHERE name = $1");
@@ -59,7 +60,7 @@ impl Ledger {
         self.swap_goal_as(None, swap).await
     }
 
-    /// The one write of a goal. Given a `holder`, it is made only while the fleet is that holder's.
+    /// The only write of a goal. Given a `holder`, it is made only while that holder has the lock.
     pub(crate) async fn swap_goal_as(
         &self,
         holder: Option<&str>,

@@ -18,7 +18,7 @@ pub enum KeeperKind {
     Background,
     Watch,
     Server,
-    /// A command that is changing the fleet. It shows only once it has died, or has failed to
+    /// A command that is changing the fleet. It is listed only once it has died, or has failed to
     /// start a keeper.
     Command,
 }
@@ -38,7 +38,7 @@ impl KeeperKind {
 pub struct Keeper {
     #[serde(skip)]
     pub id: String,
-    /// `None` if it looks after every fleet.
+    /// `None` for a keeper of every fleet.
     pub fleet: Option<String>,
     pub kind: KeeperKind,
     pub host: String,
@@ -70,7 +70,8 @@ pub struct Registration {
 }
 
 impl Ledger {
-    /// What names this ledger to another process, in `REMUDA_STATE`. A URL may hold a password.
+    /// The value of `REMUDA_STATE` that names this ledger to another process. A URL may contain a
+    /// password.
     pub fn address(&self) -> OsString {
         match self.database.location.postgres() {
             Some(postgres) => postgres.url.expose_secret().into(),
@@ -78,7 +79,7 @@ impl Ledger {
         }
     }
 
-    /// Whether its [address](Self::address) holds one.
+    /// Whether the ledger's [address](Self::address) contains a password.
     pub fn has_password(&self) -> bool {
         let url = self.database.location.postgres().map(|it| Url::parse(it.url.expose_secret()));
         url.and_then(Result::ok).is_some_and(|url| {
@@ -86,8 +87,8 @@ impl Ledger {
         })
     }
 
-    /// Whether a keeper's process is known to run, whatever has become of its row. In PostgreSQL
-    /// that cannot be told.
+    /// Whether a keeper's process is known to be running, even if its row is gone. Always false in
+    /// PostgreSQL, which cannot show that.
     pub fn is_running_locally(&self, keeper: &Keeper) -> bool {
         !self.is_shared() && !self.has_ended(&keeper.id)
     }
@@ -96,8 +97,8 @@ impl Ledger {
         self.database.location.file().map(|path| path.display().to_string()).unwrap_or_default()
     }
 
-    /// Enters this process as a keeper. It takes the place of the dead ones of the same fleet, and a
-    /// background keeper also that of a living background keeper, which then exits.
+    /// Registers this process as a keeper, in place of the fleet's dead ones. A background keeper
+    /// also replaces a running background keeper, which then exits.
     pub async fn register_keeper(
         &self,
         kind: KeeperKind,
@@ -139,7 +140,7 @@ impl Ledger {
         Ok(Registration { ledger: self.clone(), heartbeat })
     }
 
-    /// The living and the dead, by fleet.
+    /// Every keeper, running or dead, sorted by fleet.
     pub async fn keepers(&self) -> Result<Vec<Keeper>, LedgerError> {
         use KeeperKind::{Background, Command, Server, Watch};
         let sql =
@@ -179,7 +180,7 @@ impl Registration {
         self.heartbeat.id()
     }
 
-    /// Whether its row is gone.
+    /// Whether this keeper's row has been removed.
     pub async fn is_dismissed(&self) -> Result<bool, LedgerError> {
         let query = || sqlx::query("SELECT id FROM keepers WHERE id = $1").bind(self.id());
         let row =
@@ -187,7 +188,7 @@ impl Registration {
         Ok(row.await?.is_none())
     }
 
-    /// Stores what this keeper could not do, for later commands to show. Empty for nothing.
+    /// Stores what this keeper could not do, for later commands to show. An empty text clears it.
     pub async fn complain(&self, complaint: &str) -> Result<(), LedgerError> {
         // PostgreSQL takes no NUL, and a complaint quotes clouds and logs.
         let complaint = &complaint.replace('\0', "");

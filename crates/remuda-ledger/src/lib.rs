@@ -57,7 +57,8 @@ impl Ledger {
         Self::prepare(Database::connect(location.into()).await?).await
     }
 
-    /// For commands that change nothing: where there is no ledger, an empty one in memory.
+    /// Opens the ledger for a command that changes nothing. If there is none, it opens an empty one
+    /// in memory.
     pub async fn open_or_empty(location: impl Into<Location>) -> Result<Self, LedgerError> {
         match Database::connect_if_used(location.into()).await? {
             Some(database) => Self::prepare(database).await,
@@ -88,12 +89,12 @@ impl Ledger {
         self.owner
     }
 
-    /// Whether it is on disk. The owner of one in memory means nothing.
+    /// Whether the ledger is persistent. The owner of one in memory means nothing.
     pub fn is_stored(&self) -> bool {
         self.is_shared() || self.database.location.file().is_some()
     }
 
-    /// Whether it is in PostgreSQL, where other computers may be using it.
+    /// Whether the ledger is in PostgreSQL, where other computers may be using it.
     pub fn is_shared(&self) -> bool {
         self.database.is_postgres()
     }
@@ -109,7 +110,7 @@ impl Ledger {
         self.database.file().map_or(Ok(()), LedgerFile::check).map_err(|cause| self.error(cause))
     }
 
-    /// Sets aside the space for a teardown. Fails unless the disk has room beyond that.
+    /// Reserves the disk space for a teardown. Fails unless the disk has room beyond that.
     fn fill_reserve(&self) -> Result<(), LedgerError> {
         let filled = self.database.file().map_or(Ok(()), |file| file.reserve.fill());
         filled.map_err(|cause| self.error(cause))
@@ -119,9 +120,9 @@ impl Ledger {
         FleetStore::new(self.clone(), name)
     }
 
-    /// Leaves all of a SQLite ledger in its one file, so that a copy of that is whole.
+    /// Moves SQLite's log into the ledger's file, so that a copy of that one file is complete.
     async fn checkpoint(&self) -> Result<(), LedgerError> {
-        // On a full disk, the log keeps its space for the next command.
+        // On a full disk, the log is not truncated, so that the next command has its space.
         let is_full = self.database.file().is_some_and(|file| file.reserve.is_disk_full());
         self.run_pragma(match is_full {
             true => "PRAGMA wal_checkpoint(FULL)",
@@ -158,8 +159,8 @@ impl Ledger {
         self.with(|mut db| async move { Ok(query().execute(&mut *db).await.map(drop)?) }).await
     }
 
-    /// Ends a write that no hold fences. The check comes last: a move waits for the locks that
-    /// the write has taken, or else has finished and is seen.
+    /// Commits a write that no fleet lock fences, unless the ledger has been moved. The check comes
+    /// last: a move either waits for the write's database locks, or has finished and is seen.
     async fn commit(&self, mut transaction: sqlx::Transaction<'_, Any>) -> Result<(), Cause> {
         schema::confirm(&mut transaction, self.owner).await?;
         Ok(transaction.commit().await?)

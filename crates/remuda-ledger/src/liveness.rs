@@ -1,8 +1,8 @@
-//! Tells whether the process behind a hold, a run or a keeper is still alive.
+//! Whether the process behind a lock, a run or a keeper is still alive.
 //!
 //! Beside a SQLite ledger, a process keeps a file locked, and the kernel unlocks it however the
-//! process ends. This only spares the next command the wait for the hold to expire: the `holder`
-//! column decides who writes. In PostgreSQL, silence is the only sign.
+//! process ends. This only saves the next command the wait for the fleet's lock to expire: the
+//! `holder` column decides who writes. In PostgreSQL, missed renewals are the only sign.
 
 use std::fs::{self, File};
 use std::io;
@@ -22,7 +22,7 @@ pub(crate) struct Liveness {
     locked: Option<(PathBuf, File)>,
 }
 
-/// A presence that lasts without its owner's attention, until it is dropped.
+/// A [`Liveness`] that is renewed in the background until it is dropped.
 pub(crate) struct Heartbeat {
     liveness: Liveness,
     _renewal: JoinSet<()>,
@@ -35,7 +35,7 @@ impl Heartbeat {
 }
 
 impl Ledger {
-    /// In PostgreSQL, repeats `renewal` with the presence's id and the time.
+    /// Starts a heartbeat. In PostgreSQL, it repeats the SQL `renewal` with the id and the time.
     pub(crate) fn heartbeat(&self, liveness: Liveness, renewal: &'static str) -> Heartbeat {
         let mut tasks = JoinSet::new();
         if self.is_shared() {
@@ -71,17 +71,17 @@ impl Ledger {
         }
         let path = self.holders().ok_or(Cause::InMemory)?.join(&id);
         let file = files::create_new_private(&path)?;
-        // Where files cannot be locked, `has_ended` cannot lock them either, and says no.
+        // Where files cannot be locked, `has_ended` cannot lock them either, and returns false.
         let _ = file.try_lock();
         Ok(Liveness { id, locked: Some((path, file)) })
     }
 
-    /// Whether a fleet's row shows a hold that must be respected.
+    /// Whether a fleet's row shows a lock that has not expired, and whose holder is not known dead.
     pub(crate) fn is_lock_held(&self, holder: &str, renewed: Timestamp, now: Timestamp) -> bool {
         !holder.is_empty() && now - renewed <= LOCK_EXPIRES && !self.has_ended(holder)
     }
 
-    /// True only if the process is certainly gone.
+    /// Whether the process with this id is certainly gone.
     pub(crate) fn has_ended(&self, id: &str) -> bool {
         let (Some(holders), Ok(id)) = (self.holders(), u64::from_str_radix(id, 16)) else {
             return false;

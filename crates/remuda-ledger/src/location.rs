@@ -25,7 +25,7 @@ pub(crate) struct Postgres {
     pub url: SecretString,
     shown: String,
     pub key: Option<StateKey>,
-    /// Where this computer keeps its copies of keys and pins, since OpenSSH reads only files.
+    /// The directory of this computer's copies of keys and pins, since OpenSSH reads only files.
     pub copies: Option<PathBuf>,
 }
 
@@ -58,7 +58,8 @@ pub fn locate(chosen: Option<&Path>, environment: &Environment) -> Result<Locati
     })))
 }
 
-/// `None` unless it is a PostgreSQL URL whose password, if any, is where it seems to be.
+/// The URL without its password and query. `None` unless it is a PostgreSQL URL in which no
+/// password can be hiding elsewhere.
 fn without_secrets(text: &str) -> Option<String> {
     let (scheme, rest) = text.split_once("://")?;
     let after_host = rest.find(['/', '?', '#']).map_or("", |start| &rest[start..]);

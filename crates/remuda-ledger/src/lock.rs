@@ -1,4 +1,4 @@
-//! The hold that makes one process a fleet's only writer.
+//! The lock that makes one process a fleet's only writer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +12,9 @@ use crate::error::Cause;
 use crate::liveness::Liveness;
 use crate::{Ledger, LedgerError, StoredGoal, Swap, events, rows};
 
-/// Renewals in between only read.
+/// How often a renewal writes to the database. Renewals in between only read.
 pub(crate) const RENEW_EVERY: Duration = Duration::from_secs(4);
-/// How long a holder keeps trying a database that is away, which is enough for a restart.
+/// How long a lock holder retries an unavailable database, which is enough for a restart.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(12);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
@@ -23,14 +23,14 @@ pub(crate) struct Lock {
     ledger: Ledger,
     fleet: String,
     liveness: Arc<Liveness>,
-    /// By this process's clock.
+    /// When the lock was last renewed, by this process's clock.
     renewed: Timestamp,
     /// The state version of the last commit that was tried.
     version: i64,
 }
 
 impl Lock {
-    /// `None` if a live process has the fleet.
+    /// Takes a fleet's lock. `None` if a live process has it.
     pub async fn take(
         ledger: &Ledger,
         fleet: &str,
@@ -71,7 +71,7 @@ impl Lock {
         &self.liveness.id
     }
 
-    /// Returns the goal, unless it still has the version `known`.
+    /// Renews the lock. Returns the goal, unless it still has the version `known`.
     pub async fn renew(
         &mut self,
         known: i64,
@@ -136,7 +136,8 @@ impl Lock {
         retry_while_unavailable(|| self.write(changes, events)).await
     }
 
-    /// Safe to repeat after a lost answer, since the version tells whether it was made.
+    /// Writes one commit. It is safe to repeat after a lost answer, since the version shows whether
+    /// it was made.
     async fn write(&self, changes: &[Change], events: &[Event]) -> Result<(), LedgerError> {
         let work = |mut db: crate::ConnectionGuard| async move {
             let mut transaction = db.begin().await?;
@@ -164,7 +165,8 @@ impl Lock {
         self.ledger.database.within(deadline, work).await.map_err(|cause| self.ledger.error(cause))
     }
 
-    /// A failure here costs only time: the hold ends with its presence, or expires.
+    /// Releases the lock. A failure costs only time: the lock ends with its [`Liveness`], or
+    /// expires.
     pub async fn release(self) {
         let sql = "UPDATE fleets SET holder = '' WHERE name = $1 AND holder = $2";
         let query = || sqlx::query(sql).bind(self.fleet.as_str()).bind(self.id());
@@ -172,7 +174,8 @@ impl Lock {
     }
 }
 
-/// Giving up would lose the answers that are in flight, and leave each of them as a doubt.
+/// Retries while the database is unavailable. Giving up at once would lose the answers to the cloud
+/// calls in flight, and leave each of those calls in doubt.
 pub(crate) async fn retry_while_unavailable<T, Attempt: Future<Output = Result<T, LedgerError>>>(
     attempt: impl Fn() -> Attempt,
 ) -> Result<T, LedgerError> {

@@ -5,7 +5,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::error::Cause;
 
-/// With SQLite, binding takes time in the square of a statement's parameters.
+/// Small, since SQLite's time to bind grows with the square of a statement's parameters.
 pub(crate) const ROWS_PER_STATEMENT: usize = 64;
 
 pub(crate) async fn load_state(

@@ -1,4 +1,5 @@
-//! Promises to bring a fleet down, so that one broken by a crash does not go unnoticed.
+//! Each `remuda run` stores a promise to bring its fleet down, so that a crash does not go
+//! unnoticed.
 
 use remuda_core::{Clock, Timestamp};
 use sqlx::{AnyConnection, Connection};
@@ -10,7 +11,8 @@ use crate::{Ledger, LedgerError};
 
 pub(crate) const END_RUN: &str = "DELETE FROM runs WHERE fleet = $1 AND runner = $2";
 
-/// A promise that this process is keeping. Dropping it before [`Ledger::end_run`] breaks it.
+/// This process's promise to bring a fleet down. Dropped before [`Ledger::end_run`], the run is
+/// abandoned.
 pub struct Run(Heartbeat);
 
 impl Run {
@@ -22,7 +24,7 @@ impl Run {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunStatus {
     Running,
-    /// Its process has ended, or in PostgreSQL fallen silent, before its fleet was down.
+    /// The run's process ended, or in PostgreSQL stopped renewing, before its fleet was down.
     Abandoned,
 }
 
@@ -60,19 +62,19 @@ impl Ledger {
         Ok(Run(self.heartbeat(liveness, "UPDATE runs SET renewed = $2 WHERE runner = $1")))
     }
 
-    /// The last promise that was made for a fleet, by its id, unless it has ended.
+    /// The id and status of a fleet's latest run, unless it has ended.
     pub async fn run_of(&self, fleet: &str) -> Result<Option<(String, RunStatus)>, LedgerError> {
         let runs = self.with(|mut db| async move { self.runs(&mut db).await }).await?;
         let run = runs.into_iter().find(|run| run.fleet == fleet);
         Ok(run.map(|run| (run.runner.clone(), run.state())))
     }
 
-    /// Ends one promise, and never a later one for the same fleet.
+    /// Ends the run with this id, and never a later one of the same fleet.
     pub async fn end_run(&self, fleet: &str, id: &str) -> Result<(), LedgerError> {
         self.execute(|| sqlx::query(END_RUN).bind(fleet).bind(id)).await
     }
 
-    /// For a fleet that is down. A `run` that lives ends its promise itself.
+    /// Ends the abandoned run of a fleet that is down. A live `run` ends its own.
     pub async fn end_abandoned_run(&self, fleet: &str) -> Result<(), LedgerError> {
         match self.run_of(fleet).await? {
             Some((id, RunStatus::Abandoned)) => self.end_run(fleet, &id).await,

@@ -52,7 +52,8 @@ impl Header {
     }
 }
 
-/// Writes nothing to a database that is damaged, foreign, retired or too new.
+/// Checks and migrates the ledger, and returns its owner. It writes nothing to a database that is
+/// damaged, foreign, moved or too new.
 pub(crate) async fn prepare(database: &Database) -> Result<Owner, Cause> {
     let work = |mut db: crate::ConnectionGuard| async move {
         check_integrity(&mut db).await?;
@@ -85,7 +86,7 @@ pub(crate) async fn check_integrity(db: &mut AnyConnection) -> Result<(), Cause>
     if verdict == "ok" { Ok(()) } else { Err(Cause::Damaged(verdict.replace('\n', " "))) }
 }
 
-/// `None` for an empty database.
+/// The ledger's header. `None` for an empty database.
 pub(crate) async fn header(db: &mut AnyConnection) -> Result<Option<Header>, Cause> {
     let listing = match is_postgres(db) {
         true => "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()",
@@ -101,7 +102,8 @@ pub(crate) async fn header(db: &mut AnyConnection) -> Result<Option<Header>, Cau
     read_header(db).await.map(Some)
 }
 
-/// Every format keeps these columns, so that an older release can tell why it must stop.
+/// Reads the header. Every format has these columns, so that an older release can say why it must
+/// stop.
 pub(crate) async fn read_header(db: &mut AnyConnection) -> Result<Header, Cause> {
     let (format, owner, standing, move_id, other_end): (i64, String, String, String, String) =
         sqlx::query_as("SELECT format, owner, standing, move_id, other_end FROM ledger")
@@ -121,7 +123,8 @@ pub(crate) async fn read_header(db: &mut AnyConnection) -> Result<Header, Cause>
     Ok(Header { format, owner, standing, move_id, other_end })
 }
 
-/// SQLite does not wait for this lock, and two first uses may race for it.
+/// Turns on SQLite's write-ahead log. It retries, since SQLite does not wait for this lock, and two
+/// processes may be creating the ledger at once.
 pub(crate) async fn use_write_ahead_log(db: &mut AnyConnection) -> Result<(), Cause> {
     if is_postgres(db) {
         return Ok(());
@@ -137,7 +140,8 @@ pub(crate) async fn use_write_ahead_log(db: &mut AnyConnection) -> Result<(), Ca
     }
 }
 
-/// Within [`begin_exclusive`], and so it reads the format again: another process may have been first.
+/// Applies the missing migrations, within [`begin_exclusive`]. It reads the format again, since
+/// another process may have migrated first.
 pub(crate) async fn migrate(db: &mut AnyConnection) -> Result<(), Cause> {
     let found = header(db).await?.map_or(0, |header| header.format);
     for migration in &MIGRATIONS[found as usize..] {

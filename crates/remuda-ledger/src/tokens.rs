@@ -13,7 +13,7 @@ use sqlx::Connection;
 use crate::error::Cause;
 use crate::{Ledger, LedgerError};
 
-/// Lets a scanner recognise a token that has leaked.
+/// Every token's prefix, which lets a scanner recognise one that has leaked.
 const PREFIX: &str = "remuda_";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ impl FromStr for Role {
     }
 }
 
-/// What is known of a token.
+/// A token's metadata, without the secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApiToken {
     pub name: String,
@@ -56,7 +56,7 @@ impl ApiToken {
 }
 
 impl Ledger {
-    /// Returns the token, which cannot be had again, or `None` if the name is taken.
+    /// Creates a token and returns it, which cannot be read again. `None` if the name is taken.
     pub async fn create_token(
         &self,
         name: &str,
@@ -85,7 +85,7 @@ impl Ledger {
         .await
     }
 
-    /// In the order of their names.
+    /// Every token, sorted by name.
     pub async fn tokens(&self) -> Result<Vec<ApiToken>, LedgerError> {
         self.with(|mut db| async move {
             let query = sqlx::query_as("SELECT name, role, created FROM tokens");
@@ -108,10 +108,10 @@ impl Ledger {
         .await
     }
 
-    /// The token that a client has presented. Only hashes are compared, so the time that this takes
-    /// tells nothing of any token.
+    /// Looks up the token that a client has presented. Only hashes are compared, so the time that
+    /// this takes reveals nothing about any token.
     ///
-    /// It also reads a file that is gone, so that a server can still show its users the alert.
+    /// It works even if the ledger's file is gone, so that a server can still show the alert.
     pub async fn find_token(&self, presented: &str) -> Result<Option<ApiToken>, LedgerError> {
         let find = |mut db: crate::ConnectionGuard| async move {
             let query = sqlx::query_as("SELECT name, role, created FROM tokens WHERE hash = $1");

@@ -76,8 +76,8 @@ impl Fleet {
     /// Creates, starts, updates, repairs and removes nodes until the fleet is as its file says, and
     /// returns them.
     ///
-    /// Like `remuda up --yes`, it replaces a node that cannot be updated in place, as after a change
-    /// of type. That erases the node's disks but the volumes marked `keep`.
+    /// Like `remuda up --yes`, it replaces a node that cannot be updated in place, as after a
+    /// change of type. That erases the node's disks but the volumes marked `keep`.
     ///
     /// After an error, nodes that did become ready are still up. Dropping the future is as safe as
     /// a crash: all that was asked for is on record, and the next `up` or `down` deals with it.
@@ -149,7 +149,7 @@ impl Fleet {
         result.ok_or_else(|| Error::new(ErrorKind::Failed, "the fleet did not come up"))
     }
 
-    /// Has the fleet up until the scope of a [`run`](Self::run) ends.
+    /// Brings the fleet up, and brings it down when the scope of a [`run`](Self::run) ends.
     async fn run_scope(
         &self,
         nodes: oneshot::Sender<Vec<Node>>,
@@ -157,7 +157,8 @@ impl Fleet {
         mut events: Events,
     ) -> Result<(), Error> {
         let mut draft = self.draft(self.up_change()).await?;
-        // A refusal comes before the promise, so that it brings down no fleet that is up already.
+        // Validation comes before the promise of a teardown, so that a refusal brings down no fleet
+        // that is up already.
         let scope = loop {
             validate(&mut draft, &mut events).await?;
             if let Some(scope) = draft.store_in_scope().await.map_err(Error::of_control)? {
@@ -232,7 +233,7 @@ impl Fleet {
         control.draft(change).await.map_err(Error::of_control)
     }
 
-    /// A keeper that `is_needed` from the start is there before anything is bought.
+    /// Applies a stored draft. If a keeper `is_needed`, it is started before anything is bought.
     async fn apply(
         &self,
         draft: Draft,

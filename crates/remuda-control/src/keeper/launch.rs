@@ -16,19 +16,19 @@ pub fn is_off(environment: &Environment) -> bool {
 /// The variable that says what the command logs.
 pub const LOG_FILTER: &str = "REMUDA_LOG";
 
-/// A background keeper that is to take the place of any that its fleets have, with this process's
-/// environment.
+/// A background keeper to start with this process's environment. It replaces any that its fleets
+/// have.
 #[derive(Clone, Copy)]
 pub enum KeeperLaunch<'a> {
-    /// By a command that has just read the fleet's secrets.
+    /// For one fleet, from a command that has just read the fleet's secrets.
     WithSecrets(&'a str),
     Of(&'a str),
-    /// One for every fleet, in place of a server that has stopped.
+    /// For all fleets, in place of a server that has stopped.
     OfAll,
 }
 
 impl KeeperLaunch<'_> {
-    /// The command that starts it. `program` is `remuda`.
+    /// The command that starts the keeper. `program` is the path of `remuda`.
     pub fn command(self, control: &Control, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.args(["keeper", "start"]).envs(control.environment.vars());
@@ -37,16 +37,16 @@ impl KeeperLaunch<'_> {
             Self::Of(fleet) => command.args(["--fleet", fleet]),
             Self::OfAll => command.arg("--one-for-all"),
         };
-        // Not as an argument, where every user could read a password.
+        // Not an argument, where every user could read a password.
         command.env("REMUDA_STATE", control.ledger.address());
-        // What it prints is read as its answer, and nobody reads a background keeper's log.
+        // Its stderr is read as the result, and nobody reads a background keeper's log.
         command.env_remove(LOG_FILTER);
         // In a group of its own, so that a Ctrl-C meant for this process does not reach it.
         command.process_group(0).stdin(Stdio::null());
         command
     }
 
-    /// Runs that command. Both results are what it said.
+    /// Starts the keeper. Both `Ok` and `Err` have what the command printed on stderr.
     pub async fn start(self, control: &Control, program: &Path) -> Result<String, String> {
         let output = tokio::process::Command::from(self.command(control, program)).output().await;
         let output =

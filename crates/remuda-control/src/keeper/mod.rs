@@ -1,4 +1,5 @@
-//! The background keeper: a detached process that enforces one fleet's limits while no command does.
+//! The background keeper: a detached process that enforces one fleet's limits while no command
+//! does.
 
 mod launch;
 mod need;
@@ -15,11 +16,11 @@ pub use need::{has_limit, has_unfinished_teardown, needs_keeper};
 
 use crate::{Control, Listener, Passed, Reconciler, Role};
 
-/// How often a keeper looks whether it has been replaced or told to stop.
+/// How often a keeper checks whether it has been replaced or told to stop.
 const REGISTRATION_CHECK: Duration = Duration::from_millis(400);
 const SERVER_CHECK: Duration = Duration::from_secs(2);
 
-/// Makes this process the keeper of one fleet or of all, until `stop`, until another takes its place,
+/// Makes this process the keeper of one fleet or of all, until `stop`, until another replaces it,
 /// or until nothing is left to enforce. It fails if its ledger is gone.
 pub async fn enforce(
     control: &Control,
@@ -53,8 +54,8 @@ pub async fn enforce(
             // After a signal its row stays, so that the next command starts another.
             return Ok(());
         }
-        // A command stores its goal, and then looks for a keeper. This one leaves, and then looks
-        // for a goal. So whichever comes second sees the other.
+        // A command stores its goal, and then checks for a keeper. This keeper deregisters, and
+        // then checks for a goal. So whichever comes second sees the other.
         let last_seen = ledger.overview(fleet).await?;
         ledger.deregister_keeper(registration.id()).await?;
         if ledger.overview(fleet).await? == last_seen && !is_needed(control, fleet).await {
@@ -63,7 +64,7 @@ pub async fn enforce(
     }
 }
 
-/// A keeper of every fleet stands in for a server, and is not needed beside one.
+/// Completes once a server is running, when the keeper of all fleets is no longer needed.
 async fn server_is_back(control: &Control) {
     let is_server = |it: &Keeper| it.is_running && it.kind == KeeperKind::Server;
     while !control.ledger.keepers().await.is_ok_and(|all| all.iter().any(is_server)) {

@@ -8,7 +8,7 @@ use remuda_ledger::{Keeper, KeeperKind, RunStatus};
 
 use crate::Control;
 
-/// Whether it has a limit that holds only if something stays to enforce it.
+/// Whether a fleet has a limit that needs a running process to enforce it.
 pub fn has_limit(fleet: &Fleet) -> bool {
     fleet.ttl.is_some()
         || fleet.budget.total.is_some()
@@ -20,7 +20,7 @@ pub fn needs_keeper(snapshot: &Snapshot, run: Option<RunStatus>) -> bool {
     let is_limited = goal.aim == Aim::Up
         && has_limit(&goal.fleet)
         && state.records.values().any(|record| record.lifetime != Lifetime::Kept);
-    // A node that is kept for debugging has a time limit of its own.
+    // A quarantined node has a time limit of its own.
     let has_quarantined_node =
         goal.aim == Aim::Up && state.nodes.values().any(|it| it.quarantine.is_some());
     run.is_some() || is_limited || has_quarantined_node || has_unfinished_teardown(snapshot)
@@ -34,7 +34,7 @@ pub fn has_unfinished_teardown(Snapshot { goal, state, .. }: &Snapshot) -> bool 
         Aim::Down => record.to_delete || record.lifetime != Lifetime::Kept,
         Aim::Purge => true,
     };
-    // A cloud that has no records is in use until it has shown that nothing is left.
+    // A cloud that has no records is in use until a listing has shown that nothing is left.
     let mut in_use = state.clouds.iter().filter(|(_, binding)| binding.in_use);
     let is_unconfirmed = |cloud: &String| state.records.values().all(|it| it.key.cloud != *cloud);
     state.records.values().any(is_unwanted) || in_use.any(|(cloud, _)| is_unconfirmed(cloud))
@@ -45,8 +45,8 @@ impl Control {
         self.fleets_needing_keepers(Some(fleet)).await.is_ok_and(|fleets| !fleets.is_empty())
     }
 
-    /// The running keepers that spare a command starting one. That of the systemd unit is not among
-    /// them: it lacks the environment that brought the fleet up.
+    /// The running keepers that make it needless for a command to start one. The systemd unit's is
+    /// not among them: it lacks the environment that brought the fleet up.
     pub async fn keepers_of(&self, fleet: &str) -> Vec<Keeper> {
         let mut keepers = self.ledger.keepers().await.unwrap_or_default();
         keepers.retain(|it| {

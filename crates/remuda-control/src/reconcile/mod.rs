@@ -1,7 +1,8 @@
-//! The reconciler: the one loop behind the server, `up --watch`, `run`, `reap` and the background keeper.
+//! The reconciler: the one loop behind the server, `up --watch`, `run`, `reap` and the background
+//! keeper.
 //!
 //! Each pass is a task of its own, so a slow cloud holds up only the fleets that are on it. A pass
-//! takes the fleet's hold, so any number of reconcilers can share a fleet.
+//! takes the fleet's lock, so any number of reconcilers can share a fleet.
 
 mod pass;
 mod repair;
@@ -27,40 +28,44 @@ use crate::{Control, OperationKind};
 use pass::PassError;
 use schedule::TrackedFleet;
 
-/// How often the ledger is asked for news, which may be another process's.
+/// How often the ledger is polled for changes, which may be another process's.
 const TICK: Duration = Duration::from_millis(400);
-/// After a pass that left nothing on record, and so is still due.
+/// The pause after a pass that stored no result, and so is still due.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
-/// For the passes to commit what they have and let go.
+/// How long running passes get at shutdown, to commit what they have and release their locks.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
-/// A background keeper starts before its command has bought anything, and must not take that for the end.
+/// How long an idle background keeper stays. It starts before its command has bought anything, and
+/// must not conclude that there is nothing to enforce.
 const LINGER: Duration = Duration::from_secs(3);
-/// In PostgreSQL a `run` that is cut off from the database looks dead, though its work goes on.
+/// How long a `run` must look abandoned in PostgreSQL before its fleet is brought down. One that is
+/// cut off from the database looks dead, though its work goes on.
 const ABANDONED_RUN_GRACE: Duration = Duration::from_secs(10 * 60);
 
-/// Whom a reconciler works for, which decides what it may do and when it ends.
+/// What a reconciler runs as, which decides what it may do and when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Repairs, carries out the API's requests, and shares its schedule with other servers. It never ends.
+    /// Repairs, applies the API's requests, and shares its schedule with other servers. It never
+    /// ends.
     Server,
     /// Repairs, until the fleet is down.
     Watch,
     /// Buys nothing, and ends when nothing is left to enforce.
     Keeper,
-    /// Buys nothing, as a new node would not be doing the work, and ends when a limit ends the fleet.
+    /// Buys nothing, as a new node would not be doing the work, and ends when a limit ends the
+    /// fleet.
     Run,
     /// Buys nothing, and ends after one pass over each fleet.
     Reap,
 }
 
-/// How a front end hears of what a reconciler does. No method may block.
+/// The callbacks by which a front end follows a reconciler. No method may block.
 pub trait Listener: Send + Sync {
-    /// For one pass.
+    /// The observer for one pass.
     fn observer(&self, fleet: &str) -> Box<dyn Observer + '_>;
 
     fn passed(&self, _pass: &Passed<'_>) {}
 
-    /// A pass was due, and another process holds the fleet.
+    /// A pass was due, but another process has the fleet's lock.
     fn lock_busy(&self, _fleet: &str) {}
 
     /// The ledger cannot be used. The reconciler tries again.
@@ -88,11 +93,12 @@ pub struct Passed<'a> {
 
 pub struct Reconciler {
     control: Control,
-    /// Reuses its drivers. Requests do not, so as to see a new credential at once.
+    /// The runtime of routine passes, which caches its drivers. Requests use fresh ones, so as to
+    /// see a new credential at once.
     routine: Runtime,
     role: Role,
     fleet: Option<String>,
-    /// Between two passes. `None` suits it to each fleet's limits.
+    /// The pause between two passes. `None` derives it from each fleet's limits.
     interval: Option<Duration>,
     listener: Arc<dyn Listener>,
     wakeup: Arc<Notify>,
@@ -100,7 +106,7 @@ pub struct Reconciler {
     first: TrackedFleet,
 }
 
-/// What the loop has in hand of one fleet.
+/// The loop's state for one fleet.
 struct Entry {
     tracked: TrackedFleet,
     running: Option<(Id, watch::Sender<Interrupt>)>,
@@ -111,7 +117,7 @@ struct Entry {
 type Tasks = JoinSet<Result<TrackedFleet, PassError>>;
 
 impl Reconciler {
-    /// For every fleet of the ledger.
+    /// A reconciler for every fleet of the ledger.
     pub fn new(control: Control, role: Role, listener: Arc<dyn Listener>) -> Self {
         let mut routine = control.runtime.clone();
         if role == Role::Server {
@@ -147,27 +153,27 @@ impl Reconciler {
         Self { secrets, ..self }
     }
 
-    /// Goes on from the `up` that this process has just run.
+    /// Starts from the result of the `up` that this process has just run.
     #[must_use]
     pub fn after_up(mut self, report: &Report) -> Self {
         self.first.pass_state.repair.learn_of_request(OperationKind::Up, report);
         self
     }
 
-    /// Has `wakeup` spare a change the wait for the next tick.
+    /// Has the loop check for changes as soon as `wakeup` is notified, and not only at each tick.
     #[must_use]
     pub fn woken_by(self, wakeup: Arc<Notify>) -> Self {
         Self { wakeup, ..self }
     }
 
-    /// The drivers of its routine passes.
+    /// The runtime of routine passes, with its cached drivers.
     pub fn routine(&self) -> &Runtime {
         &self.routine
     }
 
-    /// Goes on until `stop`, or until its role has nothing left to do. Passes then end as they stand:
-    /// nothing is rolled back. Returns the limit that has ended the fleet, if one has. It fails only
-    /// if the ledger is gone, and a server not even then.
+    /// Runs until `stop`, or until its role has nothing left to do. Running passes are then
+    /// suspended: nothing is rolled back. Returns the limit that has ended the fleet, if one has.
+    /// It fails only if the ledger is gone, and a server not even then.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<Option<String>, LedgerError> {
         let (this, mut entries, mut tasks) = (Arc::new(self), BTreeMap::new(), JoinSet::new());
         let result = tokio::select! {
@@ -235,7 +241,8 @@ impl Reconciler {
         Entry { tracked, running: None, not_before, abandoned_since: None }
     }
 
-    /// Starts what the fleet is due. Returns whether this role has nothing left to do for it.
+    /// Starts a pass if the fleet needs one. Returns whether this role has nothing left to do for
+    /// it.
     fn start_if_due(
         self: &Arc<Self>,
         mut fleet: Overview,

@@ -16,7 +16,7 @@ use crate::{Ending, Request, operation};
 
 const NOT_BUYING: &str = "new nodes keep failing, so no more are bought";
 
-/// Why a pass left nothing on record. It is then still due.
+/// Why a pass stored no result. It is then still due.
 #[derive(Debug, thiserror::Error)]
 pub enum PassError {
     #[error(transparent)]
@@ -36,7 +36,7 @@ pub enum PassError {
 enum OpenError {
     #[error(transparent)]
     Engine(#[from] EngineError),
-    /// The fleet has changed since the request was checked. It is no fault of the fleet's.
+    /// The fleet has changed since the request was checked. Only the request fails, not the fleet.
     #[error(transparent)]
     Refused(Problem),
 }
@@ -47,7 +47,7 @@ struct Pass<'a> {
     guard: &'a LockGuard,
     pass_state: PassState,
     view: View,
-    /// As the ledger has it.
+    /// The view as it was last stored.
     published: Arc<View>,
 }
 
@@ -59,7 +59,7 @@ struct Outcome {
 }
 
 impl Reconciler {
-    /// Returns false if another process holds the fleet.
+    /// Runs one pass under the fleet's lock. Returns false if another process has the lock.
     pub(super) async fn pass(
         &self,
         fleet: &str,
@@ -78,7 +78,7 @@ impl Reconciler {
         result.map(|()| true)
     }
 
-    /// A pass whose memo and view stay in this process.
+    /// A pass whose state and view stay in this process.
     async fn private_pass(
         &self,
         fleet: &str,
@@ -96,7 +96,7 @@ impl Reconciler {
         Ok(())
     }
 
-    /// A server's pass, whose memo and view are in the ledger for any replica to go on from.
+    /// A server's pass, whose state and view are in the ledger for any replica to go on from.
     async fn shared_pass(
         &self,
         fleet: &str,
@@ -111,7 +111,7 @@ impl Reconciler {
             return Ok(());
         };
         if *stops.borrow() == Interrupt::RollBack && !overview.is_interrupted {
-            // That was meant for an operation which has finished since.
+            // The interrupt was meant for an operation which has finished since.
             return Ok(());
         }
         let (version, request) = match ledger.next_operation(fleet).await? {
@@ -141,7 +141,7 @@ impl Reconciler {
         };
         let is_gone = aim.is_down() && ending.outcome == Verdict::Done;
         let due = match is_partial {
-            // Its report judges only what it named, and a repair judges the fleet.
+            // The report covers only what the request named, so a repair of the fleet is due now.
             true => clock.now(),
             false => self.next_for_server(fleet, &mut pass.pass_state, is_gone),
         };
@@ -165,7 +165,7 @@ impl<'a> Pass<'a> {
         Self { reconciler, fleet, guard, pass_state, view: View::clone(&published), published }
     }
 
-    /// Carries out a request towards its goal, or repairs. `None` if the reconciler is stopping.
+    /// Applies a request with its goal, or else repairs. `None` if the reconciler is stopping.
     async fn execute(
         &mut self,
         store: FleetStore,
@@ -225,7 +225,8 @@ impl<'a> Pass<'a> {
         Ok(session)
     }
 
-    /// `None` if the reconciler is stopping. The next holder then serves the request.
+    /// Runs the engine. `None` if the reconciler is stopping: the next lock holder then serves the
+    /// request.
     async fn run(
         &mut self,
         mut session: Session,
@@ -240,7 +241,7 @@ impl<'a> Pass<'a> {
             Snapshotter::new(listener.observer(self.fleet), is_server);
         let mut repair = self.pass_state.repair.clone();
         let (stop, repairing) = (stops.clone(), &mut repair);
-        // The watcher ends with the run, and so does the publishing.
+        // The snapshotter is dropped with the run, which ends the publishing.
         let running = async move {
             let Some(&Request { kind, wait_for_capacity, .. }) = request else {
                 let may_buy = matches!(role, Role::Server | Role::Watch);
@@ -272,7 +273,7 @@ impl<'a> Pass<'a> {
         Ok(Some(report))
     }
 
-    /// A failure is left to the run, which meets it too.
+    /// Stores the view after each snapshot. A ledger error is ignored, since the run meets it too.
     async fn keep_publishing(&mut self, mut snapshots: watch::Receiver<Option<ProgressSnapshot>>) {
         while snapshots.changed().await.is_ok() {
             let Some((status, pools)) = snapshots.borrow_and_update().clone() else { continue };

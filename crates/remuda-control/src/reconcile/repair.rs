@@ -13,7 +13,8 @@ use crate::OperationKind;
 const MOST_WASTED_PASSES: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
 
-/// All that one pass leaves to the next. The server stores it, so that any replica can go on.
+/// The repair state that one pass leaves to the next. The server stores it, so that any replica can
+/// go on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Repair {
@@ -53,7 +54,8 @@ impl Repair {
         report
     }
 
-    /// Takes in the run of a user's request. Only one for the whole fleet earns new tries.
+    /// Records the result of a user's request. Only one for the whole fleet resets the failure
+    /// counts.
     pub fn learn_of_request(&mut self, kind: OperationKind, report: &Report) {
         match kind.affects_whole_fleet() {
             true => *self = Self::default().after(report),
@@ -80,7 +82,7 @@ impl Repair {
         }
     }
 
-    /// For a pass that could not begin.
+    /// Counts a pass that could not begin as failed.
     pub(super) fn fail(&mut self) {
         (self.failed_passes, self.alarm) = (self.failed_passes.saturating_add(1), None);
     }
@@ -90,7 +92,7 @@ impl Repair {
         self.is_halted = true;
     }
 
-    /// Whether it has stopped buying, because new nodes keep failing.
+    /// Whether repair has stopped buying, because new nodes keep failing.
     pub fn is_stalled(&self) -> bool {
         self.wasted_passes >= MOST_WASTED_PASSES
     }
@@ -99,7 +101,7 @@ impl Repair {
         self.failed_passes > 0
     }
 
-    /// Until the next pass: longer after each failure, but never past a limit.
+    /// The pause until the next pass: longer after each failure, but never past a limit.
     pub fn pause(&self, interval: Duration, now: Timestamp) -> Duration {
         let backoff = Backoff::new(interval, LONGEST_PAUSE.max(interval));
         let pause = backoff.pause(self.failed_passes.min(10));

@@ -1,7 +1,7 @@
 //! When each fleet's next pass is due.
 //!
-//! Servers share that through the ledger. Any other reconciler works it out for itself, from the
-//! ledger alone, so that it puts off no server's repair and calls no cloud before it has to.
+//! Servers share the schedule through the ledger. Any other reconciler works out its own, from the
+//! ledger alone, so that it delays no server's repair and calls no cloud before it has to.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
@@ -20,18 +20,19 @@ use super::{RETRY_PAUSE, Reconciler, Repair, Role, TICK, View};
 use crate::keeper::{has_unfinished_teardown, needs_keeper};
 use crate::{Change, Edit};
 
-/// How often leases are looked at where the role sets no interval. Limits have alarms of their own.
+/// How often leases are checked where the role sets no interval. Limits have alarms of their own.
 const USUAL_INTERVAL: Duration = Duration::from_secs(5 * 60);
 const LONGEST_IDLE_INTERVAL: Duration = Duration::from_secs(60);
 const TEARDOWN_INTERVAL: Duration = Duration::from_secs(5);
-/// For the command that has stored a goal to take the hold, and carry it out itself.
+/// The time that a command which has stored a goal gets to take the lock, and apply the goal
+/// itself.
 const HEAD_START: Duration = Duration::from_secs(2);
-/// A fleet that is down is looked at for late twins ever more rarely, and after this not at all.
+/// A fleet that is down is checked for late duplicates ever more rarely, and after this not at all.
 const GC_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
-/// A pass that seems to lie further ahead than this was timed by a clock that was wrong.
+/// A pass whose time is further in the future than this was timed by a wrong clock.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
 
-/// What one pass leaves to the next.
+/// The state that one pass leaves to the next. A server stores it in the ledger, as JSON.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PassState {
@@ -39,12 +40,13 @@ pub struct PassState {
     pub down_since: Option<Timestamp>,
 }
 
-/// What a reconciler remembers of a fleet. A server's memo and view are in the ledger instead.
+/// What a reconciler remembers of a fleet. A server's pass state and view are in the ledger
+/// instead.
 #[derive(Clone)]
 pub struct TrackedFleet {
     pub pass_state: PassState,
     pub view: Arc<View>,
-    /// The overview that the rest was worked out from.
+    /// The overview that the other fields were worked out from.
     seen: Option<Overview>,
     /// When the last pass ended, or before the first, when the reconciler began.
     pub passed_at: Timestamp,
@@ -74,7 +76,7 @@ impl Reconciler {
                     || (has_new_goal && fleet.run == Some(RunStatus::Abandoned))
             }
             Role::Reap => !tracked.is_finished,
-            // The holder enforces the limits itself, and its state is still changing.
+            // The lock holder enforces the limits itself, and its state is still changing.
             _ if fleet.is_locked => has_new_goal,
             _ => {
                 let is_due = tracked.due <= now || tracked.passed_at - now > CLOCK_TOLERANCE;
@@ -85,7 +87,7 @@ impl Reconciler {
         }
     }
 
-    /// Takes in what is new of a fleet, and makes a pass over it if one is due.
+    /// Updates a fleet's schedule from its overview, and makes a pass over it if one is due.
     pub(super) async fn reconcile_fleet(
         &self,
         fleet: Overview,
@@ -95,7 +97,7 @@ impl Reconciler {
         let name = fleet.name.clone();
         if fleet.run == Some(RunStatus::Abandoned) {
             self.control.draft_and_store(Change::new(&name, Edit::EndAbandonedRun)).await?;
-            // A server's pass ends the promise, and that of a fleet that was down may be far off.
+            // A server ends the run in its next pass, which may be far off if the fleet was down.
             self.control.ledger.hasten(&name).await?;
         }
         if self.role != Role::Server {
@@ -159,7 +161,7 @@ impl Reconciler {
                 tracked.seen.as_ref().is_none_or(|it| it.goal_version != fleet.goal_version);
             if is_new { now + HEAD_START } else { tracked.due }
         } else {
-            // A goal that cannot be taken up has no alarm, and its pass says why.
+            // A goal that cannot be used has no alarm, and its pass says why.
             let session = self.control.follow(&fleet.name).await.ok();
             let alarm = session.and_then(|session| session.alarm());
             let least_pause = if repair.is_failing() { RETRY_PAUSE } else { Duration::ZERO };
@@ -204,7 +206,8 @@ pub fn is_due_for_server(fleet: &Overview, now: Timestamp) -> bool {
     fleet.last_pass.is_none_or(is_stale) || fleet.pending.is_some() || fleet.due <= now
 }
 
-/// Each fleet has its own moment in the interval, so that those which began together spread out.
+/// The next time of a routine pass. Each fleet has its own offset in the interval, so that fleets
+/// which began together spread out.
 fn next_staggered(fleet: &str, interval: Duration, now: Timestamp) -> Timestamp {
     let period = (interval.as_millis() as u64).max(1);
     let phase = BuildHasherDefault::<DefaultHasher>::new().hash_one(fleet) % period;

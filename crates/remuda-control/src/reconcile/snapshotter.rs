@@ -1,4 +1,5 @@
-//! Takes glimpses of a fleet in mid-pass, and hands all else on to the front end's observer.
+//! An observer that takes snapshots of a fleet's progress during a pass, and forwards everything
+//! else to the front end's observer.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,7 +18,7 @@ pub struct Snapshotter<'a> {
     takes_snapshots: bool,
     snapshots: watch::Sender<Option<ProgressSnapshot>>,
     pools: BTreeMap<String, PoolProgress>,
-    /// Most passes find nothing to do, and need not be watched.
+    /// Whether the pass has done anything. Most do not, and need no snapshots.
     is_eventful: bool,
     has_changed: bool,
     not_before: Instant,

@@ -11,17 +11,17 @@ use serde::{Deserialize, Serialize};
 
 const MOST_POINTS: usize = 400;
 
-/// Nothing in it changes merely because time passes, so an idle fleet's is never written again.
-/// The next pass makes up for one that cannot be read.
+/// A fleet as the last pass saw it. Nothing in it changes merely because time passes, so an idle
+/// fleet's view is never written again. The next pass replaces a view that cannot be read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct View {
-    /// With its nodes in the order of [`place`], and `spent` left to `spending`.
+    /// The status, with its nodes in the order of [`place`], and with `spent` moved to `spending`.
     pub status: Option<FleetStatus>,
     pub progress: BTreeMap<String, PoolProgress>,
     /// A point wherever the rate has changed, since the fleet was last brought up.
     pub spending: Vec<SpendPoint>,
-    /// Whether a pass is at work.
+    /// Whether a pass is changing the fleet.
     pub is_changing: bool,
     pub complaint: Option<String>,
     pub expired: Option<String>,
@@ -37,7 +37,8 @@ pub struct SpendPoint {
     pub hourly_cost: Option<Money>,
 }
 
-/// What nodes are sorted and paged by. A machine that is being deleted has its successor's name.
+/// The key that nodes are sorted and paged by. It includes the id of a machine that is being
+/// deleted, which has the same name as its replacement.
 pub fn place(node: &NodeStatus) -> (&str, u32, &str, &str) {
     let going = node.id.as_deref().filter(|_| node.state == NodeState::Deleting);
     (&node.pool, node.index, &node.name, going.unwrap_or_default())
@@ -71,9 +72,9 @@ impl View {
         self.spending.last().map_or(Money::ZERO, |last| last.spent + until_now(last))
     }
 
-    /// Takes in the status at the end of a pass.
+    /// Updates the view with the status at the end of a pass.
     pub fn update(&mut self, mut status: FleetStatus, now: Timestamp) {
-        // A fleet that was stopped is still shown so while its cloud does not answer.
+        // A stopped fleet is still shown as stopped while its cloud does not answer.
         let causes: BTreeMap<_, _> =
             self.nodes().iter().map(|it| (&it.id, it.stopped_by)).collect();
         for node in status.nodes.iter_mut().filter(|node| node.state == NodeState::Unknown) {
@@ -86,8 +87,8 @@ impl View {
         self.is_changing = false;
     }
 
-    /// Takes in the status in mid-pass. What this pass has not found out yet stays as it was, and a
-    /// call that is merely under way is no leftover.
+    /// Updates the view with the status during a pass. What this pass has not found out yet stays
+    /// as it was, and a call that is merely under way is not shown as a leftover.
     pub fn update_mid_pass(&mut self, mut status: FleetStatus, now: Timestamp) {
         let known: BTreeMap<_, _> = self.nodes().iter().map(|it| (&it.id, it)).collect();
         let is_lost = |cloud: &String| status.unreachable.iter().any(|(lost, _)| lost == cloud);
@@ -111,10 +112,10 @@ impl View {
         self.is_changing = true;
     }
 
-    /// `is_over` says that no node is wanted any more.
+    /// Adds a point to `spending` if one is needed. `is_over` says that no node is wanted any more.
     fn record(&mut self, spent: Money, hourly_cost: Option<Money>, is_over: bool, now: Timestamp) {
         let expected = self.spent(now);
-        // The books forget the total when a teardown begins, and the chart does not.
+        // The stored total is reset when a teardown begins, but the chart goes on.
         let spent = if is_over && spent == Money::ZERO { expected } else { spent };
         if self.spending.last().is_some_and(|last| last.spent > spent) {
             self.spending.clear();

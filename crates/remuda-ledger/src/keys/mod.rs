@@ -1,7 +1,7 @@
 //! Each fleet's generated SSH key, and the pins of its machines.
 //!
-//! OpenSSH reads only files. Beside a SQLite ledger, those files are all there is. PostgreSQL has
-//! the originals, and each computer keeps copies.
+//! OpenSSH reads only files. With a SQLite ledger, the files beside it are the only copies.
+//! PostgreSQL has the originals, and each computer has copies.
 
 mod pins;
 mod seal;
@@ -36,13 +36,13 @@ impl Ledger {
         key.and(self.key_file("").map(drop)).map_err(|cause| self.error(cause))
     }
 
-    /// Brings this computer's copies of a fleet's key and pins up to date, and passes on the pins
-    /// that it has learnt. A holder does this by itself.
+    /// Updates this computer's copies of a fleet's key and pins, and uploads its new pins. Taking
+    /// the fleet's lock does this too.
     pub async fn sync_keys(&self, fleet: &str) -> Result<(), LedgerError> {
         self.exchange_keys(fleet).await.map(drop)
     }
 
-    /// Returns the machines whose pins the database has.
+    /// Syncs the key and pins with PostgreSQL. Returns the machines whose pins the database has.
     pub(crate) async fn exchange_keys(&self, fleet: &str) -> Result<BTreeSet<String>, LedgerError> {
         let Some(pins) = &self.pins(fleet).filter(|_| self.is_shared()) else {
             return Ok(BTreeSet::new());
@@ -57,7 +57,8 @@ impl Ledger {
         .await
     }
 
-    /// Makes the key if there is none. Only the fleet's holder calls this.
+    /// Returns the fleet's public key, and generates one if needed. Only the lock holder calls
+    /// this.
     pub(crate) async fn public_key(&self, fleet: &str) -> Result<String, LedgerError> {
         self.with(|mut db| async move {
             if self.private_key(&mut db, fleet).await?.is_none() {
@@ -65,7 +66,7 @@ impl Ledger {
                 self.store_private_key(&mut transaction, fleet, &generate()?).await?;
                 self.commit(transaction).await?;
             }
-            // Read again, since the first one that was stored counts.
+            // Read again, since the first key that was stored wins.
             let key = self.private_key(&mut db, fleet).await?.unwrap_or_default();
             self.write_key_file(fleet, &key)?;
             let public = PrivateKey::from_openssh(key.expose_secret())
@@ -78,7 +79,7 @@ impl Ledger {
         .await
     }
 
-    /// In OpenSSH's format.
+    /// The fleet's private key, in OpenSSH's format.
     pub(crate) async fn private_key(
         &self,
         db: &mut AnyConnection,
@@ -109,7 +110,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Refuses a wrong key at once, before anything is encrypted with it.
+    /// Refuses a wrong `REMUDA_STATE_KEY` at once, before anything is encrypted with it.
     pub(crate) async fn check_state_key(&self) -> Result<(), LedgerError> {
         let Ok(key) = self.state_key() else { return Ok(()) };
         self.with(|mut db| async move {

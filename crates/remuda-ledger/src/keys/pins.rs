@@ -1,4 +1,4 @@
-//! What is known of each machine after a first login: its host key, and the login that it took.
+//! Pins: each machine's host key and the login that it accepted, saved at the first login.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,7 +11,8 @@ use sqlx::AnyConnection;
 use crate::error::Cause;
 use crate::{Ledger, LedgerError, files};
 
-/// In a machine's directory, the pin as the database last had it. It tells which side has changed.
+/// The file in a machine's directory with the pin as the database last had it. It shows which side
+/// has changed.
 const AS_SHARED: &str = "shared.json";
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +34,7 @@ impl Ledger {
         Some(Pins { fleet: fleet.to_owned(), directory })
     }
 
-    /// Calls the database only if a machine that is not among `shared` has been pinned.
+    /// Uploads the pins of machines that are not in `shared`. With none, it makes no database call.
     pub(crate) async fn share_new_pins(
         &self,
         pins: &Pins,
@@ -71,7 +72,7 @@ impl Ledger {
         .await
     }
 
-    /// The originals, from the database or from the files.
+    /// A fleet's original pins, from PostgreSQL or from the files beside SQLite.
     pub(crate) async fn export_pins(
         &self,
         db: &mut AnyConnection,
@@ -103,7 +104,8 @@ impl Pins {
         self.directory.join(machine)
     }
 
-    /// A pin that cannot be removed does no harm, since no other machine gets its name.
+    /// Removes the pins of all other machines. One that cannot be removed does no harm, since no
+    /// other machine gets its name.
     pub fn retain(&self, machines: &BTreeSet<String>) {
         if machines.is_empty() {
             let _ = fs::remove_dir_all(&self.directory);
@@ -113,7 +115,8 @@ impl Pins {
         }
     }
 
-    /// Where both sides have changed, the database's pin counts. Returns the machines that it has.
+    /// Syncs the pins with the database, whose pin wins where both sides have changed. Returns the
+    /// machines whose pins the database has.
     pub async fn exchange(&self, db: &mut AnyConnection) -> Result<BTreeSet<String>, Cause> {
         let stored = Self::stored(db, &self.fleet).await?;
         let mut shared: BTreeSet<_> = stored.keys().cloned().collect();
@@ -145,7 +148,7 @@ impl Pins {
         }
     }
 
-    /// Returns false if the database has a pin other than the one that this replaces.
+    /// Stores a pin. Returns false if the database has a pin other than the one in `replaces`.
     async fn store(
         db: &mut AnyConnection,
         fleet: &str,
@@ -175,7 +178,7 @@ impl Pins {
         directories.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
-    /// `None` until a login has succeeded.
+    /// A machine's pin. `None` until a login has succeeded.
     fn read(&self, machine: &str) -> Option<Pin> {
         let read = |name| {
             let text = fs::read_to_string(self.directory_of(machine).join(name));

@@ -33,7 +33,7 @@ impl StateKey {
         ))
     }
 
-    /// The nonce and then the ciphertext, in base64. It opens only for the same fleet.
+    /// Encrypts a secret for one fleet. Returns the nonce and then the ciphertext, in base64.
     pub fn seal(&self, fleet: &str, secret: &SecretString) -> Result<String, Cause> {
         let mut nonce = [0; NONCE_LEN];
         getrandom::fill(&mut nonce)?;

@@ -1,6 +1,6 @@
-//! The events of all fleets in one order, so that one number tells a reader's place.
+//! The feed: the events of all fleets in one order, so that one number is a reader's position.
 //!
-//! Fleets commit side by side, so a number that was drawn with its event could turn up after a
+//! Fleets commit concurrently, so a number that was assigned with its event could appear after a
 //! higher one. Events are therefore numbered after their commit, by one reader at a time.
 
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub struct FeedEntry {
 pub struct Excerpt<'a> {
     pub fleet: Option<&'a str>,
     pub node: Option<&'a str>,
-    /// In the order of reading.
+    /// The ordinal to start after, in the order of reading.
     pub after: Option<i64>,
     pub newest_first: bool,
     pub limit: u32,
@@ -52,7 +52,7 @@ impl Ledger {
         self.database.within(BULK_DEADLINE, work).await.map_err(|cause| self.error(cause))
     }
 
-    /// Among the events that [`advance_feed`](Self::advance_feed) has numbered.
+    /// Reads events, among those that [`advance_feed`](Self::advance_feed) has numbered.
     pub async fn feed(&self, excerpt: Excerpt<'_>) -> Result<Vec<FeedEntry>, LedgerError> {
         let (range, start) = match excerpt.newest_first {
             true => ("ordinal > 0 AND ordinal < $3 ORDER BY ordinal DESC", i64::MAX),
@@ -79,15 +79,15 @@ impl Ledger {
         .await
     }
 
-    /// Makes a reader known, unless it is. It starts after `ordinal`.
+    /// Adds a reader that starts after `ordinal`, unless it exists.
     pub async fn add_reader(&self, name: &str, ordinal: i64) -> Result<(), LedgerError> {
         let sql = "INSERT INTO readers (name, ordinal, busy_until) VALUES ($1, $2, 0) \
                    ON CONFLICT (name) DO NOTHING";
         self.execute(|| sqlx::query(sql).bind(name).bind(ordinal)).await
     }
 
-    /// A reader's place, if that is before `last` and no other process is acting as that reader.
-    /// None may for `span`, or until the reader is moved.
+    /// Claims a reader for `span`, or until it is moved, and returns its position. `None` if it has
+    /// reached `last`, or another process has claimed it.
     pub async fn claim_reader(
         &self,
         name: &str,
@@ -107,7 +107,7 @@ impl Ledger {
         .await
     }
 
-    /// Ends a claim. A reader never moves back.
+    /// Sets a reader's position and ends its claim. A reader never moves back.
     pub async fn move_reader(&self, name: &str, ordinal: i64) -> Result<(), LedgerError> {
         let sql =
             "UPDATE readers SET ordinal = $2, busy_until = 0 WHERE name = $1 AND ordinal <= $2";
@@ -115,7 +115,7 @@ impl Ledger {
     }
 }
 
-/// The highest number, and how many events have none.
+/// The highest ordinal, and how many events have none.
 async fn extent(db: &mut AnyConnection) -> Result<(i64, i64), Cause> {
     let query = sqlx::query_as(
         "SELECT (SELECT COALESCE(MAX(ordinal), 0) FROM events), \
@@ -124,7 +124,8 @@ async fn extent(db: &mut AnyConnection) -> Result<(i64, i64), Cause> {
     Ok(query.fetch_one(db).await?)
 }
 
-/// A pattern for the JSON of a node's events. A message cannot match it, as its quotes are escaped.
+/// A `LIKE` pattern for the JSON of a node's events. A message cannot match it, as its quotes are
+/// escaped.
 fn about_node(node: &str) -> Result<String, serde_json::Error> {
     let name =
         serde_json::to_string(node)?.replace('!', "!!").replace('%', "!%").replace('_', "!_");

@@ -1,4 +1,5 @@
-//! Requests whose work is followed. Each is known by its fleet and the goal version that it made.
+//! Operations: API requests whose progress a client can follow. Each is identified by its fleet and
+//! the goal version that it made.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 use crate::error::Cause;
 use crate::{Ledger, LedgerError};
 
-/// How long after its end an operation can be looked at.
+/// How long a finished operation can still be read.
 const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,12 +20,12 @@ pub struct StoredOperation {
     pub created: Timestamp,
     pub finished: Option<Timestamp>,
     pub request: String,
-    /// Both are empty until it has finished.
+    /// `ending` and `report` are empty until the operation has finished.
     pub ending: String,
     pub report: String,
 }
 
-/// An operation that waits to be carried out.
+/// An operation that waits to be applied.
 #[derive(Clone, Debug)]
 pub struct PendingOperation {
     pub version: i64,
@@ -55,7 +56,7 @@ impl Ledger {
         Ok(row.await?.map(StoredOperation::from_row))
     }
 
-    /// Newest first, and without their reports.
+    /// Lists operations, newest first and without their reports.
     pub async fn operations(
         &self,
         fleet: Option<&str>,
@@ -99,7 +100,8 @@ impl Ledger {
     }
 }
 
-/// In the transaction that stores its goal, so that it is on record whichever process holds the fleet.
+/// Stores an operation in the same transaction as its goal, so that it is on record whichever
+/// process has the fleet's lock.
 pub(crate) async fn begin_operation(
     db: &mut AnyConnection,
     fleet: &str,
@@ -115,7 +117,7 @@ pub(crate) async fn begin_operation(
     Ok(())
 }
 
-/// Also forgets the fleet's operations that ended long ago.
+/// Marks an operation finished, and deletes the fleet's operations that ended long ago.
 pub(super) async fn finish(
     db: &mut AnyConnection,
     fleet: &str,

@@ -1,4 +1,5 @@
-//! What the last pass over each fleet saw, and when the next is due. Only the holder writes it.
+//! Views: what the last pass over each fleet saw, and when the next is due. Only the lock holder
+//! writes a view.
 
 use remuda_core::store::{Store, StoreError};
 use remuda_core::{Clock, Timestamp};
@@ -18,7 +19,7 @@ pub struct Overview {
     pub goal_version: i64,
     /// Rises with every commit.
     pub state_version: i64,
-    /// Whether a live process holds it.
+    /// Whether a live process has the fleet's lock.
     pub is_locked: bool,
     /// The `run` that has promised to bring it down.
     pub run: Option<RunStatus>,
@@ -33,20 +34,21 @@ pub struct Overview {
     pub is_interrupted: bool,
 }
 
-/// What a pass leaves behind.
+/// What a server stores at the end of a pass.
 pub struct PassResult {
     pub goal_version: i64,
     pub at: Timestamp,
     pub due: Timestamp,
-    /// For the next pass.
+    /// The reconciler's state for the next pass, as JSON. It is stored in the `memo` column.
     pub pass_state: String,
-    /// `None` if it has not changed.
+    /// The new view. `None` if it has not changed.
     pub view: Option<String>,
-    /// The version, the ending and the report of the operation that it has finished.
+    /// The version, the ending and the report of the operation that the pass has finished.
     pub operation: Option<(i64, String, String)>,
 }
 
-/// A hold that outlasts a run, so that nobody starts another before its outcome is on record.
+/// A fleet's lock that outlasts the engine's run, so that nobody starts another before the result
+/// is stored. It must be [released](Self::release); dropping it does not update the fleet's row.
 pub struct LockGuard {
     ledger: Ledger,
     fleet: String,
@@ -54,7 +56,7 @@ pub struct LockGuard {
 }
 
 impl Ledger {
-    /// Of one fleet or of all, by name.
+    /// The overview of one fleet or of all, sorted by name.
     pub async fn overview(&self, fleet: Option<&str>) -> Result<Vec<Overview>, LedgerError> {
         let filter = if fleet.is_some() { "name = $1" } else { "$1 = ''" };
         let sql = &format!(
@@ -98,12 +100,12 @@ impl Ledger {
         Ok(rows.into_iter().map(overview).collect())
     }
 
-    /// Empty before the first.
+    /// A fleet's stored view, which is empty until one is written.
     pub async fn view(&self, fleet: &str) -> Result<String, LedgerError> {
         self.read_view_column("SELECT body FROM views WHERE fleet = $1", fleet).await
     }
 
-    /// Empty before the first pass.
+    /// The state that the last pass left for the next, which is empty before the first pass.
     pub async fn pass_state(&self, fleet: &str) -> Result<String, LedgerError> {
         self.read_view_column("SELECT memo FROM views WHERE fleet = $1", fleet).await
     }
@@ -123,7 +125,8 @@ impl Ledger {
         self.execute(|| sqlx::query("UPDATE views SET due = 0 WHERE fleet = $1").bind(fleet)).await
     }
 
-    /// `None` if a live process holds the fleet. The store holds it already.
+    /// Takes a fleet's lock for a pass, and returns it with a store that shares it. `None` if a
+    /// live process has the lock.
     pub async fn take_turn(
         &self,
         fleet: &str,
@@ -139,7 +142,7 @@ impl Ledger {
 }
 
 impl LockGuard {
-    /// In mid-pass.
+    /// Stores a view while the pass is still running.
     pub async fn publish(&self, view: &str) -> Result<(), LedgerError> {
         let work = |mut db: crate::ConnectionGuard| async move {
             let mut transaction = db.begin().await?;
@@ -177,7 +180,7 @@ impl LockGuard {
         self.lock.release().await;
     }
 
-    /// Fences the transaction, and sees to it that the fleet has a row.
+    /// Fences the transaction, creates the fleet's row in `views` if needed, and stores any `view`.
     async fn write_view(&self, db: &mut AnyConnection, view: Option<&str>) -> Result<(), Cause> {
         let fence = sqlx::query("UPDATE fleets SET holder = $2 WHERE name = $1 AND holder = $2");
         let fence = fence.bind(self.fleet.as_str()).bind(self.lock.id());

@@ -25,7 +25,8 @@ impl Identity {
         Ok(Self { database: (path.to_owned(), file_id(path)?), log: OnceLock::new() })
     }
 
-    /// To be called once the ledger has been read. Until then, another process may delete the log.
+    /// Starts checking the write-ahead log too. Call it only once the ledger has been read, since
+    /// until then another process may delete the log.
     pub fn include_log(&self) {
         let path = side_file(&self.database.0, "-wal");
         if let Ok(id) = file_id(&path) {

@@ -1,4 +1,4 @@
-//! Finds the process that has a ledger locked.
+//! Finds the process that has a SQLite ledger's file locked.
 
 use std::fmt;
 use std::fs::{self, File};
@@ -17,7 +17,7 @@ const LOCKS: [(&str, u64, u64); 2] = [("-shm", 120, 3), ("", 0x4000_0000, 512)];
 #[derive(Debug)]
 pub(crate) struct Locker {
     pub pid: i32,
-    /// Its name and state are known only where there is a `/proc`.
+    /// The process's name and state are known only where there is a `/proc`.
     name: Option<String>,
     pub is_suspended: bool,
 }
@@ -46,7 +46,7 @@ impl fmt::Display for Locker {
 
 /// The other process whose lock is in the way of `lock`.
 fn blocker(path: &Path, lock: &Flock) -> Option<i32> {
-    // These are never closed: that would drop all the locks that SQLite has on the same file.
+    // These files are never closed: that would drop all the locks that SQLite has on them.
     static OPENED: Mutex<Vec<(FileId, File)>> = Mutex::new(Vec::new());
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
     let id = file_id(path).ok()?;

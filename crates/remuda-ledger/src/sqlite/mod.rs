@@ -44,7 +44,7 @@ impl LedgerFile {
         Ok(Self { path: path.to_owned(), connection, identity: Identity::of(path)?, reserve })
     }
 
-    /// Runs `work`, and again after making room for as long as it finds the disk full.
+    /// Runs `work`. While it finds the disk full, this makes room and runs it again.
     pub async fn run<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
         work: impl Fn(ConnectionGuard) -> Work,
@@ -55,7 +55,8 @@ impl LedgerFile {
                 Ok(result) => return Ok(result),
                 Err(cause) => shortage.relieve(cause)?,
             }
-            // After a checkpoint, SQLite writes its log from the start, in space that it has already.
+            // After a checkpoint, SQLite writes its log from the start, in space that it has
+            // already.
             let checkpoint = |mut db: ConnectionGuard| async move {
                 Ok(sqlx::raw_sql("PRAGMA wal_checkpoint(PASSIVE)").execute(&mut *db).await?)
             };
@@ -63,7 +64,8 @@ impl LedgerFile {
         }
     }
 
-    /// The second check keeps a caller from acting on a commit that only an unlinked file has.
+    /// Runs `work` once, and checks before and after that the file is in place. The second check
+    /// stops a caller from acting on a commit that only an unlinked file has.
     pub async fn run_once<T, Work: Future<Output = Result<T, Cause>>>(
         &self,
         work: impl FnOnce(ConnectionGuard) -> Work,
@@ -115,7 +117,7 @@ fn name_locker(path: &Path, cause: Cause) -> Cause {
     }
 }
 
-/// `ledger.db-wal` or `ledger.db-shm`.
+/// The path of one of SQLite's side files, such as `ledger.db-wal` or `ledger.db-shm`.
 pub(crate) fn side_file(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);

@@ -1,7 +1,8 @@
-//! Disk space that is set aside beside the ledger, so that a teardown can still be recorded.
+//! Disk space that is reserved beside the ledger, so that a teardown can still be recorded.
 //!
-//! Nothing is created unless the reserve is whole. It is given up in small steps, and only after a
-//! write has failed, since whatever filled the disk takes all that SQLite does not have at once.
+//! No cloud resource is created unless the reserve has its full size. It is released in small
+//! steps, and only after a write has failed, since whatever filled the disk takes any space that
+//! SQLite does not use at once.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
@@ -29,7 +30,7 @@ pub(crate) struct Reserve {
     is_waived: AtomicBool,
 }
 
-/// The tries of one call on a disk that may be full.
+/// The retry state of one call on a disk that may be full.
 pub(super) struct Shortage<'a> {
     reserve: &'a Reserve,
     is_first: bool,
@@ -43,12 +44,12 @@ impl Reserve {
         Self { ledger: ledger.to_owned(), path, is_waived: AtomicBool::new(false) }
     }
 
-    /// Has this process set no space aside.
+    /// Stops this process from reserving any space.
     pub fn waive(&self) {
         self.is_waived.store(true, Ordering::Relaxed);
     }
 
-    /// Makes the reserve whole. Fails unless the disk has room beyond it.
+    /// Grows the reserve to its full size. Fails unless the disk has room beyond it.
     pub fn fill(&self) -> Result<(), Cause> {
         if self.is_waived.load(Ordering::Relaxed) {
             return Ok(());
@@ -75,7 +76,8 @@ impl Reserve {
         size_of(&self.path) < SMALLEST / 2 && self.is_disk_full()
     }
 
-    /// For opening the ledger, which needs room for the index of SQLite's log and none for the log.
+    /// The retry state for opening the ledger, which needs room for the index of SQLite's log and
+    /// none for the log.
     pub(super) fn shortage_to_open(&self) -> Shortage<'_> {
         Shortage { reserve: self, is_first: true, steps_for_log: 0 }
     }
@@ -84,13 +86,14 @@ impl Reserve {
         Shortage { reserve: self, is_first: true, steps_for_log: 1 }
     }
 
-    /// `None` on a file system that does not tell.
+    /// The disk's free space. `None` on a file system that does not report it.
     fn free_space(&self) -> Option<u64> {
         let disk = statvfs(&self.ledger).ok().filter(|disk| disk.f_blocks > 0)?;
         Some(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
-    /// Also finds a quota that is used up, which the free space does not show.
+    /// Whether a test write fails for lack of space. This also finds a quota that is used up, which
+    /// the free space does not show.
     fn refuses_writes(&self) -> bool {
         let probe = self.path.with_added_extension(std::process::id().to_string());
         let written = fs::write(&probe, vec![0; STEP as usize]);
@@ -124,7 +127,7 @@ impl Shortage<'_> {
     pub fn relieve(&mut self, cause: Cause) -> Result<(), Cause> {
         match cause {
             Cause::Full => {}
-            // SQLite calls some failures for want of space plain I/O errors.
+            // SQLite reports some failures for lack of space as plain I/O errors.
             Cause::Unusable(_) if self.reserve.refuses_writes() => {}
             cause => return Err(cause),
         }

@@ -17,7 +17,7 @@ pub fn between_writes(action: impl FnOnce() + Send + 'static) {
     uses.run_if_idle();
 }
 
-/// Stands for one call to SQLite.
+/// A guard for the length of one call to SQLite.
 pub(super) struct InUse(());
 
 impl InUse {

@@ -9,7 +9,8 @@ use crate::error::Cause;
 use crate::rows::ROWS_PER_STATEMENT;
 use crate::{Ledger, LedgerError};
 
-/// A table, its columns, and what is read for them. No hold or run is alive in a copy.
+/// A table, its columns, and the expressions that are read for them. A copy has no live lock or
+/// run.
 type Table = (&'static str, &'static str, &'static str);
 
 fn tables() -> Vec<Table> {
@@ -40,7 +41,7 @@ pub(super) struct End<'a> {
     pub db: &'a mut AnyConnection,
 }
 
-/// Replaces what `to` holds.
+/// Replaces the contents of `to` with those of `from`.
 pub(super) async fn everything(from: End<'_>, to: End<'_>) -> Result<(), LedgerError> {
     let (source, target) = (from.ledger, to.ledger);
     for name in
@@ -71,7 +72,7 @@ pub(super) async fn everything(from: End<'_>, to: End<'_>) -> Result<(), LedgerE
     Ok(())
 }
 
-/// Every column is a number or text.
+/// Inserts rows, in which every column must be a number or text.
 async fn insert(
     db: &mut AnyConnection,
     table: &str,

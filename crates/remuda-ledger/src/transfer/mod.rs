@@ -1,8 +1,8 @@
 //! Moving a ledger, and backing it up.
 //!
 //! Two live ledgers with one owner would each act on the other's resources, so a move has three
-//! commits: the copy arrives but cannot be used, the source is retired, and the copy goes live.
-//! Stopped before the second, it has changed nothing that counts. Run again, it finishes.
+//! commits: the copy arrives but cannot be used, the source is marked `retired`, and the copy goes
+//! live. A move that stops before the second leaves the source in use. Run again, it finishes.
 
 mod copy;
 
@@ -26,7 +26,7 @@ pub struct Transferred {
     pub fleets: usize,
 }
 
-/// Moves a ledger that nothing is working on to a place that holds none, and retires the source.
+/// Moves a ledger that nothing is working on to an empty location, and closes the source for good.
 pub async fn move_ledger(from: Location, to: Location) -> Result<Transferred, LedgerError> {
     let missing = LedgerError::new(&from, Cause::Other("there is none to move".to_owned()));
     let database = Database::connect_if_used(from).await?.ok_or(missing)?;
@@ -50,7 +50,7 @@ pub async fn move_ledger(from: Location, to: Location) -> Result<Transferred, Le
 }
 
 impl Ledger {
-    /// Copies the ledger as it is at one moment, while others go on using it. The copy has the
+    /// Copies a consistent snapshot of the ledger, while others go on using it. The copy has the
     /// same owner, and is a ledger itself.
     pub async fn back_up(&self, to: Location) -> Result<Transferred, LedgerError> {
         let target = &self.target(to).await?;
@@ -66,10 +66,10 @@ impl Ledger {
         target.go_live(move_id).await
     }
 
-    /// The other end of a transfer, which is no ledger yet.
+    /// Connects to the target of a transfer, which is not a ledger yet.
     async fn target(&self, to: Location) -> Result<Self, LedgerError> {
         let target = Self { database: Arc::new(Database::connect(to).await?), owner: self.owner };
-        // Before any lock is taken, since both ends may be one database.
+        // Checked before any lock is taken, since both ends may be the same database.
         match target.header().await? {
             Some(header) if header.owner == self.owner && header.standing == Standing::Live => {
                 Err(target.error(Cause::Other(
@@ -80,7 +80,8 @@ impl Ledger {
         }
     }
 
-    /// Copies to `target` and retires this one, with every writer locked out. Returns the move's id.
+    /// Copies this ledger to `target` and marks it `retired`, with every writer locked out. Returns
+    /// the move's id.
     async fn hand_over(&self, target: &Self) -> Result<String, LedgerError> {
         let work = |mut db: ConnectionGuard| async move {
             let mut transaction = begin_exclusive(&mut db).await?;
@@ -90,7 +91,7 @@ impl Ledger {
             let move_id = files::random_id()?;
             let copied = target.receive(End { ledger: self, db: &mut transaction }, &move_id).await;
             if copied.is_ok() {
-                // A frozen holder finds itself deposed when it wakes.
+                // A frozen lock holder finds that it has lost the lock when it wakes.
                 sqlx::query("UPDATE fleets SET holder = ''").execute(&mut *transaction).await?;
                 self.set_standing(&mut transaction, Standing::Retired, &move_id, target).await?;
             }
@@ -119,7 +120,7 @@ impl Ledger {
         }
     }
 
-    /// Takes in a copy, which cannot be used until it goes live.
+    /// Receives a copy, which cannot be used until it goes live.
     async fn receive(&self, from: End<'_>, move_id: &str) -> Result<(), LedgerError> {
         let work = |mut db: ConnectionGuard| async move {
             if schema::header(&mut db).await?.is_none() {
@@ -142,7 +143,8 @@ impl Ledger {
         self.with_long_deadline(work).await?
     }
 
-    /// An unused ledger may be replaced, and so may an unfinished copy of the same source.
+    /// Refuses a target that is in use. An unused ledger may be replaced, and so may an unfinished
+    /// copy of the same source.
     async fn refuse_if_occupied(&self, db: &mut AnyConnection) -> Result<(), Cause> {
         let header = schema::read_header(db).await?;
         let count = "SELECT (SELECT COUNT(*) FROM fleets) + (SELECT COUNT(*) FROM tokens)";
@@ -195,8 +197,8 @@ impl Ledger {
     }
 }
 
-/// Every write that a move must not lose begins in one of these tables. In SQLite, the
-/// transaction's own lock does it.
+/// Locks the tables in which every write that a move must not lose begins. In SQLite, the
+/// transaction's own lock is enough.
 async fn lock_out_writers(db: &mut AnyConnection) -> Result<(), Cause> {
     allow_pauses(db).await?;
     if is_postgres(db) {
@@ -206,7 +208,7 @@ async fn lock_out_writers(db: &mut AnyConnection) -> Result<(), Cause> {
     Ok(())
 }
 
-/// Each end of a copy waits while the other works.
+/// Raises PostgreSQL's timeouts, since each end of a copy waits while the other works.
 async fn allow_pauses(db: &mut AnyConnection) -> Result<(), Cause> {
     if is_postgres(db) {
         let settings = "SET LOCAL idle_in_transaction_session_timeout = '15min'; \

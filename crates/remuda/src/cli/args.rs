@@ -1,6 +1,6 @@
 //! The list of commands, and the flags that several share. A command's own are in its module.
 //!
-//! Scripts depend on them all: add, but never rename or remove.
+//! Scripts depend on every command and flag: add, but never rename or remove.
 
 use std::path::PathBuf;
 

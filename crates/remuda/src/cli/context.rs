@@ -27,7 +27,8 @@ pub struct Context {
     pub environment: Environment,
     pub runtime: Runtime,
     pub interrupts: watch::Receiver<Interrupt>,
-    /// Read at the start, since after an upgrade the system names the deleted file.
+    /// The path of this program. It is read at the start, since after an upgrade the system names
+    /// the deleted file.
     pub program: PathBuf,
     restart: Restart,
     /// Set once the command has opened its ledger.
@@ -38,7 +39,7 @@ pub struct Context {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Restart {
     AtOnce,
-    /// For a command that may be about to move the very limit that a keeper would enforce.
+    /// At its end, since the command may be about to move the limit that a keeper would enforce.
     Afterwards,
     Never,
 }
@@ -74,7 +75,7 @@ impl Context {
         self.options.file.clone().unwrap_or_else(|| present().unwrap_or(DEFAULT_FILES[0]).into())
     }
 
-    /// The file's path as a goal remembers it.
+    /// The file's path as a goal stores it.
     pub fn source(&self) -> Option<String> {
         remuda_control::source_of(&self.file_path())
     }
@@ -83,7 +84,7 @@ impl Context {
         Ok(self.loader().load(&self.file_path())?)
     }
 
-    /// The file, whose pools may have faults if it is that of a `known` fleet.
+    /// The fleet file. If it is that of a `known` fleet, mistakes in its pools are tolerated.
     pub fn file_of(&self, known: &[String]) -> Result<Fleet, Failure> {
         self.file().or_else(|failure| {
             let unchecked = self.loader().load_unchecked(&self.file_path()).ok();
@@ -91,14 +92,14 @@ impl Context {
         })
     }
 
-    /// The file, for a command that would create its nodes and so needs their secrets.
+    /// The fleet file, for a command that would create its nodes and so needs their secrets.
     pub fn file_to_launch(&self) -> Result<Fleet, Failure> {
         let fleet = self.file()?;
         fleet.check_secrets(&self.environment)?;
         Ok(fleet)
     }
 
-    /// `None` if no file was named and the default one is not there.
+    /// The fleet file. `None` if no file was named and the default one is not there.
     pub fn optional_file(&self) -> Result<Option<Fleet>, Failure> {
         self.has_file().then(|| self.file()).transpose()
     }
@@ -111,7 +112,7 @@ impl Context {
         remuda_ledger::locate(ledger, &self.environment).map_err(Failure::bad_input)
     }
 
-    /// A dry run creates no ledger.
+    /// Opens the ledger. A dry run creates none.
     pub async fn open(&self, dry_run: bool) -> Result<Control, Failure> {
         let location = self.locate(self.options.state.as_deref())?;
         let ledger = if dry_run {
@@ -126,7 +127,8 @@ impl Context {
         Control { ledger, runtime: self.runtime.clone(), environment: self.environment.clone() }
     }
 
-    /// The same, and the first time it tells of what has gone wrong in the background.
+    /// Like [`open`](Self::open), but the first call also warns of abandoned runs and failing
+    /// keepers.
     pub async fn control(&self, dry_run: bool) -> Result<Control, Failure> {
         if let Some(opened) = self.opened.get().filter(|it| it.ledger.is_stored()) {
             return Ok(opened.clone());
@@ -150,7 +152,8 @@ impl Context {
         Ok(self.control(dry_run).await?.ledger)
     }
 
-    /// At the end of every command, however that has gone.
+    /// Restarts dead keepers if that was put off. It is called after every command, even a failed
+    /// one.
     pub async fn finish(&self) {
         if let Some(control) = self.opened.get().filter(|_| self.restart == Restart::Afterwards) {
             keeper::restart_dead(self, control, None).await;
@@ -173,7 +176,8 @@ impl Context {
         Ok(Change { file, ..Change::new(&name, edit) })
     }
 
-    /// As [`choose_fleet`](Self::choose_fleet), and it says so if the ledger has never had the fleet.
+    /// Like [`choose_fleet`](Self::choose_fleet), but it reports a fleet that the ledger has never
+    /// had.
     async fn recorded_fleet(
         &self,
         control: &Control,
@@ -193,8 +197,8 @@ impl Context {
         Ok((name, file))
     }
 
-    /// The goal that is on record for the named fleet or the file's. For a file that was never
-    /// brought up, it is to stay down.
+    /// The stored goal of the named fleet or the file's. For a file that was never brought up, the
+    /// goal is to stay down.
     pub async fn stored_goal(
         &self,
         ledger: &Ledger,
@@ -250,7 +254,7 @@ impl Context {
         Ok(self.control_of(ledger.clone()).session(goal).await?)
     }
 
-    /// A stored fleet, as its clouds show it now.
+    /// A session of a stored fleet, refreshed from its clouds.
     pub async fn refreshed(&self, ledger: &Ledger, name: Option<&str>) -> Result<Session, Failure> {
         let goal = self.stored_goal(ledger, name, Guess::Allowed).await?;
         let mut session = self.session(ledger, goal).await?.with_kind(RunKind::Maintain);
@@ -262,7 +266,7 @@ impl Context {
         *self.interrupts.borrow() != Interrupt::None
     }
 
-    /// For work that changes nothing, and so can simply be dropped.
+    /// Runs `work` until an interrupt drops it, so it must change nothing.
     pub async fn unless_interrupted<T>(
         &self,
         work: impl Future<Output = Result<T, Failure>>,

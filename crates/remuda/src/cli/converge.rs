@@ -1,4 +1,4 @@
-//! `plan`, `up`, `scale` and `down`: each makes a change, and the rest is the same.
+//! `plan`, `up`, `scale` and `down`: each builds a change, and all confirm and apply it alike.
 
 use remuda_control::{Change, Draft, Edit, Keep};
 use remuda_core::driver::{CloudError, ErrorKind};
@@ -39,8 +39,8 @@ pub async fn draft_up(
     Ok(context.control(dry_run).await?.draft(change).await?)
 }
 
-/// Starts from the stored fleet, so that other edits to the file do not come along unseen. For
-/// a file that was never up, it is an `up` with that count.
+/// `scale`. It starts from the stored fleet, so that other edits to the file are not applied
+/// unseen. For a file that was never up, it is an `up` with that count.
 pub async fn scale(
     context: &Context,
     name: Option<&str>,
@@ -106,7 +106,8 @@ async fn plan_or_apply(
     Ok(exit)
 }
 
-/// Asks again if another change came first, as the answer was to a plan that no longer holds.
+/// Confirms and stores a draft. It asks again if another change came first, as the answer was to a
+/// plan that is out of date.
 pub async fn confirm_and_store(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
     loop {
         draft.check_tools()?;
@@ -121,7 +122,7 @@ async fn validate(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
     context.unless_interrupted(async { Ok(draft.validate(&mut Warnings).await?) }).await
 }
 
-/// Asks the clouds, and refuses what is known to fail.
+/// Refreshes from the clouds and returns the plan. It refuses a change that is known to fail.
 pub async fn preview(context: &Context, draft: &mut Draft) -> Result<Preview, Failure> {
     let refresh = async {
         draft.session.options_mut().wants_prices = true;
@@ -151,7 +152,7 @@ pub fn show_preview(context: &Context, preview: &Preview) -> Result<Exit, Failur
     Ok(exit_for(preview.unreachable.iter().map(|(_, error)| error)))
 }
 
-/// For a command that changed nothing: refused credentials are the user's to mend.
+/// The exit code of a command that changed nothing. Refused credentials count as bad input.
 pub fn exit_for<'a>(errors: impl Iterator<Item = &'a CloudError>) -> Exit {
     let exits = errors
         .map(|error| if error.kind == ErrorKind::Denied { Exit::BAD_INPUT } else { Exit::FAILED });
@@ -169,7 +170,8 @@ pub fn takeover(draft: &Draft) -> Option<Takeover> {
     Some(Takeover { source, changes_limits: limits(fleet) != limits(&old.fleet) })
 }
 
-/// With `--yes` there is no plan to show, so no cloud waits for another's first answer.
+/// Validates a draft, and has the user confirm its plan. With `--yes` there is no plan to show, so
+/// no cloud waits for another's first answer.
 pub async fn confirm(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
     let shown = match context.options.yes && takeover(draft).is_none() {
         true => validate(context, draft).await.map(|()| None)?,
@@ -182,7 +184,7 @@ pub async fn confirm(context: &Context, draft: &mut Draft) -> Result<(), Failure
     let Some(shown) = shown else { return Ok(()) };
     confirm_preview(context, &shown, takeover(draft).as_ref()).await?;
     if !context.options.yes {
-        // Also where no question was due, since a replacement that turns up later would need one.
+        // Even if nothing was asked, since a replacement that turns up later would need confirming.
         draft.confirm(&shown);
     }
     Ok(())
@@ -199,7 +201,7 @@ pub async fn confirm_preview(
     Ok(())
 }
 
-/// Carries out a draft that has been stored, and leaves the fleet with a keeper if it needs one.
+/// Applies a draft that has been stored, and leaves the fleet with a keeper if it needs one.
 pub async fn apply(context: &Context, draft: Draft) -> Report {
     let handover = keeper::Handover::before(context, &draft).await;
     let mut progress = Progress::new(context);
@@ -210,7 +212,7 @@ pub async fn apply(context: &Context, draft: Draft) -> Report {
     report
 }
 
-/// Tells the user what a first interrupt does to `work`.
+/// Runs `work`, and tells the user at the first interrupt what is happening.
 pub async fn with_interrupt_notice<T>(context: &Context, work: impl Future<Output = T>) -> T {
     let notice = async {
         if !context.is_interrupted() {
@@ -233,7 +235,7 @@ pub fn show_report(context: &Context, report: &Report, aim: Aim) -> Exit {
     conclude(report, aim)
 }
 
-/// Of a `down` of a fleet that the ledger has never had, which must not be called down.
+/// Shows the report of a `down` of a fleet that the ledger has never had, without calling it down.
 pub fn show_report_of_nothing(context: &Context, report: &Report) -> Exit {
     show_nodes(context, report);
     match report.complaint() {
@@ -243,7 +245,7 @@ pub fn show_report_of_nothing(context: &Context, report: &Report) -> Exit {
     report.verdict.into()
 }
 
-/// The data of a run, on stdout.
+/// Prints a run's data on stdout.
 pub fn show_nodes(context: &Context, report: &Report) {
     if context.options.json {
         output::json(report);
@@ -252,7 +254,7 @@ pub fn show_nodes(context: &Context, report: &Report) {
     }
 }
 
-/// The closing words of a run, on stderr.
+/// Prints a run's summary on stderr.
 pub fn conclude(report: &Report, aim: Aim) -> Exit {
     let status = &report.status;
     let aim = if report.expired.is_some() { Aim::Down } else { aim };

@@ -1,4 +1,4 @@
-//! `cp`: one script reads, its twin writes, and either may run on a node.
+//! `cp`: one copy of a script reads, another writes, and either may run on a node.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -80,7 +80,7 @@ pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Res
     if files.len() > 1 {
         context.unless_interrupted(refuse_clashes(&files)).await?;
     }
-    // With a slash, the script takes it for a directory.
+    // With a trailing slash, the script treats the target as a directory.
     let path = format!("{}{}", target.path, if sources.len() > 1 { "/" } else { "" });
     let copy_all = async |to: Option<Connection<'_>>| {
         for (from, source) in &files {

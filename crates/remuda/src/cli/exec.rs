@@ -21,9 +21,10 @@ use super::reach::{Connection, Nodes};
 use super::stream::{self, JsonString, Spool};
 use super::{output, signals};
 
-/// Between asking an interrupted command to end and killing it.
+/// The time between asking an interrupted command to end and killing it.
 const GRACE: Duration = Duration::from_secs(10);
-/// How long output may follow a command's end. What it left in the background can hold the pipe.
+/// How long output is read after a command's end, since its background processes can hold the pipe
+/// open.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
 /// A longer line is broken, so that output without newlines still flows.
 const LONGEST_LINE: u64 = 64 * 1024;
@@ -73,7 +74,7 @@ pub enum Input {
 }
 
 impl Input {
-    /// Our stdin for each of so many nodes, unless it is a terminal.
+    /// Our stdin, copied to this many nodes, unless it is a terminal.
     pub fn piped(nodes: usize) -> Self {
         match nodes {
             _ if io::stdin().is_terminal() => Self::Nothing,
@@ -90,8 +91,8 @@ impl Input {
         }
     }
 
-    /// Completes only if the input cannot be passed on whole. The pipe then stays open, so that
-    /// the command does not take a part for all.
+    /// Feeds the input to `pipe`, and completes only if it cannot be passed on whole. The pipe then
+    /// stays open, so that the command does not mistake a part of the input for all of it.
     async fn feed(&self, pipe: &mut Option<ChildStdin>) -> Failure {
         if let (Self::Shared(input), Some(open)) = (self, pipe.as_mut())
             && let Err(error) = input.feed(open).await
@@ -146,7 +147,7 @@ pub async fn on_nodes(
     Ok(exit)
 }
 
-/// In the layout of [`output::json`], which needs a whole document in memory.
+/// Streams the outcomes in the layout of [`output::json`], which needs a whole document in memory.
 async fn print_json(outcomes: Vec<Outcome>, mut out: impl LogSink) -> io::Result<()> {
     let is_empty = outcomes.is_empty();
     let _ = out.write(b"{\n  \"nodes\": [").await;
@@ -174,7 +175,7 @@ async fn on_node(
 ) -> Result<Exit, Failure> {
     let mut command = connection.command(argv)?;
     command.stdin(input.stdio()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // Before the child, which is so killed before its input is closed.
+    // Declared before the child, so that the child is killed before its input is closed.
     let mut stdin;
     let mut child = spawn(command)?;
     stdin = child.stdin.take();
@@ -204,7 +205,7 @@ async fn on_node(
     Ok(connection.explain(context, exit?).await)
 }
 
-/// Passes on whole lines with a prefix, or, without one, keeps them.
+/// Prints whole lines with a prefix, or spools them if there is no prefix.
 async fn relay(
     from: Option<impl AsyncRead + Unpin>,
     prefix: Option<&str>,
@@ -221,7 +222,8 @@ async fn relay(
         match prefix {
             Some(prefix) => {
                 let line = line.strip_suffix(b"\n").unwrap_or(&line);
-                // What a command leaves in its pipe must be taken in time, however slow our reader is.
+                // Once a command has ended, its pipe must be drained in time, however slow our
+                // reader is.
                 tokio::select! {
                     biased;
                     _ = ended.wait_for(|has_ended| *has_ended) => {}

@@ -34,7 +34,7 @@ impl From<Verdict> for Exit {
     }
 }
 
-/// As a shell reports it.
+/// A child's status, as a shell reports it.
 impl From<ExitStatus> for Exit {
     fn from(status: ExitStatus) -> Self {
         let code = status.code().or(status.signal().map(|signal| 128 + signal));
@@ -53,7 +53,7 @@ pub struct Failure {
     exit: Exit,
     message: String,
     hint: Option<String>,
-    /// For a mistake in a file.
+    /// The details of a mistake in a file.
     source: Option<Box<LoadError>>,
 }
 
@@ -70,7 +70,7 @@ impl Failure {
         Self::new(Exit::FAILED, cause)
     }
 
-    /// A name that is not among `known`.
+    /// The failure for a name that is not among `known`.
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         Problem::unknown(what, name, known).into()
     }

@@ -72,7 +72,7 @@ pub async fn inventory(
     }
 }
 
-/// As JSON, which Ansible reads as it does YAML.
+/// Prints an inventory as JSON, which Ansible reads as it does YAML.
 async fn ansible(
     context: &Context,
     nodes: &Nodes,
@@ -117,7 +117,8 @@ fn hostfile(chosen: &[&NodeStatus], slots: Option<u32>) -> Exit {
 
 type Routes<'n> = Vec<(&'n NodeStatus, Option<SshRoute>)>;
 
-/// Each node is entered first, so that what is printed trusts no key but the pinned one.
+/// Each node's SSH route. It logs in to each first, so that what is printed trusts only the pinned
+/// host key.
 async fn routes<'n>(
     context: &Context,
     nodes: &'n Nodes,

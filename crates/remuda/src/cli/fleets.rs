@@ -1,4 +1,4 @@
-//! `ls`, and what other commands say so that no fleet is out of sight.
+//! `ls`, and the notices by which other commands make sure that no fleet is forgotten.
 
 use remuda_control::Control;
 use remuda_core::market::Money;
@@ -22,7 +22,7 @@ pub struct Listed {
     /// `None` if a price is unknown.
     pub hourly_cost: Option<Money>,
     pub spent: Money,
-    /// The one that comes first.
+    /// The limit that is reached first.
     pub limit: Option<Limit>,
     pub kept: Vec<Holding>,
     /// What enforces its limits: `background`, `watch` or `server`.
@@ -34,7 +34,7 @@ pub struct Listed {
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Up,
-    /// Adopted, or a lease of its own.
+    /// Adopted, or a standalone lease.
     Held,
     /// Its teardown has not finished.
     Ending,
@@ -62,7 +62,7 @@ pub async fn list(control: &Control) -> Result<Vec<Listed>, Failure> {
         let snapshot = control.ledger.fleet(&fleet).load().await?;
         let is_ending = remuda_control::keeper::has_unfinished_teardown(&snapshot);
         let Some(goal) = snapshot.goal else { continue };
-        // A fleet whose goal cannot be taken up any more must not hide the others.
+        // A fleet whose goal cannot be used any more must not hide the others.
         let status = control.follow(&fleet).await.ok().map(|session| session.status());
         let keeper = keepers.iter().find(|it| it.is_running && it.covers(&fleet));
         fleets.push(Listed {
@@ -119,7 +119,7 @@ fn that_are_up(fleets: &[Listed]) -> impl Iterator<Item = &Listed> {
     fleets.iter().filter(|it| it.state != State::Down)
 }
 
-/// `up: a, b (from this file)`, or `None` if no fleet is.
+/// The fleets that are up, as in `a, b (from this file)`. `None` if there are none.
 fn names_up(context: &Context, fleets: &[Listed]) -> Option<String> {
     let source = context.source();
     let name = |it: &Listed| match source.is_some() && it.source == source {
@@ -130,14 +130,14 @@ fn names_up(context: &Context, fleets: &[Listed]) -> Option<String> {
     (!names.is_empty()).then(|| names.join(", "))
 }
 
-/// For an `up` of a name that the ledger has never had.
+/// The notice for an `up` of a fleet that the ledger has never had.
 pub fn notice_of_new(context: &Context, name: &str, fleets: &[Listed]) -> String {
     let others =
         names_up(context, fleets).map(|names| format!(" These stay up beside it: {names}."));
     format!("Fleet `{name}` is new to this ledger.{}", others.unwrap_or_default())
 }
 
-/// For any other command on such a name. Without a file of that name, it is a mistake.
+/// Warns of a fleet that the ledger has never had. Without a file of that name, it is an error.
 pub fn report_unknown_fleet(
     context: &Context,
     name: &str,
@@ -157,7 +157,8 @@ pub fn report_unknown_fleet(
     Err(Failure::bad_input(format!("there is no recorded fleet `{name}`")).hint(guess + &up))
 }
 
-/// A `down` that succeeded here would tell a script that the file's machines are gone.
+/// Refuses a `down` of a file whose fleet is up under an earlier name. Success would tell a script
+/// that the file's machines are gone.
 pub fn refuse_if_renamed(context: &Context, fleets: &[Listed]) -> Result<(), Failure> {
     let source = context.source();
     match that_are_up(fleets).find(|it| source.is_some() && it.source == source) {
@@ -177,7 +178,8 @@ pub struct Takeover {
 }
 
 impl Takeover {
-    /// Says whose fleet it was. Returns whether the plan harms it, so that the user has to be asked.
+    /// Warns which file the fleet came from. Returns whether the plan changes its nodes or limits,
+    /// so that the user has to confirm it.
     pub fn warn(&self, plan: &Preview) -> bool {
         let touched = plan.nodes.iter().filter(|it| {
             matches!(it.action, Action::Update | Action::Replace | Action::Delete)

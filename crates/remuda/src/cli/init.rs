@@ -35,7 +35,7 @@ pub fn init(context: &Context) -> Result<Exit, Failure> {
     Ok(Exit::DONE)
 }
 
-/// After the directory, so that two projects do not share one fleet by accident.
+/// Names the fleet after its directory, so that two projects do not share one fleet by accident.
 fn fleet_name(directory: &str) -> String {
     let lower = directory.to_lowercase();
     let words = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

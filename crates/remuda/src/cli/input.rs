@@ -12,14 +12,14 @@ const CHUNK: usize = 64 * 1024;
 
 /// Gives each of several readers all of one stream.
 ///
-/// The stream is read only as fast as the fastest of them wants it, and waits for the others in a
-/// file. So one that never reads holds up no other, and costs no memory.
+/// The stream is read only as fast as the fastest reader wants it, and is spooled to a file for the
+/// others. So a reader that never reads holds up no other, and costs no memory.
 pub struct SharedInput<R> {
     source: Mutex<R>,
-    /// It has no name, and is not made for a stream that is empty.
+    /// An unnamed temporary file, which is not created for an empty stream.
     spool: OnceCell<File>,
     length: Cell<u64>,
-    /// Once set, the spool may lack a part of the stream.
+    /// The first error. Once it is set, the spool may lack a part of the stream.
     failure: OnceCell<String>,
 }
 

@@ -1,4 +1,4 @@
-//! `lease`: reservations apart from any pool.
+//! `lease`: reservations that belong to no pool.
 //!
 //! Each one that `create` makes is the only resource of a fleet of its own, so it is recorded,
 //! marked and deleted as any other resource is.
@@ -117,7 +117,8 @@ struct LeaseCloud<'c> {
 }
 
 impl<'c> LeaseCloud<'c> {
-    /// The fleet file comes first, then the environment, then the configuration file.
+    /// Chooses the cloud. The fleet file comes first; then the environment comes before the
+    /// configuration file, unless the cloud is named.
     fn choose(context: &'c Context, name: Option<&str>) -> Result<Self, Failure> {
         let of_file = context.optional_file()?.map(|file| file.clouds).unwrap_or_default();
         let ambient = BTreeMap::from_iter(Clouds(context.environment.clone()).ambient(name));
@@ -174,7 +175,7 @@ impl<'c> LeaseCloud<'c> {
         self.call_cloud(|| leases.named(name_or_id)).await
     }
 
-    /// A lease that this ledger asked for, and what the ledger holds of its fleet.
+    /// A lease that this ledger created, and the stored state of its fleet.
     async fn ours(&self, ledger: &Ledger, name_or_id: &str) -> Result<(Lease, Snapshot), Failure> {
         let lease = self.named(name_or_id).await?;
         let snapshot = stored_state(ledger, &lease).await?;
@@ -233,7 +234,7 @@ impl<'c> LeaseCloud<'c> {
 
 const COLUMNS: [&str; 8] = ["NAME", "STATE", "RESERVES", "START", "END", "OURS", "FLEET", "ID"];
 
-/// What the ledger holds of the fleet that the lease's mark names.
+/// The stored state of the fleet that the lease's mark names.
 async fn stored_state(ledger: &Ledger, lease: &Lease) -> Result<Snapshot, Failure> {
     match &lease.resource.mark {
         Some(mark) => Ok(ledger.fleet(&mark.fleet).load().await?),
@@ -339,7 +340,7 @@ async fn delete(target: &LeaseCloud<'_>, name_or_id: &str) -> Result<Exit, Failu
     };
     let id = &lease.resource.id;
     context.confirm(&format!("The lease `{}` ({id}) will be deleted.", lease.name)).await?;
-    // These settings have just shown the lease; the stored ones may no longer work.
+    // These cloud settings have just found the lease; the stored ones may no longer work.
     fleet.clouds.values_mut().for_each(|cloud| cloud.clone_from(&target.cloud));
     let change = Change { file: Some(fleet.clone()), ..Change::down(&fleet.name) };
     let draft = context.control_of(ledger).draft_and_store(change).await?;

@@ -14,7 +14,7 @@ use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
 use super::{converge, output, render};
 
-/// Says which of the fleet's limits hold while this computer is off, and which do not.
+/// Says which of the fleet's limits are enforced while this computer is off, and which are not.
 pub async fn explain_enforcement(control: &Control, fleet: &Fleet, status: &FleetStatus) {
     if status.nodes.is_empty() || !remuda_control::keeper::has_limit(fleet) {
         return;
@@ -48,11 +48,12 @@ pub async fn explain_enforcement(control: &Control, fleet: &Fleet, status: &Flee
     }
 }
 
-/// The limits that clouds enforce by themselves, and those that need a keeper, as lists for a person.
+/// The limits that clouds enforce by themselves, and those that need a keeper, as lists for a
+/// person.
 fn enforcers(fleet: &Fleet, status: &FleetStatus) -> (String, String) {
     let (mut by_clouds, mut by_keeper) = (Vec::new(), Vec::new());
-    // The fleet is down at its first limit, so a cloud that ends a machine by then keeps both.
-    // An end that is set for the total has a margin, besides the cloud's own rounding.
+    // The fleet is down at its first limit, so a cloud that ends a machine by then enforces both.
+    // An end that is set for `budget.total` has a margin, besides the cloud's own rounding.
     let end = status.limit.and_then(|limit| limit.at);
     let limits = [("ttl", fleet.ttl.is_some()), ("budget.total", fleet.budget.total.is_some())];
     for (limit, _) in limits.into_iter().filter(|(_, is_set)| *is_set) {

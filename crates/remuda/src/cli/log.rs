@@ -53,7 +53,7 @@ pub fn is_json() -> bool {
     IS_JSON.load(Ordering::Relaxed)
 }
 
-/// Whether lines may be logged at any moment of any command.
+/// Whether the filter is finer than `info`, so that any command may log at any time.
 pub fn is_detailed() -> bool {
     LevelFilter::current() > LevelFilter::INFO
 }

@@ -13,15 +13,15 @@ use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::render;
 
-/// Enough for the teardown of a fleet of some hundred nodes.
+/// How many events are searched: enough for the teardown of a fleet of some hundred nodes.
 const LATEST_EVENTS: u32 = 5000;
 
-/// What has become of a fleet's nodes since a command began to work on them.
+/// Finds the nodes that were removed or stopped since a command began to work on them.
 pub struct NodeLosses {
     ledger: Ledger,
     goal: Goal,
     since: Timestamp,
-    /// One look serves all the commands that had ended before it.
+    /// The last check, which is reused for all the commands that had ended before it began.
     last: Mutex<Option<Check>>,
 }
 
@@ -36,7 +36,7 @@ impl NodeLosses {
         Self { ledger, goal, since, last: Mutex::default() }
     }
 
-    /// For a command that has just failed. `None` if its node is as it was.
+    /// What happened to the node of a command that has just failed. `None` if it is unchanged.
     pub async fn of(&self, context: &Context, node: &str, exit: Exit) -> Option<String> {
         let ended = Instant::now();
         // Only a signal or a broken connection is worth a call to the clouds.
@@ -70,7 +70,7 @@ impl NodeLosses {
             };
             losses.extend(loss.map(|loss| (node.name, loss)));
         }
-        // The node that has the name now may be a replacement, so a removal beats any state.
+        // The node that has the name now may be a replacement, so a removal overrides any state.
         let events = self.ledger.events(&self.goal.fleet.name, LATEST_EVENTS).await?;
         for event in events.into_iter().rev().filter(|event| event.at >= self.since) {
             if let (Some(node), EventKind::NodeRemoved | EventKind::NodeFailed) =

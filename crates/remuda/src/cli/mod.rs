@@ -77,7 +77,7 @@ pub fn main() -> ExitCode {
     exit.into()
 }
 
-/// Fails only if it cannot begin.
+/// Runs a command and reports its errors. It fails only if the command cannot begin.
 async fn execute(options: Options, command: Command) -> Result<Exit, Failure> {
     log::install(log_format(&command))?;
     let context = Context::new(options, restart_for(&command))?;

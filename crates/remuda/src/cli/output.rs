@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use super::log;
 
-/// It is queued whole, so output of unknown length must wait for [`room`] between its parts.
+/// Queues bytes for stdout. They are queued whole, so output of unknown length must wait for
+/// [`room`] between its parts.
 pub fn raw(bytes: &[u8]) {
     console::write(Stream::Out, bytes);
 }
@@ -38,7 +39,7 @@ pub fn json(value: &impl Serialize) {
     }
 }
 
-/// Like [`warn`] and [`error`], it is an event where stderr is a JSON log.
+/// Prints a line on stderr. Like [`warn`] and [`error`], it is an event where stderr is a JSON log.
 pub fn say(text: impl AsRef<str>) {
     match (text.as_ref(), log::is_json()) {
         (text, true) => tracing::info!("{text}"),
@@ -62,7 +63,7 @@ pub fn error(message: &str, hint: Option<&str>) {
     }
 }
 
-/// Clouds' messages and nodes' logs pass through here, and must not steer the terminal.
+/// Replaces control characters, so that clouds' messages and nodes' logs cannot steer the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
     if text.contains(is_unsafe) { text.replace(is_unsafe, "\u{fffd}").into() } else { text.into() }

@@ -14,7 +14,7 @@ use super::{log, output};
 const BAR: &str = "{spinner} {prefix:<14} [{bar:20}] {elapsed_precise}  {wide_msg}";
 const FRAMES_PER_SECOND: u8 = 20;
 
-/// For commands that only look.
+/// An observer that shows only warnings, for commands that change nothing.
 pub struct Warnings;
 
 impl Observer for Warnings {
@@ -80,7 +80,7 @@ impl Observer for Progress {
             | EventKind::Waiting => true,
             // The bars would not say why.
             EventKind::NodeStopped | EventKind::NodeUpdating => true,
-            // On a terminal, the bars tell.
+            // On a terminal, the bars show these.
             EventKind::NodeLaunching
             | EventKind::NodeStarting
             | EventKind::NodeReady

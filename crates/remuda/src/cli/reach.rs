@@ -1,4 +1,4 @@
-//! The nodes that a command names, and the way into each.
+//! The nodes that a command names, and the connection to each.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -17,13 +17,13 @@ use super::exit::{Exit, Failure};
 use super::loss::NodeLosses;
 use super::{output, render};
 
-/// Between two connections through a jump host, which drops some once ten are logging in.
+/// The pause between two connections through a jump host, which drops some once ten are logging in.
 const JUMP_GAP: Duration = Duration::from_millis(150);
 
 /// A fleet's nodes, as the clouds show them now.
 pub struct Nodes {
     pub fleet: String,
-    /// Without those on their way out.
+    /// Every node that is not being deleted.
     pub all: Vec<NodeStatus>,
     hosts: BTreeMap<String, Host>,
     session: Session,
@@ -50,7 +50,7 @@ impl Nodes {
         })
     }
 
-    /// Without `POOL-N-failed` and `POOL-N-new`, which are reached only by name.
+    /// The nodes other than `POOL-N-failed` and `POOL-N-new`, which are reached only by name.
     pub fn working(&self) -> Vec<&NodeStatus> {
         let is_regular =
             |node: &&NodeStatus| node.name == Slot::new(&node.pool, node.index).to_string();
@@ -84,7 +84,7 @@ impl Nodes {
         self.of_pool(name).map_or_else(|| Ok(vec![self.one(name)?]), Ok)
     }
 
-    /// Makes no connection.
+    /// Prepares a connection to a node, without logging in.
     pub fn connection(&self, node: &NodeStatus) -> Result<Connection<'_>, Failure> {
         let access = access(&self.session, &node.cloud)?;
         if matches!(node.state, NodeState::Stopped | NodeState::Stopping) {
@@ -99,7 +99,7 @@ impl Nodes {
         Ok(Connection { access, host: host.ok_or_else(absent)?, losses: &self.losses })
     }
 
-    /// The door of a machine that has let us in at least once.
+    /// Returns a connection to a node, once a login has succeeded.
     pub async fn log_in(
         &self,
         context: &Context,
@@ -110,7 +110,7 @@ impl Nodes {
         Ok(connection)
     }
 
-    /// Should this fail, the next command passes them on.
+    /// Uploads new pins to the ledger. Should this fail, the next command does it.
     async fn share_pins(&self) {
         let _ = self.ledger.sync_keys(&self.fleet).await;
     }
@@ -127,7 +127,7 @@ impl Nodes {
         Ok(connection)
     }
 
-    /// Enters all of `chosen` and works on them at once. The results are in their order.
+    /// Logs in to all of `chosen` and works on them at once. The results are in their order.
     pub async fn on_each<'n, T>(
         &'n self,
         context: &Context,
@@ -176,7 +176,7 @@ impl Connection<'_> {
         self.access.command(self.host, argv).map_err(Failure::failed)
     }
 
-    /// Says why a command failed, if it was the node or the way in that did.
+    /// Says why a command failed, if the cause was the node or the connection.
     pub async fn explain(&self, context: &Context, exit: Exit) -> Exit {
         if exit == Exit::DONE || context.is_interrupted() {
             return exit;

@@ -1,4 +1,4 @@
-//! `reap`: one pass over every fleet that holds anything. It buys nothing.
+//! `reap`: one pass over every fleet that has any resource. It buys nothing.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -37,9 +37,10 @@ pub async fn reap(context: &Context) -> Result<Exit, Failure> {
     Ok(least.max(*verdict).into())
 }
 
-/// Says nothing while nothing happens, as cron mails whatever is printed.
+/// Prints nothing while nothing happens, as cron mails whatever is printed.
 struct ReapListener {
-    /// The fleets whose being down would be news. What is kept is there at every pass.
+    /// The fleets that had something to enforce. Only these are reported as down, since one with
+    /// kept volumes gets a pass at every `reap`.
     had_work: Vec<String>,
     /// The worst verdict so far, and the reports.
     outcome: Mutex<(Verdict, Vec<Report>)>,

@@ -96,7 +96,8 @@ fn is_billed_after(node: &NodeChange) -> bool {
     }
 }
 
-/// Many disks that are alike share a line, which still names all of their nodes.
+/// The table of disks to erase. Many that are alike share a line, which still names all their
+/// nodes.
 pub fn erased(disks: &[Disk]) -> Option<String> {
     let groups =
         grouped(disks, |disk| Some((&disk.name, &disk.cloud, disk.size_gb, disk.node.is_some())));
@@ -172,7 +173,7 @@ pub fn price(price: Option<Money>) -> String {
     price.map_or("unknown".to_owned(), |price| price.to_string())
 }
 
-/// Nothing for a fleet that costs nothing.
+/// The lines about a fleet's cost. `None` for a fleet that costs nothing.
 pub fn cost(status: &FleetStatus) -> Option<String> {
     match status.hourly_cost {
         // What is kept has lines of its own.
@@ -193,14 +194,15 @@ pub fn cost(status: &FleetStatus) -> Option<String> {
     }
 }
 
-/// Nothing beside a cost that is unknown or none, as on a testbed.
+/// The note on what a cost leaves out. `None` if the cost is unknown or zero, as on a testbed.
 fn left_out(cost: Option<Money>, left_out: &[LeftOut]) -> Option<String> {
     let items = left_out.iter().map(|it| (it.item, it.cloud.as_str()));
     (cost > Some(Money::ZERO) && !left_out.is_empty())
         .then(|| format!("That leaves out {}.", unpriced(items)))
 }
 
-/// As in ``disks on aws, with no price on record; state it with `disk_price` ``.
+/// Describes the items that have no price, as in
+/// ``disks on aws, with no price on record; state it with `disk_price` ``.
 pub fn unpriced<'c>(items: impl Iterator<Item = (ItemKind, &'c str)>) -> String {
     let items = Vec::from_iter(items.collect::<BTreeSet<_>>());
     let (names, keys): (Vec<_>, Vec<_>) = (items.chunk_by(|a, b| a.0 == b.0))

@@ -49,7 +49,7 @@ pub async fn run(context: &Context, args: &RunArgs) -> Result<Exit, Failure> {
         let outcome = scope.during(work(context, args, &report), Arc::new(Warnings)).await;
         exit = outcome.map_err(ended).flatten().unwrap_or_else(|failure| failure.report(false));
     } else if report.verdict == Verdict::Leftovers && !args.keep_on_failure {
-        // The teardown has the last word on what is left.
+        // Only the teardown's report decides whether anything is left over.
         exit = Exit::FAILED;
     }
 
@@ -113,7 +113,8 @@ fn check_access(args: &RunArgs, draft: &Draft) -> Result<(), Failure> {
     Ok(draft.check_tools()?)
 }
 
-/// The teardown erases the disks that the fleet has already, so the question names those too.
+/// Has the user confirm the run. The teardown erases the disks that the fleet has already, so the
+/// question names those too.
 async fn confirm(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
     let status = draft.session.status();
     let name = &status.fleet;
@@ -147,7 +148,7 @@ async fn confirm(context: &Context, draft: &mut Draft) -> Result<(), Failure> {
     Ok(())
 }
 
-/// The kept volumes from which the bring-up takes the mark, so that the teardown erases them.
+/// The kept volumes that lose their `keep` mark in the bring-up, so that the teardown erases them.
 fn no_longer_kept(fleet: &Fleet, status: &FleetStatus) -> Vec<Disk> {
     let disk = |holding: &Holding| {
         let (node, kept) = (holding.node.as_ref()?, holding.volume.as_ref()?);
@@ -169,7 +170,7 @@ fn no_longer_kept(fleet: &Fleet, status: &FleetStatus) -> Vec<Disk> {
 async fn work(context: &Context, args: &RunArgs, report: &Report) -> Result<Exit, Failure> {
     if !args.local {
         let nodes = Nodes::load(context, Some(&report.status.fleet)).await?;
-        // Never a terminal: a read of it in the background would suspend the teardown's process too.
+        // Never a terminal: a read of it in the background would suspend the teardown too.
         let (working, command) = (nodes.working(), &args.command);
         let input = exec::Input::piped(working.len());
         return exec::on_nodes(context, &nodes, &working, command, &input).await;

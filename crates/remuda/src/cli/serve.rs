@@ -21,7 +21,7 @@ use super::{keeper, output, signals};
 pub const TOKEN: &str = "REMUDA_API_TOKEN";
 const FIRST_TOKEN_NAME: &str = "admin";
 const SHORT_TOKEN: usize = 20;
-/// Slower than a command's, since a server may hold hundreds of fleets at once.
+/// Slower than a command's, since a server may be working on hundreds of fleets at once.
 const HEARTBEAT: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -105,7 +105,8 @@ fn settings(context: &Context, args: ServeArgs) -> Result<Settings, Failure> {
     })
 }
 
-/// A mounted secret often ends in a line end.
+/// Trims a token, since a mounted secret often ends in a newline, and checks that it fits in a
+/// header.
 pub fn sendable(written: &str) -> Result<&str, Failure> {
     let token = written.trim();
     if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
@@ -123,7 +124,7 @@ fn read_token(written: &str) -> Result<SecretString, Failure> {
     Ok(token.into())
 }
 
-/// On stdout, apart from the log.
+/// Creates an admin token if there is none, and prints it on stdout, apart from the log.
 async fn offer_first_token(context: &Context, ledger: &Ledger) -> Result<(), Failure> {
     if !ledger.tokens().await?.is_empty() {
         return Ok(());

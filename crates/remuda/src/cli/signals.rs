@@ -18,7 +18,8 @@ pub fn listen() -> io::Result<watch::Receiver<Interrupt>> {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
-                // Both the kernel and the shell send one, and nobody is left to clean up after an exit.
+                // A hangup never aborts: both the kernel and the shell send one, and nobody is left
+                // to clean up after an exit.
                 Some(()) = async { hangup.as_mut()?.recv().await }, if level == Interrupt::RollBack => {}
             }
             sender.send_replace(level);
@@ -27,14 +28,15 @@ pub fn listen() -> io::Result<watch::Receiver<Interrupt>> {
     Ok(receiver)
 }
 
-/// As under `nohup`. A child inherits that, and safe Rust has no other way to read it.
+/// Whether SIGHUP is ignored, as under `nohup`. It asks a child, which inherits that, since safe
+/// Rust has no other way to read it.
 fn ignores_hangups() -> bool {
     let mut probe = Command::new("/bin/sh");
     probe.args(["-c", "kill -HUP $$"]).stdin(Stdio::null()).stdout(Stdio::null());
     probe.stderr(Stdio::null()).status().is_ok_and(|status| status.success())
 }
 
-/// For a loop, which is expected to be started again: the first interrupt stops it as it stands.
+/// Turns the first interrupt into a suspension, for a loop that is expected to be started again.
 pub fn without_rollback(interrupts: watch::Receiver<Interrupt>) -> watch::Receiver<Interrupt> {
     let (sender, receiver) = watch::channel(Interrupt::None);
     tokio::spawn(async move {

@@ -111,8 +111,8 @@ impl<S: LogSink> LogSink for JsonString<'_, S> {
     }
 }
 
-/// One stream of one command, kept until its turn in the document: in memory while it is short, and
-/// then in a file without a name.
+/// One output stream of one command, buffered until it is printed: in memory while it is short, and
+/// then in an unnamed file.
 pub struct Spool(io::Result<BufWriter<SpooledTempFile>>);
 
 impl Spool {
@@ -120,12 +120,13 @@ impl Spool {
         Self(Ok(BufWriter::new(SpooledTempFile::new(PIECE))))
     }
 
-    /// A failure is kept for [`check`](Self::check), so that the command is not left blocked.
+    /// Appends bytes. A failure is saved for [`check`](Self::check), so that the command is not
+    /// left blocked.
     pub fn append(&mut self, bytes: &[u8]) {
         self.attempt(|file| file.write_all(bytes));
     }
 
-    /// Fails unless it has all that it was given.
+    /// Fails unless everything that was appended has been stored.
     pub fn check(&mut self) -> Result<(), Failure> {
         self.attempt(Write::flush);
         self.0.as_ref().map(drop).map_err(|error| {
@@ -140,7 +141,7 @@ impl Spool {
         }
     }
 
-    /// One that has failed is empty.
+    /// Copies the contents to `sink`. A spool that has failed is empty.
     pub async fn copy_to(self, sink: &mut impl LogSink) -> io::Result<()> {
         let Ok(file) = self.0 else { return Ok(()) };
         let (mut file, mut piece) = (file.into_inner()?, vec![0; PIECE]);

@@ -23,12 +23,12 @@ pub fn only_between_writes() {
     // A group that began outside this PID namespace reads as 0, and may well have a shell.
     let group = getpgrp();
     if group.as_raw() == 0 || getsid(None) != Ok(group) {
-        // A command that cannot have this still works.
+        // The command still works if the handler cannot be installed.
         let _ = listen();
     }
 }
 
-/// On a thread of its own, so that a command that is busy or blocked is suspended too.
+/// Handles SIGTSTP on a thread of its own, so that a busy or blocked command is suspended too.
 fn listen() -> io::Result<()> {
     let mut signals = Signals::new::<_, i32>([])?;
     let (handle, latest) = (signals.handle(), Arc::new(AtomicUsize::new(0)));

@@ -64,7 +64,7 @@ pub fn print(context: &Context, args: &UserDataArgs) -> Result<Exit, Failure> {
     Ok(Exit::DONE)
 }
 
-/// For a kind that describes no machine.
+/// A placeholder machine, for a kind of cloud that describes none.
 fn any_machine(pool: &Pool) -> Machine {
     let devices = pool.volumes.iter().map(|volume| {
         let path = format!("/dev/disk/by-id/THE-ID-OF-{}", volume.name);

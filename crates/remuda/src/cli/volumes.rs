@@ -135,7 +135,7 @@ pub fn show(context: &Context, fleets: &[FleetStatus]) -> Exit {
     if is_complete { Exit::DONE } else { Exit::FAILED }
 }
 
-/// Sorts the ids that the user gave by the fleets that have them.
+/// Groups the ids that the user gave by the fleets that have them.
 pub fn by_fleet(
     fleets: &[FleetStatus],
     ids: &[String],
@@ -159,7 +159,7 @@ pub fn by_fleet(
     Ok(sorted)
 }
 
-/// Every fleet's part is checked before any disk goes.
+/// Deletes volumes. Every fleet's deletion is checked before any disk is deleted.
 async fn delete(
     context: &Context,
     ledger: &Ledger,
@@ -200,12 +200,12 @@ pub fn show_previews(context: &Context, previews: &[Preview]) -> Exit {
     converge::exit_for(unreachable.map(|(_, error)| error))
 }
 
-/// Asks on every cloud, since the data is lost whether or not it was billed.
+/// Asks for confirmation even on a free cloud, since the data is lost whether or not it was billed.
 pub async fn confirm(context: &Context, previews: &[Preview]) -> Result<(), Failure> {
     context.confirm(&plans(previews)).await
 }
 
-/// `reports` has one for each fleet of `chosen`, in the same order.
+/// The output of `volumes delete`. `reports` has one for each fleet of `chosen`, in the same order.
 pub fn show_deletion(
     context: &Context,
     chosen: &BTreeMap<String, BTreeSet<String>>,

@@ -73,7 +73,7 @@ async fn reconcile(
     Ok(Exit::DONE)
 }
 
-/// Tells of each pass that is news.
+/// Reports each pass whose result differs from the last.
 struct PassReporter {
     style: Style,
     last: Mutex<Report>,
@@ -112,7 +112,8 @@ impl Listener for PassReporter {
     }
 }
 
-/// What makes a pass news. The logs that a complaint quotes are left out, as they change each time.
+/// The part of a report that is compared between passes. The logs that a complaint quotes are left
+/// out, as they change each time.
 fn summary(report: &Report) -> (String, String) {
     let complaint = report.complaint();
     let lines = complaint.lines().filter(|line| !line.starts_with("    "));

@@ -1,6 +1,6 @@
 //! How other commands leave each fleet with a keeper.
 //!
-//! None of this fails its command, whose own work matters more: it warns instead.
+//! A failure here is only a warning, since the command itself matters more.
 
 use remuda_control::keeper::{KeeperLaunch, has_limit, is_off};
 use remuda_control::{Control, Draft, OperationKind};
@@ -11,13 +11,15 @@ use remuda_ledger::{Keeper, KeeperKind, Registration};
 use crate::cli::context::Context;
 use crate::cli::{output, suspend};
 
-/// The keeper's side of a command that changes a fleet.
+/// Makes sure that a fleet has a keeper before and after a command changes it.
 pub struct Handover {
     control: Control,
-    /// Whether the command has read the fleet's secrets, so that its keeper should be this one's.
+    /// Whether the command has read the fleet's secrets, so that the keeper should have its
+    /// environment.
     has_secrets: bool,
     has_started_one: bool,
-    /// Left behind if the command dies or cannot start a keeper, so that the next command does.
+    /// The command's own row among the keepers. It stays if the command dies or cannot start a
+    /// keeper, so that the next command starts one.
     registration: Option<Registration>,
 }
 
@@ -69,15 +71,15 @@ impl Handover {
     }
 }
 
-/// For `up --watch`, which enforces nothing while Ctrl-Z has it suspended.
+/// Arranges for a keeper to start at Ctrl-Z, since a suspended `up --watch` enforces nothing.
 pub fn start_if_suspended(context: &Context, control: &Control, fleet: &str) {
     if !is_off(&context.environment) {
         suspend::run_first(KeeperLaunch::WithSecrets(fleet).command(control, &context.program));
     }
 }
 
-/// After a look at a fleet: gives a keeper that is failing this environment, if that has reached
-/// the clouds, and warns if the fleet needs a keeper and has none.
+/// After a refresh, warns if the fleet needs a keeper and has none. It replaces a failing keeper
+/// with one that has this environment, if this command has reached the clouds.
 pub async fn check_keeper_of(context: &Context, control: &Control, status: &FleetStatus) {
     let fleet = &status.fleet;
     if is_off(&context.environment) || !control.needs_keeper(fleet).await {
@@ -92,7 +94,7 @@ pub async fn check_keeper_of(context: &Context, control: &Control, status: &Flee
     }
 }
 
-/// Starts a background keeper in place of each one that has died, but for the `except` fleet's.
+/// Starts a background keeper in place of each one that has died, apart from the fleet `except`.
 pub async fn restart_dead(context: &Context, control: &Control, except: Option<&str>) {
     if is_off(&context.environment) {
         return;
@@ -119,7 +121,7 @@ pub async fn restart_dead(context: &Context, control: &Control, except: Option<&
     }
 }
 
-/// After a move of the ledger, whose `earlier` keepers exit since theirs is gone.
+/// Starts keepers on a moved ledger, since the `earlier` ones exit when the old ledger is gone.
 pub async fn restart_after_move(context: &Context, control: &Control, earlier: &[Keeper]) {
     for fleet in control.fleets_needing_keepers(None).await.unwrap_or_default() {
         match earlier.iter().any(|it| it.covers(&fleet)) && !is_off(&context.environment) {
@@ -142,7 +144,7 @@ pub(super) fn warn_of_none(fleet: &str) {
     ));
 }
 
-/// Returns whether it has started one.
+/// Starts a background keeper, and returns whether that worked.
 async fn start(context: &Context, control: &Control, launch: KeeperLaunch<'_>) -> bool {
     let launched = launch.start(control, &context.program).await;
     match &launched {

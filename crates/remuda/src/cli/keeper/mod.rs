@@ -26,7 +26,7 @@ use super::output::{self, cell};
 use super::signals;
 
 const POLL: Duration = Duration::from_millis(10);
-/// For a new keeper to enter itself in the ledger, or for one that was told to stop to exit.
+/// How long a new keeper may take to register in the ledger, or a stopped one to exit.
 const TIME_TO_RESPOND: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -84,7 +84,8 @@ pub async fn keeper(context: &Context, args: KeeperArgs) -> Result<Exit, Failure
     match args.command {
         KeeperCommand::Status => status(context, &control, fleet).await?,
         KeeperCommand::Start { secrets, one_for_all } => {
-            // A lock or a pipe that our caller has left open would otherwise last as long as the keeper.
+            // A lock or a pipe that our caller left open would otherwise last as long as the
+            // keeper.
             close_fds::set_fds_cloexec_threadsafe(3, &[]);
             match one_for_all {
                 true => spawn(context, &control, None, secrets).await?,
@@ -196,7 +197,7 @@ async fn spawn(
     Ok(())
 }
 
-/// Also forgets the keepers that have died, so that no later command starts them again.
+/// Stops background keepers. It also deregisters dead ones, so that no later command restarts them.
 async fn stop(control: &Control, fleet: Option<&str>) -> Result<(), Failure> {
     let mut keepers = control.ledger.keepers().await?;
     keepers.retain(|it| it.kind == KeeperKind::Background || !it.is_running);

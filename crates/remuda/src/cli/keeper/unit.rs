@@ -9,7 +9,8 @@ use crate::cli::context::Context;
 use crate::cli::exit::Failure;
 use crate::cli::output;
 
-/// Where programs and files are. Any other variable may be a secret.
+/// The variables that the unit gets, which say where programs and files are. Any other may be a
+/// secret.
 const PASSED_ON: [&str; 5] =
     ["PATH", "REMUDA_CONFIG", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"];
 
@@ -40,7 +41,7 @@ pub fn install(context: &Context, control: &Control) -> Result<(), Failure> {
     Ok(())
 }
 
-/// With the link that `systemctl --user enable` makes.
+/// Writes the unit, and the link that `systemctl --user enable` makes.
 fn write(directory: &Path, name: &str, text: &str) -> std::io::Result<()> {
     let wanted = directory.join("default.target.wants");
     fs::create_dir_all(&wanted)?;
@@ -64,7 +65,7 @@ fn unit(program: &str, variables: &[(&str, &str)]) -> String {
     )
 }
 
-/// As one word of a unit file, in which `%` begins a specifier.
+/// Quotes `text` as one word of a unit file, in which `%` begins a specifier.
 fn quoted(text: &str) -> String {
     let escaped = text.chars().map(|c| match c {
         '"' | '\\' => format!("\\{c}"),

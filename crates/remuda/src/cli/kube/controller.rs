@@ -1,4 +1,4 @@
-//! `kube controller`. Its variables are gpu-provisioner's, so that it can take that one's place.
+//! `kube controller`. It reads gpu-provisioner's variables, so that it can replace that controller.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;

@@ -146,7 +146,7 @@ async fn registration(
     })
 }
 
-/// The error leaves `name` out, since it may be the secret itself.
+/// Reads the variable `name`. The error leaves `name` out, since it may be the secret itself.
 fn secret(context: &Context, name: &str, flag: &str) -> Result<String, Failure> {
     context.environment.var(name).map(str::to_owned).ok_or_else(|| {
         Failure::bad_input(format!("{flag} names an environment variable that is not set"))

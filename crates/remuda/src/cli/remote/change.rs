@@ -35,7 +35,7 @@ impl Remote<'_> {
         dry_run: bool,
         capacity_wait: CapacityWait,
     ) -> Result<Exit, Failure> {
-        // The server would take an empty list for none.
+        // The server would treat an empty name as no `--replace` at all.
         if replace.iter().any(String::is_empty) {
             return Err(Failure::unknown("pool or node", "", []));
         }
@@ -159,7 +159,7 @@ impl Remote<'_> {
         let Chosen { name, summary } = self.choose(name, Guess::Allowed).await?;
         let (now, zone) = (context.runtime.clock.now(), context.environment.time_zone());
         let until = new.until.as_ref().map(|until| until.resolve(now, &zone).unwrap_or(now));
-        // One that has no end is left for the server to refuse.
+        // A fleet that has no end is left for the server to refuse.
         if let Some(fleet) = &summary
             && let Some(Time(end)) = fleet.expires_at
             && let Some(until) = until.or(new.by.map(|by| end + by.duration()))

@@ -13,9 +13,9 @@ use url::{Host, Url};
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::{output, serve};
 
-/// The server may have to wait for a cloud.
+/// The timeout of a call. It is long, since the server may have to wait for a cloud.
 const TIMEOUT: Duration = Duration::from_secs(180);
-/// The most that the API gives at once.
+/// The most items that the API gives in one page.
 const PAGE: usize = 1000;
 
 pub struct Client {
@@ -44,7 +44,7 @@ impl Call {
         value.into_iter().fold(self, |call, value| call.with(key, value))
     }
 
-    /// An empty list is left out.
+    /// Adds a comma-separated list to the query, unless it is empty.
     #[must_use]
     pub fn with_list(self, key: &str, names: &[String]) -> Self {
         self.with_some(key, (!names.is_empty()).then(|| names.join(",")))
@@ -64,7 +64,7 @@ pub enum CallError {
 }
 
 impl CallError {
-    /// Whether the server or its database is away.
+    /// Whether the server or its database is unavailable, so that a retry may work.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Refused(problem) => problem.status == StatusCode::SERVICE_UNAVAILABLE,
@@ -73,7 +73,7 @@ impl CallError {
         }
     }
 
-    /// Whether the request may have been taken all the same.
+    /// Whether the server may have accepted the request all the same.
     pub fn is_in_doubt(&self) -> bool {
         match self {
             Self::Refused(problem) => problem.status >= 500,
@@ -124,7 +124,7 @@ impl Client {
         Ok(Self { base, authorization, http })
     }
 
-    /// `path` is below `/v1`.
+    /// A call to `path`, which is below `/v1`.
     pub fn call(&self, method: Method, path: &[&str]) -> Call {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {

@@ -12,10 +12,12 @@ use super::client::CallError;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::progress::Progress;
 
-/// Long enough for a restart, or for a load balancer to find another replica.
+/// How long a lost server is retried: enough for a restart, or for a load balancer to find another
+/// replica.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// A frozen replica keeps its connections open. The next one may reach another.
+/// The deadline of one poll. A frozen replica keeps its connections open, and the next poll may
+/// reach another.
 const POLL_DEADLINE: Duration = Duration::from_secs(30);
 
 struct Follower<'a> {
@@ -67,7 +69,7 @@ impl Follower<'_> {
             self.has_interrupted = true;
         }
         self.operation = client.send(client.get(&["operations", id]).with("wait", 1)).await?;
-        // After the operation, so that all of a finished one's events are shown.
+        // Read after the operation, so that all of a finished one's events are shown.
         let call = client.get(&["fleets", &self.operation.fleet, "events"]);
         let after = Some(self.shown.clone());
         for event in client.items(call, after, usize::MAX, |list: Events| list.events).await? {

@@ -32,7 +32,7 @@ impl Remote<'_> {
         Ok(status)
     }
 
-    /// Of a fleet that the server has never had.
+    /// The empty status of a fleet that the server has never had.
     pub(super) async fn status_of_nothing(&self, fleet: String) -> Result<FleetStatus, Failure> {
         let Me { owner, .. } = self.client.send(self.client.get(&["me"])).await?;
         Ok(FleetStatus {
@@ -66,7 +66,7 @@ impl Remote<'_> {
     pub(super) async fn cost(&self, name: Option<&str>, as_csv: bool) -> Result<Exit, Failure> {
         cost::check_format(self.context, as_csv)?;
         let mut totals = Cost::default();
-        // Every page has the totals of all.
+        // Every page has the totals of all pages.
         let rows_of = |mut page: Cost| {
             let rows = std::mem::take(&mut page.spend);
             totals = page;

@@ -1,4 +1,4 @@
-//! The commands as a client of `remuda serve`. They print with the same code as they do alone.
+//! The commands as a client of `remuda serve`. They print with the same code as without a server.
 
 mod change;
 mod client;
@@ -30,7 +30,8 @@ struct Chosen {
     summary: Option<FleetSummary>,
 }
 
-/// `None` if the command is to run on this computer. A flag beats a variable.
+/// Runs a command through the server. `None` if it is to run on this computer. A flag overrides a
+/// variable.
 pub async fn dispatch(context: &Context, command: &Command) -> Result<Option<Exit>, Failure> {
     let (options, environment) = (&context.options, &context.environment);
     if options.server.is_some() && options.state.is_some() {

@@ -12,16 +12,16 @@ use crate::cli::exit::{Exit, Failure};
 use crate::cli::fleets::Takeover;
 use crate::cli::{converge, output, render, signals};
 
-/// A change that is to be asked for.
+/// A change to send to the server.
 pub struct ChangeRequest {
     pub submit: Call,
     pub aim: Aim,
-    /// Whether it is one that can replace nodes.
+    /// Whether the change can replace nodes.
     pub replaces: bool,
-    /// What it sends, if it is a file.
+    /// The fleet file that it sends, if any.
     pub file: Option<FleetBundle>,
     pub takeover: Option<Takeover>,
-    /// To be said once the server has found no fault with it.
+    /// A notice to print once the server has found the change valid.
     pub notice: Option<String>,
 }
 
@@ -34,7 +34,7 @@ impl ChangeRequest {
         Self { replaces: true, ..Self::new(submit) }
     }
 
-    /// A mistake in the file is shown at its place there.
+    /// Turns an error into a failure, which shows a mistake in the file at its line there.
     fn failure(&self, error: CallError) -> Failure {
         match (&self.file, error) {
             (
@@ -55,7 +55,7 @@ impl ChangeRequest {
 }
 
 impl Remote<'_> {
-    /// `plan` is the dry run of `request`.
+    /// Fetches the plan. `plan` is the dry run of `request`.
     pub(super) async fn preview(
         &self,
         plan: Call,
@@ -68,7 +68,7 @@ impl Remote<'_> {
         Ok(preview)
     }
 
-    /// Asks if the plan calls for that, and limits the order to the replacements in the plan.
+    /// Has the user confirm the plan if needed, and limits the request to the plan's replacements.
     pub(super) async fn confirmed(
         &self,
         plan: Call,
@@ -80,7 +80,7 @@ impl Remote<'_> {
         let shown = self.preview(plan, &request).await?;
         request.notice.take().into_iter().for_each(output::say);
         converge::confirm_preview(self.context, &shown, request.takeover.as_ref()).await?;
-        // Also where no question was due, since a replacement that turns up later would need one.
+        // Even if nothing was asked, since a replacement that turns up later would need confirming.
         let limit = (request.replaces && !self.context.options.yes)
             .then(|| render::ranges(shown.replaced()));
         Ok(ChangeRequest { submit: request.submit.with_some("may_replace", limit), ..request })

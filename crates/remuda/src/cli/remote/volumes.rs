@@ -22,7 +22,7 @@ impl Remote<'_> {
             return Ok(volumes::show(context, &fleets));
         };
         let chosen = volumes::by_fleet(&fleets, ids)?;
-        // Every fleet's part is checked before any disk goes.
+        // Every fleet's deletion is checked before any disk is deleted.
         let (mut requests, mut previews) = (Vec::new(), Vec::new());
         for (fleet, ids) in &chosen {
             let call = self.client.call(Method::POST, &["fleets", fleet, "volumes", "delete"]);
