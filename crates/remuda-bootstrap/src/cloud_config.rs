@@ -7,7 +7,7 @@ use remuda_core::spec::yaml::{self, Map, Style, Yaml};
 
 use crate::{Subject, multipart, steps};
 
-/// The first lines of what only cloud-init itself can read.
+/// How the formats start that only cloud-init itself can read.
 const OPAQUE: &[&str] = &[
     "##template:",
     "#cloud-boothook",
@@ -17,9 +17,9 @@ const OPAQUE: &[&str] = &[
     "content-type:",
     "mime-version:",
 ];
-/// Without this, our lists would replace those of an opaque part.
+/// The `merge_how` for our part. Without it, our lists would replace those of an opaque part.
 const APPEND: &str = "list(append)+dict(no_replace,recurse_list)+str()";
-/// The unit with the steps waits for cloud-init to finish.
+/// Starts our units without blocking, as the one with the steps waits for cloud-init to finish.
 const LAUNCH: [&str; 4] = ["systemctl", "enable", "--now", "--no-block"];
 
 struct Config(Vec<(Yaml, Yaml)>);
@@ -111,7 +111,8 @@ impl Config {
             }
             Key::ForUser(name) => name,
         };
-        // These reach root, and the image's own user, whose entry may win over the one below.
+        // Top-level keys reach root, and the image's own user, whose entry may win over the one
+        // below.
         self.list(KEYS, &[])?.push(Yaml::text(key));
         if name == "root" && !self.0.iter().any(|(key, _)| key.as_str() == Some("disable_root")) {
             self.0.push((Yaml::bare("disable_root"), Yaml::bare("false")));

@@ -8,7 +8,7 @@ use crate::payload::{LIB, PRIVATE, Payload};
 use crate::secrets::Vault;
 use crate::steps::PACKAGES;
 
-/// For a worker whose image is not named.
+/// The image of a GPUStack worker whose pool names none.
 pub const GPUSTACK_IMAGE: &str = "gpustack/gpustack:latest";
 const KUBERNETES: &str = include_str!("scripts/kubernetes.sh");
 
@@ -54,7 +54,7 @@ fn gpustack_config(gpustack: &Gpustack, vault: &mut Vault) -> Result<Yaml, Probl
     Ok(Yaml::Map(entries.into_iter().collect()))
 }
 
-/// A `+` adds to what the image's own configuration has.
+/// A K3s agent's configuration. A `+` adds to what the image's own configuration has.
 fn k3s_config(k3s: &K3s, token: String) -> Yaml {
     let labels: Vec<_> = k3s.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let lists = [("node-label+", &labels), ("node-taint+", &k3s.taints)];

@@ -35,13 +35,14 @@ pub use update::update_script;
 pub static EBS: Finder =
     Finder { function: "find_ebs", definition: include_str!("scripts/ebs.sh") };
 
-/// Stands for the fleet's key, which is made at the first `up`.
+/// A placeholder for the fleet's key, which is made at the first `up`.
 const SAMPLE_KEY: &str = "ssh-ed25519 THE-KEY-OF-THE-FLEET";
 const SAMPLE_END: Timestamp = Timestamp(1_987_654_321_000);
-/// What a check allows for the real key, token and device names, which pack worse than stand-ins.
+/// The bytes that a check allows for the real key, token and device names, which compress worse
+/// than placeholders.
 const MARGIN: usize = 256;
 
-/// What to hand to cloud-init. Unless the boot defers them, it holds the values of secrets, so it
+/// The user data for a create. It holds the values of secrets unless the boot defers them, so it
 /// must reach no message.
 ///
 /// Equal input gives equal bytes, as a repeated create must be the same request.
@@ -81,8 +82,9 @@ pub fn user_data_with_timer(
         .map_err(|problem| CloudError::new(ErrorKind::Invalid, problem.to_string()))
 }
 
-/// Whether the machine can boot the order's nodes, size included. A missing secret is no problem
-/// here, since `status` and `down` build blueprints too. A problem's path is relative to the fleet.
+/// Whether the machine can boot the placement's nodes, size included. A missing secret is no
+/// problem here, since `status` and `down` build blueprints too. A problem's path is relative to
+/// the fleet.
 pub fn check(
     request: &BlueprintRequest<'_>,
     machine: &Machine,
@@ -121,7 +123,7 @@ pub fn preview(
 struct Subject<'a> {
     fleet: &'a str,
     pool: &'a str,
-    /// Of the node, or of a batch's first.
+    /// The index of the node, or of a batch's first node.
     index: u32,
     is_batch: bool,
     token: Token,
@@ -140,7 +142,8 @@ enum Delivery {
     Whole,
     /// User data without the code of the steps, for want of room. The boot waits for an update.
     Lean,
-    /// To a node that has its identity, and knows its token and all of `machine` but the devices.
+    /// An update for a running node, which has its identity, and knows its token and all of
+    /// `machine` but the devices.
     Update,
 }
 
@@ -172,7 +175,8 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// Text where that fits, since people read it in their cloud's console.
+    /// The user data as bytes. It is compressed only if the text does not fit, since people read it
+    /// in their cloud's console.
     fn pack(&self, margin: usize) -> Result<Vec<u8>, Problem> {
         let Machine { cloud, limit, gzip, .. } = *self.machine;
         let mut data = cloud_config::render(self)?.into_bytes();

@@ -1,4 +1,4 @@
-//! Keeps secrets out of what a node has said.
+//! Masks secrets in a node's output.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +9,8 @@ use remuda_core::spec::Secret;
 use secrecy::ExposeSecret;
 
 pub const MASK: &str = "********";
-/// A shorter line of a secret, such as a lone brace, is all over any log.
+/// The shortest line of a secret that is masked. A shorter one, such as a lone brace, is all over
+/// any log.
 const SHORTEST: usize = 4;
 
 /// Every line of some secrets, the longest first since one may hold another.
@@ -17,7 +18,7 @@ const SHORTEST: usize = 4;
 pub struct Masks(BTreeSet<(Reverse<usize>, String)>);
 
 impl Masks {
-    /// For those of `secrets` whose values can be had.
+    /// The masks for those of `secrets` whose values can be read.
     pub fn of<'s>(
         secrets: impl IntoIterator<Item = &'s Secret>,
         environment: &Environment,
@@ -34,7 +35,8 @@ impl Masks {
         self.0.extend(lines.map(|line| (Reverse(line.len()), line.to_owned())));
     }
 
-    /// Call it before the text is shortened or reflowed, which would leave part of a secret.
+    /// Masks the secrets in a text. Call it before the text is shortened or reflowed, which would
+    /// leave part of a secret.
     pub fn apply(&self, text: &str) -> String {
         self.lines().fold(text.to_owned(), |text, line| text.replace(line, MASK))
     }
@@ -50,7 +52,7 @@ pub struct MaskedStream<F> {
     longest: usize,
     /// The end of the text so far, in which a secret may begin that the next piece completes.
     held: Vec<u8>,
-    /// How many bytes at the start of `held` a mask has stood for already.
+    /// How many bytes at the start of `held` an earlier mask already covers.
     covered: usize,
 }
 

@@ -5,7 +5,8 @@ use base64::prelude::BASE64_STANDARD;
 
 use crate::is_plain;
 
-/// Ours goes last, because cloud-init merges a part by that part's own `merge_how`.
+/// Joins the two parts. Ours goes last, because cloud-init merges a part by that part's own
+/// `merge_how`.
 pub fn join(theirs: &str, ours: &str) -> String {
     let parts = [their_part(theirs), format!("Content-Type: text/cloud-config\n\n{ours}")];
     let mut boundary = String::from("remuda-part-");

@@ -10,7 +10,8 @@ use crate::shell::{line, minified};
 
 /// Starts the status, so that whatever a login prints is not mistaken for it.
 const STATUS: &str = "remuda-status\n";
-/// In the arguments or the environment of every command, which tells it from a plain `ssh`.
+/// A marker in the arguments or the environment of every command of ours, which tells it from a
+/// plain `ssh`.
 const OURS: &str = "export REMUDA_SSH=1\n";
 /// The status with which [`receive_update`] says that the node cannot take one yet.
 pub const TOO_EARLY: i32 = 75;
@@ -20,7 +21,7 @@ pub fn command_line(argv: &[String]) -> String {
     format!("exec {}", line(argv.iter().map(String::as_str)))
 }
 
-/// Prints how far the steps have come, for [`parse_status`]. It waits only a moment, for an update
+/// Prints how far the steps have come, for [`parse_status`]. It waits only briefly, for an update
 /// that has just come. If all have passed, it runs `next`, which may be empty.
 pub fn status(next: &[String]) -> Vec<String> {
     script(include_str!("scripts/status.sh"), next)
@@ -90,7 +91,7 @@ pub fn parse_status(output: &str) -> Probe {
     }
 }
 
-/// A log is the node's text, and must not steer the user's terminal.
+/// Whether a character in a node's log could control the user's terminal.
 fn is_unprintable(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')
 }

@@ -25,7 +25,7 @@ pub struct Payload {
 }
 
 impl Payload {
-    /// A relative path starts at [`LIB`].
+    /// Adds a file. A relative path starts at [`LIB`].
     pub fn file(&mut self, path: &str, mode: &'static str, content: String) {
         let path = if path.starts_with('/') { path.to_owned() } else { format!("{LIB}/{path}") };
         self.files.push(File { path, mode, content });
@@ -37,7 +37,7 @@ impl Payload {
         }
     }
 
-    /// `name` is what the user is told if it fails.
+    /// Adds a step. `name` is what the user sees if it fails.
     pub fn step<'a>(&mut self, name: &'a str, command: impl IntoIterator<Item = &'a str>) {
         self.steps.push(line(["step", name].into_iter().chain(command)));
     }
@@ -63,7 +63,7 @@ impl Payload {
         self.file(&format!("scripts/{name}"), PROGRAM, format!("{interpreter}{text}"));
     }
 
-    /// Apart from the steps, so that it runs however they fare.
+    /// Adds the power-off timer. It is separate from the steps, so that it runs even if they fail.
     pub fn timer(&mut self, end: Timestamp) {
         let seconds = format!("{}\n", end.to_jiff().as_second());
         self.file("/var/lib/cloud/instance/remuda-end", PUBLIC, seconds);

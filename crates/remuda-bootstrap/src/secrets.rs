@@ -26,8 +26,8 @@ pub struct Vault<'a> {
 }
 
 impl<'a> Vault<'a> {
-    /// One that `defers` hands out empty texts. It still reads the values, so that a missing one
-    /// is found before a machine is bought.
+    /// A vault that `defers` hands out empty texts. It still reads the values, so that a missing
+    /// one is found before a machine is bought.
     pub fn new(secrets: Secrets<'a>, defers: bool) -> Self {
         Self { secrets, masks: Masks::default(), defers, has_deferred: false }
     }

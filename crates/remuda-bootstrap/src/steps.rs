@@ -50,7 +50,8 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    /// What stays as the first boot had it. The node adds its name, home and address.
+    /// Writes the facts that never change after the first boot. The node adds its name, home and
+    /// address.
     fn machine(&mut self) {
         let Subject { boot, machine, token, public_key, .. } = *self.subject;
         let login = match (&boot.login, &machine.key) {
@@ -106,7 +107,7 @@ impl Plan<'_> {
     fn volumes(&mut self) -> Result<(), Problem> {
         let Subject { boot, machine, .. } = self.subject;
         let mut volumes: Vec<_> = boot.volumes.iter().enumerate().collect();
-        // One that is mounted later would hide those inside it.
+        // Outer mounts go first: a volume that is mounted later would hide those inside it.
         volumes
             .sort_by_key(|(_, it)| it.mount.as_ref().map(|it| Path::new(it).components().count()));
         for (position, volume) in volumes {
@@ -145,7 +146,7 @@ impl Plan<'_> {
         Ok(())
     }
 
-    /// They are placed by a step, since one may belong on a volume.
+    /// Adds the pool's `files`. A step places them, since one may belong on a volume.
     fn files(&mut self) -> Result<(), Problem> {
         let mut words = vec!["place_files".to_owned()];
         for (number, file) in self.subject.boot.files.iter().enumerate() {
@@ -215,7 +216,8 @@ impl Plan<'_> {
         }
     }
 
-    /// After `setup`, which may bring the container runtime.
+    /// Adds the steps that join a cluster. They follow `setup`, which may install the container
+    /// runtime.
     fn join(&mut self) -> Result<(), Problem> {
         let Some(cluster) = &self.subject.boot.join else { return Ok(()) };
         let runtime = match cluster {

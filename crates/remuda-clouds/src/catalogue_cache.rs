@@ -11,12 +11,13 @@ use remuda_core::spec::Cloud;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-/// A type is sold in many zones and two ways. Storing its facts once makes reading far quicker.
+/// A catalogue as it is stored. A type is sold in many zones and two ways. Storing its facts once
+/// makes reading far quicker.
 #[derive(Serialize, Deserialize)]
 struct Packed {
     /// With each type once, and no zone, spot or price.
     catalogue: Catalogue,
-    /// A place in those offers, a zone, spot, and dollars.
+    /// For each offer: its index in those types, its zone, whether it is spot, and its price.
     sales: Vec<(usize, Option<String>, bool, Option<f64>)>,
 }
 
@@ -65,8 +66,8 @@ pub fn write(
     written.and_then(|()| fs::rename(&draft, path)).or_else(|_| fs::remove_file(draft)).ok()
 }
 
-/// The user's own prices are applied afterwards, so they are no part of the key. The names in
-/// `types` are, as a driver may offer what its cloud does not list.
+/// The file of a cloud's catalogue. The user's own prices are applied afterwards, so they are no
+/// part of the key. The names in `types` are, as a driver may offer what its cloud does not list.
 fn path(environment: &Environment, cloud: &Cloud, account: &str) -> Option<PathBuf> {
     let Cloud { kind, endpoint, options, types, .. } = cloud;
     let names = Vec::from_iter(types.keys());

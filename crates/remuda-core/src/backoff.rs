@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-/// Later failures lengthen no pause, however far it is from `longest`.
+/// The pause stops doubling after this many failures, even if it is still short of `longest`.
 const MOST_DOUBLINGS: u32 = 16;
 
-/// The caller counts the failures, since some store that count.
+/// An exponential backoff. The caller counts the failures, since some callers store that count.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
     first: Duration,

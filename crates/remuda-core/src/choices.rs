@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 /// name in lower case is the driver's own, for what no variable can say.
 pub type Variables = BTreeMap<String, String>;
 
-/// Never a secret. A secret's variable appears only as unset, so that credentials which a later
-/// environment has for something else do not displace the remembered profile.
+/// The environment's values that select an account. They are never secrets. A secret's variable
+/// appears only as unset, so that credentials which a later environment has for something else do
+/// not displace the remembered profile.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Choices {

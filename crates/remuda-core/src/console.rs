@@ -20,7 +20,7 @@ pub enum Stream {
 
 struct Queue {
     chunks: VecDeque<(Stream, Vec<u8>)>,
-    /// With those of the chunk that is being written.
+    /// The bytes not yet written, including the chunk that is being written.
     bytes: usize,
     dropped: usize,
 }
@@ -28,7 +28,7 @@ struct Queue {
 static QUEUE: Mutex<Queue> = Mutex::new(Queue { chunks: VecDeque::new(), bytes: 0, dropped: 0 });
 static CHANGED: Condvar = Condvar::new();
 
-/// Queues data, which is never dropped. A caller with no end of it minds [`has_room`].
+/// Queues data, which is never dropped. A caller with unbounded output must check [`has_room`].
 pub fn write(stream: Stream, bytes: &[u8]) {
     static WRITER: Once = Once::new();
     WRITER.call_once(|| _ = std::thread::spawn(keep_writing));

@@ -22,13 +22,13 @@ impl Environment {
             .collect()
     }
 
-    /// The same, with a fleet's remembered choices in place of those variables.
+    /// This environment, with a fleet's remembered choices overriding those variables.
     #[must_use]
     pub fn remembering(&self, remembered: Arc<Choices>) -> Self {
         Self { own: Arc::clone(&self.own), remembered }
     }
 
-    /// An empty variable counts as unset.
+    /// A variable's remembered value, or else the process's. An empty one counts as unset.
     pub fn var(&self, name: &str) -> Option<&str> {
         self.remembered.get(name).or_else(|| self.own_var(name)).filter(|value| !value.is_empty())
     }
@@ -38,7 +38,7 @@ impl Environment {
         self.own.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// A choice that only a binding can give.
+    /// A remembered value, with no fallback to the process's variables.
     pub fn remembered(&self, name: &str) -> Option<&str> {
         self.remembered.get(name).filter(|value| !value.is_empty())
     }
@@ -58,7 +58,8 @@ impl Environment {
         plain.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
-    /// The same for variables that name files, which have to be found from any folder.
+    /// Like [`choices`](Self::choices), for variables that name files. Paths are made absolute, so
+    /// that they work from any folder.
     pub fn path_choices(&self, names: &[&str]) -> Variables {
         let mut choices = self.choices(names);
         for path in choices.values_mut().filter(|path| !path.starts_with('~')) {
@@ -69,7 +70,8 @@ impl Environment {
         choices
     }
 
-    /// The same for variables that hold secrets: only those that are not set.
+    /// Like [`choices`](Self::choices), for variables that hold secrets: only the unset ones are
+    /// recorded.
     pub fn unset_choices(&self, names: &[&str]) -> Variables {
         let unset = names.iter().filter(|name| self.var(name).is_none());
         unset.map(|name| ((*name).to_owned(), String::new())).collect()

@@ -18,12 +18,12 @@ pub struct Event {
 }
 
 impl Event {
-    /// About the fleet as a whole, and at nobody's request.
+    /// An event about the whole fleet, with no actor.
     pub fn new(at: Timestamp, kind: EventKind, message: impl Into<String>) -> Self {
         Self { at, kind, node: None, message: message.into(), actor: None }
     }
 
-    /// Whether it is about more than one resource coming or going.
+    /// Whether the event is more than the create, update or delete of one resource.
     pub fn is_notable(&self) -> bool {
         use EventKind::{ResourceChanged, ResourceCreated, ResourceDeleted};
         !matches!(self.kind, ResourceCreated | ResourceChanged | ResourceDeleted)

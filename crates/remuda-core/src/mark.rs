@@ -113,7 +113,7 @@ pub struct Mark {
 }
 
 impl Mark {
-    /// One with only what is always there.
+    /// A mark with only the required fields.
     pub fn new(owner: Owner, fleet: &str, token: Token) -> Self {
         let fleet = fleet.to_owned();
         Self {
@@ -170,8 +170,8 @@ impl Mark {
         })
     }
 
-    /// For a cloud whose tags take no `:`. The keys start with `remuda-`, and `expires` is in
-    /// seconds since 1970.
+    /// The mark as tags, for a cloud whose tags take no `:`. The keys start with `remuda-`, and
+    /// `expires` is in seconds since 1970.
     pub fn to_plain_tags(&self) -> Vec<(String, String)> {
         let tags = Self { expires: None, ..self.clone() }.to_tags().into_iter();
         let expires =
@@ -196,8 +196,9 @@ impl Mark {
     /// The length of the shortest [short name](Self::to_short_name).
     pub const SHORTEST_NAME: usize = SHORT_START.len() + 2 * ID_LENGTH + DIGEST_LENGTH;
 
-    /// For a kind whose names have room for only 30 to 63 characters: `rm`, the owner, the token
-    /// and a digest of the fleet's name. `-FLEET` follows if it fits, and leaves a DNS label.
+    /// The mark as a name, for a kind whose names have room for only 30 to 63 characters: `rm`, the
+    /// owner, the token and a digest of the fleet's name. `-FLEET` follows if it fits, and leaves a
+    /// DNS label.
     pub fn to_short_name(&self, longest: usize) -> String {
         let Self { owner, fleet, token, .. } = self;
         let start = format!("{SHORT_START}{owner}{token}{}", digest(fleet));
@@ -220,9 +221,9 @@ impl Mark {
         ))
     }
 
-    /// For a kind that takes only a name: `PREFIX-remuda-OWNER-TOKEN-FLEET`. The prefix is cut so
-    /// that the whole has at most `longest` characters. The rest has at most 72, and only
-    /// lower-case letters, digits and `-`.
+    /// The mark as a name, for a kind that takes only a name: `PREFIX-remuda-OWNER-TOKEN-FLEET`.
+    /// The prefix is cut so that the whole has at most `longest` characters. The rest has at most
+    /// 72, and only lower-case letters, digits and `-`.
     pub fn to_name(&self, prefix: &str, longest: usize) -> String {
         let Self { owner, fleet, token, .. } = self;
         let prefix: String = prefix.chars().take(Self::room_in_name(fleet, longest)).collect();

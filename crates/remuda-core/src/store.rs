@@ -10,14 +10,14 @@ use crate::spec::Fleet;
 use crate::state::{Change, FleetState, Goal};
 use crate::{Event, Owner, Timestamp};
 
-/// A holder that has not renewed for this long can be deposed.
+/// A lock that has not been renewed for this long can be taken over.
 pub const LOCK_EXPIRES: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("another process has taken over this fleet")]
     LockLost,
-    /// The database is away, and the same call may work later.
+    /// The database cannot be reached, and the same call may work later.
     #[error("{0}")]
     Unavailable(String),
     #[error("{0}")]
@@ -27,7 +27,7 @@ pub enum StoreError {
 /// One fleet as the ledger has it.
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    /// `None` for a fleet that the ledger has never held.
+    /// The fleet's goal. `None` if the ledger has never had this fleet.
     pub goal: Option<Goal>,
     pub state: FleetState,
     /// Rises with every commit.
@@ -57,10 +57,11 @@ pub trait Store: Send {
     async fn load(&mut self) -> Result<Snapshot, StoreError>;
 
     /// Stores `goal`, unless the stored one has changed since the last load, renewal or swap: then
-    /// it returns false. A holder that has been deposed is refused.
+    /// it returns false. A store that has lost the lock is refused.
     async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError>;
 
-    /// Becomes the fleet's one writer, unless a live process is. The fleet must have a goal.
+    /// Locks the fleet, and so becomes its one writer, unless a live process has the lock. The
+    /// fleet must have a goal.
     async fn try_lock(&mut self, now: Timestamp) -> Result<bool, StoreError>;
 
     /// Whether this store has locked the fleet, and has not released it since.
@@ -68,13 +69,14 @@ pub trait Store: Send {
         false
     }
 
-    /// Keeps the hold alive, and returns the goal if it was set since the last load or renewal.
+    /// Renews the lock, and returns the goal if it was set since the last load or renewal.
     async fn renew(&mut self, now: Timestamp) -> Result<Option<Goal>, StoreError>;
 
-    /// Writes all of it or none, and only while the hold is ours.
+    /// Writes changes and events atomically, and only while this store has the lock.
     async fn commit(&mut self, changes: &[Change], events: &[Event]) -> Result<(), StoreError>;
 
-    /// Fails if nothing may be created, because the room that is left is needed for teardowns.
+    /// Fails if nothing may be created, because the ledger's remaining space is needed for
+    /// teardowns.
     fn check_room(&self) -> Result<(), StoreError> {
         Ok(())
     }
@@ -84,11 +86,11 @@ pub trait Store: Send {
     /// The public half of the fleet's SSH key, which is made on first use.
     async fn public_key(&mut self) -> Result<String, StoreError>;
 
-    /// Where the files for logging in to a machine are. `machine` is fit to be a file's name.
+    /// Where the files for logging in to a machine are. `machine` must be safe as a file's name.
     fn keys(&self, _machine: &str) -> Option<Keys> {
         None
     }
 
-    /// Forgets the host keys of all machines but these. Only the holder calls it.
+    /// Forgets the host keys of all machines but these. Only the lock holder calls it.
     fn retain_pins(&mut self, _machines: &BTreeSet<String>) {}
 }

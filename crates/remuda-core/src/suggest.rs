@@ -1,6 +1,6 @@
 //! "Did you mean".
 
-/// The candidate that `word` is most likely a slip for, if any is close. Case does not count.
+/// The candidate that `word` is most likely a typo for, if any is close. Case does not count.
 pub fn nearest<'a, S: AsRef<str> + ?Sized + 'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a S>,

@@ -51,7 +51,7 @@ impl Sub for Timestamp {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BootTime {
     pub id: String,
-    /// When it began, by the clock as it stands.
+    /// When the boot began, by the clock as it is now set.
     pub at: Timestamp,
 }
 
@@ -100,14 +100,15 @@ impl Clock {
         (self.now)()
     }
 
-    /// `None` where the system does not tell.
+    /// The current boot. `None` where the system does not report it.
     pub fn boot_time(&self) -> Option<BootTime> {
         let (id, uptime) = (self.uptime)()?;
         Some(BootTime { id, at: Timestamp(self.now().0 - i64::try_from(uptime.as_millis()).ok()?) })
     }
 }
 
-/// A container may have an uptime of its own under its host's boot id, so its namespace is named too.
+/// The boot's id and uptime on Linux. A container may have an uptime of its own under its host's
+/// boot id, so the id includes its namespace.
 fn linux_uptime() -> Uptime {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     let container = fs::read_link("/proc/self/ns/pid").ok()?;

@@ -140,7 +140,7 @@ pub struct HumanDuration(Duration);
 
 const SECOND: u64 = 1_000_000_000;
 const DAY: u64 = 86_400 * SECOND;
-/// Far below where a deadline would overflow a clock.
+/// The longest duration, far below where a deadline would overflow a clock.
 const LONGEST: u64 = 3650 * DAY;
 
 /// Nanoseconds, the short name, and other names. Largest first.
@@ -173,7 +173,7 @@ impl FromStr for HumanDuration {
         if text == "0" {
             return Ok(Self(Duration::ZERO));
         }
-        // Shared by all quantities, so that `1m 30m` is a slip and not 31 minutes.
+        // Shared by all quantities, so that `1m 30m` is a typo and not 31 minutes.
         let mut units = TIME_UNITS.iter();
         let (mut rest, mut nanos) = (text.as_str(), 0);
         loop {

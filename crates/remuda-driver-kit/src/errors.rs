@@ -1,4 +1,4 @@
-//! What every driver's errors are made with.
+//! Helpers with which drivers make their errors.
 
 use remuda_core::driver::{CloudError, ErrorKind};
 
@@ -16,7 +16,7 @@ pub fn busy(message: impl Into<String>) -> CloudError {
     CloudError::new(ErrorKind::Busy, message)
 }
 
-/// For `map_err`, where one kind of failure means something else than usual.
+/// Changes one kind of error to another, for `map_err` where a failure has an unusual meaning.
 pub fn recast(from: ErrorKind, to: ErrorKind) -> impl Fn(CloudError) -> CloudError {
     move |error| if error.kind == from { CloudError { kind: to, ..error } } else { error }
 }
@@ -27,7 +27,7 @@ pub fn says(message: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| message.contains(phrase))
 }
 
-/// A cloud's words, without the secrets that it may have echoed in them.
+/// A cloud's message, with any secrets that it echoes hidden.
 pub fn hide<'a>(words: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
     let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());
     secrets.fold(words.to_owned(), |words, secret| words.replace(secret, HIDDEN))

@@ -19,7 +19,7 @@ pub fn spelling(field: &str) -> String {
     field.to_lowercase().replace('-', "_")
 }
 
-/// Relative to the placement.
+/// The problem for a reserved field. It is relative to the placement.
 pub fn refusal(key: &str, hint: &str) -> Problem {
     Problem::at(key, format!("`extra` cannot set {key}")).hint(hint).under("extra")
 }

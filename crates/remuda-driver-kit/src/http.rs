@@ -1,4 +1,4 @@
-//! The one way out to a cloud's API.
+//! The HTTP client for all calls to clouds' APIs.
 //!
 //! A request is sent once: never repeated, never redirected. An error names the host and the
 //! cause, but no path, query, header or body, because any of them may hold a secret.
@@ -20,7 +20,8 @@ use url::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(60);
-/// Shorter than servers keep a connection: one closed under a create leaves its outcome unknown.
+/// How long an idle connection stays open. It is shorter than servers keep a connection: one closed
+/// under a create leaves its outcome unknown.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const REPLY_LIMIT: usize = 64 << 20;
 /// Loopback and link-local addresses mean something else on the proxy's machine.
@@ -35,7 +36,7 @@ pub struct Http {
     extra_ca: Option<PathBuf>,
     timeout: Duration,
     reply_limit: usize,
-    /// Apart from `secure`, so that plain HTTP needs no CA store.
+    /// The client for plain HTTP. It is separate from `secure`, so that it needs no CA store.
     plain: OnceLock<Result<Client, String>>,
     secure: OnceLock<Result<Client, String>>,
 }
@@ -55,7 +56,7 @@ impl Http {
         }
     }
 
-    /// One that logs each request as made to this kind of cloud.
+    /// A client that logs each request as made to this kind of cloud.
     pub fn for_cloud(kind: &'static str, environment: &Environment) -> Self {
         Self { cloud: Some(kind), ..Self::new(environment) }
     }
@@ -77,8 +78,8 @@ impl Http {
         Self { reply_limit, ..self }
     }
 
-    /// Any whole reply is `Ok`, whatever its status. An error is `Unreachable` if the request
-    /// was certainly not sent, and otherwise `Unknown`.
+    /// Sends a request once. Any whole reply is `Ok`, whatever its status. An error is
+    /// `Unreachable` if the request was certainly not sent, and otherwise `Unknown`.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, CloudError> {
         let Some(cloud) = self.cloud.filter(|_| tracing::enabled!(tracing::Level::DEBUG)) else {
             return self.exchange(request).await;
@@ -210,7 +211,8 @@ impl Drop for LogEntry {
     }
 }
 
-/// Clouds differ in how that header's name starts. Of several, the longer ones trace other hops.
+/// The request's id in a reply. Clouds differ in how that header's name starts. Of several, those
+/// with longer names trace other hops.
 fn request_id(headers: &HeaderMap) -> Option<String> {
     let ids =
         headers.iter().filter(|(name, _)| name.as_str().replace('-', "").ends_with("requestid"));
@@ -303,7 +305,7 @@ pub fn kind_by_status<B>(reply: &Response<B>) -> ErrorKind {
     }
 }
 
-/// A cloud's own words, made fit for a terminal: one line, of bounded length.
+/// A cloud's message, made safe for a terminal: one line, of bounded length.
 pub fn excerpt(words: &str) -> String {
     const LIMIT: usize = 500;
     let words = words.split(|c: char| c.is_whitespace() || c.is_control());

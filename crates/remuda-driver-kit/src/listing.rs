@@ -1,4 +1,4 @@
-//! Listings that the engine can take at their word.
+//! Listings that the engine can trust to be complete.
 //!
 //! The engine forgets a resource that a listing lacks. But listings lag, pages shift and filters
 //! hide, so an expected resource is absent only once the cloud has been asked for it by its id,
@@ -15,7 +15,8 @@ use crate::Result;
 /// How many look-ups one listing has under way.
 pub const AT_ONCE: usize = 8;
 
-/// `listed`, and those of `expected` that it lacks although they exist. `find` asks for one.
+/// Adds to `listed` the `expected` resources that it lacks although they exist. `find` looks up
+/// one.
 pub async fn confirm_absences<T, F: Future<Output = Result<Option<T>>>>(
     listed: Vec<T>,
     id_of: fn(&T) -> &str,
@@ -44,7 +45,7 @@ pub async fn confirm_absences_in_batches<
     Ok(listed)
 }
 
-/// What these look-ups find, a few at a time.
+/// Runs look-ups a few at a time, and collects what they find.
 pub async fn existing<I: IntoIterator, F: Future<Output = Result<I>>>(
     look_ups: Vec<F>,
 ) -> Result<Vec<I::Item>> {
@@ -60,13 +61,13 @@ pub fn if_found<T>(answer: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Tells by its id and its mark whether a query asks for a resource.
+/// A test of whether a query covers a resource, by its id and its mark.
 pub fn coverage(query: &ListQuery) -> impl Fn(&str, Option<&Mark>) -> bool {
     let expected: BTreeSet<_> = query.expected.iter().map(String::as_str).collect();
     move |id, mark| expected.contains(id) || mark.is_some_and(|mark| query.asks_for(mark))
 }
 
-/// Those of `resources` that a query asks for.
+/// The resources that a query covers.
 pub fn covered(resources: impl IntoIterator<Item = Resource>, query: &ListQuery) -> Vec<Resource> {
     let covers = coverage(query);
     resources.into_iter().filter(|it| covers(&it.id, it.mark.as_ref())).collect()

@@ -14,10 +14,11 @@ use url::Url;
 
 use crate::http::{Http, excerpt};
 
-/// A node that is still booting may drop packets, and a fresh try gets through sooner.
+/// The timeout of one check. A node that is still booting may drop packets, and a fresh try gets
+/// through sooner.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// With no environment, and so no proxy: one would answer in the node's place.
+/// A client with no environment, and so no proxy: one would answer in the node's place.
 static DIRECT: LazyLock<Http> =
     LazyLock::new(|| Http::new(&Environment::default()).timing_out_after(TIMEOUT));
 

@@ -37,7 +37,7 @@ pub trait Provider: Sized + Send + Sync + 'static {
     }
 }
 
-/// By the name of their [`ResourceKind`](remuda_core::driver::ResourceKind).
+/// A driver's handlers, by the name of their [`ResourceKind`](remuda_core::driver::ResourceKind).
 pub type Handlers<P> = &'static [(&'static str, &'static dyn Handler<P>)];
 
 /// The calls for one kind of resource. Each method is that of [`Driver`], and has its contract.

@@ -41,7 +41,7 @@ where
     let (name, own) = (request.mark.to_name("", 0), request.public_key.clone().unwrap_or_default());
     let placeholder = placeholder(&name);
     let mut key = &own;
-    // A repeat of a request that got through must not now take the other way.
+    // A repeat of a request that got through must not now upload the other key.
     for candidate in [&placeholder, &own] {
         let found = find(fingerprint(candidate)?).await.map_err(CloudError::before_sending)?;
         let Some(found) = found else { continue };
@@ -68,7 +68,7 @@ fn fingerprint(public_key: &str) -> Result<String> {
     Ok(hash.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":"))
 }
 
-/// The point is a hash, so nobody knows a private half for it.
+/// A public key that opens nothing. Its point is a hash, so nobody knows a private half for it.
 fn placeholder(name: &str) -> String {
     let point = digest::digest(&digest::SHA256, name.as_bytes());
     let blob = [b"\0\0\0\x0bssh-ed25519\0\0\0\x20", point.as_ref()].concat();

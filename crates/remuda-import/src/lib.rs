@@ -10,9 +10,9 @@ use serde::Serialize;
 
 #[derive(Debug, Serialize)]
 pub struct Import {
-    /// As YAML.
+    /// The fleet file, as YAML.
     pub fleet_file: String,
-    /// In the order of their files and lines.
+    /// The warnings, in the order of their files and lines.
     pub warnings: Vec<Warning>,
 }
 

@@ -60,7 +60,7 @@ impl Call {
         self
     }
 
-    /// Fails as `Exists`, rather than overwrite what has that name.
+    /// Makes the call fail as `Exists`, rather than overwrite a resource of that name.
     pub fn only_if_absent(self) -> Self {
         Self { condition: Some((header::IF_NONE_MATCH, "*".to_owned())), ..self }
     }
@@ -71,7 +71,7 @@ impl Call {
         Self { condition: etag.map(|etag| (header::IF_MATCH, etag.to_owned())), ..self }
     }
 
-    /// Some catalogues are a bare list.
+    /// Accepts a bare list as the reply, as some catalogues are.
     pub fn for_any_json(self) -> Self {
         Self { takes_a_list: true, ..self }
     }
@@ -130,7 +130,7 @@ impl Arm {
         Ok(format!("{subscription}/{place}").to_lowercase())
     }
 
-    /// `None` only if Azure says in so many words that there is no such thing.
+    /// Reads one resource. `None` only if Azure explicitly says that there is no such thing.
     pub async fn find(&self, call: &Call) -> Result<Option<Item>, CloudError> {
         match self.send(call).await {
             Ok(json) => Item::read(json).map(Some),
@@ -159,7 +159,7 @@ impl Arm {
         self.entries(call).await?.into_iter().map(Item::read).collect()
     }
 
-    /// Every page of a listing. There is nothing in a group or a cluster that does not exist.
+    /// Every page of a listing. A group or a cluster that does not exist counts as empty.
     pub async fn entries(&self, call: &Call) -> Result<Vec<Value>, CloudError> {
         let mut page = match self.send(call).await {
             Err(Failure { code, error })

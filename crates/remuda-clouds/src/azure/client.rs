@@ -37,13 +37,13 @@ impl RegionClient {
         Ok(Self { arm, kind, region, group: resource_group })
     }
 
-    /// Names the group too, since listings go no further.
+    /// The account's name. It includes the resource group, since listings cover only that.
     pub async fn account(&self) -> Result<String, CloudError> {
         let group = self.group.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
         self.arm.account(&format!("{}{group}", self.region)).await
     }
 
-    /// Every resource of a type, whoever's, in the named group or else in the subscription.
+    /// Every resource of a type, whoever owns it, in the named group or else in the subscription.
     pub async fn all(&self, of: Type) -> Result<Vec<Item>, CloudError> {
         let scope = match &self.group {
             Some(name) => self.arm.group_id(name).await?,
@@ -90,8 +90,8 @@ impl RegionClient {
         self.put(Call::put(&id, of.version, self.body(request, fields))).await
     }
 
-    /// Sends a create. What it does not find is something that the user named, unless it is the
-    /// group, which may be too new to show.
+    /// Sends a create. `NotFound` means a mistake in something that the user named, unless it is
+    /// about the group, which may be too new to show.
     pub async fn put(&self, call: Call) -> Result<Item, CloudError> {
         self.arm.write(call).await.map_err(|Failure { code, error }| match error.kind {
             ErrorKind::NotFound if code == error::NO_GROUP => super::busy(error.message),
@@ -100,7 +100,7 @@ impl RegionClient {
         })
     }
 
-    /// Something that the user lends, and that must therefore exist.
+    /// Looks up a resource that the user named, and that must therefore exist.
     pub async fn existing(&self, of: Type, reference: &Reference) -> Result<Item, CloudError> {
         let name = &reference.name;
         let group = reference.group.as_ref().or(self.group.as_ref());
@@ -111,8 +111,8 @@ impl RegionClient {
     }
 }
 
-/// Those of `listed` that a query covers. Listings lag, so what is expected and not among them is
-/// asked for by its id.
+/// The resources in `listed` that a query covers. Listings lag, so an expected one that is missing
+/// is looked up by its id.
 pub async fn covered(
     arm: &Arm,
     listed: Vec<Item>,
@@ -128,7 +128,7 @@ pub async fn covered(
     Ok(items)
 }
 
-/// Those that exist of the resources that these calls read, a few at a time.
+/// Makes these reads a few at a time, and returns the resources that exist.
 pub async fn each_by_id(arm: &Arm, calls: Vec<Call>) -> Result<Vec<Item>, CloudError> {
     listing::existing(calls.iter().map(|call| arm.find(call)).collect()).await
 }

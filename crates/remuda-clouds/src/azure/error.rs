@@ -1,4 +1,4 @@
-//! Sorts Azure's errors, which it nests, and gives one code for several meanings.
+//! Classifies Azure's errors, which it nests, and gives one code for several meanings.
 
 use std::time::Duration;
 
@@ -48,7 +48,7 @@ const CAPACITY: &[&str] = &[
     "InsufficientSubnetSize",
     // Docker Hub's limit on pulls, which lasts for hours.
     "RegistryErrorResponse",
-    // Container Instances' word for it. With a 5xx status it means an outage instead.
+    // Container Instances' code for no capacity. With a 5xx status it means an outage instead.
     "ServiceUnavailable",
 ];
 const QUOTA: &[&str] = &[
@@ -92,7 +92,7 @@ const DENIED: &[&str] = &[
     "SubscriptionNotFound",
     "SubscriptionNotRegistered",
 ];
-/// What tells apart the uses of the codes that mean nothing by themselves.
+/// Phrases that classify an error whose code is too vague.
 const BY_WORDS: &[(&str, ErrorKind)] = &[
     ("quota", ErrorKind::Quota),
     ("lowprioritycores", ErrorKind::Quota),
@@ -109,7 +109,8 @@ const BY_WORDS: &[(&str, ErrorKind)] = &[
 ];
 const VAGUE: &[&str] = &["OperationNotAllowed", "BadRequest", "Conflict", "ConflictingUserInput"];
 
-/// Why a reply is not a success. `hide` takes our secrets out of words that may echo the request.
+/// Why a reply is not a success. `hide` takes our secrets out of a message that may echo the
+/// request.
 pub fn of_reply(reply: &Response<Bytes>, hide: impl Fn(&str) -> String) -> Failure {
     let status = reply.status();
     let body = serde_json::from_slice(reply.body()).unwrap_or_default();

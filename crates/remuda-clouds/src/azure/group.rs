@@ -17,8 +17,8 @@ pub const NAME: &str = "resource-group";
 pub const KIND: ResourceKind = ResourceKind { borrowable: true, ..put_kind(NAME) };
 pub const PART: &str = "group";
 
-/// What any fleet may have just made or deleted. A group's own listing is minutes behind, so these
-/// are asked of their providers.
+/// The types that any fleet may have just made or deleted. A group's own listing is minutes behind,
+/// so these are listed through their providers.
 const VOLATILE: [Type; 7] = [
     types::MACHINES,
     types::DISKS,
@@ -48,8 +48,8 @@ pub async fn list(client: &RegionClient, query: &ListQuery) -> Result<Vec<Resour
     Ok(groups.iter().map(Item::resource).collect())
 }
 
-/// Two that find a name free at the same moment both make it. Azure keeps the later one's tags, so
-/// the group is that one's, and the other has borrowed it.
+/// Creates or borrows the group. Two clients that find a name free at the same time both create it.
+/// Azure keeps the later one's tags, so that one owns the group, and the other has borrowed it.
 pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource, CloudError> {
     let unique = || client::unique_name(&format!("remuda-{}", request.mark.fleet), request);
     let id = client.arm.group_id(&client.group.clone().unwrap_or_else(unique)).await?;
@@ -69,7 +69,8 @@ pub fn as_found(found: &Item) -> Result<Resource, CloudError> {
     }
 }
 
-/// A container as it is now, unless it is gone or has passed to a rival since it was listed.
+/// A group or a network as it is now, unless it is gone or has passed to another owner since it was
+/// listed.
 pub async fn if_still_ours(
     client: &RegionClient,
     container: &Resource,

@@ -40,14 +40,14 @@ impl Item {
         self.text("/location").is_some_and(|at| at.replace(' ', "").eq_ignore_ascii_case(region))
     }
 
-    /// An agent pool keeps them among its properties.
+    /// The item's tags. An agent pool has them among its properties.
     pub fn tags(&self) -> impl Iterator<Item = (&str, &str)> {
         let tags = self.json["tags"].as_object().or(self.json["properties"]["tags"].as_object());
         let tags = tags.into_iter().flatten();
         tags.filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)))
     }
 
-    /// Azure ignores the case of a tag's name.
+    /// One tag's value. Azure ignores the case of a tag's name.
     pub fn tag(&self, name: &str) -> Option<&str> {
         self.tags().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
@@ -57,12 +57,13 @@ impl Item {
         Mark::from_tags(tags.iter().map(|(name, value)| (name.as_str(), *value)))
     }
 
-    /// For what takes no tags of its own: a subnet, or a disk that is made with its machine.
+    /// The mark in the name, for what takes no tags of its own: a subnet, or a disk that is made
+    /// with its machine.
     pub fn mark_in_name(&self) -> Option<Mark> {
         Mark::from_name(self.name()).map(|(_, mark)| mark)
     }
 
-    /// How the last operation on it stands, in lower case.
+    /// The state of the last operation on the item, in lower case.
     pub fn state(&self) -> String {
         self.text("/properties/provisioningState").unwrap_or_default().to_lowercase()
     }

@@ -71,7 +71,7 @@ pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource,
         None => {
             let call = Call::put(&id, NETWORKS.version, client.body(request, fields));
             match client.put(call.only_if_absent()).await {
-                // The next try will find it, and whose it is.
+                // The next try will find the network, and see whose it is.
                 Err(error) if error.kind == ErrorKind::Exists => Err(busy(error.message)),
                 made => Ok(made?.resource()),
             }

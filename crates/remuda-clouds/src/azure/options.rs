@@ -147,7 +147,7 @@ impl Reference {
     }
 }
 
-/// A name becomes part of a URL's path, so nothing else may pass for one.
+/// Checks a name. It becomes part of a URL's path, so nothing else may pass for one.
 pub fn check_name(key: &str, name: &str) -> Result<(), Problem> {
     let is_allowed = |c: char| c.is_alphanumeric() || "-_.()".contains(c);
     let fits = (1..=90).contains(&name.chars().count());

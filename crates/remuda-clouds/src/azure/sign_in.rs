@@ -26,14 +26,14 @@ const SECRET_VARIABLE: &str = "AZURE_CLIENT_SECRET";
 const TOKEN_FILE_VARIABLE: &str = "AZURE_FEDERATED_TOKEN_FILE";
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 const RENEW_AHEAD: Duration = Duration::from_secs(300);
-/// For a token whose life is not stated.
+/// The lifetime assumed for a token that states none.
 const ASSUMED_LIFE: Duration = Duration::from_secs(120);
 const LONGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
 const CLI_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Token {
     pub value: SecretString,
-    /// By the wall clock, which goes on while a laptop sleeps.
+    /// When to renew the token, by the wall clock, which goes on while a laptop sleeps.
     renew_at: SystemTime,
     worked: AtomicBool,
     withdrawn: AtomicBool,
@@ -72,7 +72,7 @@ impl Token {
 
 pub struct SignIn {
     identity: Identity,
-    /// Stands in for the directory and the metadata service too.
+    /// A URL that replaces those of the directory and the metadata service too.
     endpoint: Option<Url>,
     environment: Environment,
     http: Http,
@@ -99,7 +99,8 @@ impl SignIn {
         self.known_subscription()?.ok_or_else(|| missing("subscription", "AZURE_SUBSCRIPTION_ID"))
     }
 
-    /// The CLI's subscription is among them, since `az account set` changes it.
+    /// The environment's choices. The CLI's subscription is among them, since `az account set`
+    /// changes it.
     pub fn choices(&self) -> Choices {
         let (environment, mut choices) = (&self.environment, Choices::default());
         if self.identity.subscription.is_none() {
@@ -107,7 +108,7 @@ impl SignIn {
             choices.location.insert("AZURE_SUBSCRIPTION_ID".to_owned(), subscription.to_owned());
         }
         choices.sign_in = environment.choices(&["AZURE_AUTHORITY_HOST"]);
-        // What is no id may be a secret in the wrong place.
+        // A value that is not an id may be a secret in the wrong place.
         let ids = environment.choices(&["AZURE_TENANT_ID", "AZURE_CLIENT_ID"]);
         choices.sign_in.extend(ids.into_iter().filter(|(_, id)| id.is_empty() || is_id(id)));
         choices

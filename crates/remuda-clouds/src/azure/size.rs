@@ -22,7 +22,7 @@ pub enum Platform {
 }
 
 impl Platform {
-    /// Stored with offers, so never changed.
+    /// The platform's name. It is stored with offers, so it never changes.
     pub fn word(self) -> &'static str {
         match self {
             Self::Generation2 => "v2",
@@ -54,7 +54,8 @@ const fn whole(
     Series { family, sign, gpu, cpus_per_gpu, slices: &[], image }
 }
 
-/// These need a driver for virtual GPUs, even where a size has a whole one.
+/// A series that is sold in slices of a GPU. It needs a driver for virtual GPUs, even where a size
+/// has a whole one.
 const fn sliced(
     family: &'static str,
     sign: &'static str,
@@ -69,7 +70,8 @@ const CUDA: Option<&str> = Some("2404");
 const VOLTA: Option<&str> = Some("2204-v100");
 const ROCM: Option<&str> = Some("2404-rocm");
 
-/// The first match counts. A version matches only a name that has no word for its GPU.
+/// The series that have GPUs. The first match counts. A version matches only a name that has no
+/// word for its GPU.
 const SERIES: &[Series] = &[
     whole("nc", "t4", "T4", 16, CUDA),
     whole("nc", "a100", "A100 80GB", 24, CUDA),
@@ -132,7 +134,8 @@ impl Size {
         }
     }
 
-    /// From version 4 on (5 for AMD's sizes), a `d` says so, except in the families that always have local storage.
+    /// Whether the size has a temporary disk. From version 4 on (5 for AMD's sizes), a `d` says so,
+    /// except in the families that always have local storage.
     pub fn has_temporary_disk(&self) -> bool {
         let is_old = match self.words.last().map(String::as_str) {
             Some("v2" | "v3") => self.family != "b",
@@ -156,7 +159,7 @@ impl Size {
         SERIES.iter().any(|row| row.family == self.family)
     }
 
-    /// `reported` is Azure's count, which is 1 or absent for a part of a GPU.
+    /// The size's GPUs. `reported` is Azure's count, which is 1 or absent for a part of a GPU.
     pub fn gpus(&self, reported: Option<u32>) -> Option<Gpus> {
         let Some(series) = self.series() else {
             let spelling = format!("{}{} {}", self.family, self.letters, self.words.join(" "));
@@ -180,7 +183,7 @@ impl Size {
         self.series()?.image
     }
 
-    /// The same for the sizes that share a quota of CPUs.
+    /// A key that is equal for the sizes that share a quota of CPUs.
     pub fn quota_family(&self) -> String {
         match self.series() {
             Some(series) => format!("{} {}", series.family, series.gpu),

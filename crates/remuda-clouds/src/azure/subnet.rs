@@ -65,7 +65,7 @@ fn holds_containers(client: &RegionClient) -> bool {
     client.kind == aci::KIND.name
 }
 
-/// Whether a subnet takes this kind's nodes: containers need one that is given over to them.
+/// Whether a subnet takes this kind's nodes: containers need one that is delegated to them.
 fn suits(client: &RegionClient, subnet: &Item) -> bool {
     let mut services = subnet.list("/properties/delegations").iter();
     let is_for_containers = services.any(|delegation| {

@@ -1,4 +1,4 @@
-//! What machines and containers alike stand in: resource groups, networks and subnets.
+//! The resources that machines and containers both need: resource groups, networks and subnets.
 
 use remuda_core::driver::{CloudError, Create, ListQuery, Resource};
 

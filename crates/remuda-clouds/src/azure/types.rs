@@ -1,4 +1,4 @@
-//! The types of resource that we use, and the version of the API in which we speak of each.
+//! The types of resource that we use, each with its API version.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Type {
@@ -11,7 +11,8 @@ pub struct Type {
 pub const RESOURCES_VERSION: &str = "2021-04-01";
 pub const SUBSCRIPTIONS_VERSION: &str = "2022-12-01";
 const COMPUTE_VERSION: &str = "2024-11-01";
-/// Networks made with versions from 2026 on give a machine with no public address no way out.
+/// Networks made with versions from 2026 on give no outbound access to a machine without a public
+/// address.
 const NETWORK_VERSION: &str = "2024-07-01";
 
 pub const MACHINES: Type =

@@ -42,7 +42,8 @@ impl Api {
         Ok(Self { rest: rest.signing_in_each_time(), keys, currency })
     }
 
-    /// No call names the account, so the address stands for it, as a digest since it is stored.
+    /// The account's name. No call gives one, so it is made of the e-mail address, as a digest
+    /// since it is stored.
     pub fn account(&self) -> Result<String, CloudError> {
         let user = digest(&login(&self.keys, self.rest.environment())?.email.to_lowercase(), 8);
         let session = self.rest.session()?;

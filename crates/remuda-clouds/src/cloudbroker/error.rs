@@ -1,4 +1,4 @@
-//! Sorts the platform's failures, which can come with any status, 200 included.
+//! Classifies the platform's failures, which can come with any status, 200 included.
 
 use bytes::Bytes;
 use http::Response;
@@ -7,7 +7,7 @@ use remuda_driver_kit::rest::{ApiError, Rule, when};
 
 use super::xml::Element;
 
-/// The root of a reply that tells of a failure.
+/// The root of a reply that reports a failure.
 pub const ROOT: &str = "errors";
 
 pub const RULES: &[Rule] = &[

@@ -79,7 +79,7 @@ pub async fn stop(api: &Api, instance: &Resource) -> Result<(), CloudError> {
     Ok(())
 }
 
-/// The sum is the fee named `Total`, and may be shown as a debit.
+/// What an instance has cost. That is the fee named `Total`, and may be shown as a debit.
 pub async fn charged(api: &Api, id: &str) -> Option<f64> {
     let costs = api.get(&format!("{}/costs.xml", path(id).ok()?)).await.ok()?;
     let mut fees =

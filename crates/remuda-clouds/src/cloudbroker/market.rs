@@ -78,7 +78,7 @@ fn offer(of_type: &Element, deployments: &[Element]) -> Option<Offer> {
     })
 }
 
-/// One call for each type that can be had. The first failure ends them.
+/// Adds the prices, with one call for each available type. It stops at the first failure.
 async fn add_prices(api: &Api, offers: &mut [Offer]) -> Result<(), CloudError> {
     for some in offers.chunks_mut(AT_ONCE) {
         let calls: Vec<_> = some.iter_mut().map(|offer| add_price(api, offer)).collect();

@@ -26,7 +26,7 @@ pub const KIND: CloudKind = CloudKind {
 const INSTANCE: &str = "instance";
 
 static CAPABILITIES: Capabilities = Capabilities {
-    // One at a time, so that a platform which drops our names is found out by the first.
+    // One create at a time, so that the first reveals a platform which drops our names.
     kinds: &[ResourceKind { machine: true, serial: true, ..ResourceKind::new(INSTANCE) }],
     settle: Duration::from_secs(120),
     poll: Duration::from_secs(2),

@@ -6,7 +6,8 @@ use quick_xml::escape::escape;
 use quick_xml::events::Event;
 use quick_xml::{Reader, escape::resolve_xml_entity};
 
-/// The platform's documents have three levels. Far more would overflow the stack when dropped.
+/// The deepest nesting that is read. The platform's documents have three levels, and far more would
+/// overflow the stack when dropped.
 const DEEPEST: usize = 32;
 
 #[derive(Default)]

@@ -45,7 +45,7 @@ pub trait Object: DeserializeOwned {
     /// Text that the name of every marked one contains.
     const IN_NAME: Option<&str>;
 
-    /// `is_known` says that its id is on record.
+    /// The object as a resource. `is_known` says that its id is on record.
     fn resource(&self, is_known: bool) -> Resource;
     fn id(&self) -> &str;
 }
@@ -69,14 +69,14 @@ impl Api {
         Self { rest: Rest::new(&SERVICE, environment, move |_| sources.resolve()) }
     }
 
-    /// Each location has accounts of its own.
+    /// The account's name, with its site, as each location has accounts of its own.
     pub async fn account(&self) -> Result<String> {
         let user: Reference = self.get("profile/", &[]).await?;
         let site = &self.rest.session()?.base[Position::BeforeHost..Position::AfterPort];
         Ok(format!("{} at {site}", user.uuid))
     }
 
-    /// Such as `zrh`. A partner's site has none that we know.
+    /// The location, such as `zrh`. A partner's site has none that we know.
     pub fn location(&self) -> Option<String> {
         self.rest
             .session()
@@ -98,7 +98,7 @@ impl Api {
         Ok(objects.into_iter().filter_map(shown).collect())
     }
 
-    /// Those that exist of the objects with these ids.
+    /// The objects with these ids, as far as they exist.
     pub async fn find<T: Object>(&self, ids: BTreeSet<&str>) -> Result<Vec<T>> {
         let mut found = if ids.len() > 1 { self.listed::<T>().await? } else { Vec::new() };
         found.retain(|object| ids.contains(object.id()));
@@ -121,7 +121,7 @@ impl Api {
         listing::confirm_absences(listed, T::id, expected, find).await
     }
 
-    /// For a catalogue, which does not change between pages.
+    /// Every page of a catalogue, which does not change between pages.
     pub async fn all<T: DeserializeOwned>(
         &self,
         path: &str,
@@ -139,7 +139,7 @@ impl Api {
         self.send(Method::POST, &format!("{path}action/"), &[("do", action)], Some(body)).await
     }
 
-    /// Never with `recurse`, which would take the user's drives too.
+    /// Deletes an object, never with `recurse`, which would take the user's drives too.
     pub async fn delete<T: Object>(&self, id: &str) -> Result<()> {
         self.send(Method::DELETE, &path::<T>(id)?, &[], None).await?;
         Ok(())
@@ -180,7 +180,7 @@ pub fn path<T: Object>(id: &str) -> Result<String> {
     }
 }
 
-/// serde's message would quote the value, so only the place is told.
+/// Parses a reply. serde's message would quote the value, so an error gives only the position.
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     serde_json::from_slice(body).map_err(|error| {
         unreadable(&format!("it is not the expected JSON at {}:{}", error.line(), error.column()))

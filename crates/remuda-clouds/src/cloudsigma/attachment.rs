@@ -42,7 +42,7 @@ pub fn entry(channel: u32, drive: &str) -> Value {
     })
 }
 
-/// After all that are taken, so that no drive changes its name in the guest.
+/// The channel after all that are taken, so that no drive changes its name in the guest.
 pub fn next_channel(attachments: &[Attachment]) -> u32 {
     attachments.iter().filter_map(Attachment::channel).max().unwrap_or(0) + 1
 }

@@ -59,7 +59,7 @@ pub fn build(
     let mut machine = Part::new("machine", SERVER, &launch);
     (machine.is_created_stopped, machine.description) = (true, Some(launch.machine()));
     machine.dependencies.extend(drives.iter().map(|drive| drive.name.clone()));
-    // These attach a volume that is added later.
+    // These attributes attach a volume that is added later.
     let attached = |part: &Part| (part.name.clone(), Attribute::IdOf(part.name.clone()));
     machine.attributes.extend(drives.iter().skip(1).map(attached));
     machine.stopping = Stopping::Free;

@@ -19,7 +19,7 @@ use super::{STATE, attachment, busy, error, invalid};
 
 /// The attribute that holds the size in GiB.
 pub const SIZE: &str = "size";
-/// States in which the cloud is at work on a drive, and its own tools leave the drive alone.
+/// States in which the cloud is busy with a drive, and its own tools leave the drive alone.
 const PASSING: &[&str] = &["creating", "cloning_dst", "cloning_src", "copying", "resizing"];
 
 #[derive(Deserialize)]

@@ -1,4 +1,4 @@
-//! Sorts CloudSigma's failures.
+//! Classifies CloudSigma's failures.
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
@@ -55,7 +55,7 @@ pub fn is_unavailable(failure: &Failure) -> bool {
     failure.status == Some(503) && failure.error.kind != Busy
 }
 
-/// For a create, where what is missing is something that the user named.
+/// Classifies a failed create, where `NotFound` is about something that the user named.
 pub fn of_create(failure: Failure) -> CloudError {
     recast(NotFound, Invalid)(failure.error)
 }

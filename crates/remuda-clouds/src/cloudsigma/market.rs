@@ -57,7 +57,7 @@ impl Market for CloudSigma {
         placement.machine_type.is_none() && !(has_cpu && has_memory)
     }
 
-    /// A placement's keys go before its type, so they must leave the offer as it is.
+    /// A placement's keys override its type, so they must leave the offer as it is.
     fn allows(&self, placement: &Placement, offer: &Offer) -> bool {
         let bought = match self.is_open(placement) {
             true => hardware(&self.narrow(placement, offer)),
@@ -71,7 +71,7 @@ impl Market for CloudSigma {
         offer(placement, &catalogue.rates)
     }
 
-    /// A refusal for want of funds holds for the dearer servers with the same GPU.
+    /// A refusal for lack of funds also applies to the dearer servers with the same GPU.
     fn quota_scope(&self, name: &str) -> String {
         let model = Measure::named(name).and_then(|measure| measure.gpus);
         model.map_or_else(|| "servers".to_owned(), |(model, _)| model)
@@ -139,7 +139,7 @@ fn measures(capabilities: &Value) -> Vec<Measure> {
     measures
 }
 
-/// The most cores and GiB that some bounds allow. The manual shows the form of a host's alone.
+/// The most cores and GiB that some bounds allow. The manual documents only a host's bounds.
 fn room(bounds: &Value) -> (u32, u32) {
     let most = |name: &str, unit: u64| {
         let most = bounds[name]["max"].as_f64().or(bounds[format!("max_{name}")].as_f64());

@@ -35,7 +35,7 @@ impl Measure {
         Some(Self { cores, memory_gib, gpus })
     }
 
-    /// The nearest to a server's definition.
+    /// The measure nearest to a server's definition.
     pub fn of(fields: &Options) -> Option<Self> {
         let number = |field| fields.get(field)?.as_u64();
         let cores = number("smp").or_else(|| Some(number("cpu")?.div_ceil(MHZ_PER_CORE)))?;

@@ -1,7 +1,7 @@
 //! Starting and stopping a server.
 //!
 //! CPU, memory and GPUs are taken at the start. A shortage may show as a refusal, or as a start
-//! that is accepted and then falls back to `stopped` with no word of why.
+//! that is accepted and then falls back to `stopped` with no reason given.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -15,7 +15,8 @@ use super::error::is_unavailable;
 use super::server::Server;
 use super::{STATE, busy};
 
-/// More than one, because a server may still show as stopped just after its start.
+/// How many accepted starts may fall back to `stopped`. More than one, because a server may still
+/// show as stopped just after its start.
 const MOST_ACCEPTED: u32 = 3;
 const MOST_PUT_OFF: u32 = 10;
 
@@ -25,7 +26,8 @@ struct Tally {
     put_off: u32,
 }
 
-/// How each server's starts have gone since it last ran. After a restart a server only gets its tries anew.
+/// How each server's starts have gone since it last ran. It is in memory only: if Remuda restarts,
+/// a server just gets its tries again.
 #[derive(Default)]
 pub struct Starts(Mutex<BTreeMap<String, Tally>>);
 
@@ -80,7 +82,7 @@ impl Starts {
     }
 }
 
-/// So that a delete which follows at once knows to stop it first.
+/// The server as starting, so that a delete which follows at once knows to stop it first.
 fn starting(server: &Resource) -> Resource {
     server.clone().with_attribute(STATE, "starting")
 }

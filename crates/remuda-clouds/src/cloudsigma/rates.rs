@@ -16,7 +16,7 @@ pub type Rates = BTreeMap<String, f64>;
 
 const SECONDS_AN_HOUR: f64 = 3600.0;
 
-/// An error says why there are none.
+/// The location's rates. An error says why there are none.
 pub async fn fetch(api: &Api) -> Result<Rates, String> {
     let replies = tokio::try_join!(
         api.get::<Value>("balance/", &[]),
@@ -49,7 +49,7 @@ pub fn of_gpu(rates: &Rates, model: &str) -> Option<f64> {
     rates.get(&format!("gpu_{model}")).or(rates.get(model)).copied()
 }
 
-/// Of a server with this definition, unless a part of it has no price.
+/// The price of a server with this definition, unless some component has no price.
 pub fn price(rates: &Rates, fields: &Options) -> Option<Money> {
     // Backfilling has a rate of its own, which the list does not name.
     if fields.contains_key("is_grey") {

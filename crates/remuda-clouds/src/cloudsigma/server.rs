@@ -76,7 +76,7 @@ impl Server {
         self.boot_drive().is_some_and(|boot| !self.has(boot))
     }
 
-    /// What it shows, with those of the volumes among `attributes` that it has.
+    /// The server as a resource, with those volumes among `attributes` that are attached to it.
     pub fn with_volumes(&self, attributes: &Attributes) -> Resource {
         let mut resource = self.resource(true);
         let attached = volumes(attributes).filter(|(_, drive)| self.has(drive));

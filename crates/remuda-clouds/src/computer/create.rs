@@ -16,7 +16,7 @@ use super::directory::{
 use super::process::Identity;
 use super::refusal;
 
-/// Takes the root's lock, and gives the place of the resource, which may not exist yet.
+/// Takes the root's lock, and gives the resource's directory, which may not exist yet.
 pub fn begin(
     root: &Root,
     kind: &ResourceKind,
@@ -44,7 +44,7 @@ pub fn complete(
     describe(entry).map_err(doubt)
 }
 
-/// Sorts a failure that leaves a directory behind.
+/// Classifies a failure that leaves a directory behind.
 pub fn doubt(error: io::Error) -> CloudError {
     CloudError::new(ErrorKind::Unknown, error.to_string())
 }

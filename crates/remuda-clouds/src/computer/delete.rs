@@ -15,7 +15,7 @@ use super::refusal;
 
 const DELETE: Ending = Ending { note: DELETING, grace: Duration::from_secs(2) };
 
-/// Works on every resource, whichever of them fail.
+/// Deletes resources, and goes on with the others if one fails.
 pub fn all(root: &Root, kind: &ResourceKind, ids: &[String]) -> Result<(), CloudError> {
     let lock = root.lock().map_err(refusal)?;
     let mut errors = Vec::new();
@@ -49,7 +49,8 @@ fn stop(entry: &Entry, table: Option<&Table>) -> Result<(), CloudError> {
     Err(CloudError::new(ErrorKind::Busy, message))
 }
 
-/// The note of the delete goes last, so that a remnant is listed as being deleted.
+/// Removes a resource's directory. The `DELETING` file goes last, so that a remnant is listed as
+/// being deleted.
 fn remove(entry: &Entry) -> io::Result<()> {
     refuse_mounts(&entry.path)?;
     let remove = || {
@@ -66,7 +67,7 @@ fn remove(entry: &Entry) -> io::Result<()> {
     if_present(remove()).map(drop).map_err(cannot("remove", &entry.path))
 }
 
-/// Follows no link.
+/// Removes a directory tree, without following links.
 fn remove_tree(top: &Path) -> io::Result<()> {
     match fs::remove_dir_all(top) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
@@ -86,7 +87,8 @@ fn remove_tree(top: &Path) -> io::Result<()> {
     fs::remove_dir_all(top)
 }
 
-/// What a script has mounted in its directory, such as a data set, is not ours to empty.
+/// Refuses a directory with a mount in it. What a script has mounted, such as a data set, is not
+/// ours to empty.
 fn refuse_mounts(directory: &Path) -> io::Result<()> {
     let mounts = fs::read("/proc/self/mounts").unwrap_or_default();
     mount_within(&String::from_utf8_lossy(&mounts), directory).map_or(Ok(()), |mount| {

@@ -29,9 +29,9 @@ pub const RECORD: &str = "node.json";
 pub const MARK: &str = "mark.json";
 /// The [`Identity`] of a node's supervisor.
 pub const SUPERVISOR: &str = "supervisor.json";
-/// There from the first delete on.
+/// A file that is there from the first delete on.
 pub const DELETING: &str = "deleting.json";
-/// There while a stop waits for processes to end.
+/// A file that is there while a stop waits for processes to end.
 pub const STOPPING: &str = "stopping.json";
 pub const LOG: &str = "log";
 /// The variable that holds the path of a node's directory, and tells its processes from all others.
@@ -48,7 +48,7 @@ pub struct NodeRecord {
     pub env: BTreeMap<String, MaybeSecret>,
     #[serde(rename = "settings")]
     pub attributes: BTreeMap<String, String>,
-    /// Earlier releases did not record them. [`Entry::record`] makes up for that.
+    /// The node's volumes. Earlier releases did not record them, so [`Entry::record`] infers them.
     #[serde(default)]
     pub volumes: Option<Attached>,
 }
@@ -73,7 +73,8 @@ impl Root {
         &self.path
     }
 
-    /// Keeps out other changes, and listings, which so never see a create that is under way.
+    /// Locks out other changes, and listings too, so that they never see a create that is under
+    /// way.
     pub fn lock(&self) -> io::Result<Option<Lock>> {
         self.lock_with(File::lock)
     }
@@ -117,7 +118,7 @@ impl Root {
         self.find(self.flavor.volume(), id)
     }
 
-    /// A link or a file is no resource, whatever its name.
+    /// The resource with this id, if it exists. A link or a file is no resource, whatever its name.
     pub fn find(&self, kind: &ResourceKind, id: &str) -> io::Result<Option<Entry>> {
         let Some(entry) = self.place(kind, id) else { return Ok(None) };
         let found = if_present(entry.path.symlink_metadata());
@@ -125,7 +126,7 @@ impl Root {
         Ok(found.is_some_and(|metadata| metadata.is_dir()).then_some(entry))
     }
 
-    /// A node that was made whole and is not being deleted.
+    /// A node that was fully created and is not being deleted.
     pub fn node(&self, id: &str) -> Result<(Entry, NodeRecord), CloudError> {
         let usable = || -> io::Result<_> {
             let Some(node) = self.find(self.flavor.node(), id)? else { return Ok(None) };
@@ -153,7 +154,7 @@ impl Root {
         Ok(entries)
     }
 
-    /// The place of a node whose directory is not there. If somebody removed it by hand, its
+    /// The entry of a node whose directory is not there. If somebody removed it by hand, its
     /// processes live on.
     pub fn vacated(&self, kind: &ResourceKind, id: &str) -> Option<Entry> {
         let is_missing =
@@ -171,7 +172,7 @@ impl Root {
             return volumes::show_holders(self, &mut listed).map(|()| listed);
         }
         let table = LazyCell::new(Table::read);
-        // This cloud has no process of its own, so a listing carries on what a call has begun.
+        // This cloud has no process of its own, so a listing continues what a call has begun.
         // Whatever goes wrong with that shows when the call is repeated.
         for node in &entries {
             if node.has(DELETING)? {
@@ -234,7 +235,8 @@ impl Entry {
         if_present(fs::read(&path)).map_err(cannot("read", &path))
     }
 
-    /// A file that a power cut has torn counts as missing, so its resource can still be deleted.
+    /// Reads a JSON file. One that a power cut has torn counts as missing, so its resource can
+    /// still be deleted.
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
         Ok(self.read(name)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     }

@@ -11,7 +11,7 @@ use super::process::{Identity, Process};
 
 /// One reason to end processes of a node.
 pub struct Ending {
-    /// The file in the node's directory that carries the work from one call to the next.
+    /// The file in the node's directory that stores the progress from one call to the next.
     pub note: &'static str,
     /// The time from SIGTERM to SIGKILL.
     pub grace: Duration,
@@ -20,13 +20,14 @@ pub struct Ending {
 #[derive(Serialize, Deserialize)]
 struct Note {
     since: SystemTime,
-    /// Remembered because the parent or group that showed them to be the node's may end first.
+    /// The node's processes. They are remembered because the parent or group that showed them to be
+    /// the node's may end first.
     processes: Vec<Identity>,
     terminated: Vec<Identity>,
 }
 
 impl Ending {
-    /// Starts the grace afresh, and signals nothing.
+    /// Restarts the grace period, and signals nothing.
     pub fn begin(&self, entry: &Entry) -> io::Result<()> {
         let earlier = entry.load::<Note>(self.note)?;
         let (processes, terminated) =
@@ -34,8 +35,8 @@ impl Ending {
         entry.store(self.note, &Note { since: SystemTime::now(), processes, terminated })
     }
 
-    /// Signals the processes that `select` gives, and returns their PIDs. `select` is told which
-    /// it gave the last time.
+    /// Signals the processes that `select` gives, and returns their PIDs. `select` is passed those
+    /// that it gave the last time.
     pub fn advance<'t>(
         &self,
         entry: &Entry,
@@ -54,7 +55,7 @@ impl Ending {
             })
         };
         let due: Vec<_> = members.iter().filter(is_due).map(|it| it.identity.clone()).collect();
-        // The grace counts from the first signal, which a crash may have put off.
+        // The grace period counts from the first signal, which a crash may have delayed.
         let (since, terminated) = (earlier.filter(|note| !note.terminated.is_empty()))
             .map_or_else(|| (SystemTime::now(), Vec::new()), |it| (it.since, it.terminated));
         let note = Note {
@@ -63,7 +64,7 @@ impl Ending {
             terminated: [terminated.as_slice(), &due].concat(),
         };
 
-        // A full disk, a lost directory or a clock that went back costs the grace, and no more.
+        // A full disk, a lost directory or a clock that went back only cuts the grace period short.
         let recorded = entry.store(self.note, &note).is_ok();
         let patient = recorded && since.elapsed().is_ok_and(|elapsed| elapsed < self.grace);
         let (targets, signal) =

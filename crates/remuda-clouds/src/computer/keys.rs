@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::volumes;
 
-/// A relative path would name another file from each working directory.
+/// Requires an absolute path, since a relative one would name another file from each working
+/// directory.
 pub fn absolute(key: &str, written: &str, environment: &Environment) -> Result<PathBuf, Problem> {
     let path = match (written.strip_prefix("~/"), environment.home()) {
         (Some(rest), Some(home)) => home.join(rest.trim_start_matches('/')),

@@ -27,9 +27,10 @@ use directory::{Describe, Entry, NodeRecord, RECORD, Root};
 use process::Table;
 use volumes::Attached;
 
-/// A kind's name is also that of its folder, so two drivers that are given one `dir` stay apart.
+/// The kind of a cloud's nodes. A kind's name is also that of its folder, so two drivers that are
+/// given one `dir` stay apart.
 pub const fn node_kind(name: &'static str) -> ResourceKind {
-    // One look at the process table serves a whole batch of deletes.
+    // One read of the process table serves a whole batch of deletes.
     ResourceKind { machine: true, delete_batch: 64, ..volume_kind(name) }
 }
 
@@ -39,7 +40,7 @@ pub const fn volume_kind(name: &'static str) -> ResourceKind {
 
 /// What sets one such cloud apart from the others.
 pub struct Flavor {
-    /// That of nodes, and that of volumes.
+    /// The kind of nodes, and the kind of volumes.
     pub kinds: &'static [ResourceKind; 2],
     pub describe_node: Describe,
     pub describe_volume: Describe,
@@ -189,7 +190,7 @@ impl Computer {
     }
 }
 
-/// Sorts a failure that made nothing.
+/// Classifies a failure that made nothing.
 pub fn refusal(error: io::Error) -> CloudError {
     use io::ErrorKind::*;
     let kind = match error.kind() {

@@ -15,7 +15,7 @@ pub const GRACE: Duration = Duration::from_secs(10);
 
 const STOP: Ending = Ending { note: STOPPING, grace: GRACE };
 
-/// Begins a stop or carries it on, and tells whether it is complete. The caller holds the root's
+/// Begins or continues a stop, and returns whether it is complete. The caller holds the root's
 /// lock. The node is listed as stopping until then.
 pub fn stop(node: &Entry, table: &Table) -> io::Result<bool> {
     let supervisor = node.load(SUPERVISOR)?;

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-/// Far more than goes into a message, so that no secret is cut in two where it would show.
+/// How much of the log is read: far more than goes into a message, so that no secret is cut in two
+/// where it would show.
 const READ_BYTES: u64 = 64 << 10;
 
 pub fn with_tail(

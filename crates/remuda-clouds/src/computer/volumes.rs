@@ -109,7 +109,7 @@ pub fn at_create(
     Ok((attached, awaited))
 }
 
-/// Adds to volumes where they are attached.
+/// Fills in each volume's `attached_to` and `device`.
 pub fn show_holders(root: &Root, volumes: &mut [Resource]) -> io::Result<()> {
     let holders = if volumes.is_empty() { BTreeMap::new() } else { holders(root)? };
     for volume in volumes {
@@ -123,7 +123,7 @@ pub fn show_holders(root: &Root, volumes: &mut [Resource]) -> io::Result<()> {
     Ok(())
 }
 
-/// The caller holds the root's lock.
+/// Changes a volume's `keep` or size. The caller holds the root's lock.
 pub fn update(
     volume: &Entry,
     shown: &Resource,
@@ -140,7 +140,7 @@ pub fn update(
     Ok(resource)
 }
 
-/// Gives a volume the mark that it comes with. Its directory's name is its id, and so stays.
+/// Stores a volume's mark with the new `keep`. Its directory's name is its id, and so stays.
 fn set_keep(root: &Root, volume: &Entry, shown: &Resource, keep: bool) -> io::Result<()> {
     // A driver may tell from the mark's file whose volume this is, if no record says so yet.
     for Holder { node, .. } in holders(root)?.remove(&volume.id).unwrap_or_default() {

@@ -63,13 +63,13 @@ pub fn attached(mut resource: Resource, droplet: Option<u64>) -> Resource {
 /// Starts an action, such as an attachment. Only a listing tells when it is done.
 pub async fn begin<T: Item>(api: &Rest, resource: Resource, action: Value) -> Result<Resource> {
     match api.act::<T>(&resource.id, "actions", action).await {
-        // It may have been sent before, and have finished just now: a look will tell.
+        // It may have been sent before, and have finished just now: a listing will show.
         Err(e) if says(&e.message, &["already", "must be larger"]) => Err(recast(Invalid, Busy)(e)),
         begun => begun.map(|()| Resource { status: Status::Pending, ..resource }),
     }
 }
 
-/// If its droplet is in the way, starts the action that parts the two.
+/// Deletes a volume or an address. If it is still attached, starts to detach it.
 pub async fn delete_attached<T: Item>(api: &Rest, seen: &Resource, parting: &str) -> Result<()> {
     let refusal = match api.delete::<T>(&seen.id).await {
         Err(refusal) if matches!(refusal.kind, Busy | Invalid) => refusal,
@@ -84,7 +84,7 @@ pub async fn delete_attached<T: Item>(api: &Rest, seen: &Resource, parting: &str
     let action = json!({ "type": parting, "droplet_id": number(droplet)? });
     match api.act::<T>(&seen.id, "actions", action).await {
         Err(error) if matches!(error.kind, Denied | ErrorKind::Throttled(_)) => Err(error),
-        // It also fails if the droplet is going, or they have parted already.
+        // It also fails if the droplet is being deleted, or they are detached already.
         _ => Err(busy(refusal.message)),
     }
 }

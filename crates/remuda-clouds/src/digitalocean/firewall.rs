@@ -13,7 +13,7 @@ const PROTOCOLS: [&str; 3] = ["icmp", "tcp", "udp"];
 /// How requests spell the [`WHOLE_RANGE`].
 const ALL_PORTS: &str = "0";
 const WHOLE_RANGE: &str = "1-65535";
-/// Of 50 rules, peers and the way out each take one for every protocol.
+/// Of 50 rules, peers and outbound traffic each take one for every protocol.
 const MOST_PORTS: usize = 50 - 2 * PROTOCOLS.len();
 
 /// The rules that a pool's `ports` and `allow_from` ask for, and those that let its peers in.
@@ -96,7 +96,7 @@ fn inbound_rules(attributes: &Attributes) -> Vec<Value> {
 impl ItemHandler<DigitalOcean> for Firewall {
     async fn create(cloud: &DigitalOcean, request: &Create) -> Result<Vec<Resource>> {
         let pool = request.mark.pool.as_deref().unwrap_or_default().replace('_', "-");
-        // Without these, nothing could leave the droplets.
+        // Without outbound rules, nothing could leave the droplets.
         let way_out = PROTOCOLS.map(|protocol| {
             let anywhere = json!({ "addresses": ["0.0.0.0/0", "::/0"] });
             json!({ "protocol": protocol, "ports": ALL_PORTS, "destinations": anywhere })

@@ -68,7 +68,7 @@ pub async fn run(cloud: &DigitalOcean, request: &Create) -> Result<Vec<Resource>
         count => body["names"] = (first..first + count).map(name).collect(),
     }
     launch.fields.iter().for_each(|(key, value)| body[key] = value.clone());
-    // Ours may be too new to be known everywhere, and a borrowed one may just have gone.
+    // Our key may be too new to be known everywhere, and a borrowed one may just have gone.
     let is_key_missing = |it: &CloudError| {
         it.kind == ErrorKind::Invalid && says(&it.message, &["invalid key identifiers"])
     };

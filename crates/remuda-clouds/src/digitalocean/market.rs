@@ -61,7 +61,7 @@ impl Size {
             gpus: self.gpus(),
             cpus: self.vcpus,
             memory_mib: self.memory,
-            // No droplet is free: the price of such a one is in a contract.
+            // No droplet is free: one that is listed at zero has its price in a contract.
             price: self.price_hourly.filter(|price| *price > 0.0).and_then(Money::from_dollars),
             unavailable: self.lack_in(region).map(|lack| format!("offered {lack}")),
             ..Offer::named(excerpt(&self.slug))

@@ -1,4 +1,4 @@
-//! Tags. One outlives what bears it, so a whole mark is one tag, which can be proved ours.
+//! Tags. A tag outlives its resources, so a whole mark is one tag, which can be proved ours.
 
 use remuda_driver_kit::prelude::*;
 
@@ -7,14 +7,14 @@ use super::volume::Volume;
 use super::{DROPLET, DigitalOcean, IN_FLEET, IN_POOL, VOLUME};
 
 pub const LONGEST: usize = 255;
-/// The attribute that says whether nothing bore a tag when it was listed.
+/// The attribute that says whether a tag was on no resource when it was listed.
 const UNUSED: &str = "unused";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Tag {
     pub name: String,
-    /// How many things bear it: in all, and by their kind.
+    /// How many resources have the tag: in all, and by their kind.
     resources: Value,
 }
 
@@ -63,7 +63,7 @@ impl ItemHandler<DigitalOcean> for Tag {
 
     /// Deleting a tag strips it from everything, so it goes only when nothing bears it.
     async fn delete(cloud: &DigitalOcean, tag: &Resource) -> Result<()> {
-        // Those that select droplets were last seen before the droplets were made.
+        // A tag that selects droplets was last listed before the droplets were made.
         let selects = matches!(one_tag::field(&tag.id, "part"), Some(IN_FLEET | IN_POOL));
         if selects || tag.attribute(UNUSED) != Some("true") {
             refuse_if_borne(&cloud.api, tag).await?;

@@ -21,7 +21,7 @@ impl Item for Volume {
     const COLLECTION: Collection = Collection::new(&["volumes"], "volume");
 
     fn resource(&self) -> Resource {
-        // There are two while a change of `keep` is half made. The one that keeps it counts.
+        // A half-made change of `keep` leaves two marks. The one with `keep` counts.
         let mark = self.tags.iter().filter_map(|tag| mark_in(tag)).min_by_key(|mark| !mark.keep);
         let device = mark.as_ref().and_then(volume_name).map(device);
         let mut volume = Resource::new(&self.id, mark, Status::Active);
@@ -42,7 +42,7 @@ fn volume_name(mark: &Mark) -> Option<&str> {
     Part::volume_in(mark.part.as_ref()?)
 }
 
-/// A region takes a name only once, so the token in it makes a repeat harmless.
+/// A volume's name. It is unique in a region, so the token in it makes a repeat harmless.
 fn full_name(token: &str, name: &str) -> String {
     format!("remuda-{token}-{}", name.replace('_', "-"))
 }

@@ -126,7 +126,8 @@ async fn holder(api: &Api, address: &Resource) -> Result<Option<(Resource, Resou
     Ok(listing::one::<instance::Page>(api, id).await?.map(|holder| (now, holder)))
 }
 
-/// By the association's id, so that it fails if the address has moved since it was seen.
+/// Disassociates by the association's id, so that it fails if the address has moved since it was
+/// seen.
 async fn disassociate(api: &Api, address: &Resource) -> Result<(), CloudError> {
     let call =
         Call::new("DisassociateAddress").set_some("AssociationId", address.attribute(ASSOCIATION));

@@ -30,7 +30,7 @@ pub struct Api {
     credential: Mutex<Option<Credential>>,
 }
 
-/// Where calls go. It may depend on the profile, so it is worked out at the first call.
+/// Where calls go. That may depend on the profile, so it is worked out at the first call.
 struct Endpoints {
     region: String,
     ec2: Service,
@@ -71,13 +71,13 @@ impl Api {
         self.send(endpoints, &endpoints.ec2, call).await
     }
 
-    /// The reply as it came.
+    /// Sends a call, and returns its reply unparsed.
     pub async fn ask_for_xml(&self, call: &Call) -> Result<Bytes, Failure> {
         let endpoints = self.endpoints().await?;
         Ok(self.query(endpoints, &endpoints.ec2, call).await?.into_body())
     }
 
-    /// For a call whose reply says no more than that it worked.
+    /// Sends a call whose reply says no more than that it worked.
     pub async fn tell(&self, call: &Call) -> Result<(), Failure> {
         self.ask::<IgnoredAny>(call).await.map(drop)
     }
@@ -135,7 +135,7 @@ impl Api {
         Ok(&self.endpoints().await?.region)
     }
 
-    /// The Price List speaks JSON, and not the Query API.
+    /// Calls the Price List, which speaks JSON and not the Query API.
     pub async fn ask_price_list<T: DeserializeOwned>(
         &self,
         action: &str,
@@ -177,7 +177,7 @@ impl Api {
         self.exchange(endpoints, service, message).await
     }
 
-    /// A reply that says yes.
+    /// Signs and sends a message, and returns a successful reply.
     async fn exchange(
         &self,
         endpoints: &Endpoints,

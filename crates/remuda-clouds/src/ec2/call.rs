@@ -45,7 +45,7 @@ impl Call {
         })
     }
 
-    /// Has what the call makes of one type born with the mark and `others` as its tags.
+    /// Has the call tag the resources of one type that it creates with the mark and `others`.
     pub fn marking(self, of_type: &str, mark: &Mark, others: &BTreeMap<String, String>) -> Self {
         let entry = self.next_entry("TagSpecification", "ResourceType");
         let tags = others.clone().into_iter().chain(mark.to_tags()).collect();

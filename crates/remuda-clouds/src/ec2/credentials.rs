@@ -20,7 +20,8 @@ use secrecy::ExposeSecret;
 use super::host;
 use super::options::CloudOptions;
 
-/// Off EC2 the metadata service never answers, and the user is waiting for an error.
+/// The timeout for the metadata service. Off EC2 it never answers, and the user is waiting for an
+/// error.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_ROLE_CHAIN: usize = 8;
 

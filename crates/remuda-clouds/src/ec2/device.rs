@@ -1,9 +1,9 @@
 //! The device names under which a pool's volumes are attached.
 
-/// The last letters of the names that EC2 recommends for data volumes.
+/// The final letters of the device names that EC2 recommends for data volumes.
 const LETTERS: std::ops::RangeInclusive<char> = 'f'..='z';
 
-/// In the order of a pool's `volumes`.
+/// The device names, in the order of a pool's `volumes`.
 pub fn names() -> impl DoubleEndedIterator<Item = String> {
     LETTERS.map(|letter| format!("/dev/sd{letter}"))
 }
@@ -12,7 +12,7 @@ pub fn position(device: &str) -> Option<usize> {
     names().position(|name| name == device)
 }
 
-/// EC2 takes `/dev/sdf`, `/dev/xvdf` and `xvdf` for one place.
+/// Whether two names mean one device, as `/dev/sdf`, `/dev/xvdf` and `xvdf` do to EC2.
 pub fn is_same(one: &str, other: &str) -> bool {
     fn letters(device: &str) -> &str {
         let name = device.strip_prefix("/dev/").unwrap_or(device);

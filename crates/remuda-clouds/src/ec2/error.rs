@@ -1,4 +1,4 @@
-//! Sorts EC2's errors by what the engine should do about them.
+//! Classifies EC2's errors by what the engine should do about them.
 
 use bytes::Bytes;
 use http::Response;
@@ -49,7 +49,7 @@ impl ApiError {
         outer.errors.map_or(outer.error, |inner| inner.error).into_iter().next()
     }
 
-    /// As the Price List writes it.
+    /// Reads an error as the Price List writes it.
     fn in_json(body: &[u8]) -> Option<Self> {
         let body: serde_json::Value = serde_json::from_slice(body).ok()?;
         let code = body["__type"].as_str()?.rsplit('#').next()?.to_owned();
@@ -59,7 +59,7 @@ impl ApiError {
 }
 
 impl Failure {
-    /// AWS quotes the request in some errors, so `secrets` are cut out of its words.
+    /// Classifies a failed reply. AWS quotes the request in some errors, so `secrets` are hidden.
     pub fn of(action: &str, reply: &Response<Bytes>, secrets: &[&str]) -> Self {
         let api_error = ApiError::in_xml(reply.body()).or_else(|| ApiError::in_json(reply.body()));
         let Some(ApiError { code, message }) = api_error else {
@@ -145,14 +145,14 @@ fn kind(code: &str, words: &str, reply: &Response<Bytes>) -> ErrorKind {
     }
 }
 
-/// An instance's state reason. Its words begin with a code too, which can be the more exact one.
+/// An instance's state reason. Its message begins with a code too, which can be the more exact one.
 pub fn of_ended_instance(code: &str, words: &str) -> CloudError {
     let words = if words.is_empty() { code } else { words };
     let kind = words.split(':').take(1).chain([code]).find_map(late_refusal);
     CloudError::new(kind.unwrap_or(ErrorKind::Unknown), excerpt(words))
 }
 
-/// EC2 may accept a launch, and only then find that it cannot carry it out.
+/// Classifies a late refusal: EC2 may accept a launch, and only then find that it cannot do it.
 fn late_refusal(code: &str) -> Option<ErrorKind> {
     Some(match code {
         "Server.InsufficientInstanceCapacity" => ErrorKind::Capacity,

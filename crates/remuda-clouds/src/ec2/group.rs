@@ -10,7 +10,7 @@ use super::lookup::Lookups;
 use super::wire::{self, Set, Tag, Text};
 use super::{Attributes, invalid, listing, unique_name, with_attribute};
 
-/// Everything, from the group's own members.
+/// The rule that allows all traffic from the group's own members.
 pub const PEERS: &str = "-1 -1 -1 self";
 
 /// The parameters of a group's part. With neither, the group is in the default VPC.

@@ -16,14 +16,14 @@ struct Alias {
     name: &'static str,
     owner: &'static str,
     pattern: &'static str,
-    /// Where it differs by more than `{arch}`.
+    /// The pattern for Arm, where it differs by more than `{arch}`.
     arm_pattern: Option<&'static str>,
     /// The publisher's public parameter, under /aws/service, that names the newest.
     parameter: &'static str,
     /// The publisher's word for x86-64.
     intel: &'static str,
     root_device: &'static str,
-    /// Enough for the image, for when its own size cannot be looked up.
+    /// A root disk that is large enough for the image, for when its own size cannot be looked up.
     root_gib: u32,
 }
 
@@ -46,7 +46,7 @@ const fn debian(name: &'static str, pattern: &'static str, parameter: &'static s
 
 const PLAIN: &str = "ubuntu-24.04";
 const WITH_DRIVERS: &str = "deep-learning-ubuntu-24.04";
-/// Too old for the open driver that [`WITH_DRIVERS`] has.
+/// GPUs that are too old for the open driver that [`WITH_DRIVERS`] has.
 const OLD_GPUS: [&str; 3] = ["K80", "M60", "V100"];
 
 const ALIASES: &[Alias] = &[

@@ -13,7 +13,7 @@ use super::{Attributes, invalid, timer, with_attribute};
 const MOST_LABELS: usize = 40;
 pub const LONGEST_VALUE: usize = 256;
 
-/// The settings of an instance with these labels.
+/// The attributes of an instance with these labels.
 pub fn wanted(labels: &Attributes) -> Result<Attributes, Problem> {
     if labels.len() > MOST_LABELS {
         return Err(Problem::new(format!("EC2 has room for at most {MOST_LABELS} labels")));
@@ -65,7 +65,7 @@ pub async fn update(
         )));
     }
     let mut instance = instance.clone();
-    // First, because the new roster forgets them.
+    // Dropped labels are deleted first, because the new roster no longer lists them.
     let dropped = dropped(&instance, wanted);
     if !dropped.is_empty() {
         let mut call = Call::new("DeleteTags").set("ResourceId.1", &instance.id);

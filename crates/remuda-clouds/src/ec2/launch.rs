@@ -152,7 +152,8 @@ fn call(
     Ok(extra.fold(call, |call, (name, value)| call.set(name, value)))
 }
 
-/// A key pair or a group of ours that EC2 cannot find is only too new to show.
+/// Classifies a failed launch. A key pair or a group of ours that EC2 cannot find is only too new
+/// to show.
 fn blame(failure: Failure, launch: &Launch, request: &Create) -> CloudError {
     let Failure { code, error } = failure;
     let names_ours = request.inputs.values().any(|input| error.message.contains(&input.id));

@@ -1,4 +1,4 @@
-//! Listings that are whole or fail.
+//! Listings that are complete, or else fail.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ const MOST_FILTER_VALUES: usize = 200;
 
 /// One reply of a Describe action that pages.
 pub trait Page: DeserializeOwned {
-    /// Asking by this filter, unlike asking by id, is no error when one is gone.
+    /// The filter by id. Unlike a request for ids, it gives no error when one is gone.
     const ID_FILTER: &str;
 
     /// The call for the first page, with the largest page size.
@@ -38,7 +38,7 @@ pub async fn filtered<P: Page>(api: &Api, query: &ListQuery) -> Result<Vec<Resou
         .await
 }
 
-/// A fresh look at one resource.
+/// Reads one resource afresh.
 pub async fn one<P: Page>(api: &Api, id: &str) -> Result<Option<Resource>, CloudError> {
     Ok(by_id::<P>(api, P::call().filter(P::ID_FILTER, [id])).await?.remove(id))
 }

@@ -39,7 +39,7 @@ impl Lookups {
         remembered(&self.types, name.to_owned(), types::one(api, name)).await
     }
 
-    /// A type whose name rules them out costs no call.
+    /// A type's NVIDIA GPUs. A type whose name rules them out costs no call.
     pub async fn nvidia_cards(&self, api: &Api, name: &str) -> Result<Option<Gpus>, CloudError> {
         match types::may_have_gpus(name) {
             true => Ok(self.instance_type(api, name).await?.nvidia_cards().cloned()),

@@ -6,10 +6,10 @@ use super::api::Api;
 use super::call::Call;
 use super::invalid;
 
-/// An attribute of an instance that EC2 will not stop, with the reason.
+/// An attribute that holds the reason why EC2 will not stop an instance.
 pub const CANNOT_STOP: &str = "cannot-stop";
 pub const SPOT: &str = "a one-time spot instance cannot stop";
-/// A blueprint cannot say this, as only a look-up tells what an image boots from.
+/// A reason that no blueprint can give, as only a look-up tells what an image boots from.
 pub const NO_EBS_ROOT: &str = "an instance that boots from instance store cannot stop";
 
 pub async fn set(api: &Api, instance: &Resource, power: Power) -> Result<(), CloudError> {

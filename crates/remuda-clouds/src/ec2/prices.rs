@@ -75,12 +75,12 @@ impl Entry {
     }
 }
 
-/// AWS lists a zero for what is paid for in another way, such as a capacity block.
+/// Reads a price. AWS lists a zero for what is paid for in another way, such as a capacity block.
 fn dollars(text: &str) -> Option<Money> {
     Money::from_dollars(text.parse().ok()?).filter(|price| *price > Money::ZERO)
 }
 
-/// By type.
+/// The on-demand prices, by type.
 pub async fn on_demand(api: &Api, region: &str) -> Result<BTreeMap<String, Money>, CloudError> {
     let filters = [
         ("regionCode", region),
@@ -167,7 +167,7 @@ struct Change {
     timestamp: String,
 }
 
-/// By type and zone, for each that is sold as spot.
+/// Spot prices by type and zone, for each that is sold as spot.
 pub type SpotPrices = BTreeMap<(String, String), Option<Money>>;
 
 pub async fn spot(api: &Api) -> Result<SpotPrices, CloudError> {

@@ -12,7 +12,7 @@ use super::call::Call;
 use super::launch::Launch;
 use super::{Attributes, invalid, with_attribute};
 
-/// On an instance that was launched with a timer.
+/// The tag on an instance that was launched with a timer.
 pub const TAG: &str = "remuda:timer";
 /// The value of [`TAG`].
 pub const POWERS_OFF: &str = "poweroff";
@@ -29,7 +29,7 @@ const STOP: &str = "stop";
 const TERMINATE: &str = "terminate";
 const SHUTDOWN_PARAMETER: &str = "InstanceInitiatedShutdownBehavior";
 
-/// `extra` has the last word, and may keep the timer from reaching an instance.
+/// Whether `extra`, which overrides our parameters, keeps the timer from reaching an instance.
 pub fn is_ruled_out_by(extra: &Attributes) -> bool {
     extra.get("MetadataOptions.HttpEndpoint").is_some_and(|value| value == "disabled")
 }
@@ -54,8 +54,8 @@ pub fn at_launch(
     }
 }
 
-/// The timer of an instance that has [`TAG`]. Its tags are shown to it only once it has an end,
-/// since EC2 then refuses tags with many a name.
+/// The timer of an instance that has [`TAG`]. The instance is allowed to read its tags only once it
+/// has an end, since EC2 then refuses many tag names.
 pub fn shown(has_end: bool, reads_tags: bool, could_read_tags: bool) -> Option<Timer> {
     match has_end {
         _ if reads_tags => Some(Timer::Movable),
@@ -64,25 +64,25 @@ pub fn shown(has_end: bool, reads_tags: bool, could_read_tags: bool) -> Option<T
     }
 }
 
-/// An instance on demand keeps EC2's default, which is to stop unless it boots from instance
-/// store. Such an image refuses to be told what to do at a shutdown.
+/// Adds the timer's parameters to a launch. An on-demand instance keeps EC2's default, which is to
+/// stop unless it boots from instance store. Such an image refuses any shutdown behaviour.
 pub fn arm(call: Call, launch: &Launch, reads_tags: bool, boots_from_ebs: bool) -> Call {
     call.set_some(SHUTDOWN_PARAMETER, (launch.spot && boots_from_ebs).then_some(TERMINATE))
         .set_some(TAGS_PARAMETER, reads_tags.then_some("enabled"))
 }
 
-/// For the machine's part.
+/// The [`SHUTDOWN`] attribute that the machine's part wants.
 pub fn shutdown_attribute(launch: &Launch) -> Option<(String, Attribute)> {
     let is_ours_to_say = !launch.spot && !launch.extra.contains_key(SHUTDOWN_PARAMETER);
     is_ours_to_say.then(|| (SHUTDOWN.to_owned(), Attribute::Is(STOP.to_owned())))
 }
 
-/// For an instance with this value of [`TAG`].
+/// The [`SHUTDOWN`] attribute of an instance with this value of [`TAG`].
 pub fn shown_shutdown(tag: Option<&str>) -> (String, String) {
     (SHUTDOWN.to_owned(), if tag == Some(TERMINATES) { TERMINATE } else { STOP }.to_owned())
 }
 
-/// Has a shutdown stop the instance. The tag comes second, so that a failure leaves it to do.
+/// Makes a shutdown stop the instance. The tag is written second, so that a failure is retried.
 pub async fn make_stop(api: &Api, instance: &Resource) -> Result<Resource, CloudError> {
     let call = Call::new("ModifyInstanceAttribute")
         .set("InstanceId", &instance.id)
@@ -127,7 +127,7 @@ pub async fn move_to(
         )));
     }
     let end = next_second(end);
-    // First, so that the instance never shows an end that it cannot read.
+    // Tag access comes first, so that the instance never shows an end that it cannot read.
     if instance.attribute(READS_TAGS).is_none() {
         let call = Call::new("ModifyInstanceMetadataOptions").set("InstanceId", id);
         api.tell(&call.set("InstanceMetadataTags", "enabled")).await?;

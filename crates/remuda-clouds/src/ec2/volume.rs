@@ -152,7 +152,8 @@ pub async fn update(
     }
 }
 
-/// One that is no longer kept is not tied to its instance again: the engine deletes it.
+/// Changes `keep`. A volume that is no longer kept is not tied to its instance again: the engine
+/// deletes it.
 async fn set_keep(api: &Api, volume: &Resource, keep: bool) -> Result<Resource, CloudError> {
     let id = &volume.id;
     let mark = volume.mark.as_ref().ok_or_else(|| invalid(format!("{id} has no mark to bear")))?;
@@ -164,7 +165,8 @@ async fn set_keep(api: &Api, volume: &Resource, keep: bool) -> Result<Resource, 
             .set("BlockDeviceMapping.1.Ebs.DeleteOnTermination", false);
         api.tell(&call).await?;
     }
-    // All of the mark: one that came with its instance has that instance's part and batch.
+    // The whole mark is written: a volume that came with its instance has that instance's part and
+    // batch.
     let tags = mark.to_tags().into_iter().collect();
     api.tell(&Call::new("CreateTags").set("ResourceId.1", id).tags("Tag", &tags)).await?;
     if !keep {
@@ -174,7 +176,8 @@ async fn set_keep(api: &Api, volume: &Resource, keep: bool) -> Result<Resource, 
     Ok(volume.clone())
 }
 
-/// The instance does not see the new size at once, so it is left to a listing to show it.
+/// Grows a volume. The instance does not see the new size at once, so it is pending until a listing
+/// shows that.
 async fn grow(api: &Api, volume: &Resource, size: &str) -> Result<Resource, CloudError> {
     api.tell(&Call::new("ModifyVolume").set("VolumeId", &volume.id).set("Size", size)).await?;
     Ok(Resource { status: Status::Pending, ..volume.clone() })

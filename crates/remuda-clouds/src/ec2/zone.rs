@@ -6,8 +6,8 @@ use super::api::Api;
 use super::launch::Launch;
 use super::lookup::Lookups;
 
-/// The one on which all that has a say agrees. A conflict is a lack of capacity, since another
-/// offer or placement may be in the right zone.
+/// The zone on which the volumes, the rest of the pool, the placement and the subnet agree. A
+/// conflict is a lack of capacity, since another offer or placement may be in the right zone.
 pub async fn choose(
     api: &Api,
     lookups: &Lookups,

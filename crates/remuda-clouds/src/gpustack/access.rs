@@ -1,4 +1,4 @@
-//! The cloud's own way into its nodes, with one more condition for being ready.
+//! The cloud's own access to its nodes, with one more condition for being ready.
 
 use std::process::Command;
 use std::time::Duration;
@@ -23,7 +23,8 @@ impl WithWorkers {
         self.cloud.access().ok_or_else(none)
     }
 
-    /// What the server has against the node's worker, if anything. An error if it cannot be asked.
+    /// What the server reports as wrong with the node's worker, if anything. An error if it cannot
+    /// be asked.
     async fn worker_problem(&self, host: &Host, join: &Gpustack) -> Result<Option<String>, String> {
         let worker = Worker::on(&host.machine, &host.slot.pool, host.slot.index, join);
         let worker = worker.ok_or("the machine shows no mark")?;

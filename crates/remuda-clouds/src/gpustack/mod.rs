@@ -30,11 +30,12 @@ struct WithWorkers {
     cloud: Arc<dyn Driver>,
     capabilities: &'static Capabilities,
     api: Api,
-    /// Ids. After a restart the engine repeats their deletes, and so fills this again.
+    /// The ids of deleted workers. After a restart the engine repeats their deletes, and so fills
+    /// this again.
     gone: Mutex<BTreeSet<String>>,
 }
 
-/// Leaves a cloud whose nodes cannot join as it is.
+/// Adds GPUStack workers to a cloud's driver. A cloud whose nodes cannot join is left as it is.
 pub fn wrap(
     kind: &'static str,
     cloud: Arc<dyn Driver>,
@@ -47,7 +48,8 @@ pub fn wrap(
     }
     let mut known = CAPABILITIES.lock().unwrap_or_else(PoisonError::into_inner);
     let capabilities = *known.entry(kind).or_insert_with(|| {
-        // Last, so that it holds up nothing that is billed, and no machine can register again.
+        // Workers are deleted last, so that they delay nothing that is billed, and no machine can
+        // register again.
         let worker = ResourceKind { idempotent: true, ..ResourceKind::new(WORKER) };
         let kinds = own.kinds.iter().cloned().chain([worker]).collect::<Vec<_>>().leak();
         Box::leak(Box::new(Capabilities { kinds, ..*own }))

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::api::{Api, url};
 
-/// It holds secrets, so it has no `Debug`.
+/// What a worker needs to join a cluster. It holds secrets, so it has no `Debug`.
 #[derive(Default, Deserialize)]
 pub struct Registration {
     pub token: String,

@@ -11,7 +11,7 @@ use super::api::{Api, url};
 /// All that it takes to find a worker, since `down` has no fleet file. The ledger stores it.
 #[derive(Serialize, Deserialize)]
 pub struct Worker {
-    /// Ends in its machine's random token, which proves it ours.
+    /// The worker's name. It ends in its machine's random token, which proves it ours.
     pub name: String,
     pub server: String,
     pub api_key: Secret,
@@ -31,7 +31,7 @@ pub struct Listed {
 }
 
 impl Worker {
-    /// `None` without an API key, or while the machine shows no mark.
+    /// The worker on a machine. `None` without an API key, or while the machine shows no mark.
     pub fn on(machine: &Resource, pool: &str, index: u32, join: &Gpustack) -> Option<Self> {
         let Mark { fleet, token, .. } = machine.mark.as_ref()?;
         Some(Self {
@@ -53,7 +53,7 @@ impl Api {
         Ok(page.items.into_iter().find(|listed| listed.name == worker.name))
     }
 
-    /// Succeeds only if the server then says that it has no such worker.
+    /// Deletes a worker, and succeeds only if the server then says that it has no such worker.
     pub async fn remove(&self, worker: &Worker) -> Result<(), CloudError> {
         let Some(Listed { id, .. }) = self.find(worker).await? else { return Ok(()) };
         let url = url(&worker.server, &format!("workers/{id}"))?;

@@ -97,7 +97,7 @@ impl Access for Local {
 }
 
 impl Local {
-    /// Also carries on an update, for which the node's new supervisor waits.
+    /// A node's checks. It also continues an update, for which the node's new supervisor waits.
     async fn checks(&self, host: &Host) -> Result<Checks<'_>, CloudError> {
         let id = host.machine.id.clone();
         let node = self.computer.in_root(move |root| {

@@ -19,12 +19,12 @@ const BASE: u32 = 0x0100_0193;
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Fingerprint {
     length: usize,
-    /// Of a rolling hash, so that few places of a log need a digest.
+    /// Part of the line's rolling hash, so that few places of a log need a digest.
     hint: u16,
     digest: String,
 }
 
-/// Salted with the node's id, which is random.
+/// A SHA-256 digest, salted with the node's id, which is random.
 pub fn digest(node: &Entry, bytes: &[u8]) -> String {
     let mut context = Context::new(&SHA256);
     context.update(node.id.as_bytes());

@@ -51,7 +51,7 @@ static FLAVOR: Flavor = Flavor {
     carry_on: supervisor::hand_over,
 };
 
-/// The user's own: a node's working directory, or a volume's contents.
+/// The directory for the user's files: a node's working directory, or a volume's contents.
 const FILES: &str = "files";
 /// A copy of the kit's `RUN_SCRIPT`.
 const RUNNER: &str = "run.sh";

@@ -16,10 +16,10 @@ const START_STATUS: &str = "start.status";
 const LONGEST_FAILING_RUN: u64 = 600;
 /// A `start` has recovered once it has run for twice as long as the last time, and this as well.
 const RECOVERY: Duration = Duration::from_secs(5);
-/// The pause before `start` runs again, and a moment for that run to fail.
+/// The pause before `start` runs again, and a little time for that run to fail.
 const SECOND_TRY: Duration = Duration::from_millis(1900);
 
-/// In the order in which they run.
+/// A node's steps, in the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
@@ -35,8 +35,8 @@ pub type Inputs = BTreeMap<Step, String>;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
-    /// Of the steps that have been done or handed to a supervisor. `None` for a node that an
-    /// earlier release made, until its first update.
+    /// The inputs of the steps that have been done or handed to a supervisor. `None` for a node
+    /// that an earlier release made, until its first update.
     pub inputs: Option<Inputs>,
     /// Why the last update could not do one of the steps before `setup`.
     pub failure: Option<String>,
@@ -55,7 +55,8 @@ impl Progress {
         node.store(FILE, self)
     }
 
-    /// Each run has its own, so that an outdated supervisor cannot answer for a new `setup`.
+    /// The file for `setup`'s status. Each run has its own, so that an old supervisor cannot answer
+    /// for a new `setup`.
     pub fn setup_status_file(&self) -> String {
         match self.reruns {
             0 => "setup.status".to_owned(),
@@ -63,7 +64,7 @@ impl Progress {
         }
     }
 
-    /// `None` until `setup` has ended.
+    /// `setup`'s exit status. `None` until it has ended.
     pub fn setup_status(&self, node: &Entry) -> io::Result<Option<u32>> {
         let line = node.read(&self.setup_status_file())?.unwrap_or_default();
         Ok(String::from_utf8_lossy(&line).trim().parse().ok())
@@ -72,11 +73,11 @@ impl Progress {
 
 pub struct Exit {
     pub status: u32,
-    /// The supervisors of earlier releases do not say.
+    /// When it exited. The supervisors of earlier releases do not record that.
     at: Option<u64>,
 }
 
-/// Those of `start` under the present supervisor.
+/// The exits of `start` under the present supervisor.
 pub fn exits(node: &Entry) -> io::Result<Vec<Exit>> {
     let lines = node.read(START_STATUS)?.unwrap_or_default();
     Ok(parse_exits(&String::from_utf8_lossy(&lines)))

@@ -42,7 +42,7 @@ fn value(value: &MaybeSecret, environment: &Environment) -> Result<String, Probl
     }
 }
 
-/// Fails if a secret cannot be had.
+/// The values of a pool's `env`. It fails if a secret cannot be read.
 pub fn variables(env: &Env, environment: &Environment) -> Result<Variables, CloudError> {
     let variable = |(name, it): (&String, _)| {
         let found = value(it, environment).map_err(|problem| problem.under(name).under("env"));
@@ -51,7 +51,7 @@ pub fn variables(env: &Env, environment: &Environment) -> Result<Variables, Clou
     env.iter().map(variable).collect()
 }
 
-/// Leaves out a secret that cannot be had.
+/// The values of a pool's `env`, without any secret that cannot be read.
 pub fn known_variables(env: &Env, environment: &Environment) -> Variables {
     env.iter().filter_map(|(name, it)| Some((name.clone(), value(it, environment).ok()?))).collect()
 }
@@ -118,7 +118,8 @@ pub fn place(node: &Entry, contents: &[Content]) -> io::Result<()> {
     Ok(())
 }
 
-/// An earlier release did not record what it placed, so a file that differs may have been edited.
+/// Copies each file that differs, on a node of an earlier release. That did not record what it
+/// placed, so the file may have been edited.
 pub fn keep_possible_edits(node: &Entry, contents: &[Content]) -> io::Result<()> {
     if node.has(PLACED)? {
         return Ok(());

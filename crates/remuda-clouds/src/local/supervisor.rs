@@ -17,12 +17,14 @@ use crate::computer::process::{Identity, Table};
 use crate::computer::{power, refusal};
 
 const SCRIPT: &str = "supervise.sh";
-/// Empty until the supervisor has come as far as `start`. Nodes of earlier releases lack it.
+/// A file that is empty until the supervisor has come as far as `start`. Nodes of earlier releases
+/// lack it.
 const LAUNCHED: &str = "launched";
-/// The new supervisor waits while the note is there.
+/// Ends the old supervisor. The new one waits while this note is there.
 pub const HANDOVER: Ending = Ending { note: "handover.json", grace: power::GRACE };
 
-/// `carried` are variables that count where Remuda's own environment lacks them.
+/// Starts a supervisor. `carried` are variables that apply where Remuda's own environment lacks
+/// them.
 pub fn launch(
     node: &Entry,
     record: &NodeRecord,
@@ -45,9 +47,9 @@ pub fn has_launched_start(node: &Entry) -> io::Result<bool> {
     Ok(node.read(LAUNCHED)?.is_none_or(|note| !note.is_empty()))
 }
 
-/// Replaces the supervisor that [`Progress`] names as outdated. The caller holds the root's lock.
+/// Replaces the supervisor that [`Progress`] names as superseded. The caller holds the root's lock.
 pub fn replace(node: &Entry, record: &NodeRecord, inherited: &Inherited) -> io::Result<()> {
-    // An update from another terminal must not cost the node its `pass_env`.
+    // An update from another terminal must not lose the node's `pass_env` values.
     let mut carried = inherited.running_with(node, record);
     carried.retain(|name, _| !record.env.contains_key(name));
     HANDOVER.begin(node)?;
@@ -56,7 +58,7 @@ pub fn replace(node: &Entry, record: &NodeRecord, inherited: &Inherited) -> io::
     gate.open()
 }
 
-/// Ends the outdated supervisor with its `setup` or `start`, and then lets the new one go on. The
+/// Ends the superseded supervisor with its `setup` or `start`, and then lets the new one go on. The
 /// caller holds the root's lock.
 pub fn hand_over(node: &Entry, table: &Table) -> io::Result<()> {
     let Some(current) = node.load::<Identity>(SUPERVISOR)? else { return Ok(()) };
@@ -77,7 +79,7 @@ pub fn hand_over(node: &Entry, table: &Table) -> io::Result<()> {
     Ok(())
 }
 
-/// The caller holds the root's lock.
+/// Stops or starts a node. The caller holds the root's lock.
 pub fn set_power(
     node: &Entry,
     record: &NodeRecord,
@@ -85,7 +87,7 @@ pub fn set_power(
     power: Power,
 ) -> Result<(), CloudError> {
     if power == Power::Off {
-        // The supervisor of an earlier release is all that knows what to mask.
+        // For a node of an earlier release, only its supervisor knows what to mask.
         let _ = masks::remember(node, inherited.secret_values(node, record));
         return Table::read()
             .and_then(|table| power::stop(node, &table))

@@ -155,7 +155,7 @@ fn advance(
     }
 }
 
-/// Those that the pool no longer has are left out.
+/// The node's volumes after an update, without those that the pool no longer has.
 fn volumes_of(record: &NodeRecord, update: &Update) -> Attached {
     let mut volumes = record.volumes.clone().unwrap_or_default();
     volumes.extend(update.volumes.iter().map(|(name, volume)| (name.clone(), volume.id.clone())));

@@ -16,7 +16,7 @@ use crate::computer::process::Identity;
 
 pub type Variables = BTreeMap<String, String>;
 
-/// Variables that never hold a credential. Proxy attributes can, so they are not here.
+/// Variables that never hold a credential. Proxy settings can, so they are not here.
 const HARMLESS: &[&str] = &[
     "CARGO_HOME",
     "CONDA_PREFIX",
@@ -53,9 +53,10 @@ const HARMLESS: &[&str] = &[
 
 /// What nodes take from Remuda's own environment.
 pub struct Inherited {
-    /// Stored with a node, so that later commands see what its scripts saw.
+    /// The [`HARMLESS`] variables. They are stored with a node, so that later commands see what its
+    /// scripts saw.
     pub harmless: Variables,
-    /// Those named in `pass_env`. They may be secrets, so they are never stored.
+    /// The variables named in `pass_env`. They may be secrets, so they are never stored.
     pub passed: Variables,
     pass_env: Vec<String>,
     /// Where the secrets that a pool refers to are looked for.

@@ -116,7 +116,7 @@ pub fn attach(node: &Entry, record: &mut NodeRecord, more: Attached) -> Result<(
         return Ok(());
     }
     more.iter().try_for_each(|(name, id)| volumes::find(root, name, id).map(drop))?;
-    // A failed node that is kept for debugging shares a volume with the next in its place.
+    // A quarantined node shares a volume with the next node in its slot.
     volumes::check_released(root, node, &more, |holder| holder.has(DELETING))?;
     let attach = || {
         if Progress::of(node)?.inputs.is_none() {

@@ -72,7 +72,7 @@ impl FloatingIp {
         self.tags.iter().find_map(|tag| tag.strip_prefix("reservation:"))
     }
 
-    /// A description is taken as somebody's word that the address is theirs.
+    /// Whether the address is unused. A description is taken to mean that it is somebody's.
     fn is_free(&self) -> bool {
         self.port_id.is_none() && self.port_forwardings.is_empty() && self.description.is_empty()
     }
@@ -136,7 +136,8 @@ pub async fn list(api: &Api, kind: &str, query: &ListQuery) -> Result<Vec<Resour
     let all = all(api, &expected).await?;
     let of_kind = all.iter().filter(|address| address.is_claim() == (kind == CLAIM));
     let mut listed = listing::covered(of_kind, query);
-    // A rival's claim has replaced ours. Saying so spares the wait for a listing that lags.
+    // A rival's claim has replaced ours. Reporting ours as gone saves the wait for a listing that
+    // lags.
     let is_lost = |id: &&String| {
         listed.iter().all(|claim| claim.id != **id)
             && all.iter().any(|one| one.id == address_of(id))
@@ -158,7 +159,8 @@ fn server_of(request: &Create) -> Result<&str, CloudError> {
     Ok(&request.inputs.get(MACHINE).ok_or_else(|| invalid("an address needs its server"))?.id)
 }
 
-/// A port that has just gone is not the user's mistake, but a network without a router is.
+/// Classifies a failed attachment. A port that has just gone is not the user's mistake, but a
+/// network without a router is.
 fn of_association(error: CloudError) -> CloudError {
     let fix = "give the network a router to it, or write `floating_ip: none` in the placement";
     match error.message.contains("not reachable from subnet") {
@@ -167,7 +169,7 @@ fn of_association(error: CloudError) -> CloudError {
     }
 }
 
-/// It is attached from birth, because other tools take any address that is not.
+/// Allocates an address that is attached from the start, because other tools take any that is not.
 pub async fn allocate(cloud: &OpenStack, request: &Create) -> Result<Resource, CloudError> {
     let (Source { pool, .. }, server) = (request.part.params()?, server_of(request)?);
     let (pool, port) = tokio::try_join!(cloud.pool(pool.as_deref()), port_of(&cloud.api, server))?;
@@ -184,8 +186,8 @@ pub async fn allocate(cloud: &OpenStack, request: &Create) -> Result<Resource, C
     Ok(made.leading_to(server).resource())
 }
 
-/// Only marks the address, and [`update`] attaches it once the mark has stood for a while. A
-/// rival's write that Neutron lets through late then takes nothing from a node that is ready.
+/// Claims a free address by marking it. [`update`] attaches it once the mark has stood for a while.
+/// A rival's write that Neutron lets through late then takes nothing from a node that is ready.
 pub async fn claim(cloud: &OpenStack, request: &Create) -> Result<Resource, CloudError> {
     let source = request.part.params()?;
     let free = choose(cloud, &source, request).await.map_err(CloudError::before_sending)?;

@@ -18,7 +18,7 @@ use super::options::CloudOptions;
 use super::profile::Profile;
 use super::{denied, error, wire};
 
-/// The first with tags in a create. Every release since Pike (2017) has it.
+/// The first microversion with tags in a create. Every release since Pike (2017) has it.
 const COMPUTE_VERSION: &str = "compute 2.52";
 
 /// Where one sort of thing is, and the keys under which replies hold one and many.
@@ -79,7 +79,8 @@ impl Call {
         self
     }
 
-    /// Has Nova say all that it can. Only for a reply whose fields have never changed their form.
+    /// Asks for Nova's latest microversion. Only for a reply whose fields have never changed their
+    /// form.
     #[must_use]
     pub fn in_latest(self) -> Self {
         self.in_version("compute latest")
@@ -117,7 +118,8 @@ impl Api {
         self.session_other_than(None).await
     }
 
-    /// Callers wait for one sign-in. The files are read each time, so a new secret takes effect.
+    /// A usable session, other than `refused`. Callers wait for one sign-in. The files are read
+    /// each time, so a new secret takes effect.
     async fn session_other_than(
         &self,
         refused: Option<&Arc<Session>>,
@@ -145,11 +147,11 @@ impl Api {
         }
     }
 
-    /// The body of a reply that says yes.
+    /// Sends a call, and returns the body of a successful reply.
     pub async fn send(&self, call: &Call) -> Result<Value, CloudError> {
         let session = self.session().await?;
         let mut reply = send_once(&session, call).await?;
-        // A service refuses a token before it acts, so the repeat makes no twin.
+        // A service refuses a token before it acts, so the repeat makes no duplicate.
         if reply.status() == StatusCode::UNAUTHORIZED {
             reply = send_once(&*self.session_other_than(Some(&session)).await?, call).await?;
         }
@@ -214,7 +216,8 @@ async fn send_once(session: &Session, call: &Call) -> Result<Response<Bytes>, Cl
     session.http.send(request.map_err(unusable)?).await
 }
 
-/// Only the marker is taken from a link, which behind a proxy may name the wrong host.
+/// The next page's marker. Only that is taken from the link, which behind a proxy may name the
+/// wrong host.
 fn next_marker(page: &Value, key: &str) -> Option<String> {
     let mut links = page[format!("{key}_links")].as_array().into_iter().flatten();
     let link = links.find(|link| link["rel"] == "next").map_or(&page["next"], |link| &link["href"]);

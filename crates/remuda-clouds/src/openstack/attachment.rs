@@ -9,7 +9,7 @@ use super::catalog::Service;
 use super::listing;
 use super::server::Server;
 
-/// The first that has attachments, from Ocata (2017).
+/// The first microversion that has attachments, from Ocata (2017).
 const VERSION: &str = "volume 3.27";
 
 const ATTACHMENTS: Collection = Collection {

@@ -26,9 +26,9 @@ const WHOLE_HOST: &str = "baremetal";
 /// Leaves room for an index and a volume's name within the 255 that Nova and Cinder allow.
 const LONGEST_NAME: usize = 200;
 const LONGEST_LABEL: usize = 255;
-/// As many as one value of the metadata can list.
+/// The most labels that one value of the metadata can list.
 const MOST_LABELS: usize = 40;
-/// Only the site knows whether a flavor has one.
+/// A flavor's ephemeral disk. Only the site knows whether it has one.
 const SCRATCH: Scratch = Scratch { name: "ephemeral disk (if any)", survives_stop: true };
 
 pub fn build(
@@ -54,7 +54,7 @@ pub fn build(
     let lease_name = lease.as_ref().map(|lease| lease.name.clone());
     let mut volumes = volumes(request, &options, &mut launch);
     remuda_bootstrap::check(request, &launch.machine(&Inputs::new()), environment)?;
-    // Or they would wait, and cost, until a lease begins.
+    // Volumes wait for the lease, or they would be billed until it begins.
     volumes.iter_mut().for_each(|volume| volume.dependencies.extend(lease_name.clone()));
 
     let key = Part::new(KEY_PAIR, KEY_PAIR, &()).shared_by(Scope::Fleet);
@@ -160,7 +160,7 @@ fn groups(request: &BlueprintRequest<'_>, options: &PlacementOptions) -> Vec<Par
     ]
 }
 
-/// Also enters the volumes in `launch`.
+/// The parts for a node's volumes. It also enters them in `launch`.
 fn volumes(
     request: &BlueprintRequest<'_>,
     options: &PlacementOptions,

@@ -57,7 +57,8 @@ impl Endpoint {
 
 pub struct Catalog {
     pub region: String,
-    /// A service that the region lacks has no entry; one that cannot be reached, the reason.
+    /// Each service's URL, or why it cannot be reached. A service that the region lacks has no
+    /// entry.
     urls: BTreeMap<Service, Result<Url, String>>,
 }
 
@@ -119,7 +120,7 @@ fn region(entries: &[Entry], profile: &Profile) -> Result<String, String> {
     }
 }
 
-/// Sites list some services with their version, and some without.
+/// A service's URL with its version, which sites list for some services and not for others.
 fn versioned(service: Service, url: &str, project: &str) -> Result<Url, String> {
     let url = remuda_driver_kit::http::endpoint(url)
         .map_err(|_| format!("the URL of {service:?} is not an http:// or https:// URL"))?;

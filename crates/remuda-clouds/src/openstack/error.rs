@@ -1,4 +1,4 @@
-//! Sorts the services' failures. Their status codes say little: a full site is a 500.
+//! Classifies the services' failures. Their status codes say little: a full site is a 500.
 
 use bytes::Bytes;
 use http::Response;
@@ -33,7 +33,8 @@ pub fn words(body: &Value) -> String {
     without_values(words.unwrap_or_default())
 }
 
-/// A schema error quotes what it rejects, which can be the whole request with its user data.
+/// A message without the values that a schema error quotes, which can be the whole request with its
+/// user data.
 fn without_values(words: &str) -> String {
     const UNEXPECTED: &str = "Additional properties are not allowed";
     if !words.starts_with("Invalid input for field") {
@@ -74,7 +75,8 @@ fn known_kind(
     })
 }
 
-/// Nova words it differently for ports, and again for the limits that Keystone holds.
+/// Whether a message is about a quota. Nova words it differently for ports, and again for the
+/// limits that Keystone holds.
 pub fn tells_of_quota(lowercase: &str) -> bool {
     ["quota", "limitexceeded", "ports exceeded", "is over the limit", "is over a limit"]
         .iter()

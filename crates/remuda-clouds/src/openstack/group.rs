@@ -24,7 +24,7 @@ const GROUP_RULES: Collection = Collection {
     many: "security_group_rules",
 };
 
-/// Everything from the group's own members, over both versions of IP.
+/// The rules that allow all traffic from the group's own members, over both versions of IP.
 pub const PEERS: &str = "-1 -1 -1 self,-1 -1 -1 self6";
 
 #[derive(Deserialize)]

@@ -24,7 +24,7 @@ struct Image {
     created_at: String,
 }
 
-/// The id of the newest release's.
+/// The id of the image of the newest release.
 pub async fn default_for(cloud: &OpenStack, names: &Names) -> Result<String, CloudError> {
     let call = IMAGES.get(&[]).filter("visibility", PUBLIC).filter("limit", "1000");
     let (hardware, images) =
@@ -44,7 +44,8 @@ pub async fn default_for(cloud: &OpenStack, names: &Names) -> Result<String, Clo
     })
 }
 
-/// The one with CUDA also boots where there is no GPU, or where the site tells of none.
+/// How the name of the image for this hardware ends. The CUDA image also boots where there is no
+/// GPU, or where the site reports none.
 fn variant(hardware: &Offer) -> &'static str {
     match &hardware.gpus {
         _ if market::is_arm(hardware) => "-CUDA-ARM64",

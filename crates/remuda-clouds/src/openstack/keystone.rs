@@ -30,7 +30,7 @@ pub struct Session {
     pub catalog: Catalog,
     pub by_application_credential: bool,
     began: Instant,
-    /// By Keystone's clock alone, so that skew does not count.
+    /// The token's lifetime by Keystone's clock alone, so that skew does not count.
     lifetime: Duration,
 }
 

@@ -76,7 +76,7 @@ impl Launch {
         request.inputs.get_key_value(self.lease_part.as_ref()?)
     }
 
-    /// Without `inputs`, the volumes' ids are stand-ins.
+    /// The machine, for its user data. Without `inputs`, the volumes' ids are placeholders.
     pub fn machine(&self, inputs: &Inputs) -> Machine {
         let device = |(name, part): &(String, String)| {
             let id = inputs.get(part).map_or(STAND_IN_ID, |volume| &volume.id);
@@ -178,7 +178,8 @@ fn body(
     Ok(json!({ "server": server, HINTS: hints }))
 }
 
-/// `others` is the zone of the servers that this one has to join. In a lease, Blazar has chosen.
+/// A server's zone. `others` is the zone of the servers that this one has to join. In a lease,
+/// Blazar has chosen.
 fn zone<'a>(launch: &'a Launch, others: Option<&'a str>) -> Result<Option<&'a str>, CloudError> {
     match (launch.zone.as_deref(), others) {
         // An administrator may write `ZONE:HOST`.
@@ -207,7 +208,8 @@ fn groups(launch: &Launch, ids: &Ids, request: &Create) -> Result<Option<Value>,
     Ok(Some(ours.chain(&ids.groups).map(|id| json!({ "name": id })).collect()))
 }
 
-/// No volume goes with the server: each is deleted in its own right, or kept.
+/// A server's block devices. No volume is deleted with the server: each is deleted by itself, or
+/// kept.
 fn devices(launch: &Launch, ids: &Ids, request: &Create) -> Option<Value> {
     let device = |id: &str, source, destination, boot_index: i32| {
         json!({

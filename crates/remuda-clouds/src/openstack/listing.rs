@@ -1,4 +1,4 @@
-//! Listings that the engine can take at their word.
+//! Listings that the engine can trust to be complete.
 
 use remuda_core::driver::{CloudError, ListQuery, Resource};
 use remuda_driver_kit::listing::{self, confirm_absences, existing, if_found};
@@ -20,7 +20,7 @@ pub async fn find<T: Item>(api: &Api, id: &str) -> Result<Option<T>, CloudError>
     if_found(api.one(&T::COLLECTION.get(&[id])).await)
 }
 
-/// What `call` lists, and those of `expected` that it misses although they exist.
+/// What `call` lists, and the `expected` items that it misses although they exist.
 pub async fn with_expected<T: Item>(
     api: &Api,
     call: &Call,
@@ -33,7 +33,7 @@ pub async fn with_expected<T: Item>(
     confirm_absences(api.all(call).await?, T::id, expected, by_id).await
 }
 
-/// Those of `ids` that exist.
+/// The items with these ids, as far as they exist.
 pub async fn by_ids<T: Item>(
     api: &Api,
     ids: impl Iterator<Item = &String>,

@@ -22,7 +22,8 @@ pub const IMAGES: Collection =
 pub const NETWORKS: Collection =
     Collection { service: Service::Neutron, path: "networks", one: "network", many: "networks" };
 
-/// Long enough for the nodes of one pool to share a look-up, and too short to hide a change.
+/// How long a listing is cached: long enough for the nodes of one pool to share a look-up, and too
+/// short to hide a change.
 const REMEMBERED: Duration = Duration::from_secs(5);
 
 type Answer = tokio::sync::Mutex<Option<(Instant, Vec<Value>)>>;
@@ -113,7 +114,8 @@ impl OpenStack {
         Some(self.recently::<Named>(&FLAVORS.get(&[])).await.ok()?.pop()?.id)
     }
 
-    /// A site can have thousands of images, so all are listed only to explain a miss.
+    /// An image's id. A site can have thousands of images, so all are listed only to explain a
+    /// miss.
     async fn image(&self, word: &str) -> Result<String, CloudError> {
         let is_id = word.len() == 36 && word.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
         // Glance reads a leading `word:` as an operator, unless `eq:` comes first.

@@ -117,7 +117,8 @@ impl Profile {
         }
     }
 
-    /// The files count too, since every site's download calls its entry `openstack`.
+    /// Whether this profile is for another site than the shell's. The files count too, since every
+    /// site's download calls its entry `openstack`.
     fn is_elsewhere_than_the_shell(
         &self,
         options: &CloudOptions,
@@ -206,7 +207,7 @@ impl Profile {
         }
     }
 
-    /// What the fleet file says comes before all else.
+    /// Applies the fleet file's keys, which override all else.
     fn take_options(
         &mut self,
         options: &CloudOptions,

@@ -123,8 +123,8 @@ impl Server {
         self.flavor["original_name"].as_str()
     }
 
-    /// Whether it would go with a reservation. A member is not told outright, but Blazar names
-    /// its hosts' zone and its flavor after the reservation.
+    /// Whether the server would be deleted with a reservation. Only an administrator is told
+    /// outright, but Blazar names its hosts' zone and its flavor after the reservation.
     pub fn reservations(&self, reservation: &str) -> bool {
         let ours = self.metadata.get(RESERVATION).map(String::as_str);
         let signs = [Some(self.zone.as_str()), self.flavor_name(), ours];
@@ -206,7 +206,7 @@ pub fn metadata(attributes: &Attributes) -> Attributes {
 /// Changes labels, and attaches a volume that is new, was detached, or was another server's.
 pub async fn update(api: &Api, id: &str, wanted: &Attributes) -> Result<Resource, CloudError> {
     let mut server: Server = api.one(&SERVERS.get(&[id])).await?;
-    // First, because the new list of labels forgets them.
+    // Dropped labels are deleted first, because the new list of labels no longer has them.
     for key in labels::dropped(&server.resource(), wanted) {
         api.tell(&SERVERS.delete(&[id, "metadata", &key])).await?;
     }

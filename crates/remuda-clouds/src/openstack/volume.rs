@@ -20,7 +20,7 @@ pub const VOLUMES: Collection =
 
 /// In GiB.
 pub const SIZE: &str = "size";
-/// The first that grows a volume in use, from Pike (2017).
+/// The first microversion that grows a volume in use, from Pike (2017).
 const GROWS_IN_USE: &str = "volume 3.42";
 /// The key of the metadata that only the mark of a kept volume has.
 const KEEP_TAG: &str = "remuda:keep";
@@ -130,7 +130,8 @@ pub async fn update(api: &Api, seen: &Resource, changes: &Changes) -> Result<Res
     }
 }
 
-/// No volume is attached so as to go with its server, so the mark is all there is to `keep`.
+/// Writes a volume's mark. No volume is deleted with its server, so the mark is all there is to
+/// `keep`.
 async fn replace_mark(api: &Api, volume: &mut Volume, mark: &Mark) -> Result<(), CloudError> {
     let tags = Attributes::from_iter(mark.to_tags());
     let call = VOLUMES.post(&[&volume.id, "metadata"], json!({ "metadata": tags }));

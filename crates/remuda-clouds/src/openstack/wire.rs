@@ -38,7 +38,7 @@ pub fn unreadable(what: &str) -> CloudError {
     CloudError::new(ErrorKind::Unknown, format!("cannot read the `{what}` of the site's reply"))
 }
 
-/// Each of `segments` stays one segment, whatever it holds.
+/// Appends path segments to a URL. Each stays one segment, whatever it holds.
 pub fn beneath<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
     let mut url = base.clone();
     if let Ok(mut path) = url.path_segments_mut() {
@@ -47,7 +47,7 @@ pub fn beneath<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> U
     url
 }
 
-/// A time that names no zone is in UTC.
+/// Reads a time. One that names no zone is in UTC.
 pub fn moment(text: &str) -> Option<Timestamp> {
     let in_utc = || jiff::tz::TimeZone::UTC.to_timestamp(text.parse().ok()?).ok();
     text.parse().ok().or_else(in_utc).map(Timestamp::from)

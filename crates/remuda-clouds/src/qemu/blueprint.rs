@@ -1,4 +1,4 @@
-//! What a guest is made of, and the checks that need no look at this computer.
+//! What a guest is made of, and the checks that do not depend on this computer.
 
 use remuda_bootstrap::{Device, Machine};
 use remuda_core::Environment;
@@ -13,13 +13,13 @@ use super::image::Image;
 use super::{DISK, GUEST, ISOLATED, KIND, Setup, ports};
 use crate::computer::keys::{self, refuse};
 
-/// Each is a PCI device, and the machine has one bus.
+/// The most volumes of a guest: each is a PCI device, and the machine has one bus.
 const MOST_VOLUMES: usize = 20;
 const MOST_CPUS: u16 = 255;
 const LONGEST_SERIAL: usize = 20;
 const LONGEST_USER_DATA: usize = 16 << 20;
 
-/// Stored with a guest, so a new field needs a default.
+/// A guest's hardware and image. It is stored with the guest, so a new field needs a default.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Guest {
     pub name_prefix: String,
@@ -91,7 +91,8 @@ fn guest(request: &BlueprintRequest<'_>, environment: &Environment) -> Result<Gu
         return Err(Problem::at("cpus", format!("a guest has from 1 to {MOST_CPUS} processors")));
     }
     let public = pool.public_ip != PublicIp::None;
-    // Also if `ports` leaves it out: else `ssh` would find this computer's own server there.
+    // SSH's port is forwarded even if `ports` leaves it out: else `ssh` would find this computer's
+    // own server there.
     let ports = pool.ports().iter().copied().chain([pool.ssh.port().into()]);
     Ok(Guest {
         name_prefix: request.name_prefix(),

@@ -45,7 +45,7 @@ pub struct Wiring {
     pub emulate: bool,
     pub address: Ipv4Addr,
     pub forwards: Vec<Forward>,
-    /// By their names, in their order on the bus.
+    /// The volumes' names, in their order on the bus.
     pub volumes: Vec<String>,
     pub free_slots: usize,
     pub is_paused: bool,
@@ -126,7 +126,7 @@ pub fn device_id(volume: &str) -> String {
     format!("volume-{}", serial(volume))
 }
 
-/// Not a `-blockdev`, which the monitor could neither add nor resize.
+/// A volume's `-drive`. The monitor could neither add nor resize a `-blockdev`.
 fn drive(volume: &str) -> String {
     let (id, serial) = (drive_id(volume), serial(volume));
     format!("if=none,id={id},format=raw,discard=unmap,file={LINKS}/{serial}")
@@ -154,7 +154,8 @@ fn accelerator() -> Option<&'static str> {
     }
 }
 
-/// Some rented machines have a `/dev/kvm` without it, on which an ordinary kernel barely moves.
+/// Whether the processor has virtualisation. Some rented machines have a `/dev/kvm` without it, on
+/// which an ordinary kernel barely moves.
 fn has_virtualization(cpuinfo: &str) -> bool {
     let flags = cpuinfo.lines().find(|line| line.starts_with("flags")).unwrap_or_default();
     flags.split_whitespace().any(|flag| matches!(flag, "vmx" | "svm"))

@@ -10,14 +10,14 @@ use crate::computer::tail::last_bytes;
 pub const FILE: &str = "console.log";
 /// The machine's attribute that holds the file's path.
 pub const ATTRIBUTE: &str = "console";
-/// Several boots' worth.
+/// How much of the console is read: several boots' worth.
 const MOST_BYTES: u64 = 256 << 10;
 
 pub fn read(guest: &Resource) -> Option<String> {
     last_bytes(Path::new(guest.attribute(ATTRIBUTE)?), MOST_BYTES).ok().map(|text| plain(&text))
 }
 
-/// Without colours, or anything else that could steer the user's terminal.
+/// Text without colours, or anything else that could control the user's terminal.
 fn plain(text: &str) -> String {
     let is_final = |c: char| ('@'..='~').contains(&c);
     let mut pieces = text.split("\x1b[");

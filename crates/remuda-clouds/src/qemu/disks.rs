@@ -132,7 +132,7 @@ pub fn attach(guest: &Entry, record: &mut NodeRecord, more: Attached) -> Result<
     if !launch.awaited.is_empty() && launch.awaited.iter().all(|it| attached.contains_key(it)) {
         commands += "cont\n";
     }
-    // QEMU refuses what it has done already, and no harm comes of that.
+    // QEMU harmlessly refuses what it has done already.
     (launch.store(guest).and_then(|()| link(guest, &more)))
         .and_then(|()| guest.store(RECORD, record))
         .and_then(|()| monitor::tell(guest, &(commands + "info block\n")))

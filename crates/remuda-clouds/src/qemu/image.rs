@@ -9,7 +9,8 @@ use remuda_driver_kit::errors::invalid;
 use serde::{Deserialize, Serialize};
 
 pub const GIB: u64 = 1 << 30;
-/// Cloud images have almost no free space, and room in an overlay costs nothing until it is used.
+/// The default size of a root disk. Cloud images have almost no free space, and room in an overlay
+/// costs nothing until it is used.
 const DEFAULT_ROOT: u64 = 20 * GIB;
 
 const QCOW2: &[u8] = b"QFI\xfb";
@@ -43,7 +44,7 @@ pub struct Overlay {
 }
 
 impl Image {
-    /// Also finds out whether every file is there and fit for use.
+    /// The overlay for this image. It also checks that every file is there and usable.
     pub fn overlay(&self) -> Result<Overlay, CloudError> {
         for (key, path) in
             [("kernel", &self.kernel), ("initrd", &self.initrd), ("firmware", &self.firmware)]

@@ -22,7 +22,7 @@ const SPARE_SLOTS: usize = 8;
 /// What a guest's QEMU was last started with. Guests that an earlier release started have none.
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
-    /// As it was at its create.
+    /// The guest as it was created.
     pub guest: Guest,
     pub is_restart: bool,
     /// The guest is paused, before its first instruction, until it has these volumes.
@@ -45,7 +45,7 @@ impl Launch {
         node.store(FILE, self)
     }
 
-    /// With an `overlay`, the guest first gets a new disk to boot from.
+    /// Starts QEMU. With an `overlay`, the guest first gets a new disk to boot from.
     pub fn run(
         &self,
         node: &Entry,

@@ -7,7 +7,7 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::computer::directory::{Entry, cannot};
 
-/// `boot.sh` makes both.
+/// The monitor's pipe and file. `boot.sh` makes both.
 const COMMANDS: &str = "monitor.in";
 const ANSWERS: &str = "monitor.out";
 

@@ -17,11 +17,12 @@ pub const ATTRIBUTE: &str = "ports";
 /// Starts the name under which a guest's record stores one forward.
 const FORWARDED: &str = "remuda:forwarded:";
 
-/// QEMU holds a socket for each, and macOS gives a process 256 files.
+/// The most forwards: QEMU holds a socket for each, and macOS gives a process 256 files.
 const MOST: usize = 200;
 /// The first port that needs no privilege.
 const UNPRIVILEGED: u16 = 1024;
-/// Stand-ins come from below where systems pick the ports of outgoing connections.
+/// Substitutes for ports that are taken or privileged. They lie below where systems pick the ports
+/// of outgoing connections.
 const SPARE: std::ops::Range<u16> = 20000..32768;
 
 pub struct Forward {
@@ -84,7 +85,7 @@ pub fn change(guest: &Entry, record: &mut NodeRecord, list: &str) -> io::Result<
     record.attributes.extend(open.iter().map(Forward::attribute));
     guest.store(RECORD, record)?;
 
-    // QEMU refuses what it has done already, and no harm comes of that.
+    // QEMU harmlessly refuses what it has done already.
     let removals =
         closing.iter().map(|it| format!("hostfwd_remove net {}\n", it.source(record.address)));
     let additions = open.iter().map(|it| format!("hostfwd_add net {}\n", it.rule(record.address)));
@@ -126,7 +127,8 @@ pub fn check(ports: &[Port]) -> Result<(), Problem> {
     }
 }
 
-/// Each port keeps its number where it can. The caller holds the root's lock.
+/// Chooses a guest's forwards. Each port keeps its number where it can. The caller holds the root's
+/// lock.
 pub fn choose(guest: &Entry, address: Ipv4Addr, ports: &[Port]) -> io::Result<Vec<Forward>> {
     place(guest, address, &each(ports), &[])
 }

@@ -13,10 +13,10 @@ use crate::computer::process::Table;
 use crate::computer::tail::with_tail;
 use crate::computer::{power, refusal, volumes};
 
-/// When the guest was asked to shut down for a delete, and how long that waits for it.
+/// The file that says when the guest was asked to shut down for a delete.
 const DELETE_ASKED: &str = "shutdown.json";
 const DELETE_PATIENCE: Duration = Duration::from_secs(60);
-/// The same for a stop. systemd gives each service 90 seconds.
+/// The file that says when the guest was asked to stop. systemd gives each service 90 seconds.
 pub const STOP_ASKED: &str = "power-off.json";
 const STOP_PATIENCE: Duration = Duration::from_secs(120);
 /// An overlay starts smaller than this, and any system that boots writes more.
@@ -55,7 +55,7 @@ pub fn describe(guest: &Entry) -> io::Result<Resource> {
     Ok(resource)
 }
 
-/// The caller holds the root's lock.
+/// Stops or starts a guest. The caller holds the root's lock.
 pub fn set(
     guest: &Entry,
     record: NodeRecord,
@@ -104,7 +104,7 @@ fn may_have_booted(guest: &Entry) -> bool {
 /// Whether a delete must leave this guest alone for now. Ending QEMU pulls the plug, so a guest
 /// that has written to a kept disk is first asked to shut down.
 ///
-/// Whatever goes wrong here costs the shutdown, never the delete.
+/// An error here skips the shutdown, and never blocks the delete.
 pub fn is_winding_up(root: &Root, guest: &Resource) -> bool {
     let wind_up = || -> io::Result<bool> {
         let Some(guest) = root.find(&GUEST, &guest.id)? else { return Ok(false) };

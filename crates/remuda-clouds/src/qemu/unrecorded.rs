@@ -32,11 +32,12 @@ fn is_same_slot(one: &Mark, other: &Mark) -> bool {
         == (other.owner, &other.fleet, &other.pool, other.index)
 }
 
-/// A volume that is not kept was made just before its guest, and bears the same pool and index.
+/// Infers a guest's volumes. One that is not kept was made just before its guest, and has the same
+/// pool and index.
 pub fn volumes(guest: &Entry) -> io::Result<Attached> {
     let Some(record) = guest.load::<NodeRecord>(RECORD)? else { return Ok(Attached::new()) };
     let (root, made) = (guest.root(), written(guest, KEPT));
-    // A failed guest that is kept for debugging has the same pool and index, and its own volumes.
+    // A quarantined guest has the same pool and index, and its own volumes.
     let mut previous = None;
     for other in root.nodes()? {
         if other.load::<NodeRecord>(RECORD)?.is_some_and(|it| is_same_slot(&it.mark, &record.mark))
@@ -71,7 +72,7 @@ impl BuiltGuests {
         }
     }
 
-    /// The first with the guest's name and image.
+    /// The first built guest with this node's name and image.
     pub fn guest_for(&self, node: &Entry, record: &NodeRecord) -> Result<Guest, CloudError> {
         let (path, mut header) = (node.path.join(command::ROOT), Vec::new());
         let read = File::open(&path).and_then(|it| it.take(FIRST_CLUSTER).read_to_end(&mut header));

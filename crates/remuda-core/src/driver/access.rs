@@ -12,15 +12,15 @@ use super::{BlueprintRequest, CloudError, ErrorKind, Resource};
 use crate::spec::{Boot, Slot};
 use crate::spec::{Join, Options, Pool, Problem, Ready, Secret, SshSettings, Volume};
 
-/// The result of one look at a machine.
+/// The result of one readiness check of a machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Probe {
     Passed,
-    /// Why not, for the message that ends the wait.
+    /// Not ready yet. The reason is shown if the wait times out.
     NotYet(String),
-    /// It never will pass: the step that failed, and the end of its log.
+    /// The machine will never be ready: the step that failed, and the end of its log.
     Failed(String),
-    /// Its first boot waits for the secrets that an [`Update`] brings.
+    /// The machine's first boot is waiting for the secrets that an [`Update`] brings.
     AwaitsSecrets,
 }
 
@@ -30,15 +30,15 @@ pub enum Health {
     Healthy,
     /// The node answered, and this is wrong with it.
     Failing(String),
-    /// There is no way into it from here, which may be no fault of the node's.
+    /// The node cannot be reached from here, which may be no fault of the node's.
     Unreachable(String),
 }
 
-/// What a running node is to have from now on.
+/// The new configuration of a running node, which is applied in place.
 #[derive(Clone, Debug)]
 pub struct Update {
     pub fleet: String,
-    /// Its `cloud_init`, GPU drivers and `join` are not carried out again.
+    /// What the node is to run. `cloud_init`, GPU drivers and `join` are not applied again.
     pub boot: Boot,
     /// The node's volumes by their names, attached and at their full size.
     pub volumes: BTreeMap<String, Resource>,
@@ -46,30 +46,30 @@ pub struct Update {
     pub restarts: bool,
 }
 
-/// A node's machine, and all that is known of the way to it.
+/// A node's machine, and all that is needed to reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
     /// The node's name.
     pub name: String,
-    /// The place that it fills, or is about to.
+    /// The slot that the node fills, or is about to.
     pub slot: Slot,
-    /// With the node's addresses, which may be those of a resource of its own.
+    /// The machine, with the node's addresses. These may come from a separate address resource.
     pub machine: Resource,
     pub image: Option<String>,
     pub ssh: SshSettings,
     pub join: Option<Join>,
-    /// Those that it should have.
+    /// The volumes that the node should have.
     pub volumes: Vec<Volume>,
-    /// The keys that its kind adds to a placement.
+    /// The placement's keys that are specific to its kind of cloud.
     pub options: Options,
-    /// Its pool's secrets. What a [`Probe`] quotes of the machine must not hold their values.
+    /// The pool's secrets. Their values must be masked in any output that a [`Probe`] quotes.
     pub secrets: Vec<Secret>,
-    /// `None` if the ledger is not on disk.
+    /// The files for logging in. `None` if the ledger is not on disk.
     pub keys: Option<Keys>,
 }
 
 impl Host {
-    /// A machine of which nothing else is known.
+    /// A host of which only the machine is known.
     pub fn of(machine: &Resource) -> Self {
         let (name, machine) = (machine.id.clone(), machine.clone());
         Self {
@@ -87,13 +87,13 @@ impl Host {
     }
 }
 
-/// What is kept beside the ledger to log in to one machine. Neither path need exist.
+/// The files beside the ledger that are used to log in to one machine. Neither path need exist.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Keys {
     /// The fleet's generated private key.
     pub private_key: PathBuf,
-    /// A directory for what is learnt of this machine, such as its host key. It goes when the
-    /// machine does, and no other machine ever has it.
+    /// A directory for what is learnt of this machine, such as its host key. It is deleted with the
+    /// machine, and never reused for another.
     pub pins: PathBuf,
 }
 
@@ -103,10 +103,11 @@ impl Keys {
     pub const LOGIN: &str = "login.json";
 }
 
-/// Takes a log piece by piece, since a whole one may not fit in memory.
+/// Receives a log piece by piece, since a whole one may not fit in memory.
 #[async_trait]
 pub trait LogSink: Send {
-    /// Breaks if no more is wanted. A piece may end within a line or a character.
+    /// Takes the next piece, which may end within a line or a character. Returns `Break` if no more
+    /// is wanted.
     async fn write(&mut self, bytes: &[u8]) -> ControlFlow<()>;
 }
 
@@ -127,15 +128,16 @@ pub trait Access: Send + Sync {
         request.refuse_ssh_settings()
     }
 
-    /// Whether this computer has what it takes. A problem is relative to the pool.
+    /// Checks that this computer has the tools to reach the nodes. A problem is relative to the
+    /// pool.
     fn check_tools(&self, _settings: &SshSettings) -> Result<(), Problem> {
         Ok(())
     }
 
-    /// Looks once whether the machine has booted and passes `check`. The engine bounds its time.
+    /// Checks once whether the machine has booted and passes `check`. The engine sets the timeout.
     async fn probe(&self, host: &Host, check: &Ready) -> Probe;
 
-    /// Looks once whether a node that has been ready still is: its steps have passed, its volumes
+    /// Checks once whether a node that has been ready still is: its steps have passed, its volumes
     /// are mounted, `start` does not keep failing, and it passes `check`.
     async fn health(&self, host: &Host, check: &Ready) -> Health {
         match self.probe(host, check).await {
@@ -150,15 +152,16 @@ pub trait Access: Send + Sync {
         false
     }
 
-    /// Hands a node all of an update, or none of it, and does not wait for its steps. Those whose
-    /// inputs have changed run again, with those after them, also across a reboot. From the return
-    /// on, [`probe`](Self::probe) tells how they fare. A repeat disturbs no step that runs or has
-    /// passed, and has one that failed run again.
+    /// Delivers an update to a node atomically, and does not wait for its steps. The steps whose
+    /// inputs have changed run again, with all later ones, even across a reboot. Once this returns,
+    /// [`probe`](Self::probe) reports their progress. A repeat leaves running and passed steps
+    /// alone, and retries a failed one.
     async fn update(&self, _host: &Host, _update: &Update) -> Result<(), CloudError> {
         Err(CloudError::new(ErrorKind::Invalid, "this kind of cloud cannot update a node"))
     }
 
-    /// Learns what the methods below need to know of a machine, unless that is known already.
+    /// Finds out how to reach a machine, such as its login and host key, unless that is known
+    /// already. The methods below rely on it.
     async fn connect(&self, _host: &Host) -> Result<(), CloudError> {
         Ok(())
     }
@@ -173,13 +176,13 @@ pub trait Access: Send + Sync {
         self.command(host, if argv.is_empty() { &shell } else { argv })
     }
 
-    /// Why a command ended with `status`, if that was for want of a way in.
+    /// The connection error behind a command's exit `status`, if the machine could not be reached.
     async fn diagnose(&self, _host: &Host, _status: u8) -> Option<CloudError> {
         None
     }
 
-    /// For how long none of a machine's GPUs has had work, counted from the first such question at
-    /// the earliest. `None` for a machine without GPUs.
+    /// How long all of a machine's GPUs have been idle, counted from the first call at the
+    /// earliest. `None` for a machine without GPUs.
     async fn gpus_idle_for(&self, _host: &Host) -> Result<Option<Duration>, CloudError> {
         Err(CloudError::new(ErrorKind::Invalid, "this kind of cloud cannot tell"))
     }

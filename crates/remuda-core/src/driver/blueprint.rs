@@ -20,7 +20,8 @@ pub struct BlueprintRequest<'a> {
     /// The placement's position in `from`.
     pub position: usize,
     pub placement: &'a Placement,
-    /// With stand-in addresses, for checking sizes. The real one comes with each create.
+    /// What the node runs, with placeholder addresses, for checking sizes. The real one comes with
+    /// each create.
     pub boot: &'a Boot,
 }
 
@@ -35,8 +36,8 @@ impl BlueprintRequest<'_> {
         self.pool_problem(problem.under(self.position).under("from"))
     }
 
-    /// For checks that make no call: the placement as it was written, in each form in which its
-    /// driver could be asked for it, with any offer standing in for the one that will be chosen.
+    /// Each form in which the driver could be asked for this placement, for checks that make no
+    /// call. An example offer is the placeholder for the one that will be chosen.
     pub fn examples(&self, driver: &dyn Driver) -> Vec<Placement> {
         let market = driver.market().filter(|_| self.pool.needs().is_some());
         let complete = |placement: Placement| match market.filter(|it| it.is_open(&placement)) {
@@ -47,7 +48,7 @@ impl BlueprintRequest<'_> {
         self.pool.settle_spot(self.placement, has_spot).into_iter().map(complete).collect()
     }
 
-    /// For a cloud whose nodes are not reached by SSH.
+    /// Refuses a pool's `ssh` key, for a cloud whose nodes are not reached by SSH.
     pub fn refuse_ssh_settings(&self) -> Result<(), Problem> {
         if self.pool.ssh.is_default() {
             return Ok(());
@@ -91,11 +92,11 @@ pub enum Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Lifetime {
-    /// Goes with its machine, and is made anew for a replacement.
+    /// Deleted with its machine, and created again for a replacement.
     Machine,
     /// Stays while any node's blueprint has it, so it passes to a replacement.
     Needed,
-    /// Stays even after `down`, and is used again by the next node in its place.
+    /// Stays even after `down`, and is used again by the next node in its slot.
     Kept,
 }
 
@@ -109,7 +110,7 @@ pub enum Attribute {
     IdOf(String),
     /// How many nodes use this shared part. It falls only once their machines are gone.
     NodeCount,
-    /// The same, for a part that can grow but not shrink: a larger value serves as well.
+    /// Like `NodeCount`, for a part that can grow but not shrink: a larger value serves as well.
     AtLeastNodeCount,
 }
 
@@ -123,21 +124,21 @@ impl Attribute {
     }
 }
 
-/// Keeps a resource from ending while it is needed.
+/// When and how far to extend a resource that would otherwise end while it is needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Renewal {
-    /// Once this little is left...
+    /// The resource is renewed once this little time is left.
     pub within: Duration,
-    /// ...move its end to this long from now.
+    /// A renewal moves the resource's end to this long from now.
     pub length: Duration,
 }
 
 /// How long a lease is made for when no limit cuts it short.
 #[derive(Clone, Debug)]
 pub enum Length {
-    /// From its start.
+    /// This long from the lease's start.
     For(Duration),
-    /// As that read in this zone when the lease was made.
+    /// Until this time, as it was understood in this time zone when the lease was made.
     Until(When, TimeZone),
 }
 
@@ -147,9 +148,9 @@ pub enum Length {
 /// is active and shows all its `attributes`.
 #[derive(Clone, Debug)]
 pub struct Part {
-    /// Parts with one name and scope on one cloud are one resource, so a part that outlives its
-    /// machine must have in its name whatever cannot be changed later, such as its network.
-    /// Stored in the ledger, so a release never renames one.
+    /// The part's name. Parts with one name and scope on one cloud are one resource, so a part that
+    /// outlives its machine must have in its name whatever cannot be changed later, such as its
+    /// network. Stored in the ledger, so a release never renames one.
     pub name: String,
     pub kind: &'static str,
     pub scope: Scope,
@@ -162,17 +163,17 @@ pub struct Part {
     pub attributes: BTreeMap<String, Attribute>,
     pub renewal: Option<Renewal>,
     pub length: Option<Length>,
-    /// For a machine that can end itself at a given time.
+    /// Whether the machine can end itself at a given time.
     pub has_timer: bool,
     /// A warning for the user, given once in a run that creates this part.
     pub caveat: Option<&'static str>,
-    /// For a machine.
+    /// For a machine: whether it can be stopped, and whether it is billed then.
     pub stopping: Stopping,
-    /// For a machine that its create leaves stopped. The engine then asks for
+    /// Whether the create leaves the machine stopped. The engine then asks for
     /// [`Changes::start`](super::Changes::start).
     pub is_created_stopped: bool,
-    /// For a machine that takes user data, so that its user data can be shown. It has stand-ins for
-    /// what only a create knows.
+    /// The description from which a machine's user data is built, so that it can be shown. It has
+    /// placeholders for what only a create knows.
     pub description: Option<Machine>,
     pub scratch: Option<Scratch>,
     /// What only one machine can have at a time, such as "the address 192.0.2.1". A machine is

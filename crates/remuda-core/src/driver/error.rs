@@ -26,7 +26,8 @@ pub enum ErrorKind {
     Invalid,
 }
 
-/// `message` is shown and stored: the cloud's own words, and never a secret.
+/// A failed call to a cloud. `message` is shown and stored: it quotes the cloud, and never holds a
+/// secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct CloudError {
@@ -39,7 +40,8 @@ impl CloudError {
         Self { kind, message: message.into() }
     }
 
-    /// For a look-up ahead of a mutating call: however it failed, nothing was made.
+    /// Turns `Unknown` into `Unreachable`, for a look-up ahead of a mutating call: however it
+    /// failed, nothing was made.
     #[must_use]
     pub fn before_sending(self) -> Self {
         match self.kind {

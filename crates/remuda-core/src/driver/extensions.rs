@@ -15,7 +15,7 @@ use crate::spec::Placement;
 /// with `..self.inner.extensions()`.
 #[derive(Clone, Copy, Default)]
 pub struct Extensions<'a> {
-    /// The way into the machines. Without it, only `ready: running` is possible.
+    /// Access to the machines. Without it, only `ready: running` is possible.
     pub access: Option<&'a dyn Access>,
     /// What the cloud sells. Without it, a placement must name its machine.
     pub market: Option<&'a dyn Market>,
@@ -48,8 +48,8 @@ pub trait Billing: Send + Sync {
 
 #[async_trait]
 pub trait TakeOver: Send + Sync {
-    /// Puts a mark on the machine of this name, if it has all these labels of Kubernetes and no
-    /// other owner's mark. Returns it, as it does one that bears the mark's owner and fleet already.
+    /// Adopts the machine of this name by marking it, if it has all these Kubernetes labels and no
+    /// other owner's mark. Returns the machine, also if it has the mark's owner and fleet already.
     async fn take_over(
         &self,
         name: &str,
@@ -58,7 +58,7 @@ pub trait TakeOver: Send + Sync {
     ) -> Result<Option<Resource>, CloudError>;
 }
 
-/// Short ways to the extensions, with the answer for a driver that lacks one.
+/// Shortcuts to the extensions, each with a default for a driver that lacks it.
 impl dyn Driver + '_ {
     pub fn access(&self) -> Option<&dyn Access> {
         self.extensions().access

@@ -1,4 +1,4 @@
-//! Reservations that are made and looked at apart from any pool.
+//! Leases that are created and listed on their own, outside any pool.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -15,7 +15,7 @@ pub struct LeaseRequest {
     /// How many nodes it has room for.
     pub count: u32,
     pub node_type: Option<String>,
-    /// A filter on hosts, in the cloud's own words.
+    /// A filter on hosts, in the cloud's own syntax.
     pub resource_properties: Option<String>,
     /// Room for machines of this type, in place of whole hosts.
     pub machine_type: Option<String>,
@@ -28,11 +28,11 @@ pub struct LeaseRequest {
 
 #[derive(Clone, Debug)]
 pub struct Lease {
-    /// Without its mark.
+    /// The lease's name, without its mark.
     pub name: String,
     pub state: LeaseState,
     pub reservations: Vec<Reservation>,
-    /// [`Driver::update`](super::Driver::update) prolongs it.
+    /// The lease as a resource, which [`Driver::update`](super::Driver::update) can extend.
     pub resource: Resource,
 }
 
@@ -79,6 +79,6 @@ pub trait Leases: Send + Sync {
     /// Every lease of the account, whoever made it.
     async fn all(&self) -> Result<Vec<Lease>, CloudError>;
 
-    /// The one with this id or name.
+    /// The lease with this id or name.
     async fn named(&self, word: &str) -> Result<Lease, CloudError>;
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-/// Start from [`Machine::new`], and set what the cloud offers.
+/// The facts about a machine that its user data depends on. Start from [`Machine::new`], and set
+/// what the cloud offers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Machine {
     /// The cloud as a message names it.
@@ -12,8 +13,8 @@ pub struct Machine {
     /// Whether data that is too big as text may be sent as gzip. If not, it is always UTF-8.
     pub gzip: bool,
     pub launch_index: LaunchIndex,
-    /// By the volume's name. Each one that the pool formats or mounts must be here. For a check,
-    /// give stand-ins of the real length.
+    /// How the node finds each volume, by the volume's name. Each one that the pool formats or
+    /// mounts must be here. For a check, give placeholders of the real length.
     pub devices: BTreeMap<String, Device>,
     pub key: Key,
     /// How many GPUs the machine's type promises.
@@ -24,7 +25,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// One that takes plain text, is created singly, and gets its key from the cloud.
+    /// A machine that takes plain text, is created singly, and gets its key from the cloud.
     pub fn new(cloud: &'static str, limit: usize) -> Self {
         Self {
             cloud,

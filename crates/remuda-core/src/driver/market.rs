@@ -8,7 +8,8 @@ use super::CloudError;
 use crate::market::{Catalogue, Money, Offer};
 use crate::spec::Placement;
 
-/// The defaults suit a cloud whose placements have a `type` and perhaps a `zone`.
+/// A cloud's offers and prices. The defaults suit a cloud whose placements have a `type` and
+/// perhaps a `zone`.
 #[async_trait]
 pub trait Market: Send + Sync {
     /// Every offer, from the cloud's own APIs. Where only the prices cannot be had, the offers come
@@ -38,14 +39,15 @@ pub trait Market: Send + Sync {
         self.named(placement).is_none()
     }
 
-    /// Whether a placement's own keys allow an offer. The engine sees to `spot`.
+    /// Whether a placement's own keys allow an offer. The engine handles `spot`.
     fn allows(&self, placement: &Placement, offer: &Offer) -> bool {
         self.named(placement).is_none_or(|name| name.eq_ignore_ascii_case(&offer.name))
             && placement.allows_zone(offer.zone.as_deref())
     }
 
-    /// An open placement, with the keys that make it buy an offer that it allows. The ledger stores
-    /// the two and not the result, so a release never changes what that buys.
+    /// Completes an open placement with the keys that make it buy `offer`, which it must allow. The
+    /// ledger stores the placement and the offer but not the result, so no release may change what
+    /// they buy.
     fn narrow(&self, placement: &Placement, offer: &Offer) -> Placement {
         let mut narrowed = placement.clone();
         narrowed.machine_type = Some(offer.name.clone());
@@ -53,7 +55,7 @@ pub trait Market: Send + Sync {
         narrowed
     }
 
-    /// What a placement buys if its machine is made to measure, and so is in no catalogue.
+    /// The offer for a placement whose machine has a custom size, and so is in no catalogue.
     fn made_to_measure(&self, _placement: &Placement, _catalogue: &Catalogue) -> Option<Offer> {
         None
     }
@@ -63,7 +65,8 @@ pub trait Market: Send + Sync {
         false
     }
 
-    /// The same text for all offers, by name, that draw on one quota. Spot has quotas of its own.
+    /// A key that is equal for all offers, by name, that share one quota. Spot has quotas of its
+    /// own.
     fn quota_scope(&self, name: &str) -> String {
         name.to_ascii_lowercase()
     }
@@ -81,7 +84,7 @@ pub trait Market: Send + Sync {
 
 /// Reads what disks and addresses cost an hour from a catalogue's `rates`.
 pub trait PriceList {
-    /// Without a type, of the one that the driver makes by default.
+    /// The hourly price of a disk. Without `disk_type`, it is of the driver's default type.
     fn disk(&self, catalogue: &Catalogue, disk_type: Option<&str>, gb: u32) -> Option<Money>;
 
     fn address(&self, _catalogue: &Catalogue) -> Option<Money> {

@@ -65,7 +65,7 @@ pub type Open = fn(&Cloud, &Environment) -> Result<Arc<dyn Driver>, Problem>;
 
 /// Opens the driver of any cloud, so that the engine needs to know none by name.
 pub trait Connector: Send + Sync {
-    /// The cloud's `choices` stand in for the environment's variables.
+    /// Opens a cloud's driver. The cloud's `choices` override the environment's variables.
     fn open(&self, cloud: &Cloud) -> Result<Arc<dyn Driver>, Problem>;
 
     /// The catalogue that was last stored for this cloud and account, however old.
@@ -103,8 +103,8 @@ impl Capabilities {
     }
 }
 
-/// Parts of the fleet file that not every kind can honour. The loader refuses a pool that needs
-/// one which its driver lacks, and the shared test suite picks its cases by them.
+/// A feature of the fleet file that not every kind of cloud has. The loader refuses a pool that
+/// needs one which its driver lacks, and the shared test suite picks its cases by them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
     Volumes,
@@ -112,8 +112,8 @@ pub enum Feature {
     KeptVolumes,
     /// A volume can be attached and grown while its machine runs. Without this, it must be stopped.
     LiveVolumes,
-    /// A machine's create also makes, as by-products, its volumes that are not marked `keep`. Their
-    /// parts are in the blueprint all the same: the engine gives each the by-product with its
+    /// A machine's create also makes, as implicit children, its volumes that are not marked `keep`.
+    /// Their parts are in the blueprint all the same: the engine gives each the child with its
     /// [`Resource::position`], and creates one singly only for a machine that lacks it.
     VolumesWithMachine,
     /// `public_ip: static`.
@@ -138,9 +138,10 @@ pub type Inputs = BTreeMap<String, Resource>;
 #[derive(Clone, Debug)]
 pub struct Create {
     pub part: Arc<Part>,
-    /// Must travel in the request itself.
+    /// The mark for the new resources. It must be sent in the create request itself.
     pub mark: Mark,
-    /// At most the kind's `create_batch`. Member `n` serves the node `mark.index + n`.
+    /// How many resources to create, at most the kind's `create_batch`. Member `n` serves the node
+    /// `mark.index + n`.
     pub count: u32,
     /// Whether a batch is of use only if all of it can be had.
     pub whole: bool,
@@ -148,10 +149,10 @@ pub struct Create {
     pub zone: Option<String>,
     /// The part's `dependencies`, and those of its `soft_dependencies` that exist.
     pub inputs: Inputs,
-    /// Those of the part's attributes whose values are known by now.
+    /// The part's attributes whose values are known by now.
     pub attributes: Attributes,
-    /// For a part that [has a timer](Part::has_timer) which can be moved: its first end, in place
-    /// of the mark's `expires`.
+    /// The first end of a part that [has a timer](Part::has_timer) which can be moved. It replaces
+    /// the mark's `expires`.
     pub end: Option<Timestamp>,
     pub boot: Arc<Boot>,
     /// The fleet's generated key in OpenSSH's form, if the driver asked for one.
@@ -171,11 +172,11 @@ impl Create {
 #[derive(Clone, Debug, Default)]
 pub struct ListQuery {
     /// Resources marked with this fleet's name, whoever owns them; if `None`, all marked ones.
-    /// Deletes run beside a listing, and must not shift one of these out of its pages.
+    /// Deletes run during a listing, and must not make its paging skip one of these.
     pub fleet: Option<String>,
-    /// Ids that the engine knows of. It takes the absence of one as the cloud's word that it is
-    /// gone, so each that exists must be returned, even if its mark was removed. Where pages can
-    /// shift or a filter can hide one, confirm its absence by id.
+    /// Ids that the engine knows of. It treats one that is not listed as gone, so each that exists
+    /// must be returned, even if its mark was removed. Where pages can shift or a filter can hide
+    /// one, confirm its absence by id.
     pub expected: Vec<String>,
 }
 
@@ -198,7 +199,7 @@ pub trait Driver: Send + Sync {
     /// the name and stops if it changes, so it must be the same for every way into that account.
     async fn account(&self) -> Result<String, CloudError>;
 
-    /// What it takes from the environment to reach its account. It makes no call, but after
+    /// What the driver takes from the environment to reach its account. It makes no call, but after
     /// [`account`](Self::account) it includes what that found out, such as a profile's region.
     fn choices(&self) -> Choices {
         Choices::default()
@@ -221,8 +222,8 @@ pub trait Driver: Send + Sync {
         changes: &Changes,
     ) -> Result<Resource, CloudError>;
 
-    /// Asks for up to the kind's `delete_batch` resources to be deleted, and nothing else with
-    /// them but their by-products. The engine repeats it until a listing shows them gone.
+    /// Asks for up to the kind's `delete_batch` resources to be deleted, and nothing else with them
+    /// but their implicit children. The engine repeats it until a listing shows them gone.
     async fn delete(&self, kind: &str, resources: &[Resource]) -> Result<(), CloudError>;
 
     fn extensions(&self) -> Extensions<'_> {

@@ -32,7 +32,7 @@ pub enum Stopping {
 /// Disks that are part of a machine and no resource of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scratch {
-    /// As the cloud calls them, such as `instance store`.
+    /// The cloud's name for these disks, such as `instance store`.
     pub name: &'static str,
     pub survives_stop: bool,
 }

@@ -7,7 +7,7 @@ use super::CloudError;
 /// A path of a cloud's API that lists what it sells, and nothing that the account holds in secret.
 #[derive(Debug)]
 pub struct CataloguePath {
-    /// Below the API's base. `*` stands for one segment.
+    /// The path below the API's base. `*` stands for one segment.
     pub path: &'static str,
     /// The names that its query may have. A final `*` stands for any ending.
     pub parameters: &'static [&'static str],
@@ -34,7 +34,7 @@ impl CataloguePath {
 pub struct Lookup {
     pub listed: &'static CataloguePath,
     segments: Vec<String>,
-    /// Not encoded.
+    /// The query's names and values, decoded.
     pub query: Vec<(String, String)>,
 }
 
@@ -45,7 +45,7 @@ pub enum Unlisted {
 }
 
 impl Lookup {
-    /// `path` is decoded, and `query` is not.
+    /// Checks a request against the allowed paths. `path` is already decoded, and `query` is not.
     pub fn admit(
         list: &'static [CataloguePath],
         path: &str,
@@ -94,7 +94,7 @@ fn is_plain(word: &str) -> bool {
         && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
-/// The body of a reply that says yes.
+/// The body of a successful reply.
 #[derive(Debug)]
 pub enum Document {
     Json(serde_json::Value),

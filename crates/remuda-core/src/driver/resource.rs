@@ -16,7 +16,7 @@ pub fn parse_address(text: &str) -> Option<String> {
 /// One sort of resource, such as a machine or an address, and how its API behaves.
 #[derive(Clone, Debug)]
 pub struct ResourceKind {
-    /// Stored in the ledger, so never renamed.
+    /// The kind's name. It is stored in the ledger, so it is never renamed.
     pub name: &'static str,
     /// Whether this is the resource that makes a node: each blueprint has exactly one.
     pub machine: bool,
@@ -28,23 +28,23 @@ pub struct ResourceKind {
     pub delete_batch: usize,
     /// Whether a repeat of a create with the same token makes nothing more.
     pub idempotent: bool,
-    /// False for a kind that takes no tag and no name. Its part must need the machine, and it is
-    /// recognised by [`Resource::attached_to`], or by a mark that the driver keeps elsewhere. For
-    /// that, it comes to `update` with the mark of its create.
+    /// Whether the resource can carry a mark, in a tag or its name. If not, its part must depend on
+    /// the machine, and it is recognised by [`Resource::attached_to`], or by a mark that the driver
+    /// stores elsewhere. For that, it is passed to `update` with the mark of its create.
     pub marked: bool,
     /// Kinds that a create of this one also makes under the same mark, such as a machine's disks.
-    /// They should go with it; the engine looks, and deletes those that stay.
+    /// They should be deleted with it; the engine checks, and deletes any that remain.
     pub implicit_children: &'static [&'static str],
-    /// Whether it costs nothing. No run waits for a by-product of such a kind to be listed.
+    /// Whether it costs nothing. No run waits for an implicit child of such a kind to be listed.
     pub free: bool,
     /// Whether two creates at once can take the same thing, so that they must go one at a time.
     pub serial: bool,
-    /// For a create that a rival can undo: the resource is not usable until a listing that started
-    /// this long after it has shown it.
+    /// For a create that another client can undo: the resource is not usable until it shows in a
+    /// listing that started this long after the create.
     pub confirm_after: Duration,
-    /// For a container that the user names, and that is made only if it is absent. A create may
-    /// answer with one that exists, and listings show that by its id. Whenever one lacks our mark
-    /// it is borrowed: used as it is, and in the end forgotten rather than deleted.
+    /// Whether this is a container that the user names, and that is created only if it is absent. A
+    /// create may return one that exists, and listings show that by its id. One that lacks our mark
+    /// is borrowed: used as it is, and in the end forgotten rather than deleted.
     pub borrowable: bool,
 }
 
@@ -71,7 +71,7 @@ impl ResourceKind {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Status {
-    /// On its way, or in a state that the driver does not know.
+    /// Being created, or in a state that the driver does not know.
     Pending,
     Active,
     /// A machine on its way to `Stopped`.
@@ -80,15 +80,15 @@ pub enum Status {
     /// Broken for good, and still there. The error's kind decides what is tried next.
     Failed(CloudError),
     Deleting,
-    /// Still listed, but in so many words gone.
+    /// Still listed, but the cloud reports it as deleted.
     Gone,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timer {
-    /// [`Changes::end`](super::Changes::end) sets it, sooner or later.
+    /// [`Changes::end`](super::Changes::end) can move the end, earlier or later.
     Movable,
-    /// It keeps the end that it was made with.
+    /// The end that was set at the create cannot be changed.
     Fixed,
 }
 
@@ -112,15 +112,16 @@ pub struct Resource {
     pub disk_type: Option<String>,
     /// For an attached volume: how its node finds it.
     pub device: Option<Device>,
-    /// For an attached by-product that is one of the pool's `volumes`: its place in that list when
-    /// the machine was made, as its device's name or LUN tells.
+    /// For an attached implicit child that is one of the pool's `volumes`: its index in that list
+    /// when the machine was made, as its device's name or LUN shows.
     pub position: Option<usize>,
     pub machine_type: Option<String>,
     /// What a machine booted from, by the cloud's id for it.
     pub image: Option<String>,
     /// For a machine or a kept volume, as [`Offer::zone`](crate::market::Offer::zone) spells it.
     pub zone: Option<String>,
-    /// As the cloud gave them. The engine drops what [is no IP address](parse_address).
+    /// The addresses as the cloud gave them. The engine drops what [is no IP
+    /// address](parse_address).
     pub public_ip: Option<String>,
     pub private_ip: Option<String>,
     /// For a machine behind a port forwarder. Any other port is reached under its own number.
@@ -140,7 +141,8 @@ pub struct Resource {
     pub attributes: Attributes,
 }
 
-/// Values by their names. Both are the driver's own: the engine only compares them.
+/// A resource's attributes, by name. The driver defines names and values, and the engine only
+/// compares them.
 pub type Attributes = BTreeMap<String, String>;
 
 /// A machine's `port`, which is reached at `public_port` of its `public_ip`.
@@ -154,7 +156,7 @@ pub struct ForwardedPort {
 impl Resource {
     /// The end that switches a timer off: the year 3000.
     pub const NEVER: Timestamp = Timestamp(32_503_680_000_000);
-    /// Clouds keep ends to the minute.
+    /// Clouds store end times only to the minute.
     pub const END_PRECISION: Duration = Duration::from_secs(60);
 
     pub fn new(id: impl Into<String>, mark: Option<Mark>, status: Status) -> Self {

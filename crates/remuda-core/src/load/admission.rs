@@ -9,12 +9,13 @@ use super::config::{Config, references};
 use crate::driver::{CloudKind, Permission, RequiredPermission};
 use crate::spec::{Fleet, Join, Pool, Problem, Ready, Secret, SshAddress, Text};
 
-/// With no permissions, a fleet has the configured clouds and named secrets, and nothing else.
+/// The permissions that a server grants to the fleets sent to it. With none, a fleet has the
+/// configured clouds and named secrets, and nothing else.
 #[derive(Clone, Debug, Default)]
 pub struct AdmissionPolicy(pub BTreeSet<Permission>);
 
 impl AdmissionPolicy {
-    /// For a fleet as it was written, before anything that it names is opened.
+    /// Checks a fleet as it was written, before anything that it names is opened.
     pub(super) fn check(&self, fleet: &Fleet, config: &Config<'_>) -> Result<(), Problem> {
         let credentials = config.credentials();
         let guard = Guard { allowed: &self.0, config, credentials: &credentials };
@@ -28,7 +29,8 @@ impl AdmissionPolicy {
         })
     }
 
-    /// For a fleet whose clouds have been gathered, and their kinds given their proper spelling.
+    /// Checks what each placement's kind of cloud requires. The fleet's clouds must have been
+    /// gathered, and their kinds normalised.
     pub(super) fn check_kinds(&self, fleet: &Fleet, kinds: &[CloudKind]) -> Result<(), Problem> {
         for (name, pool) in &fleet.pools {
             for (position, placement) in pool.from.iter().enumerate() {
@@ -109,7 +111,7 @@ impl Guard<'_> {
         })
     }
 
-    /// A driver's keys, wherever in them a secret may stand.
+    /// Checks every secret in a driver's keys, however deeply it is nested.
     fn check_options(&self, options: &serde_json::Map<String, Value>) -> Result<(), Problem> {
         options.iter().try_for_each(|(key, value)| {
             let checked = references(value).iter().try_for_each(|it| self.check_secret(it));

@@ -11,13 +11,13 @@ use crate::spec::error::{Position, RECEIVED};
 use crate::spec::{Fleet, LoadError, Problem, Segment, yaml};
 
 pub struct FleetBundle {
-    /// Only its keys have been checked. The rest is for the server to judge.
+    /// The fleet, with only its keys checked. The server validates the rest.
     pub fleet: Fleet,
     source: Document,
 }
 
 impl FleetBundle {
-    /// It opens none of the files that the fleet names.
+    /// Reads a fleet file, but none of the files that it names.
     pub fn read(path: &Path) -> Result<Self, LoadError> {
         let not_found = || LoadError::not_found(&path.display().to_string());
         let source = Document::read(path)?.ok_or_else(not_found)?;
@@ -40,7 +40,8 @@ impl FleetBundle {
     /// JSON, with each key on a line of its own.
     pub fn text(&self) -> String {
         let json = format!("{:#}", self.value());
-        // YAML, as which it is read, takes some characters for line ends, or forbids them.
+        // The server reads this as YAML, which takes some characters for line ends, or forbids
+        // them.
         let mut text = String::with_capacity(json.len());
         for character in json.chars() {
             match yaml::is_special(character) {
@@ -51,7 +52,7 @@ impl FleetBundle {
         text
     }
 
-    /// A mistake that the server has found at a line and column of [`text`](Self::text), at its
+    /// Maps a mistake that the server found at a line and column of [`text`](Self::text) to its
     /// place in the user's file.
     pub fn mistake(&self, line: usize, column: usize, problem: Problem) -> LoadError {
         let mut path = Vec::new();

@@ -21,9 +21,9 @@ struct Keys {
 }
 
 pub(super) struct Config<'a> {
-    /// Empty if there is no such file.
+    /// The configuration file, or an empty document if there is none.
     pub document: Document,
-    /// As written. Each is checked only when it is used.
+    /// The clouds as written. Each is checked only when it is used.
     pub clouds: BTreeMap<String, Cloud>,
     secrets: BTreeMap<String, Secret>,
     environment: &'a Environment,
@@ -72,7 +72,7 @@ impl<'a> Config<'a> {
         Ok(())
     }
 
-    /// The same secret, by variable or by absolute path.
+    /// Resolves a secret's reference to a variable or an absolute path.
     pub fn follow(&self, secret: &Secret, dir: &Path) -> Result<Secret, Problem> {
         match secret {
             Secret::Env(_) => Ok(secret.clone()),
@@ -81,14 +81,15 @@ impl<'a> Config<'a> {
         }
     }
 
-    /// Where the secrets that its clouds sign in with are.
+    /// The references to the secrets that the configured clouds sign in with.
     pub fn credentials(&self) -> Vec<Secret> {
         let values = self.clouds.values().flat_map(|cloud| cloud.options.values());
         let follow = |secret| self.follow(&secret, &self.document.dir).ok();
         values.flat_map(references).filter_map(follow).collect()
     }
 
-    /// The error leaves out the name, which people mistake for the place of the secret itself.
+    /// Looks up a named secret. The error leaves out the name, as people paste the secret itself
+    /// there.
     pub fn secret(&self, name: &str) -> Result<Secret, Problem> {
         self.secrets.get(name).cloned().ok_or_else(|| {
             let hint = match nearest(name, self.secrets.keys()) {

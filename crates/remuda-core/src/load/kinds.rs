@@ -16,7 +16,8 @@ pub(super) struct Opened {
 }
 
 impl Opened {
-    /// Also gives `cloud.kind` its proper spelling. A problem is relative to the cloud's entry.
+    /// Opens a cloud's driver, and normalises `cloud.kind`. A problem is relative to the cloud's
+    /// entry.
     pub fn new(
         cloud: &mut Cloud,
         kinds: &[CloudKind],
@@ -54,7 +55,7 @@ impl Opened {
         })
     }
 
-    /// Relative to the pool.
+    /// Checks that this cloud's nodes can be watched for `idle`. A problem is relative to the pool.
     pub fn check_idle(&self, cloud: &str) -> Result<(), Problem> {
         let message = format!("Remuda cannot look into the nodes of `{cloud}` to see what is idle");
         let problem =
@@ -131,7 +132,8 @@ fn needs(request: &BlueprintRequest<'_>) -> Vec<(Feature, bool, Vec<Segment>)> {
     ]
 }
 
-/// A driver can suggest only its own keys, but the entry at `depth` takes the common ones too.
+/// Redoes the hint for an unknown key. A driver can suggest only its own keys, but the entry at
+/// `depth` takes the common ones too.
 fn with_all_keys(problem: Problem, depth: usize, keys: impl Fn() -> Vec<String>) -> Problem {
     match problem.path.get(depth..) {
         Some([Segment::Key(key)]) if problem.message == UNKNOWN_KEY => {

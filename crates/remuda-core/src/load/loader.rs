@@ -33,8 +33,8 @@ impl Loader<'_> {
         self.fleet(&Document::read(path)?.ok_or_else(not_found)?, None)
     }
 
-    /// A file's keys and clouds, with its pools unchecked. It names a fleet that is up, also when
-    /// nothing could be launched from it any more.
+    /// Reads a file's keys and clouds, but does not check its pools. That is enough to name a fleet
+    /// that is up, even when nothing could be launched from the file any more.
     pub fn load_unchecked(&self, path: &Path) -> Result<Fleet, LoadError> {
         let not_found = || LoadError::not_found(&path.display().to_string());
         let document = Document::read(path)?.ok_or_else(not_found)?;
@@ -43,13 +43,14 @@ impl Loader<'_> {
         Ok(fleet)
     }
 
-    /// `name` is for messages, and `dir` is what the names of files are relative to.
+    /// Loads a fleet from text. `name` is for messages, and `dir` is what the names of files are
+    /// relative to.
     pub fn parse(&self, text: &str, name: &str, dir: &Path) -> Result<Fleet, LoadError> {
         text::check_size(text.len()).map_err(|problem| Fault::from(problem).in_file(name))?;
         self.fleet(&Document::parse(text, name, dir)?, None)
     }
 
-    /// For a file that somebody else has sent. Nothing that `policy` forbids is opened.
+    /// Loads a file that somebody else has sent. Nothing that `policy` forbids is opened.
     pub fn receive(&self, bytes: &[u8], policy: &AdmissionPolicy) -> Result<Fleet, LoadError> {
         let text = text::check_size(bytes.len()).map_err(Fault::from);
         let text =
@@ -67,14 +68,14 @@ impl Loader<'_> {
         Ok(clouds)
     }
 
-    /// The same, and this computer.
+    /// The configured clouds, and `local`.
     pub fn clouds_with_local(&self) -> Result<BTreeMap<String, Cloud>, LoadError> {
         let mut clouds = self.configured_clouds()?;
         clouds.entry(LOCAL.to_owned()).or_insert_with(local);
         Ok(clouds)
     }
 
-    /// Those that a confined fleet can name.
+    /// The clouds that a fleet can name under this policy.
     pub fn clouds_within(
         &self,
         policy: &AdmissionPolicy,
@@ -149,7 +150,8 @@ impl Loader<'_> {
             .map_err(|problem| source.error(problem.within("clouds", name)))
     }
 
-    /// Brings in what a pool refers to, and mends the line ends of its scripts.
+    /// Inlines the files and resolves the secrets that a pool refers to, and fixes its scripts'
+    /// line ends.
     fn complete(&self, pool: &mut Pool, dir: &Path, config: &Config<'_>) -> Result<(), Problem> {
         for (position, placement) in pool.from.iter_mut().enumerate() {
             let resolved = config.resolve(&mut placement.options, dir);
@@ -189,7 +191,8 @@ impl Loader<'_> {
         }
     }
 
-    /// A file keeps its line ends, but no kernel runs a script whose first line ends in CRLF.
+    /// Inlines a file's `source`. Its line ends stay, except in a script: no kernel runs one whose
+    /// first line ends in CRLF.
     fn inline_file(&self, file: &mut File, dir: &Path) -> Result<(), Problem> {
         if let Some(name) = file.source.take_if(|_| file.content.is_none()) {
             let mend = |text: &str| match text.starts_with("#!") {
@@ -203,7 +206,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// `key` is where the file's lines could be written instead.
+    /// Reads a file that the fleet names. `key` is where its lines could be written instead.
     fn read(
         &self,
         name: &str,

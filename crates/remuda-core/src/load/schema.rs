@@ -97,7 +97,7 @@ fn placement(kinds: &[CloudKind]) -> Value {
     })
 }
 
-/// Makes the allowances that [`decode`](super::decode) makes.
+/// Makes the schema accept the same loose forms as [`decode`](crate::spec::decode).
 fn loosen(schema: &mut Schema) {
     transform_subschemas(&mut loosen, schema);
     allow_empty_values(schema);

@@ -146,12 +146,12 @@ pub struct Gpus {
 }
 
 impl Gpus {
-    /// From a cloud's words for the model, and the memory of each GPU if the cloud reports it.
-    /// Where nothing tells a model's sizes apart, the smallest is assumed.
+    /// Identifies GPUs from a cloud's name for the model, and the memory of each GPU if the cloud
+    /// reports it. Where nothing tells a model's sizes apart, the smallest is assumed.
     pub fn recognise(spelling: &str, count: u32, reported_mib: Option<u64>) -> Self {
         let words = words(spelling);
         let reported = reported_mib.map(|mib| ((mib + 512) / 1024) as u32).filter(|gb| *gb > 0);
-        // The last, since MIG's `3g.20gb` starts with a count of compute units.
+        // The last size counts, since MIG's `3g.20gb` starts with a count of compute units.
         let stated = reported.or_else(|| words.iter().rev().find_map(|word| gigabytes(word)));
         let Some(model) = Model::among(&words) else {
             let vendor = words.iter().find_map(|word| Vendor::named(word));

@@ -21,7 +21,7 @@ pub struct Money(u64);
 
 impl Money {
     pub const ZERO: Self = Self(0);
-    /// As the clouds' own calculators have it.
+    /// The hours in a month, as the clouds' own calculators count them.
     pub const HOURS_A_MONTH: u32 = 730;
 
     /// `None` for what cannot be a price. An amount above zero stays above zero.
@@ -51,8 +51,8 @@ impl Money {
         Self((unrounded(usage) / MILLIS_AN_HOUR).try_into().unwrap_or(u64::MAX))
     }
 
-    /// One price and one time that come to the same as all of `usage`. The time takes up the
-    /// price's rounding.
+    /// One price and one time that come to the same as all of `usage`. The time absorbs the price's
+    /// rounding.
     pub fn average(usage: &[(Self, Duration)]) -> (Self, Duration) {
         let time: Duration = usage.iter().map(|(_, time)| *time).sum();
         let amount = unrounded(usage.iter().copied());
@@ -66,8 +66,8 @@ impl Money {
         self.lasts_after([], price)
     }
 
-    /// The same for what `usage` leaves of it. It is exact, so the end that it gives stays the same
-    /// while time passes at that price.
+    /// Like [`lasts`](Self::lasts), for what is left of the amount after `usage`. It is exact, so
+    /// the end that it gives stays the same while time passes at that price.
     pub fn lasts_after(
         self,
         usage: impl IntoIterator<Item = (Self, Duration)>,
@@ -79,7 +79,7 @@ impl Money {
     }
 }
 
-/// In millionths of a dollar an hour, times milliseconds.
+/// The cost of `usage`, in millionths of a dollar an hour times milliseconds.
 fn unrounded(usage: impl IntoIterator<Item = (Money, Duration)>) -> u128 {
     let each = |(price, time): (Money, Duration)| time.as_millis().saturating_mul(price.0.into());
     usage.into_iter().map(each).fold(0, u128::saturating_add)

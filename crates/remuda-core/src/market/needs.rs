@@ -7,14 +7,16 @@ pub type Unmet = &'static str;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Needs<'a> {
-    /// Without one, no GPU is wanted, so that failover cannot reach a machine that costs far more.
+    /// The GPUs wanted. `None` means no GPU, so that failover cannot reach a machine that costs far
+    /// more.
     pub gpu: Option<&'a GpuRequest>,
     pub cpus: Option<Count>,
     pub memory: Option<Memory>,
 }
 
 impl Needs<'_> {
-    /// An amount that the cloud does not give meets no condition.
+    /// The conditions that an offer fails. An amount that the cloud does not give fails its
+    /// condition.
     pub fn unmet(&self, offer: &Offer) -> impl Iterator<Item = Unmet> + use<> {
         let (cpus, memory) = (offer.cpus, offer.memory_gib());
         let conditions = [

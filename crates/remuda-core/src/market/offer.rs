@@ -23,7 +23,7 @@ pub struct Offer {
     pub gpus: Option<Gpus>,
     pub cpus: Option<u32>,
     pub memory_mib: Option<u64>,
-    /// Of one machine for an hour. `None` if the cloud does not say: never zero for that.
+    /// The price of one machine for an hour. `None` if the cloud does not say: never zero for that.
     pub price: Option<Money>,
     /// Why this account cannot have it, if that is known beforehand.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,7 +38,7 @@ impl Offer {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// To the nearest GiB, as clouds keep a little back.
+    /// The memory to the nearest GiB, as clouds reserve a little of it.
     pub fn memory_gib(&self) -> Option<u32> {
         self.memory_mib.map(|mib| ((mib + 512) / 1024) as u32)
     }
@@ -55,10 +55,11 @@ impl Offer {
 pub struct Catalogue {
     pub region: Option<String>,
     pub offers: Vec<Offer>,
-    /// Prices of disks, addresses, and the parts of machines that are made to measure. The keys are its driver's.
+    /// Prices of disks, addresses, and the components of custom-sized machines. The keys are its
+    /// driver's.
     pub rates: BTreeMap<String, f64>,
     /// What is missing and why, such as a price list that the account may not read.
     pub warnings: Vec<String>,
-    /// Set by the engine.
+    /// When the catalogue was fetched. The engine sets it.
     pub fetched: Timestamp,
 }

@@ -14,10 +14,10 @@ const EXAMPLES: &str = "write it like `H100:8`, `A100,H100:2` or `nvidia:80GB+:8
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GpuRequest {
     vendor: Option<Vendor>,
-    /// Any of these, each perhaps in one size only.
+    /// The acceptable models, each perhaps in one memory size only.
     models: Option<Vec<(&'static Model, Option<u32>)>>,
     memory: Option<Memory>,
-    /// Without one, at least one.
+    /// How many GPUs. `None` means at least one.
     count: Option<Count>,
 }
 
@@ -42,7 +42,7 @@ impl GpuRequest {
         conditions.into_iter().filter(|(_, is_met)| !is_met).map(|(condition, _)| condition)
     }
 
-    /// Read as a statement of what a machine has. `Ok(None)` is `0`, for no GPU.
+    /// Reads the request as a statement of what a machine has. `Ok(None)` is `0`, for no GPU.
     pub fn as_fact(&self) -> Result<Option<Gpus>, String> {
         let vague = || "must say exactly what the type has; write it like `A100-80GB:4`".to_owned();
         let count = self.count.map_or(Some(1), Count::exactly).ok_or_else(vague)?;

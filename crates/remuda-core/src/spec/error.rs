@@ -53,7 +53,7 @@ impl From<Problem> for Fault {
     }
 }
 
-/// Keys come from the file, and must not steer the terminal.
+/// Escapes control characters: keys come from the file, and must not control the terminal.
 fn printable(text: &str) -> String {
     let mut shown = String::new();
     for character in text.chars() {
@@ -94,7 +94,7 @@ impl LoadError {
         self.file == RECEIVED
     }
 
-    /// All but the hint.
+    /// The error without its hint.
     pub(crate) fn headline(&self) -> String {
         let Self { file, message, .. } = self;
         match self.line.zip(self.column) {

@@ -12,9 +12,9 @@ type Vars = BTreeMap<String, serde_json::Value>;
 /// Which of a pool's templates read the addresses of other pools.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AddressUse {
-    /// Those that an update carries out again.
+    /// Whether the templates that an update applies again read them.
     pub in_scripts: bool,
-    /// `cloud_init` or `join`, which run once.
+    /// Whether `cloud_init` or `join`, which run once, read them.
     pub at_first_boot: bool,
     /// Whether any reads public addresses, which may change when a machine is started again.
     pub is_public: bool,
@@ -26,14 +26,14 @@ impl AddressUse {
     }
 }
 
-/// Digests of what a node has been told of the pools that it comes after.
+/// Digests of the addresses that a node was given for the pools in its `after`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Peers {
-    /// Of all their addresses. While these stay, no template has to be filled in.
+    /// The digest of all those addresses. While it is unchanged, no template has to be filled in.
     pub addresses: u64,
-    /// Of the templates that read them and that an update carries out, filled in.
+    /// The digest of the filled-in templates that read the addresses, and that an update applies.
     pub scripts: u64,
-    /// The same for those that run only at the first boot.
+    /// Like `scripts`, for the templates that run only at the first boot.
     pub first_boot: u64,
     /// The pool's `count` that they were filled in with.
     pub pool_size: u32,
@@ -75,7 +75,7 @@ impl Pool {
         Boot::unfilled(self).sources().iter().any(|source| reads(source, "node"))
     }
 
-    /// Those of `after` whose addresses its templates can read.
+    /// The pools in `after` whose addresses this pool's templates can read.
     pub fn pools_read(&self) -> Vec<String> {
         let sources = Boot::unfilled(self).sources();
         let all: Vec<_> = sources.iter().flat_map(|source| mentions(source)).collect();
@@ -107,7 +107,7 @@ impl Fleet {
         Boot::unfilled(pool).vars_read(&self.vars)
     }
 
-    /// What a node is told of `addresses`, in a pool of `pool_size`.
+    /// The digests of what a node's templates make of `addresses`, in a pool of `pool_size`.
     pub fn peers(
         &self,
         node: &Slot,

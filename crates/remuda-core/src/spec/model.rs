@@ -43,12 +43,12 @@ pub struct Fleet {
     #[serde(default)]
     pub clouds: BTreeMap<String, Cloud>,
     /// Groups of like nodes, by name.
-    // Boxed, since even a map of one sets aside room for eleven.
+    // Boxed, since even a map of one allocates room for eleven.
     pub pools: BTreeMap<String, Box<Pool>>,
 }
 
 impl Fleet {
-    /// One with no clouds and no pools.
+    /// A fleet with no clouds and no pools.
     pub fn named(name: &str) -> Self {
         Self {
             name: name.to_owned(),
@@ -97,7 +97,7 @@ pub struct Cloud {
     pub types: BTreeMap<String, TypeFacts>,
     #[serde(flatten)]
     pub options: Options,
-    /// From a fleet's binding, and never from a file.
+    /// The remembered choices from a fleet's binding. They never come from a file.
     #[serde(skip)]
     pub choices: Option<Arc<Choices>>,
 }
@@ -216,7 +216,7 @@ fn one() -> u32 {
 }
 
 impl Pool {
-    /// One with no placement, and every other key at its default.
+    /// A pool with no placement, and every other key at its default.
     pub fn bare() -> Self {
         serde_json::from_value(serde_json::json!({ "from": [] })).expect("only `from` is required")
     }
@@ -343,7 +343,7 @@ pub enum Text {
 }
 
 impl Text {
-    /// Several lines are the text itself, not a name.
+    /// The file's name, unless the value has several lines and so is the text itself.
     pub(crate) fn file_name(&self) -> Option<&str> {
         match self {
             Self::File(name) if !name.contains('\n') => Some(name),

@@ -20,7 +20,7 @@ impl<T> Place<T> {
 }
 
 impl Boot {
-    /// With the pool's templates as they are written.
+    /// A pool's boot, with its templates not yet filled in.
     pub(crate) fn unfilled(pool: &Pool) -> Self {
         Self {
             setup: pool.setup.clone(),
@@ -89,8 +89,8 @@ impl Pool {
         })
     }
 
-    /// Every secret that the pool's nodes need.
-    /// Whether a secret of its nodes is in a variable, and so depends on whose shell reads it.
+    /// Whether any secret of the pool's nodes is in a variable, and so depends on whose shell reads
+    /// it.
     pub fn has_secret_in_environment(&self) -> bool {
         self.clone().secrets().iter().any(|place| matches!(place.value, Secret::Env(_)))
     }

@@ -26,7 +26,8 @@ impl From<usize> for Segment {
     }
 }
 
-/// The loader turns `path` into a line and a column.
+/// A mistake in a fleet, with the path of its key. The loader turns `path` into a line and a
+/// column.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub path: Vec<Segment>,

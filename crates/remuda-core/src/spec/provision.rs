@@ -63,7 +63,7 @@ pub struct File {
 }
 
 impl File {
-    /// `None` if `mode` is not one.
+    /// The file's permission bits. `None` if `mode` is not valid.
     pub fn permissions(&self) -> Option<u32> {
         match (&self.mode, &self.content) {
             (Some(mode), _) => u32::from_str_radix(mode.trim_start_matches("0o"), 8)

@@ -11,10 +11,10 @@ use crate::is_default;
 pub struct Slot {
     pub pool: String,
     pub index: u32,
-    /// From 1, for the failed nodes of this place that are kept for debugging.
+    /// Numbers the slot's failed nodes that are quarantined for debugging, from 1. Otherwise 0.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: u32,
-    /// For a replacement that is brought up beside the node that still has this place.
+    /// Whether this is a surge slot: a replacement that comes up beside the node that it replaces.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_surge: bool,
 }
@@ -35,7 +35,7 @@ impl Slot {
         (self.index, self.failure, self.is_surge)
     }
 
-    /// Whether it is one of those that its pool counts.
+    /// Whether the slot counts towards its pool's `count`.
     pub fn is_regular(&self) -> bool {
         self.failure == 0 && !self.is_surge
     }

@@ -143,7 +143,8 @@ impl Pool {
         (gpu.is_some() || cpus.is_some() || memory.is_some()).then_some(needs)
     }
 
-    /// An entry of `from` as drivers see it, with `spot` settled: for `prefer`, both ways in turn.
+    /// An entry of `from` as drivers see it, with `spot` resolved: for `prefer`, first spot and
+    /// then on demand.
     pub fn settle_spot(&self, placement: &Placement, has_spot: bool) -> Vec<Placement> {
         let ways: &[_] = match placement.spot.or(self.spot) {
             Some(Spot::Only) => &[Some(Spot::Only)],
@@ -169,7 +170,7 @@ impl Placement {
         self.options.get("disk_type")?.as_str()
     }
 
-    /// Whether its `zone`, on a cloud that has that key, leaves room for this one.
+    /// Whether the placement's `zone`, on a cloud that has that key, allows this zone.
     pub fn allows_zone(&self, zone: Option<&str>) -> bool {
         match (self.options.get("zone"), zone) {
             (Some(serde_json::Value::String(own)), Some(zone)) => own.trim() == zone,

@@ -41,7 +41,7 @@ impl Fleet {
         })
     }
 
-    /// [`boot`](Self::boot) with stand-in addresses of the greatest length.
+    /// [`boot`](Self::boot) with placeholder addresses of the greatest length.
     pub fn sample_node_boot(&self, node: &Slot, pool: &Pool) -> Result<Boot, Problem> {
         self.fill(node, pool, |name| {
             let counts = self.pools.get(name).map_or([0, 0], |other| match other.public_ip {
@@ -64,7 +64,7 @@ impl Fleet {
         Ok(if size(&mut first) > size(&mut last) { first } else { last })
     }
 
-    /// `addresses` gives a pool's private and public ones.
+    /// Fills in a node's templates. `addresses` gives a pool's private and public addresses.
     fn fill(
         &self,
         node: &Slot,
@@ -199,7 +199,7 @@ fn name_hint<'a>(
     }
 }
 
-/// A list of this many addresses, which takes no memory.
+/// A list of this many placeholder addresses, which takes no memory.
 #[derive(Debug)]
 struct StandIns(usize);
 

@@ -145,7 +145,7 @@ pub(crate) fn once<'a>(seen: &mut BTreeSet<&'a str>, name: &'a str) -> Result<()
     if seen.insert(name) { Ok(()) } else { Err(Problem::new(format!("`{name}` is listed twice"))) }
 }
 
-/// Relative to the placement.
+/// The problem of a placement that names an unknown cloud. It is relative to the placement.
 pub(crate) fn undefined_cloud<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Problem {
     let hint = match nearest(name, known) {
         Some(near) => format!("did you mean `{near}`?"),
@@ -154,14 +154,14 @@ pub(crate) fn undefined_cloud<'a>(name: &str, known: impl Iterator<Item = &'a st
     Problem::at("cloud", format!("there is no cloud `{name}`")).hint(hint)
 }
 
-/// Relative to the cloud's entry.
+/// Checks the keys that every cloud has. A problem is relative to the cloud's entry.
 pub(crate) fn check_cloud(name: &str, cloud: &Cloud) -> Result<(), Problem> {
     check_name(name)?;
     cloud.check_types()?;
     cloud.endpoint.as_deref().map_or(Ok(()), check_url).map_err(|problem| problem.under("endpoint"))
 }
 
-/// Names go into paths, tags and the names of machines.
+/// Checks a name, which has to be safe in paths, tags and the names of machines.
 pub fn check_name(name: &str) -> Result<(), Problem> {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     if !name.starts_with(is_plain) || !name.chars().all(|c| is_plain(c) || c == '-' || c == '_') {
@@ -178,7 +178,7 @@ pub fn check_name(name: &str) -> Result<(), Problem> {
 
 pub(crate) fn check_url(text: &str) -> Result<(), Problem> {
     const EXAMPLE: &str = "write it like `http://localhost:8000/path`";
-    // The parser would mend these, but it is the text that is used.
+    // The parser would fix these mistakes, but it is the text as written that is used.
     let is_clean = text.contains("://") && !text.contains(|c: char| c.is_whitespace() || c == '\\');
     match Url::parse(text) {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => {

@@ -13,7 +13,8 @@ use crate::units::written_as_text;
 const MALFORMED: &str = "not a time; write it like `now`, `in 2h`, `tomorrow 9am`, \
                          `2030-06-01 14:30` or `2030-06-01 14:30 UTC`";
 
-/// It prints as it was written, because what `tomorrow` means depends on when it is asked.
+/// A time as the user typed it. It prints as it was written, because what `tomorrow` means depends
+/// on when it is asked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct When {
     text: String,
@@ -31,12 +32,13 @@ enum Day {
     Date(Date),
     Today,
     Tomorrow,
-    /// The first on which the time is still to come: any day, or this day of the week.
+    /// The first day on which the time is still to come: any day, or this day of the week.
     Next(Option<Weekday>),
 }
 
 impl When {
-    /// `local` serves a time that names no zone. `None` means beyond the calendar.
+    /// The time that this means at `now`. `local` is the zone if it names none. `None` means beyond
+    /// the calendar.
     pub fn resolve(&self, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
         let (day, time, zone) = match &self.meaning {
             Meaning::FromNow(span) => return Some(now + span.duration()),

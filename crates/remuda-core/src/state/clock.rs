@@ -1,8 +1,8 @@
-//! Keeps a fleet's stored times true when the computer's clock is set back.
+//! Keeps a fleet's stored times correct when the computer's clock is set back.
 //!
-//! Nothing tells a clock that was ahead from one that is now behind. So the times move back with
-//! the clock, and forward again if the clock returns. No other step forward moves them: it looks
-//! just like a virtual machine that was paused, while its fleet was billed.
+//! A clock that was ahead cannot be told from one that is now behind. So the stored times move back
+//! with the clock, and forward again if the clock returns. No other step forward moves them: it
+//! looks just like a virtual machine that was paused while its fleet was billed.
 
 use std::time::Duration;
 
@@ -11,17 +11,17 @@ use serde::{Deserialize, Serialize};
 use super::FleetState;
 use crate::{BootTime, Timestamp};
 
-/// Computers that share a ledger may differ by this much.
+/// How far the clocks of computers that share a ledger may differ.
 const TOLERANCE_MS: i64 = 60_000;
 
-/// The clock that a term's times are by.
+/// The clock by which a term's times were stored, and the steps back that it has made.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClockNote {
     boot: Option<BootTime>,
-    /// The latest is last.
+    /// The steps back that have not been undone, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     steps_back: Vec<StepBack>,
-    /// What the clock last read. Kept only while a guessed step may yet be undone.
+    /// What the clock last read. It is stored only while a guessed step may yet be undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     last_read: Option<Timestamp>,
 }
@@ -31,7 +31,8 @@ struct StepBack {
     ms: i64,
     /// The latest stored time that was not moved.
     unmoved: Option<Timestamp>,
-    /// Such a step came with a boot or another computer, and so may go with the next.
+    /// Whether the step was inferred, not measured. Such a step came with a reboot or another
+    /// computer, and so the next one may undo it.
     #[serde(default)]
     is_guessed: bool,
 }
@@ -50,7 +51,8 @@ pub enum ClockChange {
 }
 
 impl FleetState {
-    /// Afterwards no stored time of something that has happened lies in the future.
+    /// Moves the stored times to follow a change of the clock. Afterwards no stored time of a past
+    /// event lies in the future.
     pub fn follow_clock(&mut self, boot: Option<&BootTime>, now: Timestamp) -> Option<ClockChange> {
         let mut note = self.term().and_then(|term| term.clock.clone()).unwrap_or_default();
         let followed = match note.boot.as_mut().zip(boot).filter(|(was, is)| was.id == is.id) {
@@ -82,7 +84,8 @@ impl FleetState {
         })
     }
 
-    /// Within one boot the step is known exactly. Returns how far the times were moved forward.
+    /// Follows a step of the clock within one boot, where its size is known exactly. Returns how
+    /// far the times were moved forward.
     fn follow(&mut self, steps_back: &mut Vec<StepBack>, step: i64, now: Timestamp) -> i64 {
         if step >= -TOLERANCE_MS {
             return self.undo(steps_back, step, now);
@@ -106,8 +109,9 @@ impl FleetState {
         moved
     }
 
-    /// A step that was not measured was at least as long as the latest time lies ahead. Times keep
-    /// their order, and end before `now`, when a new term may begin.
+    /// Moves back the times that lie in the future, after a step that was not measured. The step
+    /// was at least as long as the latest time lies ahead. Times stay in order, and end before
+    /// `now`, when a new term may begin.
     fn move_out_of_the_future(&mut self, now: Timestamp) -> Option<StepBack> {
         let (mut latest, mut unmoved) = (now, None);
         self.move_times(|at| {

@@ -1,7 +1,7 @@
 //! Folds old intents into a few rows, which keep their tokens, their lost ids and their spend.
 //!
-//! Intents that ended alike explain the same resources, so one can stand for the others. Only the
-//! ids of what they made are dropped: such a resource, if it came back, would be an orphan.
+//! Intents with the same outcome explain the same resources, so one can stand for the others. Only
+//! the ids of what they made are dropped: such a resource, if it came back, would be an orphan.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,12 +12,14 @@ use crate::{Timestamp, Token};
 
 /// Fewer finished intents than this are not worth the writes.
 const FEWEST: usize = 32;
-/// No listing shows a deleted resource for this long.
+/// How long an intent must be finished before it is folded. No listing shows a deleted resource for
+/// this long.
 const FINISHED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
-/// A row is written whole, so it has a limit.
+/// The most tokens in one row. There is a limit because a row is always written whole.
 const MOST_TOKENS: usize = 1000;
 
-/// All that is still asked of an intent that has no record.
+/// All that still matters about an intent that has no record. Intents with equal outcomes can be
+/// folded together.
 fn outcome(intent: &Intent, term: Option<&Term>) -> impl Ord + use<> {
     let Intent { made, .. } = intent;
     let purchase = intent.purchase.as_ref();
@@ -55,7 +57,8 @@ impl FleetState {
         self.intents.get(&token).or_else(|| self.intents.values().find(|it| it.stands_for(token)))
     }
 
-    /// `settle` is the longest time that a create takes to show in any of the fleet's clouds.
+    /// Folds together old finished intents that have the same outcome. `settle` is the longest time
+    /// that a create takes to show in any of the fleet's clouds.
     pub fn fold_intents(&mut self, settle: Duration, now: Timestamp) {
         let in_use: BTreeSet<_> = self.records.values().map(|record| record.token).collect();
         let (mut new, mut old) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());

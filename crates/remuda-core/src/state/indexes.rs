@@ -60,7 +60,7 @@ impl TableIndex<RecordId, Record> for RecordsByPlace {
     }
 }
 
-/// The tokens of the creates that have ever had no clear answer.
+/// The tokens of the creates that are or have been in doubt.
 #[derive(Clone, Debug, Default)]
 pub struct IntentsInDoubt(pub BTreeSet<Token>);
 
@@ -80,12 +80,12 @@ impl TableIndex<Token, Intent> for IntentsInDoubt {
     }
 }
 
-/// How many nodes there are of each shape, with and without a note of their hardware.
+/// How many nodes there are of each shape, with and without known hardware.
 #[derive(Clone, Debug, Default)]
 pub struct NodesByShape(BTreeMap<(ShapeId, bool), usize>);
 
 impl NodesByShape {
-    /// A shape may come twice.
+    /// The shapes that nodes have. A shape may be listed twice.
     pub fn shapes(&self) -> impl Iterator<Item = ShapeId> {
         self.0.keys().map(|(shape, _)| *shape)
     }

@@ -31,19 +31,20 @@ use crate::{Choices, Mark, Owner, Timestamp, Token, is_default};
 /// What the user last asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Goal {
-    /// With its files inlined and every cloud that it uses defined.
+    /// The fleet, with its files inlined and every cloud that it uses defined.
     pub fleet: Fleet,
     pub aim: Aim,
-    /// Where `remuda extend` has moved the end of the fleet's `ttl`.
+    /// The end of the fleet's `ttl`, if `remuda extend` has moved it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
-    /// The places of nodes that were removed on request. They stay empty.
+    /// The slots of nodes that were removed on request. They stay empty.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub vacant: BTreeSet<Slot>,
     /// The path of the file that the fleet came from, if it came from one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// Why it is down, if nobody asked for that: a limit was reached, or its `run` was abandoned.
+    /// Why the fleet is down, if nobody asked for that: a limit was reached, or its `run` was
+    /// abandoned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_by: Option<String>,
 }
@@ -102,7 +103,7 @@ pub struct FleetState {
 impl FleetState {
     pub const TABLES: [&str; 6] = ["clouds", "shapes", "nodes", "intents", "records", "terms"];
 
-    /// Puts back one stored row of a table named in [`TABLES`](Self::TABLES).
+    /// Loads one stored row of a table named in [`TABLES`](Self::TABLES).
     pub fn restore(&mut self, table: &str, key: &str, body: &str) -> serde_json::Result<()> {
         match table {
             "clouds" => self.clouds.restore(key, body),
@@ -115,7 +116,7 @@ impl FleetState {
         }
     }
 
-    /// The records of one slot's node, oldest first, with those that are to be deleted.
+    /// The records of one slot's node, oldest first, including those marked for deletion.
     pub fn records_in<'s>(
         &'s self,
         slot: &Slot,
@@ -126,18 +127,19 @@ impl FleetState {
         records.filter(move |(_, it)| it.key.place.slot().map(Slot::position) == Some(position))
     }
 
-    /// The creates that have ever had no clear answer.
+    /// The creates that are or have been in doubt.
     pub fn intents_in_doubt(&self) -> impl Iterator<Item = (&Token, &Intent)> {
         self.intents.secondary_index().0.iter().map(|token| (token, &self.intents[token]))
     }
 
-    /// Whether a resource with this mark answers one of the fleet's requests.
+    /// Whether this mark comes from one of the fleet's own create requests.
     pub fn has_asked_for(&self, mark: &Mark) -> bool {
         self.intent_for(mark.token).is_some_and(|intent| intent.owner == mark.owner)
     }
 
-    /// Whether a request explains a resource with its token that no record has, so that it is ours
-    /// to delete. If not, it is the user's copy, or one with their work that a listing once missed.
+    /// Whether an intent explains an unrecorded resource that has its token, so that the resource
+    /// is ours to delete. If not, it is the user's copy, or one with their work that a listing once
+    /// missed.
     pub fn explains(&self, kind: &ResourceKind, resource: &Resource) -> bool {
         let Some(mark) = &resource.mark else { return false };
         let Some(intent) = self.intent_for(mark.token).filter(|it| it.owner == mark.owner) else {
@@ -147,7 +149,7 @@ impl FleetState {
             return false;
         }
         if intent.kind != kind.name {
-            // A kept volume's own tag bears its mark, and holds no work.
+            // A tag that a kept volume's create made has the volume's mark, but holds no work.
             return !(mark.keep && kind.disk);
         }
         if intent.made.contains(&resource.id) {
@@ -170,12 +172,12 @@ impl FleetState {
         place.slot().and_then(|slot| self.nodes.get(slot)).is_some_and(|it| it.ready_at.is_some())
     }
 
-    /// What a machine was made from.
+    /// The shape that a machine was created from.
     pub fn first_shape(&self, machine: &Record) -> Option<&Shape> {
         self.shapes.get(&self.purchase_of(machine)?.shape)
     }
 
-    /// A placement in a message: its cloud and its type.
+    /// A shape as a message names it: its cloud, type, zone and whether it is spot.
     pub fn describe_shape(&self, shape: ShapeId) -> String {
         let Some(shape) = self.shapes.get(&shape) else { return String::new() };
         let placement = &shape.placement;
@@ -188,8 +190,9 @@ impl FleetState {
         words.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
-    /// Names a disk that came with a machine. Its mark counts before its position, since an adopted
-    /// machine has today's shape, whose `volumes` may be in another order.
+    /// The name of the pool's volume that a disk created with a machine serves as. The disk's mark
+    /// counts before its position, since an adopted machine has today's shape, whose `volumes` may
+    /// be in another order.
     pub fn volume_served_by(&self, machine: &Record, disk: &Resource) -> Option<&str> {
         let shape = self.first_shape(machine)?;
         let volume = match disk.mark.as_ref().and_then(|it| Part::volume_in(it.part.as_ref()?)) {
@@ -215,25 +218,28 @@ impl FleetState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Binding {
     pub cloud: Cloud,
-    /// What the driver called the account. "Not found" in any other proves nothing.
+    /// The driver's name for the account. "Not found" in any other account proves nothing.
     pub account: String,
-    /// Set with each create, and cleared only when the cloud has shown that nothing is left.
+    /// Whether the fleet may have resources here. Set with each create, and cleared only when the
+    /// cloud has shown that nothing is left.
     pub in_use: bool,
     /// Until when the disks of a machine that has gone may still turn up in listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched_until: Option<Timestamp>,
-    /// What has led to the account since the fleet came up, the first of them first.
+    /// The environment's choices that have reached the account since the fleet came up, oldest
+    /// first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<Choices>,
 }
 
 impl Binding {
-    /// Its cloud, to be opened as it first was.
+    /// The cloud, with the choices that it was first opened with.
     pub fn cloud_as_chosen(&self) -> Cloud {
         self.choices.first().map_or_else(|| self.cloud.clone(), |it| self.cloud.choosing(it))
     }
 
-    /// Adds choices that have worked. The first stay, so that one computer's spoil no other's.
+    /// Remembers choices that have worked. The first are never evicted, so that one computer's
+    /// cannot displace another's.
     pub fn remember(&mut self, choices: Choices) {
         const MOST: usize = 3;
         if !choices.is_empty() && !self.choices.contains(&choices) {
@@ -253,22 +259,24 @@ pub type ShapeId = u32;
 pub struct Intent {
     pub cloud: String,
     pub kind: String,
-    /// Another ledger's, if the resources were adopted.
+    /// The ledger that made the request. It is another one if the resources were adopted.
     pub owner: Owner,
     pub count: u32,
-    /// When a send began that has had no answer yet. Found on opening, it means a crash.
+    /// When a send began that has had no answer yet. If it is set when the ledger is opened, the
+    /// process crashed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sending: Option<Timestamp>,
     /// When the last send that got no clear answer ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Timestamp>,
-    /// The ids of all that it is known to have made, by-products aside.
+    /// The ids of all resources that the request is known to have made, except implicit children.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub made: Vec<String>,
-    /// The ids of its machines and disks that may have held work, and that Remuda did not remove.
+    /// The ids of the request's machines and disks that may have held work, and that vanished
+    /// without Remuda deleting them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<String>,
-    /// Whether it is too late for the doubt to explain one more resource.
+    /// Whether the doubt has settled: it is too late for it to explain one more resource.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_settled: bool,
     /// The end of the `ttl` and the zone as they were first sent, since a repeat must not differ.
@@ -276,19 +284,20 @@ pub struct Intent {
     pub expires: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
-    /// The same for the end of `budget.total`, if that came before the `ttl`'s.
+    /// The end of `budget.total` as it was first sent, if that came before the `ttl`'s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timer: Option<Timestamp>,
-    /// For machines.
+    /// The price and shape, if the request is for machines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purchase: Option<Purchase>,
     /// What the meters of its resources had counted when they were closed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub usage: Vec<Usage>,
-    /// When it was found to have no record left. It can be folded some time after.
+    /// When the intent was found to have no record left. It can be folded some time after.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished: Option<Timestamp>,
-    /// In order, the tokens of old requests that ended as this one did, and that it stands for.
+    /// The sorted tokens of old intents with the same outcome, which have been folded into this
+    /// one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folded: Vec<Token>,
 }
@@ -342,7 +351,8 @@ impl Place {
     }
 }
 
-/// One part of a blueprint in one place. At most one record that is not condemned has each key.
+/// One part of a blueprint in one place. At most one record that is not marked for deletion has
+/// each key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
     pub place: Place,
@@ -352,14 +362,14 @@ pub struct Key {
 
 pub type RecordId = u64;
 
-/// One resource, from the moment it is asked for until the cloud shows it gone.
+/// One resource, from when it is requested until the cloud shows it gone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     pub key: Key,
     pub kind: String,
     pub lifetime: Lifetime,
     pub token: Token,
-    /// Its position in the intent's batch.
+    /// The resource's position in its intent's batch.
     pub member: u32,
     /// When the cloud first gave its id; until then, when it was asked for.
     pub since: Timestamp,
@@ -368,11 +378,12 @@ pub struct Record {
     /// For a kind that takes no mark, the id of the machine through which it was made.
     #[serde(rename = "through", default, skip_serializing_if = "Option::is_none")]
     pub via_machine: Option<String>,
-    /// For a machine, the shared parts in which it takes up one of a number of places.
+    /// For a machine, the shared parts, such as a lease, in which it uses one of a limited number
+    /// of places.
     #[serde(rename = "stands_on", default, skip_serializing_if = "Vec::is_empty")]
     pub reservations: Vec<String>,
-    /// To be deleted. Written before the delete is sent, and taken back only for a container
-    /// that is needed again while it is intact.
+    /// Whether the resource is marked for deletion. Written before the delete is sent, and
+    /// cancelled only for a container that is needed again while it is intact.
     #[serde(rename = "condemned", default)]
     pub to_delete: bool,
     /// For a disk: no ready node has had it yet, so it holds no work.
@@ -381,21 +392,21 @@ pub struct Record {
     /// For a kept volume: its node has since run on another cloud, with one of the same name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_superseded: bool,
-    /// It has outlived its node through a fault, and stays while its pool has a place for that
-    /// node: a disk that may hold work, or a lease that is hard to get again.
+    /// Whether the resource has outlived its node through a fault, and stays while its pool has a
+    /// slot for that node: a disk that may hold work, or a lease that is hard to get again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_spared: bool,
     /// For a machine: since when it has been seen stopped and not billed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped_at: Option<Timestamp>,
-    /// Its earlier such times at its present price, added up.
+    /// The total of the machine's earlier unbilled stops at its present price.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopped_ms: u64,
-    /// For a machine: its type as it was first listed, by which a resize shows.
+    /// For a machine: its type as it was first listed, so that a resize can be detected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_type: Option<String>,
-    /// What it is billed for. A machine has the meters of what came with it and has no record, and
-    /// one for itself only once it differs from its purchase.
+    /// What the resource is billed for. A machine has the meters of the disks and addresses that
+    /// came with it and have no record, and one for itself only once it differs from its purchase.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub meters: Vec<Meter>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -404,33 +415,34 @@ pub struct Record {
     pub public_ip: Option<String>,
     #[serde(default, deserialize_with = "address", skip_serializing_if = "Option::is_none")]
     pub private_ip: Option<String>,
-    /// For a lease that a limit has shortened: the end that it gets back if the limit goes.
+    /// For a lease that a limit has shortened: its original end, which is restored if the limit
+    /// goes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub own_end: Option<Timestamp>,
 }
 
-/// A ledger may hold whatever text a cloud once gave as an address.
+/// Reads a stored address, and drops any other text that a cloud once gave as one.
 fn address<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     Ok(Option::<String>::deserialize(from)?.as_deref().and_then(parse_address))
 }
 
 impl Record {
-    /// The pool's volume that it serves as.
+    /// The name of the pool's volume that this resource serves as.
     pub fn volume(&self) -> Option<&str> {
         Part::volume_in(&self.key.part).filter(|name| !name.contains(':'))
     }
 
-    /// The same, or the one that it served as until it was [unseated](Self::unseat).
+    /// Like [`volume`](Self::volume), but also for a record that has been [unseated](Self::unseat).
     pub fn former_volume(&self) -> Option<&str> {
         Part::volume_in(&self.key.part)?.split(':').next()
     }
 
-    /// Gives it a key that no blueprint has, so that no node takes it up.
+    /// Gives the record a key that no blueprint has, so that no node uses the resource.
     pub fn unseat(&mut self, id: RecordId) {
         self.key.part = format!("{}:{id}", self.key.part);
     }
 
-    /// The record of a resource that is about to be asked for.
+    /// The record of a resource that is about to be requested.
     pub fn new(key: Key, kind: &str, lifetime: Lifetime, token: Token, now: Timestamp) -> Self {
         Self {
             key,

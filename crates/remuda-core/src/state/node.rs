@@ -9,29 +9,30 @@ use crate::is_default;
 use crate::market::Gpus;
 use crate::spec::Peers;
 
-/// The node that fills a slot. One that is given up leaves this table at once; its records stay
-/// until the cloud shows them gone.
+/// The node that fills a slot. A terminated node leaves this table at once; its records stay until
+/// the cloud shows them gone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
-    /// What it was made from, or last updated to.
+    /// The shape that the node was created from, or last updated to.
     pub shape: ShapeId,
-    /// When it first was ready. From then on it may hold the user's work.
+    /// When the node first became ready. From then on it may hold the user's work.
     pub ready_at: Option<Timestamp>,
     #[serde(rename = "aside", default, skip_serializing_if = "Option::is_none")]
     pub quarantine: Option<Quarantine>,
-    /// For a pool whose templates read other pools' addresses.
+    /// Digests of the other pools' addresses that the node was given, if its templates read them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peers: Option<Peers>,
-    /// `None` while it runs.
+    /// Where the node is in a stop or a start. `None` while it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub power: Option<PowerState>,
     /// An update that has begun and not finished, so that the node may be between two shapes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub update: Option<UpdateState>,
-    /// Why it failed its last checks.
+    /// Why the node failed its last health checks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unhealthy: Option<String>,
-    /// For a named type, once its cloud has told. A chosen offer has it in the shape.
+    /// The hardware of a named type, once its cloud has reported it. For a chosen offer, the shape
+    /// has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hardware: Option<Hardware>,
 }
@@ -66,7 +67,7 @@ pub enum PowerState {
     Stopped(StopCause),
     /// To be started. It falls back to stopped, for the same cause, if that fails.
     Starting(StopCause),
-    /// Its machine runs again, and has yet to pass its checks.
+    /// The machine is running again, and has yet to pass its checks.
     Booting,
 }
 
@@ -81,13 +82,13 @@ pub enum StopCause {
     Outside,
 }
 
-/// What an update is to bring a node to.
+/// The target of an update that is under way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UpdateState {
     pub shape: ShapeId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peers: Option<Peers>,
-    /// For `on_unhealthy: restart`.
+    /// Whether the update is a restart for `on_unhealthy: restart`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restarts: bool,
     /// The step that failed. Only the user's next request, or another change, runs it again.
@@ -95,7 +96,7 @@ pub struct UpdateState {
     pub failure: Option<String>,
 }
 
-/// The terms on which a failed node is kept.
+/// The quarantine of a failed node, which stays for debugging under `on_failure: keep`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quarantine {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -103,9 +104,9 @@ pub struct Quarantine {
     pub until: Timestamp,
     pub reason: String,
     pub machine_name: String,
-    /// The shared and kept resources that have to stay for it.
+    /// The shared and kept resources that have to stay for the node.
     pub uses: Vec<RecordId>,
-    /// Whether the cloud has been asked to prolong those of them that end.
+    /// Whether the cloud has been asked to extend the leases among `uses`.
     #[serde(rename = "is_provided_for")]
     pub has_extended_leases: bool,
 }

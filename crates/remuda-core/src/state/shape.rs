@@ -12,15 +12,15 @@ use crate::spec::{
 };
 
 /// The part of a pool's spec that goes into a node. A node whose shape its pool no longer has is
-/// updated if it [can become](Self::can_become) one that it has, and is otherwise outdated.
+/// updated if it [can become](Self::can_become) one that it has, and has otherwise drifted.
 ///
-/// It holds the user's words rather than a hash of a driver's request, so that a new release
+/// It holds what the user wrote rather than a hash of a driver's request, so that a new release
 /// never mistakes its own changes for the user's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Shape {
     pub placement: Placement,
-    /// What was chosen for a placement that names no machine, without its price.
+    /// The offer chosen for a placement that names no machine, without its price.
     pub offer: Option<Offer>,
     pub volumes: Vec<Volume>,
     pub public_ip: PublicIp,
@@ -71,7 +71,7 @@ impl Shape {
 
     /// Whether a node can go from this shape to `new` on the machine and the disks that it has.
     pub fn can_become(&self, new: &Self, can_log_in: bool) -> bool {
-        // A kept volume is no smaller or other on a new machine, so that would gain nothing.
+        // A replacement would get the same kept volume, so replacing the node would gain nothing.
         let serves = |old: &Volume| {
             new.volume(&old.name).is_some_and(|new| {
                 let keeps_format =
@@ -88,7 +88,7 @@ impl Shape {
             && (can_log_in || !self.differs_on_node(new))
     }
 
-    /// Whether the way to `new` takes steps on the node, growing a filesystem aside.
+    /// Whether changing to `new` takes steps on the node, other than growing a filesystem.
     pub fn differs_on_node(&self, new: &Self) -> bool {
         (&self.setup, &self.start, &self.vars) != (&new.setup, &new.start, &new.vars)
             || (&self.env, &self.files, &self.packages) != (&new.env, &new.files, &new.packages)
@@ -111,7 +111,7 @@ impl Shape {
         Boot { cloud_init, join: self.join.clone(), ..Boot::default() }.vars_read(&self.vars)
     }
 
-    /// What changes on the way to `new`, a phrase for each key. Scripts are named, not quoted.
+    /// What differs in `new`, with a phrase for each key. Scripts are named, not quoted.
     pub fn differences(&self, new: &Self) -> Vec<String> {
         let (old_keys, new_keys) = (keys_of(&self.placement), keys_of(&new.placement));
         let added = new_keys.keys().filter(|key| !old_keys.contains_key(*key));

@@ -21,9 +21,10 @@ const MOST_PRICES: usize = 8;
 #[serde(default)]
 pub struct Term {
     pub began: Timestamp,
-    /// The total budget that the user has been told is nearly spent.
+    /// The total budget for which the user has been warned that it is nearly spent.
     pub warned_of: Option<Money>,
-    /// Emptied because their GPUs were idle. Only the user's next `up` or `scale` fills them.
+    /// The slots that were emptied because their GPUs were idle. Only the user's next `up` or
+    /// `scale` fills them.
     #[serde(rename = "dismissed")]
     pub idle_slots: BTreeSet<Slot>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,13 +36,13 @@ pub struct Term {
 pub struct Purchase {
     pub pool: String,
     pub shape: ShapeId,
-    /// Of one machine for an hour. An unknown one is filled in when it is learnt.
+    /// The hourly price of one machine. An unknown price is filled in when it is learnt.
     pub price: Option<Money>,
-    /// Whether the price is the user's word.
+    /// Whether the user stated the price.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_stated: bool,
     pub at: Timestamp,
-    /// The time of those machines that are gone and never had another price, added up.
+    /// The total running time of the machines that are gone and never had another price.
     pub ran_ms: u64,
 }
 
@@ -71,7 +72,7 @@ pub enum Item {
         resized_to: Option<String>,
     },
     Disk {
-        /// Its name in `volumes`.
+        /// The disk's name in `volumes`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         volume: Option<String>,
         gb: Option<u32>,
@@ -96,7 +97,7 @@ impl Item {
 pub struct Meter {
     pub item: Item,
     pub since: Timestamp,
-    /// For an hour. Until its source has one, that of the meter before it stands in.
+    /// The hourly price. Until `source` gives one, the previous meter's price is used.
     pub price: Option<Money>,
     pub source: PriceSource,
 }
@@ -115,7 +116,8 @@ pub enum PriceSource {
 }
 
 impl Meter {
-    /// Its billed time. Of a stopped machine, only the disks and addresses go on.
+    /// The meter's billed time. While a machine is stopped, only its disks and addresses are
+    /// billed.
     pub fn time(&self, record: &Record, now: Timestamp) -> Duration {
         match self.item.is_machine() {
             true => (record.stopped_at.unwrap_or(now) - self.since)
@@ -124,8 +126,8 @@ impl Meter {
         }
     }
 
-    /// The part of that in a term. A disk that was kept counts from the term's beginning, and a
-    /// machine that the last teardown left over does not count.
+    /// The meter's billed time within a term. A disk that was kept counts from the term's
+    /// beginning, and a machine that the last teardown left over does not count.
     fn time_in(&self, term: Option<&Term>, record: &Record, now: Timestamp) -> Duration {
         match term {
             Some(term) if self.since >= term.began => self.time(record, now),
@@ -135,13 +137,14 @@ impl Meter {
     }
 }
 
-/// The time of closed meters that are alike, added up. All of it lies in the term, or none.
+/// The total time of closed meters with the same pool, item and price. Either all of it lies in the
+/// term, or none.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub pool: String,
     pub item: Item,
     pub price: Option<Money>,
-    /// When the first of them was opened.
+    /// When the first of those meters was opened.
     pub at: Timestamp,
     pub ms: u64,
 }
@@ -190,7 +193,7 @@ pub struct Charge<'s> {
     pub price: Option<Money>,
     pub time: Duration,
     pub time_in_term: Duration,
-    /// For a meter that is open.
+    /// The resource, if its meter is open.
     pub record: Option<&'s Record>,
 }
 
@@ -199,7 +202,7 @@ impl FleetState {
         self.terms.get(&())
     }
 
-    /// `None` for all but a machine.
+    /// The purchase that a machine came from. `None` for any other resource.
     pub fn purchase_of(&self, record: &Record) -> Option<&Purchase> {
         self.intents.get(&record.token).filter(|it| it.kind == record.kind)?.purchase.as_ref()
     }
@@ -210,7 +213,7 @@ impl FleetState {
         own.or_else(|| Some(Cow::Owned(self.purchase_of(record)?.meter())))
     }
 
-    /// That, and the meters of its disks and addresses.
+    /// All of a record's open meters: the machine's own, and those of its disks and addresses.
     pub fn meters_of<'s>(
         &self,
         record: &'s Record,
@@ -218,7 +221,8 @@ impl FleetState {
         self.machine_meter(record).into_iter().chain(record.extras().map(Cow::Borrowed))
     }
 
-    /// Enters what one of a record's meters has counted. The caller takes the meter off the record.
+    /// Adds what one of a record's meters has counted to its intent's usage. The caller removes the
+    /// meter from the record.
     pub fn close_meter(&mut self, record: &Record, meter: &Meter, now: Timestamp) {
         let term = self.terms.get(&());
         let (time, in_term) = (meter.time(record, now), meter.time_in(term, record, now));
@@ -233,7 +237,7 @@ impl FleetState {
         });
     }
 
-    /// Enters all that a resource has cost, once it is gone.
+    /// Adds all that a resource has cost to its intent, once the resource is gone.
     pub fn close_meters(&mut self, record: &Record, now: Timestamp) {
         record.meters.iter().for_each(|meter| self.close_meter(record, meter, now));
         if let (Some(Cow::Owned(meter)), Some(_)) = (self.machine_meter(record), &record.id) {
@@ -244,7 +248,7 @@ impl FleetState {
         }
     }
 
-    /// All that the fleet has ever been billed for. What is in doubt counts once it is found.
+    /// All that the fleet has ever been billed for. A resource in doubt counts once it is found.
     pub fn charges(&self, now: Timestamp) -> impl Iterator<Item = Charge<'_>> {
         let term = self.term();
         let closed = self.intents.values().flat_map(move |intent| {
@@ -283,19 +287,19 @@ impl FleetState {
         self.charges(now).filter_map(|charge| Some((charge.price?, charge.time_in_term)))
     }
 
-    /// In this term, on what has a known price.
+    /// The spend in this term, on items that have a known price.
     pub fn spent(&self, now: Timestamp) -> Money {
         Money::accrued(self.priced_time(now))
     }
 }
 
 impl Record {
-    /// Its meters for disks and addresses.
+    /// The record's meters for disks and addresses.
     pub fn extras(&self) -> impl Iterator<Item = &Meter> {
         self.meters.iter().filter(|meter| !meter.item.is_machine())
     }
 
-    /// What those cost an hour, as far as their prices are known.
+    /// The hourly cost of the record's disks and addresses, as far as their prices are known.
     pub fn extras_rate(&self) -> Money {
         self.extras().filter_map(|meter| meter.price).sum()
     }

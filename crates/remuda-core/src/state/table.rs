@@ -34,10 +34,10 @@ impl<K, V> TableIndex<K, V> for () {
     fn remove(&mut self, _: &K, (): ()) {}
 }
 
-/// Every way to write notes the key.
+/// One table of a fleet's state. Every write notes its key, so that only changed rows are stored.
 #[derive(Clone, Debug)]
 pub struct Table<K, V, I = ()> {
-    /// Boxed, since a map sets aside room for rows that it does not have.
+    /// The rows are boxed, since a map allocates room for rows that it does not have.
     rows: BTreeMap<K, Box<V>>,
     unwritten: BTreeSet<K>,
     index: I,
@@ -69,7 +69,7 @@ impl<K: Ord, V, I> Table<K, V, I> {
         self.rows.contains_key(key)
     }
 
-    /// In the order of the keys.
+    /// The rows, in the order of their keys.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&K, &V)> + Clone {
         self.rows.iter().map(|(key, row)| (key, &**row))
     }
@@ -160,7 +160,7 @@ where
         }
     }
 
-    /// Shows `change` every row. It returns whether it has changed one.
+    /// Calls `change` on every row. It must return whether it changed that row.
     pub(super) fn update_all(&mut self, mut change: impl FnMut(&mut V) -> bool) {
         for (key, row) in &mut self.rows {
             if Self::change_row(&mut self.index, key, row, &mut change) {

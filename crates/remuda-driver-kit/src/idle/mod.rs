@@ -8,7 +8,8 @@ use remuda_core::driver::{CloudError, ErrorKind};
 /// Starts the answer, so that whatever a login prints is not mistaken for it.
 const NAME: &str = "remuda-gpu-idle";
 
-/// A further argument names the directory for the sampler's notes.
+/// The command that asks a node for its idle time. A further argument names the directory for the
+/// sampler's notes.
 pub const ARGV: [&str; 4] = ["sh", "-c", include_str!("sampler.sh"), NAME];
 
 /// A command that runs `argv` word for word, in the same process, and counts as work until it

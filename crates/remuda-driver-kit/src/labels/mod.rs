@@ -15,20 +15,21 @@ pub const PREFIX: &str = "label:";
 const ROSTER: &str = "labels";
 pub const ROSTER_TAG: &str = "remuda:labels";
 
-/// The settings of a machine with these labels.
+/// The attributes of a machine with these labels.
 pub fn wanted(labels: &Attributes) -> Attributes {
     let roster = labels.keys().map(|key| fingerprint(key)).collect::<Vec<_>>().join(" ");
     let labels = labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     attributes(labels.chain([(ROSTER_TAG, roster.as_str())]))
 }
 
-/// Stands for a label's name in the roster, where the names themselves would not fit.
+/// A short hash of a label's name for the roster, the tag that lists the labels, where the names
+/// themselves would not fit.
 fn fingerprint(key: &str) -> String {
     let hash = BASE64_STANDARD.encode(digest::digest(&digest::SHA256, key.as_bytes()));
     hash.chars().take(5).collect()
 }
 
-/// The settings that a machine's tags amount to.
+/// The attributes that a machine's tags amount to.
 pub fn attributes<'a>(tags: impl Iterator<Item = (&'a str, &'a str)>) -> Attributes {
     let mut attributes = Attributes::from([(ROSTER.to_owned(), String::new())]);
     for (key, value) in tags {
@@ -41,7 +42,7 @@ pub fn attributes<'a>(tags: impl Iterator<Item = (&'a str, &'a str)>) -> Attribu
     attributes
 }
 
-/// The tags that give a machine these settings.
+/// The tags that give a machine these attributes.
 pub fn tags(attributes: &Attributes) -> Attributes {
     let tag = |(name, value): (&String, &String)| {
         let key = if name == ROSTER { ROSTER_TAG } else { name.strip_prefix(PREFIX)? };
@@ -50,7 +51,7 @@ pub fn tags(attributes: &Attributes) -> Attributes {
     attributes.iter().filter_map(tag).collect()
 }
 
-/// The tags that were labels of a machine, and are not among its `wanted` settings.
+/// The tags that were labels of a machine, and are not among its `wanted` attributes.
 pub fn dropped(machine: &Resource, wanted: &Attributes) -> Vec<String> {
     let Some(new_roster) = wanted.get(ROSTER) else { return Vec::new() };
     let old_roster = machine.attribute(ROSTER).unwrap_or_default();

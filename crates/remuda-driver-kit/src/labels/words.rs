@@ -1,6 +1,7 @@
 //! A pool's labels, for a cloud whose tags have no values and ignore case.
 //!
-//! A label is the tag `NAME:VALUE`. The roster is a [`one_tag`] mark with one more field.
+//! A label is the tag `NAME:VALUE`. The roster, which lists the tags that are labels, is a
+//! [`one_tag`] mark with one more field.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +13,7 @@ use ring::digest;
 use super::{PREFIX, ROSTER};
 use crate::marks::one_tag;
 
-/// As many as a roster of 255 characters lists.
+/// The most labels that fit in a roster of 255 characters.
 const MOST_LABELS: usize = 20;
 
 /// The attributes of a machine with a pool's labels, on a cloud whose tags have at most `longest`

@@ -5,7 +5,8 @@
 
 use remuda_core::{Mark, Timestamp};
 
-/// In seconds since 1970, since a time of day has the `:` that parts the fields.
+/// The field for `expires`. It is in seconds since 1970, as a time of day has the `:` that
+/// separates the fields.
 const EXPIRES: &str = "expires";
 
 pub fn write(mark: &Mark) -> String {

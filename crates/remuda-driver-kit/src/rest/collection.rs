@@ -12,9 +12,9 @@ use crate::{Result, listing};
 
 pub struct Collection {
     pub path: &'static [&'static str],
-    /// The key under which a reply holds one item...
+    /// The key under which a reply holds one item.
     pub one: &'static str,
-    /// ...and a list of them.
+    /// The key under which a reply holds a list of items.
     pub many: &'static str,
     /// The key of an item's id.
     pub id: &'static str,
@@ -23,7 +23,7 @@ pub struct Collection {
 }
 
 impl Collection {
-    /// One whose items have an `id`, and whose list is under the last word of its path.
+    /// A collection whose items have an `id`, and whose list is under the last segment of its path.
     pub const fn new(path: &'static [&'static str], one: &'static str) -> Self {
         Self { path, one, many: path[path.len() - 1], id: "id", views: &[&[]] }
     }
@@ -50,7 +50,7 @@ impl Rest {
         Ok(listing::covered(items.iter().map(T::resource), query))
     }
 
-    /// All in the region, marked or not, and those of `expected` that exist anywhere.
+    /// All items in the region, marked or not, and the `expected` ones that exist in any region.
     pub async fn in_region<T: Item>(&self, expected: &[String]) -> Result<Vec<T>> {
         let mut items = self.confirmed(&T::COLLECTION, expected).await?;
         if let Some((pointer, region)) = &self.region {
@@ -62,7 +62,7 @@ impl Rest {
         items.into_iter().map(|(_, item)| self.read(item, T::COLLECTION.many)).collect()
     }
 
-    /// All that the account has, in any region.
+    /// All items that the account has, in any region.
     pub async fn all<T: Item>(&self) -> Result<Vec<T>> {
         let items = self.confirmed(&T::COLLECTION, &[]).await?;
         items.into_iter().map(|(_, item)| self.read(item, T::COLLECTION.many)).collect()
@@ -93,8 +93,8 @@ impl Rest {
         listing::if_found(self.show(id).await)
     }
 
-    /// Posts a create, whose reply holds one item or a list. What it does not find is something
-    /// that the user named.
+    /// Posts a create, whose reply holds one item or a list. `NotFound` becomes `Invalid`, as it is
+    /// about something that the user named.
     pub async fn create_many<T: Item>(&self, body: Value, secrets: &[&str]) -> Result<Vec<T>> {
         let reply = self.post(&T::COLLECTION, body, secrets).await?;
         match reply[T::COLLECTION.many].as_array() {
@@ -105,7 +105,7 @@ impl Rest {
         }
     }
 
-    /// The same for one item, and a body without secrets.
+    /// Posts a create of one item, whose body has no secrets.
     pub async fn create<T: Item>(&self, body: Value) -> Result<T> {
         self.one(&self.post(&T::COLLECTION, body, &[]).await?)
     }

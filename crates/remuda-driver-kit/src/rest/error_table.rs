@@ -1,4 +1,4 @@
-//! Sorts a cloud's failures by a table of its statuses, codes and words.
+//! Classifies a cloud's failures by a table of its statuses, codes and messages.
 
 use bytes::Bytes;
 use http::{Method, Response};
@@ -11,7 +11,7 @@ use crate::http::kind_by_status;
 
 /// What the body of a failed reply says.
 pub struct ApiError {
-    /// Empty if it has none.
+    /// The cloud's error code, or empty if the reply has none.
     pub code: String,
     pub message: String,
 }
@@ -92,7 +92,8 @@ impl Rule {
     }
 }
 
-/// Only the API's own message is quoted: any other body may hold secrets.
+/// Classifies a failed reply. Only the API's own message is quoted: any other body may hold
+/// secrets.
 pub(super) fn sort(
     service: &Service,
     method: &Method,

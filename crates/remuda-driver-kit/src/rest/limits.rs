@@ -12,13 +12,13 @@ use tokio::time::Instant;
 use super::{Service, Session};
 use crate::http::server_time;
 
-/// The headers count whole seconds.
+/// The shortest wait, as the headers count whole seconds.
 const TICK: Duration = Duration::from_secs(1);
 
 pub enum RateLimit {
     /// At most so many calls with this method in any such period.
     Fixed { method: &'static str, calls: usize, period: Period },
-    /// Replies tell in two headers how many calls are left, and when, in seconds since 1970, the
+    /// Replies report in two headers how many calls are left, and when, in seconds since 1970, the
     /// oldest stops counting. A service has at most one of these.
     Reported { remaining: &'static str, reset: &'static str, period: Period },
 }
@@ -63,9 +63,9 @@ struct State {
 #[derive(Clone, Copy)]
 struct Report {
     remaining: u64,
-    /// When the oldest call stops counting, by the server's clock...
+    /// When the oldest call stops counting, by the server's clock.
     reset: i64,
-    /// ...and by ours.
+    /// `reset`, by our clock.
     refill: Instant,
 }
 
@@ -77,7 +77,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Limiter {
-    /// The one for this API and credential. It outlives the drivers that use it.
+    /// The limiter for this API and credential. It outlives the drivers that use it.
     pub fn shared(service: &'static Service, session: &Session) -> Arc<Self> {
         static ALL: Mutex<BTreeMap<Vec<u8>, Arc<Limiter>>> = Mutex::new(BTreeMap::new());
         let origin = session.base.origin().ascii_serialization();

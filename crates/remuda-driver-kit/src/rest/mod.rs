@@ -42,11 +42,12 @@ pub struct Service {
     /// Whether a listing that comes in one reply shows all that exists, so that what it lacks need
     /// not be asked for by id.
     pub trusts_single_page: bool,
-    /// All drivers in the process that sign in alike share these.
+    /// The API's rate limits. All drivers in the process with the same credential share them.
     pub limits: &'static [RateLimit],
-    /// `None` for a body that is not in the API's own format, such as a gateway's.
+    /// Reads a failed reply. `None` for a body that is not in the API's own format, such as a
+    /// gateway's.
     pub read_error: fn(&Response<Bytes>) -> Option<ApiError>,
-    /// The first rule that matches counts. If none does, the status decides.
+    /// The error table. The first rule that matches counts. If none does, the status decides.
     pub errors: &'static [Rule],
     /// What the server's proxy may read.
     pub catalogue_paths: &'static [CataloguePath],
@@ -73,7 +74,7 @@ impl Service {
 /// One request. Start from [`Call::new`].
 pub struct Call<'a> {
     pub method: Method,
-    /// Each stays one segment, whatever it holds.
+    /// The path's segments. Each is escaped, so that it stays one segment.
     pub path: &'a [&'a str],
     pub query: &'a [(&'a str, &'a str)],
     pub body: String,
@@ -170,8 +171,8 @@ impl Rest {
         }
     }
 
-    /// Sorts a reply that tells of a failure. Only for an API that does so with a 2xx status is
-    /// this not done already by [`send`](Self::send).
+    /// Classifies a failed reply. [`send`](Self::send) does this itself, so it is needed only for
+    /// an API that reports failures with a 2xx status.
     pub fn failure(&self, method: &Method, reply: &Response<Bytes>, secrets: &[&str]) -> Failure {
         self.session().map_or_else(Failure::from, |session| {
             error_table::sort(self.service, method, reply, &session.credential, secrets)

@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::Rest;
 use crate::Result;
 
-/// More than any account has. It ends a listing whose pages go round in a circle.
+/// The most pages that are read, which is more than any account has. It ends a listing whose pages
+/// loop.
 const MOST_PAGES: usize = 1000;
 
 type Parameter = (&'static str, &'static str);
@@ -34,7 +35,7 @@ pub enum Paging {
 }
 
 pub struct Listing {
-    /// Each with its id, and each once.
+    /// The items with their ids, without duplicates.
     pub items: Vec<(String, Value)>,
     /// Whether each view came whole in one reply.
     pub is_snapshot: bool,
@@ -63,7 +64,8 @@ impl Rest {
         serde_json::from_value(items.into()).map_err(|_| self.unreadable(key))
     }
 
-    /// The same for resources, which have their id under `id`. Each of `views` is a filter.
+    /// Lists resources from every page. An item's id is under the key `id`, and each of `views` is
+    /// a filter.
     pub async fn listing(
         &self,
         path: &[&str],

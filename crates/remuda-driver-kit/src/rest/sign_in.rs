@@ -20,7 +20,7 @@ pub struct Session {
 
 pub struct Credential {
     pub(super) header: HeaderValue,
-    /// Each form in which a cloud might echo it.
+    /// Each form in which a cloud might echo the credential.
     secrets: Vec<SecretString>,
     /// Where a token was found, for the message when it is refused.
     pub(super) source: Option<String>,
@@ -89,7 +89,7 @@ impl Credential {
         Ok(Self { header, secrets: vec![password, encoded.into()], source: None })
     }
 
-    /// A cloud's words, fit to be shown. They may quote the credential or what was `sent`, and a
+    /// A cloud's message, made safe to show. It may quote the credential or what was `sent`, and a
     /// long value only in part.
     pub(super) fn quote(&self, words: &str, sent: &[&str]) -> String {
         const TELLING_LENGTH: usize = 16;

@@ -22,19 +22,21 @@ use crate::probe::KillGroupOnDrop;
 /// The exit status with which `ssh` reports a failure of its own.
 pub const NO_WAY_IN: i32 = 255;
 
-/// How many questions are open at once, on all clouds together.
+/// Limits how many short SSH commands run at once, on all clouds together.
 static DIRECT: Semaphore = Semaphore::const_new(32);
-/// The same for health checks, where nodes that do not answer must not use up the others' time.
+/// A separate limit for health checks, where nodes that do not answer must not use up the others'
+/// time.
 static CHECKING: LazyLock<Semaphore> = LazyLock::new(|| {
     let open_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     Semaphore::new((open_files / 8).clamp(16, 256) as usize)
 });
-/// By default, a jump host starts to drop connections once ten are logging in.
+/// The limit through jump hosts, which by default start to drop connections once ten are logging
+/// in.
 static JUMPING: Semaphore = Semaphore::const_new(8);
-/// Of an answer, so that a node cannot fill our memory.
+/// The limit on a command's output, so that a node cannot fill our memory.
 const MOST_BYTES: u64 = 64 << 20;
 
-/// What the user's configuration may have for every host, and our commands must do without.
+/// Options that switch off what the user's configuration may set for every host.
 const UNATTENDED: &[&str] = &[
     "BatchMode=yes",
     "ClearAllForwardings=yes",
@@ -83,7 +85,7 @@ impl Client {
         })
     }
 
-    /// Never prompts. `line` is for the login shell.
+    /// An `ssh` command that never prompts. `line` is for the login shell.
     pub fn batch(&self, route: &SshRoute, line: &str) -> Result<Command, CloudError> {
         self.command(route, UNATTENDED, line)
     }
@@ -126,7 +128,7 @@ impl Client {
         self.ask_in_turn(&DIRECT, host, route, line, input).await
     }
 
-    /// As [`ask`](Self::ask), for a question to all nodes at once.
+    /// As [`ask`](Self::ask), for a command that is sent to all nodes at once.
     pub async fn ask_among_many(
         &self,
         host: &Host,
@@ -173,7 +175,8 @@ fn judge(host: &Host, route: &SshRoute, answer: io::Result<Answer>) -> Result<An
     }
 }
 
-/// The answer has no stdout. If the sink wants no more, the command is ended and counts as passed.
+/// Streams a command's stdout to `sink`, so the answer has none. If the sink wants no more, the
+/// command is ended and counts as passed.
 async fn pass_on(
     command: &mut tokio::process::Command,
     sink: &mut dyn LogSink,

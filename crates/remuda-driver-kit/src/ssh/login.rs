@@ -32,7 +32,7 @@ pub fn usual_login(image: &str) -> Option<&'static str> {
 }
 
 impl Ssh {
-    /// The way to a machine, as far as it is known without asking.
+    /// The route to a machine, as far as it is known without connecting.
     pub(super) fn route(&self, host: &Host) -> Result<SshRoute, CloudError> {
         route::to(host, &self.likeliest_login(host)?)
     }
@@ -47,7 +47,8 @@ impl Ssh {
         Ok(login)
     }
 
-    /// The way to a machine that has let us in, now or earlier. The first time pins its key.
+    /// The route to a machine that has accepted a login, now or earlier. The first login pins its
+    /// host key.
     pub(super) async fn log_in(&self, host: &Host) -> Result<SshRoute, CloudError> {
         let pins = Pins::of(host)?;
         if pins.login().is_none() {
@@ -59,8 +60,8 @@ impl Ssh {
         self.route(host)
     }
 
-    /// A slow machine can take longer over this than a probe may, so the next search starts
-    /// where one was cut short.
+    /// Searches for a login that works. A slow machine can take longer than a probe may, so a
+    /// search resumes where the last was cut short.
     async fn find_login(&self, host: &Host, pins: &Pins<'_>) -> Result<Login, CloudError> {
         let (mut login, mut answer) = self.try_logins(host, pins).await?;
         if let Some(user) = referral(&answer.stdout).filter(|_| host.ssh.user.is_none()) {
@@ -96,7 +97,7 @@ impl Ssh {
         Err(denial)
     }
 
-    /// At most three, as servers shut out a client that keeps failing.
+    /// The logins to try. There are at most three, as servers shut out a client that keeps failing.
     fn candidates(&self, host: &Host) -> Result<Vec<Login>, CloudError> {
         let first = self.likeliest_login(host)?;
         let has_hidden_keys =
@@ -117,7 +118,7 @@ impl Ssh {
     }
 }
 
-/// cloud-init lets the key in as root too, only to say whose it is.
+/// The user to log in as, from cloud-init's notice. It accepts the key for root only to print that.
 fn referral(output: &[u8]) -> Option<String> {
     let output = String::from_utf8_lossy(output);
     let (user, _) = output.split_once("Please login as the user \"")?.1.split_once('"')?;

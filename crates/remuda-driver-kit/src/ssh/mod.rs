@@ -1,4 +1,4 @@
-//! The way into remote machines, through the system's OpenSSH.
+//! Access to remote machines, through the system's OpenSSH.
 //!
 //! A driver keeps an [`Ssh`] and returns it from `access`, sets `ssh_key` in its capabilities, and
 //! gives each machine `Create::public_key`. Its machines show `public_ip` and `private_ip`.
@@ -31,7 +31,7 @@ use crate::idle;
 /// Runs the user's script in the file that it is given.
 pub const RUN_SCRIPT: &str = include_str!("run.sh");
 
-/// Does nothing. Its argument keeps the sampler from taking it for a user's `ssh`.
+/// A command that does nothing. Its argument keeps the sampler from taking it for a user's `ssh`.
 const GREETING: &str = "true REMUDA_SSH=1";
 
 pub struct Ssh {
@@ -52,8 +52,8 @@ impl Ssh {
         }
     }
 
-    /// For a cloud with ways of its own. `login` gets the placement's `image`, or an empty text.
-    /// Where it has no answer or a wrong one, the machine is asked.
+    /// Sets the login names for a cloud that has its own. `login` gets the placement's `image`, or
+    /// an empty text. Where it has no answer or a wrong one, the machine is asked.
     #[must_use]
     pub fn with_login(self, login: fn(&str) -> Option<&'static str>) -> Self {
         Self { login, ..self }

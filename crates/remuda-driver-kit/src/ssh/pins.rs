@@ -1,4 +1,4 @@
-//! What is remembered of one machine: its host key, and the login that it took.
+//! What is remembered of one machine: its host key, and the login that it accepted.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -41,12 +41,13 @@ impl<'h> Pins<'h> {
         self.0.join(Keys::HOST_KEY)
     }
 
-    /// Shared by the fleet's machines.
+    /// The jump hosts' keys, which the fleet's machines share.
     pub fn jump_host_keys(&self) -> PathBuf {
         self.0.with_file_name("jump_hosts")
     }
 
-    /// `None` until a login has succeeded, and again once the user has removed the host key.
+    /// The login that worked. `None` until one has, and again once the user has removed the host
+    /// key.
     pub fn login(&self) -> Option<Login> {
         fs::metadata(self.host_key()).ok().filter(|file| file.len() > 0)?;
         self.read(Keys::LOGIN)
@@ -65,8 +66,9 @@ impl<'h> Pins<'h> {
         let _ = fs::remove_file(self.0.join(ON_TRIAL));
     }
 
-    /// Makes way for a first login. A key that was seen without one is dropped: an address can
-    /// still lead to its last holder, and an image can answer before it has made its own keys.
+    /// Clears the pins for a first login. A host key that was seen without a login is dropped: an
+    /// address can still lead to its previous machine, and an image can answer before it has made
+    /// its own keys.
     pub fn clear(&self) -> Result<(), CloudError> {
         let _ = fs::remove_file(self.0.join(Keys::LOGIN));
         let _ = fs::remove_file(self.host_key());

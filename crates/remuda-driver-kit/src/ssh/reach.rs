@@ -1,4 +1,4 @@
-//! What can be told before any machine is bought.
+//! Checks, before any machine is bought, that a pool's nodes will be reachable.
 
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;

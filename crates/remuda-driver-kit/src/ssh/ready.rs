@@ -10,7 +10,7 @@ use super::{RUN_SCRIPT, Ssh, invalid, kill_on_disconnect};
 use crate::http::excerpt;
 use crate::tail::with_tail;
 
-/// The second is where Red Hat's images keep the one that cloud-init uses.
+/// Runs Python. The fallback path is where Red Hat's images have the one that cloud-init uses.
 const PYTHON: &str = r#"exec "$(command -v python3 || echo /usr/libexec/platform-python)" "$@""#;
 
 /// How many seconds a check may take. 0 leaves it to the engine.
@@ -21,7 +21,7 @@ struct Limits {
 }
 
 const AT_BOOT: Limits = Limits { port_check: 0, command: 0 };
-/// A service that hangs must be told from a node that does not answer.
+/// Health checks have limits, so that a hung service can be told from a node that does not answer.
 const FOR_HEALTH: Limits = Limits { port_check: 4, command: 30 };
 
 pub async fn probe(
@@ -36,7 +36,7 @@ pub async fn probe(
     read(ssh.client.ask(host, &route, &line, input.as_bytes()).await?, check, masks)
 }
 
-/// An error means that the node was not reached.
+/// Checks a node's health once. An error means that the node was not reached.
 pub async fn health(
     ssh: &Ssh,
     host: &Host,
@@ -57,7 +57,8 @@ pub async fn health(
     Ok(if has_answered { Health::Failing(why) } else { Health::Unreachable(why) })
 }
 
-/// The command and its stdin, which takes what the user wrote past the list of processes.
+/// A check's command and its stdin. What the user wrote goes on stdin, to stay out of the process
+/// list.
 fn command_for(
     check: &Ready,
     host: &Host,
@@ -93,7 +94,7 @@ fn read(answer: Answer, check: &Ready, masks: &Masks) -> Result<Probe, CloudErro
     if answer.status == 0 {
         return Ok(boot);
     }
-    // A check that fails prints a line of its own, and then what it was told, as it came.
+    // A check that fails prints a line of its own, and then the reply or output that it got.
     let said = node::after_status(&stdout).unwrap_or(&stdout).trim();
     let (why, words) = said.split_once('\n').unwrap_or((said, ""));
     if boot != Probe::Passed || answer.status != 1 || why.is_empty() {

@@ -14,14 +14,14 @@ use super::pins::{Login, Pins, keys_of};
 /// A node that is still booting may drop packets, and a fresh try gets through sooner.
 pub const CONNECT_TIMEOUT: &str = "ConnectTimeout=15";
 
-/// Whatever the user's configuration says.
+/// Options that apply whatever the user's configuration says.
 const FIXED: &[(&str, &str)] = &[
     // Each machine has a file of its own, so one name serves all, at any address.
     ("HostKeyAlias", "remuda-node"),
     ("GlobalKnownHostsFile", "/dev/null"),
     ("CheckHostIP", "no"),
     ("UpdateHostKeys", "no"),
-    // A shared connection goes by address, and would pass the pin by.
+    // A shared connection is chosen by address, and would bypass the pinned host key.
     ("ControlPath", "none"),
     ("ForwardAgent", "no"),
     ("ServerAliveInterval", "30"),
@@ -46,7 +46,7 @@ pub fn to(host: &Host, Login { user, has_own_keys }: &Login) -> Result<SshRoute,
         options.push(("IdentityFile", path_value(identity)?));
     }
     if !identities.is_empty() {
-        // Else an agent's keys come first, and can use up the server's patience.
+        // Otherwise an agent's keys come first, and can use up the attempts that the server allows.
         options.push(("IdentitiesOnly", "yes".to_owned()));
     }
     if let Some(jump) = &host.ssh.jump {
@@ -74,7 +74,8 @@ fn endpoint(host: &Host) -> Result<(&str, u16), CloudError> {
     Ok((address, outer_port.unwrap_or(port)))
 }
 
-/// Not `ProxyJump`, which passes no option on: it would prompt, and write the user's known hosts.
+/// The `ProxyCommand` for a jump host. `ProxyJump` passes no option on: it would prompt, and write
+/// the user's known hosts.
 fn proxy_command(jump: &Jump, pins: &Pins) -> Result<String, CloudError> {
     // `ssh` trusts both files, and adds to the first.
     let ours = path_value(&pins.jump_host_keys())?;

@@ -1,4 +1,4 @@
-//! Handing a node an update. It goes on stdin, and so into no list of processes.
+//! Sends a node an update. It goes on stdin, to stay out of the process list.
 
 use remuda_bootstrap::{Masks, node};
 use remuda_core::driver::{CloudError, ErrorKind, Host, Update};

@@ -7,7 +7,7 @@ use remuda_core::spec::LoadError;
 use super::notes::{Notes, is_placeholder, names_a_credential};
 use super::source::Node;
 
-/// A shorter credential could be any other value by chance.
+/// The shortest credential that is searched for. A shorter one could match another value by chance.
 const SHORTEST: usize = 6;
 const SHORTEST_WORD: usize = 12;
 
@@ -59,7 +59,8 @@ impl AuthData {
         self.secrets().any(|secret| text.contains(secret))
     }
 
-    /// Those that can be told from other text: `ubuntu` may be a password, but is also a word.
+    /// The file's secrets that can be told from other text: `ubuntu` may be a password, but is also
+    /// a word.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let data = self.entries.iter().flatten().filter_map(|entry| entry.get("auth_data"));
         let fields = data.filter_map(|data| data.entries().ok()).flatten();
@@ -72,7 +73,7 @@ impl AuthData {
     }
 }
 
-/// An error about YAML may name a key or a character, and here either may be part of a secret.
+/// An error without the key or character that it quotes, since here either may be part of a secret.
 fn without_quotations(mut error: LoadError) -> LoadError {
     if error.message.starts_with("repeated key") {
         error.message = "a repeated key".to_owned();

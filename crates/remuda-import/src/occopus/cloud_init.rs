@@ -114,7 +114,8 @@ fn rebuild(node: &Node, translated: &mut impl Iterator<Item = String>, scope: &S
     }
 }
 
-/// A value with a quote or a line break in it would end the scalar that it is put into.
+/// Quotes a template where needed: a value with a quote or a line break in it would end the scalar
+/// that it is put into.
 fn quoted_if_need_be(template: String, scope: &Scope<'_>) -> Yaml {
     let Some(filled) = scope.rehearse(&template) else { return template.into() };
     let plain = Yaml::Text(template.clone());
@@ -134,7 +135,8 @@ fn outcome(template: &str, scope: &Scope<'_>) -> Option<Value> {
     yaml::read(&scope.rehearse(template)?).map(evened)
 }
 
-/// A tag on a block's last line leaves a blank line, which YAML drops and nobody misses.
+/// Trims the blank line that a tag on a block's last line leaves, which YAML drops and nobody
+/// misses.
 fn evened(value: Value) -> Value {
     match value {
         Value::String(text) if text.ends_with('\n') => format!("{}\n", text.trim_end()).into(),

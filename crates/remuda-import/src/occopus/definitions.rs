@@ -20,7 +20,7 @@ pub struct Implementation<'a> {
     pub health_check: Option<&'a Node>,
 }
 
-/// Those of `node`'s type that pass its filter, which are never none.
+/// The implementations of `node`'s type that pass its filter. There is at least one.
 pub fn implementations<'a>(
     definitions: &'a Node,
     node: &InfraNode<'_>,

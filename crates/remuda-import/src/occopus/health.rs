@@ -14,7 +14,7 @@ const MYSQL: u16 = 3306;
 #[derive(Default)]
 pub struct Health {
     pub keys: Map,
-    /// Those that Occopus had to reach.
+    /// The ports that Occopus had to reach.
     pub ports: Vec<u16>,
     pub needs_ssh: bool,
 }

@@ -11,7 +11,8 @@ use super::notes::Notes;
 use super::section::Section;
 use super::source::{Data, Node, Place};
 
-/// Keeps the work on dependencies small. These are kinds of node, not machines.
+/// The most entries of `nodes`, which keeps ordering them cheap. These are kinds of node, not
+/// machines.
 const MOST_NODES: usize = 1000;
 
 pub struct Infra<'a> {
@@ -107,7 +108,7 @@ impl<'a> Infra<'a> {
         self.after.borrow()[node].clone()
     }
 
-    /// All that are up before `node` starts.
+    /// All nodes that are up before `node` starts.
     pub fn ancestors(&self, node: usize) -> BTreeSet<usize> {
         let after = self.after.borrow();
         let mut found = BTreeSet::new();
@@ -118,7 +119,7 @@ impl<'a> Infra<'a> {
         found
     }
 
-    /// Refuses, with `false`, to close a cycle.
+    /// Makes `node` wait for `other`. Returns `false` instead if that would close a cycle.
     pub fn wait_for(&self, node: usize, other: usize) -> bool {
         let is_possible = node != other && !self.ancestors(other).contains(&node);
         if is_possible {
@@ -149,7 +150,7 @@ impl<'a> InfraNode<'a> {
     }
 }
 
-/// As it is written, and as the fleet file has it.
+/// A name as it is written, and as the fleet file has it.
 fn read_name<'a>(
     node: &'a Node,
     names: &mut Names,

@@ -9,7 +9,7 @@ use crate::Warning;
 /// How the tutorials' placeholders start. The first is also how ours do.
 const PLACEHOLDERS: [&str; 3] = ["replace_with_", "your_", "add_yes_if_"];
 
-/// A definition that several nodes share is warned about once.
+/// The warnings so far. A definition that several nodes share is warned about once.
 #[derive(Default)]
 pub struct Notes(RefCell<BTreeSet<Warning>>);
 
@@ -34,7 +34,7 @@ impl Notes {
         }
     }
 
-    /// Does work whose warnings were given already.
+    /// Runs `work` and drops its warnings, which were given already.
     pub fn muted<T>(&self, work: impl FnOnce() -> T) -> T {
         let given = self.0.take();
         let result = work();

@@ -17,7 +17,7 @@ use super::{Context, cloud_init, container};
 #[derive(Default)]
 pub struct Boot {
     pub pool: Map,
-    /// For each placement.
+    /// The keys to add to each placement.
     pub placement: Map,
 }
 
@@ -60,7 +60,8 @@ pub fn translate(
     Ok(pool)
 }
 
-/// Those that can share a pool: the first that has an equivalent, and those of its sort.
+/// The implementations that can share a pool: the first that has an equivalent, and those of its
+/// sort.
 fn choose<'a>(all: &'a [Implementation<'a>], context: &Context<'_>) -> Vec<&'a Implementation<'a>> {
     let leader = all.iter().find(|one| resource::is_known(one.handler)).or(all.first());
     let Some(leader) = leader else { return Vec::new() };
@@ -92,7 +93,7 @@ fn choose<'a>(all: &'a [Implementation<'a>], context: &Context<'_>) -> Vec<&'a I
     kept
 }
 
-/// Those of all placements, of which the first to have a key wins.
+/// The labels of all placements. The first to have a key wins.
 fn labels(mapped: &[Mapped]) -> Map {
     let mut all = Map::default();
     for (key, value) in mapped.iter().flat_map(|one| one.labels.entries()) {

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 const YAML_IMPORT: &str = "yaml_import";
 const TEXT_IMPORT: &str = "text_import";
-/// Counts through imports, each of which is a level itself.
+/// The deepest nesting, counted through imports, each of which is a level itself.
 const MAX_DEPTH: usize = 64;
-/// For a file with all that it imports, as often as it does.
+/// The size limit for a file with all that it imports, each as often as it is imported.
 const MAX_TOTAL: usize = 8 * MAX_BYTES;
 /// What an import and a value count besides their text, so that empty ones reach the limit too.
 const IMPORT_WEIGHT: usize = 4096;
@@ -113,7 +113,7 @@ impl Node {
         self.get(key).and_then(Self::as_str)
     }
 
-    /// For comparing, with every scalar as text.
+    /// The node as JSON for comparing, with every scalar as text.
     pub fn to_value(&self) -> Value {
         match &self.data {
             Data::Null => Value::Null,
@@ -146,7 +146,7 @@ fn open(path: &Path) -> Result<Option<Rc<File>>, LoadError> {
 }
 
 struct Reader {
-    /// Of [`MAX_TOTAL`].
+    /// What is left of [`MAX_TOTAL`].
     left: usize,
     /// The files whose imports are being followed.
     trail: Vec<PathBuf>,

@@ -13,9 +13,9 @@ use super::source::{Data, Node};
 
 pub struct Variables {
     pub section: Map,
-    /// The same, as templates see it.
+    /// `section`, as templates see it.
     pub values: Value,
-    /// With the credentials that the user will fill in again. Never to be written.
+    /// `values` with the credentials that the user will fill in again. It must never be written.
     pub true_values: Value,
     shared: Vec<String>,
     /// For each node, the key of `vars` that has its own.
@@ -71,7 +71,7 @@ fn merge(shared: Option<&Yaml>, own: &Yaml) -> Yaml {
     Yaml::Map(inherited.chain(merged).collect())
 }
 
-/// Copies values, but for those that are credentials.
+/// Copies values, but replaces credentials with placeholders.
 pub struct Carrier<'a> {
     /// Without it, credentials are copied too.
     pub auth: Option<&'a AuthData>,

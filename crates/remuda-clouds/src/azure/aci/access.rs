@@ -1,4 +1,4 @@
-//! Readiness and logs of a container, which Azure gives without any way into it.
+//! Readiness and logs of a container, which Azure's API gives without any access to it.
 
 use std::net::IpAddr;
 use std::process::Command;
@@ -37,7 +37,7 @@ impl Access for Containers {
         }
     }
 
-    /// That Azure does not answer says nothing about the container.
+    /// A failed call to Azure says nothing about the container, so it counts as unreachable.
     async fn health(&self, host: &Host, check: &Ready) -> Health {
         match self.client.arm.reread(&host.machine.id, CONTAINER_GROUPS.version).await {
             Ok(group) => match self.judge(&group, host, check).await {
@@ -62,7 +62,7 @@ impl Access for Containers {
 }
 
 impl Containers {
-    /// A group counts as running even while its container crashes again and again.
+    /// Checks a group's container. The group counts as running even while that keeps crashing.
     async fn judge(&self, group: &Item, host: &Host, check: &Ready) -> Probe {
         let now = |field| group.text(&format!("{VIEW}/currentState/{field}")).unwrap_or_default();
         if !now("state").eq_ignore_ascii_case("Running") {

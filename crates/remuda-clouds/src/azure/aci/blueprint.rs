@@ -13,7 +13,7 @@ use crate::azure::client::RegionClient;
 use crate::azure::options::check_zone;
 use crate::azure::{MACHINE, extra, group, network, tags};
 
-/// Azure takes no ranges, so each port of one is sent by itself.
+/// The most ports of a container. Azure takes no ranges, so each port of one is sent by itself.
 const MOST_PORTS: usize = 100;
 const GPUS_RETIRED: &str = "Azure retired GPUs for Container Instances in July 2025, so it will \
                             probably refuse this container; use `azure-vm` or `azure-aks`";
@@ -140,7 +140,7 @@ fn container(
     })
 }
 
-/// Rounded up to a tenth, the finest that Azure takes.
+/// An amount of memory in GB, rounded up to a tenth, the finest that Azure takes.
 fn gigabytes(memory: &str) -> Result<f64, Problem> {
     let memory = memory.trim().to_lowercase();
     let number = memory.trim_end_matches(char::is_alphabetic);

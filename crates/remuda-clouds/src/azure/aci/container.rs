@@ -1,4 +1,4 @@
-//! Container groups: the request for one, and what has become of it.
+//! Container groups: the request that creates one, and its status.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,7 +51,7 @@ pub struct Container {
     pub spot: bool,
     pub zone: Option<String>,
     pub ports: BTreeSet<(u16, Protocol)>,
-    /// Without one, the container is public, or has no address if it is spot.
+    /// The subnet's part. Without one, the container is public, or has no address if it is spot.
     pub subnet_part: Option<String>,
     pub extra: Options,
 }
@@ -121,7 +121,7 @@ fn container(
     secrets: &mut Revealed,
 ) -> Result<Value, CloudError> {
     let (mut plain, mut secure) = (wanted.env.clone(), wanted.secure_env.clone());
-    // The placement's own go before the pool's.
+    // The placement's own variables override the pool's.
     for (name, value) in &request.boot.env {
         match value {
             _ if plain.contains_key(name) || secure.contains_key(name) => {}
@@ -162,7 +162,8 @@ fn ports(wanted: &Container) -> Value {
         .collect()
 }
 
-/// No listing says whether a container runs, so each that is neither coming nor going is read.
+/// Lists container groups. No listing says whether a container runs, so each that is neither being
+/// created nor deleted is read by its id.
 pub async fn list(client: &RegionClient, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
     let needs_reading = |group: &Item| {
         matches!(group.status(), Status::Active | Status::Failed(_))
@@ -201,7 +202,7 @@ fn status(group: &Item) -> Status {
     }
 }
 
-/// In the form of an error.
+/// The group's last warning event, in the form of an error.
 fn last_warning(group: &Item) -> Option<Value> {
     let own = group.list("/properties/instanceView/events");
     let mut events = group.list(&format!("{VIEW}/events")).iter().chain(own);

@@ -42,7 +42,7 @@ pub struct AgentPool {
 
 #[derive(Serialize, Deserialize)]
 pub enum Name {
-    /// The token follows.
+    /// A prefix, which the token follows.
     Start(String),
     Whole(String),
 }

@@ -93,7 +93,7 @@ impl Driver for Cluster {
         self.arm.sign_in.choices()
     }
 
-    /// Asks nothing of the cluster, so that `down` succeeds after the cluster itself was deleted.
+    /// Makes no call to the cluster, so that `down` succeeds after the cluster itself was deleted.
     async fn account(&self) -> Result<String, CloudError> {
         self.arm.account(&format!("{}/{}", self.group, self.name)).await
     }

@@ -57,7 +57,8 @@ pub fn boots(offer: &Offer, platform: Platform) -> bool {
     offer.details.get(BOOTS).is_some_and(|all| all.split(',').any(|one| one == platform.word()))
 }
 
-/// Arm is never chosen for its price alone, since the user's programs may not run on it.
+/// Whether an offer may be chosen for a placement with no `type`. Arm is never chosen for its price
+/// alone, since the user's programs may not run on it.
 pub fn may_be_chosen(offer: &Offer) -> bool {
     boots(offer, Platform::Generation2)
         || boots(offer, Platform::Generation1)

@@ -13,22 +13,22 @@ use crate::azure::arm::Arm;
 use crate::azure::item::text_at;
 
 const VERSION: &str = "2023-01-01-preview";
-/// A region has about ten. This ends a list whose pages go round in a circle.
+/// The most pages that are read; a region has about ten. It ends a list whose pages loop.
 const MOST_PAGES: usize = 200;
 /// Words of meters that bear a size's name and price something else.
 const OTHER_METERS: [&str; 5] =
     ["windows", "cloudservices", "cloud services", "dedicated", "low priority"];
 
-/// By a size's name in lower case, and whether it is spot.
+/// Prices by a size's name in lower case, and whether it is spot.
 pub type Prices = BTreeMap<(String, bool), Money>;
 
-/// An error says why there are none.
+/// The region's prices. An error says why there are none.
 pub async fn fetch(arm: &Arm, region: &str) -> Result<Prices, String> {
     let filter = "serviceName eq 'Virtual Machines' and contains(productName, 'Windows') eq false";
     in_force(&meters(arm, region, filter).await?, read)
 }
 
-/// Those of a region's meters for consumption that `filter` leaves.
+/// A region's consumption meters that match `filter`.
 pub(super) async fn meters(arm: &Arm, region: &str, filter: &str) -> Result<Vec<Value>, String> {
     let mut url =
         arm.price_list.clone().ok_or("this cloud of Azure's has no list in US dollars")?;
@@ -62,7 +62,7 @@ async fn page(http: &Http, url: &Url) -> Result<Value, String> {
     }
 }
 
-/// A meter may have several prices, of which the latest to have begun counts.
+/// The current price of each meter. One may have several, of which the latest to have begun counts.
 pub(super) fn in_force<K: Ord>(
     meters: &[Value],
     read: fn(&Value) -> Option<K>,

@@ -28,7 +28,7 @@ pub async fn fetch(arm: &Arm, region: &str) -> BTreeMap<String, f64> {
     lists.flatten().map(|(name, price)| (name, price.dollars())).collect()
 }
 
-/// A disk also has meters for its operations and its mounts.
+/// The name of a meter that we price by. A disk also has meters for its operations and its mounts.
 fn name(meter: &Value) -> Option<String> {
     let name = text_at(meter, "/meterName")?;
     let is_wanted = match text_at(meter, "/unitOfMeasure")? {
@@ -38,7 +38,8 @@ fn name(meter: &Value) -> Option<String> {
     (is_wanted && meter["type"] == "Consumption").then(|| name.to_owned())
 }
 
-/// `None` also for Premium SSD v2 and Ultra, which are billed by their speed too.
+/// A disk's hourly price. `None` also for Premium SSD v2 and Ultra, which are billed by their speed
+/// too.
 pub fn disk(catalogue: &Catalogue, disk_type: &str, gb: u32) -> Option<Money> {
     let disk_type = disk_type.to_ascii_uppercase();
     let (class, redundancy) = disk_type.split_once('_')?;

@@ -41,7 +41,8 @@ fn names(json: &Value, pointer: &str, wanted: &str) -> bool {
 }
 
 impl Sku<'_> {
-    /// One for each zone, on demand and as spot. A size that no zone has may still be had without.
+    /// The size's offers: one for each zone, on demand and as spot. A size that no zone has may
+    /// still be had without.
     pub fn offers(&self, prices: &Prices) -> Vec<Offer> {
         let mut zones: Vec<_> = self.zones().into_iter().map(Some).collect();
         if self.restriction(None).is_some() {
@@ -74,7 +75,7 @@ impl Sku<'_> {
         }
     }
 
-    /// The words of its platforms. A confidential machine boots no ordinary image.
+    /// The platforms that the size boots. A confidential machine boots no ordinary image.
     fn boots(&self) -> String {
         if self.capability("ConfidentialComputingType").is_some() {
             return "confidential".to_owned();

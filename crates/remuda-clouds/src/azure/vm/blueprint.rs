@@ -86,7 +86,7 @@ fn launch(
     })
 }
 
-/// The network interface, after all that it needs.
+/// The parts that connect a node: its network interface, after all that the interface needs.
 fn connection(
     client: &RegionClient,
     request: &BlueprintRequest<'_>,
@@ -138,8 +138,8 @@ fn ports(request: &BlueprintRequest<'_>) -> Result<Part, Problem> {
     Ok(part.with(firewall::RULES, Attribute::Is(rules)))
 }
 
-/// One that does not come with its machine is made after it, so that a placement that cannot be
-/// had leaves no disk to pay for.
+/// A volume's part. A disk that does not come with its machine is made after it, so that a
+/// placement that cannot be had leaves no disk to pay for.
 fn volume(data: &DataDisk, launch: &Launch) -> Part {
     let name = format!("{}-{}", launch.name, data.name);
     let params = disk::Disk { name, disk_type: launch.disk_type.clone(), lun: data.lun };

@@ -12,7 +12,7 @@ use crate::azure::item::{Item, id_at};
 use crate::azure::types::DISKS;
 use crate::azure::{Attributes, MACHINE, busy, input, invalid, tags};
 
-/// Every size of machine takes it.
+/// The default disk type, which every size of machine takes.
 pub const USUAL_TYPE: &str = "StandardSSD_LRS";
 pub const SIZE: &str = "size";
 /// The LUN at which the first boot of the disk's next machine looks for it.
@@ -42,7 +42,8 @@ pub async fn list(client: &RegionClient, query: &ListQuery) -> Result<Vec<Resour
     Ok(resources)
 }
 
-/// Azure copies a machine's tags to a disk that is made through it, whoever asked for that disk.
+/// Whether a mark is a disk's own. Azure copies a machine's tags to a disk that is made through it,
+/// whoever asked for that disk.
 fn is_own(mark: &Mark) -> bool {
     mark.part.as_deref() != Some(MACHINE)
 }
@@ -123,7 +124,7 @@ pub async fn update(
     Ok(awaiting_listing(disk))
 }
 
-/// No disk says that it is kept while its machine would take it along.
+/// Writes a disk's mark, but not `keep` while the disk would still be deleted with its machine.
 async fn write_mark(client: &RegionClient, disk: &Resource) -> Result<(), CloudError> {
     let mark = disk.mark.as_ref().ok_or_else(|| invalid("the disk came without its mark"))?;
     let now = client.arm.reread(&disk.id, DISKS.version).await?;
@@ -163,7 +164,7 @@ async fn attach(arm: &Arm, disk: &Resource, machine: &str) -> Result<(), CloudEr
     }
 }
 
-/// Notes on a disk where its next machine will look for it. It stays where it is for now.
+/// Tags a disk with the LUN at which its next machine will look for it. It is not moved now.
 pub async fn prefer_lun(arm: &Arm, id: &str, lun: u32) -> Result<(), CloudError> {
     let now = arm.look_up(id, DISKS.version).await?;
     let Some(now) = now.filter(|now| preferred_lun(now) != Some(lun)) else { return Ok(()) };
@@ -178,7 +179,7 @@ async fn patch(arm: &Arm, id: &str, change: Value) -> Result<(), CloudError> {
     Ok(())
 }
 
-/// Azure has only accepted the change, and may yet fail at it.
+/// The disk as pending: Azure has only accepted the change, and may yet fail at it.
 fn awaiting_listing(disk: &Resource) -> Resource {
     Resource { status: Status::Pending, ..disk.clone() }
 }

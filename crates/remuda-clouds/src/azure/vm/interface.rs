@@ -71,7 +71,7 @@ pub fn address(address: &Item) -> Resource {
     }
 }
 
-/// In no zone, so that it serves a machine in any.
+/// Creates a public address. It is in no zone, so that it serves a machine in any.
 pub async fn create_address(
     client: &RegionClient,
     request: &Create,

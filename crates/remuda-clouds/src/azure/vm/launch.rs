@@ -65,7 +65,7 @@ pub struct DataDisk {
     pub name: String,
     pub lun: u32,
     pub gib: u32,
-    /// Then it is made by itself, and attached later.
+    /// Whether the disk is kept. Then it is made by itself, and attached later.
     pub keep: bool,
 }
 
@@ -140,7 +140,7 @@ async fn place_kept_disks(
     Ok(())
 }
 
-/// These disks take no tags of their own, so their names hold the mark.
+/// The storage profile. Its disks take no tags of their own, so their names hold the mark.
 fn storage(launch: &Launch, request: &Create) -> Value {
     let disk = |prefix: &str, source: &str, gib: Option<u32>, lun: Option<u32>| {
         json!({

@@ -24,7 +24,7 @@ pub async fn list(client: &RegionClient, query: &ListQuery) -> Result<Vec<Resour
     Ok(machines.iter().map(describe).collect())
 }
 
-/// Only the listing of the whole subscription gives many at once.
+/// The machines' instance views. Only the listing of the whole subscription gives many at once.
 async fn views(
     client: &RegionClient,
     machines: &[&Item],
@@ -36,7 +36,7 @@ async fn views(
         let all = Call::get(&path, MACHINES.version).param("statusOnly", "true");
         views.extend(client.arm.all(&all).await?.into_iter().map(by_id));
     }
-    // That listing lags, so it is believed only where all is well.
+    // That listing lags, so it is trusted only for a machine that is running and has not failed.
     let is_well = |machine: &Item| {
         let power = views.get(&machine.id).and_then(|view| power(view.list(STATUSES)));
         machine.state() != "failed" && power.as_deref() == Some("running")

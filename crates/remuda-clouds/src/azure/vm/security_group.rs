@@ -23,7 +23,8 @@ pub fn resource(group: &Item) -> Resource {
     Resource { attributes: Attributes::from([(RULES.to_owned(), attribute)]), ..group.resource() }
 }
 
-/// Rules that deny, or are about outbound traffic, are somebody else's and stay as they are.
+/// Whether a rule allows inbound traffic. Rules that deny, or are about outbound traffic, are
+/// somebody else's and stay as they are.
 fn opens(rule: &Value) -> bool {
     let is = |field, word| text_at(rule, field).is_some_and(|text| text.eq_ignore_ascii_case(word));
     is("/properties/direction", "Inbound") && is("/properties/access", "Allow")
@@ -103,7 +104,7 @@ pub async fn update(
     Ok(resource(&arm.write(call).await?))
 }
 
-/// Our own interfaces have left it by now.
+/// Deletes the group, unless something still uses it. Our own interfaces have left it by now.
 pub async fn delete(arm: &Arm, group: &Resource) -> Result<(), CloudError> {
     let Some(now) = arm.look_up(&group.id, SECURITY_GROUPS.version).await? else { return Ok(()) };
     let users = [now.ids("/properties/networkInterfaces"), now.ids("/properties/subnets")];

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::{Identity, Process};
 use crate::computer::directory::{LOG, MARKER, cannot};
 
-/// Start times count from the boot, so they mean nothing without it.
+/// The boot's id. Start times count from the boot, so they mean nothing without it.
 static BOOT: LazyLock<String> = LazyLock::new(|| {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 });
@@ -57,7 +57,8 @@ fn parse(pid: u32, stat: &str) -> Option<Process> {
     })
 }
 
-/// Servers that set their title write over their environment, so where output goes counts too.
+/// The resource directories that a process belongs to. Servers that set their title write over
+/// their environment, so where output goes counts too.
 fn claims(process: &Path) -> Vec<PathBuf> {
     let environment = fs::read(process.join("environ")).unwrap_or_default();
     let marked = (environment.split(|&byte| byte == 0))

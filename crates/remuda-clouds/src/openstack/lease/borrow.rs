@@ -1,4 +1,4 @@
-//! A lease that the user lends. It is only ever looked at.
+//! A lease that the user names. It is only ever read.
 
 use remuda_core::driver::{CloudError, ErrorKind, LeaseState};
 

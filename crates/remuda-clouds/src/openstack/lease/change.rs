@@ -1,4 +1,4 @@
-//! Growing, prolonging, shortening, renaming and deleting a lease of ours.
+//! Growing, extending, shortening, renaming and deleting a lease of ours.
 
 use remuda_core::Mark;
 use remuda_core::driver::{Changes, CloudError, EndChange, ErrorKind, LeaseState, Resource};
@@ -32,7 +32,8 @@ pub async fn update(api: &Api, id: &str, wanted: &Changes) -> Result<Resource, C
     Ok(lease.resource())
 }
 
-/// A lease never shrinks: Blazar takes no host out of an active one.
+/// The requests that change a lease. Its size never shrinks: Blazar takes no host out of an active
+/// one.
 fn changes(lease: &Lease, wanted: &Changes) -> Vec<Value> {
     let mark = Mark::from_name(&lease.name).map(|(_, mark)| mark);
     let name = mark.zip(wanted.kept_for.as_ref());

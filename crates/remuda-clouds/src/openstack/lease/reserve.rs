@@ -27,7 +27,8 @@ pub struct Terms {
     /// Reserved if `options` asks for instances.
     pub flavor: Option<String>,
     pub address_pool: Option<String>,
-    /// What its servers will need. A slip there should not show only once the lease has begun.
+    /// What the lease's servers will need. A typo there should not show only once the lease has
+    /// begun.
     pub names: Option<Names>,
 }
 
@@ -49,7 +50,7 @@ impl Terms {
         Ok(json!([self.options.host_filter()?, flavor, start, addresses]))
     }
 
-    /// Chameleon allows a prolongation only in a lease's last two days.
+    /// How the lease is renewed. Chameleon allows an extension only in a lease's last two days.
     pub fn renewal(&self) -> Option<Renewal> {
         let length = self.length();
         self.options.renew.then_some(Renewal { within: DAY.min(length / 2), length })
@@ -154,8 +155,8 @@ pub async fn create(cloud: &OpenStack, request: &Create) -> Result<Resource, Clo
     }
 }
 
-/// Blazar says the same for a full site as for a misspelt node type, and nothing at all when
-/// Keystone refuses it a trust.
+/// Adds a hint to a failed create. Blazar says the same for a full site as for a misspelt node
+/// type, and nothing at all when Keystone refuses it a trust.
 async fn explain(cloud: &OpenStack, terms: &Terms, name: &str, error: CloudError) -> CloudError {
     if error.kind == ErrorKind::Capacity {
         let fix = match (unlisted_node_type(cloud, &terms.options).await, &terms.options.node_type)

@@ -28,7 +28,7 @@ struct Flavor {
 }
 
 impl Flavor {
-    /// Its specs stay `None` if the site keeps them to itself.
+    /// Fetches the flavor's specs. They stay `None` if the site hides them.
     async fn with_specs(mut self, api: &Api) -> Result<Self, CloudError> {
         if self.extra_specs.is_none() {
             self.extra_specs = match api.send(&FLAVORS.get(&[&self.id, "os-extra_specs"])).await {
@@ -54,7 +54,7 @@ impl Flavor {
     }
 }
 
-/// With a warning if the GPUs of some cannot be known.
+/// The flavors as offers, with a warning if the GPUs of some cannot be known.
 pub async fn offers(cloud: &OpenStack) -> Result<(Vec<Offer>, Vec<String>), CloudError> {
     let mut listed: Vec<Flavor> = cloud.api.all(&FLAVORS.get(&["detail"]).in_latest()).await?;
     // Blazar makes these for the time of one lease.

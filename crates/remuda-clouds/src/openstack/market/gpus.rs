@@ -33,8 +33,8 @@ pub fn names_one(text: &str) -> bool {
     (says_so || is_known(&Gpus::recognise(text, 1, None))) && !has_word(text, NO_GPU)
 }
 
-/// A flavor's name may tell which GPUs it has, but only its extra specs tell that it has any:
-/// `a2.large` need be no A2.
+/// A flavor's GPUs. Its name may tell which GPUs it has, but only its extra specs tell that it has
+/// any: `a2.large` need be no A2.
 pub fn of_flavor(name: &str, ram_mib: u64, specs: &BTreeMap<String, String>) -> Option<Gpus> {
     let name = &*without_ram(name, ram_mib);
     let amount = |text: &str| text.trim().parse::<u32>().ok().filter(|count| *count > 0);
@@ -67,7 +67,8 @@ pub fn of_flavor(name: &str, ram_mib: u64, specs: &BTreeMap<String, String>) -> 
     })
 }
 
-/// The 8 of `t4-4c-8g` is the machine's memory, and not its GPU's. Sites round it either way.
+/// A flavor's name without its RAM: the 8 of `t4-4c-8g` is the machine's memory, and not its GPU's.
+/// Sites round it either way.
 fn without_ram(name: &str, ram_mib: u64) -> String {
     let sizes = [ram_mib / 1024, ram_mib.div_ceil(1024), ram_mib / 1000];
     let is_ram = |word: &String| {

@@ -31,7 +31,8 @@ pub fn says_arm(name: &str) -> bool {
     has_word(name, &["arm", "arm64", "aarch64", "gh200"])
 }
 
-/// A site may show the values of `node_type` to those whom it shows no hosts.
+/// The node types as offers. A site may show the values of `node_type` to users who may not list
+/// its hosts.
 pub async fn offers(cloud: &OpenStack) -> Result<Vec<Offer>, CloudError> {
     let hosts: Vec<Value> = match cloud.recently(&HOSTS.get(&[])).await {
         Ok(hosts) => hosts,
@@ -53,7 +54,8 @@ async fn by_property(cloud: &OpenStack) -> Option<Vec<Offer>> {
     Some(listed["values"].as_array()?.iter().filter_map(Value::as_str).map(by_name).collect())
 }
 
-/// A name such as `gpu_p100` does not say how many, so it stands for one.
+/// The offer that a node type's name implies. `gpu_p100` does not say how many GPUs, so one is
+/// assumed.
 pub fn by_name(node_type: &str) -> Offer {
     Offer {
         gpus: gpus::names_one(node_type).then(|| gpus::among(&[node_type], 1)),

@@ -112,7 +112,8 @@ fn leaves_hosts_open(placement: &Placement) -> bool {
     })
 }
 
-/// Only its name tells that an image is for ARM. The default one follows the host.
+/// Whether a placement's image suits a host. Only its name tells that an image is for ARM. The
+/// default one follows the host.
 fn suits_image(placement: &Placement, offer: &Offer) -> bool {
     let Some(image) = placement.image.as_ref().filter(|_| hosts::is_node_type(offer)) else {
         return true;

@@ -15,14 +15,16 @@ use minijinja::{
 use super::text::MAX_BYTES;
 use values::Extent;
 
-/// Enough for a few lines about each node of the largest fleet. A step also pays for 64 bytes of
-/// the strings that a template builds, which bounds its memory.
+/// The most steps that a template may take: enough for a few lines about each node of the largest
+/// fleet. A step also pays for 64 bytes of the strings that a template builds, which bounds its
+/// memory.
 const FUEL: u64 = 3_000_000;
 
-/// Enough to parse any template within the limits, also in a debug build. A stack takes memory only
-/// as far as it is used.
+/// A stack large enough to parse any template within the limits, also in a debug build. A stack
+/// takes memory only as far as it is used.
 const STACK: usize = 32 << 20;
-/// What macros and `set` blocks write counts too, and may be written again.
+/// The limit on all output. What macros and `set` blocks write counts too, and may be written
+/// again.
 const MOST_WRITTEN: usize = 8 * MAX_BYTES;
 
 /// `room` is the most bytes that may come out.
@@ -71,7 +73,8 @@ fn run(source: &str, syntax: SyntaxConfig, context: Value) -> Result<String, Err
     Ok(text)
 }
 
-/// Jinja would print `True` for `true`, and `None` for a var without a value.
+/// A value as the user wrote it. Jinja would print `True` for `true`, and `None` for a var without
+/// a value.
 fn as_written(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
     match value.kind() {
         ValueKind::Undefined | ValueKind::None => Err(ErrorKind::UndefinedError.into()),
@@ -87,8 +90,8 @@ fn quote(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
     Ok(format!("'{}'", as_written(state, value)?.replace('\'', r"'\''")))
 }
 
-/// For a value that is about to be written out. Strict mode lets an undefined one pass into a list,
-/// `tojson` and `join`.
+/// Checks a value that is about to be written out. Strict mode lets an undefined one pass into a
+/// list, `tojson` and `join`.
 fn defined(state: &State<'_, '_>, value: &Value) -> Result<Extent, Error> {
     if value.as_str().is_some_and(|text| text.len() > MAX_BYTES) {
         return Err(ErrorKind::WriteFailure.into());

@@ -8,17 +8,17 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{Error, ErrorKind};
 
 const MOST_TOKENS: usize = 1_000_000;
-/// Of blocks, and of brackets.
+/// The deepest nesting of blocks, and of brackets.
 const MOST_LEVELS: usize = 64;
-/// Of an `if`, with those of the `if`s around it.
+/// The most `elif`s of an `if`, counting those of the `if`s around it.
 const MOST_ELIFS: usize = 1000;
-/// In one expression, on the way from its outside to any of its parts.
+/// The most operators on any path from the outside of an expression to one of its parts.
 const MOST_OPERATORS: usize = 1000;
 
 /// A tag, or a pair of brackets in one.
 #[derive(Default)]
 struct Group {
-    /// Those of the item since the last comma.
+    /// The operators of the item since the last comma.
     operators: usize,
     /// The most operators in any group within that item.
     inner: usize,

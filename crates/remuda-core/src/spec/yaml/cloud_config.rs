@@ -10,12 +10,14 @@ use super::{Content, Node, Yaml};
 use crate::spec::Problem;
 use crate::spec::error::{Fault, Position};
 
-/// Far more than any cloud takes, and little enough to hold in memory.
+/// The limit on a cloud-config's weight: far more than any cloud takes, and little enough to hold
+/// in memory.
 pub(super) const MAX_WEIGHT: usize = 8 << 20;
 const NODE_WEIGHT: usize = 32;
 const LOOK_THERE: &str = "check that line and those above it";
 
-/// `None` if there are only comments. A bare word stays bare, for cloud-init to decide its type.
+/// Parses a cloud-config. `None` if there are only comments. A bare word stays bare, for cloud-init
+/// to decide its type.
 pub fn read_cloud_config(text: &str) -> Result<Option<Yaml>, Problem> {
     let mut builder = Builder::new(text, Dialect::Verbatim);
     let mut read = || {

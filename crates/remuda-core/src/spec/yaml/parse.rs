@@ -23,7 +23,7 @@ pub struct Node {
     pub at: Position,
     /// Shared among aliases.
     pub content: Rc<Content>,
-    /// Such as `yaml_import`, in a file that may have tags.
+    /// Its YAML tag, such as `yaml_import`, in a file that may have tags.
     pub tag: Option<Rc<str>>,
     /// Whether it is a scalar without quotes, which other readers may take for a number.
     pub is_bare: bool,
@@ -93,7 +93,7 @@ pub fn read(text: &str) -> Option<Value> {
     parse(text).ok().map(|node| node.to_value())
 }
 
-/// Any tag but `tags` and YAML's own is refused.
+/// Parses YAML, refusing any tag but `tags` and YAML's own.
 pub fn parse_with_tags(text: &str, tags: &[&str]) -> Result<Node, Fault> {
     let mut builder = Builder::new(text, Dialect::Fleet { tags });
     let mut root = Node::new(Position::after(""), Content::Scalar(Value::Null));

@@ -31,7 +31,7 @@ impl Map {
         self.0.push(Line::Entry(key.into(), value.into()));
     }
 
-    /// Leaves out what is absent or has no items.
+    /// Adds an entry, unless its value is absent or has no items.
     pub fn offer(&mut self, key: &str, value: Option<impl Into<Yaml>>) {
         match value.map(Into::into) {
             Some(Yaml::List(items)) if items.is_empty() => {}

@@ -63,7 +63,8 @@ impl Yaml {
         }
     }
 
-    /// On one line, unless it has comments, several lines, or mappings within mappings.
+    /// The value on one line. `None` if it has comments, several lines, or mappings within
+    /// mappings.
     fn flow(&self) -> Option<String> {
         let inner = |value: &Self| match value {
             Self::Map(map) if map.0.len() > 1 => None,

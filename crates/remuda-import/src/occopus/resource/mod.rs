@@ -21,7 +21,7 @@ use sign_in::SignIn;
 
 type Translate = fn(&Resource<'_>, &mut Mapped) -> Result<(), LoadError>;
 
-/// Occopus's name for it, the kind that it becomes, and how.
+/// Each handler's name in Occopus, the kind that it becomes, and its translation.
 const HANDLERS: [(&str, &str, Translate); 6] = [
     ("ec2", "ec2", ec2::translate),
     ("nova", "openstack", nova::translate),
@@ -141,7 +141,7 @@ impl<'a> Resource<'a> {
         Ok(text.filter(|text| !text.trim().is_empty()))
     }
 
-    /// Occopus would refuse its absence. Here a placeholder takes its place.
+    /// A required key's value. Occopus would refuse its absence; here it becomes a placeholder.
     fn require(&self, key: &'static str) -> Result<String, LoadError> {
         Ok(self.get(key)?.unwrap_or_else(|| {
             let stand_in = placeholder(key);
@@ -159,7 +159,7 @@ impl<'a> Resource<'a> {
         items.map(|item| self.text(item)).collect()
     }
 
-    /// Without the user and password that it may have.
+    /// The `endpoint`, without any user and password in it.
     fn endpoint(&self) -> Result<String, LoadError> {
         let url = self.require("endpoint")?;
         let Some((before, host)) = url.rsplit_once('@') else { return Ok(url) };

@@ -35,11 +35,11 @@ const AZURE: &[Field] = &[
     ("client_secret", Some("client_secret"), "AZURE_CLIENT_SECRET"),
 ];
 
-/// How one entry of `auth_data` signs in. Without one, the kind looks in its usual places.
+/// How one entry of `auth_data` signs in. Without an entry, the kind looks in its usual places.
 #[derive(Default, PartialEq)]
 pub struct SignIn {
     fields: &'static [Field],
-    /// Tells accounts apart, and is never written.
+    /// The fields' values, which tell accounts apart and are never written.
     values: Vec<Option<String>>,
     /// For each field, the file that it was imported from.
     files: Vec<Option<PathBuf>>,
@@ -89,7 +89,7 @@ impl SignIn {
         self.fields == other.fields && self.values != other.values
     }
 
-    /// With `own_name`, the variables are named after the cloud.
+    /// The cloud's keys for signing in. With `own_name`, the variables are named after the cloud.
     pub fn keys(&self, own_name: Option<&str>) -> Map {
         let mut keys = Map::default();
         if self.is_voms {

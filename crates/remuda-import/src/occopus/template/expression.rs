@@ -43,7 +43,7 @@ pub struct Translator<'a> {
     is_lax: bool,
     /// The names that the template binds, for each block that is open.
     locals: Vec<BTreeSet<String>>,
-    /// Of the tag in hand.
+    /// Where the current tag is.
     pub place: Place,
     depth: usize,
 }

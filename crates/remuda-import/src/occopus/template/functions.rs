@@ -161,7 +161,8 @@ impl Translator<'_> {
         Ok((format!("pools{}", step(&pool.as_str().into())), other))
     }
 
-    /// For a name that only filling in the template gives: any node that is up by then.
+    /// The pool for a name that only filling in the template gives: that of any node that is up by
+    /// then.
     fn pool_computed(&self, name: &Term) -> (String, Vec<usize>) {
         let Context { infra, .. } = self.scope.context;
         let mut nodes: Vec<_> = infra.ancestors(self.scope.node).into_iter().collect();
@@ -184,7 +185,7 @@ impl Translator<'_> {
     }
 }
 
-/// Fit to take a filter or a slice.
+/// A term's code, in brackets if it needs them to take a filter or a slice.
 fn bracketed(term: &Term) -> String {
     let is_path = term.code.chars().all(|c| c.is_alphanumeric() || "._[]'".contains(c));
     if is_path || term.is != Is::Computed { term.code.clone() } else { format!("({})", term.code) }

@@ -1,6 +1,6 @@
 //! Jinja's tags and the tokens in them, cut so that joining them gives the source again.
 
-/// Those that both Occopus and Remuda know.
+/// The statements that both Occopus and Remuda know.
 const STATEMENTS: [&str; 16] = [
     "if",
     "elif",
@@ -114,7 +114,7 @@ fn opened(text: &str) -> Option<(Piece<'_>, usize)> {
     is_valid.then_some((Piece::Tag(tag), length))
 }
 
-/// A longer one is taken for text, which bounds the search for its end.
+/// The longest tag. A longer one is taken for text, which bounds the search for its end.
 const LONGEST_TAG: usize = 4096;
 
 fn tag(text: &str) -> Option<(Tag<'_>, usize)> {

@@ -105,7 +105,8 @@ impl Scope<'_> {
         self.render(template, &self.context.variables.values)
     }
 
-    /// The same with the credentials among the variables, so only for comparing.
+    /// Like [`try_out`](Self::try_out), with the real credentials among the variables, so only for
+    /// comparing.
     pub fn rehearse(&self, template: &str) -> Option<String> {
         self.render(template, &self.context.variables.true_values).ok()
     }

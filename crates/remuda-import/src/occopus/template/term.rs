@@ -6,7 +6,7 @@ use super::lex::is_word;
 
 #[derive(Clone)]
 pub struct Term {
-    /// In Remuda's Jinja, and fit to take a `.key` or a `[0]`.
+    /// The code in Remuda's Jinja, which can take a `.key` or a `[0]`.
     pub code: String,
     pub is: Is,
 }
@@ -75,7 +75,7 @@ pub fn step(key: &Value) -> String {
     }
 }
 
-/// With single quotes, which need no escape in most of YAML's scalars.
+/// A value as a Jinja literal, with single quotes, which need no escape in most of YAML's scalars.
 pub fn literal(value: &Value) -> String {
     let list = |items: Vec<String>| items.join(", ");
     match value {
