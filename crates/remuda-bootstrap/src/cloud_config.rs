@@ -5,7 +5,7 @@ use remuda_core::spec::Boot;
 use remuda_core::spec::Problem;
 use remuda_core::spec::yaml::{self, Map, Style, Yaml};
 
-use crate::{Subject, multipart, steps};
+use crate::{RenderContext, multipart, steps};
 
 /// How the formats start that only cloud-init itself can read.
 const OPAQUE: &[&str] = &[
@@ -33,9 +33,9 @@ pub fn their_script(boot: &Boot) -> Option<&str> {
     Some(theirs(boot)).filter(|text| text.starts_with("#!"))
 }
 
-pub fn render(subject: &Subject) -> Result<String, Problem> {
+pub fn render(context: &RenderContext) -> Result<String, Problem> {
     let in_theirs = |problem: Problem| problem.under("cloud_init");
-    let (theirs, script) = (theirs(subject.boot), their_script(subject.boot));
+    let (theirs, script) = (theirs(context.boot), their_script(context.boot));
     let header = theirs.lines().next().unwrap_or_default().replace(' ', "").to_lowercase();
     let is_opaque = OPAQUE.iter().any(|start| header.starts_with(start));
     let mut config = match script {
@@ -44,7 +44,7 @@ pub fn render(subject: &Subject) -> Result<String, Problem> {
         None => Config::read(theirs).map_err(in_theirs)?,
     };
 
-    let files = steps::files(subject)?.into_iter().map(|file| {
+    let files = steps::files(context)?.into_iter().map(|file| {
         let fields =
             [("path", file.path), ("permissions", file.mode.into()), ("content", file.content)];
         Yaml::map(fields.map(|(key, text)| (key, Yaml::Text(text))))
@@ -52,11 +52,11 @@ pub fn render(subject: &Subject) -> Result<String, Problem> {
     // Ours go first: cloud-init gives up on these at the first error, or at the user's `exit`.
     config.list("write_files", &[]).map_err(in_theirs)?.splice(..0, files);
     let units =
-        subject.end.map(|_| "remuda-timer.service").into_iter().chain(["remuda-boot.service"]);
+        context.end.map(|_| "remuda-timer.service").into_iter().chain(["remuda-boot.service"]);
     let launch = LAUNCH.into_iter().chain(units);
     config.list("runcmd", &[]).map_err(in_theirs)?.insert(0, Yaml::texts(launch));
-    if let Some(key) = subject.public_key {
-        config.authorize(key.trim(), &subject.machine.key).map_err(in_theirs)?;
+    if let Some(key) = context.public_key {
+        config.authorize(key.trim(), &context.machine.key).map_err(in_theirs)?;
     }
 
     let ours = format!("#cloud-config\n{}", Map::from_iter(config.0).to_document(Style::Strict));

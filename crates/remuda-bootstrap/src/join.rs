@@ -3,7 +3,7 @@
 use remuda_core::spec::yaml::{Style, Yaml};
 use remuda_core::spec::{Gpustack, Join, K3s, Kubeadm, Problem, Taint};
 
-use crate::Subject;
+use crate::RenderContext;
 use crate::payload::{LIB, PRIVATE, Payload};
 use crate::secrets::Vault;
 use crate::steps::PACKAGES;
@@ -14,7 +14,7 @@ const KUBERNETES: &str = include_str!("scripts/kubernetes.sh");
 
 pub fn add(
     join: &Join,
-    subject: &Subject,
+    context: &RenderContext,
     payload: &mut Payload,
     vault: &mut Vault,
 ) -> Result<(), Problem> {
@@ -22,7 +22,7 @@ pub fn add(
     let config = match join {
         Join::Gpustack(gpustack) => {
             let image = gpustack.image.as_deref().unwrap_or(GPUSTACK_IMAGE);
-            let prefix = gpustack.name_prefix(subject.fleet, subject.pool);
+            let prefix = gpustack.name_prefix(context.fleet, context.pool);
             payload.define(include_str!("scripts/gpustack.sh"));
             payload.step("join", ["join_gpustack", image, &prefix]);
             gpustack_config(gpustack, vault)?

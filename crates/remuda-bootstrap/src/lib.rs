@@ -63,7 +63,7 @@ pub fn user_data_with_timer(
     environment: &Environment,
 ) -> Result<Vec<u8>, CloudError> {
     let Create { mark, boot, count, public_key, .. } = request;
-    let subject = Subject {
+    let context = RenderContext {
         fleet: &mark.fleet,
         pool: mark.pool.as_deref().unwrap_or_default(),
         index: mark.index.unwrap_or_default(),
@@ -76,7 +76,7 @@ pub fn user_data_with_timer(
         secrets: Secrets::Shown(environment),
         delivery: Delivery::Whole,
     };
-    subject
+    context
         .fit(0)
         .map(|(_, data)| data)
         .map_err(|problem| CloudError::new(ErrorKind::Invalid, problem.to_string()))
@@ -101,8 +101,10 @@ pub fn check_with_timer(
     environment: &Environment,
 ) -> Result<(), Problem> {
     let end = has_timer.then_some(SAMPLE_END);
-    let sample =
-        Subject { end, ..Subject::sample(request, machine, Secrets::IfPresent(environment)) };
+    let sample = RenderContext {
+        end,
+        ..RenderContext::sample(request, machine, Secrets::IfPresent(environment))
+    };
     sample.fit(MARGIN).map(drop).map_err(|problem| request.pool_problem(problem))
 }
 
@@ -113,14 +115,18 @@ pub fn preview(
     machine: &Machine,
     secrets: Secrets<'_>,
 ) -> Result<String, Problem> {
-    let subject = Subject { index, is_batch: false, ..Subject::sample(request, machine, secrets) };
-    let subject = subject.fit(0).map_or(subject, |(fitting, _)| fitting);
-    cloud_config::render(&subject).map_err(|problem| request.pool_problem(problem))
+    let context = RenderContext {
+        index,
+        is_batch: false,
+        ..RenderContext::sample(request, machine, secrets)
+    };
+    let context = context.fit(0).map_or(context, |(fitting, _)| fitting);
+    cloud_config::render(&context).map_err(|problem| request.pool_problem(problem))
 }
 
 /// Everything that one create's user data, or one update, depends on.
 #[derive(Clone, Copy)]
-struct Subject<'a> {
+struct RenderContext<'a> {
     fleet: &'a str,
     pool: &'a str,
     /// The index of the node, or of a batch's first node.
@@ -147,7 +153,7 @@ enum Delivery {
     Update,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> RenderContext<'a> {
     fn sample(request: &BlueprintRequest<'a>, machine: &'a Machine, secrets: Secrets<'a>) -> Self {
         Self {
             fleet: request.fleet,

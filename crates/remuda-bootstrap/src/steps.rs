@@ -8,19 +8,19 @@ use remuda_core::spec::{Filesystem, GpuDriver, Join, MaybeSecret, Problem};
 use crate::payload::{File, PRIVATE, PUBLIC, Payload};
 use crate::secrets::Vault;
 use crate::shell::{line, quote};
-use crate::{Delivery, Subject, cloud_config, join};
+use crate::{Delivery, RenderContext, cloud_config, join};
 
 pub const PACKAGES: &str = include_str!("scripts/packages.sh");
 
-pub fn files(subject: &Subject) -> Result<Vec<File>, Problem> {
-    let boot = subject.boot;
-    let is_update = subject.delivery == Delivery::Update;
-    let vault = Vault::new(subject.secrets, boot.defers_secrets && !is_update);
-    let mut plan = Plan { subject, payload: Payload::default(), vault };
+pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
+    let boot = context.boot;
+    let is_update = context.delivery == Delivery::Update;
+    let vault = Vault::new(context.secrets, boot.defers_secrets && !is_update);
+    let mut plan = Plan { context, payload: Payload::default(), vault };
     if !is_update {
         plan.machine();
     }
-    subject.end.into_iter().for_each(|end| plan.payload.timer(end));
+    context.end.into_iter().for_each(|end| plan.payload.timer(end));
     plan.payload.step("cloud-init", ["check_cloud_init"]);
     plan.environment()?;
     plan.volumes()?;
@@ -33,10 +33,10 @@ pub fn files(subject: &Subject) -> Result<Vec<File>, Problem> {
 
     let Plan { mut payload, vault, .. } = plan;
     boot.start.iter().for_each(|start| payload.script("start", start));
-    if subject.delivery == Delivery::Lean {
+    if context.delivery == Delivery::Lean {
         payload.drop_functions();
     }
-    if vault.has_deferred() || subject.delivery == Delivery::Lean {
+    if vault.has_deferred() || context.delivery == Delivery::Lean {
         payload.await_secrets();
     }
     payload.file("masks", PRIVATE, vault.masks());
@@ -44,7 +44,7 @@ pub fn files(subject: &Subject) -> Result<Vec<File>, Problem> {
 }
 
 struct Plan<'a> {
-    subject: &'a Subject<'a>,
+    context: &'a RenderContext<'a>,
     payload: Payload,
     vault: Vault<'a>,
 }
@@ -53,7 +53,7 @@ impl Plan<'_> {
     /// Writes the facts that never change after the first boot. The node adds its name, home and
     /// address.
     fn machine(&mut self) {
-        let Subject { boot, machine, token, public_key, .. } = *self.subject;
+        let RenderContext { boot, machine, token, public_key, .. } = *self.context;
         let login = match (&boot.login, &machine.key) {
             (Some(name), _) | (None, Key::ForUser(name)) => name,
             (None, Key::FromCloud | Key::ForDefaultUser) => "",
@@ -72,7 +72,7 @@ impl Plan<'_> {
     }
 
     fn environment(&mut self) -> Result<(), Problem> {
-        let Subject { fleet, pool, boot, machine, index, is_batch, .. } = *self.subject;
+        let RenderContext { fleet, pool, boot, machine, index, is_batch, .. } = *self.context;
         let export = |name: &str, value: &str| format!("export {name}={}\n", quote(value));
         let mut open = export("REMUDA_FLEET", fleet) + &export("REMUDA_POOL", pool);
         let mut secret = String::new();
@@ -105,7 +105,7 @@ impl Plan<'_> {
     }
 
     fn volumes(&mut self) -> Result<(), Problem> {
-        let Subject { boot, machine, .. } = self.subject;
+        let RenderContext { boot, machine, .. } = self.context;
         let mut volumes: Vec<_> = boot.volumes.iter().enumerate().collect();
         // Outer mounts go first: a volume that is mounted later would hide those inside it.
         volumes
@@ -149,7 +149,7 @@ impl Plan<'_> {
     /// Adds the pool's `files`. A step places them, since one may belong on a volume.
     fn files(&mut self) -> Result<(), Problem> {
         let mut words = vec!["place_files".to_owned()];
-        for (number, file) in self.subject.boot.files.iter().enumerate() {
+        for (number, file) in self.context.boot.files.iter().enumerate() {
             let content = file.content.as_ref().map(|content| self.vault.file(content)).transpose();
             let content = content.map_err(|problem| problem.under(number).under("files"))?;
             self.payload.file(&format!("files/{number}"), PRIVATE, content.unwrap_or_default());
@@ -166,8 +166,8 @@ impl Plan<'_> {
     }
 
     fn packages(&mut self) {
-        let packages = self.subject.boot.packages.iter().map(String::as_str);
-        if !self.subject.boot.packages.is_empty() {
+        let packages = self.context.boot.packages.iter().map(String::as_str);
+        if !self.context.boot.packages.is_empty() {
             self.payload.define(PACKAGES);
             self.payload.step("packages", ["install_packages"].into_iter().chain(packages));
         }
@@ -181,7 +181,7 @@ impl Plan<'_> {
     }
 
     fn gpu_mode(&self) -> Option<&'static str> {
-        match self.subject.boot.gpu_driver {
+        match self.context.boot.gpu_driver {
             GpuDriver::Auto => Some("auto"),
             GpuDriver::Install => Some("install"),
             GpuDriver::None => None,
@@ -189,7 +189,7 @@ impl Plan<'_> {
     }
 
     fn gpus(&mut self) {
-        let Subject { boot, machine, delivery, .. } = self.subject;
+        let RenderContext { boot, machine, delivery, .. } = self.context;
         let (mode, promised) = (self.gpu_mode(), machine.gpus.unwrap_or(0));
         if let Some(mode) = mode {
             let [driver, toolkit] = [&boot.gpu_versions.driver, &boot.gpu_versions.toolkit]
@@ -211,7 +211,7 @@ impl Plan<'_> {
 
     fn gpu_runtime(&mut self, step: &str, runtime: &str) {
         if let Some(mode) = self.gpu_mode() {
-            let toolkit = self.subject.boot.gpu_versions.toolkit.as_deref().unwrap_or_default();
+            let toolkit = self.context.boot.gpu_versions.toolkit.as_deref().unwrap_or_default();
             self.payload.step(step, ["set_up_runtime", mode, toolkit, runtime]);
         }
     }
@@ -219,7 +219,7 @@ impl Plan<'_> {
     /// Adds the steps that join a cluster. They follow `setup`, which may install the container
     /// runtime.
     fn join(&mut self) -> Result<(), Problem> {
-        let Some(cluster) = &self.subject.boot.join else { return Ok(()) };
+        let Some(cluster) = &self.context.boot.join else { return Ok(()) };
         let runtime = match cluster {
             Join::Gpustack(_) => {
                 self.payload.step("docker", ["install_docker"]);
@@ -229,7 +229,7 @@ impl Plan<'_> {
             Join::Kubeadm(_) => "containerd",
         };
         self.gpu_runtime("join-runtime", runtime);
-        join::add(cluster, self.subject, &mut self.payload, &mut self.vault)
+        join::add(cluster, self.context, &mut self.payload, &mut self.vault)
             .map_err(|problem| problem.under(cluster.name()).under("join"))
     }
 }

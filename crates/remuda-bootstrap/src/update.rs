@@ -5,7 +5,7 @@ use remuda_core::spec::Slot;
 use remuda_core::{Environment, Token};
 
 use crate::shell::{line, minified};
-use crate::{Delivery, Secrets, Subject, steps};
+use crate::{Delivery, RenderContext, Secrets, steps};
 
 /// What to hand to [`receive_update`](crate::node::receive_update). It holds the values of
 /// secrets, so it must reach no message and no list of arguments.
@@ -15,7 +15,7 @@ pub fn update_script(
     environment: &Environment,
 ) -> Result<String, CloudError> {
     let invalid = |message: String| CloudError::new(ErrorKind::Invalid, message);
-    let subject = Subject {
+    let context = RenderContext {
         fleet: &update.fleet,
         pool: &slot.pool,
         index: slot.index,
@@ -30,7 +30,7 @@ pub fn update_script(
     };
     // One compound command, of which bash runs nothing unless all of it has arrived.
     let mut script = format!("#!/bin/bash\n{{\n{}", minified(include_str!("scripts/update.sh")));
-    for file in steps::files(&subject).map_err(|problem| invalid(problem.to_string()))? {
+    for file in steps::files(&context).map_err(|problem| invalid(problem.to_string()))? {
         script += &line(["file", &file.path, file.mode, &file.content]);
         script.push('\n');
     }

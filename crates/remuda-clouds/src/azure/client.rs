@@ -74,7 +74,7 @@ impl RegionClient {
     /// The body of a create: `fields`, with the region, the mark and any labels.
     pub fn body(&self, request: &Create, mut fields: Value) -> Value {
         fields["location"] = json!(self.region);
-        fields["tags"] = json!(tags::at_birth(self.kind, request));
+        fields["tags"] = json!(tags::at_create(self.kind, request));
         without_nulls(fields)
     }
 

@@ -124,7 +124,7 @@ pub fn of_reply(reply: &Response<Bytes>, hide: impl Fn(&str) -> String) -> Failu
         StatusCode::PRECONDITION_FAILED => ErrorKind::Busy,
         StatusCode::NOT_FOUND if is_among(NOT_FOUND, &code) => ErrorKind::NotFound,
         // After a 5xx something may have been made, whatever the code says.
-        _ if status.is_client_error() => sort(&said).unwrap_or_else(|| kind_by_status(reply)),
+        _ if status.is_client_error() => classify(&said).unwrap_or_else(|| kind_by_status(reply)),
         _ => ErrorKind::Unknown,
     };
     let message = match said.is_empty() {
@@ -138,7 +138,7 @@ pub fn of_reply(reply: &Response<Bytes>, hide: impl Fn(&str) -> String) -> Failu
 pub fn of_resource(error: &Value) -> Option<CloudError> {
     let said = statements(error);
     let is_final = |kind: &ErrorKind| *kind != ErrorKind::Busy;
-    let kind = sort(&said).filter(is_final).unwrap_or(ErrorKind::Capacity);
+    let kind = classify(&said).filter(is_final).unwrap_or(ErrorKind::Capacity);
     (!said.is_empty()).then(|| CloudError::new(kind, excerpt(&words(&said))))
 }
 
@@ -156,7 +156,7 @@ fn words(said: &[(&str, &str)]) -> String {
     said.iter().map(|(code, message)| format!("{code}: {message}")).collect::<Vec<_>>().join(" ")
 }
 
-fn sort(said: &[(&str, &str)]) -> Option<ErrorKind> {
+fn classify(said: &[(&str, &str)]) -> Option<ErrorKind> {
     if said.iter().any(|(code, _)| code.to_lowercase().ends_with(COUNT_LIMIT)) {
         return Some(ErrorKind::Quota);
     }

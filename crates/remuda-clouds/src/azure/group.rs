@@ -106,15 +106,15 @@ async fn contents(client: &RegionClient, group: &str) -> Result<Vec<Item>, Cloud
 fn is_going(client: &RegionClient, group: &Resource, item: &Item) -> bool {
     // A disk that became `keep` later says so in its tags alone.
     let is_kept = item.mark().is_some_and(|mark| mark.keep);
-    let is_implicit_child = is_kin(group, item.mark_in_name()) && !is_kept;
-    let is_next_door = item.tag(tags::KIND).is_some() && client.mark_of(item).is_none();
+    let is_implicit_child = is_same_fleet(group, item.mark_in_name()) && !is_kept;
+    let is_in_sibling_cloud = item.tag(tags::KIND).is_some() && client.mark_of(item).is_none();
     item.status() == Status::Deleting
         || is_implicit_child
-        || (is_next_door && is_kin(group, item.mark()))
+        || (is_in_sibling_cloud && is_same_fleet(group, item.mark()))
 }
 
 /// Whether a mark is of the same ledger and fleet as a container, and not meant to stay.
-pub fn is_kin(container: &Resource, mark: Option<Mark>) -> bool {
+pub fn is_same_fleet(container: &Resource, mark: Option<Mark>) -> bool {
     let both = container.mark.as_ref().zip(mark);
     both.is_some_and(|(ours, mark)| {
         ours.owner == mark.owner && ours.fleet == mark.fleet && !mark.keep

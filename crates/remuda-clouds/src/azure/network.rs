@@ -88,7 +88,7 @@ pub async fn delete(client: &RegionClient, network: &Resource) -> Result<(), Clo
     let (inbuilt, added): (Vec<_>, Vec<_>) =
         subnet::all_of(&now)?.into_iter().partition(|subnet| is_own && subnet.name() == OWN_SUBNET);
     let (going, staying): (Vec<_>, Vec<_>) =
-        added.into_iter().partition(|subnet| group::is_kin(network, subnet.mark_in_name()));
+        added.into_iter().partition(|subnet| group::is_same_fleet(network, subnet.mark_in_name()));
     let mut foreign = now.ids("/properties/virtualNetworkPeerings");
     foreign.extend(staying.into_iter().map(|subnet| subnet.id));
     group::refuse_to_orphan(ErrorKind::Invalid, foreign)?;

@@ -127,8 +127,8 @@ impl SignIn {
         let reply = match self.credential() {
             Credential::ClientSecret => self.with_secret().await,
             Credential::WorkloadIdentity => self.with_assertion().await,
-            Credential::ManagedIdentity => self.ask_metadata_service().await,
-            Credential::Cli => self.ask_cli().await,
+            Credential::ManagedIdentity => self.token_from_metadata_service().await,
+            Credential::Cli => self.token_from_cli().await,
         };
         let token = Token::read(&reply.map_err(CloudError::before_sending)?).ok_or_else(|| {
             CloudError::new(ErrorKind::Unreachable, "the reply to the sign-in holds no token")
@@ -181,7 +181,7 @@ impl SignIn {
         let usual = Secret::Env(SECRET_VARIABLE.to_owned());
         let secret = self.identity.client_secret.as_ref().unwrap_or(&usual);
         let secret = secret.reveal(&self.environment).map_err(denied)?;
-        self.ask_directory("client_secret", &secret, &[]).await
+        self.token_from_directory("client_secret", &secret, &[]).await
     }
 
     /// Reads the file each time, since Kubernetes replaces it.
@@ -190,10 +190,10 @@ impl SignIn {
         let file = self.environment.var(TOKEN_FILE_VARIABLE).ok_or_else(unset)?;
         let assertion = Secret::File(file.into()).reveal(&self.environment).map_err(denied)?;
         let kind = [("client_assertion_type", ASSERTION_TYPE)];
-        self.ask_directory("client_assertion", &assertion, &kind).await
+        self.token_from_directory("client_assertion", &assertion, &kind).await
     }
 
-    async fn ask_directory(
+    async fn token_from_directory(
         &self,
         field: &str,
         proof: &SecretString,
@@ -210,7 +210,7 @@ impl SignIn {
             .finish();
         let request = Request::post(format!("{}/{tenant}/oauth2/v2.0/token", self.authority()?))
             .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
-        self.ask(request.body(form.into()), Some(proof)).await
+        self.request_token(request.body(form.into()), Some(proof)).await
     }
 
     fn authority(&self) -> Result<String, CloudError> {
@@ -225,7 +225,7 @@ impl SignIn {
         }
     }
 
-    async fn ask_metadata_service(&self) -> Result<Value, CloudError> {
+    async fn token_from_metadata_service(&self) -> Result<Value, CloudError> {
         let query = form_urlencoded::Serializer::new(String::new())
             .append_pair("api-version", "2018-02-01")
             .append_pair("resource", &format!("{}/", self.identity.environment.arm()))
@@ -233,10 +233,11 @@ impl SignIn {
             .finish();
         let url =
             format!("{}/metadata/identity/oauth2/token?{query}", self.service(METADATA_SERVICE));
-        self.ask(Request::get(url).header("metadata", "true").body(Bytes::new()), None).await
+        self.request_token(Request::get(url).header("metadata", "true").body(Bytes::new()), None)
+            .await
     }
 
-    async fn ask(
+    async fn request_token(
         &self,
         request: http::Result<Request<Bytes>>,
         proof: Option<&SecretString>,
@@ -258,7 +259,7 @@ impl SignIn {
         Err(CloudError::new(kind, format!("cannot sign in to Azure: {words}")))
     }
 
-    async fn ask_cli(&self) -> Result<Value, CloudError> {
+    async fn token_from_cli(&self) -> Result<Value, CloudError> {
         // The CLI refuses both at once.
         let account = match (self.known_subscription()?, self.tenant()?) {
             (Some(subscription), _) => Some(["--subscription", subscription]),
@@ -277,8 +278,8 @@ impl SignIn {
             ))
         })?;
         if !output.status.success() {
-            let api_error = excerpt(&String::from_utf8_lossy(&output.stderr));
-            return Err(denied(format!("the Azure CLI gave no token: {api_error}")));
+            let stderr = excerpt(&String::from_utf8_lossy(&output.stderr));
+            return Err(denied(format!("the Azure CLI gave no token: {stderr}")));
         }
         let reply: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         if let Some(subscription) = text_at(&reply, "/subscription").filter(|id| is_id(id)) {

@@ -53,7 +53,7 @@ fn check(labels: &Attributes) -> Result<(), Problem> {
     Ok(())
 }
 
-pub fn at_birth(kind: &str, request: &Create) -> Attributes {
+pub fn at_create(kind: &str, request: &Create) -> Attributes {
     let mut tags = labels::tags(&request.attributes);
     tags.retain(|name, value| name != labels::ROSTER_TAG || !value.is_empty());
     tags.extend(request.mark.to_tags());

@@ -132,18 +132,18 @@ pub async fn write_mark(api: &Api, drive: &Resource) -> Result<Resource, CloudEr
     let mark = drive.mark.as_ref().ok_or_else(|| invalid("the drive came without its mark"))?;
     let path = api::path::<Drive>(&drive.id)?;
     let (mut definition, present) = definition(api, &path).await?;
-    check_at_rest(&present.resource(true))?;
+    check_not_busy(&present.resource(true))?;
     definition.insert("name".to_owned(), whole_name::write("", mark).into());
     let reply = api.send(Method::PUT, &path, &[], Some(&definition.into())).await?;
     Ok(Resource { device: drive.device.clone(), ..api::parse::<Drive>(&reply)?.resource(true) })
 }
 
 pub async fn delete(api: &Api, drive: &Resource) -> Result<(), CloudError> {
-    check_at_rest(drive)?;
+    check_not_busy(drive)?;
     api.delete::<Drive>(&drive.id).await
 }
 
-fn check_at_rest(drive: &Resource) -> Result<(), CloudError> {
+fn check_not_busy(drive: &Resource) -> Result<(), CloudError> {
     match drive.attribute(STATE).filter(|state| PASSING.contains(state)) {
         Some(state) => Err(busy(format!("it is still in state `{state}`"))),
         None => Ok(()),

@@ -18,12 +18,12 @@ use super::{STATE, busy};
 /// How many accepted starts may fall back to `stopped`. More than one, because a server may still
 /// show as stopped just after its start.
 const MOST_ACCEPTED: u32 = 3;
-const MOST_PUT_OFF: u32 = 10;
+const MOST_DEFERRED: u32 = 10;
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
     accepted: u32,
-    put_off: u32,
+    deferred: u32,
 }
 
 /// How each server's starts have gone since it last ran. It is in memory only: if Remuda restarts,
@@ -63,9 +63,10 @@ impl Starts {
         let (is_unavailable, error) = (is_unavailable(&failure), failure.error);
         let mut tallies = self.tallies();
         let tally = tallies.entry(id.to_owned()).or_default();
-        tally.put_off += u32::from(error.kind == ErrorKind::Busy);
-        let is_put_off = error.kind == ErrorKind::Busy && tally.put_off >= MOST_PUT_OFF;
-        if !(is_unavailable || is_put_off || error.kind == ErrorKind::Capacity) {
+        tally.deferred += u32::from(error.kind == ErrorKind::Busy);
+        let is_deferred_too_often =
+            error.kind == ErrorKind::Busy && tally.deferred >= MOST_DEFERRED;
+        if !(is_unavailable || is_deferred_too_often || error.kind == ErrorKind::Capacity) {
             return error;
         }
         // A server that holds work stays, and its next start gets all its tries.

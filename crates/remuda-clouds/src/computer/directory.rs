@@ -180,8 +180,8 @@ impl Root {
             }
             if node.has(STOPPING)? {
                 let _ = table.as_ref().map(|table| power::stop(node, table));
-            } else if node.has(self.flavor.under_way)? {
-                let _ = table.as_ref().map(|table| (self.flavor.carry_on)(node, table));
+            } else if node.has(self.flavor.progress_file)? {
+                let _ = table.as_ref().map(|table| (self.flavor.resume)(node, table));
             }
         }
         let listed = entries.iter().map(self.flavor.describe_node);

@@ -66,9 +66,9 @@ impl Ending {
 
         // A full disk, a lost directory or a clock that went back only cuts the grace period short.
         let recorded = entry.store(self.note, &note).is_ok();
-        let patient = recorded && since.elapsed().is_ok_and(|elapsed| elapsed < self.grace);
+        let is_in_grace = recorded && since.elapsed().is_ok_and(|elapsed| elapsed < self.grace);
         let (targets, signal) =
-            if patient { (&due, Signal::TERM) } else { (&note.processes, Signal::KILL) };
+            if is_in_grace { (&due, Signal::TERM) } else { (&note.processes, Signal::KILL) };
         let sent: Vec<_> = targets.iter().map(|process| process.signal(signal)).collect();
         sent.into_iter().collect::<io::Result<()>>()?;
         Ok(note.processes.iter().map(|process| process.pid).collect())

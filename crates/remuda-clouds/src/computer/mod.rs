@@ -48,9 +48,9 @@ pub struct Flavor {
     pub infer_volumes: fn(&Entry) -> io::Result<Attached>,
     /// Where a node finds the volume of this name.
     pub device: fn(&Entry, &str) -> Device,
-    /// A file in a node's directory. While it is there, each listing calls `carry_on`.
-    pub under_way: &'static str,
-    pub carry_on: fn(&Entry, &Table) -> io::Result<()>,
+    /// A file in a node's directory. While it is there, each listing calls `resume`.
+    pub progress_file: &'static str,
+    pub resume: fn(&Entry, &Table) -> io::Result<()>,
 }
 
 impl Flavor {

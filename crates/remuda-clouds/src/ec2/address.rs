@@ -56,14 +56,14 @@ fn attached(address: &Resource, instance: &str) -> Resource {
 
 /// Every address in the region. EC2 does not page them.
 pub async fn all(api: &Api) -> Result<Vec<Resource>, CloudError> {
-    let reply: Addresses = api.ask(&Call::new("DescribeAddresses")).await?;
+    let reply: Addresses = api.invoke(&Call::new("DescribeAddresses")).await?;
     Ok(reply.addresses_set.items.into_iter().map(Address::resource).collect())
 }
 
 pub async fn allocate(api: &Api, request: &Create) -> Result<Resource, CloudError> {
     let name = Attributes::from([("Name".to_owned(), request.part.params()?)]);
     let call = Call::new("AllocateAddress").set("Domain", "vpc");
-    let address: Address = api.ask(&call.marking("elastic-ip", &request.mark, &name)).await?;
+    let address: Address = api.invoke(&call.marking("elastic-ip", &request.mark, &name)).await?;
     Ok(Resource { mark: Some(request.mark.clone()), ..address.resource() })
 }
 
@@ -78,13 +78,13 @@ pub async fn update(
         .set("AllocationId", &address.id)
         .set("InstanceId", instance)
         .set("AllowReassociation", false);
-    match api.tell(&call).await {
+    match api.execute(&call).await {
         Err(failure) if failure.code == "Resource.AlreadyAssociated" => {
             match holder(api, address).await? {
                 Some((now, holder)) if holder.id == *instance => return Ok(now),
                 Some((now, holder)) if holder.status == Status::Gone => {
                     disassociate(api, &now).await?;
-                    api.tell(&call).await?;
+                    api.execute(&call).await?;
                 }
                 _ => return Err(failure.error),
             }
@@ -96,7 +96,7 @@ pub async fn update(
 
 pub async fn release(api: &Api, address: &Resource) -> Result<(), CloudError> {
     let call = Call::new("ReleaseAddress").set("AllocationId", &address.id);
-    let Err(failure) = api.tell(&call).await else { return Ok(()) };
+    let Err(failure) = api.execute(&call).await else { return Ok(()) };
     match failure.code.as_str() {
         "InvalidIPAddress.InUse" => {
             let owner = |resource: &Resource| resource.mark.as_ref().map(|mark| mark.owner);
@@ -105,7 +105,7 @@ pub async fn release(api: &Api, address: &Resource) -> Result<(), CloudError> {
             };
             let (now, _) = holder(api, address).await?.filter(ours).ok_or(failure.error)?;
             disassociate(api, &now).await?;
-            Ok(api.tell(&call).await?)
+            Ok(api.execute(&call).await?)
         }
         // EC2 may say this of an address that was released already.
         "AuthFailure" if find(api, address).await?.is_none() => {
@@ -131,7 +131,7 @@ async fn holder(api: &Api, address: &Resource) -> Result<Option<(Resource, Resou
 async fn disassociate(api: &Api, address: &Resource) -> Result<(), CloudError> {
     let call =
         Call::new("DisassociateAddress").set_some("AssociationId", address.attribute(ASSOCIATION));
-    match api.tell(&call).await {
+    match api.execute(&call).await {
         Err(failure) if failure.error.kind != ErrorKind::NotFound => Err(failure.error),
         _ => Ok(()),
     }

@@ -66,20 +66,20 @@ impl Api {
         }
     }
 
-    pub async fn ask<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Failure> {
+    pub async fn invoke<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Failure> {
         let endpoints = self.endpoints().await?;
         self.send(endpoints, &endpoints.ec2, call).await
     }
 
     /// Sends a call, and returns its reply unparsed.
-    pub async fn ask_for_xml(&self, call: &Call) -> Result<Bytes, Failure> {
+    pub async fn invoke_for_xml(&self, call: &Call) -> Result<Bytes, Failure> {
         let endpoints = self.endpoints().await?;
         Ok(self.query(endpoints, &endpoints.ec2, call).await?.into_body())
     }
 
     /// Sends a call whose reply says no more than that it worked.
-    pub async fn tell(&self, call: &Call) -> Result<(), Failure> {
-        self.ask::<IgnoredAny>(call).await.map(drop)
+    pub async fn execute(&self, call: &Call) -> Result<(), Failure> {
+        self.invoke::<IgnoredAny>(call).await.map(drop)
     }
 
     pub async fn account(&self) -> Result<String, CloudError> {
@@ -136,7 +136,7 @@ impl Api {
     }
 
     /// Calls the Price List, which speaks JSON and not the Query API.
-    pub async fn ask_price_list<T: DeserializeOwned>(
+    pub async fn invoke_price_list<T: DeserializeOwned>(
         &self,
         action: &str,
         request: &serde_json::Value,

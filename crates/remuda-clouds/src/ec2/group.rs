@@ -110,7 +110,7 @@ pub async fn create(
         .set("GroupDescription", format!("Remuda: {} of {}", request.part.name, request.mark.fleet))
         .set_some("VpcId", vpc)
         .marking("security-group", &request.mark, &Attributes::new());
-    let group = api.ask::<Group>(&call).await?.resource();
+    let group = api.invoke::<Group>(&call).await?.resource();
     Ok(Resource { mark: Some(request.mark.clone()), ..group })
 }
 
@@ -136,7 +136,7 @@ pub async fn update(
     let call = (1..).zip(changes).try_fold(call.set("GroupId", &group.id), |call, (n, rule)| {
         with_rule(call, &format!("IpPermissions.{n}"), rule, &group.id)
     })?;
-    match api.tell(&call).await {
+    match api.execute(&call).await {
         Ok(()) => Ok(with_attribute(group, RULES, join(after.into_iter().map(str::to_owned)))),
         // The group is not as it was last seen: an earlier call may have got through.
         Err(failure) if matches!(failure.error.kind, ErrorKind::Exists | ErrorKind::NotFound) => {
@@ -168,5 +168,5 @@ fn with_rule(call: Call, entry: &str, rule: &str, own_id: &str) -> Result<Call, 
 }
 
 pub async fn delete(api: &Api, group: &Resource) -> Result<(), CloudError> {
-    Ok(api.tell(&Call::new("DeleteSecurityGroup").set("GroupId", &group.id)).await?)
+    Ok(api.execute(&Call::new("DeleteSecurityGroup").set("GroupId", &group.id)).await?)
 }

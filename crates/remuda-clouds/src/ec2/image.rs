@@ -178,7 +178,7 @@ struct Ebs {
 }
 
 async fn newest(api: &Api, call: Call) -> Result<Option<Image>, CloudError> {
-    let images = api.ask::<Images>(&call).await?.images_set.items.into_iter();
+    let images = api.invoke::<Images>(&call).await?.images_set.items.into_iter();
     let newest = images.max_by_key(|image| (image.creation_date.clone(), image.image_id.clone()));
     Ok(newest.map(|image| {
         let disk = |mapping: Mapping| {

@@ -162,5 +162,5 @@ pub async fn update(
 
 pub async fn terminate(api: &Api, instances: &[Resource]) -> Result<(), CloudError> {
     let ids = instances.iter().map(|instance| &instance.id);
-    Ok(api.tell(&Call::new("TerminateInstances").list("InstanceId", ids)).await?)
+    Ok(api.execute(&Call::new("TerminateInstances").list("InstanceId", ids)).await?)
 }

@@ -27,7 +27,7 @@ struct KeyPair {
 
 /// Every key pair in the region. EC2 does not page them.
 pub async fn all(api: &Api) -> Result<Vec<Resource>, CloudError> {
-    let reply: KeyPairs = api.ask(&Call::new("DescribeKeyPairs")).await?;
+    let reply: KeyPairs = api.invoke(&Call::new("DescribeKeyPairs")).await?;
     let resource = |key: KeyPair| Resource::new(key.key_name, key.tag_set.mark(), Status::Active);
     Ok(reply.key_set.items.into_iter().map(resource).collect())
 }
@@ -39,10 +39,10 @@ pub async fn import(api: &Api, request: &Create) -> Result<Resource, CloudError>
         .set("KeyName", &name)
         .set("PublicKeyMaterial", BASE64_STANDARD.encode(key))
         .marking("key-pair", &request.mark, &Attributes::new());
-    api.tell(&call).await?;
+    api.execute(&call).await?;
     Ok(Resource::new(name, Some(request.mark.clone()), Status::Active))
 }
 
 pub async fn delete(api: &Api, key: &Resource) -> Result<(), CloudError> {
-    Ok(api.tell(&Call::new("DeleteKeyPair").set("KeyName", &key.id)).await?)
+    Ok(api.execute(&Call::new("DeleteKeyPair").set("KeyName", &key.id)).await?)
 }

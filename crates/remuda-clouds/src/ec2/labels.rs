@@ -43,7 +43,7 @@ fn check(key: &str, value: &str) -> Result<(), String> {
 }
 
 /// The tags of a new instance.
-pub fn tags_at_birth(name: &str, attributes: &Attributes) -> Attributes {
+pub fn tags_at_create(name: &str, attributes: &Attributes) -> Attributes {
     let mut tags = tags(attributes);
     tags.retain(|key, value| key != ROSTER_TAG || !value.is_empty());
     tags.entry("Name".to_owned()).or_insert_with(|| name.to_owned());
@@ -73,10 +73,10 @@ pub async fn update(
             instance.attributes.remove(&format!("{PREFIX}{key}"));
             call = call.set(format!("Tag.{n}.Key"), key);
         }
-        api.tell(&call).await?;
+        api.execute(&call).await?;
     }
     let call = Call::new("CreateTags").set("ResourceId.1", &instance.id).tags("Tag", &new_tags);
-    api.tell(&call).await?;
+    api.execute(&call).await?;
     Ok(wanted
         .iter()
         .fold(instance, |instance, (name, value)| with_attribute(&instance, name, value)))

@@ -64,7 +64,7 @@ pub async fn run(
     let launch: Launch = request.part.params()?;
     let cards = lookups.nvidia_cards(api, &launch.instance_type).await?;
     let machine = Machine { gpus: cards.as_ref().map(|cards| cards.count), ..launch.machine() };
-    let mut tags = labels::tags_at_birth(&launch.name, &request.attributes);
+    let mut tags = labels::tags_at_create(&launch.name, &request.attributes);
     let mut armed = timer::at_launch(request, &launch, &tags);
     let render = |end| remuda_bootstrap::user_data_with_timer(request, &machine, end, environment);
     let user_data = match render(armed.map(|(_, end)| end.unwrap_or(Resource::NEVER))) {
@@ -83,13 +83,13 @@ pub async fn run(
     let reads_tags = timer == Some(Timer::Movable) && end.is_some();
     let call = call(&launch, request, &image, zone, &tags, reads_tags, &user_data)?;
 
-    let reply = api.ask::<Reservation>(&call).await;
-    let reservation = reply.map_err(|failure| blame(failure, &launch, request))?;
+    let reply = api.invoke::<Reservation>(&call).await;
+    let reservation = reply.map_err(|failure| classify_failure(failure, &launch, request))?;
     // The reply need not show the tags yet.
-    let born_with =
+    let initial =
         remuda_driver_kit::labels::attributes(tags.iter().map(|(k, v)| (k.as_str(), v.as_str())));
     let complete = |mut instance: Resource| {
-        instance.attributes.extend(born_with.clone());
+        instance.attributes.extend(initial.clone());
         Resource { mark: Some(request.mark.clone()), ends_at: end, timer, ..instance }
     };
     let instances: Vec<_> = reservation.resources().map(complete).collect();
@@ -154,7 +154,7 @@ fn call(
 
 /// Classifies a failed launch. A key pair or a group of ours that EC2 cannot find is only too new
 /// to show.
-fn blame(failure: Failure, launch: &Launch, request: &Create) -> CloudError {
+fn classify_failure(failure: Failure, launch: &Launch, request: &Create) -> CloudError {
     let Failure { code, error } = failure;
     let names_ours = request.inputs.values().any(|input| error.message.contains(&input.id));
     let ours = match code.as_str() {

@@ -57,7 +57,7 @@ pub async fn pages<P: DeserializeOwned, T>(
     let mut found = Vec::new();
     let mut tokens = BTreeSet::new();
     loop {
-        let (items, next) = open(api.ask::<P>(&call).await?);
+        let (items, next) = open(api.invoke::<P>(&call).await?);
         found.extend(items);
         let Some(token) = next else { return Ok(found) };
         if !tokens.insert(token.clone()) {

@@ -54,7 +54,8 @@ impl Lookups {
             subnet_set: Set<Subnet>,
         }
         let find = async {
-            let reply: Reply = api.ask(&Call::new("DescribeSubnets").set("SubnetId.1", id)).await?;
+            let reply: Reply =
+                api.invoke(&Call::new("DescribeSubnets").set("SubnetId.1", id)).await?;
             let subnet = reply.subnet_set.items.into_iter().next();
             subnet.ok_or_else(|| invalid(format!("this region has no subnet {id}")))
         };

@@ -21,5 +21,5 @@ pub async fn set(api: &Api, instance: &Resource, power: Power) -> Result<(), Clo
             return Err(invalid(format!("{why}: {id} can only be deleted, with its boot disk")));
         }
     };
-    Ok(api.tell(&call.set("InstanceId.1", &instance.id)).await?)
+    Ok(api.execute(&call.set("InstanceId.1", &instance.id)).await?)
 }

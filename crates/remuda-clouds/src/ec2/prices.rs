@@ -133,7 +133,7 @@ async fn products(
     let unreadable = |why| CloudError::new(ErrorKind::Unknown, format!("GetProducts: {why}"));
     let (mut prices, mut tokens) = (BTreeMap::new(), BTreeSet::new());
     loop {
-        let page: Products = api.ask_price_list("GetProducts", &request).await?;
+        let page: Products = api.invoke_price_list("GetProducts", &request).await?;
         for text in page.price_list {
             let entry: Entry =
                 serde_json::from_str(&text).map_err(|_| unreadable("cannot read a product"))?;

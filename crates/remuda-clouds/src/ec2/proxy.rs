@@ -40,6 +40,6 @@ impl Proxy for Api {
     async fn browse(&self, lookup: &Lookup) -> Result<Document, CloudError> {
         let action = Call::new(lookup.listed.path);
         let call = lookup.query.iter().fold(action, |call, (name, value)| call.set(name, value));
-        Ok(Document::Xml(self.ask_for_xml(&call).await?.into()))
+        Ok(Document::Xml(self.invoke_for_xml(&call).await?.into()))
     }
 }

@@ -88,9 +88,10 @@ pub async fn make_stop(api: &Api, instance: &Resource) -> Result<Resource, Cloud
         .set("InstanceId", &instance.id)
         .set("Attribute", "instanceInitiatedShutdownBehavior")
         .set("Value", STOP);
-    api.tell(&call).await?;
+    api.execute(&call).await?;
     let tags = Attributes::from([(TAG.to_owned(), POWERS_OFF.to_owned())]);
-    api.tell(&Call::new("CreateTags").set("ResourceId.1", &instance.id).tags("Tag", &tags)).await?;
+    api.execute(&Call::new("CreateTags").set("ResourceId.1", &instance.id).tags("Tag", &tags))
+        .await?;
     Ok(with_attribute(instance, SHUTDOWN, STOP))
 }
 
@@ -130,10 +131,10 @@ pub async fn move_to(
     // Tag access comes first, so that the instance never shows an end that it cannot read.
     if instance.attribute(READS_TAGS).is_none() {
         let call = Call::new("ModifyInstanceMetadataOptions").set("InstanceId", id);
-        api.tell(&call.set("InstanceMetadataTags", "enabled")).await?;
+        api.execute(&call.set("InstanceMetadataTags", "enabled")).await?;
     }
     let tags = Attributes::from([(END_TAG.to_owned(), format!("{:.0}", end.to_jiff()))]);
-    api.tell(&Call::new("CreateTags").set("ResourceId.1", id).tags("Tag", &tags)).await?;
+    api.execute(&Call::new("CreateTags").set("ResourceId.1", id).tags("Tag", &tags)).await?;
     let mark = instance.mark.clone().map(|mark| Mark { expires: Some(end), ..mark });
     let ends_at = Some(end).filter(|end| *end < Resource::NEVER);
     Ok(Resource { mark, ends_at, ..with_attribute(instance, READS_TAGS, "") })

@@ -128,7 +128,7 @@ pub async fn create(api: &Api, request: &Create) -> Result<Resource, CloudError>
         .set("VolumeType", TYPE)
         .set_some("Size", request.attributes.get(SIZE))
         .marking("volume", &request.mark, &tags);
-    let volume = api.ask::<Volume>(&call).await?.resource();
+    let volume = api.invoke::<Volume>(&call).await?.resource();
     Ok(Resource { mark: Some(request.mark.clone()), ..volume })
 }
 
@@ -163,15 +163,15 @@ async fn set_keep(api: &Api, volume: &Resource, keep: bool) -> Result<Resource, 
             .set_some("BlockDeviceMapping.1.DeviceName", device_of(volume))
             .set("BlockDeviceMapping.1.Ebs.VolumeId", id)
             .set("BlockDeviceMapping.1.Ebs.DeleteOnTermination", false);
-        api.tell(&call).await?;
+        api.execute(&call).await?;
     }
     // The whole mark is written: a volume that came with its instance has that instance's part and
     // batch.
     let tags = mark.to_tags().into_iter().collect();
-    api.tell(&Call::new("CreateTags").set("ResourceId.1", id).tags("Tag", &tags)).await?;
+    api.execute(&Call::new("CreateTags").set("ResourceId.1", id).tags("Tag", &tags)).await?;
     if !keep {
         let call = Call::new("DeleteTags").set("ResourceId.1", id).set("Tag.1.Key", KEEP_TAG);
-        api.tell(&call).await?;
+        api.execute(&call).await?;
     }
     Ok(volume.clone())
 }
@@ -179,7 +179,7 @@ async fn set_keep(api: &Api, volume: &Resource, keep: bool) -> Result<Resource, 
 /// Grows a volume. The instance does not see the new size at once, so it is pending until a listing
 /// shows that.
 async fn grow(api: &Api, volume: &Resource, size: &str) -> Result<Resource, CloudError> {
-    api.tell(&Call::new("ModifyVolume").set("VolumeId", &volume.id).set("Size", size)).await?;
+    api.execute(&Call::new("ModifyVolume").set("VolumeId", &volume.id).set("Size", size)).await?;
     Ok(Resource { status: Status::Pending, ..volume.clone() })
 }
 
@@ -208,11 +208,11 @@ async fn attach(
         .set("VolumeId", id)
         .set("InstanceId", instance)
         .set("Device", &device);
-    let is_done = api.ask::<Attachment>(&call).await?.status.as_str() == "attached";
+    let is_done = api.invoke::<Attachment>(&call).await?.status.as_str() == "attached";
     let status = if is_done { Status::Active } else { Status::Pending };
     Ok(attached(Resource { status, ..volume.clone() }, instance, Some(device)))
 }
 
 pub async fn delete(api: &Api, volume: &Resource) -> Result<(), CloudError> {
-    Ok(api.tell(&Call::new("DeleteVolume").set("VolumeId", &volume.id)).await?)
+    Ok(api.execute(&Call::new("DeleteVolume").set("VolumeId", &volume.id)).await?)
 }

@@ -17,7 +17,7 @@ use super::{WithWorkers, managed};
 const SERVER_TIMEOUT: Duration = Duration::from_secs(4);
 
 impl WithWorkers {
-    fn way_in(&self) -> Result<&dyn Access, CloudError> {
+    fn cloud_access(&self) -> Result<&dyn Access, CloudError> {
         let none =
             || CloudError::new(ErrorKind::Invalid, "there is no way into this cloud's nodes");
         self.cloud.access().ok_or_else(none)
@@ -52,7 +52,7 @@ impl Access for WithWorkers {
     }
 
     async fn probe(&self, host: &Host, check: &Ready) -> Probe {
-        let probe = match self.way_in() {
+        let probe = match self.cloud_access() {
             Ok(access) => access.probe(host, check).await,
             Err(error) => Probe::Failed(error.message),
         };
@@ -66,7 +66,7 @@ impl Access for WithWorkers {
     }
 
     async fn health(&self, host: &Host, check: &Ready) -> Health {
-        let access = match self.way_in() {
+        let access = match self.cloud_access() {
             Ok(access) => access,
             Err(error) => return Health::Unreachable(error.message),
         };
@@ -86,19 +86,19 @@ impl Access for WithWorkers {
     }
 
     async fn update(&self, host: &Host, update: &Update) -> Result<(), CloudError> {
-        self.way_in()?.update(host, update).await
+        self.cloud_access()?.update(host, update).await
     }
 
     async fn connect(&self, host: &Host) -> Result<(), CloudError> {
-        self.way_in()?.connect(host).await
+        self.cloud_access()?.connect(host).await
     }
 
     fn command(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {
-        self.way_in()?.command(host, argv)
+        self.cloud_access()?.command(host, argv)
     }
 
     fn terminal(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {
-        self.way_in()?.terminal(host, argv)
+        self.cloud_access()?.terminal(host, argv)
     }
 
     async fn diagnose(&self, host: &Host, status: u8) -> Option<CloudError> {
@@ -106,14 +106,14 @@ impl Access for WithWorkers {
     }
 
     async fn gpus_idle_for(&self, host: &Host) -> Result<Option<Duration>, CloudError> {
-        self.way_in()?.gpus_idle_for(host).await
+        self.cloud_access()?.gpus_idle_for(host).await
     }
 
     async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
-        self.way_in()?.logs(host, sink).await
+        self.cloud_access()?.logs(host, sink).await
     }
 
     fn ssh_route(&self, host: &Host) -> Result<Option<SshRoute>, CloudError> {
-        self.way_in()?.ssh_route(host)
+        self.cloud_access()?.ssh_route(host)
     }
 }

@@ -47,8 +47,8 @@ static FLAVOR: Flavor = Flavor {
     describe_volume: volumes::describe,
     infer_volumes: volumes::linked,
     device: volumes::device,
-    under_way: supervisor::HANDOVER.note,
-    carry_on: supervisor::hand_over,
+    progress_file: supervisor::HANDOVER.note,
+    resume: supervisor::hand_over,
 };
 
 /// The directory for the user's files: a node's working directory, or a volume's contents.

@@ -43,7 +43,8 @@ pub struct Progress {
     /// How many updates have called for `setup`.
     pub reruns: u32,
     /// The supervisor that the last update is to replace, or has replaced.
-    pub outdated: Option<Identity>,
+    #[serde(rename = "outdated")]
+    pub superseded: Option<Identity>,
 }
 
 impl Progress {

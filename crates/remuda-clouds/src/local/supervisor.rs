@@ -62,13 +62,13 @@ pub fn replace(node: &Entry, record: &NodeRecord, inherited: &Inherited) -> io::
 /// caller holds the root's lock.
 pub fn hand_over(node: &Entry, table: &Table) -> io::Result<()> {
     let Some(current) = node.load::<Identity>(SUPERVISOR)? else { return Ok(()) };
-    let outdated = Progress::of(node)?.outdated;
-    if !node.has(HANDOVER.note)? || outdated.as_ref() == Some(&current) {
+    let superseded = Progress::of(node)?.superseded;
+    if !node.has(HANDOVER.note)? || superseded.as_ref() == Some(&current) {
         return Ok(());
     }
     let is_clear = |table: &Table| {
         let left = HANDOVER.advance(node, |known| {
-            table.outdated(&node.path, &current, &[outdated.as_slice(), known].concat())
+            table.superseded(&node.path, &current, &[superseded.as_slice(), known].concat())
         });
         left.map(|left| left.is_empty())
     };

@@ -146,10 +146,10 @@ fn advance(
         wanted.write_scripts(node)?;
         progress.reruns += u32::from(first <= Step::Setup);
         progress.inputs = Some(inputs);
-        progress.outdated.clone_from(&current);
+        progress.superseded.clone_from(&current);
         progress.store(node)?;
     }
-    match progress.outdated == current {
+    match progress.superseded == current {
         true => supervisor::replace(node, record, inherited),
         false => Ok(()),
     }

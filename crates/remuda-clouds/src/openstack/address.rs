@@ -290,5 +290,5 @@ pub async fn delete(api: &Api, seen: &Resource) -> Result<(), CloudError> {
         let message = format!("{} has just been attached", address.floating_ip_address);
         return Err(CloudError::new(ErrorKind::Busy, message));
     }
-    api.tell(&FLOATING_IPS.delete(&[&address.id]).if_unchanged(address.revision_number)).await
+    api.execute(&FLOATING_IPS.delete(&[&address.id]).if_unchanged(address.revision_number)).await
 }

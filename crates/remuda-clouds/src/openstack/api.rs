@@ -161,7 +161,7 @@ impl Api {
         }
     }
 
-    pub async fn tell(&self, call: &Call) -> Result<(), CloudError> {
+    pub async fn execute(&self, call: &Call) -> Result<(), CloudError> {
         self.send(call).await.map(drop)
     }
 

@@ -49,7 +49,7 @@ async fn free(api: &Api, volume: &str) -> Result<(), CloudError> {
     for attachment in all.iter().filter(|it| it.volume_id == volume) {
         let Some(server) = &attachment.instance else { continue };
         if listing::find::<Server>(api, server).await?.is_none() {
-            api.tell(&ATTACHMENTS.delete(&[&attachment.id]).in_version(VERSION)).await?;
+            api.execute(&ATTACHMENTS.delete(&[&attachment.id]).in_version(VERSION)).await?;
         }
     }
     Ok(())

@@ -64,7 +64,7 @@ fn known_kind(
         (_, 404) if body.get("itemNotFound").is_some() && !says("the resource could not") => {
             ErrorKind::NotFound
         }
-        (_, 403 | 413) if tells_of_quota(words) => ErrorKind::Quota,
+        (_, 403 | 413) if is_about_quota(words) => ErrorKind::Quota,
         (_, 413) => ErrorKind::Throttled(Some(retry_after(reply.headers())?)),
         (Service::Nova, 409) if says("already exists") => ErrorKind::Exists,
         (Service::Nova, 409) if !says("locked") => ErrorKind::Busy,
@@ -77,7 +77,7 @@ fn known_kind(
 
 /// Whether a message is about a quota. Nova words it differently for ports, and again for the
 /// limits that Keystone holds.
-pub fn tells_of_quota(lowercase: &str) -> bool {
+pub fn is_about_quota(lowercase: &str) -> bool {
     ["quota", "limitexceeded", "ports exceeded", "is over the limit", "is over a limit"]
         .iter()
         .any(|phrase| lowercase.contains(phrase))

@@ -112,7 +112,7 @@ pub async fn update(api: &Api, id: &str, wanted: &Attributes) -> Result<Resource
     }
     let unwanted = group.rules().filter(|(_, rule)| !wanted.contains(rule.as_str()));
     for rule in unwanted.map(|(id, _)| id.to_owned()).collect::<Vec<_>>() {
-        api.tell(&GROUP_RULES.delete(&[&rule])).await?;
+        api.execute(&GROUP_RULES.delete(&[&rule])).await?;
         group.security_group_rules.retain(|kept| kept.id != rule);
     }
     Ok(group.resource())

@@ -70,13 +70,13 @@ pub async fn sign_in(profile: &Profile, environment: &Environment) -> Result<Ses
     let http = Http::for_cloud(super::KIND.name, environment).trusting(profile.ca_file());
     let keystone = Keystone { http, profile, url: auth_url(profile).map_err(denied)? };
     let began = Instant::now();
-    let reply = keystone.ask_for_token(method).await?;
+    let reply = keystone.request_token(method).await?;
     let token = subject_token(&reply)?;
     let Token { issued_at, expires_at, project, catalog } = wire::under(json(&reply), "token")?;
     let project = project.ok_or_else(|| {
         denied(format!("{} names no project: add `project_name` or `project_id`", profile.origin))
     })?;
-    let lifetime = wire::moment(&expires_at).zip(wire::moment(&issued_at));
+    let lifetime = wire::timestamp(&expires_at).zip(wire::timestamp(&issued_at));
     Ok(Session {
         http: keystone.http,
         token,
@@ -126,7 +126,7 @@ struct Keystone<'a> {
 }
 
 impl Keystone<'_> {
-    async fn ask_for_token(&self, method: Method) -> Result<Response<Bytes>, CloudError> {
+    async fn request_token(&self, method: Method) -> Result<Response<Bytes>, CloudError> {
         let Self { profile, .. } = self;
         let tokens = beneath(&self.url, ["auth", "tokens"]);
         let require = |key| profile.require(key).map_err(denied);

@@ -19,7 +19,7 @@ use super::{KEY_PAIR, OpenStack, attachment, invalid, volume};
 
 /// Nova takes 65535 characters of base 64.
 const LONGEST_USER_DATA: usize = 65535 / 4 * 3;
-const STAND_IN_ID: &str = "00000000-0000-0000-0000-000000000000";
+const PLACEHOLDER_ID: &str = "00000000-0000-0000-0000-000000000000";
 const HINTS: &str = "os:scheduler_hints";
 
 /// Fields that `extra` may not set, and why.
@@ -79,7 +79,7 @@ impl Launch {
     /// The machine, for its user data. Without `inputs`, the volumes' ids are placeholders.
     pub fn machine(&self, inputs: &Inputs) -> Machine {
         let device = |(name, part): &(String, String)| {
-            let id = inputs.get(part).map_or(STAND_IN_ID, |volume| &volume.id);
+            let id = inputs.get(part).map_or(PLACEHOLDER_ID, |volume| &volume.id);
             (name.clone(), volume::device(id))
         };
         Machine {

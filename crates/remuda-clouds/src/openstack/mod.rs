@@ -136,8 +136,8 @@ pub fn ambient(name: Option<&str>, environment: &Environment) -> Option<(String,
 }
 
 impl OpenStack {
-    fn shown(&self, moment: Timestamp) -> String {
-        moment.shown_in(&self.environment.time_zone())
+    fn shown(&self, time: Timestamp) -> String {
+        time.shown_in(&self.environment.time_zone())
     }
 }
 
@@ -213,8 +213,8 @@ impl Driver for OpenStack {
                 VOLUME => volume::delete(api, id).await?,
                 ADDRESS | CLAIM => address::delete(api, resource).await?,
                 LEASE => lease::delete(api, id).await?,
-                GROUP => api.tell(&GROUPS.delete(&[id])).await?,
-                KEY_PAIR => api.tell(&KEY_PAIRS.delete(&[id])).await?,
+                GROUP => api.execute(&GROUPS.delete(&[id])).await?,
+                KEY_PAIR => api.execute(&KEY_PAIRS.delete(&[id])).await?,
                 _ => return Err(no_such_kind(kind)),
             }
         }

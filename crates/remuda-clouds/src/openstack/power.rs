@@ -52,5 +52,5 @@ pub async fn set(api: &Api, id: &str, power: Power) -> Result<(), CloudError> {
     };
     let doing = excerpt(server.task.as_ref().unwrap_or(&server.status));
     let action = action.ok_or_else(|| busy(format!("Nova is busy with the server ({doing})")))?;
-    api.tell(&SERVERS.post(&[id, "action"], json!({ action: null }))).await
+    api.execute(&SERVERS.post(&[id, "action"], json!({ action: null }))).await
 }

@@ -95,7 +95,7 @@ impl Server {
         let words = excerpt(self.fault["message"].as_str().unwrap_or("Nova gives no reason"));
         let kind = match words.to_lowercase() {
             words if words.contains("no valid host") => ErrorKind::Capacity,
-            words if error::tells_of_quota(&words) => ErrorKind::Quota,
+            words if error::is_about_quota(&words) => ErrorKind::Quota,
             _ => ErrorKind::Unknown,
         };
         let fix =
@@ -125,7 +125,7 @@ impl Server {
 
     /// Whether the server would be deleted with a reservation. Only an administrator is told
     /// outright, but Blazar names its hosts' zone and its flavor after the reservation.
-    pub fn reservations(&self, reservation: &str) -> bool {
+    pub fn is_in_reservation(&self, reservation: &str) -> bool {
         let ours = self.metadata.get(RESERVATION).map(String::as_str);
         let signs = [Some(self.zone.as_str()), self.flavor_name(), ours];
         self.status() != Status::Deleting
@@ -189,11 +189,11 @@ pub async fn list(api: &Api, query: &ListQuery) -> Result<Vec<Resource>, CloudEr
     let call = SERVERS.get(&["detail"]).filter("tags", tag(query.fleet.as_deref()));
     let mut servers: Vec<Server> = listing::with_expected(api, &call, &query.expected).await?;
     // A listing leaves out the fault of a server that never got a host.
-    let is_mute =
+    let lacks_fault =
         |server: &Server| server.fault.is_null() && matches!(server.status(), Status::Failed(_));
-    let mute: Vec<_> =
-        servers.extract_if(.., |server| is_mute(server)).map(|server| server.id).collect();
-    servers.extend(listing::by_ids(api, mute.iter()).await?);
+    let unexplained: Vec<_> =
+        servers.extract_if(.., |server| lacks_fault(server)).map(|server| server.id).collect();
+    servers.extend(listing::by_ids(api, unexplained.iter()).await?);
     Ok(listing::covered(&servers, query))
 }
 
@@ -208,14 +208,15 @@ pub async fn update(api: &Api, id: &str, wanted: &Attributes) -> Result<Resource
     let mut server: Server = api.one(&SERVERS.get(&[id])).await?;
     // Dropped labels are deleted first, because the new list of labels no longer has them.
     for key in labels::dropped(&server.resource(), wanted) {
-        api.tell(&SERVERS.delete(&[id, "metadata", &key])).await?;
+        api.execute(&SERVERS.delete(&[id, "metadata", &key])).await?;
     }
     let call = SERVERS.post(&[id, "metadata"], json!({ "metadata": metadata(wanted) }));
     server.metadata = wire::under(api.send(&call).await?, "metadata")?;
     for (_, volume) in wanted.iter().filter(|(key, _)| key.starts_with(ATTACHED)) {
         if !server.has_volume(volume) {
             let attachment = json!({ "volumeAttachment": { "volumeId": volume } });
-            let reply = api.tell(&SERVERS.post(&[id, "os-volume_attachments"], attachment)).await;
+            let reply =
+                api.execute(&SERVERS.post(&[id, "os-volume_attachments"], attachment)).await;
             super::attachment::freeing(api, [volume.as_str()], reply).await?;
             server.volumes.push(wire::Named { id: volume.clone(), name: String::new() });
         }
@@ -228,5 +229,5 @@ pub async fn delete(api: &Api, server: &Resource) -> Result<(), CloudError> {
         Some(_) => SERVERS.post(&[&server.id, "action"], json!({ "forceDelete": null })),
         None => SERVERS.delete(&[&server.id]),
     };
-    api.tell(&call).await
+    api.execute(&call).await
 }

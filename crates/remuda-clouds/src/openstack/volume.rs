@@ -135,9 +135,9 @@ pub async fn update(api: &Api, seen: &Resource, changes: &Changes) -> Result<Res
 async fn replace_mark(api: &Api, volume: &mut Volume, mark: &Mark) -> Result<(), CloudError> {
     let tags = Attributes::from_iter(mark.to_tags());
     let call = VOLUMES.post(&[&volume.id, "metadata"], json!({ "metadata": tags }));
-    api.tell(&call).await?;
+    api.execute(&call).await?;
     if !mark.keep && volume.metadata.remove(KEEP_TAG).is_some() {
-        api.tell(&VOLUMES.delete(&[&volume.id, "metadata", KEEP_TAG])).await?;
+        api.execute(&VOLUMES.delete(&[&volume.id, "metadata", KEEP_TAG])).await?;
     }
     volume.metadata.extend(tags);
     Ok(())
@@ -148,18 +148,18 @@ async fn grow(api: &Api, volume: &Volume, size: u32) -> Result<Resource, CloudEr
     let call = VOLUMES.post(&[id, "action"], json!({ "os-extend": { "new_size": size } }));
     match volume.status.as_str() {
         "extending" => {}
-        "in-use" => api.tell(&call.in_version(GROWS_IN_USE)).await?,
+        "in-use" => api.execute(&call.in_version(GROWS_IN_USE)).await?,
         FAILED_TO_GROW => {
             return Err(invalid(format!(
                 "Cinder could not grow {id} from {old} GiB, and shows it as `{FAILED_TO_GROW}`: \
                  ask the site to reset its state"
             )));
         }
-        _ => api.tell(&call).await?,
+        _ => api.execute(&call).await?,
     }
     Ok(Resource { status: Status::Pending, ..volume.resource() })
 }
 
 pub async fn delete(api: &Api, id: &str) -> Result<(), CloudError> {
-    attachment::freeing(api, [id], api.tell(&VOLUMES.delete(&[id])).await).await
+    attachment::freeing(api, [id], api.execute(&VOLUMES.delete(&[id])).await).await
 }

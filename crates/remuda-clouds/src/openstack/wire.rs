@@ -48,7 +48,7 @@ pub fn beneath<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> U
 }
 
 /// Reads a time. One that names no zone is in UTC.
-pub fn moment(text: &str) -> Option<Timestamp> {
+pub fn timestamp(text: &str) -> Option<Timestamp> {
     let in_utc = || jiff::tz::TimeZone::UTC.to_timestamp(text.parse().ok()?).ok();
     text.parse().ok().or_else(in_utc).map(Timestamp::from)
 }

@@ -68,7 +68,7 @@ pub fn grow(disk: &Entry, gib: u32) -> Result<(), CloudError> {
         if node.is_running().map_err(refusal)? {
             launch_of(&node, &format!("grow the volume `{name}`"))?;
             let command = format!("block_resize {} {gib}G\n", command::drive_id(&name));
-            return monitor::tell(&node, &command).map_err(refusal);
+            return monitor::send(&node, &command).map_err(refusal);
         }
     }
     extend(disk, gib).map_err(refusal)
@@ -135,6 +135,6 @@ pub fn attach(guest: &Entry, record: &mut NodeRecord, more: Attached) -> Result<
     // QEMU harmlessly refuses what it has done already.
     (launch.store(guest).and_then(|()| link(guest, &more)))
         .and_then(|()| guest.store(RECORD, record))
-        .and_then(|()| monitor::tell(guest, &(commands + "info block\n")))
+        .and_then(|()| monitor::send(guest, &(commands + "info block\n")))
         .map_err(refusal)
 }

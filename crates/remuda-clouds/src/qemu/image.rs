@@ -52,20 +52,20 @@ impl Image {
             path.as_deref().map(|path| peek(key, path)).transpose()?;
         }
         let (head, length) = peek("image", &self.disk)?;
-        let unfit = |why: &str| invalid(format!("the image {} {why}", self.disk.display()));
+        let unusable = |why: &str| invalid(format!("the image {} {why}", self.disk.display()));
         if let Some((_, why)) = WRAPPERS.iter().find(|(magic, _)| head.starts_with(magic)) {
-            return Err(unfit(why));
+            return Err(unusable(why));
         }
         let (backing_format, size) = if head.starts_with(QCOW2) {
             let size = head.get(QCOW2_SIZE_AT..).and_then(<[u8]>::first_chunk);
-            ("qcow2", u64::from_be_bytes(*size.ok_or_else(|| unfit("is cut short"))?))
+            ("qcow2", u64::from_be_bytes(*size.ok_or_else(|| unusable("is cut short"))?))
         } else {
             ("raw", length)
         };
         let bytes = self.root_gib.map_or(size.max(DEFAULT_ROOT), |gib| u64::from(gib) * GIB);
         if bytes < size {
             let least = size.div_ceil(GIB);
-            return Err(unfit(&format!(
+            return Err(unusable(&format!(
                 "does not fit in `root_disk`: make that {least}GB or more"
             )));
         }

@@ -54,8 +54,8 @@ static FLAVOR: Flavor = Flavor {
     describe_volume: disks::describe,
     infer_volumes: unrecorded::volumes,
     device: disks::device,
-    under_way: power::STOP_ASKED,
-    carry_on: power::carry_on_stop,
+    progress_file: power::STOP_ASKED,
+    resume: power::resume_stop,
 };
 
 /// In a guest's directory: the files that cloud-init finds as a NoCloud disk.
@@ -176,11 +176,13 @@ impl Driver for Qemu {
         }
         let guests = resources.to_vec();
         let sorted = self.computer.in_root(move |root| {
-            Ok(guests.into_iter().partition::<Vec<_>, _>(|guest| power::is_winding_up(root, guest)))
+            Ok(guests
+                .into_iter()
+                .partition::<Vec<_>, _>(|guest| power::is_shutting_down(root, guest)))
         });
-        let (winding_up, others) = sorted.await?;
+        let (shutting_down, others) = sorted.await?;
         self.computer.delete(kind, &others).await?;
-        winding_up.first().map_or(Ok(()), |guest| {
+        shutting_down.first().map_or(Ok(()), |guest| {
             Err(CloudError::new(ErrorKind::Busy, format!("{} is shutting down", guest.id)))
         })
     }

@@ -11,7 +11,7 @@ use crate::computer::directory::{Entry, cannot};
 const COMMANDS: &str = "monitor.in";
 const ANSWERS: &str = "monitor.out";
 
-pub fn tell(guest: &Entry, commands: &str) -> io::Result<()> {
+pub fn send(guest: &Entry, commands: &str) -> io::Result<()> {
     // If QEMU has just ended, nothing will ever read the pipe.
     let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let path = guest.path.join(COMMANDS);

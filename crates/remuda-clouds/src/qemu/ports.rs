@@ -90,7 +90,7 @@ pub fn change(guest: &Entry, record: &mut NodeRecord, list: &str) -> io::Result<
         closing.iter().map(|it| format!("hostfwd_remove net {}\n", it.source(record.address)));
     let additions = open.iter().map(|it| format!("hostfwd_add net {}\n", it.rule(record.address)));
     if guest.is_running()? {
-        monitor::tell(guest, &removals.chain(additions).collect::<String>())?;
+        monitor::send(guest, &removals.chain(additions).collect::<String>())?;
     }
     for forward in closing {
         record.attributes.remove(&forward.attribute().0);

@@ -15,10 +15,10 @@ use crate::computer::{power, refusal, volumes};
 
 /// The file that says when the guest was asked to shut down for a delete.
 const DELETE_ASKED: &str = "shutdown.json";
-const DELETE_PATIENCE: Duration = Duration::from_secs(60);
+const DELETE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The file that says when the guest was asked to stop. systemd gives each service 90 seconds.
 pub const STOP_ASKED: &str = "power-off.json";
-const STOP_PATIENCE: Duration = Duration::from_secs(120);
+const STOP_TIMEOUT: Duration = Duration::from_secs(120);
 /// An overlay starts smaller than this, and any system that boots writes more.
 const UNUSED_OVERLAY: u64 = 512 << 10;
 
@@ -80,17 +80,17 @@ fn ask_to_stop(guest: &Entry) -> io::Result<()> {
     if !guest.has(STOP_ASKED)? {
         guest.store(STOP_ASKED, &SystemTime::now())?;
     }
-    carry_on_stop(guest, &Table::read()?)
+    resume_stop(guest, &Table::read()?)
 }
 
 /// Presses the power button again, which a guest that is still booting may have missed. Ends QEMU
 /// if the guest has had its time, or has no system to shut down.
-pub fn carry_on_stop(guest: &Entry, table: &Table) -> io::Result<()> {
+pub fn resume_stop(guest: &Entry, table: &Table) -> io::Result<()> {
     let asked = guest.load::<SystemTime>(STOP_ASKED)?;
-    let has_time = asked.and_then(|at| at.elapsed().ok()).is_some_and(|it| it < STOP_PATIENCE);
+    let has_time = asked.and_then(|at| at.elapsed().ok()).is_some_and(|it| it < STOP_TIMEOUT);
     if has_time && guest.is_running()? && may_have_booted(guest) {
         // A QEMU that has closed its monitor is about to end.
-        let _ = monitor::tell(guest, POWER_BUTTON);
+        let _ = monitor::send(guest, POWER_BUTTON);
         return Ok(());
     }
     power::stop(guest, table).and_then(|_| guest.remove(STOP_ASKED))
@@ -105,19 +105,19 @@ fn may_have_booted(guest: &Entry) -> bool {
 /// that has written to a kept disk is first asked to shut down.
 ///
 /// An error here skips the shutdown, and never blocks the delete.
-pub fn is_winding_up(root: &Root, guest: &Resource) -> bool {
-    let wind_up = || -> io::Result<bool> {
+pub fn is_shutting_down(root: &Root, guest: &Resource) -> bool {
+    let shut_down = || -> io::Result<bool> {
         let Some(guest) = root.find(&GUEST, &guest.id)? else { return Ok(false) };
         if guest.status()? != Status::Active || !disks::has_kept_data(&guest)? {
             return Ok(false);
         }
         match guest.load::<SystemTime>(DELETE_ASKED)? {
-            Some(asked) => Ok(asked.elapsed().is_ok_and(|elapsed| elapsed < DELETE_PATIENCE)),
+            Some(asked) => Ok(asked.elapsed().is_ok_and(|elapsed| elapsed < DELETE_TIMEOUT)),
             None => {
-                monitor::tell(&guest, POWER_BUTTON)?;
+                monitor::send(&guest, POWER_BUTTON)?;
                 guest.store(DELETE_ASKED, &SystemTime::now()).map(|()| true)
             }
         }
     };
-    wind_up().unwrap_or(false)
+    shut_down().unwrap_or(false)
 }

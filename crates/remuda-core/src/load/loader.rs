@@ -195,11 +195,11 @@ impl Loader<'_> {
     /// first line ends in CRLF.
     fn inline_file(&self, file: &mut File, dir: &Path) -> Result<(), Problem> {
         if let Some(name) = file.source.take_if(|_| file.content.is_none()) {
-            let mend = |text: &str| match text.starts_with("#!") {
+            let fix_line_ends = |text: &str| match text.starts_with("#!") {
                 true => text::tidy(text),
                 false => Ok(text.to_owned()),
             };
-            let text = self.read(&name, dir, "content", mend);
+            let text = self.read(&name, dir, "content", fix_line_ends);
             file.content =
                 Some(MaybeSecret::Text(text.map_err(|problem| problem.under("source"))?));
         }
@@ -212,10 +212,10 @@ impl Loader<'_> {
         name: &str,
         dir: &Path,
         key: &str,
-        mend: impl FnOnce(&str) -> Result<String, Fault>,
+        fix_line_ends: impl FnOnce(&str) -> Result<String, Fault>,
     ) -> Result<String, Problem> {
         let path = text::locate(Path::new(name), dir, self.environment)?;
-        match text::read(&path).and_then(|text| text.as_deref().map(mend).transpose()) {
+        match text::read(&path).and_then(|text| text.as_deref().map(fix_line_ends).transpose()) {
             Ok(Some(text)) => Ok(text),
             Ok(None) => Err(Problem::new(format!("there is no file {}", path.display())).hint(
                 format!("name a file relative to this one, or write its lines under `{key}: |`"),

@@ -128,8 +128,8 @@ impl Lenient<'_> {
             let Some(missing) = error.missing else { return error };
             let others = map.keys().filter(|key| !fields.contains(&key.as_str()));
             match nearest(missing, others) {
-                Some(slip) => {
-                    Problem::at(slip, UNKNOWN_KEY).hint(choices(missing, [missing])).into()
+                Some(typo) => {
+                    Problem::at(typo, UNKNOWN_KEY).hint(choices(missing, [missing])).into()
                 }
                 None => error,
             }

@@ -48,7 +48,7 @@ impl Fleet {
                 PublicIp::None => [other.count, 0],
                 PublicIp::Auto | PublicIp::Static => [other.count; 2],
             });
-            counts.map(|count| Value::from_object(StandIns(count as usize)))
+            counts.map(|count| Value::from_object(PlaceholderAddresses(count as usize)))
         })
     }
 
@@ -201,9 +201,9 @@ fn name_hint<'a>(
 
 /// A list of this many placeholder addresses, which takes no memory.
 #[derive(Debug)]
-struct StandIns(usize);
+struct PlaceholderAddresses(usize);
 
-impl Object for StandIns {
+impl Object for PlaceholderAddresses {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Seq
     }

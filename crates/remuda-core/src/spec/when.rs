@@ -53,7 +53,7 @@ impl When {
             Day::Next(weekday) => std::iter::successors(Some(today), |date| date.tomorrow().ok())
                 .filter(|date| weekday.is_none_or(|weekday| date.weekday() == weekday))
                 .map_while(on)
-                .find(|moment| *moment >= now),
+                .find(|at| *at >= now),
         }
     }
 }

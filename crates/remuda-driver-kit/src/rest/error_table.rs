@@ -94,7 +94,7 @@ impl Rule {
 
 /// Classifies a failed reply. Only the API's own message is quoted: any other body may hold
 /// secrets.
-pub(super) fn sort(
+pub(super) fn classify(
     service: &Service,
     method: &Method,
     reply: &Response<Bytes>,

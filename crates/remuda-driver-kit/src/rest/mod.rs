@@ -175,7 +175,7 @@ impl Rest {
     /// an API that reports failures with a 2xx status.
     pub fn failure(&self, method: &Method, reply: &Response<Bytes>, secrets: &[&str]) -> Failure {
         self.session().map_or_else(Failure::from, |session| {
-            error_table::sort(self.service, method, reply, &session.credential, secrets)
+            error_table::classify(self.service, method, reply, &session.credential, secrets)
         })
     }
 

@@ -20,7 +20,7 @@ use crate::http::excerpt;
 use crate::probe::KillGroupOnDrop;
 
 /// The exit status with which `ssh` reports a failure of its own.
-pub const NO_WAY_IN: i32 = 255;
+pub const SSH_FAILED: i32 = 255;
 
 /// Limits how many short SSH commands run at once, on all clouds together.
 static DIRECT: Semaphore = Semaphore::const_new(32);
@@ -118,38 +118,38 @@ impl Client {
     }
 
     /// Runs a short command. Dropping the future ends it.
-    pub async fn ask(
+    pub async fn run(
         &self,
         host: &Host,
         route: &SshRoute,
         line: &str,
         input: &[u8],
     ) -> Result<Answer, CloudError> {
-        self.ask_in_turn(&DIRECT, host, route, line, input).await
+        self.run_with_permit(&DIRECT, host, route, line, input).await
     }
 
-    /// As [`ask`](Self::ask), for a command that is sent to all nodes at once.
-    pub async fn ask_among_many(
+    /// As [`run`](Self::run), for a command that is sent to all nodes at once.
+    pub async fn run_health_check(
         &self,
         host: &Host,
         route: &SshRoute,
         line: &str,
         input: &[u8],
     ) -> Result<Answer, CloudError> {
-        self.ask_in_turn(&CHECKING, host, route, line, input).await
+        self.run_with_permit(&CHECKING, host, route, line, input).await
     }
 
-    async fn ask_in_turn(
+    async fn run_with_permit(
         &self,
-        turns: &Semaphore,
+        permits: &Semaphore,
         host: &Host,
         route: &SshRoute,
         line: &str,
         input: &[u8],
     ) -> Result<Answer, CloudError> {
         let mut command = tokio::process::Command::from(self.batch(route, line)?);
-        let _turn = if host.ssh.jump.is_some() { &JUMPING } else { turns }.acquire().await;
-        judge(host, route, converse(&mut command, input).await)
+        let _permit = if host.ssh.jump.is_some() { &JUMPING } else { permits }.acquire().await;
+        check_connection(host, route, run_to_end(&mut command, input).await)
     }
 
     /// Runs a command whose output may be of any length, and passes that on as it comes.
@@ -161,23 +161,27 @@ impl Client {
         sink: &mut dyn LogSink,
     ) -> Result<(), CloudError> {
         let mut command = tokio::process::Command::from(self.batch(route, line)?);
-        judge(host, route, pass_on(&mut command, sink).await)?.into_stdout().map(drop)
+        check_connection(host, route, stream_to(&mut command, sink).await)?.into_stdout().map(drop)
     }
 }
 
-fn judge(host: &Host, route: &SshRoute, answer: io::Result<Answer>) -> Result<Answer, CloudError> {
+fn check_connection(
+    host: &Host,
+    route: &SshRoute,
+    answer: io::Result<Answer>,
+) -> Result<Answer, CloudError> {
     let answer = answer.map_err(|error| {
         CloudError::new(ErrorKind::Unreachable, format!("cannot run `ssh`: {error}"))
     })?;
     match answer.status {
-        NO_WAY_IN => Err(explain(host, route, &String::from_utf8_lossy(&answer.stderr))?),
+        SSH_FAILED => Err(explain(host, route, &String::from_utf8_lossy(&answer.stderr))?),
         _ => Ok(answer),
     }
 }
 
 /// Streams a command's stdout to `sink`, so the answer has none. If the sink wants no more, the
 /// command is ended and counts as passed.
-async fn pass_on(
+async fn stream_to(
     command: &mut tokio::process::Command,
     sink: &mut dyn LogSink,
 ) -> io::Result<Answer> {
@@ -195,14 +199,14 @@ async fn pass_on(
         Ok(())
     };
     let (status, stderr) = match tokio::try_join!(copy, drain(child.stderr.take())) {
-        Ok(((), stderr)) => (child.wait().await?.code().unwrap_or(NO_WAY_IN), stderr),
+        Ok(((), stderr)) => (child.wait().await?.code().unwrap_or(SSH_FAILED), stderr),
         Err(error) if error.kind() == io::ErrorKind::WriteZero => (0, Vec::new()),
         Err(error) => return Err(error),
     };
     Ok(Answer { status, stdout: Vec::new(), stderr })
 }
 
-async fn converse(command: &mut tokio::process::Command, input: &[u8]) -> io::Result<Answer> {
+async fn run_to_end(command: &mut tokio::process::Command, input: &[u8]) -> io::Result<Answer> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut group = KillGroupOnDrop(command.spawn()?);
     let child = &mut group.0;
@@ -211,7 +215,7 @@ async fn converse(command: &mut tokio::process::Command, input: &[u8]) -> io::Re
     let feed = async { stdin?.write_all(input).await.ok() };
     let (_, stdout, stderr) =
         tokio::join!(feed, drain(child.stdout.take()), drain(child.stderr.take()));
-    let status = child.wait().await?.code().unwrap_or(NO_WAY_IN);
+    let status = child.wait().await?.code().unwrap_or(SSH_FAILED);
     Ok(Answer { status, stdout: stdout?, stderr: stderr? })
 }
 

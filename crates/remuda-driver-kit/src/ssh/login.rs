@@ -54,7 +54,7 @@ impl Ssh {
         if pins.login().is_none() {
             pins.clear()?;
             let found = self.find_login(host, &pins).await;
-            pins.end_trial();
+            pins.clear_attempt();
             pins.keep(&found?)?;
         }
         self.route(host)
@@ -77,7 +77,7 @@ impl Ssh {
         pins: &Pins<'_>,
     ) -> Result<(Login, Answer), CloudError> {
         let mut logins = self.candidates(host)?;
-        if let Some(resumed) = pins.on_trial() {
+        if let Some(resumed) = pins.last_attempt() {
             match logins.iter().position(|login| *login == resumed) {
                 Some(place) => logins.rotate_left(place),
                 None if host.ssh.user.is_none() => logins.insert(0, resumed),
@@ -113,8 +113,8 @@ impl Ssh {
         pins: &Pins<'_>,
         login: &Login,
     ) -> Result<Answer, CloudError> {
-        pins.put_on_trial(login)?;
-        self.client.ask(host, &route::to(host, login)?, GREETING, b"").await
+        pins.note_attempt(login)?;
+        self.client.run(host, &route::to(host, login)?, GREETING, b"").await
     }
 }
 

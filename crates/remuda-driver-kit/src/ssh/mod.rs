@@ -111,14 +111,14 @@ impl Access for Ssh {
     }
 
     async fn diagnose(&self, host: &Host, status: u8) -> Option<CloudError> {
-        let route = self.route(host).ok().filter(|_| i32::from(status) == client::NO_WAY_IN)?;
-        self.client.ask(host, &route, GREETING, b"").await.err()
+        let route = self.route(host).ok().filter(|_| i32::from(status) == client::SSH_FAILED)?;
+        self.client.run(host, &route, GREETING, b"").await.err()
     }
 
     async fn gpus_idle_for(&self, host: &Host) -> Result<Option<Duration>, CloudError> {
         let route = self.log_in(host).await?;
         let line = node::command_line(&kill_on_disconnect(&idle::ARGV.map(String::from)));
-        idle::read(&self.client.ask(host, &route, &line, b"").await?.into_stdout()?)
+        idle::read(&self.client.run(host, &route, &line, b"").await?.into_stdout()?)
     }
 
     async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::invalid;
 
-const ON_TRIAL: &str = "trial.json";
+const LAST_ATTEMPT: &str = "trial.json";
 
 pub fn keys_of(host: &Host) -> Result<&Keys, CloudError> {
     host.keys.as_ref().ok_or_else(|| invalid("SSH needs a ledger on disk, to keep keys beside it"))
@@ -54,16 +54,16 @@ impl<'h> Pins<'h> {
     }
 
     /// The login that was being tried when the last search was cut short.
-    pub fn on_trial(&self) -> Option<Login> {
-        self.read(ON_TRIAL)
+    pub fn last_attempt(&self) -> Option<Login> {
+        self.read(LAST_ATTEMPT)
     }
 
-    pub fn put_on_trial(&self, login: &Login) -> Result<(), CloudError> {
-        self.write(ON_TRIAL, login)
+    pub fn note_attempt(&self, login: &Login) -> Result<(), CloudError> {
+        self.write(LAST_ATTEMPT, login)
     }
 
-    pub fn end_trial(&self) {
-        let _ = fs::remove_file(self.0.join(ON_TRIAL));
+    pub fn clear_attempt(&self) {
+        let _ = fs::remove_file(self.0.join(LAST_ATTEMPT));
     }
 
     /// Clears the pins for a first login. A host key that was seen without a login is dropped: an

@@ -33,7 +33,7 @@ pub async fn probe(
     let (argv, input) = command_for(check, host, AT_BOOT)?;
     let route = ssh.log_in(host).await?;
     let line = node::command_line(&node::status(&argv));
-    read(ssh.client.ask(host, &route, &line, input.as_bytes()).await?, check, masks)
+    read(ssh.client.run(host, &route, &line, input.as_bytes()).await?, check, masks)
 }
 
 /// Checks a node's health once. An error means that the node was not reached.
@@ -46,7 +46,7 @@ pub async fn health(
     let (argv, input) = command_for(check, host, FOR_HEALTH)?;
     let route = ssh.log_in(host).await?;
     let line = node::command_line(&node::status(&node::health(&host.volumes, &argv)));
-    let answer = ssh.client.ask_among_many(host, &route, &line, input.as_bytes()).await?;
+    let answer = ssh.client.run_health_check(host, &route, &line, input.as_bytes()).await?;
     let has_answered = node::after_status(&String::from_utf8_lossy(&answer.stdout)).is_some();
     let why = match read(answer, check, masks) {
         Ok(Probe::Passed) => return Ok(Health::Healthy),

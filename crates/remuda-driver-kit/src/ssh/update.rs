@@ -10,7 +10,7 @@ pub async fn send(ssh: &Ssh, host: &Host, update: &Update) -> Result<(), CloudEr
     let script = remuda_bootstrap::update_script(update, &host.slot, &ssh.environment)?;
     let route = ssh.log_in(host).await?;
     let line = node::command_line(&node::receive_update());
-    let answer = ssh.client.ask(host, &route, &line, script.as_bytes()).await?;
+    let answer = ssh.client.run(host, &route, &line, script.as_bytes()).await?;
     if answer.status == 0 {
         return Ok(());
     }

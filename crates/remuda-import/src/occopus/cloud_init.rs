@@ -25,7 +25,7 @@ pub fn translate(template: &Node, scope: &Scope<'_>) -> Result<Yaml, LoadError> 
             return Err(template.place.error("`context_template` is a mapping or text", hint));
         }
     };
-    scope.vouch_for(&text, template);
+    scope.warn_if_invalid(&text, template);
     let text = format!("{}\n", text.trim_end_matches('\n'));
     // On one line, it would be a file's name.
     Ok(if text.lines().count() > 1 {
@@ -117,7 +117,7 @@ fn rebuild(node: &Node, translated: &mut impl Iterator<Item = String>, scope: &S
 /// Quotes a template where needed: a value with a quote or a line break in it would end the scalar
 /// that it is put into.
 fn quoted_if_need_be(template: String, scope: &Scope<'_>) -> Yaml {
-    let Some(filled) = scope.rehearse(&template) else { return template.into() };
+    let Some(filled) = scope.render_with_credentials(&template) else { return template.into() };
     let plain = Yaml::Text(template.clone());
     let trial = Map::default().with("key", plain.clone());
     let trial = trial
@@ -132,7 +132,7 @@ fn quoted_if_need_be(template: String, scope: &Scope<'_>) -> Yaml {
 
 /// What cloud-init would read.
 fn outcome(template: &str, scope: &Scope<'_>) -> Option<Value> {
-    yaml::read(&scope.rehearse(template)?).map(evened)
+    yaml::read(&scope.render_with_credentials(template)?).map(evened)
 }
 
 /// Trims the blank line that a tag on a block's last line leaves, which YAML drops and nobody

@@ -32,7 +32,7 @@ pub fn translate(section: &Section<'_>, scope: &Scope<'_>) -> Result<Boot, LoadE
         "docker" => (Map::default(), Some(container.docker_run(&scope))),
         _ => container.on_azure(&scope),
     };
-    script.iter().for_each(|script| scope.vouch_for(script, section.node));
+    script.iter().for_each(|script| scope.warn_if_invalid(script, section.node));
     let mut pool = Map::default();
     pool.offer("start", script);
     Ok(Boot { pool, placement })

@@ -89,13 +89,13 @@ impl Carrier<'_> {
             Data::List(items) => Yaml::List(items.iter().map(|it| self.value(key, it)).collect()),
             Data::Map(entries) => self.map(entries).into(),
             Data::Scalar { text, .. } if self.is_credential(key, text) => {
-                let stand_in = placeholder(key);
+                let replacement = placeholder(key);
                 let message = format!(
-                    "`{key}` looks like a credential, so `{stand_in}` stands in its place; \
+                    "`{key}` looks like a credential, so `{replacement}` stands in its place; \
                      a fleet file's `vars` and scripts are stored and sent as they are"
                 );
                 self.notes.warn(&node.place, message);
-                stand_in.into()
+                replacement.into()
             }
             Data::Scalar { text, is_bare } => {
                 self.notes.list_placeholders(&node.start_of_text(), text);

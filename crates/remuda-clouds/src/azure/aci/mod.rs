@@ -21,7 +21,7 @@ use self::options::PlacementOptions;
 use super::client::RegionClient;
 use super::options::CloudOptions;
 use super::types::CONTAINER_GROUPS;
-use super::{MACHINE, SETTLE, group, network, put_kind, subnet, surroundings, tags};
+use super::{MACHINE, SETTLE, group, network, put_kind, shared, subnet, tags};
 
 pub const KIND: CloudKind = CloudKind {
     name: "azure-aci",
@@ -85,14 +85,14 @@ impl Driver for Containers {
     async fn list(&self, kind: &str, query: &ListQuery) -> Result<Vec<Resource>, CloudError> {
         match kind {
             CONTAINER_GROUP => container::list(&self.client, query).await,
-            _ => surroundings::list(&self.client, kind, query).await,
+            _ => shared::list(&self.client, kind, query).await,
         }
     }
 
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
         Ok(vec![match request.part.kind {
             CONTAINER_GROUP => container::create(&self.client, request, &self.environment).await?,
-            _ => surroundings::create(&self.client, request).await?,
+            _ => shared::create(&self.client, request).await?,
         }])
     }
 
@@ -111,7 +111,7 @@ impl Driver for Containers {
                 CONTAINER_GROUP => {
                     self.client.arm.delete(&resource.id, CONTAINER_GROUPS.version).await?
                 }
-                _ => surroundings::delete(&self.client, kind, resource).await?,
+                _ => shared::delete(&self.client, kind, resource).await?,
             }
         }
         Ok(())

@@ -110,7 +110,7 @@ impl Driver for Cluster {
 
     async fn create(&self, request: &Create) -> Result<Vec<Resource>, CloudError> {
         let AgentPool { name, mut body } = request.part.params()?;
-        body["properties"]["tags"] = json!(tags::at_birth(KIND.name, request));
+        body["properties"]["tags"] = json!(tags::at_create(KIND.name, request));
         if let Some(zone) = &request.zone
             && body["properties"].get("availabilityZones").is_none()
         {

@@ -82,11 +82,11 @@ pub async fn add(
 pub async fn ensure_survival(arm: &Arm, machine: &str, disk: &str) -> Result<bool, CloudError> {
     let Some(machine) = arm.look_up(machine, MACHINES.version).await? else { return Ok(true) };
     let mut entries = machine.list(DATA_DISKS).to_vec();
-    let is_doomed = |entry: &&mut Value| {
+    let is_deleted_with_machine = |entry: &&mut Value| {
         disk_of(entry).as_deref() == Some(disk)
             && text_at(entry, "/deleteOption").is_some_and(|it| it.eq_ignore_ascii_case("Delete"))
     };
-    match entries.iter_mut().find(is_doomed) {
+    match entries.iter_mut().find(is_deleted_with_machine) {
         Some(entry) => entry["deleteOption"] = json!("Detach"),
         // A machine shows a change as soon as it is accepted.
         None if machine.state() == "updating" => return Err(busy("its machine is being changed")),

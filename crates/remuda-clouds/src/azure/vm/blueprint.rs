@@ -8,7 +8,7 @@ use remuda_core::spec::{Problem, PublicIp, Volume, decode};
 use remuda_core::units::Size;
 use remuda_driver_kit::firewall;
 
-use super::interface::{self, Guard, Interface};
+use super::interface::{self, GroupSource, Interface};
 use super::launch::{self, DataDisk, Launch};
 use super::options::PlacementOptions;
 use super::{
@@ -101,15 +101,16 @@ fn connection(
         needs.push(part.name.clone());
         parts.push(part.depends_on(group::PART));
     };
-    let guard = match existing(client, "security_group", options.security_group.as_deref())? {
+    let group_source = match existing(client, "security_group", options.security_group.as_deref())?
+    {
         Some(_) if request.pool.ports.is_some() || request.pool.allow_from.is_some() => {
             return Err(Problem::at("security_group", "a machine on Azure has one security group")
                 .hint("remove this key, or the pool's `ports` and `allow_from`"));
         }
-        Some(reference) => Guard::AccountKeys(reference),
+        Some(reference) => GroupSource::Borrowed(reference),
         None => {
             add(ports(request)?);
-            Guard::Own
+            GroupSource::Own
         }
     };
     // Every address is static on Azure. What differs is whether it passes to a replacement.
@@ -120,7 +121,7 @@ fn connection(
         PublicIp::Static => add(address.lasting(Lifetime::Needed)),
     }
     let mut interface =
-        Part::new(interface::PART, INTERFACE, &Interface { name, subnet_part, guard });
+        Part::new(interface::PART, INTERFACE, &Interface { name, subnet_part, group_source });
     interface.dependencies = needs;
     parts.push(interface);
     Ok(parts)

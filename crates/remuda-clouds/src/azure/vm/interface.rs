@@ -19,14 +19,14 @@ pub const ADDRESS_PART: &str = "address";
 pub struct Interface {
     pub name: String,
     pub subnet_part: String,
-    pub guard: Guard,
+    pub group_source: GroupSource,
 }
 
 /// Whose security group it has.
 #[derive(Serialize, Deserialize)]
-pub enum Guard {
+pub enum GroupSource {
     Own,
-    AccountKeys(Reference),
+    Borrowed(Reference),
 }
 
 pub fn resource(interface: &Item) -> Resource {
@@ -39,10 +39,10 @@ pub fn resource(interface: &Item) -> Resource {
 }
 
 pub async fn create(client: &RegionClient, request: &Create) -> Result<Resource, CloudError> {
-    let Interface { name, subnet_part, guard } = request.part.params()?;
-    let security_group = match guard {
-        Guard::Own => input(request, security_group::PART)?.id.clone(),
-        Guard::AccountKeys(reference) => client.existing(SECURITY_GROUPS, &reference).await?.id,
+    let Interface { name, subnet_part, group_source } = request.part.params()?;
+    let security_group = match group_source {
+        GroupSource::Own => input(request, security_group::PART)?.id.clone(),
+        GroupSource::Borrowed(reference) => client.existing(SECURITY_GROUPS, &reference).await?.id,
     };
     let address = request.inputs.get(ADDRESS_PART).map(|address| json!({ "id": address.id }));
     let configuration = json!({

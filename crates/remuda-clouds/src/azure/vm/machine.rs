@@ -37,13 +37,13 @@ async fn views(
         views.extend(client.arm.all(&all).await?.into_iter().map(by_id));
     }
     // That listing lags, so it is trusted only for a machine that is running and has not failed.
-    let is_well = |machine: &Item| {
+    let is_healthy = |machine: &Item| {
         let power = views.get(&machine.id).and_then(|view| power(view.list(STATUSES)));
         machine.state() != "failed" && power.as_deref() == Some("running")
     };
     let read = |id| Call::get(id, MACHINES.version).param("$expand", "instanceView");
     let others =
-        machines.iter().filter(|machine| !is_well(machine)).map(|machine| read(&machine.id));
+        machines.iter().filter(|machine| !is_healthy(machine)).map(|machine| read(&machine.id));
     let others = client::each_by_id(&client.arm, others.collect()).await?;
     views.extend(others.into_iter().map(by_id));
     Ok(views)
@@ -76,9 +76,9 @@ pub fn resource(machine: &Item, statuses: &[Value]) -> Resource {
 fn status(machine: &Item, statuses: &[Value]) -> Status {
     let failure = failure(statuses);
     let code = failure.as_ref().map_or("", |(code, _)| code);
-    let is_unborn = code.starts_with("OSProvisioning");
+    let never_booted = code.starts_with("OSProvisioning");
     let state = machine.state();
-    let exists = matches!(&*state, "succeeded" | "updating" | "failed") && !is_unborn;
+    let exists = matches!(&*state, "succeeded" | "updating" | "failed") && !never_booted;
     match power(statuses).as_deref() {
         Some("running") if exists => Status::Active,
         Some("starting") if exists => Status::Pending,

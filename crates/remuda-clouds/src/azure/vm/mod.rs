@@ -28,7 +28,7 @@ use self::options::PlacementOptions;
 use super::client::RegionClient;
 use super::options::CloudOptions;
 use super::types::{ADDRESSES, DISKS, INTERFACES, MACHINES, SECURITY_GROUPS};
-use super::{SETTLE, group, invalid, network, put_kind, subnet, surroundings, tags};
+use super::{SETTLE, group, invalid, network, put_kind, shared, subnet, tags};
 
 pub const KIND: CloudKind = CloudKind {
     name: "azure-vm",
@@ -111,7 +111,7 @@ impl Driver for Machines {
             SECURITY_GROUP => {
                 client.resources(SECURITY_GROUPS, query, security_group::resource).await
             }
-            _ => surroundings::list(client, kind, query).await,
+            _ => shared::list(client, kind, query).await,
         }
     }
 
@@ -123,7 +123,7 @@ impl Driver for Machines {
             INTERFACE => interface::create(client, request).await,
             ADDRESS => interface::create_address(client, request).await,
             SECURITY_GROUP => security_group::create(client, request).await,
-            _ => surroundings::create(client, request).await,
+            _ => shared::create(client, request).await,
         };
         Ok(vec![made?])
     }
@@ -152,7 +152,7 @@ impl Driver for Machines {
                 INTERFACE => arm.delete(&resource.id, INTERFACES.version).await?,
                 ADDRESS => arm.delete(&resource.id, ADDRESSES.version).await?,
                 SECURITY_GROUP => security_group::delete(arm, resource).await?,
-                _ => surroundings::delete(&self.client, kind, resource).await?,
+                _ => shared::delete(&self.client, kind, resource).await?,
             }
         }
         Ok(())

@@ -149,7 +149,7 @@ impl Table {
 
     /// The living processes that are `known`, or come from the `start` of a supervisor before
     /// `current`, with their descendants. The first that is known comes first.
-    pub fn outdated(
+    pub fn superseded(
         &self,
         directory: &Path,
         current: &Identity,

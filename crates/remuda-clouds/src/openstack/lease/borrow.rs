@@ -16,7 +16,7 @@ impl OpenStack {
             self.recently(&LEASES.get(&[])).await?,
             options.id.as_deref().unwrap_or_default(),
         )?;
-        let shown = |moment: Option<_>| self.shown(moment.unwrap_or_default());
+        let shown = |time: Option<_>| self.shown(time.unwrap_or_default());
         let (kind, state) = match lease.state() {
             LeaseState::Active => return Ok(lease),
             LeaseState::Waiting => (

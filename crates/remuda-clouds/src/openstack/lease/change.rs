@@ -25,7 +25,7 @@ pub async fn update(api: &Api, id: &str, wanted: &Changes) -> Result<Resource, C
     }
     // Blazar does not undo half of a change that it refuses, so each goes alone.
     for change in changes {
-        api.tell(&LEASES.put(id, change)).await?;
+        api.execute(&LEASES.put(id, change)).await?;
     }
     // The reply to a change says only UPDATING.
     lease = api.one(&LEASES.get(&[id])).await?;
@@ -70,7 +70,7 @@ pub async fn delete(api: &Api, id: &str) -> Result<(), CloudError> {
             ),
         ));
     }
-    api.tell(&LEASES.delete(&[id])).await
+    api.execute(&LEASES.delete(&[id])).await
 }
 
 async fn tenants(api: &Api, lease: &Lease) -> Result<Vec<String>, CloudError> {
@@ -80,8 +80,9 @@ async fn tenants(api: &Api, lease: &Lease) -> Result<Vec<String>, CloudError> {
         return Ok(Vec::new());
     }
     let servers: Vec<Server> = api.all(&SERVERS.get(&["detail"])).await?;
-    let servers =
-        servers.iter().filter(|server| in_force.iter().any(|one| server.reservations(&one.id)));
+    let servers = servers
+        .iter()
+        .filter(|server| in_force.iter().any(|one| server.is_in_reservation(&one.id)));
     let mut tenants: Vec<_> =
         servers.map(|server| format!("the server `{}` ({})", server.name, server.id())).collect();
     if in_force.iter().any(|one| one.resource_type == ADDRESSES) {

@@ -1,9 +1,9 @@
 //! Blazar's leases, as it shows them.
 
-mod alone;
 mod borrow;
 mod change;
 mod reserve;
+mod standalone;
 
 use remuda_core::driver::{CloudError, ErrorKind, LeaseState, Resource, Status};
 use remuda_core::{Mark, Timestamp};
@@ -89,11 +89,11 @@ impl Lease {
     }
 
     fn starts_at(&self) -> Option<Timestamp> {
-        wire::moment(&self.start_date)
+        wire::timestamp(&self.start_date)
     }
 
     fn ends_at(&self) -> Option<Timestamp> {
-        wire::moment(&self.end_date)
+        wire::timestamp(&self.end_date)
     }
 
     /// The name without our mark.
@@ -175,11 +175,11 @@ pub fn address_reservation_of(lease: &Resource) -> Option<String> {
 }
 
 /// Blazar takes whole minutes, in UTC.
-fn date(moment: Timestamp) -> String {
-    moment.to_jiff().strftime("%Y-%m-%d %H:%M").to_string()
+fn date(time: Timestamp) -> String {
+    time.to_jiff().strftime("%Y-%m-%d %H:%M").to_string()
 }
 
-/// The first whole minute that is not before `moment`.
-fn next_minute(moment: Timestamp) -> Timestamp {
-    Timestamp(moment.0.saturating_add(59_999) / 60_000 * 60_000)
+/// The first whole minute that is not before `time`.
+fn next_minute(time: Timestamp) -> Timestamp {
+    Timestamp(time.0.saturating_add(59_999) / 60_000 * 60_000)
 }

@@ -87,7 +87,7 @@ impl Terms {
             )));
         }
         if let Some(limit) = limit.filter(|limit| *limit <= start.max(now)) {
-            let [start, limit] = [start, limit].map(|moment| cloud.shown(moment));
+            let [start, limit] = [start, limit].map(|time| cloud.shown(time));
             return Err(invalid(format!(
                 "the fleet's `ttl` ends {limit}, before the lease's start, {start}: \
                  give a longer `ttl`, or an earlier `start`"
@@ -98,7 +98,7 @@ impl Terms {
         let end = self.options.end.as_ref().map_or(Ok(usual_end), resolve)?;
         let end = limit.map_or(end, |limit| end.min(limit));
         if end <= start.max(now) {
-            let [start, end] = [start, end].map(|moment| cloud.shown(moment));
+            let [start, end] = [start, end].map(|time| cloud.shown(time));
             return Err(invalid(format!(
                 "the lease's end, {end}, is not after its start, {start}: give a later one"
             )));

@@ -59,8 +59,8 @@ pub async fn offers(cloud: &OpenStack) -> Result<(Vec<Offer>, Vec<String>), Clou
     let mut listed: Vec<Flavor> = cloud.api.all(&FLAVORS.get(&["detail"]).in_latest()).await?;
     // Blazar makes these for the time of one lease.
     listed.retain(|flavor| !flavor.name.starts_with("reservation:"));
-    let looks: Vec<_> = listed.into_iter().map(|flavor| flavor.with_specs(&cloud.api)).collect();
-    let flavors: Vec<_> = stream::iter(looks).buffered(AT_ONCE).try_collect().await?;
+    let look_ups: Vec<_> = listed.into_iter().map(|flavor| flavor.with_specs(&cloud.api)).collect();
+    let flavors: Vec<_> = stream::iter(look_ups).buffered(AT_ONCE).try_collect().await?;
 
     let offers = flavors.iter().map(|flavor| {
         let is_ambiguous = flavors.iter().any(|it| it.name == flavor.name && it.id != flavor.id);

@@ -144,9 +144,9 @@ impl<'a> Resource<'a> {
     /// A required key's value. Occopus would refuse its absence; here it becomes a placeholder.
     fn require(&self, key: &'static str) -> Result<String, LoadError> {
         Ok(self.get(key)?.unwrap_or_else(|| {
-            let stand_in = placeholder(key);
-            self.warn(self.section.node, format!("`{key}` is missing: fill in `{stand_in}`"));
-            stand_in
+            let replacement = placeholder(key);
+            self.warn(self.section.node, format!("`{key}` is missing: fill in `{replacement}`"));
+            replacement
         }))
     }
 

@@ -51,13 +51,13 @@ pub fn translate(resource: &Resource<'_>, mapped: &mut Mapped) -> Result<(), Loa
 
     let size = resource.get("volume_size")?.map(|size| match &*size {
         "0" => {
-            let stand_in = placeholder("size");
-            let message = format!("a boot volume needs a size: fill in `{stand_in}`");
+            let replacement = placeholder("size");
+            let message = format!("a boot volume needs a size: fill in `{replacement}`");
             resource.warn(
                 resource.section.get("volume_size").unwrap_or(resource.section.node),
                 message,
             );
-            stand_in.into()
+            replacement.into()
         }
         size => gigabytes(size),
     });

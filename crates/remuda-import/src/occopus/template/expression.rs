@@ -87,13 +87,13 @@ impl<'a> Translator<'a> {
     /// A cloud's credential is sometimes pasted into a script too.
     fn without_secrets(&self, source: &str, start: &Place) -> String {
         let Context { auth, notes, .. } = self.scope.context;
-        let stand_in = placeholder("credential");
+        let replacement = placeholder("credential");
         auth.secrets().fold(source.to_owned(), |text, secret| {
             if let Some((before, _)) = text.split_once(secret) {
-                let message = format!("a secret of the auth_data file: fill in `{stand_in}`");
+                let message = format!("a secret of the auth_data file: fill in `{replacement}`");
                 notes.warn(&start.lines_down(before.matches('\n').count()), message);
             }
-            text.replace(secret, &stand_in)
+            text.replace(secret, &replacement)
         })
     }
 

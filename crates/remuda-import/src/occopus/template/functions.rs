@@ -179,9 +179,9 @@ impl Translator<'_> {
     }
 
     fn lost(&self, what: &str, why: &str) -> Term {
-        let stand_in = placeholder(what.trim_matches(['.', '(', ')']));
-        self.warn(format!("`{what}` has no equivalent{why}; `{stand_in}` stands in its place"));
-        Term { code: literal(&stand_in.into()), is: Is::Lost }
+        let replacement = placeholder(what.trim_matches(['.', '(', ')']));
+        self.warn(format!("`{what}` has no equivalent{why}; `{replacement}` stands in its place"));
+        Term { code: literal(&replacement.into()), is: Is::Lost }
     }
 }
 

@@ -107,7 +107,7 @@ impl Scope<'_> {
 
     /// Like [`try_out`](Self::try_out), with the real credentials among the variables, so only for
     /// comparing.
-    pub fn rehearse(&self, template: &str) -> Option<String> {
+    pub fn render_with_credentials(&self, template: &str) -> Option<String> {
         self.render(template, &self.context.variables.true_values).ok()
     }
 
@@ -130,7 +130,7 @@ impl Scope<'_> {
     }
 
     /// Warns if `check` would refuse a template that came from `origin`.
-    pub fn vouch_for(&self, template: &str, origin: &Node) {
+    pub fn warn_if_invalid(&self, template: &str, origin: &Node) {
         if let Err(error) = self.try_out(template) {
             let cause = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
             let message =
