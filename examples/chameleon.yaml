@@ -5,7 +5,7 @@
 # That makes the lease, boots the hosts, runs the command on each, and gives everything back.
 
 fleet: experiment
-ttl: 1d # the lease ends with it
+ttl: 1d # the lease ends at the same time
 
 clouds:
   tacc: { kind: openstack, cloud: chi-tacc }

@@ -7,7 +7,7 @@
 fleet: hello
 
 pools:
-  # Welcomes each worker that calls, by name.
+  # Greets each worker that connects, by name.
   head:
     from: [{ cloud: local }]
     setup: |
@@ -29,7 +29,7 @@ pools:
     start: ./head
     ready: { port: 7878 }
 
-  # Each calls the head every ten seconds, and is ready once the head has answered it.
+  # Each worker connects to the head every ten seconds, and is ready once the head has answered it.
   workers:
     count: 3
     after: [head]

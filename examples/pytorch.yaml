@@ -5,7 +5,7 @@
 #   remuda logs -f examples/pytorch.yaml head-0
 #   remuda down -f examples/pytorch.yaml
 #
-# A node that spot takes is replaced by the next `up`, or at once by `up --watch`. The others wait
+# A preempted node is replaced by the next `up`, or at once by `up --watch`. The others wait
 # for it, and training starts over: a real job would load its last checkpoint.
 # After a change to train.py, `up` sends it to the running nodes and launches `start` again.
 
@@ -18,7 +18,7 @@ clouds:
   aws: { kind: ec2, region: us-east-1 }
 
 pools:
-  # Rank 0, where the others meet. It is on demand, since they know it by its address.
+  # Rank 0, which the workers connect to. It is on demand, so that its address does not change.
   head: &node
     from: [{ cloud: aws, type: g5.xlarge }]
     packages: [python3-venv]

@@ -1,4 +1,4 @@
-"""Fits a line with data-parallel PyTorch. It stands for your own script in pytorch.yaml."""
+"""Fits a line with data-parallel PyTorch. Replace it with your own script in pytorch.yaml."""
 
 import os
 
