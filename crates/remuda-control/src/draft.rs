@@ -190,7 +190,7 @@ impl Draft {
         if kind == Some(OperationKind::Down) && report.complaint().is_empty() {
             let _ = control.ledger.end_abandoned_run(&change.fleet).await;
         }
-        let _ = control.ledger.hasten(&change.fleet).await;
+        let _ = control.ledger.mark_due(&change.fleet).await;
         report
     }
 }

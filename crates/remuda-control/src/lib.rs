@@ -24,7 +24,7 @@ pub use draft::Draft;
 pub use edit::{Change, Edit, Keep, is_down, source_of};
 pub use extension::Extension;
 pub use operation::{Ending, OperationId, OperationKind, Request, run_as};
-pub use reconcile::{Listener, Passed, Reconciler, Repair, Role, SpendPoint, View, place};
+pub use reconcile::{FinishedPass, Listener, Reconciler, Repair, Role, SpendPoint, View, sort_key};
 pub use run::RunScope;
 
 /// One ledger, and the means to reach its fleets' clouds.

@@ -155,7 +155,7 @@ pub async fn run_as(
         extension::check_cloud_ends(&mut report, until, zone);
     }
     if is_edit {
-        report.settle_for_what_exists();
+        report.ignore_empty_slots();
     }
     report
 }

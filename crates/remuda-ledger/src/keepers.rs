@@ -181,7 +181,7 @@ impl Registration {
     }
 
     /// Whether this keeper's row has been removed.
-    pub async fn is_dismissed(&self) -> Result<bool, LedgerError> {
+    pub async fn is_deregistered(&self) -> Result<bool, LedgerError> {
         let query = || sqlx::query("SELECT id FROM keepers WHERE id = $1").bind(self.id());
         let row =
             self.ledger.with(|mut db| async move { Ok(query().fetch_optional(&mut *db).await?) });
@@ -189,7 +189,7 @@ impl Registration {
     }
 
     /// Stores what this keeper could not do, for later commands to show. An empty text clears it.
-    pub async fn complain(&self, complaint: &str) -> Result<(), LedgerError> {
+    pub async fn set_complaint(&self, complaint: &str) -> Result<(), LedgerError> {
         // PostgreSQL takes no NUL, and a complaint quotes clouds and logs.
         let complaint = &complaint.replace('\0', "");
         let sql = "UPDATE keepers SET complaint = $2 WHERE id = $1";

@@ -37,7 +37,7 @@ pub use keepers::{Keeper, KeeperKind, Registration};
 pub use location::{Location, locate};
 pub use runs::{Run, RunStatus};
 pub use serving::{
-    Excerpt, FeedEntry, LockGuard, Overview, PassResult, PendingOperation, StoredOperation,
+    FeedEntry, FeedQuery, LockGuard, Overview, PassResult, PendingOperation, StoredOperation,
 };
 use sqlite::LedgerFile;
 pub use sqlite::between_writes;

@@ -83,7 +83,7 @@ impl Ledger {
     }
 
     /// The fleets whose runs ended without bringing them down.
-    pub async fn broken_runs(&self) -> Result<Vec<String>, LedgerError> {
+    pub async fn abandoned_runs(&self) -> Result<Vec<String>, LedgerError> {
         let runs = self.with(|mut db| async move { self.runs(&mut db).await }).await?;
         Ok(runs.into_iter().filter(|run| run.is_abandoned).map(|run| run.fleet).collect())
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_control::{Listener, Passed};
+use remuda_control::{FinishedPass, Listener};
 use remuda_core::{Event, EventKind};
 use remuda_engine::{Called, Observer};
 
@@ -20,7 +20,7 @@ impl Listener for PassLogger {
         Box::new(PassObserver { fleet: fleet.to_owned(), metrics: &self.0 })
     }
 
-    fn passed(&self, Passed { fleet, verdict, before, after, .. }: &Passed<'_>) {
+    fn passed(&self, FinishedPass { fleet, verdict, before, after, .. }: &FinishedPass<'_>) {
         if let Some(new) = after.complaint.as_ref().filter(|_| after.complaint != before.complaint)
         {
             tracing::error!(fleet, "{new}");

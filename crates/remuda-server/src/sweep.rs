@@ -56,7 +56,7 @@ pub async fn search(
                     || state.explains(kind, resource))
         };
         if search.found.extract_if(.., is_recorded).count() > 0 {
-            ledger.hasten(name).await.map_err(StoreError::from)?;
+            ledger.mark_due(name).await.map_err(StoreError::from)?;
         }
     }
     Ok(search)

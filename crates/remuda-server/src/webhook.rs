@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use remuda_core::{Backoff, Environment};
 use remuda_driver_kit::http::Http;
-use remuda_ledger::Excerpt;
+use remuda_ledger::FeedQuery;
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::sleep;
@@ -83,7 +83,7 @@ async fn deliver(
     let Some(place) = ledger.claim_reader(READER, last, CLAIM, shared.now()).await? else {
         return Ok(0);
     };
-    let excerpt = Excerpt { after: Some(place), limit: MOST_EVENTS, ..Excerpt::default() };
+    let excerpt = FeedQuery { after: Some(place), limit: MOST_EVENTS, ..FeedQuery::default() };
     let entries = ledger.feed(excerpt).await?;
     let (count, end) = (entries.len(), entries.last().map_or(place, |entry| entry.ordinal));
     let posted =

@@ -67,7 +67,7 @@ impl Market for CloudSigma {
         bought.is_some_and(|measure| measure.to_string() == offer.name)
     }
 
-    fn made_to_measure(&self, placement: &Placement, catalogue: &Catalogue) -> Option<Offer> {
+    fn custom_offer(&self, placement: &Placement, catalogue: &Catalogue) -> Option<Offer> {
         offer(placement, &catalogue.rates)
     }
 

@@ -91,7 +91,7 @@ impl Market for DigitalOcean {
     }
 
     /// A spot droplet is asked for by its size, with no `spot` key to match its offer by.
-    fn made_to_measure(&self, placement: &Placement, catalogue: &Catalogue) -> Option<Offer> {
+    fn custom_offer(&self, placement: &Placement, catalogue: &Catalogue) -> Option<Offer> {
         let name = self.named(placement)?;
         let mut spot = catalogue.offers.iter().filter(|offer| offer.spot);
         spot.find(|offer| offer.name.eq_ignore_ascii_case(name)).cloned()

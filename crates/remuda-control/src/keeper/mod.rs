@@ -14,7 +14,7 @@ use tokio::sync::watch;
 pub use launch::{KeeperLaunch, LOG_FILTER, is_off};
 pub use need::{has_limit, has_unfinished_teardown, needs_keeper};
 
-use crate::{Control, Listener, Passed, Reconciler, Role};
+use crate::{Control, FinishedPass, Listener, Reconciler, Role};
 
 /// How often a keeper checks whether it has been replaced or told to stop.
 const REGISTRATION_CHECK: Duration = Duration::from_millis(400);
@@ -81,9 +81,9 @@ async fn report_until_deregistered(
     complaints: watch::Receiver<OpenComplaints>,
 ) {
     let mut stored = String::new();
-    while !registration.is_dismissed().await.unwrap_or_default() {
+    while !registration.is_deregistered().await.unwrap_or_default() {
         let text = Vec::from_iter(complaints.borrow().values().cloned()).join("\n");
-        if text != stored && registration.complain(&text).await.is_ok() {
+        if text != stored && registration.set_complaint(&text).await.is_ok() {
             stored = text;
         }
         tokio::time::sleep(REGISTRATION_CHECK).await;
@@ -101,7 +101,7 @@ impl Listener for ComplaintCollector {
         Box::new(Silent)
     }
 
-    fn passed(&self, Passed { fleet, after, .. }: &Passed<'_>) {
+    fn passed(&self, FinishedPass { fleet, after, .. }: &FinishedPass<'_>) {
         self.0.send_modify(|open| {
             open.retain(|key, _| !key.is_empty() && key != fleet);
             let complaint = after.complaint.as_ref().map(|it| format!("fleet `{fleet}`: {it}"));

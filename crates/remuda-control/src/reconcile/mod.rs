@@ -22,7 +22,7 @@ use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
 pub use repair::Repair;
-pub use view::{SpendPoint, View, place};
+pub use view::{SpendPoint, View, sort_key};
 
 use crate::{Control, OperationKind};
 use pass::PassError;
@@ -63,7 +63,7 @@ pub trait Listener: Send + Sync {
     /// The observer for one pass.
     fn observer(&self, fleet: &str) -> Box<dyn Observer + '_>;
 
-    fn passed(&self, _pass: &Passed<'_>) {}
+    fn passed(&self, _pass: &FinishedPass<'_>) {}
 
     /// A pass was due, but another process has the fleet's lock.
     fn lock_busy(&self, _fleet: &str) {}
@@ -81,7 +81,7 @@ pub trait Listener: Send + Sync {
 }
 
 /// A pass that has ended.
-pub struct Passed<'a> {
+pub struct FinishedPass<'a> {
     pub fleet: &'a str,
     pub aim: Aim,
     pub verdict: Verdict,
@@ -156,7 +156,7 @@ impl Reconciler {
     /// Starts from the result of the `up` that this process has just run.
     #[must_use]
     pub fn after_up(mut self, report: &Report) -> Self {
-        self.first.pass_state.repair.learn_of_request(OperationKind::Up, report);
+        self.first.pass_state.repair.record_request(OperationKind::Up, report);
         self
     }
 

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::schedule::{PassState, TrackedFleet, is_due_for_server};
 use super::snapshotter::{ProgressSnapshot, Snapshotter};
-use super::{Passed, Reconciler, Role, View};
+use super::{FinishedPass, Reconciler, Role, View};
 use crate::{Ending, Request, operation};
 
 const NOT_BUYING: &str = "new nodes keep failing, so no more are bought";
@@ -67,7 +67,7 @@ impl Reconciler {
         stops: watch::Receiver<Interrupt>,
     ) -> Result<bool, PassError> {
         let now = self.routine.clock.now();
-        let Some((guard, store)) = self.control.ledger.take_turn(fleet, now).await? else {
+        let Some((guard, store)) = self.control.ledger.lock_for_pass(fleet, now).await? else {
             return Ok(false);
         };
         let result = match self.role {
@@ -195,7 +195,7 @@ impl<'a> Pass<'a> {
             control.ledger.end_abandoned_run(self.fleet).await?;
         }
         let (fleet, verdict, after) = (self.fleet, ending.outcome, &self.view);
-        listener.passed(&Passed {
+        listener.passed(&FinishedPass {
             fleet,
             aim,
             verdict,
@@ -257,7 +257,7 @@ impl<'a> Pass<'a> {
                 &mut snapshotter,
             )
             .await;
-            repairing.learn_of_request(kind, &report);
+            repairing.record_request(kind, &report);
             report
         };
         let (report, ()) = tokio::join!(running, self.keep_publishing(snapshots));

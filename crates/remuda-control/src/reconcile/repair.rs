@@ -44,7 +44,7 @@ impl Repair {
         if wants_every_node {
             *self = self.after(&report);
         } else {
-            report.settle_for_what_exists();
+            report.ignore_empty_slots();
             *self = Self {
                 wasted_passes: self.wasted_passes,
                 is_halted: self.is_halted,
@@ -56,7 +56,7 @@ impl Repair {
 
     /// Records the result of a user's request. Only one for the whole fleet resets the failure
     /// counts.
-    pub fn learn_of_request(&mut self, kind: OperationKind, report: &Report) {
+    pub fn record_request(&mut self, kind: OperationKind, report: &Report) {
         match kind.affects_whole_fleet() {
             true => *self = Self::default().after(report),
             false => self.alarm = report.alarm,
@@ -68,7 +68,7 @@ impl Repair {
             report.status.leftovers.iter().any(|it| it.concern == Concern::Orphan);
         let fresh = Self { alarm: report.alarm, has_seen_orphans, ..Self::default() };
         // Backing off from a stopped or unhealthy node would only put off the repair of the others.
-        let is_for_the_user = report.only_reports
+        let is_for_the_user = report.only_needs_the_user
             && report.errors.is_empty()
             && report.verdict != Verdict::Interrupted;
         if report.verdict == Verdict::Done || is_for_the_user {

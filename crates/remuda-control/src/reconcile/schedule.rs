@@ -98,7 +98,7 @@ impl Reconciler {
         if fleet.run == Some(RunStatus::Abandoned) {
             self.control.draft_and_store(Change::new(&name, Edit::EndAbandonedRun)).await?;
             // A server ends the run in its next pass, which may be far off if the fleet was down.
-            self.control.ledger.hasten(&name).await?;
+            self.control.ledger.mark_due(&name).await?;
         }
         if self.role != Role::Server {
             self.reschedule(&fleet, &mut tracked).await?;

@@ -16,7 +16,7 @@ const MOST_POINTS: usize = 400;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct View {
-    /// The status, with its nodes in the order of [`place`], and with `spent` moved to `spending`.
+    /// The status, with its nodes in the order of [`sort_key`], and with `spent` moved to `spending`.
     pub status: Option<FleetStatus>,
     pub progress: BTreeMap<String, PoolProgress>,
     /// A point wherever the rate has changed, since the fleet was last brought up.
@@ -39,7 +39,7 @@ pub struct SpendPoint {
 
 /// The key that nodes are sorted and paged by. It includes the id of a machine that is being
 /// deleted, which has the same name as its replacement.
-pub fn place(node: &NodeStatus) -> (&str, u32, &str, &str) {
+pub fn sort_key(node: &NodeStatus) -> (&str, u32, &str, &str) {
     let going = node.id.as_deref().filter(|_| node.state == NodeState::Deleting);
     (&node.pool, node.index, &node.name, going.unwrap_or_default())
 }
@@ -80,7 +80,7 @@ impl View {
         for node in status.nodes.iter_mut().filter(|node| node.state == NodeState::Unknown) {
             node.stopped_by = causes.get(&node.id).copied().flatten();
         }
-        status.nodes.sort_by(|a, b| place(a).cmp(&place(b)));
+        status.nodes.sort_by(|a, b| sort_key(a).cmp(&sort_key(b)));
         let is_over = status.nodes.iter().all(|node| node.state == NodeState::Deleting);
         self.record(std::mem::take(&mut status.spent), status.hourly_cost, is_over, now);
         self.status = Some(status);

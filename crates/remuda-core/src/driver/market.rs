@@ -56,7 +56,7 @@ pub trait Market: Send + Sync {
     }
 
     /// The offer for a placement whose machine has a custom size, and so is in no catalogue.
-    fn made_to_measure(&self, _placement: &Placement, _catalogue: &Catalogue) -> Option<Offer> {
+    fn custom_offer(&self, _placement: &Placement, _catalogue: &Catalogue) -> Option<Offer> {
         None
     }
 

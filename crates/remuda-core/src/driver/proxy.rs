@@ -46,7 +46,7 @@ pub enum Unlisted {
 
 impl Lookup {
     /// Checks a request against the allowed paths. `path` is already decoded, and `query` is not.
-    pub fn admit(
+    pub fn validate(
         list: &'static [CataloguePath],
         path: &str,
         query: &str,
@@ -120,19 +120,20 @@ mod tests {
 
     #[test]
     fn nothing_leaves_the_list() {
-        let admit = |path, query| Lookup::admit(LIST, path, query).map(|lookup| lookup.path());
-        assert_eq!(admit("images/", "page=2&Filter.1.Name=a%26b").unwrap(), "images");
-        assert_eq!(admit("images/ubuntu-24.04", "").unwrap(), "images/ubuntu-24.04");
+        let validate =
+            |path, query| Lookup::validate(LIST, path, query).map(|lookup| lookup.path());
+        assert_eq!(validate("images/", "page=2&Filter.1.Name=a%26b").unwrap(), "images");
+        assert_eq!(validate("images/ubuntu-24.04", "").unwrap(), "images/ubuntu-24.04");
         let below =
             ["..", ".", "%2e%2e", "a/b", "a?b", "a#b", "a\\b", "a;b", "@h", "/", "a\n", "é"];
         for path in below.map(|end| format!("images/{end}")) {
-            assert_eq!(Lookup::admit(LIST, &path, "").unwrap_err(), Unlisted::Path, "{path}");
+            assert_eq!(Lookup::validate(LIST, &path, "").unwrap_err(), Unlisted::Path, "{path}");
         }
         for path in ["", "account", "/images", "//host/images", "http://host/images", "Images"] {
-            assert_eq!(admit(path, ""), Err(Unlisted::Path), "{path}");
+            assert_eq!(validate(path, ""), Err(Unlisted::Path), "{path}");
         }
         for (query, name) in [("_method=DELETE", "_method"), ("Filter.%26A=b", "Filter.&A")] {
-            assert_eq!(admit("images", query), Err(Unlisted::Parameter(name.into())));
+            assert_eq!(validate("images", query), Err(Unlisted::Parameter(name.into())));
         }
     }
 }

@@ -133,7 +133,7 @@ impl FleetState {
     }
 
     /// Whether this mark comes from one of the fleet's own create requests.
-    pub fn has_asked_for(&self, mark: &Mark) -> bool {
+    pub fn has_intent_for(&self, mark: &Mark) -> bool {
         self.intent_for(mark.token).is_some_and(|intent| intent.owner == mark.owner)
     }
 

@@ -14,6 +14,6 @@ pub fn hardware_in(
         let name = market.named(placement)?;
         catalogue.offers.iter().find(|offer| offer.name.eq_ignore_ascii_case(name)).cloned()
     };
-    let offer = market.made_to_measure(placement, catalogue).or_else(listed)?;
+    let offer = market.custom_offer(placement, catalogue).or_else(listed)?;
     Some(Hardware { gpus: offer.gpus })
 }

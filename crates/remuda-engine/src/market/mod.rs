@@ -71,7 +71,7 @@ pub fn quote(
     let listed = || {
         let (market, catalogue) = market.zip(catalogue)?;
         if selected.is_none()
-            && let Some(offer) = market.made_to_measure(placement, catalogue)
+            && let Some(offer) = market.custom_offer(placement, catalogue)
         {
             return offer.price;
         }

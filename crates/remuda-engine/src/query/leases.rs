@@ -46,7 +46,7 @@ impl LeaseStatus {
             starts_at: starts_at.map(Time),
             ends_at: ends_at.map(Time),
             reservations: lease.reservations.clone(),
-            ours: mark.as_ref().is_some_and(|mark| stored.has_asked_for(mark)),
+            ours: mark.as_ref().is_some_and(|mark| stored.has_intent_for(mark)),
             owner: mark.as_ref().map(|mark| mark.owner),
             fleet: mark.as_ref().map(|mark| mark.fleet.clone()),
         }

@@ -48,7 +48,7 @@ pub struct Report {
     pub wasted_a_node: bool,
     /// Whether all that is amiss is the user's to see to, such as a stopped or unhealthy node.
     #[serde(skip)]
-    pub only_reports: bool,
+    pub only_needs_the_user: bool,
     /// The limit that brought the fleet down in this run.
     pub expired: Option<String>,
     /// When a limit next calls for a pass.
@@ -110,7 +110,7 @@ impl Report {
         let is_filled = |name: &str, pool: &DesiredPool| {
             state.slots(name, pool).all(|slot| state.stored.has_ready_node(&Place::Node(slot)))
         };
-        let only_reports = errors.is_empty()
+        let only_needs_the_user = errors.is_empty()
             && status.unreachable.is_empty()
             && !wasted_a_node
             && pools.clone().all(|(name, pool)| is_filled(name, pool))
@@ -120,7 +120,7 @@ impl Report {
             shortfalls,
             errors,
             wasted_a_node,
-            only_reports,
+            only_needs_the_user,
             expired: state.attempts.expired.clone(),
             alarm: alarm(&view).map(|at| at.max(now + LEAST_PAUSE)),
             ..Self::of_nothing(status)
@@ -135,7 +135,7 @@ impl Report {
             shortfalls: Vec::new(),
             errors: Vec::new(),
             wasted_a_node: false,
-            only_reports: false,
+            only_needs_the_user: false,
             expired: None,
             alarm: None,
             lost_the_ledger: false,
@@ -165,7 +165,7 @@ impl Report {
 
     /// Adapts the report of a run that may buy nothing: empty slots are no failure, but an
     /// unreachable cloud is.
-    pub fn settle_for_what_exists(&mut self) {
+    pub fn ignore_empty_slots(&mut self) {
         self.shortfalls.clear();
         let unseen = self.status.unreachable.iter();
         self.errors

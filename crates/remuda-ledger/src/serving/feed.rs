@@ -21,7 +21,7 @@ pub struct FeedEntry {
 
 /// Which events to read.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Excerpt<'a> {
+pub struct FeedQuery<'a> {
     pub fleet: Option<&'a str>,
     pub node: Option<&'a str>,
     /// The ordinal to start after, in the order of reading.
@@ -53,22 +53,22 @@ impl Ledger {
     }
 
     /// Reads events, among those that [`advance_feed`](Self::advance_feed) has numbered.
-    pub async fn feed(&self, excerpt: Excerpt<'_>) -> Result<Vec<FeedEntry>, LedgerError> {
-        let (range, start) = match excerpt.newest_first {
+    pub async fn feed(&self, selection: FeedQuery<'_>) -> Result<Vec<FeedEntry>, LedgerError> {
+        let (range, start) = match selection.newest_first {
             true => ("ordinal > 0 AND ordinal < $3 ORDER BY ordinal DESC", i64::MAX),
             false => ("ordinal > 0 AND ordinal > $3 ORDER BY ordinal", 0),
         };
-        let fleet = if excerpt.fleet.is_some() { "fleet = $1" } else { "$1 = ''" };
+        let fleet = if selection.fleet.is_some() { "fleet = $1" } else { "$1 = ''" };
         let sql = &format!(
             "SELECT ordinal, fleet, body FROM events \
              WHERE {fleet} AND body LIKE $2 ESCAPE '!' AND {range} LIMIT $4"
         );
         self.with(|mut db| async move {
             let rows: Vec<(i64, String, String)> = sqlx::query_as(AssertSqlSafe(sql.as_str()))
-                .bind(excerpt.fleet.unwrap_or_default())
-                .bind(excerpt.node.map_or_else(|| Ok("%".to_owned()), about_node)?)
-                .bind(excerpt.after.unwrap_or(start))
-                .bind(i64::from(excerpt.limit))
+                .bind(selection.fleet.unwrap_or_default())
+                .bind(selection.node.map_or_else(|| Ok("%".to_owned()), about_node)?)
+                .bind(selection.after.unwrap_or(start))
+                .bind(i64::from(selection.limit))
                 .fetch_all(&mut *db)
                 .await?;
             let parse = |(ordinal, fleet, body): (i64, String, String)| {

@@ -6,7 +6,7 @@ mod feed;
 mod operations;
 mod views;
 
-pub use feed::{Excerpt, FeedEntry};
+pub use feed::{FeedEntry, FeedQuery};
 pub(crate) use operations::begin_operation;
 pub use operations::{PendingOperation, StoredOperation};
 pub use views::{LockGuard, Overview, PassResult};

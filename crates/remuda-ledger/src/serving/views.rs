@@ -121,13 +121,13 @@ impl Ledger {
     }
 
     /// Makes a fleet's next pass due now.
-    pub async fn hasten(&self, fleet: &str) -> Result<(), LedgerError> {
+    pub async fn mark_due(&self, fleet: &str) -> Result<(), LedgerError> {
         self.execute(|| sqlx::query("UPDATE views SET due = 0 WHERE fleet = $1").bind(fleet)).await
     }
 
     /// Takes a fleet's lock for a pass, and returns it with a store that shares it. `None` if a
     /// live process has the lock.
-    pub async fn take_turn(
+    pub async fn lock_for_pass(
         &self,
         fleet: &str,
         now: Timestamp,

@@ -30,7 +30,7 @@ async fn nothing_is_recorded_in_a_file_that_has_left_its_path() {
         assert!(store.commit(&nodes(1).take_changes().unwrap(), &[]).await.is_err());
         assert!(store.renew(now()).await.is_err());
         assert!(ledger.fleet("f").swap_goal(&goal(Aim::Down)).await.is_err());
-        assert!(ledger.take_turn("f", now()).await.is_err());
+        assert!(ledger.lock_for_pass("f", now()).await.is_err());
         assert!(ledger.ping().await.unwrap_err().is_gone());
         assert!(ledger.overview(None).await.unwrap_err().is_gone());
         assert!(ledger.check_file().unwrap_err().is_gone());

@@ -81,7 +81,7 @@ async fn a_run_is_broken_only_once_its_process_is_gone(site: Site) {
     // A live one makes up for any silence.
     site.let_holds_expire().await;
     let mended = async {
-        while !theirs.broken_runs().await.unwrap().is_empty() {
+        while !theirs.abandoned_runs().await.unwrap().is_empty() {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
@@ -91,7 +91,7 @@ async fn a_run_is_broken_only_once_its_process_is_gone(site: Site) {
 
     drop(run);
     site.let_deaths_show().await;
-    assert_eq!(theirs.broken_runs().await.unwrap(), ["f"]);
+    assert_eq!(theirs.abandoned_runs().await.unwrap(), ["f"]);
     let (broken, _) = theirs.run_of("f").await.unwrap().unwrap();
     let next = theirs.begin_run("f").await.unwrap();
     theirs.end_run("f", &broken).await.unwrap();
@@ -100,7 +100,7 @@ async fn a_run_is_broken_only_once_its_process_is_gone(site: Site) {
     theirs.end_run("f", next.id()).await.unwrap();
     drop(next);
     site.let_deaths_show().await;
-    assert!(theirs.broken_runs().await.unwrap().is_empty());
+    assert!(theirs.abandoned_runs().await.unwrap().is_empty());
 }
 
 #[tokio::test]

@@ -25,9 +25,9 @@ async fn a_background_keeper_takes_the_place_of_its_fleets_last_and_of_no_other(
         register(Watch, Some("f")).await,
         register(Background, Some("f")).await,
     ];
-    assert!(first.is_dismissed().await.unwrap());
+    assert!(first.is_deregistered().await.unwrap());
     for other in &others {
-        assert!(!other.is_dismissed().await.unwrap());
+        assert!(!other.is_deregistered().await.unwrap());
     }
 }
 
@@ -35,7 +35,7 @@ async fn a_keeper_that_dies_stays_on_record_with_its_complaint(site: Site) {
     let ledger = site.open().await;
     let keeper = ledger.register_keeper(Background, Some("f")).await.unwrap();
     let command = ledger.register_keeper(Command, Some("g")).await.unwrap();
-    keeper.complain("it's\0 'expired'").await.unwrap();
+    keeper.set_complaint("it's\0 'expired'").await.unwrap();
     assert_eq!(listed(&ledger).await, [("f".into(), Background, true)]);
 
     drop((keeper, command));

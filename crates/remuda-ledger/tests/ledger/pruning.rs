@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use remuda_core::store::Store;
 use remuda_core::{Event, Timestamp};
-use remuda_ledger::{Excerpt, FleetStore, Ledger};
+use remuda_ledger::{FeedQuery, FleetStore, Ledger};
 
 use crate::{Site, event};
 
@@ -38,7 +38,7 @@ async fn events_go_once_they_are_both_old_and_far_from_the_newest(site: Site) {
     assert_eq!(left(&ledger).await, [(500, 500), (3001, 13_000)]);
     // No number is given twice, so a follower who has had 500 misses nothing that is left.
     assert_eq!(ledger.advance_feed().await.unwrap(), 10_500);
-    let next = Excerpt { after: Some(500), limit: 1, ..Excerpt::default() };
+    let next = FeedQuery { after: Some(500), limit: 1, ..FeedQuery::default() };
     assert_eq!(ledger.feed(next).await.unwrap()[0].event.message, "3001");
 }
 

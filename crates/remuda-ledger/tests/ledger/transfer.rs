@@ -49,7 +49,7 @@ impl Filling {
         assert!(snapshot.state.nodes.iter().eq(nodes(450).nodes.iter()));
         assert!(ledger.events("f", 999).await.unwrap().into_iter().eq((0..450).map(event)));
         assert!(ledger.find_token(self.token.expose_secret()).await.unwrap().is_some());
-        assert_eq!(ledger.broken_runs().await.unwrap(), ["f"]);
+        assert_eq!(ledger.abandoned_runs().await.unwrap(), ["f"]);
         assert_eq!(
             (private_key(&store), pinned(&store, "m")),
             (self.key.clone(), Some("its key".into()))

@@ -85,7 +85,7 @@ pub async fn proxy(
     let unlisted =
         || refusal(StatusCode::NOT_FOUND, format!("that is not a catalogue of `{name}`"));
     let proxy = driver.proxy().ok_or_else(unlisted)?;
-    let lookup = Lookup::admit(proxy.paths(), &path, &query.unwrap_or_default()).map_err(
+    let lookup = Lookup::validate(proxy.paths(), &path, &query.unwrap_or_default()).map_err(
         |why| match why {
             Unlisted::Path => unlisted(),
             Unlisted::Parameter(name) => {

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{self, Sse};
 use futures_util::{Stream, StreamExt, stream};
 use remuda_engine::Time;
-use remuda_ledger::{Excerpt, FeedEntry};
+use remuda_ledger::{FeedEntry, FeedQuery};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -84,7 +84,7 @@ async fn list(
     page: &Page,
     filter: &Filter,
 ) -> Reply<Paged<Events>> {
-    let excerpt = Excerpt {
+    let excerpt = FeedQuery {
         fleet,
         node: filter.node.as_deref(),
         after: page.cursor()?,
@@ -144,7 +144,7 @@ impl Follower {
             return Some(vec![Ok(sse::Event::default().comment(""))]);
         };
         let (fleet, after) = (self.fleet.as_deref(), Some(self.after));
-        let excerpt = Excerpt { fleet, after, limit: BATCH, ..Excerpt::default() };
+        let excerpt = FeedQuery { fleet, after, limit: BATCH, ..FeedQuery::default() };
         let entries = self.shared.ledger.feed(excerpt).await.ok()?;
         let last = entries.last().map_or(newest, |entry| entry.ordinal);
         self.after = if entries.len() < BATCH as usize { last.max(newest) } else { last };

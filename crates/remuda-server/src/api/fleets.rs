@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use remuda_control::place;
+use remuda_control::sort_key;
 use remuda_core::spec::checks::check_name;
 use remuda_engine::{FleetStatus, NodeState, NodeStatus, RunKind, Silent, Time};
 use schemars::JsonSchema;
@@ -34,12 +34,12 @@ pub struct NodeFilter {
     state: Option<NodeState>,
 }
 
-/// Where a page of nodes has ended: a fleet, and a [`place`] in it.
+/// Where a page of nodes has ended: a fleet, and a [`sort_key`] in it.
 struct NodeCursor(String, (String, u32, String, String));
 
 impl NodeCursor {
     fn write((fleet, node): &(&str, &NodeStatus)) -> String {
-        let (pool, index, name, going) = place(node);
+        let (pool, index, name, going) = sort_key(node);
         format!("{fleet}~{pool}~{index}~{name}~{going}")
     }
 }
@@ -149,7 +149,7 @@ fn nodes(entries: &[FleetEntry], page: &Page, filter: &NodeFilter) -> Reply<Page
     });
     let rest = entries.iter().flat_map(|entry| {
         let nodes = entry.view.nodes();
-        let shown = nodes.partition_point(|node| Some((entry.name(), place(node))) <= cursor);
+        let shown = nodes.partition_point(|node| Some((entry.name(), sort_key(node))) <= cursor);
         nodes[shown..].iter().map(|node| (entry.name(), node))
     });
     let wanted = rest.filter(|(_, node)| {

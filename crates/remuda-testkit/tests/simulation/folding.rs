@@ -32,7 +32,7 @@ fn old_intents_are_folded_and_the_spend_stays() {
         let (state, now) = (sim.state().await, sim.clock.now());
         assert!(state.intents.len() < 50, "{} intents", state.intents.len());
         let bought = sim.cloud("a").bought();
-        assert!(bought.iter().all(|it| state.has_asked_for(it.made_by.as_ref().unwrap())));
+        assert!(bought.iter().all(|it| state.has_intent_for(it.made_by.as_ref().unwrap())));
         let ends = bought.iter().skip(1).map(|next| next.born).chain([now]);
         let billed: Money =
             bought.iter().zip(ends).map(|(it, end)| it.price.over(end - it.born)).sum();
@@ -86,6 +86,6 @@ fn what_turns_up_with_a_folded_token_is_treated_as_it_was_before() {
 
         let state = sim.state().await;
         assert!(state.intents.values().any(|it| it.lost.contains(&lost.resource.id)));
-        assert!(bought.iter().all(|it| state.has_asked_for(it.made_by.as_ref().unwrap())));
+        assert!(bought.iter().all(|it| state.has_intent_for(it.made_by.as_ref().unwrap())));
     });
 }

@@ -18,7 +18,7 @@ fn a_machine_stopped_from_outside_stays_until_up_starts_it() {
         for _ in 0..2 {
             let report = pass(sim).await;
             assert_ends(&report, Verdict::Failed, "remuda start w-0");
-            assert!(report.only_reports && report.status.nodes[0].stopped_by.is_some());
+            assert!(report.only_needs_the_user && report.status.nodes[0].stopped_by.is_some());
         }
         assert_eq!((sim.calls("a", "power"), sim.calls("a", "delete")), (0, 0));
         assert_eq!(states(&sim.run(&pool(json!({})), Up).await), [NodeState::Ready; 2]);

@@ -134,7 +134,7 @@ impl Context {
             return Ok(opened.clone());
         }
         let control = self.open(dry_run).await?;
-        for fleet in control.ledger.broken_runs().await? {
+        for fleet in control.ledger.abandoned_runs().await? {
             output::warn(format!(
                 "a `remuda run` of fleet `{fleet}` ended before its teardown did, and its machines \
                  may still be billed. To finish it, run: remuda down {fleet}"

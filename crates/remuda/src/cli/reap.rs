@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use remuda_control::{Listener, Passed, Reconciler, Role};
+use remuda_control::{FinishedPass, Listener, Reconciler, Role};
 use remuda_core::store::Store;
 use remuda_engine::{Interrupt, Observer, Report, Verdict};
 use serde_json::json;
@@ -63,7 +63,7 @@ impl Listener for ReapListener {
         Box::new(NotableEvents(fleet.to_owned()))
     }
 
-    fn passed(&self, &Passed { fleet, aim, verdict, report, after, .. }: &Passed<'_>) {
+    fn passed(&self, &FinishedPass { fleet, aim, verdict, report, after, .. }: &FinishedPass<'_>) {
         if let Some(complaint) = &after.complaint {
             output::say(format!("error: fleet `{fleet}`: {complaint}"));
         } else if aim.is_down() && self.had_work.iter().any(|it| it == fleet) {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use remuda_control::{Control, Listener, Passed, Reconciler, Role};
+use remuda_control::{Control, FinishedPass, Listener, Reconciler, Role};
 use remuda_core::state::Aim;
 use remuda_engine::{Interrupt, Observer, Report, Verdict};
 use remuda_ledger::KeeperKind;
@@ -94,7 +94,7 @@ impl Listener for PassReporter {
         Box::new(Progress::in_style(self.style))
     }
 
-    fn passed(&self, &Passed { aim, report, before, after, .. }: &Passed<'_>) {
+    fn passed(&self, &FinishedPass { aim, report, before, after, .. }: &FinishedPass<'_>) {
         if let Some(report) = report {
             let earlier = std::mem::replace(&mut *self.last(), report.clone());
             let is_gone = aim.is_down() && report.verdict == Verdict::Done;

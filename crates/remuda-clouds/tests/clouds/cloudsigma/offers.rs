@@ -65,7 +65,7 @@ async fn a_placement_is_priced_by_its_own_keys_or_chooses_within_them() {
     ] {
         let placement = typed(bare(keys));
         assert!(!market.is_open(&placement));
-        let offer = described(&market.made_to_measure(&placement, &catalogue).unwrap());
+        let offer = described(&market.custom_offer(&placement, &catalogue).unwrap());
         assert!(offer.ends_with(expected), "{offer}");
     }
 

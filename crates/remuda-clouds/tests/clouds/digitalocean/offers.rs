@@ -35,7 +35,7 @@ async fn every_page_of_sizes_is_offered_with_the_memory_of_one_gpu() {
     );
     let driver = driver_at(cloud.url());
     let named = |size| typed(json!({ "cloud": "do", "type": size }));
-    let priced = |size| driver.market().unwrap().made_to_measure(&named(size), &catalogue);
+    let priced = |size| driver.market().unwrap().custom_offer(&named(size), &catalogue);
     assert_eq!(priced("gpu-h100x1-80gb-spot").as_ref(), Some(&catalogue.offers[4]));
     assert_eq!(priced("gpu-h100x1-80gb"), None);
 }

@@ -55,7 +55,7 @@ pub async fn remove_unrecorded(claim: &Claim) -> Next {
     // that has it is not a copy.
     let (copies, unrecorded): (Vec<_>, Vec<_>) = unrecorded
         .into_iter()
-        .partition(|it| state.has_asked_for(&it.mark) && !state.explains(it.kind, &it.resource));
+        .partition(|it| state.has_intent_for(&it.mark) && !state.explains(it.kind, &it.resource));
     for copy in copies {
         report_copy(claim, copy).await;
     }

@@ -199,7 +199,7 @@ fn offerings(context: &Context, pool: &Pool, cloud: &str, catalogue: &Catalogue)
         if offers.is_empty() && !is_open {
             let named =
                 market.and_then(|it| it.named(&placement)).or(placement.machine_type.as_deref());
-            let measured = market.and_then(|market| market.made_to_measure(&placement, catalogue));
+            let measured = market.and_then(|market| market.custom_offer(&placement, catalogue));
             let offer = measured.unwrap_or_else(|| Offer::named(named.unwrap_or_default()));
             context.clouds[cloud]
                 .correct(offers.push_mut(Offer { spot: placement.is_spot(), ..offer }));

@@ -146,14 +146,14 @@ async fn play_stall(sim: &Sim, mut random: fastrand::Rng) -> Result<(), String> 
     sim.note(format!("== {pool}"));
     let fleet = limited(fleet(json!({ "w": pool })), &json!({ "ttl": "1000h" }));
     let mut repair = Repair::default();
-    repair.learn_of_request(OperationKind::Up, &sim.run(&fleet, Aim::Up).await);
+    repair.record_request(OperationKind::Up, &sim.run(&fleet, Aim::Up).await);
     let bought = || CLOUDS.iter().map(|name| sim.cloud(name).bought().len()).sum::<usize>();
     for _ in 0..12 {
         if random.u8(..3) == 0
             && let Ok(mut draft) = sim.draft(Command::Extend.change()).await
             && sim.store(&mut draft).await.unwrap()
         {
-            repair.learn_of_request(OperationKind::Extend, &sim.apply_draft(draft).await);
+            repair.record_request(OperationKind::Extend, &sim.apply_draft(draft).await);
         }
         sleep(repair.pause(Duration::from_secs(30), sim.clock.now())).await;
         if sim.repair(&mut repair).await.shortfalls.is_empty() {
