@@ -30,7 +30,7 @@ impl FleetEntry {
             alert(AlertKind::UnreachableCloud, Some(cloud), format!("cannot use {cloud}: {error}"))
         });
         let stalled = view.stalled.iter().map(move |why| Alert {
-            remedy: Some("mend the cause, and run `remuda up`".to_owned()),
+            remedy: Some("fix the cause, and run `remuda up`".to_owned()),
             ..alert(AlertKind::Stalled, None, why.clone())
         });
         let abandoned = (self.overview.run == Some(RunStatus::Abandoned)).then(|| Alert {
@@ -77,7 +77,7 @@ impl Alert {
         let (kind, what, remedy) = match node.state {
             NodeState::Failed => (AlertKind::FailedNode, "has failed", replace),
             NodeState::Unhealthy => {
-                let remedy = format!("mend the cause, and it recovers by itself; {replace}");
+                let remedy = format!("fix the cause, and it recovers by itself; {replace}");
                 (AlertKind::UnhealthyNode, "is unhealthy", remedy)
             }
             NodeState::Stopping | NodeState::Stopped

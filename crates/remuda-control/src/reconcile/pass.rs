@@ -300,7 +300,7 @@ impl<'a> Pass<'a> {
     fn give_up(&mut self, error: &EngineError) -> Ending {
         self.pass_state.repair.fail();
         self.view.is_changing = false;
-        self.view.stalled = Some(format!("its goal cannot be taken up: {error}"));
+        self.view.stalled = Some(format!("its goal cannot be used: {error}"));
         self.end(Verdict::Failed, Some(error.to_string()))
     }
 

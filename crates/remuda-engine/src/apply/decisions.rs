@@ -140,7 +140,7 @@ fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
             quarantine::quarantine(state, slot, quarantine, &own, now)
         }
         Decision::GiveUpRepair(slot, reason) => {
-            let message = format!("cannot be mended: {reason}");
+            let message = format!("cannot be repaired: {reason}");
             state.emit(now, EventKind::Warning, &Place::Node(slot.clone()), message);
             state.attempts.slots.entry(&slot).given_up = Some(reason);
         }

@@ -101,7 +101,7 @@ pub fn receive_end_change(
             }
             if is_first_refusal {
                 let message = format!(
-                    "cannot prolong {} until {:.0}: {error}",
+                    "cannot extend {} until {:.0}: {error}",
                     describe(&record),
                     requested.to_jiff()
                 );

@@ -63,10 +63,7 @@ pub fn of(view: &View, node: &NodeView) -> (NodeState, Option<String>) {
             let replaced = disruption::needs_replacement(view, node)
                 .map(|why| format!("`remuda up` replaces it: {why}"));
             let invalid = node.pool.problem.as_ref().map(|invalid| {
-                format!(
-                    "its pool cannot be taken up: {}",
-                    Problem { hint: None, ..invalid.clone() }
-                )
+                format!("its pool is invalid: {}", Problem { hint: None, ..invalid.clone() })
             });
             (
                 NodeState::Ready,

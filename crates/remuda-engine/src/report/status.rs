@@ -105,7 +105,7 @@ pub enum NodeState {
     Stopping,
     Stopped,
     Failed,
-    /// It failed, and is set aside for debugging.
+    /// It failed, and is kept for debugging.
     Kept,
     /// The cloud no longer has its machine.
     Gone,

@@ -135,7 +135,7 @@ left replace_with_something
 #[test]
 fn a_template_that_check_would_refuse_is_pointed_out() {
     let import = with_template("text_import", "#!/bin/sh\n{{ variables.port | wordwrap }}\n");
-    assert!(template_warnings(&import).contains("mend it by hand"), "{}", warnings(&import));
+    assert!(template_warnings(&import).contains("fix it by hand"), "{}", warnings(&import));
 }
 
 #[test]

@@ -290,7 +290,7 @@ pub enum AlertKind {
     /// It bears this ledger's mark, as a copy does, but is not in it. It is never deleted unasked.
     Orphan,
     UnreachableCloud,
-    /// The fleet is not repaired: its new nodes keep failing, or its goal cannot be taken up.
+    /// The fleet is not repaired: its new nodes keep failing, or its goal cannot be used.
     Stalled,
     /// The cloud says that a node's machine is broken.
     FailedNode,

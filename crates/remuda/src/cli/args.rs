@@ -84,7 +84,7 @@ pub enum Command {
         /// Stay, and keep replacing lost nodes and renewing leases
         #[arg(long, conflicts_with = "dry_run")]
         watch: bool,
-        /// The pause between two looks of --watch
+        /// The pause between two checks of --watch
         #[arg(long, value_name = "DURATION", default_value = "30s", requires = "watch")]
         interval: HumanDuration,
         #[command(flatten)]
@@ -155,7 +155,7 @@ pub enum Command {
     },
     /// List the fleets that are up or hold something billed
     Ls {
-        /// Those that are down too
+        /// Include fleets that are down
         #[arg(long)]
         all: bool,
     },

@@ -22,7 +22,7 @@ pub struct OrphansArgs {
     /// Only this owner's. Without it, --adopt and --delete act on this ledger's own
     #[arg(long, value_name = "ID")]
     pub owner: Option<Owner>,
-    /// Enter them in this ledger, changing nothing in the cloud
+    /// Add them to this ledger, changing nothing in the cloud
     #[arg(long, conflicts_with = "delete")]
     pub adopt: bool,
     /// Delete them

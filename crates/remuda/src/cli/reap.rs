@@ -73,7 +73,7 @@ impl Listener for ReapListener {
     }
 
     fn lock_busy(&self, fleet: &str) {
-        output::say(format!("Fleet `{fleet}` is another command's just now."));
+        output::say(format!("Fleet `{fleet}` is locked by another command."));
     }
 
     fn failed(&self, message: &str) {

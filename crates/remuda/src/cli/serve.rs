@@ -38,7 +38,7 @@ pub struct ServeArgs {
     /// What fleets sent over the API may also use: clouds, env, extra, files, hosts, local
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     allow: Vec<Permission>,
-    /// The pause between two looks at a fleet
+    /// The pause between two checks of a fleet
     #[arg(long, value_name = "DURATION", default_value = "30s")]
     interval: HumanDuration,
     /// The pause between two searches for orphans

@@ -23,7 +23,7 @@ pub enum TokenCommand {
     },
     /// List the tokens' names and roles
     List,
-    /// End a token
+    /// Revoke a token
     Revoke {
         /// Its name
         name: String,

@@ -103,7 +103,7 @@ impl Listener for PassReporter {
             }
         }
         if let Some(why) = after.stalled.as_ref().filter(|_| after.stalled != before.stalled) {
-            output::warn(format!("{why}; mend the cause, and run `remuda up`"));
+            output::warn(format!("{why}; fix the cause, and run `remuda up`"));
         }
     }
 

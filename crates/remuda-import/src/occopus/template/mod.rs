@@ -134,7 +134,7 @@ impl Scope<'_> {
         if let Err(error) = self.try_out(template) {
             let cause = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
             let message =
-                format!("Remuda cannot fill in this template, so mend it by hand: {cause}");
+                format!("Remuda cannot fill in this template, so fix it by hand: {cause}");
             self.context.notes.warn(&origin.place, message);
         }
     }

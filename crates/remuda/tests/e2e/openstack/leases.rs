@@ -60,7 +60,7 @@ fn a_lease_grows_with_its_pool_is_renewed_and_goes_with_it() {
     assert_eq!(reservation(&grown, "physical:host")["min"], 2);
     assert_eq!(reservation(&grown, "virtual:floatingip")["amount"], 2);
     let outcome = workstation.run(&["scale", "gpu", "3"]).expect(1, "Not enough hosts available");
-    assert!(!outcome.err.contains("cannot be mended"), "{}", outcome.err);
+    assert!(!outcome.err.contains("cannot be repaired"), "{}", outcome.err);
     workstation.run(&["lease", "delete", "My run"]).expect(2, "run `remuda down demo`");
 
     let shorten = format!("PUT /leases/{}", text(&lease["id"]));
