@@ -1,6 +1,6 @@
 """One visit to the dashboard, from signing in to bringing a fleet down.
 
-The server at the URL has no fleet yet. Its cloud `do` is the stand-in for DigitalOcean, and its
+The server at the URL has no fleet yet. Its cloud `do` is the fake for DigitalOcean, and its
 cloud `rude` refuses everything with the words in $HOSTILE. $ADMIN_TOKEN and $READER_TOKEN sign in.
 """
 

@@ -30,7 +30,7 @@ GROUP = "sdk"
 
 
 class Loopback(RequestsTransport):
-    """Signing in takes only an HTTPS address, and the stand-in speaks plain HTTP."""
+    """Signing in takes only an HTTPS address, and the fake speaks plain HTTP."""
 
     def send(self, request: Any, **options: Any) -> Any:
         request.url = request.url.replace(SECURE_URL, URL)
