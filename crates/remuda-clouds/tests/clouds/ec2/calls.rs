@@ -322,5 +322,5 @@ fn the_documented_policy_names_exactly_the_actions_that_can_be_sent() {
     assert!(sent.remove("GetCallerIdentity"), "the one action that needs no permission");
     let page = std::fs::read_to_string(root.join("../../docs/ec2.md")).unwrap();
     assert_eq!(quoted_after(&page, "\"ec2:"), sent);
-    assert_eq!(quoted_after(&page, "\"pricing:"), quoted_after(&source, "ask_price_list(\""));
+    assert_eq!(quoted_after(&page, "\"pricing:"), quoted_after(&source, "invoke_price_list(\""));
 }
