@@ -77,6 +77,11 @@ pub fn alarm(view: &View) -> Option<Timestamp> {
         state.stored.term().filter(|_| state.manages_nodes() && state.desired.aim() == Aim::Up)?;
     let spent_out = state.desired.goal.fleet.budget.total.and_then(|total| {
         let level = if term.warned_of == Some(total) { total } else { warning_level(total) };
+        // A keeper asks again when the alarm rings, so one that is due must not move on.
+        let spent = state.stored.spent(view.now);
+        if spent >= level && spent > Money::ZERO {
+            return Some(view.now);
+        }
         // A request in doubt is in the rate before it is in the spend.
         Some(view.spend_reaches(level)?.max(view.now + Duration::from_millis(10)))
     });
