@@ -8,6 +8,7 @@
 //! | Its machine is gone | Nobody | Those that are left are spared |
 //!
 //! Nothing else removes one: not a stop, a failed check, a failed update or a lost connection.
+//! Only a stopped machine that cannot start again counts as one to be replaced.
 
 use std::time::Duration;
 

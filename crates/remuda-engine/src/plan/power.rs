@@ -1,5 +1,6 @@
 //! Stopping and starting ready nodes. A stopped machine stays stopped until the user starts it,
 //! whoever stopped it.
+//! One that cannot start again is replaced by `up`: see [`disruption::needs_replacement`].
 
 use remuda_core::Timestamp;
 use remuda_core::driver::{ErrorKind, Feature, Part, Power, Status, Stopping};

@@ -375,3 +375,16 @@ fn a_price_that_rises_during_the_wait_for_capacity_is_seen() {
         );
     });
 }
+
+#[test]
+fn the_alarm_of_a_total_that_has_been_reached_is_due_at_once() {
+    simulate(1, async |sim| {
+        let pools = json!({ "w": { "from": [{ "cloud": "a", "type": "plain", "price": 1 }] } });
+        let fleet = limited(fleet(pools), &json!({ "budget": { "total": 2 } }));
+        sim.run(&fleet, Up).await;
+        let alarm = async || sim.session(&fleet, Up).await.unwrap().alarm().unwrap();
+        assert!(alarm().await > sim.clock.now() + HOUR);
+        tokio::time::sleep(HOUR * 3).await;
+        assert_eq!(alarm().await, sim.clock.now());
+    });
+}
