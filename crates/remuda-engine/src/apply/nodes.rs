@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::time::Duration;
 
-use remuda_core::driver::ErrorKind;
+use remuda_core::driver::{ErrorKind, Stopping};
 use remuda_core::spec::{Peers, Ready, Slot};
 use remuda_core::state::{Key, Node, Place, PowerState, RecordId, ShapeId, StopCause, UpdateState};
 use remuda_core::units::HumanDuration;
@@ -241,8 +241,16 @@ pub fn set_power(state: &mut RunState, slot: Slot, power: Option<PowerState>, no
             (EventKind::NodeStopped, format!("stopping: {why}"))
         }
         PowerState::Stopped(StopCause::Outside) => {
-            let message = "its machine was stopped, and not by Remuda. It keeps its disks; `remuda start` starts it";
-            (EventKind::NodeStopped, message.to_owned())
+            let pool = state.desired.pools.get(&slot.pool);
+            let config = pool.and_then(|pool| pool.config_of(state.stored.nodes.get(&slot)?));
+            let remedy = match config.map(|config| config.machine.stopping) {
+                Some(Stopping::Impossible(_)) => "It cannot start again; `remuda up` replaces it",
+                _ => "It keeps its disks; `remuda start` starts it",
+            };
+            (
+                EventKind::NodeStopped,
+                format!("its machine was stopped, and not by Remuda. {remedy}"),
+            )
         }
         PowerState::Stopped(_) => (EventKind::NodeStopped, "stopped".to_owned()),
         PowerState::Starting(_) => {

@@ -138,3 +138,19 @@ fn a_start_is_billed_though_no_listing_follows_it() {
         assert!((status(sim).await.spent.dollars() - 10.0).abs() < 0.1);
     });
 }
+
+#[test]
+fn a_stop_from_outside_names_the_command_that_helps() {
+    for (spot, remedy) in [(false, "`remuda start` starts it"), (true, "`remuda up` replaces it")] {
+        simulate(1, async |sim| {
+            let from = json!([{ "cloud": "a", "type": "plain", "spot": spot }]);
+            sim.run(&fleet(json!({ "w": { "from": from } })), Up).await;
+            let machine = sim.ours_of("machine").remove(0).resource.id;
+            sim.cloud("a").stop(&machine);
+            sim.pass(Fault::None).await;
+            let log = sim.log();
+            let event = log.lines().find(|line| line.contains("not by Remuda"));
+            assert!(event.is_some_and(|it| it.ends_with(remedy)), "{log}");
+        });
+    }
+}
