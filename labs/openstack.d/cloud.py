@@ -1,4 +1,4 @@
-"""cloud.py identity|ready|seed|reset: what the lab holds. Every step can be repeated."""
+"""cloud.py identity|ready|seed|sweep|reset: what the lab holds. Every step can be repeated."""
 
 import os
 import sys
@@ -257,16 +257,32 @@ def purge(
     wait(f"the deletion of {path}", emptied, seconds=600)
 
 
+def purge_servers_and_their_parts(user: Login) -> None:
+    project = user.session.get_project_id()
+    purge(user.blazar, "/leases")
+    purge(user.nova, "/servers")
+    purge(user.nova, "/os-server-groups")
+    purge(user.nova, "/os-keypairs", key=lambda item: item["keypair"]["name"])
+    purge(user.cinder, "/snapshots")
+    purge(user.cinder, "/volumes")
+    purge(user.glance, "/v2/images", f"?owner={project}")
+    purge(user.neutron, "/v2.0/floatingips", f"?project_id={project}")
+
+
+def sweep() -> None:
+    """Empty the projects of tests that were killed, which still hold hosts and floating IPs."""
+    for user in items(admin.keystone, "/users"):
+        if user["name"].startswith("test-"):
+            for project in items(admin.keystone, f"/users/{user['id']}/projects"):
+                if project["name"] == user["name"]:
+                    purge_servers_and_their_parts(Login(user["name"]))
+                    admin.keystone.delete(f"/projects/{project['id']}")
+            admin.keystone.delete(f"/users/{user['id']}")
+
+
 def reset() -> None:
     own = f"?project_id={lab.session.get_project_id()}"
-    purge(lab.blazar, "/leases")
-    purge(lab.nova, "/servers")
-    purge(lab.nova, "/os-server-groups")
-    purge(lab.nova, "/os-keypairs", key=lambda item: item["keypair"]["name"])
-    purge(lab.cinder, "/snapshots")
-    purge(lab.cinder, "/volumes")
-    purge(lab.glance, "/v2/images", f"?owner={lab.session.get_project_id()}")
-    purge(lab.neutron, "/v2.0/floatingips", own)
+    purge_servers_and_their_parts(lab)
 
     def seeded(item: Item) -> bool:
         return FIXTURE.items() <= item.items()
@@ -296,6 +312,6 @@ def reset() -> None:
 
 admin, lab = Login("admin"), Login("lab")
 try:
-    {"identity": identity, "ready": ready, "seed": seed, "reset": reset}[sys.argv[1]]()
+    {step.__name__: step for step in (identity, ready, seed, sweep, reset)}[sys.argv[1]]()
 except exceptions.HttpError as error:
     sys.exit(f"{error.method} {error.url}: {error.http_status} {error.response.text}")
