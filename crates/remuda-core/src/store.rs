@@ -56,6 +56,11 @@ pub trait Store: Send {
 
     async fn load(&mut self) -> Result<Snapshot, StoreError>;
 
+    /// The goal and the version as [`load`](Self::load) gives them, without a large fleet's rows.
+    async fn load_goal(&mut self) -> Result<(Option<Goal>, i64), StoreError> {
+        self.load().await.map(|snapshot| (snapshot.goal, snapshot.version))
+    }
+
     /// Stores `goal`, unless the stored one has changed since the last load, renewal or swap: then
     /// it returns false. A store that has lost the lock is refused.
     async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError>;

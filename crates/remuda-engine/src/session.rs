@@ -315,12 +315,15 @@ impl Session {
                 () = tokio::time::sleep(runtime.heartbeat) => {}
             }
         }
-        let Snapshot { goal, state: stored, version } = store.load().await?;
+        let (goal, version) = store.load_goal().await?;
         // A run that follows the stored goal keeps its cloud settings while that goal is unchanged.
-        let is_same = is_following && goal == self.stored_goal;
-        let goal = goal.filter(|_| !is_same).unwrap_or_else(|| self.goal.clone());
-        if has_waited || version != self.version || goal != self.goal {
-            let mut state = new_state(&**store, goal, stored, runtime);
+        let followed = |goal: Option<Goal>| {
+            let is_same = is_following && goal == self.stored_goal;
+            goal.filter(|_| !is_same).unwrap_or_else(|| self.goal.clone())
+        };
+        if has_waited || version != self.version || followed(goal) != self.goal {
+            let Snapshot { goal, state: stored, .. } = store.load().await?;
+            let mut state = new_state(&**store, followed(goal), stored, runtime);
             (state.mode, state.run) = (self.executor.state.mode, self.executor.state.run.clone());
             if state.desired.goal.fleet != self.goal.fleet {
                 state.run.withdraw_consent();

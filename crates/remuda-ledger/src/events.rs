@@ -43,12 +43,13 @@ pub(crate) async fn append(
     fleet: &str,
     events: &[Event],
 ) -> Result<(), Cause> {
-    for chunk in events.chunks(ROWS_PER_STATEMENT) {
-        let last: i64 =
-            sqlx::query_scalar("SELECT COALESCE(MAX(sequence), 0) FROM events WHERE fleet = $1")
-                .bind(fleet)
-                .fetch_one(&mut *db)
-                .await?;
+    if events.is_empty() {
+        return Ok(());
+    }
+    let last = sqlx::query_scalar("SELECT COALESCE(MAX(sequence), 0) FROM events WHERE fleet = $1");
+    let last: i64 = last.bind(fleet).fetch_one(&mut *db).await?;
+    let chunks = events.chunks(ROWS_PER_STATEMENT);
+    for (last, chunk) in (last..).step_by(ROWS_PER_STATEMENT).zip(chunks) {
         let sql =
             format!("INSERT INTO events (fleet, sequence, body) VALUES {}", triples(chunk.len()));
         let mut query = sqlx::query(AssertSqlSafe(sql)).bind(fleet);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use remuda_core::driver::Keys;
-use remuda_core::state::{Change, Goal};
+use remuda_core::state::{Change, FleetState, Goal};
 use remuda_core::store::{Snapshot, Store, StoreError};
 use remuda_core::{Event, Owner, Timestamp};
 
@@ -56,15 +56,9 @@ impl FleetStore {
     fn pins(&self) -> Option<Pins> {
         self.ledger.pins(&self.name)
     }
-}
 
-#[async_trait]
-impl Store for FleetStore {
-    fn owner(&self) -> Owner {
-        self.ledger.owner
-    }
-
-    async fn load(&mut self) -> Result<Snapshot, StoreError> {
+    /// The fleet's goal and version, and its rows of these tables, as of one moment.
+    async fn read(&mut self, tables: &[&str]) -> Result<Snapshot, StoreError> {
         let name = self.name.as_str();
         let read = |mut db: ConnectionGuard| async move {
             let mut transaction = begin_snapshot(&mut db).await?;
@@ -74,7 +68,7 @@ impl Store for FleetStore {
             .bind(name)
             .fetch_optional(&mut *transaction)
             .await?;
-            let state = rows::load_state(&mut transaction, name).await?;
+            let state = rows::load_state(&mut transaction, name, tables).await?;
             transaction.commit().await?;
             let Some((goal, goal_version, version)) = row else { return Ok(Default::default()) };
             Ok((
@@ -86,6 +80,21 @@ impl Store for FleetStore {
         let (snapshot, goal_version) = found.map_err(|cause| self.ledger.error(cause))?;
         self.goal_version = goal_version;
         Ok(snapshot)
+    }
+}
+
+#[async_trait]
+impl Store for FleetStore {
+    fn owner(&self) -> Owner {
+        self.ledger.owner
+    }
+
+    async fn load(&mut self) -> Result<Snapshot, StoreError> {
+        self.read(&FleetState::TABLES).await
+    }
+
+    async fn load_goal(&mut self) -> Result<(Option<Goal>, i64), StoreError> {
+        self.read(&[]).await.map(|snapshot| (snapshot.goal, snapshot.version))
     }
 
     async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError> {

@@ -1,5 +1,7 @@
 //! Reads and writes a fleet's state, many rows to a statement.
 
+use std::sync::LazyLock;
+
 use remuda_core::state::{Change, FleetState};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
@@ -11,9 +13,10 @@ pub(crate) const ROWS_PER_STATEMENT: usize = 64;
 pub(crate) async fn load_state(
     connection: &mut AnyConnection,
     fleet: &str,
+    tables: &[&str],
 ) -> Result<FleetState, Cause> {
     let mut state = FleetState::default();
-    for table in FleetState::TABLES {
+    for table in tables {
         let sql = AssertSqlSafe(format!("SELECT id, body FROM {table} WHERE fleet = $1"));
         let rows: Vec<(String, String)> =
             sqlx::query_as(sql).bind(fleet).fetch_all(&mut *connection).await?;
@@ -58,6 +61,8 @@ pub(crate) async fn write_changes(
 
 /// `($1, $2, $3), ($1, $4, $5), ...`: the fleet, then two values of each row.
 pub(crate) fn triples(rows: usize) -> String {
-    let triple = |row| format!("($1, ${}, ${})", 2 * row + 2, 2 * row + 3);
-    (0..rows).map(triple).collect::<Vec<_>>().join(", ")
+    static ALL: LazyLock<[String; ROWS_PER_STATEMENT]> = LazyLock::new(|| {
+        std::array::from_fn(|row| format!("($1, ${}, ${})", 2 * row + 2, 2 * row + 3))
+    });
+    ALL[..rows].join(", ")
 }

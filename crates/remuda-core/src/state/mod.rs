@@ -202,6 +202,16 @@ impl FleetState {
         Some(&volume?.name)
     }
 
+    /// Whether [`take_changes`](Self::take_changes) would return any.
+    pub fn has_changes(&self) -> bool {
+        self.clouds.has_changes()
+            || self.shapes.has_changes()
+            || self.nodes.has_changes()
+            || self.intents.has_changes()
+            || self.records.has_changes()
+            || self.terms.has_changes()
+    }
+
     /// The rows that changed since the last call.
     pub fn take_changes(&mut self) -> serde_json::Result<Vec<Change>> {
         let mut changes = self.clouds.take_changes("clouds")?;

@@ -90,6 +90,10 @@ impl<K: Ord, V, I> Table<K, V, I> {
         self.rows.range(keys).map(|(key, _)| key)
     }
 
+    pub(super) fn has_changes(&self) -> bool {
+        !self.unwritten.is_empty()
+    }
+
     pub fn len(&self) -> usize {
         self.rows.len()
     }

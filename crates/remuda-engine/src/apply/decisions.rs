@@ -32,13 +32,15 @@ pub fn decide_until_limit(
 ) -> Option<String> {
     loop {
         let view = View::new(state, now);
-        let decisions = plan::decide(&view);
+        let due = view.due();
+        let decisions = plan::decide(&due);
         if decisions.is_empty() {
             debug_assert!(
-                plan::decide(&View::of_everything(state, now)).is_empty(),
+                plan::decide(&View::of_everything(state, now).due()).is_empty(),
                 "the agenda hides a decision"
             );
-            state.agenda.update(plan::agenda::review(&view));
+            let verdicts = plan::agenda::review(&due);
+            state.agenda.update(verdicts);
             return None;
         }
         for decision in decisions {
@@ -173,7 +175,9 @@ fn explain_doubt(state: &mut RunState, token: Token, until: Timestamp, now: Time
 }
 
 pub fn mark_for_deletion(state: &mut RunState, id: RecordId) {
-    state.stored.records.update(&id, |record| record.to_delete = true);
+    if state.stored.records.get(&id).is_some_and(|record| !record.to_delete) {
+        state.stored.records.rewrite(&id, |record| record.to_delete = true);
+    }
     if let Some(observation) = state
         .observed
         .observations

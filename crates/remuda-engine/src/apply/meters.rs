@@ -16,7 +16,7 @@ type Quotes = BTreeMap<String, BTreeMap<String, BTreeMap<Item, Option<Quote>>>>;
 
 /// Updates every meter, after a change to the goal's prices or a new catalogue.
 pub fn update_all_meters(state: &mut RunState, now: Timestamp) {
-    update_meters_where(state, now, |_| true);
+    update_meters_where(state, now, |_, _| true);
     let mut prices = Vec::new();
     for (token, intent) in state.stored.intents.iter() {
         let unpriced = intent.usage.iter().enumerate().filter(|(_, it)| it.price.is_none());
@@ -44,8 +44,9 @@ pub fn update_meters_of_kind(state: &mut RunState, cloud: &str, kind: &str, now:
     };
     let maker =
         kinds.iter().find(|it| it.implicit_children.contains(&listed.name)).map(|it| it.name);
-    update_meters_where(state, now, |it| {
-        it.key.cloud == cloud && (it.kind == kind || Some(&*it.kind) == maker)
+    update_meters_where(state, now, |state, it| {
+        let has_changed = it.kind == kind && state.agenda.is_touched(&it.key.place);
+        it.key.cloud == cloud && (has_changed || Some(&*it.kind) == maker)
     });
 }
 
@@ -57,10 +58,12 @@ pub fn update_meters(state: &mut RunState, id: RecordId, now: Timestamp) {
 fn update_meters_where(
     state: &mut RunState,
     now: Timestamp,
-    is_concerned: impl Fn(&Record) -> bool,
+    is_concerned: impl Fn(&RunState, &Record) -> bool,
 ) {
     let concerned = state.stored.records.iter().filter(|(_, it)| {
-        it.id.is_some() && is_concerned(it) && !state.desired.unopened.contains_key(&it.key.cloud)
+        it.id.is_some()
+            && is_concerned(state, it)
+            && !state.desired.unopened.contains_key(&it.key.cloud)
     });
     let mut quotes = Quotes::new();
     for id in concerned.map(|(id, _)| *id).collect::<Vec<_>>() {

@@ -19,7 +19,7 @@ const SMALL_FLEET: usize = 500;
 /// How much longer a plan lasts for each node or record beyond `SMALL_FLEET`.
 const PLAN_LIFE_PER_ITEM: Duration = Duration::from_millis(1);
 /// Responses within this time share a commit.
-const BATCH_WINDOW: Duration = Duration::from_millis(50);
+const BATCH_WINDOW: Duration = Duration::from_millis(100);
 
 /// A step, with its target if it is a node call.
 pub type Job = (Step, Option<NodeTarget>);

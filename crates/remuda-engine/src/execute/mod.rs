@@ -62,6 +62,8 @@ pub enum End {
     Aborted,
 }
 
+const EVENTS_PER_COMMIT: usize = 64;
+
 /// Calls to send after the next commit, and when to wake if no response comes first.
 type Begun = (Vec<(Permit, Call)>, Option<Timestamp>);
 
@@ -214,7 +216,13 @@ impl Executor {
         let (permitted, retry_at) = self.backlog.take(&mut self.pace, now);
         let (calls, at_once) = self.begin(permitted, now);
         if !calls.is_empty() {
-            self.commit(observer).await?;
+            // No call depends on an event, so events alone can wait for a fuller commit.
+            let events = self.unwritten.len() + self.state.events.len();
+            if self.state.stored.has_changes() || events >= EVENTS_PER_COMMIT {
+                self.commit(observer).await?;
+            } else {
+                self.show_events(observer);
+            }
             self.send(calls);
         }
         Ok(retry_at

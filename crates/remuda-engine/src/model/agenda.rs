@@ -47,6 +47,12 @@ impl Agenda {
         }
     }
 
+    /// Whether the node at a place, or a shared resource, may have changed since the last plan.
+    pub fn is_touched(&self, place: &Place) -> bool {
+        let Some((pools, slot)) = self.entries.as_ref().zip(place.slot()) else { return true };
+        pools.get(slot.pool.as_str()).and_then(|it| it.get(&slot.index)) == Some(&Due::Now)
+    }
+
     /// Each entry's pool, index and due time. `None` means that every node is due.
     pub fn entries(&self) -> Option<impl Iterator<Item = (&str, u32, Due)>> {
         let pools = self.entries.as_ref()?.iter();

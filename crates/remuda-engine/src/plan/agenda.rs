@@ -5,22 +5,26 @@
 
 use remuda_core::spec::Slot;
 
-use super::view::ObservedRecord;
-use super::{NodeView, View, health, limits, volumes};
+use super::view::{ObservedRecord, StoredNode};
+use super::{NodeView, Selection, View, health, limits, volumes};
 use crate::model::{Due, NodePhase};
 
 /// The next due time of each node that was due.
-pub fn review(view: &View) -> Vec<(Slot, Option<Due>)> {
-    view.due().slots().iter().map(|slot| (slot.clone(), of_slot(view, slot))).collect()
+pub fn review(due: &Selection) -> Vec<(Slot, Option<Due>)> {
+    let mut nodes = due.stored_nodes();
+    let review_slot = |slot: &Slot| {
+        let is_here = |(its, ..): &&StoredNode| its.index == slot.index && its.pool == slot.pool;
+        let here;
+        (here, nodes) = nodes.split_at(nodes.iter().take_while(is_here).count());
+        (slot.clone(), of_slot(due.view, slot, here))
+    };
+    due.slots().iter().map(review_slot).collect()
 }
 
-fn of_slot(view: &View, slot: &Slot) -> Option<Due> {
-    let mut nodes = view.stored_nodes_at(slot);
-    let own = match (nodes.next(), nodes.next()) {
-        (None, _) => view.state.desired.has_slot(slot).then_some(Due::Now),
-        (Some((slot, node)), None) if slot.is_regular() => {
-            view.node(slot, node).map_or(Some(Due::Now), |node| of_node(view, &node))
-        }
+fn of_slot(view: &View, slot: &Slot, nodes: &[StoredNode]) -> Option<Due> {
+    let own = match nodes {
+        [] => view.state.desired.has_slot(slot).then_some(Due::Now),
+        [(slot, _, Some(node))] if slot.is_regular() => of_node(view, node),
         _ => Some(Due::Now),
     };
     let records = view.records_at(slot).filter_map(|it| of_record(view, it));

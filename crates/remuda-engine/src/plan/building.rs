@@ -9,43 +9,44 @@ use remuda_core::state::{Key, RecordId, ShapeId};
 use super::listing::Waits;
 use super::rates::Allowance;
 use super::{
-    Batch, NodeAction, NodeView, Operation, PartPhase, Schedule, View, containers, nodes, power,
-    rollout, updates,
+    Batch, NodeAction, NodeView, Operation, PartPhase, Schedule, Selection, View, containers,
+    nodes, power, rollout, updates,
 };
 use crate::model::Retry;
 
-pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
+pub fn schedule<'v>(active: &Selection<'v>, schedule: &mut Schedule, waits: &mut Waits<'v>) {
+    let view = active.view;
     let mut builder = Builder {
         view,
         schedule,
         batches: Vec::new(),
         shared: BTreeSet::new(),
         allowance: view.allowance(),
-        canaries: canaries(view),
+        canaries: canaries(active),
     };
-    for node in view.active().nodes() {
+    for node in active.nodes() {
         let Some(deadline) = node.deadline() else { continue };
         if node.is_given_up()
             || !view.is_refreshed(&node.config.cloud)
-            || !nodes::is_unfinished(view, &node)
+            || !nodes::is_unfinished(view, node)
         {
             continue;
         }
-        if power::is_changing_power(view, &node) {
+        if power::is_changing_power(view, node) {
             let parts =
-                if power::prepares_volumes(&node) { power::unprepared(&node) } else { Vec::new() };
-            parts.iter().for_each(|part| builder.advance(&node, part, waits));
-            power::schedule(view, &node, parts.is_empty(), builder.schedule, waits);
+                if power::prepares_volumes(node) { power::unprepared(node) } else { Vec::new() };
+            parts.iter().for_each(|part| builder.advance(node, part, waits));
+            power::schedule(view, node, parts.is_empty(), builder.schedule, waits);
             continue;
         }
         for part in node
             .parts()
             .filter(|part| !node.config.is_drifted() || Arc::ptr_eq(part, &node.config.machine))
         {
-            builder.advance(&node, part, waits);
+            builder.advance(node, part, waits);
         }
-        let is_checked = (node.is_complete() && builder.check(&node, waits))
-            || rollout::can_take_over(&node) && node.slot.is_surge;
+        let is_checked = (node.is_complete() && builder.check(node, waits))
+            || rollout::can_take_over(node) && node.slot.is_surge;
         if !is_checked {
             builder.schedule.wake_at(deadline);
         }
@@ -74,10 +75,11 @@ enum Canary {
     Open,
 }
 
-fn canaries<'v>(view: &'v View) -> BTreeMap<(&'v str, ShapeId), Canary> {
+fn canaries<'v>(active: &Selection<'v>) -> BTreeMap<(&'v str, ShapeId), Canary> {
+    let view = active.view;
     let stored = &view.state.stored;
     let mut canaries = BTreeMap::new();
-    for node in view.active().nodes().filter(|node| !node.is_ready() && needs_canary(node)) {
+    for node in active.nodes().filter(|node| !node.is_ready() && needs_canary(node)) {
         let Some(machine) = node.machine().map(|id| &stored.records[&id]) else { continue };
         let is_out = stored.intents.get(&machine.token).is_some_and(|it| it.sending.is_some());
         let canary = match machine.id {

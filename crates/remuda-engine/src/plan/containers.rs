@@ -8,16 +8,16 @@ use remuda_core::state::{Aim, Record, RecordId};
 
 use super::listing::Waits;
 use super::view::ObservedRecord;
-use super::{Decision, NodeView, View};
+use super::{Decision, NodeView, Selection, View};
 
-pub fn decide(view: &View) -> Vec<Decision> {
-    let state = view.state;
+pub fn decide(due: &Selection) -> Vec<Decision> {
+    let (view, state) = (due.view, due.view.state);
     let mut kinds = state.desired.clients.values().flat_map(|client| client.capabilities.kinds);
     if !kinds.any(|kind| kind.borrowable) {
         return Vec::new();
     }
     let records: Vec<_> =
-        view.due().records().filter(|(_, it, _)| state.desired.is_borrowable(it)).collect();
+        due.records().filter(|(_, it, _)| state.desired.is_borrowable(it)).collect();
     if records.is_empty() {
         return Vec::new();
     }

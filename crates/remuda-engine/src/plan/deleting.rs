@@ -9,7 +9,7 @@ use remuda_core::state::{Record, RecordId};
 use super::listing::Waits;
 use super::view::PlaceRef;
 use super::volumes::DeleteBlocker;
-use super::{Operation, Schedule, View, volumes};
+use super::{Operation, Schedule, Selection, View, volumes};
 use crate::model::Observation;
 
 struct ToDelete<'v> {
@@ -22,9 +22,9 @@ struct ToDelete<'v> {
     is_stuck: bool,
 }
 
-pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
-    let state = view.state;
-    let to_delete = to_delete(view);
+pub fn schedule<'v>(active: &Selection<'v>, schedule: &mut Schedule, waits: &mut Waits<'v>) {
+    let (view, state) = (active.view, active.view.state);
+    let to_delete = to_delete(active);
     let first_ranks = first_ranks(&to_delete);
     let mut batches: BTreeMap<(&str, &'static str, usize), Vec<RecordId>> = BTreeMap::new();
     for one in to_delete.iter().filter(|one| !one.is_stuck) {
@@ -87,12 +87,12 @@ pub fn blocks_create(view: &View, cloud: &str, part: &Part) -> bool {
     let is_competing = |one: &ToDelete| {
         !one.is_stuck && one.record.key.cloud == cloud && one.kind.name == part.kind
     };
-    part.counts_nodes() && to_delete(view).iter().any(is_competing)
+    part.counts_nodes() && to_delete(&view.active()).iter().any(is_competing)
 }
 
-fn to_delete<'v>(view: &'v View) -> Vec<ToDelete<'v>> {
-    let state = view.state;
-    let records = view.active().records();
+fn to_delete<'v>(active: &Selection<'v>) -> Vec<ToDelete<'v>> {
+    let (view, state) = (active.view, active.view.state);
+    let records = active.records();
     let visible = records.filter(|(_, r, _)| r.to_delete && view.is_refreshed(&r.key.cloud));
     let classify = |(id, record, observation): (RecordId, &'v Record, Option<&'v Observation>)| {
         let kinds = state.desired.clients.get(&record.key.cloud)?.capabilities.kinds;

@@ -268,7 +268,7 @@ pub fn may_replace_any(view: &View, name: &str, pool: &DesiredPool) -> bool {
         && (pool.has_changed_shape()
             || pool.address_use.is_any()
             || matches!(state.run.kind, RunKind::Replace(_))
-            || view.due().stored_nodes().any(is_troubled))
+            || view.due().slots().iter().flat_map(|it| view.stored_nodes_at(it)).any(is_troubled))
 }
 
 /// How many of a pool's nodes may be replaced at once. `to_replace` are those not yet begun.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use remuda_core::driver::{Health, Status};
 use remuda_core::spec::Ready;
 
-use super::{Decision, NodeAction, NodeView, Schedule, View, addresses, nodes};
+use super::{Decision, NodeAction, NodeView, Schedule, Selection, View, addresses, nodes};
 
 /// Keeps a run from ending while a check is in flight. The response comes well before this.
 const OUTSTANDING: Duration = Duration::from_secs(120);
@@ -67,9 +67,9 @@ pub fn is_checked(view: &View, node: &NodeView) -> bool {
         && node.deadline().filter(|_| node.node.power.is_some()).is_none()
 }
 
-pub fn schedule(view: &View, schedule: &mut Schedule) {
-    let state = view.state;
-    let nodes = view.active().nodes().filter(|node| node.slot.is_regular());
+pub fn schedule(active: &Selection, schedule: &mut Schedule) {
+    let (view, state) = (active.view, active.view.state);
+    let nodes = active.nodes().filter(|node| node.slot.is_regular());
     if state.desired.pools.values().all(|pool| pool.spec.ready == Ready::Running) {
         return;
     }
@@ -77,7 +77,7 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
     let checks_all = !state.run.kind.is_targeted();
     let is_any_launching = LazyCell::new(|| {
         let is_at_work = |it: &NodeView| it.deadline().is_some() && !it.is_given_up();
-        view.active().nodes().any(|it| is_at_work(&it) && nodes::is_unfinished(view, &it))
+        active.nodes().any(|it| is_at_work(it) && nodes::is_unfinished(view, it))
     });
     for node in nodes
         .filter(|node| (checks_all || state.run.kind.starts(node.slot)) && is_checked(view, node))
@@ -88,7 +88,7 @@ pub fn schedule(view: &View, schedule: &mut Schedule) {
             Some(checks) if checks.follow_a_launch && *is_any_launching => {}
             Some(checks) if !schedule.is_due(checks.call.not_before, view.now) => {}
             _ => {
-                schedule.node_call(&node, NodeAction::Health);
+                schedule.node_call(node, NodeAction::Health);
                 schedule.wake_at(view.now + OUTSTANDING);
             }
         }

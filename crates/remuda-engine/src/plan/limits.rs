@@ -8,7 +8,7 @@ use remuda_core::market::Money;
 use remuda_core::state::{Aim, Term};
 use remuda_core::units::HumanDuration;
 
-use super::{Decision, NodeAction, NodeView, Schedule, View, updates};
+use super::{Decision, NodeAction, NodeView, Schedule, Selection, View, updates};
 
 /// The spend at which the user is warned: four fifths of the total.
 fn warning_level(total: Money) -> Money {
@@ -96,14 +96,15 @@ pub fn awaits_sample(view: &View, node: &NodeView) -> bool {
         && node.attempt().is_none_or(|attempt| !attempt.was_sampled)
 }
 
-pub fn schedule_samples(view: &View, schedule: &mut Schedule) {
+pub fn schedule_samples(active: &Selection, schedule: &mut Schedule) {
+    let view = active.view;
     if !view.state.run.kind.is_pass() {
         return;
     }
-    for node in view.active().nodes().filter(|node| node.is_ready() && awaits_sample(view, node)) {
+    for node in active.nodes().filter(|node| node.is_ready() && awaits_sample(view, node)) {
         let is_running = node.node.power.is_none() && node.status() == Some(&Status::Active);
-        if is_running && !updates::is_under_way(&node) {
-            schedule.node_call(&node, NodeAction::SampleIdle);
+        if is_running && !updates::is_under_way(node) {
+            schedule.node_call(node, NodeAction::SampleIdle);
         }
     }
 }

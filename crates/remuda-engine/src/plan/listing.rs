@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use remuda_core::Timestamp;
 
-use super::{Operation, Schedule, View};
+use super::{Operation, Schedule, Selection};
 use crate::market::CloudClient;
 use crate::model::{Listing, RunState};
 
@@ -38,9 +38,9 @@ impl<'v> Waits<'v> {
     }
 }
 
-pub fn schedule_polls<'v>(view: &'v View, schedule: &mut Schedule, mut waits: Waits<'v>) {
-    let state = view.state;
-    wait_for_doubts(view, &mut waits);
+pub fn schedule_polls<'v>(due: &Selection<'v>, schedule: &mut Schedule, mut waits: Waits<'v>) {
+    let (view, state) = (due.view, due.view.state);
+    wait_for_doubts(due, &mut waits);
     for (cloud, observed) in &state.observed.clouds {
         let needed = observed.listings.iter().filter(|(_, listing)| listing.needed_since.is_some());
         needed.for_each(|(kind, _)| waits.poll(cloud, kind));
@@ -65,15 +65,15 @@ pub fn schedule_polls<'v>(view: &'v View, schedule: &mut Schedule, mut waits: Wa
     }
 }
 
-fn wait_for_doubts<'v>(view: &'v View, waits: &mut Waits<'v>) {
-    let state = view.state;
+fn wait_for_doubts<'v>(due: &Selection<'v>, waits: &mut Waits<'v>) {
+    let (view, state) = (due.view, due.view.state);
     for (_, intent, until) in view.open_doubts().filter(|(_, intent, _)| intent.sending.is_none()) {
         state
             .desired
             .kinds_that_show(intent)
             .for_each(|kind| waits.until(&intent.cloud, kind, until));
     }
-    let requested = view.due().records().map(|it| it.1).filter(|record| record.id.is_none());
+    let requested = due.records().map(|it| it.1).filter(|record| record.id.is_none());
     for intent in requested.filter_map(|record| state.stored.intents.get(&record.token)) {
         if let Some(until) = state.unsettled_until(intent).filter(|_| intent.sending.is_none()) {
             state

@@ -43,25 +43,25 @@ pub use limits::{alarm, limit_reached};
 pub use placing::Placing;
 pub use step::{Batch, NodeAction, Operation, Schedule, Step};
 pub use task::{Task, check_deletable};
-pub use view::{NodeView, PartPhase, View};
+pub use view::{NodeView, PartPhase, Selection, View};
 
 /// The next decisions. Nodes come before records, so that a record is marked for deletion only once
 /// it is clear that no successor needs it.
-pub fn decide(view: &View) -> Vec<Decision> {
-    let state = view.state;
+pub fn decide(due: &Selection) -> Vec<Decision> {
+    let (view, state) = (due.view, due.view.state);
     if let Some(decision) = standalone::decide(view).or_else(|| limits::decide(view)) {
         return vec![decision];
     }
-    let about_volumes = volumes::decide(view);
+    let about_volumes = volumes::decide(due);
     if !about_volumes.is_empty() {
         return about_volumes;
     }
-    let about_nodes = if state.manages_nodes() { nodes::decide(view) } else { Vec::new() };
+    let about_nodes = if state.manages_nodes() { nodes::decide(due) } else { Vec::new() };
     if !about_nodes.is_empty() {
         return about_nodes;
     }
-    let about_containers = containers::decide(view);
-    if about_containers.is_empty() { records::decide(view) } else { about_containers }
+    let about_containers = containers::decide(due);
+    if about_containers.is_empty() { records::decide(due) } else { about_containers }
 }
 
 pub fn schedule(state: &RunState, now: Timestamp) -> Schedule {
@@ -77,21 +77,22 @@ pub fn schedule(state: &RunState, now: Timestamp) -> Schedule {
 fn schedule_in(view: &View) -> Schedule {
     let (state, now) = (view.state, view.now);
     let mut schedule = Schedule { alarm: alarm(view), ..Schedule::default() };
+    let (due, active) = (view.due(), view.active());
     let mut waits = listing::Waits::default();
-    deleting::schedule(view, &mut schedule, &mut waits);
-    volumes::schedule(view, &mut schedule, &mut waits);
+    deleting::schedule(&active, &mut schedule, &mut waits);
+    volumes::schedule(&due, &mut schedule, &mut waits);
     disruption::schedule(view, &mut waits);
     if state.manages_nodes() && state.mode == Mode::Converge {
-        building::schedule(view, &mut schedule, &mut waits);
-        health::schedule(view, &mut schedule);
-        limits::schedule_samples(view, &mut schedule);
+        building::schedule(&active, &mut schedule, &mut waits);
+        health::schedule(&active, &mut schedule);
+        limits::schedule_samples(&active, &mut schedule);
     }
     // This includes a rollback, which lowers the hourly cost and so makes the ends too early.
     if state.manages_nodes() {
-        renewal::schedule(view, &mut schedule);
+        renewal::schedule(&active, &mut schedule);
     }
     standalone::schedule(view, &mut schedule, &mut waits);
-    listing::schedule_polls(view, &mut schedule, waits);
+    listing::schedule_polls(&due, &mut schedule, waits);
     listing::schedule_refresh(state, now, &mut schedule);
     catalogues::schedule(view, &mut schedule);
     hardware::schedule(view, &mut schedule);
@@ -109,6 +110,6 @@ pub fn refresh(state: &RunState, now: Timestamp) -> Schedule {
 /// Schedules only the health checks, for a command that changes nothing.
 pub fn checks(state: &RunState, now: Timestamp) -> Schedule {
     let mut schedule = Schedule::default();
-    health::schedule(&View::new(state, now), &mut schedule);
+    health::schedule(&View::new(state, now).active(), &mut schedule);
     schedule
 }

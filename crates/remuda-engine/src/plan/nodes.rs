@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 
 use remuda_core::driver::{Lifetime, Part};
 use remuda_core::spec::Slot;
-use remuda_core::state::Node;
 
 use super::placing::is_stopped;
+use super::view::StoredNode;
 use super::{
-    Decision, NodeView, PartPhase, Placing, View, disruption, health, launch, power, quarantine,
-    rollout, updates,
+    Decision, NodeView, PartPhase, Placing, Selection, View, disruption, health, launch, power,
+    quarantine, rollout, updates,
 };
 use crate::model::{Mode, NodePhase};
 
 /// The next decisions about nodes. Failures come first, since they change where the next node may
 /// come from and which nodes may start.
-pub fn decide(view: &View) -> Vec<Decision> {
-    let state = view.state;
-    let nodes = view.due().stored_nodes();
-    let verdicts: Vec<_> = nodes.filter_map(|(slot, node)| decide_node(view, slot, node)).collect();
+pub fn decide(due: &Selection) -> Vec<Decision> {
+    let (view, state) = (due.view, due.view.state);
+    let verdicts: Vec<_> =
+        due.stored_nodes().iter().filter_map(|it| decide_node(view, it)).collect();
     if !verdicts.is_empty() || state.mode != Mode::Converge {
         return verdicts;
     }
@@ -27,20 +27,20 @@ pub fn decide(view: &View) -> Vec<Decision> {
         &|| stops(view, &placing).collect(),
         &|| if state.run.kind.adds_nodes() { placing.decisions() } else { Vec::new() },
         &|| rollout::decide(view, &placing),
-        &|| updates::begin(view),
-        &|| advance(view),
+        &|| updates::begin(due),
+        &|| advance(due),
     ];
     stages.iter().map(|stage| stage()).find(|decisions| !decisions.is_empty()).unwrap_or_default()
 }
 
-fn decide_node(view: &View, slot: &Slot, node: &Node) -> Option<Decision> {
-    let cause = match (NodePhase::of(node), view.node(slot, node)) {
+fn decide_node(view: &View, (slot, node, wanted): &StoredNode) -> Option<Decision> {
+    let cause = match (NodePhase::of(node), wanted) {
         (NodePhase::Quarantined, _) => {
             quarantine::end_of_quarantine(view, node.quarantine.as_ref()?)?
         }
         (_, None) => disruption::unwanted_cause(view, slot, node)?,
-        (NodePhase::Launching, Some(node)) => return launch::decide(view, &node),
-        (_, Some(node)) => return decide_ready_node(view, &node),
+        (NodePhase::Launching, Some(node)) => return launch::decide(view, node),
+        (_, Some(node)) => return decide_ready_node(view, node),
     };
     Some(disruption::remove(view, slot, node, cause))
 }
@@ -134,19 +134,19 @@ pub fn is_unfinished(view: &View, node: &NodeView) -> bool {
 }
 
 /// Starts the nodes that nothing blocks, and marks ready those that have passed their checks.
-fn advance(view: &View) -> Vec<Decision> {
-    let state = view.state;
+fn advance(due: &Selection) -> Vec<Decision> {
+    let (view, state) = (due.view, due.view.state);
     // Per `all_or_nothing` pool, how many nodes are ready or wait only for the rest.
     let mut passed: BTreeMap<&str, usize> = BTreeMap::new();
     let mut unfinished = Vec::new();
-    for node in view.due().nodes().filter(|node| view.is_refreshed(&node.config.cloud)) {
+    for node in due.nodes().filter(|node| view.is_refreshed(&node.config.cloud)) {
         if node.pool.spec.all_or_nothing
             && node.slot.is_regular()
-            && (node.is_ready() || launch::has_passed(&node))
+            && (node.is_ready() || launch::has_passed(node))
         {
             *passed.entry(&node.slot.pool).or_default() += 1;
         }
-        if is_unfinished(view, &node) {
+        if is_unfinished(view, node) {
             unfinished.push(node);
         }
     }
@@ -165,8 +165,8 @@ fn advance(view: &View) -> Vec<Decision> {
                     && spec.after.iter().all(|name| {
                         *ready_pools.entry(name).or_insert_with(|| is_fully_ready(view, name))
                     })
-                    && !awaits_predecessor(view, &node)
-                    && allowance.take(view, &node)
+                    && !awaits_predecessor(view, node)
+                    && allowance.take(view, node)
             };
             let is_bought =
                 |id| state.run.kind.adds_nodes() || state.stored.records[&id].id.is_some();
@@ -177,7 +177,7 @@ fn advance(view: &View) -> Vec<Decision> {
             }
         } else if !node.is_ready()
             && node.slot.is_regular()
-            && launch::has_passed(&node)
+            && launch::has_passed(node)
             && (!spec.all_or_nothing || passed.contains_key(node.slot.pool.as_str()))
         {
             let own = node.parts().filter_map(|part| node.record(part));

@@ -9,7 +9,7 @@ use remuda_core::units::HumanDuration;
 
 use super::view::ObservedRecord;
 use super::volumes::DeleteBlocker;
-use super::{Decision, View, disruption, volumes};
+use super::{Decision, Selection, View, disruption, volumes};
 use crate::model::{OPERATION_TIMEOUT, Observation, RecordPhase};
 
 pub fn phase(view: &View, record: &Record, observation: Option<&Observation>) -> RecordPhase {
@@ -34,15 +34,15 @@ pub fn phase(view: &View, record: &Record, observation: Option<&Observation>) ->
     }
 }
 
-pub fn decide(view: &View) -> Vec<Decision> {
-    let state = view.state;
+pub fn decide(due: &Selection) -> Vec<Decision> {
+    let (view, state) = (due.view, due.view.state);
     let mut needed = HashSet::default();
-    for node in view.due().nodes() {
+    for node in due.nodes() {
         needed.extend(node.parts().filter_map(|part| node.record(part)));
     }
     // A drifted node's blueprint is only a guess at the one that it was made from.
     let mut shared_with_drifted = BTreeSet::new();
-    for (slot, node) in view.due().stored_nodes() {
+    for (slot, node, _) in due.stored_nodes() {
         if let Some(quarantine) = &node.quarantine {
             needed.extend(
                 quarantine.uses.iter().copied().chain(view.records_in(slot).map(|(id, _)| id)),
@@ -98,7 +98,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
         };
         Some(decision)
     };
-    view.due().records().filter_map(decide_one).chain(unexplained_doubts(view)).collect()
+    due.records().filter_map(decide_one).chain(unexplained_doubts(due)).collect()
 }
 
 /// Whether any node uses a shared record, due or not. Usually the first node checked does.
@@ -151,9 +151,9 @@ fn is_lease_awaited(view: &View, id: RecordId, lease: &Record) -> bool {
         })
 }
 
-fn unexplained_doubts(view: &View) -> impl Iterator<Item = Decision> {
-    let state = view.state;
-    let requested = view.due().records().map(|it| it.1).filter(|record| record.id.is_none());
+fn unexplained_doubts(due: &Selection) -> impl Iterator<Item = Decision> {
+    let (view, state) = (due.view, due.view.state);
+    let requested = due.records().map(|it| it.1).filter(|record| record.id.is_none());
     let blocking = requested.filter_map(|record| {
         let intent = state.stored.intents.get(&record.token)?;
         Some((record.token, intent, state.unsettled_until(intent)?))

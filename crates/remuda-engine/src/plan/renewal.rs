@@ -10,7 +10,7 @@ use remuda_core::driver::{EndChange, Length, Resource, Status, Timer};
 use remuda_core::state::{Record, RecordId};
 
 use super::ends::Window;
-use super::{Operation, Schedule, View, ends};
+use super::{Operation, Schedule, Selection, View, ends};
 use crate::model::EndChanges;
 
 /// The search for the latest end that a cloud allows stops when it is this close.
@@ -23,12 +23,12 @@ struct WantedEnd {
     kept_for: Option<String>,
 }
 
-pub fn schedule(view: &View, schedule: &mut Schedule) {
-    let state = view.state;
+pub fn schedule(active: &Selection, schedule: &mut Schedule) {
+    let (view, state) = (active.view, active.view.state);
     let wanted_ends = LazyCell::new(|| wanted_ends(view));
     let for_timers = LazyCell::new(|| ends::of_timers(view));
     let is_rate_changing = LazyCell::new(|| ends::is_rate_changing(view));
-    for (id, record, observation) in view.active().records() {
+    for (id, record, observation) in active.records() {
         let Some((observation, resource)) =
             observation.and_then(|it| Some((it, it.resource.as_ref()?)))
         else {

@@ -10,8 +10,8 @@ use remuda_core::spec::{OnUnhealthy, Ready};
 use remuda_core::state::UpdateState;
 
 use super::{
-    Decision, NodeAction, NodeView, PartPhase, UpdateFailure, View, addresses, disruption, health,
-    launch, power,
+    Decision, NodeAction, NodeView, PartPhase, Selection, UpdateFailure, View, addresses,
+    disruption, health, launch, power,
 };
 use crate::model::NodePhase;
 
@@ -118,23 +118,22 @@ pub fn next_call(node: &NodeView) -> Option<NodeAction> {
 }
 
 /// Begins the updates that are due. A change to the spec is tried on one node before the rest.
-pub fn begin(view: &View) -> Vec<Decision> {
-    let state = view.state;
+pub fn begin(selected: &Selection) -> Vec<Decision> {
+    let (view, state) = (selected.view, selected.view.state);
     let (mut decisions, mut waiting) = (Vec::new(), Vec::new());
-    for node in view.due().nodes().filter(|node| node.is_ready() && !node.config.is_drifted()) {
+    for node in selected.nodes().filter(|node| node.is_ready() && !node.config.is_drifted()) {
         let (pool, update) = (node.slot.pool.as_str(), node.node.update.as_ref());
         let is_running = node.phase().is_running();
-        let is_to_run =
-            is_running || (power::prepares_volumes(&node) && unmounted(&node).is_some());
+        let is_to_run = is_running || (power::prepares_volumes(node) && unmounted(node).is_some());
         if !is_to_run || node.is_given_up() || !view.is_refreshed(&node.config.cloud) {
             continue;
         }
         let may_begin = |_: &Decision| {
             node.has_live_machine()
-                && !is_leaving(view, &node)
+                && !is_leaving(view, node)
                 && state.run.may_provision(pool, &node.pool.spec)
         };
-        match due(view, &node).filter(may_begin) {
+        match due(view, node).filter(may_begin) {
             Some(first @ Decision::BeginUpdate(..))
                 if update.is_none() && node.node.shape != node.config.shape =>
             {

@@ -4,12 +4,12 @@ use remuda_core::driver::{Changes, Feature, Lifetime, Part, Resource};
 use remuda_core::state::{Aim, Key, Record, RecordId};
 
 use super::listing::Waits;
-use super::{Decision, NodeView, Operation, Schedule, View};
+use super::{Decision, NodeView, Operation, Schedule, Selection, View};
 use crate::model::{RunKind, RunState};
 
 /// Decisions about volumes. They precede any removal, so that a volume's `keep` is stored in time.
-pub fn decide(view: &View) -> Vec<Decision> {
-    let state = view.state;
+pub fn decide(due: &Selection) -> Vec<Decision> {
+    let (view, state) = (due.view, due.view.state);
     let mut decisions = Vec::new();
     let has_volumes = matches!(state.run.kind, RunKind::DeleteVolumes(_))
         || state.desired.goal.fleet.pools.values().any(|pool| !pool.volumes.is_empty());
@@ -18,7 +18,7 @@ pub fn decide(view: &View) -> Vec<Decision> {
     if !(has_volumes || has_unrecorded) {
         return decisions;
     }
-    for (id, record, _) in view.due().records() {
+    for (id, record, _) in due.records() {
         if record.id.as_ref().is_some_and(|id| state.run.kind.deletes_volume(id))
             && !record.to_delete
             && !is_in_use(view, id)
@@ -182,9 +182,9 @@ pub fn delete_blocker(view: &View, machine: &Record) -> Option<DeleteBlocker> {
     unmarked.map(|(id, _)| DeleteBlocker::Unmarked(id))
 }
 
-pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'v>) {
-    let state = view.state;
-    for (id, disk, observation) in view.due().records().filter(|(_, it, _)| !it.to_delete) {
+pub fn schedule<'v>(due: &Selection<'v>, schedule: &mut Schedule, waits: &mut Waits<'v>) {
+    let (view, state) = (due.view, due.view.state);
+    for (id, disk, observation) in due.records().filter(|(_, it, _)| !it.to_delete) {
         let Some(observation) = observation
             .filter(|it| it.resource.as_ref().is_some_and(|it| is_marked_wrongly(state, disk, it)))
         else {

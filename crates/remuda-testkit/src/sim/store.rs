@@ -64,6 +64,10 @@ impl Store for SimStore {
         with_time_frozen(self.store.load()).await
     }
 
+    async fn load_goal(&mut self) -> Result<(Option<Goal>, i64), StoreError> {
+        with_time_frozen(self.store.load_goal()).await
+    }
+
     async fn swap_goal(&mut self, goal: &Goal) -> Result<bool, StoreError> {
         with_time_frozen(self.store.swap_goal(goal)).await
     }

@@ -18,7 +18,7 @@ use crate::model::{Observation, RunState};
 use node::{WantedRecord, place};
 
 pub use node::{NodeView, PartPhase, PlaceRef};
-pub use selection::ObservedRecord;
+pub use selection::{ObservedRecord, Selection, StoredNode};
 
 pub struct View<'s> {
     pub state: &'s RunState,
@@ -156,10 +156,12 @@ impl<'s> View<'s> {
 
     /// Whether a quarantined node needs a shared or a kept resource.
     pub fn is_used_in_quarantine(&self, id: RecordId) -> bool {
-        let all = || self.due().stored_nodes().filter_map(|(_, node)| node.quarantine.as_ref());
-        self.quarantined
-            .get_or_init(|| all().flat_map(|it| it.uses.clone()).collect())
-            .contains(&id)
+        let uses = self.quarantined.get_or_init(|| {
+            let due = self.due();
+            let all = due.stored_nodes().iter().filter_map(|it| it.1.quarantine.as_ref());
+            all.flat_map(|it| it.uses.clone()).collect()
+        });
+        uses.contains(&id)
     }
 
     /// Whether an old machine of this slot is still being deleted on a cloud.

@@ -1,5 +1,7 @@
 //! The nodes and records that one plan considers, as the agenda selects them.
 
+use std::cell::OnceCell;
+
 use remuda_core::Timestamp;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Node, Record, RecordId};
@@ -11,24 +13,28 @@ use crate::model::{Due, Observation, RunState};
 /// A record, and what this run has observed of its resource.
 pub type ObservedRecord<'s> = (RecordId, &'s Record, Option<&'s Observation>);
 
-/// Some of a fleet's nodes, each with its records, and all shared records.
-#[derive(Clone, Copy)]
-pub struct Selection<'v, 's> {
-    view: &'v View<'s>,
+/// A stored node, and its view if the goal wants it.
+pub type StoredNode<'v> = (&'v Slot, &'v Node, Option<NodeView<'v>>);
+
+/// Some of a fleet's nodes, each with its records, and all shared records. They are looked up once,
+/// for all the stages of a plan.
+pub struct Selection<'v> {
+    pub view: &'v View<'v>,
     /// Regular slots, in order. Each covers all slots with its pool and index.
     slots: &'v [Slot],
+    nodes: OnceCell<Vec<StoredNode<'v>>>,
+    records: OnceCell<Vec<ObservedRecord<'v>>>,
 }
 
 impl<'s> View<'s> {
     /// The nodes that may need a decision.
-    pub fn due(&self) -> Selection<'_, 's> {
-        let slots = self.due.get_or_init(|| self.select(|due| due <= Due::At(self.now)));
-        Selection { view: self, slots }
+    pub fn due(&self) -> Selection<'_> {
+        Selection::new(self, self.due.get_or_init(|| self.select(|due| due <= Due::At(self.now))))
     }
 
     /// The nodes that may need a decision or a call.
-    pub fn active(&self) -> Selection<'_, 's> {
-        Selection { view: self, slots: self.active.get_or_init(|| self.select(|_| true)) }
+    pub fn active(&self) -> Selection<'_> {
+        Selection::new(self, self.active.get_or_init(|| self.select(|_| true)))
     }
 
     /// A view that ignores the agenda, for checking that the agenda hides nothing.
@@ -85,27 +91,38 @@ fn every_slot(state: &RunState) -> Vec<Slot> {
     all.into_iter().map(|(pool, index)| Slot::new(pool, index)).collect()
 }
 
-impl<'v, 's> Selection<'v, 's> {
-    pub fn slots(self) -> &'v [Slot] {
+impl<'v> Selection<'v> {
+    fn new(view: &'v View, slots: &'v [Slot]) -> Self {
+        Self { view, slots, nodes: OnceCell::new(), records: OnceCell::new() }
+    }
+
+    pub fn slots(&self) -> &'v [Slot] {
         self.slots
     }
 
     /// The selected nodes in the order of their slots, whether or not the goal wants them.
-    pub fn stored_nodes(self) -> impl Iterator<Item = (&'s Slot, &'s Node)> + use<'v, 's> {
-        self.slots.iter().flat_map(move |slot| self.view.stored_nodes_at(slot))
+    pub fn stored_nodes(&self) -> &[StoredNode<'v>] {
+        let view = self.view;
+        self.nodes.get_or_init(|| {
+            let stored = self.slots.iter().flat_map(|slot| view.stored_nodes_at(slot));
+            stored.map(|(slot, node)| (slot, node, view.node(slot, node))).collect()
+        })
     }
 
     /// The selected nodes that the goal wants.
-    pub fn nodes(self) -> impl Iterator<Item = NodeView<'v>> + use<'v, 's> {
-        self.stored_nodes().filter_map(move |(slot, node)| self.view.node(slot, node))
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeView<'v>> {
+        self.stored_nodes().iter().filter_map(|(_, _, wanted)| wanted.as_ref())
     }
 
     /// The selected nodes' records and all shared records, oldest first.
-    pub fn records(self) -> impl Iterator<Item = ObservedRecord<'s>> + use<'s> {
+    pub fn records(&self) -> impl Iterator<Item = ObservedRecord<'v>> {
         let (state, by_place) = (self.view.state, self.view.state.stored.records.secondary_index());
-        let own = self.slots.iter().flat_map(|slot| by_place.at(&slot.pool, slot.index));
-        let mut ids: Vec<_> = own.chain(by_place.shared()).copied().collect();
-        ids.sort();
-        ids.into_iter().map(|id| observed(state, id))
+        let records = self.records.get_or_init(|| {
+            let own = self.slots.iter().flat_map(|slot| by_place.at(&slot.pool, slot.index));
+            let mut ids: Vec<_> = own.chain(by_place.shared()).copied().collect();
+            ids.sort();
+            ids.into_iter().map(|id| observed(state, id)).collect()
+        });
+        records.iter().copied()
     }
 }
