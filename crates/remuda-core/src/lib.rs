@@ -28,6 +28,10 @@ pub use event::{Event, EventKind};
 pub use mark::{InvalidId, Mark, Owner, Token};
 pub use time::{BootTime, Clock, Timestamp};
 
+/// The name of a pool, a cloud, a part or a kind in a stored row. It is kept inline, since a plan
+/// compares such names millions of times.
+pub type Name = compact_str::CompactString;
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -392,7 +392,7 @@ fn new_state(store: &dyn Store, goal: Goal, stored: FleetState, runtime: &Runtim
 
 fn refuse_dropped_clouds(RunState { desired, stored, .. }: &RunState) -> Result<(), Problem> {
     let goal = &desired.goal;
-    let is_dropped = |cloud: &String| {
+    let is_dropped = |cloud: &str| {
         let is_billed =
             || desired.clients.get(cloud).is_none_or(|client| client.capabilities.billed);
         !goal.fleet.clouds.contains_key(cloud) && is_billed()

@@ -12,6 +12,10 @@ use remuda_testkit::sim::{fleet, simulate};
 use serde_json::json;
 use tokio::sync::watch;
 
+/// The binary's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
     if let [nodes, public_ip] = &arguments[..] {

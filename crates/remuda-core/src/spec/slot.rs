@@ -4,12 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::is_default;
+use crate::{Name, is_default};
 
 /// The place of one node in a fleet. It prints as the node's name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Slot {
-    pub pool: String,
+    pub pool: Name,
     pub index: u32,
     /// Numbers the slot's failed nodes that are quarantined for debugging, from 1. Otherwise 0.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -28,7 +28,7 @@ impl Slot {
     }
 
     pub fn at(pool: &str, (index, failure, is_surge): Position) -> Self {
-        Self { pool: pool.to_owned(), index, failure, is_surge }
+        Self { pool: pool.into(), index, failure, is_surge }
     }
 
     pub fn position(&self) -> Position {

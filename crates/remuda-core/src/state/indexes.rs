@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::table::TableIndex;
 use super::{Intent, Node, Record, RecordId, ShapeId};
-use crate::Token;
 use crate::spec::Slot;
+use crate::{Name, Token};
 
 /// The ids of records, each list oldest first.
 #[derive(Clone, Debug, Default)]
 pub struct RecordsByPlace {
     shared: Vec<RecordId>,
-    by_pool_and_index: BTreeMap<String, BTreeMap<u32, Vec<RecordId>>>,
+    by_pool_and_index: BTreeMap<Name, BTreeMap<u32, Vec<RecordId>>>,
 }
 
 impl RecordsByPlace {

@@ -26,7 +26,7 @@ pub use table::{Change, Table};
 
 use crate::driver::{Lifetime, Part, Resource, ResourceKind, parse_address};
 use crate::spec::{Cloud, Fleet, Slot};
-use crate::{Choices, Mark, Owner, Timestamp, Token, is_default};
+use crate::{Choices, Mark, Name, Owner, Timestamp, Token, is_default};
 
 /// What the user last asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -341,7 +341,7 @@ impl Intent {
 #[serde(rename_all = "snake_case")]
 pub enum Place {
     Fleet,
-    Pool(String),
+    Pool(Name),
     Node(Slot),
 }
 
@@ -366,8 +366,8 @@ impl Place {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
     pub place: Place,
-    pub cloud: String,
-    pub part: String,
+    pub cloud: Name,
+    pub part: Name,
 }
 
 pub type RecordId = u64;
@@ -376,7 +376,7 @@ pub type RecordId = u64;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     pub key: Key,
-    pub kind: String,
+    pub kind: Name,
     pub lifetime: Lifetime,
     pub token: Token,
     /// The resource's position in its intent's batch.
@@ -391,7 +391,7 @@ pub struct Record {
     /// For a machine, the shared parts, such as a lease, in which it uses one of a limited number
     /// of places.
     #[serde(rename = "stands_on", default, skip_serializing_if = "Vec::is_empty")]
-    pub reservations: Vec<String>,
+    pub reservations: Vec<Name>,
     /// Whether the resource is marked for deletion. Written before the delete is sent, and
     /// cancelled only for a container that is needed again while it is intact.
     #[serde(rename = "condemned", default)]
@@ -449,14 +449,14 @@ impl Record {
 
     /// Gives the record a key that no blueprint has, so that no node uses the resource.
     pub fn unseat(&mut self, id: RecordId) {
-        self.key.part = format!("{}:{id}", self.key.part);
+        self.key.part = format!("{}:{id}", self.key.part).into();
     }
 
     /// The record of a resource that is about to be requested.
     pub fn new(key: Key, kind: &str, lifetime: Lifetime, token: Token, now: Timestamp) -> Self {
         Self {
             key,
-            kind: kind.to_owned(),
+            kind: kind.into(),
             lifetime,
             token,
             member: 0,

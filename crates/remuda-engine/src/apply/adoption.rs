@@ -84,7 +84,7 @@ fn recover_one(
     let fits = part.is_none_or(|part| part.kind == kind.name);
     if to_delete || !fits || !taken.insert(key.clone()) {
         // No blueprint has such a part, so the next `up` offers to delete it.
-        key.part = format!("{}-{}", kind.name, resource.id);
+        key.part = format!("{}-{}", kind.name, resource.id).into();
     } else if let (true, Place::Node(slot)) = (kind.machine, &key.place) {
         adopt_machine(state, slot, orphan, now);
     }
@@ -102,10 +102,10 @@ fn recover_one(
 /// An orphan's key in its fleet, from its mark or else from a machine that uses it.
 fn key_for(state: &RunState, orphan: &Orphan, all: &[Orphan]) -> Key {
     let Orphan { cloud, kind, mark, resource, .. } = orphan;
-    let key = |place, part: &str| Key { place, cloud: cloud.clone(), part: part.to_owned() };
+    let key = |place, part: &str| Key { place, cloud: cloud.as_str().into(), part: part.into() };
     let by_user = |user: &Orphan| {
         let (name, _) = user.resource.uses.iter().find(|(_, id)| **id == resource.id)?;
-        let in_pool = key(Place::Pool(user.mark.pool.clone()?), name);
+        let in_pool = key(Place::Pool(user.mark.pool.as_deref()?.into()), name);
         Some(match part_for(state, &in_pool).map_or(Scope::Pool, |part| part.scope) {
             Scope::Fleet => key(Place::Fleet, name),
             Scope::Pool => in_pool,
@@ -128,7 +128,7 @@ fn part_for<'s>(state: &'s RunState, key: &Key) -> Option<&'s Part> {
 /// Makes a node of an adopted machine. One that runs or is stopped may hold work, so it counts
 /// as having been ready, and a failed check does not remove it.
 fn adopt_machine(state: &mut RunState, slot: &Slot, orphan: &Orphan, now: Timestamp) {
-    let pool = state.desired.pools.get(&slot.pool);
+    let pool = state.desired.pools.get(slot.pool.as_str());
     let needs_check = pool.is_some_and(|pool| pool.spec.ready != Ready::Running);
     let is_ready =
         matches!(orphan.resource.status, Status::Active | Status::Stopping | Status::Stopped);
@@ -151,7 +151,7 @@ fn adopt_machine(state: &mut RunState, slot: &Slot, orphan: &Orphan, now: Timest
 /// The shape of the offer that matches a machine, if the pool selects by needs and has that offer.
 fn offer_shape_for(state: &mut RunState, slot: &Slot, orphan: &Orphan) -> Option<ShapeId> {
     let Resource { machine_type, zone, .. } = &orphan.resource;
-    let pool = state.desired.pools.get(&slot.pool)?;
+    let pool = state.desired.pools.get(slot.pool.as_str())?;
     let candidate = *pool.candidates.iter().find(|candidate| {
         let candidate_ref = pool.candidate_ref(candidate);
         candidate_ref.cloud() == orphan.cloud
@@ -161,7 +161,7 @@ fn offer_shape_for(state: &mut RunState, slot: &Slot, orphan: &Orphan) -> Option
     if pool.config_for(&candidate).is_none() {
         catalogues::build_config(state, &slot.pool, candidate);
     }
-    Some(state.desired.pools[&slot.pool].config_for(&candidate)?.shape)
+    Some(state.desired.pools[slot.pool.as_str()].config_for(&candidate)?.shape)
 }
 
 /// The pool's shape that matches a machine, or else a new shape that shows how it differs.
@@ -170,7 +170,8 @@ fn shape_for(state: &mut RunState, slot: &Slot, orphan: &Orphan) -> ShapeId {
     if let Some(shape) = offer_shape_for(state, slot, orphan) {
         return shape;
     }
-    let configs = state.desired.pools.get(&slot.pool).into_iter().flat_map(|pool| &pool.configs);
+    let configs =
+        state.desired.pools.get(slot.pool.as_str()).into_iter().flat_map(|pool| &pool.configs);
     let shapes: Vec<_> = (configs.filter(|config| config.cloud == orphan.cloud))
         .map(|config| &state.stored.shapes[&config.shape])
         .collect();

@@ -223,7 +223,7 @@ fn begin_create(
         part,
         mark,
         count: keys.len() as u32,
-        whole: state.desired.pools.get(&pool).is_some_and(|pool| pool.spec.all_or_nothing),
+        whole: state.desired.pools.get(pool.as_str()).is_some_and(|pool| pool.spec.all_or_nothing),
         zone: state.stored.intents[&token].zone.clone(),
         inputs,
         attributes,
@@ -239,7 +239,7 @@ fn mark_for(state: &RunState, token: Token, key: &Key, lifetime: Lifetime) -> Ma
         owner: state.owner,
         fleet: state.desired.fleet_name().to_owned(),
         token,
-        part: Some(key.part.clone()),
+        part: Some(key.part.to_string()),
         pool: key.place.pool().map(str::to_owned),
         index: key.place.slot().map(|slot| slot.index),
         keep: lifetime == Lifetime::Kept,
@@ -271,7 +271,7 @@ fn record_intent(
     let token = Token::from_bits(state.random.u64(..));
     let kind = batch.part.kind;
     let is_marked = state.desired.kind(cloud, kind).is_none_or(|kind| kind.marked);
-    let config = (state.desired.pools.get(&batch.pool).into_iter())
+    let config = (state.desired.pools.get(batch.pool.as_str()).into_iter())
         .flat_map(|pool| &pool.configs)
         .find(|config| config.blueprint.parts.iter().any(|part| Arc::ptr_eq(part, &batch.part)));
     let machine = config.and_then(|config| batch.inputs.get(&config.machine.name));
@@ -286,7 +286,7 @@ fn record_intent(
     let reservations: Vec<_> = (bought.into_iter())
         .flat_map(|config| &config.blueprint.parts)
         .filter(|part| part.counts_nodes())
-        .map(|part| part.name.clone())
+        .map(|part| part.name.as_str().into())
         .collect();
     let via_machine = machine.filter(|_| !is_marked).map(|machine| machine.id.clone());
     let records = (0..).zip(&batch.keys).map(|(member, key)| {
@@ -319,7 +319,9 @@ fn boot_for(
     now: Timestamp,
 ) -> Result<(Boot, Option<Peers>), Problem> {
     let fleet = &state.desired.goal.fleet;
-    let Some(pool) = state.desired.pools.get(&batch.pool) else { return Ok(Default::default()) };
+    let Some(pool) = state.desired.pools.get(batch.pool.as_str()) else {
+        return Ok(Default::default());
+    };
     let spec = &pool.spec;
     if !state.desired.kind(cloud, batch.part.kind).is_some_and(|kind| kind.machine) {
         return Ok((Boot { pool_size: spec.count, ..Boot::default() }, None));

@@ -105,7 +105,7 @@ fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
         }
         Decision::Promote(slot, own) => nodes::promote(state, &slot, &own, now),
         Decision::EndReplacement(slot) => {
-            let rollout = &mut state.attempts.pools.entry(slot.pool).or_default().rollout;
+            let rollout = &mut state.attempts.pools.entry(slot.pool.into()).or_default().rollout;
             rollout.active.remove(&slot.index);
             rollout.finished += 1;
         }

@@ -26,7 +26,7 @@ pub fn record_volume(
         .retain(|it| it.id != disk.id);
     let is_blank = !machine.to_delete && !state.stored.has_ready_node(&machine.key.place);
     let record = Record::new(
-        Key { part, ..machine.key },
+        Key { part: part.into(), ..machine.key },
         kind,
         Lifetime::Machine,
         machine.token,

@@ -20,14 +20,17 @@ pub fn look_for_children(state: &mut RunState, record: &Record, now: Timestamp) 
 
     expect_volumes_gone(state, record);
     // Listings may not show the children yet, and then one more would prove nothing.
-    let client = &state.desired.clients[cloud];
+    let client = &state.desired.clients[cloud.as_str()];
     let until = record.since + client.settle;
     let is_unseen =
         record.id.as_ref().is_some_and(|id| !state.observed.machines_with_children.contains(id));
     let billed = billed_children(client).find(|it| kind.implicit_children.contains(it));
     let Some(billed) = billed.filter(|_| is_unseen && now < until) else { return };
-    let earlier = state.stored.clouds.get(cloud).and_then(|binding| binding.watched_until);
-    state.stored.clouds.update(cloud, |binding| binding.watched_until = earlier.max(Some(until)));
+    let earlier = state.stored.clouds.get(cloud.as_str()).and_then(|binding| binding.watched_until);
+    state
+        .stored
+        .clouds
+        .update(&cloud.to_string(), |binding| binding.watched_until = earlier.max(Some(until)));
     if earlier.is_none_or(|earlier| earlier <= now) {
         let message = format!(
             "no listing has shown the {billed} that came with {}; one may yet until {:.0}",

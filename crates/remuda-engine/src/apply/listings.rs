@@ -119,7 +119,7 @@ fn observe_listed(
         // Somebody else is deleting it. Give that time to finish before sending a delete too.
         let cloud = &state.stored.records[&id].key.cloud;
         observation.call.not_before =
-            request.started + state.desired.clients[cloud].capabilities.poll * 10;
+            request.started + state.desired.clients[cloud.as_str()].capabilities.poll * 10;
         decisions::expect_gone(state, id, request.started);
     }
     limits::note_power(state, id, &resource, request.started);

@@ -63,7 +63,7 @@ fn update_meters_where(
     let concerned = state.stored.records.iter().filter(|(_, it)| {
         it.id.is_some()
             && is_concerned(state, it)
-            && !state.desired.unopened.contains_key(&it.key.cloud)
+            && !state.desired.unopened.contains_key(it.key.cloud.as_str())
     });
     let mut quotes = Quotes::new();
     for id in concerned.map(|(id, _)| *id).collect::<Vec<_>>() {
@@ -79,10 +79,11 @@ fn update_record(state: &mut RunState, id: RecordId, quotes: &mut Quotes, now: T
         reconcile(record, &before, billed_items(state, id, record, &before), now);
     let mut unpriced = Vec::new();
     for meter in &mut open {
-        let known = quotes.get(cloud).and_then(|it| it.get(pool)?.get(&meter.item)).copied();
+        let known =
+            quotes.get(cloud.as_str()).and_then(|it| it.get(pool)?.get(&meter.item)).copied();
         let quote = known.unwrap_or_else(|| {
             let quote = prices::quote_in(state, cloud, pool, &meter.item);
-            let of_pool = quotes.entry(cloud.clone()).or_default().entry(pool.to_owned());
+            let of_pool = quotes.entry(cloud.to_string()).or_default().entry(pool.to_owned());
             *of_pool.or_default().entry(meter.item.clone()).or_insert(quote)
         });
         let was_missing = meter.source == PriceSource::Missing;
@@ -191,8 +192,11 @@ fn billed_items(state: &RunState, id: RecordId, record: &Record, meters: &[Meter
 
 /// Whether a machine came with an address that has no record, and is billed.
 fn has_billed_address(state: &RunState, machine: &Record) -> bool {
-    let market =
-        state.desired.clients.get(&machine.key.cloud).and_then(|client| client.driver.market());
+    let market = state
+        .desired
+        .clients
+        .get(machine.key.cloud.as_str())
+        .and_then(|client| client.driver.market());
     machine.public_ip.is_some()
         && market.is_some_and(Market::bills_every_address)
         && state.stored.first_shape(machine).is_some_and(|shape| shape.public_ip == PublicIp::Auto)

@@ -55,7 +55,8 @@ pub struct NodeTarget {
 
 pub fn update_for(view: &View, slot: &Slot) -> Result<Update, Problem> {
     let (state, fleet) = (view.state, &view.state.desired.goal.fleet);
-    let pool = fleet.pools.get(&slot.pool).ok_or_else(|| Problem::new("its pool was removed"))?;
+    let pool =
+        fleet.pools.get(slot.pool.as_str()).ok_or_else(|| Problem::new("its pool was removed"))?;
     let live = view.records_in(slot).filter(|(_, record)| !record.to_delete);
     let volumes = live.filter_map(|(id, record)| {
         Some((record.volume()?.to_owned(), state.observed.resource(id)?.clone()))
@@ -78,7 +79,7 @@ pub fn begin_node_call(
     now: Timestamp,
 ) -> Option<Call> {
     state.agenda.touch_slot(&slot);
-    let check = state.desired.pools.get(&slot.pool)?.spec.ready.clone();
+    let check = state.desired.pools.get(slot.pool.as_str())?.spec.ready.clone();
     if action == NodeAction::Power(Power::On) {
         limits::resume_meter(state, machine, now);
     }

@@ -65,7 +65,7 @@ pub fn mark_ready(state: &mut RunState, slot: Slot, disks: &[RecordId], now: Tim
 /// Ends a successful attempt. A probe only sees `start` launched, so health checks follow.
 fn end_attempt(state: &mut RunState, slot: Slot, message: &str, now: Timestamp) {
     set_ready(state, slot.clone(), message, now);
-    let pool = state.desired.pools.get(&slot.pool).map(|pool| &pool.spec);
+    let pool = state.desired.pools.get(slot.pool.as_str()).map(|pool| &pool.spec);
     if pool.is_some_and(|it| it.start.is_some() && it.ready != Ready::Running) {
         state.attempts.slots.entry(&slot).checks = Checks::after_launch(now);
     }
@@ -95,7 +95,7 @@ pub fn terminate(
     to_delete.iter().for_each(|id| decisions::mark_for_deletion(state, *id));
     spared.iter().for_each(|id| disks::spare(state, *id, now));
     forget_failures_in(state, slot);
-    let rollout = state.attempts.pools.get_mut(&slot.pool).filter(|_| slot.is_regular());
+    let rollout = state.attempts.pools.get_mut(slot.pool.as_str()).filter(|_| slot.is_regular());
     if let Some(replacement) = rollout.and_then(|pool| pool.rollout.active.get_mut(&slot.index)) {
         replacement.is_old_removed = true;
     }
@@ -155,7 +155,7 @@ fn note_failed_launch(state: &mut RunState, cause: &Cause, to_delete: &[RecordId
 /// Clears a slot's refusals and retries, since its next node may request something else.
 fn forget_failures_in(state: &mut RunState, slot: &Slot) {
     let place = Place::Node(slot.clone());
-    let first = Key { place: place.clone(), cloud: String::new(), part: String::new() };
+    let first = Key { place: place.clone(), cloud: Default::default(), part: Default::default() };
     let attempts = &mut state.attempts;
     let refused =
         attempts.refusals.range(&first..).map(|(key, _)| key).take_while(|k| k.place == place);
@@ -195,7 +195,7 @@ pub fn begin_replacement(
     state
         .attempts
         .pools
-        .entry(slot.pool)
+        .entry(slot.pool.into())
         .or_default()
         .rollout
         .active
@@ -241,7 +241,7 @@ pub fn set_power(state: &mut RunState, slot: Slot, power: Option<PowerState>, no
             (EventKind::NodeStopped, format!("stopping: {why}"))
         }
         PowerState::Stopped(StopCause::Outside) => {
-            let pool = state.desired.pools.get(&slot.pool);
+            let pool = state.desired.pools.get(slot.pool.as_str());
             let config = pool.and_then(|pool| pool.config_of(state.stored.nodes.get(&slot)?));
             let remedy = match config.map(|config| config.machine.stopping) {
                 Some(Stopping::Impossible(_)) => "It cannot start again; `remuda up` replaces it",

@@ -104,12 +104,13 @@ pub fn change_goal(
 /// depend on reaching them.
 pub fn mark_clouds_unused(state: &mut RunState, now: Timestamp) {
     let view = View::new(state, now);
-    let mut occupied: BTreeSet<_> = state.stored.records.values().map(|r| &r.key.cloud).collect();
-    occupied.extend(view.open_doubts().map(|(_, intent, _)| &intent.cloud));
+    let mut occupied: BTreeSet<_> =
+        state.stored.records.values().map(|r| r.key.cloud.as_str()).collect();
+    occupied.extend(view.open_doubts().map(|(_, intent, _)| intent.cloud.as_str()));
     let clouds = state.stored.clouds.keys();
     let vacant = clouds.filter(|cloud| {
         state.is_refreshed(cloud)
-            && !occupied.contains(cloud)
+            && !occupied.contains(cloud.as_str())
             && listing::awaited_children(state, cloud).is_empty()
     });
     for cloud in vacant.cloned().collect::<Vec<_>>() {

@@ -112,8 +112,7 @@ pub fn record_as_spared(
     token: Token,
     disk: Resource,
 ) -> RecordId {
-    let key =
-        Key { place: place_of(&disk), cloud: context.cloud.to_owned(), part: kind.to_owned() };
+    let key = Key { place: place_of(&disk), cloud: context.cloud.into(), part: kind.into() };
     let id = state.add_record(Record::new(key, kind, Lifetime::Needed, token, context.now));
     listings::set_id(state, id, disk, context.now);
     disks::spare(state, id, context.now);
@@ -130,8 +129,7 @@ pub fn record_for_deletion(
     token: Token,
     resource: Resource,
 ) -> RecordId {
-    let key =
-        Key { place: place_of(&resource), cloud: context.cloud.to_owned(), part: kind.to_owned() };
+    let key = Key { place: place_of(&resource), cloud: context.cloud.into(), part: kind.into() };
     let record = Record::new(key, kind, Lifetime::Needed, token, context.now);
     let id = state.add_record(Record { to_delete: true, ..record });
     let record = listings::set_id(state, id, resource, context.now);
@@ -151,7 +149,7 @@ pub fn place_of(resource: &Resource) -> Place {
         Some((Some(pool), Some(first))) => {
             Place::Node(Slot::new(&pool, first.saturating_add(resource.member)))
         }
-        Some((Some(pool), None)) => Place::Pool(pool),
+        Some((Some(pool), None)) => Place::Pool(pool.into()),
         _ => Place::Fleet,
     }
 }

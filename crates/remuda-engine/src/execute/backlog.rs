@@ -22,7 +22,7 @@ const PLAN_LIFE_PER_ITEM: Duration = Duration::from_millis(1);
 const BATCH_WINDOW: Duration = Duration::from_millis(100);
 
 /// A step, with its target if it is a node call.
-pub type Job = (Step, Option<NodeTarget>);
+pub type Job = (Step, Option<Box<NodeTarget>>);
 
 #[derive(Default)]
 pub struct Backlog {

@@ -18,7 +18,7 @@ pub fn host(view: &View, slot: &Slot, store: &dyn Store) -> Option<Host> {
     let (public, private) = view.addresses(slot);
     (machine.public_ip, machine.private_ip) = (public.map(Into::into), private.map(Into::into));
     let shape = state.stored.nodes.get(slot).and_then(|n| state.stored.shapes.get(&n.shape));
-    let pool = state.desired.goal.fleet.pools.get(&slot.pool);
+    let pool = state.desired.goal.fleet.pools.get(slot.pool.as_str());
     Some(Host {
         name: slot.to_string(),
         slot: slot.regular(),

@@ -242,8 +242,8 @@ impl Executor {
                 return (step, None);
             };
             let update = (*action == NodeAction::Update).then(|| apply::update_for(&view, slot));
-            let target =
-                hosts::host(&view, slot, &*self.store).map(|host| NodeTarget { host, update });
+            let host = hosts::host(&view, slot, &*self.store);
+            let target = host.map(|host| Box::new(NodeTarget { host, update }));
             (step, target)
         };
         for step in std::mem::take(&mut schedule.steps) {
@@ -277,6 +277,7 @@ impl Executor {
                 apply::refuse(&mut self.state, &batch.keys, &error);
                 None
             } else {
+                let target = target.map(|boxed| *boxed);
                 apply::begin(&mut self.state, step, self.public_key.as_deref(), target, now)
             };
             match call {

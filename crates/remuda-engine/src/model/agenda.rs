@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::Timestamp;
 use remuda_core::spec::Slot;
 use remuda_core::state::Place;
+use remuda_core::{Name, Timestamp};
 
 /// When the planner next has to decide about a node. Until then it only schedules its calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +25,7 @@ pub enum Due {
 #[derive(Clone, Default)]
 pub struct Agenda {
     /// `None` after a change that may concern any node, and at the start of a run.
-    entries: Option<BTreeMap<String, BTreeMap<u32, Due>>>,
+    entries: Option<BTreeMap<Name, BTreeMap<u32, Due>>>,
 }
 
 impl Agenda {
@@ -50,7 +50,7 @@ impl Agenda {
     /// Whether the node at a place, or a shared resource, may have changed since the last plan.
     pub fn is_touched(&self, place: &Place) -> bool {
         let Some((pools, slot)) = self.entries.as_ref().zip(place.slot()) else { return true };
-        pools.get(slot.pool.as_str()).and_then(|it| it.get(&slot.index)) == Some(&Due::Now)
+        pools.get(&slot.pool).and_then(|it| it.get(&slot.index)) == Some(&Due::Now)
     }
 
     /// Each entry's pool, index and due time. `None` means that every node is due.
@@ -75,7 +75,7 @@ impl Agenda {
             (Some(entries), Some(due)) => _ = entries.insert(index, due),
             (Some(entries), None) => _ = entries.remove(&index),
             (None, _) => {
-                _ = pools.insert(pool.to_owned(), due.map(|due| (index, due)).into_iter().collect())
+                _ = pools.insert(pool.into(), due.map(|due| (index, due)).into_iter().collect())
             }
         }
     }

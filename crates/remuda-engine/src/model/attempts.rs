@@ -6,7 +6,7 @@ use std::time::Duration;
 use remuda_core::driver::{CloudError, Health};
 use remuda_core::spec::{Position, Slot};
 use remuda_core::state::{Key, Record, RecordId};
-use remuda_core::{Timestamp, Token};
+use remuda_core::{Name, Timestamp, Token};
 
 use super::Retry;
 use crate::market::{CandidateRef, UnavailableOffering};
@@ -138,7 +138,7 @@ impl Checks {
 
 /// Each slot's attempts, by pool and then by position, so that a lookup compares few strings.
 #[derive(Clone, Default)]
-pub struct Slots(BTreeMap<String, BTreeMap<Position, Box<SlotAttempts>>>);
+pub struct Slots(BTreeMap<Name, BTreeMap<Position, Box<SlotAttempts>>>);
 
 impl Slots {
     pub fn get(&self, slot: &Slot) -> Option<&SlotAttempts> {

@@ -98,7 +98,7 @@ impl Desired {
         let cloud = &shape.placement.cloud;
         let client = self.clients.get(cloud)?;
         let machine_kind = client.capabilities.kinds.iter().find(|kind| kind.machine)?.name;
-        let pool = self.goal.fleet.pools.get(&slot.pool);
+        let pool = self.goal.fleet.pools.get(slot.pool.as_str());
         // A shape lacks the keys that may change under a node, such as a lease's `renew`.
         let mut written = pool.into_iter().flat_map(|pool| {
             let has_spot = client.capabilities.supports(Feature::Spot);
@@ -124,7 +124,7 @@ impl Desired {
         let bare = || {
             let mut records = stored.records.values().filter(|it| it.key.cloud == *cloud);
             let machine = records.find(|it| it.kind == machine_kind)?;
-            Some(Blueprint::from_iter([Part::new(&machine.key.part, machine_kind, &())]))
+            Some(Blueprint::from_iter([Part::new(machine.key.part.as_str(), machine_kind, &())]))
         };
         let blueprint = pool
             .and_then(|pool| build_config(pool))
@@ -157,7 +157,7 @@ impl Desired {
     /// Whether the goal has a slot with this pool and index.
     pub fn has_slot(&self, slot: &Slot) -> bool {
         let vacant = &self.goal.vacant;
-        self.pools.get(&slot.pool).is_some_and(|pool| slot.index < pool.spec.count)
+        self.pools.get(slot.pool.as_str()).is_some_and(|pool| slot.index < pool.spec.count)
             && (vacant.is_empty() || !vacant.contains(&slot.regular()))
     }
 

@@ -191,7 +191,7 @@ impl RunState {
 
     /// Whether a slot's node is drifted or being replaced, so that new nodes need not be near it.
     pub fn is_outgoing(&self, slot: &Slot) -> bool {
-        let pool = self.desired.pools.get(&slot.pool);
+        let pool = self.desired.pools.get(slot.pool.as_str());
         let config =
             pool.zip(self.stored.nodes.get(slot)).and_then(|(pool, node)| pool.config_of(node));
         config.is_some_and(LaunchConfig::is_drifted)

@@ -50,8 +50,11 @@ impl Observed {
 
     /// The disks without a record that the last listing showed on a machine.
     pub fn disks_on(&self, machine: &Record) -> impl Iterator<Item = &AttachedDisk> {
-        let listings =
-            self.clouds.get(&machine.key.cloud).into_iter().flat_map(|it| it.listings.values());
+        let listings = self
+            .clouds
+            .get(machine.key.cloud.as_str())
+            .into_iter()
+            .flat_map(|it| it.listings.values());
         listings.filter_map(|listing| listing.attached.get(machine.id.as_ref()?)).flatten()
     }
 

@@ -40,7 +40,7 @@ pub struct StandaloneResource {
 
 impl RunKind {
     pub fn create(cloud: &str, part: Part) -> Self {
-        let key = Key { place: Place::Fleet, cloud: cloud.to_owned(), part: part.name.clone() };
+        let key = Key { place: Place::Fleet, cloud: cloud.into(), part: part.name.as_str().into() };
         Self::Create(StandaloneResource { key, part: Arc::new(part) })
     }
 

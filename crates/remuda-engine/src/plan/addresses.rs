@@ -32,7 +32,7 @@ impl View<'_> {
         let mut addresses: Addresses =
             pool.after.iter().map(|name| (name.clone(), PoolAddresses::default())).collect();
         for slot in self.state.stored.nodes.keys().filter(|slot| slot.is_regular()) {
-            if let Some(pool) = addresses.get_mut(&slot.pool) {
+            if let Some(pool) = addresses.get_mut(slot.pool.as_str()) {
                 let (public, private) = self.addresses(slot);
                 pool.public_ips.extend(public.map(str::to_owned));
                 pool.private_ips.extend(private.map(str::to_owned));
@@ -60,7 +60,7 @@ fn known(view: &View, node: &NodeView) -> Rc<KnownAddresses> {
         Rc::new(KnownAddresses { digest: digest_of(&addresses), addresses, is_complete })
     };
     let mut cache = view.address_cache.known.borrow_mut();
-    Rc::clone(cache.entry(node.slot.pool.clone()).or_insert_with(compute))
+    Rc::clone(cache.entry(node.slot.pool.to_string()).or_insert_with(compute))
 }
 
 pub fn are_known(view: &View, node: &NodeView) -> bool {

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use remuda_core::Name;
 use remuda_core::driver::{ErrorKind, Lifetime, Part, Status};
 use remuda_core::state::{Aim, Record, RecordId};
 
@@ -58,7 +59,7 @@ pub fn decide(due: &Selection) -> Vec<Decision> {
 /// The cloud and name of each dependency of a machine that is being deleted and has a kept volume,
 /// since the volume is in the same container. No blueprint shows this for a volume that becomes
 /// `keep` only as its node is removed.
-fn containers_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
+fn containers_of_kept_volumes(view: &View) -> BTreeSet<(Name, Name)> {
     let state = view.state;
     let (mut with_kept_volumes, mut seen) = (BTreeSet::new(), BTreeSet::new());
     let is_kept = |it: &&Record| it.lifetime == Lifetime::Kept && !it.to_delete;
@@ -76,7 +77,7 @@ fn containers_of_kept_volumes(view: &View) -> BTreeSet<(String, String)> {
     if state.manages_nodes() && state.desired.aim() != Aim::Purge {
         for disk in state.stored.records.values().filter(is_kept) {
             let needs = needs_of(disk).into_iter().flatten();
-            with_kept_volumes.extend(needs.map(|part| (disk.key.cloud.clone(), part)));
+            with_kept_volumes.extend(needs.map(|part| (disk.key.cloud.clone(), part.into())));
         }
     }
     with_kept_volumes

@@ -95,7 +95,7 @@ fn to_delete<'v>(active: &Selection<'v>) -> Vec<ToDelete<'v>> {
     let records = active.records();
     let visible = records.filter(|(_, r, _)| r.to_delete && view.is_refreshed(&r.key.cloud));
     let classify = |(id, record, observation): (RecordId, &'v Record, Option<&'v Observation>)| {
-        let kinds = state.desired.clients.get(&record.key.cloud)?.capabilities.kinds;
+        let kinds = state.desired.clients.get(record.key.cloud.as_str())?.capabilities.kinds;
         let rank = kinds.iter().position(|kind| kind.name == record.kind)?;
         let is_stuck = observation.is_some_and(|observation| observation.deletion.stuck.is_some());
         Some(ToDelete { id, record, observation, kind: &kinds[rank], rank, is_stuck })

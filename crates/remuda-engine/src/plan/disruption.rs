@@ -61,7 +61,7 @@ fn is_lease(node: &NodeView, part: &Part) -> bool {
 /// Why the goal does not want a node for which [`View::node`] returns `None`.
 pub fn unwanted_cause(view: &View, slot: &Slot, node: &Node) -> Option<Cause> {
     let state = view.state;
-    Some(match state.desired.pools.get(&slot.pool) {
+    Some(match state.desired.pools.get(slot.pool.as_str()) {
         None if state.desired.aim().is_down() => Cause::Unwanted("the fleet is going down"),
         None => Cause::Unwanted(POOL_REMOVED),
         Some(pool) if slot.index >= pool.spec.count => Cause::Unwanted("its pool was scaled down"),
@@ -96,7 +96,8 @@ pub fn decide(view: &View, node: &NodeView) -> Option<Decision> {
             Confirmation::Needed(lost) => {
                 let at = view.now + node.client.settle.min(LONGEST_CONFIRMATION);
                 let is_first = view.losses(&node.slot.pool).first() == Some(&node.slot.index);
-                return is_first.then(|| Decision::ConfirmLosses(node.slot.pool.clone(), lost, at));
+                return is_first
+                    .then(|| Decision::ConfirmLosses(node.slot.pool.to_string(), lost, at));
             }
             Confirmation::Awaited => return None,
             Confirmation::Enough => Cause::Lost(reason),

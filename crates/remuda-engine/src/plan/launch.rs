@@ -66,7 +66,7 @@ fn failure(view: &View, node: &NodeView) -> Option<Cause> {
         return Some(Cause::Lost(reason));
     }
     if node.machine().is_none() || node.pool.spec.all_or_nothing {
-        let pool = state.attempts.pools.get(&node.slot.pool);
+        let pool = state.attempts.pools.get(node.slot.pool.as_str());
         let offering = node
             .pool
             .candidate_of(node.config)

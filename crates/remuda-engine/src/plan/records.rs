@@ -48,7 +48,8 @@ pub fn decide(due: &Selection) -> Vec<Decision> {
                 quarantine.uses.iter().copied().chain(view.records_in(slot).map(|(id, _)| id)),
             );
         }
-        let pool = state.desired.pools.get(&slot.pool).filter(|pool| pool.has_changed_shape());
+        let pool =
+            state.desired.pools.get(slot.pool.as_str()).filter(|pool| pool.has_changed_shape());
         if let Some(config) =
             pool.and_then(|pool| pool.config_of(node)).filter(|it| it.is_drifted())
         {
@@ -69,7 +70,7 @@ pub fn decide(due: &Selection) -> Vec<Decision> {
     let decide_one = |(id, record, observation): ObservedRecord| {
         let decision = match phase(view, record, observation) {
             // Without a driver no blueprint says what is needed, so only a teardown deletes.
-            _ if state.desired.unopened.contains_key(&record.key.cloud) => {
+            _ if state.desired.unopened.contains_key(record.key.cloud.as_str()) => {
                 let is_due =
                     state.manages_nodes() && state.desired.aim().is_down() && !record.to_delete;
                 return (is_due && !is_needed(id, record)).then_some(Decision::MarkForDeletion(id));
@@ -210,7 +211,7 @@ fn orphan_in_the_way<'v>(
 ) -> Option<&'v str> {
     let (state, cloud) = (view.state, &record.key.cloud);
     observation.call.error.as_ref().filter(|error| error.kind == ErrorKind::Busy)?;
-    let client = state.desired.clients.get(cloud)?;
+    let client = state.desired.clients.get(cloud.as_str())?;
     let machines = client.capabilities.kinds.iter().find(|kind| kind.machine)?;
     let orphan = state.observed.listing(cloud, machines.name)?.orphans.first()?;
     let has_waited = view.now + OPERATION_TIMEOUT >= observation.deletion.deadline? + client.settle;
@@ -226,8 +227,11 @@ fn orphan_in_the_way<'v>(
 /// is attached to may then be that machine.
 fn waits_for_unidentified_machine(view: &View, record: &Record) -> bool {
     let (state, cloud) = (view.state, &record.key.cloud);
-    let kinds =
-        state.desired.clients.get(cloud).map_or(&[][..], |client| client.capabilities.kinds);
+    let kinds = state
+        .desired
+        .clients
+        .get(cloud.as_str())
+        .map_or(&[][..], |client| client.capabilities.kinds);
     let goes_after_machines =
         kinds.iter().take_while(|kind| kind.name != record.kind).any(|kind| kind.machine);
     let mut neighbours = record.key.place.slot().into_iter().flat_map(|slot| view.records_in(slot));

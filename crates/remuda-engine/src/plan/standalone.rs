@@ -88,7 +88,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
                 let batch = Batch {
                     part: Arc::clone(part),
                     serial: false,
-                    pool: String::new(),
+                    pool: String::new().into(),
                     keys: vec![key.clone()],
                     inputs: Inputs::new(),
                     attributes: part.attributes.iter().filter_map(known).collect(),

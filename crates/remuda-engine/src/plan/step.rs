@@ -6,7 +6,7 @@ use std::sync::Arc;
 use remuda_core::driver::{Changes, EndChange, Inputs, Part, Power};
 use remuda_core::spec::Slot;
 use remuda_core::state::{Key, RecordId, ShapeId};
-use remuda_core::{Timestamp, Token};
+use remuda_core::{Name, Timestamp, Token};
 
 use super::NodeView;
 
@@ -82,7 +82,7 @@ pub struct Batch {
     pub part: Arc<Part>,
     /// Whether it must wait for other creates of its kind.
     pub serial: bool,
-    pub pool: String,
+    pub pool: Name,
     pub keys: Vec<Key>,
     pub inputs: Inputs,
     pub attributes: BTreeMap<String, String>,

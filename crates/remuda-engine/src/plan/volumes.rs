@@ -136,7 +136,7 @@ pub fn is_marked_wrongly(state: &RunState, record: &Record, resource: &Resource)
     };
     mark.token == record.token
         && (mark.keep != (record.lifetime == Lifetime::Kept)
-            || (mark.part.as_ref() != Some(&record.key.part) && has_moved() == Some(true)))
+            || (mark.part.as_deref() != Some(&record.key.part) && has_moved() == Some(true)))
 }
 
 /// Whether a listing has had the time to show all the disks that came with a machine.

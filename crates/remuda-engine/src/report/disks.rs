@@ -133,7 +133,7 @@ fn disk(of: &Record, name: String, id: Option<String>, size_gb: Option<u32>) -> 
     Disk {
         node: of.key.place.slot().map(Slot::to_string),
         name,
-        cloud: of.key.cloud.clone(),
+        cloud: of.key.cloud.to_string(),
         id,
         size_gb,
     }

@@ -133,8 +133,8 @@ pub(super) fn holding(
     reason: String,
 ) -> Holding {
     Holding {
-        cloud: record.key.cloud.clone(),
-        kind: record.kind.clone(),
+        cloud: record.key.cloud.to_string(),
+        kind: record.kind.to_string(),
         id: record.id.clone(),
         node: record.key.place.slot().map(Slot::to_string),
         volume: None,
@@ -149,8 +149,11 @@ pub(super) fn holding(
 pub(super) fn kept_or_spared(view: &View, id: RecordId, record: &Record) -> Holding {
     let state = view.state;
     let meter = record.extras().next();
-    let is_free =
-        state.desired.clients.get(&record.key.cloud).is_some_and(|it| !it.capabilities.billed);
+    let is_free = state
+        .desired
+        .clients
+        .get(record.key.cloud.as_str())
+        .is_some_and(|it| !it.capabilities.billed);
     let hourly_cost = meter.map_or(is_free.then_some(Money::ZERO), |meter| meter.price);
     let volume = state.desired.is_disk(record).then(|| KeptVolume {
         name: record.former_volume().map(str::to_owned),

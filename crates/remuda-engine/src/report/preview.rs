@@ -262,7 +262,7 @@ fn node_change(
     NodeChange {
         action,
         name: slot.to_string(),
-        pool: slot.pool.clone(),
+        pool: slot.pool.to_string(),
         index: slot.index,
         cloud: placement.map(|placement| placement.cloud.clone()).unwrap_or_default(),
         machine_type: shape.and_then(|shape| shape.machine_type()).map(Into::into),

@@ -299,9 +299,9 @@ fn machine_status(
     let shape = purchase.and_then(|purchase| state.stored.shapes.get(&purchase.shape));
     NodeStatus {
         name: slot.to_string(),
-        pool: slot.pool.clone(),
+        pool: slot.pool.to_string(),
         index: slot.index,
-        cloud: record.map(|record| record.key.cloud.clone()).unwrap_or_default(),
+        cloud: record.map(|record| record.key.cloud.to_string()).unwrap_or_default(),
         machine_type: resource.and_then(|resource| resource.machine_type.clone()),
         image: resource.and_then(|resource| resource.image.clone()),
         zone: record.and_then(|record| record.zone.clone()),

@@ -93,7 +93,7 @@ fn check_replacement(
     deletes_first: bool,
 ) -> Result<(), Problem> {
     let state = after.state;
-    let Some(pool) = state.desired.pools.get(&slot.pool) else { return Ok(()) };
+    let Some(pool) = state.desired.pools.get(slot.pool.as_str()) else { return Ok(()) };
     let is_informed = pool.options.iter().all(|option| {
         !matches!(option.catalogue, CatalogueState::Failed(_))
             && state.observed.cloud_failure(&option.placement.cloud).is_none()

@@ -108,7 +108,7 @@ fn check_place(view: &View, slot: &Slot, pool: &DesiredPool) -> Result<(), Probl
     {
         return Ok(());
     }
-    let place = zone.map_or(cloud.clone(), |zone| format!("{cloud} {zone}"));
+    let place = zone.map_or(cloud.to_string(), |zone| format!("{cloud} {zone}"));
     let volume = disk.volume().unwrap_or_default();
     Err(Problem::at("from", format!("the volume `{volume}` of {slot} is in {place}, and no entry leads there"))
         .hint("add one, give the volume a new name to get a new, blank one, or delete it with `remuda volumes delete`"))

@@ -11,7 +11,7 @@ use remuda_core::driver::{Lifetime, Part, Scope, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::Slot;
 use remuda_core::state::{Intent, Key, Node, Place, Record, RecordId};
-use remuda_core::{Timestamp, Token};
+use remuda_core::{Name, Timestamp, Token};
 
 use super::{addresses, disruption};
 use crate::model::{Observation, RunState};
@@ -34,7 +34,7 @@ pub struct View<'s> {
     pub(super) steady_rate: OnceCell<Option<Money>>,
     pub(super) address_cache: addresses::Cache,
     /// By pool, the indices of the ready nodes that seem lost.
-    losses: OnceCell<BTreeMap<String, Vec<u32>>>,
+    losses: OnceCell<BTreeMap<Name, Vec<u32>>>,
 }
 
 impl<'s> View<'s> {
@@ -96,7 +96,7 @@ impl<'s> View<'s> {
         let pool = state
             .desired
             .pools
-            .get(&slot.pool)
+            .get(slot.pool.as_str())
             .filter(|_| slot.failure == 0 && state.desired.has_slot(slot))?;
         let config = pool.config_of(node)?;
         let client = state.desired.clients.get(&config.cloud)?;
@@ -217,7 +217,7 @@ impl<'s> View<'s> {
 
     /// The time from which every listing must show a record's resource, and its mark.
     pub fn settled_at(&self, record: &Record) -> Timestamp {
-        let client = self.state.desired.clients.get(&record.key.cloud);
+        let client = self.state.desired.clients.get(record.key.cloud.as_str());
         record.since + client.map(|client| client.settle).unwrap_or_default()
     }
 

@@ -39,7 +39,7 @@ impl From<PlaceRef<'_>> for Place {
     fn from(place: PlaceRef) -> Self {
         match place {
             PlaceRef::Fleet => Self::Fleet,
-            PlaceRef::Pool(pool) => Self::Pool(pool.to_owned()),
+            PlaceRef::Pool(pool) => Self::Pool(pool.into()),
             PlaceRef::Node(slot) => Self::Node(slot.clone()),
         }
     }
@@ -182,7 +182,7 @@ impl<'v> NodeView<'v> {
     }
 
     pub fn key(&self, part: &Part) -> Key {
-        let (cloud, name) = (self.config.cloud.clone(), part.name.clone());
+        let (cloud, name) = (self.config.cloud.as_str().into(), part.name.as_str().into());
         Key { place: place(self.slot, part).into(), cloud, part: name }
     }
 
