@@ -1,5 +1,6 @@
 //! A change on its way into the ledger: drafted, shown to the user, stored, and applied.
 
+use futures_util::future::BoxFuture;
 use remuda_core::spec::Problem;
 use remuda_core::state::Goal;
 use remuda_core::store::Store;
@@ -31,26 +32,28 @@ pub struct Draft {
 impl Control {
     /// Drafts a change, and refuses one that the ledger alone shows to be impossible. It writes
     /// nothing.
-    pub async fn draft(&self, change: Change) -> Result<Draft, Error> {
-        let mut store = self.ledger.fleet(&change.fleet);
-        let stored = store.load().await?;
-        let goal = self.edit(&change, &stored).await?;
-        if change.kind().is_some_and(OperationKind::is_up) {
-            goal.fleet.check_secrets(&self.environment)?;
-        }
-        let (replaces, version) = (stored.goal, store.goal_version());
-        drop(stored.state);
-        let mut session = self.session(goal).await?;
-        session.options_mut().deletes_first = change.delete_first;
-        change.task.iter().try_for_each(|task| session.set_task(task))?;
-        Ok(Draft {
-            session,
-            replaces,
-            version,
-            change,
-            control: self.clone(),
-            own_run: None,
-            tries: 1,
+    pub fn draft(&self, change: Change) -> BoxFuture<'_, Result<Draft, Error>> {
+        Box::pin(async move {
+            let mut store = self.ledger.fleet(&change.fleet);
+            let stored = store.load().await?;
+            let goal = self.edit(&change, &stored).await?;
+            if change.kind().is_some_and(OperationKind::is_up) {
+                goal.fleet.check_secrets(&self.environment)?;
+            }
+            let (replaces, version) = (stored.goal, store.goal_version());
+            drop(stored.state);
+            let mut session = self.session(goal).await?;
+            session.options_mut().deletes_first = change.delete_first;
+            change.task.iter().try_for_each(|task| session.set_task(task))?;
+            Ok(Draft {
+                session,
+                replaces,
+                version,
+                change,
+                control: self.clone(),
+                own_run: None,
+                tries: 1,
+            })
         })
     }
 
@@ -116,29 +119,32 @@ impl Draft {
         }
     }
 
-    async fn swap(&mut self, request: Option<&Request>) -> Result<bool, Error> {
-        let ends_run = self.superseded_run().await?;
-        let Control { ledger, runtime, .. } = &self.control;
-        let event = Event::new(runtime.clock.now(), EventKind::GoalChanged, self.describe());
-        let event = Event { actor: request.map(|request| request.actor.clone()), ..event };
-        let operation = request.map(|request| serde_json::json!(request).to_string());
-        let swap = Swap {
-            expected: self.version,
-            goal: self.goal_to_store(),
-            event: Some(&event),
-            operation: operation.as_deref(),
-            ends_run: ends_run.as_deref(),
-        };
-        if let Some(version) = ledger.swap_goal(swap).await? {
-            self.version = version;
-            return Ok(true);
-        }
-        if self.tries == MOST_TRIES {
-            let cause = format!("other requests keep changing fleet `{}`", self.change.fleet);
-            return Err(Error::Conflict(Problem::new(cause).hint("try again")));
-        }
-        *self = Self { tries: self.tries + 1, ..self.control.draft(self.change.clone()).await? };
-        Ok(false)
+    fn swap<'a>(&'a mut self, request: Option<&'a Request>) -> BoxFuture<'a, Result<bool, Error>> {
+        Box::pin(async move {
+            let ends_run = self.superseded_run().await?;
+            let Control { ledger, runtime, .. } = &self.control;
+            let event = Event::new(runtime.clock.now(), EventKind::GoalChanged, self.describe());
+            let event = Event { actor: request.map(|request| request.actor.clone()), ..event };
+            let operation = request.map(|request| serde_json::json!(request).to_string());
+            let swap = Swap {
+                expected: self.version,
+                goal: self.goal_to_store(),
+                event: Some(&event),
+                operation: operation.as_deref(),
+                ends_run: ends_run.as_deref(),
+            };
+            if let Some(version) = ledger.swap_goal(swap).await? {
+                self.version = version;
+                return Ok(true);
+            }
+            if self.tries == MOST_TRIES {
+                let cause = format!("other requests keep changing fleet `{}`", self.change.fleet);
+                return Err(Error::Conflict(Problem::new(cause).hint("try again")));
+            }
+            *self =
+                Self { tries: self.tries + 1, ..self.control.draft(self.change.clone()).await? };
+            Ok(false)
+        })
     }
 
     /// The id of the `run` that an `up` or a `scale` ends. A live `run` still owes its teardown,

@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
+use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Response, StatusCode, header};
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::spec::{Cloud, Problem};
@@ -80,14 +81,20 @@ impl Http {
 
     /// Sends a request once. Any whole reply is `Ok`, whatever its status. An error is
     /// `Unreachable` if the request was certainly not sent, and otherwise `Unknown`.
-    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, CloudError> {
-        let Some(cloud) = self.cloud.filter(|_| tracing::enabled!(tracing::Level::DEBUG)) else {
-            return self.exchange(request).await;
-        };
-        let mut log = LogEntry::begin(cloud, &request);
-        let outcome = self.exchange(request).await;
-        log.end(&outcome);
-        outcome
+    pub fn send(
+        &self,
+        request: Request<Bytes>,
+    ) -> BoxFuture<'_, Result<Response<Bytes>, CloudError>> {
+        Box::pin(async move {
+            let Some(cloud) = self.cloud.filter(|_| tracing::enabled!(tracing::Level::DEBUG))
+            else {
+                return self.exchange(request).await;
+            };
+            let mut log = LogEntry::begin(cloud, &request);
+            let outcome = self.exchange(request).await;
+            log.end(&outcome);
+            outcome
+        })
     }
 
     async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, CloudError> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use remuda_core::driver::{Driver, Host, Lifetime};
 use remuda_core::spec::Problem;
 use remuda_core::state::{Aim, FleetState, Goal, PowerState, Record, StopCause};
@@ -183,8 +184,10 @@ impl Session {
 
     /// Lists what exists on the clouds. [`run`](Self::run) refreshes too, but acts on each cloud
     /// without waiting for the others.
-    pub async fn refresh(&mut self, observer: &mut dyn Observer) {
-        self.executor.refresh(observer).await;
+    pub fn refresh<'a>(&'a mut self, observer: &'a mut dyn Observer) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            self.executor.refresh(observer).await;
+        })
     }
 
     /// What [`run`](Self::run) would do, judged from the refresh.
@@ -239,23 +242,25 @@ impl Session {
 
     /// Locks the fleet, waiting for any other lock holder, and works towards the goal, which must
     /// already be stored. If a newer goal has been stored since, it follows that one.
-    pub async fn run(
+    pub fn run(
         mut self,
         mut interrupts: watch::Receiver<Interrupt>,
         observer: &mut dyn Observer,
-    ) -> Report {
-        let result = async {
-            if self.has_nothing_to_bring_down() {
-                self.executor.refresh(observer).await;
-                return Ok(End::Finished);
-            }
-            match self.take_lock(&mut interrupts, observer).await? {
-                true => self.executor.converge(&mut interrupts, observer).await,
-                false => Ok(End::Aborted),
-            }
-        };
-        let result = result.await;
-        self.finish(result, &interrupts, observer).await
+    ) -> BoxFuture<'_, Report> {
+        Box::pin(async move {
+            let result = async {
+                if self.has_nothing_to_bring_down() {
+                    self.executor.refresh(observer).await;
+                    return Ok(End::Finished);
+                }
+                match self.take_lock(&mut interrupts, observer).await? {
+                    true => self.executor.converge(&mut interrupts, observer).await,
+                    false => Ok(End::Aborted),
+                }
+            };
+            let result = result.await;
+            self.finish(result, &interrupts, observer).await
+        })
     }
 
     /// Records orphans in the ledger, and deletes them if asked to. No node is added or removed.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use remuda_core::Timestamp;
 use secrecy::ExposeSecret;
 use sqlx::{Any, AnyConnection, Connection, Transaction};
@@ -35,6 +36,9 @@ const POSTGRES_SETTINGS: &str = "\
 
 pub(crate) type ConnectionGuard = OwnedMutexGuard<AnyConnection>;
 pub(crate) type SharedConnection = Arc<tokio::sync::Mutex<AnyConnection>>;
+
+type BoxedWork<'a, T> =
+    Box<dyn Fn(ConnectionGuard) -> BoxFuture<'a, Result<T, Cause>> + Send + Sync + 'a>;
 
 pub(crate) struct Database {
     pub location: Location,
@@ -98,11 +102,16 @@ impl Database {
 
     /// Runs `work` on a connection, within `deadline`. `work` runs again if it finds the disk full
     /// and room can be made, so it must be one transaction, or safe to repeat.
-    pub async fn within<T, Work: Future<Output = Result<T, Cause>>>(
-        &self,
+    pub fn within<'a, T: Send + 'a, Work: Future<Output = Result<T, Cause>> + Send + 'a>(
+        &'a self,
         deadline: Duration,
-        work: impl Fn(ConnectionGuard) -> Work,
-    ) -> Result<T, Cause> {
+        work: impl Fn(ConnectionGuard) -> Work + Send + Sync + 'a,
+    ) -> BoxFuture<'a, Result<T, Cause>> {
+        Box::pin(self.run(deadline, Box::new(move |db| Box::pin(work(db)))))
+    }
+
+    /// `work` is boxed, so that this is not compiled again for every query.
+    async fn run<T>(&self, deadline: Duration, work: BoxedWork<'_, T>) -> Result<T, Cause> {
         match self.file() {
             Some(file) => file.run(work).await,
             None => self.once_within(deadline, work).await,

@@ -143,9 +143,9 @@ impl Ledger {
 
     /// Runs `work` on a connection, and gives up on a database that takes too long. On a full disk
     /// it may run again, so it must be one transaction, or safe to repeat.
-    async fn with<T, Work: Future<Output = Result<T, Cause>>>(
+    async fn with<T: Send, Work: Future<Output = Result<T, Cause>> + Send>(
         &self,
-        work: impl Fn(ConnectionGuard) -> Work,
+        work: impl Fn(ConnectionGuard) -> Work + Send + Sync,
     ) -> Result<T, LedgerError> {
         self.database.within(database::DEADLINE, work).await.map_err(|cause| self.error(cause))
     }
@@ -153,7 +153,7 @@ impl Ledger {
     /// Runs one statement by itself.
     async fn execute<'q>(
         &self,
-        query: impl Fn() -> Query<'q, Any, AnyArguments>,
+        query: impl Fn() -> Query<'q, Any, AnyArguments> + Sync,
     ) -> Result<(), LedgerError> {
         let query = &query;
         self.with(|mut db| async move { Ok(query().execute(&mut *db).await.map(drop)?) }).await

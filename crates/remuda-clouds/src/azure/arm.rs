@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{HeaderName, Method, Request, StatusCode, header};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind};
@@ -113,8 +114,10 @@ impl Arm {
     }
 
     /// The subscription's id as a resource, with which all others start.
-    pub async fn subscription(&self) -> Result<String, CloudError> {
-        Ok(format!("/subscriptions/{}", self.sign_in.subscription().await?))
+    pub fn subscription(&self) -> BoxFuture<'_, Result<String, CloudError>> {
+        Box::pin(
+            async move { Ok(format!("/subscriptions/{}", self.sign_in.subscription().await?)) },
+        )
     }
 
     pub async fn group_id(&self, name: &str) -> Result<String, CloudError> {
@@ -224,50 +227,58 @@ impl Arm {
         self.send_to(url, call).await
     }
 
-    async fn send_to(&self, url: Url, call: &Call) -> Result<Value, Failure> {
-        let token = self.sign_in.token().await?;
-        let mut request = Request::builder().method(&call.method).uri(url.as_str());
-        let bearer = format!("Bearer {}", token.value.expose_secret());
-        request = request.header(header::AUTHORIZATION, bearer);
-        if let Some((name, value)) = &call.condition {
-            request = request.header(name, value);
-        }
-        if call.body.is_some() {
-            request = request.header(header::CONTENT_TYPE, "application/json");
-        }
-        // Azure refuses a POST that does not give its length.
-        if call.method == Method::POST && call.body.is_none() {
-            request = request.header(header::CONTENT_LENGTH, 0);
-        }
-        let body = call.body.as_ref().map(|body| Bytes::from(body.to_string()));
-        let request = request.body(body.unwrap_or_default()).map_err(|error| {
-            CloudError::new(ErrorKind::Unreachable, format!("cannot write the request: {error}"))
-        })?;
-
-        let reply = self.http.send(request).await?;
-        let status = reply.status();
-        if status.is_success() {
-            token.has_worked();
-            let may_be_empty = matches!(call.method, Method::DELETE | Method::POST)
-                || status == StatusCode::ACCEPTED;
-            return match serde_json::from_slice(reply.body()) {
-                Ok(json @ Value::Object(_)) => Ok(json),
-                Ok(json @ Value::Array(_)) if call.takes_a_list => Ok(json),
-                _ if may_be_empty && reply.body().is_empty() => Ok(Value::Null),
-                _ => Err(unknown(&format!("Azure's reply ({status}) cannot be read")).into()),
-            };
-        }
-        let secrets = call.secrets.iter().chain([&token.value]);
-        let mut failure = error::of_reply(&reply, |words| hide(words, secrets.clone()));
-        let is_create = matches!(&call.condition, Some((name, _)) if name == header::IF_NONE_MATCH);
-        match status {
-            StatusCode::UNAUTHORIZED if token.withdraw() => {
-                failure.error.kind = ErrorKind::Unreachable;
+    fn send_to<'a>(&'a self, url: Url, call: &'a Call) -> BoxFuture<'a, Result<Value, Failure>> {
+        Box::pin(async move {
+            let token = self.sign_in.token().await?;
+            let mut request = Request::builder().method(&call.method).uri(url.as_str());
+            let bearer = format!("Bearer {}", token.value.expose_secret());
+            request = request.header(header::AUTHORIZATION, bearer);
+            if let Some((name, value)) = &call.condition {
+                request = request.header(name, value);
             }
-            StatusCode::PRECONDITION_FAILED if is_create => failure.error.kind = ErrorKind::Exists,
-            _ => {}
-        }
-        Err(failure)
+            if call.body.is_some() {
+                request = request.header(header::CONTENT_TYPE, "application/json");
+            }
+            // Azure refuses a POST that does not give its length.
+            if call.method == Method::POST && call.body.is_none() {
+                request = request.header(header::CONTENT_LENGTH, 0);
+            }
+            let body = call.body.as_ref().map(|body| Bytes::from(body.to_string()));
+            let request = request.body(body.unwrap_or_default()).map_err(|error| {
+                CloudError::new(
+                    ErrorKind::Unreachable,
+                    format!("cannot write the request: {error}"),
+                )
+            })?;
+
+            let reply = self.http.send(request).await?;
+            let status = reply.status();
+            if status.is_success() {
+                token.has_worked();
+                let may_be_empty = matches!(call.method, Method::DELETE | Method::POST)
+                    || status == StatusCode::ACCEPTED;
+                return match serde_json::from_slice(reply.body()) {
+                    Ok(json @ Value::Object(_)) => Ok(json),
+                    Ok(json @ Value::Array(_)) if call.takes_a_list => Ok(json),
+                    _ if may_be_empty && reply.body().is_empty() => Ok(Value::Null),
+                    _ => Err(unknown(&format!("Azure's reply ({status}) cannot be read")).into()),
+                };
+            }
+            let secrets = call.secrets.iter().chain([&token.value]);
+            let mut failure = error::of_reply(&reply, |words| hide(words, secrets.clone()));
+            let is_create =
+                matches!(&call.condition, Some((name, _)) if name == header::IF_NONE_MATCH);
+            match status {
+                StatusCode::UNAUTHORIZED if token.withdraw() => {
+                    failure.error.kind = ErrorKind::Unreachable;
+                }
+                StatusCode::PRECONDITION_FAILED if is_create => {
+                    failure.error.kind = ErrorKind::Exists
+                }
+                _ => {}
+            }
+            Err(failure)
+        })
     }
 }
 

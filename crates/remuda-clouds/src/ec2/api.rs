@@ -1,6 +1,7 @@
 //! Signs calls, sends them and reads their replies.
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{Request, Response, request};
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::{Choices, Environment};
@@ -178,33 +179,39 @@ impl Api {
     }
 
     /// Signs and sends a message, and returns a successful reply.
-    async fn exchange(
-        &self,
-        endpoints: &Endpoints,
-        service: &Service,
-        Message { action, head, body, secret }: Message<'_>,
-    ) -> Result<Response<Bytes>, Failure> {
-        let credential = self.credential(endpoints).await?;
-        let head = head.extension(Action(action.to_owned()));
-        let request = self.sign(service, head, body.into(), &credential).await.map_err(|_| {
-            CloudError::new(ErrorKind::Denied, "the AWS credentials hold characters that none may")
-        })?;
-        let reply = (endpoints.http.send(request).await)
-            .map_err(|error| CloudError::new(error.kind, format!("{action}: {error}")))?;
-        if reply.status().is_success() {
-            return Ok(reply);
-        }
-        let secrets = [
-            credential.session_token.as_deref().unwrap_or_default(),
-            &credential.secret_access_key,
-            secret,
-        ];
-        let mut failure = Failure::of(action, &reply, &secrets);
-        let expired = matches!(failure.code.as_str(), "ExpiredToken" | "RequestExpired");
-        if expired && self.renewed(endpoints, &credential).await {
-            failure.error.kind = ErrorKind::Unreachable;
-        }
-        Err(failure)
+    fn exchange<'a>(
+        &'a self,
+        endpoints: &'a Endpoints,
+        service: &'a Service,
+        Message { action, head, body, secret }: Message<'a>,
+    ) -> BoxFuture<'a, Result<Response<Bytes>, Failure>> {
+        Box::pin(async move {
+            let credential = self.credential(endpoints).await?;
+            let head = head.extension(Action(action.to_owned()));
+            let request =
+                self.sign(service, head, body.into(), &credential).await.map_err(|_| {
+                    CloudError::new(
+                        ErrorKind::Denied,
+                        "the AWS credentials hold characters that none may",
+                    )
+                })?;
+            let reply = (endpoints.http.send(request).await)
+                .map_err(|error| CloudError::new(error.kind, format!("{action}: {error}")))?;
+            if reply.status().is_success() {
+                return Ok(reply);
+            }
+            let secrets = [
+                credential.session_token.as_deref().unwrap_or_default(),
+                &credential.secret_access_key,
+                secret,
+            ];
+            let mut failure = Failure::of(action, &reply, &secrets);
+            let expired = matches!(failure.code.as_str(), "ExpiredToken" | "RequestExpired");
+            if expired && self.renewed(endpoints, &credential).await {
+                failure.error.kind = ErrorKind::Unreachable;
+            }
+            Err(failure)
+        })
     }
 
     async fn sign(
@@ -245,8 +252,8 @@ impl Api {
         self.credential(endpoints).await.is_ok_and(|fresh| !same(&fresh))
     }
 
-    async fn endpoints(&self) -> Result<&Endpoints, CloudError> {
-        self.endpoints.get_or_try_init(|| self.locate()).await
+    fn endpoints(&self) -> BoxFuture<'_, Result<&Endpoints, CloudError>> {
+        Box::pin(async move { self.endpoints.get_or_try_init(|| self.locate()).await })
     }
 
     async fn locate(&self) -> Result<Endpoints, CloudError> {

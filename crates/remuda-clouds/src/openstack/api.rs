@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{Method, Request, Response, StatusCode, header};
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_core::{Choices, Environment};
@@ -114,8 +115,8 @@ impl Api {
         Profile::choices(&self.options, &self.environment)
     }
 
-    pub async fn session(&self) -> Result<Arc<Session>, CloudError> {
-        self.session_other_than(None).await
+    pub fn session(&self) -> BoxFuture<'_, Result<Arc<Session>, CloudError>> {
+        Box::pin(async move { self.session_other_than(None).await })
     }
 
     /// A usable session, other than `refused`. Callers wait for one sign-in. The files are read
@@ -148,17 +149,19 @@ impl Api {
     }
 
     /// Sends a call, and returns the body of a successful reply.
-    pub async fn send(&self, call: &Call) -> Result<Value, CloudError> {
-        let session = self.session().await?;
-        let mut reply = send_once(&session, call).await?;
-        // A service refuses a token before it acts, so the repeat makes no duplicate.
-        if reply.status() == StatusCode::UNAUTHORIZED {
-            reply = send_once(&*self.session_other_than(Some(&session)).await?, call).await?;
-        }
-        match reply.status().is_success() {
-            true => Ok(serde_json::from_slice(reply.body()).unwrap_or_default()),
-            false => Err(error::of_reply(call.collection.service, &reply)),
-        }
+    pub fn send<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Value, CloudError>> {
+        Box::pin(async move {
+            let session = self.session().await?;
+            let mut reply = send_once(&session, call).await?;
+            // A service refuses a token before it acts, so the repeat makes no duplicate.
+            if reply.status() == StatusCode::UNAUTHORIZED {
+                reply = send_once(&*self.session_other_than(Some(&session)).await?, call).await?;
+            }
+            match reply.status().is_success() {
+                true => Ok(serde_json::from_slice(reply.body()).unwrap_or_default()),
+                false => Err(error::of_reply(call.collection.service, &reply)),
+            }
+        })
     }
 
     pub async fn execute(&self, call: &Call) -> Result<(), CloudError> {

@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{Method, Request, Response, header};
 use remuda_core::Environment;
 use remuda_core::driver::{CataloguePath, CloudError, Document, ErrorKind, Lookup, Proxy};
@@ -146,29 +147,31 @@ impl Rest {
     }
 
     /// A reply with a 2xx status. A call that would pass a rate limit is `Throttled`, and not sent.
-    pub async fn send(&self, call: Call<'_>) -> Result<Response<Bytes>, Failure> {
-        let session = self.session()?;
-        let mut request = Request::builder()
-            .method(&call.method)
-            .uri(self.url(&session.base, &call)?.as_str())
-            .header(header::AUTHORIZATION, &session.credential.header)
-            .header(header::ACCEPT, self.service.media_type)
-            .header(header::CONTENT_TYPE, self.service.media_type);
-        if matches!(call.method, Method::POST | Method::PUT) {
-            // Some servers refuse an empty body that does not give its length.
-            request = request.header(header::CONTENT_LENGTH, call.body.len());
-        }
-        let request = request.body(call.body.into());
-        let request =
-            request.map_err(|error| invalid(format!("cannot write a request: {error}")))?;
-        let limiter = Limiter::shared(self.service, &session);
-        let ticket = limiter.take(&call.method)?;
-        let reply = self.http.send(request).await?;
-        ticket.answered(reply.headers());
-        match reply.status().is_success() {
-            true => Ok(reply),
-            false => Err(self.failure(&call.method, &reply, call.secrets)),
-        }
+    pub fn send<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Response<Bytes>, Failure>> {
+        Box::pin(async move {
+            let session = self.session()?;
+            let mut request = Request::builder()
+                .method(&call.method)
+                .uri(self.url(&session.base, &call)?.as_str())
+                .header(header::AUTHORIZATION, &session.credential.header)
+                .header(header::ACCEPT, self.service.media_type)
+                .header(header::CONTENT_TYPE, self.service.media_type);
+            if matches!(call.method, Method::POST | Method::PUT) {
+                // Some servers refuse an empty body that does not give its length.
+                request = request.header(header::CONTENT_LENGTH, call.body.len());
+            }
+            let request = request.body(call.body.into());
+            let request =
+                request.map_err(|error| invalid(format!("cannot write a request: {error}")))?;
+            let limiter = Limiter::shared(self.service, &session);
+            let ticket = limiter.take(&call.method)?;
+            let reply = self.http.send(request).await?;
+            ticket.answered(reply.headers());
+            match reply.status().is_success() {
+                true => Ok(reply),
+                false => Err(self.failure(&call.method, &reply, call.secrets)),
+            }
+        })
     }
 
     /// Classifies a failed reply. [`send`](Self::send) does this itself, so it is needed only for

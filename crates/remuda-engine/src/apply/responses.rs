@@ -72,8 +72,9 @@ pub fn parse_addresses(state: &mut RunState, cloud: &str, resource: &mut Resourc
     for address in [&mut resource.public_ip, &mut resource.private_ip] {
         let Some(text) = address.take().filter(|text| !text.is_empty()) else { continue };
         *address = parse_address(&text);
-        let is_ours = resource.mark.as_ref().is_some_and(|it| state.stored.has_intent_for(it));
-        if address.is_none() && is_ours && state.warned.bad_addresses.insert(resource.id.clone()) {
+        let is_ours = || resource.mark.as_ref().is_some_and(|it| state.stored.has_intent_for(it));
+        if address.is_none() && is_ours() && state.warned.bad_addresses.insert(resource.id.clone())
+        {
             let shown: String = text.chars().take(SHOWN).collect();
             let message = format!(
                 "cloud `{cloud}` gives {shown:?} for {}, which is not an IP address and is left out",

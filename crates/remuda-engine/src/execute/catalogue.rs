@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, Driver, ErrorKind};
 use remuda_core::market::Catalogue;
@@ -23,19 +24,21 @@ pub enum Freshness {
 }
 
 /// What a cloud sells, with the user's corrections. `None` for a kind that has no offers.
-pub async fn catalogue_of(
-    cloud: &Cloud,
-    runtime: &Runtime,
+pub fn catalogue_of<'a>(
+    cloud: &'a Cloud,
+    runtime: &'a Runtime,
     freshness: Freshness,
-) -> Result<Option<Catalogue>, CloudError> {
-    let opened = runtime.connector.open(cloud);
-    let driver = &*opened.map_err(|e| CloudError::new(ErrorKind::Invalid, e.to_string()))?;
-    if driver.market().is_none() {
-        return Ok(None);
-    }
-    let account = account_of(driver, &runtime.clock).await?;
-    let fetch = || fetch(driver, cloud, &account, runtime, freshness);
-    with_retries(driver, &runtime.clock, fetch).await.map(Some)
+) -> BoxFuture<'a, Result<Option<Catalogue>, CloudError>> {
+    Box::pin(async move {
+        let opened = runtime.connector.open(cloud);
+        let driver = &*opened.map_err(|e| CloudError::new(ErrorKind::Invalid, e.to_string()))?;
+        if driver.market().is_none() {
+            return Ok(None);
+        }
+        let account = account_of(driver, &runtime.clock).await?;
+        let fetch = || fetch(driver, cloud, &account, runtime, freshness);
+        with_retries(driver, &runtime.clock, fetch).await.map(Some)
+    })
 }
 
 pub async fn fetch(

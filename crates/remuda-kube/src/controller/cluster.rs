@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use k8s_openapi::ClusterResourceScope;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -75,13 +76,20 @@ impl Cluster {
         Api::all(self.client.clone())
     }
 
-    pub async fn call<T>(
+    pub fn call<'a, T>(
+        &'a self,
+        call: impl Future<Output = kube::Result<T>> + Send + 'a,
+    ) -> impl Future<Output = Result<T, ReconcileError>> {
+        self.call_boxed(Box::pin(call))
+    }
+
+    async fn call_boxed<T>(
         &self,
-        call: impl Future<Output = kube::Result<T>>,
+        call: BoxFuture<'_, kube::Result<T>>,
     ) -> Result<T, ReconcileError> {
         let _permit = self.permits.acquire().await;
         let timed_out = |_| ReconcileError::Failed("the API server did not answer".to_owned());
-        Ok(tokio::time::timeout(DEADLINE, Box::pin(call)).await.map_err(timed_out)??)
+        Ok(tokio::time::timeout(DEADLINE, call).await.map_err(timed_out)??)
     }
 
     /// Merges `change` into an object, unless the object has changed since it was read.

@@ -74,7 +74,7 @@ pub async fn launch(claim: &Claim, source: Source, since: Timestamp) -> Next {
             .await?;
     }
 
-    let report = Box::pin(session.run(never_interrupted(), &mut Silent)).await;
+    let report = session.run(never_interrupted(), &mut Silent).await;
     if report.lost_the_ledger {
         return Err(ReconcileError::Stale);
     }
@@ -220,7 +220,7 @@ pub async fn after_giving_up(claim: &Claim, failed_generation: Option<String>) -
     }
     if claim.stored_state()?.fleet_state().clouds.values().any(|binding| binding.in_use) {
         let session = claim.session(Aim::Down).await?;
-        let report = Box::pin(session.run(never_interrupted(), &mut Silent)).await;
+        let report = session.run(never_interrupted(), &mut Silent).await;
         if let Some(delay) = claim.finish_cleanup(&report).await? {
             return cleanup::remove_unrecorded(claim).await.map(|_| Some(delay));
         }

@@ -43,8 +43,7 @@ pub async fn terminate(claim: &Claim, source: Source) -> Next {
     if let Some(delay) = claim.delay() {
         return Ok(Some(delay));
     }
-    let report =
-        Box::pin(claim.session(Aim::Down).await?.run(never_interrupted(), &mut Silent)).await;
+    let report = claim.session(Aim::Down).await?.run(never_interrupted(), &mut Silent).await;
     if let Some(delay) = claim.finish_cleanup(&report).await? {
         return cleanup::remove_unrecorded(claim).await.map(|_| Some(delay));
     }
