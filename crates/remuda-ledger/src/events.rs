@@ -7,7 +7,7 @@ use serde::Deserialize;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::error::Cause;
-use crate::rows::{ROWS_PER_STATEMENT, triples};
+use crate::rows::{ROWS_PER_STATEMENT, bulk_query, repeated};
 use crate::{Ledger, LedgerError};
 
 /// This many of a fleet's newest events are never pruned, however old.
@@ -50,11 +50,11 @@ pub(crate) async fn append(
     let last: i64 = last.bind(fleet).fetch_one(&mut *db).await?;
     let chunks = events.chunks(ROWS_PER_STATEMENT);
     for (last, chunk) in (last..).step_by(ROWS_PER_STATEMENT).zip(chunks) {
-        let sql =
-            format!("INSERT INTO events (fleet, sequence, body) VALUES {}", triples(chunk.len()));
-        let mut query = sqlx::query(AssertSqlSafe(sql)).bind(fleet);
+        let rows = repeated("(?, ?, ?)", chunk.len());
+        let mut query =
+            bulk_query(db, format!("INSERT INTO events (fleet, sequence, body) VALUES {rows}"));
         for (sequence, event) in (last + 1..).zip(chunk) {
-            query = query.bind(sequence).bind(serde_json::to_string(event)?);
+            query = query.bind(fleet).bind(sequence).bind(serde_json::to_string(event)?);
         }
         query.execute(&mut *db).await?;
         let newest = last + chunk.len() as i64;

@@ -1,14 +1,14 @@
 //! Reads and writes a fleet's state, many rows to a statement.
 
-use std::sync::LazyLock;
-
 use remuda_core::state::{Change, FleetState};
-use sqlx::{AnyConnection, AssertSqlSafe};
+use sqlx::any::AnyArguments;
+use sqlx::query::Query;
+use sqlx::{Any, AnyConnection, AssertSqlSafe};
 
+use crate::database::is_postgres;
 use crate::error::Cause;
 
-/// Small, since SQLite's time to bind grows with the square of a statement's parameters.
-pub(crate) const ROWS_PER_STATEMENT: usize = 64;
+pub(crate) const ROWS_PER_STATEMENT: usize = 256;
 
 pub(crate) async fn load_state(
     connection: &mut AnyConnection,
@@ -36,22 +36,20 @@ pub(crate) async fn write_changes(
         let (written, removed): (Vec<_>, Vec<_>) =
             changes.iter().filter(|c| c.table == table).partition(|change| change.body.is_some());
         for chunk in written.chunks(ROWS_PER_STATEMENT) {
-            let mut query = sqlx::query(AssertSqlSafe(format!(
+            let sql = format!(
                 "INSERT INTO {table} (fleet, id, body) VALUES {} \
                  ON CONFLICT (fleet, id) DO UPDATE SET body = excluded.body",
-                triples(chunk.len())
-            )))
-            .bind(fleet);
-            for change in chunk {
-                query = query.bind(change.key.as_str()).bind(change.body.as_deref());
-            }
+                repeated("(?, ?, ?)", chunk.len())
+            );
+            let query = chunk.iter().fold(bulk_query(connection, sql), |query, change| {
+                query.bind(fleet).bind(change.key.as_str()).bind(change.body.as_deref())
+            });
             query.execute(&mut *connection).await?;
         }
         for chunk in removed.chunks(ROWS_PER_STATEMENT) {
-            let keys: Vec<_> = (0..chunk.len()).map(|row| format!("${}", row + 2)).collect();
-            let sql =
-                format!("DELETE FROM {table} WHERE fleet = $1 AND id IN ({})", keys.join(", "));
-            let query = sqlx::query(AssertSqlSafe(sql)).bind(fleet);
+            let keys = repeated("?", chunk.len());
+            let sql = format!("DELETE FROM {table} WHERE fleet = ? AND id IN ({keys})");
+            let query = bulk_query(connection, sql).bind(fleet);
             let query = chunk.iter().fold(query, |query, change| query.bind(change.key.as_str()));
             query.execute(&mut *connection).await?;
         }
@@ -59,10 +57,16 @@ pub(crate) async fn write_changes(
     Ok(())
 }
 
-/// `($1, $2, $3), ($1, $4, $5), ...`: the fleet, then two values of each row.
-pub(crate) fn triples(rows: usize) -> String {
-    static ALL: LazyLock<[String; ROWS_PER_STATEMENT]> = LazyLock::new(|| {
-        std::array::from_fn(|row| format!("($1, ${}, ${})", 2 * row + 2, 2 * row + 3))
-    });
-    ALL[..rows].join(", ")
+pub(crate) fn repeated(item: &str, times: usize) -> String {
+    vec![item; times].join(", ")
+}
+
+/// A statement with many parameters, each written as `?`. PostgreSQL needs them numbered. SQLite
+/// takes numbered ones too, but its time to bind those grows with the square of their count.
+pub(crate) fn bulk_query(db: &AnyConnection, mut sql: String) -> Query<'static, Any, AnyArguments> {
+    if is_postgres(db) {
+        let parts = (1..).zip(sql.split_inclusive('?'));
+        sql = parts.map(|(number, part)| part.replace('?', &format!("${number}"))).collect();
+    }
+    sqlx::query(AssertSqlSafe(sql))
 }

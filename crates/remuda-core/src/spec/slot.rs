@@ -35,6 +35,12 @@ impl Slot {
         (self.index, self.failure, self.is_surge)
     }
 
+    /// Whether two slots have the same pool and index, as a node's and its replacement's do.
+    #[inline]
+    pub fn is_beside(&self, other: &Self) -> bool {
+        self.index == other.index && self.pool == other.pool
+    }
+
     /// Whether the slot counts towards its pool's `count`.
     pub fn is_regular(&self) -> bool {
         self.failure == 0 && !self.is_surge

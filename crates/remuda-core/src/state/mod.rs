@@ -213,6 +213,7 @@ impl FleetState {
     }
 
     /// The rows that changed since the last call.
+    #[inline]
     pub fn take_changes(&mut self) -> serde_json::Result<Vec<Change>> {
         let mut changes = self.clouds.take_changes("clouds")?;
         changes.extend(self.shapes.take_changes("shapes")?);

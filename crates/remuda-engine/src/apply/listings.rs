@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, Resource, Status};
 use remuda_core::state::{Record, RecordId};
-use remuda_core::{EventKind, Timestamp, Token};
+use remuda_core::{EventKind, Name, Timestamp, Token};
 
 use super::calls::ListRequest;
 use super::responses::ResponseContext;
@@ -14,7 +14,7 @@ use crate::model::{AttachedDisk, RunState, describe};
 /// The records of one kind on one cloud, indexed by what identifies a listed resource.
 #[derive(Default)]
 struct Expected {
-    by_id: foldhash::HashMap<String, RecordId>,
+    by_id: foldhash::HashMap<Name, RecordId>,
     by_token: BTreeMap<(Token, u32), RecordId>,
     /// Keys of `by_token` by machine id, for resources that may show no mark.
     by_machine: BTreeMap<String, (Token, u32)>,
@@ -56,11 +56,11 @@ pub fn receive_listing(
 
     let mut expected = expected_in(state, context.cloud, request.kind);
     let mut seen = foldhash::HashSet::default();
-    for resource in resources.into_iter().filter(|resource| seen.insert(resource.id.clone())) {
+    for resource in resources.into_iter().filter(|resource| seen.insert(Name::new(&resource.id))) {
         if resource.status == Status::Gone {
             state.observed.ours_or_gone.insert(resource.id.clone());
         }
-        match expected.by_id.remove(&resource.id) {
+        match expected.by_id.remove(resource.id.as_str()) {
             Some(id) => observe_listed(state, id, Some(resource), request),
             None => match_unrecorded(state, context, request, &mut expected, resource),
         }
@@ -82,7 +82,7 @@ fn expected_in(state: &RunState, cloud: &str, kind: &str) -> Expected {
         expected.tokens.extend((!came_with_a_machine).then_some(record.token));
         if record.key.cloud == cloud && record.kind == kind {
             if let Some(resource) = &record.id {
-                expected.by_id.insert(resource.clone(), id);
+                expected.by_id.insert(resource.into(), id);
                 continue;
             }
             let key = (record.token, record.member);
@@ -106,10 +106,8 @@ fn observe_listed(
     if observation.changed > request.tick {
         return;
     }
-    if observation.awaits_listing
-        || observation.missing.is_some()
-        || observation.resource != resource
-    {
+    let is_same = observation.resource == resource;
+    if observation.awaits_listing || observation.missing.is_some() || !is_same {
         state.agenda.touch(&state.stored.records[&id].key.place);
     }
     observation.awaits_listing = false;
@@ -123,7 +121,9 @@ fn observe_listed(
         decisions::expect_gone(state, id, request.started);
     }
     limits::note_power(state, id, &resource, request.started);
-    note_resource(state, id, resource);
+    if !is_same {
+        note_resource(state, id, resource);
+    }
 }
 
 /// Deals with a listed resource whose id is on no record.

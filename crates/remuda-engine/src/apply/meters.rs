@@ -1,18 +1,17 @@
 //! Keeps each record's meters in step with what it is billed for, and at what price.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::mem::discriminant;
 
 use remuda_core::driver::Market;
 use remuda_core::spec::PublicIp;
 use remuda_core::state::{Item, Meter, Place, PriceSource, Record, RecordId, Term};
-use remuda_core::{EventKind, Timestamp};
+use remuda_core::{EventKind, Name, Timestamp};
 
 use crate::model::{Quote, RunState, prices};
 
 /// A cache of quotes by cloud, pool and item, since a fleet's nodes are mostly alike.
-type Quotes = BTreeMap<String, BTreeMap<String, BTreeMap<Item, Option<Quote>>>>;
+type Quotes = Vec<((Name, Name, Item), Option<Quote>)>;
 
 /// Updates every meter, after a change to the goal's prices or a new catalogue.
 pub fn update_all_meters(state: &mut RunState, now: Timestamp) {
@@ -79,12 +78,10 @@ fn update_record(state: &mut RunState, id: RecordId, quotes: &mut Quotes, now: T
         reconcile(record, &before, billed_items(state, id, record, &before), now);
     let mut unpriced = Vec::new();
     for meter in &mut open {
-        let known =
-            quotes.get(cloud.as_str()).and_then(|it| it.get(pool)?.get(&meter.item)).copied();
+        let key = (cloud.clone(), pool.into(), meter.item.clone());
+        let known = quotes.iter().find(|(known, _)| *known == key).map(|(_, quote)| *quote);
         let quote = known.unwrap_or_else(|| {
-            let quote = prices::quote_in(state, cloud, pool, &meter.item);
-            let of_pool = quotes.entry(cloud.to_string()).or_default().entry(pool.to_owned());
-            *of_pool.or_default().entry(meter.item.clone()).or_insert(quote)
+            quotes.push_mut((key, prices::quote_in(state, cloud, pool, &meter.item))).1
         });
         let was_missing = meter.source == PriceSource::Missing;
         let quote = match quote {

@@ -17,7 +17,7 @@ use crate::plan::Step;
 /// Up to this many nodes or records, every response leads to a new plan.
 const SMALL_FLEET: usize = 500;
 /// How much longer a plan lasts for each node or record beyond `SMALL_FLEET`.
-const PLAN_LIFE_PER_ITEM: Duration = Duration::from_millis(1);
+const PLAN_LIFE_PER_ITEM: Duration = Duration::from_millis(2);
 /// Responses within this time share a commit.
 const BATCH_WINDOW: Duration = Duration::from_millis(100);
 

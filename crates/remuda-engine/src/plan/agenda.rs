@@ -13,7 +13,7 @@ use crate::model::{Due, NodePhase};
 pub fn review(due: &Selection) -> Vec<(Slot, Option<Due>)> {
     let mut nodes = due.stored_nodes();
     let review_slot = |slot: &Slot| {
-        let is_here = |(its, ..): &&StoredNode| its.index == slot.index && its.pool == slot.pool;
+        let is_here = |(its, ..): &&StoredNode| its.is_beside(slot);
         let here;
         (here, nodes) = nodes.split_at(nodes.iter().take_while(is_here).count());
         (slot.clone(), of_slot(due.view, slot, here))
@@ -41,7 +41,11 @@ fn of_node(view: &View, node: &NodeView) -> Option<Due> {
         node.pool.is_usable() && !node.config.is_drifted() && node.node.shape == node.config.shape;
     match node.phase() {
         _ if depends_on_others || !is_current => Some(Due::Now),
-        NodePhase::Launching => Some(node.deadline().map_or(Due::Now, Due::At)),
+        NodePhase::Launching => Some(match node.deadline() {
+            Some(deadline) => Due::At(deadline),
+            None if view.is_refreshed(&node.config.cloud) => Due::Now,
+            None => Due::OnChange,
+        }),
         NodePhase::Ready if node.node.unhealthy.is_none() && node.is_complete() => {
             let awaits_check = health::is_checked(view, node) && !health::has_answered(view, node);
             (awaits_check || limits::awaits_sample(view, node)).then_some(Due::OnChange)

@@ -262,14 +262,12 @@ fn unhealthy_replacement(view: &View, node: &NodeView) -> Option<String> {
 /// Whether any of a pool's nodes could have a [`replacement`], without checking each.
 pub fn may_replace_any(view: &View, name: &str, pool: &DesiredPool) -> bool {
     let state = view.state;
-    let is_troubled = |(slot, node): (&Slot, &Node)| {
-        (node.power.is_some() || node.unhealthy.is_some()) && slot.pool == name
-    };
+    let is_troubled = |(_, node): (_, &Node)| node.power.is_some() || node.unhealthy.is_some();
     state.run.kind.adds_nodes()
         && (pool.has_changed_shape()
             || pool.address_use.is_any()
             || matches!(state.run.kind, RunKind::Replace(_))
-            || view.due().slots().iter().flat_map(|it| view.stored_nodes_at(it)).any(is_troubled))
+            || view.due().in_pool(name).rows().any(is_troubled))
 }
 
 /// How many of a pool's nodes may be replaced at once. `to_replace` are those not yet begun.

@@ -347,7 +347,8 @@ fn is_given_up(state: &RunState, slot: &Slot) -> bool {
 
 /// A pool's wanted slots without a node. Such slots are always due, so the agenda has them all.
 fn empty_slots(view: &View, name: &str) -> impl Iterator<Item = Slot> {
-    let own = view.due().slots().iter().filter(move |slot| slot.pool == name);
-    own.filter(|slot| !view.state.stored.nodes.contains_key(slot) && view.state.wants(slot))
-        .cloned()
+    let due = view.due().in_pool(name);
+    let mut filled = due.rows().map(|(slot, _)| slot).filter(|slot| slot.is_regular()).peekable();
+    let empty = due.slots().iter().filter(move |slot| filled.next_if_eq(slot).is_none());
+    empty.filter(|slot| view.state.wants(slot)).cloned()
 }

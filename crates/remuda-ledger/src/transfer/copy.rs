@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
 use crate::error::Cause;
-use crate::rows::ROWS_PER_STATEMENT;
+use crate::rows::{ROWS_PER_STATEMENT, bulk_query, repeated};
 use crate::{Ledger, LedgerError};
 
 /// A table, its columns, and the expressions that are read for them. A copy has no live lock or
@@ -80,14 +80,8 @@ async fn insert(
     rows: &[AnyRow],
 ) -> Result<(), Cause> {
     let width = columns.split(',').count();
-    let tuples = (0..rows.len()).map(|row| {
-        let places: Vec<_> =
-            (1..=width).map(|column| format!("${}", row * width + column)).collect();
-        format!("({})", places.join(", "))
-    });
-    let tuples = tuples.collect::<Vec<_>>().join(", ");
-    let mut query =
-        sqlx::query(AssertSqlSafe(format!("INSERT INTO {table} ({columns}) VALUES {tuples}")));
+    let tuples = repeated(&format!("({})", repeated("?", width)), rows.len());
+    let mut query = bulk_query(db, format!("INSERT INTO {table} ({columns}) VALUES {tuples}"));
     for row in rows {
         for column in 0..width {
             query = match row.try_get::<i64, _>(column) {

@@ -53,15 +53,6 @@ impl<'s> View<'s> {
         }
     }
 
-    /// The node with this index, its replacement and its quarantined predecessors.
-    pub fn stored_nodes_at<'a>(
-        &self,
-        regular: &'a Slot,
-    ) -> impl Iterator<Item = (&'s Slot, &'s Node)> + use<'a, 's> {
-        let later = self.state.stored.nodes.range(regular..);
-        later.take_while(|(slot, _)| slot.index == regular.index && slot.pool == regular.pool)
-    }
-
     /// The records of all slots with this pool and index.
     pub fn records_at(&self, slot: &Slot) -> impl Iterator<Item = ObservedRecord<'s>> + use<'s> {
         let state = self.state;
@@ -100,12 +91,31 @@ impl<'v> Selection<'v> {
         self.slots
     }
 
+    /// The part of the selection that is in one pool.
+    pub fn in_pool(&self, pool: &str) -> Self {
+        let later = &self.slots[self.slots.partition_point(|slot| *slot.pool < *pool)..];
+        Self::new(self.view, &later[..later.partition_point(|slot| slot.pool == pool)])
+    }
+
+    /// The selected nodes' rows. Most are neighbours in their table, and need no search.
+    pub fn rows(&self) -> impl Iterator<Item = (&'v Slot, &'v Node)> + use<'v> {
+        let from = |slot: &'v Slot| self.view.state.stored.nodes.range(slot..).peekable();
+        let mut rows = Vec::new();
+        let Some(mut later) = self.slots.first().map(from) else { return rows.into_iter() };
+        for slot in self.slots {
+            if later.peek().is_some_and(|(next, _)| *next < slot) {
+                later = from(slot);
+            }
+            rows.extend(std::iter::from_fn(|| later.next_if(|(it, _)| it.is_beside(slot))));
+        }
+        rows.into_iter()
+    }
+
     /// The selected nodes in the order of their slots, whether or not the goal wants them.
     pub fn stored_nodes(&self) -> &[StoredNode<'v>] {
         let view = self.view;
         self.nodes.get_or_init(|| {
-            let stored = self.slots.iter().flat_map(|slot| view.stored_nodes_at(slot));
-            stored.map(|(slot, node)| (slot, node, view.node(slot, node))).collect()
+            self.rows().map(|(slot, node)| (slot, node, view.node(slot, node))).collect()
         })
     }
 
