@@ -66,11 +66,11 @@ pub fn progress(state: &RunState) -> BTreeMap<String, PoolProgress> {
     for (slot, node) in state.stored.nodes.iter().filter(|_| state.manages_nodes()) {
         let pool = pools.entry(&slot.pool).or_default();
         let has_started =
-            state.attempts.slot(slot).is_some_and(|attempts| attempts.attempt.started.is_some());
+            || state.attempts.slot(slot).is_some_and(|it| it.attempt.started.is_some());
         let is_changing = node.power.is_some() || node.update.is_some();
         let is_ready = node.ready_at.is_some() && !is_changing && node.unhealthy.is_none();
         pool.ready += u32::from(is_ready);
-        pool.starting += u32::from(!is_ready && has_started);
+        pool.starting += u32::from(!is_ready && has_started());
     }
     let to_delete = state.stored.records.values().filter(|record| record.to_delete);
     for pool in to_delete.filter_map(|record| record.key.place.pool()) {

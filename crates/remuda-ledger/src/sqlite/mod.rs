@@ -21,8 +21,7 @@ pub use suspend::between_writes;
 
 /// Temporary tables stay in memory, since a teardown must not need room in `/tmp`.
 pub(crate) const SETTINGS: &str = "PRAGMA busy_timeout = 10000; PRAGMA synchronous = FULL; \
-                                   PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; \
-                                   PRAGMA cache_size = -32000";
+                                   PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY";
 
 pub(crate) struct LedgerFile {
     path: PathBuf,

@@ -120,7 +120,8 @@ impl<'s> View<'s> {
             Some(WantedRecord { id, record, observation })
         };
         let serving = config.blueprint.parts.iter().map(find).collect();
-        Some(NodeView { view: self, slot, node, pool, config, client, serving })
+        let attempts = state.attempts.slot(slot);
+        Some(NodeView { view: self, slot, node, pool, config, client, attempts, serving })
     }
 
     /// The nodes that the goal wants, in the order of their slots.

@@ -14,7 +14,7 @@ use remuda_core::state::{Key, Node, Place, Record, RecordId};
 
 use super::View;
 use crate::market::CloudClient;
-use crate::model::{Attempt, DesiredPool, LaunchConfig, NodePhase, Observation};
+use crate::model::{Attempt, DesiredPool, LaunchConfig, NodePhase, Observation, SlotAttempts};
 use crate::plan::volumes;
 
 /// A [`Place`] that costs no allocation.
@@ -82,6 +82,7 @@ pub struct NodeView<'v> {
     pub pool: &'v DesiredPool,
     pub config: &'v LaunchConfig,
     pub client: &'v CloudClient,
+    pub(super) attempts: Option<&'v SlotAttempts>,
     /// The record for each part of the blueprint, in the blueprint's order.
     pub(super) serving: Vec<Option<WantedRecord<'v>>>,
 }
@@ -109,7 +110,7 @@ impl<'v> NodeView<'v> {
     }
 
     pub fn attempt(&self) -> Option<&'v Attempt> {
-        Some(&self.view.state.attempts.slot(self.slot)?.attempt)
+        Some(&self.attempts?.attempt)
     }
 
     pub fn can_update(&self) -> bool {
@@ -161,7 +162,7 @@ impl<'v> NodeView<'v> {
     }
 
     pub fn is_given_up(&self) -> bool {
-        self.view.state.attempts.slot(self.slot).is_some_and(|attempts| attempts.given_up.is_some())
+        self.attempts.is_some_and(|attempts| attempts.given_up.is_some())
     }
 
     pub fn deadline(&self) -> Option<Timestamp> {
@@ -171,7 +172,7 @@ impl<'v> NodeView<'v> {
 
     /// When the last of its reservations begins.
     pub fn starts_at(&self) -> Option<Timestamp> {
-        self.parts().filter_map(|part| self.resource(part)?.starts_at).max()
+        self.serving.iter().flatten().filter_map(|live| live.resource()?.starts_at).max()
     }
 
     /// Whether a resource was listed long enough after its create to rule out a competing create.

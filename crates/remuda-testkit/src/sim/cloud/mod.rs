@@ -260,13 +260,12 @@ impl SimCloud {
         let (now, number) = (self.clock.now(), self.items.len());
         let mut resource =
             Resource::new(format!("{}-{kind}-{number}", self.name), mark, Status::Active);
+        let address = |first: u8, second: usize| {
+            format!("{first}.{}.{}.{}", second + number / 62_500, number / 250 % 250, number % 250)
+        };
         match kind {
-            "machine" => {
-                resource.private_ip = Some(format!("10.0.{}.{}", number / 250, number % 250))
-            }
-            "address" | "floating" => {
-                resource.public_ip = Some(format!("198.51.{}.{}", number / 250, number % 250))
-            }
+            "machine" => resource.private_ip = Some(address(10, 0)),
+            "address" | "floating" => resource.public_ip = Some(address(198, 51)),
             _ => {}
         }
         if let Some(mark) = &made_by {
