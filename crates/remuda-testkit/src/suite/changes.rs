@@ -43,8 +43,7 @@ async fn sweep(cloud_pool: &CloudPool, harness: &Harness<'_>, change: Change) ->
     if !matches!(change, Change::Stop | Change::Start) {
         harness.require(Feature::KeptVolumes)?;
     }
-    let is_full = std::env::var("REMUDA_SWEEP").is_ok_and(|sweep| sweep == "full");
-    if cloud_pool.backend.sample.is_some() && !is_full {
+    if cloud_pool.sample().is_some() {
         // On a slow lab, the fault that leaves the most in doubt stands for all.
         return case(harness, change, (Fault::CrashAfter, 1)).await.map(drop);
     }

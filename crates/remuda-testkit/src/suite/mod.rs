@@ -104,6 +104,12 @@ struct CloudPool {
 }
 
 impl CloudPool {
+    /// About how many of a sweep's cases to run, or `None` for all.
+    fn sample(&self) -> Option<usize> {
+        let is_full = std::env::var("REMUDA_SWEEP").is_ok_and(|sweep| sweep == "full");
+        self.backend.sample.filter(|_| !is_full)
+    }
+
     fn run(&self, test: impl AsyncFnOnce(&Harness) -> Result<(), Skip>) -> Completion {
         let is_full = |(_, busy): &mut (_, usize)| *busy >= self.backend.instances;
         let mut clouds = self.returned.wait_while(self.clouds.lock().unwrap(), is_full).unwrap();

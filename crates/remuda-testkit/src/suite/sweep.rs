@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use libtest_mimic::Completion;
 use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::{NodeState, Verdict};
@@ -35,6 +36,24 @@ struct Series {
     then: Aim,
 }
 
+/// How many cases of one series a slow lab runs, and what picks them.
+struct Sample {
+    cases: usize,
+    random: fastrand::Rng,
+}
+
+impl Sample {
+    /// `None` if every case is to run.
+    fn of(cloud_pool: &CloudPool, salt: u64) -> Option<Self> {
+        let in_all = cloud_pool.sample()?;
+        let seed = std::env::var("REMUDA_SEED")
+            .map_or(0, |seed| seed.parse().expect("REMUDA_SEED is a number"));
+        let mut random = fastrand::Rng::with_seed(seed * 1000 + salt);
+        let series_count = all().len();
+        Some(Self { cases: (in_all + random.usize(..series_count)) / series_count, random })
+    }
+}
+
 pub fn all() -> Vec<(String, Test)> {
     let mut tests = Vec::new();
     for (fault, fault_name) in FAULTS {
@@ -44,9 +63,12 @@ pub fn all() -> Vec<(String, Test)> {
                 if (fault, during) != (Fault::Interrupt, Aim::Down) {
                     let series = Series { fault, during, then };
                     let salt = tests.len() as u64;
-                    let test = move |cloud_pool: &CloudPool| {
-                        cloud_pool
-                            .run(async |harness| sweep(cloud_pool, harness, series, salt).await)
+                    let test = move |cloud_pool: &CloudPool| match Sample::of(cloud_pool, salt) {
+                        Some(Sample { cases: 0, .. }) => {
+                            Completion::ignored_with("not in this sample")
+                        }
+                        sample => cloud_pool
+                            .run(async |harness| sweep(cloud_pool, harness, series, sample).await),
                     };
                     tests.push((
                         format!("sweep::{fault_name}_in_{first}_then_{second}"),
@@ -63,7 +85,7 @@ async fn sweep(
     cloud_pool: &CloudPool,
     harness: &Harness<'_>,
     series: Series,
-    salt: u64,
+    sample: Option<Sample>,
 ) -> Result<(), super::Skip> {
     let fleet = harness.fleet(json!({}));
     if cloud_pool.baseline.get().is_none() {
@@ -71,8 +93,7 @@ async fn sweep(
     }
     let baseline = cloud_pool.baseline.get().unwrap();
     let calls = if series.during == Aim::Up { baseline.up_calls } else { baseline.down_calls };
-    let is_full = std::env::var("REMUDA_SWEEP").is_ok_and(|sweep| sweep == "full");
-    let Some(sample) = cloud_pool.backend.sample.filter(|_| !is_full) else {
+    let Some(Sample { cases, mut random }) = sample else {
         // The number of calls varies from run to run, so go on until one has too few.
         let mut call = 1;
         while case(harness, &fleet, baseline, series, call).await || call < calls {
@@ -81,15 +102,10 @@ async fn sweep(
         println!("{}: {series:?}: {call} cases", cloud_pool.backend.name);
         return Ok(());
     };
-    let seed = std::env::var("REMUDA_SEED")
-        .map_or(0, |seed| seed.parse().expect("REMUDA_SEED is a number"));
-    let mut random = fastrand::Rng::with_seed(seed * 1000 + salt);
-    let series_count = all().len();
-    let share = (sample + random.usize(..series_count)) / series_count;
-    for call in random.choose_multiple(1..=calls, share) {
+    for call in random.choose_multiple(1..=calls, cases) {
         case(harness, &fleet, baseline, series, call).await;
     }
-    if share == 0 { Err(super::Skip("not in this sample")) } else { Ok(()) }
+    Ok(())
 }
 
 async fn baseline(harness: &Harness<'_>, fleet: &Fleet) -> Baseline {
