@@ -1,7 +1,8 @@
 //! When each node is next due, once nothing is left to decide about it.
 //!
-//! Only the plain cases leave the agenda: a ready node, a launch that waits for its own parts, and
-//! a delete that is going normally. Everything else stays due in every plan.
+//! Only the plain cases leave the agenda: a ready node, a launch that waits for its own parts, a
+//! delete that is going normally, and a launch or delete that waits for the refresh. Everything
+//! else stays due in every plan.
 
 use remuda_core::spec::Slot;
 
@@ -56,6 +57,9 @@ fn of_node(view: &View, node: &NodeView) -> Option<Due> {
 
 fn of_record(view: &View, (_, record, observation): ObservedRecord) -> Option<Due> {
     let state = view.state;
+    if record.to_delete && record.id.is_some() && !view.is_refreshed(&record.key.cloud) {
+        return Some(Due::OnChange);
+    }
     let listed =
         observation.filter(|it| it.missing.is_none() && view.is_refreshed(&record.key.cloud));
     let Some((observation, resource)) = listed.and_then(|it| Some((it, it.resource.as_ref()?)))

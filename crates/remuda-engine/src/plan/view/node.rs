@@ -105,7 +105,7 @@ impl<'v> NodeView<'v> {
         self.node.ready_at.is_some()
     }
 
-    pub fn parts(&self) -> impl Iterator<Item = &'v Arc<Part>> + use<'v> {
+    pub fn parts(&self) -> impl DoubleEndedIterator<Item = &'v Arc<Part>> + use<'v> {
         self.config.blueprint.parts.iter()
     }
 
@@ -314,7 +314,8 @@ impl<'v> NodeView<'v> {
     pub fn is_complete(&self) -> bool {
         match self.config.is_drifted() {
             true => self.status() == Some(&Status::Active),
-            false => self.parts().all(|part| self.is_usable(part)),
+            // The last parts are the likeliest to be missing.
+            false => self.parts().rev().all(|part| self.is_usable(part)),
         }
     }
 
