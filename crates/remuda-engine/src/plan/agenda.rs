@@ -6,7 +6,7 @@
 
 use remuda_core::spec::Slot;
 
-use super::view::{ObservedRecord, StoredNode};
+use super::view::{ObservedRecord, SelectedNode};
 use super::{NodeView, Selection, View, health, limits, volumes};
 use crate::model::{Due, NodePhase};
 
@@ -14,7 +14,7 @@ use crate::model::{Due, NodePhase};
 pub fn review(due: &Selection) -> Vec<(Slot, Option<Due>)> {
     let mut nodes = due.stored_nodes();
     let review_slot = |slot: &Slot| {
-        let is_here = |(its, ..): &&StoredNode| its.is_beside(slot);
+        let is_here = |(its, ..): &&SelectedNode| its.is_beside(slot);
         let here;
         (here, nodes) = nodes.split_at(nodes.iter().take_while(is_here).count());
         (slot.clone(), of_slot(due.view, slot, here))
@@ -22,7 +22,7 @@ pub fn review(due: &Selection) -> Vec<(Slot, Option<Due>)> {
     due.slots().iter().map(review_slot).collect()
 }
 
-fn of_slot(view: &View, slot: &Slot, nodes: &[StoredNode]) -> Option<Due> {
+fn of_slot(view: &View, slot: &Slot, nodes: &[SelectedNode]) -> Option<Due> {
     let own = match nodes {
         [] => view.state.desired.has_slot(slot).then_some(Due::Now),
         [(slot, _, Some(node))] if slot.is_regular() => of_node(view, node),

@@ -6,7 +6,7 @@ use remuda_core::driver::{Lifetime, Part};
 use remuda_core::spec::Slot;
 
 use super::placing::is_stopped;
-use super::view::StoredNode;
+use super::view::SelectedNode;
 use super::{
     Decision, NodeView, PartPhase, Placing, Selection, View, disruption, health, launch, power,
     quarantine, rollout, updates,
@@ -33,7 +33,7 @@ pub fn decide(due: &Selection) -> Vec<Decision> {
     stages.iter().map(|stage| stage()).find(|decisions| !decisions.is_empty()).unwrap_or_default()
 }
 
-fn decide_node(view: &View, (slot, node, wanted): &StoredNode) -> Option<Decision> {
+fn decide_node(view: &View, (slot, node, wanted): &SelectedNode) -> Option<Decision> {
     let cause = match (NodePhase::of(node), wanted) {
         (NodePhase::Quarantined, _) => {
             quarantine::end_of_quarantine(view, node.quarantine.as_ref()?)?

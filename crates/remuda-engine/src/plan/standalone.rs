@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use remuda_core::Name;
 use remuda_core::Timestamp;
 use remuda_core::driver::{Attribute, CloudError, ErrorKind, Inputs, Status};
 use remuda_core::state::{Record, RecordId};
@@ -88,7 +89,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
                 let batch = Batch {
                     part: Arc::clone(part),
                     serial: false,
-                    pool: String::new().into(),
+                    pool: Name::default(),
                     keys: vec![key.clone()],
                     inputs: Inputs::new(),
                     attributes: part.attributes.iter().filter_map(known).collect(),

@@ -18,7 +18,7 @@ use crate::model::{Observation, RunState};
 use node::{WantedRecord, place};
 
 pub use node::{NodeView, PartPhase, PlaceRef};
-pub use selection::{ObservedRecord, Selection, StoredNode};
+pub use selection::{ObservedRecord, SelectedNode, Selection};
 
 pub struct View<'s> {
     pub state: &'s RunState,

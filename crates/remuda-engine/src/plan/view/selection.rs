@@ -14,7 +14,7 @@ use crate::model::{Due, Observation, RunState};
 pub type ObservedRecord<'s> = (RecordId, &'s Record, Option<&'s Observation>);
 
 /// A stored node, and its view if the goal wants it.
-pub type StoredNode<'v> = (&'v Slot, &'v Node, Option<NodeView<'v>>);
+pub type SelectedNode<'v> = (&'v Slot, &'v Node, Option<NodeView<'v>>);
 
 /// Some of a fleet's nodes, each with its records, and all shared records. They are looked up once,
 /// for all the stages of a plan.
@@ -22,7 +22,7 @@ pub struct Selection<'v> {
     pub view: &'v View<'v>,
     /// Regular slots, in order. Each covers all slots with its pool and index.
     slots: &'v [Slot],
-    nodes: OnceCell<Vec<StoredNode<'v>>>,
+    nodes: OnceCell<Vec<SelectedNode<'v>>>,
     records: OnceCell<Vec<ObservedRecord<'v>>>,
 }
 
@@ -112,7 +112,7 @@ impl<'v> Selection<'v> {
     }
 
     /// The selected nodes in the order of their slots, whether or not the goal wants them.
-    pub fn stored_nodes(&self) -> &[StoredNode<'v>] {
+    pub fn stored_nodes(&self) -> &[SelectedNode<'v>] {
         let view = self.view;
         self.nodes.get_or_init(|| {
             self.rows().map(|(slot, node)| (slot, node, view.node(slot, node))).collect()
