@@ -4,11 +4,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::Name;
-use remuda_core::Timestamp;
 use remuda_core::driver::{Attribute, CloudError, ErrorKind, Inputs, Status};
 use remuda_core::state::{Record, RecordId};
 use remuda_core::units::HumanDuration;
+use remuda_core::{Name, Timestamp};
 
 use super::listing::Waits;
 use super::{Batch, Decision, Operation, Schedule, View};
