@@ -12,11 +12,12 @@ use remuda_testkit::sim::{fleet, simulate};
 use serde_json::json;
 use tokio::sync::watch;
 
-/// The binary's allocator.
+/// The binary's allocator. `main` gives it the binary's option.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     let arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
     if let [nodes, public_ip] = &arguments[..] {
         return measure(nodes.parse().expect("a number of nodes"), public_ip);

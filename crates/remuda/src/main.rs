@@ -7,5 +7,7 @@ mod cli;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    // By default mimalloc keeps freed pages for a second, which adds a tenth to the peak of memory.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     cli::main()
 }
