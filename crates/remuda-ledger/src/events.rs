@@ -50,11 +50,14 @@ pub(crate) async fn append(
     let last: i64 = last.bind(fleet).fetch_one(&mut *db).await?;
     let chunks = events.chunks(ROWS_PER_STATEMENT);
     for (last, chunk) in (last..).step_by(ROWS_PER_STATEMENT).zip(chunks) {
-        let rows = repeated("(?, ?, ?)", chunk.len());
-        let mut query =
-            bulk_query(db, format!("INSERT INTO events (fleet, sequence, body) VALUES {rows}"));
+        let sql = format!(
+            "INSERT INTO events (fleet, sequence, body) \
+             SELECT ?, column1, column2 FROM (VALUES {}) AS appended",
+            repeated("(?, ?)", chunk.len())
+        );
+        let mut query = bulk_query(db, sql).bind(fleet);
         for (sequence, event) in (last + 1..).zip(chunk) {
-            query = query.bind(fleet).bind(sequence).bind(serde_json::to_string(event)?);
+            query = query.bind(sequence).bind(serde_json::to_string(event)?);
         }
         query.execute(&mut *db).await?;
         let newest = last + chunk.len() as i64;

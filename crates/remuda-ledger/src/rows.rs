@@ -9,6 +9,8 @@ use crate::database::is_postgres;
 use crate::error::Cause;
 
 pub(crate) const ROWS_PER_STATEMENT: usize = 256;
+/// ASCII's record separator, which no JSON contains.
+const SEPARATOR: char = '\x1e';
 
 pub(crate) async fn load_state(
     connection: &mut AnyConnection,
@@ -17,11 +19,15 @@ pub(crate) async fn load_state(
 ) -> Result<FleetState, Cause> {
     let mut state = FleetState::default();
     for table in tables {
-        let sql = AssertSqlSafe(format!("SELECT id, body FROM {table} WHERE fleet = $1"));
-        let rows: Vec<(String, String)> =
-            sqlx::query_as(sql).bind(fleet).fetch_all(&mut *connection).await?;
-        for (key, body) in rows {
-            state.restore(table, &key, &body)?;
+        // A table comes as one value, since sqlx hands each of SQLite's rows to another thread.
+        let sql = AssertSqlSafe(format!(
+            "SELECT COALESCE(string_agg(id || '{SEPARATOR}' || body, '{SEPARATOR}'), '') \
+             FROM {table} WHERE fleet = $1"
+        ));
+        let text: String = sqlx::query_scalar(sql).bind(fleet).fetch_one(&mut *connection).await?;
+        let mut fields = text.split_terminator(SEPARATOR);
+        while let Some(key) = fields.next() {
+            state.restore(table, key, fields.next().unwrap_or_default())?;
         }
     }
     Ok(state)
@@ -36,13 +42,16 @@ pub(crate) async fn write_changes(
         let (written, removed): (Vec<_>, Vec<_>) =
             changes.iter().filter(|c| c.table == table).partition(|change| change.body.is_some());
         for chunk in written.chunks(ROWS_PER_STATEMENT) {
+            // Without the `WHERE`, SQLite would read the `ON` as a join's.
             let sql = format!(
-                "INSERT INTO {table} (fleet, id, body) VALUES {} \
+                "INSERT INTO {table} (fleet, id, body) \
+                 SELECT ?, column1, column2 FROM (VALUES {}) AS written WHERE true \
                  ON CONFLICT (fleet, id) DO UPDATE SET body = excluded.body",
-                repeated("(?, ?, ?)", chunk.len())
+                repeated("(?, ?)", chunk.len())
             );
-            let query = chunk.iter().fold(bulk_query(connection, sql), |query, change| {
-                query.bind(fleet).bind(change.key.as_str()).bind(change.body.as_deref())
+            let query = bulk_query(connection, sql).bind(fleet);
+            let query = chunk.iter().fold(query, |query, change| {
+                query.bind(change.key.as_str()).bind(change.body.as_deref())
             });
             query.execute(&mut *connection).await?;
         }
