@@ -413,7 +413,7 @@ pub struct Record {
     /// The total of the machine's earlier unbilled stops at its present price.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopped_ms: u64,
-    /// For a machine: its type as it was first listed, so that a resize can be detected.
+    /// For a machine: its type as the cloud first gave it, so that a resize can be detected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_type: Option<String>,
     /// What the resource is billed for. A machine has the meters of the disks and addresses that

@@ -104,26 +104,27 @@ pub fn begin(
     target: Option<NodeTarget>,
     now: Timestamp,
 ) -> Option<Call> {
-    let Step { cloud, operation } = step;
+    let (cloud, operation) = (step.cloud.as_str(), step.operation);
     state.attempts.has_sent_changes |= operation.changes_something();
     match operation {
         Operation::SignIn => {
-            let request = sign_in::sign_in_request(state, &cloud);
-            state.observed.clouds.entry(cloud).or_default().sign_in_call.in_flight = true;
+            let request = sign_in::sign_in_request(state, cloud);
+            state.observed.clouds.entry(cloud.to_owned()).or_default().sign_in_call.in_flight =
+                true;
             Some(Call::SignIn(request))
         }
-        Operation::Describe(shape) => hardware::begin_description(state, &cloud, shape, now),
+        Operation::Describe(shape) => hardware::begin_description(state, cloud, shape, now),
         Operation::Catalogue => {
             let (client, observed) =
-                (&state.desired.clients[&cloud], state.observed.clouds.get_mut(&cloud)?);
+                (&state.desired.clients[cloud], state.observed.clouds.get_mut(cloud)?);
             observed.catalogue_call.in_flight = true;
             Some(Call::Catalogue(
                 Box::new(client.spec.clone()),
                 client.unqualify(observed.account.as_ref()?).to_owned(),
             ))
         }
-        Operation::List(kind) => Some(begin_listing(state, &cloud, kind, now)),
-        Operation::Create(batch) => begin_create(state, &cloud, batch, public_key, now),
+        Operation::List(kind) => Some(begin_listing(state, cloud, kind, now)),
+        Operation::Create(batch) => begin_create(state, cloud, batch, public_key, now),
         Operation::Update { kind, record, changes } => {
             let mut resource = take_in_flight(state, record)?;
             // An update may start a stopped machine.
@@ -213,7 +214,7 @@ fn begin_create(
             (token, records)
         }
     };
-    state.stored.intents.update(&token, |intent| intent.sending = Some(now));
+    state.stored.intents.rewrite(&token, |intent| intent.sending = Some(now));
     let Batch { part, pool, keys, inputs, attributes, .. } = batch;
     let mark = mark_for(state, token, keys.first()?, part.lifetime);
     if let Some(caveat) = part.caveat.filter(|caveat| state.warned.caveats.insert(caveat)) {

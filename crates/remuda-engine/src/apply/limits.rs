@@ -41,10 +41,6 @@ pub fn expire(state: &mut RunState, reason: String, now: Timestamp) {
 /// Pauses or resumes a machine's billed time, from what a listing shows. A machine that is about to
 /// be started counts as running, since no listing may follow the start for a long time.
 pub fn note_power(state: &mut RunState, id: RecordId, machine: &Resource, now: Timestamp) {
-    let is_unnoted = |it: &Record| it.first_type.is_none() && machine.machine_type.is_some();
-    if state.stored.records.get(&id).is_some_and(is_unnoted) {
-        state.stored.records.rewrite(&id, |it| it.first_type.clone_from(&machine.machine_type));
-    }
     let stays_stopped = |record: &Record| {
         let node = record.key.place.slot().and_then(|slot| state.stored.nodes.get(slot));
         record.to_delete

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSetExt;
 use remuda_core::driver::{CloudError, Resource, Status};
 use remuda_core::state::{Record, RecordId};
 use remuda_core::{EventKind, Name, Timestamp, Token};
@@ -19,6 +20,7 @@ struct Expected {
     /// Keys of `by_token` by machine id, for resources that may show no mark.
     by_machine: BTreeMap<String, (Token, u32)>,
     /// Tokens that have a record, other than a disk that may outlive the machine that it came with.
+    /// This and `folded` stay empty if every listed resource is in `by_id`.
     tokens: foldhash::HashSet<Token>,
     /// The tokens of the intents that others have been folded into.
     folded: Vec<Token>,
@@ -54,8 +56,8 @@ pub fn receive_listing(
         state.agenda.touch_all();
     }
 
-    let mut expected = expected_in(state, context.cloud, request.kind);
-    let mut seen = foldhash::HashSet::default();
+    let mut expected = expected_in(state, context.cloud, request.kind, &resources);
+    let mut seen = foldhash::HashSet::with_capacity(resources.len());
     for resource in resources.into_iter().filter(|resource| seen.insert(Name::new(&resource.id))) {
         if resource.status == Status::Gone {
             state.observed.ours_or_gone.insert(resource.id.clone());
@@ -72,14 +74,10 @@ pub fn receive_listing(
     meters::update_meters_of_kind(state, context.cloud, request.kind, context.now);
 }
 
-fn expected_in(state: &RunState, cloud: &str, kind: &str) -> Expected {
-    let folded = state.stored.intents.iter().filter(|(_, intent)| !intent.folded.is_empty());
-    let mut expected =
-        Expected { folded: folded.map(|(token, _)| *token).collect(), ..Expected::default() };
+fn expected_in(state: &RunState, cloud: &str, kind: &str, listed: &[Resource]) -> Expected {
+    let mut expected = Expected::default();
+    expected.by_id.reserve(listed.len());
     for (&id, record) in state.stored.records.iter() {
-        let came_with_a_machine = state.desired.is_disk(record)
-            && state.stored.intents.get(&record.token).is_some_and(|it| it.kind != record.kind);
-        expected.tokens.extend((!came_with_a_machine).then_some(record.token));
         if record.key.cloud == cloud && record.kind == kind {
             if let Some(resource) = &record.id {
                 expected.by_id.insert(resource.into(), id);
@@ -90,6 +88,17 @@ fn expected_in(state: &RunState, cloud: &str, kind: &str) -> Expected {
             expected.by_machine.extend(record.via_machine.clone().map(|machine| (machine, key)));
         }
     }
+    if listed.iter().all(|resource| expected.by_id.contains_key(resource.id.as_str())) {
+        return expected;
+    }
+    let folded = state.stored.intents.iter().filter(|(_, intent)| !intent.folded.is_empty());
+    expected.folded.extend(folded.map(|(token, _)| *token));
+    let came_with_a_machine = |record: &Record| {
+        state.desired.is_disk(record)
+            && state.stored.intents.get(&record.token).is_some_and(|it| it.kind != record.kind)
+    };
+    let requested = state.stored.records.values().filter(|it| !came_with_a_machine(it));
+    expected.tokens.extend(requested.map(|record| record.token));
     expected
 }
 
@@ -273,12 +282,15 @@ pub fn observe_response(state: &mut RunState, id: RecordId, resource: Resource) 
 
 fn note_resource(state: &mut RunState, id: RecordId, resource: Resource) {
     let shown = [&resource.zone, &resource.public_ip, &resource.private_ip];
-    let differs = |it: &Record| [&it.zone, &it.public_ip, &it.private_ip] != shown;
+    let differs = |it: &Record| {
+        [&it.zone, &it.public_ip, &it.private_ip] != shown
+            || (it.first_type.is_none() && resource.machine_type.is_some())
+    };
     if state.stored.records.get(&id).is_some_and(differs) {
         state.stored.records.rewrite(&id, |record| {
             [record.zone, record.public_ip, record.private_ip] = shown.map(Clone::clone);
+            record.first_type = record.first_type.take().or_else(|| resource.machine_type.clone());
         });
     }
-
     state.observed.observations.entry(id).or_default().resource = Some(resource);
 }

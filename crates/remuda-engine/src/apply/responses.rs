@@ -47,7 +47,7 @@ pub fn receive(state: &mut RunState, cloud: &str, mut response: Response, now: T
             listings::receive_listing(state, context, request, result)
         }
         Response::Created(token, records, result) => {
-            state.stored.intents.update(&token, |intent| intent.sending = None);
+            state.stored.intents.rewrite(&token, |intent| intent.sending = None);
             match result {
                 Ok(resources) => created(state, context, token, &records, resources),
                 Err(error) => create_failed(state, context, token, &records, &error),

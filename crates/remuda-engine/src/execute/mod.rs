@@ -293,7 +293,7 @@ impl Executor {
 
     fn send(&mut self, calls: Vec<(Permit, Call)>) {
         for (permit, call) in calls {
-            let driver = Arc::clone(&self.state.desired.clients[&permit.cloud].driver);
+            let driver = Arc::clone(&self.state.desired.clients[permit.cloud.as_str()].driver);
             self.probes_in_flight += usize::from(permit.is_for_probe());
             let runtime = self.runtime.clone();
             let span = tracing::debug_span!("call", fleet = self.state.desired.goal.fleet.name);
@@ -382,7 +382,7 @@ impl Executor {
         let mut creates =
             schedule.steps.iter().filter(|step| matches!(step.operation, Operation::Create(_)));
         if self.public_key.is_none()
-            && creates.any(|step| clients[&step.cloud].capabilities.ssh_key)
+            && creates.any(|step| clients[step.cloud.as_str()].capabilities.ssh_key)
         {
             self.public_key = Some(self.store.public_key().await?);
         }

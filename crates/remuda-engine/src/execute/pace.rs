@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::{Name, Timestamp};
 
 use super::Called;
 use crate::plan::{NodeAction, Operation, Step};
@@ -83,7 +83,7 @@ impl CloudPace {
 
 /// The right to make one call. It is returned with the response.
 pub struct Permit {
-    pub cloud: String,
+    pub cloud: Name,
     lane: Lane,
     round: u32,
     since: Timestamp,
@@ -117,7 +117,7 @@ pub enum Availability {
 }
 
 #[derive(Default)]
-pub struct Pace(BTreeMap<String, CloudPace>);
+pub struct Pace(BTreeMap<Name, CloudPace>);
 
 impl Pace {
     pub fn try_acquire(&mut self, step: &Step, now: Timestamp) -> Availability {

@@ -210,15 +210,11 @@ impl RunState {
         self.desired.kinds_that_show(intent).any(is_stale).then_some(until)
     }
 
-    /// Every record with its observation, in one pass over both maps.
+    /// Every record with its observation.
     pub fn observed_records(
         &self,
     ) -> impl Iterator<Item = (RecordId, &Record, Option<&Observation>)> {
-        let mut observations = self.observed.observations.iter().peekable();
-        self.stored.records.iter().map(move |(&id, record)| {
-            while observations.next_if(|(other, _)| **other < id).is_some() {}
-            (id, record, observations.next_if(|(other, _)| **other == id).map(|(_, it)| &**it))
-        })
+        self.stored.records.iter().map(|(&id, record)| (id, record, self.observed.observation(id)))
     }
 
     pub fn is_machine(&self, record: &Record) -> bool {

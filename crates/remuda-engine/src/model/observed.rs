@@ -18,7 +18,7 @@ pub type Tick = u64;
 pub struct Observed {
     pub tick: Tick,
     pub clouds: BTreeMap<String, Box<ObservedCloud>>,
-    pub observations: BTreeMap<RecordId, Box<Observation>>,
+    pub observations: foldhash::HashMap<RecordId, Box<Observation>>,
     /// The ids of our own resources, and of those that a cloud reports as gone. A resource that is
     /// attached to any other id is in somebody else's use.
     pub ours_or_gone: foldhash::HashSet<String>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use remuda_core::driver::{Part, ResourceKind, Status};
 use remuda_core::state::{Record, RecordId};
 
@@ -108,7 +108,7 @@ fn to_delete<'v>(active: &Selection<'v>) -> Vec<ToDelete<'v>> {
 /// Only resources marked for deletion count, as no wanted node uses an unwanted resource. A stuck
 /// delete blocks nothing, unless it is a machine's: that still uses its parts.
 fn first_ranks<'v>(to_delete: &[ToDelete<'v>]) -> HashMap<(&'v str, PlaceRef<'v>), usize> {
-    let mut ranks = HashMap::default();
+    let mut ranks = HashMap::with_capacity(to_delete.len());
     for one in to_delete.iter().filter(|one| !one.is_stuck || one.kind.machine) {
         let place = &one.record.key.place;
         let pool = place.pool().map(PlaceRef::Pool);

@@ -77,7 +77,9 @@ pub fn schedule(state: &RunState, now: Timestamp) -> Schedule {
 fn schedule_in(view: &View) -> Schedule {
     let (state, now) = (view.state, view.now);
     let mut schedule = Schedule { alarm: alarm(view), ..Schedule::default() };
-    let (due, active) = (view.due(), view.active());
+    // No call about a node goes out before its cloud is refreshed.
+    let (due, active) =
+        (view.due(), if view.is_any_refreshed() { view.active() } else { view.due() });
     let mut waits = listing::Waits::default();
     deleting::schedule(&active, &mut schedule, &mut waits);
     volumes::schedule(&due, &mut schedule, &mut waits);

@@ -13,7 +13,7 @@ use super::NodeView;
 /// One call to make.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
-    pub cloud: String,
+    pub cloud: Name,
     pub operation: Operation,
 }
 
@@ -108,7 +108,7 @@ pub struct Schedule {
 
 impl Schedule {
     pub(super) fn push(&mut self, cloud: &str, operation: Operation) {
-        self.steps.push(Step { cloud: cloud.to_owned(), operation });
+        self.steps.push(Step { cloud: cloud.into(), operation });
     }
 
     pub(super) fn node_call(&mut self, node: &NodeView, action: NodeAction) {

@@ -116,6 +116,22 @@ fn a_machine_that_is_resized_in_the_console_counts_at_its_new_price_while_it_run
 }
 
 #[test]
+fn a_resize_before_the_first_listing_counts_too() {
+    scenario(async |sim| {
+        sell(sim, "a", [offer("plain", "z1", 1.0), offer("huge", "z1", 20.0)]);
+        let pools = budgeted(json!({}), json!({ "total": 500 }));
+        let resize_at_once = async {
+            while ids(sim, "machine").is_empty() {
+                sleep(Duration::from_millis(1)).await;
+            }
+            resize(sim, &ids(sim, "machine")[0], "huge");
+        };
+        tokio::join!(sim.run(&pools, Up), resize_at_once);
+        assert_eq!(sim.run(&pools, Up).await.status.hourly_cost, dollars(20.0));
+    });
+}
+
+#[test]
 fn a_resize_to_a_type_with_no_price_keeps_the_old_one_counting_and_says_so_once() {
     scenario(async |sim| {
         sell(sim, "a", [offer("plain", "z1", 3.0)]);

@@ -66,6 +66,10 @@ impl<'s> View<'s> {
         self.refreshed.contains(&cloud)
     }
 
+    pub fn is_any_refreshed(&self) -> bool {
+        !self.refreshed.is_empty()
+    }
+
     pub fn records_in(
         &self,
         slot: &Slot,

@@ -100,7 +100,7 @@ impl<'v> Selection<'v> {
     /// The selected nodes' rows. Most are neighbours in their table, and need no search.
     pub fn rows(&self) -> impl Iterator<Item = (&'v Slot, &'v Node)> + use<'v> {
         let from = |slot: &'v Slot| self.view.state.stored.nodes.range(slot..).peekable();
-        let mut rows = Vec::new();
+        let mut rows = Vec::with_capacity(self.slots.len());
         let Some(mut later) = self.slots.first().map(from) else { return rows.into_iter() };
         for slot in self.slots {
             if later.peek().is_some_and(|(next, _)| *next < slot) {
