@@ -4,11 +4,13 @@
 //! `cargo bench --bench scaling` runs every size. `-- NODES auto|static` runs one.
 
 use std::process::Command;
+use std::time::Duration;
 
 use remuda_core::state::Aim;
 use remuda_engine::{Interrupt, Silent, Verdict};
 use remuda_testkit::processes::Process;
 use remuda_testkit::sim::{fleet, simulate};
+use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -34,20 +36,24 @@ fn main() {
 fn measure(nodes: usize, public_ip: &str) {
     let fleet =
         fleet(json!({ "workers": { "count": nodes, "public_ip": public_ip, "timeout": "10h" } }));
-    let process = Process::this_one();
     print!("{nodes} nodes, public_ip: {public_ip}:");
     simulate(1, async |sim| {
         for (aim, expected) in [(Aim::Up, nodes), (Aim::Down, 0)] {
             let (_interrupt, interrupts) = watch::channel(Interrupt::None);
-            let (cpu, began) = (process.cpu_time(), sim.clock.now());
+            let (cpu, began) = (cpu_time(), sim.clock.now());
             let session = sim.session(&fleet, aim).await.unwrap();
             sim.store_goal_of(&session).await;
             let report = session.run(interrupts, &mut Silent).await;
             assert_eq!((report.verdict, report.status.nodes.len()), (Verdict::Done, expected));
-            let (cpu, took) = (process.cpu_time() - cpu, sim.clock.now() - began);
+            let (cpu, took) = (cpu_time() - cpu, sim.clock.now() - began);
             print!(" {aim:?} {cpu:.2?} of CPU in a simulated {took:.0?};");
         }
         assert!(sim.ours().is_empty());
     });
-    println!(" peak memory {} MiB", process.peak_mebibytes());
+    println!(" peak memory {} MiB", Process::this_one().peak_mebibytes());
+}
+
+/// `/proc` counts in ticks of 10 ms, which is a twelfth of the smallest size's time.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap()
 }
