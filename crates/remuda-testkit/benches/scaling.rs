@@ -6,11 +6,11 @@
 use std::process::Command;
 use std::time::Duration;
 
+use nix::time::ClockId;
 use remuda_core::state::Aim;
 use remuda_engine::{Interrupt, Silent, Verdict};
 use remuda_testkit::processes::Process;
 use remuda_testkit::sim::{fleet, simulate};
-use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -53,7 +53,8 @@ fn measure(nodes: usize, public_ip: &str) {
     println!(" peak memory {} MiB", Process::this_one().peak_mebibytes());
 }
 
-/// `/proc` counts in ticks of 10 ms, which is a twelfth of the smallest size's time.
+/// `/proc` counts in ticks of 10 ms, which is a twelfth of the smallest size's time. This is
+/// nix's clock, since rustix's crashes under Valgrind.
 fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap()
+    ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap().into()
 }
