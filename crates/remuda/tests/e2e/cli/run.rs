@@ -31,6 +31,15 @@ fn a_local_command_is_told_of_the_nodes() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_allocator_takes_no_huge_pages_from_the_command() {
+    let may_have_them = |status: &str| status.contains("THP_enabled:\t1");
+    let ours = std::fs::read_to_string("/proc/self/status").unwrap();
+    let its = user(PAIR).remuda("run --local -- cat /proc/self/status").exits(0).stdout;
+    assert!(may_have_them(&its) >= may_have_them(&ours), "{its}");
+}
+
+#[test]
 fn a_failed_bring_up_skips_the_command_and_gives_everything_back() {
     let user = user(&PAIR.replace("echo set up $REMUDA_NODE", "test $REMUDA_NODE = work-0"));
     user.remuda("run --local -- touch ran").exits(1);
