@@ -88,6 +88,30 @@ random_id! {
     Token
 }
 
+impl Token {
+    /// How many of the first digits count in [`next`](Self::next).
+    const COUNTING_DIGITS: usize = 4;
+
+    /// A token that sorts after this one, until its first digits wrap. The others are from `bits`.
+    ///
+    /// A run's intents then lie together in the ledger's index, where wholly random tokens would
+    /// each touch another page. The first token is random, so every later one is too.
+    #[must_use]
+    pub fn next(self, bits: u64) -> Self {
+        let mut next = Self::from_bits(bits);
+        let counter = &mut next.0[..Self::COUNTING_DIGITS];
+        counter.copy_from_slice(&self.0[..Self::COUNTING_DIGITS]);
+        for digit in counter.iter_mut().rev() {
+            let higher = ALPHABET.iter().find(|it| *it > digit);
+            *digit = *higher.unwrap_or(&ALPHABET[0]);
+            if higher.is_some() {
+                break;
+            }
+        }
+        next
+    }
+}
+
 /// What travels in a create request, so that its result can be found and proved ours.
 ///
 /// `owner`, `fleet` and `token` are always there. The rest goes along where the cloud has room,
@@ -419,6 +443,15 @@ mod tests {
             let tags = tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
             prop_assert_eq!(Mark::from_plain_tags(tags.chain([("team", "x")])), Some(mark));
         }
+    }
+
+    #[test]
+    fn the_next_token_counts_in_its_first_digits_and_has_new_ones_after_those() {
+        let next = |token: &str| token.parse::<Token>().unwrap().next(u64::MAX).to_string();
+        assert_eq!(next("000012345678"), "0001zzzzzzzz");
+        assert_eq!(next("7a3h12345678"), "7a3jzzzzzzzz");
+        assert_eq!(next("79zz12345678"), "7a00zzzzzzzz");
+        assert_eq!(next("zzzz12345678"), "0000zzzzzzzz");
     }
 
     #[test]

@@ -269,7 +269,7 @@ fn record_intent(
     batch: &Batch,
     now: Timestamp,
 ) -> (Token, Vec<RecordId>) {
-    let token = Token::from_bits(state.random.u64(..));
+    let token = state.new_token();
     let kind = batch.part.kind;
     let is_marked = state.desired.kind(cloud, kind).is_none_or(|kind| kind.marked);
     let config = (state.desired.pools.get(batch.pool.as_str()).into_iter())

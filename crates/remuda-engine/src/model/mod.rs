@@ -81,6 +81,7 @@ pub struct RunState {
     pub boot: Option<BootTime>,
     pub random: fastrand::Rng,
     next_record: RecordId,
+    last_token: Option<Token>,
 }
 
 impl RunState {
@@ -106,6 +107,7 @@ impl RunState {
             boot,
             random: fastrand::Rng::with_seed(seed),
             next_record: stored.records.keys().next_back().map_or(0, |last| last + 1),
+            last_token: None,
             stored,
         }
     }
@@ -254,6 +256,12 @@ impl RunState {
     pub fn emit(&mut self, now: Timestamp, kind: EventKind, place: &Place, message: String) {
         let node = place.slot().map(Slot::to_string);
         self.events.push(Event { node, ..Event::new(now, kind, message) });
+    }
+
+    pub fn new_token(&mut self) -> Token {
+        let bits = self.random.u64(..);
+        let token = self.last_token.map_or(Token::from_bits(bits), |last| last.next(bits));
+        *self.last_token.insert(token)
     }
 
     pub fn add_record(&mut self, record: Record) -> RecordId {
