@@ -28,16 +28,18 @@ pub type Job = (Step, Option<Box<NodeTarget>>);
 pub struct Backlog {
     /// A queue per cloud and lane, in the order of the plan, which puts the most urgent first.
     queues: Vec<(Lane, VecDeque<Job>)>,
+    /// The plan's later polls, until a response makes them stale.
+    later_polls: Vec<(Timestamp, Step)>,
     plan_lasts_until: Timestamp,
     last_taken: Timestamp,
 }
 
 impl Backlog {
     /// An empty backlog, for a plan that is made now.
-    pub fn new(state: &RunState, now: Timestamp) -> Self {
+    pub fn new(state: &RunState, later_polls: Vec<(Timestamp, Step)>, now: Timestamp) -> Self {
         let size = state.stored.nodes.len().max(state.stored.records.len());
         let life = PLAN_LIFE_PER_ITEM * size.saturating_sub(SMALL_FLEET) as u32;
-        Self { queues: Vec::new(), plan_lasts_until: now + life, last_taken: now }
+        Self { queues: Vec::new(), later_polls, plan_lasts_until: now + life, last_taken: now }
     }
 
     pub fn plan_lasts_until(&self) -> Timestamp {
@@ -59,8 +61,15 @@ impl Backlog {
         }
     }
 
+    /// Queues the polls that have come due, which a new plan would only schedule again.
+    pub fn queue_due_polls(&mut self, now: Timestamp) {
+        let due: Vec<_> = self.later_polls.extract_if(.., |(at, _)| *at <= now).collect();
+        due.into_iter().for_each(|(_, step)| self.push((step, None)));
+    }
+
     /// Drops a cloud's steps if its response is not what the plan expected.
     pub fn note_response(&mut self, cloud: &str, response: &Response) {
+        self.later_polls.clear();
         let is_expected = match response {
             Response::Listed(..) => false,
             Response::Node(_, NodeResponse::IdleSampled(_)) | Response::Described(..) => true,

@@ -179,7 +179,12 @@ impl Executor {
                 };
                 if has_news {
                     let now = self.runtime.clock.now();
-                    if alarm.is_some_and(|alarm| alarm <= now) || self.needs_new_plan(now) {
+                    if self.is_idle() {
+                        self.backlog.queue_due_polls(now);
+                    }
+                    let plan_ends =
+                        alarm.into_iter().fold(self.backlog.plan_lasts_until(), Timestamp::min);
+                    if now >= plan_ends || self.is_idle() {
                         break;
                     }
                     wake = Some(self.continue_plan(now, observer).await?);
@@ -202,9 +207,8 @@ impl Executor {
         Ok(())
     }
 
-    fn needs_new_plan(&self, now: Timestamp) -> bool {
-        now >= self.backlog.plan_lasts_until()
-            || (self.backlog.is_empty() && self.in_flight.is_empty())
+    fn is_idle(&self) -> bool {
+        self.backlog.is_empty() && self.in_flight.is_empty()
     }
 
     /// Sends more of the last plan's steps. Returns when to wake if no response comes first.
@@ -233,7 +237,7 @@ impl Executor {
 
     /// Begins the steps that the clouds' rate limits allow. The rest become the new backlog.
     fn begin_schedule(&mut self, mut schedule: Schedule, now: Timestamp) -> Begun {
-        self.backlog = Backlog::new(&self.state, now);
+        self.backlog = Backlog::new(&self.state, std::mem::take(&mut schedule.later_polls), now);
         let is_plan_reused = self.backlog.plan_lasts_until() > now;
         let mut permitted = Vec::new();
         let view = LazyCell::new(|| View::new(&self.state, now));

@@ -59,8 +59,8 @@ pub fn schedule_polls<'v>(due: &Selection<'v>, schedule: &mut Schedule, mut wait
         let until =
             wait.until.filter(|until| listing.last.is_none_or(|(started, _)| started < *until));
         let Some(due) = polled.into_iter().chain(until).min() else { continue };
-        if !listing.call.in_flight && schedule.is_due(due.max(listing.call.not_before), view.now) {
-            schedule.push(cloud, Operation::List(kind));
+        if !listing.call.in_flight {
+            schedule.poll(cloud, kind, due.max(listing.call.not_before), view.now);
         }
     }
 }

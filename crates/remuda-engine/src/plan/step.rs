@@ -99,6 +99,8 @@ impl PartialEq for Batch {
 #[derive(Debug, Default, PartialEq)]
 pub struct Schedule {
     pub steps: Vec<Step>,
+    /// The listings that will be due later if no response comes first, and when.
+    pub later_polls: Vec<(Timestamp, Step)>,
     /// When to plan again if no response comes first. With no steps, no calls in flight and no such
     /// time, the run is over.
     pub wake: Option<Timestamp>,
@@ -117,6 +119,15 @@ impl Schedule {
                 &node.config.cloud,
                 Operation::NodeCall { slot: node.slot.clone(), machine, action },
             );
+        }
+    }
+
+    /// Schedules a listing, now or for later.
+    pub(super) fn poll(&mut self, cloud: &str, kind: &'static str, at: Timestamp, now: Timestamp) {
+        let step = Step { cloud: cloud.into(), operation: Operation::List(kind) };
+        match self.is_due(at, now) {
+            true => self.steps.push(step),
+            false => self.later_polls.push((at, step)),
         }
     }
 

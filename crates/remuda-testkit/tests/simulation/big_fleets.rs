@@ -1,6 +1,11 @@
 //! Fleets that are big enough to work from their last plan.
 
+use std::collections::BTreeMap;
+
+use remuda_core::Event;
+use remuda_engine::{Called, Interrupt, Observer, PoolProgress};
 use remuda_testkit::sim::FaultRates;
+use tokio::sync::watch;
 
 use super::*;
 
@@ -47,5 +52,41 @@ fn an_interrupt_stops_the_creates_that_wait_for_their_turn() {
         let mut creates = cloud.calls.iter().filter(|(_, name)| name.starts_with("create"));
         assert!((1..NODES * 4).contains(&cloud.count("create address")));
         assert!(creates.all(|(at, _)| *at <= began + after));
+    });
+}
+
+/// Counts the plans and the listings since the last create.
+#[derive(Default)]
+struct WhileBooting {
+    plans: u32,
+    listings: u32,
+}
+
+impl Observer for WhileBooting {
+    fn event(&mut self, _: &Event) {}
+
+    fn progress(&mut self, _: &BTreeMap<String, PoolProgress>) {
+        self.plans += 1;
+    }
+
+    fn called(&mut self, call: &Called<'_>) {
+        match call.operation {
+            "create" => *self = Self::default(),
+            _ => self.listings += 1,
+        }
+    }
+}
+
+#[test]
+fn a_poll_that_follows_no_change_needs_no_plan() {
+    scenario(async |sim| {
+        let fleet = fleet(json!({ "workers": { "count": NODES * 4 } }));
+        let session = sim.session(&fleet, Up).await.unwrap();
+        sim.store_goal_of(&session).await;
+        let (_interrupt, interrupts) = watch::channel(Interrupt::None);
+        let mut seen = WhileBooting::default();
+        assert_ends(&session.run(interrupts, &mut seen).await, Verdict::Done, "");
+        let WhileBooting { plans, listings } = seen;
+        assert!(listings >= 4 && plans <= listings + 1, "{plans} plans for {listings} listings");
     });
 }
