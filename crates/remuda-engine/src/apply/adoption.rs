@@ -93,7 +93,7 @@ fn recover_one(
     let mut resource = resource.clone();
     responses::parse_addresses(state, cloud, &mut resource, now);
     let record = listings::set_id(state, id, resource, now);
-    state.observed.observations.entry(id).or_default().last_listed = Some(now);
+    state.observed.observations.entry(id).last_listed = Some(now);
     let verb = if to_delete { "removing the orphaned" } else { "adopted" };
     let message = format!("{verb} {} of owner {}", describe(&record), mark.owner);
     state.emit(now, EventKind::ResourceChanged, &record.key.place, message);

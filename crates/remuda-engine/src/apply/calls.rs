@@ -124,7 +124,7 @@ pub fn begin(
             ))
         }
         Operation::List(kind) => Some(begin_listing(state, cloud, kind, now)),
-        Operation::Create(batch) => begin_create(state, cloud, batch, public_key, now),
+        Operation::Create(batch) => begin_create(state, cloud, *batch, public_key, now),
         Operation::Update { kind, record, changes } => {
             let mut resource = take_in_flight(state, record)?;
             // An update may start a stopped machine.
@@ -166,7 +166,7 @@ pub fn refuse(state: &mut RunState, keys: &[Key], error: &CloudError) {
 
 fn take_in_flight(state: &mut RunState, id: RecordId) -> Option<Resource> {
     state.touch(id);
-    let observation = state.observed.observations.get_mut(&id)?;
+    let observation = state.observed.observations.get_mut(id)?;
     observation.call.in_flight = observation.resource.is_some();
     observation.resource.clone()
 }

@@ -154,7 +154,7 @@ fn apply(state: &mut RunState, decision: Decision, now: Timestamp) {
         Decision::CancelDeletion(id, lifetime) => cancel_deletion(state, id, lifetime),
         Decision::Release(id) => {
             state.stored.records.remove(&id);
-            state.observed.observations.remove(&id);
+            state.observed.observations.remove(id);
         }
         Decision::GiveUpDeletion(id, reason) => give_up_deleting(state, id, reason, now),
         Decision::Forget(id) => forget(state, id, now),
@@ -181,7 +181,7 @@ pub fn mark_for_deletion(state: &mut RunState, id: RecordId) {
     if let Some(observation) = state
         .observed
         .observations
-        .get_mut(&id)
+        .get_mut(id)
         .filter(|s| !s.call.in_flight && s.deletion.deadline.is_none())
     {
         observation.call = Retry::default();
@@ -193,7 +193,7 @@ fn cancel_deletion(state: &mut RunState, id: RecordId, lifetime: Lifetime) {
         .stored
         .records
         .update(&id, |record| (record.to_delete, record.lifetime) = (false, lifetime));
-    if let Some(observation) = state.observed.observations.get_mut(&id) {
+    if let Some(observation) = state.observed.observations.get_mut(id) {
         (observation.deletion, observation.call) = Default::default();
     }
 }
@@ -202,30 +202,22 @@ pub fn give_up_deleting(state: &mut RunState, id: RecordId, reason: String, now:
     let Some(record) = state.stored.records.get(&id).cloned() else { return };
     let message = format!("cannot delete {}: {reason}", describe(&record));
     state.emit(now, EventKind::Warning, &record.key.place, message);
-    state.observed.observations.entry(id).or_default().deletion.stuck = Some(reason);
+    state.observed.observations.entry(id).deletion.stuck = Some(reason);
 }
 
 /// Sets the deadline of a resource that is being deleted, whoever deleted it.
 pub fn expect_gone(state: &mut RunState, id: RecordId, now: Timestamp) {
-    state
-        .observed
-        .observations
-        .entry(id)
-        .or_default()
-        .deletion
-        .deadline
-        .get_or_insert(now + OPERATION_TIMEOUT);
+    state.observed.observations.entry(id).deletion.deadline.get_or_insert(now + OPERATION_TIMEOUT);
 }
 
 /// Warns of a create in doubt that can no longer be traced. A kind that takes no mark is found only
 /// through its machine. Once that is gone, the resource cannot be told from the user's own.
 fn report_if_untraceable(state: &mut RunState, record: &Record, machine: &str, now: Timestamp) {
-    let mut listed =
-        state.observed.observations.values().filter(|observation| observation.missing.is_none());
+    let listed = || state.observed.observations.values().filter(|it| it.missing.is_none());
     let is_live = |found: &Resource| {
         found.id == machine && !matches!(found.status, Status::Deleting | Status::Gone)
     };
-    if !listed.any(|observation| observation.resource.as_ref().is_some_and(is_live)) {
+    if !listed().any(|observation| observation.resource.as_ref().is_some_and(is_live)) {
         let message = format!(
             "an unattached {} may be ours: its create got no clear answer, it takes no mark, and {machine} is gone",
             describe(record)
@@ -240,7 +232,7 @@ fn forget(state: &mut RunState, id: RecordId, now: Timestamp) {
         disks::note_loss(state, id);
     }
     let Some(record) = state.stored.records.remove(&id) else { return };
-    state.observed.observations.remove(&id);
+    state.observed.observations.remove(id);
     state.stored.close_meters(&record, now);
     if record.id.is_none() {
         state.attempts.failed_launches.remove(&id);

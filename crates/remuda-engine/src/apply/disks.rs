@@ -40,7 +40,7 @@ pub fn record_volume(
     });
     listings::observe_response(state, id, disk);
     meters::update_meters(state, id, now);
-    state.observed.observations.entry(id).or_default().last_listed = listed;
+    state.observed.observations.entry(id).last_listed = listed;
 }
 
 pub fn set_lifetime(state: &mut RunState, id: RecordId, lifetime: Lifetime, now: Timestamp) {

@@ -55,7 +55,7 @@ fn expect_volumes_gone(state: &mut RunState, machine: &Record) {
         .slot()
         .map_or(&[][..], |it| state.stored.records.secondary_index().at(&it.pool, it.index));
     for id in near.iter().filter(|id| came_with_it(&state.stored.records[id])) {
-        let observation = state.observed.observations.entry(*id).or_default();
+        let observation = state.observed.observations.entry(*id);
         observation.deletion.accepted = true;
         (observation.changed, observation.awaits_listing) = (state.observed.tick, true);
     }

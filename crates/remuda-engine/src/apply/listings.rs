@@ -1,8 +1,8 @@
 //! Matches the resources in a listing with the stored records.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use foldhash::HashSetExt;
 use remuda_core::driver::{CloudError, Resource, Status};
 use remuda_core::state::{Record, RecordId};
 use remuda_core::{EventKind, Name, Timestamp, Token};
@@ -15,14 +15,25 @@ use crate::model::{AttachedDisk, RunState, describe};
 /// The records of one kind on one cloud, indexed by what identifies a listed resource.
 #[derive(Default)]
 struct Expected {
-    by_id: foldhash::HashMap<Name, RecordId>,
+    by_id: foldhash::HashMap<Name, KnownId>,
     by_token: BTreeMap<(Token, u32), RecordId>,
     /// Keys of `by_token` by machine id, for resources that may show no mark.
     by_machine: BTreeMap<String, (Token, u32)>,
-    /// Tokens that have a record, other than a disk that may outlive the machine that it came with.
-    /// This and `folded` stay empty if every listed resource is in `by_id`.
-    tokens: foldhash::HashSet<Token>,
-    /// The tokens of the intents that others have been folded into.
+    /// Looked up at the first resource that is not in `by_id`. Most listings have none.
+    tokens: OnceCell<KnownTokens>,
+}
+
+enum KnownId {
+    /// This record has it, and the listing has yet to show it.
+    Awaited(RecordId),
+    /// The listing has shown it, and may again if its pages overlap.
+    Shown,
+}
+
+struct KnownTokens {
+    /// Those that have a record, other than a disk that may outlive the machine that it came with.
+    recorded: foldhash::HashSet<Token>,
+    /// Those of the intents that others have been folded into.
     folded: Vec<Token>,
 }
 
@@ -56,31 +67,36 @@ pub fn receive_listing(
         state.agenda.touch_all();
     }
 
-    let mut expected = expected_in(state, context.cloud, request.kind, &resources);
-    let mut seen = foldhash::HashSet::with_capacity(resources.len());
-    for resource in resources.into_iter().filter(|resource| seen.insert(Name::new(&resource.id))) {
+    let mut expected = expected_in(state, context.cloud, request.kind, resources.len());
+    for resource in resources {
+        let record = match expected.by_id.insert(Name::new(&resource.id), KnownId::Shown) {
+            Some(KnownId::Shown) => continue,
+            Some(KnownId::Awaited(id)) => Some(id),
+            None => None,
+        };
         if resource.status == Status::Gone {
-            state.observed.ours_or_gone.insert(resource.id.clone());
+            state.observed.ours_or_gone.insert(Name::new(&resource.id));
         }
-        match expected.by_id.remove(resource.id.as_str()) {
+        match record {
             Some(id) => observe_listed(state, id, Some(resource), request),
             None => match_unrecorded(state, context, request, &mut expected, resource),
         }
     }
-    for id in expected.by_id.into_values() {
-        observe_listed(state, id, None, request);
-    }
+    let awaited = |known| if let KnownId::Awaited(id) = known { Some(id) } else { None };
+    let mut missing: Vec<_> = expected.by_id.into_values().filter_map(awaited).collect();
+    missing.sort_unstable();
+    missing.into_iter().for_each(|id| observe_listed(state, id, None, request));
     unrecorded::settle_doubts(state, context.cloud, request);
     meters::update_meters_of_kind(state, context.cloud, request.kind, context.now);
 }
 
-fn expected_in(state: &RunState, cloud: &str, kind: &str, listed: &[Resource]) -> Expected {
+fn expected_in(state: &RunState, cloud: &str, kind: &str, listed: usize) -> Expected {
     let mut expected = Expected::default();
-    expected.by_id.reserve(listed.len());
+    expected.by_id.reserve(listed);
     for (&id, record) in state.stored.records.iter() {
         if record.key.cloud == cloud && record.kind == kind {
             if let Some(resource) = &record.id {
-                expected.by_id.insert(resource.into(), id);
+                expected.by_id.insert(resource.into(), KnownId::Awaited(id));
                 continue;
             }
             let key = (record.token, record.member);
@@ -88,18 +104,20 @@ fn expected_in(state: &RunState, cloud: &str, kind: &str, listed: &[Resource]) -
             expected.by_machine.extend(record.via_machine.clone().map(|machine| (machine, key)));
         }
     }
-    if listed.iter().all(|resource| expected.by_id.contains_key(resource.id.as_str())) {
-        return expected;
-    }
+    expected
+}
+
+fn known_tokens(state: &RunState) -> KnownTokens {
     let folded = state.stored.intents.iter().filter(|(_, intent)| !intent.folded.is_empty());
-    expected.folded.extend(folded.map(|(token, _)| *token));
     let came_with_a_machine = |record: &Record| {
         state.desired.is_disk(record)
             && state.stored.intents.get(&record.token).is_some_and(|it| it.kind != record.kind)
     };
     let requested = state.stored.records.values().filter(|it| !came_with_a_machine(it));
-    expected.tokens.extend(requested.map(|record| record.token));
-    expected
+    KnownTokens {
+        recorded: requested.map(|record| record.token).collect(),
+        folded: folded.map(|(token, _)| *token).collect(),
+    }
 }
 
 /// Stores what a listing reports of a record's resource, unless a later response has changed it.
@@ -109,7 +127,7 @@ fn observe_listed(
     resource: Option<Resource>,
     request: ListRequest,
 ) {
-    let observation = state.observed.observations.entry(id).or_default();
+    let observation = state.observed.observations.entry(id);
     observation.last_listed =
         resource.as_ref().map(|_| request.started).or(observation.last_listed);
     if observation.changed > request.tick {
@@ -143,6 +161,7 @@ fn match_unrecorded(
     expected: &mut Expected,
     resource: Resource,
 ) {
+    let tokens = expected.tokens.get_or_init(|| known_tokens(state));
     let Some(mark) = resource.mark.clone() else {
         let key = resource.attached_to.as_ref().and_then(|m| expected.by_machine.get(m));
         let via_machine = key.and_then(|key| expected.by_token.remove(key));
@@ -155,7 +174,7 @@ fn match_unrecorded(
     }
     let intents = &state.stored.intents;
     let folded =
-        || expected.folded.iter().map(|token| &intents[token]).find(|it| it.stands_for(mark.token));
+        || tokens.folded.iter().map(|token| &intents[token]).find(|it| it.stands_for(mark.token));
     let intent = intents.get(&mark.token).or_else(folded).filter(|it| it.owner == mark.owner);
     let is_there = resource.status != Status::Gone;
     let Some(intent) = intent else {
@@ -171,7 +190,7 @@ fn match_unrecorded(
     let is_implicit_child = intent.kind != request.kind;
     let is_ours = unrecorded::explains(state, intent, request.kind, &resource);
     let is_disk = state.desired.kind(context.cloud, request.kind).is_some_and(|kind| kind.disk);
-    let is_loose = resource.attached_to.is_none() || !expected.tokens.contains(&mark.token);
+    let is_loose = resource.attached_to.is_none() || !tokens.recorded.contains(&mark.token);
     let may_hold_work = is_implicit_child
         && is_disk
         && is_loose
@@ -185,7 +204,7 @@ fn match_unrecorded(
         // It is gone, or somebody else is deleting it.
     } else if !is_ours {
         unrecorded::report_copy(state, context, request.kind, resource);
-    } else if is_implicit_child && !may_hold_work && expected.tokens.contains(&mark.token) {
+    } else if is_implicit_child && !may_hold_work && tokens.recorded.contains(&mark.token) {
         if let Some(machine) = resource.attached_to.clone().filter(|_| is_disk) {
             let (id, size, disk_type) =
                 (resource.id.clone(), resource.size, resource.disk_type.clone());
@@ -237,7 +256,7 @@ fn assign_listed_id(
 
 /// Observes the resource of a record that got its id from this same listing.
 fn observe_new(state: &mut RunState, id: RecordId, resource: Resource, request: ListRequest) {
-    state.observed.observations.entry(id).or_default().changed = request.tick;
+    state.observed.observations.entry(id).changed = request.tick;
     observe_listed(state, id, Some(resource), request);
 }
 
@@ -266,7 +285,7 @@ pub fn set_id(state: &mut RunState, id: RecordId, resource: Resource, now: Times
     if intent.kind == record.kind && !intent.made.contains(&resource.id) {
         state.stored.intents.rewrite(&record.token, |intent| intent.made.push(resource.id.clone()));
     }
-    state.observed.ours_or_gone.insert(resource.id.clone());
+    state.observed.ours_or_gone.insert(Name::new(&resource.id));
     observe_response(state, id, resource);
     meters::update_meters(state, id, now);
     record
@@ -275,7 +294,7 @@ pub fn set_id(state: &mut RunState, id: RecordId, resource: Resource, now: Times
 /// Stores what a response reports of a resource, until a later listing reports otherwise.
 pub fn observe_response(state: &mut RunState, id: RecordId, resource: Resource) {
     state.touch(id);
-    let observation = state.observed.observations.entry(id).or_default();
+    let observation = state.observed.observations.entry(id);
     (observation.changed, observation.missing) = (state.observed.tick, None);
     note_resource(state, id, resource);
 }
@@ -292,5 +311,5 @@ fn note_resource(state: &mut RunState, id: RecordId, resource: Resource) {
             record.first_type = record.first_type.take().or_else(|| resource.machine_type.clone());
         });
     }
-    state.observed.observations.entry(id).or_default().resource = Some(resource);
+    state.observed.observations.entry(id).resource = Some(resource);
 }

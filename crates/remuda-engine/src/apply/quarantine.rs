@@ -24,7 +24,7 @@ pub fn quarantine(
         state.stored.records.update(id, |record| record.key.place = Place::Node(moved.clone()));
     }
     for id in &quarantine.uses {
-        state.observed.observations.entry(*id).or_default().end_changes = Default::default();
+        state.observed.observations.entry(*id).end_changes = Default::default();
     }
     let message = format!(
         "failed: {}\nIt is kept as {moved} for {}, until {:.0}. The first `remuda up` or pass of \

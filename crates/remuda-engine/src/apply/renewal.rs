@@ -23,7 +23,7 @@ fn receive_exact_end(
     result: Result<Resource, CloudError>,
 ) {
     let record = state.stored.records[&id].clone();
-    let observation = state.observed.observations.entry(id).or_default();
+    let observation = state.observed.observations.entry(id);
     let (kind, message) = match result {
         Ok(resource) => {
             let end = resource.ends_at.unwrap_or(Resource::NEVER);
@@ -59,7 +59,7 @@ pub fn receive_end_change(
     result: Result<Resource, CloudError>,
 ) {
     let Some(record) = state.stored.records.get(&id).cloned() else { return };
-    let observation = state.observed.observations.entry(id).or_default();
+    let observation = state.observed.observations.entry(id);
     let ended = observation.resource.as_ref().and_then(|resource| resource.ends_at);
     let has_timer = observation.resource.as_ref().is_some_and(|it| it.timer.is_some());
     if has_timer || Some(requested) < ended {

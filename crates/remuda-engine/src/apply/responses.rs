@@ -175,7 +175,7 @@ fn updated(
 ) {
     let Some(record) = state.stored.records.get(&id).cloned() else { return };
     let Some(kind) = state.desired.kind(context.cloud, &record.kind) else { return };
-    let observation = state.observed.observations.entry(id).or_default();
+    let observation = state.observed.observations.entry(id);
     match result {
         Ok(resource) => {
             observation.call.succeed();
@@ -218,7 +218,7 @@ fn deleted(
     let is_refusal =
         |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::Invalid | ErrorKind::Denied);
     for id in ids {
-        let Some(observation) = state.observed.observations.get_mut(id) else { continue };
+        let Some(observation) = state.observed.observations.get_mut(*id) else { continue };
         match result {
             // One bad member fails a whole batch.
             Err(error) if ids.len() > 1 && is_refusal(error.kind) => {

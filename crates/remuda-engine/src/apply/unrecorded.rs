@@ -30,9 +30,8 @@ pub fn settle_doubts(state: &mut RunState, cloud: &str, request: ListRequest) {
 /// Whether a resource with a recorded token and no record is ours to delete.
 pub fn explains(state: &RunState, intent: &Intent, kind: &str, resource: &Resource) -> bool {
     let is_answered = intent.sending.or(intent.doubt).is_none() && !intent.made.is_empty();
-    let is_on_foreign_machine =
-        resource.attached_to.as_ref().is_some_and(|id| !state.observed.ours_or_gone.contains(id));
-    let came_with_a_copy = intent.kind != kind && is_answered && is_on_foreign_machine;
+    let came_with_a_copy =
+        intent.kind != kind && is_answered && state.observed.foreign_user(resource).is_some();
     let kind = state.desired.kind(&intent.cloud, kind);
     !came_with_a_copy && kind.is_some_and(|kind| state.stored.explains(kind, resource))
 }

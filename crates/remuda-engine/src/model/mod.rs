@@ -4,6 +4,7 @@
 
 mod agenda;
 mod attempts;
+mod by_record;
 mod desired;
 mod observed;
 mod phase;
@@ -92,7 +93,8 @@ impl RunState {
         seed: u64,
         boot: Option<BootTime>,
     ) -> Self {
-        let ours_or_gone = stored.intents.values().flat_map(|intent| intent.made.clone()).collect();
+        let made = stored.intents.values().flat_map(|intent| &intent.made);
+        let ours_or_gone = made.map(Into::into).collect();
         Self {
             owner,
             desired,

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::Timestamp;
 use remuda_core::driver::{CloudError, Resource};
 use remuda_core::state::{Hardware, Record, RecordId, ShapeId};
+use remuda_core::{Name, Timestamp};
 
 use super::Retry;
+use super::by_record::ByRecord;
 use crate::market::CatalogueState;
 
 /// A count of responses. It orders a listing and a response that have the same timestamp.
@@ -18,10 +19,10 @@ pub type Tick = u64;
 pub struct Observed {
     pub tick: Tick,
     pub clouds: BTreeMap<String, Box<ObservedCloud>>,
-    pub observations: foldhash::HashMap<RecordId, Box<Observation>>,
+    pub observations: ByRecord<Observation>,
     /// The ids of our own resources, and of those that a cloud reports as gone. A resource that is
     /// attached to any other id is in somebody else's use.
-    pub ours_or_gone: foldhash::HashSet<String>,
+    pub ours_or_gone: foldhash::HashSet<Name>,
     /// The ids of the machines on which a listing has shown an implicit child.
     pub machines_with_children: foldhash::HashSet<String>,
     pub descriptions: BTreeMap<ShapeId, Description>,
@@ -37,11 +38,16 @@ impl Observed {
     }
 
     pub fn observation(&self, id: RecordId) -> Option<&Observation> {
-        self.observations.get(&id).map(Box::as_ref)
+        self.observations.get(id)
     }
 
     pub fn resource(&self, id: RecordId) -> Option<&Resource> {
         self.observation(id)?.resource.as_ref()
+    }
+
+    /// The machine that a resource is attached to, if that is somebody else's.
+    pub fn foreign_user<'r>(&self, resource: &'r Resource) -> Option<&'r str> {
+        resource.attached_to.as_deref().filter(|id| !self.ours_or_gone.contains(*id))
     }
 
     pub fn listing_mut(&mut self, cloud: &str, kind: &'static str) -> &mut Listing {

@@ -77,10 +77,7 @@ fn of_record(view: &View, (_, record, observation): ObservedRecord) -> Option<Du
         return (resource.timer.is_some() || resource.ends_at.is_some()).then_some(Due::OnChange);
     }
     let is_blocked = observation.call.error.is_some()
-        || resource
-            .attached_to
-            .as_ref()
-            .is_some_and(|id| !state.observed.ours_or_gone.contains(id))
+        || state.observed.foreign_user(resource).is_some()
         || volumes::delete_blocker(view, record).is_some();
     Some(if is_blocked {
         Due::Now

@@ -195,7 +195,7 @@ impl<'v> Builder<'_, 'v> {
             .is_some_and(|(token, records)| intents[token].count as usize != records.len());
         if !is_partial_repeat {
             let cloud = batch.keys[0].cloud.clone();
-            self.schedule.push(&cloud, Operation::Create(batch));
+            self.schedule.push(&cloud, Operation::Create(Box::new(batch)));
         }
     }
 

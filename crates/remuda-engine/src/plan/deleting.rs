@@ -31,7 +31,7 @@ pub fn schedule<'v>(active: &Selection<'v>, schedule: &mut Schedule, waits: &mut
         let ToDelete { id, record, observation, kind, rank, .. } = one;
         let cloud = record.key.cloud.as_str();
         let Some(observation) = observation.filter(|_| record.id.is_some()) else { continue };
-        if first_ranks[&(cloud, (&record.key.place).into())] < *rank {
+        if first_ranks.get(&(cloud, (&record.key.place).into())).is_some_and(|it| it < rank) {
             continue;
         }
         match volumes::delete_blocker(view, record) {
@@ -103,13 +103,17 @@ fn to_delete<'v>(active: &Selection<'v>) -> Vec<ToDelete<'v>> {
     visible.filter_map(classify).collect()
 }
 
-/// For each place, the lowest rank still to be deleted there or in a place inside it.
+/// For each place, the lowest rank still to be deleted there or in a place inside it. The highest
+/// rank of all blocks nothing, and is left out.
 ///
 /// Only resources marked for deletion count, as no wanted node uses an unwanted resource. A stuck
 /// delete blocks nothing, unless it is a machine's: that still uses its parts.
 fn first_ranks<'v>(to_delete: &[ToDelete<'v>]) -> HashMap<(&'v str, PlaceRef<'v>), usize> {
-    let mut ranks = HashMap::with_capacity(to_delete.len());
-    for one in to_delete.iter().filter(|one| !one.is_stuck || one.kind.machine) {
+    let last = to_delete.iter().map(|one| one.rank).max();
+    let blocking =
+        to_delete.iter().filter(|one| Some(one.rank) < last && (!one.is_stuck || one.kind.machine));
+    let mut ranks = HashMap::with_capacity(blocking.clone().count());
+    for one in blocking {
         let place = &one.record.key.place;
         let pool = place.pool().map(PlaceRef::Pool);
         for place in [Some(place.into()), pool, Some(PlaceRef::Fleet)].into_iter().flatten() {

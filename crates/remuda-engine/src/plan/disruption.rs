@@ -113,11 +113,11 @@ pub fn loss(view: &View, node: &NodeView) -> Option<String> {
     if !view.is_refreshed(&node.config.cloud) {
         return None;
     }
-    let Some(id) = node.machine() else {
+    let Some(is_gone) = node.is_machine_gone() else {
         return node.is_ready().then(|| "its machine is gone".to_owned());
     };
     match node.status() {
-        _ if view.is_gone(id) => Some(fate(view, node, "is gone")),
+        _ if is_gone => Some(fate(view, node, "is gone")),
         Some(Status::Deleting) => Some(fate(view, node, "is being deleted")),
         _ => None,
     }

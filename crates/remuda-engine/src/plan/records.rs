@@ -196,8 +196,7 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
     if !state.bears_our_mark(record, resource) && view.now >= view.settled_at(record) {
         return Some("it has lost our mark, so it is not ours to delete".to_owned());
     }
-    let user =
-        resource.attached_to.as_ref().filter(|id| !state.observed.ours_or_gone.contains(*id))?;
+    let user = state.observed.foreign_user(resource)?;
     (!waits_for_unidentified_machine(view, record))
         .then(|| format!("it is attached to {user}, which is not ours"))
 }

@@ -94,7 +94,7 @@ pub fn schedule<'v>(view: &'v View, schedule: &mut Schedule, waits: &mut Waits<'
                     attributes: part.attributes.iter().filter_map(known).collect(),
                     repeat_of: None,
                 };
-                schedule.push(&key.cloud, Operation::Create(batch));
+                schedule.push(&key.cloud, Operation::Create(Box::new(batch)));
             }
         }
         Progress::Provisioning(deadline) => {

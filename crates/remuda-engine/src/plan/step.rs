@@ -24,7 +24,7 @@ pub enum Operation {
     /// Look up the GPUs of a shape's named type.
     Describe(ShapeId),
     List(&'static str),
-    Create(Batch),
+    Create(Box<Batch>),
     Update {
         kind: &'static str,
         record: RecordId,

@@ -200,9 +200,15 @@ impl<'v> NodeView<'v> {
         self.record(&self.config.machine)
     }
 
+    /// [`View::is_gone`] for its machine. `None` if it has none on record.
+    pub fn is_machine_gone(&self) -> Option<bool> {
+        let machine = self.live(&self.config.machine)?;
+        Some(self.view.shows_gone(machine.record, machine.observation))
+    }
+
     /// Whether its machine exists, and is not being deleted.
     pub fn has_live_machine(&self) -> bool {
-        self.machine().is_some_and(|id| !self.view.is_gone(id))
+        self.is_machine_gone() == Some(false)
             && self.resource(&self.config.machine).is_some_and(|it| it.status != Status::Deleting)
     }
 
