@@ -75,8 +75,9 @@ static CAPABILITIES: Capabilities = Capabilities {
             implicit_children: &[VOLUME],
             ..ResourceKind::new(INSTANCE)
         },
-        ResourceKind { disk: true, idempotent: true, ..ResourceKind::new(VOLUME) },
+        // Addresses come first, so as not to wait for the volumes that go with their instance.
         ResourceKind { address: true, ..ResourceKind::new(ADDRESS) },
+        ResourceKind { disk: true, idempotent: true, ..ResourceKind::new(VOLUME) },
         ResourceKind { idempotent: true, ..ResourceKind::new(GROUP) },
         ResourceKind { idempotent: true, ..ResourceKind::new(KEY_PAIR) },
     ],
