@@ -97,7 +97,8 @@ impl Guard<'_> {
         let names_a_file = pool.cloud_init.as_ref().and_then(Text::file_name).is_some();
         let checks_elsewhere = matches!(&pool.ready, Ready::Http(url) if !is_on_the_node(url));
         let calls_gpustack = matches!(&pool.join, Some(Join::Gpustack(it)) if it.api_key.is_some());
-        let uses: [(bool, Permission, &[&str]); 6] = [
+        let uses: [(bool, Permission, &[&str]); 7] = [
+            (pool.workdir.is_some() && pool.snapshot().is_none(), Permission::Files, &["workdir"]),
             (names_a_file, Permission::Files, &["cloud_init"]),
             (pool.ssh.identity_file.is_some(), Permission::Files, &["ssh", "identity_file"]),
             (pool.ssh.jump.is_some(), Permission::Hosts, &["ssh", "jump"]),

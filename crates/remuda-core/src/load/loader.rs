@@ -1,7 +1,7 @@
 //! From a file to a checked fleet that needs no file any more.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::AdmissionPolicy;
 use super::config::Config;
@@ -12,7 +12,9 @@ use crate::spec::decode::decode_value;
 use crate::spec::document::Document;
 use crate::spec::error::{Fault, RECEIVED};
 use crate::spec::validate::{check_cloud, undefined_cloud};
-use crate::spec::{Cloud, File, Fleet, LoadError, MaybeSecret, Pool, Problem, Ready, Text, text};
+use crate::spec::{
+    Cloud, File, Fleet, LoadError, MaybeSecret, Pool, Problem, Ready, Text, Workdir, text,
+};
 
 /// The name, and the kind, of the cloud that needs no entry.
 const LOCAL: &str = "local";
@@ -101,7 +103,11 @@ impl Loader<'_> {
             let completed = self.complete(pool, &document.dir, &config);
             completed.map_err(|problem| located(problem.within("pools", name)))?;
         }
+        for job in fleet.jobs.values_mut() {
+            job.run = job.run.replace("\r\n", "\n");
+        }
         fleet.validate().and_then(|()| check_placements(&fleet, &clouds)).map_err(located)?;
+        fleet.check_jobs_fit().map_err(located)?;
         Ok(fleet)
     }
 
@@ -174,12 +180,24 @@ impl Loader<'_> {
     }
 
     pub(super) fn inline_files(&self, pool: &mut Pool, dir: &Path) -> Result<(), Problem> {
+        if let Some(Workdir { folder, snapshot: None }) = &mut pool.workdir {
+            *folder = self.find_folder(folder, dir).map_err(|problem| problem.under("workdir"))?;
+        }
         if let Some(cloud_init) = &mut pool.cloud_init {
             let text = self.inline(cloud_init, dir).map_err(|problem| problem.under("cloud_init"));
             *cloud_init = Text::Inline { text: text? };
         }
         pool.files.iter_mut().enumerate().try_for_each(|(index, file)| {
             self.inline_file(file, dir).map_err(|problem| problem.within("files", index))
+        })
+    }
+
+    fn find_folder(&self, written: &Path, dir: &Path) -> Result<PathBuf, Problem> {
+        let path = text::locate(written, dir, self.environment)?;
+        let found = path.canonicalize().ok().filter(|it| it.is_dir() && it.to_str().is_some());
+        found.ok_or_else(|| {
+            Problem::new(format!("there is no folder {}", path.display()))
+                .hint("name a folder relative to this file, such as `.`")
         })
     }
 

@@ -56,6 +56,10 @@ impl Count {
         self.0.contains(count)
     }
 
+    pub fn most(self) -> Option<u32> {
+        self.0.most
+    }
+
     pub fn exactly(self) -> Option<u32> {
         self.0.exactly()
     }

@@ -42,6 +42,11 @@ impl GpuRequest {
         conditions.into_iter().filter(|(_, is_met)| !is_met).map(|(condition, _)| condition)
     }
 
+    /// The most GPUs that a machine which meets the request can have.
+    pub fn most(&self) -> Option<u32> {
+        self.count?.most()
+    }
+
     /// Reads the request as a statement of what a machine has. `Ok(None)` is `0`, for no GPU.
     pub fn as_fact(&self) -> Result<Option<Gpus>, String> {
         let vague = || "must say exactly what the type has; write it like `A100-80GB:4`".to_owned();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{File, GpuDriver, GpuVersions, Join, MaybeSecret, Volume};
+use super::{Digest, File, GpuDriver, GpuVersions, Join, MaybeSecret, Volume};
 
 /// What a node runs when it first starts, with its templates filled in. It refers to secrets, and
 /// holds none. Fields are added over time, so build one with `..Boot::default()`.
@@ -14,6 +14,8 @@ pub struct Boot {
     pub pool_size: u32,
     pub volumes: Vec<Volume>,
     pub files: Vec<File>,
+    /// The snapshot of the `workdir` that has to be on the node before `setup` runs.
+    pub workdir: Option<Digest>,
     pub env: BTreeMap<String, MaybeSecret>,
     pub packages: Vec<String>,
     pub gpu_driver: GpuDriver,

@@ -9,6 +9,7 @@ pub(crate) mod document;
 pub(crate) mod error;
 mod inputs;
 mod jinja;
+mod job;
 mod mentions;
 mod model;
 mod places;
@@ -23,6 +24,7 @@ pub(crate) mod text;
 pub(crate) mod validate;
 mod validate_boot;
 mod when;
+mod workdir;
 pub mod yaml;
 
 pub use boot::Boot;
@@ -30,13 +32,15 @@ pub use decode::decode;
 pub use document::read_yaml;
 pub use error::LoadError;
 pub use inputs::{AddressUse, Peers, digest_of};
+pub use job::Job;
 pub use model::{
     Cloud, Fleet, OnFailure, OnIdle, OnUnhealthy, Options, Placement, Pool, PublicIp, Ready, Text,
     Volume,
 };
 pub use problem::{Problem, Segment};
 pub use provision::{
-    File, Filesystem, GpuDriver, GpuVersions, Gpustack, Join, K3s, Kubeadm, Taint,
+    Container, File, Filesystem, GpuDriver, GpuVersions, Gpustack, Join, K3s, Kubeadm, Registry,
+    Taint,
 };
 pub use secret::{MaybeSecret, Secret};
 pub use slot::{Position, Slot};
@@ -45,9 +49,11 @@ pub use ssh::{Jump, SshAddress, SshSettings, is_ssh_name};
 pub use template::{Addresses, PoolAddresses};
 pub use validate::MAX_NODES;
 pub use when::When;
+pub use workdir::{Digest, Workdir};
 
 /// The fleet file's checks of single values, for flags that take the same values.
 pub mod checks {
+    pub use super::job::check_value;
     pub use super::validate::check_name;
     pub use super::validate_boot::{
         EFFECTS, check_image, check_mount, check_pair, check_variable, require,

@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Budget, File, Filesystem, GpuDriver, GpuVersions, Join, MaybeSecret, Prefer, Problem, Spot,
-    SshSettings, TypeFacts,
+    Budget, Container, Digest, File, Filesystem, GpuDriver, GpuVersions, Job, Join, MaybeSecret,
+    Prefer, Problem, Spot, SshSettings, TypeFacts, Workdir,
 };
 use crate::Choices;
 use crate::market::{Count, GpuRequest, Memory, Money};
@@ -45,6 +45,9 @@ pub struct Fleet {
     /// Groups of like nodes, by name.
     // Boxed, since even a map of one allocates room for eleven.
     pub pools: BTreeMap<String, Box<Pool>>,
+    /// Work to run on the pools with `remuda job submit NAME`, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub jobs: BTreeMap<String, Job>,
 }
 
 impl Fleet {
@@ -58,6 +61,7 @@ impl Fleet {
             vars: BTreeMap::new(),
             clouds: BTreeMap::new(),
             pools: BTreeMap::new(),
+            jobs: BTreeMap::new(),
         }
     }
 
@@ -176,6 +180,12 @@ pub struct Pool {
     /// Files to put on each node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<File>,
+    /// A folder on this computer, whose contents each node has in its working folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<Workdir>,
+    /// A container for `setup`, `start`, jobs and commands to run in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
     /// Packages of the image's distribution to install.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<String>,
@@ -223,6 +233,11 @@ impl Pool {
 
     pub fn ports(&self) -> &[Port] {
         self.ports.as_deref().unwrap_or(&[Port::SSH])
+    }
+
+    /// The snapshot of its `workdir`, once one has been taken.
+    pub fn snapshot(&self) -> Option<Digest> {
+        self.workdir.as_ref()?.snapshot
     }
 
     pub fn timeout(&self) -> Duration {

@@ -30,6 +30,7 @@ impl Boot {
             pool_size: pool.count,
             volumes: pool.volumes.clone(),
             files: pool.files.clone(),
+            workdir: pool.snapshot().filter(|_| pool.ready != super::Ready::Running),
             env: pool.env.clone(),
             packages: pool.packages.clone(),
             gpu_driver: pool.gpu_driver.unwrap_or_default(),

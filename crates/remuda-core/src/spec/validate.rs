@@ -34,7 +34,7 @@ impl Fleet {
                 self.sample_boot(name, pool).and_then(|boot| validate_boot::check_filled(&boot));
             checked.map_err(|problem| problem.within("pools", name))?;
         }
-        Ok(())
+        self.check_jobs()
     }
 
     fn check_size(&self) -> Result<(), Problem> {
@@ -76,6 +76,12 @@ impl Fleet {
         if pool.timeout().is_zero() {
             return Err(Problem::at("timeout", "no node can be ready in no time")
                 .hint("write a duration such as `20m`"));
+        }
+        let has_scripts = pool.setup.is_some() || pool.start.is_some();
+        if pool.workdir.is_some() && pool.ready == Ready::Running && has_scripts {
+            let message =
+                "with `ready: running` nobody logs in to send it before `setup` and `start`";
+            return Err(Problem::at("workdir", message).hint("remove `ready: running`"));
         }
         pool.ssh.check().map_err(|problem| problem.under("ssh"))?;
         if pool.keep_for.is_some() && pool.on_failure != OnFailure::Keep {

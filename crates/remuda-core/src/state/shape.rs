@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::market::Offer;
 use crate::spec::{
-    Boot, File, Filesystem, Fleet, GpuDriver, GpuVersions, Join, MaybeSecret, Placement, Pool,
-    PublicIp, Text, Volume,
+    Boot, Digest, File, Filesystem, Fleet, GpuDriver, GpuVersions, Join, MaybeSecret, Placement,
+    Pool, PublicIp, Ready, Text, Volume,
 };
 
 /// The part of a pool's spec that goes into a node. A node whose shape its pool no longer has is
@@ -30,6 +30,8 @@ pub struct Shape {
     pub vars: BTreeMap<String, Value>,
     pub env: BTreeMap<String, MaybeSecret>,
     pub files: Vec<File>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<Digest>,
     pub packages: Vec<String>,
     pub gpu_driver: GpuDriver,
     pub gpu_versions: Option<GpuVersions>,
@@ -49,6 +51,7 @@ impl Shape {
             vars: fleet.vars_used_by(pool),
             env: pool.env.clone(),
             files: pool.files.clone(),
+            workdir: pool.snapshot().filter(|_| pool.ready != Ready::Running),
             packages: pool.packages.clone(),
             gpu_driver: pool.gpu_driver.unwrap_or_default(),
             gpu_versions: pool.gpu_versions.clone(),
@@ -92,6 +95,7 @@ impl Shape {
     pub fn differs_on_node(&self, new: &Self) -> bool {
         (&self.setup, &self.start, &self.vars) != (&new.setup, &new.start, &new.vars)
             || (&self.env, &self.files, &self.packages) != (&new.env, &new.files, &new.packages)
+            || self.workdir != new.workdir
             || self.mounts() != new.mounts()
     }
 
@@ -131,6 +135,7 @@ impl Shape {
             ("vars", self.vars != new.vars),
             ("env", self.env != new.env),
             ("files", self.files != new.files),
+            ("workdir", self.workdir != new.workdir),
             ("packages", self.packages != new.packages),
             ("gpu_driver", self.gpu_driver != new.gpu_driver),
             ("gpu_versions", self.gpu_versions != new.gpu_versions),
