@@ -74,6 +74,7 @@ pub fn parse_status(output: &str) -> Probe {
     match headline.split_whitespace().collect::<Vec<_>>()[..] {
         ["done"] => Probe::Passed,
         ["awaiting"] => Probe::AwaitsSecrets,
+        ["awaiting", "workdir"] => Probe::AwaitsWorkdir,
         ["failed", "update", ..] => Probe::Failed(with_log("the update cannot be applied".into())),
         ["running", "update"] => Probe::NotYet("the update has not finished".into()),
         ["failed", "cloud-init", ..] => Probe::Failed(with_log("cloud-init failed".into())),

@@ -28,6 +28,7 @@ pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
     plan.packages();
     plan.script("cloud_init", cloud_config::their_script(boot));
     plan.gpus();
+    plan.workdir();
     plan.script("setup", boot.setup.as_deref());
     plan.join()?;
 
@@ -170,6 +171,13 @@ impl Plan<'_> {
         if !self.context.boot.packages.is_empty() {
             self.payload.define(PACKAGES);
             self.payload.step("packages", ["install_packages"].into_iter().chain(packages));
+        }
+    }
+
+    fn workdir(&mut self) {
+        if let Some(snapshot) = self.context.boot.workdir {
+            self.payload.define(include_str!("scripts/workdir.sh"));
+            self.payload.call(&format!("await_workdir {snapshot}"));
         }
     }
 

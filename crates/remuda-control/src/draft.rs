@@ -9,6 +9,7 @@ use remuda_engine::{Interrupt, Observer, Preview, Report, Session, Task};
 use remuda_ledger::{RunStatus, Swap};
 use tokio::sync::watch;
 
+use crate::workdir::Taking;
 use crate::{Change, Control, Edit, Error, OperationKind, Request, operation};
 
 /// The most times that a change is drafted, when other changes keep being stored first.
@@ -31,9 +32,12 @@ pub struct Draft {
 
 impl Control {
     /// Drafts a change, and refuses one that the ledger alone shows to be impossible. It writes
-    /// nothing.
-    pub fn draft(&self, change: Change) -> BoxFuture<'_, Result<Draft, Error>> {
+    /// nothing but the snapshots of workdirs that have none yet.
+    pub fn draft(&self, mut change: Change) -> BoxFuture<'_, Result<Draft, Error>> {
         Box::pin(async move {
+            if let Edit::Up { fleet, .. } = &mut change.edit {
+                self.take_snapshots(fleet, None, Taking::new(&self.environment)).await?;
+            }
             let mut store = self.ledger.fleet(&change.fleet);
             let stored = store.load().await?;
             let goal = self.edit(&change, &stored).await?;
@@ -88,6 +92,14 @@ impl Draft {
         }
     }
 
+    /// The plan, with the jobs that it would end. The session has to have been refreshed.
+    pub async fn preview(&mut self) -> Result<Preview, Error> {
+        let mut preview = self.session.preview();
+        let goes_down = self.goal().aim.is_down() || preview.expired.is_some();
+        preview.ended_jobs = self.control.jobs_ended_by(&preview, goes_down).await?;
+        Ok(preview)
+    }
+
     /// Limits the nodes that may be replaced to those in the plan that the user has confirmed.
     pub fn confirm(&mut self, plan: &Preview) {
         self.session.options_mut().confirmed = Some(plan.replaced().map(Into::into).collect());
@@ -121,6 +133,11 @@ impl Draft {
 
     fn swap<'a>(&'a mut self, request: Option<&'a Request>) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(async move {
+            if let Edit::Up { fleet, .. } = &self.change.edit {
+                for snapshot in Vec::from_iter(fleet.pools.values().map(|pool| pool.snapshot())) {
+                    self.control.require_snapshot(&fleet.name, snapshot).await?;
+                }
+            }
             let ends_run = self.superseded_run().await?;
             let Control { ledger, runtime, .. } = &self.control;
             let event = Event::new(runtime.clock.now(), EventKind::GoalChanged, self.describe());
@@ -132,6 +149,10 @@ impl Draft {
                 event: Some(&event),
                 operation: operation.as_deref(),
                 ends_run: ends_run.as_deref(),
+                queue: match self.change.edit {
+                    Edit::EndWithJobs { queue } => Some(queue),
+                    _ => None,
+                },
             };
             if let Some(version) = ledger.swap_goal(swap).await? {
                 self.version = version;
@@ -197,6 +218,13 @@ impl Draft {
             let _ = control.ledger.end_abandoned_run(&change.fleet).await;
         }
         let _ = control.ledger.mark_due(&change.fleet).await;
+        if kind == Some(OperationKind::Down) {
+            // Jobs that never had a node are cancelled here.
+            let _ = control.step_jobs(&change.fleet, None, std::sync::Arc::new(drop)).await;
+        }
+        if kind.is_some_and(OperationKind::affects_whole_fleet) {
+            control.prune_snapshots().await;
+        }
         report
     }
 }

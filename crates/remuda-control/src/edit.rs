@@ -12,6 +12,7 @@ use remuda_core::units::HumanDuration;
 use remuda_engine::Task;
 use remuda_ledger::RunStatus;
 
+use crate::jobs::FINISHED;
 use crate::{Control, Error, Extension, OperationKind};
 
 const ABANDONED: &str = "its `remuda run` ended without bringing it down";
@@ -47,6 +48,10 @@ pub enum Edit {
     },
     /// Bring the fleet down, provided that its `run` is still abandoned.
     EndAbandonedRun,
+    /// Bring the fleet down for a job's `--down`, provided that its queue still has this version.
+    EndWithJobs {
+        queue: i64,
+    },
     /// Leave the nodes as they are and add these clouds, for an adoption or a standalone lease.
     Hold(BTreeMap<String, Cloud>),
     /// Add these clouds and leave the aim as it is, so that orphans on them can be deleted.
@@ -168,6 +173,10 @@ impl Control {
                     return known(stored.goal.clone());
                 }
                 Goal { aim: Aim::Down, ended_by: Some(ABANDONED.to_owned()), ..old }
+            }
+            Edit::EndWithJobs { .. } => {
+                let Goal { fleet, source, .. } = known(old)?;
+                Goal { source, ended_by: Some(FINISHED.to_owned()), ..Goal::new(fleet, Aim::Down) }
             }
             Edit::Hold(clouds) => {
                 let Goal { fleet, source, .. } = or_bare(old);

@@ -8,10 +8,15 @@
 mod draft;
 mod edit;
 mod extension;
+pub mod jobs;
 pub mod keeper;
 mod operation;
 mod reconcile;
 mod run;
+mod script;
+pub mod workdir;
+
+use std::sync::Arc;
 
 use remuda_core::Environment;
 use remuda_core::spec::Problem;
@@ -19,6 +24,8 @@ use remuda_core::state::Goal;
 use remuda_core::store::StoreError;
 use remuda_engine::{EngineError, Runtime, Session};
 use remuda_ledger::{Ledger, LedgerError};
+
+use jobs::{Hook, Runner, ShellRunner};
 
 pub use draft::Draft;
 pub use edit::{Change, Edit, Keep, is_down, source_of};
@@ -33,6 +40,7 @@ pub struct Control {
     pub ledger: Ledger,
     pub runtime: Runtime,
     pub environment: Environment,
+    runner: Arc<dyn Runner>,
 }
 
 /// Why a change was not stored.
@@ -51,6 +59,20 @@ pub enum Error {
     Store(#[from] StoreError),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
+    /// A snapshot, a log or an output cannot be read or written.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Whether the ledger cannot be reached now, so that the same call may work later.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Store(error) => matches!(error, StoreError::Unavailable(_)),
+            Self::Ledger(error) => error.is_unavailable() || error.is_locked(),
+            _ => false,
+        }
+    }
 }
 
 impl From<EngineError> for Error {
@@ -63,6 +85,23 @@ impl From<EngineError> for Error {
 }
 
 impl Control {
+    pub fn new(ledger: Ledger, runtime: Runtime, environment: Environment) -> Self {
+        Self { ledger, runtime, environment, runner: Arc::new(ShellRunner) }.hooked()
+    }
+
+    /// Has jobs run by this, and not by the nodes' shells, as in a simulation.
+    #[must_use]
+    pub fn with_runner(self, runner: Arc<dyn Runner>) -> Self {
+        Self { runner, ..self }.hooked()
+    }
+
+    /// Has the engine's runs mind the workdirs and the jobs of this ledger.
+    fn hooked(mut self) -> Self {
+        self.runtime.work = None;
+        self.runtime.work = Some(Arc::new(Hook(self.clone())));
+        self
+    }
+
     /// A session for reading a fleet as if it had this goal. To change the goal, use
     /// [`Self::draft`].
     pub async fn session(&self, goal: Goal) -> Result<Session, EngineError> {

@@ -45,6 +45,8 @@ pub enum EventKind {
     ResourceCreated,
     ResourceChanged,
     ResourceDeleted,
+    /// A job was submitted, has lost a node, or has ended.
+    Job,
     /// A create got no clear answer.
     Doubt,
     /// Nothing can happen before a stated time.
@@ -68,6 +70,7 @@ impl EventKind {
             Self::ResourceCreated => "resource_created",
             Self::ResourceChanged => "resource_changed",
             Self::ResourceDeleted => "resource_deleted",
+            Self::Job => "job",
             Self::Doubt => "doubt",
             Self::Waiting => "waiting",
             Self::Warning => "warning",

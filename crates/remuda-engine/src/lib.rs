@@ -19,7 +19,8 @@ mod tests;
 
 pub use apply::{Orphan, Recovery};
 pub use execute::hosts::check_tools;
-pub use execute::{
+pub use execute::machines::{Link, Machine, Presence};
+pub use execute::{Evacuation, Occupied, Progress, Work,
     CachingConnector, Called, EngineError, Freshness, Interrupt, Observer, PoolProgress, Runtime,
     Silent, account_of, bounded, catalogue_of, with_retries,
 };
@@ -31,7 +32,7 @@ pub use query::{
 };
 pub use report::{
     Action, Concern, Disk, FleetStatus, Holding, ItemKind, KeptVolume, LeftOut, Limit, LimitKind,
-    NodeChange, NodeState, NodeStatus, Preview, Report, ResourceChange, Shortfall, Spend, Time,
+    EndedJob, NodeChange, NodeState, NodeStatus, Preview, Report, ResourceChange, Shortfall, Spend, Time,
     Verdict, spend_of,
 };
 pub use session::Session;

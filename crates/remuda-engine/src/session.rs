@@ -13,6 +13,7 @@ use remuda_core::{Event, EventKind, Timestamp};
 use tokio::sync::watch;
 
 use crate::apply::{Orphan, Recovery};
+use crate::execute::machines::{self, Machine};
 use crate::execute::{
     End, EngineError, Executor, Interrupt, Observer, Runtime, check_secrets, hosts,
 };
@@ -224,6 +225,22 @@ impl Session {
         let view = View::new(state, runtime.clock.now());
         let hosts = state.stored.nodes.keys().filter_map(|slot| hosts::host(&view, slot, &**store));
         hosts.map(|host| (host.name.clone(), host)).collect()
+    }
+
+    /// The machines that are on record, as the refresh found them.
+    pub fn machines(&self) -> Vec<Machine> {
+        machines::all(&self.executor.state, &*self.executor.store, self.now())
+    }
+
+    /// How many nodes a repair would leave a pool with.
+    pub fn slots_of(&self, pool: &str) -> usize {
+        let state = &self.executor.state;
+        state.desired.pools.get(pool).map_or(0, |desired| state.slots(pool, desired).count())
+    }
+
+    /// The most GPUs that a new node of a pool could have, if the refresh tells.
+    pub fn most_gpus(&self, pool: &str) -> Option<u32> {
+        report::most_gpus(&self.executor.state, pool)
     }
 
     /// Checks that this computer has the tools to reach the nodes of all pools, or of those whose

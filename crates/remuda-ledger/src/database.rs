@@ -1,6 +1,6 @@
 //! Connections, deadlines, and the little that differs between SQLite and PostgreSQL.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -37,12 +37,16 @@ const POSTGRES_SETTINGS: &str = "\
 pub(crate) type ConnectionGuard = OwnedMutexGuard<AnyConnection>;
 pub(crate) type SharedConnection = Arc<tokio::sync::Mutex<AnyConnection>>;
 
+/// See [`Ledger::guard_calls`](crate::Ledger::guard_calls).
+pub type CallGuard = Box<dyn Fn() -> BoxFuture<'static, Box<dyn Send>> + Send + Sync>;
+
 type BoxedWork<'a, T> =
     Box<dyn Fn(ConnectionGuard) -> BoxFuture<'a, Result<T, Cause>> + Send + Sync + 'a>;
 
 pub(crate) struct Database {
     pub location: Location,
     connections: Connections,
+    pub guard: OnceLock<CallGuard>,
 }
 
 enum Connections {
@@ -74,7 +78,7 @@ impl Database {
         }
         let connections = Connections::open(&location.0).await;
         let connections = connections.map_err(|cause| LedgerError::new(&location, cause))?;
-        Ok(Self { location, connections })
+        Ok(Self { location, connections, guard: OnceLock::new() })
     }
 
     /// Connects without creating anything. `None` if there is no file, or the database is empty.
@@ -112,6 +116,10 @@ impl Database {
 
     /// `work` is boxed, so that this is not compiled again for every query.
     async fn run<T>(&self, deadline: Duration, work: BoxedWork<'_, T>) -> Result<T, Cause> {
+        let _guard = match self.guard.get() {
+            Some(guard) => Some(guard().await),
+            None => None,
+        };
         match self.file() {
             Some(file) => file.run(work).await,
             None => self.once_within(deadline, work).await,

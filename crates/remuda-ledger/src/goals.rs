@@ -5,7 +5,7 @@ use remuda_core::state::Goal;
 use sqlx::Connection;
 
 use crate::error::Cause;
-use crate::{Ledger, LedgerError, events, runs, serving};
+use crate::{Ledger, LedgerError, events, queues, runs, serving};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredGoal {
@@ -26,11 +26,13 @@ pub struct Swap<'a> {
     pub operation: Option<&'a str>,
     /// The id of a `run` that this goal takes the fleet over from. It too makes a new version.
     pub ends_run: Option<&'a str>,
+    /// For a goal of being down: the version that the fleet's queue must still have.
+    pub queue: Option<i64>,
 }
 
 impl<'a> Swap<'a> {
     pub fn new(expected: i64, goal: &'a Goal) -> Self {
-        Self { expected, goal, event: None, operation: None, ends_run: None }
+        Self { expected, goal, event: None, operation: None, ends_run: None, queue: None }
     }
 }
 
@@ -64,7 +66,7 @@ impl Ledger {
     pub(crate) async fn swap_goal_as(
         &self,
         holder: Option<&str>,
-        Swap { expected, goal, event, operation, ends_run }: Swap<'_>,
+        Swap { expected, goal, event, operation, ends_run, queue }: Swap<'_>,
     ) -> Result<Option<i64>, LedgerError> {
         self.with(|mut db| async move {
             let (name, body) = (goal.fleet.name.as_str(), serde_json::to_string(goal)?);
@@ -86,6 +88,10 @@ impl Ledger {
                 if holder.is_some_and(|holder| holder != actual) {
                     transaction.rollback().await?;
                     return Err(Cause::LockLost);
+                }
+                if goal.aim.is_down() && !queues::cancel_all(&mut transaction, name, queue).await? {
+                    transaction.rollback().await?;
+                    return Ok(None);
                 }
                 if let Some(id) = ends_run {
                     sqlx::query(runs::END_RUN)

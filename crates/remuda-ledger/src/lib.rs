@@ -5,6 +5,7 @@
 mod database;
 mod error;
 mod events;
+mod file_store;
 mod files;
 mod fleet;
 mod goals;
@@ -13,6 +14,7 @@ mod keys;
 mod liveness;
 mod location;
 mod lock;
+mod queues;
 mod rows;
 mod runs;
 mod schema;
@@ -21,6 +23,7 @@ mod sqlite;
 mod tokens;
 mod transfer;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use remuda_core::Owner;
@@ -28,13 +31,16 @@ use sqlx::Any;
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 
+pub use database::CallGuard;
 use database::{ConnectionGuard, Database};
 use error::Cause;
 pub use error::LedgerError;
+pub use file_store::FileStore;
 pub use fleet::FleetStore;
 pub use goals::{StoredGoal, Swap};
 pub use keepers::{Keeper, KeeperKind, Registration};
 pub use location::{Location, locate};
+pub use queues::{FleetVersions, JobRow, QueueHead, QueueLease, QueueSwap};
 pub use runs::{Run, RunStatus};
 pub use serving::{
     FeedEntry, FeedQuery, LockGuard, Overview, PassResult, PendingOperation, StoredOperation,
@@ -83,6 +89,19 @@ impl Ledger {
             file.reserve.waive();
         }
         self.run_pragma("PRAGMA synchronous = OFF").await
+    }
+
+    /// Has each later call to the database await `guard` first, and keep its result until the call
+    /// ends. A simulation stops its clock so, and crashes between two calls.
+    pub fn guard_calls(&self, guard: CallGuard) {
+        let _ = self.database.guard.set(guard);
+    }
+
+    /// The files and folders of the ledger on this computer all start with one of these paths.
+    pub fn own_paths(&self) -> Vec<PathBuf> {
+        let location = &self.database.location;
+        let copies = location.postgres().and_then(|it| it.copies.clone());
+        location.file().map(Into::into).into_iter().chain(copies).collect()
     }
 
     pub fn owner(&self) -> Owner {

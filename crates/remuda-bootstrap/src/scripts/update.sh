@@ -60,6 +60,7 @@ read_inputs() {
     note_address() { :; }
     check_mount() { :; }
     await_secrets() { :; }
+    await_workdir() { inputs[$side workdir]=$1; }
     split_boot "$2"
     eval "$steps"
 }
@@ -101,13 +102,15 @@ compare() {
         outdated[grow-${name#volume-}]=1
         [[ $key != old* || ${inputs[$key]} == at: ]] || vacated+=("${inputs[$key]#at:}")
     done
-    for name in files packages setup start; do
+    for name in files packages workdir setup start; do
         ! differs $name || is_due=1
         for path in "${paths[@]}"; do
             [[ $path != $lib/$name/* && $path != "$lib/scripts/$name" ]] || is_same "$path" || is_due=1
         done
         [[ ! $is_due ]] || outdated[$name]=1
     done
+    # A job may have left the files of another snapshot, which `setup` must not see.
+    [[ ! ${outdated[setup]} ]] || outdated[workdir]=1
     [[ ! $restarts ]] || outdated[start]=1
 }
 

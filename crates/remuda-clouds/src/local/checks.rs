@@ -11,7 +11,7 @@ use remuda_driver_kit::probe::{self, KillGroupOnDrop};
 use super::masks::Masker;
 use super::progress::{self, Progress};
 use super::variables::Inherited;
-use super::{RUNNER, supervisor, volumes};
+use super::{FILES, RUNNER, WORKDIR, supervisor, volumes};
 use crate::computer::directory::{Entry, LOG, NodeRecord};
 use crate::computer::tail::with_tail;
 
@@ -67,6 +67,7 @@ impl<'a> Checks<'a> {
         };
         Ok(match probe {
             Probe::NotYet(why) | Probe::Failed(why) => Health::Failing(why),
+            Probe::AwaitsWorkdir => Health::Failing("it waits for its `workdir`".to_owned()),
             Probe::Passed | Probe::AwaitsSecrets => Health::Healthy,
         })
     }
@@ -89,10 +90,17 @@ impl<'a> Checks<'a> {
             Some(status @ 1..) => {
                 Some(Probe::Failed(self.with_log(format!("`setup` exited with status {status}"))))
             }
+            None if self.awaits_workdir()? => Some(Probe::AwaitsWorkdir),
             None => Some(Probe::NotYet(self.with_log("`setup` has not finished".into()))),
             Some(0) if supervisor::has_launched_start(node)? => None,
             Some(0) => Some(Probe::NotYet("`start` has not been launched".into())),
         })
+    }
+
+    fn awaits_workdir(&self) -> io::Result<bool> {
+        let Some(wanted) = self.node.read(WORKDIR)? else { return Ok(false) };
+        let sent = self.node.read(&format!("{FILES}/.remuda/workdir"))?.unwrap_or_default();
+        Ok(!sent.starts_with(wanted.trim_ascii()))
     }
 
     async fn run(&self, check: &Ready, limit: Duration) -> io::Result<Probe> {

@@ -53,6 +53,8 @@ static FLAVOR: Flavor = Flavor {
 
 /// The directory for the user's files: a node's working directory, or a volume's contents.
 const FILES: &str = "files";
+/// Names the snapshot of the `workdir` that `setup` waits for. The supervisor then removes it.
+const WORKDIR: &str = "workdir";
 /// A copy of the kit's `RUN_SCRIPT`.
 const RUNNER: &str = "run.sh";
 /// The notes of the sampler that tells for how long a node has been idle.

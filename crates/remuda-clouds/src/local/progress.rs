@@ -26,6 +26,7 @@ pub enum Step {
     Environment,
     Volumes,
     Files,
+    Workdir,
     Setup,
     Start,
 }

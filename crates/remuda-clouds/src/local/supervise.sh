@@ -41,7 +41,14 @@ idle() {
 while [ -e "$here/handover.json" ] && [ "$turns" != "$patience" ]; do pause; done
 while [ -e "$here/awaited.json" ]; do pause; done
 
+awaits_workdir() {
+    read -r wanted <"$here/workdir" || return
+    ! read -r sent _ <.remuda/workdir || [ "$sent" != "$wanted" ]
+} 2>/dev/null
+
 if [ ! -s "$setup_status" ]; then
+    while awaits_workdir; do pause; done
+    [ ! -e "$here/workdir" ] || command -p rm -f "$here/workdir"
     status=0
     if [ -e "$here/setup" ]; then
         /bin/sh "$here/run.sh" "$here/setup"

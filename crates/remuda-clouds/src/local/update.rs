@@ -8,7 +8,7 @@ use remuda_core::spec::Boot;
 use super::progress::{Inputs, Progress, Step};
 use super::provision::{self, Content};
 use super::variables::{Inherited, Variables};
-use super::{masks, supervisor, volumes};
+use super::{WORKDIR, masks, supervisor, volumes};
 use crate::computer::directory::{Entry, NodeRecord, RECORD, Root, SUPERVISOR};
 use crate::computer::process::Table;
 use crate::computer::refusal;
@@ -31,11 +31,15 @@ impl<'a> Wanted<'a> {
     pub fn inputs(&self, node: &Entry) -> Inputs {
         let volumes = self.boot.volumes.iter().map(|volume| volume.name.as_str());
         let scripts = [&self.boot.setup, &self.boot.start].map(Option::as_deref);
-        digests(node, &self.variables, volumes, Some(&self.files), scripts)
+        let mut inputs = digests(node, &self.variables, volumes, Some(&self.files), scripts);
+        inputs.extend(self.boot.workdir.map(|snapshot| (Step::Workdir, snapshot.to_string())));
+        inputs
     }
 
     pub fn write_scripts(&self, node: &Entry) -> io::Result<()> {
-        for (name, script) in [("setup", &self.boot.setup), ("start", &self.boot.start)] {
+        let Boot { setup, start, workdir, .. } = self.boot;
+        let workdir = &workdir.map(|snapshot| format!("{snapshot}\n"));
+        for (name, script) in [("setup", setup), ("start", start), (WORKDIR, workdir)] {
             match script {
                 Some(script) => node.write(name, script.as_bytes())?,
                 None => node.remove(name)?,

@@ -4,7 +4,7 @@ use remuda_core::driver::Lifetime;
 use remuda_core::spec::Fleet;
 use remuda_core::state::{Aim, Record};
 use remuda_core::store::{Snapshot, Store, StoreError};
-use remuda_ledger::{Keeper, KeeperKind, RunStatus};
+use remuda_ledger::{Keeper, KeeperKind, Overview};
 
 use crate::Control;
 
@@ -15,7 +15,7 @@ pub fn has_limit(fleet: &Fleet) -> bool {
         || fleet.pools.values().any(|pool| fleet.idle_limit(pool).is_some())
 }
 
-pub fn needs_keeper(snapshot: &Snapshot, run: Option<RunStatus>) -> bool {
+pub fn needs_keeper(snapshot: &Snapshot, overview: &Overview) -> bool {
     let Snapshot { goal: Some(goal), state, .. } = snapshot else { return false };
     let is_limited = goal.aim == Aim::Up
         && has_limit(&goal.fleet)
@@ -23,7 +23,7 @@ pub fn needs_keeper(snapshot: &Snapshot, run: Option<RunStatus>) -> bool {
     // A quarantined node has a time limit of its own.
     let has_quarantined_node =
         goal.aim == Aim::Up && state.nodes.values().any(|it| it.quarantine.is_some());
-    run.is_some() || is_limited || has_quarantined_node || has_unfinished_teardown(snapshot)
+    overview.run.is_some() || overview.has_jobs || is_limited || has_quarantined_node || has_unfinished_teardown(snapshot)
 }
 
 /// Whether something that is not wanted may still exist.
@@ -55,6 +55,12 @@ impl Control {
         keepers
     }
 
+    /// Whether any running process moves the fleet's jobs on.
+    pub async fn has_keeper(&self, fleet: &str) -> bool {
+        let keepers = self.ledger.keepers().await.unwrap_or_default();
+        keepers.iter().any(|it| it.is_running && it.kind != KeeperKind::Command && it.covers(fleet))
+    }
+
     /// The fleets that need a keeper, among all or only this one.
     pub async fn fleets_needing_keepers(
         &self,
@@ -62,7 +68,7 @@ impl Control {
     ) -> Result<Vec<String>, StoreError> {
         let mut needing = Vec::new();
         for overview in self.ledger.overview(fleet).await? {
-            if needs_keeper(&self.ledger.fleet(&overview.name).load().await?, overview.run) {
+            if needs_keeper(&self.ledger.fleet(&overview.name).load().await?, &overview) {
                 needing.push(overview.name);
             }
         }

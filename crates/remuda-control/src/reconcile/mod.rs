@@ -24,6 +24,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub use repair::Repair;
 pub use view::{SpendPoint, View, sort_key};
 
+use crate::jobs::{Dispatcher, Mode};
 use crate::{Control, OperationKind};
 use pass::PassError;
 use schedule::TrackedFleet;
@@ -49,8 +50,10 @@ pub enum Role {
     Server,
     /// Repairs, until the fleet is down.
     Watch,
-    /// Buys nothing, and ends when nothing is left to enforce.
+    /// Buys only the nodes that jobs wait for, and ends when nothing is left to enforce.
     Keeper,
+    /// Does a keeper's work for a command that waits for a job, until it is stopped.
+    StandIn,
     /// Buys nothing, as a new node would not be doing the work, and ends when a limit ends the
     /// fleet.
     Run,
@@ -112,6 +115,8 @@ struct Entry {
     running: Option<(Id, watch::Sender<Interrupt>)>,
     not_before: Instant,
     abandoned_since: Option<Instant>,
+    /// The task that moves its jobs on, while it has any.
+    dispatcher: JoinSet<()>,
 }
 
 type Tasks = JoinSet<Result<TrackedFleet, PassError>>;
@@ -209,6 +214,7 @@ impl Reconciler {
                     for fleet in fleets {
                         let entry =
                             entries.entry(fleet.name.clone()).or_insert_with(|| self.entry());
+                        self.dispatch(&fleet, entry);
                         is_idle &= self.start_if_due(fleet, entry, tasks);
                     }
                     idle_since = is_idle.then(|| idle_since.unwrap_or_else(Instant::now));
@@ -238,7 +244,30 @@ impl Reconciler {
 
     fn entry(&self) -> Entry {
         let (tracked, not_before) = (self.first.clone(), Instant::now());
-        Entry { tracked, running: None, not_before, abandoned_since: None }
+        Entry { tracked, running: None, not_before, abandoned_since: None, dispatcher: JoinSet::new() }
+    }
+
+    /// Starts a dispatcher if the fleet has jobs. It is no part of a pass, which may take many minutes.
+    fn dispatch(self: &Arc<Self>, fleet: &Overview, entry: &mut Entry) {
+        while entry.dispatcher.try_join_next().is_some() {}
+        if !fleet.has_jobs || !entry.dispatcher.is_empty() || self.role == Role::Reap {
+            return;
+        }
+        let (this, name) = (Arc::clone(self), fleet.name.clone());
+        entry.dispatcher.spawn(async move {
+            let serving = async { Dispatcher::new(&this.control, &name, Mode::Serve, Arc::new(drop))?.run().await };
+            match serving.await {
+                Ok(()) => {
+                    this.wakeup.notify_one();
+                    this.control.prune_snapshots().await;
+                }
+                Err(error) => {
+                    this.listener.failed(&format!("{name}: its jobs are held up: {error}"));
+                    sleep(RETRY_PAUSE).await;
+                    this.listener.recovered();
+                }
+            }
+        });
     }
 
     /// Starts a pass if the fleet needs one. Returns whether this role has nothing left to do for

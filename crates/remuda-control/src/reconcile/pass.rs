@@ -240,11 +240,13 @@ impl<'a> Pass<'a> {
         let (mut snapshotter, snapshots) =
             Snapshotter::new(listener.observer(self.fleet), is_server);
         let mut repair = self.pass_state.repair.clone();
+        let is_short = control.ledger.queue_head(self.fleet).await?.is_short;
         let (stop, repairing) = (stops.clone(), &mut repair);
         // The snapshotter is dropped with the run, which ends the publishing.
         let running = async move {
             let Some(&Request { kind, wait_for_capacity, .. }) = request else {
-                let may_buy = matches!(role, Role::Server | Role::Watch);
+                let may_buy = matches!(role, Role::Server | Role::Watch)
+ || (is_short && matches!(role, Role::Keeper | Role::StandIn));
                 return repairing.pass(session, may_buy, stops, &mut snapshotter).await;
             };
             let zone = control.environment.time_zone();
@@ -268,6 +270,9 @@ impl<'a> Pass<'a> {
             Interrupt::Abort | Interrupt::Suspend => return Ok(None),
             Interrupt::RollBack => repair.halt(),
             Interrupt::None => {}
+        }
+        if is_short && repair.is_stalled() {
+            control.fail_waiting_jobs(self.fleet, None, NOT_BUYING).await?;
         }
         self.pass_state.repair = repair;
         Ok(Some(report))

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 
 use super::pass::PassError;
 use super::{RETRY_PAUSE, Reconciler, Repair, Role, TICK, View};
+use crate::jobs::FINISHED;
 use crate::keeper::{has_unfinished_teardown, needs_keeper};
 use crate::{Change, Edit};
 
@@ -68,8 +69,8 @@ impl TrackedFleet {
 impl Reconciler {
     pub(super) fn needs_attention(&self, fleet: &Overview, tracked: &TrackedFleet) -> bool {
         let (now, seen) = (self.routine.clock.now(), tracked.seen.as_ref());
-        let has_new_goal =
-            seen.is_none_or(|it| (it.goal_version, it.run) != (fleet.goal_version, fleet.run));
+        let wants = |it: &Overview| (it.goal_version, it.run, it.has_jobs, it.is_short);
+        let has_new_goal = seen.is_none_or(|it| wants(it) != wants(fleet));
         match self.role {
             Role::Server => {
                 is_due_for_server(fleet, now)
@@ -138,7 +139,8 @@ impl Reconciler {
             Role::Server => false,
             // A teardown that a limit began is this loop's to finish.
             Role::Watch => is_gone || (is_down && goal.ended_by.is_none()),
-            Role::Keeper => !needs_keeper(&snapshot, fleet.run),
+            Role::Keeper => !needs_keeper(&snapshot, fleet),
+            Role::StandIn => false,
             Role::Run => goal.ended_by.is_some(),
             Role::Reap => {
                 goal.aim == Aim::Hold || snapshot.state.clouds.values().all(|it| !it.in_use)
@@ -150,6 +152,7 @@ impl Reconciler {
         }
         let repair = &tracked.pass_state.repair;
         let interval = self.interval_for(goal);
+        let interval = if fleet.is_short { interval.min(HEAD_START) } else { interval };
         let mut pause = repair.pause(interval, tracked.passed_at);
         if !is_down && self.role != Role::Watch {
             // Backing off from one pool's fault must not put off the `idle` of the others.
@@ -159,7 +162,9 @@ impl Reconciler {
         tracked.due = if is_down && tracked.passed_aim != Some(goal.aim) {
             let is_new =
                 tracked.seen.as_ref().is_none_or(|it| it.goal_version != fleet.goal_version);
-            if is_new { now + HEAD_START } else { tracked.due }
+            // No command is behind the end of a fleet by its jobs.
+            let has_command = goal.ended_by.as_deref() != Some(FINISHED);
+            if is_new { now + HEAD_START * u32::from(has_command) } else { tracked.due }
         } else {
             // A goal that cannot be used has no alarm, and its pass says why.
             let session = self.control.follow(&fleet.name).await.ok();

@@ -22,6 +22,8 @@ pub enum Probe {
     Failed(String),
     /// The machine's first boot is waiting for the secrets that an [`Update`] brings.
     AwaitsSecrets,
+    /// The machine's steps wait for its `workdir`, and go on with the [`Update`] that follows it.
+    AwaitsWorkdir,
 }
 
 /// The result of one check of a node that has been ready.
@@ -144,6 +146,7 @@ pub trait Access: Send + Sync {
             Probe::Passed => Health::Healthy,
             Probe::NotYet(why) | Probe::Failed(why) => Health::Failing(why),
             Probe::AwaitsSecrets => Health::Failing("its boot waits for its secrets".to_owned()),
+            Probe::AwaitsWorkdir => Health::Failing("it waits for its `workdir`".to_owned()),
         }
     }
 

@@ -52,6 +52,7 @@ pub async fn health(
         Ok(Probe::Passed) => return Ok(Health::Healthy),
         Ok(Probe::NotYet(why) | Probe::Failed(why)) => why,
         Ok(Probe::AwaitsSecrets) => "its boot waits for its secrets".to_owned(),
+        Ok(Probe::AwaitsWorkdir) => "it waits for its `workdir`".to_owned(),
         Err(error) => error.message,
     };
     Ok(if has_answered { Health::Failing(why) } else { Health::Unreachable(why) })

@@ -143,7 +143,11 @@ pub fn receive_from_node(
                 Probe::Failed(reason) => attempt.broken = Some(reason),
                 Probe::AwaitsSecrets => {
                     attempt.not_yet = Some("it waits for its secrets".to_owned());
-                    attempt.awaits_secrets = true;
+                    attempt.awaits_update = true;
+                }
+                Probe::AwaitsWorkdir => {
+                    attempt.not_yet = Some("it waits for its `workdir`".to_owned());
+                    attempt.awaits_update = true;
                 }
             }
         }
@@ -158,7 +162,7 @@ pub fn receive_from_node(
         }
         NodeResponse::Updated(Ok(())) => {
             attempt.change.succeed();
-            (attempt.accepted, attempt.awaits_secrets) = (attempt.accepted + 1, false);
+            (attempt.accepted, attempt.awaits_update) = (attempt.accepted + 1, false);
         }
         NodeResponse::Updated(Err(error)) => {
             // A node that is booting has its whole `timeout` to accept a connection.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use remuda_core::driver::{Driver, Host};
 use remuda_core::spec::{Fleet, Problem, Ready, Slot};
-use remuda_core::state::Record;
+use remuda_core::state::{Record, RecordId};
 use remuda_core::store::Store;
 
 use crate::model::RunState;
@@ -13,11 +13,25 @@ use crate::plan::View;
 /// The host of a slot's node. `None` unless the cloud has reported its machine.
 pub fn host(view: &View, slot: &Slot, store: &dyn Store) -> Option<Host> {
     let state = view.state;
-    let (id, record) = view.records_in(slot).find(|(_, r)| !r.to_delete && state.is_machine(r))?;
+    let (id, _) = view.records_in(slot).find(|(_, r)| !r.to_delete && state.is_machine(r))?;
+    host_of(view, slot, id, store)
+}
+
+/// The host of one of a slot's machines, even of one that is marked for deletion.
+pub fn host_of(view: &View, slot: &Slot, id: RecordId, store: &dyn Store) -> Option<Host> {
+    let (state, record) = (view.state, &view.state.stored.records[&id]);
     let mut machine = state.observed.resource(id)?.clone();
-    let (public, private) = view.addresses(slot);
-    (machine.public_ip, machine.private_ip) = (public.map(Into::into), private.map(Into::into));
-    let shape = state.stored.nodes.get(slot).and_then(|n| state.stored.shapes.get(&n.shape));
+    let shape = if record.to_delete {
+        // A static address stays with its machine until one of the two is deleted.
+        let mut others = view.records_in(slot).filter(|(_, it)| !state.is_machine(it));
+        let address = others.find_map(|(_, it)| it.public_ip.clone());
+        machine.public_ip = address.or(machine.public_ip);
+        state.stored.first_shape(record)
+    } else {
+        let (public, private) = view.addresses(slot);
+        (machine.public_ip, machine.private_ip) = (public.map(Into::into), private.map(Into::into));
+        state.stored.nodes.get(slot).and_then(|n| state.stored.shapes.get(&n.shape))
+    };
     let pool = state.desired.goal.fleet.pools.get(slot.pool.as_str());
     Some(Host {
         name: slot.to_string(),
@@ -56,6 +70,6 @@ pub fn check_tools(
 }
 
 /// A machine's identity. Unlike a slot or an address, it never passes to another machine.
-fn identity(record: &Record) -> String {
+pub fn identity(record: &Record) -> String {
     format!("{}-{}", record.token, record.member)
 }

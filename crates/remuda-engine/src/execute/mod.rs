@@ -7,12 +7,14 @@ mod backlog;
 mod caching_connector;
 mod catalogue;
 pub mod hosts;
+pub mod machines;
 mod observer;
 mod pace;
 mod perform;
 mod retrying;
 mod runtime;
 mod sign_in;
+mod work;
 
 use std::cell::LazyCell;
 use std::sync::Arc;
@@ -37,6 +39,7 @@ use crate::report::FleetStatus;
 use crate::{apply, plan};
 use backlog::{Backlog, Job};
 use pace::{Availability, Pace, Permit};
+use work::WorkState;
 
 pub use caching_connector::CachingConnector;
 pub use catalogue::{Freshness, catalogue_of};
@@ -44,6 +47,7 @@ pub use observer::{Called, Interrupt, Observer, PoolProgress, Silent};
 pub use perform::bounded;
 pub use retrying::{account_of, with_retries};
 pub use runtime::{Runtime, check_secrets};
+pub use work::{Evacuation, Occupied, Progress, Work};
 
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
@@ -67,6 +71,10 @@ const EVENTS_PER_COMMIT: usize = 64;
 /// Calls to send after the next commit, and when to wake if no response comes first.
 type Begun = (Vec<(Permit, Call)>, Option<Timestamp>);
 
+fn call_of((_, call): &(Permit, Call)) -> &Call {
+    call
+}
+
 pub struct Executor {
     pub state: RunState,
     pub store: Box<dyn Store>,
@@ -79,6 +87,7 @@ pub struct Executor {
     /// Events that were shown, but are not yet committed.
     unwritten: Vec<Event>,
     public_key: Option<String>,
+    work: WorkState,
 }
 
 impl Executor {
@@ -93,6 +102,7 @@ impl Executor {
             probes_in_flight: 0,
             unwritten: Vec::new(),
             public_key: None,
+            work: WorkState::default(),
         }
     }
 
@@ -161,6 +171,7 @@ impl Executor {
             let alarm = schedule.alarm;
             let (calls, mut wake) = self.begin_schedule(schedule, now);
             self.commit(observer).await?;
+            self.mind_work(calls.iter().map(call_of)).await?;
             self.send(calls);
             observer.progress(&observer::progress(&self.state));
             if self.in_flight.len() == self.probes_in_flight && wake.is_none() {
@@ -227,6 +238,7 @@ impl Executor {
             } else {
                 self.show_events(observer);
             }
+            self.mind_work(calls.iter().map(call_of)).await?;
             self.send(calls);
         }
         Ok(retry_at
@@ -296,12 +308,14 @@ impl Executor {
     }
 
     fn send(&mut self, calls: Vec<(Permit, Call)>) {
+        let mut fleet = None;
         for (permit, call) in calls {
+            let step = self.work_step(&call, &mut fleet);
             let driver = Arc::clone(&self.state.desired.clients[permit.cloud.as_str()].driver);
             self.probes_in_flight += usize::from(permit.is_for_probe());
             let runtime = self.runtime.clone();
             let span = tracing::debug_span!("call", fleet = self.state.desired.goal.fleet.name);
-            let call = async move { (permit, perform::perform(&*driver, call, &runtime).await) };
+            let call = async move { (permit, perform::perform(&*driver, call, step, &runtime).await) };
             self.in_flight.push(Box::pin(call.instrument(span)));
         }
     }
@@ -323,6 +337,10 @@ impl Executor {
         let pause = wake.map(|wake| wake - self.runtime.clock.now());
         let mut next = tokio::select! {
             biased;
+            Some(notice) = self.work.inbox.recv(), if !self.in_flight.is_empty() => {
+                self.note_progress(notice);
+                return true;
+            }
             Some(first) = self.in_flight.next() => Some(first),
             () = sleep(pause.unwrap_or_default()), if pause.is_some() => None,
             else => None,
@@ -345,6 +363,9 @@ impl Executor {
             self.pace.finish(&permit, response.error(), now);
             self.backlog.note_response(&permit.cloud, &response);
             let is_listing = matches!(response, Response::Listed(..)) && response.error().is_none();
+            while let Ok(notice) = self.work.inbox.try_recv() {
+                self.note_progress(notice);
+            }
             apply::receive(&mut self.state, &permit.cloud, response, now);
             is_news |= !is_listing || self.state.is_refreshed(&permit.cloud);
             next = self.in_flight.next().now_or_never().flatten();

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use remuda_core::driver::{CloudError, Driver, ErrorKind, Health, Host, Probe};
 use remuda_core::spec::Ready;
 use remuda_core::units::HumanDuration;
@@ -9,13 +10,17 @@ use tokio::time::timeout;
 
 use super::catalogue::{describe_type, fetch};
 use super::sign_in::sign_in;
+use super::work::WorkStep;
 use super::{Freshness, Runtime};
 use crate::apply::{Call, NodeRequest, NodeResponse, Response};
 use crate::model::CALL_DEADLINE;
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(60);
 
-pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Response {
+pub async fn perform(driver: &dyn Driver, call: Call, step: WorkStep, runtime: &Runtime) -> Response {
+    if let WorkStep::After(evacuations) = &step {
+        join_all(evacuations.iter().cloned()).await;
+    }
     match call {
         Call::SignIn(request) => Response::SignedIn(sign_in(request).await),
         Call::Describe(shape, cloud, account, placement) => Response::Described(
@@ -44,7 +49,22 @@ pub async fn perform(driver: &dyn Driver, call: Call, runtime: &Runtime) -> Resp
             Response::Deleted(kind, records, bounded(driver.delete(kind, &resources)).await)
         }
         Call::Node(node_call, host, request) => {
-            Response::Node(node_call, call_node(driver, &host, request).await)
+            let response = match (call_node(driver, &host, request).await, step) {
+                (NodeResponse::IdleSampled(_), WorkStep::Busy) => NodeResponse::IdleSampled(Ok(None)),
+                (
+                    NodeResponse::Probed(Probe::AwaitsWorkdir) | NodeResponse::Steps(Probe::AwaitsWorkdir),
+                    WorkStep::SendWorkdir(fleet, progress),
+                ) if let Some((work, access)) = runtime.work.as_ref().zip(driver.access()) => {
+                    // Only the pool's `timeout` bounds this, as a `workdir` may be large.
+                    NodeResponse::Probed(match work.send_workdir(&fleet, access, &host, progress).await {
+                        Ok(()) => Probe::AwaitsWorkdir,
+                        Err(error) if error.kind == ErrorKind::Invalid => Probe::Failed(error.message),
+                        Err(error) => Probe::NotYet(error.message),
+                    })
+                }
+                (response, _) => response,
+            };
+            Response::Node(node_call, response)
         }
     }
 }

@@ -7,6 +7,7 @@ use remuda_core::Clock;
 use remuda_core::driver::Connector;
 use remuda_core::state::{Aim, Goal};
 
+use super::Work;
 use crate::model::CheckedGoal;
 
 /// What the engine takes from its surroundings. A simulation replaces all of it.
@@ -18,6 +19,8 @@ pub struct Runtime {
     pub entropy: Arc<dyn Fn() -> u64 + Send + Sync>,
     /// How often the lock holder checks for a new goal, and a waiting command tries the lock.
     pub heartbeat: Duration,
+    /// The workdirs and jobs of the fleets, if they can have any.
+    pub work: Option<Arc<dyn Work>>,
 }
 
 impl Runtime {
@@ -25,7 +28,7 @@ impl Runtime {
         // The standard library keys each of these from the system's random numbers.
         let entropy = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
         let heartbeat = Duration::from_millis(200);
-        Self { connector, clock: Clock::system(), entropy: Arc::new(entropy), heartbeat }
+        Self { connector, clock: Clock::system(), entropy: Arc::new(entropy), heartbeat, work: None }
     }
 
     /// This runtime with a clock that never goes back. A run's deadlines are timestamps, so setting

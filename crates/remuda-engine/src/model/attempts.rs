@@ -96,7 +96,8 @@ pub struct Attempt {
     pub passed: bool,
     pub not_yet: Option<String>,
     pub broken: Option<String>,
-    pub awaits_secrets: bool,
+    /// Whether its steps wait for an update, which brings its secrets or follows its `workdir`.
+    pub awaits_update: bool,
     /// The call that delivers an update, or that stops or starts the machine.
     pub change: Retry,
     /// How often the `change` call was accepted, and when it first was.

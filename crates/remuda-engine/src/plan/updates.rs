@@ -101,7 +101,7 @@ pub fn next_call(node: &NodeView) -> Option<NodeAction> {
     if attempt.passed || (node.is_ready() && !is_under_way(node)) {
         return None;
     }
-    if attempt.awaits_secrets || (update.is_some() && attempt.accepted == 0) {
+    if attempt.awaits_update || (update.is_some() && attempt.accepted == 0) {
         return Some(NodeAction::Update);
     }
     // Check only the first node's steps: the pool waits for it, and its `ready` may need the pool.

@@ -64,6 +64,13 @@ pub struct ResourceChange {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct EndedJob {
+    pub id: i64,
+    /// Its name in the fleet file, or else its command.
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Preview {
     pub fleet: String,
     pub nodes: Vec<NodeChange>,
@@ -71,6 +78,9 @@ pub struct Preview {
     /// Every disk that would be erased.
     #[serde(default)]
     pub erased: Vec<Disk>,
+    /// Every job that would be ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ended_jobs: Vec<EndedJob>,
     /// Whether a cloud that bills would be changed, or could be as a fallback.
     pub billed: bool,
     /// Of the fleet afterwards. `None` if a machine's price is unknown.
@@ -203,6 +213,7 @@ impl Preview {
                 .collect(),
             unreachable: failed.collect(),
             erased: disks::erased(before, &view),
+            ended_jobs: Vec::new(),
         }
     }
 
@@ -213,6 +224,7 @@ impl Preview {
             nodes: Vec::new(),
             resources: Vec::new(),
             erased: Vec::new(),
+            ended_jobs: Vec::new(),
             billed: false,
             hourly_cost: Some(Money::ZERO),
             left_out: Vec::new(),
@@ -233,13 +245,14 @@ impl Preview {
         replaced.map(|node| node.name.as_str())
     }
 
-    /// Whether the user has to confirm the plan: it changes a bill, or erases a disk by a
+    /// Whether the user has to confirm the plan: it changes a bill, ends a job, or erases a disk by a
     /// replacement, a stop, or the removal of a pool, which may only have been renamed.
     pub fn needs_confirmation(&self) -> bool {
         let may_surprise = |it: &NodeChange| {
             it.action == Action::Stop || it.reason.as_deref() == Some(POOL_REMOVED)
         };
         self.billed
+            || !self.ended_jobs.is_empty()
             || self.replaced().next().is_some()
             || (self.nodes.iter().any(may_surprise) && !self.erased.is_empty())
     }

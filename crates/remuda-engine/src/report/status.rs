@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::holding::{concern, holding, orphans, why_left};
 use super::json::{optional_time, unreachable};
 use super::{Holding, LeftOut, Limit, Time, Unreachable, holding, readiness};
+use crate::market::CandidateRef;
 use crate::model::RunState;
 use crate::plan::View;
 
@@ -269,6 +270,20 @@ fn node_status(
     let (public, private) = view.addresses(slot);
     (status.public_ip, status.private_ip) = (public.map(Into::into), private.map(Into::into));
     status
+}
+
+pub fn most_gpus(state: &RunState, pool: &str) -> Option<u32> {
+    let pool = state.desired.pools.get(pool)?;
+    let counts = pool.candidates.iter().map(|candidate| {
+        let CandidateRef { option, offer } = pool.candidate_ref(candidate);
+        let gpus = match offer {
+            Some(offer) => offer.gpus.clone(),
+            // A type without GPUs cannot be told from one that the catalogue lacks.
+            None => Some(gpus_of(state, state.stored.shapes.get(&option.shape)?, &Node::new(0))?),
+        };
+        Some(gpus.map_or(0, |it| it.count))
+    });
+    counts.collect::<Option<Vec<_>>>()?.into_iter().max()
 }
 
 fn gpus_of(state: &RunState, shape: &Shape, node: &Node) -> Option<Gpus> {

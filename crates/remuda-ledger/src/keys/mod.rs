@@ -129,7 +129,7 @@ impl Ledger {
         Ok(())
     }
 
-    fn key_file(&self, fleet: &str) -> Result<PathBuf, Cause> {
+    pub(crate) fn key_file(&self, fleet: &str) -> Result<PathBuf, Cause> {
         self.ssh_key_path(fleet).ok_or_else(|| match self.is_shared() {
             true => {
                 Cause::Other("there is no place for SSH keys: set HOME or XDG_STATE_HOME".into())

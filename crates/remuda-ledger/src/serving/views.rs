@@ -32,6 +32,10 @@ pub struct Overview {
     pub pending: Option<i64>,
     /// Whether the operation that set the goal has been interrupted, and has not finished.
     pub is_interrupted: bool,
+    /// Whether its queue has to be moved on.
+    pub has_jobs: bool,
+    /// Whether a job waits for a node that has to be bought.
+    pub is_short: bool,
 }
 
 /// What a server stores at the end of a pass.
@@ -62,13 +66,15 @@ impl Ledger {
         let sql = &format!(
             "SELECT name, fleets.goal_version, COALESCE(revision, 0), \
              COALESCE(views.goal_version, 0), COALESCE(checked, 0), COALESCE(due, 0), \
-             COALESCE(pending, 0), COALESCE(stopped, 0), state_version, holder, renewed \
-             FROM fleets LEFT JOIN views ON views.fleet = name LEFT JOIN ( \
+             COALESCE(pending, 0), COALESCE(stopped, 0), COALESCE(is_active, 0), \
+             COALESCE(is_short, 0), state_version, fleets.holder, fleets.renewed \
+             FROM fleets LEFT JOIN queues ON queues.fleet = name \
+             LEFT JOIN views ON views.fleet = name LEFT JOIN ( \
              SELECT fleet, MAX(version) AS pending, MAX(version * interrupted) AS stopped \
              FROM operations WHERE finished = 0 GROUP BY fleet) AS begun ON begun.fleet = name \
              WHERE {filter}"
         );
-        type Row = (String, i64, i64, i64, i64, i64, i64, i64, i64, String, i64);
+        type Row = (String, i64, i64, i64, i64, i64, i64, i64, i64, i64, i64, String, i64);
         let read = |mut db: crate::ConnectionGuard| async move {
             schema::confirm(&mut db, self.owner).await?;
             let query = sqlx::query_as(AssertSqlSafe(sql.as_str()));
@@ -80,10 +86,10 @@ impl Ledger {
             ))
         };
         let (mut rows, runs, now) = self.with(read).await?;
-        rows.sort();
+        rows.sort_by(|one, other| one.0.cmp(&other.0));
         let overview = |row: Row| {
             let (name, goal_version, revision, passed, checked, due, pending, stopped, ..) = row;
-            let (.., state_version, holder, renewed) = row;
+            let (.., is_active, is_short, state_version, holder, renewed) = row;
             Overview {
                 goal_version,
                 state_version,
@@ -94,6 +100,8 @@ impl Ledger {
                 due: Timestamp(due),
                 pending: (pending != 0).then_some(pending),
                 is_interrupted: stopped == goal_version,
+                has_jobs: is_active != 0,
+                is_short: is_short != 0,
                 name,
             }
         };

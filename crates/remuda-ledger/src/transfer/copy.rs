@@ -29,6 +29,12 @@ fn tables() -> Vec<Table> {
             "operations",
             "fleet, version, created, finished, interrupted, request, ending, goal, report",
         ),
+        (
+            "queues",
+            "fleet, version, is_active, is_short, ends_fleet, cancelled_through, holder, renewed",
+            "fleet, version, is_active, is_short, ends_fleet, cancelled_through, CAST('' AS TEXT), renewed",
+        ),
+        whole("jobs", "id, task, fleet, version, is_open, body"),
         whole("tokens", "name, role, hash, created"),
     ];
     tables.extend(FleetState::TABLES.map(|name| whole(name, "fleet, id, body")));
@@ -45,7 +51,7 @@ pub(super) struct End<'a> {
 pub(super) async fn everything(from: End<'_>, to: End<'_>) -> Result<(), LedgerError> {
     let (source, target) = (from.ledger, to.ledger);
     for name in
-        tables().into_iter().map(|table| table.0).chain(["ssh_keys", "pins"]).collect::<Vec<_>>()
+        tables().into_iter().map(|table| table.0).chain(["ssh_keys", "pins", "files"]).collect::<Vec<_>>()
     {
         let clear = sqlx::query(AssertSqlSafe(format!("DELETE FROM {name}")));
         clear.execute(&mut *to.db).await.map_err(|cause| target.error(cause))?;
@@ -69,7 +75,8 @@ pub(super) async fn everything(from: End<'_>, to: End<'_>) -> Result<(), LedgerE
             target.import_pin(to.db, fleet, &machine, &pin).await.map_err(|e| target.error(e))?;
         }
     }
-    Ok(())
+    let copied = source.files()?.copy_to(from.db, &target.files()?, to.db).await;
+    copied.map_err(|cause| target.error(cause))
 }
 
 /// Inserts rows, in which every column must be a number or text.

@@ -1,0 +1,122 @@
+//! Prints a job's logs, and follows them across broken connections and new attempts.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use remuda_core::driver::LogSink;
+use tokio::time::sleep;
+
+use super::{JobSource, JobStatus, Piece, Stream, StreamKind};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A longer line is broken, so that output without newlines still flows.
+const LONGEST_LINE: usize = 64 << 10;
+
+#[derive(Clone, Copy, Default)]
+pub struct LogFilter {
+    pub task: Option<u32>,
+    pub rank: Option<u32>,
+    /// Whether to go on until the job has ended.
+    pub follow: bool,
+}
+
+/// How far one log has been printed.
+#[derive(Default)]
+struct Cursor {
+    offset: u64,
+    /// The start of a line whose end has not come.
+    held: Vec<u8>,
+    is_done: bool,
+    has_warned: bool,
+}
+
+/// Prints the logs. If there are several at once, each line starts with its task or rank. `note` gets
+/// what is not part of them. Returns whether all could be read, and the job as it was last seen.
+pub async fn print_logs<S: JobSource>(
+    source: &S,
+    filter: LogFilter,
+    sink: &mut dyn LogSink,
+    note: &(dyn Fn(String) + Sync),
+) -> Result<(bool, JobStatus), S::Error> {
+    let (mut cursors, mut pause) = (BTreeMap::<Stream, Cursor>::new(), SHORTEST_PAUSE);
+    loop {
+        let (job, mut is_whole, mut has_printed) = (source.status().await?, true, false);
+        for (stream, before) in streams(&job, filter) {
+            if !cursors.contains_key(&stream) {
+                before.into_iter().for_each(note);
+            }
+            let (cursor, prefix) = (cursors.entry(stream).or_default(), prefix(&job, filter, stream));
+            while !cursor.is_done {
+                let Piece { bytes, is_last } = match source.read(stream, StreamKind::Log, cursor.offset).await? {
+                    Ok(piece) => piece,
+                    Err(why) => {
+                        if !std::mem::replace(&mut cursor.has_warned, true) {
+                            note(format!("the log cannot be read now: {why}"));
+                        }
+                        is_whole = false;
+                        break;
+                    }
+                };
+                // Only a piece of the largest size can have more behind it.
+                let is_all = is_last || bytes.len() < 1 << 20;
+                let text = cursor.take(&bytes, &prefix, is_last || (is_all && !filter.follow));
+                (cursor.is_done, cursor.has_warned) = (is_last, false);
+                has_printed |= !text.is_empty();
+                if !text.is_empty() && sink.write(&text).await.is_break() {
+                    return Ok((true, job));
+                }
+                if is_all {
+                    break;
+                }
+            }
+        }
+        if !filter.follow || (job.state.has_ended() && is_whole) {
+            return Ok((is_whole, job));
+        }
+        pause = if has_printed { 5 * SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 5 / 4) };
+        sleep(pause).await;
+    }
+}
+
+/// The logs that are wanted, each with the note that goes before it.
+fn streams(job: &JobStatus, filter: LogFilter) -> Vec<(Stream, Option<String>)> {
+    let mut streams = Vec::new();
+    for task in job.tasks.iter().filter(|it| filter.task.is_none_or(|only| only == it.index)) {
+        let mut last_reason = None;
+        for (number, attempt) in (1..).zip(&task.attempts) {
+            let mut before = last_reason.map(|why| format!("attempt {number}, since {why}"));
+            let ranks = (0..attempt.ranks.len() as u32).filter(|it| filter.rank.is_none_or(|only| only == *it));
+            let ranks = ranks.filter(|_| attempt.started_at.is_some());
+            streams.extend(ranks.map(|rank| (Stream { task: task.index, attempt: number, rank }, before.take())));
+            last_reason = attempt.reason.as_deref();
+        }
+    }
+    streams
+}
+
+fn prefix(job: &JobStatus, filter: LogFilter, Stream { task, rank, .. }: Stream) -> String {
+    match (job.array.is_some() && filter.task.is_none(), job.nodes > 1 && filter.rank.is_none()) {
+        (false, false) => String::new(),
+        (true, false) => format!("[task {task}] "),
+        (false, true) => format!("[rank {rank}] "),
+        (true, true) => format!("[task {task} rank {rank}] "),
+    }
+}
+
+impl Cursor {
+    /// What to print of a log's next bytes. With a prefix that is whole lines, unless it is the end.
+    fn take(&mut self, bytes: &[u8], prefix: &str, is_end: bool) -> Vec<u8> {
+        self.offset += bytes.len() as u64;
+        if prefix.is_empty() {
+            return bytes.to_vec();
+        }
+        self.held.extend_from_slice(bytes);
+        let whole = self.held.iter().rposition(|it| *it == b'\n').map_or(0, |at| at + 1);
+        let is_due = is_end || self.held.len() - whole > LONGEST_LINE;
+        let rest = self.held.split_off(if is_due { self.held.len() } else { whole });
+        let ready = std::mem::replace(&mut self.held, rest);
+        let lines = ready.split_inclusive(|it| *it == b'\n');
+        lines.flat_map(|line| [prefix.as_bytes(), line.strip_suffix(b"\n").unwrap_or(line), b"\n"]).collect::<Vec<_>>().concat()
+    }
+}
