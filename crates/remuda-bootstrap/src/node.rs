@@ -3,7 +3,7 @@
 //! Each is a list of words, and most run another when they are done, so that one connection serves
 //! several. They need only a POSIX `sh`. Tests move the node's tree with `REMUDA_ROOT`.
 
-use remuda_core::driver::Probe;
+use remuda_core::driver::{LogRange, Probe};
 use remuda_core::spec::Volume;
 
 use crate::shell::{line, minified};
@@ -15,6 +15,10 @@ const STATUS: &str = "remuda-status\n";
 const OURS: &str = "export REMUDA_SSH=1\n";
 /// The status with which [`receive_update`] says that the node cannot take one yet.
 pub const TOO_EARLY: i32 = 75;
+/// The start of a script, which gives it the node's environment and working folder.
+pub const ENTER: &str = include_str!("scripts/enter.sh");
+/// Runs Python. The fallback path is where Red Hat's images have the one that cloud-init uses.
+const PYTHON: &str = r#"exec "$(command -v python3 || echo /usr/libexec/platform-python)" "$@""#;
 
 /// `argv` as one string for the login shell, as `ssh` takes it.
 pub fn command_line(argv: &[String]) -> String {
@@ -37,23 +41,27 @@ pub fn health(volumes: &[Volume], next: &[String]) -> Vec<String> {
 }
 
 /// Prints what the steps and `start` have printed, with the pool's secrets masked.
-pub fn logs() -> Vec<String> {
-    script(include_str!("scripts/logs.sh"), &[])
+pub fn logs(range: LogRange) -> Vec<String> {
+    if range == LogRange::default() {
+        return script(include_str!("scripts/logs.sh"), &[]);
+    }
+    let tail = range.tail.map_or_else(|| "all".to_owned(), |lines| lines.to_string());
+    let mode = if range.follow { "follow" } else { "once" };
+    as_root(&python(include_str!("scripts/follow_log.py"), &[tail, mode.to_owned()]))
 }
 
 /// Takes an [`update_script`](crate::update_script) on stdin, and does not wait for its steps.
 pub fn receive_update() -> Vec<String> {
-    script(include_str!("scripts/as_root.sh"), &script(include_str!("scripts/receive.sh"), &[]))
+    as_root(&script(include_str!("scripts/receive.sh"), &[]))
 }
 
-/// Runs `argv`, word for word, in the working folder and with the node's environment.
-pub fn with_environment(argv: &[String]) -> Vec<String> {
-    script(include_str!("scripts/enter.sh"), argv)
+pub fn as_root(argv: &[String]) -> Vec<String> {
+    script(include_str!("scripts/as_root.sh"), argv)
 }
 
-/// Runs `argv` once the login owns what `start` has made in the working folder.
-pub fn with_files_claimed(argv: &[String]) -> Vec<String> {
-    script(include_str!("scripts/claim.sh"), argv)
+/// One of our Python programs as a command.
+pub fn python(text: &str, arguments: &[String]) -> Vec<String> {
+    script(PYTHON, &[&["-Ic".to_owned(), text.to_owned()], arguments].concat())
 }
 
 /// What the command that followed [`status`] wrote to stdout. `None` if there was no status.

@@ -1,12 +1,15 @@
 //! A real OpenSSH server on loopback, and an `ssh` with a home of its own, from `labs/sshd`.
 
 use std::fs::{self, File, Permissions};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex};
 
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use tempfile::TempDir;
 
 use crate::processes;
@@ -16,6 +19,8 @@ const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../labs/sshd");
 pub struct Sshd {
     dir: TempDir,
     pub port: u16,
+    /// Each has a server process, which is not reaped while it is listed, so its id stays its own.
+    connections: Arc<Mutex<Vec<(TcpStream, Child)>>>,
 }
 
 impl Sshd {
@@ -30,19 +35,44 @@ impl Sshd {
 
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let (port, home) = (listener.local_addr().unwrap().port(), dir.path().to_owned());
+        let connections = Arc::<Mutex<Vec<_>>>::default();
+        let accepted = Arc::clone(&connections);
         std::thread::spawn(move || {
-            for socket in listener.incoming().flatten().map(OwnedFd::from) {
+            for socket in listener.incoming().flatten() {
                 let Ok(log) = File::options().create(true).append(true).open(home.join("log"))
                 else {
                     return;
                 };
                 let mut server = Command::new(LAB);
-                server.arg("serve").arg(&home).stdin(socket.try_clone().unwrap());
-                let mut server = server.stdout(socket).stderr(log).spawn().unwrap();
-                std::thread::spawn(move || server.wait());
+                let [stdin, stdout] = [(); 2].map(|()| OwnedFd::from(socket.try_clone().unwrap()));
+                server.arg("serve").arg(&home).stdin(stdin).stdout(stdout).stderr(log);
+                let mut accepted = accepted.lock().unwrap();
+                let server = server.process_group(0).spawn().unwrap();
+                let (pid, closing) = (Pid::from_child(&server), socket.try_clone().unwrap());
+                accepted.push((socket, server));
+                std::thread::spawn(move || {
+                    let _ = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+                    closing.shutdown(Shutdown::Both)
+                });
             }
         });
-        Self { dir, port }
+        Self { dir, port, connections }
+    }
+
+    /// Cuts every connection, as a reboot does.
+    pub fn disconnect(&self) {
+        for (socket, mut server) in self.connections.lock().unwrap().drain(..) {
+            let _ = socket.shutdown(Shutdown::Both);
+            let _ = kill_process_group(Pid::from_child(&server), Signal::CONT);
+            let _ = server.wait();
+        }
+    }
+
+    /// Leaves every connection open and unanswered, as a network that has gone does.
+    pub fn freeze_connections(&self) {
+        for (_, server) in self.connections.lock().unwrap().iter() {
+            let _ = kill_process_group(Pid::from_child(server), Signal::STOP);
+        }
     }
 
     /// A user's home is at the user's name, and the client's at `client`.
@@ -62,7 +92,9 @@ impl Sshd {
         fs::write(file, format!("{options} {public}")).unwrap();
     }
 
+    /// Turns the server into another machine.
     pub fn change_host_key(&self) {
+        self.disconnect();
         let other = self.path("other_key");
         make_key(&other);
         fs::write(self.path("host_key"), fs::read(other).unwrap()).unwrap();
@@ -75,6 +107,7 @@ impl Sshd {
 
 impl Drop for Sshd {
     fn drop(&mut self) {
+        self.disconnect();
         processes::kill_all(self.dir.path());
     }
 }

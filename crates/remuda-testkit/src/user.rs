@@ -30,6 +30,8 @@ impl User {
         let variables = [
             ("HOME", home.path().to_str().unwrap()),
             ("PATH", &std::env::var("PATH").unwrap()),
+            // So that SSH masters have their sockets here, and end with the test.
+            ("XDG_RUNTIME_DIR", home.path().to_str().unwrap()),
             ("TZ", "UTC"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
             ("REMUDA_KEEPER", "off"),

@@ -1,11 +1,13 @@
 //! The cloud's own access to its nodes, with one more condition for being ready.
 
+use std::net::TcpStream;
 use std::process::Command;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{
-    Access, BlueprintRequest, CloudError, ErrorKind, Health, Host, LogSink, Probe, SshRoute, Update,
+    Access, BlueprintRequest, CloudError, ErrorKind, Health, Host, LogRange, LogSink, Probe,
+    SshRoute, Update,
 };
 use remuda_core::spec::{Gpustack, Pool, Problem, Ready, SshSettings};
 use remuda_driver_kit::http::excerpt;
@@ -109,8 +111,21 @@ impl Access for WithWorkers {
         self.cloud_access()?.gpus_idle_for(host).await
     }
 
-    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
-        self.cloud_access()?.logs(host, sink).await
+    async fn logs(
+        &self,
+        host: &Host,
+        range: LogRange,
+        sink: &mut dyn LogSink,
+    ) -> Result<(), CloudError> {
+        self.cloud_access()?.logs(host, range, sink).await
+    }
+
+    fn can_forward(&self) -> bool {
+        self.cloud.access().is_some_and(Access::can_forward)
+    }
+
+    async fn forward(&self, host: &Host, port: u16, client: TcpStream) -> Result<(), CloudError> {
+        self.cloud_access()?.forward(host, port, client).await
     }
 
     fn ssh_route(&self, host: &Host) -> Result<Option<SshRoute>, CloudError> {

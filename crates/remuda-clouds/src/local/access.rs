@@ -1,20 +1,21 @@
 //! Checks, updates, commands and logs of a local node.
 
-use std::fs::File;
+use std::io;
+use std::net::{SocketAddr, TcpStream};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use remuda_core::driver::{Access, CloudError, ErrorKind, Health, Host, LogSink, Probe, Update};
+use remuda_core::driver::{
+    Access, CloudError, ErrorKind, Health, Host, LogRange, LogSink, Probe, Update,
+};
 use remuda_core::spec::{Pool, Ready};
 use remuda_driver_kit::http::excerpt;
 use remuda_driver_kit::idle;
-use tokio::io::AsyncReadExt;
 
 use super::checks::Checks;
 use super::{IDLE_NOTES, Local, supervisor, update};
-use crate::computer::directory::{LOG, cannot, if_present};
 use crate::computer::process::Table;
 use crate::computer::refusal;
 
@@ -51,7 +52,7 @@ impl Access for Local {
         }
         let (node, record) = self.computer.root()?.node(&host.machine.id)?;
         // The hook is a shell, so a missing program is status 127, as it is on a remote node.
-        let argv = idle::as_work(Some(&node.path.join(IDLE_NOTES)), argv);
+        let argv = idle::as_work(&node.path.join(IDLE_NOTES), argv);
         let mut command = self.inherited.command("/bin/sh", &node, &record);
         command.args(&argv[1..]);
         Ok(command)
@@ -71,28 +72,39 @@ impl Access for Local {
         idle::read(&output.stdout)
     }
 
-    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
-        let (host, inherited) = (host.clone(), Arc::clone(&self.inherited));
-        let opened = self.computer.in_root(move |root| {
-            let (node, record) = root.node(&host.machine.id)?;
-            let path = node.path.join(LOG);
-            let opened = if_present(File::open(&path)).map_err(cannot("read", &path));
-            let Some(file) = opened.map_err(refusal)? else { return Ok(None) };
-            // The log's end is fixed first, so that it holds no secret that is newer than the masks.
-            let length = file.metadata().map_err(refusal)?.len();
-            Ok(Some((file, length, inherited.masker(&node, &record, &host).map_err(refusal)?)))
-        });
-        let Some((file, length, masker)) = opened.await? else { return Ok(()) };
-        let (mut log, mut masking) =
-            (tokio::fs::File::from_std(file).take(length), masker.stream());
-        let mut piece = vec![0; 256 << 10];
-        while let length @ 1.. = log.read(&mut piece).await.map_err(refusal)? {
-            if sink.write(&masking.push(&piece[..length])).await.is_break() {
-                return Ok(());
+    async fn logs(
+        &self,
+        host: &Host,
+        range: LogRange,
+        sink: &mut dyn LogSink,
+    ) -> Result<(), CloudError> {
+        self.send_log(host, range, sink).await
+    }
+
+    fn can_forward(&self) -> bool {
+        true
+    }
+
+    async fn forward(&self, host: &Host, port: u16, client: TcpStream) -> Result<(), CloudError> {
+        let address = self.computer.root()?.node(&host.machine.id)?.1.address;
+        let target = SocketAddr::from((address, port));
+        let relay = async {
+            // Where nodes share 127.0.0.1, the port may be the forwarder's own.
+            if client.local_addr()? == target {
+                return Err(io::ErrorKind::ConnectionRefused.into());
             }
-        }
-        let _ = sink.write(&masking.finish()).await;
-        Ok(())
+            let mut server = tokio::net::TcpStream::connect(target).await?;
+            server.set_nodelay(true)?;
+            client.set_nonblocking(true)?;
+            let mut client = tokio::net::TcpStream::from_std(client)?;
+            // Either side may end a connection with a reset.
+            let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+            io::Result::Ok(())
+        };
+        relay.await.map_err(|error| {
+            let message = format!("cannot connect to {target}, on {}: {error}", host.name);
+            CloudError::new(ErrorKind::Unreachable, message)
+        })
     }
 }
 

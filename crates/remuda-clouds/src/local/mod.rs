@@ -5,6 +5,7 @@ mod blueprint;
 mod checks;
 mod config;
 mod create;
+mod log;
 mod masks;
 mod progress;
 mod provision;

@@ -1,6 +1,7 @@
 //! Reaching into a machine: readiness checks, commands and logs.
 
 use std::collections::BTreeMap;
+use std::net::TcpStream;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::Command;
@@ -103,6 +104,15 @@ impl Keys {
     pub const LOGIN: &str = "login.json";
 }
 
+/// Which part of a log is wanted. The default is all that it has now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LogRange {
+    /// Only this many of the last lines.
+    pub tail: Option<u32>,
+    /// Also each further line, until the sink wants no more or the node is lost.
+    pub follow: bool,
+}
+
 /// Receives a log piece by piece, since a whole one may not fit in memory.
 #[async_trait]
 pub trait LogSink: Send {
@@ -161,7 +171,7 @@ pub trait Access: Send + Sync {
     }
 
     /// Finds out how to reach a machine, such as its login and host key, unless that is known
-    /// already. The methods below rely on it.
+    /// already, and opens the connection that its commands share. The methods below rely on it.
     async fn connect(&self, _host: &Host) -> Result<(), CloudError> {
         Ok(())
     }
@@ -188,7 +198,26 @@ pub trait Access: Send + Sync {
     }
 
     /// Passes on what `setup` and `start` have printed so far, with its secrets masked.
-    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError>;
+    async fn logs(
+        &self,
+        host: &Host,
+        range: LogRange,
+        sink: &mut dyn LogSink,
+    ) -> Result<(), CloudError>;
+
+    fn can_forward(&self) -> bool {
+        false
+    }
+
+    /// Connects `client` to a TCP port of the machine, until both sides have closed.
+    async fn forward(
+        &self,
+        _host: &Host,
+        _port: u16,
+        _client: TcpStream,
+    ) -> Result<(), CloudError> {
+        Err(CloudError::new(ErrorKind::Invalid, "this kind of cloud cannot forward a port"))
+    }
 
     /// How other programs can log in. `None` for a machine that is not reached by SSH.
     fn ssh_route(&self, _host: &Host) -> Result<Option<SshRoute>, CloudError> {

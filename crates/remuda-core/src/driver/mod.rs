@@ -7,6 +7,7 @@
 mod access;
 mod blueprint;
 mod changes;
+mod control_socket;
 mod error;
 mod extensions;
 mod leases;
@@ -24,11 +25,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};
 
-pub use access::{Access, Health, Host, Keys, LogSink, Probe, SshRoute, Update};
+pub use access::{Access, Health, Host, Keys, LogRange, LogSink, Probe, SshRoute, Update};
 pub use blueprint::{
     Attribute, Blueprint, BlueprintRequest, Length, Lifetime, Part, Renewal, Scope,
 };
 pub use changes::{Changes, EndChange};
+pub use control_socket::ControlSocket;
 pub use error::{CloudError, ErrorKind};
 pub use extensions::{Billing, Drift, Extensions, Review, TakeOver};
 pub use leases::{Lease, LeaseRequest, LeaseState, Leases, Reservation};

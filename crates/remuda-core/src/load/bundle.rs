@@ -25,6 +25,12 @@ impl FleetBundle {
         Ok(Self { fleet, source })
     }
 
+    /// Gives some of the fleet's `vars` other values.
+    pub fn with_vars(mut self, vars: &[(String, String)]) -> Result<Self, LoadError> {
+        self.fleet.set_vars(vars).map_err(|problem| self.source.error(problem))?;
+        Ok(self)
+    }
+
     /// Brings in the text of the files that the fleet names.
     pub fn pack(mut self, loader: &Loader<'_>) -> Result<Self, LoadError> {
         let Self { fleet, source } = &mut self;

@@ -31,8 +31,17 @@ pub struct Loader<'a> {
 
 impl Loader<'_> {
     pub fn load(&self, path: &Path) -> Result<Fleet, LoadError> {
+        self.load_with_vars(path, &[])
+    }
+
+    /// Loads a file with other values for some of its `vars`.
+    pub fn load_with_vars(
+        &self,
+        path: &Path,
+        vars: &[(String, String)],
+    ) -> Result<Fleet, LoadError> {
         let not_found = || LoadError::not_found(&path.display().to_string());
-        self.fleet(&Document::read(path)?.ok_or_else(not_found)?, None)
+        self.fleet(&Document::read(path)?.ok_or_else(not_found)?, vars, None)
     }
 
     /// Reads a file's keys and clouds, but does not check its pools. That is enough to name a fleet
@@ -49,7 +58,7 @@ impl Loader<'_> {
     /// relative to.
     pub fn parse(&self, text: &str, name: &str, dir: &Path) -> Result<Fleet, LoadError> {
         text::check_size(text.len()).map_err(|problem| Fault::from(problem).in_file(name))?;
-        self.fleet(&Document::parse(text, name, dir)?, None)
+        self.fleet(&Document::parse(text, name, dir)?, &[], None)
     }
 
     /// Loads a file that somebody else has sent. Nothing that `policy` forbids is opened.
@@ -57,7 +66,7 @@ impl Loader<'_> {
         let text = text::check_size(bytes.len()).map_err(Fault::from);
         let text =
             text.and_then(|()| text::from_bytes(bytes)).map_err(|it| it.in_file(RECEIVED))?;
-        self.fleet(&Document::parse(&text, RECEIVED, Path::new("."))?, Some(policy))
+        self.fleet(&Document::parse(&text, RECEIVED, Path::new("."))?, &[], Some(policy))
     }
 
     /// The clouds of the user's configuration file.
@@ -91,10 +100,12 @@ impl Loader<'_> {
     fn fleet(
         &self,
         document: &Document,
+        vars: &[(String, String)],
         policy: Option<&AdmissionPolicy>,
     ) -> Result<Fleet, LoadError> {
         let located = |problem| document.error(problem);
         let mut fleet = read_keys(document).map_err(located)?;
+        fleet.set_vars(vars).map_err(located)?;
         let config = Config::load(self.environment)?;
         policy.map_or(Ok(()), |it| it.check(&fleet, &config)).map_err(located)?;
         let clouds = self.gather_clouds(&mut fleet, document, &config)?;

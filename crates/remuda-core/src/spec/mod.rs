@@ -23,6 +23,7 @@ mod template;
 pub(crate) mod text;
 pub(crate) mod validate;
 mod validate_boot;
+mod vars;
 mod when;
 mod workdir;
 pub mod yaml;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::driver::{
     Access, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
-    Driver, Extensions, Feature, Host, ListQuery, LogSink, Probe, Resource,
+    Driver, Extensions, Feature, Host, ListQuery, LogRange, LogSink, Probe, Resource,
 };
 use remuda_core::spec::{Problem, Ready, Secret, decode};
 use remuda_core::units::Size;
@@ -143,7 +143,7 @@ impl Access for Fake {
         called()
     }
 
-    async fn logs(&self, _: &Host, _: &mut dyn LogSink) -> Result<(), CloudError> {
+    async fn logs(&self, _: &Host, _: LogRange, _: &mut dyn LogSink) -> Result<(), CloudError> {
         called()
     }
 }

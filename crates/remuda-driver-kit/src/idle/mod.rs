@@ -13,11 +13,12 @@ const NAME: &str = "remuda-gpu-idle";
 pub const ARGV: [&str; 4] = ["sh", "-c", include_str!("sampler.sh"), NAME];
 
 /// A command that runs `argv` word for word, in the same process, and counts as work until it
-/// ends, however short it is. It is for the user's commands, and not for Remuda's own checks.
+/// ends, however short it is. It is for the user's commands on this computer; over SSH,
+/// `ssh/register.sh` leaves the same note.
 ///
-/// `notes` is the directory that [`ARGV`] is given, if it is given one.
-pub fn as_work(notes: Option<&Path>, argv: &[String]) -> Vec<String> {
-    let notes = notes.map(Path::to_string_lossy).unwrap_or_default();
+/// `notes` is the directory that [`ARGV`] is given.
+pub fn as_work(notes: &Path, argv: &[String]) -> Vec<String> {
+    let notes = notes.to_string_lossy();
     let hook = ["sh", "-c", include_str!("session.sh"), "remuda", &notes].map(String::from);
     [&hook, argv].concat()
 }

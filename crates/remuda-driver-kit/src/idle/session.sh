@@ -3,7 +3,7 @@
 # its arguments in it. The sampler removes the note once it has seen the process gone.
 
 (
-    notes=${1:-${TMPDIR:-/tmp}/remuda-gpu-idle.$(id -u)}
+    notes=$1
     mkdir -m 700 "$notes"
     [ "$(find "$notes" -prune -type d -user "$(id -u)")" ] || exit
     read -r boot </proc/sys/kernel/random/boot_id && echo "$boot" >"$notes/session.$$" || exit

@@ -11,11 +11,11 @@ use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind, Host, LogSink, SshRoute};
 use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::invalid;
 use super::pins::{Pins, keys_of};
-use super::route::CONNECT_TIMEOUT;
+use super::route::{CONNECT_TIMEOUT, path_value};
 use crate::http::excerpt;
 use crate::probe::KillGroupOnDrop;
 
@@ -45,6 +45,25 @@ const UNATTENDED: &[&str] = &[
     "RequestTTY=no",
 ];
 
+/// The limit that a short command or a login waits for.
+#[derive(Clone, Copy)]
+pub enum Queue {
+    Direct,
+    /// For what is sent to all nodes at once.
+    Health,
+}
+
+impl Queue {
+    pub async fn permit(self, host: &Host) -> Option<SemaphorePermit<'static>> {
+        let permits: &Semaphore = match self {
+            _ if host.ssh.jump.is_some() => &JUMPING,
+            Self::Direct => &DIRECT,
+            Self::Health => &CHECKING,
+        };
+        permits.acquire().await.ok()
+    }
+}
+
 pub struct Client(Environment);
 
 /// What a command did on a machine that let us in.
@@ -71,6 +90,10 @@ impl Client {
         Self(environment.clone())
     }
 
+    pub fn environment(&self) -> &Environment {
+        &self.0
+    }
+
     pub fn program(&self) -> Result<PathBuf, CloudError> {
         let runs = |path: &PathBuf| {
             path.metadata().is_ok_and(|f| f.is_file() && f.permissions().mode() & 0o111 != 0)
@@ -85,70 +108,94 @@ impl Client {
         })
     }
 
-    /// An `ssh` command that never prompts. `line` is for the login shell.
-    pub fn batch(&self, route: &SshRoute, line: &str) -> Result<Command, CloudError> {
-        self.command(route, UNATTENDED, line)
+    /// An `ssh` command for the user's work, which never prompts. `line` is for the login shell.
+    pub fn batch(&self, host: &Host, route: &SshRoute, line: &str) -> Result<Command, CloudError> {
+        let socket = self.socket(host, route);
+        // `ssh` logs an error when it falls back to a connection of its own, which is none.
+        let quiet = socket.is_some().then_some("LogLevel=FATAL");
+        let mut command = self.unattended(route, socket.as_deref(), quiet.as_slice(), &[])?;
+        command.arg(line);
+        Ok(command)
     }
 
+    /// An `ssh` command with a login of its own, which has the user's groups as they are now.
     pub fn interactive(&self, route: &SshRoute, line: &str) -> Result<Command, CloudError> {
         // A terminal would mangle what goes down a pipe.
         let wants_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-        self.command(route, if wants_terminal { &["RequestTTY=yes"] } else { &[] }, line)
+        let options = wants_terminal.then_some("RequestTTY=yes");
+        let mut command = self.command(route, None, options.as_slice(), &[])?;
+        command.arg(line);
+        Ok(command)
     }
 
+    /// An `ssh` command whose stdin and stdout lead to `target`, as the node sees it.
+    pub fn tunnel(
+        &self,
+        host: &Host,
+        route: &SshRoute,
+        target: &str,
+    ) -> Result<Command, CloudError> {
+        self.unattended(route, self.socket(host, route).as_deref(), &[], &["-W", target])
+    }
+
+    fn internal(
+        &self,
+        host: &Host,
+        route: &SshRoute,
+        line: &str,
+    ) -> Result<tokio::process::Command, CloudError> {
+        let mut command = self.unattended(route, self.socket(host, route).as_deref(), &[], &[])?;
+        command.arg(line);
+        Ok(command.into())
+    }
+
+    pub(super) fn unattended(
+        &self,
+        route: &SshRoute,
+        socket: Option<&Path>,
+        options: &[&str],
+        flags: &[&str],
+    ) -> Result<Command, CloudError> {
+        self.command(route, socket, &[options, UNATTENDED].concat(), flags)
+    }
+
+    /// `ssh` up to its remote command. Of two values for an option, it takes the first.
     fn command(
         &self,
         route: &SshRoute,
+        socket: Option<&Path>,
         options: &[&str],
-        line: &str,
+        flags: &[&str],
     ) -> Result<Command, CloudError> {
         let mut command = Command::new(self.program()?);
-        command.env_clear().envs(self.0.vars());
+        command.env_clear().envs(self.0.vars()).args(flags);
         for option in
             options.iter().chain(&[CONNECT_TIMEOUT, "LogLevel=ERROR", "RemoteCommand=none"])
         {
             command.args(["-o", option]);
         }
+        if let Some(socket) = socket {
+            command.args(["-o", "ControlMaster=no", "-o"]);
+            command.arg(format!("ControlPath={}", path_value(socket)?));
+        }
         for (keyword, value) in &route.options {
             command.arg("-o").arg(format!("{keyword}={value}"));
         }
         command.args(["-l", &route.user, "-p", &route.port.to_string(), "--", &route.address]);
-        command.arg(line);
         Ok(command)
     }
 
     /// Runs a short command. Dropping the future ends it.
     pub async fn run(
         &self,
+        queue: Queue,
         host: &Host,
         route: &SshRoute,
         line: &str,
         input: &[u8],
     ) -> Result<Answer, CloudError> {
-        self.run_with_permit(&DIRECT, host, route, line, input).await
-    }
-
-    /// As [`run`](Self::run), for a command that is sent to all nodes at once.
-    pub async fn run_health_check(
-        &self,
-        host: &Host,
-        route: &SshRoute,
-        line: &str,
-        input: &[u8],
-    ) -> Result<Answer, CloudError> {
-        self.run_with_permit(&CHECKING, host, route, line, input).await
-    }
-
-    async fn run_with_permit(
-        &self,
-        permits: &Semaphore,
-        host: &Host,
-        route: &SshRoute,
-        line: &str,
-        input: &[u8],
-    ) -> Result<Answer, CloudError> {
-        let mut command = tokio::process::Command::from(self.batch(route, line)?);
-        let _permit = if host.ssh.jump.is_some() { &JUMPING } else { permits }.acquire().await;
+        let _permit = queue.permit(host).await;
+        let mut command = self.internal(host, route, line)?;
         check_connection(host, route, run_to_end(&mut command, input).await)
     }
 
@@ -160,7 +207,7 @@ impl Client {
         line: &str,
         sink: &mut dyn LogSink,
     ) -> Result<(), CloudError> {
-        let mut command = tokio::process::Command::from(self.batch(route, line)?);
+        let mut command = self.internal(host, route, line)?;
         check_connection(host, route, stream_to(&mut command, sink).await)?.into_stdout().map(drop)
     }
 }
@@ -220,7 +267,7 @@ async fn run_to_end(command: &mut tokio::process::Command, input: &[u8]) -> io::
 }
 
 /// Reads to the end, and keeps the last of it.
-async fn drain(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
+pub async fn drain(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let Some(mut pipe) = pipe else { return Ok(bytes) };
     while (&mut pipe).take(MOST_BYTES / 8).read_to_end(&mut bytes).await? > 0 {
@@ -229,7 +276,7 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn explain(host: &Host, route: &SshRoute, said: &str) -> Result<CloudError, CloudError> {
+pub fn explain(host: &Host, route: &SshRoute, said: &str) -> Result<CloudError, CloudError> {
     let (name, SshRoute { user, address, port, .. }) = (&host.name, route);
     if said.contains("Host key for remuda-node has changed") {
         let pin = Pins::of(host)?.host_key();

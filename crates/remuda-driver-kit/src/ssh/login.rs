@@ -3,9 +3,9 @@
 use remuda_core::driver::{CloudError, ErrorKind, Host, SshRoute};
 use remuda_core::spec::is_ssh_name;
 
-use super::client::Answer;
+use super::client::{Answer, Queue};
 use super::pins::{Login, Pins, keys_of};
-use super::{GREETING, Ssh, route};
+use super::{GREETING, Ssh, peers, route};
 
 const ROOT: &str = "root";
 
@@ -58,6 +58,26 @@ impl Ssh {
             pins.keep(&found?)?;
         }
         self.route(host)
+    }
+
+    /// As [`log_in`](Self::log_in), for commands that follow at once.
+    pub(super) async fn open(&self, queue: Queue, host: &Host) -> Result<SshRoute, CloudError> {
+        let route = self.log_in(host).await?;
+        self.prepare(queue, host, &route).await.map(|()| route)
+    }
+
+    /// Starts the shared connection, and sends the peer key to a machine that has not had it.
+    pub(super) async fn prepare(
+        &self,
+        queue: Queue,
+        host: &Host,
+        route: &SshRoute,
+    ) -> Result<(), CloudError> {
+        self.client.share(queue, host, route).await?;
+        match Pins::of(host)?.has_peer_key() {
+            true => Ok(()),
+            false => peers::install(self, host, route, queue).await,
+        }
     }
 
     /// Searches for a login that works. A slow machine can take longer than a probe may, so a
@@ -114,7 +134,7 @@ impl Ssh {
         login: &Login,
     ) -> Result<Answer, CloudError> {
         pins.note_attempt(login)?;
-        self.client.run(host, &route::to(host, login)?, GREETING, b"").await
+        self.client.run(Queue::Direct, host, &route::to(host, login)?, GREETING, b"").await
     }
 }
 

@@ -5,13 +5,18 @@
 
 mod client;
 mod console;
+mod forward;
 mod login;
+mod peers;
 mod pins;
 mod reach;
 mod ready;
 mod route;
+mod sharing;
 mod update;
+mod wrapper;
 
+use std::net::TcpStream;
 use std::process::Command;
 use std::time::Duration;
 
@@ -19,14 +24,16 @@ use async_trait::async_trait;
 use remuda_bootstrap::{Masks, node};
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, BlueprintRequest, CloudError, ErrorKind, Health, Host, LogSink, Probe, SshRoute, Update,
+    Access, BlueprintRequest, CloudError, ErrorKind, Health, Host, LogRange, LogSink, Probe,
+    SshRoute, Update,
 };
 use remuda_core::spec::{Pool, Problem, Ready, SshSettings};
 
-use self::client::Client;
+use self::client::{Client, Queue};
 pub use self::login::usual_login;
 use crate::errors::invalid;
 use crate::idle;
+use crate::tail::last_lines;
 
 /// Runs the user's script in the file that it is given.
 pub const RUN_SCRIPT: &str = include_str!("run.sh");
@@ -94,14 +101,17 @@ impl Access for Ssh {
     }
 
     async fn connect(&self, host: &Host) -> Result<(), CloudError> {
-        self.log_in(host).await.map(drop)
+        let route = self.log_in(host).await?;
+        // A machine that cannot be reached now fails its command, with the status of `ssh`.
+        let _ = self.prepare(Queue::Direct, host, &route).await;
+        Ok(())
     }
 
     fn command(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {
         if argv.is_empty() {
             return Err(invalid("there is no command to run"));
         }
-        self.client.batch(&self.route(host)?, &users_line(argv))
+        self.client.batch(host, &self.route(host)?, &users_line(argv))
     }
 
     fn terminal(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {
@@ -112,24 +122,41 @@ impl Access for Ssh {
 
     async fn diagnose(&self, host: &Host, status: u8) -> Option<CloudError> {
         let route = self.route(host).ok().filter(|_| i32::from(status) == client::SSH_FAILED)?;
-        self.client.run(host, &route, GREETING, b"").await.err()
+        self.client.run(Queue::Direct, host, &route, GREETING, b"").await.err()
     }
 
     async fn gpus_idle_for(&self, host: &Host) -> Result<Option<Duration>, CloudError> {
-        let route = self.log_in(host).await?;
-        let line = node::command_line(&kill_on_disconnect(&idle::ARGV.map(String::from)));
-        idle::read(&self.client.run(host, &route, &line, b"").await?.into_stdout()?)
+        let route = self.open(Queue::Direct, host).await?;
+        let line = node::command_line(&wrapper::check(&idle::ARGV.map(String::from)));
+        idle::read(&self.client.run(Queue::Direct, host, &route, &line, b"").await?.into_stdout()?)
     }
 
-    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
+    async fn logs(
+        &self,
+        host: &Host,
+        range: LogRange,
+        sink: &mut dyn LogSink,
+    ) -> Result<(), CloudError> {
         let over_ssh = async {
-            let route = self.log_in(host).await?;
-            self.client.stream(host, &route, &node::command_line(&node::logs()), sink).await
+            let route = self.open(Queue::Direct, host).await?;
+            self.client.stream(host, &route, &node::command_line(&node::logs(range)), sink).await
         };
-        if let Err(error) = over_ssh.await {
-            let _ = sink.write(&self.console_for_logs(host, error)?).await;
+        match over_ssh.await {
+            Err(error) if !range.follow => {
+                let console = self.console_for_logs(host, error)?;
+                let _ = sink.write(last_lines(&console, range.tail)).await;
+                Ok(())
+            }
+            result => result,
         }
-        Ok(())
+    }
+
+    fn can_forward(&self) -> bool {
+        true
+    }
+
+    async fn forward(&self, host: &Host, port: u16, client: TcpStream) -> Result<(), CloudError> {
+        forward::relay(self, host, port, client).await
     }
 
     fn ssh_route(&self, host: &Host) -> Result<Option<SshRoute>, CloudError> {
@@ -137,12 +164,7 @@ impl Access for Ssh {
     }
 }
 
-/// Runs `argv` in the working folder with the node's environment, and ends it with the connection.
-fn kill_on_disconnect(argv: &[String]) -> Vec<String> {
-    node::with_environment(&node::script(include_str!("kill_on_disconnect.sh"), argv))
-}
-
 /// The remote command line for a user's command.
 fn users_line(argv: &[String]) -> String {
-    node::command_line(&node::with_files_claimed(&kill_on_disconnect(&idle::as_work(None, argv))))
+    node::command_line(&wrapper::work(argv))
 }

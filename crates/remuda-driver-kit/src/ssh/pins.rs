@@ -5,12 +5,13 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use remuda_core::driver::{CloudError, ErrorKind, Host, Keys};
+use remuda_core::driver::{CloudError, ControlSocket, ErrorKind, Host, Keys};
 use serde::{Deserialize, Serialize};
 
 use super::invalid;
 
 const LAST_ATTEMPT: &str = "trial.json";
+const PEER_KEY: &str = "has-peer-key";
 
 pub fn keys_of(host: &Host) -> Result<&Keys, CloudError> {
     host.keys.as_ref().ok_or_else(|| invalid("SSH needs a ledger on disk, to keep keys beside it"))
@@ -46,6 +47,24 @@ impl<'h> Pins<'h> {
         self.0.with_file_name("jump_hosts")
     }
 
+    pub fn connection(&self) -> ControlSocket {
+        ControlSocket::in_pins(self.0)
+    }
+
+    /// Locked while the shared connection is tested or started.
+    pub fn connection_lock(&self) -> PathBuf {
+        self.0.join("connection.lock")
+    }
+
+    /// Whether this computer has sent the machine its peer key.
+    pub fn has_peer_key(&self) -> bool {
+        self.0.join(PEER_KEY).exists()
+    }
+
+    pub fn note_peer_key(&self) -> Result<(), CloudError> {
+        fs::write(self.0.join(PEER_KEY), "").map_err(|error| self.unwritable(error))
+    }
+
     /// The login that worked. `None` until one has, and again once the user has removed the host
     /// key.
     pub fn login(&self) -> Option<Login> {
@@ -70,6 +89,8 @@ impl<'h> Pins<'h> {
     /// address can still lead to its previous machine, and an image can answer before it has made
     /// its own keys.
     pub fn clear(&self) -> Result<(), CloudError> {
+        self.connection().retire();
+        let _ = fs::remove_file(self.0.join(PEER_KEY));
         let _ = fs::remove_file(self.0.join(Keys::LOGIN));
         let _ = fs::remove_file(self.host_key());
         let made = DirBuilder::new().recursive(true).mode(0o700).create(self.0);

@@ -5,13 +5,11 @@ use remuda_core::driver::{CloudError, ErrorKind, Health, Host, Probe};
 use remuda_core::spec::Ready;
 use url::Url;
 
-use super::client::Answer;
-use super::{RUN_SCRIPT, Ssh, invalid, kill_on_disconnect};
+use super::client::{Answer, Queue};
+use super::pins::Pins;
+use super::{RUN_SCRIPT, Ssh, invalid, peers, wrapper};
 use crate::http::excerpt;
 use crate::tail::with_tail;
-
-/// Runs Python. The fallback path is where Red Hat's images have the one that cloud-init uses.
-const PYTHON: &str = r#"exec "$(command -v python3 || echo /usr/libexec/platform-python)" "$@""#;
 
 /// How many seconds a check may take. 0 leaves it to the engine.
 #[derive(Clone, Copy)]
@@ -31,9 +29,20 @@ pub async fn probe(
     masks: &Masks,
 ) -> Result<Probe, CloudError> {
     let (argv, input) = command_for(check, host, AT_BOOT)?;
-    let route = ssh.log_in(host).await?;
+    let route = ssh.open(Queue::Direct, host).await?;
     let line = node::command_line(&node::status(&argv));
-    read(ssh.client.run(host, &route, &line, input.as_bytes()).await?, check, masks)
+    let answer = ssh.client.run(Queue::Direct, host, &route, &line, input.as_bytes()).await?;
+    let has_booted = node::parse_status(&String::from_utf8_lossy(&answer.stdout)) == Probe::Passed;
+    let probe = read(answer, check, masks);
+    if probe == Ok(Probe::Passed) {
+        // The steps may have replaced `authorized_keys`, or added a container.
+        peers::install(ssh, host, &route, Queue::Direct).await?;
+    }
+    if has_booted {
+        // They may also have changed the login's groups or limits, which only a new login gets.
+        Pins::of(host)?.connection().retire();
+    }
+    probe
 }
 
 /// Checks a node's health once. An error means that the node was not reached.
@@ -44,9 +53,9 @@ pub async fn health(
     masks: &Masks,
 ) -> Result<Health, CloudError> {
     let (argv, input) = command_for(check, host, FOR_HEALTH)?;
-    let route = ssh.log_in(host).await?;
+    let route = ssh.open(Queue::Health, host).await?;
     let line = node::command_line(&node::status(&node::health(&host.volumes, &argv)));
-    let answer = ssh.client.run_health_check(host, &route, &line, input.as_bytes()).await?;
+    let answer = ssh.client.run(Queue::Health, host, &route, &line, input.as_bytes()).await?;
     let has_answered = node::after_status(&String::from_utf8_lossy(&answer.stdout)).is_some();
     let why = match read(answer, check, masks) {
         Ok(Probe::Passed) => return Ok(Health::Healthy),
@@ -65,10 +74,9 @@ fn command_for(
     limits: Limits,
 ) -> Result<(Vec<String>, String), CloudError> {
     let port_check = || {
-        let python = ["-Ic", include_str!("port_check.py"), &limits.port_check.to_string()]
-            .map(String::from);
-        let arguments: Vec<_> = python.into_iter().chain(host.machine.private_ip.clone()).collect();
-        kill_on_disconnect(&node::script(PYTHON, &arguments))
+        let limit = limits.port_check.to_string();
+        let arguments = Vec::from_iter([limit].into_iter().chain(host.machine.private_ip.clone()));
+        wrapper::check(&node::python(include_str!("port_check.py"), &arguments))
     };
     Ok(match check {
         Ready::Running | Ready::Booted => Default::default(),
@@ -80,7 +88,7 @@ fn command_for(
         Ready::Command(script) => {
             let arguments = [RUN_SCRIPT.into(), limits.command.to_string()];
             (
-                kill_on_disconnect(&node::script(include_str!("check.sh"), &arguments)),
+                wrapper::ready_command(&node::script(include_str!("check.sh"), &arguments)),
                 script.clone(),
             )
         }

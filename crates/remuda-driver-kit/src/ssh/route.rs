@@ -21,7 +21,7 @@ const FIXED: &[(&str, &str)] = &[
     ("GlobalKnownHostsFile", "/dev/null"),
     ("CheckHostIP", "no"),
     ("UpdateHostKeys", "no"),
-    // A shared connection is chosen by address, and would bypass the pinned host key.
+    // The user's own sharing goes by address, and would bypass the pinned host key.
     ("ControlPath", "none"),
     ("ForwardAgent", "no"),
     ("ServerAliveInterval", "30"),

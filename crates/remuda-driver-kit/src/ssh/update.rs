@@ -4,13 +4,14 @@ use remuda_bootstrap::{Masks, node};
 use remuda_core::driver::{CloudError, ErrorKind, Host, Update};
 
 use super::Ssh;
+use super::client::Queue;
 use crate::http::excerpt;
 
 pub async fn send(ssh: &Ssh, host: &Host, update: &Update) -> Result<(), CloudError> {
     let script = remuda_bootstrap::update_script(update, &host.slot, &ssh.environment)?;
-    let route = ssh.log_in(host).await?;
+    let route = ssh.open(Queue::Direct, host).await?;
     let line = node::command_line(&node::receive_update());
-    let answer = ssh.client.run(host, &route, &line, script.as_bytes()).await?;
+    let answer = ssh.client.run(Queue::Direct, host, &route, &line, script.as_bytes()).await?;
     if answer.status == 0 {
         return Ok(());
     }

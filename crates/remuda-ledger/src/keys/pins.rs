@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
-use remuda_core::driver::Keys;
+use remuda_core::driver::{ControlSocket, Keys};
 use serde::{Deserialize, Serialize};
 use sqlx::AnyConnection;
 
@@ -104,14 +104,15 @@ impl Pins {
         self.directory.join(machine)
     }
 
-    /// Removes the pins of all other machines. One that cannot be removed does no harm, since no
-    /// other machine gets its name.
+    /// Removes the pins of all other machines, and closes their shared connections. A pin that
+    /// cannot be removed does no harm, since no other machine gets its name.
     pub fn retain(&self, machines: &BTreeSet<String>) {
+        for gone in self.machines().difference(machines) {
+            ControlSocket::in_pins(&self.directory_of(gone)).close();
+            let _ = fs::remove_dir_all(self.directory_of(gone));
+        }
         if machines.is_empty() {
             let _ = fs::remove_dir_all(&self.directory);
-        }
-        for gone in self.machines().difference(machines) {
-            let _ = fs::remove_dir_all(self.directory_of(gone));
         }
     }
 

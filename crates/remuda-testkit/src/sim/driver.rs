@@ -11,9 +11,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::driver::{
     Access, Attribute, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Create,
-    Driver, ErrorKind, Extensions, Feature, Health, Host, Length, Lifetime, ListQuery, LogSink,
-    Part, Power, PowerControl, Probe, Renewal, Resource, ResourceKind, Scope, Status, Stopping,
-    Update,
+    Driver, ErrorKind, Extensions, Feature, Health, Host, Length, Lifetime, ListQuery, LogRange,
+    LogSink, Part, Power, PowerControl, Probe, Renewal, Resource, ResourceKind, Scope, Status,
+    Stopping, Update,
 };
 use remuda_core::spec::Boot;
 use remuda_core::spec::{Pool, Problem, PublicIp, Ready};
@@ -330,7 +330,7 @@ impl Access for SimDriver {
         Ok(self.0.lock().unwrap().get(&host.machine.id).and_then(|machine| machine.idle_for))
     }
 
-    async fn logs(&self, _: &Host, _: &mut dyn LogSink) -> Result<(), CloudError> {
+    async fn logs(&self, _: &Host, _: LogRange, _: &mut dyn LogSink) -> Result<(), CloudError> {
         Ok(())
     }
 }

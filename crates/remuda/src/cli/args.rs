@@ -9,10 +9,12 @@ use remuda_core::spec::When;
 use remuda_core::units::HumanDuration;
 
 use super::export::InventoryFormat;
+use super::forward::ForwardArgs;
 use super::import::ImportSource;
 use super::keeper::KeeperArgs;
 use super::kube::KubeCommand;
 use super::lease::LeaseArgs;
+use super::logs::LogsArgs;
 use super::offers::OffersArgs;
 use super::orphans::OrphansArgs;
 use super::power::PowerArgs;
@@ -73,9 +75,16 @@ pub enum Command {
         /// Check the file alone
         #[arg(long)]
         offline: bool,
+        #[command(flatten)]
+        vars: Vars,
     },
     /// Show what `up` would do
-    Plan(Replacing),
+    Plan {
+        #[command(flatten)]
+        replacing: Replacing,
+        #[command(flatten)]
+        vars: Vars,
+    },
     /// Create, start, update, repair and remove nodes until the fleet is as its file says
     Up {
         /// Show what would be done, and change nothing
@@ -91,6 +100,8 @@ pub enum Command {
         replacing: Replacing,
         #[command(flatten)]
         capacity_wait: CapacityWait,
+        #[command(flatten)]
+        vars: Vars,
     },
     /// Change how many nodes a pool has, until the next `up`
     Scale {
@@ -220,13 +231,10 @@ pub enum Command {
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         slots: Option<u32>,
     },
-    /// Show what a node's `setup` and `start` have printed
-    Logs {
-        /// The node, such as workers-0
-        node: String,
-        #[command(flatten)]
-        fleet: FleetFlag,
-    },
+    /// Show what `setup` and `start` have printed, on a node or a whole pool
+    Logs(LogsArgs),
+    /// Reach ports of a node at 127.0.0.1, until interrupted
+    Forward(ForwardArgs),
     /// List the volumes that outlive their nodes, and delete them one by one
     Volumes(VolumesArgs),
     /// List marked resources that this ledger does not hold, and adopt or delete them
@@ -262,6 +270,32 @@ pub enum Command {
         /// Where they go, such as ~/.local/share/man/man1
         directory: PathBuf,
     },
+}
+
+impl Command {
+    /// The values of `--var`, for the commands that take it.
+    pub fn vars(&self) -> &[(String, String)] {
+        match self {
+            Self::Check { vars, .. } | Self::Plan { vars, .. } | Self::Up { vars, .. } => {
+                &vars.values
+            }
+            Self::Run(args) => &args.vars.values,
+            _ => &[],
+        }
+    }
+}
+
+// A command that has this must also be named in `Command::vars`.
+#[derive(clap::Args)]
+pub struct Vars {
+    /// Give an entry of the file's `vars` another value; may be repeated
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_assignment)]
+    pub values: Vec<(String, String)>,
+}
+
+pub fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    parts.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
 #[derive(clap::Args)]

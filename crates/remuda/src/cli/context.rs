@@ -30,6 +30,8 @@ pub struct Context {
     /// The path of this program. It is read at the start, since after an upgrade the system names
     /// the deleted file.
     pub program: PathBuf,
+    /// The values of `--var`, which replace those of the fleet file.
+    pub vars: Vec<(String, String)>,
     restart: Restart,
     /// Set once the command has opened its ledger.
     opened: OnceLock<Control>,
@@ -61,6 +63,7 @@ impl Context {
             runtime,
             interrupts: signals::listen().map_err(Failure::failed)?,
             program: std::env::current_exe().unwrap_or_else(|_| "remuda".into()),
+            vars: Vec::new(),
             restart,
             opened: OnceLock::new(),
         })
@@ -81,7 +84,7 @@ impl Context {
     }
 
     pub fn file(&self) -> Result<Fleet, Failure> {
-        Ok(self.loader().load(&self.file_path())?)
+        Ok(self.loader().load_with_vars(&self.file_path(), &self.vars)?)
     }
 
     /// The fleet file. If it is that of a `known` fleet, mistakes in its pools are tolerated.

@@ -1,4 +1,4 @@
-//! `status`, `events` and `logs`.
+//! `status` and `events`.
 
 use jiff::tz::TimeZone;
 use remuda_core::Event;
@@ -7,8 +7,6 @@ use serde_json::json;
 
 use super::context::{Context, Guess};
 use super::exit::{Exit, Failure};
-use super::reach::{Connection, Nodes};
-use super::stream::{JsonString, Out};
 use super::{keeper, output, progress, render};
 
 pub async fn status(context: &Context, name: Option<&str>) -> Result<Exit, Failure> {
@@ -73,22 +71,4 @@ pub fn show_events(context: &Context, fleet: &str, events: &[Event]) -> Exit {
         }
     }
     Exit::DONE
-}
-
-pub async fn logs(context: &Context, fleet: Option<&str>, name: &str) -> Result<Exit, Failure> {
-    let nodes = Nodes::load(context, fleet).await?;
-    let node = nodes.one(name)?;
-    let Connection { access, host, .. } = nodes.connection(node)?;
-    let mut out = Out::new();
-    if !context.options.json {
-        return access.logs(host, &mut out).await.map(|()| Exit::DONE).map_err(Failure::failed);
-    }
-    let mut log = JsonString::after("{\n  \"log\": ", &mut out);
-    let result = access.logs(host, &mut log).await.map_err(Failure::failed);
-    if result.is_err() && !log.has_begun() {
-        return result.map(|()| Exit::DONE);
-    }
-    // After a failure halfway, stdout still gets one whole document.
-    let _ = log.close(&format!(",\n  \"node\": {}\n}}\n", json!(node.name))).await;
-    Ok(result.map_or_else(|failure| failure.report(false), |()| Exit::DONE))
 }

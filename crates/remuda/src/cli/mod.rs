@@ -10,6 +10,7 @@ mod exec;
 mod exit;
 mod export;
 mod fleets;
+mod forward;
 mod import;
 mod init;
 mod input;
@@ -19,6 +20,7 @@ mod kube;
 mod lease;
 mod limits;
 mod log;
+mod logs;
 mod loss;
 mod offers;
 mod orphans;
@@ -80,7 +82,8 @@ pub fn main() -> ExitCode {
 /// Runs a command and reports its errors. It fails only if the command cannot begin.
 async fn execute(options: Options, command: Command) -> Result<Exit, Failure> {
     log::install(log_format(&command))?;
-    let context = Context::new(options, restart_for(&command))?;
+    let mut context = Context::new(options, restart_for(&command))?;
+    context.vars = command.vars().to_vec();
     let report = |failure: Failure| failure.report(context.options.json);
     let mut exit = dispatch(&context, command).await.unwrap_or_else(report);
     context.finish().await;
@@ -113,7 +116,7 @@ fn restart_for(command: &Command) -> Restart {
     use Command::{Down, Extend, Plan, Reap, Run, Scale, Serve, Start, Stop, Up};
     match command {
         // A dry run changes nothing, and a keeper might.
-        Serve(_) | Plan(_) | Up { dry_run: true, .. } | Scale { dry_run: true, .. } => {
+        Serve(_) | Plan { .. } | Up { dry_run: true, .. } | Scale { dry_run: true, .. } => {
             Restart::Never
         }
         Down { dry_run: true, .. } => Restart::Never,
@@ -130,10 +133,10 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit, Failure> 
     }
     match command {
         Command::Init => init::init(context),
-        Command::Check { offline } => {
+        Command::Check { offline, .. } => {
             context.unless_interrupted(check::check(context, offline)).await
         }
-        Command::Plan(replacing) => {
+        Command::Plan { replacing, .. } => {
             converge::up(context, &replacing, true, CapacityWait::default()).await
         }
         Command::Up { watch: true, interval, replacing, capacity_wait, .. } => {
@@ -178,8 +181,9 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit, Failure> 
         Command::Inventory { pool, fleet, format, slots } => {
             export::inventory(context, fleet.name(), pool.as_deref(), format, slots).await
         }
-        Command::Logs { node, fleet } => {
-            context.unless_interrupted(inspect::logs(context, fleet.name(), &node)).await
+        Command::Logs(args) => context.unless_interrupted(logs::logs(context, &args)).await,
+        Command::Forward(args) => {
+            context.unless_interrupted(forward::forward(context, &args)).await
         }
         Command::Volumes(args) => volumes::volumes(context, &args).await,
         Command::Orphans(args) => orphans::orphans(context, &args).await,

@@ -8,7 +8,7 @@ use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::{Concern, Disk, FleetStatus, Holding, Observer, Report, Verdict};
 
-use super::args::{CapacityWait, Replacing};
+use super::args::{CapacityWait, Replacing, Vars};
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::progress::Warnings;
@@ -25,6 +25,8 @@ pub struct RunArgs {
     pub keep_on_failure: bool,
     #[command(flatten)]
     pub capacity_wait: CapacityWait,
+    #[command(flatten)]
+    pub vars: Vars,
     /// The program and its arguments. For shell syntax, use: sh -c '...'
     #[arg(required = true, last = true)]
     pub command: Vec<String>,

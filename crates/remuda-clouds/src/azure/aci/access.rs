@@ -5,10 +5,13 @@ use std::process::Command;
 
 use async_trait::async_trait;
 use remuda_bootstrap::Masks;
-use remuda_core::driver::{Access, BlueprintRequest, CloudError, Health, Host, LogSink, Probe};
+use remuda_core::driver::{
+    Access, BlueprintRequest, CloudError, Health, Host, LogRange, LogSink, Probe,
+};
 use remuda_core::spec::{Problem, Ready, decode};
 use remuda_driver_kit::http::excerpt;
 use remuda_driver_kit::probe;
+use remuda_driver_kit::tail::last_lines;
 
 use super::Containers;
 use super::container::{NAME, VIEW};
@@ -52,11 +55,22 @@ impl Access for Containers {
         Err(invalid(format!("{NO_COMMANDS}; try `az container exec --ids {}`", host.machine.id)))
     }
 
-    async fn logs(&self, host: &Host, sink: &mut dyn LogSink) -> Result<(), CloudError> {
+    async fn logs(
+        &self,
+        host: &Host,
+        range: LogRange,
+        sink: &mut dyn LogSink,
+    ) -> Result<(), CloudError> {
+        if range.follow {
+            return Err(invalid(format!(
+                "Remuda cannot follow a container on Azure; try `az container logs --follow --ids {}`",
+                host.machine.id
+            )));
+        }
         let path = format!("{}/containers/{NAME}/logs", host.machine.id);
         let reply = self.client.arm.send(&Call::get(&path, CONTAINER_GROUPS.version)).await?;
         let log = self.masks(host).apply(text_at(&reply, "/content").unwrap_or_default());
-        let _ = sink.write(log.as_bytes()).await;
+        let _ = sink.write(last_lines(log.as_bytes(), range.tail)).await;
         Ok(())
     }
 }

@@ -48,7 +48,14 @@ async fn a_public_container_knows_its_name_and_gives_its_logs() {
     let hosts: Vec<Host> = harness.surveyed(&fleet).await.hosts().into_values().collect();
     let logs = async |host| {
         let mut logs = Vec::new();
-        harness.driver.access().unwrap().logs(host, &mut logs).await.map(|()| logs).unwrap()
+        harness
+            .driver
+            .access()
+            .unwrap()
+            .logs(host, Default::default(), &mut logs)
+            .await
+            .map(|()| logs)
+            .unwrap()
     };
     assert_eq!(logs(&hosts[0]).await, b"nginx has started\n");
     subscription.azure.intercept(|request| {

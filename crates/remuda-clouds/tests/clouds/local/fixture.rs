@@ -211,7 +211,7 @@ impl Fixture {
 
     pub async fn logs(&self, node: &Resource) -> String {
         let mut logs = Vec::new();
-        self.access().logs(&Host::of(node), &mut logs).await.unwrap();
+        self.access().logs(&Host::of(node), Default::default(), &mut logs).await.unwrap();
         String::from_utf8(logs).unwrap()
     }
 

@@ -105,7 +105,7 @@ async fn logs_mask_every_secret_that_a_node_has_had_and_none_is_stored() {
 
     fixture.driver = open(json!({ "dir": fixture.dir }), &[]).unwrap();
     let mut logs = Vec::new();
-    fixture.access().logs(&Host::of(&node), &mut logs).await.unwrap();
+    fixture.access().logs(&Host::of(&node), Default::default(), &mut logs).await.unwrap();
     let run = |existing| {
         [format!("********<{existing}>shown\n********\n}}\n********").as_bytes(), b"\xff\n"]
             .concat()

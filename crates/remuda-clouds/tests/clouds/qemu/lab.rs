@@ -227,7 +227,7 @@ async fn the_console_speaks_for_a_guest_that_does_not_answer() {
         "{why}"
     );
     let mut logs = Vec::new();
-    access.logs(&host, &mut logs).await.unwrap();
+    access.logs(&host, Default::default(), &mut logs).await.unwrap();
     let logs = String::from_utf8(logs).unwrap();
     assert!(logs.starts_with(&("fine\n".repeat(100) + "Kernel panic\n")), "{logs}");
 }

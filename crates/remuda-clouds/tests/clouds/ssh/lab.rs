@@ -7,37 +7,40 @@ use std::path::PathBuf;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
+use remuda_core::Environment;
 use remuda_core::driver::{Access, ErrorKind, Host, Probe};
 use remuda_core::spec::Ready;
 use remuda_driver_kit::ssh::Ssh;
 use remuda_testkit::processes;
 use remuda_testkit::sshd::{Sshd, make_key, write_program};
 
-use super::{echo_awkward, host_at, ssh_on, words};
+use super::{echo_awkward, host_at, words};
 
-struct Lab {
-    server: Sshd,
-    ssh: Ssh,
-    host: Host,
+pub struct Lab {
+    pub server: Sshd,
+    pub ssh: Ssh,
+    pub host: Host,
     key: PathBuf,
 }
 
 impl Lab {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let server = Sshd::start(&["ubuntu", "root", "admin", "idler"]);
         let host = host_at(server.port, &server.path("it's 100%h \"ü\" \\ #keys"));
         let key = host.keys.clone().unwrap().private_key;
         make_key(&key);
         server.authorize("ubuntu", &key, "");
-        Self { ssh: ssh_on(&server.search_path()), server, host, key }
+        let (path, sockets) = (server.search_path(), server.path("").display().to_string());
+        let environment = Environment::from_iter([("PATH", path), ("XDG_RUNTIME_DIR", sockets)]);
+        Self { ssh: Ssh::new(&environment), server, host, key }
     }
 
-    async fn run(&self, argv: &[&str]) -> Output {
+    pub async fn run(&self, argv: &[&str]) -> Output {
         self.ssh.connect(&self.host).await.unwrap();
         self.ssh.command(&self.host, &words(argv)).unwrap().output().unwrap()
     }
 
-    async fn user(&self) -> String {
+    pub async fn user(&self) -> String {
         String::from_utf8(self.run(&["printenv", "USER"]).await.stdout).unwrap().trim().to_owned()
     }
 

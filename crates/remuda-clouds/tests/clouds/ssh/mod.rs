@@ -2,6 +2,7 @@
 
 mod lab;
 mod reach;
+mod sharing;
 mod substitute;
 
 use std::path::Path;
@@ -15,8 +16,9 @@ use remuda_driver_kit::ssh::Ssh;
 const AWKWARD: [&str; 12] =
     ["", "a b", "it's", "\"", "$(id)", "`id`", "*", "~", "-v", "a\nb", "\\n %h", "ü;#"];
 
+/// It shares no connection, since a script cannot be a master.
 fn ssh_on(path: &str) -> Ssh {
-    Ssh::new(&Environment::from_iter([("PATH", path)]))
+    Ssh::new(&Environment::from_iter([("PATH", path), ("REMUDA_SSH_SHARING", "off")]))
 }
 
 /// An Ubuntu machine whose port 22 is forwarded to `port` of loopback.

@@ -328,3 +328,38 @@ async fn an_update_goes_on_stdin_and_a_login_without_sudo_is_told() {
         |name| fs::read_to_string(fixture.dir.path().join(name)).unwrap().contains("marker");
     assert_eq!(["argv", "stdin"].map(has_secret), [false, true]);
 }
+
+#[tokio::test]
+async fn users_commands_go_through_the_container_and_remudas_own_do_not() {
+    let fixture = Fixture::new();
+    let enter = r#"echo >>"$REMUDA_ROOT/entries"; INSIDE=yes exec "$@""#;
+    write_program(&fixture.dir.path().join("etc/remuda/enter"), enter);
+    assert_eq!(fixture.probe(Ready::Command("[ $INSIDE = yes ]".into())).await, Probe::Passed);
+    let argv = words(&["printenv", "INSIDE"]);
+    for command in [Ssh::command, Ssh::terminal] {
+        let output = command(&fixture.ssh, &fixture.host, &argv).unwrap().output().unwrap();
+        assert_eq!(output.stdout, b"yes\n");
+    }
+    fixture.ssh.gpus_idle_for(&fixture.host).await.unwrap();
+    assert_eq!(fs::read_to_string(fixture.dir.path().join("entries")).unwrap(), "\n\n\n");
+}
+
+#[tokio::test]
+async fn the_working_folder_is_searched_only_when_root_may_have_written_to_it() {
+    let fixture = Fixture::new();
+    let path = |name| fixture.dir.path().join(name);
+    write_program(&path("etc/remuda/env"), "REMUDA_OWNER=1000:1000 REMUDA_HOME=$REMUDA_ROOT");
+    write_program(&path("timeout"), r#"echo >>"$REMUDA_ROOT/searches""#);
+    fixture.ssh.connect(&fixture.host).await.unwrap();
+    // Every command has this process for its connection.
+    let searches_for = |argv: &[&str]| {
+        fixture.write("searches", "");
+        let status = fixture.ssh.command(&fixture.host, &words(argv)).unwrap().status().unwrap();
+        assert!(status.success());
+        fs::read(path("searches")).unwrap().len()
+    };
+    let commands = [&["true"][..], &["true"], &["sudo", "-n", "true"], &["true"], &["true"]];
+    assert_eq!(commands.map(searches_for), [1, 0, 0, 1, 0]);
+    write_program(&path("etc/systemd/system/remuda-start.service"), "");
+    assert_eq!([&["true"][..]; 2].map(searches_for), [1, 1]);
+}

@@ -41,7 +41,9 @@ pub async fn dispatch(context: &Context, command: &Command) -> Result<Option<Exi
     let Some(url) = options.server.as_deref().or(from_variable) else { return Ok(None) };
     let remote = || Ok::<_, Failure>(Remote { context, client: Client::new(url, environment)? });
     let exit = match command {
-        Command::Plan(replacing) => remote()?.up(replacing, true, CapacityWait::default()).await,
+        Command::Plan { replacing, .. } => {
+            remote()?.up(replacing, true, CapacityWait::default()).await
+        }
         Command::Up { watch: true, .. } => {
             Err(Failure::bad_input("the server watches every fleet").hint("leave out --watch"))
         }
@@ -102,7 +104,8 @@ fn is_about_fleets(command: &Command) -> bool {
             | Cp { .. }
             | SshConfig { .. }
             | Inventory { .. }
-            | Logs { .. }
+            | Logs(_)
+            | Command::Forward(_)
     )
 }
 
@@ -126,7 +129,7 @@ fn listed(fleets: &[FleetSummary]) -> Vec<Listed> {
 
 impl Remote<'_> {
     fn file(&self) -> Result<FleetBundle, Failure> {
-        Ok(FleetBundle::read(&self.context.file_path())?)
+        Ok(FleetBundle::read(&self.context.file_path())?.with_vars(&self.context.vars)?)
     }
 
     async fn fleets(&self) -> Result<Vec<FleetSummary>, Failure> {

@@ -1,18 +1,46 @@
 //! `ssh`, `exec`, `cp`, `ssh-config` and `inventory`, through the real binary.
 
+mod guest;
+mod habits;
 mod local;
 mod remote;
 
 use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader, Lines};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::{Child, ChildStdout, Stdio};
 
 use remuda_testkit::user::User;
+use rustix::process::{Pid, Signal, kill_process};
 
 fn with_fleet(keys: &str) -> User {
     let user = User::new(env!("CARGO_BIN_EXE_remuda"));
     user.write("remuda.yaml", format!("fleet: f\n{keys}"));
     user
+}
+
+/// A command whose stdout is read while it runs.
+struct Streaming {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Streaming {
+    fn start(user: &User, args: &str) -> Self {
+        let mut command = user.command(env!("CARGO_BIN_EXE_remuda"));
+        let mut child = command.args(args.split(' ')).stdout(Stdio::piped()).spawn().unwrap();
+        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+    }
+
+    fn line(&mut self) -> String {
+        self.lines.next().expect("another line").unwrap()
+    }
+
+    fn interrupt(mut self) {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        assert_eq!(self.child.wait().unwrap().code(), Some(130));
+    }
 }
 
 fn mode(path: &Path) -> u32 {

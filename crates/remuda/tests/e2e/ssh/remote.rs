@@ -7,8 +7,10 @@ use std::process::Stdio;
 
 use remuda_testkit::moto::Moto;
 use remuda_testkit::postgres::{Postgres, STATE_KEY};
+use remuda_testkit::processes;
 use remuda_testkit::sshd::{Sshd, write_program};
-use remuda_testkit::user::User;
+use remuda_testkit::user::{User, eventually};
+use rustix::process::getuid;
 
 use super::{copy_there_and_back, with_fleet};
 
@@ -116,7 +118,13 @@ fn a_fleet_is_worked_on_and_its_pins_go_with_its_nodes() {
 
     let pins = || fs::read_dir(user.path(KEYS).join("f.hosts")).map_or(0, Iterator::count);
     assert_eq!(pins(), 2);
+    let masters = || processes::mentioning(&user.path("remuda-ssh")).len();
+    user.remuda("exec work -- true").exits(0);
+    assert_eq!(masters(), 2);
     user.remuda("scale work 1 --yes").exits(0);
+    let sockets = fs::read_dir(user.path(&format!("remuda-ssh-{}", getuid().as_raw()))).unwrap();
+    assert_eq!(sockets.count(), 1);
+    eventually("its master to end", || masters() == 1);
     assert_eq!(pins(), 1);
     // Whoever has the address now is not trusted.
     assert_eq!(plain_ssh_gets_in(), [false; 2]);

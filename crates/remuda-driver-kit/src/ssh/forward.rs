@@ -1,0 +1,74 @@
+//! Carries one TCP connection to a port of a node.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+use std::time::Duration;
+
+use remuda_core::driver::{CloudError, ErrorKind, Host};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+
+use super::Ssh;
+use super::client::{Queue, explain};
+use crate::probe::KillGroupOnDrop;
+
+/// How soon after closing its stdout an `ssh` that has failed exits.
+const FAILS_WITHIN: Duration = Duration::from_secs(2);
+
+/// Tries the node's loopback and then its private address, as the `port` check does. `ssh` reads
+/// nothing from `client` until the node has connected, so a try that fails loses no byte.
+pub async fn relay(
+    ssh: &Ssh,
+    host: &Host,
+    port: u16,
+    client: std::net::TcpStream,
+) -> Result<(), CloudError> {
+    let route = ssh.open(Queue::Direct, host).await?;
+    for address in ["localhost"].into_iter().chain(host.machine.private_ip.as_deref()) {
+        let command = ssh.client.tunnel(host, &route, &format!("[{address}]:{port}"))?;
+        let said = copy(command, &client).await.map_err(|error| {
+            CloudError::new(ErrorKind::Unreachable, format!("cannot run `ssh`: {error}"))
+        })?;
+        match said {
+            None => return Ok(()),
+            Some(said) if said.to_lowercase().contains("stdio forwarding") => {}
+            Some(said) => return Err(explain(host, &route, &said)?),
+        }
+    }
+    let message = format!(
+        "nothing listens on port {port} of {}, or its SSH server forbids forwarding",
+        host.name
+    );
+    Err(CloudError::new(ErrorKind::Unreachable, message))
+}
+
+/// Returns what `ssh` said, if it failed before the node had sent anything.
+async fn copy(
+    command: std::process::Command,
+    client: &std::net::TcpStream,
+) -> io::Result<Option<String>> {
+    client.set_nonblocking(true)?;
+    let mut command = tokio::process::Command::from(command);
+    // The reply goes through a pipe, since `ssh` would not pass its end on to a socket.
+    command.stdin(OwnedFd::from(client.try_clone()?)).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut ssh = KillGroupOnDrop(command.process_group(0).spawn()?);
+    let mut reply = ssh.0.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut client = TcpStream::from_std(client.try_clone()?)?;
+    let Ok(length) = tokio::io::copy(&mut reply, &mut client).await else { return Ok(None) };
+    if length > 0 {
+        let _ = client.shutdown().await;
+    }
+    let said = super::client::drain(ssh.0.stderr.take());
+    let ended = async { io::Result::Ok((said.await?, ssh.0.wait().await?)) };
+    let mut ended = std::pin::pin!(ended);
+    let (said, status) = match tokio::time::timeout(FAILS_WITHIN, &mut ended).await {
+        Ok(ended) => ended?,
+        // The node has closed its side without a word, and may still be reading.
+        Err(_) => {
+            let _ = client.shutdown().await;
+            return ended.await.map(|_| None);
+        }
+    };
+    Ok((length == 0 && !status.success()).then(|| String::from_utf8_lossy(&said).into_owned()))
+}

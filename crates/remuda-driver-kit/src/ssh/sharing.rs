@@ -1,0 +1,178 @@
+//! One connection to each machine, which the commands of all Remuda's processes share.
+//!
+//! Sharing only saves time. A command that finds no master, or that the server refuses for its
+//! `MaxSessions`, connects by itself.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::hash::{BuildHasher, RandomState};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, SystemTime};
+
+use remuda_core::Environment;
+use remuda_core::driver::{CloudError, Host, SshRoute};
+use ring::digest::{SHA256, digest};
+use tokio::time::{sleep, timeout};
+
+use super::client::{Client, Queue};
+use super::pins::Pins;
+use super::route::path_value;
+use crate::probe::KillGroupOnDrop;
+
+/// The most masters that one user has. Further machines get a connection for each command.
+const MOST_MASTERS: usize = 128;
+const WHILE_UNUSED: &str = "ControlPersist=60";
+/// For how long a master takes new commands. A login's groups and limits are fixed at its start.
+const LONGEST_LIFE: Duration = Duration::from_secs(10 * 60);
+/// For how long a connection that has answered is not tested again.
+const TRUSTED_FOR: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
+const START_TIMEOUT: Duration = Duration::from_secs(45);
+/// What leaves room in a socket's 104 bytes for our name and the suffix that `ssh` adds at first.
+const LONGEST_DIRECTORY: usize = 60;
+
+impl Client {
+    /// The socket of the master that serves this route, if there is one.
+    pub(super) fn socket(&self, host: &Host, route: &SshRoute) -> Option<PathBuf> {
+        let pins = Pins::of(host).ok()?;
+        let socket = pins.connection().path().filter(|_| is_on(self.environment()))?;
+        let is_for_route = socket.file_name()?.to_str()?.starts_with(&fingerprint(&pins, route));
+        (is_for_route && is_private(socket.parent()?) && socket.exists()).then_some(socket)
+    }
+
+    /// Sees to it that the machine has a master that answers, if it can have one. It fails only if
+    /// the machine has timed out, which a command of its own would take as long to find.
+    pub(super) async fn share(
+        &self,
+        queue: Queue,
+        host: &Host,
+        route: &SshRoute,
+    ) -> Result<(), CloudError> {
+        let pins = Pins::of(host)?;
+        if !is_on(self.environment()) {
+            return Ok(());
+        }
+        // The lock's time is that of the connection's last answer.
+        let Ok(lock) = File::options().create(true).append(true).open(pins.connection_lock())
+        else {
+            return Ok(());
+        };
+        let is_busy = || matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        if is_busy() {
+            // Whatever the holder finds holds for us too.
+            let released = async {
+                while is_busy() {
+                    sleep(Duration::from_millis(10)).await;
+                }
+            };
+            let _ = timeout(START_TIMEOUT, released).await;
+            return Ok(());
+        }
+        if let Some(socket) = self.socket(host, route).filter(|it| is_newer(it, LONGEST_LIFE)) {
+            if is_newer(&pins.connection_lock(), TRUSTED_FOR) && is_listening(&socket) {
+                return Ok(());
+            }
+            if self.ping(route, &socket).await {
+                let _ = lock.set_modified(SystemTime::now());
+                return Ok(());
+            }
+        }
+        pins.connection().retire();
+        let _permit = queue.permit(host).await;
+        let said = self.start_master(&pins, route).await.unwrap_or_default();
+        let _ = lock.set_modified(SystemTime::now());
+        match said.contains("timed out") {
+            true => Err(super::client::explain(host, route, &said)?),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether the server answers through a master. It refuses the subsystem without starting a
+    /// process.
+    async fn ping(&self, route: &SshRoute, socket: &Path) -> bool {
+        let options = ["ProxyCommand=false"];
+        let Ok(mut command) = self.unattended(route, Some(socket), &options, &["-s"]) else {
+            return false;
+        };
+        command.arg("remuda-ping").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut command = tokio::process::Command::from(command);
+        timeout(PING_TIMEOUT, command.kill_on_drop(true).status()).await.is_ok()
+            && is_listening(socket)
+    }
+
+    /// Returns what `ssh` said. The master has a process group of its own and none of our pipes.
+    async fn start_master(&self, pins: &Pins<'_>, route: &SshRoute) -> Option<String> {
+        let directory = directory(self.environment()).filter(|it| has_room(it))?;
+        // A name is not used again, since a master that ends removes whatever has its name.
+        let unique = RandomState::new().hash_one(()) as u32;
+        let socket = directory.join(format!("{}{unique:08x}", fingerprint(pins, route)));
+        let log = StartLog(socket.with_extension("log"));
+        let options = ["ControlMaster=yes", WHILE_UNUSED];
+        let command = self.unattended(route, Some(&socket), &options, &["-N"]).ok()?;
+        let mut command = tokio::process::Command::from(command);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log.0).ok()?);
+        pins.connection().set(&socket).ok()?;
+        let mut starting = KillGroupOnDrop(command.process_group(0).spawn().ok()?);
+        timeout(START_TIMEOUT, starting.0.wait()).await.ok()?.ok()?;
+        fs::read_to_string(&log.0).ok()
+    }
+}
+
+/// A starting master's stderr, which also takes its place among [`MOST_MASTERS`].
+struct StartLog(PathBuf);
+
+impl Drop for StartLog {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+fn is_on(environment: &Environment) -> bool {
+    !environment.var("REMUDA_SSH_SHARING").is_some_and(|value| value.eq_ignore_ascii_case("off"))
+}
+
+/// A digest of the route and the pinned host key, so that a change to either needs a new login.
+fn fingerprint(pins: &Pins, route: &SshRoute) -> String {
+    let facts = [format!("{route:?}").into_bytes(), fs::read(pins.host_key()).unwrap_or_default()];
+    digest(&SHA256, &facts.concat()).as_ref()[..8].iter().map(|it| format!("{it:02x}")).collect()
+}
+
+fn directory(environment: &Environment) -> Option<PathBuf> {
+    let name = format!("remuda-ssh-{}", rustix::process::geteuid().as_raw());
+    let parents = [environment.var("XDG_RUNTIME_DIR"), environment.var("TMPDIR"), Some("/tmp")];
+    parents.into_iter().flatten().map(|parent| Path::new(parent).join(&name)).find(|directory| {
+        let is_usable = directory.is_absolute()
+            && directory.as_os_str().len() <= LONGEST_DIRECTORY
+            && path_value(directory).is_ok();
+        is_usable && {
+            let _ = DirBuilder::new().mode(0o700).create(directory);
+            is_private(directory)
+        }
+    })
+}
+
+fn is_private(directory: &Path) -> bool {
+    let owner = rustix::process::geteuid().as_raw();
+    let facts = directory.symlink_metadata();
+    facts.is_ok_and(|it| it.is_dir() && it.uid() == owner && it.mode() & 0o077 == 0)
+}
+
+/// Whether another master may start. It removes the sockets that are too old to be used, such as
+/// those of masters that were killed.
+fn has_room(directory: &Path) -> bool {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path());
+    let is_in_use = |path: &PathBuf| is_newer(path, LONGEST_LIFE) || fs::remove_file(path).is_err();
+    entries.filter(is_in_use).count() < MOST_MASTERS
+}
+
+/// By the wall clock, which also counts the time that the computer has slept.
+fn is_newer(path: &Path, limit: Duration) -> bool {
+    let modified = path.metadata().and_then(|it| it.modified());
+    modified.is_ok_and(|at| at.elapsed().is_ok_and(|age| age < limit))
+}
+
+fn is_listening(socket: &Path) -> bool {
+    UnixStream::connect(socket).is_ok()
+}
