@@ -36,7 +36,7 @@ impl Control {
     pub fn draft(&self, mut change: Change) -> BoxFuture<'_, Result<Draft, Error>> {
         Box::pin(async move {
             if let Edit::Up { fleet, .. } = &mut change.edit {
-                self.take_snapshots(fleet, None, Taking::new(&self.environment)).await?;
+                self.take_snapshots(fleet, Taking::new(&self.environment)).await?;
             }
             let mut store = self.ledger.fleet(&change.fleet);
             let stored = store.load().await?;

@@ -20,9 +20,9 @@ mod tests;
 pub use apply::{Orphan, Recovery};
 pub use execute::hosts::check_tools;
 pub use execute::machines::{Link, Machine, Presence};
-pub use execute::{Evacuation, Occupied, Progress, Work,
-    CachingConnector, Called, EngineError, Freshness, Interrupt, Observer, PoolProgress, Runtime,
-    Silent, account_of, bounded, catalogue_of, with_retries,
+pub use execute::{
+    CachingConnector, Called, EngineError, Evacuation, Freshness, Interrupt, Observer, Occupied,
+    PoolProgress, Progress, Runtime, Silent, Work, account_of, bounded, catalogue_of, with_retries,
 };
 pub use market::{Rules, closest_offers};
 pub use model::{RunKind, RunOptions, Secrets};
@@ -31,8 +31,8 @@ pub use query::{
     Cost, LeaseStatus, Leases, Market, OfferRow, Offers, OrphanRow, Orphans, Search, find_orphans,
 };
 pub use report::{
-    Action, Concern, Disk, FleetStatus, Holding, ItemKind, KeptVolume, LeftOut, Limit, LimitKind,
-    EndedJob, NodeChange, NodeState, NodeStatus, Preview, Report, ResourceChange, Shortfall, Spend, Time,
-    Verdict, spend_of,
+    Action, Concern, Disk, EndedJob, FleetStatus, Holding, ItemKind, KeptVolume, LeftOut, Limit,
+    LimitKind, NodeChange, NodeState, NodeStatus, Preview, Report, ResourceChange, Shortfall,
+    Spend, Time, Verdict, spend_of,
 };
 pub use session::Session;

@@ -88,9 +88,10 @@ impl FileStore {
             None => Ok(None),
             Some(ledger) => {
                 let (mut draft, mut part) = (self.draft()?, 0);
-                while let Some(bytes) = (ledger.with(|mut db| async move { read_part(&mut db, name, part).await }))
-                    .await
-                    .map_err(io::Error::other)?
+                while let Some(bytes) = (ledger
+                    .with(|mut db| async move { read_part(&mut db, name, part).await }))
+                .await
+                .map_err(io::Error::other)?
                 {
                     draft.write_all(&bytes)?;
                     part += 1;
@@ -104,9 +105,10 @@ impl FileStore {
     pub async fn list(&self, folder: &str) -> io::Result<Vec<(String, Timestamp)>> {
         match &self.shared {
             None => self.list_copies(folder),
-            Some(ledger) => (ledger.with(|mut db| async move { list_originals(&mut db, folder).await }))
-                .await
-                .map_err(io::Error::other),
+            Some(ledger) => (ledger
+                .with(|mut db| async move { list_originals(&mut db, folder).await }))
+            .await
+            .map_err(io::Error::other),
         }
     }
 
@@ -161,7 +163,10 @@ impl FileStore {
             self.remove(&name).await?;
         }
         let copies = if self.shared.is_some() { self.list_copies(".")? } else { Vec::new() };
-        copies.into_iter().filter(is_old).for_each(|(name, _)| self.remove_copy(name.trim_start_matches("./")));
+        copies
+            .into_iter()
+            .filter(is_old)
+            .for_each(|(name, _)| self.remove_copy(name.trim_start_matches("./")));
         Ok(())
     }
 
@@ -182,7 +187,8 @@ impl FileStore {
                 target.link(name, &self.path(name))?;
                 continue;
             }
-            let mut source = self.shared.is_none().then(|| File::open(self.path(name))).transpose()?;
+            let mut source =
+                self.shared.is_none().then(|| File::open(self.path(name))).transpose()?;
             let mut draft = target.shared.is_none().then(|| target.draft()).transpose()?;
             for part in 0.. {
                 let bytes = match &mut source {
@@ -206,7 +212,8 @@ async fn upload(ledger: &Ledger, name: &str, mut file: File) -> io::Result<()> {
     let id = files::random_id().map_err(|error| io::Error::other(error.to_string()))?;
     let (draft, mut part) = (&format!("{DRAFTS}/{id}"), 0);
     while let Some(bytes) = &next_part(&mut file, part)? {
-        let written = ledger.with(|mut db| async move { write_part(&mut db, draft, part, bytes).await });
+        let written =
+            ledger.with(|mut db| async move { write_part(&mut db, draft, part, bytes).await });
         written.await.map_err(io::Error::other)?;
         part += 1;
     }
@@ -214,7 +221,8 @@ async fn upload(ledger: &Ledger, name: &str, mut file: File) -> io::Result<()> {
         let mut transaction = db.begin().await?;
         let delete = sqlx::query("DELETE FROM files WHERE name = $1").bind(name);
         delete.execute(&mut *transaction).await?;
-        let rename = sqlx::query("UPDATE files SET name = $1 WHERE name = $2").bind(name).bind(draft);
+        let rename =
+            sqlx::query("UPDATE files SET name = $1 WHERE name = $2").bind(name).bind(draft);
         rename.execute(&mut *transaction).await?;
         ledger.commit(transaction).await
     });
@@ -228,18 +236,31 @@ fn next_part(file: &mut File, part: i64) -> io::Result<Option<Vec<u8>>> {
     Ok((part == 0 || !bytes.is_empty()).then_some(bytes))
 }
 
-async fn read_part(db: &mut AnyConnection, name: &str, part: i64) -> Result<Option<Vec<u8>>, Cause> {
+async fn read_part(
+    db: &mut AnyConnection,
+    name: &str,
+    part: i64,
+) -> Result<Option<Vec<u8>>, Cause> {
     let query = sqlx::query_scalar("SELECT bytes FROM files WHERE name = $1 AND part = $2");
     Ok(query.bind(name).bind(part).fetch_optional(db).await?)
 }
 
-async fn write_part(db: &mut AnyConnection, name: &str, part: i64, bytes: &[u8]) -> Result<(), Cause> {
-    let query = sqlx::query("INSERT INTO files (name, part, written, bytes) VALUES ($1, $2, $3, $4)");
+async fn write_part(
+    db: &mut AnyConnection,
+    name: &str,
+    part: i64,
+    bytes: &[u8],
+) -> Result<(), Cause> {
+    let query =
+        sqlx::query("INSERT INTO files (name, part, written, bytes) VALUES ($1, $2, $3, $4)");
     query.bind(name).bind(part).bind(Clock::system().now().0).bind(bytes).execute(db).await?;
     Ok(())
 }
 
-async fn list_originals(db: &mut AnyConnection, folder: &str) -> Result<Vec<(String, Timestamp)>, Cause> {
+async fn list_originals(
+    db: &mut AnyConnection,
+    folder: &str,
+) -> Result<Vec<(String, Timestamp)>, Cause> {
     let query = sqlx::query_as(
         "SELECT name, written FROM files WHERE part = 0 AND ($1 = '' OR starts_with(name, $1 || '/'))",
     );

@@ -174,7 +174,8 @@ async fn read_head(
          COALESCE(is_short, 0), COALESCE(ends_fleet, 0), COALESCE(cancelled_through, 0) \
          FROM fleets LEFT JOIN queues ON fleet = name WHERE name = $1",
     );
-    let row: Option<(i64, i64, i64, i64, i64, i64, i64)> = query.bind(fleet).fetch_optional(db).await?;
+    let row: Option<(i64, i64, i64, i64, i64, i64, i64)> =
+        query.bind(fleet).fetch_optional(db).await?;
     let (goal, state, version, active, short, ends, cancelled_through) = row.unwrap_or_default();
     let (is_active, is_short, ends_fleet) = (active != 0, short != 0, ends != 0);
     let head = QueueHead { version, is_active, is_short, ends_fleet, cancelled_through };
@@ -183,7 +184,8 @@ async fn read_head(
 
 async fn write(db: &mut AnyConnection, fleet: &str, swap: &QueueSwap<'_>) -> Result<bool, Cause> {
     // The write locks the fleet's row, so no teardown and no other event comes before the commit.
-    let lock = "UPDATE fleets SET holder = holder WHERE name = $1 RETURNING goal_version, state_version";
+    let lock =
+        "UPDATE fleets SET holder = holder WHERE name = $1 RETURNING goal_version, state_version";
     let (goal, state) = sqlx::query_as(lock).bind(fleet).fetch_one(&mut *db).await?;
     if swap.fleet.is_some_and(|expected| expected != FleetVersions { goal, state }) {
         return Ok(false);
@@ -243,7 +245,8 @@ impl QueueLease {
             if holder != liveness.id && ledger.is_lock_held(&holder, Timestamp(renewed), time) {
                 return Ok(false);
             }
-            let sql = "UPDATE queues SET holder = $2, renewed = $3 WHERE fleet = $1 AND holder = $4";
+            let sql =
+                "UPDATE queues SET holder = $2, renewed = $3 WHERE fleet = $1 AND holder = $4";
             let query = sqlx::query(sql).bind(fleet).bind(&liveness.id).bind(time.0).bind(holder);
             Ok(query.execute(&mut *db).await?.rows_affected() == 1)
         };

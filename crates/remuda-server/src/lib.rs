@@ -23,6 +23,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use remuda_control::jobs::Reader;
 use remuda_control::{Control, Reconciler, Role};
 use remuda_core::Timestamp;
 use remuda_core::load::Loader;
@@ -53,6 +54,8 @@ pub struct Server {
 struct Shared {
     ledger: Ledger,
     control: Control,
+    /// What readers of jobs are made from, so that they share what the clouds have said.
+    job_reader: Reader,
     settings: Settings,
     /// A runtime that caches its drivers. Requests about one fleet do not use it, so that they see
     /// a new credential at once.
@@ -77,13 +80,14 @@ impl Server {
         }
         let (metrics, new_work) = (Arc::<Metrics>::default(), Arc::<Notify>::default());
         let (runtime, environment) = (settings.runtime.clone(), settings.environment.clone());
-        let control = Control { ledger: ledger.clone(), runtime, environment };
+        let control = Control::new(ledger.clone(), runtime, environment);
         let passes = Arc::new(passes::PassLogger(Arc::clone(&metrics)));
         let reconciler = Reconciler::new(control.clone(), Role::Server, passes)
             .every(settings.interval)
             .woken_by(Arc::clone(&new_work));
         let shared = Shared {
             caching_runtime: reconciler.routine().clone(),
+            job_reader: Reader::new(&control, 0),
             control,
             status_cache: StatusCache::new(ledger.clone()),
             ledger,

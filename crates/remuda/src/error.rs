@@ -49,6 +49,7 @@ impl Error {
                 Self::new(ErrorKind::Failed, error)
             }
             remuda_control::Error::Ledger(error) => Self::of_ledger(error),
+            remuda_control::Error::Io(_) => Self::new(ErrorKind::Failed, error),
             _ => Self::bad_input(error),
         }
     }

@@ -3,7 +3,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use remuda_clouds::{Clouds, KINDS};
+use remuda_control::jobs::Submission;
 use remuda_control::keeper::{self, KeeperLaunch};
+use remuda_control::workdir::Taking;
 use remuda_control::{Change, Control, Draft, Keep, OperationKind};
 use remuda_core::Environment;
 use remuda_core::load::Loader;
@@ -13,7 +15,7 @@ use remuda_ledger::Ledger;
 use tokio::sync::{oneshot, watch};
 
 use crate::listener::{Events, Listener};
-use crate::{Error, ErrorKind, Event, Node};
+use crate::{Error, ErrorKind, Event, Job, JobRequest, Node};
 
 /// A checked fleet file, and the means to bring it up and down.
 ///
@@ -59,7 +61,7 @@ impl Fleet {
     }
 
     /// Has the `remuda` program at this path start a background keeper, as the command does, when
-    /// the fleet has a limit, a [`run`](Self::run) or an unfinished teardown. Without one, `ttl`,
+    /// the fleet has a limit, a job, a [`run`](Self::run) or an unfinished teardown. Without one, `ttl`,
     /// `budget.total` and `idle` hold only during a `run`, or under a server.
     #[must_use]
     pub fn with_keeper(self, remuda: impl Into<PathBuf>) -> Self {
@@ -149,6 +151,48 @@ impl Fleet {
         result.ok_or_else(|| Error::new(ErrorKind::Failed, "the fleet did not come up"))
     }
 
+    /// Queues a job, and returns once the fleet is up for it. The job runs in the `workdir` as it is
+    /// now, and goes on if this program ends.
+    ///
+    /// The queue moves on under a [keeper](Self::with_keeper) or a server, and else only during
+    /// [`Job::wait`]. Like [`up`](Self::up), this applies a fleet file that has changed.
+    pub async fn submit(&self, request: JobRequest) -> Result<Job, Error> {
+        let (control, name) = (self.control().await?, &self.spec.name);
+        let (file, taking) =
+            (Some((self.spec.clone(), self.source.clone())), Taking::new(&self.environment));
+        let prepared = control.prepare_job(name, file, request.finish()?, Some(taking)).await;
+        let Submission { request, fleet, mut up } = prepared.map_err(Error::of_control)?;
+        let relay = self.listener.relay();
+        let submitting = async {
+            let mut events = relay.sender();
+            if let Some(draft) = &mut up {
+                validate_and_store(draft, &mut events).await?;
+            }
+            let id = control.submit(&fleet, &request, None).await.map_err(Error::of_control)?;
+            if let Some(draft) = up
+                && let Err(error) =
+                    self.apply(draft, true, watch::channel(Interrupt::None).1, events.clone()).await
+            {
+                let _ = control.fail_waiting_jobs(name, Some(id), &error.to_string()).await;
+                // With `down`, the job's failure ends the fleet.
+                let _ = control.wait_for_job(id, Arc::new(events)).await;
+                return Err(error);
+            }
+            self.ensure_keeper(&control, KeeperLaunch::WithSecrets(name)).await?;
+            control.step_jobs(name, None, Arc::new(drop)).await.map_err(Error::of_control)?;
+            Ok(id)
+        };
+        let id = submitting.await;
+        relay.finish().await;
+        Ok(Job::new(control, id?, self.listener.clone()))
+    }
+
+    /// A job that was submitted earlier, by any program or command.
+    pub async fn job(&self, id: i64) -> Result<Job, Error> {
+        let job = Job::new(self.control().await?, id, self.listener.clone());
+        job.status().await.map(|_| job)
+    }
+
     /// Brings the fleet up, and brings it down when the scope of a [`run`](Self::run) ends.
     async fn run_scope(
         &self,
@@ -205,12 +249,7 @@ impl Fleet {
         let relay = self.listener.relay();
         let applying = async {
             let (mut draft, mut events) = (self.draft(change).await?, relay.sender());
-            loop {
-                validate(&mut draft, &mut events).await?;
-                if draft.store().await.map_err(Error::of_control)? {
-                    break;
-                }
-            }
+            validate_and_store(&mut draft, &mut events).await?;
             let goal = draft.goal();
             let is_limited = !goal.aim.is_down() && keeper::has_limit(&goal.fleet);
             self.apply(draft, is_limited, watch::channel(Interrupt::None).1, events).await
@@ -220,17 +259,17 @@ impl Fleet {
         result
     }
 
-    async fn draft(&self, change: Change) -> Result<Draft, Error> {
+    async fn control(&self) -> Result<Control, Error> {
         let location = remuda_ledger::locate(self.state.as_deref(), &self.environment);
-        let control = Control {
-            ledger: Ledger::open(location.map_err(Error::bad_input)?)
-                .await
-                .map_err(Error::of_ledger)?,
-            runtime: Runtime::new(Arc::new(Clouds(self.environment.clone()))),
-            environment: self.environment.clone(),
-        };
+        let ledger =
+            Ledger::open(location.map_err(Error::bad_input)?).await.map_err(Error::of_ledger)?;
+        let runtime = Runtime::new(Arc::new(Clouds(self.environment.clone())));
+        Ok(Control::new(ledger, runtime, self.environment.clone()))
+    }
+
+    async fn draft(&self, change: Change) -> Result<Draft, Error> {
         let change = Change { file: Some(self.spec.clone()), ..change };
-        control.draft(change).await.map_err(Error::of_control)
+        self.control().await?.draft(change).await.map_err(Error::of_control)
     }
 
     /// Applies a stored draft. If a keeper `is_needed`, it is started before anything is bought.
@@ -273,6 +312,15 @@ impl Fleet {
 async fn validate(draft: &mut Draft, events: &mut Events) -> Result<(), Error> {
     draft.check_tools().map_err(Error::bad_input)?;
     draft.validate(events).await.map_err(Error::bad_input)
+}
+
+async fn validate_and_store(draft: &mut Draft, events: &mut Events) -> Result<(), Error> {
+    loop {
+        validate(draft, events).await?;
+        if draft.store().await.map_err(Error::of_control)? {
+            return Ok(());
+        }
+    }
 }
 
 fn owned(names: &[&str]) -> Vec<String> {

@@ -27,10 +27,12 @@
 mod error;
 mod event;
 mod fleet;
+mod job;
 mod listener;
 mod node;
 
 pub use error::{Error, ErrorKind};
 pub use event::Event;
 pub use fleet::Fleet;
+pub use job::{Job, JobRequest, JobState, JobStatus};
 pub use node::Node;

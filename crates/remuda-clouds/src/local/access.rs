@@ -54,6 +54,10 @@ impl Access for Local {
         // The hook is a shell, so a missing program is status 127, as it is on a remote node.
         let argv = idle::as_work(&node.path.join(IDLE_NOTES), argv);
         let mut command = self.inherited.command("/bin/sh", &node, &record);
+        // A keeper may lack a secret that the node has, and that its jobs need.
+        let own: Vec<_> = command.get_envs().map(|(name, _)| name.to_owned()).collect();
+        let running = self.inherited.running_with(&node, &record).into_iter();
+        command.envs(running.filter(|(name, _)| own.iter().all(|it| it != name.as_str())));
         command.args(&argv[1..]);
         Ok(command)
     }

@@ -36,10 +36,13 @@ pub fn advance(queue: &mut Queue, facts: &Facts) -> bool {
         }
         let is_open = |task: &Task| {
             let mut ranks = task.attempts.iter().flat_map(|it| &it.ranks);
-            task.current().is_some() || ranks.any(|it| !matches!(it.results, Results::Saved { .. } | Results::Lost))
+            task.current().is_some()
+                || ranks.any(|it| !matches!(it.results, Results::Saved { .. } | Results::Lost))
         };
         let open = queue.job(id).tasks.iter().filter(|(_, task)| is_open(task));
-        for (index, mut task) in open.map(|(index, task)| (*index, task.clone())).collect::<Vec<_>>() {
+        for (index, mut task) in
+            open.map(|(index, task)| (*index, task.clone())).collect::<Vec<_>>()
+        {
             let job = queue.job(id);
             task.attempts.iter_mut().for_each(|attempt| note_results(job, index, attempt, facts));
             let mut lost = None;
@@ -61,11 +64,14 @@ pub fn advance(queue: &mut Queue, facts: &Facts) -> bool {
 
 fn note_results(job: &Job, task: u32, attempt: &mut Attempt, facts: &Facts) {
     for number in 0..attempt.ranks.len() {
-        let seen = facts.seen.get(&job.key(task, attempt, number)).and_then(|it| it.results.clone());
+        let seen =
+            facts.seen.get(&job.key(task, attempt, number)).and_then(|it| it.results.clone());
         let rank = &mut attempt.ranks[number];
         match (&rank.results, seen) {
             (Results::Pending, Some(results)) => rank.results = results,
-            (Results::OnNode(_), _) if facts.nodes.presence(&rank.machine) == Presence::Gone => rank.results = Results::Lost,
+            (Results::OnNode(_), _) if facts.nodes.presence(&rank.machine) == Presence::Gone => {
+                rank.results = Results::Lost
+            }
             _ => {}
         }
     }
@@ -73,7 +79,8 @@ fn note_results(job: &Job, task: u32, attempt: &mut Attempt, facts: &Facts) {
 
 /// Gives an attempt the reason why it cannot succeed, and has its other ranks stopped.
 pub fn spoil(attempt: &mut Attempt, cause: Cause, now: Timestamp, grace: Duration) {
-    let is_failure = |cause: &Cause| matches!(cause, Cause::Final(it) if it.state == JobState::Failed);
+    let is_failure =
+        |cause: &Cause| matches!(cause, Cause::Final(it) if it.state == JobState::Failed);
     attempt.stop_by(if is_failure(&cause) { now + AFTER_A_FAILURE } else { now }, grace);
     // A rank often fails because it has lost a peer, before that loss is known here.
     let takes_over = match (&attempt.cause, &cause) {
@@ -91,14 +98,20 @@ pub fn spoil(attempt: &mut Attempt, cause: Cause, now: Timestamp, grace: Duratio
 fn note_ends(job: &Job, task: u32, attempt: &mut Attempt, facts: &Facts) {
     let now = facts.now;
     if let Some(end) = &job.abort {
-        let grace = if end.reason.as_deref() == Some(super::commands::CANCELLED) { GRACE } else { CHECKPOINT_GRACE };
+        let grace = if end.reason.as_deref() == Some(super::commands::CANCELLED) {
+            GRACE
+        } else {
+            CHECKPOINT_GRACE
+        };
         spoil(attempt, Cause::Final(end.clone()), now, grace);
     }
     for number in 0..attempt.ranks.len() {
-        let (seen, started_at) = (facts.seen.get(&job.key(task, attempt, number)), attempt.started_at);
+        let (seen, started_at) =
+            (facts.seen.get(&job.key(task, attempt, number)), attempt.started_at);
         let rank = &mut attempt.ranks[number];
         let (node, machine) = (rank.node.clone(), facts.nodes.machines.get(&rank.machine));
-        let failed = |exit_code, reason| Some(Cause::Final(End { exit_code, ..End::failed(reason, now) }));
+        let failed =
+            |exit_code, reason| Some(Cause::Final(End { exit_code, ..End::failed(reason, now) }));
         let lost = |how: &str| Some(Cause::Lost(format!("{node} {how}")));
         let fate = match facts.nodes.presence(&rank.machine) {
             Presence::Gone => lost("is gone"),
@@ -108,25 +121,33 @@ fn note_ends(job: &Job, task: u32, attempt: &mut Attempt, facts: &Facts) {
         let cause = if rank.ended_at.is_some() {
             // A signal may have been the first sign of the machine's end.
             let has_nothing_to_show = rank.results == Results::Lost && !job.spec.outputs.is_empty();
-            fate.filter(|_| rank.exit_code.is_some_and(|it| it > 128 || (it == 0 && has_nothing_to_show)))
+            fate.filter(|_| {
+                rank.exit_code.is_some_and(|it| it > 128 || (it == 0 && has_nothing_to_show))
+            })
         } else if let Some((ending, lasted)) = seen.and_then(|it| it.end) {
-            rank.ended_at = Some(started_at.zip(lasted).map_or(now, |(start, it)| now.min(start + it)));
+            rank.ended_at =
+                Some(started_at.zip(lasted).map_or(now, |(start, it)| now.min(start + it)));
             match ending {
                 Ending::Exited(code) => {
                     rank.exit_code = Some(code);
-                    failed(code, format!("it exited with status {code} on {node}")).filter(|_| code != 0)
+                    failed(code, format!("it exited with status {code} on {node}"))
+                        .filter(|_| code != 0)
                 }
                 Ending::TimedOut => {
                     let limit = job.spec.timeout.unwrap_or(HumanDuration::new(Duration::ZERO));
                     failed(124, format!("it ran past its `timeout` of {limit}"))
                 }
                 Ending::DiskFull => failed(1, format!("the disk of {node} is full")),
-                Ending::Missing => failed(1, format!("its files in .remuda/jobs on {node} were removed")),
+                Ending::Missing => {
+                    failed(1, format!("its files in .remuda/jobs on {node} were removed"))
+                }
                 Ending::Preempted => lost("is being taken back by its cloud"),
                 Ending::Vanished => lost("rebooted, or its runner was killed"),
                 Ending::Stopped => None,
             }
-        } else if let Some(error) = seen.and_then(|it| it.given_up.as_ref()).filter(|_| fate.is_none()) {
+        } else if let Some(error) =
+            seen.and_then(|it| it.given_up.as_ref()).filter(|_| fate.is_none())
+        {
             rank.ended_at = Some(now);
             match error {
                 NodeError::Unreachable(why) => lost(&format!("cannot be reached: {why}")),
@@ -137,7 +158,8 @@ fn note_ends(job: &Job, task: u32, attempt: &mut Attempt, facts: &Facts) {
             rank.ended_at = Some(now);
             fate.or(lost("is being taken back by its cloud"))
         } else {
-            let ending = || End::cancelled(format!("the time of {node} in its cloud was about to end"), now);
+            let ending =
+                || End::cancelled(format!("the time of {node} in its cloud was about to end"), now);
             machine.filter(|it| is_ending(it, now)).map(|_| Cause::Final(ending()))
         };
         if let Some(cause) = cause {
@@ -150,7 +172,9 @@ fn note_ends(job: &Job, task: u32, attempt: &mut Attempt, facts: &Facts) {
 /// Whether a signal has ended a rank since the clouds were asked, so that its machine may be gone.
 fn awaits_verdict(attempt: &Attempt, facts: &Facts) -> bool {
     match &attempt.cause {
-        Some(Cause::Final(end)) if end.state == JobState::Failed && facts.nodes.versions.is_some() => {
+        Some(Cause::Final(end))
+            if end.state == JobState::Failed && facts.nodes.versions.is_some() =>
+        {
             end.exit_code > 128 && facts.nodes.as_of <= end.at
         }
         _ => false,
@@ -165,12 +189,14 @@ fn conclude(job: &Job, index: u32, task: &mut Task, facts: &Facts) -> Option<Str
     let mut ranks = 0..attempt.ranks.len();
     if attempt.started_at.is_none() {
         if attempt.cause.is_none() {
-            let is_prepared = ranks.all(|rank| seen(attempt, rank).is_some_and(|it| it.is_prepared));
+            let is_prepared =
+                ranks.all(|rank| seen(attempt, rank).is_some_and(|it| it.is_prepared));
             attempt.started_at = is_prepared.then_some(now);
             return None;
         }
         // An attempt that never began is no attempt, unless a node that stays has made it fail.
-        let is_counted = ranks.any(|rank| seen(attempt, rank).is_some_and(|it| it.given_up.is_some()));
+        let is_counted =
+            ranks.any(|rank| seen(attempt, rank).is_some_and(|it| it.given_up.is_some()));
         if matches!(attempt.cause, Some(Cause::Lost(_))) && !is_counted {
             task.attempts.pop();
             return None;
@@ -184,7 +210,8 @@ fn conclude(job: &Job, index: u32, task: &mut Task, facts: &Facts) -> Option<Str
     }
     attempt.is_over = true;
     let at = attempt.ranks.iter().filter_map(|it| it.ended_at).max().unwrap_or(now);
-    let is_whole = |it: &super::model::Rank| it.results != Results::Lost || job.spec.outputs.is_empty();
+    let is_whole =
+        |it: &super::model::Rank| it.results != Results::Lost || job.spec.outputs.is_empty();
     if attempt.ranks.iter().all(|it| it.exit_code == Some(0) && is_whole(it)) {
         attempt.cause = None;
         task.end = Some(End { state: JobState::Succeeded, exit_code: 0, reason: None, at });
@@ -197,7 +224,9 @@ fn conclude(job: &Job, index: u32, task: &mut Task, facts: &Facts) -> Option<Str
             let which = job.array.as_ref().map(|_| format!("task {index} of ")).unwrap_or_default();
             return Some(format!("{which}job {} has to start again: {why}", job.id));
         }
-        Some(Cause::Lost(why)) => End::failed(format!("{why}, and its {retries} `retries` are used up"), at),
+        Some(Cause::Lost(why)) => {
+            End::failed(format!("{why}, and its {retries} `retries` are used up"), at)
+        }
         None => End::failed("it was stopped on its node", at),
     });
     None
@@ -210,13 +239,16 @@ fn end_job(queue: &mut Queue, id: i64, now: Timestamp) {
         return;
     }
     let ends = job.indices().filter_map(|it| Some((it, job.end_of(it)?)));
-    let (spoilt, fine): (Vec<_>, Vec<_>) = ends.partition(|(_, end)| end.state != JobState::Succeeded);
+    let (spoilt, fine): (Vec<_>, Vec<_>) =
+        ends.partition(|(_, end)| end.state != JobState::Succeeded);
     let at = spoilt.iter().chain(&fine).map(|(_, end)| end.at).max().unwrap_or(now);
     let Some((index, first)) = spoilt.first().or(fine.first()) else { return };
     let mut end = End { at, ..End::clone(first) };
     if job.array.is_some() {
         let (count, all) = (spoilt.len(), spoilt.len() + fine.len());
-        end.reason = end.reason.map(|why| format!("{count} of its {all} tasks did not succeed; task {index}: {why}"));
+        end.reason = end
+            .reason
+            .map(|why| format!("{count} of its {all} tasks did not succeed; task {index}: {why}"));
     }
     let why = end.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
     let message = format!("job {id} ({}) {}{why}", job.title(), end.state.in_a_sentence());

@@ -66,10 +66,18 @@ pub struct Place<'a> {
 impl<'a> Place<'a> {
     /// The ranks of a job whose results are still to be saved.
     pub fn pending_in(job: &'a Job) -> impl Iterator<Item = Self> {
-        let attempts = job.tasks.iter().flat_map(|(task, it)| (1..).zip(&it.attempts).map(|(n, it)| (*task, n, it)));
+        let attempts = job
+            .tasks
+            .iter()
+            .flat_map(|(task, it)| (1..).zip(&it.attempts).map(|(n, it)| (*task, n, it)));
         attempts.flat_map(move |(task, number, attempt)| {
-            let pending = (0..).zip(&attempt.ranks).filter(|(_, it)| it.results == Results::Pending);
-            pending.map(move |(rank, _)| Self { job, attempt, stream: Stream { task, attempt: number, rank } })
+            let pending =
+                (0..).zip(&attempt.ranks).filter(|(_, it)| it.results == Results::Pending);
+            pending.map(move |(rank, _)| Self {
+                job,
+                attempt,
+                stream: Stream { task, attempt: number, rank },
+            })
         })
     }
 
@@ -97,7 +105,8 @@ impl<'a> Place<'a> {
         let (Self { job, attempt, stream }, ranks) = (self, &self.attempt.ranks);
         let addresses: Vec<_> = ranks.iter().map(|it| it.address.as_str()).collect();
         // Its own port, below the ephemeral ones, since jobs may share a node or `local` a computer.
-        let (master, port) = (addresses[0].to_owned(), (20_000 + attempt.nonce % 9_000).to_string());
+        let (master, port) =
+            (addresses[0].to_owned(), (20_000 + attempt.nonce % 9_000).to_string());
         let variables = [
             (&["REMUDA_JOB"][..], job.id.to_string()),
             (&["REMUDA_ATTEMPT"], stream.attempt.to_string()),
@@ -106,19 +115,26 @@ impl<'a> Place<'a> {
             (&["REMUDA_NODE_IPS"], addresses.join("\n")),
             (&["REMUDA_MASTER_ADDR", "MASTER_ADDR", "PET_MASTER_ADDR"], master),
             (&["MASTER_PORT", "PET_MASTER_PORT"], port),
-            (if job.array.is_some() { &["REMUDA_TASK_INDEX"] } else { &[] }, stream.task.to_string()),
+            (
+                if job.array.is_some() { &["REMUDA_TASK_INDEX"] } else { &[] },
+                stream.task.to_string(),
+            ),
         ];
-        let each = |(names, value): (&'static [&str], String)| names.iter().map(move |it| (it.to_string(), value.clone()));
+        let each = |(names, value): (&'static [&str], String)| {
+            names.iter().map(move |it| (it.to_string(), value.clone()))
+        };
         variables.into_iter().flat_map(each).collect()
     }
 
     /// The latest outputs of this rank that were saved, unless its machine has them itself.
     fn to_restore(self) -> Option<Stream> {
-        let attempts = &self.job.tasks[&self.stream.task].attempts[..self.stream.attempt as usize - 1];
+        let attempts =
+            &self.job.tasks[&self.stream.task].attempts[..self.stream.attempt as usize - 1];
         let ranks = attempts.iter().map(|it| &it.ranks[self.stream.rank as usize]);
         let is_saved = |it: &Rank| it.results == Results::Saved { has_outputs: true };
         let (number, latest) = ranks.enumerate().rfind(|(_, it)| is_saved(it))?;
-        (latest.machine != self.rank().machine).then_some(Stream { attempt: number as u32 + 1, ..self.stream })
+        (latest.machine != self.rank().machine)
+            .then_some(Stream { attempt: number as u32 + 1, ..self.stream })
     }
 }
 
@@ -126,7 +142,10 @@ impl<'a> Place<'a> {
 pub fn secrets_of(pool: Option<&Pool>) -> Vec<String> {
     let is_secret = |value: &MaybeSecret| matches!(value, MaybeSecret::Secret(_));
     let variables = pool.iter().flat_map(|it| &it.env).filter(|(_, value)| is_secret(value));
-    let files = pool.iter().flat_map(|it| &it.files).filter(|it| it.content.as_ref().is_some_and(is_secret));
+    let files = pool
+        .iter()
+        .flat_map(|it| &it.files)
+        .filter(|it| it.content.as_ref().is_some_and(is_secret));
     let files = files.map(|it| std::path::Path::new(".").join(&it.path).display().to_string());
     variables.map(|(name, _)| format!("${name}")).chain(files).collect()
 }
@@ -157,7 +176,12 @@ impl Caller {
             MaybeSecret::Secret(_) => String::new(),
         };
         let workdir = job.snapshot.map(|snapshot| {
-            let delivery = Delivery { snapshot, outputs: self.outputs.clone(), rank: Some(place.key()), progress };
+            let delivery = Delivery {
+                snapshot,
+                outputs: self.outputs.clone(),
+                rank: Some(place.key()),
+                progress,
+            };
             (Snapshots::new(self.files.clone(), &job.fleet), delivery)
         });
         let mut launch = Launch {
@@ -175,7 +199,8 @@ impl Caller {
         };
         async move {
             if let Some(earlier) = restore {
-                launch.restore = self.files.get(&earlier.file(self.job, StreamKind::Outputs)).await?;
+                launch.restore =
+                    self.files.get(&earlier.file(self.job, StreamKind::Outputs)).await?;
             }
             let is_staying = self.runner.prepare(self.link()?, launch).await?;
             Ok(Answer { is_doomed: !is_staying, ..Answer::default() })
@@ -216,22 +241,38 @@ impl Caller {
     }
 
     fn link(&self) -> Result<&Link, NodeError> {
-        self.link.as_deref().ok_or_else(|| NodeError::Unreachable("its cloud has not said where it is".into()))
+        self.link
+            .as_deref()
+            .ok_or_else(|| NodeError::Unreachable("its cloud has not said where it is".into()))
     }
 
     /// Adds to this computer's copy of the log. Returns the rank's end once all of it is there.
-    async fn copy_log(&self, action: Action, wait: Duration) -> Result<Option<(Ending, Option<Duration>)>, NodeError> {
+    async fn copy_log(
+        &self,
+        action: Action,
+        wait: Duration,
+    ) -> Result<Option<(Ending, Option<Duration>)>, NodeError> {
         let path = self.files.note(&self.stream.file(self.job, StreamKind::Log))?;
         // The rank has to be followed even if this computer has no room for its log.
         let copy = File::options().create(true).write(true).truncate(false).open(&path);
-        let mut offset = copy.as_ref().ok().and_then(|it| it.metadata().ok()).map_or(0, |it| it.len());
+        let mut offset =
+            copy.as_ref().ok().and_then(|it| it.metadata().ok()).map_or(0, |it| it.len());
         let mut wait = wait;
         loop {
-            let watch = Watch { key: self.key.clone(), action, wait, offset, secrets: self.secrets.clone() };
+            let watch = Watch {
+                key: self.key.clone(),
+                action,
+                wait,
+                offset,
+                secrets: self.secrets.clone(),
+            };
             let watched = timeout(wait + SHORT_CALL, self.runner.watch(self.link()?, watch)).await;
             let late = |_| NodeError::Unreachable("it does not answer".into());
             let Watched { end, log, has_more } = watched.map_err(late)??;
-            let written = copy.as_ref().map_err(|it| io::Error::from(it.kind())).and_then(|it| it.write_all_at(&log, offset));
+            let written = copy
+                .as_ref()
+                .map_err(|it| io::Error::from(it.kind()))
+                .and_then(|it| it.write_all_at(&log, offset));
             match written {
                 Err(_) if action != Action::Look => {
                     // What is there must not be stored as the whole log.

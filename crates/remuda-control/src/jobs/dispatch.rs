@@ -85,7 +85,12 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(control: &Control, fleet: &str, mode: Mode, progress: Progress) -> Result<Self, Error> {
+    pub fn new(
+        control: &Control,
+        fleet: &str,
+        mode: Mode,
+        progress: Progress,
+    ) -> Result<Self, Error> {
         Ok(Self {
             control: control.clone(),
             fleet: fleet.to_owned(),
@@ -178,12 +183,17 @@ impl Dispatcher {
     /// Asks the clouds again if that is due. Returns false while what is known of them is out of date.
     async fn refresh(&mut self) -> Result<bool, Error> {
         let now = self.now();
-        let is_stale = self.nodes.as_ref().is_none_or(|it| it.versions != Some(self.queue.versions));
+        let is_stale =
+            self.nodes.as_ref().is_none_or(|it| it.versions != Some(self.queue.versions));
         let age = self.nodes.as_ref().map_or(Duration::MAX, |it| now - it.as_of);
         let failing = self.seen.values().filter_map(|it| Some(it.failing?.0)).max();
         let is_news = self.nodes.as_ref().is_some_and(|it| failing >= Some(it.as_of));
-        let is_eager = failing.is_some() || !self.known.doomed.is_empty() || self.queue.head.is_short;
-        let is_due = is_stale || is_news || self.needs_refresh || age >= if is_eager { EAGER_REFRESH } else { CALM_REFRESH };
+        let is_eager =
+            failing.is_some() || !self.known.doomed.is_empty() || self.queue.head.is_short;
+        let is_due = is_stale
+            || is_news
+            || self.needs_refresh
+            || age >= if is_eager { EAGER_REFRESH } else { CALM_REFRESH };
         if !is_due || (now < self.next_refresh && self.next_refresh - now < CALM_REFRESH) {
             return Ok(!is_stale);
         }
@@ -205,12 +215,16 @@ impl Dispatcher {
         for place in self.queue.jobs().filter(|job| is_ours(job.id)).flat_map(Place::pending_in) {
             let (key, rank) = (place.key(), place.rank());
             pending.insert(key.clone());
-            let (seen, machine) = (self.seen.entry(key.clone()).or_default(), nodes.machines.get(&rank.machine));
-            let is_out_of_reach = matches!(nodes.presence(&rank.machine), Presence::Gone | Presence::Stopped);
+            let (seen, machine) =
+                (self.seen.entry(key.clone()).or_default(), nodes.machines.get(&rank.machine));
+            let is_out_of_reach =
+                matches!(nodes.presence(&rank.machine), Presence::Gone | Presence::Stopped);
             let call = match place.next_call(seen, now) {
                 _ if is_out_of_reach || seen.given_up.is_some() => Call::Salvage,
                 // A machine that is leaving is its evacuation's.
-                _ if machine.is_none_or(|it| it.is_leaving != (self.mode == Mode::Evacuate)) => continue,
+                _ if machine.is_none_or(|it| it.is_leaving != (self.mode == Mode::Evacuate)) => {
+                    continue;
+                }
                 None => continue,
                 Some(call) => call,
             };
@@ -224,7 +238,9 @@ impl Dispatcher {
             if self.in_flight.get(&subject).is_some_and(|(running, _)| *running == Some(call)) {
                 continue;
             }
-            if call != Call::Salvage && seen.not_before.is_some_and(|at| now < at && at - now < CALM_REFRESH) {
+            if call != Call::Salvage
+                && seen.not_before.is_some_and(|at| now < at && at - now < CALM_REFRESH)
+            {
                 is_waiting = true;
                 continue;
             }
@@ -243,8 +259,10 @@ impl Dispatcher {
             let (progress, node) = (self.progress.clone(), rank.node.clone());
             let calling = match call {
                 Call::Prepare => {
-                    let was_sent = self.sent.get(&rank.machine) == Some(&job.id) && place.stream.attempt == 1;
-                    let progress = std::sync::Arc::new(move |line| progress(format!("{node}: {line}")));
+                    let was_sent =
+                        self.sent.get(&rank.machine) == Some(&job.id) && place.stream.attempt == 1;
+                    let progress =
+                        std::sync::Arc::new(move |line| progress(format!("{node}: {line}")));
                     caller.prepare(place, was_sent, progress).boxed()
                 }
                 Call::Watch(action) => caller.watch(action, wait).boxed(),
@@ -252,8 +270,17 @@ impl Dispatcher {
                 Call::Salvage => caller.salvage().boxed(),
             };
             let (job, machine) = (job.id, rank.machine.clone());
-            let handle = self.replies.spawn(calling.map(move |answer| Reply::Rank { key, job, machine, call, answer }));
-            self.in_flight.insert(subject, (Some(call), handle)).into_iter().for_each(|(_, old)| old.abort());
+            let handle = self.replies.spawn(calling.map(move |answer| Reply::Rank {
+                key,
+                job,
+                machine,
+                call,
+                answer,
+            }));
+            self.in_flight
+                .insert(subject, (Some(call), handle))
+                .into_iter()
+                .for_each(|(_, old)| old.abort());
         }
         self.seen.retain(|key, _| pending.contains(key));
         self.in_flight.retain(|subject, (call, handle)| {
@@ -273,14 +300,18 @@ impl Dispatcher {
             let handle = match question {
                 Question::Gpus(id) => {
                     let runner = self.control.runner.clone();
-                    let link = self.nodes.as_ref().and_then(|it| it.machines.get(&id)?.link.clone());
-                    let count = async move { timeout(SHORT_CALL, runner.count_gpus(&*link?)).await.ok()?.ok() };
+                    let link =
+                        self.nodes.as_ref().and_then(|it| it.machines.get(&id)?.link.clone());
+                    let count = async move {
+                        timeout(SHORT_CALL, runner.count_gpus(&*link?)).await.ok()?.ok()
+                    };
                     self.replies.spawn(count.map(|count| Reply::Gpus(id, count)))
                 }
                 Question::Extends(new, old) => {
                     let snapshots = Snapshots::new(self.files.clone(), &self.fleet);
                     let extends = async move { snapshots.extends(new, old).await.unwrap_or(false) };
-                    self.replies.spawn(extends.map(move |answer| Reply::Extends((new, old), answer)))
+                    self.replies
+                        .spawn(extends.map(move |answer| Reply::Extends((new, old), answer)))
                 }
             };
             self.in_flight.insert(subject, (None, handle));
@@ -306,22 +337,37 @@ impl Dispatcher {
         let now = self.now();
         match reply {
             Reply::Gpus(machine, Some(count)) => _ = self.known.gpus.insert(machine, count),
-            Reply::Gpus(machine, None) => _ = self.unanswered.insert(Question::Gpus(machine), now + EAGER_REFRESH),
+            Reply::Gpus(machine, None) => {
+                _ = self.unanswered.insert(Question::Gpus(machine), now + EAGER_REFRESH)
+            }
             Reply::Extends(pair, answer) => _ = self.known.extends.insert(pair, answer),
-            Reply::Rank { key, job, machine, call, answer } => self.receive_about_rank(&key, job, machine, call, answer),
+            Reply::Rank { key, job, machine, call, answer } => {
+                self.receive_about_rank(&key, job, machine, call, answer)
+            }
         }
     }
 
-    fn receive_about_rank(&mut self, key: &str, job: i64, machine: String, call: Call, answer: Result<Answer, NodeError>) {
+    fn receive_about_rank(
+        &mut self,
+        key: &str,
+        job: i64,
+        machine: String,
+        call: Call,
+        answer: Result<Answer, NodeError>,
+    ) {
         let (now, is_step) = (self.now(), matches!(self.mode, Mode::Step(_)));
         let Some(seen) = self.seen.get_mut(key) else { return };
         if call == Call::Salvage {
             let nodes = self.nodes.as_ref();
-            let is_deleted = |it: &remuda_engine::Machine| it.presence == Presence::Gone || !it.is_member;
-            let why = seen.given_up.as_ref().map_or("it is stopped".to_owned(), NodeError::to_string);
+            let is_deleted =
+                |it: &remuda_engine::Machine| it.presence == Presence::Gone || !it.is_member;
+            let why =
+                seen.given_up.as_ref().map_or("it is stopped".to_owned(), NodeError::to_string);
             seen.results = Some(match answer.ok().and_then(|it| it.has_outputs) {
                 Some(has_outputs) => Results::Saved { has_outputs },
-                None if nodes.and_then(|it| it.machines.get(&machine)).is_none_or(is_deleted) => Results::Lost,
+                None if nodes.and_then(|it| it.machines.get(&machine)).is_none_or(is_deleted) => {
+                    Results::Lost
+                }
                 None => Results::OnNode(why),
             });
             return;
@@ -329,10 +375,13 @@ impl Dispatcher {
         let answer = match answer {
             Ok(answer) => answer,
             Err(error) => {
-                let (since, count) = seen.failing.map_or((now, 1), |(since, count)| (since, count + 1));
-                (seen.failing, seen.not_before) = (Some((since, count)), Some(now + RETRY.pause(count - 1)));
+                let (since, count) =
+                    seen.failing.map_or((now, 1), |(since, count)| (since, count + 1));
+                (seen.failing, seen.not_before) =
+                    (Some((since, count)), Some(now + RETRY.pause(count - 1)));
                 let is_silent = matches!(error, NodeError::Unreachable(_));
-                let patience = if self.mode == Mode::Evacuate { PATIENCE_IN_EVACUATION } else { PATIENCE };
+                let patience =
+                    if self.mode == Mode::Evacuate { PATIENCE_IN_EVACUATION } else { PATIENCE };
                 let is_over = if is_silent { now - since >= patience } else { count >= MOST_TRIES };
                 // To give up on a rank that may be running would let its task run twice at once.
                 let may_be_running = call == Call::Watch(Action::Launch);

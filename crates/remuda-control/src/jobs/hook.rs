@@ -36,15 +36,32 @@ impl Work for Hook {
         progress: Progress,
     ) -> BoxFuture<'a, Result<(), CloudError>> {
         Box::pin(async move {
-            let invalid = |why: String| CloudError::new(ErrorKind::Invalid, format!("it cannot be sent its `workdir`: {why}"));
-            let snapshot = fleet.pools.get(host.slot.pool.as_str()).and_then(|pool| pool.snapshot());
+            let invalid = |why: String| {
+                CloudError::new(
+                    ErrorKind::Invalid,
+                    format!("it cannot be sent its `workdir`: {why}"),
+                )
+            };
+            let snapshot =
+                fleet.pools.get(host.slot.pool.as_str()).and_then(|pool| pool.snapshot());
             let snapshot = snapshot.ok_or_else(|| invalid("its pool has none".into()))?;
-            let snapshots = self.0.snapshots(&fleet.name).map_err(|error| invalid(error.to_string()))?;
-            match snapshots.send(access, host, Delivery::of(fleet, snapshot, progress.clone())).await {
+            let snapshots =
+                self.0.snapshots(&fleet.name).map_err(|error| invalid(error.to_string()))?;
+            match snapshots
+                .send(access, host, Delivery::of(fleet, snapshot, progress.clone()))
+                .await
+            {
                 Ok(sent) if sent.files == 0 => {}
-                Ok(sent) => progress(format!("sent the `workdir`: {} in {}", size(sent.bytes), sent.count())),
+                Ok(sent) => progress(format!(
+                    "sent the `workdir`: {} in {}",
+                    size(sent.bytes),
+                    sent.count()
+                )),
                 Err(NodeError::Unreachable(why)) => {
-                    return Err(CloudError::new(ErrorKind::Unreachable, format!("its `workdir` has not arrived: {why}")));
+                    return Err(CloudError::new(
+                        ErrorKind::Unreachable,
+                        format!("its `workdir` has not arrived: {why}"),
+                    ));
                 }
                 Err(error) => return Err(invalid(error.to_string())),
             }
@@ -62,7 +79,11 @@ impl Work for Hook {
             let waiting = queue.jobs().filter(|job| job.queued().next().is_some());
             Ok(Occupied {
                 running: pending.map(|it| it.rank().machine.clone()).collect(),
-                unsaved: queue.jobs().flat_map(|job| job.unsaved()).map(|it| it.machine.clone()).collect(),
+                unsaved: queue
+                    .jobs()
+                    .flat_map(|job| job.unsaved())
+                    .map(|it| it.machine.clone())
+                    .collect(),
                 awaited: waiting.map(|job| job.pool().to_owned()).collect(),
             })
         })
@@ -75,18 +96,25 @@ impl Work for Hook {
             let end = Instant::now() + EVACUATION;
             while let Err(error) = evacuate(&control, &evacuation, end).await {
                 if Instant::now() >= end || !error.is_transient() {
-                    return (evacuation.progress)(format!("the jobs' results cannot be saved: {error}"));
+                    return (evacuation.progress)(format!(
+                        "the jobs' results cannot be saved: {error}"
+                    ));
                 }
                 sleep(Duration::from_secs(1)).await;
             }
         });
-        Box::pin(async move { _ = tokio::time::timeout(EVACUATION + LAST_WRITE, task.join_next()).await })
+        Box::pin(async move {
+            _ = tokio::time::timeout(EVACUATION + LAST_WRITE, task.join_next()).await
+        })
     }
 }
 
 async fn evacuate(control: &Control, evacuation: &Evacuation, end: Instant) -> Result<(), Error> {
     let Evacuation { fleet, machines, progress, .. } = evacuation;
-    let ids = Queue::update(&control.ledger, &fleet.name, |queue| Ok(stop_ranks(queue, control, evacuation))).await?;
+    let ids = Queue::update(&control.ledger, &fleet.name, |queue| {
+        Ok(stop_ranks(queue, control, evacuation))
+    })
+    .await?;
     if ids.is_empty() {
         return Ok(());
     }
@@ -94,18 +122,23 @@ async fn evacuate(control: &Control, evacuation: &Evacuation, end: Instant) -> R
     let jobs = if ids.len() == 1 { "job" } else { "jobs" };
     progress(format!("ending {jobs} {listed} and saving the results first, for 10m at most"));
     let mut dispatcher = Dispatcher::new(control, &fleet.name, Mode::Evacuate, progress.clone())?;
-    dispatcher.nodes = Some(Nodes::only(fleet.clone(), machines.clone(), control.runtime.clock.now()));
+    dispatcher.nodes =
+        Some(Nodes::only(fleet.clone(), machines.clone(), control.runtime.clock.now()));
     while dispatcher.turn().await? {
         dispatcher.wait().await;
         if Instant::now() >= end {
             let late = || NodeError::Unreachable("its results took over 10m to fetch".into());
-            dispatcher.seen.values_mut().for_each(|seen| _ = seen.given_up.get_or_insert_with(late));
+            dispatcher
+                .seen
+                .values_mut()
+                .for_each(|seen| _ = seen.given_up.get_or_insert_with(late));
         }
     }
     for id in ids {
         let job = control.load_job(id).await?;
         let is_unsaved = |it: &&super::model::Rank| {
-            matches!(it.results, Results::OnNode(_) | Results::Lost) && machines.iter().any(|own| own.id == it.machine)
+            matches!(it.results, Results::OnNode(_) | Results::Lost)
+                && machines.iter().any(|own| own.id == it.machine)
         };
         for node in BTreeSet::from_iter(job.ranks().filter(is_unsaved).map(|it| &it.node)) {
             progress(format!("the results of job {id} on {node} could not be saved"));
@@ -129,11 +162,20 @@ fn stop_ranks(queue: &mut Queue, control: &Control, evacuation: &Evacuation) -> 
                         rank.results = Results::Pending;
                     }
                     ids.extend((rank.results == Results::Pending).then_some(id));
-                    let why = format!("{} was {}", rank.node, if machine.is_member { "stopped" } else { "removed" });
+                    let why = format!(
+                        "{} was {}",
+                        rank.node,
+                        if machine.is_member { "stopped" } else { "removed" }
+                    );
                     // A machine that is gone by itself is a loss, whoever tidies up after it.
-                    let is_lost = !evacuation.is_asked_for || machine.presence == remuda_engine::Presence::Gone;
+                    let is_lost = !evacuation.is_asked_for
+                        || machine.presence == remuda_engine::Presence::Gone;
                     if rank.ended_at.is_none() && !is_cancelled {
-                        cause = Some(if is_lost { Cause::Lost(why) } else { Cause::Final(End::cancelled(why, now)) });
+                        cause = Some(if is_lost {
+                            Cause::Lost(why)
+                        } else {
+                            Cause::Final(End::cancelled(why, now))
+                        });
                     }
                 }
                 cause.into_iter().for_each(|cause| spoil(attempt, cause, now, CHECKPOINT_GRACE));

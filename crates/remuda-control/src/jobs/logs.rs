@@ -46,18 +46,20 @@ pub async fn print_logs<S: JobSource>(
             if !cursors.contains_key(&stream) {
                 before.into_iter().for_each(note);
             }
-            let (cursor, prefix) = (cursors.entry(stream).or_default(), prefix(&job, filter, stream));
+            let (cursor, prefix) =
+                (cursors.entry(stream).or_default(), prefix(&job, filter, stream));
             while !cursor.is_done {
-                let Piece { bytes, is_last } = match source.read(stream, StreamKind::Log, cursor.offset).await? {
-                    Ok(piece) => piece,
-                    Err(why) => {
-                        if !std::mem::replace(&mut cursor.has_warned, true) {
-                            note(format!("the log cannot be read now: {why}"));
+                let Piece { bytes, is_last } =
+                    match source.read(stream, StreamKind::Log, cursor.offset).await? {
+                        Ok(piece) => piece,
+                        Err(why) => {
+                            if !std::mem::replace(&mut cursor.has_warned, true) {
+                                note(format!("the log cannot be read now: {why}"));
+                            }
+                            is_whole = false;
+                            break;
                         }
-                        is_whole = false;
-                        break;
-                    }
-                };
+                    };
                 // Only a piece of the largest size can have more behind it.
                 let is_all = is_last || bytes.len() < 1 << 20;
                 let text = cursor.take(&bytes, &prefix, is_last || (is_all && !filter.follow));
@@ -86,9 +88,14 @@ fn streams(job: &JobStatus, filter: LogFilter) -> Vec<(Stream, Option<String>)> 
         let mut last_reason = None;
         for (number, attempt) in (1..).zip(&task.attempts) {
             let mut before = last_reason.map(|why| format!("attempt {number}, since {why}"));
-            let ranks = (0..attempt.ranks.len() as u32).filter(|it| filter.rank.is_none_or(|only| only == *it));
+            let ranks = (0..attempt.ranks.len() as u32)
+                .filter(|it| filter.rank.is_none_or(|only| only == *it));
             let ranks = ranks.filter(|_| attempt.started_at.is_some());
-            streams.extend(ranks.map(|rank| (Stream { task: task.index, attempt: number, rank }, before.take())));
+            streams.extend(
+                ranks.map(|rank| {
+                    (Stream { task: task.index, attempt: number, rank }, before.take())
+                }),
+            );
             last_reason = attempt.reason.as_deref();
         }
     }
@@ -117,6 +124,9 @@ impl Cursor {
         let rest = self.held.split_off(if is_due { self.held.len() } else { whole });
         let ready = std::mem::replace(&mut self.held, rest);
         let lines = ready.split_inclusive(|it| *it == b'\n');
-        lines.flat_map(|line| [prefix.as_bytes(), line.strip_suffix(b"\n").unwrap_or(line), b"\n"]).collect::<Vec<_>>().concat()
+        lines
+            .flat_map(|line| [prefix.as_bytes(), line.strip_suffix(b"\n").unwrap_or(line), b"\n"])
+            .collect::<Vec<_>>()
+            .concat()
     }
 }

@@ -17,7 +17,8 @@ pub fn mask(piece: &mut Vec<u8>, secrets: &[u8], is_last: bool) {
             from += at + 1;
         }
     }
-    let begun = lines().filter_map(|line| (1..line.len()).rfind(|length| piece.ends_with(&line[..*length])));
+    let begun = lines()
+        .filter_map(|line| (1..line.len()).rfind(|length| piece.ends_with(&line[..*length])));
     let mut end = piece.len() - begun.max().filter(|_| !is_last).unwrap_or(0);
     // A cut inside a whole secret would leave its rest to be read as plain text.
     while let Some(cut) = found.iter().find(|it| it.start < end && end < it.end) {
@@ -41,7 +42,11 @@ mod tests {
                 mask(&mut piece, secrets, written == log.len());
                 shown.extend(piece);
             }
-            assert_eq!(str::from_utf8(&shown).unwrap(), "a ****-x **** ******, hus\n and hus", "{step}");
+            assert_eq!(
+                str::from_utf8(&shown).unwrap(),
+                "a ****-x **** ******, hus\n and hus",
+                "{step}"
+            );
         }
     }
 }

@@ -12,6 +12,7 @@ mod hook;
 mod logs;
 mod masks;
 mod model;
+mod moving;
 mod nodes;
 mod place;
 mod queue;
@@ -20,16 +21,18 @@ mod results;
 mod runner;
 mod shell;
 mod status;
+mod submit;
 
-pub use commands::FINISHED;
 pub(crate) use dispatch::{Dispatcher, Mode};
 pub(crate) use hook::Hook;
 pub use logs::{LogFilter, print_logs};
+pub(crate) use moving::FINISHED;
 pub(crate) use queue::Queue;
 pub use request::{Array, JobRequest};
 pub use results::{JobSource, Piece, Reader, Stream, StreamKind, fetch};
 pub use runner::{Action, Ending, Launch, Runner, Watch, Watched};
 pub use shell::ShellRunner;
 pub use status::{AttemptStatus, JobState, JobStatus, RankStatus, TaskStatus};
+pub use submit::Submission;
 
 pub use crate::script::NodeError;

@@ -111,7 +111,9 @@ pub struct Rank {
 #[serde(rename_all = "snake_case")]
 pub enum Results {
     Pending,
-    Saved { has_outputs: bool },
+    Saved {
+        has_outputs: bool,
+    },
     /// They could not be saved, for this reason, and the machine still has them.
     OnNode(String),
     /// They went with the machine, but for the part of the log that had been copied.
@@ -149,7 +151,9 @@ impl Job {
     pub fn queued(&self) -> impl Iterator<Item = u32> {
         let may_run = self.abort.is_none() && !self.has_ended();
         let waits = |it: &Task| it.end.is_none() && it.current().is_none();
-        self.indices().take_while(move |_| may_run).filter(move |it| self.tasks.get(it).is_none_or(waits))
+        self.indices()
+            .take_while(move |_| may_run)
+            .filter(move |it| self.tasks.get(it).is_none_or(waits))
     }
 
     /// How a task has ended, if it has.
@@ -176,8 +180,13 @@ impl Job {
     /// Its name, or else the start of its command.
     pub fn title(&self) -> String {
         let command = remuda_bootstrap::shell::line(self.command.iter().map(String::as_str));
-        let title = self.name.clone().unwrap_or(if command.is_empty() { self.spec.run.clone() } else { command });
-        let shown: String = title.chars().take(60).map(|it| if it.is_control() { ' ' } else { it }).collect();
+        let title = self.name.clone().unwrap_or(if command.is_empty() {
+            self.spec.run.clone()
+        } else {
+            command
+        });
+        let shown: String =
+            title.chars().take(60).map(|it| if it.is_control() { ' ' } else { it }).collect();
         if shown.chars().count() < title.chars().count() { shown + "..." } else { shown }
     }
 

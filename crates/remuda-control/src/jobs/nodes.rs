@@ -27,8 +27,13 @@ pub struct Nodes {
 
 impl Nodes {
     /// Asks the clouds. `versions` have to have been read before.
-    pub async fn load(control: &Control, fleet: &str, versions: FleetVersions) -> Result<Self, Error> {
+    pub async fn load(
+        control: &Control,
+        fleet: &str,
+        versions: FleetVersions,
+    ) -> Result<Self, Error> {
         let as_of = control.runtime.clock.now();
+        control.ledger.sync_keys(fleet).await?;
         let mut session = control.follow(fleet).await?;
         session.refresh(&mut Silent).await;
         let fleet = session.goal().fleet.clone();
@@ -44,7 +49,9 @@ impl Nodes {
     /// Keeps the way into each machine whose cloud could not be asked this time.
     pub fn inherit(&mut self, earlier: Self) {
         for (id, old) in earlier.machines {
-            if let Some(new) = self.machines.get_mut(&id).filter(|it| it.presence == Presence::Unknown) {
+            if let Some(new) =
+                self.machines.get_mut(&id).filter(|it| it.presence == Presence::Unknown)
+            {
                 new.link = new.link.take().or(old.link);
             }
         }
@@ -60,7 +67,8 @@ impl Nodes {
 
     /// The machines that fill a pool's slots, by index.
     pub fn members(&self, pool: &str) -> Vec<&Machine> {
-        let is_member = |it: &&Machine| it.slot.pool == pool && it.is_member && it.presence != Presence::Gone;
+        let is_member =
+            |it: &&Machine| it.slot.pool == pool && it.is_member && it.presence != Presence::Gone;
         let mut members: Vec<_> = self.machines.values().filter(is_member).collect();
         members.sort_by_key(|it| it.slot.index);
         members

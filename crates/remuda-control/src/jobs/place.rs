@@ -61,7 +61,9 @@ pub fn place(
     let mut placer = Placer { nodes, known, now, tenants, unsaved, questions };
     for job in queue.jobs() {
         job.current().for_each(|(_, attempt)| placer.add(job, attempt));
-        placer.unsaved.extend(job.unsaved().map(|it| (it.machine.clone(), job.id, job.spec.outputs.clone())));
+        placer
+            .unsaved
+            .extend(job.unsaved().map(|it| (it.machine.clone(), job.id, job.spec.outputs.clone())));
     }
     let mut first_in_line = BTreeMap::<String, i64>::new();
     for id in queue.ids() {
@@ -85,7 +87,14 @@ pub fn place(
                     break;
                 }
             };
-            let attempt = Attempt { nonce: nonce(), ranks, started_at: None, cause: None, stop: None, is_over: false };
+            let attempt = Attempt {
+                nonce: nonce(),
+                ranks,
+                started_at: None,
+                cause: None,
+                stop: None,
+                is_over: false,
+            };
             placer.add(job, &attempt);
             let mut task = job.tasks.get(&index).cloned().unwrap_or_default();
             task.attempts.push(attempt);
@@ -95,7 +104,8 @@ pub fn place(
             queue.edit(id).waiting = waiting;
         }
     }
-    let is_short = |pool: &String| nodes.slots.get(pool).is_some_and(|it| nodes.members(pool).len() < *it);
+    let is_short =
+        |pool: &String| nodes.slots.get(pool).is_some_and(|it| nodes.members(pool).len() < *it);
     queue.head.is_short = first_in_line.keys().any(is_short);
     placer.questions
 }
@@ -104,7 +114,8 @@ impl Placer<'_> {
     fn add(&mut self, job: &Job, attempt: &Attempt) {
         for Rank { machine, gpus, .. } in &attempt.ranks {
             let has_started = attempt.started_at.is_some();
-            let tenant = Tenant { job: job.id, gpus: gpus.clone(), snapshot: job.snapshot, has_started };
+            let tenant =
+                Tenant { job: job.id, gpus: gpus.clone(), snapshot: job.snapshot, has_started };
             self.tenants.entry(machine.clone()).or_default().push(tenant);
         }
     }
@@ -132,23 +143,33 @@ impl Placer<'_> {
     /// The job whose only copy of an output this job would write over on a machine.
     fn unsaved_on(&self, machine: &Machine, job: &Job) -> Option<i64> {
         let overlaps = |outputs: &[String]| outputs.iter().any(|it| job.spec.outputs.contains(it));
-        let mut others = self.unsaved.iter().filter(|(at, other, _)| *at == machine.id && *other != job.id);
+        let mut others =
+            self.unsaved.iter().filter(|(at, other, _)| *at == machine.id && *other != job.id);
         others.find(|(.., outputs)| overlaps(outputs)).map(|(_, other, _)| *other)
     }
 
     /// The ranks of a task's next attempt, or why it has to wait.
-    fn ranks_for(&mut self, job: &Job, index: u32, members: &[&Machine]) -> Result<Vec<Rank>, String> {
+    fn ranks_for(
+        &mut self,
+        job: &Job,
+        index: u32,
+        members: &[&Machine],
+    ) -> Result<Vec<Rank>, String> {
         let (mut free, mut obstacle) = (Vec::new(), None);
         for machine in members {
             match self.room_on(machine, job) {
                 Ok(gpus) => free.push((*machine, gpus)),
-                Err(why) => obstacle = obstacle.or(why.map(|why| format!("{} {why}", machine.slot))),
+                Err(why) => {
+                    obstacle = obstacle.or(why.map(|why| format!("{} {why}", machine.slot)))
+                }
             }
         }
         let count = self.nodes.fleet.pools.get(job.pool()).map_or(0, |pool| pool.count as usize);
         let lack = match (obstacle, members.len()) {
             (Some(obstacle), _) => obstacle,
-            (None, has) if has < count => format!("pool `{}` has {has} of its {count} nodes", job.pool()),
+            (None, has) if has < count => {
+                format!("pool `{}` has {has} of its {count} nodes", job.pool())
+            }
             (None, _) => "it waits for a free node".to_owned(),
         };
         // Jobs with GPUs are packed, to leave whole nodes free. Those without are spread.
@@ -159,33 +180,49 @@ impl Placer<'_> {
         let mut chosen = Vec::from_iter((0..job.nodes()).map(|_| None));
         // A rank goes back to its node, which has its checkpoint, or whose volume has.
         let last = job.tasks.get(&index).and_then(|task| task.attempts.last());
-        let has_volumes = self.nodes.fleet.pools.get(job.pool()).is_some_and(|it| !it.volumes.is_empty());
+        let has_volumes =
+            self.nodes.fleet.pools.get(job.pool()).is_some_and(|it| !it.volumes.is_empty());
         for (place, rank) in chosen.iter_mut().zip(last.iter().flat_map(|it| &it.ranks)) {
-            *place = free.iter().position(|(it, _)| it.slot.to_string() == rank.node).map(|it| free.remove(it));
+            *place = free
+                .iter()
+                .position(|(it, _)| it.slot.to_string() == rank.node)
+                .map(|it| free.remove(it));
             let is_wanted = (0..count).any(|it| rank.node == format!("{}-{it}", job.pool()));
             if place.is_none() && has_volumes && is_wanted {
                 return Err(lack);
             }
         }
         let mut free = free.into_iter();
-        let chosen: Option<Vec<_>> = chosen.into_iter().map(|it| it.or_else(|| free.next())).collect();
+        let chosen: Option<Vec<_>> =
+            chosen.into_iter().map(|it| it.or_else(|| free.next())).collect();
         let chosen = chosen.ok_or(lack)?;
         let is_on_one_cloud = chosen.iter().all(|(it, _)| it.cloud == chosen[0].0.cloud);
-        Ok(chosen.into_iter().map(|(machine, gpus)| self.rank(machine, gpus, is_on_one_cloud)).collect())
+        Ok(chosen
+            .into_iter()
+            .map(|(machine, gpus)| self.rank(machine, gpus, is_on_one_cloud))
+            .collect())
     }
 
     /// The GPUs that a job would get on a machine. An error says why it gets none, unless the machine
     /// is merely in use.
-    fn room_on(&mut self, machine: &Machine, job: &Job) -> Result<Option<Vec<u32>>, Option<String>> {
+    fn room_on(
+        &mut self,
+        machine: &Machine,
+        job: &Job,
+    ) -> Result<Option<Vec<u32>>, Option<String>> {
         let obstacle = match machine.obstacle {
             Some(obstacle) => Some(obstacle),
-            None if self.known.doomed.contains(&machine.id) => Some("is being taken back by its cloud"),
+            None if self.known.doomed.contains(&machine.id) => {
+                Some("is being taken back by its cloud")
+            }
             None if is_ending(machine, self.now) => Some("is about to reach its end in its cloud"),
             None => self.unsaved_on(machine, job).map(|_| "holds outputs that could not be saved"),
         };
         obstacle.map_or(Ok(()), |it| Err(Some(it.to_owned())))?;
         let tenants = self.tenants.get(&machine.id).map_or(&[][..], Vec::as_slice);
-        let Some(wanted) = job.spec.gpus else { return if tenants.is_empty() { Ok(None) } else { Err(None) } };
+        let Some(wanted) = job.spec.gpus else {
+            return if tenants.is_empty() { Ok(None) } else { Err(None) };
+        };
         let all = match self.known.gpus.get(&machine.id) {
             _ if wanted == 0 => 0,
             Some(all) => *all,
@@ -194,20 +231,30 @@ impl Placer<'_> {
                 return Err(Some("has yet to say how many GPUs it has".to_owned()));
             }
         };
-        let taken: Vec<_> = tenants.iter().map(|it| it.gpus.as_ref()).collect::<Option<_>>().ok_or(None)?;
+        let taken: Vec<_> =
+            tenants.iter().map(|it| it.gpus.as_ref()).collect::<Option<_>>().ok_or(None)?;
         let free = (0..all).filter(|gpu| !taken.iter().any(|it| it.contains(gpu)));
         let free: Vec<_> = free.take(wanted as usize).collect();
-        let is_crowded = wanted == 0 && taken.iter().filter(|it| it.is_empty()).count() >= MOST_WITHOUT_GPUS;
+        let is_crowded =
+            wanted == 0 && taken.iter().filter(|it| it.is_empty()).count() >= MOST_WITHOUT_GPUS;
         if free.len() < wanted as usize || is_crowded {
             return Err(None);
         }
         // Jobs that share a node share its working folder, so one must not change the other's code.
         for tenant in tenants {
-            let Some(pair) = job.snapshot.zip(tenant.snapshot).filter(|(new, old)| new != old) else { continue };
+            let Some(pair) = job.snapshot.zip(tenant.snapshot).filter(|(new, old)| new != old)
+            else {
+                continue;
+            };
             match self.known.extends.get(&pair) {
                 Some(true) if tenant.has_started => {}
                 Some(true) => return Err(None),
-                Some(false) => return Err(Some(format!("runs job {}, whose `workdir` has other code", tenant.job))),
+                Some(false) => {
+                    return Err(Some(format!(
+                        "runs job {}, whose `workdir` has other code",
+                        tenant.job
+                    )));
+                }
                 None => {
                     self.questions.insert(Question::Extends(pair.0, pair.1));
                     return Err(None);
@@ -218,14 +265,19 @@ impl Placer<'_> {
     }
 
     fn rank(&self, machine: &Machine, gpus: Option<Vec<u32>>, is_on_one_cloud: bool) -> Rank {
-        let addresses = machine.link.as_ref().map(|it| (it.host.machine.private_ip.clone(), it.host.machine.public_ip.clone()));
+        let addresses = machine
+            .link
+            .as_ref()
+            .map(|it| (it.host.machine.private_ip.clone(), it.host.machine.public_ip.clone()));
         let (private, public) = addresses.unwrap_or_default();
         let all = self.known.gpus.get(&machine.id).map_or(1, |all| 1.max(*all));
         Rank {
             node: machine.slot.to_string(),
             machine: machine.id.clone(),
-            address: if is_on_one_cloud { private.or(public) } else { public.or(private) }.unwrap_or_default(),
-            hourly_price: (machine.hourly_price).map(|price| gpus.as_ref().map_or(price, |it| (price * it.len()).shared_by(all))),
+            address: if is_on_one_cloud { private.or(public) } else { public.or(private) }
+                .unwrap_or_default(),
+            hourly_price: (machine.hourly_price)
+                .map(|price| gpus.as_ref().map_or(price, |it| (price * it.len()).shared_by(all))),
             gpus,
             ended_at: None,
             exit_code: None,

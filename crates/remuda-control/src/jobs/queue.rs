@@ -56,7 +56,8 @@ impl Queue {
     /// Reads what has been written since the last read.
     pub async fn read(&mut self, ledger: &Ledger) -> Result<(), Error> {
         let (head, versions, rows) = ledger.queue(&self.fleet, self.stored_head.version).await?;
-        let closed: Vec<_> = rows.iter().filter(|it| it.task.is_none() && !it.is_open).map(|it| it.id).collect();
+        let closed: Vec<_> =
+            rows.iter().filter(|it| it.task.is_none() && !it.is_open).map(|it| it.id).collect();
         merge(&mut self.jobs, rows)?;
         self.jobs.retain(|id, _| !closed.contains(id));
         (self.head, self.stored_head, self.versions) = (head, head, versions);
@@ -80,8 +81,13 @@ impl Queue {
 
     /// Stores the changes, if the fleet still has these `versions`. Returns false if another change
     /// came first: the queue is then empty until it is read again.
-    pub async fn commit(&mut self, ledger: &Ledger, versions: Option<FleetVersions>) -> Result<bool, Error> {
-        self.head.is_active = self.head.ends_fleet || self.jobs().any(|job| !job.has_ended() || job.is_saving());
+    pub async fn commit(
+        &mut self,
+        ledger: &Ledger,
+        versions: Option<FleetVersions>,
+    ) -> Result<bool, Error> {
+        self.head.is_active =
+            self.head.ends_fleet || self.jobs().any(|job| !job.has_ended() || job.is_saving());
         self.head.is_short &= self.head.is_active;
         if self.changed.is_empty() && self.events.is_empty() && self.head == self.stored_head {
             return Ok(true);
@@ -96,14 +102,17 @@ impl Queue {
             };
             Ok(JobRow { id, task, is_open: task.is_none() && job.is_open(), body: body? })
         };
-        let rows: Vec<_> = this.changed.iter().map(row).collect::<Result<_, _>>().map_err(unreadable)?;
-        let swap = QueueSwap { head: this.head, fleet: versions, rows: &rows, events: &this.events };
+        let rows: Vec<_> =
+            this.changed.iter().map(row).collect::<Result<_, _>>().map_err(unreadable)?;
+        let swap =
+            QueueSwap { head: this.head, fleet: versions, rows: &rows, events: &this.events };
         if !ledger.swap_queue(&this.fleet, &swap).await? {
             return Ok(false);
         }
         this.head.version += 1;
         this.jobs.retain(|_, job| job.is_open());
-        *self = Self { stored_head: this.head, changed: BTreeSet::new(), events: Vec::new(), ..this };
+        *self =
+            Self { stored_head: this.head, changed: BTreeSet::new(), events: Vec::new(), ..this };
         Ok(true)
     }
 

@@ -41,66 +41,105 @@ pub struct JobRequest {
 }
 
 impl JobRequest {
-    /// The job's name in `fleet`, and its settings with no default left but those of the fleet's size.
-    pub fn resolve(&self, fleet: &Fleet) -> Result<(Option<String>, spec::Job), Problem> {
+    /// The job's name, and its entry in `fleet` with the request's pool.
+    fn written(&self, fleet: &Fleet) -> Result<(Option<String>, spec::Job), Problem> {
         let names = || fleet.jobs.keys().map(String::as_str);
         let named = match &self.name {
-            Some(name) => Some(fleet.jobs.get_key_value(name).ok_or_else(|| Problem::unknown("job", name, names()))?),
+            Some(name) => Some(
+                fleet
+                    .jobs
+                    .get_key_value(name)
+                    .ok_or_else(|| Problem::unknown("job", name, names()))?,
+            ),
             None if !self.command.is_empty() => None,
-            None => Some(fleet.jobs.first_key_value().filter(|_| fleet.jobs.len() == 1).ok_or_else(|| {
-                let or_name = (!fleet.jobs.is_empty()).then(|| format!(", or name a job: {}", Vec::from_iter(names()).join(", ")));
-                Problem::new("there is nothing to run").hint(format!("give a command after `--`{}", or_name.unwrap_or_default()))
-            })?),
+            None => {
+                Some(fleet.jobs.first_key_value().filter(|_| fleet.jobs.len() == 1).ok_or_else(
+                    || {
+                        let or_name = (!fleet.jobs.is_empty()).then(|| {
+                            format!(", or name a job: {}", Vec::from_iter(names()).join(", "))
+                        });
+                        Problem::new("there is nothing to run").hint(format!(
+                            "give a command after `--`{}",
+                            or_name.unwrap_or_default()
+                        ))
+                    },
+                )?)
+            }
         };
         let mut job = named.map(|(_, job)| job.clone()).unwrap_or_default();
         job.pool = self.pool.clone().or(job.pool);
+        Ok((named.map(|(name, _)| name.clone()), job))
+    }
+
+    /// The job's name in `fleet`, and its checked settings, with its `pool` and its `nodes` set.
+    pub fn resolve(&self, fleet: &Fleet) -> Result<(Option<String>, spec::Job), Problem> {
+        let (name, job) = self.written(fleet)?;
         let (pool_name, pool) = fleet.pool_of(&job)?;
         let mut job = fleet.filled_job(&job)?;
         job.pool = Some(pool_name.to_owned());
-        job.nodes = self.nodes.or(job.nodes).or(Some(if self.array.is_some() { 1 } else { pool.count.max(1) }));
-        (job.gpus, job.retries, job.timeout) = (self.gpus.or(job.gpus), self.retries.or(job.retries), self.timeout.or(job.timeout));
-        job.env.extend(self.env.iter().map(|(name, value)| (name.clone(), MaybeSecret::Text(value.clone()))));
+        job.nodes = self.nodes.or(job.nodes).or(Some(if self.array.is_some() {
+            1
+        } else {
+            pool.count.max(1)
+        }));
+        (job.gpus, job.retries, job.timeout) =
+            (self.gpus.or(job.gpus), self.retries.or(job.retries), self.timeout.or(job.timeout));
+        job.env.extend(
+            self.env.iter().map(|(name, value)| (name.clone(), MaybeSecret::Text(value.clone()))),
+        );
         job.outputs.extend(self.outputs.clone());
-        self.command.iter().try_for_each(|word| checks::check_value(word)).map_err(|it| it.under("command"))?;
+        self.command
+            .iter()
+            .try_for_each(|word| checks::check_value(word))
+            .map_err(|it| it.under("command"))?;
         job.check_settings().and_then(|()| job.check_fit(pool_name, pool))?;
-        Ok((named.map(|(name, _)| name.clone()), job))
+        Ok((name, job))
     }
 
     /// The fleet that the job is to run in, and whether that has to be brought up first.
     ///
     /// A `file` that differs from the fleet that is up is applied. But `scale` and `--var` last until
     /// the next `up`, and a pool that stays as it is does not run `setup` again for new code.
-    pub fn fleet_for(&self, stored: &Snapshot, file: Option<Fleet>) -> Result<(Fleet, bool), Problem> {
-        let (old, is_up) = match stored.goal_with(file.as_ref()) {
-            Some(goal) => (Some(goal.fleet), goal.aim == Aim::Up),
-            None => (None, false),
+    pub fn fleet_for(
+        &self,
+        stored: &Snapshot,
+        file: Option<Fleet>,
+    ) -> Result<(Fleet, bool), Problem> {
+        let goal = stored.goal_with(file.as_ref());
+        let fleet = file.or(goal.as_ref().map(|goal| goal.fleet.clone()));
+        let mut fleet = fleet.ok_or_else(|| Problem::new("there is no fleet to run the job in"))?;
+        let Some(old) = goal.filter(|goal| goal.aim == Aim::Up).map(|goal| goal.fleet) else {
+            return self.resolve(&fleet).map(|_| (fleet, true));
         };
-        let fleet = file.or(old.clone()).ok_or_else(|| Problem::new("there is no fleet to run the job in"))?;
-        let Some(old) = old.filter(|_| is_up) else { return Ok((fleet, true)) };
-        let mut fleet = fleet;
         let running = |pool: &str| {
-            let nodes = stored.state.nodes.iter().filter(|(slot, _)| slot.pool == pool && slot.is_regular());
+            let nodes = stored
+                .state
+                .nodes
+                .iter()
+                .filter(|(slot, _)| slot.pool == pool && slot.is_regular());
             nodes.filter(|(_, node)| node.ready_at.is_some() && node.power.is_none()).count()
         };
-        let mut is_same = (&fleet.vars, fleet.ttl, fleet.budget, fleet.idle) == (&old.vars, old.ttl, old.budget, old.idle)
-            && fleet.pools.keys().eq(old.pools.keys());
-        for (name, pool) in &mut fleet.pools {
-            let Some(stored) = old.pools.get(name) else { continue };
-            // A pool that was scaled to nothing comes back for a job.
-            pool.count = if stored.count > 0 { stored.count } else { pool.count };
-            let has_same_folder = pool.workdir.as_ref().map(|it| &it.folder) == stored.workdir.as_ref().map(|it| &it.folder);
-            let as_stored = Pool { workdir: stored.workdir.clone(), count: stored.count, ..Pool::clone(pool) };
-            if has_same_folder && as_stored == **stored {
-                pool.workdir = if running(name) > 0 || stored.count == 0 { as_stored.workdir } else { pool.workdir.take() };
-            } else {
-                is_same = false;
+        fleet.keep_overrides_of(&old);
+        let own_pool = fleet.pool_of(&self.written(&fleet)?.1)?.0.to_owned();
+        let limits = |it: &Fleet| (it.ttl, it.budget, it.idle);
+        let mut is_same = limits(&fleet) == limits(&old) && fleet.pools.keys().eq(old.pools.keys());
+        for (name, stored) in &old.pools {
+            let has_same_vars = fleet.vars_used_by(stored) == old.vars_used_by(stored);
+            let Some(pool) = fleet.pools.get_mut(name) else { continue };
+            // The job's own pool comes back if it was scaled to nothing.
+            if stored.count > 0 || *name != own_pool {
+                pool.count = stored.count;
             }
+            let folder = |it: &Pool| it.workdir.as_ref().map(|workdir| workdir.folder.clone());
+            let with_old_code = Pool { workdir: stored.workdir.clone(), ..Pool::clone(pool) };
+            let is_unchanged =
+                has_same_vars && folder(pool) == folder(stored) && with_old_code == **stored;
+            if is_unchanged && running(name) > 0 {
+                **pool = with_old_code;
+            }
+            is_same &= is_unchanged;
         }
-        let own_pool = self.resolve(&fleet)?.1;
-        for (name, pool) in fleet.pools.iter_mut().filter(|(name, _)| own_pool.pool.as_ref() != Some(name)) {
-            pool.count = old.pools.get(name).map_or(pool.count, |stored| stored.count);
-        }
-        let has_nodes = running(own_pool.pool.as_deref().unwrap_or_default()) >= own_pool.nodes.unwrap_or(1) as usize;
+        let has_nodes = running(&own_pool) >= self.resolve(&fleet)?.1.nodes.unwrap_or(1) as usize;
         Ok((fleet, !(is_same && has_nodes)))
     }
 }
@@ -122,17 +161,23 @@ impl FromStr for Array {
     fn from_str(text: &str) -> Result<Self, String> {
         let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
-            Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|it: &RangeInclusive<u32>| !it.is_empty())
+            Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
+                .filter(|it: &RangeInclusive<u32>| !it.is_empty())
         };
         let ranges = text.split(',').map(range).collect::<Option<Vec<_>>>();
-        let mut ranges = ranges.ok_or("not a list of indices; write it like `0-19` or `1,4,7-9`")?;
+        let mut ranges =
+            ranges.ok_or("not a list of indices; write it like `0-19` or `1,4,7-9`")?;
         ranges.sort_by_key(|it| *it.start());
-        if let Some([_, twice]) = ranges.array_windows().find(|[one, next]| next.start() <= one.end()) {
+        if let Some([_, twice]) =
+            ranges.array_windows().find(|[one, next]| next.start() <= one.end())
+        {
             return Err(format!("index {} is listed twice; list each once", twice.start()));
         }
         match ranges.iter().map(|it| u64::from(it.end() - it.start()) + 1).sum() {
             ..=MOST_TASKS => Ok(Self(ranges)),
-            tasks => Err(format!("{tasks} tasks are over the limit of 10,000; give each task more of the work")),
+            tasks => Err(format!(
+                "{tasks} tasks are over the limit of 10,000; give each task more of the work"
+            )),
         }
     }
 }
@@ -173,7 +218,12 @@ mod tests {
         let indices = |text: &str| text.parse::<Array>().map(|it| Vec::from_iter(it.indices()));
         assert_eq!(indices("7-9, 1,4"), Ok(vec![1, 4, 7, 8, 9]));
         assert_eq!(indices("1-10000").map(|it| it.len()), Ok(10_000));
-        for (text, cause) in [("", "not a list"), ("3-1", "not a list"), ("1-3,3", "3 is listed twice"), ("0-4294967295", "over the limit")] {
+        for (text, cause) in [
+            ("", "not a list"),
+            ("3-1", "not a list"),
+            ("1-3,3", "3 is listed twice"),
+            ("0-4294967295", "over the limit"),
+        ] {
             assert!(indices(text).unwrap_err().contains(cause), "{text}");
         }
     }

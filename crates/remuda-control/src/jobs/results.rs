@@ -63,7 +63,12 @@ pub trait JobSource: Send + Sync {
 
     /// The bytes from `offset` on, or some of them. The inner error is that of a node or a server
     /// which cannot be reached now.
-    async fn read(&self, stream: Stream, kind: StreamKind, offset: u64) -> Result<Result<Piece, String>, Self::Error>;
+    async fn read(
+        &self,
+        stream: Stream,
+        kind: StreamKind,
+        offset: u64,
+    ) -> Result<Result<Piece, String>, Self::Error>;
 }
 
 /// Reads jobs from a ledger. Clones share what they know of the fleets' machines.
@@ -98,13 +103,18 @@ impl Reader {
         if let Some(nodes) = self.nodes.lock().await.get(fleet).filter(|it| it.as_of >= since) {
             return Ok(nodes.clone());
         }
-        self.control.ledger.sync_keys(fleet).await?;
         let nodes = Arc::new(Nodes::load(&self.control, fleet, FleetVersions::default()).await?);
         self.nodes.lock().await.insert(fleet.to_owned(), nodes.clone());
         Ok(nodes)
     }
 
-    async fn read_from_node(&self, job: &Job, key: String, machine: &str, offset: u64) -> Result<Result<Piece, String>, Error> {
+    async fn read_from_node(
+        &self,
+        job: &Job,
+        key: String,
+        machine: &str,
+        offset: u64,
+    ) -> Result<Result<Piece, String>, Error> {
         let now = self.control.runtime.clock.now();
         let before = |time: Duration| Timestamp(now.0 - time.as_millis() as i64);
         let mut nodes = self.nodes(&job.fleet, before(NODES_LAST)).await?;
@@ -132,16 +142,27 @@ impl JobSource for Reader {
         Ok(self.load().await?.status(true, self.control.runtime.clock.now()))
     }
 
-    async fn read(&self, stream: Stream, kind: StreamKind, offset: u64) -> Result<Result<Piece, String>, Error> {
+    async fn read(
+        &self,
+        stream: Stream,
+        kind: StreamKind,
+        offset: u64,
+    ) -> Result<Result<Piece, String>, Error> {
         let last = self.job.lock().ok().and_then(|it| it.clone());
         let job = match last {
             Some(job) => job,
             None => self.load().await?,
         };
-        let attempt = job.tasks.get(&stream.task).and_then(|it| it.attempts.get((stream.attempt as usize).checked_sub(1)?));
-        let Some((attempt, rank)) = attempt.and_then(|it| Some((it, it.ranks.get(stream.rank as usize)?))) else {
+        let attempt = job
+            .tasks
+            .get(&stream.task)
+            .and_then(|it| it.attempts.get((stream.attempt as usize).checked_sub(1)?));
+        let Some((attempt, rank)) =
+            attempt.and_then(|it| Some((it, it.ranks.get(stream.rank as usize)?)))
+        else {
             let Stream { task, attempt, rank } = stream;
-            let cause = format!("job {} has no rank {rank} in attempt {attempt} of task {task}", self.id);
+            let cause =
+                format!("job {} has no rank {rank} in attempt {attempt} of task {task}", self.id);
             return Err(Error::Unknown(Problem::new(cause)));
         };
         let (files, name) = (self.control.ledger.files()?, stream.file(self.id, kind));
@@ -154,8 +175,11 @@ impl JobSource for Reader {
         let key = job.key(stream.task, attempt, stream.rank as usize);
         let piece = self.read_from_node(&job, key, &rank.machine, offset).await?;
         // What has been copied so far is better than nothing.
-        let copied = || read_piece(files.note(&name).ok(), offset).ok().filter(|it| !it.bytes.is_empty());
-        Ok(piece.or_else(|why| copied().map(|it| Piece { is_last: false, ..it }).ok_or(format!("{}: {why}", rank.node))))
+        let copied =
+            || read_piece(files.note(&name).ok(), offset).ok().filter(|it| !it.bytes.is_empty());
+        Ok(piece.or_else(|why| {
+            copied().map(|it| Piece { is_last: false, ..it }).ok_or(format!("{}: {why}", rank.node))
+        }))
     }
 }
 
@@ -170,9 +194,13 @@ fn read_piece(path: Option<PathBuf>, offset: u64) -> io::Result<Piece> {
 
 /// Writes a job's saved outputs into a folder for each task or rank, each with its log beside it.
 /// Returns those folders.
-pub async fn fetch<S: JobSource>(source: &S, job: &JobStatus, into: &Path) -> Result<Vec<PathBuf>, S::Error> {
+pub async fn fetch<S: JobSource>(
+    source: &S,
+    job: &JobStatus,
+    into: &Path,
+) -> Result<Vec<PathBuf>, S::Error> {
     let mut folders = Vec::new();
-    for task in &job.tasks {
+    for task in job.tasks.iter().filter(|task| task.state.has_ended()) {
         for rank in 0..job.nodes as u32 {
             let folder = match (&job.array, job.nodes) {
                 (None, _) => into.join(format!("rank-{rank}")),
@@ -180,18 +208,33 @@ pub async fn fetch<S: JobSource>(source: &S, job: &JobStatus, into: &Path) -> Re
                 (Some(_), _) => into.join(format!("task-{}/rank-{rank}", task.index)),
             };
             let failed = |error: io::Error| {
-                let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
-                let causes: Vec<_> = causes.map(|it| it.to_string().escape_debug().to_string()).collect();
-                Error::Io(io::Error::other(format!("cannot write in {}: {}", folder.display(), causes.join(": "))))
+                let causes =
+                    std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
+                let causes: Vec<_> =
+                    causes.map(|it| it.to_string().escape_debug().to_string()).collect();
+                Error::Io(io::Error::other(format!(
+                    "cannot write in {}: {}",
+                    folder.display(),
+                    causes.join(": ")
+                )))
             };
             fs::create_dir_all(&folder).map_err(failed)?;
-            let attempts = || (1..=task.attempts.len() as u32).map(|attempt| Stream { task: task.index, attempt, rank });
+            let attempts = || {
+                (1..=task.attempts.len() as u32).map(|attempt| Stream {
+                    task: task.index,
+                    attempt,
+                    rank,
+                })
+            };
             let mut log = File::create(folder.with_extension("log")).map_err(failed)?;
             for stream in attempts() {
                 download(source, stream, StreamKind::Log, &mut log).await?;
             }
             let is_saved = |it: &Stream| {
-                task.attempts[it.attempt as usize - 1].ranks.get(rank as usize).is_some_and(|it| it.has_outputs)
+                task.attempts[it.attempt as usize - 1]
+                    .ranks
+                    .get(rank as usize)
+                    .is_some_and(|it| it.has_outputs)
             };
             if let Some(stream) = attempts().rfind(is_saved) {
                 let mut archive = tempfile::tempfile_in(&folder).map_err(failed)?;
@@ -206,7 +249,12 @@ pub async fn fetch<S: JobSource>(source: &S, job: &JobStatus, into: &Path) -> Re
     Ok(folders)
 }
 
-async fn download<S: JobSource>(source: &S, stream: Stream, kind: StreamKind, to: &mut File) -> Result<(), S::Error> {
+async fn download<S: JobSource>(
+    source: &S,
+    stream: Stream,
+    kind: StreamKind,
+    to: &mut File,
+) -> Result<(), S::Error> {
     let mut offset = 0;
     loop {
         let piece = source.read(stream, kind, offset).await?;
@@ -268,7 +316,11 @@ mod tests {
             }
             let _ = unpack(builder.into_inner().unwrap(), &top.path().join(number.to_string()));
             assert_eq!(fs::read_to_string(&victim).unwrap(), "mine", "{entries:?}");
-            assert_eq!((fs::read_dir(&outside).unwrap().count(), mode()), (1, before), "{entries:?}");
+            assert_eq!(
+                (fs::read_dir(&outside).unwrap().count(), mode()),
+                (1, before),
+                "{entries:?}"
+            );
         }
     }
 }

@@ -84,5 +84,10 @@ pub trait Runner: Send + Sync {
     async fn watch(&self, link: &Link, watch: Watch) -> Result<Watched, NodeError>;
 
     /// Writes tar archives of these paths to a file, and nothing if none of them exists.
-    async fn fetch_outputs(&self, link: &Link, paths: Vec<String>, to: File) -> Result<(), NodeError>;
+    async fn fetch_outputs(
+        &self,
+        link: &Link,
+        paths: Vec<String>,
+        to: File,
+    ) -> Result<(), NodeError>;
 }

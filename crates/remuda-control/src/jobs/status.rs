@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::model::{Attempt, Cause, Job, Results};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
     /// It waits for nodes, perhaps to start again.
@@ -65,6 +67,8 @@ pub struct JobStatus {
     pub reason: Option<String>,
     /// Why some of its results are not saved, if it has ended so.
     pub unsaved: Option<String>,
+    /// Whether results that could not be saved are being tried again.
+    pub is_saving: bool,
     /// The most attempts that any of its tasks has had.
     pub attempts: usize,
     pub tasks_in_all: usize,
@@ -110,7 +114,12 @@ impl Job {
         let attempts = || self.tasks.values().flat_map(|task| &task.attempts);
         let usage = attempts().flat_map(|attempt| {
             let start = attempt.started_at.into_iter();
-            start.flat_map(|start| attempt.ranks.iter().map(move |it| Some((it.hourly_price?, it.ended_at.unwrap_or(now) - start))))
+            start.flat_map(|start| {
+                attempt
+                    .ranks
+                    .iter()
+                    .map(move |it| Some((it.hourly_price?, it.ended_at.unwrap_or(now) - start)))
+            })
         });
         let task = |(&index, task): (&u32, &super::model::Task)| TaskStatus {
             index,
@@ -128,7 +137,13 @@ impl Job {
             array: self.array.as_ref().map(ToString::to_string),
             state: self.end.as_ref().map_or(current.unwrap_or(JobState::Queued), |end| end.state),
             exit_code: self.end.as_ref().map(|end| end.exit_code),
-            reason: self.end.as_ref().map_or(self.waiting.clone().filter(|_| current.is_none()), |end| end.reason.clone()),
+            reason: self
+                .end
+                .as_ref()
+                .map_or(self.waiting.clone().filter(|_| current.is_none()), |end| {
+                    end.reason.clone()
+                }),
+            is_saving: self.has_ended() && self.is_saving(),
             unsaved: self.why_unsaved(),
             attempts: self.tasks.values().map(|task| task.attempts.len()).max().unwrap_or(0),
             tasks_in_all: self.indices().count(),
@@ -150,13 +165,15 @@ impl Job {
     }
 
     fn why_unsaved(&self) -> Option<String> {
-        let mut ranks = self.tasks.values().filter_map(|task| task.attempts.last()).flat_map(|it| &it.ranks);
+        let mut ranks =
+            self.tasks.values().filter_map(|task| task.attempts.last()).flat_map(|it| &it.ranks);
         let why = ranks.find_map(|rank| match &rank.results {
             Results::OnNode(why) => Some(format!("its results are still on {}: {why}", rank.node)),
             Results::Lost => Some(format!("its results on {} went with the machine", rank.node)),
             Results::Pending | Results::Saved { .. } => None,
         });
-        let lacking = || self.lacks_outputs().then(|| "it has made none of its `outputs`".to_owned());
+        let lacking =
+            || self.lacks_outputs().then(|| "it has made none of its `outputs`".to_owned());
         why.or_else(lacking).filter(|_| self.has_ended())
     }
 }

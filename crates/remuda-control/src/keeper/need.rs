@@ -23,7 +23,11 @@ pub fn needs_keeper(snapshot: &Snapshot, overview: &Overview) -> bool {
     // A quarantined node has a time limit of its own.
     let has_quarantined_node =
         goal.aim == Aim::Up && state.nodes.values().any(|it| it.quarantine.is_some());
-    overview.run.is_some() || overview.has_jobs || is_limited || has_quarantined_node || has_unfinished_teardown(snapshot)
+    overview.run.is_some()
+        || overview.has_jobs
+        || is_limited
+        || has_quarantined_node
+        || has_unfinished_teardown(snapshot)
 }
 
 /// Whether something that is not wanted may still exist.

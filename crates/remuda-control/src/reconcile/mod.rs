@@ -244,7 +244,13 @@ impl Reconciler {
 
     fn entry(&self) -> Entry {
         let (tracked, not_before) = (self.first.clone(), Instant::now());
-        Entry { tracked, running: None, not_before, abandoned_since: None, dispatcher: JoinSet::new() }
+        Entry {
+            tracked,
+            running: None,
+            not_before,
+            abandoned_since: None,
+            dispatcher: JoinSet::new(),
+        }
     }
 
     /// Starts a dispatcher if the fleet has jobs. It is no part of a pass, which may take many minutes.
@@ -255,7 +261,9 @@ impl Reconciler {
         }
         let (this, name) = (Arc::clone(self), fleet.name.clone());
         entry.dispatcher.spawn(async move {
-            let serving = async { Dispatcher::new(&this.control, &name, Mode::Serve, Arc::new(drop))?.run().await };
+            let serving = async {
+                Dispatcher::new(&this.control, &name, Mode::Serve, Arc::new(drop))?.run().await
+            };
             match serving.await {
                 Ok(()) => {
                     this.wakeup.notify_one();

@@ -246,7 +246,7 @@ impl<'a> Pass<'a> {
         let running = async move {
             let Some(&Request { kind, wait_for_capacity, .. }) = request else {
                 let may_buy = matches!(role, Role::Server | Role::Watch)
- || (is_short && matches!(role, Role::Keeper | Role::StandIn));
+                    || (is_short && matches!(role, Role::Keeper | Role::StandIn));
                 return repairing.pass(session, may_buy, stops, &mut snapshotter).await;
             };
             let zone = control.environment.time_zone();

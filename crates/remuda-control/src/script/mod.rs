@@ -48,19 +48,23 @@ pub async fn run<T: Send + 'static>(
     arguments: Vec<String>,
     talk: impl FnOnce(Pipes) -> io::Result<T> + Send + 'static,
 ) -> Result<T, NodeError> {
-    let unreachable = |error: remuda_core::driver::CloudError| NodeError::Unreachable(error.message);
+    let unreachable =
+        |error: remuda_core::driver::CloudError| NodeError::Unreachable(error.message);
     access.connect(host).await.map_err(unreachable)?;
     let text = minified(&[include_str!("prelude.sh"), script].concat());
     let argv = [vec!["sh".into(), "-c".into(), text, "remuda".into()], arguments].concat();
     let ((its_input, input), (output, its_output)) = (io::pipe()?, io::pipe()?);
-    let mut child = tokio::process::Command::from(access.command(host, &argv).map_err(unreachable)?)
-        .stdin(its_input)
-        .stdout(its_output)
-        .stderr(Stdio::piped())
-        .process_group(0)
-        .kill_on_drop(true)
-        .spawn()
-        .map_err(|error| NodeError::Unreachable(format!("no command can be started: {error}")))?;
+    let mut child =
+        tokio::process::Command::from(access.command(host, &argv).map_err(unreachable)?)
+            .stdin(its_input)
+            .stdout(its_output)
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(|error| {
+                NodeError::Unreachable(format!("no command can be started: {error}"))
+            })?;
     let talking = tokio::task::spawn_blocking(move || {
         let (mut output, mut line) = (BufReader::with_capacity(64 << 10, output), Vec::new());
         while !line.ends_with(GREETING) {

@@ -57,21 +57,30 @@ impl Entry {
 
     pub fn write(&self, to: &mut impl Write) -> io::Result<()> {
         let Self { path, kind, mode, size, contents, pack, offset, stat } = self;
-        write!(to, "{} {mode:x} {size:x} {:x} {pack:x} {offset:x} {stat:x}\0", *kind as u8, contents.0)?;
+        write!(
+            to,
+            "{} {mode:x} {size:x} {:x} {pack:x} {offset:x} {stat:x}\0",
+            *kind as u8, contents.0
+        )?;
         to.write_all(path)?;
         to.write_all(b"\0")
     }
 
     /// Adds what a node gets of it to the digest of its snapshot.
     pub fn add_to(&self, hasher: &mut Hasher) {
-        let (mode, size, contents) = (self.mode.to_be_bytes(), self.size.to_be_bytes(), self.contents.0.to_be_bytes());
-        [&[self.kind as u8], &mode[..], &size, &contents, &self.path, b"\0"].iter().for_each(|it| hasher.0.update(it));
+        let (mode, size, contents) =
+            (self.mode.to_be_bytes(), self.size.to_be_bytes(), self.contents.0.to_be_bytes());
+        [&[self.kind as u8], &mode[..], &size, &contents, &self.path, b"\0"]
+            .iter()
+            .for_each(|it| hasher.0.update(it));
     }
 
     fn parse(numbers: &[u8], path: Vec<u8>) -> Option<Self> {
-        let mut numbers = str::from_utf8(numbers).ok()?.split(' ').map(|it| u128::from_str_radix(it, 16));
+        let mut numbers =
+            str::from_utf8(numbers).ok()?.split(' ').map(|it| u128::from_str_radix(it, 16));
         let mut next = || numbers.next()?.ok();
-        let is_relative = path.split(|it| *it == b'/').all(|part| !matches!(part, b"" | b"." | b".."));
+        let is_relative =
+            path.split(|it| *it == b'/').all(|part| !matches!(part, b"" | b"." | b".."));
         Some(Self {
             kind: *[Kind::File, Kind::Folder, Kind::Link].get(usize::try_from(next()?).ok()?)?,
             mode: next()?.try_into().ok().filter(|mode| *mode <= 0o777)?,
@@ -122,10 +131,12 @@ impl Manifest {
 
     /// The digest that names its snapshot. It fails unless the entries are in order.
     pub fn digest(self) -> io::Result<Digest> {
-        let (mut hasher, mut last, numbered) = (Hasher::default(), Vec::new(), self.numbered.clone());
+        let (mut hasher, mut last, numbered) =
+            (Hasher::default(), Vec::new(), self.numbered.clone());
         for entry in self {
             let entry = entry?;
-            let has_pack = !entry.is_packed() || numbered.get(entry.pack).is_some_and(Option::is_some);
+            let has_pack =
+                !entry.is_packed() || numbered.get(entry.pack).is_some_and(Option::is_some);
             if !has_pack || order(&last, &entry.path).is_ge() {
                 return Err(damaged());
             }
@@ -163,7 +174,10 @@ pub fn damaged() -> io::Error {
 }
 
 /// Each path of either manifest, with its entry in each.
-pub fn join(old: Manifest, new: Manifest) -> impl Iterator<Item = io::Result<(Option<Entry>, Option<Entry>)>> {
+pub fn join(
+    old: Manifest,
+    new: Manifest,
+) -> impl Iterator<Item = io::Result<(Option<Entry>, Option<Entry>)>> {
     let (mut old, mut new) = (old.peekable(), new.peekable());
     std::iter::from_fn(move || {
         let order = match (old.peek(), new.peek()) {
@@ -186,7 +200,9 @@ impl Default for Hasher {
 
 impl Hasher {
     pub fn finish(self) -> Digest {
-        Digest(self.0.finish().as_ref()[..16].iter().fold(0, |all, byte| all << 8 | u128::from(*byte)))
+        Digest(
+            self.0.finish().as_ref()[..16].iter().fold(0, |all, byte| all << 8 | u128::from(*byte)),
+        )
     }
 }
 

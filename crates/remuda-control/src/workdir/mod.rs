@@ -9,7 +9,7 @@ mod send;
 mod snapshot;
 mod walk;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,6 +21,7 @@ use remuda_engine::Progress;
 use remuda_ledger::FileStore;
 
 pub use send::{Delivery, Sent};
+pub use walk::MOST_BYTES;
 
 use crate::{Control, Error};
 use manifest::Manifest;
@@ -72,7 +73,10 @@ impl Snapshots {
     /// The files that the store has.
     pub async fn stored(&self) -> io::Result<Vec<SnapshotFile>> {
         let names = self.files.list(&self.folder()).await?;
-        Ok(names.iter().filter_map(|(name, _)| SnapshotFile::parse(name.rsplit('/').next()?)).collect())
+        Ok(names
+            .iter()
+            .filter_map(|(name, _)| SnapshotFile::parse(name.rsplit('/').next()?))
+            .collect())
     }
 
     /// The path of a file on this computer.
@@ -117,13 +121,15 @@ impl Snapshots {
     /// Stores a file that has arrived whole at its [`upload_path`](Self::upload_path), if it is what
     /// its name says.
     pub async fn accept_upload(&self, file: SnapshotFile) -> io::Result<()> {
-        let (path, stored) = (tempfile::TempPath::try_from_path(self.upload_path(file)?)?, self.stored().await?);
+        let (path, stored) =
+            (tempfile::TempPath::try_from_path(self.upload_path(file)?)?, self.stored().await?);
         let checked = path.to_path_buf();
         let is_right = tokio::task::spawn_blocking(move || match file {
             SnapshotFile::Pack(digest) => Ok(manifest::digest_of_file(&checked)? == digest),
             SnapshotFile::Manifest(digest) => {
                 let manifest = Manifest::open(&checked)?;
-                let is_whole = manifest.packs.iter().all(|it| stored.contains(&SnapshotFile::Pack(*it)));
+                let is_whole =
+                    manifest.packs.iter().all(|it| stored.contains(&SnapshotFile::Pack(*it)));
                 io::Result::Ok(is_whole && manifest.digest()? == digest)
             }
         });
@@ -146,29 +152,35 @@ pub struct Taking {
 
 impl Taking {
     pub fn new(environment: &Environment) -> Self {
-        let own_paths = environment.state_dir().into_iter().chain(environment.cache_dir()).collect();
+        let own_paths =
+            environment.state_dir().into_iter().chain(environment.cache_dir()).collect();
         Self { own_paths, is_dry_run: false, progress: Arc::new(drop) }
     }
 
-    /// Gives each pool's `workdir` its snapshot, unless it has one. `only` names the one pool that
-    /// needs it.
-    pub async fn of_pools(
-        &self,
-        files: &FileStore,
-        fleet: &mut Fleet,
-        only: Option<&str>,
-    ) -> Result<(), Problem> {
+    /// Gives each pool's `workdir` its snapshot, unless it has one.
+    pub async fn of_pools(&self, files: &FileStore, fleet: &mut Fleet) -> Result<(), Problem> {
         let snapshots = Snapshots::new(files.clone(), &fleet.name);
         // The nodes of a cloud on this computer would otherwise be sent to themselves.
         let clouds = fleet.clouds.values().filter_map(|cloud| cloud.options.get("dir")?.as_str());
         let own_paths = self.own_paths.iter().cloned().chain(clouds.map(PathBuf::from));
         let own_paths: Vec<_> = own_paths.map(|it| it.canonicalize().unwrap_or(it)).collect();
-        for (name, pool) in fleet.pools.iter_mut().filter(|(it, _)| only.is_none_or(|only| only == *it)) {
+        let mut taken = BTreeMap::new();
+        for (name, pool) in &mut fleet.pools {
             let placed = placed_files(pool);
             if let Some(workdir) = pool.workdir.as_mut().filter(|it| it.snapshot.is_none()) {
-                let source = walk::Source { folder: workdir.folder.clone(), own_paths: own_paths.clone(), placed };
-                let taken = snapshots.take(source, self).await;
-                workdir.snapshot = Some(taken.map_err(|it| it.under("workdir").under(name).under("pools"))?);
+                let source = walk::Source {
+                    folder: workdir.folder.clone(),
+                    own_paths: own_paths.clone(),
+                    placed,
+                };
+                if !taken.contains_key(&source) {
+                    let snapshot = snapshots.take(source.clone(), self).await;
+                    taken.insert(
+                        source.clone(),
+                        snapshot.map_err(|it| it.under("workdir").under(name).under("pools"))?,
+                    );
+                }
+                workdir.snapshot = taken.get(&source).copied();
             }
         }
         Ok(())
@@ -186,14 +198,8 @@ impl Control {
         Ok(Snapshots::new(self.ledger.files()?, fleet))
     }
 
-    /// Gives each pool's `workdir` its snapshot, unless it has one. `only` names the one pool that
-    /// needs it.
-    pub async fn take_snapshots(
-        &self,
-        fleet: &mut Fleet,
-        only: Option<&str>,
-        mut taking: Taking,
-    ) -> Result<(), Error> {
+    /// Gives each pool's `workdir` its snapshot, unless it has one.
+    pub async fn take_snapshots(&self, fleet: &mut Fleet, mut taking: Taking) -> Result<(), Error> {
         if fleet.pools.values().all(|pool| pool.workdir.is_none() || pool.snapshot().is_some()) {
             return Ok(());
         }
@@ -203,7 +209,7 @@ impl Control {
             // Only a dry run has no ledger, and it stores nothing.
             false => FileStore::at(PathBuf::from("/nonexistent")),
         };
-        Ok(taking.of_pools(&files, fleet, only).await?)
+        Ok(taking.of_pools(&files, fleet).await?)
     }
 }
 
@@ -237,7 +243,12 @@ impl<R: io::Read> io::Read for Counting<'_, R> {
         let elapsed = meter.began.elapsed();
         if elapsed >= meter.next {
             meter.next = elapsed + elapsed.min(Duration::from_secs(15));
-            (meter.progress)(format!("{}: {} of {}", meter.what, size(meter.done), size(meter.total)));
+            (meter.progress)(format!(
+                "{}: {} of {}",
+                meter.what,
+                size(meter.done),
+                size(meter.total)
+            ));
         }
         Ok(length)
     }

@@ -21,7 +21,8 @@ impl Control {
     pub async fn prune_snapshots(&self) {
         let Ok(files) = self.ledger.files() else { return };
         let listed = files.list("workdirs").await.unwrap_or_default();
-        let fleets: BTreeSet<_> = listed.iter().filter_map(|(name, _)| name.split('/').nth(1)).collect();
+        let fleets: BTreeSet<_> =
+            listed.iter().filter_map(|(name, _)| name.split('/').nth(1)).collect();
         for fleet in fleets {
             if let Ok(wanted) = self.wanted_snapshots(fleet).await {
                 let _ = Snapshots::new(files.clone(), fleet).prune(&wanted).await;
@@ -48,8 +49,9 @@ impl Snapshots {
 
     async fn prune_as_of(&self, wanted: &BTreeSet<Digest>, now: Timestamp) -> io::Result<()> {
         let listed = self.files.list(&self.folder()).await?.into_iter();
-        let mut files: Vec<_> =
-            listed.filter_map(|(name, at)| Some((SnapshotFile::parse(name.rsplit('/').next()?)?, at))).collect();
+        let mut files: Vec<_> = listed
+            .filter_map(|(name, at)| Some((SnapshotFile::parse(name.rsplit('/').next()?)?, at)))
+            .collect();
         files.sort_by_key(|(_, at)| std::cmp::Reverse(*at));
         if files.last().is_none_or(|(_, at)| now - *at < GRACE) {
             return Ok(());
@@ -92,8 +94,13 @@ mod tests {
         let mut taken = Vec::new();
         for text in ["one", "two", "three", "four"] {
             std::fs::write(folder.path().join("code"), text).unwrap();
-            let source = Source { folder: folder.path().into(), own_paths: Vec::new(), placed: BTreeSet::new() };
-            taken.push(snapshots.take(source, &Taking::new(&Environment::default())).await.unwrap());
+            let source = Source {
+                folder: folder.path().into(),
+                own_paths: Vec::new(),
+                placed: BTreeSet::new(),
+            };
+            taken
+                .push(snapshots.take(source, &Taking::new(&Environment::default())).await.unwrap());
             // The file system's clock has to tell them apart.
             std::thread::sleep(Duration::from_millis(15));
         }

@@ -61,11 +61,17 @@ impl Sent {
 }
 
 impl Snapshots {
-    pub async fn send(&self, access: &dyn Access, host: &Host, delivery: Delivery) -> Result<Sent, NodeError> {
+    pub async fn send(
+        &self,
+        access: &dyn Access,
+        host: &Host,
+        delivery: Delivery,
+    ) -> Result<Sent, NodeError> {
         let _permit = AT_ONCE.acquire().await;
         let (this, runtime) = (self.clone(), Handle::current());
         let arguments = vec![delivery.rank.clone().unwrap_or_default()];
-        let talk = move |pipes| converse(&|file| runtime.block_on(this.path(file)), &delivery, pipes);
+        let talk =
+            move |pipes| converse(&|file| runtime.block_on(this.path(file)), &delivery, pipes);
         script::run(access, host, include_str!("receive.sh"), arguments, talk).await
     }
 }
@@ -84,7 +90,11 @@ fn converse(locate: Locate<'_>, delivery: &Delivery, mut pipes: Pipes) -> io::Re
         // Of a snapshot that is no longer known, no file can be told from the node's own.
         old: has.parse().ok().and_then(|it| locate(SnapshotFile::Manifest(it)).ok()),
         new: locate(SnapshotFile::Manifest(delivery.snapshot))?,
-        outputs: delivery.outputs.iter().map(|it| Path::new(it).components().filter(|it| it.as_os_str() != ".").collect()).collect(),
+        outputs: delivery
+            .outputs
+            .iter()
+            .map(|it| Path::new(it).components().filter(|it| it.as_os_str() != ".").collect())
+            .collect(),
         survey: Survey::default(),
     };
     plan.survey = plan.survey(&mut pipes)?;
@@ -122,7 +132,9 @@ struct Plan {
 }
 
 impl Plan {
-    fn pairs(&self) -> io::Result<impl Iterator<Item = io::Result<(Option<Entry>, Option<Entry>)>>> {
+    fn pairs(
+        &self,
+    ) -> io::Result<impl Iterator<Item = io::Result<(Option<Entry>, Option<Entry>)>>> {
         let old = self.old.as_deref().map(Manifest::open).transpose()?;
         Ok(manifest::join(old.unwrap_or_default(), Manifest::open(&self.new)?))
     }
@@ -174,8 +186,12 @@ impl Plan {
                 read_field(output, 0, &mut field)?;
                 match &field[..] {
                     [0] => return Ok(survey),
-                    [b'!', b'.', b'/', path @ .., 0] => survey.missing.insert(survey.hasher.hash_one(path)),
-                    [b'.', b'/', path @ .., 0] => survey.changed.insert(survey.hasher.hash_one(path)),
+                    [b'!', b'.', b'/', path @ .., 0] => {
+                        survey.missing.insert(survey.hasher.hash_one(path))
+                    }
+                    [b'.', b'/', path @ .., 0] => {
+                        survey.changed.insert(survey.hasher.hash_one(path))
+                    }
                     [.., 0] => false,
                     _ => return Err(io::ErrorKind::UnexpectedEof.into()),
                 };
@@ -190,10 +206,15 @@ impl Plan {
         let mut open: Vec<Entry> = Vec::new();
         for pair in self.pairs()? {
             let (old, new) = pair?;
-            if let Some(new) = new.as_ref().filter(|it| it.kind != Kind::Folder && self.is_to_send(old.as_ref(), it)) {
+            if let Some(new) = new
+                .as_ref()
+                .filter(|it| it.kind != Kind::Folder && self.is_to_send(old.as_ref(), it))
+            {
                 (sent.files, sent.bytes) = (sent.files + 1, sent.bytes.saturating_add(new.size));
             }
-            let Some(old) = old.filter(|old| self.is_to_remove(old, new.as_ref())) else { continue };
+            let Some(old) = old.filter(|old| self.is_to_remove(old, new.as_ref())) else {
+                continue;
+            };
             while let Some(folder) = open.pop_if(|it| !old.as_path().starts_with(it.as_path())) {
                 folders.add(&folder.path)?;
             }
@@ -225,13 +246,18 @@ impl Plan {
             }
             let mut pack = match open.take() {
                 Some((number, file)) if number == new.pack => file,
-                _ => File::open(locate(SnapshotFile::Pack(packs.get(new.pack).copied().flatten().ok_or_else(damaged)?))?)?,
+                _ => File::open(locate(SnapshotFile::Pack(
+                    packs.get(new.pack).copied().flatten().ok_or_else(damaged)?,
+                ))?)?,
             };
             if pack.metadata()?.len() < new.offset.saturating_add(new.size) {
                 return Err(damaged());
             }
             pack.seek(SeekFrom::Start(new.offset))?;
-            archive.add(&new, BufReader::with_capacity(new.size.min(256 << 10) as usize, (&pack).take(new.size)))?;
+            archive.add(
+                &new,
+                BufReader::with_capacity(new.size.min(256 << 10) as usize, (&pack).take(new.size)),
+            )?;
             open = Some((new.pack, pack));
         }
         Ok(())
@@ -266,14 +292,20 @@ impl<W: Write> Archive<W> {
         };
         let mut header = self.header(kind, entry.mode, size);
         if entry.kind != Kind::Link {
-            return self.tar.append_data(&mut header, entry.as_path(), self.meter.counting(contents));
+            return self.tar.append_data(
+                &mut header,
+                entry.as_path(),
+                self.meter.counting(contents),
+            );
         }
         let mut target = Vec::new();
         contents.take(4096).read_to_end(&mut target)?;
         // `append_link` would tidy a short target, as of its last `/`.
         match header.set_link_name_literal(&target) {
             Ok(()) => self.tar.append_data(&mut header, entry.as_path(), io::empty()),
-            Err(_) => self.tar.append_link(&mut header, entry.as_path(), OsStr::from_bytes(&target)),
+            Err(_) => {
+                self.tar.append_link(&mut header, entry.as_path(), OsStr::from_bytes(&target))
+            }
         }
     }
 }

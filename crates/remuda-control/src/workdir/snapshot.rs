@@ -34,7 +34,12 @@ impl Snapshots {
         })
     }
 
-    async fn pack_and_store(&self, folder: PathBuf, listing: File, taking: &Taking) -> io::Result<Digest> {
+    async fn pack_and_store(
+        &self,
+        folder: PathBuf,
+        listing: File,
+        taking: &Taking,
+    ) -> io::Result<Digest> {
         let mut hasher = Hasher::default();
         hasher.write_all(folder.as_os_str().as_bytes())?;
         // It names the folder's last snapshot. Only this computer needs it.
@@ -43,7 +48,8 @@ impl Snapshots {
         let pack = (!taking.is_dry_run).then(|| self.files.draft()).transpose()?;
         let progress = taking.progress.clone();
         let packing = move || pack_changes(&folder, listing, last, pack, progress);
-        let Taken { digest, entries, packs, new_pack } = tokio::task::spawn_blocking(packing).await??;
+        let Taken { digest, entries, packs, new_pack } =
+            tokio::task::spawn_blocking(packing).await??;
         if taking.is_dry_run {
             return Ok(digest);
         }
@@ -66,7 +72,8 @@ impl Snapshots {
     /// The folder's last snapshot, if the store still has all of it.
     async fn last(&self, pointer: &Path) -> Option<Manifest> {
         let file = SnapshotFile::Manifest(fs::read_to_string(pointer).ok()?.parse().ok()?);
-        let (manifest, stored) = (Manifest::open(&self.path(file).await.ok()?).ok()?, self.stored().await.ok()?);
+        let (manifest, stored) =
+            (Manifest::open(&self.path(file).await.ok()?).ok()?, self.stored().await.ok()?);
         let mut needed = manifest.packs.iter().map(|it| SnapshotFile::Pack(*it)).chain([file]);
         needed.all(|it| stored.contains(&it)).then_some(())?;
         Some(manifest)
@@ -91,7 +98,8 @@ fn pack_changes(
     let mut used = BTreeSet::new();
     for pair in manifest::join(last, Manifest::of_entries(listing)) {
         let (old, listed) = pair?;
-        let entry = listed.map(|it| packer.complete(folder, it, old.as_ref())).transpose()?.flatten();
+        let entry =
+            listed.map(|it| packer.complete(folder, it, old.as_ref())).transpose()?.flatten();
         is_changed |= entry != old;
         if let Some(entry) = entry {
             used.extend(entry.is_packed().then_some(entry.pack));
@@ -102,7 +110,11 @@ fn pack_changes(
     let new_pack = packer.finish()?;
     packs.resize(packs.len().max(number + 1), None);
     packs[number] = new_pack.as_ref().map(|(name, _)| *name);
-    let packs = packs.into_iter().enumerate().map(|(it, pack)| pack.filter(|_| used.contains(&it))).collect();
+    let packs = packs
+        .into_iter()
+        .enumerate()
+        .map(|(it, pack)| pack.filter(|_| used.contains(&it)))
+        .collect();
     let mut entries = entries.into_inner()?;
     entries.rewind()?;
     Ok(Taken { digest: hasher.finish(), entries: is_changed.then_some(entries), packs, new_pack })
@@ -119,10 +131,21 @@ struct Packer {
 
 impl Packer {
     /// A listed entry with its contents. `None` if the file has been removed since.
-    fn complete(&mut self, folder: &Path, listed: Entry, old: Option<&Entry>) -> io::Result<Option<Entry>> {
+    fn complete(
+        &mut self,
+        folder: &Path,
+        listed: Entry,
+        old: Option<&Entry>,
+    ) -> io::Result<Option<Entry>> {
         let old = old.filter(|old| old.kind == listed.kind);
         let as_in = |old: &Entry, listed: Entry| {
-            Some(Entry { size: old.size, contents: old.contents, pack: old.pack, offset: old.offset, ..listed })
+            Some(Entry {
+                size: old.size,
+                contents: old.contents,
+                pack: old.pack,
+                offset: old.offset,
+                ..listed
+            })
         };
         if let Some(old) = old.filter(|old| old.stat == listed.stat && old.stat != 0) {
             self.meter.done += old.size;
@@ -132,11 +155,15 @@ impl Packer {
         let read = match listed.kind {
             Kind::Folder => return Ok(Some(listed)),
             Kind::File => File::open(&path).and_then(|file| self.append(file)),
-            Kind::Link => fs::read_link(&path).and_then(|it| self.append(&it.into_os_string().into_vec()[..])),
+            Kind::Link => {
+                fs::read_link(&path).and_then(|it| self.append(&it.into_os_string().into_vec()[..]))
+            }
         };
         let (size, contents) = match read {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(|it| io::Error::new(it.kind(), format!("{}: {it}", path.display())))?,
+            read => {
+                read.map_err(|it| io::Error::new(it.kind(), format!("{}: {it}", path.display())))?
+            }
         };
         if let Some(old) = old.filter(|old| old.contents == contents) {
             self.pack.as_mut().map(|pack| pack.seek(SeekFrom::Start(self.length))).transpose()?;
@@ -148,7 +175,8 @@ impl Packer {
 
     /// Copies contents to the end of the pack, and returns their size and digest.
     fn append(&mut self, from: impl Read) -> io::Result<(u64, Digest)> {
-        let (mut from, mut hasher) = (BufReader::with_capacity(64 << 10, self.meter.counting(from)), Hasher::default());
+        let (mut from, mut hasher) =
+            (BufReader::with_capacity(64 << 10, self.meter.counting(from)), Hasher::default());
         let mut size = 0;
         while let bytes @ [_, ..] = io::BufRead::fill_buf(&mut from)? {
             let length = bytes.len();

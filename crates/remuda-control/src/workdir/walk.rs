@@ -15,13 +15,14 @@ use remuda_core::spec::{Digest, Problem};
 use super::manifest::{Entry, Kind};
 use super::size;
 
-const MOST_BYTES: u64 = 10 << 30;
+pub const MOST_BYTES: u64 = 10 << 30;
 const MOST_FILES: u64 = 200_000;
 /// How many entries are looked at, at most, to find the largest folders of a refused workdir.
 const MOST_COUNTED: u64 = 3 * MOST_FILES;
 /// A file that changed within these seconds may change again without its times showing it.
 const TOO_RECENT: i64 = 2;
 
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Source {
     pub folder: PathBuf,
     /// Remuda's own files, such as the ledger. `PATH.keys` and `PATH-wal` count as `PATH`.
@@ -34,7 +35,8 @@ impl Source {
     /// The entries, without their contents, in a file that is ready to be read.
     pub fn list(&self) -> Result<File, Problem> {
         let unreadable = |error: &dyn std::fmt::Display| {
-            Problem::new(format!("cannot read it: {error}")).hint("fix that, or list the file in .remudaignore")
+            Problem::new(format!("cannot read it: {error}"))
+                .hint("fix that, or list the file in .remudaignore")
         };
         let mut listing = BufWriter::new(tempfile::tempfile().map_err(|it| unreadable(&it))?);
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
@@ -68,12 +70,18 @@ impl Source {
         own_paths.retain(|it| it.starts_with(&self.folder) && *it != self.folder);
         let with_side_files: Vec<_> = own_paths.iter().filter(|it| it.is_file()).cloned().collect();
         // `.ssh` would lock Remuda out of the node, and hand it the user's keys.
-        let reserved = [".remuda", ".ssh"].map(Path::new).into_iter().chain(self.placed.iter().map(|it| &**it));
+        let reserved = [".remuda", ".ssh"]
+            .map(Path::new)
+            .into_iter()
+            .chain(self.placed.iter().map(|it| &**it));
         own_paths.extend(reserved.map(|it| self.folder.join(it)));
         let is_wanted = move |found: &ignore::DirEntry| {
             let path = found.path().as_os_str();
             let is_beside = |own: &PathBuf| {
-                matches!(path.as_bytes().strip_prefix(own.as_os_str().as_bytes()), Some([b'.' | b'-', ..]))
+                matches!(
+                    path.as_bytes().strip_prefix(own.as_os_str().as_bytes()),
+                    Some([b'.' | b'-', ..])
+                )
             };
             found.file_name() != ".git"
                 && !own_paths.iter().any(|own| own.as_os_str() == path)
@@ -93,7 +101,8 @@ impl Source {
 }
 
 fn is_gone(error: &ignore::Error) -> bool {
-    error.depth() != Some(0) && error.io_error().is_some_and(|it| it.kind() == io::ErrorKind::NotFound)
+    error.depth() != Some(0)
+        && error.io_error().is_some_and(|it| it.kind() == io::ErrorKind::NotFound)
 }
 
 /// Refuses rules that cannot be read, since what they were to keep back would be sent.
@@ -151,7 +160,13 @@ impl Share {
 
 impl std::fmt::Display for Share {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} in {} file{}", size(self.bytes), self.files, if self.files == 1 { "" } else { "s" })
+        write!(
+            f,
+            "{} in {} file{}",
+            size(self.bytes),
+            self.files,
+            if self.files == 1 { "" } else { "s" }
+        )
     }
 }
 
@@ -182,12 +197,15 @@ impl Tally {
         }
         self.close_share();
         let largest = self.largest.iter().filter(|it| !it.name.is_empty());
-        let largest: Vec<_> = largest.map(|it| format!("{} ({it})", it.name.escape_debug())).collect();
+        let largest: Vec<_> =
+            largest.map(|it| format!("{} ({it})", it.name.escape_debug())).collect();
         let (all, at_least) = (&self.all, if is_whole { "" } else { "at least " });
         let message = format!(
             "it holds {at_least}{all}, and the limit is 10 GiB and 200,000 files. The largest: {}",
             largest.join(", ")
         );
-        Err(Problem::new(message).hint("list what the nodes do not need in .remudaignore, and have `setup` download data"))
+        Err(Problem::new(message).hint(
+            "list what the nodes do not need in .remudaignore, and have `setup` download data",
+        ))
     }
 }

@@ -73,6 +73,8 @@ impl de::Error for Error {
     }
 
     fn unknown_field(key: &str, keys: &'static [&'static str]) -> Self {
+        // A key that starts with `_` is Remuda's own.
+        let keys = keys.iter().filter(|it| !it.starts_with('_'));
         Problem::at(key, UNKNOWN_KEY).hint(choices(key, keys)).into()
     }
 

@@ -2,7 +2,7 @@
 //!
 //! The ledger stores these types as JSON, so a new field needs a default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,6 +39,10 @@ pub struct Fleet {
     /// Values for templates, as `{{ vars.NAME }}`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub vars: BTreeMap<String, serde_json::Value>,
+    /// The entries of `vars` that `--var` has given other values than the file's.
+    #[serde(rename = "_overridden", default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(skip)]
+    pub overridden: BTreeSet<String>,
     /// Accounts and regions, by name. A cloud named `local` always exists.
     #[serde(default)]
     pub clouds: BTreeMap<String, Cloud>,
@@ -59,6 +63,7 @@ impl Fleet {
             budget: Budget::default(),
             idle: None,
             vars: BTreeMap::new(),
+            overridden: BTreeSet::new(),
             clouds: BTreeMap::new(),
             pools: BTreeMap::new(),
             jobs: BTreeMap::new(),

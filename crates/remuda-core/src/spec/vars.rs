@@ -14,8 +14,20 @@ impl Fleet {
                 return Err(problem.under("vars"));
             };
             *value = read_like(value, text).map_err(|problem| problem.within("vars", name))?;
+            self.overridden.insert(name.clone());
         }
         Ok(())
+    }
+
+    /// Takes over the values that `--var` gave `earlier`, unless this fleet was given its own.
+    pub fn keep_overrides_of(&mut self, earlier: &Self) {
+        for (name, value) in
+            earlier.vars.iter().filter(|(name, _)| earlier.overridden.contains(*name))
+        {
+            if self.vars.contains_key(name) && self.overridden.insert(name.clone()) {
+                self.vars.insert(name.clone(), value.clone());
+            }
+        }
     }
 }
 

@@ -315,7 +315,8 @@ impl Executor {
             self.probes_in_flight += usize::from(permit.is_for_probe());
             let runtime = self.runtime.clone();
             let span = tracing::debug_span!("call", fleet = self.state.desired.goal.fleet.name);
-            let call = async move { (permit, perform::perform(&*driver, call, step, &runtime).await) };
+            let call =
+                async move { (permit, perform::perform(&*driver, call, step, &runtime).await) };
             self.in_flight.push(Box::pin(call.instrument(span)));
         }
     }

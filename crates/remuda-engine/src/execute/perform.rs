@@ -17,7 +17,12 @@ use crate::model::CALL_DEADLINE;
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(60);
 
-pub async fn perform(driver: &dyn Driver, call: Call, step: WorkStep, runtime: &Runtime) -> Response {
+pub async fn perform(
+    driver: &dyn Driver,
+    call: Call,
+    step: WorkStep,
+    runtime: &Runtime,
+) -> Response {
     if let WorkStep::After(evacuations) = &step {
         join_all(evacuations.iter().cloned()).await;
     }
@@ -50,17 +55,24 @@ pub async fn perform(driver: &dyn Driver, call: Call, step: WorkStep, runtime: &
         }
         Call::Node(node_call, host, request) => {
             let response = match (call_node(driver, &host, request).await, step) {
-                (NodeResponse::IdleSampled(_), WorkStep::Busy) => NodeResponse::IdleSampled(Ok(None)),
+                (NodeResponse::IdleSampled(_), WorkStep::Busy) => {
+                    NodeResponse::IdleSampled(Ok(None))
+                }
                 (
-                    NodeResponse::Probed(Probe::AwaitsWorkdir) | NodeResponse::Steps(Probe::AwaitsWorkdir),
+                    NodeResponse::Probed(Probe::AwaitsWorkdir)
+                    | NodeResponse::Steps(Probe::AwaitsWorkdir),
                     WorkStep::SendWorkdir(fleet, progress),
                 ) if let Some((work, access)) = runtime.work.as_ref().zip(driver.access()) => {
                     // Only the pool's `timeout` bounds this, as a `workdir` may be large.
-                    NodeResponse::Probed(match work.send_workdir(&fleet, access, &host, progress).await {
-                        Ok(()) => Probe::AwaitsWorkdir,
-                        Err(error) if error.kind == ErrorKind::Invalid => Probe::Failed(error.message),
-                        Err(error) => Probe::NotYet(error.message),
-                    })
+                    NodeResponse::Probed(
+                        match work.send_workdir(&fleet, access, &host, progress).await {
+                            Ok(()) => Probe::AwaitsWorkdir,
+                            Err(error) if error.kind == ErrorKind::Invalid => {
+                                Probe::Failed(error.message)
+                            }
+                            Err(error) => Probe::NotYet(error.message),
+                        },
+                    )
                 }
                 (response, _) => response,
             };

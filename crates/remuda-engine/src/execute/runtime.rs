@@ -28,7 +28,13 @@ impl Runtime {
         // The standard library keys each of these from the system's random numbers.
         let entropy = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
         let heartbeat = Duration::from_millis(200);
-        Self { connector, clock: Clock::system(), entropy: Arc::new(entropy), heartbeat, work: None }
+        Self {
+            connector,
+            clock: Clock::system(),
+            entropy: Arc::new(entropy),
+            heartbeat,
+            work: None,
+        }
     }
 
     /// This runtime with a clock that never goes back. A run's deadlines are timestamps, so setting

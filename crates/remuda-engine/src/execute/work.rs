@@ -143,15 +143,20 @@ impl Executor {
             }),
             Call::Node(_, host, NodeRequest::Power(Power::Off)) => gates_of(&|it| *it == host.slot),
             Call::Node(_, host, NodeRequest::Probe(_) | NodeRequest::Steps)
-                if state.desired.pools.get(host.slot.pool.as_str()).is_some_and(|it| it.spec.workdir.is_some()) =>
+                if state
+                    .desired
+                    .pools
+                    .get(host.slot.pool.as_str())
+                    .is_some_and(|it| it.spec.workdir.is_some()) =>
             {
                 let fleet = fleet.get_or_insert_with(|| Arc::new(state.desired.goal.fleet.clone()));
                 WorkStep::SendWorkdir(Arc::clone(fleet), self.progress_of(Some(host.name.clone())))
             }
             Call::Node(_, host, NodeRequest::SampleIdle)
                 if occupied.awaited.contains(host.slot.pool.as_str())
-                    || (state.stored.records_in(&host.slot).map(|(_, it)| identity(it)))
-                        .any(|id| occupied.running.contains(&id) || occupied.unsaved.contains(&id)) =>
+                    || (state.stored.records_in(&host.slot).map(|(_, it)| identity(it))).any(
+                        |id| occupied.running.contains(&id) || occupied.unsaved.contains(&id),
+                    ) =>
             {
                 WorkStep::Busy
             }

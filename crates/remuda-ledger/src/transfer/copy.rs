@@ -50,8 +50,11 @@ pub(super) struct End<'a> {
 /// Replaces the contents of `to` with those of `from`.
 pub(super) async fn everything(from: End<'_>, to: End<'_>) -> Result<(), LedgerError> {
     let (source, target) = (from.ledger, to.ledger);
-    for name in
-        tables().into_iter().map(|table| table.0).chain(["ssh_keys", "pins", "files"]).collect::<Vec<_>>()
+    for name in tables()
+        .into_iter()
+        .map(|table| table.0)
+        .chain(["ssh_keys", "pins", "files"])
+        .collect::<Vec<_>>()
     {
         let clear = sqlx::query(AssertSqlSafe(format!("DELETE FROM {name}")));
         clear.execute(&mut *to.db).await.map_err(|cause| target.error(cause))?;

@@ -42,10 +42,14 @@ impl<'a> ChangeRequest<'a> {
         draft.session.options_mut().wants_prices = true;
         draft.session.refresh(&mut warnings).await;
         draft.validate(&mut warnings).await?;
-        Ok(Json(Plan { preview: draft.session.preview(), warnings: warnings.0 }))
+        Ok(Json(Plan { preview: draft.preview().await?, warnings: warnings.0 }))
     }
 
     pub async fn submit(self, caller: Caller) -> Result<Response, Problem> {
+        operations::accepted(self.shared, &self.store(&caller).await?).await
+    }
+
+    pub async fn store(&self, caller: &Caller) -> Result<OperationId, Problem> {
         let kind = self.change.kind().ok_or_else(|| Problem::internal("a change has no route"))?;
         let mut draft = self.draft().await?;
         loop {
@@ -55,7 +59,7 @@ impl<'a> ChangeRequest<'a> {
             draft.check_tools()?;
             draft.validate(&mut Silent).await?;
             let events_after = self.shared.ledger.advance_feed().await?;
-            let request = self.request(kind, &draft, &caller, events_after);
+            let request = self.request(kind, &draft, caller, events_after);
             if self.is_under_way(&request, draft.goal_to_store().clone(), draft.version).await?
                 || draft.store_for_server(&request).await?
             {
@@ -63,8 +67,7 @@ impl<'a> ChangeRequest<'a> {
             }
         }
         self.shared.new_work.notify_one();
-        operations::accepted(self.shared, &OperationId::new(&self.change.fleet, draft.version))
-            .await
+        Ok(OperationId::new(&self.change.fleet, draft.version))
     }
 
     async fn draft(&self) -> Result<Draft, Problem> {

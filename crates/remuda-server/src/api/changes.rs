@@ -27,13 +27,13 @@ const LONGEST_PATH: usize = 4096;
 pub struct DryRun {
     /// Answer with what would be done, and change nothing.
     #[serde(default)]
-    dry_run: bool,
+    pub dry_run: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct WaitForCapacity {
     /// Where no cloud has capacity, keep trying for this long.
-    wait_for_capacity: Option<HumanDuration>,
+    pub wait_for_capacity: Option<HumanDuration>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,7 +50,7 @@ pub struct Replacement {
 pub struct MayReplace {
     /// The only nodes that may be replaced, as in `head-0,workers-0..7`. Empty: none. Default: any.
     #[schemars(with = "Option<String>")]
-    may_replace: Option<Names>,
+    pub may_replace: Option<Names>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,13 +86,18 @@ pub async fn up(
     ),
     body: Raw,
 ) -> Result<Response, Problem> {
-    if source.as_ref().is_some_and(|path| path.chars().count() > LONGEST_PATH) {
-        let cause = format!("`source` has over {LONGEST_PATH} characters");
-        return Err(Problem::new(StatusCode::BAD_REQUEST, cause).hint("give a file's path"));
-    }
+    check_source(source.as_deref())?;
     let change = change_to_put(&shared, &fleet, source, replacement, body).await?;
     let change = Change { wait_for_capacity, ..change };
     ChangeRequest { may_replace, ..ChangeRequest::new(&shared, change) }.submit(caller).await
+}
+
+pub fn check_source(source: Option<&str>) -> Result<(), Problem> {
+    if source.is_some_and(|path| path.chars().count() > LONGEST_PATH) {
+        let cause = format!("`source` has over {LONGEST_PATH} characters");
+        return Err(Problem::new(StatusCode::BAD_REQUEST, cause).hint("give a file's path"));
+    }
+    Ok(())
 }
 
 pub async fn plan(
@@ -226,7 +231,7 @@ async fn change_to_put(
 }
 
 /// Loads a fleet file on a blocking thread, as a large file's templates take a while.
-async fn receive(shared: &Arc<Shared>, name: &str, Raw(body): Raw) -> Result<Fleet, Problem> {
+pub async fn receive(shared: &Arc<Shared>, name: &str, Raw(body): Raw) -> Result<Fleet, Problem> {
     let shared = Arc::clone(shared);
     let loading = move || shared.loader().receive(&body, &shared.settings.policy);
     let loaded = tokio::task::spawn_blocking(loading).await.map_err(Problem::internal)?;

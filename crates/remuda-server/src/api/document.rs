@@ -80,6 +80,9 @@ fn operation(
     }
     let content = info.body.as_ref().map(|body| match body {
         Body::Json(schema) => json!({ JSON: { "schema": schema(inputs) } }),
+        Body::Bytes => {
+            json!({ super::route::BYTES: { "schema": { "type": "string", "format": "binary" } } })
+        }
         Body::Fleet => {
             let fleet = json!({ "schema": { "$ref": format!("#{SCHEMAS}/Fleet") } });
             json!({ JSON: fleet, "application/yaml": fleet })

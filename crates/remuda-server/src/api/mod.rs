@@ -9,6 +9,7 @@ mod document;
 mod events;
 mod fleets;
 mod gate;
+mod jobs;
 mod names;
 mod operations;
 mod paging;
@@ -16,6 +17,7 @@ mod problem;
 mod route;
 mod routes;
 mod service;
+mod snapshots;
 pub mod wire;
 
 use std::sync::Arc;

@@ -29,8 +29,12 @@ pub struct Wait {
     wait: u32,
 }
 
+pub async fn by_id(shared: &Shared, id: &OperationId) -> Result<Operation, Problem> {
+    describe(shared, find(shared, &id.to_string()).await?).await
+}
+
 pub async fn accepted(shared: &Shared, id: &OperationId) -> Result<Response, Problem> {
-    let operation = describe(shared, find(shared, &id.to_string()).await?).await?;
+    let operation = by_id(shared, id).await?;
     let location = [(header::LOCATION, format!("/v1/operations/{id}"))];
     Ok((StatusCode::ACCEPTED, location, Json(operation)).into_response())
 }

@@ -134,13 +134,14 @@ impl From<EngineError> for Problem {
 
 impl From<remuda_control::Error> for Problem {
     fn from(error: remuda_control::Error) -> Self {
-        use remuda_control::Error::{Conflict, Invalid, Ledger, Store, Unknown};
+        use remuda_control::Error::{Conflict, Invalid, Io, Ledger, Store, Unknown};
         match error {
             Invalid(problem) => problem.into(),
             Conflict(problem) => Self::of(StatusCode::CONFLICT, problem),
             Unknown(problem) => Self::of(StatusCode::NOT_FOUND, problem),
             Store(error) => error.into(),
             Ledger(error) => error.into(),
+            Io(error) => Self::internal(error),
         }
     }
 }

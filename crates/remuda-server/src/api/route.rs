@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::Shared;
 
 pub const JSON: &str = "application/json";
+pub const BYTES: &str = "application/octet-stream";
 pub const EVENT_STREAM: &str = "text/event-stream";
 
 pub type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -35,6 +36,7 @@ pub struct RouteInfo {
 
 pub enum Body {
     Fleet,
+    Bytes,
     Json(Describe),
 }
 
@@ -99,6 +101,11 @@ impl Route {
 
     pub fn takes_fleet(mut self) -> Self {
         self.info.body = Some(Body::Fleet);
+        self
+    }
+
+    pub fn takes_bytes(mut self) -> Self {
+        self.info.body = Some(Body::Bytes);
         self
     }
 

@@ -1,19 +1,21 @@
 //! The route table, from which both the router and the OpenAPI document are built.
 
+use remuda_control::jobs::JobStatus;
 use remuda_engine::{Cost, FleetStatus, Leases, Offers, Orphans};
 
-use super::route::Route;
+use super::route::{BYTES, Route};
 use super::wire::{
     Alerts, Clouds, DeleteVolumes, Event, Events, Extend, FleetNode, FleetSummary, Fleets, Health,
-    Me, Nodes, Operation, Operations, Paged, Plan, Scale, Selection, Spending, Volumes,
+    Jobs, Me, NewJob, Nodes, Operation, Operations, Paged, Plan, Scale, Selection, SnapshotFiles,
+    Spending, Submitted, Upload, Volumes,
 };
-use super::{changes, clouds, events, fleets, operations, paging, service};
+use super::{changes, clouds, events, fleets, jobs, operations, paging, service, snapshots};
 
 const ACCEPTED: &str = "The request is stored, and the work has begun.";
 const DRY_RUN: &str = "With `dry_run`: what would be done.";
 
 pub fn all() -> Vec<Route> {
-    [about_the_server(), reading(), changing(), following(), about_clouds()]
+    [about_the_server(), reading(), changing(), following(), about_jobs(), about_clouds()]
         .into_iter()
         .flatten()
         .collect()
@@ -177,6 +179,52 @@ fn following() -> Vec<Route> {
             .query::<events::Since>()
             .query::<fleets::FleetFilter>()
             .streams::<Event>(),
+    ]
+}
+
+fn about_jobs() -> Vec<Route> {
+    vec![
+        Route::post("/v1/fleets/{fleet}/jobs", jobs::submit)
+            .named("submitJob", "Queue a job, and bring its fleet up if need be.")
+            .query::<changes::DryRun>()
+            .query::<changes::WaitForCapacity>()
+            .query::<changes::MayReplace>()
+            .takes::<NewJob>()
+            .answers::<Plan>(200, DRY_RUN)
+            .answers::<Submitted>(202, "The job is in its queue."),
+        Route::get("/v1/jobs", jobs::list)
+            .named("listJobs", "The jobs of every fleet, oldest first.")
+            .query::<paging::Page>()
+            .query::<fleets::FleetFilter>()
+            .gives::<Paged<Jobs>>(),
+        Route::get("/v1/jobs/{job}", jobs::read)
+            .named("getJob", "One job, with its tasks and their attempts.")
+            .gives::<JobStatus>(),
+        Route::delete("/v1/jobs/{job}", jobs::delete)
+            .named("deleteJob", "Forget a job that has ended, with its logs and outputs.")
+            .gives::<JobStatus>(),
+        Route::post("/v1/jobs/{job}/cancel", jobs::cancel)
+            .named("cancelJob", "End a job, and save its results.")
+            .answers::<JobStatus>(202, ACCEPTED),
+        Route::post("/v1/jobs/{job}/save", jobs::save)
+            .named("saveJob", "Try again to save the results that are still on a job's nodes.")
+            .answers::<JobStatus>(202, ACCEPTED),
+        Route::get("/v1/jobs/{job}/log", jobs::log)
+            .named("getJobLog", "A piece of one rank's log. The header `Remuda-Is-Last` says whether more can follow.")
+            .query::<jobs::Position>()
+            .gives_text(BYTES),
+        Route::get("/v1/jobs/{job}/outputs", jobs::outputs)
+            .named("getJobOutputs", "A piece of one rank's saved outputs, which are tar archives one after the other.")
+            .query::<jobs::Position>()
+            .gives_text(BYTES),
+        Route::get("/v1/fleets/{fleet}/snapshots", snapshots::list)
+            .named("listSnapshotFiles", "The files that the server has of the snapshots of a fleet's workdirs.")
+            .gives::<SnapshotFiles>(),
+        Route::put("/v1/fleets/{fleet}/snapshots/{file}", snapshots::upload)
+            .named("uploadSnapshotFile", "Send the next piece of such a file.")
+            .query::<snapshots::Extent>()
+            .takes_bytes()
+            .gives::<Upload>(),
     ]
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use remuda_control::jobs::{JobRequest, JobStatus};
 pub use remuda_control::{OperationKind, SpendPoint};
 use remuda_core::market::Money;
 use remuda_core::spec::MAX_NODES;
@@ -344,4 +345,43 @@ pub struct ProxyPath {
     pub path: String,
     /// The names of its query's parameters. A final `*` stands for any ending.
     pub parameters: Vec<String>,
+}
+
+/// The header that says whether nothing will follow a piece of a job's log or outputs.
+pub const IS_LAST: &str = "remuda-is-last";
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewJob {
+    pub job: JobRequest,
+    /// The text of the fleet's file. The fleet is brought up to it, unless it is so already.
+    #[serde(default)]
+    pub fleet_file: Option<String>,
+    /// The path of that file on the sender's computer, to be remembered with the fleet.
+    #[serde(default)]
+    pub source: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Submitted {
+    pub job: JobStatus,
+    /// The operation that brings the fleet up, if it needed one.
+    pub operation: Option<Operation>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Jobs {
+    pub jobs: Vec<JobStatus>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct SnapshotFiles {
+    /// Each is `DIGEST.pack` or `DIGEST.manifest`.
+    pub files: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Upload {
+    /// Whether all of the file has come, and is stored.
+    pub is_stored: bool,
 }

@@ -209,6 +209,7 @@ impl Sim {
             clock: self.computer.clock(),
             entropy: Arc::new(move || random.lock().unwrap().u64(..)),
             heartbeat: Duration::from_secs(15),
+            work: None,
         }
     }
 
@@ -220,7 +221,7 @@ impl Sim {
     /// The control layer over this ledger and these clouds. No fault is injected into it.
     pub fn control(&self) -> Control {
         let environment = Environment::from_iter([("TOKEN", "for pools that need a secret")]);
-        Control { ledger: self.ledger.clone(), runtime: self.runtime(), environment }
+        Control::new(self.ledger.clone(), self.runtime(), environment)
     }
 
     pub async fn draft(&self, change: Change) -> Result<Draft, remuda_control::Error> {

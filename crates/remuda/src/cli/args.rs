@@ -11,6 +11,7 @@ use remuda_core::units::HumanDuration;
 use super::export::InventoryFormat;
 use super::forward::ForwardArgs;
 use super::import::ImportSource;
+use super::job::JobArgs;
 use super::keeper::KeeperArgs;
 use super::kube::KubeCommand;
 use super::lease::LeaseArgs;
@@ -140,6 +141,15 @@ pub enum Command {
     },
     /// Bring the fleet up, run a command, and bring the fleet down however that ends
     Run(RunArgs),
+    /// Submit jobs, which run on without you, and get their logs and outputs
+    Job(Box<JobArgs>),
+    /// Send the `workdir` to the nodes now
+    Sync {
+        /// A pool or a node [default: all that have a `workdir`]
+        target: Option<String>,
+        #[command(flatten)]
+        fleet: FleetFlag,
+    },
     /// Move the end of a fleet's `ttl`, in the clouds too
     Extend {
         #[command(flatten)]
@@ -280,6 +290,7 @@ impl Command {
                 &vars.values
             }
             Self::Run(args) => &args.vars.values,
+            Self::Job(args) => args.vars(),
             _ => &[],
         }
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use remuda_clouds::{Clouds, KINDS};
+use remuda_control::workdir::Taking;
 use remuda_control::{Change, Control, Edit};
 use remuda_core::load::Loader;
 use remuda_core::spec::{Cloud, Fleet};
@@ -102,12 +103,19 @@ impl Context {
         Ok(fleet)
     }
 
+    /// How to take snapshots of workdirs, with their progress on stderr.
+    pub fn taking(&self, is_dry_run: bool) -> Taking {
+        let mut taking = Taking::new(&self.environment);
+        (taking.is_dry_run, taking.progress) = (is_dry_run, Arc::new(output::say));
+        taking
+    }
+
     /// The fleet file. `None` if no file was named and the default one is not there.
     pub fn optional_file(&self) -> Result<Option<Fleet>, Failure> {
         self.has_file().then(|| self.file()).transpose()
     }
 
-    fn has_file(&self) -> bool {
+    pub fn has_file(&self) -> bool {
         self.options.file.is_some() || self.file_path().exists()
     }
 
@@ -127,7 +135,7 @@ impl Context {
     }
 
     pub fn control_of(&self, ledger: Ledger) -> Control {
-        Control { ledger, runtime: self.runtime.clone(), environment: self.environment.clone() }
+        Control::new(ledger, self.runtime.clone(), self.environment.clone())
     }
 
     /// Like [`open`](Self::open), but the first call also warns of abandoned runs and failing
@@ -146,6 +154,7 @@ impl Context {
         keeper::show_complaints(&control.ledger.keepers().await?);
         if self.restart == Restart::AtOnce {
             keeper::restart_dead(self, &control, None).await;
+            keeper::stand_in(self, &control).await;
         }
         let _ = self.opened.set(control.clone());
         Ok(control)
@@ -160,6 +169,7 @@ impl Context {
     pub async fn finish(&self) {
         if let Some(control) = self.opened.get().filter(|_| self.restart == Restart::Afterwards) {
             keeper::restart_dead(self, control, None).await;
+            keeper::stand_in(self, control).await;
         }
     }
 

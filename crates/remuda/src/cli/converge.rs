@@ -30,13 +30,16 @@ pub async fn draft_up(
     dry_run: bool,
     CapacityWait { wait_for_capacity }: CapacityWait,
 ) -> Result<Draft, Failure> {
+    let (mut fleet, control) = (context.file_to_launch()?, context.control(dry_run).await?);
+    let taking = async { Ok(control.take_snapshots(&mut fleet, context.taking(dry_run)).await?) };
+    context.unless_interrupted(taking).await?;
     let change = Change {
         task: (!replace.is_empty()).then(|| Task::Replace { nodes: replace.clone() }),
         delete_first: *delete_first,
         wait_for_capacity,
-        ..Change::up(context.file_to_launch()?, context.source())
+        ..Change::up(fleet, context.source())
     };
-    Ok(context.control(dry_run).await?.draft(change).await?)
+    Ok(control.draft(change).await?)
 }
 
 /// `scale`. It starts from the stored fleet, so that other edits to the file are not applied
@@ -131,7 +134,7 @@ pub async fn preview(context: &Context, draft: &mut Draft) -> Result<Preview, Fa
     };
     context.unless_interrupted(refresh).await?;
     validate(context, draft).await?;
-    Ok(draft.session.preview())
+    Ok(draft.preview().await?)
 }
 
 pub async fn show_plan(context: &Context, draft: &mut Draft) -> Result<Exit, Failure> {

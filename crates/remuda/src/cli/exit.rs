@@ -141,11 +141,12 @@ impl From<StoreError> for Failure {
 
 impl From<remuda_control::Error> for Failure {
     fn from(error: remuda_control::Error) -> Self {
-        use remuda_control::Error::{Conflict, Invalid, Ledger, Store, Unknown};
+        use remuda_control::Error::{Conflict, Invalid, Io, Ledger, Store, Unknown};
         match error {
             Invalid(problem) | Conflict(problem) | Unknown(problem) => problem.into(),
             Store(error) => error.into(),
             Ledger(error) => error.into(),
+            Io(error) => Self::failed(error),
         }
     }
 }

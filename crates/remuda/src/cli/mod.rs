@@ -15,6 +15,7 @@ mod import;
 mod init;
 mod input;
 mod inspect;
+mod job;
 mod keeper;
 mod kube;
 mod lease;
@@ -37,6 +38,7 @@ mod signals;
 mod state;
 mod stream;
 mod suspend;
+mod sync;
 mod token;
 mod user_data;
 mod volumes;
@@ -123,6 +125,7 @@ fn restart_for(command: &Command) -> Restart {
         Stop(args) | Start { args, .. } if args.dry_run => Restart::Never,
         Up { .. } | Scale { .. } | Stop(_) | Start { .. } | Down { .. } => Restart::Afterwards,
         Run(_) | Extend { .. } | Reap => Restart::Afterwards,
+        Command::Job(args) if args.changes_queue() => Restart::Afterwards,
         _ => Restart::AtOnce,
     }
 }
@@ -158,6 +161,10 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit, Failure> 
             converge::down(context, fleet.name(), include_kept, dry_run).await
         }
         Command::Run(args) => run::run(context, &args).await,
+        Command::Job(args) => job::job(context, &args).await,
+        Command::Sync { target, fleet } => {
+            context.unless_interrupted(sync::sync(context, fleet.name(), target.as_deref())).await
+        }
         Command::Extend { fleet, end } => limits::extend(context, fleet.name(), end).await,
         Command::Reap => reap::reap(context).await,
         Command::Keeper(args) => keeper::keeper(context, args).await,

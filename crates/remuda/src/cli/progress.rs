@@ -42,6 +42,17 @@ impl Style {
     }
 }
 
+/// Shows the passes that a command makes in a keeper's place.
+impl remuda_control::Listener for Style {
+    fn observer(&self, _: &str) -> Box<dyn Observer + '_> {
+        Box::new(Progress::in_style(Self { is_live: false, ..*self }))
+    }
+
+    fn failed(&self, message: &str) {
+        output::warn(message);
+    }
+}
+
 pub struct Progress {
     started: Instant,
     is_verbose: bool,

@@ -50,6 +50,10 @@ impl Nodes {
         })
     }
 
+    pub fn goal(&self) -> &remuda_core::state::Goal {
+        self.session.goal()
+    }
+
     /// The nodes other than `POOL-N-failed` and `POOL-N-new`, which are reached only by name.
     pub fn working(&self) -> Vec<&NodeStatus> {
         let is_regular =

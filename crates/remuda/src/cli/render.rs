@@ -19,7 +19,7 @@ use super::output::{cell, count, table};
 const LISTED_SINGLY: usize = 3;
 
 pub fn plan(preview: &Preview) -> String {
-    if preview.is_empty() && preview.erased.is_empty() {
+    if preview.is_empty() && preview.erased.is_empty() && preview.ended_jobs.is_empty() {
         return format!("Fleet `{}`: nothing to do.", preview.fleet);
     }
     let rows = preview.nodes.chunk_by(are_alike).map(|alike| {
@@ -74,6 +74,11 @@ pub fn plan(preview: &Preview) -> String {
         ));
     }
     lines.extend(erased(&preview.erased));
+    let jobs: Vec<_> =
+        preview.ended_jobs.iter().map(|it| format!("job {} ({})", it.id, it.name)).collect();
+    lines.extend((!jobs.is_empty()).then(|| {
+        format!("This ends {}. Their logs and outputs are saved first.", jobs.join(", "))
+    }));
     let buys = preview.resources.iter().any(|change| change.action == Action::Create)
         || preview.nodes.iter().any(|node| node.action == Action::Start);
     if buys {

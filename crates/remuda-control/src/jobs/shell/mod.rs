@@ -37,14 +37,16 @@ async fn run<T: Send + 'static>(
     talk: impl FnOnce(Pipes) -> io::Result<T> + Send + 'static,
 ) -> Result<T, NodeError> {
     let no_access = || NodeError::Failed("Remuda cannot run commands on this kind of cloud".into());
-    script::run(link.driver.access().ok_or_else(no_access)?, &link.host, script, arguments, talk).await
+    script::run(link.driver.access().ok_or_else(no_access)?, &link.host, script, arguments, talk)
+        .await
 }
 
 #[async_trait]
 impl Runner for ShellRunner {
     async fn count_gpus(&self, link: &Link) -> Result<u32, NodeError> {
         let script = format!("{GPUS}find_gpus || exit\necho \"$gpus\"\n");
-        let gpus = run(link, &script, Vec::new(), |mut pipes| read_words(&mut pipes.output)).await?;
+        let gpus =
+            run(link, &script, Vec::new(), |mut pipes| read_words(&mut pipes.output)).await?;
         Ok(gpus.len() as u32)
     }
 
@@ -57,14 +59,17 @@ impl Runner for ShellRunner {
             let send = move |mut pipes: Pipes| io::copy(&mut &archive, &mut pipes.input);
             run(link, include_str!("restore.sh"), arguments, send).await?;
         }
-        if launch.was_sent && let Some(is_staying) = try_prepare(link, &launch.key, snapshot, &files).await? {
+        if launch.was_sent
+            && let Some(is_staying) = try_prepare(link, &launch.key, snapshot, &files).await?
+        {
             return Ok(is_staying);
         }
         if let Some(((snapshots, delivery), access)) = workdir.take().zip(link.driver.access()) {
             snapshots.send(access, &link.host, delivery).await?;
         }
         let prepared = try_prepare(link, &launch.key, snapshot, &files).await?;
-        prepared.ok_or_else(|| NodeError::Unreachable("it was sent another `workdir` meanwhile".into()))
+        prepared
+            .ok_or_else(|| NodeError::Unreachable("it was sent another `workdir` meanwhile".into()))
     }
 
     async fn watch(&self, link: &Link, watch: Watch) -> Result<Watched, NodeError> {
@@ -74,12 +79,18 @@ impl Runner for ShellRunner {
             Action::Stop(grace) => ("stop", grace),
         };
         let numbers = [grace.into(), watch.wait.as_secs(), watch.offset + 1, PIECE];
-        let arguments = [watch.key, action.to_owned()].into_iter().chain(numbers.map(|it| it.to_string()));
+        let arguments =
+            [watch.key, action.to_owned()].into_iter().chain(numbers.map(|it| it.to_string()));
         let script = [include_str!("processes.sh"), include_str!("watch.sh")].concat();
         run(link, &script, arguments.chain(watch.secrets).collect(), read_watched).await
     }
 
-    async fn fetch_outputs(&self, link: &Link, paths: Vec<String>, mut to: File) -> Result<(), NodeError> {
+    async fn fetch_outputs(
+        &self,
+        link: &Link,
+        paths: Vec<String>,
+        mut to: File,
+    ) -> Result<(), NodeError> {
         let receive = move |mut pipes: Pipes| io::copy(&mut pipes.output, &mut to).map(drop);
         run(link, include_str!("outputs.sh"), paths, receive).await
     }
@@ -131,7 +142,10 @@ fn files_of(launch: &Launch) -> String {
         minified(&[GPUS, include_str!("processes.sh"), include_str!("runner.sh")].concat()),
     );
     let run = match launch.command.is_empty() {
-        true => format!("printf %s {} >\"$new/run\" && chmod +x \"$new/run\" &&\n", quote(&launch.script)),
+        true => format!(
+            "printf %s {} >\"$new/run\" && chmod +x \"$new/run\" &&\n",
+            quote(&launch.script)
+        ),
         false => String::new(),
     };
     format!("{{\n{run}printf %s {} >\"$new/runner\"\n}}", quote(&runner))

@@ -2,13 +2,17 @@
 //!
 //! A failure here is only a warning, since the command itself matters more.
 
+use std::sync::Arc;
+
 use remuda_control::keeper::{KeeperLaunch, has_limit, is_off};
 use remuda_control::{Control, Draft, OperationKind};
+use remuda_core::spec::Fleet;
 use remuda_core::state::Aim;
 use remuda_engine::FleetStatus;
 use remuda_ledger::{Keeper, KeeperKind, Registration};
 
 use crate::cli::context::Context;
+use crate::cli::progress::Style;
 use crate::cli::{output, suspend};
 
 /// Makes sure that a fleet has a keeper before and after a command changes it.
@@ -37,8 +41,9 @@ impl Handover {
             this.registration = ledger.register_keeper(KeeperKind::Command, Some(fleet)).await.ok();
         }
         let is_in_scope = ledger.run_of(fleet).await.is_ok_and(|run| run.is_some());
+        let has_jobs = ledger.queue_head(fleet).await.is_ok_and(|queue| queue.is_active);
         if goal.aim == Aim::Up
-            && (has_limit(&goal.fleet) || is_in_scope)
+            && (has_limit(&goal.fleet) || is_in_scope || has_jobs)
             && this.control.keepers_of(fleet).await.is_empty()
         {
             this.has_started_one = start(context, &this.control, this.launch(fleet)).await;
@@ -68,6 +73,33 @@ impl Handover {
 
     fn launch<'a>(&self, fleet: &'a str) -> KeeperLaunch<'a> {
         if self.has_secrets { KeeperLaunch::WithSecrets(fleet) } else { KeeperLaunch::Of(fleet) }
+    }
+}
+
+/// Leaves a fleet that has just been given a job with a keeper. Returns whether it has one.
+pub async fn start_for_jobs(context: &Context, control: &Control, fleet: &Fleet) -> bool {
+    // It needs the secrets to replace a node.
+    let launch = match fleet.check_secrets(&context.environment) {
+        Ok(()) => KeeperLaunch::WithSecrets(&fleet.name),
+        Err(_) => KeeperLaunch::Of(&fleet.name),
+    };
+    !control.keepers_of(&fleet.name).await.is_empty()
+        || (!is_off(&context.environment) && start(context, control, launch).await)
+}
+
+/// Moves on the jobs of each fleet that has no keeper.
+pub async fn stand_in(context: &Context, control: &Control) {
+    let fleets = control.ledger.overview(None).await.unwrap_or_default();
+    for fleet in fleets.iter().filter(|it| it.has_jobs) {
+        if context.is_interrupted() || control.has_keeper(&fleet.name).await {
+            continue;
+        }
+        let passes = Style::of(context);
+        let moving =
+            async { Ok(control.move_jobs_on(&fleet.name, &passes, Arc::new(output::say)).await?) };
+        if let Err(error) = context.unless_interrupted(moving).await {
+            output::warn(format!("the jobs of fleet `{}` are held up: {error}", fleet.name));
+        }
     }
 }
 

@@ -16,8 +16,8 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 pub use handover::{
-    Handover, check_keeper_of, restart_after_move, restart_dead, show_complaints,
-    start_if_suspended,
+    Handover, check_keeper_of, restart_after_move, restart_dead, show_complaints, stand_in,
+    start_for_jobs, start_if_suspended,
 };
 
 use super::context::Context;

@@ -40,7 +40,7 @@ impl Remote<'_> {
             return Err(Failure::unknown("pool or node", "", []));
         }
         let (context, source) = (self.context, self.context.source());
-        let file = file.pack(&context.loader())?;
+        let file = self.with_snapshots(file.pack(&context.loader())?, dry_run).await?;
         let (name, text) = (file.fleet.name.as_str(), file.text());
         let known = context.unless_interrupted(self.fleets()).await?;
         let old = known.iter().find(|it| it.name == name);

@@ -1,8 +1,9 @@
 //! Calls to a server's API.
 
+use std::ops::Deref;
 use std::time::Duration;
 
-use http::{HeaderValue, Method, Request, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, ErrorKind};
 use remuda_driver_kit::http::{Http, endpoint};
@@ -29,7 +30,7 @@ pub struct Client {
 pub struct Call {
     method: Method,
     url: Url,
-    body: String,
+    body: Vec<u8>,
 }
 
 impl Call {
@@ -51,8 +52,8 @@ impl Call {
     }
 
     #[must_use]
-    pub fn sending(self, json: String) -> Self {
-        Self { body: json, ..self }
+    pub fn sending(self, body: impl Into<Vec<u8>>) -> Self {
+        Self { body: body.into(), ..self }
     }
 }
 
@@ -130,7 +131,7 @@ impl Client {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(path);
         }
-        Call { method, url, body: String::new() }
+        Call { method, url, body: Vec::new() }
     }
 
     pub fn get(&self, path: &[&str]) -> Call {
@@ -138,6 +139,15 @@ impl Client {
     }
 
     pub async fn send<T: DeserializeOwned>(&self, call: Call) -> Result<T, CallError> {
+        let reply = self.exchange(call).await?;
+        serde_json::from_slice(reply.body()).map_err(|_| CallError::Foreign(reply.status()))
+    }
+
+    /// The reply to a call, if it is a success.
+    pub async fn exchange(
+        &self,
+        call: Call,
+    ) -> Result<Response<impl Deref<Target = [u8]> + use<>>, CallError> {
         let request = Request::builder()
             .method(call.method)
             .uri(call.url.as_str())
@@ -150,7 +160,7 @@ impl Client {
         let reply = reply.await.map_err(CallError::Unanswered)?;
         let foreign = |_| CallError::Foreign(reply.status());
         match reply.status().is_success() {
-            true => serde_json::from_slice(reply.body()).map_err(foreign),
+            true => Ok(reply),
             false => {
                 Err(CallError::Refused(serde_json::from_slice(reply.body()).map_err(foreign)?))
             }

@@ -4,8 +4,10 @@ mod change;
 mod client;
 mod follow;
 mod inspect;
+mod job;
 mod request;
 mod volumes;
+mod workdir;
 
 use remuda_core::driver::Power;
 use remuda_core::load::FleetBundle;
@@ -57,6 +59,7 @@ pub async fn dispatch(context: &Context, command: &Command) -> Result<Option<Exi
         Command::Start { args, capacity_wait } => {
             remote()?.switch(Power::On, args, *capacity_wait).await
         }
+        Command::Job(args) => remote()?.job(args).await,
         Command::Volumes(args) => remote()?.volumes(args).await,
         Command::Down { fleet, dry_run, include_kept } => {
             remote()?.down(fleet.name(), *include_kept, *dry_run).await
@@ -101,6 +104,7 @@ fn is_about_fleets(command: &Command) -> bool {
             | Lease(_)
             | Exec { .. }
             | Ssh { .. }
+            | Command::Sync { .. }
             | Cp { .. }
             | SshConfig { .. }
             | Inventory { .. }

@@ -5,6 +5,7 @@ use remuda_core::spec::{self};
 use remuda_core::state::Aim;
 use remuda_engine::{Interrupt, Preview, Report};
 use remuda_server::wire::{Operation, Plan, Problem};
+use serde::de::DeserializeOwned;
 
 use super::Remote;
 use super::client::{Call, CallError};
@@ -87,15 +88,28 @@ impl Remote<'_> {
     }
 
     pub(super) async fn apply(&self, request: &ChangeRequest) -> Result<Report, Failure> {
+        self.see_through(async { self.follow(self.submit::<Operation>(request).await?).await })
+            .await
+    }
+
+    pub(super) async fn submit<T: DeserializeOwned>(
+        &self,
+        request: &ChangeRequest,
+    ) -> Result<T, Failure> {
         if self.context.is_interrupted() {
             return Err(Failure::new(Exit::INTERRUPTED, "interrupted"));
         }
-        let working = async {
-            let operation = self.client.send::<Operation>(request.submit.clone()).await;
-            let operation = operation.map_err(|error| submit_failure(request, error))?;
-            request.notice.iter().for_each(output::say);
-            self.follow(operation).await
-        };
+        let reply = self.client.send(request.submit.clone()).await;
+        let reply = reply.map_err(|error| submit_failure(request, error))?;
+        request.notice.iter().for_each(output::say);
+        Ok(reply)
+    }
+
+    /// Waits for an operation, which only a second interrupt abandons.
+    pub(super) async fn see_through(
+        &self,
+        working: impl Future<Output = Result<Report, Failure>>,
+    ) -> Result<Report, Failure> {
         let abandoned = signals::reached(self.context.interrupts.clone(), Interrupt::Abort);
         tokio::select! {
             report = converge::with_interrupt_notice(self.context, working) => report,
