@@ -2,7 +2,15 @@
 //!
 //! Internal to Remuda: no part of this is a stable API.
 
+pub mod dstack;
+mod names;
+mod notes;
 pub mod occopus;
+mod section;
+mod shell;
+pub mod skypilot;
+mod source;
+mod task;
 
 use std::fmt;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use remuda_core::spec::LoadError;
 
-use super::notes::{Notes, is_placeholder, names_a_credential};
-use super::source::Node;
+use crate::notes::{Notes, is_placeholder, names_a_credential};
+use crate::source::Node;
 
 /// The shortest credential that is searched for. A shorter one could match another value by chance.
 const SHORTEST: usize = 6;
@@ -19,7 +19,7 @@ pub struct AuthData {
 
 impl AuthData {
     pub fn read(path: &Path, notes: &Notes) -> Result<Self, LoadError> {
-        let root = Node::read(path).map_err(without_quotations)?;
+        let root = Node::read_with_imports(path).map_err(without_quotations)?;
         if root.get("resource").is_none() && root.get("config_management").is_none() {
             let hint = "name the file that has a list under `resource`";
             return Err(root.place.error("not an auth_data file of Occopus", hint));

@@ -7,8 +7,8 @@ use remuda_core::spec::LoadError;
 use remuda_core::spec::yaml::{self, Map, Style, Yaml};
 use serde_json::{Value, json};
 
-use super::source::{Data, Node, Place};
 use super::template::{Scope, Stage, has_tags, tags};
+use crate::source::{Data, Node, Place};
 
 const HEADER: &str = "#cloud-config";
 

@@ -4,11 +4,12 @@ use remuda_core::spec::LoadError;
 use remuda_core::spec::yaml::{self, Map};
 use serde_json::Value;
 
-use super::notes::{names_a_credential, placeholder};
 use super::pool::Boot;
-use super::section::Section;
-use super::source::{Data, Node};
 use super::template::{Scope, Stage, has_tags, tags};
+use crate::notes::{names_a_credential, placeholder};
+use crate::section::Section;
+use crate::shell::shell_word;
+use crate::source::{Data, Node};
 
 /// A container's own address, by Occopus's name and by Remuda's.
 const FQDN: [&str; 2] = ["_OCCOPUS_ALLOCATED_FQDN", "REMUDA_FQDN"];
@@ -140,12 +141,4 @@ fn quoted((source, node): &Word<'_>, scope: &Scope<'_>) -> String {
         None if has_tags(&template) => format!("{{% filter quote %}}{template}{{% endfilter %}}"),
         None => shell_word(&template),
     }
-}
-
-pub fn shell_word(text: &str) -> String {
-    let is_safe = |c: char| c.is_ascii_alphanumeric() || "-_./:,@+".contains(c);
-    if !text.is_empty() && text.chars().all(is_safe) {
-        return text.to_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

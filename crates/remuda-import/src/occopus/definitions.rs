@@ -4,9 +4,9 @@ use remuda_core::spec::LoadError;
 use remuda_core::suggest::nearest;
 
 use super::infra::InfraNode;
-use super::notes::Notes;
-use super::section::Section;
-use super::source::Node;
+use crate::notes::Notes;
+use crate::section::Section;
+use crate::source::Node;
 
 const PREFIX: &str = "node_def:";
 

@@ -4,10 +4,10 @@ use remuda_core::spec::LoadError;
 use remuda_core::spec::yaml::{Map, Yaml};
 use url::Url;
 
-use super::container::shell_word;
-use super::section::Section;
-use super::source::Node;
 use super::template::{Scope, Stage};
+use crate::section::Section;
+use crate::shell::shell_word;
+use crate::source::Node;
 
 const MYSQL: u16 = 3306;
 

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use remuda_core::spec::LoadError;
 use remuda_core::suggest::nearest;
 
-use super::names::Names;
-use super::notes::Notes;
-use super::section::Section;
-use super::source::{Data, Node, Place};
+use crate::names::Names;
+use crate::notes::Notes;
+use crate::section::Section;
+use crate::source::{Data, Node, Place};
 
 /// The most entries of `nodes`, which keeps ordering them cheap. These are kinds of node, not
 /// machines.

@@ -1,7 +1,7 @@
 //! From Occopus's infrastructure description and node definitions to a fleet file.
 //!
-//! `source` reads the files, and `infra`, `definitions` and `auth` make sense of them. `pool` then
-//! writes each node with the help of `resource`, `cloud_init` and `health`, which share `template`.
+//! `infra`, `definitions` and `auth` make sense of the files. `pool` then writes each node with the
+//! help of `resource`, `cloud_init` and `health`, which share `template`.
 
 mod auth;
 mod cloud_init;
@@ -9,12 +9,8 @@ mod container;
 mod definitions;
 mod health;
 mod infra;
-mod names;
-mod notes;
 mod pool;
 mod resource;
-mod section;
-mod source;
 mod template;
 mod variables;
 
@@ -25,11 +21,11 @@ use remuda_core::spec::layers::MAX_BYTES;
 use remuda_core::spec::yaml::{Map, Style};
 
 use crate::Import;
+use crate::notes::Notes;
+use crate::source::Node;
 use auth::AuthData;
 use infra::Infra;
-use notes::Notes;
 use resource::Clouds;
-use source::Node;
 use variables::Variables;
 
 /// Where the tutorials keep the node definitions, from the description's folder.
@@ -51,14 +47,18 @@ pub fn import(
     auth_data: Option<&Path>,
 ) -> Result<Import, LoadError> {
     let notes = Notes::default();
-    let root = Node::read(description)?;
+    let root = Node::read_with_imports(description)?;
     let infra = Infra::read(&root, &notes)?;
     let definitions = match definitions {
-        Some(path) => Node::read(path)?,
-        None => Node::read(&description.with_file_name(DEFINITIONS)).map_err(|mut error| {
-            error.hint.get_or_insert_with(|| "name the node definitions with --nodes".to_owned());
-            error
-        })?,
+        Some(path) => Node::read_with_imports(path)?,
+        None => Node::read_with_imports(&description.with_file_name(DEFINITIONS)).map_err(
+            |mut error| {
+                error
+                    .hint
+                    .get_or_insert_with(|| "name the node definitions with --nodes".to_owned());
+                error
+            },
+        )?,
     };
     let auth = auth_data.map(|path| AuthData::read(path, &notes)).transpose()?.unwrap_or_default();
     let variables = Variables::read(&infra, &auth, &notes)?;

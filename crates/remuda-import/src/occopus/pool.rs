@@ -8,10 +8,10 @@ use remuda_core::spec::yaml::{Map, Yaml};
 use super::definitions::Implementation;
 use super::health::{self, Health};
 use super::resource::{self, Clouds, Firewall, Mapped};
-use super::section::Section;
-use super::source::Node;
 use super::template::Scope;
 use super::{Context, cloud_init, container};
+use crate::section::Section;
+use crate::source::Node;
 
 /// The keys that say what a node does once it runs.
 #[derive(Default)]

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::auth::AuthData;
 use super::infra::Infra;
-use super::notes::{Notes, is_placeholder, names_a_credential, placeholder};
-use super::source::{Data, Node};
+use crate::notes::{Notes, is_placeholder, names_a_credential, placeholder};
+use crate::source::{Data, Node};
 
 pub struct Variables {
     pub section: Map,
@@ -106,7 +106,7 @@ impl Carrier<'_> {
 
     fn is_credential(&self, key: &str, text: &str) -> bool {
         let Some(auth) = self.auth else { return false };
-        let is_named = names_a_credential(key) && super::section::boolean(text).is_none();
+        let is_named = names_a_credential(key) && crate::section::boolean(text).is_none();
         (is_named || text.contains("PRIVATE KEY-----") || auth.holds(text))
             && !text.is_empty()
             && !is_placeholder(text)

@@ -11,12 +11,12 @@ use remuda_core::spec::LoadError;
 use remuda_core::spec::yaml::{Map, Yaml};
 
 use super::definitions::Implementation;
-use super::names::Names;
-use super::notes::placeholder;
-use super::section::{Section, boolean};
-use super::source::Node;
 use super::template::{Scope, Stage};
 use super::variables::typed;
+use crate::names::Names;
+use crate::notes::placeholder;
+use crate::section::{Section, boolean};
+use crate::source::Node;
 use sign_in::SignIn;
 
 type Translate = fn(&Resource<'_>, &mut Mapped) -> Result<(), LoadError>;

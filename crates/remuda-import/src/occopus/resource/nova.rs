@@ -3,9 +3,9 @@
 use remuda_core::spec::LoadError;
 
 use super::{Mapped, Resource, gigabytes};
-use crate::occopus::notes::{is_placeholder, placeholder};
-use crate::occopus::section::boolean;
-use crate::occopus::source::Node;
+use crate::notes::{is_placeholder, placeholder};
+use crate::section::boolean;
+use crate::source::Node;
 
 /// Occopus goes by the key's presence, whatever its value.
 pub fn has_floating_ip(resource: &Node) -> bool {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use remuda_core::spec::yaml::Map;
 
-use crate::occopus::source::{Node, Place};
 use crate::occopus::template::Scope;
+use crate::source::{Node, Place};
 
 /// A key of `auth_data`, the cloud's key if it takes a reference, and the usual variable.
 type Field = (&'static str, Option<&'static str>, &'static str);

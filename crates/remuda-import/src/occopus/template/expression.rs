@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::lex::{self, Piece, Tag, Token};
 use super::term::{Is, Term, literal};
 use super::{Scope, Stage};
+use crate::notes::placeholder;
 use crate::occopus::Context;
-use crate::occopus::notes::placeholder;
-use crate::occopus::source::Place;
+use crate::source::Place;
 use Token::{Mark, Number, Quoted, Space, Word};
 
 const KEYWORDS: [&str; 14] = [

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::Stage;
 use super::expression::{Translator, codes};
 use super::term::{Is, Term, literal, step};
+use crate::notes::{names_a_credential, placeholder};
 use crate::occopus::Context;
-use crate::occopus::notes::{names_a_credential, placeholder};
 
 const ADDRESS_FUNCTIONS: [&str; 3] = ["getip", "getprivip", "getipall"];
 

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::Context;
 use super::definitions::Implementation;
-use super::source::{Data, Node, Place};
 use super::variables::Carrier;
+use crate::source::{Data, Node, Place};
 use expression::Translator;
 use lex::Piece;
 

@@ -1,4 +1,4 @@
-//! `remuda import occopus`, with the real binary. Every credential in these files has `hush` in it.
+//! `remuda import`, with the real binary. Every credential in these files has `hush` in it.
 
 mod tutorials;
 
@@ -72,4 +72,22 @@ fn input_that_cannot_be_read_prints_no_file_and_exits_with_2() {
     let ran = import(HERE, &["azure/infra.yaml", "--nodes", nodes]).exits(2);
     let ran = ran.says(&format!("azure/infra.yaml:5:26: {nodes} has no `node_def:database`"));
     assert_eq!(ran.stdout, "");
+}
+
+#[test]
+fn tasks_of_skypilot_and_dstack_pass_check_from_the_folder_that_they_were_imported_in() {
+    let tasks = [
+        ("skypilot", "workdir: code\nresources: {accelerators: L4}\nrun: ./train\nservice: {}"),
+        ("dstack", "type: task\nrepos: [../code]\ncommands: [./train]\nprivileged: true"),
+    ];
+    for (tool, task) in tasks {
+        let user = User::new(BINARY);
+        for folder in ["code", "tasks"] {
+            std::fs::create_dir(user.path(folder)).unwrap();
+        }
+        user.write("tasks/train.yaml", task);
+        let ran = user.run(&["import", tool, "tasks/train.yaml"]).exits(0);
+        user.write("remuda.yaml", &ran.says("warning: tasks/train.yaml:4: ").stdout);
+        user.remuda("check --offline").exits(0);
+    }
 }

@@ -1,4 +1,4 @@
-//! Occopus's YAML as a tree, with its import tags followed and every value's place known.
+//! Another tool's YAML as a tree, with every value's place known and Occopus's import tags followed.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -65,10 +65,18 @@ pub enum Data {
 
 impl Node {
     pub fn read(path: &Path) -> Result<Self, LoadError> {
+        Self::read_with_tags(path, &[])
+    }
+
+    pub fn read_with_imports(path: &Path) -> Result<Self, LoadError> {
+        Self::read_with_tags(path, &[YAML_IMPORT, TEXT_IMPORT])
+    }
+
+    fn read_with_tags(path: &Path, tags: &'static [&'static str]) -> Result<Self, LoadError> {
         let file = open(path)?.ok_or_else(|| {
             Fault::from(Problem::new("no such file")).in_file(&path.display().to_string())
         })?;
-        Reader { left: MAX_TOTAL, trail: Vec::new() }.document(&file, 0)
+        Reader { tags, left: MAX_TOTAL, trail: Vec::new() }.document(&file, 0)
     }
 
     pub fn as_str(&self) -> Option<&str> {
@@ -146,6 +154,7 @@ fn open(path: &Path) -> Result<Option<Rc<File>>, LoadError> {
 }
 
 struct Reader {
+    tags: &'static [&'static str],
     /// What is left of [`MAX_TOTAL`].
     left: usize,
     /// The files whose imports are being followed.
@@ -154,7 +163,7 @@ struct Reader {
 
 impl Reader {
     fn document(&mut self, file: &Rc<File>, depth: usize) -> Result<Node, LoadError> {
-        let root = layers::parse_with_tags(&file.text, &[YAML_IMPORT, TEXT_IMPORT]);
+        let root = layers::parse_with_tags(&file.text, self.tags);
         let root = root.map_err(|fault| fault.in_file(&file.path.display().to_string()))?;
         self.trail.push(file.path.canonicalize().unwrap_or_default());
         let node = self.node(&root, file, depth);

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use remuda_core::spec::LoadError;
 use remuda_core::suggest::nearest;
 
-use super::notes::Notes;
-use super::source::Node;
+use crate::notes::Notes;
+use crate::source::Node;
 
 pub struct Section<'a> {
     pub node: &'a Node,
@@ -51,6 +51,17 @@ impl<'a> Section<'a> {
                 .ok_or_else(|| node.place.error(format!("`{key}` is not a boolean"), hint))
         };
         self.get(key).map(flag).transpose()
+    }
+
+    /// Warns of each of `keys` that is there and not `false`. Each comes with its advice, if any.
+    pub fn leave_out(&self, keys: &[(&'static str, &str)], notes: &Notes) {
+        for (key, advice) in keys {
+            let is_on = |node: &&Node| node.as_str().and_then(boolean) != Some(false);
+            let Some(node) = self.get(key).filter(is_on) else { continue };
+            let joint = if advice.is_empty() { "" } else { "; " };
+            let message = format!("`{key}` has no equivalent, and is left out{joint}{advice}");
+            notes.warn(&node.place, message);
+        }
     }
 
     /// The entries that nobody asked for.

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::source::Place;
 use crate::Warning;
+use crate::source::Place;
 
 /// How the tutorials' placeholders start. The first is also how ours do.
 const PLACEHOLDERS: [&str; 3] = ["replace_with_", "your_", "add_yes_if_"];
@@ -18,6 +18,13 @@ impl Notes {
         let file = place.file.path.display().to_string();
         let message = message.into().replace(char::is_control, " ");
         self.0.borrow_mut().insert(Warning { file, line: place.at.line, message });
+    }
+
+    /// Warns, unless another line has the same warning.
+    pub fn warn_once(&self, place: &Place, message: String) {
+        if !self.0.borrow().iter().any(|warning| warning.message == message) {
+            self.warn(place, message);
+        }
     }
 
     /// Lists the placeholders in a text that starts at `place`.

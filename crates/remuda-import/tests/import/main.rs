@@ -1,0 +1,4 @@
+//! What the importers make of small files.
+
+mod occopus;
+mod tasks;
