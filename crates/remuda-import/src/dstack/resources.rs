@@ -56,13 +56,10 @@ fn hardware(
         task.pool.set("gpu", gpu, node);
     }
     if let Some(node) = section.get("cpu") {
-        let written = match node.get("arch").is_some() || node.get("count").is_some() {
-            true => {
-                [node.get("arch"), node.get("count")].into_iter().flatten().map(range).collect()
-            }
-            false => range(node).map(|text| vec![text]),
-        };
-        for part in written?.join(":").split(':').filter(|part| !part.eq_ignore_ascii_case("x86")) {
+        for part in joined(node, &["arch", "count"], notes)?
+            .split(':')
+            .filter(|part| !part.eq_ignore_ascii_case("x86"))
+        {
             if part.eq_ignore_ascii_case("arm") {
                 notes.warn(
                     &node.place,
@@ -79,7 +76,7 @@ fn hardware(
         task.pool.set("memory", memory, node);
     }
     if let Some(node) = section.get("disk") {
-        let sizes = range(node.get("size").unwrap_or(node))?;
+        let sizes = joined(node, &["size"], notes)?;
         let least = sizes.split("..").find(|size| !size.is_empty()).unwrap_or_default();
         if let Some(size) = checked::<Size>("disk", least, node, notes) {
             common.set("root_disk", size, node);
@@ -120,6 +117,18 @@ fn gpu(node: &Node, notes: &Notes) -> Result<Option<Yaml>, LoadError> {
         .partition(|part| part.starts_with(char::is_alphabetic) && !is_vendor(part));
     let models: Vec<_> = models.iter().flat_map(|names| names.split(',')).collect();
     Ok(values::gpu(&models, &conditions, node, notes))
+}
+
+/// A value in its short form, also if it is written as a mapping with these keys.
+fn joined(node: &Node, keys: &[&'static str], notes: &Notes) -> Result<String, LoadError> {
+    if keys.iter().all(|key| node.get(key).is_none()) {
+        return range(node);
+    }
+    let section = Section::new(node, "this resource")?;
+    let parts: Result<Vec<_>, _> =
+        keys.iter().filter_map(|key| section.get(key)).map(range).collect();
+    section.finish(notes);
+    Ok(parts?.join(":"))
 }
 
 /// An amount or a range as text, which dstack also takes as `{min, max}`.

@@ -164,6 +164,8 @@ impl Task {
 /// The task's `name`, or else that of its file.
 fn name_of(root: &Node) -> String {
     let file = root.place.file.path.file_name().unwrap_or_default().to_string_lossy();
-    let stem = file.split('.').next().filter(|stem| !stem.is_empty());
-    Names::default().claim(root.get_str("name").or(stem).unwrap_or("task"))
+    let names = [root.get_str("name"), file.split('.').next()];
+    let usable =
+        names.into_iter().flatten().find(|it| it.contains(|c: char| c.is_ascii_alphanumeric()));
+    Names::default().claim(usable.unwrap_or("task"))
 }

@@ -94,13 +94,14 @@ fn mpis_workers_do_not_keep_the_job_running() {
 fn resources_are_read_in_their_long_forms_too() {
     let task = import(
         DSTACK,
-        "type: task\nresources:\n  cpu: {arch: arm, count: {min: 4, max: 8}}\n  disk: {size: 1TB}\n  \
+        "type: task\nresources:\n  cpu: {arch: arm, count: {min: 4, max: 8}}\n  disk: {size: 1TB, tier: 1}\n  \
          gpu: {name: [A10, Nonesuch], vendor: nvidia, memory: 16..24, count: 2, total_memory: 40GB}",
     );
     assert_eq!(task.pool()["gpu"], "A10:nvidia:16GB..24GB:2");
     assert_eq!(task.pool()["cpus"], "4..8");
     assert_eq!(task.pool()["from"][0]["root_disk"], "1TB");
     task.warns(3, "`arm` is left out");
+    task.warns(4, "`tier` is no key");
     task.warns(5, "`Nonesuch` is no GPU");
     task.warns(5, "`total_memory` has no equivalent");
 }

@@ -85,6 +85,11 @@ fn only_the_last_line_decides_a_scripts_status_unless_it_sets_e() {
 }
 
 #[test]
+fn a_task_whose_name_no_fleet_can_have_is_named_after_its_file() {
+    assert_eq!(import(SKYPILOT, "name: 訓練\nrun: a").fleet.name, "train");
+}
+
+#[test]
 fn a_secret_is_printed_nowhere() {
     let task = import(
         SKYPILOT,
