@@ -6,6 +6,7 @@ mod cloud;
 mod computer;
 mod driver;
 mod market;
+mod runner;
 pub mod scenario;
 mod store;
 mod transcript;
@@ -29,6 +30,7 @@ use remuda_engine::{
     EngineError, Interrupt, Observer, Preview, Report, RunKind, Runtime, Session, Silent, Task,
 };
 use remuda_ledger::Ledger;
+pub use runner::{SimRank, SimRunner};
 use serde_json::{Value, json};
 use store::{FaultTrigger, SimStore, with_time_frozen};
 use tempfile::TempDir;
@@ -222,6 +224,15 @@ impl Sim {
     pub fn control(&self) -> Control {
         let environment = Environment::from_iter([("TOKEN", "for pools that need a secret")]);
         Control::new(self.ledger.clone(), self.runtime(), environment)
+    }
+
+    /// Stops the clock during every call to the ledger, so that all of the control layer can run.
+    /// A call for which `crashes` returns true never ends.
+    pub fn guard_ledger(&self, crashes: impl Fn() -> bool + Send + Sync + 'static) {
+        self.ledger.guard_calls(Box::new(move || match crashes() {
+            true => Box::pin(std::future::pending()),
+            false => Box::pin(std::future::ready(Box::new(store::freeze_time()) as Box<dyn Send>)),
+        }));
     }
 
     pub async fn draft(&self, change: Change) -> Result<Draft, remuda_control::Error> {

@@ -12,10 +12,15 @@ use tokio::sync::Notify;
 use super::{Fault, SimClouds};
 
 /// A paused clock jumps ahead when the runtime is idle, which it is while SQLite's thread works.
-/// It does not while a blocking task runs.
-pub async fn with_time_frozen<T>(work: impl Future<Output = T>) -> T {
-    let (_working, done) = std::sync::mpsc::channel::<()>();
+/// It does not while a blocking task runs, which this one does until the result is dropped.
+pub fn freeze_time() -> impl Send {
+    let (working, done) = std::sync::mpsc::channel::<()>();
     tokio::task::spawn_blocking(move || done.recv());
+    working
+}
+
+pub async fn with_time_frozen<T>(work: impl Future<Output = T>) -> T {
+    let _frozen = freeze_time();
     let result = work.await;
     // SQLite may or may not have kept us waiting. Other tasks must have had their turn either way.
     tokio::task::yield_now().await;

@@ -10,6 +10,7 @@ mod first_limit;
 mod folding;
 mod hardware;
 mod health;
+mod jobs;
 mod keepers;
 mod leases;
 mod limits;

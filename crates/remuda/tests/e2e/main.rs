@@ -5,6 +5,7 @@ mod cli;
 mod fakes;
 mod four_clouds;
 mod import;
+mod jobs;
 mod kube;
 mod openstack;
 mod qemu;

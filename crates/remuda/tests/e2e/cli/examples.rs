@@ -11,7 +11,6 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 
 fn with_example(name: &str) -> User {
     let mut user = user(&fs::read_to_string(format!("{EXAMPLES}/{name}.yaml")).unwrap());
-    user.write("train.py", fs::read(format!("{EXAMPLES}/train.py")).unwrap());
     user.set([("GPUSTACK_TOKEN", "a-token"), ("K3S_TOKEN", "a-token")]);
     user
 }
@@ -20,7 +19,7 @@ fn with_example(name: &str) -> User {
 fn every_example_passes_the_check() {
     let paths = fs::read_dir(EXAMPLES).unwrap().map(|entry| entry.unwrap().path());
     let files: Vec<_> = paths.filter(|path| path.extension().unwrap() == "yaml").collect();
-    assert!(files.len() >= 5);
+    assert!(files.len() >= 6);
     for file in files {
         with_example(file.file_stem().unwrap().to_str().unwrap())
             .remuda("check --offline")
@@ -32,10 +31,12 @@ fn every_example_passes_the_check() {
 #[ignore = "needs labs/moto"]
 fn those_for_ec2_come_up_and_go_down() {
     let moto = Moto::start();
-    for (name, nodes) in [("pytorch", 5), ("gpustack", 2), ("k3s", 3)] {
+    for (name, nodes) in [("pytorch", 4), ("ray", 3), ("gpustack", 2), ("k3s", 3)] {
         let mut user = with_example(name);
         let file = fs::read_to_string(user.path("remuda.yaml")).unwrap();
-        let lines = file.lines().filter(|line| !line.starts_with("    ready:"));
+        let lines = file
+            .lines()
+            .filter(|line| !["    ready:", "    workdir:"].iter().any(|key| line.starts_with(key)));
         // moto has no prices, and not the image with NVIDIA's driver.
         let file = lines
             .collect::<Vec<_>>()
