@@ -1,11 +1,13 @@
 //! Carries one TCP connection to a port of a node.
 
 use std::io;
+use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, ErrorKind, Host};
+use remuda_bootstrap::node;
+use remuda_core::driver::{CloudError, ErrorKind, Host, SshRoute};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
@@ -13,6 +15,7 @@ use super::Ssh;
 use super::client::{Queue, explain};
 use crate::probe::KillGroupOnDrop;
 
+const PRINT_ADDRESS: &str = r#". "${REMUDA_ROOT-}/etc/remuda/env" && echo "$REMUDA_PRIVATE_IP""#;
 /// How soon after closing its stdout an `ssh` that has failed exits.
 const FAILS_WITHIN: Duration = Duration::from_secs(2);
 
@@ -25,22 +28,46 @@ pub async fn relay(
     client: std::net::TcpStream,
 ) -> Result<(), CloudError> {
     let route = ssh.open(Queue::Direct, host).await?;
-    for address in ["localhost"].into_iter().chain(host.machine.private_ip.as_deref()) {
-        let command = ssh.client.tunnel(host, &route, &format!("[{address}]:{port}"))?;
-        let said = copy(command, &client).await.map_err(|error| {
-            CloudError::new(ErrorKind::Unreachable, format!("cannot run `ssh`: {error}"))
-        })?;
-        match said {
-            None => return Ok(()),
-            Some(said) if said.to_lowercase().contains("stdio forwarding") => {}
-            Some(said) => return Err(explain(host, &route, &said)?),
+    let reaches =
+        |address: &str| reaches(ssh, host, &route, format!("[{address}]:{port}"), &client);
+    let shown = host.machine.private_ip.as_deref();
+    for address in [Some("localhost"), shown].into_iter().flatten() {
+        if reaches(address).await? {
+            return Ok(());
         }
+    }
+    // Behind a port forwarder, the address that the cloud shows is not the node's own.
+    let line = node::command_line(&node::script(PRINT_ADDRESS, &[]));
+    let answer = ssh.client.run(Queue::Direct, host, &route, &line, b"").await?;
+    let own = String::from_utf8_lossy(&answer.stdout).lines().last().map(str::to_owned);
+    if let Some(own) = own.filter(|own| own.parse::<IpAddr>().is_ok() && Some(&**own) != shown)
+        && reaches(&own).await?
+    {
+        return Ok(());
     }
     let message = format!(
         "nothing listens on port {port} of {}, or its SSH server forbids forwarding",
         host.name
     );
     Err(CloudError::new(ErrorKind::Unreachable, message))
+}
+
+/// Relays the connection to `target`. Returns false if the node cannot connect to that.
+async fn reaches(
+    ssh: &Ssh,
+    host: &Host,
+    route: &SshRoute,
+    target: String,
+    client: &std::net::TcpStream,
+) -> Result<bool, CloudError> {
+    let said = copy(ssh.client.tunnel(host, route, &target)?, client).await.map_err(|error| {
+        CloudError::new(ErrorKind::Unreachable, format!("cannot run `ssh`: {error}"))
+    })?;
+    match said {
+        None => Ok(true),
+        Some(said) if said.to_lowercase().contains("stdio forwarding") => Ok(false),
+        Some(said) => Err(explain(host, route, &said)?),
+    }
 }
 
 /// Returns what `ssh` said, if it failed before the node had sent anything.

@@ -49,7 +49,7 @@ fn each_command_prints_and_exits_as_it_does_alone() {
         status dem; scale wrok 1; scale work 3 --dry-run; plan; plan --json; up; up --json; status; \
         status demo --json; scale work 2; scale wrok 1; scale work 1 --dry-run; scale work 1; \
         stop wrok; stop --dry-run; stop work-0; status; start --dry-run --json; start --json; \
-        plan --replace work; up --replace work-0; up --replace wrok; volumes; \
+        plan --replace work; up --replace work-0; up --replace wrok; volumes; up --var a=1; \
         up --replace work --delete-first --dry-run; scale work 2; scale work 1; \
         events --limit 1; events --limit 0 --json; extend --by 1h; cost --json --csv; cost dem; \
         down --dry-run --json; down; down demo; stop; scale work 1; down --include-kept --json";

@@ -14,6 +14,7 @@ const POOL: &str = r#"    timeout: 30m
     setup: |
       groupadd crew && usermod -aG crew debian
       echo "Host mine" >.ssh/config
+      until ssh "$REMUDA_PRIVATE_IP" true; do sleep 1; done
       echo "root reaches $(ssh "$REMUDA_PRIVATE_IP" whoami) with $TOKEN"
     ready: { command: id -Gn | grep -w crew }
 "#;
