@@ -111,9 +111,11 @@ impl Client {
     /// An `ssh` command for the user's work, which never prompts. `line` is for the login shell.
     pub fn batch(&self, host: &Host, route: &SshRoute, line: &str) -> Result<Command, CloudError> {
         let socket = self.socket(host, route);
-        // `ssh` logs an error when it falls back to a connection of its own, which is none.
-        let quiet = socket.is_some().then_some("LogLevel=FATAL");
-        let mut command = self.unattended(route, socket.as_deref(), quiet.as_slice(), &[])?;
+        // `ssh` logs an error when it falls back to a connection of its own, which is no fault.
+        let log = Pins::of(host)?.connection_log();
+        let log = socket.as_ref().and(log.to_str()).map(|log| ["-E", log]);
+        let flags = log.as_ref().map_or(&[][..], |flags| flags);
+        let mut command = self.unattended(route, socket.as_deref(), &[], flags)?;
         command.arg(line);
         Ok(command)
     }

@@ -122,7 +122,8 @@ impl Access for Ssh {
 
     async fn diagnose(&self, host: &Host, status: u8) -> Option<CloudError> {
         let route = self.route(host).ok().filter(|_| i32::from(status) == client::SSH_FAILED)?;
-        self.client.run(Queue::Direct, host, &route, GREETING, b"").await.err()
+        let earlier = sharing::recent_failure(host, &route);
+        self.client.run(Queue::Direct, host, &route, GREETING, b"").await.err().or(earlier)
     }
 
     async fn gpus_idle_for(&self, host: &Host) -> Result<Option<Duration>, CloudError> {

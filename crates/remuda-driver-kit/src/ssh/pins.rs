@@ -56,6 +56,11 @@ impl<'h> Pins<'h> {
         self.0.join("connection.lock")
     }
 
+    /// What `ssh` has said of the user's commands, since the shared connection began.
+    pub fn connection_log(&self) -> PathBuf {
+        self.0.join("connection.log")
+    }
+
     /// Whether this computer has sent the machine its peer key.
     pub fn has_peer_key(&self) -> bool {
         self.0.join(PEER_KEY).exists()

@@ -29,6 +29,8 @@ const LONGEST_LIFE: Duration = Duration::from_secs(10 * 60);
 /// For how long a connection that has answered is not tested again.
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
+/// How old an error in the log may be, and still explain a command's failure.
+const RECENT: Duration = Duration::from_secs(30);
 const START_TIMEOUT: Duration = Duration::from_secs(45);
 /// What leaves room in a socket's 104 bytes for our name and the suffix that `ssh` adds at first.
 const LONGEST_DIRECTORY: usize = 60;
@@ -80,6 +82,7 @@ impl Client {
             }
         }
         pins.connection().retire();
+        let _ = fs::remove_file(pins.connection_log());
         let _permit = queue.permit(host).await;
         let said = self.start_master(&pins, route).await.unwrap_or_default();
         let _ = lock.set_modified(SystemTime::now());
@@ -118,6 +121,15 @@ impl Client {
         timeout(START_TIMEOUT, starting.0.wait()).await.ok()?.ok()?;
         fs::read_to_string(&log.0).ok()
     }
+}
+
+/// The error of a command that has just fallen back to a connection of its own, and failed.
+pub fn recent_failure(host: &Host, route: &SshRoute) -> Option<CloudError> {
+    let log = Pins::of(host).ok()?.connection_log();
+    let said = fs::read_to_string(&log).ok().filter(|_| is_newer(&log, RECENT))?;
+    let errors = said.lines().filter(|line| !line.starts_with("mux_client"));
+    let said = Vec::from_iter(errors).join("\n");
+    (!said.is_empty()).then(|| super::client::explain(host, route, &said).unwrap_or_else(|it| it))
 }
 
 /// A starting master's stderr, which also takes its place among [`MOST_MASTERS`].

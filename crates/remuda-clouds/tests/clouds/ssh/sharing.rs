@@ -52,6 +52,15 @@ async fn commands_and_checks_share_one_login_and_those_past_the_servers_limit_ma
         assert_eq!((&*line, output.status.code(), &*output.stderr), ("in", Some(0), &b""[..]));
     }
     assert!((before + 3..before + 13).contains(&lab.logins()));
+    assert_eq!(lab.ssh.diagnose(&lab.host, 255).await, None);
+
+    // A login that fails is explained, even if the shared connection has room again.
+    fs::remove_file(lab.server.path("ubuntu/.ssh/authorized_keys")).unwrap();
+    let commands = Vec::from_iter((0..11).map(|_| lab.start("echo in; cat").0));
+    let statuses = commands.into_iter().map(|ssh| ssh.wait_with_output().unwrap().status.code());
+    assert!(Vec::from_iter(statuses).contains(&Some(255)));
+    let why = lab.ssh.diagnose(&lab.host, 255).await.unwrap().message;
+    assert!(why.contains("does not let `ubuntu` in"), "{why}");
 }
 
 #[tokio::test]
