@@ -51,8 +51,9 @@ pub fn render(context: &RenderContext) -> Result<String, Problem> {
     });
     // Ours go first: cloud-init gives up on these at the first error, or at the user's `exit`.
     config.list("write_files", &[]).map_err(in_theirs)?.splice(..0, files);
-    let units =
-        context.end.map(|_| "remuda-timer.service").into_iter().chain(["remuda-boot.service"]);
+    let timer = context.end.map(|_| "remuda-timer.service");
+    let notice = context.notice().map(|_| "remuda-notice.service");
+    let units = timer.into_iter().chain(notice).chain(["remuda-boot.service"]);
     let launch = LAUNCH.into_iter().chain(units);
     config.list("runcmd", &[]).map_err(in_theirs)?.insert(0, Yaml::texts(launch));
     if let Some(key) = context.public_key {

@@ -7,6 +7,7 @@
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 
 mod cloud_config;
+pub mod container;
 mod join;
 mod masks;
 mod multipart;
@@ -34,6 +35,11 @@ pub use update::update_script;
 /// Finds the EBS volume that was attached under a name such as `/dev/sdf`.
 pub static EBS: Finder =
     Finder { function: "find_ebs", definition: include_str!("scripts/ebs.sh") };
+
+/// A [`Machine::notice`] that asks EC2's metadata service.
+pub const EC2_NOTICE: &str = include_str!("scripts/notice-ec2.sh");
+/// A [`Machine::notice`] that asks for Azure's scheduled events.
+pub const AZURE_NOTICE: &str = include_str!("scripts/notice-azure.sh");
 
 /// A placeholder for the fleet's key, which is made at the first `up`.
 const SAMPLE_KEY: &str = "ssh-ed25519 THE-KEY-OF-THE-FLEET";
@@ -75,6 +81,7 @@ pub fn user_data_with_timer(
         end,
         secrets: Secrets::Shown(environment),
         delivery: Delivery::Whole,
+        watches_notice: true,
     };
     context
         .fit(0)
@@ -140,6 +147,8 @@ struct RenderContext<'a> {
     end: Option<Timestamp>,
     secrets: Secrets<'a>,
     delivery: Delivery,
+    /// Whether there is room for the machine's `notice`.
+    watches_notice: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -167,16 +176,22 @@ impl<'a> RenderContext<'a> {
             end: None,
             secrets,
             delivery: Delivery::Whole,
+            watches_notice: true,
         }
+    }
+
+    fn notice(&self) -> Option<&'static str> {
+        self.machine.notice.filter(|_| self.watches_notice)
     }
 
     /// The fullest form that the cloud takes, and its bytes.
     fn fit(self, margin: usize) -> Result<(Self, Vec<u8>), Problem> {
         match self.pack(margin) {
-            Err(_) if self.boot.defers_secrets => {
-                let lean = Self { delivery: Delivery::Lean, ..self };
-                Ok((lean, lean.pack(margin)?))
+            Err(_) if self.boot.defers_secrets && self.delivery == Delivery::Whole => {
+                Self { delivery: Delivery::Lean, ..self }.fit(margin)
             }
+            // A pool that fits on demand is not refused as spot.
+            Err(_) if self.notice().is_some() => Self { watches_notice: false, ..self }.fit(margin),
             data => Ok((self, data?)),
         }
     }

@@ -2,7 +2,7 @@
 
 use remuda_core::Timestamp;
 
-use crate::shell::{line, minified};
+use crate::shell::{joined, line, minified};
 
 pub const LIB: &str = "/var/lib/remuda";
 
@@ -29,6 +29,11 @@ impl Payload {
     pub fn file(&mut self, path: &str, mode: &'static str, content: String) {
         let path = if path.starts_with('/') { path.to_owned() } else { format!("{LIB}/{path}") };
         self.files.push(File { path, mode, content });
+    }
+
+    /// Adds a script that any user may run.
+    pub fn program(&mut self, path: &str, text: String) {
+        self.file(path, "0755", text);
     }
 
     pub fn define(&mut self, functions: &'static str) {
@@ -71,12 +76,22 @@ impl Payload {
         self.unit("remuda-timer", include_str!("scripts/remuda-timer.service"));
     }
 
+    /// Adds the watcher for a spot notice. No update touches it. `check` defines `await_notice`.
+    pub fn notice(&mut self, check: &str) {
+        self.file("notice", PROGRAM, joined(&[check, include_str!("scripts/notice.sh")]));
+        self.unit("remuda-notice", include_str!("scripts/remuda-notice.service"));
+    }
+
     pub fn into_files(mut self, has_start: bool) -> Vec<File> {
         // Steps call functions by name, and quote what looks like code to keep it text.
         let mut boot =
             String::from("#!/bin/bash\n# shellcheck disable=SC1003,SC2016,SC2317,SC2329\n");
         for functions in [include_str!("scripts/runner.sh")].iter().chain(&self.functions) {
-            boot.push_str(minified(functions).trim_start_matches("#!/bin/bash\n"));
+            boot.push_str(
+                minified(functions)
+                    .trim_start_matches("#!/bin/bash\n")
+                    .trim_start_matches("#!/bin/sh\n"),
+            );
         }
         boot.extend(self.steps.iter().flat_map(|step| [step.as_str(), "\n"]));
         boot.push_str(if has_start { "finish start\n" } else { "finish idle\n" });

@@ -14,6 +14,13 @@ pub fn line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
+/// One POSIX script from parts of ours, [`minified`].
+pub fn joined(parts: &[&str]) -> String {
+    const SHEBANG: &str = "#!/bin/sh\n";
+    let parts = parts.iter().map(|part| minified(part.trim_start_matches(SHEBANG)));
+    [SHEBANG.to_owned()].into_iter().chain(parts).collect()
+}
+
 /// One of our scripts without its comments and blank lines, since user data is scarce.
 pub fn minified(script: &str) -> String {
     let is_needed = |line: &&str| match line.trim_start() {

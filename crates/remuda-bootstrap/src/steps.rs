@@ -8,9 +8,10 @@ use remuda_core::spec::{Filesystem, GpuDriver, Join, MaybeSecret, Problem};
 use crate::payload::{File, PRIVATE, PUBLIC, Payload};
 use crate::secrets::Vault;
 use crate::shell::{line, quote};
-use crate::{Delivery, RenderContext, cloud_config, join};
+use crate::{Delivery, RenderContext, cloud_config, container, join};
 
 pub const PACKAGES: &str = include_str!("scripts/packages.sh");
+const DOCKER: &str = include_str!("scripts/docker.sh");
 
 pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
     let boot = context.boot;
@@ -21,6 +22,7 @@ pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
         plan.machine();
     }
     context.end.into_iter().for_each(|end| plan.payload.timer(end));
+    context.notice().into_iter().for_each(|check| plan.payload.notice(check));
     plan.payload.step("cloud-init", ["check_cloud_init"]);
     plan.environment()?;
     plan.volumes()?;
@@ -28,6 +30,7 @@ pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
     plan.packages();
     plan.script("cloud_init", cloud_config::their_script(boot));
     plan.gpus();
+    plan.container()?;
     plan.script("setup", boot.setup.as_deref());
     plan.join()?;
 
@@ -75,6 +78,9 @@ impl Plan<'_> {
         let RenderContext { fleet, pool, boot, machine, index, is_batch, .. } = *self.context;
         let export = |name: &str, value: &str| format!("export {name}={}\n", quote(value));
         let mut open = export("REMUDA_FLEET", fleet) + &export("REMUDA_POOL", pool);
+        if boot.container.is_some() {
+            open += &export("REMUDA_CONTAINER", container::NAME);
+        }
         let mut secret = String::new();
         for (name, value) in &boot.env {
             let text = self.vault.value(value).map_err(|p| p.under(name).under("env"))?;
@@ -216,13 +222,28 @@ impl Plan<'_> {
         }
     }
 
+    fn docker(&mut self) {
+        self.payload.define(PACKAGES);
+        self.payload.define(DOCKER);
+        self.payload.step("docker", ["install_docker"]);
+    }
+
+    fn container(&mut self) -> Result<(), Problem> {
+        let boot = self.context.boot;
+        let Some(container) = &boot.container else { return Ok(()) };
+        self.docker();
+        self.gpu_runtime("container-runtime", "docker");
+        container::add(container, boot, &mut self.payload, &mut self.vault)
+            .map_err(|problem| problem.under("container"))
+    }
+
     /// Adds the steps that join a cluster. They follow `setup`, which may install the container
     /// runtime.
     fn join(&mut self) -> Result<(), Problem> {
         let Some(cluster) = &self.context.boot.join else { return Ok(()) };
         let runtime = match cluster {
             Join::Gpustack(_) => {
-                self.payload.step("docker", ["install_docker"]);
+                self.docker();
                 "docker"
             }
             Join::K3s(_) => "k3s",

@@ -1,13 +1,5 @@
 #!/bin/bash
 
-install_docker() {
-    has docker && return
-    if has apt-get; then install_packages docker.io; else install_packages docker; fi
-    # Debian 13 has the client apart.
-    has docker || install_packages docker-cli
-    systemctl enable --now docker
-}
-
 # join_gpustack IMAGE PREFIX: the server refuses a name that it knows, so the token ends it.
 join_gpustack() {
     local data=$REMUDA_ROOT/var/lib/gpustack name=gpustack-worker socket=/var/run/docker.sock waited=0

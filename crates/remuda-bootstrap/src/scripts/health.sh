@@ -1,6 +1,6 @@
 #!/bin/sh
-# Says what is wrong with the volumes or with `start`, or else runs the command that follows `--`.
-# Before that come each volume's name and mount.
+# Says what is wrong with the volumes, the container or `start`, or else runs the command that
+# follows `--`. Before that come each volume's name and mount.
 
 root=${REMUDA_ROOT-}
 
@@ -67,5 +67,8 @@ while [ "$1" != -- ]; do
     shift 2
 done
 shift
+if [ -e "$root/etc/remuda/enter" ]; then
+    said=$("$root/etc/remuda/enter" /bin/sh -c : 2>&1 </dev/null) || fail "the container does not run: $said"
+fi
 [ ! -e "$root/var/lib/cloud/instance/remuda/start.done" ] || check_start
 exec "$@"

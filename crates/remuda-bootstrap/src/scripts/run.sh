@@ -23,7 +23,10 @@ if [ "$1" = start ]; then
         while kill -0 $$ 2>/dev/null; do sleep 5; guard; done
     ) &)
 fi
-set -- "$REMUDA_ROOT/var/lib/remuda/scripts/$1"
+set -- "$REMUDA_ROOT/var/lib/remuda/scripts/$1" "$REMUDA_ROOT/etc/remuda"
+[ "${1##*/}" = cloud_init ] || [ ! -e "$2/enter" ] ||
+    exec "$2/enter" /bin/sh "$2/inside" script "$1" "$REMUDA_ROOT/var/log/remuda.log"
+set -- "$1"
 if [ "${REMUDA_OWNER:-0:0}" != 0:0 ]; then
     # Without it, git as root distrusts the login's repositories.
     export SUDO_UID="${REMUDA_OWNER%:*}"

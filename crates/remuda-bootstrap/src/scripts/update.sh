@@ -13,6 +13,7 @@ status=$root/run/remuda/status
 lock=$root/run/remuda.lock
 env=/etc/remuda/env
 secret_env=/etc/remuda/secret-env
+enter=/etc/remuda/enter
 start_unit=/etc/systemd/system/remuda-start.service
 restarts=''
 moves_volumes=''
@@ -52,6 +53,7 @@ read_inputs() {
         case $1 in
         volume-*) inputs[$side $1]=at:$4 ;;
         grow-*) inputs[$side $1]=$3 ;;
+        container) inputs[$side $1]="$3 $4" ;;
         files | packages | setup) printf -v text '%q ' "$@" && inputs[$side $1]=$text ;;
         esac
         [[ "$side $1" != 'old files' ]] || old_files=("${@:3}")
@@ -59,6 +61,7 @@ read_inputs() {
     finish() { inputs[$side start]=$1; }
     note_address() { :; }
     check_mount() { :; }
+    check_container() { :; }
     await_secrets() { :; }
     split_boot "$2"
     eval "$steps"
@@ -101,7 +104,7 @@ compare() {
         outdated[grow-${name#volume-}]=1
         [[ $key != old* || ${inputs[$key]} == at: ]] || vacated+=("${inputs[$key]#at:}")
     done
-    for name in files packages setup start; do
+    for name in files packages container setup start; do
         ! differs $name || is_due=1
         for path in "${paths[@]}"; do
             [[ $path != $lib/$name/* && $path != "$lib/scripts/$name" ]] || is_same "$path" || is_due=1
@@ -274,10 +277,18 @@ note_placed_files() {
     sync
 }
 
+# It may hold work, so it goes only with the node.
+stop_container() {
+    [[ -e $root$enter && ! ${modes[$enter]} ]] || return 0
+    stop_start
+    docker stop remuda >/dev/null || true
+    rm -f "$root$enter" "$root/etc/remuda/inside"
+}
+
 remove_leftovers() {
     local path
     [[ ${texts[$start_unit]} ]] || stop_start
-    for path in "$root"{$secret_env,$start_unit,$lib/scripts/{setup,start},$lib/files/*}; do
+    for path in "$root"{$secret_env,$start_unit,$lib/registry,$lib/scripts/{setup,start},$lib/files/*}; do
         [[ ! -e $path || ${modes[${path#"$root"}]} ]] || rm -f "$path"
     done
 }
@@ -305,6 +316,7 @@ apply() {
     rm -f "${records[@]}"
     # From its first change of a volume on, a node may have work where one is to be mounted.
     [[ ! $moves_volumes ]] || : >"$progress/in-use"
+    stop_container
     release_volumes
     set_identity_apart
     put "${changed[@]}"

@@ -5,7 +5,7 @@ use std::process::Command;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
-use remuda_bootstrap::{Device, Key};
+use remuda_bootstrap::{AZURE_NOTICE, Device, EC2_NOTICE, Key};
 use remuda_core::Timestamp;
 use serde_json::{Value, json};
 
@@ -37,6 +37,8 @@ fn variants() -> Vec<Launch> {
         Launch::of(json!({ "cloud_init": { "text": "#!/bin/sh\ndate\n" } })),
         Launch::of(json!({ "cloud_init": { "text": theirs } })).on(|m| m.key = Key::ForDefaultUser),
         Launch::of(full("gpustack")).on(|m| _ = m.devices.insert("data".into(), ebs)),
+        Launch::of(json!({ "container": { "image": "a" } })).on(|m| m.notice = Some(EC2_NOTICE)),
+        Launch::of(json!({})).on(|m| m.notice = Some(AZURE_NOTICE)),
         Launch::of(full("k3s")).on(|m| m.key = Key::ForUser("root".into())),
         Launch::of(full("kubeadm")).on(|m| m.key = Key::ForUser("bob".into())),
     ]

@@ -1,10 +1,12 @@
 //! User data, from the document to what its scripts do.
 
+mod container;
 mod document;
 mod gpus;
 mod health;
 mod joins;
 mod lab;
+mod notice;
 mod sandbox;
 mod steps;
 mod timer;

@@ -14,8 +14,8 @@ use tempfile::TempDir;
 
 use crate::Launch;
 
-const REAL: &str = "awk bash cat chmod chown cut find flock grep head id install mkdir mktemp mv pgrep \
-                    readlink rm sed sh sha256sum sort tail timeout wc";
+const REAL: &str = "awk bash cat chmod chown cksum cut find flock grep head id install mkdir mkfifo \
+                    mktemp mv pgrep readlink rm sed sh sha256sum sort stat tail tar timeout tr wc";
 const SILENT: &str = "apt-get dpkg journalctl mkfs.ext4 mkfs.xfs mount resize2fs \
                       systemctl systemd-run xfs_growfs";
 

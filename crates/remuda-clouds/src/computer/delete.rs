@@ -11,7 +11,7 @@ use remuda_core::driver::{CloudError, ErrorKind, ResourceKind};
 use super::directory::{DELETING, Entry, Root, SUPERVISOR, cannot, if_present};
 use super::ending::Ending;
 use super::process::Table;
-use super::refusal;
+use super::{docker, refusal};
 
 const DELETE: Ending = Ending { note: DELETING, grace: Duration::from_secs(2) };
 
@@ -52,6 +52,7 @@ fn stop(entry: &Entry, table: Option<&Table>) -> Result<(), CloudError> {
 /// Removes a resource's directory. The `DELETING` file goes last, so that a remnant is listed as
 /// being deleted.
 fn remove(entry: &Entry) -> io::Result<()> {
+    docker::remove(entry)?;
     refuse_mounts(&entry.path)?;
     let remove = || {
         for child in fs::read_dir(&entry.path)? {

@@ -21,7 +21,7 @@ use tempfile::NamedTempFile;
 
 use super::process::{Identity, Table};
 use super::volumes::{self, Attached};
-use super::{Flavor, power, refusal};
+use super::{Flavor, docker, power, refusal};
 
 /// A node's [`NodeRecord`].
 pub const RECORD: &str = "node.json";
@@ -188,7 +188,9 @@ impl Root {
         let mut listed = listed.collect::<io::Result<Vec<_>>>()?;
         for node in query.expected.iter().filter_map(|id| self.vacated(kind, id)) {
             let table = table.as_ref().map_err(|it| io::Error::new(it.kind(), it.to_string()))?;
-            if !table.members(&node.path, None, &[]).is_empty() {
+            if !table.members(&node.path, None, &[]).is_empty()
+                || docker::may_have_containers(&node)
+            {
                 let why = CloudError::new(ErrorKind::Unknown, "its directory has been removed");
                 listed.push(Resource { status: Status::Failed(why), ..node.describe()? });
             }

@@ -7,6 +7,7 @@ pub mod address;
 pub mod create;
 mod delete;
 pub mod directory;
+pub mod docker;
 pub mod ending;
 pub mod keys;
 pub mod power;

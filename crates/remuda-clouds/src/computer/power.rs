@@ -8,7 +8,7 @@ use remuda_core::driver::{CloudError, ErrorKind};
 use super::directory::{Entry, STOPPING, SUPERVISOR};
 use super::ending::Ending;
 use super::process::Table;
-use super::refusal;
+use super::{docker, refusal};
 
 /// The time that a node's work gets to save itself, when the node is stopped or updated.
 pub const GRACE: Duration = Duration::from_secs(10);
@@ -28,6 +28,7 @@ pub fn stop(node: &Entry, table: &Table) -> io::Result<bool> {
     if !(is_clear(table)? && is_clear(&Table::read()?)?) {
         return Ok(false);
     }
+    docker::stop(node)?;
     node.remove(STOPPING).map(|()| true)
 }
 

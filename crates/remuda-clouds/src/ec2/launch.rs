@@ -49,6 +49,7 @@ impl Launch {
             gzip: true,
             launch_index: LaunchIndex::Query("ds.meta_data.ami_launch_index"),
             devices: self.devices.iter().map(device).collect(),
+            notice: self.spot.then_some(remuda_bootstrap::EC2_NOTICE),
             provider_id: Some("aws:///{zone}/{id}".to_owned()),
             ..Machine::new("EC2", LONGEST_USER_DATA)
         }

@@ -51,6 +51,10 @@ impl Access for WithWorkers {
         self.cloud.access().map_or(Ok(()), |access| access.check_tools(settings))
     }
 
+    fn check_docker(&self) -> Result<(), Problem> {
+        self.cloud.access().map_or(Ok(()), |access| access.check_docker())
+    }
+
     async fn probe(&self, host: &Host, check: &Ready) -> Probe {
         let probe = match self.cloud_access() {
             Ok(access) => access.probe(host, check).await,

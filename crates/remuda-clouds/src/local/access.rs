@@ -7,19 +7,24 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use remuda_core::driver::{Access, CloudError, ErrorKind, Health, Host, LogSink, Probe, Update};
-use remuda_core::spec::{Pool, Ready};
+use remuda_core::spec::{Pool, Problem, Ready};
 use remuda_driver_kit::http::excerpt;
 use remuda_driver_kit::idle;
 use tokio::io::AsyncReadExt;
 
 use super::checks::Checks;
-use super::{IDLE_NOTES, Local, supervisor, update};
+use super::{IDLE_NOTES, Local, container, supervisor, update};
 use crate::computer::directory::{LOG, cannot, if_present};
+use crate::computer::docker::Docker;
 use crate::computer::process::Table;
 use crate::computer::refusal;
 
 #[async_trait]
 impl Access for Local {
+    fn check_docker(&self) -> Result<(), Problem> {
+        Docker::find(&self.inherited.environment).map(drop)
+    }
+
     async fn probe(&self, host: &Host, check: &Ready) -> Probe {
         match self.checks(host).await {
             Ok(checks) => {
@@ -51,7 +56,9 @@ impl Access for Local {
         }
         let (node, record) = self.computer.root()?.node(&host.machine.id)?;
         // The hook is a shell, so a missing program is status 127, as it is on a remote node.
-        let argv = idle::as_work(Some(&node.path.join(IDLE_NOTES)), argv);
+        let enter = container::enter(&node).map(|it| ["/bin/sh".into(), it.display().to_string()]);
+        let argv: Vec<_> = enter.iter().flatten().chain(argv).cloned().collect();
+        let argv = idle::as_work(Some(&node.path.join(IDLE_NOTES)), &argv);
         let mut command = self.inherited.command("/bin/sh", &node, &record);
         command.args(&argv[1..]);
         Ok(command)

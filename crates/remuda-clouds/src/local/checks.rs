@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use remuda_core::driver::{Health, Host, Probe, Status};
 use remuda_core::spec::Ready;
+use remuda_driver_kit::http::excerpt;
 use remuda_driver_kit::probe::{self, KillGroupOnDrop};
 
 use super::masks::Masker;
 use super::progress::{self, Progress};
 use super::variables::Inherited;
-use super::{RUNNER, supervisor, volumes};
+use super::{RUNNER, container, supervisor, volumes};
 use crate::computer::directory::{Entry, LOG, NodeRecord};
 use crate::computer::tail::with_tail;
 
@@ -58,6 +59,8 @@ impl<'a> Checks<'a> {
             verdict
         } else if let Some(name) = volumes::first_missing(&self.node, volumes) {
             Probe::NotYet(format!("the volume `{name}` is missing from $REMUDA_VOLUMES"))
+        } else if let Some(why) = self.container_fault().await? {
+            Probe::NotYet(why)
         } else if let Some(status) = progress::crash_loop(&self.node)? {
             Probe::NotYet(self.with_log(format!("`start` keeps exiting with status {status}")))
         } else {
@@ -85,6 +88,14 @@ impl<'a> Checks<'a> {
         if let Some(failure) = progress.failure {
             return Ok(Some(Probe::Failed(failure)));
         }
+        if let status @ (None | Some(1..)) = container::status(node)? {
+            return Ok(Some(match status {
+                None => Probe::NotYet(self.with_log("`container` has not finished".into())),
+                Some(status) => {
+                    Probe::Failed(self.with_log(format!("`container` exited with status {status}")))
+                }
+            }));
+        }
         Ok(match progress.setup_status(node)? {
             Some(status @ 1..) => {
                 Some(Probe::Failed(self.with_log(format!("`setup` exited with status {status}"))))
@@ -93,6 +104,17 @@ impl<'a> Checks<'a> {
             Some(0) if supervisor::has_launched_start(node)? => None,
             Some(0) => Some(Probe::NotYet("`start` has not been launched".into())),
         })
+    }
+
+    /// Why no command runs in the node's container, if it has one.
+    async fn container_fault(&self) -> io::Result<Option<String>> {
+        let Some(enter) = container::enter(&self.node) else { return Ok(None) };
+        let command = self.inherited.command("/bin/sh", &self.node, &self.record);
+        let mut command = tokio::process::Command::from(command);
+        command.arg(enter).args(["/bin/sh", "-c", ":"]).stdin(Stdio::null()).process_group(0);
+        let output = command.kill_on_drop(true).output().await?;
+        let said = excerpt(&String::from_utf8_lossy(&output.stderr));
+        Ok((!output.status.success()).then(|| format!("the container does not run: {said}")))
     }
 
     async fn run(&self, check: &Ready, limit: Duration) -> io::Result<Probe> {
@@ -115,6 +137,9 @@ impl<'a> Checks<'a> {
         let mut command = tokio::process::Command::from(inherited.command("/bin/sh", node, record));
         // `status` needs no secret, and a check that lacks one would fail a healthy node.
         command.envs(inherited.running_with(node, record));
+        if let Some(enter) = container::enter(node) {
+            command.arg(enter).arg("/bin/sh");
+        }
         command.arg(node.path.join(RUNNER)).arg(script.path()).process_group(0);
         command.stdin(Stdio::null()).stdout(stream()?).stderr(stream()?);
 

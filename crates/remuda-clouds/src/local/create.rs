@@ -40,6 +40,7 @@ pub fn node(root: &Root, request: &Create, inherited: &Inherited) -> Result<Reso
         wanted.remember_secret_files(&node)?;
         volumes::place_after(&node, awaited, &wanted.files)?;
         wanted.write_scripts(&node)?;
+        wanted.configure_container(&node, &record, inherited)?;
         Progress { inputs: Some(wanted.inputs(&node)), ..Progress::default() }.store(&node)?;
         supervisor::launch(&node, &record, inherited, &Variables::new())?.open()
     })

@@ -4,6 +4,7 @@ mod access;
 mod blueprint;
 mod checks;
 mod config;
+mod container;
 mod create;
 mod masks;
 mod progress;
@@ -72,6 +73,7 @@ static CAPABILITIES: Capabilities = Capabilities {
         Feature::Labels,
         Feature::Env,
         Feature::Files,
+        Feature::Container,
     ],
 };
 

@@ -26,6 +26,8 @@ pub enum Step {
     Environment,
     Volumes,
     Files,
+    /// Only the inputs of a node that has a container name this step.
+    Container,
     Setup,
     Start,
 }

@@ -38,13 +38,30 @@ idle() {
     exec "$sleep" 2147483647
 }
 
+# run NAME MARKER: one of the pool's scripts.
+run() {
+    if [ -e "$here/container/enter" ]; then
+        REMUDA_LOCAL_MARKER=$2 /bin/sh "$here/container/enter" \
+            /bin/sh "$here/container/inside" script "$here/$1" "$here/log"
+    else
+        REMUDA_LOCAL_MARKER=$2 /bin/sh "$here/run.sh" "$here/$1"
+    fi
+}
+
 while [ -e "$here/handover.json" ] && [ "$turns" != "$patience" ]; do pause; done
 while [ -e "$here/awaited.json" ]; do pause; done
+
+if [ -e "$here/container/start" ]; then
+    /bin/sh "$here/container/start" "$setup_status"
+    status=$?
+    echo "$status" >"$here/container/status"
+    [ "$status" = 0 ] || idle
+fi
 
 if [ ! -s "$setup_status" ]; then
     status=0
     if [ -e "$here/setup" ]; then
-        /bin/sh "$here/run.sh" "$here/setup"
+        run setup "$here"
         status=$?
     fi
     echo "$status" >"$setup_status"
@@ -59,7 +76,7 @@ fi
 
 while :; do
     # The marker tells what an update must end from what `setup` and `exec` have left running.
-    REMUDA_LOCAL_MARKER=$here/start.$$ /bin/sh "$here/run.sh" "$here/start"
+    run start "$here/start.$$"
     status=$?
     echo "remuda: start exited with status $status; starting it again"
     echo "$status $(command -p date +%s)" >>"$here/start.status"

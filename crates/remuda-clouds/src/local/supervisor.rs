@@ -9,7 +9,7 @@ use remuda_core::driver::{CloudError, Power, Status};
 
 use super::progress::Progress;
 use super::variables::{Inherited, Variables};
-use super::{IDLE_NOTES, RUNNER, masks, provision, volumes};
+use super::{IDLE_NOTES, RUNNER, container, masks, provision, volumes};
 use crate::computer::create::{self, Gate};
 use crate::computer::directory::{Entry, NodeRecord, SUPERVISOR};
 use crate::computer::ending::Ending;
@@ -31,7 +31,10 @@ pub fn launch(
     inherited: &Inherited,
     carried: &Variables,
 ) -> io::Result<Gate> {
-    masks::remember(node, inherited.secret_values(node, record))?;
+    let password = container::password(node, inherited)?;
+    let secrets = inherited.secret_values(node, record);
+    masks::remember(node, secrets.into_iter().chain(password.clone()))?;
+    node.remove(container::STATUS)?;
     node.write(SCRIPT, include_bytes!("supervise.sh"))?;
     node.write(RUNNER, remuda_driver_kit::ssh::RUN_SCRIPT.as_bytes())?;
     node.write(LAUNCHED, b"")?;
@@ -39,6 +42,7 @@ pub fn launch(
     create::launch(node, SCRIPT, &arguments, |program| {
         let mut command = inherited.command(program, node, record);
         command.envs(carried.iter().filter(|(name, _)| !inherited.passed.contains_key(*name)));
+        command.envs(password.iter().map(|value| (container::PASSWORD_VARIABLE, value)));
         command
     })
 }

@@ -8,8 +8,9 @@ use remuda_core::spec::Boot;
 use super::progress::{Inputs, Progress, Step};
 use super::provision::{self, Content};
 use super::variables::{Inherited, Variables};
-use super::{masks, supervisor, volumes};
+use super::{container, masks, supervisor, volumes};
 use crate::computer::directory::{Entry, NodeRecord, RECORD, Root, SUPERVISOR};
+use crate::computer::docker::Docker;
 use crate::computer::process::Table;
 use crate::computer::refusal;
 use crate::computer::volumes::Attached;
@@ -19,19 +20,37 @@ pub struct Wanted<'a> {
     boot: &'a Boot,
     variables: Variables,
     pub files: Vec<Content>,
+    docker: Option<Docker>,
 }
 
 impl<'a> Wanted<'a> {
     /// Reads the secrets, so that a missing one is found before anything changes.
     pub fn gather(boot: &'a Boot, inherited: &Inherited) -> Result<Self, CloudError> {
         let variables = provision::variables(&boot.env, &inherited.environment)?;
-        Ok(Self { boot, variables, files: provision::files(boot, &inherited.environment)? })
+        let files = provision::files(boot, &inherited.environment)?;
+        let docker = boot.container.as_ref().map(|it| container::prepare(it, inherited));
+        Ok(Self { boot, variables, files, docker: docker.transpose()? })
     }
 
     pub fn inputs(&self, node: &Entry) -> Inputs {
         let volumes = self.boot.volumes.iter().map(|volume| volume.name.as_str());
         let scripts = [&self.boot.setup, &self.boot.start].map(Option::as_deref);
-        digests(node, &self.variables, volumes, Some(&self.files), scripts)
+        let mut inputs = digests(node, &self.variables, volumes, Some(&self.files), scripts);
+        if let Some(container) = &self.boot.container {
+            let made_from = serde_json::json!([container.image, container.shm_size]).to_string();
+            inputs.insert(Step::Container, masks::digest(node, made_from.as_bytes()));
+        }
+        inputs
+    }
+
+    pub fn configure_container(
+        &self,
+        node: &Entry,
+        record: &NodeRecord,
+        inherited: &Inherited,
+    ) -> io::Result<()> {
+        let wanted = self.boot.container.as_ref().zip(self.docker.as_ref());
+        container::configure(node, record, inherited, wanted)
     }
 
     pub fn write_scripts(&self, node: &Entry) -> io::Result<()> {
@@ -126,7 +145,10 @@ fn advance(
         Some(0) if update.restarts => Some(Step::Start),
         _ => None,
     };
-    let first = changed.map(|(step, _)| *step).into_iter().chain(repeated).min();
+    let dropped = had.keys().copied().find(|step| !inputs.contains_key(step));
+    let failed = matches!(container::status(node)?, Some(1..)).then_some(Step::Container);
+    let first = [changed.map(|(step, _)| *step), repeated, dropped, failed];
+    let first = first.into_iter().flatten().min();
     let current = node.load(SUPERVISOR)?;
 
     // A secret may be found in another place now, with the same value.
@@ -149,6 +171,7 @@ fn advance(
         progress.superseded.clone_from(&current);
         progress.store(node)?;
     }
+    wanted.configure_container(node, record, inherited)?;
     match progress.superseded == current {
         true => supervisor::replace(node, record, inherited),
         false => Ok(()),

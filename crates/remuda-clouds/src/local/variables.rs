@@ -58,7 +58,7 @@ pub struct Inherited {
     pub harmless: Variables,
     /// The variables named in `pass_env`. They may be secrets, so they are never stored.
     pub passed: Variables,
-    pass_env: Vec<String>,
+    pub pass_env: Vec<String>,
     /// Where the secrets that a pool refers to are looked for.
     pub environment: Environment,
 }

@@ -28,6 +28,7 @@ const FEATURES: &[(Feature, &str)] = &[
     (Feature::UserData, "`cloud_init`"),
     (Feature::Env, "`env`"),
     (Feature::Files, "`files`"),
+    (Feature::Container, "`container`"),
 ];
 
 /// The least that opens a cloud of this kind.

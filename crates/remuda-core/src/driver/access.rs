@@ -134,6 +134,11 @@ pub trait Access: Send + Sync {
         Ok(())
     }
 
+    /// Checks that this computer can run a pool's `container`, if that runs here.
+    fn check_docker(&self) -> Result<(), Problem> {
+        Ok(())
+    }
+
     /// Checks once whether the machine has booted and passes `check`. The engine sets the timeout.
     async fn probe(&self, host: &Host, check: &Ready) -> Probe;
 

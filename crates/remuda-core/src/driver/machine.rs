@@ -22,6 +22,9 @@ pub struct Machine {
     /// What Kubernetes calls the machine, such as `aws:///{zone}/{id}`. The node fills in `{id}`
     /// and `{zone}` with cloud-init's `v1.instance_id` and `v1.availability_zone`.
     pub provider_id: Option<String>,
+    /// For a spot machine of a cloud that gives notice: a POSIX shell script that defines
+    /// `await_notice`, which returns once the cloud has said that it will take the machine.
+    pub notice: Option<&'static str>,
 }
 
 impl Machine {
@@ -36,6 +39,7 @@ impl Machine {
             key: Key::FromCloud,
             gpus: None,
             provider_id: None,
+            notice: None,
         }
     }
 }

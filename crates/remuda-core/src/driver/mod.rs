@@ -99,7 +99,8 @@ impl Capabilities {
 
     pub fn supports(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
-            || matches!(feature, Feature::Env | Feature::Files) && self.supports(Feature::UserData)
+            || matches!(feature, Feature::Env | Feature::Files | Feature::Container)
+                && self.supports(Feature::UserData)
     }
 }
 
@@ -122,13 +123,15 @@ pub enum Feature {
     Firewall,
     Spot,
     Labels,
-    /// `cloud_init`, and all that is done through it: `env`, `files`, `packages`, `join`, GPU
-    /// drivers, and a volume's `format` and `mount`.
+    /// `cloud_init`, and all that is done through it: `env`, `files`, `packages`, `join`,
+    /// `container`, GPU drivers, and a volume's `format` and `mount`.
     UserData,
     /// `env` without user data.
     Env,
     /// `files` without user data.
     Files,
+    /// `container` without user data.
+    Container,
 }
 
 /// Resources that exist, by the name of their part.

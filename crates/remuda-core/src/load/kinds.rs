@@ -129,6 +129,7 @@ fn needs(request: &BlueprintRequest<'_>) -> Vec<(Feature, bool, Vec<Segment>)> {
         (Feature::UserData, join.is_some(), key("join")),
         (Feature::Env, !env.is_empty(), key("env")),
         (Feature::Files, !files.is_empty(), key("files")),
+        (Feature::Container, request.pool.container.is_some(), key("container")),
     ]
 }
 

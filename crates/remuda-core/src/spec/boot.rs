@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Digest, File, GpuDriver, GpuVersions, Join, MaybeSecret, Volume};
+use super::{Container, Digest, File, GpuDriver, GpuVersions, Join, MaybeSecret, Volume};
 
 /// What a node runs when it first starts, with its templates filled in. It refers to secrets, and
 /// holds none. Fields are added over time, so build one with `..Boot::default()`.
@@ -17,6 +17,7 @@ pub struct Boot {
     /// The snapshot of the `workdir` that has to be on the node before `setup` runs.
     pub workdir: Option<Digest>,
     pub env: BTreeMap<String, MaybeSecret>,
+    pub container: Option<Container>,
     pub packages: Vec<String>,
     pub gpu_driver: GpuDriver,
     pub gpu_versions: GpuVersions,

@@ -32,6 +32,7 @@ impl Boot {
             files: pool.files.clone(),
             workdir: pool.snapshot().filter(|_| pool.ready != super::Ready::Running),
             env: pool.env.clone(),
+            container: pool.container.clone(),
             packages: pool.packages.clone(),
             gpu_driver: pool.gpu_driver.unwrap_or_default(),
             gpu_versions: pool.gpu_versions.clone().unwrap_or_default(),
@@ -65,7 +66,9 @@ impl Boot {
         let server = self.join.as_mut().map(|join| {
             Place::new(["join".into(), join.name().into(), "server".into()], join.server_mut())
         });
-        scripts.chain(files).chain(env).chain(server).collect()
+        let image = (self.container.as_mut())
+            .map(|it| Place::new(["container".into(), "image".into()], &mut it.image));
+        scripts.chain(files).chain(env).chain(server).chain(image).collect()
     }
 }
 
@@ -107,6 +110,10 @@ impl Pool {
             if let MaybeSecret::Secret(secret) = value {
                 found.push(Place::new(["env".into(), name.into()], secret));
             }
+        }
+        if let Some(registry) = self.container.as_mut().and_then(|it| it.registry.as_mut()) {
+            let path = ["container".into(), "registry".into(), "password".into()];
+            found.push(Place::new(path, &mut registry.password));
         }
         let Some(join) = &mut self.join else { return found };
         let kind = join.name();

@@ -82,7 +82,7 @@ impl File {
 pub struct Container {
     /// The image, as `docker pull` takes it.
     pub image: String,
-    /// The size of `/dev/shm`.
+    /// The size of `/dev/shm`. Default: the host's own is shared.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shm_size: Option<Size>,
     /// How to sign in to the image's registry.
@@ -90,10 +90,20 @@ pub struct Container {
     pub registry: Option<Registry>,
 }
 
+impl Container {
+    /// The registry that the image names, by Docker's rule. `None` for Docker Hub's short names.
+    pub fn registry_host(&self) -> Option<&str> {
+        let (first, _) = self.image.split_once('/')?;
+        (first == "localhost" || first.contains(['.', ':'])).then_some(first)
+    }
+}
+
+/// An account at the registry that a container's image names.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Registry {
     pub username: String,
+    /// The password or token, as a secret.
     pub password: Secret,
 }
 

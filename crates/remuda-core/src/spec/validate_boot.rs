@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::validate::{check_not_template, check_url, check_words, each, once};
-use super::{Boot, File, GpuDriver, Gpustack, Join, MaybeSecret, Pool, Problem, Taint};
+use super::{Boot, Container, File, GpuDriver, Gpustack, Join, MaybeSecret, Pool, Problem, Taint};
 
 pub const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
@@ -38,6 +38,7 @@ pub(crate) fn check_written(pool: &Pool) -> Result<(), Problem> {
 }
 
 pub(crate) fn check_filled(boot: &Boot) -> Result<(), Problem> {
+    at("container", boot.container.as_ref().map_or(Ok(()), check_container))?;
     let Some(join) = &boot.join else { return Ok(()) };
     let checked = match join {
         Join::Gpustack(gpustack) => check_gpustack(gpustack),
@@ -49,6 +50,34 @@ pub(crate) fn check_filled(boot: &Boot) -> Result<(), Problem> {
             .and_then(|()| check_node(&kubeadm.labels, &kubeadm.taints)),
     };
     checked.map_err(|problem| problem.within("join", join.name()))
+}
+
+fn check_container(container: &Container) -> Result<(), Problem> {
+    let image = container.image.as_str();
+    let hint = "write it as `docker pull` takes it, such as `nvcr.io/nvidia/pytorch:25.06-py3`";
+    let path = container.registry_host().map_or(image, |host| &image[host.len() + 1..]);
+    at("image", require(is_word(image, "-_./:@") && is_image_path(path), "not an image", hint))?;
+    let Some(registry) = &container.registry else { return Ok(()) };
+    let name = &registry.username;
+    let is_name = !name.trim().is_empty() && !name.contains(char::is_control);
+    (require(is_name, "not a user's name", "write the name that `docker login` takes"))
+        .and_then(|()| check_not_template(name))
+        .map_err(|problem| problem.within("registry", "username"))
+}
+
+/// What follows an image's registry: `REPOSITORY[:TAG][@ALGORITHM:DIGEST]`.
+fn is_image_path(path: &str) -> bool {
+    let (path, digest) = path.split_once('@').map_or((path, None), |(it, end)| (it, Some(end)));
+    let (repository, tag) = path.split_once(':').unwrap_or((path, "latest"));
+    let is_digest = |text: &str| {
+        let (_, digits) = text.split_once(':').unwrap_or_default();
+        digits.len() >= 32 && digits.chars().all(|c| c.is_ascii_hexdigit())
+    };
+    let is_part = |part: &str| is_word(part, "-_.") && !part.contains(char::is_uppercase);
+    repository.split('/').all(is_part)
+        && (1..=128).contains(&tag.len())
+        && !tag.contains([':', '/'])
+        && digest.is_none_or(is_digest)
 }
 
 pub fn check_mount(path: &str) -> Result<(), Problem> {

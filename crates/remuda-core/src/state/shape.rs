@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::market::Offer;
 use crate::spec::{
-    Boot, Digest, File, Filesystem, Fleet, GpuDriver, GpuVersions, Join, MaybeSecret, Placement,
-    Pool, PublicIp, Ready, Text, Volume,
+    Boot, Container, Digest, File, Filesystem, Fleet, GpuDriver, GpuVersions, Join, MaybeSecret,
+    Placement, Pool, PublicIp, Ready, Text, Volume,
 };
 
 /// The part of a pool's spec that goes into a node. A node whose shape its pool no longer has is
@@ -32,6 +32,8 @@ pub struct Shape {
     pub files: Vec<File>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workdir: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
     pub packages: Vec<String>,
     pub gpu_driver: GpuDriver,
     pub gpu_versions: Option<GpuVersions>,
@@ -52,6 +54,7 @@ impl Shape {
             env: pool.env.clone(),
             files: pool.files.clone(),
             workdir: pool.snapshot().filter(|_| pool.ready != Ready::Running),
+            container: pool.container.clone(),
             packages: pool.packages.clone(),
             gpu_driver: pool.gpu_driver.unwrap_or_default(),
             gpu_versions: pool.gpu_versions.clone(),
@@ -96,6 +99,7 @@ impl Shape {
         (&self.setup, &self.start, &self.vars) != (&new.setup, &new.start, &new.vars)
             || (&self.env, &self.files, &self.packages) != (&new.env, &new.files, &new.packages)
             || self.workdir != new.workdir
+            || self.container != new.container
             || self.mounts() != new.mounts()
     }
 
@@ -136,6 +140,7 @@ impl Shape {
             ("env", self.env != new.env),
             ("files", self.files != new.files),
             ("workdir", self.workdir != new.workdir),
+            ("container", self.container != new.container),
             ("packages", self.packages != new.packages),
             ("gpu_driver", self.gpu_driver != new.gpu_driver),
             ("gpu_versions", self.gpu_versions != new.gpu_versions),

@@ -62,6 +62,45 @@ fn a_kind_without_user_data_refuses_what_needs_it() {
 }
 
 #[test]
+fn an_image_is_what_docker_pull_takes_and_names_its_registry() {
+    let digest = format!("a/b@sha256:{}", "0".repeat(64));
+    for (image, host) in [
+        ("ubuntu", None),
+        ("pytorch/pytorch:2.5.1-CUDA12_x", None),
+        (&digest, None),
+        ("localhost/a", Some("localhost")),
+        ("Registry:5000/a/b:c", Some("Registry:5000")),
+        ("{{ vars.host }}/a", Some("example.com")),
+    ] {
+        let fleet = web(&format!("container: {{ image: '{image}' }}"));
+        let boot = fleet.sample_boot("web", &fleet.pools["web"]).unwrap();
+        assert_eq!(boot.container.unwrap().registry_host(), host, "{image}");
+    }
+    for image in ["", "-a", "a b", "A/b", "a:", "a/", "https://a.io/b", "docker:a:b", "a@b"] {
+        let error = parse(&with_pool(&format!("container: {{ image: '{image}' }}"))).unwrap_err();
+        assert!(error.message.contains("not an image"), "{image}: {}", error.message);
+    }
+}
+
+#[test]
+fn a_registrys_password_is_a_secret_and_a_container_changes_in_place() {
+    let keys = |account: &str| format!("container: {{ image: a, registry: {{ {account} }} }}");
+    for account in ["username: me, password: hunter2", "username: '', password: { env: T }"] {
+        assert!(parse(&with_pool(&keys(account))).is_err(), "{account}");
+    }
+    let fleet = web(&keys("username: me, password: { env: T }"));
+    assert_eq!(fleet.pools["web"].secret_references(), [Secret::Env("T".into())]);
+    assert!(fleet.check_secrets(&Environment::default()).is_err());
+
+    let [old, new] = [web(""), fleet].map(|it| {
+        let pool = &it.pools["web"];
+        Shape::of(&it, pool, &pool.from[0])
+    });
+    assert!(old.can_become(&new, true) && !old.can_become(&new, false));
+    assert_eq!(old.differences(&new), ["container changed"]);
+}
+
+#[test]
 fn values_stay_text_and_are_filled_in() {
     let fleet = web("env: { A: 0644, B: no, C: 8, D: '{{ vars.host }}', E: { file: key } }\n\
          files: [{ path: a, content: '{{.Id}}', template: false, mode: 755 }]\n\

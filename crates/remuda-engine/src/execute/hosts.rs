@@ -47,6 +47,14 @@ pub fn check_tools(
     of_all_pools: bool,
 ) -> Result<(), Problem> {
     let Some(access) = driver.access() else { return Ok(()) };
+    let has_container = |pool: &remuda_core::spec::Pool| {
+        pool.container.is_some() && pool.count > 0 && pool.from.iter().any(|p| p.cloud == cloud)
+    };
+    if let Some((name, _)) = fleet.pools.iter().find(|(_, pool)| has_container(pool)) {
+        access
+            .check_docker()
+            .map_err(|it| it.under("container").under(name.as_str()).under("pools"))?;
+    }
     let mut needing_access = fleet.pools.iter().filter(|(_, pool)| {
         (of_all_pools || pool.ready != Ready::Running) && pool.from.iter().any(|p| p.cloud == cloud)
     });

@@ -74,7 +74,8 @@ impl Launch {
         let device = |data: &DataDisk| (data.name.clone(), attachment::device(data.lun));
         let devices = self.disks.iter().map(device).collect();
         let gpus = Size::named(&self.size).promised_gpus();
-        Machine { gzip: true, devices, gpus, ..Machine::new("Azure", LONGEST_CUSTOM_DATA) }
+        let notice = self.spot.then_some(remuda_bootstrap::AZURE_NOTICE);
+        Machine { gzip: true, devices, gpus, notice, ..Machine::new("Azure", LONGEST_CUSTOM_DATA) }
     }
 }
 

@@ -38,7 +38,8 @@ fn pool_of(mut keys: Value) -> (Pool, Boot) {
     keys.as_object_mut().unwrap().entry("from").or_insert(json!([{ "cloud": "local" }]));
     let pool: Pool = serde_json::from_value(keys).unwrap();
     let Pool { setup, start, env, files, volumes, count: pool_size, .. } = pool.clone();
-    (pool, Boot { setup, start, env, files, volumes, pool_size, ..Boot::default() })
+    let container = pool.container.clone();
+    (pool, Boot { setup, start, env, files, volumes, pool_size, container, ..Boot::default() })
 }
 
 pub fn update_to(pool: Value) -> Update {

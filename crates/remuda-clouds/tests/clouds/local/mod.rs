@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod access;
+mod container;
 mod creating;
 mod deleting;
 mod earlier;

@@ -1,6 +1,7 @@
 //! What nodes run at boot, through the real binary.
 
 mod batches;
+mod container;
 mod gpustack;
 mod guest;
 mod secrets;
