@@ -2,7 +2,10 @@
 
 install_docker() {
     has docker && return
-    if has apt-get; then install_packages docker.io; else install_packages docker; fi
+    local packages=(docker.io)
+    # Debian only recommends it, yet no container starts without it on a kernel that has AppArmor.
+    [[ ! -e $REMUDA_ROOT/sys/kernel/security/apparmor ]] || packages+=(apparmor)
+    if has apt-get; then install_packages "${packages[@]}"; else install_packages docker; fi
     # Debian 13 has the client apart.
     has docker || install_packages docker-cli
     systemctl enable --now docker
