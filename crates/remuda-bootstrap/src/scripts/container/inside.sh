@@ -9,7 +9,7 @@
 # Docker signals only the first process, and kills all others as soon as that has ended.
 end_all() {
     # Anywhere else, -1 would be every process of the computer.
-    [ "$PPID" = 1 ] && grep -qF "$0" /proc/1/cmdline || exit
+    [ "$PPID" = 1 ] && tr '\0' '\n' </proc/1/cmdline | grep -qxF "$0" || exit
     kill -TERM -1
     while sleep 0.1 || sleep 1; do
         set -- /proc/[0-9]*
@@ -54,17 +54,17 @@ watch_pipe() {
     exec 9<&-
 }
 
-# end_last_run FILE: nothing else ends a daemon that the last `start` has left. A script that still
-# runs has had its signal, and may be ending the others itself.
+# end_last_run MARK: nothing else ends a daemon that the last `start` has left. A script that still
+# runs has had its signal, and may be ending the others itself. BusyBox's `grep -F` stops at a NUL.
 end_last_run() (
     # shellcheck disable=SC2030
     PATH=$PATH:/usr/bin:/bin is_signalled=
     for turn in 1 2 3 4 5 6 7 8 9 10 last; do
-        pids=$(grep -laF "REMUDA_START=$1:" /proc/[0-9]*/environ | sed 's/[^0-9]//g')
+        pids=$(grep -la "REMUDA_START=$1:" /proc/[0-9]*/environ | sed 's/[^0-9]//g')
         [ "$pids" ] || return
         signal=TERM
         for pid in $pids; do
-            ! grep -qaF "REMUDA_START=$1:$pid:" "/proc/$pid/environ" || signal=0
+            ! grep -qa "REMUDA_START=$1:$pid:" "/proc/$pid/environ" || signal=0
         done
         [ ! "$is_signalled" ] || signal=0
         [ $signal = 0 ] || is_signalled=1
@@ -78,8 +78,9 @@ end_last_run() (
 run_script() {
     exec </dev/null >>"$2" 2>&1
     if [ "${1##*/}" = start ]; then
-        end_last_run "$1"
-        export REMUDA_START="$1:$$:"
+        REMUDA_LINE=$(printf %s "$1" | PATH=/usr/bin:/bin command tr -c A-Za-z0-9 _)
+        end_last_run "$REMUDA_LINE"
+        export REMUDA_START="$REMUDA_LINE:$$:"
         umask 002
     fi
     IFS= read -r REMUDA_LINE <"$1"

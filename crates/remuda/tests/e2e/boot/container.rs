@@ -73,8 +73,11 @@ fn a_container_serves_a_guest_through_updates_and_a_stop() {
     let former = "sudo docker cp $(sudo docker ps -aqf status=exited):/setups - | tar -xO";
     assert_eq!(host(0, former), "work-0\nwork-0\n");
 
+    inside(
+        r#"sh -c 'setsid sh -c "$0" >/dev/null 2>&1 &' 'trap "echo saved >/saved" TERM; sleep 7004 & wait'"#,
+    );
     said += &(project.run(0, &["stop"]) + &project.run(0, &["start"]));
-    assert_eq!(inside("cat /setups '/my, data/note'"), "work-0\nnote\n");
+    assert_eq!(inside("cat /setups /saved '/my, data/note'"), "work-0\nsaved\nnote\n");
     said += &project.run(0, &["logs", "work-0"]);
     assert!(
         said.contains("==> setup\nit is ********\n") && said.contains("start was ended"),

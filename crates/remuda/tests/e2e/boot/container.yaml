@@ -9,4 +9,4 @@
       shm_size: 1GB
       registry: { username: me, password: { env: SECRET } }
     setup: echo "$REMUDA_NODE" >>/setups; echo "it is $HIDDEN"
-    start: trap 'echo start was ended; exit' TERM; sleep 7000 & wait
+    start: trap 'echo start was ended; exit' TERM; setsid sleep 7000 & wait
