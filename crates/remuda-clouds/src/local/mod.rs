@@ -4,6 +4,7 @@ mod access;
 mod blueprint;
 mod checks;
 mod config;
+mod container;
 mod create;
 mod log;
 mod masks;
@@ -75,6 +76,7 @@ static CAPABILITIES: Capabilities = Capabilities {
         Feature::Labels,
         Feature::Env,
         Feature::Files,
+        Feature::Container,
     ],
 };
 
