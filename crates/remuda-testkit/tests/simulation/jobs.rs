@@ -27,8 +27,7 @@ impl Listener for Quiet {
     }
 }
 
-struct Site<'a> {
-    sim: &'a Sim,
+struct Site {
     control: Control,
     runner: Arc<SimRunner>,
     /// The process that makes this many more calls to the ledger crashes.
@@ -50,8 +49,8 @@ fn with_jobs(pool: Value, jobs: &[Value]) -> Fleet {
     limited(fleet(json!({ "work": pool })), &json!({ "jobs": Value::from_iter(named) }))
 }
 
-impl<'a> Site<'a> {
-    fn new(sim: &'a Sim, failure_rate: f64) -> Self {
+impl Site {
+    fn new(sim: &Sim, failure_rate: f64) -> Self {
         let (calls_left, crashed) = (Arc::new(AtomicI64::new(-1)), Arc::new(Notify::new()));
         let (left, signal) = (Arc::clone(&calls_left), Arc::clone(&crashed));
         sim.guard_ledger(move || {
@@ -59,7 +58,6 @@ impl<'a> Site<'a> {
         });
         let runner = SimRunner::new(sim, failure_rate);
         Self {
-            sim,
             control: sim.control().with_runner(runner.clone()),
             runner,
             calls_left,
@@ -294,7 +292,7 @@ fn a_job_whose_spot_node_is_taken_starts_again_on_another_cloud_with_its_checkpo
             [(1, Ending::Preempted, false), (1, Ending::Stopped, false), again(true), again(false)]
         );
         assert!(
-            ranks[0].addresses[0] != ranks[2].addresses[0] && ranks[1].machine == ranks[3].machine
+            ranks[0].machine != ranks[2].machine && ranks[1].machine == ranks[3].machine
         );
         assert_eq!((sim.cloud("b").bought().len(), sim.ours().len()), (1, 0));
     });

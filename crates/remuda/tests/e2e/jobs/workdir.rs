@@ -16,7 +16,7 @@ fn tree(top: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
         for path in fs::read_dir(folder)
             .unwrap()
             .map(|it| it.unwrap().path())
-            .filter(|it| !it.ends_with(".remuda"))
+            .filter(|it| !it.ends_with(".remuda") && !it.ends_with("files/volumes"))
         {
             let metadata = path.symlink_metadata().unwrap();
             let contents = fs::read_link(&path)

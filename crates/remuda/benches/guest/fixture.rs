@@ -22,7 +22,8 @@ impl Guest {
     /// Boots the guest. `prepare` fills the user's folder, and returns further keys of the pool,
     /// indented by four spaces.
     pub fn up(prepare: impl FnOnce(&User) -> String) -> Self {
-        let (guests, user) = (Guests::start(), User::new(env!("CARGO_BIN_EXE_remuda")));
+        let (guests, mut user) = (Guests::start(), User::new(env!("CARGO_BIN_EXE_remuda")));
+        user.variables.remove("REMUDA_KEEPER");
         let file = guests.fleet_file("bench", "work") + "    timeout: 30m\n" + &prepare(&user);
         user.write("remuda.yaml", file);
         let guest = Self { user, _guests: guests };
