@@ -1,5 +1,6 @@
 # A Ray cluster: a head on demand, and two spot workers with a GPU each.
 #
+#   export RAY_AUTH_TOKEN=$(openssl rand -hex 32)
 #   remuda job submit -f examples/ray.yaml
 #   remuda job logs 1 --follow
 #   remuda down ray
@@ -18,6 +19,7 @@ pools:
   head: &node
     from: [{ cloud: aws, type: g5.xlarge }]
     workdir: .
+    env: { RAY_AUTH_TOKEN: { env: RAY_AUTH_TOKEN } }
     packages: [python3-venv]
     setup: python3 -m venv venv && venv/bin/pip install ray
     start: venv/bin/ray start --block --head --port 6379 --node-ip-address "$REMUDA_PRIVATE_IP"

@@ -15,7 +15,10 @@ const ARRAY: &str = r#""$0" job wait "$("$0" job submit --array 0-999 -- \
 fn main() {
     let mut user = User::new(env!("CARGO_BIN_EXE_remuda"));
     user.variables.remove("REMUDA_KEEPER");
-    user.write("remuda.yaml", "fleet: bench\npools:\n  work: { count: 10, from: [{ cloud: local }] }\n");
+    user.write(
+        "remuda.yaml",
+        "fleet: bench\npools:\n  work: { count: 10, from: [{ cloud: local }] }\n",
+    );
     user.remuda("up --yes").exits(0);
     let [plain, array] = [(XARGS, "plain"), (ARRAY, "array")].map(|(script, file)| {
         let began = Instant::now();

@@ -7,6 +7,7 @@ mod manifest;
 mod prune;
 mod send;
 mod snapshot;
+mod survey;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};

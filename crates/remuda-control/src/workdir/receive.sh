@@ -8,6 +8,11 @@ with_list() {
     [ "$length" = 0 ] || head -c "$length" | xargs -0 "$@"
 }
 
+# Prints what was changed in these folders since the last snapshot, and after a `!` those that are no folders.
+# shellcheck disable=SC2016
+GLANCE='find "$@" -maxdepth 1 -cnewer .remuda/workdir.time -print0 2>/dev/null
+for path; do [ -d "$path" ] && [ ! -L "$path" ] || printf "!%s\\0" "$path"; done'
+
 # Prints the paths that were changed since the last snapshot, and after a `!` those that are missing.
 # shellcheck disable=SC2016
 SURVEY='find "$@" -prune ! -type d -cnewer .remuda/workdir.time -print0 2>/dev/null ||
@@ -19,6 +24,8 @@ for path; do [ -e "$path" ] || [ -L "$path" ] || printf "!%s\\0" "$path"; done'
 [ -e .remuda/workdir.time ] || touch -t 197001020000 .remuda/workdir.time || refuse
 { read -r snapshot time <.remuda/workdir || read -r snapshot time <.remuda/workdir.partial; } 2>/dev/null
 echo "${snapshot:--} ${time:-0} $(date +%s) $(stat -c '%u %g' .)"
+with_list sh -c "$GLANCE" remuda
+printf '\0'
 with_list sh -c "$SURVEY" remuda
 printf '\0'
 

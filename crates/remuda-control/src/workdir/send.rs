@@ -1,14 +1,13 @@
 //! Sends a node what it lacks of a snapshot, in one connection to `receive.sh`.
 //!
 //! 1. The node names the snapshot that it has.
-//! 2. It gets a list of paths, and answers with those that it has changed or lost.
-//! 3. It gets the files to remove, and then the folders.
-//! 4. It gets a tar archive, whose last entry names the new snapshot.
+//! 2. It gets the folders of that snapshot, and answers with what it has touched in them.
+//! 3. It gets the paths that this may concern, and answers with those that it has changed or lost.
+//! 4. It gets the files to remove, and then the folders.
+//! 5. It gets a tar archive, whose last entry names the new snapshot.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -18,13 +17,13 @@ use remuda_core::spec::{Digest, Fleet};
 use remuda_engine::Progress;
 use serde::Serialize;
 use tar::{Builder, EntryType, Header};
-use tempfile::SpooledTempFile;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::manifest::{self, Entry, Kind, Manifest, damaged};
+use super::survey::{List, Survey};
 use super::{Meter, SnapshotFile, Snapshots};
-use crate::script::{self, NodeError, Pipes, read_field, read_words};
+use crate::script::{self, NodeError, Pipes, read_words};
 
 /// How many nodes are sent to at once. Each takes a thread, and they share one uplink.
 static AT_ONCE: Semaphore = Semaphore::const_new(64);
@@ -116,14 +115,6 @@ fn converse(locate: Locate<'_>, delivery: &Delivery, mut pipes: Pipes) -> io::Re
     Ok(sent)
 }
 
-/// The paths that differ on a node from what it was sent. It holds hashes, to stay small.
-#[derive(Default)]
-struct Survey {
-    hasher: RandomState,
-    changed: HashSet<u64>,
-    missing: HashSet<u64>,
-}
-
 struct Plan {
     old: Option<PathBuf>,
     new: PathBuf,
@@ -145,11 +136,11 @@ impl Plan {
     }
 
     fn is_changed(&self, entry: &Entry) -> bool {
-        self.survey.changed.contains(&self.survey.hasher.hash_one(&entry.path[..]))
+        self.survey.is_changed(entry.as_path())
     }
 
     fn is_missing(&self, entry: &Entry) -> bool {
-        self.survey.missing.contains(&self.survey.hasher.hash_one(&entry.path[..]))
+        self.survey.is_missing(entry.as_path())
     }
 
     fn is_to_remove(&self, old: &Entry, new: Option<&Entry>) -> bool {
@@ -169,34 +160,29 @@ impl Plan {
         }
     }
 
-    fn survey(&self, Pipes { input, output }: &mut Pipes) -> io::Result<Survey> {
-        let mut list = List::new();
-        for pair in self.pairs()? {
-            match pair? {
-                (None, Some(new)) if new.kind != Kind::Folder && !self.is_output(&new) => {}
-                (old, new) => old.or(new).map_or(Ok(()), |entry| list.add(&entry.path))?,
+    /// Asks about the folders first, so that most files need not be named.
+    fn survey(&self, pipes: &mut Pipes) -> io::Result<Survey> {
+        let (mut folders, mut paths) = (List::new(), List::new());
+        if let Some(old) = &self.old {
+            folders.add(b"")?;
+            for entry in Manifest::open(old)? {
+                let entry = entry?;
+                if entry.kind == Kind::Folder {
+                    folders.add(&entry.path)?;
+                }
             }
         }
-        // The node answers while it is still being asked.
-        std::thread::scope(|scope| {
-            scope.spawn(|| list.send(input));
-            let (mut survey, mut field) = (Survey::default(), Vec::new());
-            loop {
-                field.clear();
-                read_field(output, 0, &mut field)?;
-                match &field[..] {
-                    [0] => return Ok(survey),
-                    [b'!', b'.', b'/', path @ .., 0] => {
-                        survey.missing.insert(survey.hasher.hash_one(path))
-                    }
-                    [b'.', b'/', path @ .., 0] => {
-                        survey.changed.insert(survey.hasher.hash_one(path))
-                    }
-                    [.., 0] => false,
-                    _ => return Err(io::ErrorKind::UnexpectedEof.into()),
-                };
+        let touched = Survey::ask(folders, pipes)?;
+        for pair in self.pairs()? {
+            match pair? {
+                (Some(old), _) if touched.may_concern(old.as_path()) => paths.add(&old.path)?,
+                (None, Some(new)) if new.kind == Kind::Folder || self.is_output(&new) => {
+                    paths.add(&new.path)?
+                }
+                _ => {}
             }
-        })
+        }
+        Survey::ask(paths, pipes)
     }
 
     /// Has the node remove what the new snapshot lacks, and counts what is still to be sent.
@@ -307,25 +293,5 @@ impl<W: Write> Archive<W> {
                 self.tar.append_link(&mut header, entry.as_path(), OsStr::from_bytes(&target))
             }
         }
-    }
-}
-
-/// Paths for `xargs -0`. Each starts with `./`, so that none is taken for an option.
-struct List(BufWriter<SpooledTempFile>);
-
-impl List {
-    fn new() -> Self {
-        Self(BufWriter::new(SpooledTempFile::new(256 << 10)))
-    }
-
-    fn add(&mut self, path: &[u8]) -> io::Result<()> {
-        [b"./", path, b"\0"].iter().try_for_each(|part| self.0.write_all(part))
-    }
-
-    fn send(self, to: &mut impl Write) -> io::Result<()> {
-        let mut file = self.0.into_inner()?;
-        writeln!(to, "{}", file.stream_position()?)?;
-        file.rewind()?;
-        io::copy(&mut file, to).map(drop)
     }
 }

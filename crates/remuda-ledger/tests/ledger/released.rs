@@ -50,7 +50,7 @@ async fn every_row_of_format_1_is_read_whole() {
 
 #[tokio::test]
 async fn every_row_of_the_later_formats_is_read_whole() {
-    for (format, fleet) in [(2, "changed"), (3, "metered")] {
+    for (format, fleet) in [(2, "changed"), (3, "metered"), (4, "worked")] {
         let site = site_of(format);
         let ledger = site.open().await;
         assert_read_whole(&site, &ledger, format).await;

@@ -57,12 +57,7 @@ impl Site {
             (left.fetch_sub(1, Relaxed) == 0).then(|| signal.notify_one()).is_some()
         });
         let runner = SimRunner::new(sim, failure_rate);
-        Self {
-            control: sim.control().with_runner(runner.clone()),
-            runner,
-            calls_left,
-            crashed,
-        }
+        Self { control: sim.control().with_runner(runner.clone()), runner, calls_left, crashed }
     }
 
     /// Submits a job, and leaves it to the keeper to bring the fleet up.
@@ -291,9 +286,7 @@ fn a_job_whose_spot_node_is_taken_starts_again_on_another_cloud_with_its_checkpo
             ends,
             [(1, Ending::Preempted, false), (1, Ending::Stopped, false), again(true), again(false)]
         );
-        assert!(
-            ranks[0].machine != ranks[2].machine && ranks[1].machine == ranks[3].machine
-        );
+        assert!(ranks[0].machine != ranks[2].machine && ranks[1].machine == ranks[3].machine);
         assert_eq!((sim.cloud("b").bought().len(), sim.ours().len()), (1, 0));
     });
 }

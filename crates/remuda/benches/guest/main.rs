@@ -18,7 +18,7 @@ fn main() {
             fs::create_dir_all(user.path(&format!("code/{}", index / 100))).unwrap();
             user.write(&format!("code/{}/{index}.py", index / 100), "print()\n".repeat(100));
         }
-        "    workdir: code\n    setup: dpkg -i /opt/lab/libpopt0.deb /opt/lab/rsync.deb\n".into()
+        "    workdir: code\n    setup: dpkg -i /opt/lab/rsync.deb\n".into()
     });
     exec(&guest);
     submit(&guest);
@@ -74,5 +74,8 @@ fn submit(guest: &Guest) {
 }
 
 fn report(what: &str, [plain, remuda]: [Duration; 2]) {
-    println!("{what}: {remuda:.1?} beside {plain:.1?}, {:.2} times", remuda.div_duration_f64(plain));
+    println!(
+        "{what}: {remuda:.1?} beside {plain:.1?}, {:.2} times",
+        remuda.div_duration_f64(plain)
+    );
 }

@@ -48,6 +48,8 @@ fn a_container_serves_a_guest_through_updates_and_a_stop() {
     let keys = format!("{}    cloud_init: {registry}\n", include_str!("container.yaml"));
     let file = guests.fleet_file("f", "work") + &keys;
     let project = Project::new(&file);
+    std::fs::create_dir(project.path("code")).unwrap();
+    project.0.write("code/version", "1\n");
     let mut said = project.run(0, &["up", "--verbose"]);
     let host = |status: i32, script: &str| on_host(&project, status, script);
     let inside = |script: &str| host(0, &format!("/etc/remuda/enter {script}"));
@@ -60,6 +62,16 @@ fn a_container_serves_a_guest_through_updates_and_a_stop() {
     );
     assert_eq!(host(7, &facts), expected);
     host(0, STREAMS);
+
+    project.0.write("code/version", "2\n");
+    let script = "cat /setups version; echo $HIDDEN; echo made >/made; exit 3";
+    said += &project.run(0, &["job", "submit", "--output", "/made", "--", "sh", "-c", script]);
+    said += &project.run(3, &["job", "wait", "1"]);
+    let masked = "*".repeat(MARKER.len());
+    assert_eq!(project.run(0, &["job", "logs", "1"]), format!("work-0\n2\n{masked}\n"));
+    project.run(0, &["job", "fetch", "1", "got"]);
+    assert_eq!(std::fs::read_to_string(project.path("got/rank-0/made")).unwrap(), "made\n");
+    assert_eq!(project.run(0, &["exec", "work-0", "--", "cat", "/setups"]), "work-0\n");
 
     inside("sh -c 'setsid sleep 7003 >/dev/null 2>&1 &'");
     project.0.write("remuda.yaml", file.replace("MODE: a", "MODE: b"));

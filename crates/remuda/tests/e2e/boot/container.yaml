@@ -1,4 +1,5 @@
     timeout: 45m
+    workdir: code
     volumes: [{ name: data, size: 1GB, mount: "/my, data" }]
     env: { HIDDEN: { env: SECRET }, MODE: a }
     files:

@@ -11,7 +11,11 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 
 fn with_example(name: &str) -> User {
     let mut user = user(&fs::read_to_string(format!("{EXAMPLES}/{name}.yaml")).unwrap());
-    user.set([("GPUSTACK_TOKEN", "a-token"), ("K3S_TOKEN", "a-token")]);
+    user.set([
+        ("GPUSTACK_TOKEN", "a-token"),
+        ("K3S_TOKEN", "a-token"),
+        ("RAY_AUTH_TOKEN", "a-token"),
+    ]);
     user
 }
 

@@ -141,3 +141,24 @@ fn a_full_disk_on_the_node_fails_the_job_with_that_reason() {
     assert_eq!(job(&user, &id)["reason"], "the disk of work-0 is full");
     user.remuda("down").exits(0);
 }
+
+#[test]
+fn the_jobs_and_snapshots_of_a_ledger_of_format_4_are_read() {
+    let mut user = project(1, "");
+    let released = concat!(env!("CARGO_MANIFEST_DIR"), "/../remuda-ledger/tests/released");
+    assert!(user.command("cp").args(["-R", released, "."]).status().unwrap().success());
+    user.set([("REMUDA_STATE", "released/4.db")]);
+    assert_eq!(finish(&user, "1", 0), "[rank 0] hello\n[rank 1] hello\n");
+    user.remuda("job wait 2").exits(1);
+    user.remuda("job fetch 1 got").exits(0);
+    assert_eq!(read(&user, "got/rank-1/rank"), "1\n");
+
+    let stored = std::fs::read_dir(user.path("released/4.db.files/workdirs/worked")).unwrap();
+    let names = stored.map(|it| it.unwrap().file_name().into_string().unwrap());
+    let snapshot = names.filter_map(|it| Some(it.strip_suffix(".manifest")?.to_owned())).next();
+    let workdir = format!("{{ folder: /nowhere, snapshot: '{}' }}", snapshot.unwrap());
+    let file = read(&user, "remuda.yaml").replace("demo", "worked").replace("code", &workdir);
+    user.write("remuda.yaml", file);
+    user.remuda("up --yes").exits(0);
+    assert_eq!(user.remuda("exec work -- cat greeting").exits(0).stdout, "[work-0] hello\n");
+}

@@ -43,7 +43,8 @@ fn a_job_and_its_workdir_go_through_the_server_and_its_results_come_back() {
     assert_eq!(finish(&client, "2", 4), "[rank 0] 2\n[rank 1] 2\n");
     client.remuda("job fetch 2 got").exits(0);
     assert!(read(&client, "got/rank-1/large") == large);
-    let [remote, direct] = [&client, &operator].map(|it| it.remuda("job list --json").exits(0).json());
+    let [remote, direct] =
+        [&client, &operator].map(|it| it.remuda("job list --json").exits(0).json());
     assert_eq!(remote, direct);
     assert_eq!(client.remuda("job list").exits(0).stdout.lines().count(), 3);
     served.stop();

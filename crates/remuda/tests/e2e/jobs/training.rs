@@ -30,7 +30,10 @@ fn example(name: &str, script: &str) -> User {
         pool["count"] = json!(pool["count"].as_u64().unwrap_or(1).min(2));
         pool["setup"] = json!(format!("mkdir venv; ln -s {programs} venv/bin"));
         // Without these, both would listen on, or report to, addresses other than loopback.
-        pool["env"] = json!({ "GLOO_SOCKET_IFNAME": "lo", "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_TMPDIR": user.path("") });
+        pool["env"]["GLOO_SOCKET_IFNAME"] = json!("lo");
+        pool["env"]["RAY_USAGE_STATS_ENABLED"] = json!("0");
+        pool["env"]["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = json!("0");
+        pool["env"]["RAY_TMPDIR"] = json!(user.path(""));
     }
     user.write("remuda.yaml", fleet.to_string());
     put(
@@ -69,7 +72,10 @@ fn torchrun_loses_a_node_and_ends_from_its_checkpoint_as_if_it_had_not() {
 #[test]
 #[ignore = "needs labs/training"]
 fn ray_runs_tasks_on_every_node_of_the_examples_cluster() {
-    let user = example("ray", "ray_tasks.py");
+    let mut user = example("ray", "ray_tasks.py");
+    user.set([("RAY_AUTH_TOKEN", "0123456789abcdef0123456789abcdef")]);
+    // Without this file, Ray asks the metadata services which cloud it is on.
+    user.write("ray_bootstrap_config.yaml", "{}");
     user.remuda("job submit --down").exits(0);
     let log = finish(&user, "1", 0);
     assert!(

@@ -113,6 +113,21 @@ fn only_changes_are_sent_and_what_the_node_made_stays() {
 }
 
 #[test]
+fn what_the_node_has_spoilt_deep_in_the_folder_is_put_back() {
+    let user = project(1, "");
+    for name in ["a/b/edited", "c/d/lost", "e/f/g/lost", "h/i/linked"] {
+        put(&user, &format!("code/{name}"), "ours");
+    }
+    fs::create_dir_all(user.path("volume/i")).unwrap();
+    user.remuda("up").exits(0);
+    let script = "echo node >a/b/edited; rm -r c/d/lost e/f h; ln -s ~/volume h";
+    user.run(&["exec", "work-0", "--", "sh", "-ec", script]).exits(0);
+    assert_eq!(user.remuda("sync --json").exits(0).json()["nodes"][0]["files"], 4);
+    let all = user.remuda("exec work-0 -- cat a/b/edited c/d/lost e/f/g/lost h/i/linked");
+    assert_eq!(all.exits(0).stdout, "ours".repeat(4));
+}
+
+#[test]
 fn what_is_ignored_or_is_remudas_own_stays_here() {
     let user = project(1, "    files: [{ path: ./config, content: placed }]\n");
     user.write("remuda.yaml", read(&user, "remuda.yaml").replace("workdir: code", "workdir: ."));
