@@ -164,9 +164,21 @@ fn note_ends(job: &Job, task: u32, attempt: &mut Attempt, facts: &Facts) {
         };
         if let Some(cause) = cause {
             let is_failure = matches!(&cause, Cause::Final(it) if it.state == JobState::Failed);
+            if is_failure && seen.is_some_and(|it| it.end.is_some()) {
+                drop_later_cancellation(attempt, number);
+            }
             spoil(attempt, cause, now, if is_failure { GRACE } else { CHECKPOINT_GRACE });
         }
     }
+}
+
+/// A rank that failed while nobody looked is the cause, unless it may have failed for a stopped peer.
+fn drop_later_cancellation(attempt: &mut Attempt, rank: usize) {
+    let (is_alone, ended_at) = (attempt.ranks.len() == 1, attempt.ranks[rank].ended_at);
+    attempt.cause.take_if(|cause| {
+        matches!(cause, Cause::Final(end) if end.state == JobState::Cancelled
+            && (is_alone || ended_at.is_some_and(|at| at + AFTER_A_FAILURE <= end.at)))
+    });
 }
 
 /// Whether a signal has ended a rank since the clouds were asked, so that its machine may be gone.

@@ -59,10 +59,11 @@ async fn a_newer_ledger_is_refused_untouched(site: Site) {
 /// That release would delete a node that has been stopped.
 async fn format_1_is_raised_so_that_its_release_refuses_it(site: Site) {
     let owner = site.open().await.owner();
-    site.sql("DROP TABLE keepers; UPDATE ledger SET format = 1").await;
+    site.sql("DROP TABLE keepers; DROP TABLE queues; DROP TABLE jobs; DROP TABLE files").await;
+    site.sql("UPDATE ledger SET format = 1").await;
     assert_eq!(site.open().await.owner(), owner);
     site.sql("UPDATE ledger SET format = format * 100").await;
-    assert!(site.refusal().await.contains("(format 300; this one reads up to 3)"));
+    assert!(site.refusal().await.contains("(format 400; this one reads up to 4)"));
 }
 
 async fn a_foreign_database_is_refused_untouched(site: Site) {

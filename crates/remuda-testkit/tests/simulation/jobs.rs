@@ -287,7 +287,8 @@ fn a_job_whose_spot_node_is_taken_starts_again_on_another_cloud_with_its_checkpo
             [(1, Ending::Preempted, false), (1, Ending::Stopped, false), again(true), again(false)]
         );
         assert!(ranks[0].machine != ranks[2].machine && ranks[1].machine == ranks[3].machine);
-        assert_eq!((sim.cloud("b").bought().len(), sim.ours().len()), (1, 0));
+        assert_eq!(sim.cloud("b").bought().len(), 1);
+        assert!(sim.ours().is_empty());
     });
 }
 

@@ -128,7 +128,7 @@ fn a_full_disk_on_the_node_fails_the_job_with_that_reason() {
     let user = project(1, "");
     let _disk = SmallDisk::mount(user.local_cloud());
     for script in [
-        "cat /dev/zero >filler; status=$?; rm filler; exit $status",
+        "echo filling; cat /dev/zero >filler; status=$?; rm filler; exit $status",
         "cat /dev/zero >filler; true",
         "true",
     ] {
@@ -161,4 +161,20 @@ fn the_jobs_and_snapshots_of_a_ledger_of_format_4_are_read() {
     user.write("remuda.yaml", file);
     user.remuda("up --yes").exits(0);
     assert_eq!(user.remuda("exec work -- cat greeting").exits(0).stdout, "[work-0] hello\n");
+}
+
+#[test]
+fn a_job_that_has_failed_unseen_keeps_its_status_through_a_cancel_or_a_down() {
+    let user = project(1, "");
+    for ending in ["job cancel 1", "down --yes"] {
+        let id = submit(&user, "", "exit 5");
+        let ranks = super::node(&user, 0).join("files/.remuda/jobs");
+        remuda_testkit::user::eventually("its end", || {
+            let status = |rank: std::fs::DirEntry| std::fs::read(rank.path().join("status"));
+            let mut ranks = std::fs::read_dir(&ranks).unwrap().flatten();
+            ranks.all(|rank| status(rank).unwrap().starts_with(b"exited"))
+        });
+        user.remuda(ending).exits(0);
+        user.run(&["job", "wait", &id]).exits(5);
+    }
 }

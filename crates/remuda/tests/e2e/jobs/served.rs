@@ -46,7 +46,7 @@ fn a_job_and_its_workdir_go_through_the_server_and_its_results_come_back() {
     let [remote, direct] =
         [&client, &operator].map(|it| it.remuda("job list --json").exits(0).json());
     assert_eq!(remote, direct);
-    assert_eq!(client.remuda("job list").exits(0).stdout.lines().count(), 3);
+    assert_eq!(client.remuda("job list").exits(0).stdout.lines().count(), 4);
     served.stop();
 }
 
@@ -91,12 +91,7 @@ fn on_postgres_another_computer_has_the_results_and_a_backup_keeps_them() {
     submit(&client, "--down --output out", "seq 1000000 >out; cat version");
     // As a replica would be, that has only the database.
     served.stop();
-    let copies = std::fs::read_dir(operator.path(".local/state/remuda"))
-        .unwrap()
-        .map(|it| it.unwrap().path());
-    let copies = Vec::from_iter(copies.filter(|it| it.extension().is_some_and(|it| it == "files")));
-    assert_eq!(copies.len(), 1);
-    std::fs::remove_dir_all(&copies[0]).unwrap();
+    std::fs::remove_dir_all(operator.path(".local/state/remuda/shared")).unwrap();
     operator.write("go", "");
     let served = Served::start(&operator, "--allow local");
     await_nothing_local(&operator);

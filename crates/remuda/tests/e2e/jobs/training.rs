@@ -35,7 +35,14 @@ fn example(name: &str, script: &str) -> User {
         pool["env"]["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = json!("0");
         pool["env"]["RAY_TMPDIR"] = json!(user.path(""));
     }
-    user.write("remuda.yaml", fleet.to_string());
+    if name == "ray" {
+        // A worker refuses to join without it.
+        fleet["pools"]["workers"]["env"]["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = json!("1");
+    }
+    // The nodes share this computer's sockets and ports.
+    let apart = "ray start --plasma-store-socket-name ~/$REMUDA_NODE.store --raylet-socket-name \
+        ~/$REMUDA_NODE.raylet --min-worker-port 0 --max-worker-port 0 --dashboard-agent-listen-port 0";
+    user.write("remuda.yaml", fleet.to_string().replace("ray start", apart));
     put(
         &user,
         &format!("code/{script}"),

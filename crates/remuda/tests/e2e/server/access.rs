@@ -36,7 +36,14 @@ fn every_route_needs_a_token_and_a_read_only_one_changes_nothing() {
 
     let mut walked = 0;
     for (route, methods) in site.api.get("/openapi.json")["paths"].as_object().unwrap() {
-        let names = [("fleet", "demo"), ("node", "gpu-0"), ("cloud", "do"), ("path", "sizes")];
+        let names = [
+            ("fleet", "demo"),
+            ("node", "gpu-0"),
+            ("cloud", "do"),
+            ("path", "sizes"),
+            ("job", "1"),
+            ("file", "x"),
+        ];
         let path = (names.into_iter().chain([("operation", operation["id"].as_str().unwrap())]))
             .fold(route.clone(), |path, (name, value)| path.replace(&format!("{{{name}}}"), value));
         for method in methods.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
@@ -50,6 +57,7 @@ fn every_route_needs_a_token_and_a_read_only_one_changes_nothing() {
                 }
             }
             match &*method {
+                "GET" if route.contains("{job}") => _ = reader.send(&line, "").refuses(404, "job"),
                 // Only the head, since a stream has no end.
                 "GET" => _ = Answer::read(reader.begin(&line, "").take(64)).is(200),
                 _ => _ = reader.send(&line, on_ocean(2, "")).refuses(403, "`viewer` is read-only"),
