@@ -10,12 +10,12 @@ with_list() {
 
 # Prints what was changed in these folders since the last snapshot, and after a `!` those that are no folders.
 # shellcheck disable=SC2016
-GLANCE='find "$@" -maxdepth 1 -cnewer .remuda/workdir.time -print0 2>/dev/null
+GLANCE='find "$@" -maxdepth 1 "$0" .remuda/workdir.time -print0 2>/dev/null
 for path; do [ -d "$path" ] && [ ! -L "$path" ] || printf "!%s\\0" "$path"; done'
 
 # Prints the paths that were changed since the last snapshot, and after a `!` those that are missing.
 # shellcheck disable=SC2016
-SURVEY='find "$@" -prune ! -type d -cnewer .remuda/workdir.time -print0 2>/dev/null ||
+SURVEY='find "$@" -prune ! -type d "$0" .remuda/workdir.time -print0 2>/dev/null ||
 for path; do [ -e "$path" ] || [ -L "$path" ] || printf "!%s\\0" "$path"; done'
 
 [ -d .remuda ] || mkdir -p .remuda || refuse
@@ -24,9 +24,11 @@ for path; do [ -e "$path" ] || [ -L "$path" ] || printf "!%s\\0" "$path"; done'
 [ -e .remuda/workdir.time ] || touch -t 197001020000 .remuda/workdir.time || refuse
 { read -r snapshot time <.remuda/workdir || read -r snapshot time <.remuda/workdir.partial; } 2>/dev/null
 echo "${snapshot:--} ${time:-0} $(date +%s) $(stat -c '%u %g' .)"
-with_list sh -c "$GLANCE" remuda
+# BusyBox knows only when a file's contents were changed.
+if find . -prune -cnewer . >/dev/null 2>&1; then newer=-cnewer; else newer=-newer; fi
+with_list sh -c "$GLANCE" "$newer"
 printf '\0'
-with_list sh -c "$SURVEY" remuda
+with_list sh -c "$SURVEY" "$newer"
 printf '\0'
 
 [ ! -e .remuda/workdir ] || mv -f .remuda/workdir .remuda/workdir.partial || refuse

@@ -3,7 +3,7 @@
 # stay as they are: on a kept volume they may be newer.
 
 [ ! -d ".remuda/jobs/$1" ] || exec cat >/dev/null
-mkdir -p .remuda && archive=$(mktemp .remuda/restore.XXXXXX) || refuse
+{ mkdir -p .remuda && archive=$(mktemp .remuda/restore.XXXXXX); } || refuse
 trap 'rm -f "$archive"' EXIT
 trap 'exit 1' HUP TERM
 cat >"$archive" || refuse

@@ -1,5 +1,5 @@
 #!/bin/sh
-# shellcheck disable=SC2154,SC2086
+# shellcheck disable=SC2034,SC2086,SC2154
 # The end of a rank's `runner`, which runs detached, with its lock on descriptor 9. What comes before
 # sets `limit`, `places` and `addresses`, and defines `export_variables` and `run_command`.
 

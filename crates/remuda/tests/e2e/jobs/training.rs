@@ -40,8 +40,8 @@ fn example(name: &str, script: &str) -> User {
         fleet["pools"]["workers"]["env"]["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = json!("1");
     }
     // The nodes share this computer's sockets and ports.
-    let apart = "ray start --plasma-store-socket-name ~/$REMUDA_NODE.store --raylet-socket-name \
-        ~/$REMUDA_NODE.raylet --min-worker-port 0 --max-worker-port 0 --dashboard-agent-listen-port 0";
+    let apart = "ray start --temp-dir ~/$REMUDA_NODE --min-worker-port 0 --max-worker-port 0 \
+        --dashboard-agent-listen-port 0";
     user.write("remuda.yaml", fleet.to_string().replace("ray start", apart));
     put(
         &user,
