@@ -12,7 +12,7 @@
 
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -54,7 +54,9 @@ impl Runner for ShellRunner {
         let (files, mut workdir) = (files_of(&launch), launch.workdir.take());
         let snapshot = workdir.as_ref().map(|(_, delivery)| delivery.snapshot);
         if let Some(archive) = &launch.restore {
-            let archive = File::open(archive)?;
+            let archives = File::open(archive)?;
+            let merging = tokio::task::spawn_blocking(move || merged(archives));
+            let archive = merging.await.map_err(io::Error::other)??;
             let arguments = vec![launch.key.clone(), archive.metadata()?.len().to_string()];
             let send = move |mut pipes: Pipes| io::copy(&mut &archive, &mut pipes.input);
             run(link, include_str!("restore.sh"), arguments, send).await?;
@@ -94,6 +96,19 @@ impl Runner for ShellRunner {
         let receive = move |mut pipes: Pipes| io::copy(&mut pipes.output, &mut to).map(drop);
         run(link, include_str!("outputs.sh"), paths, receive).await
     }
+}
+
+/// One archive in place of several, since BusyBox reads only the first.
+fn merged(archives: File) -> io::Result<File> {
+    let mut archives = tar::Archive::new(io::BufReader::new(archives));
+    archives.set_ignore_zeros(true);
+    let mut one = tar::Builder::new(tempfile::tempfile()?);
+    for entry in archives.entries()?.raw(true) {
+        let entry = entry?;
+        one.append(&entry.header().clone(), entry)?;
+    }
+    let mut file = one.into_inner()?;
+    file.rewind().map(|()| file)
 }
 
 /// Returns whether the machine is staying, or `None` if it lacks the snapshot.

@@ -30,16 +30,16 @@ fn a_job_starts_again_on_a_replacement_with_its_old_code() {
 #[test]
 fn notice_gives_the_job_time_for_a_checkpoint_which_its_replacement_gets() {
     let user = with_keeper(project(1, ""));
-    let script = "[ ! -e ckpt/step ] || exec cat ckpt/step
-        trap 'sleep 1; mkdir ckpt; echo step 41 >ckpt/step; exit' TERM; echo began; sleep 600 & wait";
-    let id = submit(&user, "--output ckpt", script);
+    let script = "[ ! -e ckpt/step ] || exec cat ckpt/step seed
+        trap 'sleep 1; mkdir ckpt; echo step 41 >ckpt/step; echo 7 >seed; exit' TERM; echo began; sleep 600 & wait";
+    let id = submit(&user, "--output ckpt --output seed", script);
     await_log(&user, &id, "began");
     fs::write(node(&user, 0).join("files/.remuda/notice"), "").unwrap();
     eventually("the job to wait", || {
         job(&user, &id)["reason"] == "work-0 is being taken back by its cloud"
     });
     lose(&user, 0);
-    assert_eq!(finish(&user, &id, 0), "began\nstep 41\n");
+    assert_eq!(finish(&user, &id, 0), "began\nstep 41\n7\n");
 }
 
 #[test]
