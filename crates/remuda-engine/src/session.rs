@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use remuda_core::driver::{Driver, Host, Lifetime};
-use remuda_core::spec::Problem;
+use remuda_core::spec::{Problem, Slot};
 use remuda_core::state::{Aim, FleetState, Goal, PowerState, Record, StopCause};
 use remuda_core::store::{Snapshot, Store, StoreError};
 use remuda_core::{Event, EventKind, Timestamp};
@@ -55,7 +55,8 @@ impl Session {
         Ok(Self::new(store, snapshot, goal, runtime)?.with_kind(RunKind::Repair))
     }
 
-    fn new(
+    /// Opens a session on what has just been loaded from `store`.
+    pub fn new(
         store: Box<dyn Store>,
         Snapshot { goal: stored_goal, state: stored, version }: Snapshot,
         goal: Goal,
@@ -221,9 +222,21 @@ impl Session {
 
     /// The machines that the refresh found, by node name.
     pub fn hosts(&self) -> BTreeMap<String, Host> {
+        self.hosts_by(hosts::host)
+    }
+
+    /// The running machines as the ledger has them, by node name. It needs no refresh.
+    pub fn recorded_hosts(&self) -> BTreeMap<String, Host> {
+        self.hosts_by(hosts::recorded_host)
+    }
+
+    fn hosts_by(
+        &self,
+        host: fn(&View, &Slot, &dyn Store) -> Option<Host>,
+    ) -> BTreeMap<String, Host> {
         let Executor { state, store, runtime, .. } = &*self.executor;
         let view = View::new(state, runtime.clock.now());
-        let hosts = state.stored.nodes.keys().filter_map(|slot| hosts::host(&view, slot, &**store));
+        let hosts = state.stored.nodes.keys().filter_map(|slot| host(&view, slot, &**store));
         hosts.map(|host| (host.name.clone(), host)).collect()
     }
 

@@ -58,14 +58,16 @@ impl Header {
 pub(crate) async fn prepare(database: &Database) -> Result<Owner, Cause> {
     let work = |mut db: crate::ConnectionGuard| async move {
         check_integrity(&mut db).await?;
-        let stored = header(&mut db).await?;
-        stored.as_ref().map(Header::owner_if_live).transpose()?;
-        if stored.is_none_or(|header| header.format < FORMAT) {
-            use_write_ahead_log(&mut db).await?;
-            let mut transaction = begin_exclusive(&mut db).await?;
-            migrate(&mut transaction).await?;
-            transaction.commit().await?;
+        if let Some(header) = header(&mut db).await? {
+            let owner = header.owner_if_live()?;
+            if header.format == FORMAT {
+                return Ok(owner);
+            }
         }
+        use_write_ahead_log(&mut db).await?;
+        let mut transaction = begin_exclusive(&mut db).await?;
+        migrate(&mut transaction).await?;
+        transaction.commit().await?;
         read_header(&mut db).await?.owner_if_live()
     };
     database.within(BULK_DEADLINE, work).await

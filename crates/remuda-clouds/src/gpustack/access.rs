@@ -1,6 +1,7 @@
 //! The cloud's own access to its nodes, with one more condition for being ready.
 
 use std::net::TcpStream;
+use std::os::fd::BorrowedFd;
 use std::process::Command;
 use std::time::Duration;
 
@@ -97,6 +98,19 @@ impl Access for WithWorkers {
 
     async fn connect(&self, host: &Host) -> Result<(), CloudError> {
         self.cloud_access()?.connect(host).await
+    }
+
+    async fn still_connected(&self, recorded: &Host) -> Option<Host> {
+        self.cloud.access()?.still_connected(recorded).await
+    }
+
+    async fn run_directly(
+        &self,
+        host: &Host,
+        argv: &[String],
+        stdio: [BorrowedFd<'_>; 3],
+    ) -> Option<u8> {
+        self.cloud.access()?.run_directly(host, argv, stdio).await
     }
 
     fn command(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::TcpStream;
 use std::ops::ControlFlow;
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -184,9 +185,26 @@ pub trait Access: Send + Sync {
         Ok(())
     }
 
+    /// Completes a host of which only the ledger's record is known, if its shared connection still
+    /// answers. Commands can then run on it with no call to its cloud.
+    async fn still_connected(&self, _recorded: &Host) -> Option<Host> {
+        None
+    }
+
     /// A process that runs `argv` on the machine, word for word, and exits with its status.
     /// Ending the process ends the command.
     fn command(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError>;
+
+    /// Does the work of [`command`](Self::command) on `stdio` without a process, and returns the
+    /// status. `None` if nothing was started. Dropping the future ends the command.
+    async fn run_directly(
+        &self,
+        _host: &Host,
+        _argv: &[String],
+        _stdio: [BorrowedFd<'_>; 3],
+    ) -> Option<u8> {
+        None
+    }
 
     /// As [`command`](Self::command), for a person at a terminal. Without `argv`, a shell.
     fn terminal(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {

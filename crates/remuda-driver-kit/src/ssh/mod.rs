@@ -7,6 +7,7 @@ mod client;
 mod console;
 mod forward;
 mod login;
+mod mux;
 mod peers;
 mod pins;
 mod reach;
@@ -17,6 +18,7 @@ mod update;
 mod wrapper;
 
 use std::net::TcpStream;
+use std::os::fd::BorrowedFd;
 use std::process::Command;
 use std::time::Duration;
 
@@ -24,13 +26,15 @@ use async_trait::async_trait;
 use remuda_bootstrap::{Masks, node};
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, BlueprintRequest, CloudError, ErrorKind, Health, Host, LogRange, LogSink, Probe,
-    SshRoute, Update,
+    Access, BlueprintRequest, CloudError, ErrorKind, ForwardedPort, Health, Host, LogRange,
+    LogSink, Probe, SshRoute, Update,
 };
 use remuda_core::spec::{Pool, Problem, Ready, SshSettings};
+use remuda_core::units::Protocol;
 
 use self::client::{Client, Queue};
 pub use self::login::usual_login;
+use self::pins::Pins;
 use crate::errors::invalid;
 use crate::idle;
 use crate::tail::last_lines;
@@ -105,6 +109,24 @@ impl Access for Ssh {
         // A machine that cannot be reached now fails its command, with the status of `ssh`.
         let _ = self.prepare(Queue::Direct, host, &route).await;
         Ok(())
+    }
+
+    async fn still_connected(&self, recorded: &Host) -> Option<Host> {
+        let (port, public_port) = (recorded.ssh.port(), Pins::of(recorded).ok()?.port()?);
+        let mut host = recorded.clone();
+        host.machine.forwarded_ports =
+            vec![ForwardedPort { protocol: Protocol::Tcp, port, public_port }];
+        self.client.is_connected(&host, &self.route(&host).ok()?).await.then_some(host)
+    }
+
+    async fn run_directly(
+        &self,
+        host: &Host,
+        argv: &[String],
+        stdio: [BorrowedFd<'_>; 3],
+    ) -> Option<u8> {
+        let route = self.route(host).ok().filter(|_| !argv.is_empty())?;
+        self.client.run_shared(host, &route, &users_line(argv), stdio).await
     }
 
     fn command(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {

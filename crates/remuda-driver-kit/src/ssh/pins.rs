@@ -12,6 +12,7 @@ use super::invalid;
 
 const LAST_ATTEMPT: &str = "trial.json";
 const PEER_KEY: &str = "has-peer-key";
+const PORT: &str = "connection.port";
 
 pub fn keys_of(host: &Host) -> Result<&Keys, CloudError> {
     host.keys.as_ref().ok_or_else(|| invalid("SSH needs a ledger on disk, to keep keys beside it"))
@@ -59,6 +60,15 @@ impl<'h> Pins<'h> {
     /// What `ssh` has said of the user's commands, since the shared connection began.
     pub fn connection_log(&self) -> PathBuf {
         self.0.join("connection.log")
+    }
+
+    /// The port of the shared connection. The ledger does not have it, if a cloud forwards it.
+    pub fn port(&self) -> Option<u16> {
+        fs::read_to_string(self.0.join(PORT)).ok()?.parse().ok()
+    }
+
+    pub fn note_port(&self, port: u16) -> io::Result<()> {
+        fs::write(self.0.join(PORT), port.to_string())
     }
 
     /// Whether this computer has sent the machine its peer key.

@@ -5,6 +5,8 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -16,7 +18,8 @@ use remuda_core::driver::{CloudError, Host, SshRoute};
 use ring::digest::{SHA256, digest};
 use tokio::time::{sleep, timeout};
 
-use super::client::{Client, Queue};
+use super::client::{Client, Queue, SSH_FAILED};
+use super::mux::{Request, Session};
 use super::pins::Pins;
 use super::route::path_value;
 use crate::probe::KillGroupOnDrop;
@@ -56,7 +59,6 @@ impl Client {
         if !is_on(self.environment()) {
             return Ok(());
         }
-        // The lock's time is that of the connection's last answer.
         let Ok(lock) = File::options().create(true).append(true).open(pins.connection_lock())
         else {
             return Ok(());
@@ -72,37 +74,52 @@ impl Client {
             let _ = timeout(START_TIMEOUT, released).await;
             return Ok(());
         }
-        if let Some(socket) = self.socket(host, route).filter(|it| is_newer(it, LONGEST_LIFE)) {
-            if is_newer(&pins.connection_lock(), TRUSTED_FOR) && is_listening(&socket) {
-                return Ok(());
-            }
-            if self.ping(route, &socket).await {
-                let _ = lock.set_modified(SystemTime::now());
-                return Ok(());
-            }
+        if self.is_connected(host, route).await {
+            return Ok(());
         }
         pins.connection().retire();
         let _ = fs::remove_file(pins.connection_log());
         let _permit = queue.permit(host).await;
         let said = self.start_master(&pins, route).await.unwrap_or_default();
-        let _ = lock.set_modified(SystemTime::now());
+        note_answer(&pins);
         match said.contains("timed out") {
             true => Err(super::client::explain(host, route, &said)?),
             false => Ok(()),
         }
     }
 
-    /// Whether the server answers through a master. It refuses the subsystem without starting a
-    /// process.
-    async fn ping(&self, route: &SshRoute, socket: &Path) -> bool {
-        let options = ["ProxyCommand=false"];
-        let Ok(mut command) = self.unattended(route, Some(socket), &options, &["-s"]) else {
-            return false;
-        };
-        command.arg("remuda-ping").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut command = tokio::process::Command::from(command);
-        timeout(PING_TIMEOUT, command.kill_on_drop(true).status()).await.is_ok()
-            && is_listening(socket)
+    /// Whether the route has a master that answers. One that does not is retired.
+    pub(super) async fn is_connected(&self, host: &Host, route: &SshRoute) -> bool {
+        let socket = self.socket(host, route).filter(|it| is_newer(it, LONGEST_LIFE));
+        let (Some(socket), Ok(pins)) = (socket, Pins::of(host)) else { return false };
+        if is_newer(&pins.connection_lock(), TRUSTED_FOR) && is_listening(&socket) {
+            return true;
+        }
+        let answers = matches!(timeout(PING_TIMEOUT, ping(&socket)).await, Ok(Ok(())));
+        if answers {
+            note_answer(&pins);
+        } else if pins.connection().path() == Some(socket) {
+            pins.connection().retire();
+        }
+        answers
+    }
+
+    /// Runs `line` through the route's master, and returns its status. `None` if it has not started.
+    pub(super) async fn run_shared(
+        &self,
+        host: &Host,
+        route: &SshRoute,
+        line: &str,
+        stdio: [BorrowedFd<'_>; 3],
+    ) -> Option<u8> {
+        let (socket, request) =
+            (self.socket(host, route)?, Request::Command(line, self.environment()));
+        let session = Session::open(&socket, request, stdio).await.ok()??;
+        let status = session.wait().await;
+        if let (Some(_), Ok(pins)) = (status, Pins::of(host)) {
+            note_answer(&pins);
+        }
+        Some(status.unwrap_or(SSH_FAILED as u8))
     }
 
     /// Returns what `ssh` said. The master has a process group of its own and none of our pipes.
@@ -116,11 +133,23 @@ impl Client {
         let command = self.unattended(route, Some(&socket), &options, &["-N"]).ok()?;
         let mut command = tokio::process::Command::from(command);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log.0).ok()?);
+        pins.note_port(route.port).ok()?;
         pins.connection().set(&socket).ok()?;
         let mut starting = KillGroupOnDrop(command.process_group(0).spawn().ok()?);
         timeout(START_TIMEOUT, starting.0.wait()).await.ok()?.ok()?;
         fs::read_to_string(&log.0).ok()
     }
+}
+
+/// Waits for any answer from the server. It refuses the subsystem without starting a process.
+async fn ping(socket: &Path) -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    Session::open(socket, Request::Subsystem("remuda-ping"), [null.as_fd(); 3]).await.map(drop)
+}
+
+/// The lock's time is that of the connection's last answer.
+fn note_answer(pins: &Pins) {
+    let _ = File::open(pins.connection_lock()).and_then(|it| it.set_modified(SystemTime::now()));
 }
 
 /// The error of a command that has just fallen back to a connection of its own, and failed.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::driver::{Driver, Host};
+use remuda_core::driver::{Driver, Host, Resource, Status};
 use remuda_core::spec::{Fleet, Problem, Ready, Slot};
 use remuda_core::state::{Record, RecordId};
 use remuda_core::store::Store;
@@ -19,8 +19,27 @@ pub fn host(view: &View, slot: &Slot, store: &dyn Store) -> Option<Host> {
 
 /// The host of one of a slot's machines, even of one that is marked for deletion.
 pub fn host_of(view: &View, slot: &Slot, id: RecordId, store: &dyn Store) -> Option<Host> {
-    let (state, record) = (view.state, &view.state.stored.records[&id]);
-    let mut machine = state.observed.resource(id)?.clone();
+    let machine = view.state.observed.resource(id)?.clone();
+    Some(describe(view, slot, &view.state.stored.records[&id], machine, store))
+}
+
+/// The host of a slot's node as the ledger has it, unless Remuda is stopping or starting it.
+pub fn recorded_host(view: &View, slot: &Slot, store: &dyn Store) -> Option<Host> {
+    let state = view.state;
+    state.stored.nodes.get(slot).filter(|node| node.power.is_none())?;
+    let (_, record) = view.records_in(slot).find(|(_, r)| !r.to_delete && state.is_machine(r))?;
+    let machine = Resource::new(record.id.as_ref()?, None, Status::Active);
+    Some(describe(view, slot, record, machine, store))
+}
+
+fn describe(
+    view: &View,
+    slot: &Slot,
+    record: &Record,
+    mut machine: Resource,
+    store: &dyn Store,
+) -> Host {
+    let state = view.state;
     let shape = if record.to_delete {
         // A static address stays with its machine until one of the two is deleted.
         let mut others = view.records_in(slot).filter(|(_, it)| !state.is_machine(it));
@@ -33,7 +52,7 @@ pub fn host_of(view: &View, slot: &Slot, id: RecordId, store: &dyn Store) -> Opt
         state.stored.nodes.get(slot).and_then(|n| state.stored.shapes.get(&n.shape))
     };
     let pool = state.desired.goal.fleet.pools.get(slot.pool.as_str());
-    Some(Host {
+    Host {
         name: slot.to_string(),
         slot: slot.regular(),
         volumes: shape.map(|shape| shape.volumes.clone()).unwrap_or_default(),
@@ -44,7 +63,7 @@ pub fn host_of(view: &View, slot: &Slot, id: RecordId, store: &dyn Store) -> Opt
         options: shape.map(|shape| shape.placement.options.clone()).unwrap_or_default(),
         secrets: pool.map(|pool| pool.secret_references()).unwrap_or_default(),
         keys: store.keys(&identity(record)),
-    })
+    }
 }
 
 /// The machines on record, as [`Store::keys`] knows them.

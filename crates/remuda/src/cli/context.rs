@@ -10,10 +10,10 @@ use remuda_control::{Change, Control, Edit};
 use remuda_core::load::Loader;
 use remuda_core::spec::{Cloud, Fleet};
 use remuda_core::state::{Aim, Goal};
-use remuda_core::store::Store;
+use remuda_core::store::{Snapshot, Store};
 use remuda_core::{Environment, console};
 use remuda_engine::{Interrupt, RunKind, Runtime, Session};
-use remuda_ledger::{Ledger, Location};
+use remuda_ledger::{FleetStore, Ledger, Location};
 use tokio::sync::watch;
 
 use super::args::Options;
@@ -151,9 +151,12 @@ impl Context {
                  may still be billed. To finish it, run: remuda down {fleet}"
             ));
         }
-        keeper::show_complaints(&control.ledger.keepers().await?);
+        let keepers = control.ledger.keepers().await?;
+        keeper::show_complaints(&keepers);
         if self.restart == Restart::AtOnce {
-            keeper::restart_dead(self, &control, None).await;
+            if keepers.iter().any(|it| !it.is_running) {
+                keeper::restart_dead(self, &control, None).await;
+            }
             keeper::stand_in(self, &control).await;
         }
         let _ = self.opened.set(control.clone());
@@ -210,19 +213,24 @@ impl Context {
         Ok((name, file))
     }
 
-    /// The stored goal of the named fleet or the file's. For a file that was never brought up, the
-    /// goal is to stay down.
-    pub async fn stored_goal(
+    /// What is stored of the named fleet or the file's, and its goal. For a file that was never
+    /// brought up, the goal is to stay down.
+    async fn stored(
         &self,
         ledger: &Ledger,
         name: Option<&str>,
-        guess: Guess,
-    ) -> Result<Goal, Failure> {
+    ) -> Result<(FleetStore, Snapshot, Goal), Failure> {
         let (name, file) =
-            self.recorded_fleet(&self.control_of(ledger.clone()), name, guess).await?;
-        let stored = ledger.fleet(&name).load().await?.goal_with(file.as_ref());
-        let goal = stored.or(file.map(|fleet| Goal::new(fleet, Aim::Down)));
-        goal.ok_or_else(|| Failure::unknown("recorded fleet", &name, []))
+            self.recorded_fleet(&self.control_of(ledger.clone()), name, Guess::Allowed).await?;
+        let mut store = ledger.fleet(&name);
+        let snapshot = store.load().await?;
+        let goal =
+            snapshot.goal_with(file.as_ref()).or(file.map(|fleet| Goal::new(fleet, Aim::Down)));
+        Ok((store, snapshot, goal.ok_or_else(|| Failure::unknown("recorded fleet", &name, []))?))
+    }
+
+    pub async fn stored_goal(&self, ledger: &Ledger, name: Option<&str>) -> Result<Goal, Failure> {
+        self.stored(ledger, name).await.map(|(.., goal)| goal)
     }
 
     /// The name of the fleet that a command means, and its file if that had to be read.
@@ -267,10 +275,16 @@ impl Context {
         Ok(self.control_of(ledger.clone()).session(goal).await?)
     }
 
+    /// A session of a stored fleet, which has not asked its clouds yet.
+    pub async fn recorded(&self, ledger: &Ledger, name: Option<&str>) -> Result<Session, Failure> {
+        let (store, snapshot, goal) = self.stored(ledger, name).await?;
+        let session = Session::new(Box::new(store), snapshot, goal, self.runtime.clone())?;
+        Ok(session.with_kind(RunKind::Maintain))
+    }
+
     /// A session of a stored fleet, refreshed from its clouds.
     pub async fn refreshed(&self, ledger: &Ledger, name: Option<&str>) -> Result<Session, Failure> {
-        let goal = self.stored_goal(ledger, name, Guess::Allowed).await?;
-        let mut session = self.session(ledger, goal).await?.with_kind(RunKind::Maintain);
+        let mut session = self.recorded(ledger, name).await?;
         session.refresh(&mut Warnings).await;
         Ok(session)
     }

@@ -67,7 +67,8 @@ pub async fn cp(context: &Context, fleet: Option<&str>, paths: &[String]) -> Res
         let found = Path::new(path).metadata();
         found.map_err(|error| Failure::bad_input(format!("cannot read {path}: {error}")))?;
     }
-    let nodes = Nodes::load(context, fleet).await?;
+    let named = Vec::from_iter(sources.iter().chain([&target]).filter_map(|it| it.node));
+    let nodes = Nodes::load_for(context, fleet, &named).await?;
     let receivers = target.node.map(|name| nodes.pool_or_one(name)).transpose()?;
     let mut files = Vec::new();
     for source in &sources {

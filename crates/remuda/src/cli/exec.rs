@@ -1,6 +1,7 @@
 //! Commands on nodes: `exec`, `ssh`, and the middle of `run`.
 
 use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -35,14 +36,24 @@ pub async fn exec(
     target: &str,
     argv: &[String],
 ) -> Result<Exit, Failure> {
-    let nodes = Nodes::load(context, fleet).await?;
+    let nodes = Nodes::load_for(context, fleet, &[target]).await?;
     if context.options.json || nodes.of_pool(target).is_some() {
         let chosen = nodes.pool_or_one(target)?;
         let input = if chosen.len() == 1 { Input::Inherited } else { Input::piped(chosen.len()) };
         return on_nodes(context, &nodes, &chosen, argv, &input).await;
     }
     let connection = nodes.log_in(context, nodes.one(target)?).await?;
-    let exit = attached(context, connection.command(argv)?).await?;
+    let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+    let directly = async {
+        output::flushed().await;
+        let stdio = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+        Ok(connection.access.run_directly(connection.host, argv, stdio).await)
+    };
+    let exit = match context.unless_interrupted(directly).await {
+        Ok(Some(status)) => Exit(status),
+        Ok(None) => attached(context, connection.command(argv)?).await?,
+        Err(_) => Exit::INTERRUPTED,
+    };
     Ok(connection.explain(context, exit).await)
 }
 

@@ -5,7 +5,7 @@ use remuda_core::Event;
 use remuda_engine::FleetStatus;
 use serde_json::json;
 
-use super::context::{Context, Guess};
+use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::{keeper, output, progress, render};
 
@@ -46,7 +46,7 @@ pub async fn events(
     limit: Option<u32>,
 ) -> Result<Exit, Failure> {
     let ledger = context.ledger(false).await?;
-    let fleet = context.stored_goal(&ledger, name, Guess::Allowed).await?.fleet.name;
+    let fleet = context.stored_goal(&ledger, name).await?.fleet.name;
     let events = ledger.events(&fleet, limit.unwrap_or(u32::MAX)).await?;
     Ok(show_events(context, &fleet, &events))
 }

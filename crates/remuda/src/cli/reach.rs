@@ -15,12 +15,13 @@ use tokio::sync::Mutex;
 use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::loss::NodeLosses;
+use super::progress::Warnings;
 use super::{output, render};
 
 /// The pause between two connections through a jump host, which drops some once ten are logging in.
 const JUMP_GAP: Duration = Duration::from_millis(150);
 
-/// A fleet's nodes, as the clouds show them now.
+/// A fleet's nodes, and how to reach them.
 pub struct Nodes {
     pub fleet: String,
     /// Every node that is not being deleted.
@@ -32,22 +33,57 @@ pub struct Nodes {
 }
 
 impl Nodes {
+    /// The nodes as the clouds show them now.
     pub async fn load(context: &Context, fleet: Option<&str>) -> Result<Self, Failure> {
-        let ledger = context.unless_interrupted(context.ledger(false)).await?;
+        let loading = async { Ok(Self::recorded(context, fleet).await?.refreshed().await) };
+        context.unless_interrupted(loading).await
+    }
+
+    /// The nodes, for commands on the pools and nodes in `targets`, or on all if there is none. If
+    /// each of those still has its connection, no cloud is asked: that takes longer than a command.
+    pub async fn load_for(
+        context: &Context,
+        fleet: Option<&str>,
+        targets: &[&str],
+    ) -> Result<Self, Failure> {
+        let loading = async {
+            let nodes = Self::recorded(context, fleet).await?;
+            Ok(match nodes.connected_hosts(targets).await {
+                Some(hosts) => Self { hosts, ..nodes },
+                None => nodes.refreshed().await,
+            })
+        };
+        context.unless_interrupted(loading).await
+    }
+
+    /// The nodes that the ledger has, with no hosts yet.
+    async fn recorded(context: &Context, fleet: Option<&str>) -> Result<Self, Failure> {
+        let ledger = context.ledger(false).await?;
         let began = context.runtime.clock.now();
-        let session = context.unless_interrupted(context.refreshed(&ledger, fleet)).await?;
-        let mut status = session.status();
-        status.nodes.retain(|node| node.state != NodeState::Deleting);
-        ledger.sync_keys(&status.fleet).await?;
+        let session = context.recorded(&ledger, fleet).await?;
+        let fleet = session.goal().fleet.name.clone();
+        ledger.sync_keys(&fleet).await?;
         let losses = NodeLosses::new(ledger.clone(), session.goal().clone(), began);
-        Ok(Self {
-            fleet: status.fleet,
-            all: status.nodes,
-            hosts: session.hosts(),
-            session,
-            ledger,
-            losses,
-        })
+        Ok(Self { fleet, all: nodes_of(&session), hosts: BTreeMap::new(), session, ledger, losses })
+    }
+
+    async fn refreshed(mut self) -> Self {
+        self.session.refresh(&mut Warnings).await;
+        Self { all: nodes_of(&self.session), hosts: self.session.hosts(), ..self }
+    }
+
+    /// The hosts of `targets`, if there are some and all of them are still connected.
+    async fn connected_hosts(&self, targets: &[&str]) -> Option<BTreeMap<String, Host>> {
+        let mut chosen = if targets.is_empty() { self.working() } else { Vec::new() };
+        for target in targets {
+            chosen.extend(self.pool_or_one(target).ok()?);
+        }
+        let recorded = self.session.recorded_hosts();
+        let connected = chosen.iter().map(async |node| {
+            let access = access(&self.session, &node.cloud).ok()?;
+            Some((node.name.clone(), access.still_connected(recorded.get(&node.name)?).await?))
+        });
+        Option::from_iter(join_all(connected).await).filter(|_| !chosen.is_empty())
     }
 
     pub fn goal(&self) -> &remuda_core::state::Goal {
@@ -160,6 +196,10 @@ impl Nodes {
         self.share_pins().await;
         results
     }
+}
+
+fn nodes_of(session: &Session) -> Vec<NodeStatus> {
+    session.status().nodes.into_iter().filter(|node| node.state != NodeState::Deleting).collect()
 }
 
 pub fn access<'s>(session: &'s Session, cloud: &str) -> Result<&'s dyn Access, Failure> {

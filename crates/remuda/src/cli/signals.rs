@@ -11,9 +11,11 @@ use tokio::sync::watch;
 pub fn listen() -> io::Result<watch::Receiver<Interrupt>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = (!ignores_hangups()).then(|| signal(SignalKind::hangup())).transpose()?;
     let (sender, receiver) = watch::channel(Interrupt::None);
     tokio::spawn(async move {
+        // Beside the command, whose start it would hold up.
+        let is_ignored = tokio::task::spawn_blocking(ignores_hangups).await.unwrap_or(false);
+        let mut hangup = (!is_ignored).then(|| signal(SignalKind::hangup()).ok()).flatten();
         for level in [Interrupt::RollBack, Interrupt::Abort] {
             tokio::select! {
                 _ = interrupt.recv() => {}

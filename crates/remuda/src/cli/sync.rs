@@ -16,7 +16,8 @@ pub async fn sync(
     name: Option<&str>,
     target: Option<&str>,
 ) -> Result<Exit, Failure> {
-    let (control, nodes) = (context.control(false).await?, Nodes::load(context, name).await?);
+    let control = context.control(false).await?;
+    let nodes = Nodes::load_for(context, name, target.as_slice()).await?;
     let mut fleet = nodes.goal().fleet.clone();
     let mut chosen = target.map_or_else(|| Ok(nodes.working()), |it| nodes.pool_or_one(it))?;
     fleet.pools.retain(|name, pool| {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use remuda_core::driver::{Access, ControlSocket, Health};
 use remuda_core::spec::Ready;
@@ -101,6 +101,34 @@ async fn a_connection_that_is_cut_or_hangs_is_replaced() {
     tokio::time::sleep(Duration::from_secs(2)).await;
     assert_eq!(lab.user().await, "ubuntu");
     assert!(lab.socket().exists() && ![first, second].contains(&lab.socket()));
+}
+
+#[tokio::test]
+#[ignore = "needs labs/sshd"]
+async fn a_host_is_still_connected_only_by_its_own_route_and_while_that_answers() {
+    let lab = Lab::new();
+    assert_eq!(lab.ssh.still_connected(&lab.host).await, None);
+    lab.user().await;
+    let (logins, lock) =
+        (lab.logins(), lab.host.keys.as_ref().unwrap().pins.join("connection.lock"));
+    let after_a_pause = async || {
+        fs::File::open(&lock).unwrap().set_modified(UNIX_EPOCH).unwrap();
+        lab.ssh.still_connected(&lab.host).await.is_some()
+    };
+    // More than the server's limit, which tests that left their sessions open would use up.
+    for _ in 0..15 {
+        assert!(after_a_pause().await);
+    }
+    assert_eq!((lab.user().await, lab.logins()), ("ubuntu".into(), logins));
+
+    let mut moved = lab.host.clone();
+    moved.machine.public_ip = Some("127.0.0.2".into());
+    assert_eq!(lab.ssh.still_connected(&moved).await, None);
+
+    let socket = lab.socket();
+    lab.server.freeze_connections();
+    assert!(!after_a_pause().await);
+    assert!(!socket.exists());
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! `ssh`, `exec`, `cp`, `ssh-config` and `inventory`, through the real binary.
 
+mod connected;
 mod guest;
 mod habits;
 mod local;

@@ -14,10 +14,10 @@ use rustix::process::getuid;
 
 use super::{copy_there_and_back, with_fleet};
 
-const KEYS: &str = ".local/state/remuda/ledger.db.keys";
+pub const KEYS: &str = ".local/state/remuda/ledger.db.keys";
 
 /// With nothing in `PATH` but its own `bin`.
-fn on_ec2(endpoint: &str, pool: &str) -> User {
+pub fn on_ec2(endpoint: &str, pool: &str) -> User {
     let mut user = with_fleet(&format!(
         "clouds: {{ aws: {{ kind: ec2, region: us-east-1, endpoint: '{endpoint}' }} }}\n\
          pools:\n  work: {{ from: [{{ cloud: aws, type: t3.micro, image: ubuntu-24.04 }}], {pool} }}"
