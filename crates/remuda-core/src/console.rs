@@ -55,6 +55,10 @@ pub fn wait_for_room() {
     drop(CHANGED.wait_while(queue(), |queue| queue.bytes >= ROOM_FOR_STREAMS));
 }
 
+pub fn is_flushed() -> bool {
+    queue().bytes == 0
+}
+
 /// Blocks until all is written.
 pub fn flush() {
     drop(CHANGED.wait_while(queue(), |queue| queue.bytes > 0));

@@ -3,7 +3,7 @@
 //! The scripts are parts of one, since each further process would show in the time of a short
 //! command.
 
-use remuda_bootstrap::{node, shell};
+use remuda_bootstrap::node;
 
 /// The login's own `PATH`, for our tools, since the pool may set another.
 const SAVE_PATH: &str = "remuda_path=$PATH\n";
@@ -30,6 +30,13 @@ pub fn work(argv: &[String]) -> Vec<String> {
 /// Runs `argv` in the working folder with the node's environment, and ends it with its client.
 fn wrap(note: &str, parts: &[&str], argv: &[String]) -> Vec<String> {
     let script = [&[SAVE_PATH, node::ENTER, REGISTER], parts, &[include_str!("supervise.sh")]];
-    let watcher = shell::minified(include_str!("kill_on_disconnect.sh"));
-    node::script(&script.concat().concat(), &[&[note.to_owned(), watcher], argv].concat())
+    let watcher = bare(include_str!("kill_on_disconnect.sh"));
+    node::script(&bare(&script.concat().concat()), &[&[note.to_owned(), watcher], argv].concat())
+}
+
+/// A script without its comments and indentation, which two shells would read for each command.
+/// None of these has a text of several lines.
+fn bare(script: &str) -> String {
+    let code = script.lines().map(str::trim_start).filter(|line| !line.starts_with('#'));
+    code.flat_map(|line| [line, "\n"]).collect()
 }

@@ -42,6 +42,8 @@ pub struct Context {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Restart {
     AtOnce,
+    /// While its work is under way, since that is often shorter than the wait would be.
+    Meanwhile,
     /// At its end, since the command may be about to move the limit that a keeper would enforce.
     Afterwards,
     Never,
@@ -145,6 +147,14 @@ impl Context {
             return Ok(opened.clone());
         }
         let control = self.open(dry_run).await?;
+        if self.restart != Restart::Meanwhile {
+            self.look_after(&control).await?;
+        }
+        let _ = self.opened.set(control.clone());
+        Ok(control)
+    }
+
+    async fn look_after(&self, control: &Control) -> Result<(), Failure> {
         for fleet in control.ledger.abandoned_runs().await? {
             output::warn(format!(
                 "a `remuda run` of fleet `{fleet}` ended before its teardown did, and its machines \
@@ -153,14 +163,19 @@ impl Context {
         }
         let keepers = control.ledger.keepers().await?;
         keeper::show_complaints(&keepers);
-        if self.restart == Restart::AtOnce {
+        if matches!(self.restart, Restart::AtOnce | Restart::Meanwhile) {
             if keepers.iter().any(|it| !it.is_running) {
-                keeper::restart_dead(self, &control, None).await;
+                keeper::restart_dead(self, control, None).await;
             }
-            keeper::stand_in(self, &control).await;
+            keeper::stand_in(self, control).await;
         }
-        let _ = self.opened.set(control.clone());
-        Ok(control)
+        Ok(())
+    }
+
+    /// Runs `work` beside what [`control`](Self::control) has left out for [`Restart::Meanwhile`].
+    pub async fn meanwhile<T>(&self, work: impl Future<Output = T>) -> T {
+        let looking = async { self.look_after(self.opened.get()?).await.ok() };
+        tokio::join!(work, looking).0
     }
 
     pub async fn ledger(&self, dry_run: bool) -> Result<Ledger, Failure> {

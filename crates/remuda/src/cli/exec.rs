@@ -36,11 +36,20 @@ pub async fn exec(
     target: &str,
     argv: &[String],
 ) -> Result<Exit, Failure> {
-    let nodes = Nodes::load_for(context, fleet, &[target]).await?;
+    let nodes = Nodes::load_for(context, fleet, &[target]).await;
+    context.meanwhile(async { on_target(context, &nodes?, target, argv).await }).await
+}
+
+async fn on_target(
+    context: &Context,
+    nodes: &Nodes,
+    target: &str,
+    argv: &[String],
+) -> Result<Exit, Failure> {
     if context.options.json || nodes.of_pool(target).is_some() {
         let chosen = nodes.pool_or_one(target)?;
         let input = if chosen.len() == 1 { Input::Inherited } else { Input::piped(chosen.len()) };
-        return on_nodes(context, &nodes, &chosen, argv, &input).await;
+        return on_nodes(context, nodes, &chosen, argv, &input).await;
     }
     let connection = nodes.log_in(context, nodes.one(target)?).await?;
     let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());

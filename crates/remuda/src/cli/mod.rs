@@ -126,6 +126,7 @@ fn restart_for(command: &Command) -> Restart {
         Up { .. } | Scale { .. } | Stop(_) | Start { .. } | Down { .. } => Restart::Afterwards,
         Run(_) | Extend { .. } | Reap => Restart::Afterwards,
         Command::Job(args) if args.changes_queue() => Restart::Afterwards,
+        Command::Exec { .. } => Restart::Meanwhile,
         _ => Restart::AtOnce,
     }
 }

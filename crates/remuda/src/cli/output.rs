@@ -25,7 +25,9 @@ pub async fn room() {
 
 /// Completes once all output so far has been written.
 pub async fn flushed() {
-    let _ = tokio::task::spawn_blocking(console::flush).await;
+    if !console::is_flushed() {
+        let _ = tokio::task::spawn_blocking(console::flush).await;
+    }
 }
 
 pub fn data(text: impl AsRef<str>) {
