@@ -28,7 +28,8 @@ struct Cursor {
     /// The start of a line whose end has not come.
     held: Vec<u8>,
     is_done: bool,
-    has_warned: bool,
+    /// How many reads in a row have failed.
+    failures: u32,
 }
 
 /// Prints the logs. If there are several at once, each line starts with its task or rank. `note` gets
@@ -53,7 +54,9 @@ pub async fn print_logs<S: JobSource>(
                     match source.read(stream, StreamKind::Log, cursor.offset).await? {
                         Ok(piece) => piece,
                         Err(why) => {
-                            if !std::mem::replace(&mut cursor.has_warned, true) {
+                            // One read fails whenever `--down` takes the node after saving its log.
+                            cursor.failures += 1;
+                            if cursor.failures == if filter.follow { 2 } else { 1 } {
                                 note(format!("the log cannot be read now: {why}"));
                             }
                             is_whole = false;
@@ -63,7 +66,7 @@ pub async fn print_logs<S: JobSource>(
                 // Only a piece of the largest size can have more behind it.
                 let is_all = is_last || bytes.len() < 1 << 20;
                 let text = cursor.take(&bytes, &prefix, is_last || (is_all && !filter.follow));
-                (cursor.is_done, cursor.has_warned) = (is_last, false);
+                (cursor.is_done, cursor.failures) = (is_last, 0);
                 has_printed |= !text.is_empty();
                 if !text.is_empty() && sink.write(&text).await.is_break() {
                     return Ok((true, job));
@@ -128,5 +131,61 @@ impl Cursor {
             .flat_map(|line| [prefix.as_bytes(), line.strip_suffix(b"\n").unwrap_or(line), b"\n"])
             .collect::<Vec<_>>()
             .concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+    use async_trait::async_trait;
+    use serde_json::json;
+
+    use super::*;
+    use crate::Error;
+
+    /// A job that has ended, and whose log can be read after this many failures.
+    struct Flaky(AtomicU32);
+
+    #[async_trait]
+    impl JobSource for Flaky {
+        type Error = Error;
+
+        async fn status(&self) -> Result<JobStatus, Error> {
+            let (at, rank) = ("2026-01-01T00:00:00Z", json!({ "node": "n", "has_outputs": false }));
+            let attempt = json!({ "started_at": at, "ranks": [rank] });
+            let job = json!({
+                "id": 1, "fleet": "f", "name": "j", "pool": "p", "nodes": 1, "state": "succeeded",
+                "is_saving": false, "attempts": 1, "tasks_in_all": 1, "tasks_ended": 1, "submitted_at": at,
+                "tasks": [{ "index": 0, "state": "succeeded", "attempts": [attempt] }],
+            });
+            Ok(serde_json::from_value(job).unwrap())
+        }
+
+        async fn read(
+            &self,
+            _: Stream,
+            _: StreamKind,
+            _: u64,
+        ) -> Result<Result<Piece, String>, Error> {
+            Ok(match self.0.fetch_sub(1, Relaxed) {
+                0 => Ok(Piece { bytes: b"all".to_vec(), is_last: true }),
+                _ => Err("no answer".to_owned()),
+            })
+        }
+    }
+
+    #[tokio::test]
+    async fn a_follower_warns_once_and_only_of_a_failure_that_lasts() {
+        for (follow, failures, warnings, printed) in
+            [(true, 1, 0, "all"), (true, 4, 1, "all"), (false, 1, 1, "")]
+        {
+            let (filter, notes) =
+                (LogFilter { follow, ..Default::default() }, Mutex::new(Vec::new()));
+            let (note, mut log) = (|it| notes.lock().unwrap().push(it), Vec::new());
+            print_logs(&Flaky(failures.into()), filter, &mut log, &note).await.unwrap();
+            assert_eq!((notes.into_inner().unwrap().len(), &*log), (warnings, printed.as_bytes()));
+        }
     }
 }

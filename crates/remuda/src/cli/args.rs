@@ -68,6 +68,7 @@ pub struct Options {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Write a starter fleet file
     Init,

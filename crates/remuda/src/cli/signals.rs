@@ -1,7 +1,6 @@
 //! Ctrl-C, SIGTERM, and the SIGHUP of a terminal that is closed.
 
 use std::io;
-use std::process::{Command, Stdio};
 
 use remuda_engine::Interrupt;
 use tokio::signal::unix::{SignalKind, signal};
@@ -11,11 +10,9 @@ use tokio::sync::watch;
 pub fn listen() -> io::Result<watch::Receiver<Interrupt>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = (!ignores_hangups()).then(|| signal(SignalKind::hangup())).transpose()?;
     let (sender, receiver) = watch::channel(Interrupt::None);
     tokio::spawn(async move {
-        // Beside the command, whose start it would hold up.
-        let is_ignored = tokio::task::spawn_blocking(ignores_hangups).await.unwrap_or(false);
-        let mut hangup = (!is_ignored).then(|| signal(SignalKind::hangup()).ok()).flatten();
         for level in [Interrupt::RollBack, Interrupt::Abort] {
             tokio::select! {
                 _ = interrupt.recv() => {}
@@ -30,9 +27,20 @@ pub fn listen() -> io::Result<watch::Receiver<Interrupt>> {
     Ok(receiver)
 }
 
+/// Whether SIGHUP is ignored, as under `nohup`. It is the lowest bit of the mask.
+#[cfg(target_os = "linux")]
+fn ignores_hangups() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()).is_some_and(|it| it & 1 == 1)
+}
+
 /// Whether SIGHUP is ignored, as under `nohup`. It asks a child, which inherits that, since safe
 /// Rust has no other way to read it.
+#[cfg(not(target_os = "linux"))]
 fn ignores_hangups() -> bool {
+    use std::process::{Command, Stdio};
+
     let mut probe = Command::new("/bin/sh");
     probe.args(["-c", "kill -HUP $$"]).stdin(Stdio::null()).stdout(Stdio::null());
     probe.stderr(Stdio::null()).status().is_ok_and(|status| status.success())

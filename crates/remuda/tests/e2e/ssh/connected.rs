@@ -66,6 +66,9 @@ fn a_command_runs_with_no_ssh_process_as_it_would_with_one() {
     let script = r#"echo "$LAB_SENT,$LAB_KEPT"; echo said >&2; exit 42"#;
     let ran = user.run(&["exec", "work-0", "--", "sh", "-c", script]).exits(42);
     assert_eq!((&*ran.stdout, &*ran.stderr), ("a b,\n", "said\n"));
+    // The shell's own `echo` would read the backslash.
+    assert_eq!(user.remuda(r"exec work-0 -- echo a\nb").exits(0).stdout, "a\\nb\n");
+    user.run(&["exec", "work-0", "--", "sh", "-c", "kill -KILL $$"]).exits(137).says("Killed");
 
     // More than a pipe holds, and so little that the command ends before its output is read.
     let bytes = Vec::from_iter((0..=255).cycle().take(500_000));
