@@ -13,7 +13,8 @@ use crate::shell::quote;
 use crate::steps::PACKAGES;
 use crate::{Delivery, RenderContext, firewall};
 
-const SCRATCH: &str = "/scratch";
+/// Not `/scratch`, where people keep work that they expect to survive a stop.
+const SCRATCH: &str = "/ephemeral";
 /// Words by which a pool shows that it sets disks up itself.
 const DISK_WORDS: [&str; 8] =
     ["/dev/nvme", "mkfs", "mdadm", "pvcreate", "zpool", "mkswap", "fs_setup", "disk_setup"];

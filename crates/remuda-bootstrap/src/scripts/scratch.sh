@@ -2,7 +2,7 @@
 
 # Mounts the local disks of the model REMUDA_SCRATCH. A stop leaves them blank, and a reboot does not.
 mount_scratch() {
-    local place=$REMUDA_ROOT/scratch disks=() disk
+    local place=$REMUDA_ROOT/ephemeral disks=() disk
     for disk in "$REMUDA_ROOT"/sys/block/nvme*; do
         grep -qsF "${REMUDA_SCRATCH?}" "$disk/device/model" || continue
         disk=$REMUDA_ROOT/dev/${disk##*/}
@@ -10,11 +10,11 @@ mount_scratch() {
     done
     ((${#disks[@]})) || return 0
     if [[ $(findmnt -n --mountpoint "$place") || $(find "$place/" -mindepth 1 -print -quit 2>/dev/null) ]]; then
-        echo '/scratch is in use, and is left as it is'
+        echo '/ephemeral is in use, and is left as it is'
     elif mkdir -p "$place" && attach_scratch; then
         : >"$REMUDA_PROGRESS/has-scratch"
     else
-        warn scratch 'its local disks are not mounted at /scratch; "remuda logs" says why'
+        warn scratch 'its local disks are not mounted at /ephemeral; "remuda logs" says why'
     fi
 }
 

@@ -37,9 +37,9 @@ fn blank_disks_are_striped_kept_over_a_reboot_and_made_anew_after_a_stop() {
     let made = [
         "mdadm --create /dev/md/remuda-tmp --level=0 --raid-devices=2 /dev/nvme1n1 /dev/nvme2n1",
         &format!("{FORMAT} /dev/md/remuda-tmp"),
-        "mount /dev/md/remuda-tmp /scratch",
+        "mount /dev/md/remuda-tmp /ephemeral",
     ];
-    assert_eq!((node.boot(), node.mode("/scratch")), (Probe::Passed, 0o1777));
+    assert_eq!((node.boot(), node.mode("/ephemeral")), (Probe::Passed, 0o1777));
     assert_eq!(node.calls(), made);
     assert_eq!(node.update(&with_scratch(json!({ "setup": "true" }))), Probe::Passed);
     assert_eq!(node.calls(), [""; 0]);
@@ -56,7 +56,17 @@ fn blank_disks_are_striped_kept_over_a_reboot_and_made_anew_after_a_stop() {
 fn a_single_disk_needs_no_array() {
     let node = node(&[""]);
     assert_eq!(node.boot(), Probe::Passed);
-    assert_eq!(node.calls(), [&format!("{FORMAT} /dev/nvme1n1"), "mount /dev/nvme1n1 /scratch"]);
+    assert_eq!(node.calls(), [&format!("{FORMAT} /dev/nvme1n1"), "mount /dev/nvme1n1 /ephemeral"]);
+}
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn a_folder_named_scratch_stays_on_the_boot_disk() {
+    let node = node(&[""]);
+    std::fs::create_dir(node.path("/scratch")).unwrap();
+    assert_eq!(node.boot(), Probe::Passed);
+    let calls = node.calls();
+    assert!(!calls.is_empty() && !calls.iter().any(|it| it.contains("/scratch")), "{calls:?}");
 }
 
 #[test]
@@ -65,16 +75,16 @@ fn nothing_that_is_in_use_is_touched() {
     for disks in [&["theirs"][..], &["", "theirs"]] {
         let node = node(disks);
         assert_eq!((node.boot(), node.calls()), (Probe::Passed, vec![]));
-        assert!(node.warnings()[0].contains("not mounted at /scratch"));
+        assert!(node.warnings()[0].contains("not mounted at /ephemeral"));
     }
     let filled = node(&[""]);
-    filled.write("/scratch/work", "");
+    filled.write("/ephemeral/work", "");
     assert_eq!((filled.boot(), filled.calls()), (Probe::Passed, vec![]));
 
     let dlami = node(&["lvm"]);
     dlami.write("/bin/findmnt", "#!/bin/sh\ncase $3 in */dlami/nvme) echo mounted; esac");
     assert_eq!(dlami.boot(), Probe::Passed);
-    assert_eq!(dlami.calls(), ["mount --bind /opt/dlami/nvme /scratch"]);
+    assert_eq!(dlami.calls(), ["mount --bind /opt/dlami/nvme /ephemeral"]);
 }
 
 #[test]
@@ -85,7 +95,7 @@ fn a_pool_that_sets_disks_up_itself_or_has_no_room_goes_without() {
         json!({ "setup": "mkfs.ext4 $disk" }),
         json!({ "cloud_init": { "text": "mounts: [[/dev/nvme1n1, /a]]" } }),
         json!({ "files": [{ "path": "raid.sh", "content": "mdadm --create" }] }),
-        json!({ "volumes": [{ "name": "data", "size": 1, "mount": "/scratch/" }] }),
+        json!({ "volumes": [{ "name": "data", "size": 1, "mount": "/ephemeral/" }] }),
     ] {
         assert!(!has_step(with_scratch(keys)));
     }

@@ -36,7 +36,7 @@ pub struct Machine {
     /// For a machine whose cloud does not filter its traffic: the firewall that it sets up itself.
     /// The engine keeps that up to date, if the machine is its part's `description`.
     pub firewall: Option<Firewall>,
-    /// For a machine that may have local NVMe disks, to be mounted at `/scratch`: their model.
+    /// For a machine that may have local NVMe disks, to be mounted at `/ephemeral`: their model.
     pub scratch_model: Option<&'static str>,
 }
 

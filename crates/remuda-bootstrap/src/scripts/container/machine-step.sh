@@ -35,7 +35,7 @@ start_container() {
     local image=$1 shm=$2 owner=${REMUDA_OWNER:-0:0} mounts=("$REMUDA_ROOT${REMUDA_HOME:-/root}") disks
     shift 2
     while [[ $1 != -- ]]; do mounts+=("$REMUDA_ROOT$1") && shift; done
-    [[ ! -e $REMUDA_PROGRESS/has-scratch ]] || mounts+=("$REMUDA_ROOT/scratch")
+    [[ ! -e $REMUDA_PROGRESS/has-scratch ]] || mounts+=("$REMUDA_ROOT/ephemeral")
     unset DOCKER_HOST DOCKER_CONTEXT
     docker version >/dev/null 2>&1 || systemctl start docker
     # What Docker starts by itself at a boot may lack volumes and devices, and a volume that has been

@@ -13,11 +13,11 @@ export REMUDA_PROGRESS=/var/tmp REMUDA_SCRATCH='Instance Storage'
 step="has() { command -v \$1; }; warn() { exit 9; }; ${1/sys\/block/var/tmp/block} mount_scratch"
 
 bash -ec "$step" >&2
-sudo -u debian sh -c 'echo kept >/scratch/note'
+sudo -u debian sh -c 'echo kept >/ephemeral/note'
 # As at a reboot.
-umount /scratch
+umount /ephemeral
 mdadm -q --stop --scan
 for name in nvme1n1 nvme2n1; do mdadm -q --incremental "$(readlink /dev/$name)" || true; done >&2
 udevadm settle
 bash -ec "$step" >&2
-echo "scratch: $(lsblk -no TYPE "$(findmnt -no SOURCE /scratch)") $(cat /scratch/note)"
+echo "scratch: $(lsblk -no TYPE "$(findmnt -no SOURCE /ephemeral)") $(cat /ephemeral/note)"
