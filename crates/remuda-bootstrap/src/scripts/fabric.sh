@@ -18,9 +18,9 @@ set_up_fabric() {
         done
         # Azure's HPC image renames the devices, and would otherwise do so a minute from now.
         [[ $driver == efa ]] || systemctl try-restart azure_persistent_rdma_naming 2>/dev/null || true
-        find_library
+        find_library "$1"
     fi
-    nccl_settings >"$REMUDA_ROOT/etc/remuda/fabric"
+    nccl_settings "$1" >"$REMUDA_ROOT/etc/remuda/fabric"
     # shellcheck disable=SC2016
     grep -q /fabric "$REMUDA_ROOT/etc/remuda/node" ||
         echo '. "${REMUDA_ROOT-}/etc/remuda/fabric"' >>"$REMUDA_ROOT/etc/remuda/node"
@@ -42,14 +42,15 @@ find_cards() {
 # Without its library, NCCL falls back to TCP and says nothing. Some images name the plugin's folder
 # only in a login shell.
 find_library() {
-    local library=libibverbs.so name=rdma-core found
+    local library=libibverbs.so name=rdma-core found outcome="uses TCP and not $REMUDA_FABRIC"
+    [[ $1 != required ]] || outcome="will not start"
     if [[ $driver == efa ]]; then
         library=libnccl-net name="aws-ofi-nccl, which comes with AWS's EFA installer"
         found=$(find "$REMUDA_ROOT"/opt/{amazon/,aws-}ofi-nccl/ -name "$library*.so" -printf '%h\n' -quit 2>/dev/null) || true
         [[ ! $found ]] || { echo "$found" >"$REMUDA_ROOT/etc/ld.so.conf.d/remuda.conf" && ldconfig; }
     fi
     [[ $REMUDA_CONTAINER || $REMUDA_GPUS == 0 || $(ldconfig -p) == *$library* ]] ||
-        warn fabric "NCCL uses TCP and not $REMUDA_FABRIC, unless \"setup\" installs $name"
+        warn fabric "NCCL $outcome, unless \"setup\" installs $name"
 }
 
 # default NAME VALUE: the pool's `env` wins, and so does the image's /etc/nccl.conf.
@@ -64,10 +65,14 @@ nccl_settings() {
     # Left alone, NCCL takes any interface, and Gloo the one that the host name resolves to.
     interface=$(ip -o -4 addr | awk -v own="$REMUDA_PRIVATE_IP/" 'index($4, own) == 1 && !n++ { print $2 }')
     [[ ! $interface ]] || { default NCCL_SOCKET_IFNAME "=$interface" && default GLOO_SOCKET_IFNAME "$interface"; }
+    # Told its network, NCCL fails rather than fall back to TCP. A job may bring the library, so the boot cannot tell.
     if [[ $driver == efa ]]; then
+        # Every version of aws-ofi-nccl answers to this name.
+        [[ $1 != required ]] || { default NCCL_NET 'AWS Libfabric' && default FI_PROVIDER efa; }
         # With huge pages, the forks of a data loader run out of memory.
         default FI_EFA_USE_HUGE_PAGE 0
     elif ((${#up[@]})); then
+        [[ $1 != required ]] || default NCCL_NET IB
         # The names are read each time, as an image may change them.
         grep -qs ^NCCL_IB_HCA= "$conf" || cat <<'EOF'
 [ "${NCCL_IB_HCA+1}" ] || for remuda_card in "${REMUDA_ROOT-}"/sys/class/infiniband/*; do

@@ -98,6 +98,25 @@ fn an_image_without_the_driver_fails_only_where_the_fabric_is_required() {
 
 #[test]
 #[ignore = "needs bash and GNU coreutils"]
+fn nccl_may_not_fall_back_to_tcp_where_the_fabric_is_required() {
+    let network = |node: Sandbox| {
+        assert_eq!(node.boot(), Probe::Passed);
+        let show = r#". "$REMUDA_ROOT/etc/remuda/env"; printf %s "$NCCL_NET/$FI_PROVIDER""#;
+        String::from_utf8(node.ask(&["sh", "-c", show].map(String::from), "").stdout).unwrap()
+    };
+    let efa = |keys| network(node(&with_fabric(FabricKind::Efa, keys), &EFA, &[FIRST, SECOND]));
+    let required = json!({ "interconnect": "required" });
+    assert_eq!(efa(required.clone()), "AWS Libfabric/efa");
+    assert_eq!(efa(json!({ "interconnect": "required", "env": { "NCCL_NET": "OFI" } })), "OFI/efa");
+    assert_eq!(efa(json!({})), "/");
+
+    let cards = ["mlx5_0", "mlx5_1"].map(|name| [name, "mlx5_core", "InfiniBand", "4: ACTIVE"]);
+    let launch = with_fabric(FabricKind::InfiniBand, required);
+    assert_eq!(network(node(&launch, &["mlx5_ib", "ib_uverbs"], &cards)), "IB/");
+}
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
 fn nccls_plugin_is_made_known_and_its_lack_is_a_warning() {
     let node = node(&with_fabric(FabricKind::Efa, json!({})), &EFA, &[FIRST, SECOND]);
     assert_eq!(node.boot(), Probe::Passed);
