@@ -40,9 +40,17 @@ impl Offer {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// The memory to the nearest GiB, as clouds reserve a little of it.
+    /// The memory in whole GiB. Clouds reserve a little of it, so up to a sixteenth may be missing.
     pub fn memory_gib(&self) -> Option<u32> {
-        self.memory_mib.map(|mib| ((mib + 512) / 1024) as u32)
+        self.memory_mib.map(|mib| {
+            let nearest = mib.saturating_add(512) / 1024;
+            (if nearest * 960 <= mib { nearest } else { mib / 1024 }) as u32
+        })
+    }
+
+    /// The memory as it is shown: in GiB, to a tenth.
+    pub fn shown_memory(&self) -> Option<f64> {
+        self.memory_mib.map(|mib| (mib as f64 / 102.4).round() / 10.0)
     }
 
     /// Orders offers that cost the same: by GPUs, then CPUs, then memory. Unknown counts as large.

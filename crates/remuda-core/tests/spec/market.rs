@@ -172,3 +172,13 @@ proptest! {
         prop_assert_eq!(serde_json::from_str::<Money>(&serde_json::to_string(&amount)?)?, amount);
     }
 }
+
+#[test]
+fn memory_is_rounded_up_only_by_what_a_cloud_reserves() {
+    let sizes =
+        [(512, 0), (627, 0), (1024, 1), (1536, 1), (3584, 3), (3840, 4), (7680, 8), (62_464, 61)];
+    for (mib, gib) in sizes {
+        let offer = Offer { memory_mib: Some(mib), ..Offer::default() };
+        assert_eq!(offer.memory_gib(), Some(gib), "{mib} MiB");
+    }
+}

@@ -82,7 +82,7 @@ fn facts(offer: &Offer, price: Option<Money>) -> String {
     let facts = [
         offer.gpus.as_ref().map(ToString::to_string),
         offer.cpus.map(|cpus| format!("{cpus} CPUs")),
-        offer.memory_gib().map(|gib| format!("{gib}GB")),
+        offer.shown_memory().map(|gib| format!("{gib}GB")),
         Some(price.map_or("price unknown".to_owned(), |price| format!("{price} an hour"))),
     ];
     format!("{} ({})", offer.name, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))

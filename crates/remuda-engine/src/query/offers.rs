@@ -114,7 +114,7 @@ impl OfferRow {
             gpus: offer.gpus.clone(),
             fabric: offer.fabric,
             cpus: offer.cpus,
-            memory_gb: offer.memory_mib.map(|mib| (mib as f64 / 102.4).round() / 10.0),
+            memory_gb: offer.shown_memory(),
             spot: offer.spot,
             hourly_price: offer.price,
             hourly_price_per_gpu: priced_gpus.map(|(price, gpus)| price.shared_by(gpus.count)),
