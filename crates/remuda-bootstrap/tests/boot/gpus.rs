@@ -160,15 +160,7 @@ fn debian_13_is_refused_before_buying_where_it_has_no_driver() {
         let launch = Launch::of(keys.clone()).on(|machine| machine.gpus = gpus);
         keys["from"] = json!([{ "cloud": "nimbus", "image": image }]);
         let pool: Pool = decode(keys.as_object().unwrap()).unwrap();
-        let request = BlueprintRequest {
-            fleet: "demo",
-            pool_name: "web",
-            pool: &pool,
-            position: 0,
-            placement: &pool.from[0],
-            boot: &launch.request.boot,
-            fabric: None,
-        };
+        let request = BlueprintRequest::new("demo", "web", &pool, 0, &launch.request.boot);
         let checked = remuda_bootstrap::check(&request, &launch.machine, &launch.environment);
         let why = checked.err().map(|problem| problem.to_string());
         assert_eq!(why.is_some(), expected.is_some(), "{keys}: {why:?}");

@@ -29,15 +29,8 @@ pub fn typed<T: DeserializeOwned>(value: Value) -> T {
 /// The blueprint of a pool `gpu` with these keys, whose one placement has those.
 pub fn build(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint, Problem> {
     let pool: Pool = typed(merged(json!({ "from": [placement] }), pool));
-    driver.blueprint(&BlueprintRequest {
-        fabric: None,
-        fleet: "demo",
-        pool_name: "gpu",
-        pool: &pool,
-        position: 0,
-        placement: &pool.from[0],
-        boot: &Boot { setup: pool.setup.clone(), ..Boot::default() },
-    })
+    let boot = Boot { setup: pool.setup.clone(), ..Boot::default() };
+    driver.blueprint(&BlueprintRequest::new("demo", "gpu", &pool, 0, &boot))
 }
 
 pub fn mark(part: &str, token: u64) -> Mark {

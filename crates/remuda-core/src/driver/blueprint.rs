@@ -28,7 +28,20 @@ pub struct BlueprintRequest<'a> {
     pub fabric: Option<Fabric>,
 }
 
-impl BlueprintRequest<'_> {
+impl<'a> BlueprintRequest<'a> {
+    /// The request for the placement at `position` in the pool's `from`, as written, without a
+    /// fabric. Panics if there is none.
+    pub fn new(
+        fleet: &'a str,
+        pool_name: &'a str,
+        pool: &'a Pool,
+        position: usize,
+        boot: &'a Boot,
+    ) -> Self {
+        let placement = &pool.from[position];
+        Self { fleet, pool_name, pool, position, placement, boot, fabric: None }
+    }
+
     /// Roots a problem at the pool.
     pub fn pool_problem(&self, problem: Problem) -> Problem {
         problem.under(self.pool_name).under("pools")

@@ -275,15 +275,7 @@ fn check_placements(fleet: &Fleet, clouds: &BTreeMap<String, Opened>) -> Result<
             .sample_boot(pool_name, pool)
             .map_err(|problem| problem.within("pools", pool_name))?;
         for (position, placement) in pool.from.iter().enumerate() {
-            let request = BlueprintRequest {
-                fleet: &fleet.name,
-                pool_name,
-                pool,
-                position,
-                placement,
-                boot,
-                fabric: None,
-            };
+            let request = BlueprintRequest::new(&fleet.name, pool_name, pool, position, boot);
             let Some(cloud) = clouds.get(&placement.cloud) else { continue };
             cloud.check(&request)?;
             if fleet.idle_limit(pool).is_some() {

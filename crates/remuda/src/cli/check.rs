@@ -101,18 +101,8 @@ pub async fn review(
     let mut warnings = Vec::new();
     for (pool_name, pool) in &fleet.pools {
         let boot = &fleet.sample_boot(pool_name, pool)?;
-        for (position, placement) in pool.from.iter().enumerate().filter(|(_, p)| p.cloud == cloud)
-        {
-            let fleet_name = &fleet.name;
-            let request = BlueprintRequest {
-                fleet: fleet_name,
-                pool_name,
-                pool,
-                position,
-                placement,
-                boot,
-                fabric: None,
-            };
+        for position in (0..pool.from.len()).filter(|&it| pool.from[it].cloud == cloud) {
+            let request = BlueprintRequest::new(&fleet.name, pool_name, pool, position, boot);
             for placement in
                 &likely_placements(context, &fleet.clouds[cloud], driver, &request).await
             {

@@ -47,15 +47,7 @@ pub fn print(context: &Context, args: &UserDataArgs) -> Result<Exit, Failure> {
     }
 
     let boot = &fleet.sample_node_boot(&Slot::new(pool_name, index), pool)?;
-    let request = BlueprintRequest {
-        fleet: &fleet.name,
-        pool_name,
-        pool,
-        position,
-        placement,
-        boot,
-        fabric: None,
-    };
+    let request = BlueprintRequest::new(&fleet.name, pool_name, pool, position, boot);
     let cloud = fleet.clouds.get(&placement.cloud);
     let driver = cloud.map(|cloud| context.runtime.connector.open(cloud)).transpose()?;
     let example = driver.as_ref().and_then(|driver| request.examples(&**driver).into_iter().next());

@@ -53,15 +53,7 @@ fn driver(subscription: &Subscription) -> Arc<dyn Driver> {
 /// The blueprint that `check` reviews for a pool's first placement.
 fn blueprint(driver: &dyn Driver, pool: Value) -> Result<Blueprint, Problem> {
     let (pool, boot): (Pool, _) = (serde_json::from_value(pool).unwrap(), Boot::default());
-    let request = BlueprintRequest {
-        fabric: None,
-        fleet: "f",
-        pool_name: "p",
-        pool: &pool,
-        position: 0,
-        placement: &pool.from[0],
-        boot: &boot,
-    };
+    let request = BlueprintRequest::new("f", "p", &pool, 0, &boot);
     let placement = &request.examples(driver).pop().unwrap();
     driver.blueprint(&BlueprintRequest { placement, ..request })
 }

@@ -76,19 +76,11 @@ async fn a_placement_says_whether_it_can_stop_and_what_a_stop_erases() {
         (ephemeral, false, Some("ephemeral OS disk")),
     ] {
         let pool = &fleet(&harness, json!({}), placement).pools["work"];
-        let (placement, boot) = (&pool.from[0], &Boot::default());
-        let request = BlueprintRequest {
-            fleet: "a",
-            pool_name: "work",
-            pool,
-            position: 0,
-            placement,
-            boot,
-            fabric: None,
-        };
+        let boot = &Boot::default();
+        let request = BlueprintRequest::new("a", "work", pool, 0, boot);
         let blueprint = harness.driver.blueprint(&request).unwrap();
         let machine = blueprint.part("machine").unwrap();
-        assert_eq!(machine.stopping == Stopping::Free, can_stop, "{placement:?}");
+        assert_eq!(machine.stopping == Stopping::Free, can_stop, "{:?}", request.placement);
         assert_eq!(machine.scratch.map(|it| it.name), scratch);
     }
 }

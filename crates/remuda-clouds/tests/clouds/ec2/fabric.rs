@@ -31,16 +31,9 @@ pub async fn with_fabric(fake: &Fake, pool: Value, placement: Value) -> Blueprin
     let fabric = look_up(fake, placement.clone(), 2, PublicIp::None).await.unwrap();
     let placement = merged(json!({ "cloud": "aws", "image": AMI }), placement);
     let pool: &Pool = &typed(merged(json!({ "from": [placement] }), pool));
-    let (placement, boot) = (&pool.from[0], &Boot::default());
-    let request = BlueprintRequest {
-        fleet: "demo",
-        pool_name: "gpu",
-        pool,
-        position: 0,
-        placement,
-        boot,
-        fabric,
-    };
+    let boot = &Boot::default();
+    let request =
+        BlueprintRequest { fabric, ..BlueprintRequest::new("demo", "gpu", pool, 0, boot) };
     fake.driver.blueprint(&request).unwrap()
 }
 

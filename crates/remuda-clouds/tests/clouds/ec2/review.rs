@@ -71,15 +71,8 @@ async fn a_placement_without_a_type_is_reviewed_by_what_its_pool_needs() {
     ] {
         pool["from"] = json!([{ "cloud": "aws" }]);
         let pool: &Pool = &typed(pool);
-        let written = BlueprintRequest {
-            fleet: "demo",
-            pool_name: "gpu",
-            pool,
-            position: 0,
-            placement: &pool.from[0],
-            boot: &Default::default(),
-            fabric: None,
-        };
+        let boot = &Default::default();
+        let written = BlueprintRequest::new("demo", "gpu", pool, 0, boot);
         let placement = &written.examples(&*fake.driver)[0];
         let example = BlueprintRequest { placement, ..written };
         assert_only(&fake.driver.review(&fake.driver.blueprint(&example).unwrap()).await, &words);

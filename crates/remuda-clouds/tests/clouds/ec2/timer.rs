@@ -111,16 +111,7 @@ fn the_size_check_counts_the_timer() {
     let setup = Some(noise.collect::<String>());
     let size = |has_ttl| {
         let boot = &Boot { setup: setup.clone(), has_ttl, ..Boot::default() };
-        let (pool, placement) = (&pool, &pool.from[0]);
-        let request = BlueprintRequest {
-            fabric: None,
-            fleet: "demo",
-            pool_name: "gpu",
-            pool,
-            position: 0,
-            placement,
-            boot,
-        };
+        let request = BlueprintRequest::new("demo", "gpu", &pool, 0, boot);
         let message = driver.blueprint(&request).unwrap_err().message;
         message.split(' ').find_map(|word| word.parse::<usize>().ok()).unwrap()
     };

@@ -71,15 +71,7 @@ impl Fixture {
 
     pub fn blueprint(&self, keys: Value) -> Result<(Blueprint, Boot), Problem> {
         let (pool, boot) = pool_of(keys);
-        let request = BlueprintRequest {
-            fabric: None,
-            fleet: "herd",
-            pool_name: "work",
-            pool: &pool,
-            position: 0,
-            placement: &pool.from[0],
-            boot: &boot,
-        };
+        let request = BlueprintRequest::new("herd", "work", &pool, 0, &boot);
         Ok((self.driver.blueprint(&request)?, boot))
     }
 

@@ -121,15 +121,7 @@ fn check_lifetime(context: &Context, fleet: &Fleet) -> Result<(), Problem> {
     for (pool_name, pool) in &fleet.pools {
         let boot = &fleet.sample_boot(pool_name, pool)?;
         for (position, placement) in pool.from.iter().enumerate() {
-            let request = BlueprintRequest {
-                fleet: &fleet.name,
-                pool_name,
-                pool,
-                position,
-                placement,
-                boot,
-                fabric: None,
-            };
+            let request = BlueprintRequest::new(&fleet.name, pool_name, pool, position, boot);
             if let Some(index) = pool.volumes.iter().position(|volume| volume.keep) {
                 let problem = Problem::at("keep", "no later claim could use a kept volume");
                 let problem = problem.hint("use a PersistentVolume").under(index).under("volumes");
