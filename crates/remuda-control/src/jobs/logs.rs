@@ -54,7 +54,7 @@ pub async fn print_logs<S: JobSource>(
                     match source.read(stream, StreamKind::Log, cursor.offset).await? {
                         Ok(piece) => piece,
                         Err(why) => {
-                            // One read fails whenever `--down` takes the node after saving its log.
+                            // A follower tries again, so one failure is not worth a note.
                             cursor.failures += 1;
                             if cursor.failures == if filter.follow { 2 } else { 1 } {
                                 note(format!("the log cannot be read now: {why}"));

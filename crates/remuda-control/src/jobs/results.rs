@@ -14,7 +14,7 @@ use remuda_ledger::FleetVersions;
 use tokio::sync::Mutex;
 
 use super::calls::{SHORT_CALL, secrets_of};
-use super::model::{Job, Results};
+use super::model::{Attempt, Job, Rank, Results};
 use super::nodes::Nodes;
 use super::{Action, JobStatus, Watch};
 use crate::{Control, Error};
@@ -40,6 +40,12 @@ pub enum StreamKind {
 }
 
 impl Stream {
+    fn find(self, job: &Job) -> Option<(&Attempt, &Rank)> {
+        let attempts = &job.tasks.get(&self.task)?.attempts;
+        let attempt = attempts.get((self.attempt as usize).checked_sub(1)?)?;
+        Some((attempt, attempt.ranks.get(self.rank as usize)?))
+    }
+
     /// Its name in the ledger's store.
     pub(super) fn file(self, job: i64, kind: StreamKind) -> String {
         let extension = if kind == StreamKind::Log { "log" } else { "tar" };
@@ -153,13 +159,7 @@ impl JobSource for Reader {
             Some(job) => job,
             None => self.load().await?,
         };
-        let attempt = job
-            .tasks
-            .get(&stream.task)
-            .and_then(|it| it.attempts.get((stream.attempt as usize).checked_sub(1)?));
-        let Some((attempt, rank)) =
-            attempt.and_then(|it| Some((it, it.ranks.get(stream.rank as usize)?)))
-        else {
+        let Some((attempt, rank)) = stream.find(&job) else {
             let Stream { task, attempt, rank } = stream;
             let cause =
                 format!("job {} has no rank {rank} in attempt {attempt} of task {task}", self.id);
@@ -174,6 +174,13 @@ impl JobSource for Reader {
         }
         let key = job.key(stream.task, attempt, stream.rank as usize);
         let piece = self.read_from_node(&job, key, &rank.machine, offset).await?;
+        // A node may be removed once its logs are saved, and may then seem to have an empty one.
+        if !piece.as_ref().is_ok_and(|it| !it.is_last) {
+            let job = self.load().await?;
+            if stream.find(&job).is_some_and(|(_, rank)| rank.results != Results::Pending) {
+                return Ok(Ok(read_piece(files.get(&name).await?, offset)?));
+            }
+        }
         // What has been copied so far is better than nothing.
         let copied =
             || read_piece(files.note(&name).ok(), offset).ok().filter(|it| !it.bytes.is_empty());

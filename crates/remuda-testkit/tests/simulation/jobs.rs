@@ -342,3 +342,27 @@ fn a_node_with_a_job_is_not_idle_and_the_job_has_a_cost() {
         assert!(sim.ours_of("machine").is_empty());
     });
 }
+
+#[test]
+fn a_log_that_is_read_while_its_node_is_removed_is_whole() {
+    for is_gone in [false, true] {
+        simulate(4, async |sim| {
+            let site = Site::new(sim, 0.0);
+            site.submit(&with_jobs(json!({}), &[json!({ "run": "10 0" })]), 1, None, is_gone).await;
+            let reader = Reader::new(&site.control, 1);
+            let looking = async {
+                site.until_launched(1).await;
+                assert_eq!(reader.status().await.unwrap().state, JobState::Running);
+            };
+            tokio::join!(site.keep(), looking);
+            let printed = site.launched()[0].text();
+            // A node that is half removed still answers, without the rank's files.
+            for rank in site.runner.ranks().values_mut() {
+                (rank.launched, rank.end) = (None, Some((sim.clock.now(), Ending::Missing)));
+            }
+            let stream = Stream { task: 0, attempt: 1, rank: 0 };
+            let piece = reader.read(stream, StreamKind::Log, 0).await.unwrap().unwrap();
+            assert_eq!((piece.bytes, piece.is_last), (printed.into_bytes(), true));
+        });
+    }
+}
