@@ -27,7 +27,7 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use remuda_core::driver::{BlueprintRequest, CloudError, Create, ErrorKind};
-pub use remuda_core::driver::{Device, Finder, Key, LaunchIndex, Machine};
+pub use remuda_core::driver::{Delivery, Device, Finder, Key, LaunchIndex, Machine};
 use remuda_core::spec::{Boot, Problem};
 use remuda_core::{Environment, Timestamp, Token};
 
@@ -85,7 +85,7 @@ pub fn user_data_with_timer(
         end,
         secrets: Secrets::Shown(environment),
         checks_gpu_fitness: true,
-        delivery: Delivery::Whole,
+        form: Form::Whole,
         watches_notice: true,
         mounts_scratch: true,
     };
@@ -155,7 +155,7 @@ struct RenderContext<'a> {
     secrets: Secrets<'a>,
     /// Whether there is room for more checks of the GPUs than their count.
     checks_gpu_fitness: bool,
-    delivery: Delivery,
+    form: Form,
     /// Whether there is room for the machine's `notice`.
     watches_notice: bool,
     /// Whether there is room for the step that mounts its scratch disks.
@@ -163,7 +163,7 @@ struct RenderContext<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Delivery {
+enum Form {
     /// User data with all that the steps need, but for secrets that are deferred.
     Whole,
     /// User data without the code of the steps, for want of room. The boot waits for an update.
@@ -187,7 +187,7 @@ impl<'a> RenderContext<'a> {
             end: None,
             secrets,
             checks_gpu_fitness: true,
-            delivery: Delivery::Whole,
+            form: Form::Whole,
             watches_notice: true,
             mounts_scratch: true,
         }
@@ -205,8 +205,8 @@ impl<'a> RenderContext<'a> {
     /// The fullest form that the cloud takes, and its bytes.
     fn fit(self, margin: usize) -> Result<(Self, Vec<u8>), Problem> {
         match self.pack(margin) {
-            Err(_) if self.boot.defers_secrets && self.delivery == Delivery::Whole => {
-                Self { delivery: Delivery::Lean, ..self }.fit(margin)
+            Err(_) if self.boot.defers_secrets && self.form == Form::Whole => {
+                Self { form: Form::Lean, ..self }.fit(margin)
             }
             Err(_) if self.checks_gpu_fitness => {
                 Self { checks_gpu_fitness: false, ..self }.fit(margin)

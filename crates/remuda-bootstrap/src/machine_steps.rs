@@ -11,7 +11,7 @@ use remuda_core::spec::{Boot, Interconnect, MaybeSecret};
 use crate::payload::{PRIVATE, PUBLIC, Payload};
 use crate::shell::quote;
 use crate::steps::PACKAGES;
-use crate::{Delivery, RenderContext, firewall};
+use crate::{Form, RenderContext, firewall};
 
 /// Not `/scratch`, where people keep work that they expect to survive a stop.
 const SCRATCH: &str = "/ephemeral";
@@ -33,7 +33,7 @@ pub fn firewall(context: &RenderContext, payload: &mut Payload) {
     if let Some(rules) = &context.machine.firewall {
         let rules = firewall::first_rules(rules, context.boot.defers_secrets);
         payload.file(firewall::RULES, PRIVATE, rules);
-    } else if context.delivery != Delivery::Update {
+    } else if context.form != Form::Update {
         return;
     }
     payload.define(PACKAGES);
@@ -43,7 +43,7 @@ pub fn firewall(context: &RenderContext, payload: &mut Payload) {
 }
 
 pub fn scratch(context: &RenderContext, payload: &mut Payload) {
-    if context.scratch_model().is_some() || context.delivery == Delivery::Update {
+    if context.scratch_model().is_some() || context.form == Form::Update {
         payload.define(PACKAGES);
         payload.define(include_str!("scripts/scratch.sh"));
         payload.call("[[ ! $REMUDA_SCRATCH ]] || step scratch mount_scratch");
@@ -56,7 +56,7 @@ pub fn fabric(context: &RenderContext, payload: &mut Payload) {
         let limits = "* - memlock unlimited\nroot - memlock unlimited\n";
         payload.file("/etc/security/limits.d/remuda.conf", PUBLIC, limits.to_owned());
     }
-    if context.machine.fabric.is_some() || context.delivery == Delivery::Update {
+    if context.machine.fabric.is_some() || context.form == Form::Update {
         let is_required = context.boot.interconnect == Interconnect::Required;
         let mode = if is_required { "required" } else { "auto" };
         payload.define(include_str!("scripts/fabric.sh"));

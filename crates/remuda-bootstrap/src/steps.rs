@@ -8,14 +8,14 @@ use remuda_core::spec::{Filesystem, GpuDriver, Join, MaybeSecret, Problem};
 use crate::payload::{File, PRIVATE, PUBLIC, Payload};
 use crate::secrets::Vault;
 use crate::shell::{line, quote};
-use crate::{Delivery, RenderContext, cloud_config, container, gpus, join, machine_steps};
+use crate::{Form, RenderContext, cloud_config, container, gpus, join, machine_steps};
 
 pub const PACKAGES: &str = include_str!("scripts/packages.sh");
 const DOCKER: &str = include_str!("scripts/docker.sh");
 
 pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
     let boot = context.boot;
-    let is_update = context.delivery == Delivery::Update;
+    let is_update = context.form == Form::Update;
     let vault = Vault::new(context.secrets, boot.defers_secrets && !is_update);
     let mut plan = Plan { context, payload: Payload::default(), vault };
     if !is_update {
@@ -40,10 +40,10 @@ pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
 
     let Plan { mut payload, vault, .. } = plan;
     boot.start.iter().for_each(|start| payload.script("start", start));
-    if context.delivery == Delivery::Lean {
+    if context.form == Form::Lean {
         payload.drop_functions();
     }
-    if vault.has_deferred() || context.delivery == Delivery::Lean {
+    if vault.has_deferred() || context.form == Form::Lean {
         payload.await_secrets();
     }
     payload.file("masks", PRIVATE, vault.masks());
@@ -135,6 +135,12 @@ impl Plan<'_> {
                     self.payload.define(finder.definition);
                     vec![finder.function, name]
                 }
+                Some(Device::Mounted) => {
+                    self.payload.define(include_str!("scripts/mounted.sh"));
+                    let name = format!("volume-{}", volume.name);
+                    self.payload.step(&name, ["await_mount", "shared", mount]);
+                    continue;
+                }
                 None => {
                     let message =
                         format!("on {} a node cannot tell its disks apart", machine.cloud);
@@ -206,7 +212,7 @@ impl Plan<'_> {
     }
 
     fn gpus(&mut self) {
-        let RenderContext { boot, machine, delivery, .. } = self.context;
+        let RenderContext { boot, machine, form, .. } = self.context;
         let (mode, promised) = (self.gpu_mode(), machine.gpus.unwrap_or(0));
         if let Some(mode) = mode {
             let [driver, toolkit] = [&boot.gpu_versions.driver, &boot.gpu_versions.toolkit]
@@ -215,7 +221,7 @@ impl Plan<'_> {
             self.payload.define(include_str!("scripts/nvidia.sh"));
             self.payload.step("gpu-driver", ["install_driver", mode, driver, toolkit]);
         }
-        if mode.is_some() || promised > 0 || *delivery == Delivery::Update {
+        if mode.is_some() || promised > 0 || *form == Form::Update {
             self.payload.define(include_str!("scripts/gpu.sh"));
             match mode {
                 Some(mode) if machine.gpus == Some(0) || !self.context.checks_gpu_fitness => {

@@ -5,7 +5,7 @@ use remuda_core::spec::Slot;
 use remuda_core::{Environment, Token};
 
 use crate::shell::{line, minified};
-use crate::{Delivery, RenderContext, Secrets, steps};
+use crate::{Form, RenderContext, Secrets, steps};
 
 /// What to hand to [`receive_update`](crate::node::receive_update). It holds the values of
 /// secrets, so it must reach no message and no list of arguments.
@@ -27,7 +27,7 @@ pub fn update_script(
         end: None,
         secrets: Secrets::Shown(environment),
         checks_gpu_fitness: true,
-        delivery: Delivery::Update,
+        form: Form::Update,
         watches_notice: false,
         mounts_scratch: false,
     };

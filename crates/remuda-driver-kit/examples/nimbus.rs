@@ -7,6 +7,7 @@ pub const KIND: CloudKind = CloudKind {
     cloud_schema: NoKeys::json_schema,
     placement_schema: NoKeys::json_schema,
     permission: |_, _| None,
+    onboarding: None,
     open,
 };
 

@@ -299,6 +299,7 @@ pub fn kind_by_status<B>(reply: &Response<B>) -> ErrorKind {
         StatusCode::UNAUTHORIZED
         | StatusCode::FORBIDDEN
         | StatusCode::PROXY_AUTHENTICATION_REQUIRED => ErrorKind::Denied,
+        StatusCode::PAYMENT_REQUIRED => ErrorKind::Balance,
         StatusCode::REQUEST_TIMEOUT => ErrorKind::Unknown,
         status if status.is_client_error() => ErrorKind::Invalid,
         _ => ErrorKind::Unknown,

@@ -5,12 +5,14 @@
 //!
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 
+pub mod api_key;
 pub mod demand;
 pub mod errors;
 pub mod extra;
 pub mod firewall;
 pub mod http;
 pub mod idle;
+pub mod jwt;
 pub mod labels;
 pub mod listing;
 pub mod marks;
@@ -22,12 +24,22 @@ pub mod ssh;
 pub mod ssh_key;
 pub mod tail;
 mod tls;
+pub mod token;
+
+use std::path::Path;
 
 pub use provider::{Handler, Handlers, Provider};
 use remuda_core::Environment;
 use remuda_core::driver::{CloudError, Create, Machine};
+use remuda_core::spec::layers;
 
 pub type Result<T, E = CloudError> = std::result::Result<T, E>;
+
+/// The text of another tool's file, with an error that quotes none of it. `None` if it is absent.
+pub fn read_credentials(path: &Path) -> Result<Option<String>> {
+    let text = layers::read(path).and_then(|text| text.as_deref().map(layers::tidy).transpose());
+    text.map_err(|fault| errors::denied(format!("{}: {}", path.display(), fault.problem)))
+}
 
 /// The user data of a create, for a cloud that takes it as plain text.
 pub fn user_data_text(

@@ -12,12 +12,13 @@ pub use schemars::JsonSchema;
 pub use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};
 
+pub use crate::api_key::ApiKey;
 pub use crate::errors::{busy, denied, invalid, recast, says};
 pub use crate::http::{endpoint, endpoint_of, excerpt};
 pub use crate::marks::one_tag;
 pub use crate::rest::{
-    ApiError, Collection, Credential, Item, ItemHandler, Paging, Period, RateLimit, Rest, Service,
-    Session, items, when,
+    ApiError, Call, Collection, Credential, Item, ItemHandler, Paging, Period, RateLimit, Rest,
+    Service, Session, items, when,
 };
 pub use crate::ssh::Ssh;
 pub use crate::{Handler, Handlers, Provider, Result, extra, ssh_key, user_data_text};

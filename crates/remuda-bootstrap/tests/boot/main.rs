@@ -65,6 +65,7 @@ impl Launch {
             inputs: Default::default(),
             attributes: Default::default(),
             end: None,
+            price: None,
             boot: Arc::new(Boot { defers_secrets: false, ..boot }),
             public_key: Some("ssh-ed25519 AAAA remuda".into()),
         };

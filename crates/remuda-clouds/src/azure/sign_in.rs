@@ -1,9 +1,8 @@
 //! Tokens for Resource Manager, from the one source that the settings and the environment name.
 
 use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
@@ -12,9 +11,9 @@ use remuda_core::spec::Secret;
 use remuda_core::{Choices, Environment};
 use remuda_driver_kit::errors::denied;
 use remuda_driver_kit::http::{Http, excerpt, kind_by_status};
+use remuda_driver_kit::token::{Token, Tokens};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use tokio::sync::Mutex;
 use url::{Url, form_urlencoded};
 
 use super::arm::hide;
@@ -26,50 +25,7 @@ const CERTIFICATE_VARIABLE: &str = "AZURE_CLIENT_CERTIFICATE_PATH";
 const SECRET_VARIABLE: &str = "AZURE_CLIENT_SECRET";
 const TOKEN_FILE_VARIABLE: &str = "AZURE_FEDERATED_TOKEN_FILE";
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
-const RENEW_AHEAD: Duration = Duration::from_secs(300);
-/// The lifetime assumed for a token that states none.
-const ASSUMED_LIFE: Duration = Duration::from_secs(120);
-const LONGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
 const CLI_TIMEOUT: Duration = Duration::from_secs(60);
-
-pub struct Token {
-    pub value: SecretString,
-    /// When to renew the token, by the wall clock, which goes on while a laptop sleeps.
-    renew_at: SystemTime,
-    worked: AtomicBool,
-    withdrawn: AtomicBool,
-}
-
-impl Token {
-    pub fn has_worked(&self) {
-        self.worked.store(true, Ordering::Relaxed);
-    }
-
-    /// Stops its use after a 401. Returns whether it used to work, so that a new one may.
-    pub fn withdraw(&self) -> bool {
-        self.withdrawn.store(true, Ordering::Relaxed);
-        self.worked.load(Ordering::Relaxed)
-    }
-
-    fn is_fresh(&self) -> bool {
-        !self.withdrawn.load(Ordering::Relaxed) && SystemTime::now() < self.renew_at
-    }
-
-    fn read(reply: &Value) -> Option<Self> {
-        let value = text_at(reply, "/access_token").or(text_at(reply, "/accessToken"))?;
-        // The metadata service writes its numbers as text.
-        let seconds = |name: &str| {
-            let number = &reply[name];
-            number.as_u64().or_else(|| number.as_str()?.parse().ok()).map(Duration::from_secs)
-        };
-        let now = SystemTime::now();
-        let since_epoch = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let until_end = || Some(seconds("expires_on")?.saturating_sub(since_epoch));
-        let life = seconds("expires_in").or_else(until_end).unwrap_or(ASSUMED_LIFE);
-        let renew_at = now + (life - RENEW_AHEAD.min(life / 2)).min(LONGEST_LIFE);
-        Some(Self { value: value.into(), renew_at, worked: false.into(), withdrawn: false.into() })
-    }
-}
 
 pub struct SignIn {
     identity: Identity,
@@ -77,7 +33,7 @@ pub struct SignIn {
     endpoint: Option<Url>,
     environment: Environment,
     http: Http,
-    token: Mutex<Option<Arc<Token>>>,
+    token: Tokens,
     /// Set once, so that `az account set` cannot move a run to another subscription.
     cli_subscription: OnceLock<String>,
 }
@@ -119,22 +75,16 @@ impl SignIn {
         choices
     }
 
-    /// Calls that need a new token at the same time wait for one request.
     pub async fn token(&self) -> Result<Arc<Token>, CloudError> {
-        let mut held = self.token.lock().await;
-        if let Some(token) = held.as_ref().filter(|token| token.is_fresh()) {
-            return Ok(Arc::clone(token));
-        }
-        let reply = match self.credential() {
-            Credential::ClientSecret => self.with_secret().await,
-            Credential::WorkloadIdentity => self.with_assertion().await,
-            Credential::ManagedIdentity => self.token_from_metadata_service().await,
-            Credential::Cli => self.token_from_cli().await,
+        let fetch = async {
+            match self.credential() {
+                Credential::ClientSecret => self.with_secret().await,
+                Credential::WorkloadIdentity => self.with_assertion().await,
+                Credential::ManagedIdentity => self.token_from_metadata_service().await,
+                Credential::Cli => self.token_from_cli().await,
+            }
         };
-        let token = Token::read(&reply.map_err(CloudError::before_sending)?).ok_or_else(|| {
-            CloudError::new(ErrorKind::Unreachable, "the reply to the sign-in holds no token")
-        })?;
-        Ok(Arc::clone(held.insert(Arc::new(token))))
+        self.token.fresh(fetch).await
     }
 
     fn credential(&self) -> Credential {

@@ -154,7 +154,11 @@ impl Api {
     ) -> Result<Bytes, Failure> {
         let (path, secrets) = (&segments(path), &body.map(secrets).unwrap_or_default());
         let body = body.map(Value::to_string).unwrap_or_default();
-        Ok(self.rest.send(Call { method, path, query, body, secrets }).await?.into_body())
+        Ok(self
+            .rest
+            .send(Call { query, body, secrets, ..Call::new(method, path) })
+            .await?
+            .into_body())
     }
 }
 

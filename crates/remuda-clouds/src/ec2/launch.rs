@@ -194,6 +194,7 @@ pub async fn dry_run(
         inputs: Default::default(),
         attributes: Attributes::new(),
         end: None,
+        price: None,
         boot: Arc::default(),
         public_key: None,
     };

@@ -121,7 +121,7 @@ fn attached(mut volume: Resource, instance: &str, device: Option<String>) -> Res
 fn device_of(volume: &Resource) -> Option<&str> {
     match volume.device.as_ref()? {
         Device::Named(_, name) => Some(name),
-        Device::Paths(_) => None,
+        Device::Paths(_) | Device::Mounted => None,
     }
 }
 

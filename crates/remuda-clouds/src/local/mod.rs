@@ -36,6 +36,7 @@ pub const KIND: CloudKind = CloudKind {
     cloud_schema: config::CloudKeys::json_schema,
     placement_schema: config::PlacementKeys::json_schema,
     permission: |_, _| Some(Permission::Local.because_of("cloud")),
+    onboarding: None,
     open: |cloud, environment| Ok(Arc::new(config::open(cloud, environment)?)),
 };
 

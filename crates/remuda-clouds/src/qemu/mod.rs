@@ -41,6 +41,7 @@ pub const KIND: CloudKind = CloudKind {
     cloud_schema: CloudKeys::json_schema,
     placement_schema: PlacementKeys::json_schema,
     permission: |_, _| Some(Permission::Local.because_of("cloud")),
+    onboarding: None,
     open,
 };
 

@@ -64,6 +64,7 @@ pub fn request(blueprint: &Blueprint, part: &str, made: &Inputs) -> Create {
         count: 1,
         whole: false,
         end: None,
+        price: None,
         zone: None,
         preferred_zone: None,
         inputs,

@@ -26,6 +26,7 @@ const FEATURES: &[(Feature, &str)] = &[
     (Feature::Spot, "`spot`"),
     (Feature::Labels, "`labels`"),
     (Feature::UserData, "`cloud_init`"),
+    (Feature::Steps, "`packages`"),
     (Feature::Env, "`env`"),
     (Feature::Files, "`files`"),
     (Feature::Container, "`container`"),

@@ -181,7 +181,7 @@ pub struct Part {
     pub length: Option<Length>,
     /// Whether the machine can end itself at a given time.
     pub has_timer: bool,
-    /// A warning for the user, given once in a run that creates this part.
+    /// A warning for the user, given by a plan or a run that creates this part.
     pub caveat: Option<&'static str>,
     /// For a machine: whether it can be stopped, and whether it is billed then.
     pub stopping: Stopping,
@@ -191,6 +191,8 @@ pub struct Part {
     /// Whether a lease holds room for the machine. One that the cloud accepts and then fails is
     /// launched again until the `timeout`, since the room is there and is hard to get again.
     pub is_reserved: bool,
+    /// The least time from one create of this kind to the next, where the cloud demands one.
+    pub spacing: Duration,
     /// For a machine that is slow to boot: its `timeout`, unless the pool sets one.
     pub timeout: Option<Duration>,
     /// The description from which a machine's user data is built, so that it can be shown. It has
@@ -221,6 +223,7 @@ impl Part {
             stopping: Stopping::Impossible("this kind of cloud cannot stop a machine"),
             is_created_stopped: false,
             is_reserved: false,
+            spacing: Duration::ZERO,
             timeout: None,
             description: None,
             scratch: None,

@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Capacity,
     /// The account may have no more of these. The next placement is tried.
     Quota,
+    /// The account has too little money or credit. All that is on this cloud is skipped.
+    Balance,
     /// The credentials are missing, wrong or not enough. The next placement is tried.
     Denied,
     /// The request is wrong, or is refused for a reason that we do not know. The next placement is

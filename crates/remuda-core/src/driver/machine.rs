@@ -11,6 +11,7 @@ use crate::market::Fabric;
 pub struct Machine {
     /// The cloud as a message names it.
     pub cloud: &'static str,
+    pub delivery: Delivery,
     /// The most bytes of user data that the cloud takes, before any base64.
     pub limit: usize,
     /// Whether data that is too big as text may be sent as gzip. If not, it is always UTF-8.
@@ -41,10 +42,12 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// A machine that takes plain text, is created singly, and gets its key from the cloud.
+    /// A machine that gives plain text to cloud-init, is created singly, and gets its key from the
+    /// cloud.
     pub fn new(cloud: &'static str, limit: usize) -> Self {
         Self {
             cloud,
+            delivery: Delivery::CloudInit,
             limit,
             gzip: false,
             launch_index: LaunchIndex::Single,
@@ -58,6 +61,35 @@ impl Machine {
             firewall: None,
             scratch_model: None,
         }
+    }
+}
+
+/// What runs a machine's user data.
+///
+/// For all but cloud-init, the user data is a POSIX shell script that is safe to repeat. If Remuda
+/// will log in, that has only the node's identity, and the steps follow over SSH.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    CloudInit,
+    /// A machine with systemd runs it as root, once.
+    Script,
+    /// A container runs it as root, each time that it starts. The image is the pool's `container`.
+    Container {
+        /// Set if the script is the container's command. It then runs sshd here, and never ends.
+        sshd_port: Option<u16>,
+        /// For a container whose own files are wiped when it starts again: the mount that is not.
+        /// It becomes the working folder, and keeps the host key.
+        kept_folder: Option<&'static str>,
+    },
+    /// A login runs it on a host that is not ours, with `REMUDA_LENT` set and `REMUDA_ROOT` naming a
+    /// folder, which takes all our files. Every later command needs those variables too.
+    Lent,
+}
+
+impl Delivery {
+    /// Whether the node is a whole machine, with a systemd that is ours to use.
+    pub fn is_whole_machine(self) -> bool {
+        matches!(self, Self::CloudInit | Self::Script)
     }
 }
 
@@ -79,6 +111,8 @@ pub enum Device {
     Paths(Vec<String>),
     /// The disk that `Finder` finds under this name, where the guest's name for it is not known.
     Named(&'static Finder, String),
+    /// The cloud mounts a filesystem at the volume's `mount`, and the node only waits for that.
+    Mounted,
 }
 
 /// A shell function that takes the cloud's name for a disk, and prints the path of its device.
@@ -94,7 +128,7 @@ pub struct Finder {
 pub enum Key {
     /// The cloud puts it there.
     FromCloud,
-    /// cloud-init gives it to the image's usual user.
+    /// cloud-init gives it to the image's usual user, and a script to root.
     ForDefaultUser,
     /// cloud-init gives it to this user, who is made if need be and may use `sudo`.
     ForUser(String),

@@ -16,6 +16,11 @@ pub trait Market: Send + Sync {
     /// without them and with a warning.
     async fn catalogue(&self) -> Result<Catalogue, CloudError>;
 
+    /// Whether [`catalogue`](Self::catalogue) also works for somebody who has no credentials.
+    fn is_public(&self) -> bool {
+        false
+    }
+
     /// For how long a catalogue may be used before it is fetched again.
     fn catalogue_lifetime(&self) -> Duration {
         Duration::from_secs(60 * 60)

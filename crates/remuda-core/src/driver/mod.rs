@@ -5,6 +5,7 @@
 //! `.await`.
 
 mod access;
+mod account;
 mod blueprint;
 mod changes;
 mod control_socket;
@@ -29,6 +30,7 @@ use schemars::{Schema, SchemaGenerator};
 pub use access::{
     Access, GpuUsage, Health, HealthReport, Host, Keys, LogRange, LogSink, Probe, SshRoute, Update,
 };
+pub use account::{Found, Onboarding, account_of_key, is_account_of_key};
 pub use blueprint::{
     Attribute, Blueprint, BlueprintRequest, Length, Lifetime, Part, Renewal, Scope,
 };
@@ -40,7 +42,7 @@ pub use extensions::{
 };
 pub use firewall::{Firewall, FirewallOutcome};
 pub use leases::{Lease, LeaseRequest, LeaseState, Leases, Reservation};
-pub use machine::{Device, Finder, Key, LaunchIndex, Machine};
+pub use machine::{Delivery, Device, Finder, Key, LaunchIndex, Machine};
 pub use market::{Market, PriceList};
 pub use permission::{Permission, RequiredPermission};
 pub use power::{Power, PowerControl, Scratch, Stopping};
@@ -49,7 +51,7 @@ pub use resource::{
     Attributes, ForwardedPort, Resource, ResourceKind, Status, Timer, parse_address,
 };
 
-use crate::market::Catalogue;
+use crate::market::{Catalogue, Money};
 use crate::spec::{Boot, Cloud, Placement, Pool, Problem};
 use crate::{Choices, Environment, Mark, Timestamp};
 
@@ -64,6 +66,8 @@ pub struct CloudKind {
     /// What a placement on this kind needs when its fleet was sent to a server. `None` promises
     /// that it reaches neither the server's own computer nor, unchecked, into the account.
     pub permission: fn(&Pool, &Placement) -> Option<RequiredPermission>,
+    /// `None` for a kind that needs no account, or that no credentials alone can describe.
+    pub onboarding: Option<Onboarding>,
     pub open: Open,
 }
 
@@ -107,8 +111,11 @@ impl Capabilities {
 
     pub fn supports(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
-            || matches!(feature, Feature::Env | Feature::Files | Feature::Container)
-                && self.supports(Feature::UserData)
+            || match feature {
+                Feature::Env | Feature::Files | Feature::Container => self.supports(Feature::Steps),
+                Feature::Steps => self.supports(Feature::UserData),
+                _ => false,
+            }
     }
 }
 
@@ -131,14 +138,16 @@ pub enum Feature {
     Firewall,
     Spot,
     Labels,
-    /// `cloud_init`, and all that is done through it: `env`, `files`, `packages`, `join`,
-    /// `container`, GPU drivers, and a volume's `format` and `mount`.
+    /// `cloud_init`, and with it [`Steps`](Self::Steps).
     UserData,
-    /// `env` without user data.
+    /// What a node's steps do: `env`, `files`, `packages`, `join`, `container`, GPU drivers, and a
+    /// volume's `format` and `mount`. Some [deliveries](Delivery) refuse a few of them.
+    Steps,
+    /// `env` without the steps.
     Env,
-    /// `files` without user data.
+    /// `files` without the steps.
     Files,
-    /// `container` without user data.
+    /// `container` without the steps.
     Container,
 }
 
@@ -167,6 +176,9 @@ pub struct Create {
     /// The first end of a part that [has a timer](Part::has_timer) which can be moved. It replaces
     /// the mark's `expires`.
     pub end: Option<Timestamp>,
+    /// For a machine: the hourly price that the fleet's limits have counted, if any needed one. A
+    /// cloud whose prices differ from host to host must pay no more.
+    pub price: Option<Money>,
     pub boot: Arc<Boot>,
     /// The fleet's generated key in OpenSSH's form, if the driver asked for one.
     pub public_key: Option<String>,

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::{CloudError, Device, ErrorKind};
-use crate::market::Fabric;
+use crate::market::{Fabric, Money};
 use crate::units::Protocol;
 use crate::{Mark, Timestamp};
 
@@ -117,6 +117,8 @@ pub struct Resource {
     /// when the machine was made, as its device's name or LUN shows.
     pub position: Option<usize>,
     pub machine_type: Option<String>,
+    /// For a machine whose price is its own and not its offer's: what it costs an hour.
+    pub price: Option<Money>,
     /// What a machine booted from, by the cloud's id for it.
     pub image: Option<String>,
     /// For a machine or a kept volume, as [`Offer::zone`](crate::market::Offer::zone) spells it.
@@ -176,6 +178,7 @@ impl Resource {
             device: None,
             position: None,
             machine_type: None,
+            price: None,
             image: None,
             zone: None,
             fabric: None,

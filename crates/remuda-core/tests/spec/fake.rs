@@ -39,6 +39,7 @@ pub const KINDS: &[CloudKind] = &[
         cloud_schema: CloudKeys::json_schema,
         placement_schema: |generator| generator.subschema_for::<PlacementKeys>(),
         permission: |_, _| None,
+        onboarding: None,
         open: |cloud, _| decode::<CloudKeys>(&cloud.options).map(|_| Arc::new(Fake::Remote) as _),
     },
     CloudKind {
@@ -46,6 +47,7 @@ pub const KINDS: &[CloudKind] = &[
         cloud_schema: NoKeys::json_schema,
         placement_schema: NoKeys::json_schema,
         permission: |_, _| None,
+        onboarding: None,
         open: |cloud, _| decode::<NoKeys>(&cloud.options).map(|_| Arc::new(Fake::Local) as _),
     },
 ];

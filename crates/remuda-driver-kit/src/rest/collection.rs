@@ -6,10 +6,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::paging::id_in;
-use super::{Call, Rest};
+use super::{Call, Rest, at};
 use crate::errors::recast;
 use crate::{Result, listing};
 
+/// Each key may also be any other [place](at).
 pub struct Collection {
     pub path: &'static [&'static str],
     /// The key under which a reply holds one item.
@@ -79,7 +80,7 @@ impl Rest {
         }
         let find = |id: String| async move {
             let reply = listing::if_found(self.get(&of.path_of(&[&id]), &[]).await)?;
-            Ok(reply.map(|reply| (id, reply[of.one].clone())))
+            Ok(reply.map(|reply| (id, at(&reply, of.one).clone())))
         };
         listing::confirm_absences(listed.items, |(id, _)| id, expected, find).await
     }
@@ -97,7 +98,7 @@ impl Rest {
     /// about something that the user named.
     pub async fn create_many<T: Item>(&self, body: Value, secrets: &[&str]) -> Result<Vec<T>> {
         let reply = self.post(&T::COLLECTION, body, secrets).await?;
-        match reply[T::COLLECTION.many].as_array() {
+        match at(&reply, T::COLLECTION.many).as_array() {
             Some(items) => {
                 items.iter().map(|it| self.read(it.clone(), T::COLLECTION.many)).collect()
             }
@@ -132,10 +133,11 @@ impl Rest {
     }
 
     fn one<T: Item>(&self, reply: &Value) -> Result<T> {
-        self.read(reply[T::COLLECTION.one].clone(), T::COLLECTION.one)
+        self.read(at(reply, T::COLLECTION.one).clone(), T::COLLECTION.one)
     }
 
-    fn read<T: Item>(&self, item: Value, key: &str) -> Result<T> {
+    /// Reads an item that was found under `key`.
+    pub fn read<T: Item>(&self, item: Value, key: &str) -> Result<T> {
         let item =
             id_in(&item, T::COLLECTION.id).and_then(|_| T::deserialize(without_nulls(item)).ok());
         item.ok_or_else(|| self.unreadable(key))

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use http::{HeaderMap, Method, header};
 use remuda_core::driver::{CloudError, ErrorKind};
-use ring::digest::{SHA256, digest};
 use tokio::time::Instant;
 
 use super::{Service, Session};
@@ -79,11 +78,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Limiter {
     /// The limiter for this API and credential. It outlives the drivers that use it.
     pub fn shared(service: &'static Service, session: &Session) -> Arc<Self> {
-        static ALL: Mutex<BTreeMap<Vec<u8>, Arc<Limiter>>> = Mutex::new(BTreeMap::new());
+        static ALL: Mutex<BTreeMap<String, Arc<Limiter>>> = Mutex::new(BTreeMap::new());
         let origin = session.base.origin().ascii_serialization();
-        let key =
-            [service.kind.as_bytes(), origin.as_bytes(), session.credential.header.as_bytes()];
-        let key = digest(&SHA256, &key.join(&0)).as_ref().to_vec();
+        let key = [service.kind, &origin, &session.credential.digest].join(" ");
         let new = || Arc::new(Self { limits: service.limits, state: Mutex::default() });
         Arc::clone(lock(&ALL).entry(key).or_insert_with(new))
     }

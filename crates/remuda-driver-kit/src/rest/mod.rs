@@ -12,9 +12,12 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::{Method, Request, Response, header};
+use http::{Method, Request, Response, StatusCode, header};
 use remuda_core::Environment;
-use remuda_core::driver::{CataloguePath, CloudError, Document, ErrorKind, Lookup, Proxy};
+use remuda_core::driver::{
+    CataloguePath, CloudError, Document, ErrorKind, Lookup, Proxy, account_of_key,
+};
+use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
@@ -25,6 +28,7 @@ pub use self::handler::{ItemHandler, Items, items};
 use self::limits::Limiter;
 pub use self::limits::{Period, RateLimit};
 pub use self::paging::{Listing, Paging};
+use self::sign_in::Authorization;
 pub use self::sign_in::{Credential, Login, LoginKeys, Session};
 use crate::Result;
 use crate::errors::invalid;
@@ -40,6 +44,8 @@ pub struct Service {
     /// Whether every path ends in a slash.
     pub final_slash: bool,
     pub paging: Paging,
+    /// Whether a reply leaves out a list that is empty, as protobuf's JSON does.
+    pub omits_empty_lists: bool,
     /// Whether a listing that comes in one reply shows all that exists, so that what it lacks need
     /// not be asked for by id.
     pub trusts_single_page: bool,
@@ -63,6 +69,7 @@ impl Service {
             media_type: "application/json",
             final_slash: false,
             paging: Paging::None,
+            omits_empty_lists: false,
             trusts_single_page: false,
             limits: &[],
             read_error: |reply| ApiError::in_json(reply, "/code", &["/message"]),
@@ -78,6 +85,7 @@ pub struct Call<'a> {
     /// The path's segments. Each is escaped, so that it stays one segment.
     pub path: &'a [&'a str],
     pub query: &'a [(&'a str, &'a str)],
+    pub headers: &'a [(&'static str, &'a str)],
     pub body: String,
     /// Values in the body that no error may repeat.
     pub secrets: &'a [&'a str],
@@ -85,7 +93,7 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(method: Method, path: &'a [&'a str]) -> Self {
-        Self { method, path, query: &[], body: String::new(), secrets: &[] }
+        Self { method, path, query: &[], headers: &[], body: String::new(), secrets: &[] }
     }
 }
 
@@ -146,16 +154,29 @@ impl Rest {
         ))
     }
 
+    /// The account's name, for a cloud in which no call gives one. It tries no credential.
+    pub fn account_of_key(&self) -> Result<String> {
+        const SHOWN_DIGITS: usize = 12;
+        Ok(account_of_key(&self.session()?.credential.digest[..SHOWN_DIGITS]))
+    }
+
     /// A reply with a 2xx status. A call that would pass a rate limit is `Throttled`, and not sent.
     pub fn send<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Response<Bytes>, Failure>> {
         Box::pin(async move {
             let session = self.session()?;
+            let Authorization { header: authorization, token } =
+                session.credential.authorize(&self.http, &self.environment).await?;
             let mut request = Request::builder()
                 .method(&call.method)
                 .uri(self.url(&session.base, &call)?.as_str())
-                .header(header::AUTHORIZATION, &session.credential.header)
                 .header(header::ACCEPT, self.service.media_type)
                 .header(header::CONTENT_TYPE, self.service.media_type);
+            if let Some(authorization) = authorization {
+                request = request.header(header::AUTHORIZATION, authorization);
+            }
+            for (name, value) in call.headers {
+                request = request.header(*name, *value);
+            }
             if matches!(call.method, Method::POST | Method::PUT) {
                 // Some servers refuse an empty body that does not give its length.
                 request = request.header(header::CONTENT_LENGTH, call.body.len());
@@ -167,10 +188,17 @@ impl Rest {
             let ticket = limiter.take(&call.method)?;
             let reply = self.http.send(request).await?;
             ticket.answered(reply.headers());
-            match reply.status().is_success() {
-                true => Ok(reply),
-                false => Err(self.failure(&call.method, &reply, call.secrets)),
+            if reply.status().is_success() {
+                token.iter().for_each(|token| token.has_worked());
+                return Ok(reply);
             }
+            let mut secrets = call.secrets.to_vec();
+            secrets.extend(token.iter().map(|token| token.value.expose_secret()));
+            let mut failure = self.failure(&call.method, &reply, &secrets);
+            if reply.status() == StatusCode::UNAUTHORIZED && token.is_some_and(|it| it.withdraw()) {
+                failure.error.kind = ErrorKind::Unreachable;
+            }
+            Err(failure)
         })
     }
 
@@ -195,13 +223,17 @@ impl Rest {
         Ok(self.json(Call { body: body.to_string(), ..Call::new(method, path) }).await?)
     }
 
-    /// One member of a reply. The error does not quote the reply, which may echo the request.
-    pub fn field<T: DeserializeOwned>(&self, reply: &Value, key: &str) -> Result<T> {
-        T::deserialize(&reply[key]).map_err(|_| self.unreadable(key))
+    /// What a reply has at a [place](at). The error does not quote the reply, which may echo the
+    /// request.
+    pub fn field<T: DeserializeOwned>(&self, reply: &Value, place: &str) -> Result<T> {
+        T::deserialize(at(reply, place)).map_err(|_| self.unreadable(place))
     }
 
-    fn unreadable(&self, key: &str) -> CloudError {
-        let message = format!("{}'s reply has no readable `{key}`", self.service.name);
+    pub fn unreadable(&self, place: &str) -> CloudError {
+        let message = match place {
+            "" => format!("{}'s reply cannot be read", self.service.name),
+            _ => format!("{}'s reply has no readable `{place}`", self.service.name),
+        };
         CloudError::new(ErrorKind::Unknown, message)
     }
 
@@ -220,6 +252,11 @@ impl Rest {
         }
         Ok(url)
     }
+}
+
+/// What `json` has at a place: a key, or else a JSON pointer, of which the empty one means all.
+pub fn at<'j>(json: &'j Value, place: &str) -> &'j Value {
+    json.get(place).or_else(|| json.pointer(place)).unwrap_or(&Value::Null)
 }
 
 #[async_trait]

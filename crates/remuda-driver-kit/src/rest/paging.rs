@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use http::Method;
 use remuda_core::driver::{CloudError, ErrorKind};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Rest;
+use super::{Call, Rest, at};
 use crate::Result;
 
 /// The most pages that are read, which is more than any account has. It ends a listing whose pages
@@ -16,7 +17,7 @@ const MOST_PAGES: usize = 1000;
 type Parameter = (&'static str, &'static str);
 
 /// How a list is asked for in pieces. `size` is the parameter that asks for the longest page.
-/// `total` and `next` are JSON pointers into a reply.
+/// `total` and `next` are [places](at) in a reply.
 pub enum Paging {
     None,
     /// The parameter `page` counts from 1. A reply may lack its total or its link to the next.
@@ -32,6 +33,18 @@ pub enum Paging {
         size: Parameter,
         total: &'static str,
     },
+    /// The parameter `page` counts from 1, and `total` is a header. A list without it is whole.
+    Counted {
+        page: &'static str,
+        size: Parameter,
+        total: &'static str,
+    },
+    /// The parameter `cursor` takes the last reply's `next`. Such pages do not shift.
+    Cursor {
+        cursor: &'static str,
+        size: Option<Parameter>,
+        next: &'static str,
+    },
 }
 
 pub struct Listing {
@@ -41,13 +54,28 @@ pub struct Listing {
     pub is_snapshot: bool,
 }
 
-/// One list: its path, its filter, and the key under which a reply holds it.
+/// One list: its path, its filter, and the key under which a reply holds it, which is empty if
+/// the reply is the list.
 #[derive(Clone, Copy)]
 struct List<'a>(&'a [&'a str], &'a [(&'a str, &'a str)], &'a str);
 
+impl List<'_> {
+    fn name(&self) -> &str {
+        self.0.last().copied().unwrap_or(self.2)
+    }
+}
+
+/// Where a page begins.
+struct Position {
+    index: usize,
+    skipped: usize,
+    cursor: Option<String>,
+}
+
 struct Page {
     items: Vec<Value>,
-    has_next: bool,
+    /// The link or the cursor for the next page.
+    next: Option<String>,
     /// Whether the total is more than this page and those before it.
     falls_short: bool,
 }
@@ -64,7 +92,7 @@ impl Rest {
         serde_json::from_value(items.into()).map_err(|_| self.unreadable(key))
     }
 
-    /// Lists resources from every page. An item's id is under the key `id`, and each of `views` is
+    /// Lists resources from every page. An item's id is at the [place](at) `id`, and each of `views` is
     /// a filter.
     pub async fn listing(
         &self,
@@ -76,12 +104,13 @@ impl Rest {
         let (mut all, mut is_snapshot) = (Vec::new(), true);
         for filter in views {
             let list = List(path, filter, key);
-            let (items, offsets, is_whole) = self.forward(list).await?;
-            is_snapshot &= is_whole && offsets.len() == 1;
+            let (items, positions, is_whole) = self.forward(list).await?;
+            is_snapshot &= is_whole && positions.len() == 1;
             all.extend(items);
             // A delete moves an item to a page already read. It cannot slip past a backward read.
-            for index in (0..offsets.len() - 1).rev() {
-                all.extend(self.page(list, index, offsets[index]).await?.items);
+            let can_shift = !matches!(self.service.paging, Paging::Cursor { .. });
+            for position in positions.iter().rev().skip(1).filter(|_| can_shift) {
+                all.extend(self.page(list, position).await?.items);
             }
         }
         let (mut items, mut seen) = (Vec::new(), BTreeSet::new());
@@ -93,59 +122,76 @@ impl Rest {
     }
 
     /// The items, where each page began, and whether they come to the total.
-    async fn forward(&self, list: List<'_>) -> Result<(Vec<Value>, Vec<usize>, bool)> {
-        let (mut items, mut offsets) = (Vec::new(), Vec::new());
+    async fn forward(&self, list: List<'_>) -> Result<(Vec<Value>, Vec<Position>, bool)> {
+        let (mut items, mut positions, mut cursor) = (Vec::new(), Vec::new(), None);
         for index in 0..MOST_PAGES {
-            offsets.push(items.len());
-            let page = self.page(list, index, items.len()).await?;
+            let position = positions.push_mut(Position { index, skipped: items.len(), cursor });
+            let page = self.page(list, position).await?;
             let is_empty = page.items.is_empty();
             items.extend(page.items);
             if is_empty && page.falls_short && matches!(self.service.paging, Paging::Offset { .. })
             {
-                return Err(unknown(format!("the list of {} ended early", list.2)));
+                return Err(unknown(format!("the list of {} ended early", list.name())));
             }
-            if !page.has_next && (is_empty || !page.falls_short) {
-                return Ok((items, offsets, !page.falls_short));
+            if page.next.is_none() && (is_empty || !page.falls_short) {
+                return Ok((items, positions, !page.falls_short));
             }
+            if page.next == position.cursor && matches!(self.service.paging, Paging::Cursor { .. })
+            {
+                break;
+            }
+            cursor = page.next;
         }
-        Err(unknown(format!("the list of {} has not ended after {MOST_PAGES} pages", list.2)))
+        Err(unknown(format!("the list of {} does not end", list.name())))
     }
 
-    async fn page(
-        &self,
-        List(path, filter, key): List<'_>,
-        index: usize,
-        skipped: usize,
-    ) -> Result<Page> {
-        let (number, start) = ((index + 1).to_string(), skipped.to_string());
-        let (position, total, next) = match self.service.paging {
-            Paging::None => (Vec::new(), None, None),
-            Paging::Numbered { page, size, total, next } => {
-                (vec![size, (page, &number)], Some(total), Some(next))
+    async fn page(&self, List(path, filter, key): List<'_>, position: &Position) -> Result<Page> {
+        let (number, start) = ((position.index + 1).to_string(), position.skipped.to_string());
+        let paging = &self.service.paging;
+        let parameters = match *paging {
+            Paging::None => Vec::new(),
+            Paging::Numbered { page, size, .. } | Paging::Counted { page, size, .. } => {
+                vec![size, (page, &number)]
             }
-            Paging::Offset { offset, size, total } => {
-                (vec![size, (offset, &start)], Some(total), None)
+            Paging::Offset { offset, size, .. } => vec![size, (offset, &start)],
+            Paging::Cursor { cursor, size, .. } => {
+                size.into_iter().chain(position.cursor.as_deref().map(|it| (cursor, it))).collect()
             }
         };
-        let mut reply = self.get(path, &[filter, &position].concat()).await?;
-        let total = total.and_then(|pointer| reply.pointer(pointer)?.as_u64());
-        if total.is_none() && matches!(self.service.paging, Paging::Offset { .. }) {
-            return Err(self.unreadable(key));
-        }
-        let items = match reply.get_mut(key).map(Value::take) {
+        let query = &[filter, &parameters].concat();
+        let (head, body) =
+            self.send(Call { query, ..Call::new(Method::GET, path) }).await?.into_parts();
+        let mut reply: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let total = match *paging {
+            Paging::Numbered { total, .. } => at(&reply, total).as_u64(),
+            Paging::Offset { total, .. } => Some(self.field(&reply, total)?),
+            Paging::Counted { total, .. } => {
+                head.headers.get(total).and_then(|total| total.to_str().ok()?.trim().parse().ok())
+            }
+            Paging::None | Paging::Cursor { .. } => None,
+        };
+        let next = match *paging {
+            Paging::Numbered { next, .. } | Paging::Cursor { next, .. } => {
+                let next: Option<String> = self.field(&reply, next)?;
+                next.filter(|next| !next.is_empty())
+            }
+            _ => None,
+        };
+        let may_be_absent = self.service.omits_empty_lists && reply.is_object();
+        let list = if key.is_empty() { Some(&mut reply) } else { reply.get_mut(key) };
+        let items = match list.map(Value::take) {
             Some(Value::Array(items)) => items,
             Some(Value::Null) if total == Some(0) => Vec::new(),
+            None if may_be_absent => Vec::new(),
             _ => return Err(self.unreadable(key)),
         };
-        let has_next =
-            next.and_then(|pointer| reply.pointer(pointer)).is_some_and(Value::is_string);
-        let falls_short = total.is_some_and(|total| total > (skipped + items.len()) as u64);
-        Ok(Page { items, has_next, falls_short })
+        let read = (position.skipped + items.len()) as u64;
+        Ok(Page { items, next, falls_short: total.is_some_and(|total| total > read) })
     }
 }
 
 pub(super) fn id_in(item: &Value, key: &str) -> Option<String> {
-    match &item[key] {
+    match at(item, key) {
         Value::String(id) if !id.is_empty() => Some(id.clone()),
         Value::Number(id) => Some(id.to_string()),
         _ => None,

@@ -27,8 +27,8 @@ use async_trait::async_trait;
 use remuda_bootstrap::{Masks, node};
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Access, BlueprintRequest, CloudError, ErrorKind, Firewall, FirewallOutcome, ForwardedPort,
-    Health, HealthReport, Host, LogRange, LogSink, Probe, SshRoute, Update,
+    Access, BlueprintRequest, CloudError, Delivery, ErrorKind, Firewall, FirewallOutcome,
+    ForwardedPort, Health, HealthReport, Host, LogRange, LogSink, Probe, SshRoute, Update,
 };
 use remuda_core::spec::{Pool, Problem, Ready, SshSettings};
 use remuda_core::units::Protocol;
@@ -51,6 +51,7 @@ pub struct Ssh {
     environment: Environment,
     console: console::Console,
     login: fn(&str) -> Option<&'static str>,
+    delivery: Delivery,
 }
 
 impl Ssh {
@@ -61,7 +62,14 @@ impl Ssh {
             environment: environment.clone(),
             console: |_| None,
             login: usual_login,
+            delivery: Delivery::CloudInit,
         }
+    }
+
+    /// For machines whose [`Machine::delivery`](remuda_core::driver::Machine) is not cloud-init.
+    #[must_use]
+    pub fn with_delivery(self, delivery: Delivery) -> Self {
+        Self { delivery, ..self }
     }
 
     /// Sets the login names for a cloud that has its own. `login` gets the placement's `image`, or

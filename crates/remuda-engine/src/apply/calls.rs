@@ -236,6 +236,7 @@ fn begin_create(
         inputs,
         attributes,
         end: state.stored.intents[&token].timer,
+        price: state.stored.intents[&token].purchase.as_ref().and_then(|it| it.price),
         boot: Arc::new(boot),
         public_key: public_key.map(str::to_owned),
     };

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::mem::discriminant;
 
 use remuda_core::driver::Market;
+use remuda_core::market::Money;
 use remuda_core::spec::PublicIp;
 use remuda_core::state::{Item, Meter, Place, PriceSource, Record, RecordId, Term};
 use remuda_core::{EventKind, Name, Timestamp};
@@ -76,6 +77,7 @@ fn update_record(state: &mut RunState, id: RecordId, quotes: &mut Quotes, now: T
     let before: Vec<_> = state.stored.meters_of(record).map(Cow::into_owned).collect();
     let (mut open, mut closed) =
         reconcile(record, &before, billed_items(state, id, record, &before), now);
+    let paid = state.observed.resource(id).and_then(|resource| resource.price);
     let mut unpriced = Vec::new();
     for meter in &mut open {
         let key = (cloud.clone(), pool.into(), meter.item.clone());
@@ -84,6 +86,11 @@ fn update_record(state: &mut RunState, id: RecordId, quotes: &mut Quotes, now: T
             quotes.push_mut((key, prices::quote_in(state, cloud, pool, &meter.item))).1
         });
         let was_missing = meter.source == PriceSource::Missing;
+        let is_stated = quote.is_some_and(|it| it.source == PriceSource::Stated);
+        if let Some(paid) = paid.filter(|_| meter.item.is_machine() && !is_stated) {
+            closed.extend(note_price_paid(meter, paid, now));
+            continue;
+        }
         let quote = match quote {
             Some(quote) => quote,
             None if matches!(meter.source, PriceSource::Stated | PriceSource::Listed) => {
@@ -261,6 +268,17 @@ fn reconcile(
     let open =
         matched.into_iter().map(|(meter, item)| meter.unwrap_or_else(|| open(item))).collect();
     (open, closed)
+}
+
+/// Gives a meter the price that the cloud shows on its machine. If that replaces another, it counts
+/// from now on, and the old meter is returned to be closed.
+fn note_price_paid(meter: &mut Meter, paid: Money, now: Timestamp) -> Option<Meter> {
+    let earlier = meter.price.is_some_and(|price| price != paid).then(|| meter.clone());
+    (meter.price, meter.source) = (Some(paid), PriceSource::Listed);
+    if earlier.is_some() {
+        meter.since = now;
+    }
+    earlier
 }
 
 /// Applies a quote to a meter. A missing price is filled in from the meter's start. A changed price

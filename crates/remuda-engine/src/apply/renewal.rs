@@ -88,7 +88,11 @@ pub fn receive_end_change(
         Err(error) => {
             let is_refusal = matches!(
                 error.kind,
-                ErrorKind::Capacity | ErrorKind::Quota | ErrorKind::Invalid | ErrorKind::Denied
+                ErrorKind::Capacity
+                    | ErrorKind::Quota
+                    | ErrorKind::Balance
+                    | ErrorKind::Invalid
+                    | ErrorKind::Denied
             );
             if is_refusal {
                 (end_changes.refused, end_changes.is_over) =

@@ -32,10 +32,11 @@ pub fn catalogue_of<'a>(
     Box::pin(async move {
         let opened = runtime.connector.open(cloud);
         let driver = &*opened.map_err(|e| CloudError::new(ErrorKind::Invalid, e.to_string()))?;
-        if driver.market().is_none() {
-            return Ok(None);
-        }
-        let account = account_of(driver, &runtime.clock).await?;
+        let Some(market) = driver.market() else { return Ok(None) };
+        let account = match account_of(driver, &runtime.clock).await {
+            Err(error) if error.kind == ErrorKind::Denied && market.is_public() => String::new(),
+            account => account?,
+        };
         let fetch = || fetch(driver, cloud, &account, runtime, freshness);
         with_retries(driver, &runtime.clock, fetch).await.map(Some)
     })

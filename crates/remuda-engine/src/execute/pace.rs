@@ -135,7 +135,11 @@ impl Pace {
         if earliest > now {
             return Availability::At(earliest);
         }
-        rate.next = now + rate.gap;
+        let spacing = match &step.operation {
+            Operation::Create(batch) => batch.part.spacing,
+            _ => Duration::ZERO,
+        };
+        rate.next = now + rate.gap.max(spacing);
         rate.in_flight += 1;
         let round = rate.round;
         cloud.in_flight(lane.0).into_iter().for_each(|count| *count += 1);
@@ -152,7 +156,7 @@ impl Pace {
                 if permit.round == rate.round {
                     rate.round += 1;
                     rate.gap = rate.gap.mul_f64(1.4).clamp(FIRST_GAP, LONGEST_GAP);
-                    rate.next = now + rate.gap;
+                    rate.next = rate.next.max(now + rate.gap);
                 }
                 let until = now + wait.unwrap_or_default().min(LONGEST_PAUSE);
                 cloud.paused_until = cloud.paused_until.max(until);

@@ -22,6 +22,7 @@ enum Extent {
     Quota { cloud: String, spot: bool, scope: String },
     Type { cloud: String, name: String },
     Spot { cloud: String },
+    Cloud(String),
     PlacementOption(ShapeId),
 }
 
@@ -39,6 +40,7 @@ impl UnavailableOffering {
         let is_spot = candidate_ref.option.placement.is_spot();
         let (option, cloud) = (candidate_ref.option.shape, candidate_ref.cloud().to_owned());
         let extent = match (kind, quota_scope(candidate_ref).filter(|_| of_machine)) {
+            (ErrorKind::Balance, _) => Extent::Cloud(cloud),
             _ if is_spot && concern == Some(Concern::Spot) => Extent::Spot { cloud },
             _ if let Some((Concern::Type | Concern::Fabric, name)) =
                 concern.zip(candidate_ref.name()) =>
@@ -53,8 +55,10 @@ impl UnavailableOffering {
             (ErrorKind::Quota, Some(scope)) => Extent::Quota { cloud, spot: is_spot, scope },
             _ => Extent::PlacementOption(option),
         };
-        let is_temporary =
-            !matches!(kind, ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::NotFound);
+        let is_temporary = !matches!(
+            kind,
+            ErrorKind::Balance | ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::NotFound
+        );
         Self { extent, kind, is_temporary, label, reason }
     }
 
@@ -74,6 +78,7 @@ impl UnavailableOffering {
             Extent::Type { cloud, name } => {
                 cloud == candidate_ref.cloud() && candidate_ref.name() == Some(name)
             }
+            Extent::Cloud(cloud) => cloud == candidate_ref.cloud(),
             Extent::Spot { cloud } => {
                 cloud == candidate_ref.cloud() && candidate_ref.option.placement.is_spot()
             }

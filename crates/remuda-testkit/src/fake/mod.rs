@@ -9,6 +9,7 @@ pub mod cloudbroker;
 pub mod cloudsigma;
 pub mod digitalocean;
 mod json;
+pub mod jwt;
 mod message;
 mod openapi;
 mod rest;

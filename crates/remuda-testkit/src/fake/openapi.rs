@@ -1,4 +1,4 @@
-//! Checks exchanges against a vendor's OpenAPI 3.0 file.
+//! Checks exchanges against a vendor's OpenAPI 3.0 or 3.1 file.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::json::{items, text};
 use super::{Exchange, Request};
 
-const JSON_SCHEMA: &str = "content/application~1json/schema";
+const MEDIA_TYPES: [&str; 2] = ["application~1json", "application~1problem+json"];
 
 pub struct Spec {
     document: Value,
@@ -20,9 +20,33 @@ impl Spec {
     /// Reads a file that [`lab::shared`](crate::lab::shared) finds. Panics if it is absent.
     pub fn load(relative: &str) -> Self {
         let file = std::fs::read(crate::lab::shared(relative));
-        let mut document = serde_json::from_slice(&file.expect("a readable file")).expect("JSON");
+        Self::of(serde_json::from_slice(&file.expect("a readable file")).expect("JSON"))
+    }
+
+    pub fn of(mut document: Value) -> Self {
         admit_nulls(&mut document);
         Self { document, validators: BTreeMap::new() }
+    }
+
+    /// Sets one key of the object at a JSON pointer, where the service is known to differ from its
+    /// file. Panics if there is no such object.
+    pub fn amended(mut self, pointer: &str, key: &str, value: Value) -> Self {
+        let object = self.document.pointer_mut(pointer).and_then(Value::as_object_mut);
+        object.unwrap_or_else(|| panic!("the file has no {pointer}")).insert(key.to_owned(), value);
+        self
+    }
+
+    /// Gives an operation, such as `/paths/~1pods/get`, a query parameter that its file lacks.
+    pub fn with_parameter(self, operation: &str, name: &str, schema: Value) -> Self {
+        let mut parameters = items(&self.at(operation)["parameters"]).to_vec();
+        parameters.push(json!({ "name": name, "in": "query", "schema": schema }));
+        self.amended(operation, "parameters", parameters.into())
+    }
+
+    /// Panics unless every exchange is as the file says.
+    pub fn assert_allows<'a>(&mut self, exchanges: impl IntoIterator<Item = &'a Exchange>) {
+        let faults: Vec<_> = exchanges.into_iter().filter_map(|it| self.check(it).err()).collect();
+        assert!(faults.is_empty(), "against the OpenAPI file: {faults:#?}");
     }
 
     /// Returns the id of the exchange's operation, or what is wrong with it.
@@ -73,22 +97,32 @@ impl Spec {
         operation: &str,
         sent: impl Iterator<Item = &'a (String, String)>,
     ) -> Result<(), String> {
-        let list = format!("{operation}/parameters");
+        let path = operation.rsplit_once('/').unwrap_or_default().0;
+        let mut declared = Vec::new();
+        for list in [operation, path].map(|holder| format!("{holder}/parameters")) {
+            let count = items(self.at(&list)).len();
+            declared.extend((0..count).map(|n| self.followed(&format!("{list}/{n}"))));
+        }
         for (name, value) in sent {
-            let mut declared =
-                (0..items(self.at(&list)).len()).map(|n| self.followed(&format!("{list}/{n}")));
-            let parameter = declared.find(|parameter| self.at(parameter)["name"] == *name);
-            let schema = parameter.ok_or(format!("it has no parameter `{name}`"))? + "/schema";
-            self.validate(&schema, &value.parse::<u64>().map_or(json!(value), Value::from))?;
+            let parameter = declared.iter().find(|parameter| self.at(parameter)["name"] == *name);
+            let parameter = parameter.ok_or(format!("it has no parameter `{name}`"))?;
+            let schema = format!("{parameter}/schema");
+            // A URL does not tell text from a number or a list.
+            let list = Value::from_iter(value.split(','));
+            let mut others = serde_json::from_str(value).into_iter().chain([list]);
+            if !others.any(|reading| self.validate(&schema, &reading).is_ok()) {
+                self.validate(&schema, &json!(value))?;
+            }
         }
         Ok(())
     }
 
     fn check_body(&mut self, holder: &str, body: &str) -> Result<(), String> {
-        let schema = format!("{}/{JSON_SCHEMA}", self.followed(holder));
-        if self.at(&schema).is_null() {
+        let holder = self.followed(holder);
+        let schemas = MEDIA_TYPES.map(|media_type| format!("{holder}/content/{media_type}/schema"));
+        let Some(schema) = schemas.into_iter().find(|schema| !self.at(schema).is_null()) else {
             return if body.is_empty() { Ok(()) } else { Err("it should have no body".into()) };
-        }
+        };
         self.validate(&schema, &serde_json::from_str(body).map_err(|error| error.to_string())?)
     }
 
@@ -96,7 +130,9 @@ impl Spec {
         if !self.validators.contains_key(pointer) {
             let components = json!({ "schemas": self.document["components"]["schemas"] });
             let schema = json!({ "allOf": [self.at(pointer)], "components": components });
-            let options = jsonschema::options().with_draft(Draft::Draft4);
+            let is_older = text(&self.document["openapi"]).starts_with("3.0");
+            let draft = if is_older { Draft::Draft4 } else { Draft::Draft202012 };
+            let options = jsonschema::options().with_draft(draft);
             let validator = options.should_validate_formats(true).build(&schema);
             self.validators.insert(pointer.to_owned(), validator.map_err(|e| e.to_string())?);
         }

@@ -28,6 +28,7 @@ pub const KIND: CloudKind = CloudKind {
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
     permission,
+    onboarding: None,
     open,
 };
 

@@ -215,6 +215,7 @@ fn request(driver: &dyn Driver, keys: Value) -> Result<Create, Problem> {
         inputs: Inputs::new(),
         attributes: Default::default(),
         end: None,
+        price: None,
         boot: Arc::default(),
         public_key: Some("ssh-ed25519 AAAA".to_owned()),
     })

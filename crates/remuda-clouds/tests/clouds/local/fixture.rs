@@ -100,6 +100,7 @@ impl Fixture {
                 });
             let request = Create {
                 end: None,
+                price: None,
                 attributes: attributes.collect(),
                 part,
                 mark,

@@ -81,10 +81,7 @@ impl TestCloud for DigitalOcean {
 
     fn inventory(&self) -> Inventory {
         if let Some(spec) = &self.spec {
-            let mut spec = spec.lock().expect("no check has panicked");
-            let exchanges = self.take_exchanges();
-            let faults: Vec<_> = exchanges.iter().filter_map(|one| spec.check(one).err()).collect();
-            assert!(faults.is_empty(), "against the OpenAPI file: {faults:#?}");
+            spec.lock().expect("no check has panicked").assert_allows(&self.take_exchanges());
         }
         self.account().inventory()
     }

@@ -122,7 +122,7 @@ impl Subject {
     }
 
     pub fn mounts(&self) -> bool {
-        self.logs_in && self.supports(Feature::Volumes) && self.supports(Feature::UserData)
+        self.logs_in && self.supports(Feature::Volumes) && self.supports(Feature::Steps)
     }
 
     pub fn updates_in_place(&self) -> bool {
