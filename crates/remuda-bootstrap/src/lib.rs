@@ -16,9 +16,11 @@ mod masks;
 mod multipart;
 pub mod node;
 mod payload;
+mod script;
 mod secrets;
 pub mod shell;
 mod steps;
+mod tenant;
 mod update;
 mod users;
 
@@ -44,6 +46,9 @@ pub static EBS: Finder =
 pub const EC2_NOTICE: &str = include_str!("scripts/notice-ec2.sh");
 /// A [`Machine::notice`] that asks for Azure's scheduled events.
 pub const AZURE_NOTICE: &str = include_str!("scripts/notice-azure.sh");
+
+/// POSIX shell that defines `end_processes NAME=VALUE`, for what has that in its environment.
+pub const END_PROCESSES: &str = include_str!("scripts/delivery/end_processes.sh");
 
 /// A placeholder for the fleet's key, which is made at the first `up`.
 const SAMPLE_KEY: &str = "ssh-ed25519 THE-KEY-OF-THE-FLEET";
@@ -113,6 +118,7 @@ pub fn check_with_timer(
     has_timer: bool,
     environment: &Environment,
 ) -> Result<(), Problem> {
+    tenant::check(request.boot, machine).map_err(|problem| request.pool_problem(problem))?;
     gpus::check_driver(request, machine)?;
     let end = has_timer.then_some(SAMPLE_END);
     let sample = RenderContext {
@@ -135,7 +141,7 @@ pub fn preview(
         ..RenderContext::sample(request, machine, secrets)
     };
     let context = context.fit(0).map_or(context, |(fitting, _)| fitting);
-    cloud_config::render(&context).map_err(|problem| request.pool_problem(problem))
+    context.render().map_err(|problem| request.pool_problem(problem))
 }
 
 /// Everything that one create's user data, or one update, depends on.
@@ -202,6 +208,13 @@ impl<'a> RenderContext<'a> {
         self.machine.scratch_model.filter(|_| is_free())
     }
 
+    fn render(&self) -> Result<String, Problem> {
+        match self.machine.delivery {
+            Delivery::CloudInit => cloud_config::render(self),
+            _ => script::render(self),
+        }
+    }
+
     /// The fullest form that the cloud takes, and its bytes.
     fn fit(self, margin: usize) -> Result<(Self, Vec<u8>), Problem> {
         match self.pack(margin) {
@@ -225,7 +238,7 @@ impl<'a> RenderContext<'a> {
     /// in their cloud's console.
     fn pack(&self, margin: usize) -> Result<Vec<u8>, Problem> {
         let Machine { cloud, limit, gzip, .. } = *self.machine;
-        let mut data = cloud_config::render(self)?.into_bytes();
+        let mut data = self.render()?.into_bytes();
         if gzip && data.len() + margin > limit {
             let mut packer = GzEncoder::new(Vec::new(), Compression::best());
             data = (packer.write_all(&data).and_then(|()| packer.finish()))

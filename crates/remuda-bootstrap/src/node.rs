@@ -1,9 +1,9 @@
 //! Commands for a node that booted with our user data.
 //!
 //! Each is a list of words, and most run another when they are done, so that one connection serves
-//! several. They need only a POSIX `sh`. Tests move the node's tree with `REMUDA_ROOT`.
+//! several. They need only a POSIX `sh`. `REMUDA_ROOT` moves the node's tree.
 
-use remuda_core::driver::{LogRange, Probe};
+use remuda_core::driver::{Delivery, LogRange, Probe};
 use remuda_core::spec::Volume;
 
 use crate::shell::{line, minified};
@@ -27,8 +27,9 @@ pub fn command_line(argv: &[String]) -> String {
 
 /// Prints how far the steps have come, for [`parse_status`]. It waits only briefly, for an update
 /// that has just come. If all have passed, it runs `next`, which may be empty.
-pub fn status(next: &[String]) -> Vec<String> {
-    script(include_str!("scripts/status.sh"), next)
+pub fn status(delivery: Delivery, next: &[String]) -> Vec<String> {
+    let flag = if delivery == Delivery::CloudInit { "" } else { "is_scripted=1\n" };
+    script(&[flag, include_str!("scripts/status.sh")].concat(), next)
 }
 
 /// Prints in one line what is wrong with `start` or a volume, and exits with 1. Else runs `next`.
@@ -101,6 +102,7 @@ pub fn parse_status(output: &str) -> Probe {
         }
         ["running", step] => Probe::NotYet(with_log(format!("`{step}` has not finished"))),
         ["rebooting", step] => Probe::NotYet(format!("the node is rebooting after `{step}`")),
+        ["unstarted"] => Probe::NotYet("its start-up script has not finished".into()),
         ["absent"] => Probe::NotYet("the image shows no sign of cloud-init".into()),
         ["ignored"] => Probe::Failed(with_log("cloud-init did not get the user data".into())),
         _ => Probe::NotYet("cloud-init has not finished".into()),

@@ -1,7 +1,9 @@
-//! The files that cloud-init or an update writes for us, among them the script that runs the steps.
+//! The files that user data or an update writes for us, among them the script that runs the steps.
 
 use remuda_core::Timestamp;
+use remuda_core::driver::Delivery;
 
+use crate::END_PROCESSES;
 use crate::shell::{joined, line, minified};
 
 pub const LIB: &str = "/var/lib/remuda";
@@ -82,7 +84,7 @@ impl Payload {
         self.unit("remuda-notice", include_str!("scripts/remuda-notice.service"));
     }
 
-    pub fn into_files(mut self, has_start: bool) -> Vec<File> {
+    pub fn into_files(mut self, delivery: Delivery, has_start: bool) -> Vec<File> {
         // Steps call functions by name, and quote what looks like code to keep it text.
         let mut boot =
             String::from("#!/bin/bash\n# shellcheck disable=SC1003,SC2016,SC2317,SC2329\n");
@@ -98,6 +100,12 @@ impl Payload {
         self.file("boot", PROGRAM, boot);
         self.file("run", PROGRAM, minified(include_str!("scripts/run.sh")));
         self.file("log", "0755", minified(include_str!("scripts/log.sh")));
+        if !delivery.is_whole_machine() {
+            self.file("wake", PROGRAM, minified(include_str!("scripts/delivery/wake.sh")));
+            let service = joined(&[END_PROCESSES, include_str!("scripts/delivery/service.sh")]);
+            self.file("service", PROGRAM, service);
+            return self.files;
+        }
         self.unit("remuda-boot", include_str!("scripts/remuda-boot.service"));
         if has_start {
             self.unit("remuda-start", include_str!("scripts/remuda-start.service"));

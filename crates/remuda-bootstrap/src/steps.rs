@@ -2,19 +2,21 @@
 
 use std::path::Path;
 
-use remuda_core::driver::{Device, Key, LaunchIndex};
+use remuda_core::driver::{Delivery, Device, Key, LaunchIndex};
 use remuda_core::spec::{Filesystem, GpuDriver, Join, MaybeSecret, Problem};
 
 use crate::payload::{File, PRIVATE, PUBLIC, Payload};
 use crate::secrets::Vault;
 use crate::shell::{line, quote};
-use crate::{Form, RenderContext, cloud_config, container, gpus, join, machine_steps};
+use crate::{Form, RenderContext, cloud_config, container, gpus, join, machine_steps, tenant};
 
 pub const PACKAGES: &str = include_str!("scripts/packages.sh");
+/// The last line of a node's file `env`, by which an update knows that its identity is apart.
+pub const READ_NODE: &str = ". \"${REMUDA_ROOT-}/etc/remuda/node\"\n";
 const DOCKER: &str = include_str!("scripts/docker.sh");
 
 pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
-    let boot = context.boot;
+    let (boot, delivery) = (context.boot, context.machine.delivery);
     let is_update = context.form == Form::Update;
     let vault = Vault::new(context.secrets, boot.defers_secrets && !is_update);
     let mut plan = Plan { context, payload: Payload::default(), vault };
@@ -24,6 +26,7 @@ pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
     context.end.into_iter().for_each(|end| plan.payload.timer(end));
     context.notice().into_iter().for_each(|check| plan.payload.notice(check));
     plan.payload.step("cloud-init", ["check_cloud_init"]);
+    tenant::prepare(delivery, &mut plan.payload);
     plan.environment()?;
     machine_steps::firewall(context, &mut plan.payload);
     machine_steps::scratch(context, &mut plan.payload);
@@ -31,9 +34,13 @@ pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
     plan.files()?;
     plan.packages();
     plan.script("cloud_init", cloud_config::their_script(boot));
-    plan.gpus();
-    machine_steps::fabric(context, &mut plan.payload);
-    plan.container()?;
+    if delivery.is_whole_machine() {
+        plan.gpus();
+        machine_steps::fabric(context, &mut plan.payload);
+        plan.container()?;
+    } else {
+        tenant::gpus(context, &mut plan.payload);
+    }
     plan.workdir();
     plan.script("setup", boot.setup.as_deref());
     plan.join()?;
@@ -47,7 +54,7 @@ pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
         payload.await_secrets();
     }
     payload.file("masks", PRIVATE, vault.masks());
-    Ok(payload.into_files(boot.start.is_some()))
+    Ok(payload.into_files(delivery, boot.start.is_some()))
 }
 
 struct Plan<'a> {
@@ -62,6 +69,7 @@ impl Plan<'_> {
     fn machine(&mut self) {
         let RenderContext { boot, machine, token, public_key, .. } = *self.context;
         let login = match (&boot.login, &machine.key) {
+            (None, _) if machine.delivery != Delivery::CloudInit => "root",
             (Some(name), _) | (None, Key::ForUser(name)) => name,
             (None, Key::FromCloud | Key::ForDefaultUser) => "",
         };
@@ -73,7 +81,8 @@ impl Plan<'_> {
             ("KEY", public_key.and_then(|key| key.split_whitespace().nth(1)).unwrap_or_default()),
         ]
         .map(|(name, value)| format!("REMUDA_{name}={}\n", quote(value)));
-        self.payload.file("machine", PRIVATE, facts.concat() + &machine_steps::facts(self.context));
+        let more = machine_steps::facts(self.context) + &tenant::facts(machine.delivery);
+        self.payload.file("machine", PRIVATE, facts.concat() + &more);
         let node = format!("export REMUDA_POOL_SIZE={} REMUDA_PRIVATE_IP=\n", boot.pool_size);
         self.payload.file("/etc/remuda/node", PUBLIC, node);
     }
@@ -82,7 +91,9 @@ impl Plan<'_> {
         let RenderContext { fleet, pool, boot, machine, index, is_batch, .. } = *self.context;
         let export = |name: &str, value: &str| format!("export {name}={}\n", quote(value));
         let mut open = export("REMUDA_FLEET", fleet) + &export("REMUDA_POOL", pool);
-        if boot.container.is_some() {
+        if let Delivery::Container { .. } = machine.delivery {
+            open.insert_str(0, ". \"${REMUDA_ROOT-}/etc/remuda/image-env\"\n");
+        } else if boot.container.is_some() {
             open += &export("REMUDA_CONTAINER", container::NAME);
         }
         let mut secret = String::new();
@@ -91,7 +102,7 @@ impl Plan<'_> {
             let file = if matches!(value, MaybeSecret::Text(_)) { &mut open } else { &mut secret };
             file.push_str(&export(name, &text));
         }
-        open.push_str(". \"${REMUDA_ROOT-}/etc/remuda/node\"\n");
+        open.push_str(READ_NODE);
         self.payload.file("/etc/remuda/env", PUBLIC, open);
         self.payload.file("/etc/profile.d/remuda.sh", PUBLIC, ". /etc/remuda/env\n".into());
         if !secret.is_empty() {
@@ -185,7 +196,9 @@ impl Plan<'_> {
         let packages = self.context.boot.packages.iter().map(String::as_str);
         if !self.context.boot.packages.is_empty() {
             self.payload.define(PACKAGES);
-            self.payload.step("packages", ["install_packages"].into_iter().chain(packages));
+            let is_lent = self.context.machine.delivery == Delivery::Lent;
+            let install = if is_lent { "install_missing" } else { "install_packages" };
+            self.payload.step("packages", [install].into_iter().chain(packages));
         }
     }
 

@@ -1,17 +1,18 @@
 //! The files of a boot as a script, with which a running node brings itself up to date.
 
-use remuda_core::driver::{CloudError, ErrorKind, Machine, Update};
+use remuda_core::driver::{CloudError, Delivery, ErrorKind, Machine, Update};
 use remuda_core::spec::Slot;
 use remuda_core::{Environment, Token};
 
 use crate::shell::{line, minified};
-use crate::{Form, RenderContext, Secrets, steps};
+use crate::{Form, RenderContext, Secrets, script, steps};
 
 /// What to hand to [`receive_update`](crate::node::receive_update). It holds the values of
 /// secrets, so it must reach no message and no list of arguments.
 pub fn update_script(
     update: &Update,
     slot: &Slot,
+    delivery: Delivery,
     environment: &Environment,
 ) -> Result<String, CloudError> {
     let invalid = |message: String| CloudError::new(ErrorKind::Invalid, message);
@@ -23,7 +24,7 @@ pub fn update_script(
         token: Token::from_bits(0),
         public_key: None,
         boot: &update.boot,
-        machine: &with_devices(update)?,
+        machine: &Machine { delivery, ..with_devices(update)? },
         end: None,
         secrets: Secrets::Shown(environment),
         checks_gpu_fitness: true,
@@ -33,14 +34,14 @@ pub fn update_script(
     };
     // One compound command, of which bash runs nothing unless all of it has arrived.
     let mut script = format!("#!/bin/bash\n{{\n{}", minified(include_str!("scripts/update.sh")));
+    if !delivery.is_whole_machine() {
+        script += &minified(include_str!("scripts/delivery/update.sh"));
+    }
     for file in steps::files(&context).map_err(|problem| invalid(problem.to_string()))? {
         script += &line(["file", &file.path, file.mode, &file.content]);
         script.push('\n');
     }
-    if script.contains('\0') {
-        let message = "one of `files` holds a NUL character; write other data than text in base64";
-        return Err(invalid(message.into()));
-    }
+    script::refuse_nul(&script).map_err(|problem| invalid(problem.to_string()))?;
     let restarts = if update.restarts { "restarts=1\n" } else { "" };
     Ok(format!("{script}{restarts}\"$1\"\n}}"))
 }

@@ -1,4 +1,5 @@
 #!/bin/sh
+# On a lent host our files are the login's own.
 
-[ "$(id -u)" = 0 ] || set -- sudo -n "$@"
+[ "${REMUDA_LENT-}" ] || [ "$(id -u)" = 0 ] || set -- sudo -n "$@"
 exec "$@"

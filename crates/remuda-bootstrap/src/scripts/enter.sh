@@ -9,4 +9,4 @@ if [ -r "${REMUDA_ROOT-}/etc/remuda/secret-env" ]; then
 elif [ -e "${REMUDA_ROOT-}/etc/remuda/secret-env" ]; then
     eval "$(sudo -n cat "${REMUDA_ROOT-}/etc/remuda/secret-env" 2>/dev/null </dev/null)"
 fi
-[ ! -w "${REMUDA_HOME-}" ] || cd "$REMUDA_HOME" || exit
+[ ! -w "${REMUDA_HOME:+${REMUDA_ROOT-}$REMUDA_HOME}" ] || cd "${REMUDA_ROOT-}$REMUDA_HOME" || exit

@@ -21,6 +21,8 @@ DEADLINE = time.monotonic() + LIMIT
 XIDS, TRACKED_XIDS = (argument.split("|") for argument in sys.argv[3:5])
 # Whether `gpu_driver` is other than `none`.
 IS_MANAGED = not IS_SHARED and os.path.exists(PROGRESS + "/gpu-driver.done")
+# A container's /sys also has the cards of its host's other users.
+IS_CONTAINER = os.path.exists(ROOT + "/etc/remuda/image-env")
 
 REBOOT = "reboot the node, and replace it if that does not help"
 REPLACE = "replace the node"
@@ -85,6 +87,8 @@ def slot(address: str) -> str:
 
 def cards(vendor: str) -> "list[str]":
     """The folders of a vendor's GPUs, in the order in which its tools number them."""
+    if IS_CONTAINER:
+        return []
     folders = sorted(glob.glob(glob.escape(ROOT) + "/sys/bus/pci/devices/*"))
     ours = (it for it in folders if read(it + "/vendor") == vendor)
     return [it for it in ours if read(it + "/class").startswith(("0x03", "0x12"))]
@@ -101,7 +105,7 @@ def first_line(said: str) -> str:
 
 def kernel_log() -> str:
     status, said = Tool("dmesg").result()
-    if status and not IS_SHARED:
+    if status and not IS_SHARED and "REMUDA_LENT" not in os.environ:
         status, said = Tool("sudo", "-n", "dmesg").result()
     return said
 

@@ -35,6 +35,11 @@ find_crashes() {
 }
 
 check_start() {
+    if [ -e "$root/var/lib/remuda/service" ]; then
+        how=$("$root/var/lib/remuda/service" check </dev/null)
+        [ ! "$how" ] || fail "$how"
+        return
+    fi
     state='' code=0 restarts=0
     for fact in $(systemctl show -p SubState -p ExecMainStatus -p NRestarts remuda-start.service); do
         case $fact in
@@ -63,7 +68,9 @@ check_start() {
 while [ "$1" != -- ]; do
     device=$(findmnt -fnvo SOURCE -d backward --mountpoint "$root$2") ||
         fail "volume \`$1\` is not mounted at $2"
-    [ -e "$device" ] || fail "the device of volume \`$1\` is gone"
+    # A network's filesystem has no device, and a container does not see its host's.
+    [ "${device#/dev/}" = "$device" ] || [ -e "$device" ] || [ -e "$root/etc/remuda/image-env" ] ||
+        fail "the device of volume \`$1\` is gone"
     shift 2
 done
 shift

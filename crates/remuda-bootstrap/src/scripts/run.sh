@@ -5,8 +5,8 @@
 REMUDA_ROOT=${0%/var/lib/remuda/*}
 exec >>"$REMUDA_ROOT/var/log/remuda.log" 2>&1
 . "$REMUDA_ROOT/etc/remuda/node"
-export HOME="$REMUDA_ROOT${REMUDA_HOME:-/root}"
-cd "$HOME" || exit
+cd "$REMUDA_ROOT${REMUDA_HOME:-/root}" || exit
+export HOME="${REMUDA_LOGIN_HOME:-$PWD}"
 if [ "$1" = start ]; then
     # A run that ends during an update is not followed by the new script ahead of its steps.
     if [ ! -e "$REMUDA_ROOT/var/lib/cloud/instance/remuda/start.starts" ]; then

@@ -2,7 +2,7 @@
 # The start of a node's boot script. The parts that its pool needs follow, and then its steps.
 # systemd runs it at every boot and for each update, and it goes on from the first step that has not finished.
 
-# Empty on a node. Tests put the whole tree in a directory.
+# Empty, but for a lent host and tests, which have the whole tree in a directory.
 REMUDA_ROOT=${0%/var/lib/remuda/*}
 REMUDA_LIB=$REMUDA_ROOT/var/lib/remuda
 REMUDA_RUN=$REMUDA_ROOT/run/remuda
@@ -97,16 +97,24 @@ attempt() {
     fi
     # What the step wrote must be on disk before the word that it is done.
     [[ $status == 0 ]] && sync && : >"$record.done"
-    if [[ $REMUDA_STOPPING || $(systemctl is-system-running) == stopping ]]; then
+    if [[ $REMUDA_STOPPING ]] || is_shutting_down; then
         report "rebooting $name"
         exit 0
     elif [[ ! -e $record.done ]]; then
         { echo "failed $name $status" && "$REMUDA_LIB/log" tail; } >"$record.failed"
     elif [[ -e $REMUDA_RUN/reboot ]]; then
-        report "rebooting $name"
-        systemctl reboot
+        reboot_after "$name"
         exit 0
     fi
+}
+
+is_shutting_down() {
+    [[ $(systemctl is-system-running) == stopping ]]
+}
+
+reboot_after() {
+    report "rebooting $1"
+    systemctl reboot
 }
 
 # The pool's variables reach every step, for the sake of proxies, but its PATH only its own.
@@ -205,8 +213,12 @@ run_script() {
     return "$status"
 }
 
+launch_start() {
+    systemctl restart remuda-start.service
+}
+
 # `start` is launched from here at every boot, so that it never runs ahead of a step.
 finish() {
-    [[ $1 != start ]] || step start systemctl restart remuda-start.service
+    [[ $1 != start ]] || step start launch_start
     report 'done'
 }

@@ -1,11 +1,13 @@
 #!/bin/sh
 # Prints a headline, and then the end of the log. It needs root only for an unfinished step's log.
-# If every step has passed, it goes on to run its arguments.
+# If every step has passed, it goes on to run its arguments. `is_scripted` is set for a node
+# whose user data is not for cloud-init.
 
 root=${REMUDA_ROOT-}
 progress=$root/var/lib/cloud/instance/remuda
 result=$root/run/cloud-init/result.json
 
+[ ! -x "$root/var/lib/remuda/wake" ] || "$root/var/lib/remuda/wake" </dev/null
 for file in "$progress"/*.warning; do
     [ ! -e "$file" ] || sed 's/^/remuda-warning /' "$file"
 done
@@ -32,6 +34,8 @@ if status=$(cat "$root/run/remuda/status" 2>/dev/null); then
             sudo -n "$root/var/lib/remuda/log" tail 2>/dev/null </dev/null
         ;;
     esac
+elif [ "${is_scripted-}" ]; then
+    echo unstarted
 elif [ ! -s "$result" ]; then
     if [ -d "$root/etc/cloud" ]; then echo waiting; else echo absent; fi
 elif ! grep -q '"errors": \[\]' "$result" &&

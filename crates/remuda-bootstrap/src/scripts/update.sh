@@ -198,6 +198,12 @@ is_under_way() {
     [[ $1 == running* ]] && ! flock -n "$lock" true
 }
 
+# A unit of its own, as to restart the boot's unit would end what `setup` has left running.
+launch_boot() {
+    systemd-run --quiet --collect --unit "remuda-update-$$-$RANDOM" -p User=root \
+        -p RemainAfterExit=yes flock -o "$lock" "$root$lib/boot"
+}
+
 receive() {
     local headline now is_waiting=''
     [[ ! -e $progress/update && ! -e $progress/updating ]] || is_waiting=1
@@ -215,9 +221,7 @@ receive() {
     [[ $headline != 'failed update '* ]] || report 'running update'
     read -r now _ </proc/uptime
     echo "${now%.*}" >"$root/run/remuda/received"
-    # A unit of its own, as to restart the boot's unit would end what `setup` has left running.
-    systemd-run --quiet --collect --unit "remuda-update-$$-$RANDOM" -p User=root \
-        -p RemainAfterExit=yes flock -o "$lock" "$root$lib/boot"
+    launch_boot
     if [[ ${outdated[setup]} && $headline == 'running setup' ]] && is_under_way "$headline"; then
         end_setup
     fi
@@ -251,7 +255,7 @@ release_volumes() {
         mount=${inputs[$key]#at:}
         [[ $restarts && $key == 'new volume-'* && $mount ]] || continue
         device=$(findmnt -fnvo SOURCE -d backward --mountpoint "$root$mount") || continue
-        [[ -e $device ]] || unmount "$mount"
+        [[ $device != /dev/* || -e $device ]] || unmount "$mount"
     done
 }
 
@@ -290,7 +294,7 @@ stop_container() {
 
 remove_leftovers() {
     local path
-    [[ ${texts[$start_unit]} ]] || stop_start
+    [[ ${texts[$lib/scripts/start]} ]] || stop_start
     for path in "$root"{$secret_env,$start_unit,$lib/registry,$lib/scripts/{setup,start},$lib/files/*}; do
         [[ ! -e $path || ${modes[${path#"$root"}]} ]] || rm -f "$path"
     done
@@ -318,7 +322,7 @@ apply() {
     [[ ! ${outdated[files]} ]] || note_placed_files
     rm -f "${records[@]}"
     # From its first change of a volume on, a node may have work where one is to be mounted.
-    [[ ! $moves_volumes ]] || : >"$progress/in-use"
+    [[ ! $moves_volumes || ! -e $progress/environment.done ]] || : >"$progress/in-use"
     stop_container
     release_volumes
     set_identity_apart

@@ -13,6 +13,7 @@ mod notice;
 mod sandbox;
 mod scratch;
 mod steps;
+mod tenants;
 mod timer;
 mod updates;
 mod users;
@@ -100,7 +101,8 @@ impl Launch {
         });
         let update = Update { fleet: "demo".into(), volumes: volumes.collect(), boot, restarts };
         let slot = Slot::new("web", self.request.mark.index.unwrap());
-        remuda_bootstrap::update_script(&update, &slot, &self.environment).unwrap()
+        remuda_bootstrap::update_script(&update, &slot, self.machine.delivery, &self.environment)
+            .unwrap()
     }
 
     fn bytes(&self) -> Result<Vec<u8>, String> {

@@ -8,7 +8,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
 use remuda_bootstrap::node::{self, parse_status};
-use remuda_core::driver::Probe;
+use remuda_core::driver::{Delivery, Probe};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -186,12 +186,14 @@ impl Sandbox {
     }
 
     pub fn status(&self) -> Probe {
-        let output = self.ask(&node::status(&[]), "");
+        let output = self.ask(&node::status(Delivery::CloudInit, &[]), "");
         parse_status(&format!("Welcome!\n{}", String::from_utf8_lossy(&output.stdout)))
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        node::warnings(&String::from_utf8_lossy(&self.ask(&node::status(&[]), "").stdout))
+        node::warnings(&String::from_utf8_lossy(
+            &self.ask(&node::status(Delivery::CloudInit, &[]), "").stdout,
+        ))
     }
 
     pub fn receive(&self, update: &str) -> i32 {

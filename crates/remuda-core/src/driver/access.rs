@@ -38,6 +38,9 @@ pub enum Health {
     Healthy,
     /// The node answered, and this is wrong with it.
     Failing(String),
+    /// The node has lost its steps, as a container does whose files are wiped, and waits for an
+    /// [`Update`].
+    AwaitsUpdate,
     /// The node cannot be reached from here, which may be no fault of the node's.
     Unreachable(String),
 }
@@ -189,7 +192,7 @@ pub trait Access: Send + Sync {
         HealthReport::from(match self.probe(host, check).await {
             Probe::Passed | Probe::PassedWithWarnings(_) => Health::Healthy,
             Probe::NotYet(why) | Probe::Failed(why) => Health::Failing(why),
-            Probe::AwaitsSecrets => Health::Failing("its boot waits for its secrets".to_owned()),
+            Probe::AwaitsSecrets => Health::AwaitsUpdate,
             Probe::AwaitsWorkdir => Health::Failing("it waits for its `workdir`".to_owned()),
         })
     }

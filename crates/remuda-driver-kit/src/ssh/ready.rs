@@ -30,7 +30,7 @@ pub async fn probe(
 ) -> Result<Probe, CloudError> {
     let (argv, input) = command_for(check, host, AT_BOOT)?;
     let route = ssh.open(Queue::Direct, host).await?;
-    let line = node::command_line(&node::status(&argv));
+    let line = node::command_line(&node::status(ssh.delivery, &argv));
     let answer = ssh.client.run(Queue::Direct, host, &route, &line, input.as_bytes()).await?;
     let stdout = masks.apply(&String::from_utf8_lossy(&answer.stdout));
     let (has_booted, warnings) =
@@ -60,7 +60,7 @@ pub async fn health(
     let (argv, input) = command_for(check, host, FOR_HEALTH)?;
     let route = ssh.open(Queue::Health, host).await?;
     let checks = gpus::health(None, gpus::Limits::USUAL, &node::health(&host.volumes, &argv));
-    let line = node::command_line(&node::status(&checks));
+    let line = node::command_line(&node::status(ssh.delivery, &checks));
     let mut answer = ssh.client.run(Queue::Health, host, &route, &line, input.as_bytes()).await?;
     let (gpu_usage, stdout) = gpus::take_usage(&String::from_utf8_lossy(&answer.stdout));
     let has_answered = node::after_status(&stdout).is_some();
@@ -70,7 +70,7 @@ pub async fn health(
             return Ok(HealthReport { health: Health::Healthy, gpu_usage });
         }
         Ok(Probe::NotYet(why) | Probe::Failed(why)) => why,
-        Ok(Probe::AwaitsSecrets) => "its boot waits for its secrets".to_owned(),
+        Ok(Probe::AwaitsSecrets) => return Ok(Health::AwaitsUpdate.into()),
         Ok(Probe::AwaitsWorkdir) => "it waits for its `workdir`".to_owned(),
         Err(error) => error.message,
     };

@@ -8,7 +8,8 @@ use super::client::Queue;
 use crate::http::excerpt;
 
 pub async fn send(ssh: &Ssh, host: &Host, update: &Update) -> Result<(), CloudError> {
-    let script = remuda_bootstrap::update_script(update, &host.slot, &ssh.environment)?;
+    let script =
+        remuda_bootstrap::update_script(update, &host.slot, ssh.delivery, &ssh.environment)?;
     let route = ssh.open(Queue::Direct, host).await?;
     let line = node::command_line(&node::receive_update());
     let answer = ssh.client.run(Queue::Direct, host, &route, &line, script.as_bytes()).await?;

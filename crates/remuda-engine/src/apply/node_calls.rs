@@ -169,7 +169,7 @@ pub fn receive_from_node(
                 Probe::NotYet(reason) => attempt.not_yet = Some(reason),
                 Probe::Failed(reason) => attempt.broken = Some(reason),
                 Probe::AwaitsSecrets => {
-                    attempt.not_yet = Some("it waits for its secrets".to_owned());
+                    attempt.not_yet = Some("it waits for its secrets or steps".to_owned());
                     attempt.awaits_update = true;
                 }
                 Probe::AwaitsWorkdir => {
@@ -183,7 +183,8 @@ pub fn receive_from_node(
             let is_slow = checks.began.is_some_and(|began| context.now - began >= FAILING_FOR);
             let most =
                 if checks.follow_a_launch { FAILED_CHECKS_AFTER_LAUNCH } else { FAILED_CHECKS };
-            checks.are_over = health == Health::Healthy || checks.failures >= most || is_slow;
+            let is_certain = matches!(health, Health::Healthy | Health::AwaitsUpdate);
+            checks.are_over = is_certain || checks.failures >= most || is_slow;
             (checks.last, checks.gpu_usage) = (Some(health), gpu_usage);
             (checks.call.in_flight, checks.call.not_before) = (false, context.now + BETWEEN_CHECKS);
         }

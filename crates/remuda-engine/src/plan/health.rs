@@ -45,6 +45,9 @@ pub fn problem(health: Health) -> Option<String> {
     match health {
         Health::Healthy => None,
         Health::Failing(why) => Some(why),
+        Health::AwaitsUpdate => Some(
+            "it has started afresh, and waits for its steps; `remuda up` sends them".to_owned(),
+        ),
         Health::Unreachable(why) => Some(format!("it cannot be reached from here: {why}")),
     }
 }

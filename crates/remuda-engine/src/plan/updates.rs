@@ -212,6 +212,9 @@ fn due(view: &View, node: &NodeView) -> Option<Decision> {
         None if let Some(volume) = unmounted(node).filter(|_| !was_updated) => {
             (format!("its volume `{volume}` has to be mounted again"), true)
         }
+        None if !was_updated && health::verdict(view, node) == Some(Health::AwaitsUpdate) => {
+            ("it has started afresh, without its steps".to_owned(), true)
+        }
         None if is_restart_due() => {
             ("it is unhealthy, and `on_unhealthy` is `restart`".to_owned(), true)
         }

@@ -285,6 +285,7 @@ impl Access for SimDriver {
             Some("hang") => Probe::NotYet("setup is still running".to_owned()),
             _ => match &item.health {
                 Health::Healthy => Probe::Passed,
+                Health::AwaitsUpdate => Probe::AwaitsSecrets,
                 Health::Failing(why) | Health::Unreachable(why) => Probe::NotYet(why.clone()),
             },
         }

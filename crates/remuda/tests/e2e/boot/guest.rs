@@ -46,7 +46,10 @@ fn a_guest_is_made_ready_across_a_reboot() {
     }
     let failure = "`setup` exited with status 7; its log ends:\nno luck";
     assert_eq!(
-        node::parse_status(&sh(&node::command_line(&node::status(&[])))),
+        node::parse_status(&sh(&node::command_line(&node::status(
+            remuda_bootstrap::Delivery::CloudInit,
+            &[]
+        )))),
         Probe::Failed(failure.into())
     );
     let calls = sh("cat /var/log/calls");
