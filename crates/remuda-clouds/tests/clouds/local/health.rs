@@ -12,7 +12,7 @@ async fn failure(fixture: &Fixture, host: &Host, check: &Ready) -> Option<String
     match fixture.access().health(host, check).await.health {
         Health::Healthy => None,
         Health::Failing(why) => Some(why),
-        Health::Unreachable(why) => panic!("{why}"),
+        other => panic!("{other:?}"),
     }
 }
 
