@@ -8,6 +8,7 @@ mod cloudbroker;
 mod cloudsigma;
 mod computer;
 mod digitalocean;
+mod discovery;
 mod ec2;
 mod gpustack;
 mod local;
@@ -21,6 +22,7 @@ use remuda_core::driver::{CloudKind, Connector, Driver};
 use remuda_core::market::Catalogue;
 use remuda_core::spec::{Cloud, Problem};
 
+pub use discovery::{Account, Prospect};
 pub use gpustack::Registration as GpustackRegistration;
 
 /// Every kind of cloud. This is the one place where a kind is registered.

@@ -24,6 +24,9 @@ pub struct User {
     pub variables: BTreeMap<String, String>,
 }
 
+/// A port of loopback on which nothing listens.
+const NOWHERE: &str = "http://127.0.0.1:1";
+
 impl User {
     pub fn new(binary: &str) -> Self {
         let home = TempDir::new().unwrap();
@@ -35,6 +38,9 @@ impl User {
             ("TZ", "UTC"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
             ("REMUDA_KEEPER", "off"),
+            // `offers` asks the public catalogues when no cloud is defined.
+            ("VERDA_BASE_URL", NOWHERE),
+            ("VAST_URL", NOWHERE),
         ];
         let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
         Self { binary: binary.into(), home, variables }

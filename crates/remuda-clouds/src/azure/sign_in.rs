@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
-use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::driver::{CloudError, ErrorKind, Found, Onboarding};
 use remuda_core::spec::Secret;
 use remuda_core::{Choices, Environment};
 use remuda_driver_kit::errors::denied;
@@ -255,3 +255,12 @@ impl SignIn {
 fn missing(key: &str, variable: &str) -> CloudError {
     denied(format!("give the cloud a `{key}`, or set {variable}"))
 }
+
+pub const ONBOARDING: Onboarding = Onboarding {
+    sign_in: "run `az login`",
+    find: |environment| {
+        let variables = ["AZURE_CLIENT_SECRET", "AZURE_FEDERATED_TOKEN_FILE"];
+        let found = Found::among(environment, &variables, &[".azure/azureProfile.json"])?;
+        Some(found.with("region", "eastus"))
+    },
+};

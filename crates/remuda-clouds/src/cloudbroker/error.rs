@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::Response;
-use remuda_core::driver::ErrorKind::{Busy, Capacity, Denied, Invalid, NotFound, Quota};
+use remuda_core::driver::ErrorKind::{Balance, Busy, Capacity, Denied, Invalid, NotFound, Quota};
 use remuda_driver_kit::rest::{ApiError, Rule, when};
 
 use super::xml::Element;
@@ -22,11 +22,9 @@ pub const RULES: &[Rule] = &[
     when("408 429 5xx"),
     when("401").hint(SIGN_IN),
     when("404").then(NotFound),
-    when("402").then(Quota).hint(ADD_CREDIT),
-    when("xxx")
-        .says(&["quota", "limit exceeded", "credit", "balance", "budget", "funds"])
-        .then(Quota)
-        .hint(ADD_CREDIT),
+    when("402").then(Balance).hint(ADD_CREDIT),
+    when("xxx").says(&["quota", "limit exceeded", "budget"]).then(Quota).hint(ADD_CREDIT),
+    when("xxx").says(&["credit", "balance", "funds"]).then(Balance).hint(ADD_CREDIT),
     when("xxx")
         .says(&["capacity", "no free", "no available"])
         .then(Capacity)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use remuda_core::driver::CloudError;
+use remuda_core::driver::{CloudError, Found, Onboarding};
 use remuda_core::spec::{Cloud, Problem, decode, layers};
 use remuda_core::{Choices, Environment};
 use remuda_driver_kit::errors::denied;
@@ -17,6 +17,16 @@ const VARIABLES: [&str; 2] = ["CLOUDSIGMA_USERNAME", "CLOUDSIGMA_PASSWORD"];
 const LOCATION: &str = "CLOUDSIGMA_LOCATION";
 const FILE: &str = "CLOUDSIGMA_CONFIG";
 const KEYS: [&str; 3] = ["username", "password", "api_endpoint"];
+
+pub const ONBOARDING: Onboarding = Onboarding {
+    sign_in: "set CLOUDSIGMA_USERNAME and CLOUDSIGMA_PASSWORD",
+    find: |environment| {
+        let found = Found::among(environment, &[VARIABLES[0], FILE], &[".cloudsigma.conf"])?;
+        let keys = LoginKeys::new(None, None).ok()?;
+        let has_location = Sources { base: None, keys, environment: environment.clone() }.base();
+        Some(if has_location.is_ok() { found } else { found.with("region", "zrh") })
+    },
+};
 
 pub struct Sources {
     base: Option<Url>,

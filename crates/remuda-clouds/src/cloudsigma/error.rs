@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
-use remuda_core::driver::ErrorKind::{Busy, Capacity, Invalid, NotFound, Quota, Unknown};
+use remuda_core::driver::ErrorKind::{Balance, Busy, Capacity, Invalid, NotFound, Quota, Unknown};
 use remuda_driver_kit::prelude::*;
 use remuda_driver_kit::rest::{Failure, Rule};
 
@@ -16,7 +16,7 @@ pub const RULES: &[Rule] = &[
     when("401")
         .hint("check the e-mail address, the password and `region`: an account is of one location"),
     when("429"),
-    when("402").then(Quota).hint(ADD_FUNDS),
+    when("402").then(Balance).hint(ADD_FUNDS),
     when("4xx")
         .code(&["billing", "payment"])
         .then(Quota)

@@ -31,7 +31,7 @@ pub const KIND: CloudKind = CloudKind {
     permission: |_, placement| {
         placement.options.contains_key("nics").then_some(Permission::Extra.because_of("nics"))
     },
-    onboarding: None,
+    onboarding: Some(credentials::ONBOARDING),
     open,
 };
 

@@ -1,6 +1,8 @@
 //! How the API pages, limits and refuses calls, and what volumes and addresses do alike.
 
-use remuda_core::driver::ErrorKind::{Busy, Capacity, Denied, Exists, Invalid, NotFound, Quota};
+use remuda_core::driver::ErrorKind::{
+    Balance, Busy, Capacity, Denied, Exists, Invalid, NotFound, Quota,
+};
 use remuda_driver_kit::prelude::*;
 
 use super::MACHINE;
@@ -34,7 +36,7 @@ pub static SERVICE: Service = Service {
     errors: &[
         when("404").code(&["not_found"]).then(NotFound),
         when("401").hint("make a personal access token under API in the control panel"),
-        when("402").then(Quota).hint(SEE_ACCOUNT),
+        when("402").then(Balance).hint(SEE_ACCOUNT),
         when("403 422")
             .says(&["size is currently restricted"])
             .then(Quota)

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use remuda_core::driver::{Found, Onboarding};
 use remuda_core::spec::read_yaml;
 use remuda_driver_kit::prelude::*;
 
@@ -13,6 +14,15 @@ const CONTEXT: &str = "DIGITALOCEAN_CONTEXT";
 const CONFIG: &str = "DIGITALOCEAN_CONFIG";
 /// The name under which doctl's file is remembered.
 const FILE: &str = "doctl_config";
+
+pub const ONBOARDING: Onboarding = Onboarding {
+    sign_in: "set DIGITALOCEAN_TOKEN, or run `doctl auth init`",
+    find: |environment| {
+        let file = || doctl_files(environment).find(|path| path.is_file());
+        let found = Found::among(environment, &VARIABLES, &[]);
+        Some(found.or_else(|| Some(Found::at(file()?.display())))?.with("region", "tor1"))
+    },
+};
 
 /// Only the first source that is set up is used: the next might belong to another account.
 pub fn token(options: &CloudOptions, environment: &Environment) -> Result<Credential> {

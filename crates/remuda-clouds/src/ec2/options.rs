@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::performance::Performance;
 use super::reservation::Target;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CloudOptions {
     /// Such as us-east-1. Default: AWS_REGION, AWS_DEFAULT_REGION, or the profile's.

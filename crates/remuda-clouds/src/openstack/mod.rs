@@ -33,7 +33,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remuda_core::driver::{
     Attributes, Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, CloudKind, Create,
-    Drift, Driver, Extensions, Feature, ListQuery, Power, PowerControl, Resource, ResourceKind,
+    Drift, Driver, Extensions, Feature, Found, ListQuery, Onboarding, Power, PowerControl,
+    Resource, ResourceKind,
 };
 use remuda_core::spec::{Cloud, Options, Placement, Problem};
 use remuda_core::{Choices, Environment, Timestamp};
@@ -54,7 +55,7 @@ pub const KIND: CloudKind = CloudKind {
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
     permission: |_, _| None,
-    onboarding: None,
+    onboarding: Some(ONBOARDING),
     open,
 };
 
@@ -128,6 +129,14 @@ fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Pro
 fn login(image: &str) -> Option<&'static str> {
     if image.is_empty() { Some("cc") } else { usual_login(image) }
 }
+
+const ONBOARDING: Onboarding = Onboarding {
+    sign_in: "source the site's openrc file, or set OS_CLOUD to an entry of clouds.yaml",
+    find: |environment| {
+        let found = Found::among(environment, &["OS_CLOUD", "OS_AUTH_URL"], &[])?;
+        Some(Found { keys: ambient(None, environment)?.1.options, ..found })
+    },
+};
 
 /// The entry of clouds.yaml that has this name, or else the site that the variables lead to.
 pub fn ambient(name: Option<&str>, environment: &Environment) -> Option<(String, Cloud)> {

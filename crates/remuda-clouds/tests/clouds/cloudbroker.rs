@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use remuda_clouds::Clouds;
-use remuda_core::driver::ErrorKind::{Busy, Capacity, Denied, Invalid, Quota, Unknown};
+use remuda_core::driver::ErrorKind::{Balance, Busy, Capacity, Denied, Invalid, Unknown};
 use remuda_core::driver::{CloudError, Connector, Driver, Inputs, Resource, Status};
 use remuda_testkit::fake::cloudbroker::{self, DEPLOYMENT, EMAIL, LAG, PASSWORD, TYPES, errors};
 use remuda_testkit::fake::{Reply, Server};
@@ -65,7 +65,7 @@ async fn failures_are_told_apart_whatever_the_status() {
         (200, Some("wrong status"), "Not now", Busy, ""),
         (200, None, "Deployment can't be <blank>", Invalid, ""),
         (422, None, "Instance type is inactive", Invalid, ""),
-        (422, None, "Your balance is too low", Quota, "; add credit"),
+        (422, None, "Your balance is too low", Balance, "; add credit"),
         (422, None, "The region has no capacity", Capacity, "; try later"),
         (404, None, "No such deployment", Invalid, "; check the ids"),
         (500, None, "No capacity, or so it seems", Unknown, ""),

@@ -3,13 +3,27 @@
 use crate::Environment;
 use crate::spec::Options;
 
+/// Pairs of digests, `OLD:NEW`, by which the user vouches that two keys are of one account.
+const SAME_ACCOUNT: &str = "REMUDA_SAME_ACCOUNT";
 const OF_KEY: &str = "the account of the key with the digest ";
 
 /// A [`Driver::account`](super::Driver::account) for a cloud in which no call names the account.
 /// Another key has another such name, so the engine accepts a change of it only if the new key
 /// lists something of the fleet's.
-pub fn account_of_key(digest: &str) -> String {
-    format!("{OF_KEY}{digest}")
+pub fn account_of_key(digest: &str, environment: &Environment) -> String {
+    let pairs = environment.var(SAME_ACCOUNT).unwrap_or_default().split(',');
+    let earlier = pairs.filter_map(|it| it.split_once(':')).find(|(_, new)| *new == digest);
+    format!("{OF_KEY}{}", earlier.map_or(digest, |(old, _)| old))
+}
+
+/// What to tell a user whose new key lists nothing of the fleet's. `None` for other accounts.
+pub fn why_another_key_fails(recorded: &str, reached: &str) -> Option<String> {
+    let (old, new) = (recorded.strip_prefix(OF_KEY)?, reached.strip_prefix(OF_KEY)?);
+    Some(format!(
+        "the API key is not the one that the fleet came up with, and shows nothing of the fleet's, \
+         so it may be another account's. Use the earlier key. If both are of one account, run \
+         `remuda down` with {SAME_ACCOUNT}={old}:{new}"
+    ))
 }
 
 pub fn is_account_of_key(name: &str) -> bool {
@@ -37,6 +51,13 @@ pub struct Found {
 impl Found {
     pub fn at(source: impl ToString) -> Self {
         Self { source: source.to_string(), keys: Options::new() }
+    }
+
+    /// The first of these variables that is set, or else of these files under the home.
+    pub fn among(environment: &Environment, variables: &[&str], files: &[&str]) -> Option<Self> {
+        let variable = variables.iter().find(|name| environment.var(name).is_some());
+        let mut paths = files.iter().filter_map(|file| Some(environment.home()?.join(file)));
+        variable.map(Self::at).or_else(|| Some(Self::at(paths.find(|it| it.is_file())?.display())))
     }
 
     #[must_use]

@@ -157,7 +157,7 @@ impl Rest {
     /// The account's name, for a cloud in which no call gives one. It tries no credential.
     pub fn account_of_key(&self) -> Result<String> {
         const SHOWN_DIGITS: usize = 12;
-        Ok(account_of_key(&self.session()?.credential.digest[..SHOWN_DIGITS]))
+        Ok(account_of_key(&self.session()?.credential.digest[..SHOWN_DIGITS], &self.environment))
     }
 
     /// A reply with a 2xx status. A call that would pass a rate limit is `Throttled`, and not sent.

@@ -128,6 +128,7 @@ pub fn note_unavailable(
     shape: ShapeId,
     error: &CloudError,
     of_machine: bool,
+    now: Timestamp,
 ) {
     let label = state.stored.describe_shape(shape);
     let pool = state.desired.pools.get(name);
@@ -135,9 +136,18 @@ pub fn note_unavailable(
         return;
     };
     let offering = UnavailableOffering::new(candidate, error, of_machine, label);
+    let cloud = candidate.cloud().to_owned();
     let unavailable = &mut state.attempts.pools.entry(name.to_owned()).or_default().unavailable;
-    if !unavailable.iter().any(|earlier| earlier.repeats(&offering)) {
-        unavailable.push(offering);
+    if unavailable.iter().any(|earlier| earlier.repeats(&offering)) {
+        return;
+    }
+    unavailable.push(offering);
+    if error.kind == ErrorKind::Balance {
+        let message = format!(
+            "pool `{name}` skips cloud `{cloud}`, whose balance is too low. A cloud may stop or \
+             delete what runs there when its money is used up"
+        );
+        state.emit(now, EventKind::Warning, &Place::Fleet, message);
     }
 }
 

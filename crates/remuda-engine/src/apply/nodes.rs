@@ -162,10 +162,13 @@ pub fn terminate(
                     fabric::give_up(state, &slot.pool, node.shape, &error, now)
                 }
                 Some(_) => false,
+                None if error.kind == ErrorKind::Balance => false,
                 None => leave_followed_zone(state, slot, node.shape, &error, &to_delete),
             };
             if !is_mended {
-                catalogues::note_unavailable(state, &slot.pool, node.shape, &error, of_machine);
+                catalogues::note_unavailable(
+                    state, &slot.pool, node.shape, &error, of_machine, now,
+                );
             }
             (
                 EventKind::NodeFailed,

@@ -1,10 +1,11 @@
 //! Chooses how to sign in to a cloud, and checks the account that this reaches.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remuda_core::EventKind;
-use remuda_core::driver::{CloudError, Driver, ErrorKind, ListQuery};
-use remuda_core::state::{Aim, Binding, Place, Record};
+use remuda_core::driver::{CloudError, Driver, ErrorKind, ListQuery, why_another_key_fails};
+use remuda_core::state::{Aim, Binding, Place};
 
 use super::responses;
 use super::responses::ResponseContext;
@@ -12,17 +13,24 @@ use crate::model::{Mode, RunState, SignIns};
 
 /// The drivers to try for a sign-in, and the account that they must reach.
 pub struct SignInRequest {
-    /// Tried first, and used only if it lists one of these resources: two clouds with the same API
+    /// Tried first, and used only if it lists one of `recorded`: two clouds with the same API
     /// may have accounts of the same name.
-    pub rerouted: Option<(Arc<dyn Driver>, &'static str, ListQuery)>,
+    pub rerouted: Option<Arc<dyn Driver>>,
     pub first: Arc<dyn Driver>,
     pub others: Vec<Arc<dyn Driver>>,
     /// The account that holds the fleet's resources, if any does.
     pub account: Option<String>,
+    /// For each kind of the fleet's resources there, a query that expects them. Machines come first.
+    pub recorded: Vec<(&'static str, ListQuery)>,
 }
 
-/// A driver, and its name for the account that it has reached.
-pub type SignedIn = (Arc<dyn Driver>, String);
+pub struct SignedIn {
+    pub driver: Arc<dyn Driver>,
+    /// The driver's name for the account that it has reached.
+    pub account: String,
+    /// Whether that is the fleet's account under a new name, since its key has been replaced.
+    pub is_renamed: bool,
+}
 
 fn is_up_request(state: &RunState) -> bool {
     state.run.kind.is_request() && state.desired.aim() == Aim::Up
@@ -41,25 +49,31 @@ pub fn sign_in_request(state: &RunState, cloud: &str) -> SignInRequest {
     // Orphans were found with the present environment's sign-in, so their recovery uses it.
     let is_present = state.mode == Mode::GarbageCollect || chooses_afresh(state, cloud);
     if let Some(first) = present.clone().filter(|_| is_present) {
-        return SignInRequest { rerouted: None, first, others: Vec::new(), account: None };
+        let (others, recorded) = (Vec::new(), Vec::new());
+        return SignInRequest { rerouted: None, first, others, account: None, recorded };
     }
     let binding = state.stored.clouds.get(cloud).filter(|binding| binding.in_use);
     let account = binding.map(|binding| client.unqualify(&binding.account).to_owned());
-    let rerouted = rerouted.clone().and_then(|driver| {
-        let here = |it: &&Record| it.key.cloud == cloud && it.id.is_some();
-        let records = state.stored.records.values().filter(here);
-        let kind = &records.clone().max_by_key(|it| state.is_machine(it))?.kind;
-        let expected = records.filter(|it| it.kind == *kind).filter_map(|it| it.id.clone());
-        let fleet = Some(state.desired.fleet_name().to_owned());
-        let query = ListQuery { fleet, expected: expected.collect() };
-        Some((driver, client.capabilities.kind(kind)?.name, query))
-    });
     SignInRequest {
-        rerouted,
+        rerouted: rerouted.clone(),
+        recorded: recorded_resources(state, cloud),
         first: Arc::clone(remembered.first().unwrap_or(&client.driver)),
         others: remembered.iter().skip(1).cloned().collect(),
         account,
     }
+}
+
+fn recorded_resources(state: &RunState, cloud: &str) -> Vec<(&'static str, ListQuery)> {
+    let capabilities = state.desired.clients[cloud].capabilities;
+    let mut ids: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for record in state.stored.records.values().filter(|it| it.key.cloud == cloud) {
+        if let Some((kind, id)) = capabilities.kind(&record.kind).zip(record.id.clone()) {
+            ids.entry((!state.is_machine(record), kind.name)).or_default().push(id);
+        }
+    }
+    let fleet = || Some(state.desired.fleet_name().to_owned());
+    let query = |ids: Vec<_>| ListQuery { fleet: fleet(), expected: ids.into_iter().collect() };
+    ids.into_iter().map(|((_, kind), ids)| (kind, query(ids))).collect()
 }
 
 pub fn signed_in(
@@ -69,8 +83,8 @@ pub fn signed_in(
 ) {
     let client = &state.desired.clients[context.cloud];
     let observed = state.observed.clouds.entry(context.cloud.to_owned()).or_default();
-    let (driver, account) = match result {
-        Ok((driver, account)) => (driver, client.qualify(&account)),
+    let (driver, account, is_renamed) = match result {
+        Ok(it) => (it.driver, client.qualify(&it.account), it.is_renamed),
         // A cloud that has never responded gets fewer retries than one that has.
         Err(error)
             if context.fail(&mut observed.sign_in_call, &error)
@@ -84,11 +98,15 @@ pub fn signed_in(
     if let Some(Binding { account: recorded, in_use: true, .. }) =
         state.stored.clouds.get(context.cloud)
         && *recorded != account
+        && !is_renamed
     {
-        let message = format!(
-            "the fleet's resources are in `{recorded}`, but the settings and credentials \
+        let of_key = why_another_key_fails(client.unqualify(recorded), client.unqualify(&account));
+        let message = of_key.unwrap_or_else(|| {
+            format!(
+                "the fleet's resources are in `{recorded}`, but the settings and credentials \
                  now lead to `{account}`. Change them back"
-        );
+            )
+        });
         return fail_sign_in(state, context, CloudError::new(ErrorKind::Denied, message));
     }
     observed.account = Some(account.clone());
@@ -107,7 +125,7 @@ pub fn signed_in(
         state.emit(context.now, EventKind::Warning, &Place::Fleet, message);
     }
     state.stored.clouds.update(&context.cloud.to_owned(), |binding| {
-        if is_fresh || binding.account != account {
+        if is_fresh || (binding.account != account && !is_renamed) {
             binding.choices.clear();
         }
         if binding.in_use || is_fresh {

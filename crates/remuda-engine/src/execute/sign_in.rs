@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_core::driver::{CloudError, Driver, ErrorKind};
+use remuda_core::driver::{CloudError, Driver, ErrorKind, ListQuery, Resource, is_account_of_key};
 
 use super::perform::bounded;
 use crate::apply::{SignInRequest, SignedIn};
@@ -10,16 +10,23 @@ use crate::apply::{SignInRequest, SignedIn};
 /// Signs in. If no driver reaches the account, the result is the first one's, unless another's
 /// error is temporary.
 pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {
-    let SignInRequest { rerouted, first, others, account } = request;
+    let SignInRequest { rerouted, first, others, account, recorded } = request;
     let is_right = |result: &Result<SignedIn, CloudError>| {
-        result.as_ref().is_ok_and(|(_, reached)| account.as_ref().is_none_or(|it| it == reached))
+        result.as_ref().is_ok_and(|it| {
+            it.is_renamed || account.as_ref().is_none_or(|ours| *ours == it.account)
+        })
     };
-    if let Some((driver, kind, query)) = rerouted {
+    let try_one = async |driver: Arc<dyn Driver>| {
+        let reached = bounded(driver.account()).await?;
+        let is_another_key = account.as_ref().is_some_and(|ours| {
+            *ours != reached && is_account_of_key(ours) && is_account_of_key(&reached)
+        });
+        let is_renamed = is_another_key && lists_any(&*driver, &recorded).await?;
+        Ok(SignedIn { driver, account: reached, is_renamed })
+    };
+    if let Some(driver) = rerouted.filter(|_| !recorded.is_empty()) {
         let result = try_one(Arc::clone(&driver)).await;
-        if is_right(&result)
-            && let Ok(listed) = bounded(driver.list(kind, &query)).await
-            && listed.iter().any(|resource| query.expected.contains(&resource.id))
-        {
+        if is_right(&result) && lists_any(&*driver, &recorded[..1]).await == Ok(true) {
             return result;
         }
     }
@@ -36,9 +43,16 @@ pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {
     best
 }
 
-async fn try_one(driver: Arc<dyn Driver>) -> Result<SignedIn, CloudError> {
-    let reached = bounded(driver.account()).await?;
-    Ok((driver, reached))
+/// Whether a driver shows any of the resources that the queries expect.
+async fn lists_any(driver: &dyn Driver, queries: &[(&str, ListQuery)]) -> Result<bool, CloudError> {
+    for (kind, query) in queries {
+        let listed = bounded(driver.list(kind, query)).await?;
+        let is_ours = |it: &Resource| query.expected.contains(&it.id);
+        if listed.iter().any(is_ours) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn is_temporary(result: &Result<SignedIn, CloudError>) -> bool {

@@ -1,4 +1,4 @@
-//! Where a pool's new nodes get less than it asks for.
+//! Where a pool's new nodes get less than it asks for, and what their drivers warn of.
 
 use remuda_core::market::Gpus;
 
@@ -25,7 +25,9 @@ pub fn of(state: &RunState, node: &NodeView) -> impl Iterator<Item = String> + u
             gpus.model
         ))
     });
-    no_fabric.map(|why| format!("no fast network: {why}")).into_iter().chain(form)
+    let of_parts: Vec<_> = node.config.blueprint.parts.iter().filter_map(|it| it.caveat).collect();
+    let of_parts = of_parts.into_iter().map(str::to_owned);
+    no_fabric.map(|why| format!("no fast network: {why}")).into_iter().chain(form).chain(of_parts)
 }
 
 fn gpus_of(node: &NodeView) -> Option<Gpus> {

@@ -185,7 +185,11 @@ impl Fixture {
         {
             let response = match apply::begin(&mut self.state, step, None, None, self.now).unwrap()
             {
-                Call::SignIn(request) => Response::SignedIn(Ok((request.first, "me".to_owned()))),
+                Call::SignIn(request) => Response::SignedIn(Ok(crate::apply::SignedIn {
+                    driver: request.first,
+                    account: "me".to_owned(),
+                    is_renamed: false,
+                })),
                 Call::List(request, _) => Response::Listed(
                     request,
                     Ok(Vec::from_iter(self.cloud.get(request.kind).cloned())),

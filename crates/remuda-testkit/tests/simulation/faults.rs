@@ -92,6 +92,35 @@ fn an_unanswered_create_is_not_repeated_before_settle() {
 }
 
 #[test]
+fn a_new_key_is_accepted_only_if_it_shows_something_of_the_fleets() {
+    let account = |digest, vouched| {
+        let environment = [("REMUDA_SAME_ACCOUNT", vouched)].into_iter().collect();
+        remuda_core::driver::account_of_key(digest, &environment)
+    };
+    scenario(async |sim| {
+        let pools = fleet(json!({ "w": {} }));
+        sim.cloud("a").account = account("aaa", "");
+        sim.run(&pools, Up).await;
+        let machines = ids(sim, "machine");
+        sim.cloud("a").account = account("bbb", "");
+        assert_eq!(sim.run(&pools, Up).await.verdict, Verdict::Done);
+        assert_eq!(ids(sim, "machine"), machines);
+
+        sim.cloud("a").account = account("ccc", "");
+        for resource in sim.ours() {
+            sim.cloud("a").remove(&resource.resource.id);
+        }
+        assert_ends(
+            &sim.run(&pools, Down).await,
+            Verdict::Leftovers,
+            "REMUDA_SAME_ACCOUNT=bbb:ccc",
+        );
+        sim.cloud("a").account = account("ccc", "xxx:yyy,bbb:ccc");
+        assert_eq!(sim.run(&pools, Down).await.verdict, Verdict::Done);
+    });
+}
+
+#[test]
 fn another_account_proves_nothing() {
     scenario(async |sim| {
         let pools = fleet(json!({ "w": {} }));

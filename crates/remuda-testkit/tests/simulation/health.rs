@@ -62,6 +62,15 @@ fn on_unhealthy_acts_in_the_second_pass_that_finds_the_fault() {
 }
 
 #[test]
+fn a_node_that_has_lost_its_steps_gets_them_again_unasked() {
+    scenario(async |sim| {
+        let machine = sick(sim, Health::AwaitsUpdate, json!({})).await;
+        assert_eq!(states(&pass(sim).await), [NodeState::Ready]);
+        assert_eq!(ids(sim, "machine"), [machine]);
+    });
+}
+
+#[test]
 fn a_node_that_cannot_be_reached_is_never_replaced_for_that() {
     scenario(async |sim| {
         let machine = sick(

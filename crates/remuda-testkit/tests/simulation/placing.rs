@@ -48,6 +48,18 @@ fn a_shortfall_lists_every_attempt_and_leaves_nothing_of_them() {
 }
 
 #[test]
+fn an_empty_balance_skips_all_of_its_cloud_and_says_so() {
+    scenario(async |sim| {
+        sim.cloud("a").refusals.insert("create machine".into(), ErrorKind::Balance);
+        let entries = from(&[("a", "plain"), ("a", "big"), ("b", "plain")]);
+        let report = sim.run(&fleet(json!({ "w": { "from": entries } })), Up).await;
+        assert_eq!((report.verdict, clouds(&report)), (Verdict::Done, vec!["b"]));
+        assert_eq!((sim.calls("a", "create machine"), sim.cloud("a").ours().len()), (1, 0));
+        assert!(sim.log().contains("skips cloud `a`, whose balance is too low"), "{}", sim.log());
+    });
+}
+
+#[test]
 fn no_address_is_made_for_a_machine_that_is_refused() {
     scenario(async |sim| {
         sim.cloud("a").capacity.insert("plain".into(), 1);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use remuda_clouds::{Account, Clouds, Prospect};
 use remuda_core::market::{Count, GpuRequest, Gpus, Memory, Money, Needs};
 use remuda_core::spec::Cloud;
 use remuda_core::units::HumanDuration;
@@ -37,9 +38,21 @@ pub struct OffersArgs {
 
 pub async fn offers(context: &Context, args: &OffersArgs) -> Result<Exit, Failure> {
     let freshness = if args.refresh { Freshness::Refreshed } else { Freshness::Cached };
-    let market = Market::fetch(&clouds(context, args)?, &context.runtime, freshness).await;
+    let (clouds, sign_ins) = clouds(context, args)?;
+    let market = Market::fetch(&clouds, &context.runtime, freshness).await;
     market.warnings().into_iter().for_each(output::warn);
-    let Market { catalogues, errors } = &market;
+    let exit = show(context, args, &market);
+    if !sign_ins.is_empty() {
+        output::say(format!(
+            "To see the offers of other clouds, sign in:\n  {}",
+            sign_ins.join("\n  ")
+        ));
+    }
+    exit
+}
+
+fn show(context: &Context, args: &OffersArgs, market: &Market) -> Result<Exit, Failure> {
+    let Market { catalogues, errors } = market;
     if catalogues.is_empty() {
         return Err(match errors.is_empty() {
             true => Failure::bad_input("no cloud that has offers is defined")
@@ -73,14 +86,37 @@ pub async fn offers(context: &Context, args: &OffersArgs) -> Result<Exit, Failur
     Ok(Exit::DONE)
 }
 
-fn clouds(context: &Context, args: &OffersArgs) -> Result<BTreeMap<String, Cloud>, Failure> {
+/// The clouds to ask. If the user has defined none that has offers, they are the kinds whose
+/// credentials are here or whose catalogue is public, and the second part says how to get the others.
+fn clouds(
+    context: &Context,
+    args: &OffersArgs,
+) -> Result<(BTreeMap<String, Cloud>, Vec<String>), Failure> {
     let mut clouds = context.loader().configured_clouds()?;
     clouds.extend(context.optional_file()?.into_iter().flat_map(|file| file.clouds));
+    let (kinds, mut sign_ins) = (Clouds(context.environment.clone()), Vec::new());
+    if clouds.values().all(|cloud| kinds.has_public_offers(cloud).is_none()) {
+        for Prospect { cloud, account } in kinds.prospects() {
+            let is_named = args.cloud.contains(&cloud.kind);
+            match account {
+                Account::Missing(how) if kinds.has_public_offers(&cloud) != Some(true) => {
+                    if is_named {
+                        let message =
+                            format!("`{}` shows its offers only to an account", cloud.kind);
+                        return Err(Failure::bad_input(message).hint(how));
+                    }
+                    sign_ins
+                        .extend(args.cloud.is_empty().then(|| format!("{}: {how}", cloud.kind)));
+                }
+                _ => _ = clouds.entry(cloud.kind.clone()).or_insert(cloud),
+            }
+        }
+    }
     if let Some(unknown) = args.cloud.iter().find(|name| !clouds.contains_key(*name)) {
         return Err(Failure::unknown("cloud", unknown, clouds.keys().map(String::as_str)));
     }
     clouds.retain(|name, _| args.cloud.is_empty() || args.cloud.contains(name));
-    Ok(clouds)
+    Ok((clouds, sign_ins))
 }
 
 /// Rows that differ only in their zone share a line.

@@ -40,7 +40,7 @@ pub const KIND: CloudKind = CloudKind {
     cloud_schema: CloudOptions::json_schema,
     placement_schema: PlacementOptions::json_schema,
     permission: |_, _| None,
-    onboarding: None,
+    onboarding: Some(super::sign_in::ONBOARDING),
     open,
 };
 

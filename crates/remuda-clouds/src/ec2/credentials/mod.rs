@@ -15,7 +15,7 @@ mod variables;
 use std::time::Duration;
 
 use remuda_core::Environment;
-use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::driver::{CloudError, ErrorKind, Onboarding};
 use remuda_driver_kit::errors::denied;
 use remuda_driver_kit::http::{Http, excerpt};
 use reqsign_aws_v4::{Credential, ECSCredentialProvider, IMDSv2CredentialProvider};
@@ -176,3 +176,24 @@ fn failed(place: &str) -> impl Fn(Error) -> CloudError + use<> {
         CloudError::new(kind, format!("cannot get AWS credentials from {place}: {error}"))
     }
 }
+
+pub const ONBOARDING: Onboarding = Onboarding {
+    sign_in: "run `aws login` or `aws configure`",
+    find: |environment| {
+        let variables = [
+            "AWS_ACCESS_KEY_ID",
+            "AWS_PROFILE",
+            "AWS_WEB_IDENTITY_TOKEN_FILE",
+            "AWS_SHARED_CREDENTIALS_FILE",
+            "AWS_CONFIG_FILE",
+        ];
+        let found = remuda_core::driver::Found::among(
+            environment,
+            &variables,
+            &[".aws/credentials", ".aws/config"],
+        )?;
+        let profiles = Profiles::load(&CloudOptions::default(), environment);
+        let region = profiles.and_then(|profiles| profiles.region(environment, false));
+        Some(found.with("region", region.as_deref().unwrap_or("us-east-1")))
+    },
+};

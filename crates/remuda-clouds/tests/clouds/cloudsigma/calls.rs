@@ -1,4 +1,6 @@
-use remuda_core::driver::ErrorKind::{Busy, Capacity, Denied, Invalid, Quota, Throttled, Unknown};
+use remuda_core::driver::ErrorKind::{
+    Balance, Busy, Capacity, Denied, Invalid, Quota, Throttled, Unknown,
+};
 use remuda_core::driver::{Concern, Status};
 use remuda_testkit::fake::cloudsigma::{self, CD, GPU, LAG, PASSWORD};
 use remuda_testkit::fake::{Reply, Server};
@@ -26,7 +28,7 @@ async fn failures_are_told_apart_and_shown_in_the_clouds_words() {
     for (status, error_type, words, kind) in [
         (400, "validation", "Too little memory", Invalid),
         (404, "notexist", "No such key pair", Invalid),
-        (402, "billing", "Insufficient funds", Quota),
+        (402, "billing", "Insufficient funds", Balance),
         (403, "billing", "Subscription limit reached", Quota),
         (403, "permission", "You may not use backfilling", Denied),
         (403, "permission", "Cannot attach a drive in state cloning_dst", Busy),
@@ -41,7 +43,7 @@ async fn failures_are_told_apart_and_shown_in_the_clouds_words() {
         let error = driver.create(&request(&*driver, "machine", json!({}), "d")).await.unwrap_err();
         assert_eq!(error.kind, kind, "{words}");
         let step = error.message.strip_prefix(&format!("{words} ({status})")).unwrap();
-        let is_final = matches!(kind, Quota | Denied | Capacity) || status == 404;
+        let is_final = matches!(kind, Balance | Quota | Denied | Capacity) || status == 404;
         assert_eq!(step.starts_with("; "), is_final, "{error}");
     }
 }

@@ -61,5 +61,5 @@ async fn a_start_without_the_funds_is_refused_for_quota() {
     }
     let made = driver.create(&request(&*driver, "machine", json!({}), &boot.id)).await.unwrap();
     let error = start(&*driver, &made[0].id).await.unwrap_err();
-    assert!(error.kind == ErrorKind::Quota && error.message.contains("five days"), "{error:?}");
+    assert!(error.kind == ErrorKind::Balance && error.message.contains("five days"), "{error:?}");
 }

@@ -197,6 +197,7 @@ pub fn reason(refusals: &[ErrorKind]) -> &'static str {
     }
     let ranked = [
         (ErrorKind::Denied, "AccessDenied"),
+        (ErrorKind::Balance, "InsufficientBalance"),
         (ErrorKind::Quota, QUOTA),
         (ErrorKind::Capacity, CAPACITY),
     ];

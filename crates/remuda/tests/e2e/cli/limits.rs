@@ -129,7 +129,6 @@ fn what_cannot_be_chosen_is_refused() {
     );
     user.remuda("check --offline").exits(2).says("has no offers for `gpu`");
     user.write("remuda.yaml", super::PAIR);
-    user.remuda("offers").exits(2).says("no cloud that has offers");
     user.remuda("offers --gpu H2OO").exits(2).says("did you mean `H200`?");
     user.remuda("offers --max-price -1").exits(2).says("cannot be negative");
 }

@@ -14,6 +14,7 @@ mod keeper;
 mod library;
 mod lifecycle;
 mod limits;
+mod onboarding;
 mod power;
 mod released;
 mod replicas;
