@@ -14,6 +14,7 @@ mod gpustack;
 mod local;
 mod openstack;
 mod qemu;
+mod verda;
 
 use std::sync::Arc;
 
@@ -37,6 +38,7 @@ pub const KINDS: &[CloudKind] = &[
     cloudsigma::KIND,
     cloudbroker::KIND,
     digitalocean::KIND,
+    verda::KIND,
 ];
 
 /// Opens clouds with the credentials and settings that an environment holds.

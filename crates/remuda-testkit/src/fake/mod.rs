@@ -17,6 +17,7 @@ mod server;
 mod store;
 #[cfg(test)]
 mod tests;
+pub mod verda;
 
 pub use message::{Answer, Exchange, Reply, Request};
 pub use openapi::Spec;

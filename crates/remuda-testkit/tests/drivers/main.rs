@@ -8,6 +8,7 @@ mod ec2;
 mod local;
 mod openstack;
 mod qemu;
+mod verda;
 
 fn main() -> std::process::ExitCode {
     remuda_testkit::suite::main(&[
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
         openstack::BACKEND,
         cloudsigma::BACKEND,
         cloudbroker::BACKEND,
+        verda::BACKEND,
         digitalocean::BACKEND,
         digitalocean::AGAINST_THE_SPEC,
     ])

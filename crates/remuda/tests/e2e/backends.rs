@@ -13,3 +13,5 @@ pub mod digitalocean;
 pub mod ec2;
 #[path = "../../../remuda-testkit/tests/drivers/openstack.rs"]
 pub mod openstack;
+#[path = "../../../remuda-testkit/tests/drivers/verda.rs"]
+pub mod verda;

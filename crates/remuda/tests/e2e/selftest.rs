@@ -70,6 +70,11 @@ fn it_passes_on_azure() {
 }
 
 #[test]
+fn it_passes_on_verda() {
+    passes_up_to_its_login(&crate::backends::verda::BACKEND, "ppsspspppp");
+}
+
+#[test]
 fn it_passes_on_the_small_clouds() {
     passes_up_to_its_login(&cloudbroker::BACKEND, "ppsssssspp");
     passes_up_to_its_login(&cloudsigma::BACKEND, "ppsspppppp");
