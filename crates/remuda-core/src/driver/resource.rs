@@ -105,9 +105,13 @@ pub struct Resource {
     pub ended_by: Option<CloudError>,
     /// For a stopped machine: whether it is billed as if it ran.
     pub is_billed_stopped: bool,
+    /// For a stopped spot machine: whether the cloud took it. It is deleted and replaced.
+    pub is_preempted: bool,
+    /// For a stopped machine: whether it will start once there is room. A stop cancels that.
+    pub is_start_queued: bool,
     /// The id of the machine that it is attached to.
     pub attached_to: Option<String>,
-    /// For a disk, in GiB.
+    /// For a disk, in GiB. For a machine: that of a billed disk which is no resource of its own.
     pub size: Option<u32>,
     /// For a disk, as its cloud's price list names it.
     pub disk_type: Option<String>,
@@ -119,6 +123,8 @@ pub struct Resource {
     pub machine_type: Option<String>,
     /// For a machine whose price is its own and not its offer's: what it costs an hour.
     pub price: Option<Money>,
+    /// For a machine with a `size`: what that disk costs an hour, if the price is its own.
+    pub disk_price: Option<Money>,
     /// What a machine booted from, by the cloud's id for it.
     pub image: Option<String>,
     /// For a machine or a kept volume, as [`Offer::zone`](crate::market::Offer::zone) spells it.
@@ -172,6 +178,8 @@ impl Resource {
             status,
             ended_by: None,
             is_billed_stopped: false,
+            is_preempted: false,
+            is_start_queued: false,
             attached_to: None,
             size: None,
             disk_type: None,
@@ -179,6 +187,7 @@ impl Resource {
             position: None,
             machine_type: None,
             price: None,
+            disk_price: None,
             image: None,
             zone: None,
             fabric: None,

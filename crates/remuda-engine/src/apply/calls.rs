@@ -6,7 +6,7 @@ use remuda_core::driver::{
     Changes, CloudError, Create, EndChange, ErrorKind, FabricRequest, Host, Lifetime, ListQuery,
     Resource,
 };
-use remuda_core::market::{Catalogue, Fabric};
+use remuda_core::market::{Catalogue, Fabric, Money};
 use remuda_core::spec::{Boot, Cloud, Peers, Placement, Problem, Slot};
 use remuda_core::state::{Binding, Hardware, Intent, Key, Purchase, Record, RecordId, ShapeId};
 use remuda_core::{EventKind, Mark, Timestamp, Token};
@@ -221,6 +221,7 @@ fn begin_create(
         }
     };
     state.stored.intents.rewrite(&token, |intent| intent.sending = Some(now));
+    let price = price_allowed(state, token, &batch);
     let Batch { part, pool, keys, inputs, attributes, .. } = batch;
     let mark = mark_for(state, token, keys.first()?, part.lifetime);
     if let Some(caveat) = part.caveat.filter(|caveat| state.warned.caveats.insert(caveat)) {
@@ -236,11 +237,22 @@ fn begin_create(
         inputs,
         attributes,
         end: state.stored.intents[&token].timer,
-        price: state.stored.intents[&token].purchase.as_ref().and_then(|it| it.price),
+        price,
         boot: Arc::new(boot),
         public_key: public_key.map(str::to_owned),
     };
     Some(Call::Create(request, records))
+}
+
+/// The most that a machine may cost. A repeated create has the price of its first send on record,
+/// and the limits may have been set or lowered since.
+fn price_allowed(state: &RunState, token: Token, batch: &Batch) -> Option<Money> {
+    let recorded = state.stored.intents[&token].purchase.as_ref()?.price;
+    let configs =
+        state.desired.pools.get(batch.pool.as_str()).into_iter().flat_map(|it| &it.configs);
+    let today =
+        configs.filter(|it| Arc::ptr_eq(&it.machine, &batch.part)).find_map(LaunchConfig::price);
+    recorded.into_iter().chain(today).min()
 }
 
 fn mark_for(state: &RunState, token: Token, key: &Key, lifetime: Lifetime) -> Mark {

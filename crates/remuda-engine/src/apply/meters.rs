@@ -77,7 +77,7 @@ fn update_record(state: &mut RunState, id: RecordId, quotes: &mut Quotes, now: T
     let before: Vec<_> = state.stored.meters_of(record).map(Cow::into_owned).collect();
     let (mut open, mut closed) =
         reconcile(record, &before, billed_items(state, id, record, &before), now);
-    let paid = state.observed.resource(id).and_then(|resource| resource.price);
+    let paid = state.observed.resource(id).map(|resource| (resource.price, resource.disk_price));
     let mut unpriced = Vec::new();
     for meter in &mut open {
         let key = (cloud.clone(), pool.into(), meter.item.clone());
@@ -87,7 +87,12 @@ fn update_record(state: &mut RunState, id: RecordId, quotes: &mut Quotes, now: T
         });
         let was_missing = meter.source == PriceSource::Missing;
         let is_stated = quote.is_some_and(|it| it.source == PriceSource::Stated);
-        if let Some(paid) = paid.filter(|_| meter.item.is_machine() && !is_stated) {
+        let paid = paid.and_then(|(machine, disk)| match meter.item {
+            Item::Machine { .. } => machine,
+            Item::Disk { .. } => disk,
+            Item::Address => None,
+        });
+        if let Some(paid) = paid.filter(|_| !is_stated) {
             closed.extend(note_price_paid(meter, paid, now));
             continue;
         }
@@ -170,6 +175,8 @@ fn billed_items(state: &RunState, id: RecordId, record: &Record, meters: &[Meter
             gb: it.size,
             disk_type: it.disk_type.clone(),
         }));
+        let own = resource.and_then(|machine| machine.size);
+        disks.extend(own.map(|gb| Item::Disk { volume: None, gb: Some(gb), disk_type: None }));
         disks.sort();
     } else if let Some(disk) = resource.filter(|it| kind.disk && it.size.is_some()) {
         let volume = record.former_volume().map(Into::into);

@@ -124,6 +124,9 @@ pub fn loss(view: &View, node: &NodeView) -> Option<String> {
     match node.status() {
         _ if is_gone => Some(fate(view, node, "is gone")),
         Some(Status::Deleting) => Some(fate(view, node, "is being deleted")),
+        Some(Status::Stopped) if node.resource(&node.config.machine)?.is_preempted => {
+            Some(fate(view, node, "was preempted"))
+        }
         _ => None,
     }
 }

@@ -85,10 +85,11 @@ fn is_replaced(view: &View, node: &NodeView) -> bool {
 }
 
 /// Whether a machine is stopped as our own stop would leave it. One that was only powered off may
-/// still be billed.
+/// still be billed, and one may be waiting to start.
 fn is_stopped_enough(node: &NodeView) -> bool {
     node.resource(&node.config.machine).is_some_and(|machine| {
         machine.status == Status::Stopped
+            && !machine.is_start_queued
             && !(machine.is_billed_stopped && node.config.machine.stopping == Stopping::Free)
     })
 }
