@@ -15,6 +15,7 @@ mod local;
 mod openstack;
 mod qemu;
 mod verda;
+mod vast;
 
 use std::sync::Arc;
 
@@ -39,6 +40,7 @@ pub const KINDS: &[CloudKind] = &[
     cloudbroker::KIND,
     digitalocean::KIND,
     verda::KIND,
+    vast::KIND,
 ];
 
 /// Opens clouds with the credentials and settings that an environment holds.

@@ -16,3 +16,4 @@ mod openstack;
 mod qemu;
 mod ssh;
 mod verda;
+mod vast;

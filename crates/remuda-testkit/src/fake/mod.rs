@@ -18,6 +18,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 pub mod verda;
+pub mod vast;
 
 pub use message::{Answer, Exchange, Reply, Request};
 pub use openapi::Spec;

@@ -9,6 +9,7 @@ mod local;
 mod openstack;
 mod qemu;
 mod verda;
+mod vast;
 
 fn main() -> std::process::ExitCode {
     remuda_testkit::suite::main(&[
@@ -26,5 +27,7 @@ fn main() -> std::process::ExitCode {
         verda::BACKEND,
         digitalocean::BACKEND,
         digitalocean::AGAINST_THE_SPEC,
+        vast::BACKEND,
+        vast::AGAINST_THE_SPEC,
     ])
 }

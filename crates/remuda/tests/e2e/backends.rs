@@ -15,3 +15,5 @@ pub mod ec2;
 pub mod openstack;
 #[path = "../../../remuda-testkit/tests/drivers/verda.rs"]
 pub mod verda;
+#[path = "../../../remuda-testkit/tests/drivers/vast.rs"]
+pub mod vast;

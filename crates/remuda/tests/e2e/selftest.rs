@@ -82,6 +82,11 @@ fn it_passes_on_the_small_clouds() {
 }
 
 #[test]
+fn it_passes_on_vast() {
+    passes_up_to_its_login(&crate::backends::vast::BACKEND, "ppsssspppp");
+}
+
+#[test]
 #[ignore = "needs labs/moto"]
 fn it_passes_on_ec2_with_a_smaller_machine_than_the_files() {
     let report = passes_up_to_its_login(&ec2::BACKEND, "ppsspppppp");
