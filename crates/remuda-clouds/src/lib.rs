@@ -12,6 +12,7 @@ mod discovery;
 mod ec2;
 mod gpustack;
 mod local;
+mod nebius;
 mod openstack;
 mod qemu;
 mod verda;
@@ -41,6 +42,7 @@ pub const KINDS: &[CloudKind] = &[
     digitalocean::KIND,
     verda::KIND,
     vast::KIND,
+    nebius::KIND,
 ];
 
 /// Opens clouds with the credentials and settings that an environment holds.

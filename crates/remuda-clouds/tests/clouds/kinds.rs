@@ -35,6 +35,7 @@ const FEATURES: &[(Feature, &str)] = &[
 /// The least that opens a cloud of this kind.
 fn entry(kind: &str) -> Value {
     match kind {
+        "nebius" => json!({ "kind": kind, "project": "project-e00abc" }),
         "cloudbroker" => json!({ "kind": kind, "endpoint": "http://127.0.0.1" }),
         "azure-vm" | "azure-aci" => json!({ "kind": kind, "region": "westeurope" }),
         "azure-aks" => json!({ "kind": kind, "resource_group": "group", "cluster": "cluster" }),

@@ -12,6 +12,7 @@ mod http;
 mod kinds;
 mod kit;
 mod local;
+mod nebius;
 mod openstack;
 mod qemu;
 mod ssh;

@@ -11,6 +11,7 @@ pub mod digitalocean;
 mod json;
 pub mod jwt;
 mod message;
+pub mod nebius;
 mod openapi;
 mod rest;
 mod server;

@@ -6,6 +6,7 @@ mod cloudsigma;
 mod digitalocean;
 mod ec2;
 mod local;
+mod nebius;
 mod openstack;
 mod qemu;
 mod verda;
@@ -21,6 +22,8 @@ fn main() -> std::process::ExitCode {
         azure::VM_ON_INFINIBAND,
         azure::ACI,
         azure::AKS,
+        nebius::BACKEND,
+        nebius::ON_INFINIBAND,
         openstack::BACKEND,
         cloudsigma::BACKEND,
         cloudbroker::BACKEND,

@@ -11,6 +11,8 @@ pub mod cloudsigma;
 pub mod digitalocean;
 #[path = "../../../remuda-testkit/tests/drivers/ec2.rs"]
 pub mod ec2;
+#[path = "../../../remuda-testkit/tests/drivers/nebius.rs"]
+pub mod nebius;
 #[path = "../../../remuda-testkit/tests/drivers/openstack.rs"]
 pub mod openstack;
 #[path = "../../../remuda-testkit/tests/drivers/verda.rs"]

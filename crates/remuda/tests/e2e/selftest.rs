@@ -63,6 +63,11 @@ fn passes_up_to_its_login(backend: &Backend, expected: &str) -> Value {
 }
 
 #[test]
+fn it_passes_on_nebius() {
+    passes_up_to_its_login(&crate::backends::nebius::BACKEND, "ppsspppppp");
+}
+
+#[test]
 fn it_passes_on_azure() {
     passes_up_to_its_login(&azure::VM, "ppsspppppp");
     passes_up_to_its_login(&azure::ACI, "ppssspsspp");
