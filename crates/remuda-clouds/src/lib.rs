@@ -11,6 +11,7 @@ mod digitalocean;
 mod discovery;
 mod ec2;
 mod gpustack;
+mod lambda;
 mod local;
 mod nebius;
 mod openstack;
@@ -43,6 +44,7 @@ pub const KINDS: &[CloudKind] = &[
     verda::KIND,
     vast::KIND,
     nebius::KIND,
+    lambda::KIND,
 ];
 
 /// Opens clouds with the credentials and settings that an environment holds.

@@ -213,6 +213,7 @@ async fn every_cloud_logs_its_first_call_and_no_credential() {
         "CLOUDSIGMA_USERNAME",
         "CLOUDSIGMA_PASSWORD",
         "DIGITALOCEAN_TOKEN",
+        "LAMBDA_API_KEY",
         "OS_APPLICATION_CREDENTIAL_ID",
         "OS_APPLICATION_CREDENTIAL_SECRET",
     ];
@@ -234,6 +235,7 @@ async fn every_cloud_logs_its_first_call_and_no_credential() {
         ),
         (json!({ "kind": "openstack" }), "POST /v3/auth/tokens"),
         (json!({ "kind": "digitalocean", "region": "tor1" }), "GET /v2/account"),
+        (json!({ "kind": "lambda", "region": "us-east-1" }), "GET /api/v1/regions"),
         (json!({ "kind": "cloudsigma" }), "GET /api/2.0/profile/"),
         (json!({ "kind": "cloudbroker" }), "GET /instances.xml"),
     ] {

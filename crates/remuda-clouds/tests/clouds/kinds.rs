@@ -40,6 +40,7 @@ fn entry(kind: &str) -> Value {
         "azure-vm" | "azure-aci" => json!({ "kind": kind, "region": "westeurope" }),
         "azure-aks" => json!({ "kind": kind, "resource_group": "group", "cluster": "cluster" }),
         "digitalocean" => json!({ "kind": kind, "region": "tor1" }),
+        "lambda" => json!({ "kind": kind, "region": "us-east-1" }),
         _ => json!({ "kind": kind }),
     }
 }
@@ -53,8 +54,9 @@ fn row(kind: &CloudKind) -> String {
     let driver = (kind.open)(&cloud, &Environment::from_iter([("HOME", "/nonexistent")]));
     let driver = driver.unwrap_or_else(|problem| panic!("{}: {problem}", kind.name));
     let declared = driver.capabilities();
-    // How a volume is made makes no difference to the user.
-    for feature in declared.features.iter().filter(|it| **it != Feature::VolumesWithMachine) {
+    // How a volume is made is for its kind's page to say.
+    let unlisted = [Feature::VolumesWithMachine, Feature::FixedVolumes];
+    for feature in declared.features.iter().filter(|it| !unlisted.contains(it)) {
         assert!(FEATURES.iter().any(|(named, _)| named == feature), "{feature:?} has no column");
     }
     let machine = declared.kinds.iter().find(|kind| kind.machine).unwrap();

@@ -11,6 +11,7 @@ mod ec2;
 mod http;
 mod kinds;
 mod kit;
+mod lambda;
 mod local;
 mod nebius;
 mod openstack;

@@ -106,6 +106,12 @@ impl Shape {
             || self.mounts() != new.mounts()
     }
 
+    /// Whether `new` has the same volumes at the same mount points.
+    pub fn has_volumes_of(&self, new: &Self) -> bool {
+        let stays = |old: &Volume| new.volume(&old.name).is_some_and(|it| it.mount == old.mount);
+        self.volumes.len() == new.volumes.len() && self.volumes.iter().all(stays)
+    }
+
     pub fn grows_a_filesystem(&self, new: &Self) -> bool {
         let mut formatted = self.volumes.iter().filter(|old| filesystem(old).is_some());
         formatted.any(|old| new.volume(&old.name).is_some_and(|new| new.size > old.size))

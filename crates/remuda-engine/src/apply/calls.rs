@@ -15,7 +15,7 @@ use super::fabric::{self, FabricCall};
 use super::node_calls::NodeCall;
 use super::{
     NodeRequest, NodeResponse, NodeTarget, SignInRequest, SignedIn, decisions, hardware, limits,
-    node_calls, renewal, sign_in,
+    node_calls, nodes, renewal, sign_in,
 };
 use crate::model::{LaunchConfig, RunState, Tick};
 use crate::plan::{Batch, Operation, Step, View, ends, zones};
@@ -223,6 +223,9 @@ fn begin_create(
     state.stored.intents.rewrite(&token, |intent| intent.sending = Some(now));
     let price = price_allowed(state, token, &batch);
     let Batch { part, pool, keys, inputs, attributes, .. } = batch;
+    if !part.spacing.is_zero() {
+        nodes::defer_timeouts(state, cloud, now, now + part.spacing);
+    }
     let mark = mark_for(state, token, keys.first()?, part.lifetime);
     if let Some(caveat) = part.caveat.filter(|caveat| state.warned.caveats.insert(caveat)) {
         state.emit(now, EventKind::Warning, &keys.first()?.place, caveat.to_owned());

@@ -11,7 +11,7 @@ use remuda_core::{EventKind, Timestamp};
 
 use super::{catalogues, decisions, disks, fabric};
 use crate::model::{Attempt, Checks, FollowedZone, Replacement, RunState};
-use crate::plan::{Cause, Removal, UpdateFailure, View};
+use crate::plan::{Cause, NodeView, Removal, UpdateFailure, View};
 
 /// Fills in the peers of nodes that have none stored, such as adopted ones. A node is assumed to
 /// have the stored addresses, unless one of those is newer than it. An update then checks that.
@@ -49,6 +49,26 @@ pub fn begin_attempt(state: &mut RunState, slot: Slot, now: Timestamp) {
         fabric::warn_if_lacking(state, &slot, shape, now);
         let message = format!("launching on {}", state.stored.describe_shape(shape));
         state.emit(now, EventKind::NodeLaunching, &Place::Node(slot), message);
+    }
+}
+
+/// Starts the `timeout` anew at a cloud's next turn to launch, for the nodes that only wait for one.
+/// A node whose launch has failed gets no more time, so that every wait ends.
+pub fn defer_timeouts(state: &mut RunState, cloud: &str, now: Timestamp, next_turn: Timestamp) {
+    let view = View::new(state, now);
+    let is_queued = |node: &NodeView| {
+        let machine = &node.config.machine;
+        let create = state.attempts.creates.get(&node.key(machine));
+        node.config.cloud == cloud
+            && node.machine().is_none()
+            && create.is_none_or(|call| call.error.is_none())
+            && node.inputs(machine).is_some()
+    };
+    let waiting =
+        view.nodes().filter(|it| !it.is_ready() && it.deadline().is_some() && is_queued(it));
+    for slot in waiting.map(|node| node.slot.clone()).collect::<Vec<_>>() {
+        state.agenda.touch_slot(&slot);
+        state.attempts.slots.entry(&slot).attempt.started = Some(next_turn);
     }
 }
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::driver::{Capabilities, Driver};
+use remuda_core::driver::{Capabilities, Driver, Feature};
 use remuda_core::spec::{Cloud, Placement, Pool};
+use remuda_core::state::Shape;
 
 /// One cloud whose driver has been opened.
 #[derive(Clone)]
@@ -30,6 +31,12 @@ impl CloudClient {
     /// Whether Remuda can change a pool's nodes here while they run.
     pub fn can_update(&self, pool: &Pool) -> bool {
         self.driver.access().is_some_and(|access| access.can_update(pool))
+    }
+
+    /// Whether a pool's node here can go from one shape to another on the machine that it has.
+    pub fn can_reshape(&self, pool: &Pool, old: &Shape, new: &Shape) -> bool {
+        old.can_become(new, self.can_update(pool))
+            && (!self.capabilities.supports(Feature::FixedVolumes) || old.has_volumes_of(new))
     }
 
     /// The account as the ledger stores it, given the driver's name for it.

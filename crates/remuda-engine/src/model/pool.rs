@@ -169,10 +169,8 @@ impl DesiredPool {
                 continue;
             };
             let is_reachable = |config: &LaunchConfig| {
-                shape.can_become(
-                    &stored.shapes[&config.shape],
-                    desired.clients[&config.cloud].can_update(&self.spec),
-                )
+                let new = &stored.shapes[&config.shape];
+                desired.clients[&config.cloud].can_reshape(&self.spec, shape, new)
             };
             match self.configs.iter().position(is_reachable) {
                 Some(index) => _ = self.updatable.insert(id, index),
@@ -199,8 +197,7 @@ impl DesiredPool {
                 (Some(needs), Some(offer)) => needs.are_met_by(offer),
                 (needs, offer) => needs.is_none() && offer.is_none(),
             };
-            let fits = shape
-                .can_become(&stored.shapes[&option.shape], option.client.can_update(&self.spec));
+            let fits = option.client.can_reshape(&self.spec, &shape, &stored.shapes[&option.shape]);
             if is_met && fits && !variants.contains(&variant) {
                 variants.push(variant);
             }

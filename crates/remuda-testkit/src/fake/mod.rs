@@ -10,6 +10,7 @@ pub mod cloudsigma;
 pub mod digitalocean;
 mod json;
 pub mod jwt;
+pub mod lambda;
 mod message;
 pub mod nebius;
 mod openapi;

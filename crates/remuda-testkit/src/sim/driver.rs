@@ -180,6 +180,7 @@ impl Driver for SimDriver {
                 machine = machine.depends_on("lease");
                 (machine.is_reserved, machine.timeout) = (true, Some(Duration::from_secs(45 * 60)));
             }
+            Some("spaced") => machine.spacing = super::cloud::LAUNCH_SPACING,
             Some("metal") => {
                 let firewall = Some(Firewall::of(request.pool));
                 machine.description = Some(Machine { firewall, ..Machine::new("sim", usize::MAX) });

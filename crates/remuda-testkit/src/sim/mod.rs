@@ -16,7 +16,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-pub use cloud::{DriverBug, FaultRates, SETTLE, SimCloud, SimResource};
+pub use cloud::{DriverBug, FaultRates, LAUNCH_SPACING, SETTLE, SimCloud, SimResource};
 pub use computer::Computer;
 use jiff::tz::TimeZone;
 pub use market::{OfferBuilder, offer};

@@ -42,6 +42,9 @@ pub fn all() -> Vec<(String, Test)> {
 async fn sweep(cloud_pool: &CloudPool, harness: &Harness<'_>, change: Change) -> Result<(), Skip> {
     if !matches!(change, Change::Stop | Change::Start) {
         harness.require(Feature::KeptVolumes)?;
+        if harness.supports(Feature::FixedVolumes) {
+            return Err(Skip("a node's volumes cannot change"));
+        }
     }
     if cloud_pool.sample().is_some() {
         // On a slow lab, the fault that leaves the most in doubt stands for all.

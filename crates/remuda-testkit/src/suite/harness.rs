@@ -119,6 +119,10 @@ impl<'c> Harness<'c> {
         {
             pool[key] = value;
         }
+        if self.supports(Feature::FixedVolumes) {
+            // These would outlive `down`.
+            pool["volumes"] = Value::Null;
+        }
         let pool = merged(merged(pool, self.cloud.pool()), changes);
         let file = json!({ "fleet": FLEET, "clouds": { CLOUD: self.cloud.cloud() }, "pools": { "work": pool } });
         let loader = Loader { kinds: KINDS, environment: &self.cloud.environment() };

@@ -5,6 +5,7 @@ mod cloudbroker;
 mod cloudsigma;
 mod digitalocean;
 mod ec2;
+mod lambda;
 mod local;
 mod nebius;
 mod openstack;
@@ -32,5 +33,7 @@ fn main() -> std::process::ExitCode {
         digitalocean::AGAINST_THE_SPEC,
         vast::BACKEND,
         vast::AGAINST_THE_SPEC,
+        lambda::BACKEND,
+        lambda::AGAINST_THE_SPEC,
     ])
 }

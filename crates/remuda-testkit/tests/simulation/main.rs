@@ -21,6 +21,7 @@ mod power;
 mod prices;
 mod replacing;
 mod seeds;
+mod spacing;
 mod timers;
 mod unusable;
 mod updates;

@@ -92,6 +92,11 @@ fn it_passes_on_vast() {
 }
 
 #[test]
+fn it_passes_on_lambda_and_makes_no_filesystem() {
+    passes_up_to_its_login(&crate::backends::lambda::BACKEND, "ppssspsspp");
+}
+
+#[test]
 #[ignore = "needs labs/moto"]
 fn it_passes_on_ec2_with_a_smaller_machine_than_the_files() {
     let report = passes_up_to_its_login(&ec2::BACKEND, "ppsspppppp");

@@ -14,6 +14,8 @@ use super::FLEET;
 pub const SETTLE: Duration = Duration::from_secs(60);
 /// The limit on `lag`, so that a slow create shows within `settle` even if `lag` changes meanwhile.
 pub const LONGEST_LAG: Duration = Duration::from_secs(20);
+/// The least time between two launches of the type `spaced`.
+pub const LAUNCH_SPACING: Duration = Duration::from_secs(12);
 pub const LEASE_LENGTH: Duration = Duration::from_secs(48 * 60 * 60);
 
 pub const FABRIC: Fabric = Fabric { kind: FabricKind::InfiniBand, cards: 8, gbps: Some(3200) };

@@ -67,6 +67,9 @@ impl Life<'_> {
         if !self.subject.supports(Feature::Volumes) {
             return Ok(Outcome::skipped("this kind of cloud has no volumes"));
         }
+        if !self.subject.has_volume() {
+            return Ok(Outcome::skipped("this kind of cloud has only kept volumes"));
+        }
         self.change_to(Stage::WithVolume).await?;
         if !self.subject.mounts() {
             return Ok(Outcome::Passed);

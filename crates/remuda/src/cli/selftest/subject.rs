@@ -121,8 +121,13 @@ impl Subject {
         self.driver.capabilities().supports(feature)
     }
 
+    /// Whether the test has a volume. It makes none that would outlive its node.
+    pub fn has_volume(&self) -> bool {
+        self.supports(Feature::Volumes) && !self.supports(Feature::FixedVolumes)
+    }
+
     pub fn mounts(&self) -> bool {
-        self.logs_in && self.supports(Feature::Volumes) && self.supports(Feature::Steps)
+        self.logs_in && self.has_volume() && self.supports(Feature::Steps)
     }
 
     pub fn updates_in_place(&self) -> bool {
@@ -133,7 +138,7 @@ impl Subject {
         let mut pool = self.pools.last().cloned().unwrap_or_default();
         pool["ready"] = json!(if self.logs_in { "booted" } else { "running" });
         let is_attachable = self.supports(Feature::LiveVolumes);
-        if self.supports(Feature::Volumes) && (stage >= Stage::WithVolume || !is_attachable) {
+        if self.has_volume() && (stage >= Stage::WithVolume || !is_attachable) {
             let mount = self.mounts().then_some(MOUNT);
             pool["volumes"] = json!([{ "name": "data", "size": "1GB", "mount": mount }]);
         }
