@@ -16,6 +16,7 @@ mod local;
 mod nebius;
 mod openstack;
 mod qemu;
+mod runpod;
 mod verda;
 mod vast;
 
@@ -41,10 +42,11 @@ pub const KINDS: &[CloudKind] = &[
     cloudsigma::KIND,
     cloudbroker::KIND,
     digitalocean::KIND,
-    verda::KIND,
-    vast::KIND,
-    nebius::KIND,
     lambda::KIND,
+    nebius::KIND,
+    verda::KIND,
+    runpod::KIND,
+    vast::KIND,
 ];
 
 /// Opens clouds with the credentials and settings that an environment holds.

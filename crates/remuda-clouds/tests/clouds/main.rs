@@ -16,6 +16,7 @@ mod local;
 mod nebius;
 mod openstack;
 mod qemu;
+mod runpod;
 mod ssh;
 mod verda;
 mod vast;

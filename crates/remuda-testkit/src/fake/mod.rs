@@ -19,6 +19,7 @@ mod server;
 mod store;
 #[cfg(test)]
 mod tests;
+pub mod runpod;
 pub mod verda;
 pub mod vast;
 

@@ -10,6 +10,7 @@ mod local;
 mod nebius;
 mod openstack;
 mod qemu;
+mod runpod;
 mod verda;
 mod vast;
 
@@ -35,5 +36,7 @@ fn main() -> std::process::ExitCode {
         vast::AGAINST_THE_SPEC,
         lambda::BACKEND,
         lambda::AGAINST_THE_SPEC,
+        runpod::BACKEND,
+        runpod::AGAINST_THE_SPEC,
     ])
 }

@@ -1,0 +1,218 @@
+//! Pods: what they show, their create, and their power.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use remuda_core::market::Money;
+use remuda_core::units::Protocol;
+use remuda_driver_kit::listing;
+use remuda_driver_kit::prelude::*;
+use tokio::time::Instant;
+
+use super::market::MachineType;
+use super::{RunPod, WORKSPACE, delivery};
+
+/// The attribute with a pod's ports.
+pub const PORTS: &str = "ports";
+/// A create may have 102,400 bytes, and the script grows by a third in it.
+const LONGEST_SCRIPT: usize = 70 * 1024;
+const LONGEST_NAME: usize = 191;
+/// The variables with the whole mark, and with the data centre that the pod has to be in.
+const MARK: &str = "REMUDA_MARK";
+const PLACE: &str = "REMUDA_DATA_CENTER";
+/// The script is in base64, since RunPod fills in `{{ RUNPOD_SECRET_… }}` in a variable.
+const COMMAND: &str = r#"eval "$(printf %s "$REMUDA_BOOT" | base64 -d)""#;
+/// How long a pod's forwarded ports are trusted, unless it starts again.
+const ROUTE_LIFETIME: Duration = Duration::from_secs(60);
+
+/// The parameters of a pod's part.
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub name: String,
+    pub gpus: MachineType,
+    pub volume: Option<String>,
+    pub ssh_port: u16,
+    /// The fields of the create that are the same for every node.
+    pub body: Value,
+}
+
+impl Launch {
+    pub fn machine(&self) -> Machine {
+        Machine {
+            delivery: delivery(self.ssh_port),
+            key: Key::ForDefaultUser,
+            gpus: Some(self.gpus.count),
+            devices: self.volume.iter().map(|name| (name.clone(), Device::Mounted)).collect(),
+            ..Machine::new("RunPod", LONGEST_SCRIPT)
+        }
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Pod {
+    pub id: String,
+    name: String,
+    status: String,
+    image: Option<String>,
+    env: Value,
+    gpu: Value,
+    ports: BTreeSet<String>,
+    mounts: Value,
+    data_center_id: Option<String>,
+    cost: f64,
+    started_at: Value,
+    runtime: Value,
+    global_networking: Value,
+}
+
+impl Pod {
+    pub fn mounts(&self, volume: &str) -> bool {
+        let mut mounts = self.mounts["network"].as_array().into_iter().flatten();
+        self.status != "TERMINATED" && mounts.any(|mount| mount["volumeId"] == volume)
+    }
+
+    /// Each TCP port that is forwarded, and the address that it is reached at.
+    fn forwarded(&self) -> impl Iterator<Item = (ForwardedPort, &str)> {
+        let ports = self.runtime["ports"].as_array().into_iter().flatten();
+        ports.filter(|it| it["type"] == "tcp").filter_map(|it| {
+            let number = |key: &str| u16::try_from(it[key].as_u64()?).ok();
+            let (port, public_port) = (number("private")?, number("public")?);
+            Some((ForwardedPort { protocol: Protocol::Tcp, port, public_port }, it["ip"].as_str()?))
+        })
+    }
+
+    fn lacks_routes(&self) -> bool {
+        self.status == "RUNNING"
+            && self.forwarded().count() < self.ports.iter().filter(|it| it.ends_with("tcp")).count()
+    }
+
+    fn status(&self) -> Status {
+        match (self.status.as_str(), self.env[PLACE].as_str().zip(self.data_center_id.as_ref())) {
+            ("TERMINATED", _) => Status::Gone,
+            // A create's data centre is only a preference.
+            (_, Some((wanted, own))) if wanted != own => {
+                let message = excerpt(&format!("RunPod put the pod in {own}, and not in {wanted}"));
+                Status::Failed(CloudError::new(ErrorKind::Capacity, message))
+            }
+            ("RUNNING", _) if !self.lacks_routes() => Status::Active,
+            // A pod in error still has its /workspace, and can be started.
+            ("EXITED" | "ERROR", _) => Status::Stopped,
+            _ => Status::Pending,
+        }
+    }
+}
+
+impl Item for Pod {
+    const COLLECTION: Collection = Collection::new(&["pods"], "");
+
+    fn resource(&self) -> Resource {
+        let mark = self.env[MARK].as_str().and_then(one_tag::read);
+        let mark = mark.or_else(|| Some(Mark::from_name(&self.name)?.1));
+        let gpus = self.gpu["id"].as_str().zip(self.gpu["count"].as_u64());
+        let failure = || CloudError::new(ErrorKind::Unknown, "RunPod cannot run its container");
+        let pod = Resource {
+            ended_by: (self.status == "ERROR").then(failure),
+            machine_type: gpus.map(|(id, count)| excerpt(&format!("{id}:{count}"))),
+            price: Money::from_dollars(self.cost).filter(|price| *price > Money::ZERO),
+            image: self.image.as_deref().map(excerpt),
+            zone: self.data_center_id.as_deref().map(excerpt),
+            public_ip: self.forwarded().next().map(|(_, address)| address.to_owned()),
+            private_ip: self.global_networking["ip"].as_str().map(str::to_owned),
+            forwarded_ports: self.forwarded().map(|(port, _)| port).collect(),
+            ..Resource::new(&self.id, mark, self.status())
+        };
+        pod.with_attribute(PORTS, Vec::from_iter(self.ports.iter().cloned()).join(","))
+    }
+}
+
+/// Running pods as they were last shown singly. A listing has no forwarded ports, and one call for
+/// each pod in each listing would use up the account's calls.
+#[derive(Default)]
+pub struct Routes(Mutex<BTreeMap<String, (Instant, Pod)>>);
+
+impl Routes {
+    async fn add_to(&self, api: &Rest, listed: Pod) -> Result<[Resource; 1]> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !listed.lacks_routes() {
+            known().remove(&listed.id);
+            return Ok([listed.resource()]);
+        }
+        let earlier = known().get(&listed.id).cloned();
+        let earlier = earlier.filter(|(_, it)| it.started_at == listed.started_at);
+        if let Some((_, pod)) = earlier.filter(|(at, _)| at.elapsed() < ROUTE_LIFETIME) {
+            return Ok([Pod { runtime: pod.runtime, ..listed }.resource()]);
+        }
+        let pod = api.find::<Pod>(&listed.id).await?.unwrap_or(listed);
+        known().retain(|_, (at, _)| at.elapsed() < ROUTE_LIFETIME);
+        if pod.status() == Status::Active {
+            known().insert(pod.id.clone(), (Instant::now(), pod.clone()));
+        }
+        Ok([pod.resource()])
+    }
+}
+
+#[async_trait]
+impl ItemHandler<RunPod> for Pod {
+    async fn list(cloud: &RunPod, query: &ListQuery) -> Result<Vec<Resource>> {
+        let mut pods = cloud.api.in_region::<Pod>(&query.expected).await?;
+        let covers = listing::coverage(query);
+        pods.retain(|pod| covers(&pod.id, pod.resource().mark.as_ref()));
+        let look_ups = pods.into_iter().map(|pod| cloud.routes.add_to(&cloud.api, pod));
+        listing::existing(look_ups.collect()).await
+    }
+
+    async fn create(cloud: &RunPod, request: &Create) -> Result<Vec<Resource>> {
+        let launch: Launch = request.part.params()?;
+        let script = user_data_text(request, &launch.machine(), cloud.api.environment())?;
+        let (mut body, encoded) = (launch.body, BASE64_STANDARD.encode(&script));
+        let name = format!("{}-{}", launch.name, request.mark.index.unwrap_or_default());
+        body["name"] = json!(request.mark.to_name(&name, LONGEST_NAME));
+        // In this form `args` replaces the image's entrypoint, where plain words would go to it.
+        let command = json!({ "entrypoint": ["/bin/sh", "-c"], "cmd": [COMMAND] });
+        body["args"] = json!(command.to_string());
+        body["env"] = json!({ "REMUDA_BOOT": encoded, MARK: one_tag::write(&request.mark) });
+        let mut place = cloud.region.as_ref();
+        if let Some(name) = &launch.volume {
+            let volume = request.input(&Part::name_of_volume(name))?;
+            body["mounts"] = json!({ "network": [{ "volumeId": volume.id, "path": WORKSPACE }] });
+            place = volume.zone.as_ref().or(place);
+        }
+        if let Some(place) = place {
+            (body["dataCenterIds"], body["env"][PLACE]) = (json!([place]), json!(place));
+        }
+        let made = cloud.api.create_many::<Pod>(body, &[&encoded, &script]).await;
+        Ok(made.map_err(as_capacity)?.iter().map(Pod::resource).collect())
+    }
+
+    /// RunPod can change ports only by wiping the container.
+    async fn update(_: &RunPod, _: &Resource, _: &Changes) -> Result<Resource> {
+        Err(invalid("a pod's ports are fixed").hint("put `ports` back, or use `up --replace`"))
+    }
+}
+
+/// No code tells a lack of stock from a broken rule, and the blueprint has checked the known rules.
+fn as_capacity(error: CloudError) -> CloudError {
+    match error.message.ends_with("(400)") {
+        true => recast(ErrorKind::Invalid, ErrorKind::Capacity)(error),
+        false => error,
+    }
+}
+
+#[async_trait]
+impl PowerControl for RunPod {
+    async fn set_power(&self, pod: &Resource, power: Power) -> Result<()> {
+        let action = if power == Power::On { "start" } else { "stop" };
+        match self.api.act::<Pod>(&pod.id, "action", json!({ "action": action })).await {
+            // RunPod also refuses what is so already.
+            Err(error) if error.kind == ErrorKind::Busy => {
+                let is_off = self.api.show::<Pod>(&pod.id).await?.status() == Status::Stopped;
+                (is_off == (power == Power::Off)).then_some(()).ok_or(error)
+            }
+            // A stopped pod stays on its host, whose GPUs others may have taken.
+            result if power == Power::On => result.map_err(as_capacity),
+            result => result,
+        }
+    }
+}
