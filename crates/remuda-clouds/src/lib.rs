@@ -12,13 +12,14 @@ mod discovery;
 mod ec2;
 mod gpustack;
 mod lambda;
+mod lent;
 mod local;
 mod nebius;
 mod openstack;
 mod qemu;
 mod runpod;
-mod verda;
 mod vast;
+mod verda;
 
 use std::sync::Arc;
 
@@ -34,6 +35,7 @@ pub use gpustack::Registration as GpustackRegistration;
 pub const KINDS: &[CloudKind] = &[
     local::KIND,
     qemu::KIND,
+    lent::KIND,
     ec2::KIND,
     openstack::KIND,
     azure::vm::KIND,

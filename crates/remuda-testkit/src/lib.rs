@@ -7,6 +7,7 @@ pub mod guest;
 pub mod http;
 pub mod kubernetes;
 pub mod lab;
+pub mod lent;
 pub mod moto;
 pub mod openstack;
 pub mod postgres;

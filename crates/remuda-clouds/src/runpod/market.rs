@@ -48,8 +48,12 @@ impl GpuType {
     /// Every type, with its stock for pods of `count` GPUs.
     pub async fn all(api: &Rest, count: u32) -> Result<Vec<Self>> {
         let count = count.to_string();
-        let query =
-            [("include", "AVAILABILITY"), ("product", "POD"), ("cloud", "SECURE"), ("count", &count)];
+        let query = [
+            ("include", "AVAILABILITY"),
+            ("product", "POD"),
+            ("cloud", "SECURE"),
+            ("count", &count),
+        ];
         api.field(&without_nulls(api.get(&["catalog", "gpus"], &query).await?), "gpus")
     }
 

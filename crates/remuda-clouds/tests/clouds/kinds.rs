@@ -36,6 +36,7 @@ const FEATURES: &[(Feature, &str)] = &[
 fn entry(kind: &str) -> Value {
     match kind {
         "nebius" => json!({ "kind": kind, "project": "project-e00abc" }),
+        "ssh" => json!({ "kind": kind, "hosts": ["gpu1"] }),
         "cloudbroker" => json!({ "kind": kind, "endpoint": "http://127.0.0.1" }),
         "azure-vm" | "azure-aci" => json!({ "kind": kind, "region": "westeurope" }),
         "azure-aks" => json!({ "kind": kind, "resource_group": "group", "cluster": "cluster" }),
@@ -66,7 +67,7 @@ fn row(kind: &CloudKind) -> String {
     let figures =
         [machine.create_batch.to_string(), HumanDuration::new(declared.settle).to_string()];
     // The kinds of one cloud share a page.
-    let page = kind.name.split('-').next().unwrap();
+    let page = if kind.name == "ssh" { "ssh-hosts" } else { kind.name.split('-').next().unwrap() };
     line([format!("[`{}`]({page}.md)", kind.name)].into_iter().chain(ticks).chain(figures))
 }
 

@@ -317,7 +317,10 @@ async fn the_key_is_read_from_either_tools_file() {
     for text in [format!("apiKey = {KEY}"), "apiKey = 'revoked'".to_owned()] {
         std::fs::write(&file, text).unwrap();
         let error = account().await.unwrap_err();
-        assert!(error.kind == ErrorKind::Denied && error.message.contains("config.toml"), "{error}");
+        assert!(
+            error.kind == ErrorKind::Denied && error.message.contains("config.toml"),
+            "{error}"
+        );
         assert!(!error.message.contains(KEY), "{error}");
     }
 }

@@ -14,11 +14,13 @@ pub enum Permission {
     /// Have this computer connect to a host that is not one of the fleet's nodes.
     Hosts,
     Local,
+    /// Log in to lent hosts with this computer's SSH configuration and keys.
+    Ssh,
 }
 
 impl Permission {
-    pub const ALL: [Self; 6] =
-        [Self::Clouds, Self::Env, Self::Extra, Self::Files, Self::Hosts, Self::Local];
+    pub const ALL: [Self; 7] =
+        [Self::Clouds, Self::Env, Self::Extra, Self::Files, Self::Hosts, Self::Local, Self::Ssh];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -28,6 +30,7 @@ impl Permission {
             Self::Files => "files",
             Self::Hosts => "hosts",
             Self::Local => "local",
+            Self::Ssh => "ssh",
         }
     }
 }

@@ -80,6 +80,9 @@ pub enum Status {
     Stopped,
     /// Broken for good, and still there. The error's kind decides what is tried next.
     Failed(CloudError),
+    /// The cloud cannot see it now, as on a lent host that does not answer. It needs no mark and no
+    /// address, since the ledger's stand. One that is on no record only gives a warning.
+    Unknown(CloudError),
     Deleting,
     /// Still listed, but the cloud reports it as deleted.
     Gone,

@@ -62,6 +62,9 @@ fn refusal(permission: Permission) -> Problem {
             "remove it, or check the node itself, as `localhost`, at a public address",
         ),
         Permission::Local => ("run nodes on the server itself", "use another cloud"),
+        Permission::Ssh => {
+            ("run nodes on hosts with the server's own SSH keys", "use another cloud")
+        }
     };
     Problem::new(format!("a fleet sent to this server cannot {deed}"))
         .hint(format!("{instead}; or have the operator add `--allow {}`", permission.as_str()))

@@ -4,7 +4,8 @@
 # nobody watched counts as work.
 
 is_remote=
-notes=${1:-${TMPDIR:-/tmp}/remuda-gpu-idle.$(id -u)}
+own_tmp=${REMUDA_LENT:+$REMUDA_ROOT/tmp}
+notes=${1:-${own_tmp:-${TMPDIR:-/tmp}}/remuda-gpu-idle.$(id -u)}
 # On `local`, whoever logs in to the computer is not on a node.
 [ "$1" ] || is_remote=yes
 stale=60

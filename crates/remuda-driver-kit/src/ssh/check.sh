@@ -2,7 +2,7 @@
 # Runs the script on stdin with the runner whose text is $1, for at most $2 seconds unless that is 0.
 # Prints how it ended, unless well.
 
-scratch=$(mktemp -d) || exit
+scratch=$(mktemp -d ${REMUDA_LENT:+-p "$REMUDA_ROOT/tmp"}) || exit
 trap 'rm -rf "$scratch"' EXIT
 trap exit HUP TERM
 cat >"$scratch/script" || exit

@@ -13,9 +13,9 @@ use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::invalid;
 use super::pins::{Pins, keys_of};
 use super::route::{CONNECT_TIMEOUT, path_value};
+use super::{invalid, lent};
 use crate::http::excerpt;
 use crate::probe::KillGroupOnDrop;
 
@@ -64,7 +64,11 @@ impl Queue {
     }
 }
 
-pub struct Client(Environment);
+pub struct Client {
+    environment: Environment,
+    /// Whether the machines are [`lent`] hosts.
+    pub is_lent: bool,
+}
 
 /// What a command did on a machine that let us in.
 pub struct Answer {
@@ -87,24 +91,33 @@ impl Answer {
 
 impl Client {
     pub fn new(environment: &Environment) -> Self {
-        Self(environment.clone())
+        Self { environment: environment.clone(), is_lent: false }
     }
 
     pub fn environment(&self) -> &Environment {
-        &self.0
+        &self.environment
     }
 
     pub fn program(&self) -> Result<PathBuf, CloudError> {
         let runs = |path: &PathBuf| {
             path.metadata().is_ok_and(|f| f.is_file() && f.permissions().mode() & 0o111 != 0)
         };
-        let directories = self.0.var("PATH").unwrap_or("/usr/bin:/bin").split(':').map(Path::new);
+        let directories =
+            self.environment.var("PATH").unwrap_or("/usr/bin:/bin").split(':').map(Path::new);
         let mut programs = directories.filter(|dir| dir.is_absolute()).map(|dir| dir.join("ssh"));
         programs.find(runs).ok_or_else(|| {
             invalid(
                 "there is no `ssh` in PATH to reach the nodes with; install OpenSSH's client \
                  (the package openssh-client or openssh-clients)",
             )
+        })
+    }
+
+    /// A node's command line as its host must get it.
+    pub(super) fn line_for(&self, host: &Host, line: &str) -> Result<String, CloudError> {
+        Ok(match self.is_lent {
+            true => lent::Folder::of(&host.machine.id)?.export() + line,
+            false => line.to_owned(),
         })
     }
 
@@ -116,17 +129,22 @@ impl Client {
         let log = socket.as_ref().and(log.to_str()).map(|log| ["-E", log]);
         let flags = log.as_ref().map_or(&[][..], |flags| flags);
         let mut command = self.unattended(route, socket.as_deref(), &[], flags)?;
-        command.arg(line);
+        command.arg(self.line_for(host, line)?);
         Ok(command)
     }
 
     /// An `ssh` command with a login of its own, which has the user's groups as they are now.
-    pub fn interactive(&self, route: &SshRoute, line: &str) -> Result<Command, CloudError> {
+    pub fn interactive(
+        &self,
+        host: &Host,
+        route: &SshRoute,
+        line: &str,
+    ) -> Result<Command, CloudError> {
         // A terminal would mangle what goes down a pipe.
         let wants_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
         let options = wants_terminal.then_some("RequestTTY=yes");
         let mut command = self.command(route, None, options.as_slice(), &[])?;
-        command.arg(line);
+        command.arg(self.line_for(host, line)?);
         Ok(command)
     }
 
@@ -147,7 +165,7 @@ impl Client {
         line: &str,
     ) -> Result<tokio::process::Command, CloudError> {
         let mut command = self.unattended(route, self.socket(host, route).as_deref(), &[], &[])?;
-        command.arg(line);
+        command.arg(self.line_for(host, line)?);
         Ok(command.into())
     }
 
@@ -170,7 +188,7 @@ impl Client {
         flags: &[&str],
     ) -> Result<Command, CloudError> {
         let mut command = Command::new(self.program()?);
-        command.env_clear().envs(self.0.vars()).args(flags);
+        command.env_clear().envs(self.environment.vars()).args(flags);
         for option in
             options.iter().chain(&[CONNECT_TIMEOUT, "LogLevel=ERROR", "RemoteCommand=none"])
         {
@@ -183,7 +201,11 @@ impl Client {
         for (keyword, value) in &route.options {
             command.arg("-o").arg(format!("{keyword}={value}"));
         }
-        command.args(["-l", &route.user, "-p", &route.port.to_string(), "--", &route.address]);
+        if self.is_lent {
+            lent::aim(&mut command, route);
+        } else {
+            command.args(["-l", &route.user, "-p", &route.port.to_string(), "--", &route.address]);
+        }
         Ok(command)
     }
 
@@ -198,7 +220,7 @@ impl Client {
     ) -> Result<Answer, CloudError> {
         let _permit = queue.permit(host).await;
         let mut command = self.internal(host, route, line)?;
-        check_connection(host, route, run_to_end(&mut command, input).await)
+        self.check_connection(host, route, run_to_end(&mut command, input).await)
     }
 
     /// Runs a command whose output may be of any length, and passes that on as it comes.
@@ -210,21 +232,39 @@ impl Client {
         sink: &mut dyn LogSink,
     ) -> Result<(), CloudError> {
         let mut command = self.internal(host, route, line)?;
-        check_connection(host, route, stream_to(&mut command, sink).await)?.into_stdout().map(drop)
+        self.check_connection(host, route, stream_to(&mut command, sink).await)?
+            .into_stdout()
+            .map(drop)
     }
-}
 
-fn check_connection(
-    host: &Host,
-    route: &SshRoute,
-    answer: io::Result<Answer>,
-) -> Result<Answer, CloudError> {
-    let answer = answer.map_err(|error| {
-        CloudError::new(ErrorKind::Unreachable, format!("cannot run `ssh`: {error}"))
-    })?;
-    match answer.status {
-        SSH_FAILED => Err(explain(host, route, &String::from_utf8_lossy(&answer.stderr))?),
-        _ => Ok(answer),
+    fn check_connection(
+        &self,
+        host: &Host,
+        route: &SshRoute,
+        answer: io::Result<Answer>,
+    ) -> Result<Answer, CloudError> {
+        let answer = answer.map_err(|error| {
+            CloudError::new(ErrorKind::Unreachable, format!("cannot run `ssh`: {error}"))
+        })?;
+        match answer.status {
+            SSH_FAILED => {
+                Err(self.explain(host, route, &String::from_utf8_lossy(&answer.stderr))?)
+            }
+            _ => Ok(answer),
+        }
+    }
+
+    /// The error behind what a failed `ssh` has said.
+    pub fn explain(
+        &self,
+        host: &Host,
+        route: &SshRoute,
+        said: &str,
+    ) -> Result<CloudError, CloudError> {
+        match self.is_lent {
+            true => Ok(lent::explain(&lent::Folder::of(&host.machine.id)?.host, said)),
+            false => explain(host, route, said),
+        }
     }
 }
 
@@ -255,7 +295,7 @@ async fn stream_to(
     Ok(Answer { status, stdout: Vec::new(), stderr })
 }
 
-async fn run_to_end(command: &mut tokio::process::Command, input: &[u8]) -> io::Result<Answer> {
+pub async fn run_to_end(command: &mut tokio::process::Command, input: &[u8]) -> io::Result<Answer> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut group = KillGroupOnDrop(command.spawn()?);
     let child = &mut group.0;
@@ -278,7 +318,7 @@ pub async fn drain(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> 
     Ok(bytes)
 }
 
-pub fn explain(host: &Host, route: &SshRoute, said: &str) -> Result<CloudError, CloudError> {
+fn explain(host: &Host, route: &SshRoute, said: &str) -> Result<CloudError, CloudError> {
     let (name, SshRoute { user, address, port, .. }) = (&host.name, route);
     if said.contains("Host key for remuda-node has changed") {
         let pin = Pins::of(host)?.host_key();

@@ -12,7 +12,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use super::Ssh;
-use super::client::{Queue, explain};
+use super::client::Queue;
 use crate::probe::KillGroupOnDrop;
 
 const PRINT_ADDRESS: &str = r#". "${REMUDA_ROOT-}/etc/remuda/env" && echo "$REMUDA_PRIVATE_IP""#;
@@ -66,7 +66,7 @@ async fn reaches(
     match said {
         None => Ok(true),
         Some(said) if said.to_lowercase().contains("stdio forwarding") => Ok(false),
-        Some(said) => Err(explain(host, route, &said)?),
+        Some(said) => Err(ssh.client.explain(host, route, &said)?),
     }
 }
 

@@ -5,7 +5,7 @@ use remuda_core::spec::is_ssh_name;
 
 use super::client::{Answer, Queue};
 use super::pins::{Login, Pins, keys_of};
-use super::{GREETING, Ssh, peers, route};
+use super::{GREETING, Ssh, lent, peers, route};
 
 const ROOT: &str = "root";
 
@@ -34,7 +34,10 @@ pub fn usual_login(image: &str) -> Option<&'static str> {
 impl Ssh {
     /// The route to a machine, as far as it is known without connecting.
     pub(super) fn route(&self, host: &Host) -> Result<SshRoute, CloudError> {
-        route::to(host, &self.likeliest_login(host)?)
+        match self.client.is_lent {
+            true => lent::route(&lent::Folder::of(&host.machine.id)?.host),
+            false => route::to(host, &self.likeliest_login(host)?),
+        }
     }
 
     fn likeliest_login(&self, host: &Host) -> Result<Login, CloudError> {
@@ -51,7 +54,9 @@ impl Ssh {
     /// host key.
     pub(super) async fn log_in(&self, host: &Host) -> Result<SshRoute, CloudError> {
         let pins = Pins::of(host)?;
-        if pins.login().is_none() {
+        if self.client.is_lent {
+            pins.make()?;
+        } else if pins.login().is_none() {
             pins.clear()?;
             let found = self.find_login(host, &pins).await;
             pins.clear_attempt();

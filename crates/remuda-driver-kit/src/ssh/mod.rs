@@ -7,6 +7,7 @@ mod client;
 mod console;
 mod firewall;
 mod forward;
+pub mod lent;
 mod login;
 mod mux;
 mod peers;
@@ -83,7 +84,8 @@ impl Ssh {
 #[async_trait]
 impl Access for Ssh {
     fn check(&self, request: &BlueprintRequest<'_>) -> Result<(), Problem> {
-        reach::check(request.pool).map_err(|problem| request.pool_problem(problem))
+        let check = if self.client.is_lent { lent::check } else { reach::check };
+        check(request.pool).map_err(|problem| request.pool_problem(problem))
     }
 
     fn check_tools(&self, settings: &SshSettings) -> Result<(), Problem> {
@@ -156,12 +158,12 @@ impl Access for Ssh {
     fn terminal(&self, host: &Host, argv: &[String]) -> Result<Command, CloudError> {
         let shell = ["sh", "-c", r#"exec "${SHELL:-sh}" -l"#].map(String::from);
         let line = users_line(if argv.is_empty() { &shell } else { argv });
-        self.client.interactive(&self.route(host)?, &line)
+        self.client.interactive(host, &self.route(host)?, &line)
     }
 
     async fn diagnose(&self, host: &Host, status: u8) -> Option<CloudError> {
         let route = self.route(host).ok().filter(|_| i32::from(status) == client::SSH_FAILED)?;
-        let earlier = sharing::recent_failure(host, &route);
+        let earlier = sharing::recent_failure(&self.client, host, &route);
         self.client.run(Queue::Direct, host, &route, GREETING, b"").await.err().or(earlier)
     }
 
@@ -200,7 +202,8 @@ impl Access for Ssh {
     }
 
     fn ssh_route(&self, host: &Host) -> Result<Option<SshRoute>, CloudError> {
-        self.route(host).map(Some)
+        let route = self.route(host)?;
+        if self.client.is_lent { self.spell_out(&route) } else { Ok(route) }.map(Some)
     }
 }
 

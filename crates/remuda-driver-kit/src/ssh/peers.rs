@@ -44,6 +44,10 @@ pub async fn install(
     route: &SshRoute,
     queue: Queue,
 ) -> Result<(), CloudError> {
+    // The keys of a lent host are its owner's business.
+    if ssh.client.is_lent {
+        return Ok(());
+    }
     let fleet_key = fs::read(&keys_of(host)?.private_key).ok();
     let Some((private, public)) = fleet_key.and_then(|key| derive(&key)) else { return Ok(()) };
     let (mut sources, mut patterns) = (PRIVATE.to_owned(), PRIVATE_PATTERNS.to_owned());

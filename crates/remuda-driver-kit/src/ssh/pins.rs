@@ -108,6 +108,10 @@ impl<'h> Pins<'h> {
         let _ = fs::remove_file(self.0.join(PEER_KEY));
         let _ = fs::remove_file(self.0.join(Keys::LOGIN));
         let _ = fs::remove_file(self.host_key());
+        self.make()
+    }
+
+    pub fn make(&self) -> Result<(), CloudError> {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(self.0);
         made.map_err(|error| self.unwritable(error))
     }

@@ -10,12 +10,14 @@ remuda_is_ours() {
     [ -O "$remuda_notes" ] && [ -d "$remuda_notes" ] && [ ! -L "$remuda_notes" ]
 }
 
+remuda_tmp=${REMUDA_LENT:+$REMUDA_ROOT/tmp}
+remuda_tmp=${remuda_tmp:-${TMPDIR:-/tmp}}
 {
-    for remuda_notes in "${TMPDIR:-/tmp}"/remuda-gpu-idle.*; do
+    for remuda_notes in "$remuda_tmp"/remuda-gpu-idle.*; do
         ! remuda_is_ours || break
     done
     if ! remuda_is_ours; then
-        remuda_notes=${TMPDIR:-/tmp}/remuda-gpu-idle.$(PATH=$remuda_path id -u)
+        remuda_notes=$remuda_tmp/remuda-gpu-idle.$(PATH=$remuda_path id -u)
         PATH=$remuda_path mkdir -m 700 "$remuda_notes"
         remuda_is_ours || remuda_notes=/dev/null
     fi

@@ -83,7 +83,7 @@ impl Client {
         let said = self.start_master(&pins, route).await.unwrap_or_default();
         note_answer(&pins);
         match said.contains("timed out") {
-            true => Err(super::client::explain(host, route, &said)?),
+            true => Err(self.explain(host, route, &said)?),
             false => Ok(()),
         }
     }
@@ -112,8 +112,8 @@ impl Client {
         line: &str,
         stdio: [BorrowedFd<'_>; 3],
     ) -> Option<u8> {
-        let (socket, request) =
-            (self.socket(host, route)?, Request::Command(line, self.environment()));
+        let (socket, line) = (self.socket(host, route)?, self.line_for(host, line).ok()?);
+        let request = Request::Command(&line, self.environment());
         let session = Session::open(&socket, request, stdio).await.ok()??;
         let status = session.wait().await;
         if let (Some(_), Ok(pins)) = (status, Pins::of(host)) {
@@ -153,12 +153,12 @@ fn note_answer(pins: &Pins) {
 }
 
 /// The error of a command that has just fallen back to a connection of its own, and failed.
-pub fn recent_failure(host: &Host, route: &SshRoute) -> Option<CloudError> {
+pub fn recent_failure(client: &Client, host: &Host, route: &SshRoute) -> Option<CloudError> {
     let log = Pins::of(host).ok()?.connection_log();
     let said = fs::read_to_string(&log).ok().filter(|_| is_newer(&log, RECENT))?;
     let errors = said.lines().filter(|line| !line.starts_with("mux_client"));
     let said = Vec::from_iter(errors).join("\n");
-    (!said.is_empty()).then(|| super::client::explain(host, route, &said).unwrap_or_else(|it| it))
+    (!said.is_empty()).then(|| client.explain(host, route, &said).unwrap_or_else(|it| it))
 }
 
 /// A starting master's stderr, which also takes its place among [`MOST_MASTERS`].

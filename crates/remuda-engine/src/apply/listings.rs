@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use remuda_core::driver::{CloudError, Resource, Status};
-use remuda_core::state::{Record, RecordId};
-use remuda_core::{EventKind, Name, Timestamp, Token};
+use remuda_core::state::{Place, Record, RecordId};
+use remuda_core::{EventKind, Mark, Name, Timestamp, Token};
 
 use super::calls::ListRequest;
 use super::responses::ResponseContext;
@@ -78,7 +78,17 @@ pub fn receive_listing(
             state.observed.ours_or_gone.insert(Name::new(&resource.id));
         }
         match record {
+            Some(id) if matches!(resource.status, Status::Unknown(_)) => {
+                let resource = as_recorded(state, id, resource);
+                observe_listed(state, id, Some(resource), request);
+            }
             Some(id) => observe_listed(state, id, Some(resource), request),
+            None if let Status::Unknown(error) = &resource.status => {
+                if state.warned.unseen.insert(resource.id.clone()) {
+                    let message = format!("cloud `{}`: {error}", context.cloud);
+                    state.emit(context.now, EventKind::Warning, &Place::Fleet, message);
+                }
+            }
             None => match_unrecorded(state, context, request, &mut expected, resource),
         }
     }
@@ -88,6 +98,14 @@ pub fn receive_listing(
     missing.into_iter().for_each(|id| observe_listed(state, id, None, request));
     unrecorded::settle_doubts(state, context.cloud, request);
     meters::update_meters_of_kind(state, context.cloud, request.kind, context.now);
+}
+
+/// A resource that its cloud cannot see, with the mark and the addresses that the ledger has.
+fn as_recorded(state: &RunState, id: RecordId, resource: Resource) -> Resource {
+    let Record { token, zone, public_ip, private_ip, .. } = state.stored.records[&id].clone();
+    let intent = state.stored.intents.get(&token);
+    let mark = intent.map(|it| Mark::new(it.owner, state.desired.fleet_name(), token));
+    Resource { mark, zone, public_ip, private_ip, ..resource }
 }
 
 fn expected_in(state: &RunState, cloud: &str, kind: &str, listed: usize) -> Expected {

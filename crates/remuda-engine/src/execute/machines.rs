@@ -66,7 +66,9 @@ pub fn all(state: &RunState, store: &dyn Store, now: Timestamp) -> Vec<Machine> 
             Some(Status::Active) => Presence::Running,
             Some(Status::Stopping | Status::Stopped) => Presence::Stopped,
             Some(Status::Deleting | Status::Gone) => Presence::Gone,
-            Some(Status::Pending | Status::Failed(_)) | None => Presence::Unknown,
+            Some(Status::Pending | Status::Failed(_) | Status::Unknown(_)) | None => {
+                Presence::Unknown
+            }
         };
         let driver = state.desired.clients.get(cloud).map(|client| Arc::clone(&client.driver));
         let link = driver.zip(hosts::host_of(&view, slot, id, store));

@@ -63,6 +63,8 @@ pub struct Warned {
     pub fabrics: BTreeSet<String>,
     /// The ids of resources for which a cloud gave an address that is no IP address.
     pub bad_addresses: BTreeSet<String>,
+    /// The ids of what a cloud cannot see, and that is on no record.
+    pub unseen: BTreeSet<String>,
 }
 
 /// All that one run knows. Only `stored` outlives the run, and it is enough to resume after a

@@ -190,7 +190,10 @@ fn wait_of(view: &View, node: &NodeView, part: &Part) -> Option<String> {
         PartPhase::Requested(_) => {
             (format!("the request for its {} got no answer", part.kind), create)
         }
-        PartPhase::Provisioning(id) => (format!("{} is not active", name(id)), None),
+        PartPhase::Provisioning(id) => match node.resource(part).map(|it| &it.status) {
+            Some(Status::Unknown(error)) => (error.message.clone(), None),
+            _ => (format!("{} is not active", name(id)), None),
+        },
         PartPhase::NeedsUpdate(id, _) => (
             format!("{} was not set up", name(id)),
             state.observed.observation(id).map(|s| &s.call),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::driver::{Lifetime, Part};
+use remuda_core::driver::{Lifetime, Part, Status};
 use remuda_core::spec::Slot;
 
 use super::placing::is_stopped;
@@ -76,7 +76,11 @@ fn decide_ready_node(view: &View, node: &NodeView) -> Option<Decision> {
     {
         return about_readiness;
     }
-    let reason = launch::refusal(view, node).map(|(error, _)| error.message);
+    let reason = match node.status() {
+        // A wait would only hold up the run. The next one looks again.
+        Some(Status::Unknown(error)) => Some(error.message.clone()),
+        _ => launch::refusal(view, node).map(|(error, _)| error.message),
+    };
     Some(Decision::GiveUpRepair(node.slot.clone(), reason.or(launch::overdue(view, node))?))
 }
 

@@ -47,6 +47,7 @@ fn why_not_ready(view: &View, node: &NodeView) -> Option<Option<String>> {
             "its machine failed: {error}; to erase its disks and get another, run: remuda up --replace {}",
             node.slot
         ))),
+        Some(Status::Unknown(error)) => Some(Some(format!("unknown: {error}"))),
         _ => Some(given_up),
     }
 }

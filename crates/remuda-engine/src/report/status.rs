@@ -243,6 +243,10 @@ fn node_status(
                     reason = Some(format!("its machine failed: {error}"));
                     NodeState::Failed
                 }
+                Some(Status::Unknown(error)) => {
+                    reason = Some(error.message.clone());
+                    NodeState::Unknown
+                }
                 Some(Status::Deleting) => NodeState::Deleting,
                 Some(Status::Gone) => NodeState::Gone,
             }

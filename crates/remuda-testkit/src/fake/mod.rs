@@ -15,13 +15,13 @@ mod message;
 pub mod nebius;
 mod openapi;
 mod rest;
+pub mod runpod;
 mod server;
 mod store;
 #[cfg(test)]
 mod tests;
-pub mod runpod;
-pub mod verda;
 pub mod vast;
+pub mod verda;
 
 pub use message::{Answer, Exchange, Reply, Request};
 pub use openapi::Spec;

@@ -6,18 +6,20 @@ mod cloudsigma;
 mod digitalocean;
 mod ec2;
 mod lambda;
+mod lent;
 mod local;
 mod nebius;
 mod openstack;
 mod qemu;
 mod runpod;
-mod verda;
 mod vast;
+mod verda;
 
 fn main() -> std::process::ExitCode {
     remuda_testkit::suite::main(&[
         local::BACKEND,
         qemu::BACKEND,
+        lent::BACKEND,
         ec2::BACKEND,
         ec2::WITH_FABRIC,
         azure::VM,

@@ -35,7 +35,7 @@ pub struct ServeArgs {
     /// The certificate's private key, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// What fleets sent over the API may also use: clouds, env, extra, files, hosts, local
+    /// What fleets sent over the API may also use: clouds, env, extra, files, hosts, local, ssh
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     allow: Vec<Permission>,
     /// The pause between two checks of a fleet

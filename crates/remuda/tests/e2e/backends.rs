@@ -11,13 +11,13 @@ pub mod cloudsigma;
 pub mod digitalocean;
 #[path = "../../../remuda-testkit/tests/drivers/ec2.rs"]
 pub mod ec2;
-#[path = "../../../remuda-testkit/tests/drivers/nebius.rs"]
-pub mod nebius;
 #[path = "../../../remuda-testkit/tests/drivers/lambda.rs"]
 pub mod lambda;
+#[path = "../../../remuda-testkit/tests/drivers/nebius.rs"]
+pub mod nebius;
 #[path = "../../../remuda-testkit/tests/drivers/openstack.rs"]
 pub mod openstack;
-#[path = "../../../remuda-testkit/tests/drivers/verda.rs"]
-pub mod verda;
 #[path = "../../../remuda-testkit/tests/drivers/vast.rs"]
 pub mod vast;
+#[path = "../../../remuda-testkit/tests/drivers/verda.rs"]
+pub mod verda;

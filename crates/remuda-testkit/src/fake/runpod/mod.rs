@@ -27,8 +27,11 @@ pub struct RunPod {
 pub fn spec() -> Spec {
     let lists = ["/paths/~1v2~1pods/get", "/paths/~1v2~1network-volumes/get"];
     lists.into_iter().fold(Spec::load("specs/runpod/openapi.json"), |spec, list| {
-        spec.with_parameter(list, "cursor", json!({ "type": "string" }))
-            .with_parameter(list, "limit", json!({ "type": "integer", "maximum": 1000 }))
+        spec.with_parameter(list, "cursor", json!({ "type": "string" })).with_parameter(
+            list,
+            "limit",
+            json!({ "type": "integer", "maximum": 1000 }),
+        )
     })
 }
 
@@ -89,7 +92,8 @@ impl TestCloud for RunPod {
         }
         let account = self.account();
         assert_eq!(account.abuses, [""; 0]);
-        [("pod".into(), account.pods.ids()), ("network-volume".into(), account.volumes.ids())].into()
+        [("pod".into(), account.pods.ids()), ("network-volume".into(), account.volumes.ids())]
+            .into()
     }
 
     fn stop(&self, machine: &str) -> bool {

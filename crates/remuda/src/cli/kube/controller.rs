@@ -36,7 +36,7 @@ pub struct ControllerArgs {
     /// The pause between two comparisons of a cloud with the claims
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = positive)]
     sweep_interval: Duration,
-    /// What a RemudaNodeClass may also use: clouds, env, extra, files, hosts, local
+    /// What a RemudaNodeClass may also use: clouds, env, extra, files, hosts, local, ssh
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     allow: Vec<Permission>,
     /// How long a dead leader holds the others up
