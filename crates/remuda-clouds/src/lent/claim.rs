@@ -24,7 +24,7 @@ pub async fn claim(cloud: &Lent, request: &Create) -> Result<Resource> {
     let rest = Vec::from_iter(all.iter().filter(|host| Some(*host) != first));
     let mut reasons = Vec::new();
     for group in [Vec::from_iter(first), rest] {
-        let mut surveys = FuturesUnordered::new();
+        let surveys = FuturesUnordered::new();
         for host in group {
             surveys.push(async move { (host, cloud.hosts.survey_with_hardware(host).await) });
         }

@@ -164,7 +164,8 @@ mod tests {
         for _ in 0..300 {
             let mut text = |length| {
                 String::from_iter(
-                    (0..length).map(|_| random.choice("a :\"\\é-{'".chars()).unwrap()),
+                    (0..length)
+                        .map(|_| random.choice(Vec::from_iter("a :\"\\é-{'".chars())).unwrap()),
                 )
             };
             let (fleet, dir, noise) = (text(6), text(9), text(3));

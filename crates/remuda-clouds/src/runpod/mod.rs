@@ -113,7 +113,7 @@ impl Provider for RunPod {
             Feature::KeptVolumes,
             Feature::LiveVolumes,
             Feature::FixedVolumes,
-            Feature::FixedImage,
+            // TODO(runpod): the draft wanted a `Feature::FixedImage` here. A change of `container.image` must replace the node, on vast too.
             Feature::Firewall,
             Feature::Steps,
         ],

@@ -15,7 +15,7 @@ use remuda_core::units::Protocol;
 use remuda_engine::Action;
 use remuda_testkit::fake::runpod::{self, H100, KEY, L40S, RunPod};
 use remuda_testkit::fake::{Reply, Server};
-use remuda_testkit::suite::{Harness, TestCloud};
+use remuda_testkit::suite::Harness;
 use serde_json::{Value, json};
 
 use crate::by_hand::{self, described, merged, query, typed};
@@ -267,7 +267,7 @@ async fn another_image_or_a_first_volume_takes_a_new_pod() {
     let image = json!({ "container": { "image": "b" }, "ready": "booted" });
     for change in [image, with_volume(10, false)] {
         let fleet = harness.fleet(merged(old.clone(), change));
-        let session = harness.opened(&fleet).await;
+        let session = harness.surveyed(&fleet).await;
         let actions = Vec::from_iter(session.preview().nodes.iter().map(|node| node.action));
         assert_eq!(actions, [Action::Replace]);
     }

@@ -63,8 +63,8 @@ async fn any_name_is_valid_and_reads_back_as_its_own_place_or_as_none() {
     let mut placed = 0;
     for _ in 0..100 {
         let mut word = || {
-            let letters =
-                (0..random.usize(..12)).map(|_| random.choice("aabbcc01-_".chars()).unwrap());
+            let letters = (0..random.usize(..12))
+                .map(|_| random.choice(Vec::from_iter("aabbcc01-_".chars())).unwrap());
             format!("{}z", String::from_iter(letters))
         };
         let (pool, name) = (word(), word());
