@@ -174,6 +174,9 @@ enum Form {
     Whole,
     /// User data without the code of the steps, for want of room. The boot waits for an update.
     Lean,
+    /// A container's script with only its identity and the key, for want of room. Nobody will send
+    /// it steps, so it is for a pool that asks for none.
+    Bare,
     /// An update for a running node, which has its identity, and knows its token and all of
     /// `machine` but the devices.
     Update,
@@ -230,8 +233,18 @@ impl<'a> RenderContext<'a> {
             }
             // A pool that fits on demand is not refused as spot.
             Err(_) if self.notice().is_some() => Self { watches_notice: false, ..self }.fit(margin),
+            Err(problem) if self.form == Form::Whole && self.is_container() => {
+                match tenant::asks_for_steps(self.boot) {
+                    true => Err(problem.hint("remove `ready: running`, so that steps go over SSH")),
+                    false => Self { form: Form::Bare, ..self }.fit(margin),
+                }
+            }
             data => Ok((self, data?)),
         }
+    }
+
+    fn is_container(&self) -> bool {
+        matches!(self.machine.delivery, Delivery::Container { .. })
     }
 
     /// The user data as bytes. It is compressed only if the text does not fit, since people read it

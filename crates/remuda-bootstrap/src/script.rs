@@ -5,7 +5,9 @@ use remuda_core::spec::Problem;
 
 use crate::payload::{File, LIB, PRIVATE, PROGRAM, PUBLIC};
 use crate::shell::{joined, line, minified, quote};
-use crate::{RenderContext, firewall, steps};
+use crate::{Form, RenderContext, firewall, steps};
+
+const ENV: &str = "/etc/remuda/env";
 
 /// The ends of the paths that no update brings, or that a node needs to take one.
 const BEFORE_AN_UPDATE: [&str; 8] = [
@@ -66,12 +68,16 @@ fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
         mode,
         content: minified(content),
     };
-    if context.boot.defers_secrets {
-        files.retain(|file| BEFORE_AN_UPDATE.iter().any(|end| file.path.ends_with(end)));
-        files.extend([
-            file("/etc/remuda/env", PUBLIC, steps::READ_NODE),
-            file(&format!("{LIB}/boot"), PROGRAM, include_str!("scripts/delivery/await.sh")),
-        ]);
+    let is_bare = context.form == Form::Bare;
+    if context.boot.defers_secrets || is_bare {
+        let is_first = |path: &str| BEFORE_AN_UPDATE.iter().any(|end| path.ends_with(end));
+        files.retain(|file| is_first(&file.path) || (is_bare && file.path == ENV));
+        files.extend((!is_bare).then(|| file(ENV, PUBLIC, steps::READ_NODE)));
+        files.push(file(
+            &format!("{LIB}/boot"),
+            PROGRAM,
+            include_str!("scripts/delivery/await.sh"),
+        ));
     }
     files.extend([
         file("/var/log/remuda.log", PRIVATE, ""),

@@ -77,6 +77,14 @@ pub fn facts(delivery: Delivery) -> String {
     format!("REMUDA_FOLDER={}\n", quote(folder))
 }
 
+/// Whether a container's pool asks for more than its image.
+pub fn asks_for_steps(boot: &Boot) -> bool {
+    let Boot { setup, start, volumes, files, env, packages, .. } = boot;
+    setup.is_some()
+        || start.is_some()
+        || !(volumes.is_empty() && files.is_empty() && env.is_empty() && packages.is_empty())
+}
+
 /// Replaces the runner's functions that need a whole machine, and installs a container's tools.
 pub fn prepare(delivery: Delivery, payload: &mut Payload) {
     if delivery.is_whole_machine() {

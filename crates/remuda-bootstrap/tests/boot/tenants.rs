@@ -268,3 +268,22 @@ fn a_machine_that_boots_by_script_takes_its_steps_under_systemd() {
     assert_eq!((node.read("/root/ran"), node.mode("/var/log/remuda.log")), ("\n".into(), 0o600));
     assert!(node.calls().contains(&"systemctl restart remuda-start.service".to_owned()));
 }
+
+#[test]
+#[ignore = "needs Linux, bash and GNU coreutils"]
+fn a_container_with_no_room_for_the_steps_gets_its_key_and_variables_if_it_asks_for_none() {
+    let cramped = |keys| launch(CONTAINER, keys).on(|machine| machine.limit = 4000);
+    let bare = cramped(json!({}));
+    let tenant = Tenant::started(&bare);
+    let key = bare.request.public_key.as_deref().unwrap().trim();
+    assert!(tenant.read("root/.ssh/authorized_keys").contains(key));
+    let shown = tenant.sh(r#". "$REMUDA_ROOT/etc/remuda/env" && echo "$OF_THE_IMAGE""#, "");
+    assert_eq!(String::from_utf8(shown.stdout).unwrap(), "a b\n");
+    tenant.settled();
+
+    for (key, value) in pool().as_object().unwrap() {
+        let asking = cramped(json!({ key: value }));
+        assert!(asking.bytes().unwrap_err().contains("remove `ready: running`"), "{key}");
+        assert!(asking.deferring().bytes().is_ok(), "{key}");
+    }
+}
