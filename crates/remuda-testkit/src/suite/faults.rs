@@ -28,6 +28,7 @@ pub struct FaultInjector {
     connector: Arc<dyn Connector>,
     poll: Duration,
     fault: Option<(Fault, usize)>,
+    has_market: bool,
     calls: Mutex<usize>,
     listed: Mutex<Vec<String>>,
     /// Each call in flight holds a read guard, so that `drain` can wait for them all.
@@ -42,9 +43,20 @@ impl FaultInjector {
         connector: Arc<dyn Connector>,
         poll: Duration,
         fault: Option<(Fault, usize)>,
+        has_market: bool,
     ) -> Arc<Self> {
         let (calls, listed, under_way, crashed, interrupt) = Default::default();
-        Arc::new(Self { connector, poll, fault, calls, listed, under_way, crashed, interrupt })
+        Arc::new(Self {
+            connector,
+            poll,
+            fault,
+            has_market,
+            calls,
+            listed,
+            under_way,
+            crashed,
+            interrupt,
+        })
     }
 
     pub fn mutating_calls(&self) -> usize {
@@ -160,8 +172,9 @@ impl Driver for Faulty {
     }
 
     fn extensions(&self) -> Extensions<'_> {
-        let Extensions { access, fabrics, .. } = self.driver.extensions();
-        Extensions { power: Some(self), access, fabrics, ..Extensions::default() }
+        let Extensions { access, fabrics, market, .. } = self.driver.extensions();
+        let market = market.filter(|_| self.injector.has_market);
+        Extensions { power: Some(self), access, fabrics, market, ..Extensions::default() }
     }
 }
 

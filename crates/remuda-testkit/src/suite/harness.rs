@@ -32,6 +32,7 @@ pub struct Harness<'c> {
     pub driver: Arc<dyn Driver>,
     pub ledger: Ledger,
     poll: Duration,
+    has_market: bool,
     /// What the cloud held before the test.
     before: Inventory,
     _directory: TempDir,
@@ -81,12 +82,19 @@ impl<'c> Harness<'c> {
         ledger.skip_sync().await.unwrap();
         let spec: Cloud = serde_json::from_value(cloud.cloud()).unwrap();
         let driver = Clouds(cloud.environment()).open(&spec).unwrap();
-        Self { cloud, driver, ledger, poll, before: cloud.inventory(), _directory: directory }
+        let before = cloud.inventory();
+        Self { cloud, driver, ledger, poll, has_market: false, before, _directory: directory }
+    }
+
+    /// Lets its commands see the cloud's offers and prices.
+    #[must_use]
+    pub fn with_market(self) -> Self {
+        Self { has_market: true, ..self }
     }
 
     /// The same cloud, with a ledger of its own.
     pub async fn stranger(&self) -> Self {
-        Self::new(self.cloud, self.poll).await
+        Self { has_market: self.has_market, ..Self::new(self.cloud, self.poll).await }
     }
 
     pub fn supports(&self, feature: Feature) -> bool {
@@ -132,7 +140,12 @@ impl<'c> Harness<'c> {
     }
 
     fn injector(&self, fault: Option<(Fault, usize)>) -> Arc<FaultInjector> {
-        FaultInjector::new(Arc::new(Clouds(self.cloud.environment())), self.poll, fault)
+        FaultInjector::new(
+            Arc::new(Clouds(self.cloud.environment())),
+            self.poll,
+            fault,
+            self.has_market,
+        )
     }
 
     async fn open(&self, injector: &Arc<FaultInjector>, fleet: &Fleet, aim: Aim) -> Session {
