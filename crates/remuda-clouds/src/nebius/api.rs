@@ -196,8 +196,7 @@ impl Api {
 
     pub async fn delete(&self, [service, version, name]: Path, id: &str) -> Result<()> {
         let outcome = self.change(Call::new(Method::DELETE, &[service, version, name, id])).await;
-        // No quota limits a delete, so its 429 is throttling.
-        outcome.map_err(recast(ErrorKind::Quota, ErrorKind::Throttled(None)))
+        outcome.map_err(errors::of_release)
     }
 
     /// Sends a call whose reply is an operation, which may have failed already.

@@ -95,7 +95,7 @@ pub fn build(
 }
 
 /// Nebius takes a field's name in camel case or with `_`.
-fn spelling(field: &str) -> String {
+pub fn spelling(field: &str) -> String {
     extra::spelling(field).replace('_', "")
 }
 

@@ -65,7 +65,9 @@ pub fn device(volume: &str) -> Device {
 }
 
 fn holder(disk: &Object) -> Option<&str> {
-    disk.text("/status/readWriteAttachment").or(disk.text("/status/managedBy"))
+    let places =
+        ["/status/readWriteAttachment", "/status/managedBy", "/status/readOnlyAttachments/0"];
+    places.into_iter().find_map(|place| disk.text(place))
 }
 
 /// Fails while a disk is attached to any instance but the one with this mark. Nebius itself would

@@ -7,6 +7,7 @@ use remuda_driver_kit::rest::{Failure, Rule};
 const NO_CAPACITY: &str = "notEnoughResources";
 const OVER_QUOTA: &str = "quotaFailure";
 const TOO_MANY: &str = "tooManyRequests";
+const BAD_REQUEST: &str = "badRequest";
 const TRY_LATER: &str = "try later, or add a placement with another `type` or `zone`";
 const RAISE_QUOTA: &str =
     "delete some, stopped machines included, or raise the quota in the web console";
@@ -37,17 +38,18 @@ pub fn read(status: &Value) -> Option<ApiError> {
     let message = status["message"].as_str().unwrap_or("Nebius gave no reason").to_owned();
     let mut details = status["details"].as_array().into_iter().flatten();
     let telling = details.find_map(|detail| {
-        let mut names = [NO_CAPACITY, OVER_QUOTA, TOO_MANY].into_iter();
+        let mut names = [NO_CAPACITY, OVER_QUOTA, TOO_MANY, BAD_REQUEST].into_iter();
         names.find_map(|name| Some((name, detail.get(name)?)))
     });
     let Some((name, detail)) = telling else { return Some(ApiError { code, message }) };
     let violations = detail["violations"].as_array().into_iter().flatten();
-    let words = violations.flat_map(|it| [&it["quota"], &it["message"]]).filter_map(Value::as_str);
+    let words = violations.flat_map(|it| [&it["quota"], &it["field"], &it["message"]]);
+    let words = words.filter_map(Value::as_str);
     let message = words.fold(message, |all, more| match all.contains(more) {
         true => all,
         false => format!("{all}: {more}"),
     });
-    Some(ApiError { code: name.to_owned(), message })
+    Some(ApiError { code: if name == BAD_REQUEST { code } else { name.to_owned() }, message })
 }
 
 /// The failure that an operation has ended in, classified as the same refusal in a reply would be.
@@ -74,4 +76,9 @@ pub fn of_create(Failure { error, status }: Failure) -> CloudError {
         Busy if status == Some(400) && !passes => invalid(error.message),
         _ => error,
     }
+}
+
+/// The refusal of a call that gives something back. No quota limits that, so its 429 is throttling.
+pub fn of_release(error: CloudError) -> CloudError {
+    recast(Quota, ErrorKind::Throttled(None))(error)
 }

@@ -48,7 +48,7 @@ pub async fn detach(api: &Api, instance: &str, disk: &str) -> Result<()> {
     let cleared = rest.is_empty().then_some("spec.secondary_disks");
     let outcome = api.patch(PATH, &shown, (None, json!({ "secondaryDisks": rest })), cleared).await;
     // `NotFound` would say that the disk is gone.
-    outcome.map_err(recast(ErrorKind::NotFound, ErrorKind::Busy))
+    outcome.map_err(recast(ErrorKind::NotFound, ErrorKind::Busy)).map_err(errors::of_release)
 }
 
 fn resource(shown: &Object) -> Resource {

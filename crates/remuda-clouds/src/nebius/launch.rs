@@ -4,6 +4,7 @@ use remuda_core::market::Fabric;
 use remuda_driver_kit::prelude::*;
 
 use super::api::{Api, unique_name};
+use super::blueprint::spelling;
 use super::machine_type::MachineType;
 use super::{disk, instance, labels, subnet};
 
@@ -92,6 +93,10 @@ pub async fn run(api: &Api, request: &Create) -> Result<Resource> {
     if let Some(cluster) = cluster {
         spec["gpuCluster"] = json!({ "id": cluster.id });
         labels.extend(cluster.zone.clone().map(|zone| (instance::ZONE_LABEL.to_owned(), zone)));
+    }
+    if let Some(fields) = spec.as_object_mut() {
+        // Nebius refuses a field that comes in both of its spellings.
+        fields.retain(|own, _| launch.extra.keys().all(|key| spelling(key) != spelling(own)));
     }
     launch.extra.iter().for_each(|(key, value)| spec[key] = value.clone());
 

@@ -3,8 +3,8 @@
 
 use remuda_driver_kit::prelude::*;
 
-use super::Nebius;
 use super::instance::{PATH, is_told_to_stop};
+use super::{Nebius, errors};
 
 #[async_trait]
 impl PowerControl for Nebius {
@@ -22,6 +22,10 @@ impl PowerControl for Nebius {
             (Power::On, _) => "start",
         };
         let (path, body) = ([&PATH[..], &[verb]].concat(), json!({ "id": machine.id }).to_string());
-        self.api.change(Call { body, ..Call::new(Method::POST, &path) }).await
+        let outcome = self.api.change(Call { body, ..Call::new(Method::POST, &path) }).await;
+        match power {
+            Power::Off => outcome.map_err(errors::of_release),
+            Power::On => outcome,
+        }
     }
 }

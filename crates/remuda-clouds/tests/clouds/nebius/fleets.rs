@@ -241,3 +241,27 @@ async fn a_group_keeps_its_rules_while_it_guards_somebody_else_s_instance() {
     assert_eq!(harness.added()["security-rule"], held["security-rule"]);
     assert_eq!(harness.added()["instance"], [theirs]);
 }
+
+#[tokio::test]
+async fn an_unpaid_account_is_reported_and_nothing_is_made() {
+    let cloud = unthrottled();
+    cloud.account().is_suspended = true;
+    let harness = harness(&cloud).await;
+    let up = harness.command(&harness.fleet(plain(json!({}))), Aim::Up, None).await;
+    assert!(up.report.unwrap().complaint().contains("see Billing"), "{}", up.log);
+    harness.assert_empty(&up.log);
+}
+
+#[tokio::test]
+async fn extra_replaces_the_recovery_policy_in_either_spelling() {
+    for key in ["recoveryPolicy", "recovery_policy"] {
+        let cloud = unthrottled();
+        let harness = harness(&cloud).await;
+        let placement = json!({ "type": GPU_TYPE, "extra": { key: "RECOVER" } });
+        let fleet = harness.fleet(plain(json!({ "from": from(&[placement]) })));
+        let spec = shown(&cloud, "instances", &harness.up(&fleet).await[0])["spec"].clone();
+        let sent = spec.as_object().unwrap().iter().filter(|(it, _)| it.starts_with("recovery"));
+        assert_eq!(Vec::from_iter(sent.map(|(_, policy)| policy)), [&json!("RECOVER")]);
+        harness.down(&fleet).await;
+    }
+}

@@ -36,7 +36,7 @@ fn unthrottled() -> Nebius {
 }
 
 async fn harness(cloud: &Nebius) -> Harness<'_> {
-    Harness::new(cloud, Duration::from_millis(10)).await
+    Harness::new(cloud, Duration::from_millis(10)).await.with_market()
 }
 
 /// What the cloud shows of a resource of Compute's.

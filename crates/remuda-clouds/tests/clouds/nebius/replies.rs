@@ -1,6 +1,6 @@
 //! Refusals, and replies that say less than they should.
 
-use remuda_core::driver::{Create, Driver, ErrorKind, Inputs, Resource, Status};
+use remuda_core::driver::{Create, Driver, ErrorKind, Inputs, Power, Resource, Status};
 use remuda_testkit::fake::nebius::{GPU_TYPE, SUBNET};
 use remuda_testkit::fake::{Reply, Server};
 use serde_json::{Value, json};
@@ -88,4 +88,51 @@ async fn only_nebius_s_own_not_found_makes_an_instance_gone() {
         let listed = driver_at(cloud.url()).list("instance", &query(&["i"])).await;
         assert_eq!(listed.ok().map(|all| all.into_iter().map(|it| it.status).collect()), expected);
     }
+}
+
+#[tokio::test]
+async fn a_bad_request_names_the_field_that_is_wrong() {
+    let violation = json!({ "field": "spec.filesystems[0].mount_tag", "message": "is required" });
+    let details = json!([{ "badRequest": { "violations": [violation] } }]);
+    let body = json!({ "code": 3, "message": "invalid argument", "details": details });
+    let cloud = answering(move |_| Reply::json(400, body.clone()));
+    let driver = driver_at(cloud.url());
+    let error = driver.create(&create_of(&*driver, "machine")).await.unwrap_err();
+    assert_eq!(
+        (error.kind, &*error.message),
+        (ErrorKind::Invalid, "invalid argument: spec.filesystems[0].mount_tag: is required (400)")
+    );
+}
+
+#[tokio::test]
+async fn a_429_without_a_reason_does_not_end_a_stop() {
+    for (power, state, kind) in [
+        (Power::Off, "RUNNING", ErrorKind::Throttled(None)),
+        (Power::On, "STOPPED", ErrorKind::Quota),
+    ] {
+        let cloud = Server::answering(move |request| match request.method.as_str() {
+            "GET" => {
+                Reply::json(200, json!({ "metadata": { "id": "i" }, "status": { "state": state } }))
+            }
+            _ => Reply::json(429, json!({ "code": 8, "message": "exhausted" })),
+        });
+        let machine = Resource::new("i", None, Status::Active);
+        assert_eq!(driver_at(cloud.url()).set_power(&machine, power).await.unwrap_err().kind, kind);
+    }
+}
+
+#[tokio::test]
+async fn a_disk_that_another_instance_reads_is_attached_and_is_not_deleted() {
+    let status = json!({ "state": "READY", "readOnlyAttachments": ["theirs"] });
+    let disk = json!({ "metadata": { "id": "d" }, "status": status });
+    let cloud = Server::answering(move |request| match request.path.ends_with("/d") {
+        true => Reply::json(200, disk.clone()),
+        false => Reply::json(200, json!({ "items": [disk] })),
+    });
+    let driver = driver_at(cloud.url());
+    let listed = driver.list("disk", &query(&["d"])).await.unwrap();
+    assert_eq!(listed[0].attached_to.as_deref(), Some("theirs"));
+    let seen_free = Resource::new("d", None, Status::Active);
+    assert_eq!(driver.delete("disk", &[seen_free]).await.unwrap_err().kind, ErrorKind::Busy);
+    assert!(cloud.requests().iter().all(|request| request.method == "GET"));
 }
