@@ -73,6 +73,19 @@ pub fn covered(resources: impl IntoIterator<Item = Resource>, query: &ListQuery)
     resources.into_iter().filter(|it| covers(&it.id, it.mark.as_ref())).collect()
 }
 
+/// Repeats a read that is throttled, for some seconds. It is for the later calls of a listing, on an
+/// API that wants a pause between any two: the engine would start over, and never get that far.
+pub async fn patiently<T, F: Future<Output = Result<T>>>(read: impl Fn() -> F) -> Result<T> {
+    for millis in [200, 400, 800, 1600, 3200] {
+        match read().await {
+            Err(error) if matches!(error.kind, ErrorKind::Throttled(_)) => {}
+            outcome => return outcome,
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
+    }
+    read().await
+}
+
 #[cfg(test)]
 mod tests {
     use remuda_core::driver::CloudError;

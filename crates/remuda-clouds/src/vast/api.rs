@@ -31,6 +31,7 @@ pub static SERVICE: Service = Service {
         size: Some(("limit", "25")),
         next: "next_token",
     },
+    throttles_pages: true,
     read_error,
     errors: &[
         when("200 4xx").code(&[MADE_ANYWAY]).then(Unknown),
@@ -42,7 +43,7 @@ pub static SERVICE: Service = Service {
         when("200 4xx").code(&["no_such_ask"]).then(Busy),
         when("200 4xx").says(&["no_such_ask"]).then(Busy),
         // A search is refused with 404.
-        when("200 4xx").says(&["invalid user key"]).then(Denied).hint(SIGN_IN),
+        when("200 4xx").says(&["invalid user key", "session expired"]).then(Denied).hint(SIGN_IN),
         when("200 4xx").code(&["no_such_instance"]).then(NotFound),
         when("404").says(&["instance not found"]).then(NotFound),
         when("429")
@@ -57,9 +58,12 @@ pub static SERVICE: Service = Service {
 /// Any of an error's fields may be missing.
 fn read_error(reply: &Response<Bytes>) -> Option<ApiError> {
     let body: Value = serde_json::from_slice(reply.body()).ok()?;
-    let error = ApiError::in_json(reply, "/error", &["/msg", "/message", "/detail", "/error"])?;
-    let code = if body["new_contract"].is_null() { error.code } else { MADE_ANYWAY.to_owned() };
-    Some(ApiError { code, ..error })
+    let error = ApiError::in_json(reply, "/error", &["/msg", "/message", "/detail", "/error"]);
+    if body["new_contract"].is_null() {
+        return error;
+    }
+    let message = error.map_or_else(|| "Vast.ai gave no reason".to_owned(), |it| it.message);
+    Some(ApiError { code: MADE_ANYWAY.to_owned(), message })
 }
 
 /// Sends a call, which may be refused with the status 200. A reply that names a new instance is

@@ -17,6 +17,8 @@ const DEFAULT_IMAGE: &str = "vastai/base-image:@vastai-automatic-tag";
 const LAUNCH_INTERVAL: Duration = Duration::from_secs(5);
 const MOST_PORTS: usize = 64;
 const CAVEAT: &str = "on Vast.ai a host's owner can read all that is on a node, secrets included";
+const SPOT_CAVEAT: &str = "on Vast.ai a host's owner can read all that is on a node, secrets \
+                           included, and a spot node that is outbid is deleted with its disk";
 
 const RESERVED: extra::Reserved = &[
     ("args", "use `start`"),
@@ -47,7 +49,8 @@ pub fn build(cloud: &Vast, request: &BlueprintRequest<'_>) -> Result<Blueprint, 
 
     let ports = Attribute::Is(Vec::from_iter(launch.ports.iter().cloned()).join(" "));
     let mut part = Part::new("machine", INSTANCE, &launch).with(PORTS, ports);
-    (part.description, part.caveat) = (Some(launch.machine()), Some(CAVEAT));
+    part.description = Some(launch.machine());
+    part.caveat = Some(if launch.is_spot { SPOT_CAVEAT } else { CAVEAT });
     part.spacing = cloud.options.launch_interval.map_or(LAUNCH_INTERVAL, HumanDuration::duration);
     part.scratch = Some(Scratch { name: "container disk", survives_stop: true });
     part.stopping = match launch.is_spot {

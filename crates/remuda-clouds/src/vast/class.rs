@@ -31,8 +31,10 @@ impl Class {
             Some(amount)
         };
         let (memory_gib, cpus, gpu_gb) = (take("ram"), take("cpu"), take("GB"));
-        let is_model = (1..=64).contains(&rest.len())
-            && rest.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'));
+        // A `Max-Q` has a dash. Any other is a misspelt amount.
+        let plain = rest.strip_suffix("-Q").unwrap_or(rest);
+        let is_model = (1..=64).contains(&plain.len())
+            && plain.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'));
         let gpu = is_model.then(|| rest.replace('_', " "))?;
         Some(Self { gpu, count: number(count)?, gpu_gb, cpus, memory_gib })
     }

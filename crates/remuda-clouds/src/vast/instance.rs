@@ -18,6 +18,8 @@ pub const PORT_FLAG: &str = "-p ";
 pub const MARK_VARIABLE: &str = "REMUDA_VAST_MARK";
 pub const CLASS_VARIABLE: &str = "REMUDA_VAST_CLASS";
 
+/// How many instances one listing finds gone, so that it ends within the time that a call has.
+const MOST_CONFIRMED: usize = 12;
 const NO_IMAGE: &[&str] = &["manifest unknown", "pull access denied", "not found: manifest"];
 
 pub fn never_started() -> CloudError {
@@ -89,19 +91,21 @@ impl Instance<'_> {
         let (actual, said) = (self.text("actual_status"), self.text("status_msg"));
         let holds_gpus = self.text("cur_state") != "stopped";
         let is_stop_wanted = self.text("intended_status") == "stopped";
+        let is_waiting = matches!(actual, "exited" | "stopped") && !holds_gpus;
         let failed = |kind, why| Status::Failed(CloudError::new(kind, why));
         machine.status = match actual {
             _ if is_stop_wanted && (holds_gpus || actual == "running") => Status::Stopping,
+            _ if (is_stop_wanted || is_waiting) && self.is_outbid() => {
+                machine.is_preempted = true;
+                machine.ended_by = Some(CloudError::new(ErrorKind::Capacity, "it was outbid"));
+                Status::Stopped
+            }
             _ if is_stop_wanted => {
-                let (least, bid) = (self.price("min_bid"), self.price("dph_base"));
-                machine.is_preempted = self.0["is_bid"] == true && bid.is_some() && least > bid;
-                let outbid = CloudError::new(ErrorKind::Capacity, "it was outbid");
-                let why = machine.is_preempted.then_some(outbid);
-                machine.ended_by = why.or(actual.is_empty().then(never_started));
+                machine.ended_by = actual.is_empty().then(never_started);
                 Status::Stopped
             }
             "running" if machine.public_ip.is_some() => Status::Active,
-            "exited" | "stopped" if !holds_gpus => {
+            _ if is_waiting => {
                 let why = "its GPUs are rented to another, and Vast.ai will start it once they are \
                            free, unless `remuda stop` cancels that";
                 machine.ended_by = Some(CloudError::new(ErrorKind::Capacity, why));
@@ -125,6 +129,21 @@ impl Instance<'_> {
             ),
             _ => Status::Pending,
         };
+        if machine.status == Status::Stopped && self.has_expired() {
+            let why = "its host's offer has ended, and Vast.ai may erase it 48 hours after that; \
+                       `vastai copy` saves its files";
+            machine.ended_by = Some(CloudError::new(ErrorKind::Capacity, why));
+        }
+    }
+
+    fn is_outbid(&self) -> bool {
+        let (least, bid) = (self.price("min_bid"), self.price("dph_base"));
+        self.0["is_bid"] == true && bid.is_some() && least > bid
+    }
+
+    fn has_expired(&self) -> bool {
+        let now = jiff::Timestamp::now().as_second() as f64;
+        self.0["end_date"].as_f64().is_some_and(|end| 0.0 < end && end <= now)
     }
 }
 
@@ -137,8 +156,20 @@ impl Handler<Vast> for Instances {
         let listed = cloud.api.listing(&["v1", "instances"], &[&by_id], "instances", "id").await?;
         let mut rows = listed.items;
         let ids: BTreeSet<_> = rows.iter().map(|(id, _)| id.clone()).collect();
-        for id in query.expected.iter().filter(|id| !ids.contains(*id)) {
-            rows.extend(find(cloud, id).await?.map(|row| (id.clone(), row)));
+        let is_open = |id: &&String| {
+            !ids.contains(*id) && !cloud.notes.has(&Note::GoneInstance((*id).clone()))
+        };
+        let absent: Vec<_> = query.expected.iter().filter(is_open).collect();
+        let mut gone = 0;
+        for id in absent {
+            if gone == MOST_CONFIRMED {
+                let why = "Vast.ai confirms only one deleted instance at a time";
+                return Err(CloudError::new(ErrorKind::Throttled(None), why));
+            }
+            match find(cloud, id).await? {
+                Some(row) => rows.push((id.clone(), row)),
+                None => gone += 1,
+            }
         }
         let resources = rows.iter().map(|(id, row)| {
             let resource = Instance(row).resource(id);
@@ -168,14 +199,11 @@ impl Handler<Vast> for Instances {
     }
 }
 
-/// Asks for an instance that the listing lacks. These calls are soon throttled, so they go one at a
-/// time and each answer of "gone" is noted: a repeated listing then gets further.
+/// Asks for an instance that the listing lacks. Vast.ai wants seconds between these calls, so each
+/// answer of "gone" is noted: a repeated listing then gets further.
 async fn find(cloud: &Vast, id: &str) -> Result<Option<Value>> {
-    let gone = Note::GoneInstance(id.to_owned());
-    if cloud.notes.has(&gone) {
-        return Ok(None);
-    }
-    let reply = api::call(&cloud.api, Call::new(Method::GET, &["v0", "instances", id])).await;
+    let (gone, path) = (Note::GoneInstance(id.to_owned()), ["v0", "instances", id]);
+    let reply = listing::patiently(|| api::call(&cloud.api, Call::new(Method::GET, &path))).await;
     match listing::if_found(reply)?.as_ref().map(|reply| reply.get("instances")) {
         None | Some(Some(Value::Null)) => cloud.notes.add(gone),
         Some(Some(row)) if row["id"].is_u64() => return Ok(Some(row.clone())),

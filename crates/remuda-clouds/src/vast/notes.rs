@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-const LIFETIME: Duration = Duration::from_secs(10 * 60);
-
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Note {
     /// A create was refused for this offer, which searches may go on showing.
@@ -16,18 +14,26 @@ pub enum Note {
     GoneInstance(String),
 }
 
+impl Note {
+    fn holds_since(&self, since: &Instant) -> bool {
+        // A large fleet's instances are confirmed over many listings, and none comes back.
+        let minutes = if matches!(self, Self::GoneInstance(_)) { 24 * 60 } else { 10 };
+        since.elapsed() < Duration::from_secs(minutes * 60)
+    }
+}
+
 #[derive(Default)]
 pub struct Notes(Mutex<BTreeMap<Note, Instant>>);
 
 impl Notes {
     pub fn add(&self, note: Note) {
         let mut notes = self.lock();
-        notes.retain(|_, since| since.elapsed() < LIFETIME);
+        notes.retain(|note, since| note.holds_since(since));
         notes.insert(note, Instant::now());
     }
 
     pub fn has(&self, note: &Note) -> bool {
-        self.lock().get(note).is_some_and(|since| since.elapsed() < LIFETIME)
+        self.lock().get(note).is_some_and(|since| note.holds_since(since))
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<Note, Instant>> {

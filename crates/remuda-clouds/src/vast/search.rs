@@ -14,6 +14,8 @@ const HOURS_A_MONTH: f64 = 720.0;
 const DEAREST_DISK: f64 = 0.40;
 /// A bid at the least that is accepted would be outbid by the next one.
 const BID_MARGIN: f64 = 1.1;
+/// A GPU reports less memory than it is sold with, but by no more than an eighth.
+const LEAST_MIB_A_GB: u64 = 896;
 const OPERATORS: [&str; 8] = ["eq", "neq", "gt", "gte", "lt", "lte", "in", "notin"];
 
 const RESERVED: extra::Reserved = &[
@@ -65,6 +67,7 @@ impl Search {
         let mut wanted = vec![
             ("rentable", "eq", json!(true)),
             ("rented", "eq", json!(false)),
+            ("external", "eq", json!(false)),
             ("cpu_arch", "eq", json!("amd64")),
             ("direct_port_count", "gte", json!(1)),
             ("storage_cost", "lte", json!(dearest_disk)),
@@ -156,6 +159,11 @@ fn meets(row: &Value, filters: &Filters) -> bool {
         let order = row[field].as_f64().zip(bound.as_f64()).map(|(it, bound)| it.total_cmp(&bound));
         match (field, operator, order) {
             ("verified", ..) => row["verification"] == "verified",
+            ("datacenter", ..) => row["hosting_type"].as_u64() >= Some(1),
+            ("geolocation", ..) => {
+                let country = row[field].as_str().and_then(|place| place.rsplit(' ').next());
+                bound.as_array().is_some_and(|all| all.contains(&json!(country)))
+            }
             ("rentable", ..) => row[field] != false,
             (_, "gt", Some(order)) => order.is_gt(),
             (_, "gte", Some(order)) => order.is_ge(),
@@ -188,8 +196,8 @@ struct Row {
 }
 
 impl Row {
-    /// An instance has the same share of its machine's memory as of its cores. The system reserves
-    /// up to a sixteenth of what is sold.
+    /// The least that an instance has: `cpu_ram` may be the whole machine's, of which it has the same
+    /// share as of the cores. The system reserves up to a sixteenth of what is sold.
     fn memory_gib(&self) -> Option<u32> {
         let share = self.cpu_cores_effective? / self.cpu_cores.filter(|cores| *cores > 0.0)?;
         Some((self.cpu_ram? * share.min(1.0) / 960.0) as u32)
@@ -208,6 +216,10 @@ impl Listed {
             gpu: row.gpu_name,
             count: row.num_gpus,
         };
+        // A card that is cut down would pass for the nearest size that its model is sold in.
+        if gpu_mib.zip(class.gpu_gb).is_some_and(|(mib, gb)| mib < u64::from(gb) * LEAST_MIB_A_GB) {
+            return None;
+        }
         let price = |dollars: f64| Money::from_dollars(dollars).filter(|it| *it > Money::ZERO);
         Some(Self {
             id: row.id,

@@ -44,6 +44,9 @@ pub struct Service {
     /// Whether every path ends in a slash.
     pub final_slash: bool,
     pub paging: Paging,
+    /// Whether the API refuses a call that follows the last too soon. A later page is then read
+    /// [patiently](crate::listing::patiently).
+    pub throttles_pages: bool,
     /// Whether a reply leaves out a list that is empty, as protobuf's JSON does.
     pub omits_empty_lists: bool,
     /// Whether a listing that comes in one reply shows all that exists, so that what it lacks need
@@ -69,6 +72,7 @@ impl Service {
             media_type: "application/json",
             final_slash: false,
             paging: Paging::None,
+            throttles_pages: false,
             omits_empty_lists: false,
             trusts_single_page: false,
             limits: &[],

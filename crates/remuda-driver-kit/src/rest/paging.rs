@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{Call, Rest, at};
 use crate::Result;
+use crate::listing::patiently;
 
 /// The most pages that are read, which is more than any account has. It ends a listing whose pages
 /// loop.
@@ -125,8 +126,11 @@ impl Rest {
     async fn forward(&self, list: List<'_>) -> Result<(Vec<Value>, Vec<Position>, bool)> {
         let (mut items, mut positions, mut cursor) = (Vec::new(), Vec::new(), None);
         for index in 0..MOST_PAGES {
-            let position = positions.push_mut(Position { index, skipped: items.len(), cursor });
-            let page = self.page(list, position).await?;
+            let position = &*positions.push_mut(Position { index, skipped: items.len(), cursor });
+            let page = match index > 0 && self.service.throttles_pages {
+                true => patiently(|| self.page(list, position)).await?,
+                false => self.page(list, position).await?,
+            };
             let is_empty = page.items.is_empty();
             items.extend(page.items);
             if is_empty && page.falls_short && matches!(self.service.paging, Paging::Offset { .. })

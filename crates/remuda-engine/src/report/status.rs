@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use remuda_core::driver::{CloudError, GpuUsage, Lifetime, Status};
+use remuda_core::driver::{CloudError, ErrorKind, GpuUsage, Lifetime, Status};
 use remuda_core::market::{Gpus, Money, Offer};
 use remuda_core::spec::Slot;
 use remuda_core::state::{Aim, Node, PowerState, Record, RecordId, Shape, ShapeId, StopCause};
@@ -235,8 +235,11 @@ fn node_status(
                 Some(Status::Active | Status::Pending) => NodeState::Starting,
                 Some(Status::Stopping) => NodeState::Stopping,
                 Some(Status::Stopped) => {
-                    reason =
-                        state.attempts.slot(slot).and_then(|attempts| attempts.given_up.clone());
+                    let given_up = state.attempts.slot(slot).and_then(|it| it.given_up.clone());
+                    reason = given_up.or_else(|| {
+                        let why = state.observed.resource(id)?.ended_by.as_ref()?;
+                        (why.kind == ErrorKind::Capacity).then(|| why.message.clone())
+                    });
                     NodeState::Stopped
                 }
                 Some(Status::Failed(error)) => {

@@ -17,7 +17,9 @@ use serde_json::{Value, json};
 use super::{dollars, show, unthrottled};
 use crate::by_hand::merged;
 
-const POLL: Duration = Duration::from_millis(10);
+async fn harness(cloud: &Vast) -> Harness<'_> {
+    Harness::new(cloud, Duration::from_millis(10)).await.with_market()
+}
 
 fn fleet(cloud: &Vast, keys: Value, pool: Value) -> Fleet {
     let usual = json!({ "ready": "running", "from": [{ "cloud": "subject", "type": SMALL }] });
@@ -45,7 +47,7 @@ fn rented(cloud: &Vast) -> Vec<f64> {
 #[tokio::test]
 async fn the_price_paid_for_a_host_and_its_disk_is_what_counts() {
     let cloud = unthrottled();
-    let harness = Harness::new(&cloud, POLL).await;
+    let harness = harness(&cloud).await;
     let pool = json!({ "count": 2, "gpu": "RTX4090", "from": [{ "cloud": "subject" }] });
     let fleet = fleet(&cloud, json!({ "budget": { "hourly": 1 } }), pool);
     let up = harness.command(&fleet, Aim::Up, None).await;
@@ -97,7 +99,7 @@ async fn under_any_limit_no_host_is_rented_above_the_price_that_was_counted() {
         let fleet = fleet(&cloud, keys.clone(), merged(json!({ "count": 2 }), pool.clone()));
         // Others rent the hosts up to the offer's $0.38 first, but for one.
         cloud.account().taken.extend([100, 101, 102, 103]);
-        let up = Harness::new(&cloud, POLL).await.command(&fleet, Aim::Up, None).await;
+        let up = harness(&cloud).await.command(&fleet, Aim::Up, None).await;
         assert_eq!(rented(&cloud), [0.38], "{keys} {pool}\n{}", up.log);
         let complaint = up.report.unwrap().complaint();
         assert!(
@@ -110,7 +112,7 @@ async fn under_any_limit_no_host_is_rented_above_the_price_that_was_counted() {
 #[tokio::test]
 async fn a_limit_that_is_set_after_a_crash_holds_for_the_create_that_was_cut_off() {
     let cloud = unthrottled();
-    let harness = Harness::new(&cloud, POLL).await;
+    let harness = harness(&cloud).await;
     harness
         .command(&fleet(&cloud, json!({}), json!({})), Aim::Up, Some((Fault::CrashBefore, 1)))
         .await;
@@ -126,7 +128,7 @@ async fn a_limit_that_is_set_after_a_crash_holds_for_the_create_that_was_cut_off
 #[tokio::test]
 async fn an_instance_that_a_refusal_made_is_deleted() {
     let cloud = unthrottled();
-    let harness = Harness::new(&cloud, POLL).await;
+    let harness = harness(&cloud).await;
     cloud.account().fails_to_schedule = true;
     let from =
         json!([{ "cloud": "subject", "type": SMALL }, { "cloud": "subject", "type": LARGE }]);
@@ -140,7 +142,7 @@ async fn an_instance_that_a_refusal_made_is_deleted() {
 #[tokio::test]
 async fn an_outbid_instance_is_deleted_and_replaced_but_one_that_was_stopped_stays() {
     let cloud = unthrottled();
-    let harness = Harness::new(&cloud, POLL).await;
+    let harness = harness(&cloud).await;
     let fleet = fleet(&cloud, json!({}), json!({ "spot": true }));
     let old = harness.up(&fleet).await;
     let repair =
@@ -158,7 +160,7 @@ async fn an_outbid_instance_is_deleted_and_replaced_but_one_that_was_stopped_sta
 #[tokio::test]
 async fn a_start_that_vast_queues_keeps_the_disk_and_a_stop_cancels_it() {
     let cloud = unthrottled();
-    let harness = Harness::new(&cloud, POLL).await;
+    let harness = harness(&cloud).await;
     let fleet = fleet(&cloud, json!({}), json!({}));
     let id = harness.up(&fleet).await.remove(0);
     let (stop, start) = (Task::Stop { nodes: Vec::new() }, Task::Start { nodes: Vec::new() });
@@ -181,7 +183,7 @@ async fn a_start_that_vast_queues_keeps_the_disk_and_a_stop_cancels_it() {
 #[tokio::test]
 async fn a_host_that_goes_offline_is_reported_and_its_node_is_kept() {
     let cloud = unthrottled();
-    let harness = Harness::new(&cloud, POLL).await;
+    let harness = harness(&cloud).await;
     let fleet = fleet(&cloud, json!({}), json!({}));
     let id = harness.up(&fleet).await.remove(0);
     show(&cloud, &id, json!({ "actual_status": "offline" }));
@@ -191,4 +193,65 @@ async fn a_host_that_goes_offline_is_reported_and_its_node_is_kept() {
     let node = harness.surveyed(&fleet).await.status().nodes.remove(0);
     assert!(node.state != NodeState::Ready && node.reason.unwrap().contains("out of contact"));
     harness.down(&fleet).await;
+}
+
+#[tokio::test]
+async fn a_plan_says_who_can_read_a_node_and_what_becomes_of_one_that_is_outbid() {
+    let cloud = unthrottled();
+    let harness = harness(&cloud).await;
+    for spot in [false, true] {
+        let plan = harness.surveyed(&fleet(&cloud, json!({}), json!({ "spot": spot }))).await;
+        let said = plan.preview().nodes[0].caveats.join("; ");
+        assert!(said.contains("a host's owner can read"), "{said}");
+        assert_eq!(said.contains("deleted with its disk"), spot, "{said}");
+    }
+    harness.assert_empty("after the plans");
+}
+
+#[tokio::test]
+async fn a_node_whose_rental_has_ended_says_that_its_disk_is_about_to_be_erased() {
+    let cloud = unthrottled();
+    let harness = harness(&cloud).await;
+    let fleet = fleet(&cloud, json!({}), json!({}));
+    let id = harness.up(&fleet).await.remove(0);
+    cloud.stop(&id);
+    cloud.account().finish_everything();
+    for (end, has_ended) in [(1e11, false), (1.7e9, true)] {
+        show(&cloud, &id, json!({ "end_date": end }));
+        let node = harness.surveyed(&fleet).await.status().nodes.remove(0);
+        assert_eq!(node.state, NodeState::Stopped);
+        let reason = node.reason.unwrap_or_default();
+        assert_eq!(reason.contains("may erase it"), has_ended, "{reason}");
+    }
+    harness.down(&fleet).await;
+}
+
+#[tokio::test]
+async fn an_empty_balance_skips_the_whole_cloud_and_says_so() {
+    let cloud = unthrottled();
+    let harness = harness(&cloud).await;
+    cloud.account().credit = 0.0;
+    let from =
+        json!([{ "cloud": "subject", "type": SMALL }, { "cloud": "subject", "type": LARGE }]);
+    let up =
+        harness.command(&fleet(&cloud, json!({}), json!({ "from": from })), Aim::Up, None).await;
+    assert!(up.report.unwrap().complaint().contains("add credit"), "{}", up.log);
+    assert_eq!(up.mutating_calls, 1, "{}", up.log);
+    harness.assert_empty(&up.log);
+}
+
+#[test]
+fn steps_of_any_size_leave_the_start_script_within_its_limit_unless_nobody_will_send_them() {
+    let cloud = unthrottled();
+    let (name, setup) = ("n".repeat(24), "echo hush; ".repeat(2000));
+    let load = |ready: &str| {
+        let from = json!([{ "cloud": "subject", "type": SMALL }]);
+        let pools = json!({ &name: { "ready": ready, "setup": setup, "from": from } });
+        let file = json!({ "fleet": name, "clouds": { "subject": cloud.cloud() }, "pools": pools });
+        let loader = Loader { kinds: KINDS, environment: &cloud.environment() };
+        loader.parse(&file.to_string(), "vast.json", Path::new(".")).map(drop)
+    };
+    load("booted").unwrap();
+    let refusal = load("running").unwrap_err().to_string();
+    assert!(refusal.contains("remove `ready: running`"), "{refusal}");
 }

@@ -30,7 +30,7 @@ fn what_vast_cannot_honour_is_refused_before_any_call() {
         (json!({ "type": null }), "needs a `type`"),
         (json!({ "type": "RTX 4090" }), "not a class"),
         (json!({ "image": "ubuntu" }), "is a container"),
-        (json!({ "zone": "US" }), "zone"),
+        (json!({ "zone": "US" }), "unknown key"),
         (json!({ "extra": { "Cancel-Unavail": false } }), "cannot set"),
         (json!({ "extra": { "price": 9 } }), "cannot set"),
     ];
@@ -39,10 +39,10 @@ fn what_vast_cannot_honour_is_refused_before_any_call() {
         placements.map(|(keys, words)| (build(&*driver, json!({}), keys).err(), words));
     let of_clouds = [
         (json!({ "countries": ["Canada"] }), "`Canada`"),
-        (json!({ "hosts": "all" }), "all"),
+        (json!({ "hosts": "all" }), "unknown value"),
         (json!({ "filters": { "verified": { "eq": false } } }), "cannot set"),
         (json!({ "filters": { "inet_up": { "min": 1 } } }), "not an operator"),
-        (json!({ "region": "US" }), "region"),
+        (json!({ "region": "US" }), "unknown key"),
     ];
     let of_clouds = of_clouds.map(|(keys, words)| (open(keys, &[]).err(), words));
     for (problem, words) in of_pools.into_iter().chain(of_placements).chain(of_clouds) {

@@ -106,3 +106,38 @@ async fn a_name_is_refused_or_read_back_as_it_was_written() {
     }
     assert!((500..4500).contains(&read), "{read}");
 }
+
+#[tokio::test]
+async fn a_host_elsewhere_or_outside_a_data_centre_is_left_out_even_if_a_search_shows_it() {
+    let rows = [
+        host(1, 0.1, json!({ "hosting_type": 1, "geolocation": "Guangxi, CN" })),
+        host(2, 0.1, json!({ "hosting_type": 1, "geolocation": null })),
+        host(3, 0.1, json!({ "hosting_type": 0 })),
+        host(4, 0.1, json!({ "hosting_type": null })),
+        host(5, 0.7, json!({ "hosting_type": 1, "geolocation": ", CA", "num_gpus": 2 })),
+    ];
+    let server = Server::answering(move |_| Reply::json(200, json!({ "offers": rows })));
+    let driver = driver_at(server.url(), json!({ "hosts": "datacenter", "countries": ["ca"] }));
+    let offers = on_demand(&*driver).await;
+    assert!(offers.len() == 1 && offers[0].starts_with("2x-"), "{offers:?}");
+}
+
+#[tokio::test]
+async fn a_lesser_card_does_not_pass_for_the_model_that_it_is_named_after() {
+    let bench = Bench::new(json!({}));
+    let card = |name: &str, mib: u32| json!({ "gpu_name": name, "gpu_ram": mib });
+    bench.cloud.account().offers = vec![
+        host(1, 0.1, card("RTX 4080 laptop", 12_282)),
+        host(2, 0.2, card("RTX 4080", 16_376)),
+        host(3, 0.3, card("A100 PCIE", 65_536)),
+        host(4, 0.4, card("RTX PRO 6000 Max-Q", 97_887)),
+        host(5, 0.5, card("A10", 22_731)),
+    ];
+    let lines = on_demand(&*bench.driver).await;
+    assert_eq!(
+        Vec::from_iter(lines.iter().map(|line| line.split(", ").nth(1).unwrap())),
+        ["1x A10 24GB", "1x RTX4080 16GB", "1x RTXPRO6000 96GB"]
+    );
+    let made = bench.rent(json!({ "type": "1x-RTX_PRO_6000_Max-Q-96GB" })).await.unwrap();
+    assert_eq!(made.price, dollars(0.4));
+}

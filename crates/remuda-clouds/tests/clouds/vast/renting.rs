@@ -145,6 +145,7 @@ async fn only_a_clear_refusal_promises_that_nothing_was_made() {
     use ErrorKind::{Balance, Busy, Invalid, Throttled, Unknown};
     for (status, body, kind) in [
         (400, r#"{"success":false,"error":"invalid_args","msg":"x","new_contract":7}"#, Unknown),
+        (400, r#"{"success":false,"new_contract":7}"#, Unknown),
         (200, r#"{"success":false,"error":"new_reason"}"#, Unknown),
         (200, r#"{"success":true,"new_contract":null}"#, Unknown),
         (200, "<html>Welcome</html>", Unknown),

@@ -1,10 +1,8 @@
 //! What an instance's row means, and when one counts as gone.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use remuda_core::driver::{ErrorKind, Resource, Status};
-use remuda_testkit::fake::{Reply, Server};
-use serde_json::json;
+use remuda_testkit::fake::{Reply, Request, Server};
+use serde_json::{Value, json};
 
 use super::{Bench, driver_at, show};
 use crate::by_hand::{merged, query};
@@ -46,6 +44,12 @@ async fn no_state_is_gone_and_none_quotes_what_the_host_wrote() {
         (off_with(json!({ "intended_status": "running" })), "Stopped queued"),
         (off_with(json!({ "is_bid": true })), "Stopped"),
         (off_with(json!({ "is_bid": true, "min_bid": 9 })), "Stopped preempted"),
+        (off_with(json!({ "is_bid": true, "intended_status": "running" })), "Stopped queued"),
+        (
+            off_with(json!({ "is_bid": true, "min_bid": 9, "intended_status": "running" })),
+            "Stopped preempted",
+        ),
+        (json!({ "is_bid": true, "min_bid": 9 }), "Active"),
     ] {
         show(&bench.cloud, &id, fields.clone());
         let machine = bench.listed(&id).await;
@@ -76,24 +80,43 @@ async fn an_unlisted_instance_is_gone_only_if_vast_says_so() {
     }
 }
 
+/// A server that, like Vast.ai, refuses a call which comes straight after one that it served.
+fn wanting_pauses(serve: impl Fn(&Request) -> Value + Send + 'static) -> Server {
+    let mut last_served = String::new();
+    Server::answering(move |request| {
+        let endpoint = request.segments()[..3].join("/");
+        if std::mem::take(&mut last_served) == endpoint {
+            return Reply::text(429, "API requests too frequent");
+        }
+        last_served = endpoint;
+        Reply::json(200, serve(request))
+    })
+}
+
 #[tokio::test]
-async fn listings_that_may_each_ask_for_one_id_confirm_them_all_in_the_end() {
-    let asked = AtomicUsize::new(0);
-    let server = Server::answering(move |request| {
-        if request.path == "/api/v1/instances/" {
-            asked.store(0, Ordering::Relaxed);
-            return Reply::json(200, json!({ "instances": [] }));
-        }
-        match asked.fetch_add(1, Ordering::Relaxed) {
-            0 => Reply::json(200, json!({ "instances": null })),
-            _ => Reply::text(429, "API requests too frequent"),
-        }
+async fn a_listing_of_several_pages_ends_although_each_needs_a_pause() {
+    let server = wanting_pauses(|request| {
+        let id = request.param("after_token").map_or(1, |it| it.parse::<u32>().unwrap() + 1);
+        json!({ "instances": [{ "id": id }], "next_token": (id < 3).then(|| id.to_string()) })
     });
-    let (driver, query) = (driver_at(server.url(), json!({})), query(&["1", "2", "3"]));
-    let mut outcomes = Vec::new();
-    for _ in 0..3 {
-        outcomes.push(driver.list("instance", &query).await.map_err(|it| it.kind));
-    }
-    let throttled = Err(ErrorKind::Throttled(None));
-    assert_eq!(outcomes, [throttled.clone(), throttled, Ok(Vec::new())]);
+    let listed =
+        driver_at(server.url(), json!({})).list("instance", &query(&["1", "2", "3"])).await;
+    assert_eq!(Vec::from_iter(listed.unwrap().into_iter().map(|it| it.id)), ["1", "2", "3"]);
+}
+
+#[tokio::test]
+async fn many_deleted_instances_are_confirmed_in_a_few_listings_and_each_once() {
+    let server = wanting_pauses(|request| match request.path.as_str() {
+        "/api/v1/instances/" => json!({ "instances": [] }),
+        _ => json!({ "instances": null }),
+    });
+    let ids = Vec::from_iter((1..=13).map(|id| id.to_string()));
+    let query = query(&Vec::from_iter(ids.iter().map(String::as_str)));
+    let driver = driver_at(server.url(), json!({}));
+    let first = driver.list("instance", &query).await;
+    assert_eq!(first.unwrap_err().kind, ErrorKind::Throttled(None));
+    let before = server.requests().len();
+    assert_eq!(driver.list("instance", &query).await, Ok(Vec::new()));
+    let paths = server.requests().into_iter().skip(before).map(|it| it.path);
+    assert_eq!(Vec::from_iter(paths), ["/api/v1/instances/", "/api/v0/instances/13/"]);
 }

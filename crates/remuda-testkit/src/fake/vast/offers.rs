@@ -58,7 +58,8 @@ fn searched(offer: &Value, field: &str) -> Option<Value> {
 }
 
 fn holds(own: &Value, operator: &str, bound: &Value) -> Option<bool> {
-    let (number, limit) = (own.as_f64(), bound.as_f64());
+    // Vast.ai's own client sends some numbers as text.
+    let (number, limit) = (own.as_f64(), bound.as_f64().or_else(|| bound.as_str()?.parse().ok()));
     let is_equal = own == bound || (number.is_some() && number == limit);
     Some(match operator {
         "eq" => is_equal,
