@@ -14,6 +14,12 @@ use crate::processes;
 use crate::sshd::{Sshd, make_key, write_program};
 use crate::suite::{Inventory, TestCloud};
 
+/// An `ip` that knows only loopback, so that no node is given an address of this computer's.
+const IP: &str = r#"case $* in
+*'route get'*) echo '192.0.2.1 dev lo src 127.0.0.1' ;;
+*addr*) echo '1: lo inet 127.0.0.1/8' ;;
+esac"#;
+
 pub struct Lab {
     pub sshd: Sshd,
     pub hosts: Vec<String>,
@@ -43,9 +49,10 @@ impl Lab {
             );
             write_program(&system.join("login"), &login);
             lab.rename(host, host);
-            lab.install(host, "ip", "echo '192.0.2.1 dev lo src 127.0.0.1'");
+            lab.install(host, "ip", IP);
             lab.install(host, "sudo", r#"echo "$*" >>"$TMPDIR/sudo"; exit 1"#);
             lab.install(host, "nvidia-smi", "");
+            lab.install(host, "rocminfo", "");
             lab.sshd.authorize(host, &key, &format!("command=\"{}/login\"", system.display()));
         }
         lab.configure("");
@@ -89,7 +96,14 @@ impl Lab {
 
     /// Gives a host NVIDIA GPUs, each as `model, MiB`.
     pub fn give_gpus(&self, host: &str, gpus: &[&str]) {
-        let script = format!("case $1 in *=name,memory.total) echo '{}' ;; esac", gpus.join("\n"));
+        let script = format!(
+            "gpus='{}'
+            case $1 in
+            *=name,memory.total) echo \"$gpus\" ;;
+            -L) echo \"$gpus\" | sed 's/^/GPU 0: /' ;;
+            esac",
+            gpus.join("\n")
+        );
         self.install(host, "nvidia-smi", &script);
     }
 

@@ -9,4 +9,6 @@ if [ -r "${REMUDA_ROOT-}/etc/remuda/secret-env" ]; then
 elif [ -e "${REMUDA_ROOT-}/etc/remuda/secret-env" ]; then
     eval "$(sudo -n cat "${REMUDA_ROOT-}/etc/remuda/secret-env" 2>/dev/null </dev/null)"
 fi
+# A lent host's login starts in a home that is not ours, where nothing may run or be unpacked.
+[ ! "${REMUDA_LENT-}" ] || cd "$REMUDA_ROOT/work" || exit
 [ ! -w "${REMUDA_HOME:+${REMUDA_ROOT-}$REMUDA_HOME}" ] || cd "${REMUDA_ROOT-}$REMUDA_HOME" || exit

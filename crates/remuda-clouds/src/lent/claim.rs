@@ -74,7 +74,7 @@ async fn try_host(
         return Ok(Err(why));
     }
     cloud.hosts.notes().taken.insert(host.to_owned());
-    let (token, start) = (mark.token.to_string(), Claim::start(host, mark));
+    let (token, start) = (mark.token.to_string(), Claim::start(host, mark, &name));
     let answer = match cloud.hosts.run(host, CLAIM, &[&token, &start, script], CLAIM_TIMEOUT).await
     {
         Ok(answer) => answer,
@@ -85,8 +85,8 @@ async fn try_host(
         return Ok(Err(why));
     }
     let unclear = || CloudError::new(ErrorKind::Unknown, format!("{host} has not shown its claim"));
-    let (Claim { folder, mark }, status) = answer.nodes().next().ok_or_else(unclear)?;
-    Ok(Ok(Resource { machine_type: Some(name), ..report.resource(&folder, mark, status) }))
+    let (claim, status) = answer.nodes().next().ok_or_else(unclear)?;
+    Ok(Ok(report.resource(claim, status)))
 }
 
 pub async fn release(cloud: &Lent, node: &Resource) -> Result<()> {
@@ -97,7 +97,7 @@ pub async fn release(cloud: &Lent, node: &Resource) -> Result<()> {
     let answer = cloud.hosts.run(&host, RELEASE, &[&path], RELEASE_TIMEOUT).await;
     let answer = answer.map_err(|error| match error.kind {
         ErrorKind::Busy => error,
-        _ => error.hint("if the host is no more, move it to `retired`, and run `up`"),
+        _ => error.hint("if the host is no more, move it to `retired`"),
     })?;
     if let Some(why) = answer.refusal() {
         return Err(invalid(format!("{host}: {why}")));

@@ -23,6 +23,11 @@ pub async fn list(cloud: &Lent, query: &ListQuery) -> Result<Vec<Resource>> {
         Vec::from_iter(folders.iter().map(|(host, paths)| cloud.hosts.survey(host, paths)));
     let reports: BTreeMap<_, _> = folders.keys().copied().zip(join_all(surveys).await).collect();
 
+    let is_shown_under_its_name = |claim: &Claim| {
+        let report = reports.get(claim.folder.host.as_str()).and_then(|it| it.as_ref().ok());
+        report.is_some_and(|it| it.nodes().any(|(shown, _)| shown == *claim))
+    };
+
     // By path, since a host may have several names. No two hosts make the same one.
     let mut nodes = BTreeMap::new();
     let mut silent = Vec::new();
@@ -31,21 +36,21 @@ pub async fn list(cloud: &Lent, query: &ListQuery) -> Result<Vec<Resource>> {
             Ok(report) => report,
             Err(error) => {
                 let error = error.context("a host is left out");
+                let error = error.hint("if it is no more, move it to `retired`");
                 let is_news = folders[host].is_empty();
                 silent.extend(is_news.then(|| Resource::new(*host, None, Status::Unknown(error))));
                 continue;
             }
         };
-        for (Claim { mut folder, mark }, status) in report.nodes() {
-            let known = expected.iter().find(|it| it.path == folder.path);
-            match known {
-                Some(known) => folder = known.clone(),
-                None if !query.asks_for(&mark) => continue,
-                // Only the user's own names are ever connected to.
-                None if !reports.contains_key(folder.host.as_str()) => folder.host = (*host).into(),
+        for (mut claim, status) in report.nodes() {
+            match expected.iter().find(|it| it.path == claim.folder.path) {
+                Some(known) => claim.folder = known.clone(),
+                None if !query.asks_for(&claim.mark) => continue,
+                // The name in a claim is from its maker's configuration, and may lead elsewhere in ours.
+                None if !is_shown_under_its_name(&claim) => claim.folder.host = (*host).into(),
                 None => {}
             }
-            nodes.insert(folder.path.clone(), report.resource(&folder, mark, status));
+            nodes.insert(claim.folder.path.clone(), report.resource(claim, status));
         }
     }
     for folder in &expected {

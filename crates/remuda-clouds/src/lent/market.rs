@@ -29,7 +29,7 @@ impl Market for Lent {
             if let Some(fault) = report.first("gpu-fault").map(excerpt) {
                 catalogue
                     .warnings
-                    .push(format!("{host} shows no GPUs, as nvidia-smi fails: {fault}"));
+                    .push(format!("{host} may have GPUs that are not offered, as {fault}"));
             }
             let offer = report.offer();
             match catalogue.offers.iter_mut().find(|it| it.name == offer.name) {
@@ -47,5 +47,13 @@ impl Market for Lent {
 
     fn example(&self) -> Offer {
         Offer::named("8xH100-80gb-64cpu-503gb")
+    }
+}
+
+#[async_trait]
+impl Review for Lent {
+    /// Signing in asks no host, so this is where `check` does.
+    async fn review(&self, _: &Blueprint) -> Vec<String> {
+        self.catalogue().await.map_or_else(|error| vec![error.message], |it| it.warnings)
     }
 }

@@ -64,11 +64,16 @@ impl Provider for Lent {
     async fn account(&self) -> Result<String> {
         let tools = self.hosts.ssh.check_tools(&Default::default());
         tools.map_err(|problem| invalid(problem.message))?;
-        Ok("lent hosts".to_owned())
+        Ok(KIND.name.to_owned())
     }
 
     fn extensions(&self) -> Extensions<'_> {
-        Extensions { access: Some(&self.hosts.ssh), market: Some(self), ..Extensions::default() }
+        Extensions {
+            access: Some(&self.hosts.ssh),
+            market: Some(self),
+            review: Some(self),
+            ..Extensions::default()
+        }
     }
 }
 

@@ -17,22 +17,33 @@ pub struct Claim {
     /// With the name under which the host was claimed.
     pub folder: Folder,
     pub mark: Mark,
+    /// The offer that the host was, by which a new ledger knows that it fits its pool.
+    pub machine_type: String,
+}
+
+/// The JSON in a claim. Hosts store it, so a new field needs a default.
+#[derive(Serialize, Deserialize)]
+struct Facts {
+    mark: Mark,
+    #[serde(rename = "type")]
+    machine_type: String,
 }
 
 impl Claim {
     /// The text up to the folder, which only the host knows.
-    pub fn start(host: &str, mark: &Mark) -> String {
-        format!("{host} {}", json!(mark).to_string().replace(' ', r"\u0020"))
+    pub fn start(host: &str, mark: &Mark, machine_type: &str) -> String {
+        let facts = Facts { mark: mark.clone(), machine_type: machine_type.to_owned() };
+        format!("{host} {}", json!(facts).to_string().replace(' ', r"\u0020"))
     }
 
     /// `None` also for a folder that is not named after the mark, which must never be removed.
     fn read(text: &str) -> Option<Self> {
         let (host, rest) = text.split_once(' ')?;
-        let (mark, path) = rest.split_once(' ')?;
+        let (facts, path) = rest.split_once(' ')?;
         let folder = Folder::of(&format!("{host}:{path}")).ok().filter(|it| it.path == path)?;
-        let mark: Mark = serde_json::from_str(mark).ok()?;
+        let Facts { mark, machine_type } = serde_json::from_str(facts).ok()?;
         host_name_in(path, &mark.token.to_string())?;
-        Some(Self { folder, mark })
+        Some(Self { folder, mark, machine_type: excerpt(&machine_type) })
     }
 }
 
@@ -98,7 +109,7 @@ impl Report {
     }
 
     /// A resource with the host's addresses. The private one is that of its default route.
-    pub fn resource(&self, folder: &Folder, mark: Mark, status: Status) -> Resource {
+    pub fn resource(&self, claim: Claim, status: Status) -> Resource {
         let address = |keyword| self.first(keyword)?.parse::<IpAddr>().ok();
         let (reached_at, own) = (address("reached-at"), address("address"));
         // Through a tunnel, the host is reached on its loopback.
@@ -106,7 +117,8 @@ impl Report {
         Resource {
             public_ip: public.map(|it| it.to_string()),
             private_ip: own.or(public).map(|it| it.to_string()),
-            ..Resource::new(folder.to_string(), Some(mark), status)
+            machine_type: Some(claim.machine_type),
+            ..Resource::new(claim.folder.to_string(), Some(claim.mark), status)
         }
     }
 
@@ -173,11 +185,14 @@ mod tests {
             let path = format!("/{dir}/remuda-gpu-1-{}", mark.token);
             let whole = format!(
                 "welcome{START}name gpu-1\nmemory 99\ngpu A100, 40960\nnode {} {path}\nend\n",
-                Claim::start("me@[::1]:22", &mark)
+                Claim::start("me@[::1]:22", &mark, "4cpu")
             );
             let folder = Folder { host: "me@[::1]:22".into(), path };
             let nodes = Vec::from_iter(Report::read(&whole).unwrap().nodes());
-            assert_eq!(nodes, [(Claim { folder, mark }, Status::Active)]);
+            assert_eq!(
+                nodes,
+                [(Claim { folder, mark, machine_type: "4cpu".into() }, Status::Active)]
+            );
 
             let (start, end) =
                 whole.split_at(whole.floor_char_boundary(random.usize(..whole.len())));
@@ -190,7 +205,8 @@ mod tests {
 
     #[test]
     fn a_claim_that_names_another_folder_is_no_node() {
-        let start = Claim::start("gpu1", &Mark::new(Owner::from_bits(1), "f", Token::from_bits(2)));
+        let mark = Mark::new(Owner::from_bits(1), "f", Token::from_bits(2));
+        let start = Claim::start("gpu1", &mark, "4cpu");
         for path in ["/home/me", "/", "relative", "/home/me/remuda-gpu1-000000000000"] {
             assert_eq!(Claim::read(&format!("{start} {path}")), None, "{path}");
         }

@@ -191,6 +191,37 @@ async fn a_release_follows_no_link_and_takes_no_folder_but_the_nodes() {
 
 #[tokio::test]
 #[ignore = "needs labs/sshd"]
+async fn amd_gpus_are_offered_and_processors_are_not_taken_for_them() {
+    let lab = Lab::start(1);
+    let agent = |name, kind, kib| {
+        format!(
+            "Agent 1\n  Marketing Name:    {name}   \n  Device Type:    {kind}  \n  \
+             Cacheline Size:    64(0x40)\n    Pool 1\n      Size:    {kib}(0x0) KB\n    \
+             Pool 2\n      Size:    64(0x40) KB\n"
+        )
+    };
+    let gpu = agent("AMD Instinct MI300X", "GPU", 201_310_208);
+    let cpu = agent("AMD EPYC 9654", "CPU", 1_056_871_544);
+    lab.install("gpu0", "rocminfo", &format!("echo '{cpu}{gpu}{gpu}'"));
+    let catalogue = open(&lab, json!({})).market().unwrap().catalogue().await.unwrap();
+    assert!(catalogue.offers[0].name.starts_with("2xMI300X-192gb-"), "{catalogue:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs labs/sshd"]
+async fn a_node_that_others_claimed_is_listed_under_the_name_that_leads_to_it_here() {
+    let lab = Lab::start(2);
+    let node = create(&*open(&lab, json!({ "hosts": ["gpu0"] }))).await.unwrap();
+    lab.configure("Host gpu0\n  User gpu1\nHost gpu1\n  User gpu0");
+    let driver = open(&lab, json!({}));
+    let found = driver.list("node", &query(&[])).await.unwrap();
+    assert_eq!(found, [Resource { id: node.id.replacen("gpu0", "gpu1", 1), ..node }]);
+    delete(&*driver, &found[0]).await.unwrap();
+    assert_untouched(&lab);
+}
+
+#[tokio::test]
+#[ignore = "needs labs/sshd"]
 async fn like_hosts_make_one_free_offer_and_an_unfit_host_says_why() {
     let lab = Lab::start(5);
     let h100 = "NVIDIA H100 80GB HBM3, 81559";

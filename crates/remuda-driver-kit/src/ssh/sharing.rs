@@ -18,7 +18,7 @@ use remuda_core::driver::{CloudError, Host, SshRoute};
 use ring::digest::{SHA256, digest};
 use tokio::time::{sleep, timeout};
 
-use super::client::{Client, Queue, SSH_FAILED};
+use super::client::{Client, Queue, SSH_FAILED, run_to_end};
 use super::mux::{Request, Session};
 use super::pins::Pins;
 use super::route::path_value;
@@ -79,6 +79,9 @@ impl Client {
         }
         pins.connection().retire();
         let _ = fs::remove_file(pins.connection_log());
+        if self.is_lent && self.has_users_master(route).await {
+            return Ok(());
+        }
         let _permit = queue.permit(host).await;
         let said = self.start_master(&pins, route).await.unwrap_or_default();
         note_answer(&pins);
@@ -120,6 +123,14 @@ impl Client {
             note_answer(&pins);
         }
         Some(status.unwrap_or(SSH_FAILED as u8))
+    }
+
+    /// Whether the user's configuration names a master that runs. It may hold a second factor,
+    /// without which each login of ours would count as a failed one.
+    async fn has_users_master(&self, route: &SshRoute) -> bool {
+        let Ok(command) = self.unattended(route, None, &[], &["-O", "check"]) else { return false };
+        let answer = timeout(PING_TIMEOUT, run_to_end(&mut command.into(), b"")).await;
+        matches!(answer, Ok(Ok(answer)) if answer.status == 0)
     }
 
     /// Returns what `ssh` said. The master has a process group of its own and none of our pipes.

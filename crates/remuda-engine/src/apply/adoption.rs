@@ -178,9 +178,11 @@ fn shape_for(state: &mut RunState, slot: &Slot, orphan: &Orphan) -> ShapeId {
         .map(|config| &state.stored.shapes[&config.shape])
         .collect();
     let fitting = shapes.iter().find(|shape| shape.placement.machine_type == *machine_type);
+    // A placement that gets by without a type, as on lent hosts, takes a machine of any.
+    let fitting = fitting.or_else(|| shapes.iter().find(|shape| shape.machine_type().is_none()));
     let mut shape: Shape = fitting.or(shapes.first()).copied().cloned().unwrap_or_default();
     shape.placement.cloud.clone_from(&orphan.cloud);
-    if machine_type.is_some() {
+    if machine_type.is_some() && fitting.is_none() {
         shape.placement.machine_type.clone_from(machine_type);
     }
     intern_shape(&mut state.stored, shape)

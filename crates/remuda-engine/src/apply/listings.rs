@@ -52,6 +52,7 @@ pub fn receive_listing(
     listing.call = Default::default();
     listing.needed_since = listing.needed_since.filter(|since| *since > request.tick);
     listing.orphans.clear();
+    listing.gap = None;
     listing.attached.clear();
     let had_volumes = std::mem::take(&mut listing.has_attached_volumes);
     let is_first = listing.last.replace((request.started, context.now)).is_none();
@@ -84,6 +85,8 @@ pub fn receive_listing(
             }
             Some(id) => observe_listed(state, id, Some(resource), request),
             None if let Status::Unknown(error) = &resource.status => {
+                state.observed.listing_mut(context.cloud, request.kind).gap =
+                    Some(error.message.clone());
                 if state.warned.unseen.insert(resource.id.clone()) {
                     let message = format!("cloud `{}`: {error}", context.cloud);
                     state.emit(context.now, EventKind::Warning, &Place::Fleet, message);

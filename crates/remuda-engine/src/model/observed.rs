@@ -103,6 +103,8 @@ pub struct Listing {
     pub needed_since: Option<Tick>,
     /// Resources with our mark that no stored intent explains.
     pub orphans: Vec<Resource>,
+    /// Why the last listing did not cover the whole cloud, as when a lent host did not answer.
+    pub gap: Option<String>,
     /// The disks that came with machines and have no record, by the id of the machine.
     pub attached: foldhash::HashMap<String, Vec<AttachedDisk>>,
     /// Whether `attached` got one of a pool's volumes from the last listing.

@@ -220,6 +220,17 @@ fn unconfirmed(view: &View) -> Vec<Holding> {
             holding(&intent.cloud, &intent.kind, "its create got no clear answer".into())
         })
         .collect();
+    // However old a doubt is, a listing with a gap does not end it.
+    let unexplained = state.stored.intents_in_doubt().map(|(_, intent)| intent);
+    let gaps: BTreeSet<_> = unexplained
+        .filter(|it| state.desired.aim().is_down() && it.made.len() < it.count as usize)
+        .filter_map(|it| {
+            Some((&it.cloud, &it.kind, state.observed.listing(&it.cloud, &it.kind)?.gap.as_ref()?))
+        })
+        .collect();
+    holdings.extend(gaps.into_iter().map(|(cloud, kind, gap)| {
+        holding(cloud, kind, format!("its create got no clear answer, and {gap}"))
+    }));
     holdings.extend(state.attempts.untraceable.iter().map(|(record, reason)| Holding {
         remedy: "the cloud's own console".to_owned(),
         ..holding(&record.key.cloud, &record.kind, reason.clone())

@@ -103,20 +103,27 @@ pub async fn review(
         let boot = &fleet.sample_boot(pool_name, pool)?;
         for position in (0..pool.from.len()).filter(|&it| pool.from[it].cloud == cloud) {
             let request = BlueprintRequest::new(&fleet.name, pool_name, pool, position, boot);
-            for placement in
-                &likely_placements(context, &fleet.clouds[cloud], driver, &request).await
+            let spec = &fleet.clouds[cloud];
+            let placements = likely_placements(context, spec, driver, &request).await;
+            let mut found = Vec::new();
+            // What a catalogue lacks may be why no offer fits.
+            if placements.is_empty()
+                && let Ok(Some(catalogue)) =
+                    catalogue_of(spec, &context.runtime, Freshness::Cached).await
             {
+                found.extend(catalogue.warnings.iter().cloned());
+            }
+            for placement in &placements {
                 let request = BlueprintRequest { placement, ..request };
-                let mut found = match driver.blueprint(&request) {
-                    Ok(blueprint) => driver.review(&blueprint).await,
-                    Err(problem) => vec![problem.message],
-                };
+                match driver.blueprint(&request) {
+                    Ok(blueprint) => found.extend(driver.review(&blueprint).await),
+                    Err(problem) => found.push(problem.message),
+                }
                 found.extend(fabric_refusal(driver, &request).await);
-                for warning in found.iter().map(|warning| format!("pool `{pool_name}`: {warning}"))
-                {
-                    if !warnings.contains(&warning) {
-                        warnings.push(warning);
-                    }
+            }
+            for warning in found.iter().map(|warning| format!("pool `{pool_name}`: {warning}")) {
+                if !warnings.contains(&warning) {
+                    warnings.push(warning);
                 }
             }
         }

@@ -13,6 +13,8 @@ pub mod digitalocean;
 pub mod ec2;
 #[path = "../../../remuda-testkit/tests/drivers/lambda.rs"]
 pub mod lambda;
+#[path = "../../../remuda-testkit/tests/drivers/lent.rs"]
+pub mod lent;
 #[path = "../../../remuda-testkit/tests/drivers/nebius.rs"]
 pub mod nebius;
 #[path = "../../../remuda-testkit/tests/drivers/openstack.rs"]

@@ -9,6 +9,7 @@ mod four_clouds;
 mod import;
 mod jobs;
 mod kube;
+mod lent;
 mod openstack;
 mod qemu;
 mod selftest;

@@ -97,6 +97,15 @@ fn it_passes_on_lambda_and_makes_no_filesystem() {
 }
 
 #[test]
+#[ignore = "needs labs/sshd"]
+fn it_passes_on_a_lent_host_and_leaves_its_home_as_it_was() {
+    let cloud = (crate::backends::lent::BACKEND.start)();
+    let before = cloud.inventory();
+    let report = user_of(&*cloud).remuda("selftest main --json").exits(0).json();
+    assert_eq!((&*outcomes(&report), cloud.inventory()), ("ppppspsspp", before), "{report:#}");
+}
+
+#[test]
 #[ignore = "needs labs/moto"]
 fn it_passes_on_ec2_with_a_smaller_machine_than_the_files() {
     let report = passes_up_to_its_login(&ec2::BACKEND, "ppsspppppp");

@@ -17,7 +17,7 @@ if said=$(mkdir -m 700 "$folder" 2>&1) && printf %s "$3" >"$folder/boot" &&
     say end
 else
     why=${said:-$(tail -n 1 "$folder/boot.log")}
-    # What cannot be undone is no refusal, so the reply is left without its end.
-    (refuse() { exit 1; } && remove_node) || exit
+    # What cannot be undone is no refusal, so the reply is left without its end. The lock is held.
+    (refuse() { exit 1; } && lock() { :; } && remove_node) || exit
     refuse "cannot make the node's folder: ${why:-is its disk full?}"
 fi

@@ -2,7 +2,7 @@
 # The start of every script for a host. `dir` comes before this.
 #
 # The claim is a symbolic link, since one call makes that with its text, and every login can read
-# it. Its text is `HOST MARK FOLDER`. A node's folder has a copy, from when it is complete.
+# it. Its text is `HOST JSON FOLDER`. A node's folder has a copy, from when it is complete.
 
 # Only the host can move it: fleets that disagreed about its place would share the host.
 claims=${REMUDA_CLAIM_DIR:-/var/tmp}

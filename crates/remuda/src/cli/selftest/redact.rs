@@ -38,7 +38,9 @@ pub struct Redactor {
 impl Redactor {
     pub fn new(cloud: &Cloud, environment: &Environment) -> Self {
         let settings = cloud.options.iter().filter(|(key, _)| !is_public(key));
-        let settings = settings.filter_map(|(_, value)| value.as_str());
+        let settings = settings
+            .flat_map(|(_, value)| value.as_array().into_iter().flatten().chain([value]))
+            .filter_map(|value| value.as_str());
         let own = ["HOME", "USER"].into_iter().filter_map(|name| environment.var(name));
         Self { values: settings.chain(own).map(str::to_owned).collect() }
     }
@@ -68,7 +70,7 @@ mod tests {
 
     #[test]
     fn what_identifies_an_account_goes_and_what_explains_a_failure_stays() {
-        let options = serde_json::json!({ "resource_group": "acme-lab", "region": "westeurope" });
+        let options = serde_json::json!({ "resource_group": "acme-lab", "hosts": ["dgx1"], "region": "westeurope" });
         let cloud = Cloud { options: options.as_object().unwrap().clone(), ..Cloud::default() };
         let mut redactor = Redactor::new(&cloud, &[("HOME", "/home/ada")].into_iter().collect());
         redactor.hide_account("physics", &Choices::default());
@@ -87,6 +89,7 @@ mod tests {
             "https://keystone.example.org:5000/v3",
             "keystone.example.org",
             "acme-lab",
+            "dgx1",
             "physics",
             "/home/ada",
         ] {

@@ -16,7 +16,7 @@ use crate::cli::reach::Nodes;
 
 const LONGEST_COMMAND: Duration = Duration::from_secs(120);
 const NO_LOGIN: &str = "it needs a login";
-/// The file that has to outlast the update and the stop, in the home and on the volume.
+/// The file that has to outlast the update and the stop, in the working folder and on the volume.
 const FILE: &str = "remuda-selftest";
 
 struct Life<'a> {
@@ -60,7 +60,7 @@ impl Life<'_> {
         if !self.subject.logs_in {
             return Ok(Outcome::skipped(NO_LOGIN));
         }
-        self.expect_name(&format!("echo \"$1\" >~/{FILE} && cat ~/{FILE}")).await
+        self.expect_name(&format!("echo \"$1\" >{FILE} && cat {FILE}")).await
     }
 
     async fn volume(&self) -> Step {
@@ -108,9 +108,9 @@ impl Life<'_> {
         self.apply(start, NodeState::Ready).await?;
         match (self.subject.logs_in, self.subject.mounts()) {
             (false, _) => Ok(Outcome::Passed),
-            (true, false) => self.expect_name(&format!("cat ~/{FILE}")).await,
+            (true, false) => self.expect_name(&format!("cat {FILE}")).await,
             (true, true) => {
-                self.expect_name(&format!("cmp ~/{FILE} {MOUNT}/{FILE} && cat ~/{FILE}")).await
+                self.expect_name(&format!("cmp {FILE} {MOUNT}/{FILE} && cat {FILE}")).await
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use remuda_testkit::fake::{Reply, Server};
 use remuda_testkit::server::{Client, Served};
+use remuda_testkit::sshd::write_program;
 use remuda_testkit::user::User;
 use serde_json::{Value, json};
 
@@ -17,11 +18,16 @@ fn site() -> (User, Server) {
             "sigma": { "kind": "cloudsigma", "region": "zrh", "endpoint": cloud.url() },
             "here": { "kind": "LOCAL" },
             "guest": { "kind": "qemu" },
+            "lab": { "kind": "ssh", "hosts": ["gpu1"] },
         },
         "secrets": { "hub": { "env": "HUB" }, "ocean": { "env": "OCEAN" }, "alias": { "env": "OCEAN" } },
     }));
     give(&mut user, &[("HUB", "hush-hub"), ("OCEAN", "hush-ocean")].into_iter().collect());
     user.write("private", "#!/bin/sh\n# hush\n");
+    // No host is reached, whatever is allowed.
+    write_program(&user.path("bin/ssh"), "exit 255");
+    let search_path = format!("{}:{}", user.path("bin").display(), user.variables["PATH"]);
+    user.set([("PATH", &*search_path)]);
     (user, cloud)
 }
 
@@ -59,6 +65,7 @@ fn trespasses(url: &str) -> Vec<(&'static str, Value)> {
             json!({ "from": [{ "cloud": "do", "type": "s-1vcpu-1gb" }, { "cloud": "here" }] }),
         ),
         ("local", json!({ "from": [{ "cloud": "guest", "image": "private" }] })),
+        ("ssh", json!({ "from": [{ "cloud": "lab" }] })),
         ("env", json!({ "env": { "A": env } })),
         ("env", json!({ "env": { "A": { "ENV": "HUB" } } })),
         ("env", json!({ "files": [{ "path": "a", "content": env }] })),
@@ -133,7 +140,7 @@ fn a_fleet_has_only_what_the_operator_configured() {
 #[test]
 fn each_liberty_allows_its_own_and_no_other() {
     let (user, cloud) = site();
-    for allowed in ["clouds", "env", "extra", "files", "hosts", "local"] {
+    for allowed in ["clouds", "env", "extra", "files", "hosts", "local", "ssh"] {
         let served = Served::start(&user, &format!("--allow {allowed}"));
         for (permission, keys) in trespasses(cloud.url()) {
             let answer = plan(&served.client, &keys);

@@ -1,0 +1,99 @@
+//! A real guest as the lent host, with its own accounts, `/proc` and `/var/tmp`.
+
+use std::fs;
+
+use remuda_testkit::guest::{Guests, LOGIN};
+use remuda_testkit::sshd::write_program;
+use remuda_testkit::user::User;
+use serde_json::{Value, json};
+
+use super::{sh, write_fleet};
+
+const REMUDA: &str = env!("CARGO_BIN_EXE_remuda");
+/// The guest's name in the SSH configuration.
+const HOST: &str = "owned-box-0";
+/// Makes `ada`, who may not use `sudo`, with a file and a process of her own.
+const OWNERS_KEYS: &str = r#"    timeout: 30m
+    setup: |
+      useradd -m -s /bin/bash -p '*' ada
+      install -D -m 600 -o ada .ssh/authorized_keys /home/ada/.ssh/authorized_keys
+      echo hers >/home/ada/version
+      chown -R ada: /home/ada
+"#;
+/// All that `ada` has on the guest, and whatever is in the folders that all share.
+const INVENTORY: &str =
+    "sudo find / -xdev -user ada | sort; ls -A /var/tmp; sudo cat /home/ada/version
+    pgrep -au ada | grep -v ' sshd: '";
+
+/// Only the pool's `timeout` bounds this, as an emulated guest can take many minutes.
+#[track_caller]
+fn slowly(user: &User, args: &str) {
+    let output = user.command(REMUDA).args(args.split(' ')).output().unwrap();
+    assert!(output.status.success(), "{args}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+fn borrower(owner: &User, login: &str, keys: &Value) -> User {
+    let mut user = User::new(REMUDA);
+    // `ssh` does not look for its configuration under `HOME`.
+    let client = format!("exec /usr/bin/ssh -F '{}' \"$@\"", owner.path("ssh_config").display());
+    write_program(&user.path("bin/ssh"), &client);
+    let search_path = format!("{}:/usr/bin:/bin", user.path("bin").display());
+    user.set([("PATH", &*search_path), ("TOKEN", "hush-hush")]);
+    write_fleet(&user, &json!({ "kind": "ssh", "hosts": [format!("{login}@{HOST}")] }), keys);
+    user
+}
+
+#[test]
+#[ignore = "needs labs/guest-image"]
+fn the_real_guest_is_lent_to_a_login_without_root_and_comes_back_as_it_was() {
+    let (guests, owner) = (Guests::start(), User::new(REMUDA));
+    owner.write("remuda.yaml", guests.fleet_file("owned", "box") + OWNERS_KEYS);
+    slowly(&owner, "up --yes");
+    owner.write("ssh_config", owner.remuda("ssh-config").exits(0).stdout);
+
+    let keys = json!({
+        "timeout": "20m",
+        "cpus": 1,
+        "workdir": "code",
+        "env": { "TOKEN": { "env": "TOKEN" } },
+        "files": [{ "path": "note", "content": "noted\n" }],
+        "packages": ["curl"],
+        "setup": "id -un >seen; cat version note >>seen",
+        "start": "setsid env -i sleep 7001 & exec python3 -m http.server --bind 127.0.0.1 8000",
+        "ready": { "http": "http://localhost:8000/seen" },
+    });
+    let ada = borrower(&owner, "ada", &keys);
+    fs::create_dir(ada.path("code")).unwrap();
+    ada.write("code/version", "1\n");
+    let hers = "! sudo -n true 2>/dev/null && { setsid sleep 7000 >/dev/null 2>&1 </dev/null & }";
+    assert!(ada.command("ssh").args(["-l", "ada", HOST, hers]).status().unwrap().success());
+    let before = sh(&owner, "box-0", INVENTORY);
+    assert!(before.contains("\nhers\n") && before.ends_with(" sleep 7000\n"), "{before}");
+
+    slowly(&ada, "up --yes");
+    assert_eq!(sh(&ada, "work-0", "cat seen; echo $TOKEN"), "ada\n1\nnoted\nhush-hush\n");
+    ada.write("code/version", "2\n");
+    let script = "id -un; cp version out";
+    ada.run(&["job", "submit", "--yes", "--output", "out", "--", "sh", "-c", script]).exits(0);
+    slowly(&ada, "job wait 1");
+    assert_eq!(ada.remuda("job logs 1").exits(0).stdout, "ada\n");
+    sh(&ada, "work-0", "setsid sleep 7002 >/dev/null 2>&1 &");
+
+    for login in ["ada", LOGIN] {
+        let second = borrower(&owner, login, &json!({}));
+        second.remuda("up --yes").exits(1).says("fleet `demo` has it, as `ada`");
+        second.remuda("down --yes").exits(0);
+    }
+    let during = sh(&owner, "box-0", INVENTORY);
+    for ours in
+        ["/work/seen\n", "\nremuda-claim\n", " sleep 7001\n", " sleep 7002\n", "http.server"]
+    {
+        assert!(during.contains(ours), "{ours}: {during}");
+    }
+
+    slowly(&ada, "down --yes");
+    assert_eq!(sh(&owner, "box-0", INVENTORY), before);
+    ada.remuda("job fetch 1 got").exits(0);
+    assert_eq!(fs::read_to_string(ada.path("got/rank-0/out")).unwrap(), "2\n");
+    slowly(&owner, "down --yes");
+}
