@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use remuda_core::driver::Found;
 use remuda_core::spec::Secret;
 use remuda_core::{Choices, Environment};
+use url::Url;
 
 use crate::errors::denied;
-use crate::rest::Credential;
+use crate::rest::{Credential, Rest, Service, Session};
 use crate::{Result, read_credentials};
 
 /// Where a cloud's own tools keep the key.
@@ -34,6 +35,22 @@ impl ApiKey {
         let (source, key) =
             found.ok_or_else(|| denied("there is no API key").hint(self.sign_in))?;
         Credential::bearer(&key, &source)
+    }
+
+    /// A client that sends this key to `base`. `own` is the cloud's `api_key`.
+    pub fn client(
+        self,
+        service: &'static Service,
+        base: Url,
+        own: Option<Secret>,
+        environment: &Environment,
+    ) -> Rest {
+        Rest::new(service, environment, move |environment| {
+            Ok(Session {
+                base: base.clone(),
+                credential: self.credential(own.as_ref(), environment)?,
+            })
+        })
     }
 
     /// For [`Onboarding::find`](remuda_core::driver::Onboarding::find).

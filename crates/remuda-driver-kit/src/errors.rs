@@ -1,6 +1,7 @@
 //! Helpers with which drivers make their errors.
 
 use remuda_core::driver::{CloudError, ErrorKind};
+use remuda_core::spec::Problem;
 
 pub const HIDDEN: &str = "[hidden]";
 
@@ -14,6 +15,11 @@ pub fn denied(message: impl Into<String>) -> CloudError {
 
 pub fn busy(message: impl Into<String>) -> CloudError {
     CloudError::new(ErrorKind::Busy, message)
+}
+
+/// A problem with `key`, unless a condition holds.
+pub fn require(holds: bool, key: &str, message: &str, hint: &str) -> Result<(), Problem> {
+    if holds { Ok(()) } else { Err(Problem::at(key, message).hint(hint)) }
 }
 
 /// Changes one kind of error to another, for `map_err` where a failure has an unusual meaning.

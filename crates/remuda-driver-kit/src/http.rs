@@ -261,6 +261,13 @@ pub fn endpoint_of(
     Ok((url, environment.choices(&[variable])))
 }
 
+/// An endpoint that ends in `suffix`, such as `/v1`, whether or not the user wrote that.
+pub fn ending_in(mut base: Url, suffix: &str) -> Url {
+    let root = base.path().trim_end_matches('/').trim_end_matches(suffix);
+    base.set_path(&format!("{root}{suffix}"));
+    base
+}
+
 /// Whether an id can stand in a URL's path, or in a message, as it is.
 pub fn is_plain_id(id: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');

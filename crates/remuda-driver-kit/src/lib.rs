@@ -50,3 +50,10 @@ pub fn user_data_text(
     String::from_utf8(remuda_bootstrap::user_data(request, machine, environment)?)
         .map_err(|_| errors::invalid(format!("{} takes only text as user data", machine.cloud)))
 }
+
+/// As [`user_data_text`], for a part that has its `description`.
+pub fn described_user_data(request: &Create, environment: &Environment) -> Result<String> {
+    let machine = request.part.description.as_ref();
+    let machine = machine.ok_or_else(|| errors::invalid("this part is no machine"))?;
+    user_data_text(request, machine, environment)
+}

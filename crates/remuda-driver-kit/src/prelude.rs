@@ -13,12 +13,14 @@ pub use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};
 
 pub use crate::api_key::ApiKey;
-pub use crate::errors::{busy, denied, invalid, recast, says};
-pub use crate::http::{endpoint, endpoint_of, excerpt};
+pub use crate::errors::{busy, denied, invalid, recast, require, says};
+pub use crate::http::{ending_in, endpoint, endpoint_of, excerpt, is_plain_id, is_uuid};
 pub use crate::marks::one_tag;
 pub use crate::rest::{
     ApiError, Call, Collection, Credential, Item, ItemHandler, Paging, Period, RateLimit, Rest,
     Service, Session, items, when,
 };
 pub use crate::ssh::Ssh;
-pub use crate::{Handler, Handlers, Provider, Result, extra, ssh_key, user_data_text};
+pub use crate::{
+    Handler, Handlers, Provider, Result, described_user_data, extra, ssh_key, user_data_text,
+};

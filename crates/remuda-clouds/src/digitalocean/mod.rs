@@ -86,8 +86,8 @@ struct DigitalOcean {
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
     let options = CloudOptions::read(&cloud.options)?;
-    let (mut base, endpoint) = endpoint_of(cloud, "DIGITALOCEAN_API_URL", api::URL, environment)?;
-    base.set_path(&format!("{}/v2", base.path().trim_end_matches('/').trim_end_matches("/v2")));
+    let (base, endpoint) = endpoint_of(cloud, "DIGITALOCEAN_API_URL", api::URL, environment)?;
+    let base = ending_in(base, "/v2");
     let own = options.clone();
     let api = Rest::new(&api::SERVICE, environment, move |environment| {
         Ok(Session { base: base.clone(), credential: credentials::token(&own, environment)? })

@@ -7,8 +7,11 @@ pub const URL: &str = "https://cloud.lambda.com";
 const ABSENT: &[&str] = &["global/object-does-not-exist"];
 const IN_USE: &[&str] =
     &["filesystems/filesystem-in-use", "firewall-rulesets/firewall-ruleset-in-use"];
-const WRONG: &[&str] =
-    &["global/invalid-parameters", "instance-operations/launch/file-system-in-wrong-region"];
+const WRONG: &[&str] = &[
+    "global/invalid-parameters",
+    "instance-operations/launch/file-system-in-wrong-region",
+    "instance-operations/launch/file-system-not-in-vpc",
+];
 
 /// Lambda has no client of its own, so the file is SkyPilot's.
 pub const API_KEY: ApiKey = ApiKey {
@@ -23,10 +26,13 @@ pub const API_KEY: ApiKey = ApiKey {
 pub static SERVICE: Service = Service {
     // Pages come only if a size is asked for, but a token is followed all the same.
     paging: Paging::Cursor { cursor: "page_token", size: None, next: "page_token" },
+    // At one call a second, a listing that also asked for several ids would never get through.
     trusts_single_page: true,
     read_error: |reply| ApiError::in_json(reply, "/error/code", &["/error/message"]),
     errors: &[
-        when("404").code(ABSENT).then(NotFound),
+        // An absent key has the same code as an absent route, so no read counts as `NotFound`.
+        when("404").on_reads().then(Invalid),
+        when("404").then(NotFound),
         when("401").hint(API_KEY.sign_in),
         when("403").hint("check the account's standing and billing address in Lambda's console"),
         when("4xx")

@@ -1,10 +1,14 @@
 //! Instances. Their tags hold their mark and their labels.
 
 use remuda_driver_kit::labels;
+use remuda_driver_kit::marks::pairs::{self, Tag};
 use remuda_driver_kit::prelude::*;
 
 use super::blueprint::Launch;
 use super::{Lambda, RULESET, api, named};
+
+/// Tags that start with this are Lambda's, and no request may have them.
+pub const RESERVED_TAGS: &str = "lambda-ai-";
 
 /// It leaves out `jupyter_token` and `jupyter_url`, which are secrets.
 #[derive(Default, Deserialize)]
@@ -15,7 +19,8 @@ pub struct Instance {
     ip: Option<String>,
     private_ip: Option<String>,
     instance_type: Value,
-    tags: Vec<Value>,
+    tags: Vec<Tag>,
+    actions: Value,
     firewall_rulesets: Value,
 }
 
@@ -23,24 +28,27 @@ impl Item for Instance {
     const COLLECTION: Collection = api::collection(&["instances"]);
 
     fn resource(&self) -> Resource {
-        let tags = self.tags.iter().filter_map(|it| it["key"].as_str().zip(it["value"].as_str()));
         let public_ip = self.ip.as_deref().and_then(parse_address);
         let unhealthy = CloudError::new(ErrorKind::Unknown, "Lambda reports it as unhealthy");
         let status = match self.status.as_str() {
             "active" if public_ip.is_some() => Status::Active,
             "unhealthy" => Status::Failed(unhealthy),
             "terminating" => Status::Deleting,
-            "terminated" | "preempted" => Status::Gone,
+            "terminated" => Status::Gone,
+            // Nothing says that a preempted instance ends by itself.
+            "preempted" if self.actions["terminate"]["available"] == false => Status::Gone,
+            "preempted" => Status::Stopped,
             _ => Status::Pending,
         };
         let ruleset = self.firewall_rulesets[0]["id"].as_str();
         Resource {
             public_ip,
+            is_preempted: status == Status::Stopped,
             private_ip: self.private_ip.as_deref().and_then(parse_address),
             machine_type: self.instance_type["name"].as_str().map(excerpt),
             uses: ruleset.map(|id| (RULESET.to_owned(), id.to_owned())).into_iter().collect(),
-            attributes: labels::attributes(tags.clone()),
-            ..Resource::new(&self.id, Mark::from_tags(tags), status)
+            attributes: labels::attributes(pairs::read(&self.tags)),
+            ..Resource::new(&self.id, Mark::from_tags(pairs::read(&self.tags)), status)
         }
     }
 }
@@ -48,8 +56,8 @@ impl Item for Instance {
 fn tags(mark: &Mark, attributes: &Attributes) -> Value {
     let mut tags = labels::tags(attributes);
     tags.retain(|key, value| key != labels::ROSTER_TAG || !value.is_empty());
-    tags.extend(mark.to_tags());
-    tags.iter().map(|(key, value)| json!({ "key": key, "value": value })).collect()
+    tags.retain(|key, _| !key.starts_with(RESERVED_TAGS));
+    pairs::write(tags.into_iter().chain(mark.to_tags()))
 }
 
 #[async_trait]
@@ -57,13 +65,13 @@ impl ItemHandler<Lambda> for Instance {
     async fn create(cloud: &Lambda, request: &Create) -> Result<Vec<Resource>> {
         let (Create { part, mark, attributes, .. }, api) = (request, &cloud.api);
         let (mut body, mounts): Launch = part.params()?;
-        let machine = part.description.as_ref().ok_or_else(|| invalid("it has no description"))?;
-        let user_data = user_data_text(request, machine, api.environment())?;
+        let user_data = described_user_data(request, api.environment())?;
         let mounts = mounts.iter().map(|(part, path)| {
             Ok(json!({ "file_system_id": request.input(part)?.id, "mount_point": path }))
         });
         body["file_system_mounts"] = mounts.collect::<Result<_>>()?;
-        body["firewall_rulesets"] = json!([{ "id": request.input(RULESET)?.id }]);
+        let ruleset = request.inputs.get(RULESET).map(|it| json!({ "id": it.id }));
+        body["firewall_rulesets"] = ruleset.into_iter().collect();
         if let Some(key) = request.inputs.get(ssh_key::PART) {
             body["ssh_key_names"] = json!([key.attribute(named::NAME)]);
         }
@@ -89,18 +97,14 @@ impl ItemHandler<Lambda> for Instance {
         }
         attributes.extend(to.attributes.clone());
         let body = json!({ "tags": tags(seen.own_mark()?, &attributes) });
-        let reply = cloud.api.write(Method::POST, &["instances", &seen.id], body).await?;
-        Ok(cloud.api.read::<Self>(reply["data"].clone(), "data")?.resource())
+        cloud.api.resource_from::<Self>(Method::POST, &["instances", &seen.id], body).await
     }
 
     async fn delete(cloud: &Lambda, seen: &Resource) -> Result<()> {
         let body = json!({ "instance_ids": [seen.id] });
-        match cloud.api.write(Method::POST, &["instance-operations", "terminate"], body).await {
-            // An instance cannot be terminated until it has launched.
-            Err(error) if seen.status == Status::Pending => {
-                Err(recast(ErrorKind::Invalid, ErrorKind::Busy)(error))
-            }
-            outcome => outcome.map(drop),
-        }
+        let ended =
+            cloud.api.write(Method::POST, &["instance-operations", "terminate"], body).await;
+        // An instance cannot be terminated until it has launched, or during another action.
+        ended.map(drop).map_err(recast(ErrorKind::Invalid, ErrorKind::Busy))
     }
 }

@@ -7,7 +7,6 @@ mod market;
 mod named;
 
 use remuda_core::units::HumanDuration;
-use remuda_driver_kit::http::is_plain_id;
 use remuda_driver_kit::prelude::*;
 
 pub const KIND: CloudKind = CloudKind {
@@ -48,22 +47,15 @@ struct Lambda {
 
 fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Problem> {
     let CloudOptions { region, api_key, launch_interval } = decode(&cloud.options)?;
-    if !is_plain_id(&region) {
-        let problem = Problem::at("region", format!("`{region}` is not a region"));
-        return Err(problem.hint("write it like us-east-1"));
-    }
-    let mut base = endpoint(cloud.endpoint.as_deref().unwrap_or(api::URL))?;
-    let root = base.path().trim_end_matches('/').trim_end_matches("/api/v1");
-    base.set_path(&format!("{root}/api/v1"));
-    let api = Rest::new(&api::SERVICE, environment, move |environment| {
-        let credential = api::API_KEY.credential(api_key.as_ref(), environment)?;
-        Ok(Session { base: base.clone(), credential })
-    });
+    let message = format!("`{region}` is not a region");
+    require(is_plain_id(&region), "region", &message, "write it like us-east-1")?;
+    let base = ending_in(endpoint(cloud.endpoint.as_deref().unwrap_or(api::URL))?, "/api/v1");
+    let api = api::API_KEY.client(&api::SERVICE, base, api_key, environment);
     let region = region.to_ascii_lowercase();
     let spacing = launch_interval.map_or(Duration::from_secs(12), HumanDuration::duration);
     let ssh = Ssh::new(environment).with_login(|_| Some("ubuntu"));
-    Ok(Lambda { api: api.only_in_region("/region/name", &region), region, spacing, ssh }
-        .into_driver())
+    let api = api.only_in_region("/region/name", &region);
+    Ok(Lambda { api, region, spacing, ssh }.into_driver())
 }
 
 impl AsRef<Rest> for Lambda {

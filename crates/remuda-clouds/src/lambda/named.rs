@@ -67,10 +67,8 @@ fn rules(attributes: &Attributes) -> Value {
 
 #[async_trait]
 impl ItemHandler<Lambda> for Ruleset {
-    async fn create(
-        cloud: &Lambda,
-        Create { mark, attributes, .. }: &Create,
-    ) -> Result<Vec<Resource>> {
+    async fn create(cloud: &Lambda, request: &Create) -> Result<Vec<Resource>> {
+        let Create { mark, attributes, .. } = request;
         let name = mark.to_name(mark.pool.as_deref().unwrap_or_default(), LONGEST_NAME);
         let body = json!({ "name": name, "region": cloud.region, "rules": rules(attributes) });
         Ok(vec![cloud.api.create::<Self>(body).await?.resource()])
@@ -78,8 +76,7 @@ impl ItemHandler<Lambda> for Ruleset {
 
     async fn update(cloud: &Lambda, seen: &Resource, to: &Changes) -> Result<Resource> {
         let body = json!({ "rules": rules(&to.attributes) });
-        let reply = cloud.api.write(Method::PATCH, &["firewall-rulesets", &seen.id], body).await?;
-        Ok(cloud.api.read::<Self>(reply["data"].clone(), "data")?.resource())
+        cloud.api.resource_from::<Self>(Method::PATCH, &["firewall-rulesets", &seen.id], body).await
     }
 }
 
@@ -118,12 +115,10 @@ impl ItemHandler<Lambda> for Filesystem {
             && !(pool.contains('-') || place.contains('_'));
         let name = mark.to_name(if fits { &place } else { "" }, LONGEST_FILESYSTEM);
         let body = json!({ "name": name, "region": cloud.region });
-        let reply = cloud.api.write(Method::POST, &["filesystems"], body).await?;
-        Ok(vec![cloud.api.read::<Self>(reply["data"].clone(), "data")?.resource()])
+        Ok(vec![cloud.api.resource_from::<Self>(Method::POST, &["filesystems"], body).await?])
     }
 
     async fn delete(cloud: &Lambda, seen: &Resource) -> Result<()> {
-        cloud.api.send(Call::new(Method::DELETE, &["filesystems", &seen.id])).await?;
-        Ok(())
+        Ok(cloud.api.send(Call::new(Method::DELETE, &["filesystems", &seen.id])).await.map(drop)?)
     }
 }

@@ -1,16 +1,19 @@
-//! How the API pages, refuses calls, answers a create, and spells tags.
+//! How the API pages, refuses calls and answers a create.
 
 use remuda_core::driver::ErrorKind::{Balance, Busy, Invalid, NotFound, Quota};
-use remuda_driver_kit::http::is_uuid;
 use remuda_driver_kit::prelude::*;
 use remuda_driver_kit::rest::Failure;
-use url::Url;
 
 pub const URL: &str = "https://api.verda.com/v1";
 pub const URL_VARIABLE: &str = "VERDA_BASE_URL";
 
 pub static SERVICE: Service = Service {
     paging: Paging::Counted { page: "page", size: ("pageSize", "100"), total: "x-total-count" },
+    // A gateway's 503 can have a `message` too, and says nothing of stock.
+    read_error: |reply| {
+        let error = ApiError::in_json(reply, "/code", &["/message"])?;
+        (reply.status() != 503 || error.code == "service_unavailable").then_some(error)
+    },
     errors: &[
         when("404").code(&["not_found"]).then(NotFound),
         when("4xx").says(&["invalid instance id", "a discontinued instance"]).then(NotFound),
@@ -26,12 +29,6 @@ pub static SERVICE: Service = Service {
     ..Service::new(super::KIND.name, "Verda")
 };
 
-/// An endpoint that ends in the API's version, whether or not it did.
-pub fn versioned(mut base: Url) -> Url {
-    base.set_path(&format!("{}/v1", base.path().trim_end_matches('/').trim_end_matches("/v1")));
-    base
-}
-
 /// Posts a create. The reply is the bare id, with or without quotes.
 pub async fn post(api: &Rest, to: &str, body: Value, secret: &str) -> Result<String, Failure> {
     let (path, secrets) = (&[to], &[secret]);
@@ -40,20 +37,4 @@ pub async fn post(api: &Rest, to: &str, body: Value, secret: &str) -> Result<Str
     let reply = reply.map_err(|it| Failure { error: recast(NotFound, Invalid)(it.error), ..it })?;
     let id = str::from_utf8(reply.body()).unwrap_or_default().trim().trim_matches('"');
     Ok(is_uuid(id).then(|| id.to_owned()).ok_or_else(|| api.unreadable(""))?)
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Tag {
-    pub id: String,
-    pub key: String,
-    value: String,
-}
-
-pub fn tags_of(mark: &Mark) -> Value {
-    mark.to_plain_tags().iter().map(|(key, value)| json!({ "key": key, "value": value })).collect()
-}
-
-pub fn mark_in(tags: &[Tag]) -> Option<Mark> {
-    Mark::from_plain_tags(tags.iter().map(|tag| (&*tag.key, &*tag.value)))
 }

@@ -2,7 +2,6 @@
 
 use remuda_core::spec::Ready;
 use remuda_core::units::Size;
-use remuda_driver_kit::http::is_uuid;
 use remuda_driver_kit::prelude::*;
 
 use super::launch::Launch;
@@ -53,15 +52,11 @@ pub fn build(cloud: &Verda, request: &BlueprintRequest<'_>) -> Result<Blueprint,
 
 fn check(pool: &Pool) -> Result<(), Problem> {
     let is_prepared = pool.volumes.iter().any(|it| it.format.is_some() || it.mount.is_some());
-    if pool.public_ip == PublicIp::None {
-        Err(Problem::at("public_ip", "every instance on Verda has a public address")
-            .hint("remove the key, and narrow `allow_from`"))
-    } else if is_prepared && pool.volumes.len() > 1 && pool.ready == Ready::Running {
-        Err(Problem::at("volumes", "a start script on Verda cannot tell several volumes apart")
-            .hint("remove `ready: running`, so that Remuda logs in to format and mount them"))
-    } else {
-        Ok(())
-    }
+    let message = "every instance on Verda has a public address";
+    require(pool.public_ip != PublicIp::None, "public_ip", message, "use `allow_from`")?;
+    let is_clear = !is_prepared || pool.volumes.len() == 1 || pool.ready != Ready::Running;
+    let hint = "remove `ready: running`, so that Remuda logs in to format and mount them";
+    require(is_clear, "volumes", "a start script on Verda cannot tell several volumes apart", hint)
 }
 
 fn launch(cloud: &Verda, request: &BlueprintRequest<'_>) -> Result<Launch, Problem> {
@@ -80,15 +75,13 @@ fn launch(cloud: &Verda, request: &BlueprintRequest<'_>) -> Result<Launch, Probl
             .hint("write it in capitals, like FIN-03, and within the cloud's `region`"));
     }
     // An id may be that of the user's own OS volume, which the node would then write to.
-    if image.as_deref().is_some_and(|it| is_uuid(it.trim()) || it.trim().is_empty()) {
-        return Err(Problem::at("image", "on Verda an image is given by its name, not its id")
-            .hint("`verda images` shows the names"));
-    }
+    let is_name = image.as_deref().map(str::trim).is_none_or(|it| !it.is_empty() && !is_uuid(it));
+    let message = "on Verda an image is given by its name, not its id";
+    require(is_name, "image", message, "`verda images` shows the names")?;
     let prefix = request.name_prefix().replace('_', "-").chars().take(LONGEST_NAME).collect();
-    if name.as_ref().is_some_and(|name| *name != prefix || !is_word(name, "-")) {
-        return Err(Problem::at("name", "on Verda an instance's name is its host name")
-            .hint(format!("use up to {LONGEST_NAME} letters, digits and `-`")));
-    }
+    let is_host = name.as_ref().is_none_or(|name| *name == prefix && is_word(name, "-"));
+    let hint = format!("use up to {LONGEST_NAME} letters, digits and `-`");
+    require(is_host, "name", "on Verda an instance's name is its host name", &hint)?;
     let root_gib = root_disk.map_or(market::root_gib(&machine_type), |size| size.gib());
     let (zone, is_spot) = (zone.or(region.clone()), request.placement.is_spot());
     let is_free = |key: &&String| ["coupon", "description"].contains(&key.as_str());

@@ -38,9 +38,8 @@ pub fn session(options: &CloudOptions, chosen: Option<Url>, env: &Environment) -
     let Client { source, id_and_secret, profile } = client(options, env)?;
     let written = profile.and_then(|(_, url)| url);
     let base = chosen.map_or_else(|| endpoint(written.as_deref().unwrap_or(api::URL)), Ok);
-    let base = api::versioned(base.map_err(|it| denied(format!("{source}: {}", it.message)))?);
-    let mut url = base.clone();
-    url.set_path(&format!("{}/oauth2/token", base.path()));
+    let base = ending_in(base.map_err(|it| denied(format!("{source}: {}", it.message)))?, "/v1");
+    let url = ending_in(base.clone(), "/oauth2/token");
     let [id, secret] = id_and_secret.map(|it| it.expose_secret().trim().to_owned());
     let grant = ("grant_type", "client_credentials".to_owned());
     let fields = vec![grant, ("client_id", id.clone()), ("client_secret", secret)];

@@ -1,9 +1,9 @@
 //! Instances: their states, their power and their end.
 
-use remuda_driver_kit::listing::{confirm_absences, covered};
+use remuda_driver_kit::listing::{confirm_absences, coverage};
+use remuda_driver_kit::marks::pairs::{self, Tag};
 use remuda_driver_kit::prelude::*;
 
-use super::api::{Tag, mark_in};
 use super::volume::{self, Volume};
 use super::{Verda, launch};
 
@@ -44,19 +44,15 @@ impl Item for Instance {
             // Nodes have no other address at which to reach each other.
             private_ip: ip.clone(),
             public_ip: ip,
-            ..Resource::new(&self.id, mark_in(&self.tags), status)
+            ..Resource::new(&self.id, Mark::from_plain_tags(pairs::read(&self.tags)), status)
         }
     }
 }
 
 /// An instance as a resource, with the id of each of its volumes under the name of that part.
 async fn with_volumes(api: &Rest, instances: &[Instance]) -> Result<Vec<Resource>> {
-    let data = |it: &Instance| {
-        Vec::from_iter(
-            it.volume_ids.iter().filter(|id| Some(*id) != it.os_volume_id.as_ref()).cloned(),
-        )
-    };
-    let ids = Vec::from_iter(instances.iter().flat_map(data));
+    let mut ids = Vec::from_iter(instances.iter().flat_map(|it| it.volume_ids.clone()));
+    ids.retain(|id| instances.iter().all(|it| it.os_volume_id.as_ref() != Some(id)));
     let volumes = if ids.is_empty() { Vec::new() } else { api.in_region::<Volume>(&ids).await? };
     let mut resources = Vec::from_iter(instances.iter().map(Instance::resource));
     for volume in volumes.iter().map(Volume::resource).filter(|it| it.status == Status::Active) {
@@ -88,7 +84,9 @@ impl ItemHandler<Verda> for Instance {
             Ok(api.find::<Self>(&id).await?.filter(|it| it.status != "notfound"))
         };
         let all = confirm_absences(api.all().await?, |it: &Self| &it.id, &query.expected, find);
-        Ok(covered(with_volumes(api, &all.await?).await?, query))
+        let (mut all, covers) = (all.await?, coverage(query));
+        all.retain(|it| covers(&it.id, it.resource().mark.as_ref()));
+        with_volumes(api, &all).await
     }
 
     async fn create(cloud: &Verda, request: &Create) -> Result<Vec<Resource>> {

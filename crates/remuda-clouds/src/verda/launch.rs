@@ -1,8 +1,9 @@
 //! Where a node goes, and the requests that create its instance.
 
+use remuda_driver_kit::marks::pairs;
 use remuda_driver_kit::prelude::*;
 
-use super::{Verda, api, market, named};
+use super::{Verda, api, market, volume};
 
 /// The parameters of a node's instance and of its volumes.
 #[derive(Serialize, Deserialize)]
@@ -43,19 +44,14 @@ impl Launch {
         if let Some(image) = &self.image {
             return Ok(image.clone());
         }
-        let images = api.get(&["images"], &[("instance_type", &self.machine_type)]).await;
-        let images = images.map_err(recast(ErrorKind::NotFound, ErrorKind::Invalid))?;
-        let images: Vec<Value> = api.field(&images, "")?;
+        let images = api.pages(&["images"], &[("instance_type", &self.machine_type)], "").await;
+        let images: Vec<Value> = images.map_err(recast(ErrorKind::NotFound, ErrorKind::Invalid))?;
         let names = images.iter().filter(|it| it["is_cluster"] != true);
         let names = names.filter_map(|it| it["image_type"].as_str());
         let has_gpus = market::gpus(&self.machine_type) != Some(0);
-        let best = names.filter(|it| says(it, &["24.04", "22.04"])).max_by_key(|it| {
-            (
-                ["cuda", "docker"].map(|word| it.contains(word) == has_gpus),
-                it.contains("24.04"),
-                *it,
-            )
-        });
+        let suits = |name: &str| ["cuda", "docker"].map(|word| name.contains(word) == has_gpus);
+        let ubuntu = names.filter(|it| says(it, &["24.04", "22.04"]));
+        let best = ubuntu.max_by_key(|it| (suits(it), it.contains("24.04"), *it));
         let none = format!("Verda lists no Ubuntu for {}", self.machine_type);
         best.map(str::to_owned).ok_or(invalid(none).hint("check `type`, or set `image`"))
     }
@@ -64,21 +60,20 @@ impl Launch {
 pub async fn run(cloud: &Verda, request: &Create) -> Result<Resource> {
     let (Create { mark, part, .. }, api) = (request, &cloud.api);
     let launch: Launch = part.params()?;
-    let machine = part.description.as_ref().ok_or_else(|| invalid("this part is no machine"))?;
-    let script = user_data_text(request, machine, api.environment())?;
+    let text = described_user_data(request, api.environment())?;
     let location = launch.location(cloud, request).await?;
     let image = launch.image(api).await.map_err(CloudError::before_sending)?;
-    let script = named::script(api, mark, &script).await.map_err(CloudError::before_sending)?;
+    let script = json!({ "name": mark.to_name("", 0), "script": text });
+    let script = api::post(api, "scripts", script, &text).await?;
     let volumes = part.dependencies.iter().filter(|name| Part::volume_in(name).is_some());
     let volumes = volumes.map(|name| Ok(&request.input(name)?.id)).collect::<Result<Vec<_>>>()?;
     let hostname = format!("{}-{}", launch.prefix, mark.index.unwrap_or_default());
     let mut body = json!({
         "instance_type": launch.machine_type, "image": image, "location_code": location,
-        "hostname": hostname, "description": hostname, "tags": api::tags_of(mark),
+        "hostname": hostname, "description": hostname, "tags": pairs::write(mark.to_plain_tags()),
         "is_spot": launch.is_spot, "ssh_key_ids": [request.input(ssh_key::PART)?.id],
         "startup_script_id": script, "existing_volumes": volumes,
-        // The OS volume takes no tags.
-        "os_volume": { "name": named::name(mark), "size": launch.root_gib },
+        "os_volume": { "name": volume::os_name(mark), "size": launch.root_gib },
     });
     // By default it outlives an eviction, and is billed. On demand, Verda refuses this field.
     if launch.is_spot {

@@ -20,12 +20,16 @@ fn price(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|price| *price > 0.0)
 }
 
+fn rate(of: &Value) -> Option<(String, f64)> {
+    Some((excerpt(of["type"].as_str()?), price(&of["price"]["price_per_month_per_gb"])?))
+}
+
 fn entries(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
 async fn list(api: &Rest, path: &str, query: &[(&str, &str)]) -> Result<Vec<Value>> {
-    api.field(&api.get(&[path], query).await?, "")
+    api.pages(&[path], query, "").await
 }
 
 fn hardware(of: &Value) -> Option<Offer> {
@@ -84,12 +88,7 @@ impl Market for Verda {
         let (offers, region) = (offers(self).await?, self.options.region.clone());
         let mut catalogue = Catalogue { offers, region, ..Catalogue::default() };
         match list(&self.api, "volume-types", &[("currency", "usd")]).await {
-            Ok(types) => catalogue.rates.extend(types.iter().filter_map(|it| {
-                Some((
-                    excerpt(it["type"].as_str()?),
-                    price(&it["price"]["price_per_month_per_gb"])?,
-                ))
-            })),
+            Ok(types) => catalogue.rates.extend(types.iter().filter_map(rate)),
             Err(error) if self.api.session().is_ok() => return Err(error),
             Err(error) => catalogue.warnings.push(format!("the stock is unknown: {error}")),
         }

@@ -59,7 +59,7 @@ fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Pro
         credentials::session(&own, chosen.clone(), environment)
     });
     let public = Rest::new(&api::SERVICE, environment, move |_| {
-        Ok(Session { base: api::versioned(base.clone()), credential: Credential::none() })
+        Ok(Session { base: ending_in(base.clone(), "/v1"), credential: Credential::none() })
     });
     let ssh = Ssh::new(environment).with_login(|_| Some("root")).with_delivery(Delivery::Script);
     Ok(Verda { api, public, options, endpoint, ssh }.into_driver())
@@ -81,7 +81,7 @@ impl Provider for Verda {
                 ..ResourceKind::new(INSTANCE)
             },
             ResourceKind { disk: true, ..ResourceKind::new(VOLUME) },
-            ResourceKind { free: true, ..ResourceKind::new(SCRIPT) },
+            ResourceKind { free: true, precedes_parent: true, ..ResourceKind::new(SCRIPT) },
             ResourceKind::new(KEY),
         ],
         settle: Duration::from_secs(90),

@@ -12,19 +12,6 @@ pub struct Named(&'static str);
 pub const KEYS: Named = Named("ssh-keys");
 pub const SCRIPTS: Named = Named("scripts");
 
-pub fn name(mark: &Mark) -> String {
-    mark.to_name("", 0)
-}
-
-/// The id of an instance's start script. A repeat of the create finds the one that it made before.
-pub async fn script(api: &Rest, mark: &Mark, text: &str) -> Result<String> {
-    let (name, all) = (name(mark), api.listing(&[SCRIPTS.0], &[&[]], "", "id").await?.items);
-    match all.into_iter().find(|(_, script)| script["name"] == name) {
-        Some((id, _)) => Ok(id),
-        None => Ok(api::post(api, SCRIPTS.0, json!({ "name": name, "script": text }), text).await?),
-    }
-}
-
 #[async_trait]
 impl Handler<Verda> for Named {
     async fn list(&self, Verda { api, .. }: &Verda, query: &ListQuery) -> Result<Vec<Resource>> {
@@ -45,7 +32,7 @@ impl Handler<Verda> for Named {
 
     /// Only a key is a part. A script is made with its instance, whose token it holds.
     async fn create(&self, cloud: &Verda, request: &Create) -> Result<Vec<Resource>> {
-        let body = json!({ "name": name(&request.mark), "key": request.public_key });
+        let body = json!({ "name": request.mark.to_name("", 0), "key": request.public_key });
         let id = api::post(&cloud.api, KEYS.0, body, "").await?;
         Ok(vec![Resource::new(id, Some(request.mark.clone()), Status::Active)])
     }

@@ -1,11 +1,11 @@
 //! Volumes. An OS volume has its instance's mark in its name, and any other its own in its tags.
 
-use remuda_driver_kit::http::is_plain_id;
+use remuda_core::spec::checks::check_name;
+use remuda_driver_kit::marks::pairs::{self, Tag};
 use remuda_driver_kit::prelude::*;
 
-use super::Verda;
-use super::api::{self, Tag, mark_in};
 use super::launch::Launch;
+use super::{Verda, api};
 
 /// In GiB.
 pub const SIZE: &str = "size";
@@ -30,6 +30,19 @@ pub fn device(target: &str) -> Device {
     Device::Paths(vec![format!("/dev/{target}")])
 }
 
+/// An OS volume takes no tags. The engine spares a disk only for a node, so the name has its place.
+pub fn os_name(mark: &Mark) -> String {
+    let place = format!("{}-{}", mark.pool.as_deref().unwrap_or("os"), mark.index.unwrap_or(0));
+    mark.to_name(&place, usize::MAX)
+}
+
+/// Verda names a clone `CLONE-NAME`. That is the user's, and no pool's name has capitals.
+fn mark_in_name(name: &str) -> Option<Mark> {
+    let (place, mark) = Mark::from_name(name)?;
+    let (pool, index) = place.rsplit_once('-').filter(|(pool, _)| check_name(pool).is_ok())?;
+    Some(Mark { pool: Some(pool.to_owned()), index: Some(index.parse().ok()?), ..mark })
+}
+
 impl Item for Volume {
     const COLLECTION: Collection = Collection { many: "", ..Collection::new(&["volumes"], "") };
 
@@ -40,7 +53,7 @@ impl Item for Volume {
             "deleted" => Status::Gone,
             _ => Status::Pending,
         };
-        let mark = mark_in(&self.tags).or_else(|| Some(Mark::from_name(&self.name)?.1));
+        let mark = Mark::from_plain_tags(pairs::read(&self.tags)).or(mark_in_name(&self.name));
         let attached_to = self.instance_id.clone().filter(|_| self.status != "detached");
         let target = self.target.as_deref().filter(|it| attached_to.is_some() && is_plain_id(it));
         Resource {
@@ -86,7 +99,7 @@ impl ItemHandler<Verda> for Volume {
         let label = Part::volume_in(&request.part.name).unwrap_or_default();
         let name = format!("{}-{}-{label}", launch.prefix, mark.index.unwrap_or_default());
         let mut body = json!({ "type": TYPE, "name": name, "size": size, "location_code": zone });
-        body["tags"] = api::tags_of(mark);
+        body["tags"] = pairs::write(mark.to_plain_tags());
         let id = api::post(&cloud.api, "volumes", body, "").await?;
         let made = Resource::new(id, Some(mark.clone()), Status::Pending);
         Ok(vec![Resource { zone: Some(zone), size, ..made }])

@@ -16,9 +16,19 @@ pub fn account_of_key(digest: &str, environment: &Environment) -> String {
     format!("{OF_KEY}{}", earlier.map_or(digest, |(old, _)| old))
 }
 
-/// What to tell a user whose new key lists nothing of the fleet's. `None` for other accounts.
+/// The digests in two [such names](account_of_key), if they differ in nothing else. A driver may
+/// follow the digest with a space and its region.
+pub fn replaced_key<'a>(recorded: &'a str, reached: &'a str) -> Option<(&'a str, &'a str)> {
+    let split = |name: &'a str| {
+        name.strip_prefix(OF_KEY).map(|rest| rest.split_once(' ').unwrap_or((rest, "")))
+    };
+    let ((old, place), (new, new_place)) = (split(recorded)?, split(reached)?);
+    (old != new && place == new_place).then_some((old, new))
+}
+
+/// What to tell a user whose new key lists nothing of the fleet's. `None` for any other change.
 pub fn why_another_key_fails(recorded: &str, reached: &str) -> Option<String> {
-    let (old, new) = (recorded.strip_prefix(OF_KEY)?, reached.strip_prefix(OF_KEY)?);
+    let (old, new) = replaced_key(recorded, reached)?;
     Some(format!(
         "the API key is not the one that the fleet came up with, and shows nothing of the fleet's, \
          so it may be another account's. Use the earlier key. If both are of one account, run \

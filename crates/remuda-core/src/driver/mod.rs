@@ -30,7 +30,9 @@ use schemars::{Schema, SchemaGenerator};
 pub use access::{
     Access, GpuUsage, Health, HealthReport, Host, Keys, LogRange, LogSink, Probe, SshRoute, Update,
 };
-pub use account::{Found, Onboarding, account_of_key, is_account_of_key, why_another_key_fails};
+pub use account::{
+    Found, Onboarding, account_of_key, is_account_of_key, replaced_key, why_another_key_fails,
+};
 pub use blueprint::{
     Attribute, Blueprint, BlueprintRequest, Length, Lifetime, Part, Renewal, Scope,
 };

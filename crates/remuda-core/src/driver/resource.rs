@@ -38,6 +38,9 @@ pub struct ResourceKind {
     pub implicit_children: &'static [&'static str],
     /// Whether it costs nothing. No run waits for an implicit child of such a kind to be listed.
     pub free: bool,
+    /// Whether an implicit child of this kind is made before its parent is asked for, and so is
+    /// left over when that is refused.
+    pub precedes_parent: bool,
     /// Whether two creates at once can take the same thing, so that they must go one at a time.
     pub serial: bool,
     /// For a create that another client can undo: the resource is not usable until it shows in a
@@ -63,6 +66,7 @@ impl ResourceKind {
             marked: true,
             implicit_children: &[],
             free: false,
+            precedes_parent: false,
             serial: false,
             confirm_after: Duration::ZERO,
             borrowable: false,

@@ -122,6 +122,16 @@ impl Rest {
         self.one(&self.write(Method::PUT, &T::COLLECTION.path_of(&[id]), body).await?)
     }
 
+    /// Sends a call whose reply holds one item, and returns that as a resource.
+    pub async fn resource_from<T: Item>(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: Value,
+    ) -> Result<Resource> {
+        Ok(self.one::<T>(&self.write(method, path, body).await?)?.resource())
+    }
+
     /// Posts to `action` below an item, and ignores the reply.
     pub async fn act<T: Item>(&self, id: &str, action: &str, body: Value) -> Result<()> {
         self.write(Method::POST, &T::COLLECTION.path_of(&[id, action]), body).await.map(drop)

@@ -251,6 +251,8 @@ fn forget(state: &mut RunState, id: RecordId, now: Timestamp) {
     }
     if record.id.is_some() || was_in_doubt {
         implicit_children::look_for_children(state, &record, now);
+    } else {
+        implicit_children::look_for_early_children(state, &record);
     }
     if record.id.is_some() {
         let message = format!("{} is gone", describe(&record));

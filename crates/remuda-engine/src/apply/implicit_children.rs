@@ -12,11 +12,7 @@ use crate::plan::listing::billed_children;
 pub fn look_for_children(state: &mut RunState, record: &Record, now: Timestamp) {
     let cloud = &record.key.cloud;
     let Some(kind) = state.desired.kind(cloud, &record.kind) else { return };
-    for implicit_child in kind.implicit_children {
-        let tick = state.observed.tick;
-        let listing = state.observed.listing_mut(cloud, implicit_child);
-        (listing.needed_since, listing.is_urgent) = (Some(tick), true);
-    }
+    kind.implicit_children.iter().for_each(|child| ask_for_listing(state, cloud, child));
 
     expect_volumes_gone(state, record);
     // Listings may not show the children yet, and then one more would prove nothing.
@@ -39,6 +35,23 @@ pub fn look_for_children(state: &mut RunState, record: &Record, now: Timestamp) 
         );
         state.emit(now, EventKind::Waiting, &record.key.place, message);
     }
+}
+
+/// Asks for listings of what a create had made by the time that it was refused.
+pub fn look_for_early_children(state: &mut RunState, record: &Record) {
+    let cloud = &record.key.cloud;
+    let Some(kind) = state.desired.kind(cloud, &record.kind) else { return };
+    for child in kind.implicit_children {
+        if state.desired.kind(cloud, child).is_some_and(|it| it.precedes_parent) {
+            ask_for_listing(state, cloud, child);
+        }
+    }
+}
+
+fn ask_for_listing(state: &mut RunState, cloud: &str, kind: &'static str) {
+    let tick = state.observed.tick;
+    let listing = state.observed.listing_mut(cloud, kind);
+    (listing.needed_since, listing.is_urgent) = (Some(tick), true);
 }
 
 /// Expects the volumes that came with a machine to have gone with it. A listing confirms that.

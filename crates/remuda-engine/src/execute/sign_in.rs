@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_core::driver::{CloudError, Driver, ErrorKind, ListQuery, Resource, is_account_of_key};
+use remuda_core::driver::{CloudError, Driver, ErrorKind, ListQuery, Resource, replaced_key};
 
 use super::perform::bounded;
 use crate::apply::{SignInRequest, SignedIn};
@@ -18,9 +18,8 @@ pub async fn sign_in(request: SignInRequest) -> Result<SignedIn, CloudError> {
     };
     let try_one = async |driver: Arc<dyn Driver>| {
         let reached = bounded(driver.account()).await?;
-        let is_another_key = account.as_ref().is_some_and(|ours| {
-            *ours != reached && is_account_of_key(ours) && is_account_of_key(&reached)
-        });
+        let is_another_key =
+            account.as_ref().is_some_and(|ours| replaced_key(ours, &reached).is_some());
         let is_renamed = is_another_key && lists_any(&*driver, &recorded).await?;
         Ok(SignedIn { driver, account: reached, is_renamed })
     };

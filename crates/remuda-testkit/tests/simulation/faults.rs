@@ -121,6 +121,28 @@ fn a_new_key_is_accepted_only_if_it_shows_something_of_the_fleets() {
 }
 
 #[test]
+fn another_region_is_not_taken_for_another_key() {
+    let account = |digest, region| {
+        let environment = [("HOME", "/nonexistent")].into_iter().collect();
+        format!("{} in {region}", remuda_core::driver::account_of_key(digest, &environment))
+    };
+    scenario(async |sim| {
+        let pools = fleet(json!({ "w": {} }));
+        sim.cloud("a").account = account("aaa", "east");
+        sim.run(&pools, Up).await;
+        for digest in ["aaa", "bbb"] {
+            sim.cloud("a").account = account(digest, "west");
+            assert_ends(&sim.run(&pools, Down).await, Verdict::Leftovers, "Change them back");
+        }
+        sim.cloud("a").account = account("bbb", "east");
+        assert_eq!(sim.run(&pools, Down).await.verdict, Verdict::Done);
+    });
+    let (old, new) = (account("aaa", "east"), account("bbb", "east"));
+    let advice = remuda_core::driver::why_another_key_fails(&old, &new).unwrap();
+    assert!(advice.ends_with("REMUDA_SAME_ACCOUNT=aaa:bbb"), "{advice}");
+}
+
+#[test]
 fn another_account_proves_nothing() {
     scenario(async |sim| {
         let pools = fleet(json!({ "w": {} }));

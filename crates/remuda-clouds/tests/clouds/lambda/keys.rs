@@ -26,6 +26,7 @@ fn what_lambda_cannot_honour_is_refused_before_any_call() {
     let pools = [
         json!({ "labels": { "my_team": "a" } }),
         json!({ "labels": { "team": "a".repeat(129) } }),
+        json!({ "labels": { "lambda-ai-team": "a" } }),
         json!({ "public_ip": "none" }),
         json!({ "allow_from": ["2001:db8::/32"] }),
         volume(json!({ "keep": false })),
@@ -83,6 +84,21 @@ fn the_node_closes_what_the_accounts_global_rules_open() {
     assert!(filters(json!({})));
     assert!(filters(json!({ "ready": "running", "allow_from": ["198.51.100.0/24"] })));
     assert!(!filters(json!({ "ready": "running" })));
+}
+
+#[test]
+fn where_lambda_has_no_firewall_the_node_always_has_its_own() {
+    let driver = open(json!({ "region": "us-south-1" }), &[]).unwrap();
+    let blueprint = build(&*driver, json!({ "ready": "running" }), json!({})).unwrap();
+    assert!(blueprint.part("machine").unwrap().description.as_ref().unwrap().firewall.is_some());
+    assert!(blueprint.part("firewall-ruleset").is_none());
+}
+
+#[test]
+fn a_filesystem_comes_with_a_warning_that_its_size_limits_nothing() {
+    let volumes = json!({ "volumes": [{ "name": "data", "size": 1, "keep": true }] });
+    let blueprint = build(&*open(json!({}), &[]).unwrap(), volumes, json!({})).unwrap();
+    assert!(blueprint.part("volume-data").unwrap().caveat.unwrap().contains("limits nothing"));
 }
 
 #[tokio::test]

@@ -30,6 +30,16 @@ async fn a_refused_launch_is_told_by_its_code() {
 }
 
 #[tokio::test]
+async fn a_repeated_delete_finds_nothing() {
+    let node = Node::prepared(json!({}), json!({})).await;
+    for (kind, part) in [("ssh-key", "key"), ("firewall-ruleset", "firewall-ruleset")] {
+        let made = [node.made[part].clone()];
+        node.driver.delete(kind, &made).await.unwrap();
+        assert_eq!(node.driver.delete(kind, &made).await.unwrap_err().kind, ErrorKind::NotFound);
+    }
+}
+
+#[tokio::test]
 async fn a_launch_with_an_unclear_answer_is_in_doubt() {
     let node = Node::prepared(json!({}), json!({})).await;
     let error = |code| json!({ "error": { "code": code, "message": "No." } });
@@ -64,10 +74,12 @@ async fn only_an_instance_that_lambda_has_ended_is_gone() {
         (json!(null), json!(null), Status::Pending),
         (json!("terminating"), json!(null), Status::Deleting),
         (json!("terminated"), json!(null), Status::Gone),
-        (json!("preempted"), json!(null), Status::Gone),
+        (json!("preempted"), json!(null), Status::Stopped),
     ] {
         assert_eq!(status_of(json!({ "status": status, "ip": ip, "tags": null })).await, expected);
     }
+    let over = json!({ "status": "preempted", "actions": { "terminate": { "available": false } } });
+    assert_eq!(status_of(over).await, Status::Gone);
 }
 
 #[tokio::test]

@@ -8,11 +8,11 @@ use remuda_core::state::Aim;
 use remuda_engine::NodeState;
 use remuda_testkit::fake::Exchange;
 use remuda_testkit::fake::lambda::{GPU_TYPE, Lambda, OTHER_REGION};
-use remuda_testkit::suite::TestCloud;
+use remuda_testkit::suite::{Harness, TestCloud};
 use serde_json::{Value, json};
 
 use super::{Node, driver_at, harness, unthrottled};
-use crate::by_hand::{PUBLIC_KEY, described, query};
+use crate::by_hand::{PUBLIC_KEY, changes, described, query};
 
 #[tokio::test]
 async fn offers_have_their_hardware_their_price_and_their_stock() {
@@ -55,7 +55,11 @@ async fn what_has_not_launched_or_is_in_use_is_deleted_later() {
         let error = node.driver.delete(kind, std::slice::from_ref(it)).await.unwrap_err();
         assert_eq!(error.kind, ErrorKind::Busy, "{kind}: {error}");
     }
-    node.driver.delete("instance", &[node.listed(&machine).await]).await.unwrap();
+    let running = [node.listed(&machine).await];
+    node.cloud.account().set_status(&machine.id, "restarting");
+    assert_eq!(node.driver.delete("instance", &running).await.unwrap_err().kind, ErrorKind::Busy);
+    node.cloud.account().set_status(&machine.id, "active");
+    node.driver.delete("instance", &running).await.unwrap();
 }
 
 #[tokio::test]
@@ -80,10 +84,33 @@ async fn an_unhealthy_instance_is_reported_and_left_to_heal() {
     cloud.account().set_status(&machines[0], "unhealthy");
     let outcome = harness.command(&fleet, Aim::Up, None).await;
     assert_eq!(outcome.mutating_calls, 0, "{}", outcome.log);
-    assert_eq!(outcome.report.unwrap().status.nodes[0].state, NodeState::Unhealthy);
+    assert_eq!(outcome.report.unwrap().status.nodes[0].state, NodeState::Failed);
     cloud.account().set_status(&machines[0], "active");
     assert_eq!(harness.up(&fleet).await, machines);
     harness.down(&fleet).await;
+}
+
+#[tokio::test]
+async fn a_preempted_instance_is_terminated_and_replaced() {
+    let cloud = Lambda::start();
+    let harness = harness(&cloud).await;
+    let fleet = harness.fleet(json!({ "count": 1 }));
+    let old = harness.up(&fleet).await;
+    cloud.account().set_status(&old[0], "preempted");
+    let new = harness.up(&fleet).await;
+    assert_ne!(new, old);
+    cloud.account().set_status(&new[0], "preempted");
+    harness.down(&fleet).await;
+}
+
+#[tokio::test]
+async fn a_change_of_labels_does_not_send_lambdas_own_tags_back() {
+    let node = Node::prepared(json!({}), json!({})).await;
+    let seen = node.listed(&node.launch().await.unwrap()).await;
+    let seen = seen.with_attribute("label:lambda-ai-job", "a");
+    let wanted = changes(&[("label:team".to_owned(), "b".to_owned())].into());
+    let now = node.driver.update("instance", &seen, &wanted).await.unwrap();
+    assert_eq!((now.attribute("label:team"), &now.mark), (Some("b"), &seen.mark));
 }
 
 #[tokio::test]
@@ -101,9 +128,9 @@ async fn whole_life(cloud: &Lambda) {
     let harness = harness(cloud).await;
     let fleet = |ports: Value, labels: Value| {
         let volumes = json!([{ "name": "data", "size": 1, "keep": true, "mount": "/data/a" }]);
-        let (gpu, from) = ("A10", json!([{ "cloud": "subject", "image": "gpu-base-24-04" }]));
+        let from = Harness::from(json!({ "type": GPU_TYPE, "image": "gpu-base-24-04" }));
         harness.fleet(json!({
-            "count": 1, "gpu": gpu, "from": from, "volumes": volumes, "ports": ports,
+            "count": 1, "from": from, "volumes": volumes, "ports": ports,
             "allow_from": ["198.51.100.7"], "labels": labels,
         }))
     };
@@ -170,6 +197,8 @@ async fn every_call_and_refusal_matches_the_spec_and_wrong_ones_do_not() {
     node.launch().await.unwrap_err();
     node.cloud.account().is_active = false;
     node.launch().await.unwrap_err();
+    node.cloud.account().is_active = true;
+    node.driver.market().unwrap().catalogue().await.unwrap();
     let mut spec = Lambda::spec();
     spec.assert_allows(node.cloud.take_exchanges().iter().chain([&launch]));
 

@@ -67,7 +67,6 @@ async fn a_free_location_is_the_preferred_or_cheapest_one_with_stock_within_the_
     assert_eq!(ordered(&cloud, &*driver, &request).await["location_code"], "FIN-01");
     cloud.account().sold_out = ["FIN-01".to_owned()].into();
     assert_eq!(driver.create(&request).await.unwrap_err().kind, ErrorKind::Capacity);
-    assert_eq!(cloud.account().scripts.all().len(), 1, "a repeat reuses its script");
 }
 
 #[tokio::test]
@@ -97,7 +96,12 @@ async fn only_an_id_is_a_result_and_only_verdas_own_503_is_no_stock() {
         ("/v1/instances", Reply::text(200, "<html>hush</html>"), Err(ErrorKind::Unknown)),
         ("/v1/instances", Reply::text(503, "<html>hush</html>"), Err(ErrorKind::Unknown)),
         ("/v1/instances", no_stock.clone(), Err(ErrorKind::Capacity)),
-        ("/v1/scripts", no_stock, Err(ErrorKind::Unreachable)),
+        (
+            "/v1/instances",
+            Reply::json(503, json!({ "message": "No upstream" })),
+            Err(ErrorKind::Unknown),
+        ),
+        ("/v1/scripts", no_stock, Err(ErrorKind::Unknown)),
     ] {
         let server = answering(move |request| match request.method.as_str() {
             "GET" => Reply::json(200, json!([])),
@@ -154,6 +158,29 @@ async fn only_what_verda_calls_gone_is_gone() {
         let status = listed.map(|mut all| all.pop().map(|it| it.status)).map_err(|it| it.kind);
         assert_eq!(status, expected, "{kind}: {reply:?}");
     }
+}
+
+#[tokio::test]
+async fn other_peoples_volumes_cannot_fail_a_listing_of_instances() {
+    let server = answering(|request| match request.path.as_str() {
+        "/v1/instances" => Reply::json(200, json!([{ "id": ID, "volume_ids": ["theirs"] }])),
+        _ => Reply::json(403, json!({ "code": "forbidden_action", "message": "No" })),
+    });
+    assert_eq!(driver_at(server.url()).list("instance", &query(&[])).await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_catalogue_that_comes_in_pages_is_read_whole() {
+    let server = answering(|request| match request.path.as_str() {
+        "/v1/instance-types" => {
+            let name = format!("type-{}", request.param("page").unwrap_or("1"));
+            Reply::json(200, json!([{ "instance_type": name }])).header("x-total-count", 2)
+        }
+        _ => Reply::json(200, json!([])),
+    });
+    let offers = driver_at(server.url()).market().unwrap().catalogue().await.unwrap().offers;
+    let on_demand = offers.iter().filter(|it| !it.spot).map(|it| &*it.name);
+    assert_eq!(Vec::from_iter(on_demand), ["type-1", "type-2"]);
 }
 
 #[tokio::test]

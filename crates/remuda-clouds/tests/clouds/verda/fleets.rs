@@ -57,9 +57,26 @@ async fn an_os_volume_that_outlived_its_instance_is_spared_until_down() {
     let old = harness.up(&fleet).await;
     cloud.call("PUT /instances", json!({ "action": "delete", "id": old, "volume_ids": [] }));
     harness.let_settle(&fleet).await;
-    harness.up(&fleet).await;
-    assert_eq!(harness.counts()["volume"], 2);
+    for _ in 0..2 {
+        harness.up(&fleet).await;
+        assert_eq!(harness.counts()["volume"], 2);
+    }
     harness.down(&fleet).await;
+}
+
+#[tokio::test]
+async fn a_clone_of_an_os_volume_is_the_users() {
+    let cloud = start();
+    let harness = harness(&cloud).await;
+    let fleet = harness.fleet(json!({ "count": 1, "volumes": null }));
+    harness.up(&fleet).await;
+    let os = cloud.call("GET /volumes", json!(null))[0].take();
+    let name = format!("CLONE-{}", os["name"].as_str().unwrap());
+    let clone =
+        json!({ "type": "NVMe", "name": name, "size": 100, "location_code": os["location"] });
+    cloud.call("POST /volumes", clone);
+    harness.command(&fleet, Aim::Down, None).await.done("down");
+    assert_eq!(Vec::from_iter(cloud.account().volumes.all().map(|it| it.name.clone())), [name]);
 }
 
 #[tokio::test]

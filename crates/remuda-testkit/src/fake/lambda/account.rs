@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::wire::absent;
+use super::wire::{absent, not_found};
 use crate::fake::{Fake, Store};
 use crate::suite::Inventory;
 
@@ -42,7 +42,7 @@ impl Default for State {
             instances: Store::new(BEAT, absent),
             filesystems: Store::new(Duration::ZERO, absent),
             rulesets: Store::new(Duration::ZERO, absent),
-            keys: Store::new(Duration::ZERO, absent),
+            keys: Store::new(Duration::ZERO, |_| not_found()),
         }
     }
 }
@@ -60,13 +60,13 @@ impl Account {
         held.map(|(kind, ids)| (kind.to_owned(), ids)).collect()
     }
 
-    /// Puts an instance in a state, such as `unhealthy`.
+    /// Puts an instance in a state, such as `unhealthy`, `preempted` or `restarting`.
     pub fn set_status(&mut self, id: &str, status: &'static str) {
         self.instances.get_mut(id).expect("an instance").pass(&[], status);
     }
 
     pub(super) fn live(&self) -> impl Iterator<Item = &crate::fake::Item<Value>> {
-        self.instances.all().filter(|it| !matches!(it.state(), "terminated" | "preempted"))
+        self.instances.all().filter(|it| it.state() != "terminated")
     }
 
     pub(super) fn next_id(&mut self) -> String {

@@ -13,21 +13,27 @@ use crate::fake::{Answer, GONE, Item};
 const UNLAUNCHED: &str = "unlaunched";
 /// Shown as `active`, before the instance has an address.
 const UNADDRESSED: &str = "unaddressed";
+/// Shown as `active`. An instance in this state cannot be terminated either.
+const RESTARTING: &str = "restarting";
 
 pub fn shown(instance: &Item<Value>) -> Value {
     let (mut shown, state) = (instance.fields.clone(), instance.state());
     shown["status"] = json!(match state {
         UNLAUNCHED => "booting",
-        UNADDRESSED => "active",
+        UNADDRESSED | RESTARTING => "active",
         state => state,
     });
     let action = match state {
         UNLAUNCHED => json!({ "available": false, "reason_code": "vm-has-not-launched" }),
+        RESTARTING => json!({ "available": false, "reason_code": "vm-action-in-progress" }),
+        "terminating" | "terminated" => {
+            json!({ "available": false, "reason_code": "vm-is-terminating" })
+        }
         _ => json!({ "available": true }),
     };
     let actions = ["migrate", "rebuild", "restart", "cold_reboot", "terminate"];
     shown["actions"] = actions.into_iter().map(|name| (name, action.clone())).collect();
-    if matches!(state, "active" | "unhealthy") {
+    if matches!(state, "active" | "unhealthy" | RESTARTING) {
         let host = instance.number % 250 + 1;
         shown["ip"] = format!("203.0.113.{host}").into();
         shown["jupyter_token"] = JUPYTER_TOKEN.into();
@@ -91,6 +97,8 @@ pub fn launch(account: &mut Account, body: &Value) -> Answer {
 }
 
 pub fn update(account: &mut Account, id: &str, body: &Value) -> Answer {
+    let is_reserved = |tag: &Value| text(&tag["key"]).starts_with("lambda-ai-");
+    valid(!items(&body["tags"]).iter().any(is_reserved), "The key of a tag is reserved.")?;
     let instance = account.instances.get_mut(id)?;
     for key in ["name", "tags"] {
         body.get(key).into_iter().for_each(|value| instance[key] = value.clone());
@@ -102,7 +110,8 @@ pub fn update(account: &mut Account, id: &str, body: &Value) -> Answer {
 pub fn terminate(account: &mut Account, body: &Value) -> Answer {
     let ids = Vec::from_iter(items(&body["instance_ids"]).iter().map(text));
     for id in &ids {
-        valid(account.instances.get(id)?.state() != UNLAUNCHED, "The VM has not launched.")?;
+        let is_busy = matches!(account.instances.get(id)?.state(), UNLAUNCHED | RESTARTING);
+        valid(!is_busy, "The VM cannot be terminated now.")?;
     }
     let mut ended = Vec::new();
     for id in ids {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::account::State;
-use super::wire::{LONG_AGO, data, refusal, require, throttled, valid};
+use super::wire::{LONG_AGO, data, not_found, refusal, require, throttled, valid};
 use super::{API_KEY, Account, catalogue, instances};
 use crate::fake::json::text;
 use crate::fake::{Answer, Api, Item, Reply, Request};
@@ -29,7 +29,7 @@ impl Api for State {
     }
 
     fn no_route() -> Reply {
-        refusal(404, "global/not-found", "Not found.")
+        not_found()
     }
 
     fn advance(&mut self, now: Instant) {

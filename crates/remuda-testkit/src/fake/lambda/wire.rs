@@ -19,6 +19,11 @@ pub fn absent(id: &str) -> Reply {
     refusal(404, "global/object-does-not-exist", &format!("{id} does not exist."))
 }
 
+/// For a route, and for an SSH key.
+pub fn not_found() -> Reply {
+    refusal(404, "global/not-found", "Not found.")
+}
+
 pub fn throttled(seconds: u64) -> Reply {
     refusal(429, "global/rate-limited", "Too many requests.").header("retry-after", seconds)
 }
