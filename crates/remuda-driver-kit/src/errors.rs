@@ -17,9 +17,18 @@ pub fn busy(message: impl Into<String>) -> CloudError {
     CloudError::new(ErrorKind::Busy, message)
 }
 
-/// A problem with `key`, unless a condition holds.
+/// Refuses a key of the fleet file.
+pub fn refuse<T>(
+    key: &str,
+    message: impl Into<String>,
+    hint: impl Into<String>,
+) -> Result<T, Problem> {
+    Err(Problem::at(key, message).hint(hint))
+}
+
+/// Refuses a key of the fleet file, unless a condition holds.
 pub fn require(holds: bool, key: &str, message: &str, hint: &str) -> Result<(), Problem> {
-    if holds { Ok(()) } else { Err(Problem::at(key, message).hint(hint)) }
+    if holds { Ok(()) } else { refuse(key, message, hint) }
 }
 
 /// Changes one kind of error to another, for `map_err` where a failure has an unusual meaning.

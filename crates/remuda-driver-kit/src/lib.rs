@@ -6,6 +6,7 @@
 //! This crate is internal and has no stable interface; depend on `remuda` instead.
 
 pub mod api_key;
+pub mod container;
 pub mod demand;
 pub mod errors;
 pub mod extra;
@@ -19,6 +20,7 @@ pub mod marks;
 pub mod prelude;
 pub mod probe;
 mod provider;
+pub mod recent;
 pub mod rest;
 pub mod ssh;
 pub mod ssh_key;

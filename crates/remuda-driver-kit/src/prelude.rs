@@ -13,14 +13,15 @@ pub use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};
 
 pub use crate::api_key::ApiKey;
-pub use crate::errors::{busy, denied, invalid, recast, require, says};
+pub use crate::errors::{busy, denied, invalid, recast, refuse, require, says};
 pub use crate::http::{ending_in, endpoint, endpoint_of, excerpt, is_plain_id, is_uuid};
 pub use crate::marks::one_tag;
+pub use crate::recent::Recent;
 pub use crate::rest::{
     ApiError, Call, Collection, Credential, Item, ItemHandler, Paging, Period, RateLimit, Rest,
     Service, Session, items, when,
 };
 pub use crate::ssh::Ssh;
 pub use crate::{
-    Handler, Handlers, Provider, Result, described_user_data, extra, ssh_key, user_data_text,
+    Handler, Handlers, Provider, Result, container, described_user_data, extra, ssh_key, user_data_text,
 };

@@ -1,5 +1,6 @@
 //! Internal to Remuda: the simulated cloud, and the suite that every driver passes.
 
+pub mod container;
 pub mod controller;
 pub mod disk;
 pub mod fake;

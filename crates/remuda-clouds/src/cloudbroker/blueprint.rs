@@ -6,6 +6,7 @@ use remuda_core::Environment;
 use remuda_core::driver::{Attribute, Blueprint, BlueprintRequest, Part, Scratch, Stopping};
 use remuda_core::spec::{Options, Placement, Pool, Problem, PublicIp, decode};
 use remuda_core::units::Protocol;
+use remuda_driver_kit::errors::refuse;
 use remuda_driver_kit::extra;
 use remuda_driver_kit::http::is_plain_id;
 use serde_json::Value;
@@ -104,7 +105,6 @@ fn extra(extra: &Options) -> Result<Fields, Problem> {
 }
 
 fn ports(pool: &Pool) -> Result<String, Problem> {
-    let refuse = |key, message: &str, hint| Err(Problem::at(key, message).hint(hint));
     if pool.public_ip == PublicIp::None {
         let message = "on CloudBroker the deployment decides whether there is a public address";
         return refuse("public_ip", message, "remove the key");

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::spec::{Ready, SshAddress};
 use remuda_core::units::{Protocol, Size};
 use remuda_driver_kit::prelude::*;
 
 use super::market::MachineType;
-use super::pod::{Launch, PORTS};
+use super::pod::Launch;
 use super::{POD, RunPod, VOLUME, WORKSPACE, volume};
 
 /// The default image, and the CUDA version that it needs of its host.
@@ -47,13 +46,15 @@ pub struct PlacementOptions {
 pub fn build(cloud: &RunPod, request: &BlueprintRequest<'_>) -> Result<Blueprint, Problem> {
     let (pool, in_pool) = (request.pool, |problem| request.pool_problem(problem));
     check_pool(pool).map_err(in_pool)?;
-    let ports = ports(pool).map_err(in_pool)?;
+    let ports = Vec::from_iter(ports(pool).map_err(in_pool)?);
     let launch = launch(request, &ports).map_err(|problem| request.placement_problem(problem))?;
     remuda_bootstrap::check(request, &launch.machine(), cloud.api.environment())?;
 
-    let mut pod = Part::new("machine", POD, &launch).with(PORTS, Attribute::Is(ports.join(",")));
+    let mut pod =
+        Part::new("machine", POD, &launch).with(container::PORTS, Attribute::Is(ports.join(",")));
     (pod.description, pod.stopping) = (Some(launch.machine()), Stopping::Free);
     pod.scratch = Some(Scratch { name: "disk outside /workspace", survives_stop: false });
+    pod.own_disk = pool.volumes.is_empty().then_some(WORKSPACE);
     let Some(own) = pool.volumes.first() else { return Ok([pod].into_iter().collect()) };
     let size = Attribute::AtLeast(own.size.gib());
     let disk = Part::of_volume(own, VOLUME, &launch.gpus).with(volume::SIZE, size);
@@ -63,22 +64,23 @@ pub fn build(cloud: &RunPod, request: &BlueprintRequest<'_>) -> Result<Blueprint
 
 fn launch(request: &BlueprintRequest<'_>, ports: &[String]) -> Result<Launch, Problem> {
     let BlueprintRequest { placement, pool, .. } = request;
-    let PlacementOptions { root_disk, workspace, mut min_cuda } = decode(&placement.options)?;
-    let gpus = MachineType::of(placement)?;
+    let PlacementOptions { root_disk, workspace, min_cuda } = decode(&placement.options)?;
+    let mut gpus = MachineType { min_cuda, ..MachineType::of(placement)? };
     extra::check(&placement.extra, RESERVED)?;
     let is_version = |text: &str| text.split('.').map(|it| it.parse::<u8>().is_ok()).eq([true; 2]);
-    if min_cuda.as_deref().is_some_and(|version| !is_version(version)) {
+    if gpus.min_cuda.as_deref().is_some_and(|version| !is_version(version)) {
         return refuse("min_cuda", "this is not a CUDA version", "write one like \"12.8\"");
     }
     let image = match (&pool.container, &placement.image) {
         (Some(_), Some(_)) => {
             return refuse("image", "the pool's `container` names the image", "remove the key");
         }
-        (Some(container), None) => &container.image,
+        // The create fills it in.
+        (Some(_), None) => "",
         (None, Some(image)) => image,
         (None, None) if gpus.id.starts_with("AMD") => "rocm/pytorch:latest",
         (None, None) => {
-            min_cuda.get_or_insert(PYTORCH.1.to_owned());
+            gpus.min_cuda.get_or_insert(PYTORCH.1.to_owned());
             PYTORCH.0
         }
     };
@@ -93,26 +95,17 @@ fn launch(request: &BlueprintRequest<'_>, ports: &[String]) -> Result<Launch, Pr
     let mut body = json!({
         "image": image,
         "cloud": "SECURE",
-        // Without a count, RunPod finds no host, whatever its specification gives as the default.
-        "gpu": { "id": gpus.id, "count": gpus.count },
+        "gpu": gpus,
         "disk": gb(root_disk),
         "mounts": { "persistent": { "size": gb(workspace), "path": WORKSPACE } },
         "ports": ports,
     });
-    min_cuda.into_iter().for_each(|version| body["gpu"]["minCudaVersion"] = json!(version));
     placement.extra.iter().for_each(|(key, value)| body[key] = value.clone());
     Ok(Launch { name: request.name_prefix(), gpus, volume, ssh_port: pool.ssh.port(), body })
 }
 
 fn check_pool(pool: &Pool) -> Result<(), Problem> {
-    let other_cloud = "remove the key, or use another cloud";
-    if pool.allow_from.is_some() {
-        refuse("allow_from", "RunPod opens a pod's ports to everybody", other_cloud)
-    } else if pool.public_ip == PublicIp::None {
-        refuse("public_ip", "a pod shares its host's public address", other_cloud)
-    } else if pool.ready != Ready::Running && pool.ssh.address() == SshAddress::Private {
-        refuse("ssh", "a pod is reached only at its public address", "add `address: public`")
-    } else if pool.container.as_ref().is_some_and(|it| it.registry.is_some()) {
+    if pool.container.as_ref().is_some_and(|it| it.registry.is_some()) {
         let hint = "store the login at RunPod, and give the placement `extra: { registry: ID }`";
         refuse("registry", "RunPod pulls only with a login that the account holds", hint)
             .map_err(|problem| problem.under("container"))
@@ -133,19 +126,10 @@ fn check_pool(pool: &Pool) -> Result<(), Problem> {
 }
 
 /// The pool's ports as the API spells them, in the order in which a pod's are compared.
-fn ports(pool: &Pool) -> Result<Vec<String>, Problem> {
-    if pool.ports().iter().any(|port| port.protocol == Protocol::Udp) {
+fn ports(pool: &Pool) -> Result<BTreeSet<String>, Problem> {
+    let ports = container::ports(pool, "RunPod", MOST_PORTS)?;
+    if ports.iter().any(|(protocol, _)| *protocol == Protocol::Udp) {
         return refuse("ports", "RunPod forwards no UDP", "list TCP ports only");
     }
-    let numbers = pool.ports().iter().flat_map(|port| port.first..=port.last);
-    let ports: BTreeSet<_> = numbers.map(|port| format!("{port}/tcp")).collect();
-    if ports.len() > MOST_PORTS {
-        let hint = format!("list {MOST_PORTS} at most, and use `remuda forward` for the others");
-        return refuse("ports", "RunPod forwards each port singly", &hint);
-    }
-    Ok(ports.into_iter().collect())
-}
-
-fn refuse<T>(key: &str, message: &str, hint: &str) -> Result<T, Problem> {
-    Err(Problem::at(key, message).hint(hint))
+    Ok(ports.iter().map(|(_, port)| format!("{port}/tcp")).collect())
 }

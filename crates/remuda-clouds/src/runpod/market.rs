@@ -10,11 +10,14 @@ use super::RunPod;
 const COUNTS: [u32; 4] = [1, 2, 4, 8];
 const EXAMPLE: &str = "NVIDIA H100 80GB HBM3:1";
 
-/// A placement's `type`: a GPU's id, with `:COUNT` unless it is one.
+/// A create's `gpu`. As a placement's `type` it is the id, with `:COUNT` unless that is one.
 #[derive(Serialize, Deserialize)]
 pub struct MachineType {
     pub id: String,
+    /// Without it RunPod finds no host, whatever its specification gives as the default.
     pub count: u32,
+    #[serde(rename = "minCudaVersion", skip_serializing_if = "Option::is_none")]
+    pub min_cuda: Option<String>,
 }
 
 impl MachineType {
@@ -25,7 +28,8 @@ impl MachineType {
         let (id, count) = text.rsplit_once(':').unwrap_or((text, "1"));
         let count = count.parse().ok().filter(|count| *count > 0 && !id.trim().is_empty());
         let wrong = || Problem::at("type", format!("`{text}` is not a GPU's id and a count"));
-        Ok(Self { id: id.trim().to_owned(), count: count.ok_or_else(|| wrong().hint(&hint))? })
+        let count = count.ok_or_else(|| wrong().hint(&hint))?;
+        Ok(Self { id: id.trim().to_owned(), count, min_cuda: None })
     }
 }
 
@@ -46,14 +50,11 @@ pub struct GpuType {
 
 impl GpuType {
     /// Every type, with its stock for pods of `count` GPUs.
-    pub async fn all(api: &Rest, count: u32) -> Result<Vec<Self>> {
+    pub async fn all(api: &Rest, count: u32, min_cuda: Option<&str>) -> Result<Vec<Self>> {
         let count = count.to_string();
-        let query = [
-            ("include", "AVAILABILITY"),
-            ("product", "POD"),
-            ("cloud", "SECURE"),
-            ("count", &count),
-        ];
+        let mut query = vec![("include", "AVAILABILITY"), ("product", "POD"), ("cloud", "SECURE")];
+        query.push(("count", &count));
+        query.extend(min_cuda.map(|version| ("minCudaVersion", version)));
         api.field(&without_nulls(api.get(&["catalog", "gpus"], &query).await?), "gpus")
     }
 
@@ -88,7 +89,7 @@ impl Market for RunPod {
     async fn catalogue(&self) -> Result<Catalogue> {
         let mut offers = Vec::new();
         for count in COUNTS {
-            let types = GpuType::all(&self.api, count).await?;
+            let types = GpuType::all(&self.api, count, None).await?;
             offers.extend(types.iter().filter_map(|it| it.offer(count, self.region.as_deref())));
         }
         Ok(Catalogue { region: self.region.clone(), offers, ..Catalogue::default() })
@@ -104,7 +105,7 @@ impl Market for RunPod {
 
     /// For a `type` with no count or an unusual one. A price is for each GPU.
     fn custom_offer(&self, placement: &Placement, catalogue: &Catalogue) -> Option<Offer> {
-        let MachineType { id, count } = MachineType::of(placement).ok()?;
+        let MachineType { id, count, .. } = MachineType::of(placement).ok()?;
         let one = catalogue.offers.iter().find(|offer| offer.name == format!("{id}:1"))?;
         let name = self.named(placement)?.to_owned();
         let gpus = one.gpus.clone().map(|gpus| Gpus { count, ..gpus });

@@ -49,6 +49,8 @@ static SERVICE: Service = Service {
         when("402").hint("add credit at https://console.runpod.io/user/billing"),
         when("400").says(&["balance"]).then(ErrorKind::Balance),
         when("400 403").says(&["spend limit", "spending limit"]).then(ErrorKind::Quota),
+        // An account may be barred from one pool of GPUs, and not from the next.
+        when("403").about(Concern::Type),
     ],
     ..Service::new(KIND.name, "RunPod")
 };
@@ -65,7 +67,8 @@ struct CloudOptions {
 struct RunPod {
     api: Rest,
     region: Option<String>,
-    routes: pod::Routes,
+    /// Running pods as they were last shown singly, by id.
+    routes: Recent<String, pod::Pod>,
     ssh: Ssh,
 }
 
@@ -83,7 +86,7 @@ fn open(cloud: &Cloud, environment: &Environment) -> Result<Arc<dyn Driver>, Pro
     });
     let region = region.map(|region| region.to_ascii_uppercase());
     let ssh = Ssh::new(environment).with_login(|_| Some("root")).with_delivery(delivery(22));
-    Ok(RunPod { api, region, routes: pod::Routes::default(), ssh }.into_driver())
+    Ok(RunPod { api, region, routes: Recent::default(), ssh }.into_driver())
 }
 
 fn delivery(ssh_port: u16) -> Delivery {
@@ -113,7 +116,7 @@ impl Provider for RunPod {
             Feature::KeptVolumes,
             Feature::LiveVolumes,
             Feature::FixedVolumes,
-            // TODO(runpod): the draft wanted a `Feature::FixedImage` here. A change of `container.image` must replace the node, on vast too.
+            Feature::FixedImage,
             Feature::Firewall,
             Feature::Steps,
         ],

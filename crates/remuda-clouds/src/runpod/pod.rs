@@ -1,20 +1,16 @@
 //! Pods: what they show, their create, and their power.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
+use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use remuda_core::market::Money;
 use remuda_core::units::Protocol;
 use remuda_driver_kit::listing;
 use remuda_driver_kit::prelude::*;
-use tokio::time::Instant;
 
 use super::market::MachineType;
 use super::{RunPod, WORKSPACE, delivery};
 
-/// The attribute with a pod's ports.
-pub const PORTS: &str = "ports";
 /// A create may have 102,400 bytes, and the script grows by a third in it.
 const LONGEST_SCRIPT: usize = 70 * 1024;
 const LONGEST_NAME: usize = 191;
@@ -39,13 +35,9 @@ pub struct Launch {
 
 impl Launch {
     pub fn machine(&self) -> Machine {
-        Machine {
-            delivery: delivery(self.ssh_port),
-            key: Key::ForDefaultUser,
-            gpus: Some(self.gpus.count),
-            devices: self.volume.iter().map(|name| (name.clone(), Device::Mounted)).collect(),
-            ..Machine::new("RunPod", LONGEST_SCRIPT)
-        }
+        let devices = self.volume.iter().map(|name| (name.clone(), Device::Mounted)).collect();
+        let (delivery, gpus) = (delivery(self.ssh_port), self.gpus.count);
+        Machine { devices, ..container::machine("RunPod", LONGEST_SCRIPT, delivery, gpus) }
     }
 }
 
@@ -59,10 +51,11 @@ pub struct Pod {
     env: Value,
     gpu: Value,
     ports: BTreeSet<String>,
+    disk: u32,
     mounts: Value,
     data_center_id: Option<String>,
     cost: f64,
-    started_at: Value,
+    started_at: String,
     runtime: Value,
     global_networking: Value,
 }
@@ -88,6 +81,13 @@ impl Pod {
             && self.forwarded().count() < self.ports.iter().filter(|it| it.ends_with("tcp")).count()
     }
 
+    /// For some seconds after a start, RunPod may show the uptime and the ports of the run before.
+    fn shows_former_run(&self) -> bool {
+        let started = self.started_at.parse::<jiff::Timestamp>().ok();
+        let age = started.map(|it| jiff::Timestamp::now().duration_since(it).as_secs());
+        age.is_some_and(|age| age.abs() < 60 && self.runtime["uptime"].as_i64() > Some(age + 60))
+    }
+
     fn status(&self) -> Status {
         match (self.status.as_str(), self.env[PLACE].as_str().zip(self.data_center_id.as_ref())) {
             ("TERMINATED", _) => Status::Gone,
@@ -108,14 +108,15 @@ impl Item for Pod {
     const COLLECTION: Collection = Collection::new(&["pods"], "");
 
     fn resource(&self) -> Resource {
-        let mark = self.env[MARK].as_str().and_then(one_tag::read);
-        let mark = mark.or_else(|| Some(Mark::from_name(&self.name)?.1));
+        let mark = container::mark(self.env[MARK].as_str(), &self.name);
+        let workspace = u32::deserialize(&self.mounts["persistent"]["size"]).unwrap_or_default();
         let gpus = self.gpu["id"].as_str().zip(self.gpu["count"].as_u64());
         let failure = || CloudError::new(ErrorKind::Unknown, "RunPod cannot run its container");
         let pod = Resource {
             ended_by: (self.status == "ERROR").then(failure),
             machine_type: gpus.map(|(id, count)| excerpt(&format!("{id}:{count}"))),
             price: Money::from_dollars(self.cost).filter(|price| *price > Money::ZERO),
+            size: Some(self.disk.saturating_add(workspace)).filter(|gb| *gb > 0),
             image: self.image.as_deref().map(excerpt),
             zone: self.data_center_id.as_deref().map(excerpt),
             public_ip: self.forwarded().next().map(|(_, address)| address.to_owned()),
@@ -123,34 +124,25 @@ impl Item for Pod {
             forwarded_ports: self.forwarded().map(|(port, _)| port).collect(),
             ..Resource::new(&self.id, mark, self.status())
         };
-        pod.with_attribute(PORTS, Vec::from_iter(self.ports.iter().cloned()).join(","))
+        pod.with_attribute(container::PORTS, Vec::from_iter(self.ports.clone()).join(","))
     }
 }
 
-/// Running pods as they were last shown singly. A listing has no forwarded ports, and one call for
-/// each pod in each listing would use up the account's calls.
-#[derive(Default)]
-pub struct Routes(Mutex<BTreeMap<String, (Instant, Pod)>>);
-
-impl Routes {
-    async fn add_to(&self, api: &Rest, listed: Pod) -> Result<[Resource; 1]> {
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !listed.lacks_routes() {
-            known().remove(&listed.id);
-            return Ok([listed.resource()]);
-        }
-        let earlier = known().get(&listed.id).cloned();
-        let earlier = earlier.filter(|(_, it)| it.started_at == listed.started_at);
-        if let Some((_, pod)) = earlier.filter(|(at, _)| at.elapsed() < ROUTE_LIFETIME) {
-            return Ok([Pod { runtime: pod.runtime, ..listed }.resource()]);
-        }
-        let pod = api.find::<Pod>(&listed.id).await?.unwrap_or(listed);
-        known().retain(|_, (at, _)| at.elapsed() < ROUTE_LIFETIME);
-        if pod.status() == Status::Active {
-            known().insert(pod.id.clone(), (Instant::now(), pod.clone()));
-        }
-        Ok([pod.resource()])
+/// A listing has no forwarded ports, and a call for each pod each time would use up the account's.
+async fn with_routes(RunPod { api, routes, .. }: &RunPod, listed: Pod) -> Result<[Resource; 1]> {
+    if !listed.lacks_routes() {
+        routes.forget(&listed.id);
+        return Ok([listed.resource()]);
     }
+    if let Some(pod) = routes.get(&listed.id).filter(|it| it.started_at == listed.started_at) {
+        return Ok([Pod { runtime: pod.runtime, ..listed }.resource()]);
+    }
+    let pod = api.find::<Pod>(&listed.id).await?.filter(|it| !it.shows_former_run());
+    let pod = pod.unwrap_or(listed);
+    if pod.status() == Status::Active {
+        routes.put(pod.id.clone(), pod.clone(), ROUTE_LIFETIME);
+    }
+    Ok([pod.resource()])
 }
 
 #[async_trait]
@@ -159,16 +151,15 @@ impl ItemHandler<RunPod> for Pod {
         let mut pods = cloud.api.in_region::<Pod>(&query.expected).await?;
         let covers = listing::coverage(query);
         pods.retain(|pod| covers(&pod.id, pod.resource().mark.as_ref()));
-        let look_ups = pods.into_iter().map(|pod| cloud.routes.add_to(&cloud.api, pod));
-        listing::existing(look_ups.collect()).await
+        listing::existing(pods.into_iter().map(|pod| with_routes(cloud, pod)).collect()).await
     }
 
     async fn create(cloud: &RunPod, request: &Create) -> Result<Vec<Resource>> {
         let launch: Launch = request.part.params()?;
         let script = user_data_text(request, &launch.machine(), cloud.api.environment())?;
         let (mut body, encoded) = (launch.body, BASE64_STANDARD.encode(&script));
-        let name = format!("{}-{}", launch.name, request.mark.index.unwrap_or_default());
-        body["name"] = json!(request.mark.to_name(&name, LONGEST_NAME));
+        body["name"] = json!(container::name(request, &launch.name, LONGEST_NAME));
+        container::image(request).into_iter().for_each(|image| body["image"] = json!(image));
         // In this form `args` replaces the image's entrypoint, where plain words would go to it.
         let command = json!({ "entrypoint": ["/bin/sh", "-c"], "cmd": [COMMAND] });
         body["args"] = json!(command.to_string());
@@ -188,7 +179,7 @@ impl ItemHandler<RunPod> for Pod {
 
     /// RunPod can change ports only by wiping the container.
     async fn update(_: &RunPod, _: &Resource, _: &Changes) -> Result<Resource> {
-        Err(invalid("a pod's ports are fixed").hint("put `ports` back, or use `up --replace`"))
+        Err(container::fixed_ports("RunPod"))
     }
 }
 

@@ -9,6 +9,8 @@ use super::pod::Pod;
 
 /// The attribute with a volume's size in GB.
 pub const SIZE: &str = "size";
+/// A data centre's default may be the dearer tier.
+const TIER: &str = "STANDARD";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,9 +38,9 @@ fn size_in(attributes: &Attributes) -> Option<u32> {
 }
 
 /// A volume decides where its pod runs, so it goes where those GPUs are in stock.
-async fn place_for(api: &Rest, MachineType { id, count }: MachineType) -> Result<String> {
-    let types = GpuType::all(api, count).await?;
-    let query = [("networkVolumeTypes", "STANDARD")];
+async fn place_for(api: &Rest, MachineType { id, count, min_cuda }: MachineType) -> Result<String> {
+    let types = GpuType::all(api, count, min_cuda.as_deref()).await?;
+    let query = [("networkVolumeTypes", TIER)];
     let with_volumes: Vec<Value> =
         api.field(&api.get(&["catalog", "datacenters"], &query).await?, "dataCenters")?;
     let mut stocked = types.iter().filter(|it| it.id == id).flat_map(GpuType::stocked);
@@ -69,7 +71,7 @@ impl ItemHandler<RunPod> for Volume {
         };
         let place = place.map_err(CloudError::before_sending)?;
         let (name, size) = (whole_name::write("", &request.mark), size_in(&request.attributes));
-        let body = json!({ "name": name, "size": size, "dataCenter": place });
+        let body = json!({ "name": name, "size": size, "dataCenter": place, "type": TIER });
         let made = cloud.api.create::<Volume>(body).await?;
         Ok(vec![whole_name::verify(made.resource(), &name, Some(&made.name))])
     }

@@ -2,18 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::spec::SshAddress;
 use remuda_core::units::{HumanDuration, Port, Protocol, Size};
 use remuda_driver_kit::prelude::*;
 
 use super::class::Class;
-use super::instance::PORTS;
 use super::launch::{Launch, is_one_word};
 use super::options::{DEFAULT_DISK_GIB, PlacementOptions};
 use super::{INSTANCE, LOGIN, Vast};
 
-/// Vast.ai picks the tag whose CUDA suits the host's driver.
-const DEFAULT_IMAGE: &str = "vastai/base-image:@vastai-automatic-tag";
 const LAUNCH_INTERVAL: Duration = Duration::from_secs(5);
 const MOST_PORTS: usize = 64;
 const CAVEAT: &str = "on Vast.ai a host's owner can read all that is on a node, secrets included";
@@ -48,7 +44,7 @@ pub fn build(cloud: &Vast, request: &BlueprintRequest<'_>) -> Result<Blueprint, 
     remuda_bootstrap::check(request, &launch.machine(), cloud.api.environment())?;
 
     let ports = Attribute::Is(Vec::from_iter(launch.ports.iter().cloned()).join(" "));
-    let mut part = Part::new("machine", INSTANCE, &launch).with(PORTS, ports);
+    let mut part = Part::new("machine", INSTANCE, &launch).with(container::PORTS, ports);
     part.description = Some(launch.machine());
     part.caveat = Some(if launch.is_spot { SPOT_CAVEAT } else { CAVEAT });
     part.spacing = cloud.options.launch_interval.map_or(LAUNCH_INTERVAL, HumanDuration::duration);
@@ -63,7 +59,7 @@ pub fn build(cloud: &Vast, request: &BlueprintRequest<'_>) -> Result<Blueprint, 
 }
 
 fn launch(request: &BlueprintRequest<'_>, ports: BTreeSet<String>) -> Result<Launch, Problem> {
-    let BlueprintRequest { placement, pool, .. } = request;
+    let BlueprintRequest { placement, .. } = request;
     let PlacementOptions { root_disk } = decode(&placement.options)?;
     let name = placement.machine_type.as_deref().ok_or_else(|| {
         Problem::new("a placement on Vast.ai needs a `type`")
@@ -82,7 +78,6 @@ fn launch(request: &BlueprintRequest<'_>, ports: BTreeSet<String>) -> Result<Lau
     Ok(Launch {
         name: request.name_prefix(),
         class,
-        image: pool.container.as_ref().map_or(DEFAULT_IMAGE, |it| &it.image).to_owned(),
         disk_gib: root_disk.map_or(DEFAULT_DISK_GIB, Size::gib),
         is_spot: placement.is_spot(),
         ports,
@@ -94,18 +89,10 @@ fn check_pool(pool: &Pool) -> Result<(), Problem> {
     let (ssh, container) = (&pool.ssh, pool.container.as_ref());
     let username = container.and_then(|it| it.registry.as_ref()).map(|it| it.username.as_str());
     let remove = |key: &str, why: &str| Problem::at(key, why).hint("remove the key");
-    Err(if pool.allow_from.is_some() {
-        remove("allow_from", "Vast.ai opens ports to everybody")
-    } else if pool.public_ip == PublicIp::None {
-        remove("public_ip", "a node on Vast.ai always shares its host's public address")
-    } else if ssh.user.as_deref().is_some_and(|user| user != LOGIN) {
+    Err(if ssh.user.as_deref().is_some_and(|user| user != LOGIN) {
         remove("user", "the login on Vast.ai is root").under("ssh")
     } else if ssh.port() != Port::SSH.first {
         remove("port", "Vast.ai's SSH server listens on port 22").under("ssh")
-    } else if ssh.address() == SshAddress::Private {
-        Problem::at("ssh", "a node on Vast.ai has no private address").hint("add `address: public`")
-    } else if !pool.ports().iter().any(has_ssh) {
-        Problem::at("ports", "Vast.ai always opens port 22").hint("add 22 to `ports`")
     } else if container.is_some_and(|it| it.shm_size.is_some()) {
         remove("shm_size", "Vast.ai sizes /dev/shm by the node's share of its host")
             .under("container")
@@ -117,21 +104,12 @@ fn check_pool(pool: &Pool) -> Result<(), Problem> {
     })
 }
 
-fn has_ssh(range: &Port) -> bool {
-    range.protocol == Protocol::Tcp && (range.first..=range.last).contains(&Port::SSH.first)
-}
-
 /// The ports other than SSH's, as Docker's `-p` takes them.
 fn ports(pool: &Pool) -> Result<BTreeSet<String>, Problem> {
-    let each = pool.ports().iter().flat_map(|it| (it.first..=it.last).map(|n| (it.protocol, n)));
-    let spelt = each.filter_map(|(protocol, port)| match protocol {
+    let all = container::ports(pool, "Vast.ai", MOST_PORTS)?;
+    let spelt = all.into_iter().filter_map(|(protocol, port)| match protocol {
         Protocol::Tcp => (port != Port::SSH.first).then(|| format!("{port}:{port}")),
         Protocol::Udp => Some(format!("{port}:{port}/udp")),
     });
-    let ports: BTreeSet<_> = spelt.collect();
-    if ports.len() >= MOST_PORTS {
-        let message = format!("a node on Vast.ai has at most {MOST_PORTS} open ports");
-        return Err(Problem::at("ports", message).hint("narrow the ranges"));
-    }
-    Ok(ports)
+    Ok(spelt.collect())
 }

@@ -11,8 +11,6 @@ use super::class::Class;
 use super::notes::Note;
 use super::{LOGIN, Vast, api, launch, search};
 
-/// The attribute with the open ports other than SSH's.
-pub const PORTS: &str = "ports";
 /// What the name of a variable starts with, if it stands for an open port.
 pub const PORT_FLAG: &str = "-p ";
 pub const MARK_VARIABLE: &str = "REMUDA_VAST_MARK";
@@ -60,8 +58,7 @@ impl Instance<'_> {
     }
 
     fn resource(&self, id: &str) -> Resource {
-        let in_label = || Some(Mark::from_name(self.text("label"))?.1);
-        let mark = self.variable(MARK_VARIABLE).and_then(one_tag::read).or_else(in_label);
+        let mark = container::mark(self.variable(MARK_VARIABLE), self.text("label"));
         let class = self.variable(CLASS_VARIABLE).and_then(Class::parse);
         let size = self.0["disk_space"].as_f64().map(|gib| gib.round() as u32).filter(|it| *it > 0);
         let disk = self.0["storage_cost"].as_f64().zip(size);
@@ -82,7 +79,7 @@ impl Instance<'_> {
         self.read_state(&mut resource);
         let ports = self.variables().filter_map(|(name, _)| name.strip_prefix(PORT_FLAG));
         let ports = Vec::from_iter(ports.filter(|it| *it != "22:22").collect::<BTreeSet<_>>());
-        resource.with_attribute(PORTS, ports.join(" "))
+        resource.with_attribute(container::PORTS, ports.join(" "))
     }
 
     /// `actual_status` is the container's state, `cur_state` says whether the rental holds its GPUs,
@@ -189,8 +186,7 @@ impl Handler<Vast> for Instances {
     }
 
     async fn update(&self, _cloud: &Vast, _instance: &Resource, _to: &Changes) -> Result<Resource> {
-        Err(invalid("Vast.ai cannot change the ports of an instance")
-            .hint("put `ports` back, or get new nodes with `remuda up --replace`"))
+        Err(container::fixed_ports("Vast.ai"))
     }
 
     async fn delete(&self, cloud: &Vast, instance: &Resource) -> Result<()> {

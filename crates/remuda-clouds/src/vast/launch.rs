@@ -13,6 +13,8 @@ use super::notes::Note;
 use super::search::Listed;
 use super::{DELIVERY, Vast, api};
 
+/// Vast.ai picks the tag whose CUDA suits the host's driver.
+const DEFAULT_IMAGE: &str = "vastai/base-image:@vastai-automatic-tag";
 const LONGEST_ONSTART: usize = 4048;
 /// Without this file, a login lands in tmux.
 const NO_TMUX: &str = "touch ~/.no_auto_tmux\n";
@@ -23,7 +25,6 @@ const MOST_ROWS: usize = 200;
 pub struct Launch {
     pub name: String,
     pub class: Class,
-    pub image: String,
     pub disk_gib: u32,
     pub is_spot: bool,
     pub ports: BTreeSet<String>,
@@ -32,12 +33,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn machine(&self) -> Machine {
-        Machine {
-            delivery: DELIVERY,
-            key: Key::ForDefaultUser,
-            gpus: Some(self.class.count),
-            ..Machine::new("Vast.ai", LONGEST_ONSTART - NO_TMUX.len())
-        }
+        container::machine("Vast.ai", LONGEST_ONSTART - NO_TMUX.len(), DELIVERY, self.class.count)
     }
 }
 
@@ -55,12 +51,11 @@ pub async fn run(cloud: &Vast, request: &Create) -> Result<Resource> {
         CLASS_VARIABLE: launch.class.to_string(),
     });
     launch.ports.iter().for_each(|port| env[format!("{PORT_FLAG}{port}")] = json!("1"));
-    let name = format!("{}-{}", launch.name, request.mark.index.unwrap_or_default());
     let mut body = json!({
         "client_id": "me",
-        "image": launch.image,
+        "image": container::image(request).unwrap_or(DEFAULT_IMAGE),
         "disk": launch.disk_gib,
-        "label": request.mark.to_name(&name, LONGEST_LABEL),
+        "label": container::name(request, &launch.name, LONGEST_LABEL),
         "env": env,
         "onstart": onstart,
         "runtype": "ssh_direct",

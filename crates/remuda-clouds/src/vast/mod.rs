@@ -73,7 +73,7 @@ impl Provider for Vast {
         poll: Duration::from_secs(5),
         billed: true,
         ssh_key: true,
-        features: &[Feature::Firewall, Feature::Spot, Feature::Steps],
+        features: &[Feature::Firewall, Feature::FixedImage, Feature::Spot, Feature::Steps],
     };
     const HANDLERS: Handlers<Self> = &[(INSTANCE, &instance::Instances)];
 

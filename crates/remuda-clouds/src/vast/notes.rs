@@ -1,8 +1,6 @@
-//! What recent replies have shown. It only saves calls and failures, so a restart may lose it.
+//! What the driver remembers of recent replies.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use remuda_driver_kit::prelude::*;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Note {
@@ -14,29 +12,17 @@ pub enum Note {
     GoneInstance(String),
 }
 
-impl Note {
-    fn holds_since(&self, since: &Instant) -> bool {
-        // A large fleet's instances are confirmed over many listings, and none comes back.
-        let minutes = if matches!(self, Self::GoneInstance(_)) { 24 * 60 } else { 10 };
-        since.elapsed() < Duration::from_secs(minutes * 60)
-    }
-}
-
 #[derive(Default)]
-pub struct Notes(Mutex<BTreeMap<Note, Instant>>);
+pub struct Notes(Recent<Note, ()>);
 
 impl Notes {
     pub fn add(&self, note: Note) {
-        let mut notes = self.lock();
-        notes.retain(|note, since| note.holds_since(since));
-        notes.insert(note, Instant::now());
+        // A large fleet's instances are confirmed over many listings, and none comes back.
+        let minutes = if matches!(note, Note::GoneInstance(_)) { 24 * 60 } else { 10 };
+        self.0.put(note, (), Duration::from_secs(minutes * 60));
     }
 
     pub fn has(&self, note: &Note) -> bool {
-        self.lock().get(note).is_some_and(|since| note.holds_since(since))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Note, Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.get(note).is_some()
     }
 }

@@ -55,8 +55,8 @@ fn row(kind: &CloudKind) -> String {
     let driver = (kind.open)(&cloud, &Environment::from_iter([("HOME", "/nonexistent")]));
     let driver = driver.unwrap_or_else(|problem| panic!("{}: {problem}", kind.name));
     let declared = driver.capabilities();
-    // How a volume is made is for its kind's page to say.
-    let unlisted = [Feature::VolumesWithMachine, Feature::FixedVolumes];
+    // How a volume or a container is made is for its kind's page to say.
+    let unlisted = [Feature::VolumesWithMachine, Feature::FixedVolumes, Feature::FixedImage];
     for feature in declared.features.iter().filter(|it| !unlisted.contains(it)) {
         assert!(FEATURES.iter().any(|(named, _)| named == feature), "{feature:?} has no column");
     }

@@ -6,6 +6,7 @@ mod canned;
 mod choices;
 mod cloudbroker;
 mod cloudsigma;
+mod containers;
 mod digitalocean;
 mod ec2;
 mod http;

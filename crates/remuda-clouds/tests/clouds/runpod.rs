@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use remuda_clouds::{Clouds, KINDS};
 use remuda_core::Environment;
 use remuda_core::driver::{
-    Blueprint, CloudError, Connector, Driver, ErrorKind, Inputs, Power, Resource, Status,
+    Blueprint, CloudError, Concern, Connector, Driver, ErrorKind, Inputs, Power, Resource, Status,
 };
-use remuda_core::spec::Problem;
+use remuda_core::spec::{Boot, Problem};
 use remuda_core::state::Aim;
 use remuda_core::units::Protocol;
 use remuda_engine::Action;
@@ -42,9 +42,12 @@ fn build(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Blueprint
 
 /// Creates every part of a node.
 async fn create(driver: &dyn Driver, pool: Value, placement: Value) -> Result<Inputs, CloudError> {
+    let container = pool.get("container").cloned().map(typed);
+    let boot = Arc::new(Boot { container, ..Boot::default() });
     let (blueprint, mut made) = (build(driver, pool, placement).unwrap(), Inputs::new());
     for part in &blueprint.parts {
-        let request = by_hand::request(&blueprint, &part.name, &made);
+        let mut request = by_hand::request(&blueprint, &part.name, &made);
+        request.boot = Arc::clone(&boot);
         made.insert(part.name.clone(), driver.create(&request).await?.remove(0));
     }
     Ok(made)
@@ -94,9 +97,10 @@ fn a_key_that_cannot_be_honoured_is_an_error() {
     for (pool, placement, words) in [
         (json!({ "allow_from": ["192.0.2.0/24"] }), json!({}), "to everybody"),
         (json!({ "public_ip": "none" }), json!({}), "public address"),
-        (json!({ "ssh": { "jump": "gate" } }), json!({}), "only at its public address"),
+        (json!({ "ssh": { "jump": "gate" } }), json!({}), "no private address"),
+        (json!({ "ports": [8000] }), json!({}), "always opens port 22"),
         (json!({ "ports": [22, "53/udp"] }), json!({}), "no UDP"),
-        (json!({ "ports": ["1-65535"] }), json!({}), "each port singly"),
+        (json!({ "ports": ["1-65535"] }), json!({}), "at most 100 open ports"),
         (json!({ "container": { "image": "a", "registry": registry } }), json!({}), "login"),
         (json!({ "container": { "image": "a" } }), json!({ "image": "b" }), "names the image"),
         (json!({ "volumes": two }), json!({}), "one volume at most"),
@@ -124,7 +128,7 @@ async fn ports_are_asked_for_singly_and_again_only_after_a_restart() {
     let id = create_pod(&*driver).await.unwrap().id;
     let first = listed(&cloud, &*driver).await.remove(0);
     assert_eq!((&first.status, first.public_ip.as_deref()), (&Status::Active, Some("203.0.113.7")));
-    assert_eq!(first.price.unwrap().dollars(), 2.99);
+    assert_eq!((first.price.unwrap().dollars(), first.size), (2.99, Some(50 + 50)));
     cloud.take_exchanges();
     assert_eq!(listed(&cloud, &*driver).await[0], first);
     assert_eq!(cloud.take_exchanges().len(), 1);
@@ -133,6 +137,22 @@ async fn ports_are_asked_for_singly_and_again_only_after_a_restart() {
     let second = listed(&cloud, &*driver).await.remove(0);
     let [old, new] = [first, second].map(|pod| pod.public_port(Protocol::Tcp, 22).unwrap());
     assert_ne!(old, new);
+}
+
+#[tokio::test]
+async fn the_ports_of_the_run_before_a_start_are_neither_used_nor_remembered() {
+    let (cloud, driver) = start(json!({}));
+    let id = create_pod(&*driver).await.unwrap().id;
+    for (uptime, status, ports) in [(600, Status::Pending, 0), (0, Status::Active, 1)] {
+        {
+            let mut account = cloud.account();
+            let pod = account.pods.get_mut(&id).unwrap();
+            pod["startedAt"] = json!(jiff::Timestamp::now().to_string());
+            pod["runtime"]["uptime"] = json!(uptime);
+        }
+        let pod = listed(&cloud, &*driver).await.remove(0);
+        assert_eq!((pod.status, pod.forwarded_ports.len()), (status, ports));
+    }
 }
 
 #[tokio::test]
@@ -172,6 +192,11 @@ async fn provoke_refusals(cloud: &RunPod, driver: &dyn Driver) {
     for power in [Power::On, Power::Off, Power::Off] {
         driver.set_power(&pod, power).await.unwrap();
     }
+    cloud.account().barred = Some(H100);
+    let error = create_pod(driver).await.unwrap_err();
+    assert_eq!((error.kind, error.concern), (ErrorKind::Denied, Some(Concern::Type)));
+    cloud.account().barred = None;
+
     cloud.account().is_sold_out = true;
     let error = create_pod(driver).await.unwrap_err();
     assert!(error.kind == ErrorKind::Capacity && error.message.contains("no longer"), "{error}");
@@ -235,6 +260,15 @@ async fn a_volume_goes_where_its_gpus_are_and_is_not_deleted_under_any_pod() {
     assert_eq!(driver.delete("network-volume", &volumes).await.unwrap_err().kind, ErrorKind::Busy);
 }
 
+#[tokio::test]
+async fn a_volume_is_of_the_cheaper_tier_and_goes_where_hosts_have_the_cuda_version() {
+    let (cloud, driver) = start(json!({}));
+    let placement = json!({ "type": L40S, "min_cuda": "12.10" });
+    let made = create(&*driver, with_volume(10, false), placement).await.unwrap();
+    let volume = cloud.account().volumes.get(&made["volume-data"].id).unwrap().fields.clone();
+    assert_eq!([&volume["dataCenter"], &volume["type"]], ["US-KS-2", "STANDARD"]);
+}
+
 async fn grow_and_keep_a_volume(cloud: &RunPod) {
     let harness = Harness::new(cloud, Duration::from_millis(10)).await;
     let pods = harness.up(&harness.fleet(with_volume(10, false))).await;
@@ -258,19 +292,14 @@ async fn a_volume_grows_and_becomes_kept_in_place_and_nothing_else_of_the_accoun
 }
 
 #[tokio::test]
-async fn another_image_or_a_first_volume_takes_a_new_pod() {
+async fn a_first_volume_takes_a_new_pod_and_the_plan_names_the_workspace_that_it_erases() {
     let cloud = RunPod::start();
     let harness = Harness::new(&cloud, Duration::from_millis(10)).await;
-    let old = json!({ "count": 1, "volumes": null, "container": { "image": "a" } });
-    harness.up(&harness.fleet(old.clone())).await;
-    // Where Remuda logs in, other kinds change a container in place. A plan makes no login.
-    let image = json!({ "container": { "image": "b" }, "ready": "booted" });
-    for change in [image, with_volume(10, false)] {
-        let fleet = harness.fleet(merged(old.clone(), change));
-        let session = harness.surveyed(&fleet).await;
-        let actions = Vec::from_iter(session.preview().nodes.iter().map(|node| node.action));
-        assert_eq!(actions, [Action::Replace]);
-    }
+    harness.up(&harness.fleet(json!({ "count": 1, "volumes": null }))).await;
+    let plan = harness.surveyed(&harness.fleet(with_volume(10, false))).await.preview();
+    assert_eq!(Vec::from_iter(plan.nodes.iter().map(|node| node.action)), [Action::Replace]);
+    let erased = Vec::from_iter(plan.erased.iter().map(|disk| &*disk.name));
+    assert_eq!(erased, ["/workspace", "disk outside /workspace"]);
 }
 
 #[tokio::test]

@@ -199,6 +199,8 @@ pub struct Part {
     /// placeholders for what only a create knows.
     pub description: Option<Machine>,
     pub scratch: Option<Scratch>,
+    /// What plans call the disk that lasts as long as the machine, where that is no boot disk.
+    pub own_disk: Option<&'static str>,
     /// What only one machine can have at a time, such as "the address 192.0.2.1". A machine is
     /// deleted before a replacement that has one of the same.
     pub exclusive: Vec<String>,
@@ -227,6 +229,7 @@ impl Part {
             timeout: None,
             description: None,
             scratch: None,
+            own_disk: None,
             exclusive: Vec::new(),
             params: serde_json::to_value(params).unwrap_or_default(),
         }

@@ -134,9 +134,11 @@ pub enum Feature {
     /// Their parts are in the blueprint all the same: the engine gives each the child with its
     /// [`Resource::position`], and creates one singly only for a machine that lacks it.
     VolumesWithMachine,
-    /// Every volume must be marked `keep`, and only a machine's create attaches and mounts it. So a
-    /// node is replaced when its volumes or their mounts change.
+    /// Only a machine's create attaches and mounts a volume. So a node is replaced when its volumes
+    /// or their mounts change.
     FixedVolumes,
+    /// The machine is the pool's `container`. So a node is replaced when that has another image.
+    FixedImage,
     /// `public_ip: static`.
     StaticIp,
     /// `ports` and `allow_from`.

@@ -71,7 +71,8 @@ impl Shape {
 
     /// `pool` with the keys that decide which resources a node of this shape has.
     pub fn applied_to(&self, pool: &Pool) -> Pool {
-        Pool { volumes: self.volumes.clone(), public_ip: self.public_ip, ..pool.clone() }
+        let Self { volumes, public_ip, container, .. } = self.clone();
+        Pool { volumes, public_ip, container, ..pool.clone() }
     }
 
     pub fn volume(&self, name: &str) -> Option<&Volume> {
@@ -110,6 +111,15 @@ impl Shape {
     pub fn has_volumes_of(&self, new: &Self) -> bool {
         let stays = |old: &Volume| new.volume(&old.name).is_some_and(|it| it.mount == old.mount);
         self.volumes.len() == new.volumes.len() && self.volumes.iter().all(stays)
+    }
+
+    /// Whether `new` has the same `container.image`, and the same `vars` to fill it in with.
+    pub fn has_image_of(&self, new: &Self) -> bool {
+        let image = |Self { container, vars, .. }: &Self| {
+            let read = Boot { container: container.clone(), ..Boot::default() }.vars_read(vars);
+            (container.as_ref().map(|it| it.image.clone()), read)
+        };
+        image(self) == image(new)
     }
 
     pub fn grows_a_filesystem(&self, new: &Self) -> bool {

@@ -71,6 +71,11 @@ fn endpoint(host: &Host) -> Result<(&str, u16), CloudError> {
     if address.parse::<IpAddr>().is_err() && !is_ssh_name(address) {
         return Err(invalid(format!("the cloud gives {address:?} as {}'s address", host.name)));
     }
+    // The same port of a shared address is the host's own server, which must get no secrets.
+    if which == "public" && outer_port.is_none() && !machine.forwarded_ports.is_empty() {
+        let message = format!("the cloud does not forward port {port} of {}", host.name);
+        return Err(CloudError::new(ErrorKind::Unreachable, message));
+    }
     Ok((address, outer_port.unwrap_or(port)))
 }
 

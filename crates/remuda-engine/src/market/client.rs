@@ -37,6 +37,7 @@ impl CloudClient {
     pub fn can_reshape(&self, pool: &Pool, old: &Shape, new: &Shape) -> bool {
         old.can_become(new, self.can_update(pool))
             && (!self.capabilities.supports(Feature::FixedVolumes) || old.has_volumes_of(new))
+            && (!self.capabilities.supports(Feature::FixedImage) || old.has_image_of(new))
     }
 
     /// The account as the ledger stores it, given the driver's name for it.

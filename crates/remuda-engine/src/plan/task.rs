@@ -108,7 +108,8 @@ fn disks_at_risk(node: &NodeView) -> String {
     let volumes = node.pool.spec.volumes.iter().filter(|volume| !volume.keep);
     let scratch = node.config.machine.scratch.map(|it| format!(", its {}", it.name));
     let others = volumes.map(|volume| format!(", its volume `{}`", volume.name)).chain(scratch);
-    format!("its boot disk{}", others.collect::<String>())
+    let own = node.config.machine.own_disk.unwrap_or("boot disk");
+    format!("its {own}{}", others.collect::<String>())
 }
 
 pub fn check_deletable(view: &View, ids: &BTreeSet<String>) -> Result<(), Problem> {

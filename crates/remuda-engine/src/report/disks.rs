@@ -38,7 +38,7 @@ pub(super) fn erased(before: &RunState, after: &View) -> Vec<Disk> {
         .records
         .iter()
         .filter(|(id, it)| it.to_delete && it.id.is_some() && is_new(id) && is_there(id));
-    let mut scratch = BTreeMap::new();
+    let mut parts = BTreeMap::new();
     let mut disks = Vec::new();
     for (&id, record) in deleted {
         if state.desired.is_disk(record) {
@@ -51,16 +51,15 @@ pub(super) fn erased(before: &RunState, after: &View) -> Vec<Disk> {
                 state.observed.resource(id).and_then(|it| it.size),
             ));
         } else if state.is_machine(record) && !has_gone_by_itself(state, record) {
-            disks.extend(unrecorded(after, record));
             let shape = state.stored.purchase_of(record).map(|purchase| purchase.shape);
-            let own = scratch.entry(shape).or_insert_with(|| {
-                state
-                    .desired
-                    .config_of_shape(record.key.place.slot()?, shape?, &state.stored)?
-                    .machine
-                    .scratch
+            let part = parts.entry(shape).or_insert_with(|| {
+                let slot = record.key.place.slot()?;
+                Some(state.desired.config_of_shape(slot, shape?, &state.stored)?.machine)
             });
-            disks.extend(own.map(|it| disk(record, it.name.to_owned(), None, None)));
+            let own_disk = part.as_ref().and_then(|it| it.own_disk);
+            disks.extend(unrecorded(after, record, own_disk.unwrap_or(BOOT)));
+            let scratch = part.as_ref().and_then(|it| it.scratch);
+            disks.extend(scratch.map(|it| disk(record, it.name.to_owned(), None, None)));
         }
     }
     for node in after.nodes().filter(|node| matches!(node.phase(), NodePhase::Stopping(_))) {
@@ -93,7 +92,7 @@ fn has_gone_by_itself(state: &RunState, machine: &Record) -> bool {
 }
 
 /// A machine's disks that have no record: those listed on it, and those that it must have.
-fn unrecorded(view: &View, machine: &Record) -> Vec<Disk> {
+fn unrecorded(view: &View, machine: &Record, own_disk: &str) -> Vec<Disk> {
     let state = view.state;
     let volumes = state.stored.first_shape(machine).map_or(&[][..], |shape| &shape.volumes);
     let own = machine.key.place.slot().into_iter().flat_map(|slot| view.records_in(slot));
@@ -115,7 +114,7 @@ fn unrecorded(view: &View, machine: &Record) -> Vec<Disk> {
         };
         disks.push(disk(machine, name, Some(attached.id.clone()), attached.size));
     }
-    disks.extend((!has_boot).then(|| disk(machine, BOOT.to_owned(), None, None)));
+    disks.extend((!has_boot).then(|| disk(machine, own_disk.to_owned(), None, None)));
     for volume in
         volumes.iter().filter(|it| state.volumes_made_with(machine).any(|name| name == it.name))
     {

@@ -8,7 +8,7 @@ pub mod azure;
 pub mod cloudbroker;
 pub mod cloudsigma;
 pub mod digitalocean;
-mod json;
+pub(crate) mod json;
 pub mod jwt;
 pub mod lambda;
 mod message;

@@ -186,8 +186,8 @@ async fn leaves_a_fleet_of_the_same_name_alone(theirs: &Harness<'_>) -> Result<(
 
 async fn keeps_and_reuses_a_kept_volume(harness: &Harness<'_>) -> Result<(), Skip> {
     harness.require(Feature::KeptVolumes)?;
-    let fleet = harness
-        .fleet(json!({ "count": 1, "volumes": [{ "name": "data", "size": 1, "keep": true }] }));
+    let volume = json!({ "name": "data", "size": harness.volume_gb(), "keep": true });
+    let fleet = harness.fleet(json!({ "count": 1, "volumes": [volume] }));
     let mut kept = Vec::new();
     for _ in 0..2 {
         harness.up(&fleet).await;

@@ -42,7 +42,8 @@ pub fn all() -> Vec<(String, Test)> {
 async fn sweep(cloud_pool: &CloudPool, harness: &Harness<'_>, change: Change) -> Result<(), Skip> {
     if !matches!(change, Change::Stop | Change::Start) {
         harness.require(Feature::KeptVolumes)?;
-        if harness.supports(Feature::FixedVolumes) {
+        let is_live = change != Change::AddVolume && harness.supports(Feature::LiveVolumes);
+        if harness.supports(Feature::FixedVolumes) && !is_live {
             return Err(Skip("a node's volumes cannot change"));
         }
     }
@@ -63,13 +64,14 @@ async fn sweep(cloud_pool: &CloudPool, harness: &Harness<'_>, change: Change) ->
 async fn case(harness: &Harness<'_>, change: Change, fault: (Fault, usize)) -> Result<usize, Skip> {
     let with = |volumes: Value| harness.fleet(json!({ "count": 1, "volumes": volumes }));
     let old = harness.fleet(json!({ "count": 1 }));
+    let gb = harness.volume_gb();
     let new = match change {
         Change::Stop | Change::Start => old.clone(),
         Change::AddVolume => {
-            with(json!([{ "name": "more", "size": 1 }, { "name": "data", "size": 1 }]))
+            with(json!([{ "name": "more", "size": gb }, { "name": "data", "size": gb }]))
         }
-        Change::GrowVolume => with(json!([{ "name": "data", "size": 2 }])),
-        Change::KeepVolume => with(json!([{ "name": "data", "size": 1, "keep": true }])),
+        Change::GrowVolume => with(json!([{ "name": "data", "size": gb + 1 }])),
+        Change::KeepVolume => with(json!([{ "name": "data", "size": gb, "keep": true }])),
     };
     let (stop, start) = (Task::Stop { nodes: Vec::new() }, Task::Start { nodes: Vec::new() });
     let machines = harness.up(&old).await;
@@ -134,7 +136,8 @@ async fn verify(
     let disks = listed(harness, false).await;
     if change == Change::GrowVolume {
         let mut sizes = disks.iter().filter_map(|disk| disk.size).peekable();
-        assert!(sizes.peek().is_none() || sizes.any(|size| size == 2), "{disks:#?}\n{history}");
+        let is_grown = |size| u64::from(size) == harness.volume_gb() + 1;
+        assert!(sizes.peek().is_none() || sizes.any(is_grown), "{disks:#?}\n{history}");
     }
     if change == Change::KeepVolume {
         let kept = disks.iter().find(|disk| disk.mark.as_ref().is_some_and(|mark| mark.keep));

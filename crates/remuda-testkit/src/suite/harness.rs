@@ -109,6 +109,11 @@ impl<'c> Harness<'c> {
         self.driver.capabilities().kinds.iter().find(|kind| kind.machine).unwrap().name
     }
 
+    /// The size in GB of the volume in [`fleet`](Self::fleet), which is the least that the cloud has.
+    pub fn volume_gb(&self) -> u64 {
+        self.cloud.pool()["volumes"][0]["size"].as_u64().unwrap_or(1)
+    }
+
     pub fn from(placement: Value) -> Value {
         json!([merged(json!({ "cloud": CLOUD }), placement)])
     }

@@ -19,6 +19,8 @@ pub mod lent;
 pub mod nebius;
 #[path = "../../../remuda-testkit/tests/drivers/openstack.rs"]
 pub mod openstack;
+#[path = "../../../remuda-testkit/tests/drivers/runpod.rs"]
+pub mod runpod;
 #[path = "../../../remuda-testkit/tests/drivers/vast.rs"]
 pub mod vast;
 #[path = "../../../remuda-testkit/tests/drivers/verda.rs"]

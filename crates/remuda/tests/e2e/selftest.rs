@@ -92,6 +92,11 @@ fn it_passes_on_vast() {
 }
 
 #[test]
+fn it_passes_on_runpod() {
+    passes_up_to_its_login(&crate::backends::runpod::BACKEND, "ppsssspppp");
+}
+
+#[test]
 fn it_passes_on_lambda_and_makes_no_filesystem() {
     passes_up_to_its_login(&crate::backends::lambda::BACKEND, "ppssspsspp");
 }

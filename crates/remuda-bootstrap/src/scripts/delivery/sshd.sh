@@ -23,8 +23,7 @@ sshd=$(PATH=$PATH:/usr/sbin && command -v sshd)
 trap exit INT TERM
 # The image's configuration may name host keys that every user of the image has.
 while :; do
-    # shellcheck disable=SC2086
     "$sshd" -D -e -f /dev/null -h "$host_key" -p "${port:?}" -o AuthenticationMethods=publickey \
-        -o 'Subsystem sftp internal-sftp' ${REMUDA_SSHD_OPTIONS-} &
+        -o 'Subsystem sftp internal-sftp' &
     wait $! || sleep 1
 done

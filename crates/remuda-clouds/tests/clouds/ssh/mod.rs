@@ -8,7 +8,7 @@ mod substitute;
 use std::path::Path;
 
 use remuda_core::Environment;
-use remuda_core::driver::{ForwardedPort, Host, Keys, Resource, Status};
+use remuda_core::driver::{Access, ForwardedPort, Host, Keys, Resource, Status};
 use remuda_core::units::Protocol;
 use remuda_driver_kit::ssh::Ssh;
 
@@ -43,4 +43,14 @@ fn words(argv: &[&str]) -> Vec<String> {
 fn echo_awkward() -> (Vec<String>, String) {
     let argv = [&["printf", "<%s>"][..], &AWKWARD].concat();
     (words(&argv), AWKWARD.map(|word| format!("<{word}>")).concat())
+}
+
+#[test]
+fn a_port_that_is_not_forwarded_is_not_tried_at_the_shared_address() {
+    let keys = tempfile::tempdir().unwrap();
+    let (ssh, mut host) = (ssh_on("/nonexistent"), host_at(40022, keys.path()));
+    assert_eq!(ssh.ssh_route(&host).unwrap().unwrap().port, 40022);
+    host.machine.forwarded_ports[0].port = 8000;
+    let error = ssh.ssh_route(&host).unwrap_err();
+    assert_eq!(error.message, "the cloud does not forward port 22 of work-0");
 }

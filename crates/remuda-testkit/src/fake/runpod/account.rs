@@ -20,6 +20,8 @@ pub struct Holdings {
     pub is_sold_out: bool,
     /// While set, whatever would cost money is refused.
     pub is_balance_empty: bool,
+    /// A GPU whose pool the account may not use.
+    pub barred: Option<&'static str>,
     /// Where pods land, whatever data centre their create prefers.
     pub diverts_to: Option<&'static str>,
     /// The loopback port at which a test serves port 22 of the next pod that starts.
@@ -35,6 +37,7 @@ impl Default for Holdings {
             volumes: Store::new(LAG, |_| problem(404, "network volume not found")),
             is_sold_out: false,
             is_balance_empty: false,
+            barred: None,
             diverts_to: None,
             sshd_port: None,
             abuses: Vec::new(),
@@ -138,6 +141,8 @@ fn create_volume(account: &mut Account, mut volume: Value) -> Answer {
     let has_volumes = catalogue::WITH_VOLUMES.contains(&text(&volume["dataCenter"]));
     require(has_volumes, 400, "the data center has no network volumes")?;
     let id = format!("vol{}", account.next_number());
-    (volume["id"], volume["type"]) = (json!(id), json!("STANDARD"));
+    // Without a tier it gets the data centre's default, which is the dearer one here.
+    let tier = volume.get("type").cloned().unwrap_or(json!("HIGH_PERFORMANCE"));
+    (volume["id"], volume["type"]) = (json!(id), tier);
     Ok(Reply::json(201, account.volumes.insert(id, volume).fields.clone()))
 }

@@ -43,10 +43,25 @@ pub const GPUS: [Gpu; 4] = [
     },
 ];
 
+/// The CUDA version of a data centre's hosts.
+pub fn cuda_in(place: &str) -> &'static str {
+    if place == "US-KS-2" { "12.11" } else { "12.8" }
+}
+
+fn numbers(version: &str) -> Vec<u32> {
+    version.split('.').filter_map(|number| number.parse().ok()).collect()
+}
+
 impl Gpu {
     /// The data centres that can place a pod of `count`.
-    pub fn places(&self, account: &Account, count: u64) -> Vec<&'static str> {
+    pub fn places(
+        &self,
+        account: &Account,
+        count: u64,
+        min_cuda: Option<&str>,
+    ) -> Vec<&'static str> {
         let places = DATA_CENTERS.into_iter().zip(self.free);
+        let places = places.filter(|(id, _)| Some(numbers(cuda_in(id))) >= min_cuda.map(numbers));
         places.filter(|(_, free)| !account.is_sold_out && *free >= count).map(|it| it.0).collect()
     }
 }
@@ -62,7 +77,7 @@ pub fn gpus(account: &Account, request: &Request) -> Answer {
             "price": { "secure": gpu.price, "community": 0.17 },
             "maxCount": { "secure": gpu.most, "community": 8 },
         });
-        let places = gpu.places(account, count);
+        let places = gpu.places(account, count, request.param("minCudaVersion"));
         if with_stock {
             shown["availability"] = json!(if places.is_empty() { "NONE" } else { "LOW" });
         }
@@ -77,7 +92,8 @@ pub fn gpus(account: &Account, request: &Request) -> Answer {
 
 pub fn data_centers(request: &Request) -> Value {
     let shown = DATA_CENTERS.into_iter().filter_map(|id| {
-        let types = Vec::from_iter(WITH_VOLUMES.contains(&id).then_some("STANDARD"));
+        let types: &[&str] =
+            if WITH_VOLUMES.contains(&id) { &["STANDARD", "HIGH_PERFORMANCE"] } else { &[] };
         let region = if id.starts_with("EU") { "EUROPE" } else { "NORTH_AMERICA" };
         request.param("networkVolumeTypes").is_none_or(|it| types.contains(&it)).then(|| {
             json!({

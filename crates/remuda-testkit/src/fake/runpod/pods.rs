@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::account::{Account, problem, require};
-use super::catalogue::GPUS;
+use super::catalogue::{GPUS, cuda_in};
 use crate::fake::json::{text, texts};
 use crate::fake::{Answer, Item, Reply, Request};
 
 const FIELDS: &str = "name image gpu cloud dataCenterIds disk ports env args mounts registry \
-                      globalNetworking";
+                      globalNetworking startSsh startJupyter";
 const NO_STOCK: &str = "There are no longer any instances available with the requested \
                         specifications. Please refresh and try again.";
 
@@ -31,7 +31,10 @@ pub fn create(account: &mut Account, request: &Request) -> Answer {
     let gpu = GPUS.iter().find(|gpu| pod["gpu"]["id"] == gpu.id);
     let wanted = gpu.zip(pod["gpu"]["count"].as_u64());
     let (gpu, count) = wanted.ok_or_else(|| problem(400, NO_STOCK))?;
-    let (mut places, preferred) = (gpu.places(account, count), texts(&pod["dataCenterIds"]));
+    require(account.barred != Some(gpu.id), 403, "access denied")?;
+    let min_cuda = pod["gpu"]["minCudaVersion"].as_str();
+    let (mut places, preferred) =
+        (gpu.places(account, count, min_cuda), texts(&pod["dataCenterIds"]));
     places.retain(|place| preferred.is_empty() || preferred.iter().any(|it| it == place));
     if let Some(id) = mounts["network"][0]["volumeId"].as_str() {
         let volume = account.volumes.get(id)?;
@@ -45,7 +48,7 @@ pub fn create(account: &mut Account, request: &Request) -> Answer {
         false => json!({ "enabled": false }),
     };
     let own = json!({
-        "id": id, "dataCenterId": account.diverts_to.unwrap_or(place), "cudaVersion": "12.8",
+        "id": id, "dataCenterId": account.diverts_to.unwrap_or(place), "cudaVersion": cuda_in(place),
         "gpu": { "id": gpu.id, "count": count }, "cost": gpu.price * count as f64,
         "template": null, "locked": false, "createdAt": "2026-11-20T10:00:00Z",
         "globalNetworking": network,
@@ -55,7 +58,7 @@ pub fn create(account: &mut Account, request: &Request) -> Answer {
         "cloud": "SECURE",
     });
     let fields = pod.as_object_mut().expect("it has a GPU");
-    fields.remove("dataCenterIds");
+    fields.retain(|key, _| !["dataCenterIds", "startSsh", "startJupyter"].contains(&&**key));
     fields.extend(own.as_object().cloned().unwrap_or_default());
     for (key, value) in absent.as_object().into_iter().flatten() {
         fields.entry(key).or_insert(value.clone());

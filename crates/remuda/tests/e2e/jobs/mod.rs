@@ -2,6 +2,7 @@
 
 mod guest;
 mod library;
+mod pod;
 mod queue;
 mod recovery;
 mod results;
