@@ -46,6 +46,13 @@ pub static EBS: Finder =
 pub const EC2_NOTICE: &str = include_str!("scripts/notice-ec2.sh");
 /// A [`Machine::notice`] that asks for Azure's scheduled events.
 pub const AZURE_NOTICE: &str = include_str!("scripts/notice-azure.sh");
+/// A [`Machine::notice`] that asks Compute Engine's metadata server.
+pub const GCP_NOTICE: &str = include_str!("scripts/notice-gcp.sh");
+
+/// A [`Machine::moved_end`] that reads the tag `remuda:expires`.
+pub const EC2_END: &str = include_str!("scripts/end-ec2.sh");
+/// A [`Machine::moved_end`] that reads the metadata `remuda-end`.
+pub const GCP_END: &str = include_str!("scripts/end-gcp.sh");
 
 /// POSIX shell that defines `end_processes NAME=VALUE`, for what has that in its environment.
 pub const END_PROCESSES: &str = include_str!("scripts/delivery/end_processes.sh");
@@ -69,8 +76,8 @@ pub fn user_data(
     user_data_with_timer(request, machine, None, environment)
 }
 
-/// [`user_data`] for an EC2 instance that powers itself off at `end`, or at whatever time its tag
-/// `remuda:expires` comes to say.
+/// [`user_data`] for a machine that powers itself off at `end`, or at whatever time its
+/// [`Machine::moved_end`] comes to say.
 pub fn user_data_with_timer(
     request: &Create,
     machine: &Machine,

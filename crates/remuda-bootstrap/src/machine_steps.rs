@@ -5,7 +5,6 @@
 
 use std::path::Path;
 
-use remuda_core::market::FabricKind;
 use remuda_core::spec::{Boot, Interconnect, MaybeSecret};
 
 use crate::payload::{PRIVATE, PUBLIC, Payload};
@@ -22,8 +21,7 @@ const DISK_WORDS: [&str; 8] =
 /// The assignments that the steps read from the node's file `machine`.
 pub fn facts(context: &RenderContext) -> String {
     let fabric = context.machine.fabric.map(|fabric| {
-        let kind = if fabric.kind == FabricKind::Efa { "EFA" } else { "InfiniBand" };
-        format!("REMUDA_FABRIC={kind}\nREMUDA_CARDS={}\n", fabric.cards)
+        format!("REMUDA_FABRIC={}\nREMUDA_CARDS={}\n", fabric.kind.name(), fabric.cards)
     });
     let scratch = context.scratch_model().map(|model| format!("REMUDA_SCRATCH={}\n", quote(model)));
     fabric.into_iter().chain(scratch).collect()

@@ -71,10 +71,11 @@ impl Payload {
     }
 
     /// Adds the power-off timer. It is separate from the steps, so that it runs even if they fail.
-    pub fn timer(&mut self, end: Timestamp) {
+    pub fn timer(&mut self, end: Timestamp, moved_end: Option<&str>) {
         let seconds = format!("{}\n", end.to_jiff().as_second());
         self.file("/var/lib/cloud/instance/remuda-end", PUBLIC, seconds);
-        self.file("timer", PROGRAM, minified(include_str!("scripts/timer.sh")));
+        let moved_end = moved_end.unwrap_or("#!/bin/sh\nmoved_end() { false; }\n");
+        self.file("timer", PROGRAM, joined(&[moved_end, include_str!("scripts/timer.sh")]));
         self.unit("remuda-timer", include_str!("scripts/remuda-timer.service"));
     }
 

@@ -23,7 +23,7 @@ pub fn files(context: &RenderContext) -> Result<Vec<File>, Problem> {
     if !is_update {
         plan.machine();
     }
-    context.end.into_iter().for_each(|end| plan.payload.timer(end));
+    context.end.into_iter().for_each(|end| plan.payload.timer(end, context.machine.moved_end));
     context.notice().into_iter().for_each(|check| plan.payload.notice(check));
     plan.payload.step("cloud-init", ["check_cloud_init"]);
     tenant::prepare(delivery, &mut plan.payload);

@@ -10,6 +10,7 @@ mod computer;
 mod digitalocean;
 mod discovery;
 mod ec2;
+mod gcp;
 mod gpustack;
 mod lambda;
 mod lent;
@@ -41,6 +42,7 @@ pub const KINDS: &[CloudKind] = &[
     azure::vm::KIND,
     azure::aci::KIND,
     azure::aks::KIND,
+    gcp::KIND,
     cloudsigma::KIND,
     cloudbroker::KIND,
     digitalocean::KIND,

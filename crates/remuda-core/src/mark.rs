@@ -38,6 +38,12 @@ macro_rules! random_id {
             pub fn from_bits(bits: u64) -> Self {
                 Self(std::array::from_fn(|digit| ALPHABET[(bits >> (5 * digit)) as usize % 32]))
             }
+
+            /// The reverse of [`from_bits`](Self::from_bits).
+            pub fn bits(self) -> u64 {
+                let value = |digit| ALPHABET.partition_point(|it| it < digit) as u64;
+                self.0.iter().rev().fold(0, |bits, digit| bits << 5 | value(digit))
+            }
         }
 
         impl FromStr for $name {
@@ -458,5 +464,6 @@ mod tests {
     fn an_id_uses_sixty_bits() {
         assert_eq!(Token::from_bits(u64::MAX).to_string(), "zzzzzzzzzzzz");
         assert_eq!(Token::from_bits(1 << 55).to_string(), "000000000001");
+        assert_eq!(Token::from_bits(0xf123_4567_89ab_cdef).bits(), 0x0123_4567_89ab_cdef);
     }
 }

@@ -23,5 +23,6 @@ pub use crate::rest::{
 };
 pub use crate::ssh::Ssh;
 pub use crate::{
-    Handler, Handlers, Provider, Result, container, described_user_data, extra, ssh_key, user_data_text,
+    Handler, Handlers, Provider, Result, container, described_user_data, extra, ssh_key,
+    user_data_text,
 };

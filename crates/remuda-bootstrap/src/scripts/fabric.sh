@@ -33,7 +33,7 @@ find_cards() {
     for card in "$REMUDA_ROOT"/sys/class/infiniband/*; do
         case $driver in
         efa) [[ $(readlink "$card/device/driver") == */efa ]] ;;
-        *) grep -qs InfiniBand "$card/ports/1/link_layer" ;;
+        *) grep -qs "${REMUDA_FABRIC/RoCE/Ethernet}" "$card/ports/1/link_layer" ;;
         esac && grep -qsw ACTIVE "$card/ports/1/state" && up+=("${card##*/}")
     done
     return 0
@@ -74,9 +74,9 @@ nccl_settings() {
     elif ((${#up[@]})); then
         [[ $1 != required ]] || default NCCL_NET IB
         # The names are read each time, as an image may change them.
-        grep -qs ^NCCL_IB_HCA= "$conf" || cat <<'EOF'
+        grep -qs ^NCCL_IB_HCA= "$conf" || sed "s/LAYER/${REMUDA_FABRIC/RoCE/Ethernet}/" <<'EOF'
 [ "${NCCL_IB_HCA+1}" ] || for remuda_card in "${REMUDA_ROOT-}"/sys/class/infiniband/*; do
-    ! grep -qs InfiniBand "$remuda_card/ports/1/link_layer" ||
+    ! grep -qs LAYER "$remuda_card/ports/1/link_layer" ||
         export NCCL_IB_HCA="${NCCL_IB_HCA:-=}${NCCL_IB_HCA:+,}${remuda_card##*/}"
 done
 EOF

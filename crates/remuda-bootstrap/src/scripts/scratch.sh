@@ -4,7 +4,8 @@
 mount_scratch() {
     local place=$REMUDA_ROOT/ephemeral disks=() disk
     for disk in "$REMUDA_ROOT"/sys/block/nvme*; do
-        grep -qsF "${REMUDA_SCRATCH?}" "$disk/device/model" || continue
+        # Google's persistent disks have the model of its local ones, with -pd after it.
+        grep -sF "${REMUDA_SCRATCH?}" "$disk/device/model" | grep -qve -pd || continue
         disk=$REMUDA_ROOT/dev/${disk##*/}
         [[ ! -e $disk ]] || disks+=("$disk")
     done

@@ -137,3 +137,16 @@ fn nccls_plugin_is_made_known_and_its_lack_is_a_warning() {
     assert_eq!((node.boot(), node.warnings()), (Probe::Passed, vec![]));
     assert!(node.read("/etc/ld.so.conf.d/remuda.conf").ends_with("/opt/amazon/ofi-nccl/lib\n"));
 }
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn the_cards_of_roce_are_those_on_ethernet() {
+    let card = |name| [name, "mlx5_core", "Ethernet", "4: ACTIVE"];
+    let switch = ["mlx5_0", "mlx5_core", "InfiniBand", "4: ACTIVE"];
+    let (launch, modules) = (with_fabric(FabricKind::Roce, json!({})), ["mlx5_ib", "ib_uverbs"]);
+    let short = node(&launch, &modules, &[switch, card("mlx5_1")]);
+    assert!(short.failure().contains("only 1 of 2 RoCE devices are up (mlx5_1)"));
+    let whole = node(&launch, &modules, &[switch, card("mlx5_1"), card("mlx5_2")]);
+    assert_eq!(whole.boot(), Probe::Passed);
+    assert_eq!(whole.read("/root/seen"), "=ens32 ens32 =mlx5_1,mlx5_2\n");
+}

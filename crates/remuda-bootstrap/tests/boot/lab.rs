@@ -5,7 +5,7 @@ use std::process::Command;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
-use remuda_bootstrap::{AZURE_NOTICE, Device, EC2_NOTICE, Key};
+use remuda_bootstrap::{AZURE_NOTICE, Device, EC2_END, EC2_NOTICE, GCP_END, GCP_NOTICE, Key};
 use remuda_core::Timestamp;
 use serde_json::{Value, json};
 
@@ -31,9 +31,11 @@ fn pyyaml(documents: &[String]) -> Vec<Value> {
 fn variants() -> Vec<Launch> {
     let theirs = "#cloud-config\nruncmd: [date]\nssh_pwauth: no\nusers: [{ name: ann }]\n";
     let ebs = Device::Named(&remuda_bootstrap::EBS, "/dev/sdf".into());
+    let timed = || Launch { end: Some(Timestamp(1 << 41)), ..Launch::of(json!({})) };
     vec![
         Launch::of(json!({ "gpu_driver": "none" })),
-        Launch { end: Some(Timestamp(1 << 41)), ..Launch::of(json!({})) },
+        timed().on(|m| m.moved_end = Some(EC2_END)),
+        timed().on(|m| (m.moved_end, m.notice) = (Some(GCP_END), Some(GCP_NOTICE))),
         Launch::of(json!({ "cloud_init": { "text": "#!/bin/sh\ndate\n" } })),
         Launch::of(json!({ "cloud_init": { "text": theirs } })).on(|m| m.key = Key::ForDefaultUser),
         Launch::of(full("gpustack")).on(|m| _ = m.devices.insert("data".into(), ebs)),

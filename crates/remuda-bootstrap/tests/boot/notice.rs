@@ -1,6 +1,6 @@
 //! The watcher for a spot notice, against a substitute for `curl`.
 
-use remuda_bootstrap::{AZURE_NOTICE, EC2_NOTICE};
+use remuda_bootstrap::{AZURE_NOTICE, EC2_NOTICE, GCP_NOTICE};
 use remuda_core::driver::Probe;
 use serde_json::json;
 
@@ -69,4 +69,12 @@ fn on_azure_only_this_machines_preemption_is_notice() {
             case $n in 0) exit 28;; 1) echo '{none}';; 2) echo '{others}';; *) echo '{all:#}';; esac;;"
     );
     assert_eq!(watch(AZURE_NOTICE, &curl), 3);
+}
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn on_google_preempted_is_notice() {
+    let curl = "*Metadata-Flavor:Google*/v1/instance/preempted)
+        case $n in 0) exit 7;; 3) printf TRUE;; *) printf FALSE;; esac;;";
+    assert_eq!(watch(GCP_NOTICE, curl), 3);
 }

@@ -103,3 +103,12 @@ fn a_pool_that_sets_disks_up_itself_or_has_no_room_goes_without() {
     let limit = Launch::of(json!({})).on(|machine| machine.gpus = Some(0)).text().len();
     assert!(!has_step(with_scratch(json!({})).on(|machine| machine.limit = limit)));
 }
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn a_blank_volume_whose_model_begins_like_a_local_disk_s_is_left_alone() {
+    let node = node(&[""]);
+    node.write("/sys/block/nvme0n1/device/model", &format!("{MODEL}-pd  \n"));
+    assert_eq!(node.boot(), Probe::Passed);
+    assert_eq!(node.calls(), [&format!("{FORMAT} /dev/nvme1n1"), "mount /dev/nvme1n1 /ephemeral"]);
+}

@@ -1,5 +1,6 @@
 //! The timer that powers a node off, against substitutes for its clock and the metadata service.
 
+use remuda_bootstrap::{EC2_END, GCP_END};
 use remuda_core::Timestamp;
 use serde_json::json;
 
@@ -10,9 +11,14 @@ use crate::sandbox::Sandbox;
 const END: i64 = 1_893_456_000;
 const TOKEN: &str = "case $* in *'-X PUT'*/latest/api/token) echo secret; exit;; esac";
 
-/// A node a minute before its end, on which only `sleep` makes time pass.
 fn node() -> Sandbox {
-    let node = Sandbox::new(&Launch { end: Some(Timestamp(END * 1000)), ..Launch::of(json!({})) });
+    node_with(EC2_END)
+}
+
+/// A node a minute before its end, on which only `sleep` makes time pass.
+fn node_with(moved_end: &'static str) -> Sandbox {
+    let launch = Launch::of(json!({})).on(|machine| machine.moved_end = Some(moved_end));
+    let node = Sandbox::new(&Launch { end: Some(Timestamp(END * 1000)), ..launch });
     node.write("/now", &(END - 60).to_string());
     node.substitute("sleep", r#"echo $(($(cat "$NODE/now") + $1)) >"$NODE/now""#);
     node.substitute(
@@ -83,4 +89,16 @@ fn a_machine_from_a_nodes_image_inherits_no_end() {
     node.run("/var/lib/remuda/timer", &[]);
     let calls = node.calls();
     assert!(calls.len() == 2 && calls.iter().all(|call| call.starts_with("curl ")), "{calls:?}");
+}
+
+#[test]
+#[ignore = "needs bash and GNU coreutils"]
+fn on_google_the_end_follows_the_metadata_while_that_is_a_time() {
+    let later = format!("printf {}", END + 300);
+    for (answer, late) in [(&*later, 300), ("exit 22", 0), ("printf 5", 0), ("echo '<html>'", 0)] {
+        let node = node_with(GCP_END);
+        let asked = "*Metadata-Flavor:Google*/v1/instance/attributes/remuda-end";
+        node.substitute("curl", &format!("case $* in {asked}) {answer};; *) exit 22;; esac"));
+        assert_eq!(run(&node), late, "{answer}");
+    }
 }

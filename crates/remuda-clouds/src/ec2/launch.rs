@@ -66,6 +66,7 @@ impl Launch {
             launch_index: LaunchIndex::Query("ds.meta_data.ami_launch_index"),
             devices: self.devices.iter().map(device).collect(),
             notice: self.spot.then_some(remuda_bootstrap::EC2_NOTICE),
+            moved_end: Some(remuda_bootstrap::EC2_END),
             scratch_model: super::types::has_instance_store(&self.instance_type)
                 .then_some("Amazon EC2 NVMe Instance Storage"),
             provider_id: Some("aws:///{zone}/{id}".to_owned()),

@@ -3,13 +3,12 @@
 //! The JSON is protobuf's: a 64-bit number is text, and a field at its default is absent.
 
 use remuda_driver_kit::listing::{self, if_found};
+use remuda_driver_kit::marks::unique_name::unique_name;
 use remuda_driver_kit::prelude::*;
 
 use super::errors;
 
 pub const URL: &str = "https://api.nebius.cloud";
-/// Names are kept to DNS labels, which every service takes.
-const LONGEST_NAME: usize = 63;
 const ID: &str = "/metadata/id";
 
 pub static SERVICE: Service = Service {
@@ -72,20 +71,6 @@ pub fn number(value: &Value) -> Option<u64> {
 /// An address without the prefix length that Nebius writes after it.
 pub fn address(value: &Value) -> Option<String> {
     parse_address(value.as_str()?.split('/').next()?)
-}
-
-/// A short hash, for where the text itself does not fit.
-pub fn fingerprint(text: &str, digits: usize) -> String {
-    let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    hash.as_ref().iter().take(digits / 2).map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// A name that is one create's own: `prefix`, cut to fit, then the node's index and the token.
-pub fn unique_name(prefix: &str, mark: &Mark) -> String {
-    let index = mark.index.map(|index| format!("-{index}")).unwrap_or_default();
-    let end = format!("{index}-{}", mark.token);
-    let start: String = prefix.replace('_', "-").chars().take(LONGEST_NAME - end.len()).collect();
-    start + &end
 }
 
 pub struct Api {

@@ -2,6 +2,7 @@
 
 use remuda_core::units::Size;
 use remuda_driver_kit::firewall::RULES;
+use remuda_driver_kit::labels::plain as labels;
 use remuda_driver_kit::prelude::*;
 
 use super::cluster::Cluster;
@@ -9,7 +10,7 @@ use super::disk::{self, DiskType};
 use super::launch::{Launch, PartNames};
 use super::machine_type::{EXAMPLE, MachineType};
 use super::options::{PlacementOptions, is_id};
-use super::{ADDRESS, CLUSTER, DISK, GROUP, INSTANCE, group, instance, labels};
+use super::{ADDRESS, CLUSTER, DISK, GROUP, INSTANCE, group, instance};
 
 const MACHINE: &str = "machine";
 /// With an index and a token, a name must be a host name of at most 63 characters.
@@ -45,7 +46,7 @@ pub fn build(
     let in_placement = |problem| request.placement_problem(problem);
     let options = PlacementOptions::read(&request.placement.options).map_err(in_placement)?;
     let mut launch = launch(request, &options).map_err(in_placement)?;
-    let labels = labels::wanted(pool).map_err(in_pool)?;
+    let labels = labels::wanted(pool, "Nebius").map_err(in_pool)?;
     let port_rules = group::port_rules(pool).map_err(in_pool)?;
     remuda_bootstrap::check(request, &launch.machine(), environment)?;
 

@@ -1,8 +1,9 @@
 //! Disks. A boot disk is managed by its instance, and goes with it. A volume is a disk of its own.
 
+use remuda_driver_kit::marks::unique_name::fingerprint;
 use remuda_driver_kit::prelude::*;
 
-use super::api::{Api, Object, Path, fingerprint, number};
+use super::api::{Api, Object, Path, number};
 use super::{Nebius, instance};
 
 const PATH: Path = ["compute", "v1", "disks"];

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_driver_kit::firewall::{self, RULES};
 use remuda_driver_kit::listing::{existing, if_found};
+use remuda_driver_kit::marks::unique_name::fingerprint;
 use remuda_driver_kit::prelude::*;
 
-use super::api::{Api, Object, Path, entries, fingerprint};
+use super::api::{Api, Object, Path, entries};
 use super::{Nebius, instance, subnet};
 
 const PATH: Path = ["vpc", "v1", "security-groups"];

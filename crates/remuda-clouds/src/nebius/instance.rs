@@ -1,12 +1,13 @@
 //! Instances. `STOPPED` is also the state of a new one, and of one that found no room: only its
 //! operations tell them apart.
 
+use remuda_driver_kit::labels::plain as labels;
 use remuda_driver_kit::listing::existing;
 use remuda_driver_kit::prelude::*;
 
 use super::api::{Api, Object, Path, address, entries};
 use super::machine_type::MachineType;
-use super::{Nebius, disk, errors, labels, launch};
+use super::{Nebius, disk, errors, launch};
 
 pub const PATH: Path = ["compute", "v1", "instances"];
 /// The label that has an instance's fabric, which otherwise only its cluster shows.
@@ -68,7 +69,7 @@ fn resource(shown: &Object) -> Resource {
         }
         _ => Status::Pending,
     };
-    let mut attributes = labels::attributes(shown);
+    let mut attributes = labels::attributes(shown.labels());
     attributes.extend(volumes(shown).iter().filter_map(|it| {
         let name = format!("{ATTACHED}{}", it["deviceId"].as_str()?);
         Some((name, it["existingDisk"]["id"].as_str()?.to_owned()))

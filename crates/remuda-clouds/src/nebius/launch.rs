@@ -1,12 +1,14 @@
 //! The request that creates an instance.
 
 use remuda_core::market::Fabric;
+use remuda_driver_kit::labels::plain as labels;
+use remuda_driver_kit::marks::unique_name::unique_name;
 use remuda_driver_kit::prelude::*;
 
-use super::api::{Api, unique_name};
+use super::api::Api;
 use super::blueprint::spelling;
 use super::machine_type::MachineType;
-use super::{disk, instance, labels, subnet};
+use super::{disk, instance, subnet};
 
 pub const LOGIN: &str = "ubuntu";
 const LONGEST_USER_DATA: usize = 32 * 1024;

@@ -9,7 +9,6 @@ mod disk;
 mod errors;
 mod group;
 mod instance;
-mod labels;
 mod launch;
 mod machine_type;
 mod market;

@@ -40,6 +40,7 @@ fn entry(kind: &str) -> Value {
         "cloudbroker" => json!({ "kind": kind, "endpoint": "http://127.0.0.1" }),
         "azure-vm" | "azure-aci" => json!({ "kind": kind, "region": "westeurope" }),
         "azure-aks" => json!({ "kind": kind, "resource_group": "group", "cluster": "cluster" }),
+        "gcp" => json!({ "kind": kind, "project": "my-project", "region": "us-central1" }),
         "digitalocean" => json!({ "kind": kind, "region": "tor1" }),
         "lambda" => json!({ "kind": kind, "region": "us-east-1" }),
         _ => json!({ "kind": kind }),

@@ -9,6 +9,7 @@ mod cloudsigma;
 mod containers;
 mod digitalocean;
 mod ec2;
+mod gcp;
 mod http;
 mod kinds;
 mod kit;

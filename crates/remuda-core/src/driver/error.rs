@@ -39,6 +39,8 @@ pub enum Concern {
     Spot,
     /// The fabric. The same machines could be had without it.
     Fabric,
+    /// The machine itself. A quota that ends a launch late is otherwise taken to be of its disks.
+    Machine,
 }
 
 /// A failed call to a cloud. `message` is shown and stored: it quotes the cloud, and never holds a

@@ -34,6 +34,9 @@ pub struct Machine {
     /// For a spot machine of a cloud that gives notice: a POSIX shell script that defines
     /// `await_notice`, which returns once the cloud has said that it will take the machine.
     pub notice: Option<&'static str>,
+    /// For a machine whose timer can be moved: a POSIX shell script that defines `moved_end`, which
+    /// prints the end that the cloud now shows, in seconds since 1970, or fails.
+    pub moved_end: Option<&'static str>,
     /// For a machine whose cloud does not filter its traffic: the firewall that it sets up itself.
     /// The engine keeps that up to date, if the machine is its part's `description`.
     pub firewall: Option<Firewall>,
@@ -58,6 +61,7 @@ impl Machine {
             fabric: None,
             provider_id: None,
             notice: None,
+            moved_end: None,
             firewall: None,
             scratch_model: None,
         }

@@ -11,6 +11,8 @@ pub enum FabricKind {
     /// EC2's Elastic Fabric Adapter.
     Efa,
     InfiniBand,
+    /// RDMA over Converged Ethernet.
+    Roce,
 }
 
 /// What one machine has of a fabric.
@@ -23,13 +25,20 @@ pub struct Fabric {
     pub gbps: Option<u16>,
 }
 
+impl FabricKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Efa => "EFA",
+            Self::InfiniBand => "InfiniBand",
+            Self::Roce => "RoCE",
+        }
+    }
+}
+
 /// `EFA 3200 Gbps`.
 impl fmt::Display for Fabric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.kind {
-            FabricKind::Efa => "EFA",
-            FabricKind::InfiniBand => "InfiniBand",
-        })?;
+        f.write_str(self.kind.name())?;
         self.gbps.iter().try_for_each(|gbps| write!(f, " {gbps} Gbps"))
     }
 }

@@ -3,6 +3,7 @@
 //! One further tag lists which tags are labels. So a label that leaves the fleet file is taken
 //! off, and a tag that somebody else added stays.
 
+pub mod plain;
 pub mod words;
 
 use base64::Engine;

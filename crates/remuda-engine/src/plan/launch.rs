@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::driver::{CloudError, ErrorKind, Lifetime, Part, Status};
+use remuda_core::driver::{CloudError, Concern, ErrorKind, Lifetime, Part, Status};
 use remuda_core::market::Money;
 use remuda_core::spec::Ready;
 use remuda_core::state::Record;
@@ -81,8 +81,9 @@ fn failure(view: &View, node: &NodeView) -> Option<Cause> {
         return Some(Cause::Broken(format!("it cannot be given its secrets: {error}")));
     }
     if let Some(error) = late_refusal(node) {
-        // A quota or permission error that comes this late is about the machine's disks.
-        return Some(Cause::Refused { error, of_machine: false });
+        // A quota or permission error that comes this late is mostly about the machine's disks.
+        let of_machine = error.concern == Some(Concern::Machine);
+        return Some(Cause::Refused { error, of_machine });
     }
     if let Some((error, of_machine)) = refusal(view, node) {
         return Some(Cause::Refused { error, of_machine });

@@ -8,6 +8,7 @@ pub mod azure;
 pub mod cloudbroker;
 pub mod cloudsigma;
 pub mod digitalocean;
+pub mod gcp;
 pub(crate) mod json;
 pub mod jwt;
 pub mod lambda;

@@ -5,6 +5,7 @@ mod cloudbroker;
 mod cloudsigma;
 mod digitalocean;
 mod ec2;
+mod gcp;
 mod lambda;
 mod lent;
 mod local;
@@ -26,6 +27,8 @@ fn main() -> std::process::ExitCode {
         azure::VM_ON_INFINIBAND,
         azure::ACI,
         azure::AKS,
+        gcp::BACKEND,
+        gcp::ON_ROCE_AGAINST_THE_SPEC,
         nebius::BACKEND,
         nebius::ON_INFINIBAND,
         openstack::BACKEND,

@@ -11,6 +11,8 @@ pub mod cloudsigma;
 pub mod digitalocean;
 #[path = "../../../remuda-testkit/tests/drivers/ec2.rs"]
 pub mod ec2;
+#[path = "../../../remuda-testkit/tests/drivers/gcp.rs"]
+pub mod gcp;
 #[path = "../../../remuda-testkit/tests/drivers/lambda.rs"]
 pub mod lambda;
 #[path = "../../../remuda-testkit/tests/drivers/lent.rs"]

@@ -68,6 +68,11 @@ fn it_passes_on_nebius() {
 }
 
 #[test]
+fn it_passes_on_gcp() {
+    passes_up_to_its_login(&crate::backends::gcp::BACKEND, "ppsspppppp");
+}
+
+#[test]
 fn it_passes_on_azure() {
     passes_up_to_its_login(&azure::VM, "ppsspppppp");
     passes_up_to_its_login(&azure::ACI, "ppssspsspp");

@@ -35,3 +35,16 @@ fn offers_says_how_to_sign_in_to_a_kind_whose_catalogue_is_private() {
     user.remuda("offers --gpu H100").says("sign in:").says("\n  azure-vm: run `az login`");
     user.remuda("offers --cloud digitalocean").exits(2).says("set DIGITALOCEAN_TOKEN");
 }
+
+#[test]
+fn init_finds_gcloud_s_project_and_region() {
+    let user = newcomer();
+    user.remuda("offers --gpu H100").says("\n  gcp: run `gcloud init`");
+    let settings =
+        "[core]\naccount = a@example.com\nproject = my-project\n[compute]\nregion = us-east4\n";
+    user.write(".config/gcloud/configurations/config_default", settings);
+    assert_eq!(user.remuda("init --json").exits(0).json()["clouds"], json!(["gcp"]));
+    let text = std::fs::read_to_string(user.path("remuda.yaml")).unwrap();
+    let entry = r#"gcp: { kind: gcp, project: "my-project", region: "us-east4" }"#;
+    assert!(text.contains(entry), "{text}");
+}
