@@ -191,6 +191,19 @@ async fn a_release_follows_no_link_and_takes_no_folder_but_the_nodes() {
 
 #[tokio::test]
 #[ignore = "needs labs/sshd"]
+async fn nobody_is_asked_about_a_jump_hosts_unknown_key() {
+    let lab = Lab::start(2);
+    lab.configure("Host gate\n  HostKeyAlias stranger");
+    let agreeing = lab.sshd.path("agreeing");
+    remuda_testkit::sshd::write_program(&agreeing, "echo yes");
+    let asking = [("SSH_ASKPASS", agreeing.to_str().unwrap()), ("SSH_ASKPASS_REQUIRE", "force")];
+    let (usual, cloud) = (lab.environment(), merged(lab.cloud(), json!({ "hosts": ["gpu1"] })));
+    let driver = Clouds(usual.vars().chain(asking).collect()).open(&by_hand::typed(cloud)).unwrap();
+    assert_refused(create(&*driver).await, ErrorKind::Capacity, "check the host key");
+}
+
+#[tokio::test]
+#[ignore = "needs labs/sshd"]
 async fn amd_gpus_are_offered_and_processors_are_not_taken_for_them() {
     let lab = Lab::start(1);
     let agent = |name, kind, kib| {

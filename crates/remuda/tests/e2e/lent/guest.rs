@@ -4,7 +4,7 @@ use std::fs;
 
 use remuda_testkit::guest::{Guests, LOGIN};
 use remuda_testkit::sshd::write_program;
-use remuda_testkit::user::User;
+use remuda_testkit::user::{User, eventually};
 use serde_json::{Value, json};
 
 use super::{sh, write_fleet};
@@ -95,5 +95,41 @@ fn the_real_guest_is_lent_to_a_login_without_root_and_comes_back_as_it_was() {
     assert_eq!(sh(&owner, "box-0", INVENTORY), before);
     ada.remuda("job fetch 1 got").exits(0);
     assert_eq!(fs::read_to_string(ada.path("got/rank-0/out")).unwrap(), "2\n");
+
+    a_reboot_and_the_nodes_own_use_of_sudo_are_dealt_with(&owner);
     slowly(&owner, "down --yes");
+}
+
+fn a_reboot_and_the_nodes_own_use_of_sudo_are_dealt_with(owner: &User) {
+    let keys = json!({
+        "timeout": "20m",
+        "setup": "echo once >>setups; sudo install -D -m 600 setups roots/own",
+        "start": "sudo sleep 7003",
+    });
+    let user = borrower(owner, LOGIN, &keys);
+    let has_started = || !sh(owner, "box-0", "pgrep -u root -fx 'sleep 7003' || true").is_empty();
+    slowly(&user, "up --yes");
+    eventually("`start`", has_started);
+
+    let boot = || owner.remuda("exec box-0 -- cat /proc/sys/kernel/random/boot_id").stdout;
+    let first_boot = boot();
+    sh(
+        owner,
+        "box-0",
+        "sudo systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot",
+    );
+    eventually("the reboot", || ![&*first_boot, ""].contains(&&*boot()));
+    eventually("`start` again", || user.states() == ["work-0 ready"] && has_started());
+    assert_eq!(sh(&user, "work-0", "cat setups"), "once\n");
+
+    let mount = sh(&user, "work-0", "mkdir data; sudo mount --bind /home/ada data; echo $PWD/data");
+    user.remuda("down --yes").exits(3).says("/work/data is a mount point");
+    sh(owner, "box-0", &format!("sudo umount {mount}"));
+    slowly(&user, "down --yes");
+    let left = sh(
+        owner,
+        "box-0",
+        "sudo cat /home/ada/version; find ~ /var/tmp -maxdepth 1 -name 'remuda-*'",
+    );
+    assert_eq!((&*left, has_started()), ("hers\n", false));
 }
