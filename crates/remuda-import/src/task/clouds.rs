@@ -21,16 +21,29 @@ use crate::source::Place;
 pub const MOST_TARGETS: usize = 256;
 
 /// The tools' names for clouds whose kind has another.
-const KINDS: [(&str, &str); 5] = [
+const KINDS: [(&str, &str); 6] = [
     ("aws", "ec2"),
     ("azure", "azure-vm"),
     ("do", "digitalocean"),
     ("datacrunch", "verda"),
     ("vastai", "vast"),
+    ("remote", "ssh"),
 ];
 /// The region of a cloud that neither the task nor the configuration file gives one.
-const REGIONS: [(&str, &str); 3] =
-    [("ec2", "us-east-1"), ("azure-vm", "eastus"), ("digitalocean", "nyc2")];
+const REGIONS: [(&str, &str); 5] = [
+    ("ec2", "us-east-1"),
+    ("azure-vm", "eastus"),
+    ("digitalocean", "nyc2"),
+    ("gcp", "us-central1"),
+    ("lambda", "us-east-1"),
+];
+/// The keys for which the tools have words of their own, which a kind does not know.
+const UNTRANSLATED: [(&str, &[&str]); 4] = [
+    ("nebius", &["region", "zone"]),
+    ("runpod", &["type"]),
+    ("ssh", &OF_ONE_CLOUD),
+    ("vast", &["region", "zone", "type"]),
+];
 /// The keys whose values mean something on one cloud only.
 const OF_ONE_CLOUD: [&str; 4] = ["region", "zone", "type", "image"];
 /// What a placement gives up, a step at a time, until its cloud accepts it.
@@ -155,7 +168,9 @@ impl Chooser<'_> {
             let name = name.to_lowercase();
             let kind = KINDS.iter().find(|it| it.0 == name).map_or(&*name, |it| it.1);
             if self.loader.kinds.iter().any(|it| it.name == kind) {
-                let mut target = target.without(&["cloud"]);
+                let lost = UNTRANSLATED.iter().find(|it| it.0 == kind).map_or(&[][..], |it| it.1);
+                target.warn_of(lost, &format!("the kind `{kind}` has no such name"), self.notes);
+                let mut target = target.without(lost).without(&["cloud"]);
                 target.0.push(super::Setting {
                     key: "cloud",
                     value: kind.into(),
@@ -175,9 +190,14 @@ impl Chooser<'_> {
     fn candidates(&self, target: &Settings) -> Vec<Candidate> {
         let keys = target.without(&["cloud", "region"]);
         let kind = target.text("cloud");
-        let zone = target.text("zone").filter(|_| kind == Some("ec2"));
-        let region =
-            target.text("region").or(zone.map(|it| it.trim_end_matches(char::is_alphabetic)));
+        let (region, zone) = (target.text("region"), target.text("zone"));
+        let around = zone.map(|it| it.trim_end_matches(char::is_alphabetic).trim_end_matches('-'));
+        let (region, keys) = match kind {
+            Some("ec2" | "gcp") => (region.or(around), keys),
+            // SkyPilot's region is a country there, and its zone the data centre.
+            Some("runpod") => (zone.or(region), keys.without(&["zone"])),
+            _ => (region, keys),
+        };
 
         let of_kind =
             || self.configured.iter().filter(|it| kind.is_none_or(|kind| it.1.kind == kind));

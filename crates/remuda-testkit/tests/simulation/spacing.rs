@@ -28,7 +28,8 @@ fn launches_are_spaced_and_no_node_times_out_while_it_waits_its_turn() {
             let report = sim.run(&spaced(changes), Up).await;
             assert_eq!(states(&report), [NodeState::Ready; 30]);
             let gaps = gaps(sim);
-            assert_eq!(gaps.len(), 29);
+            // A launch makes two machines, and the last comes after the `timeout`.
+            assert_eq!(gaps.len(), 14);
             // Calls take a varying time to arrive.
             let is_near = |gap: &Duration| gap.abs_diff(LAUNCH_SPACING) < Duration::from_secs(1);
             assert!(gaps.iter().all(is_near), "{gaps:?}");

@@ -4,6 +4,7 @@ mod backends;
 mod boot;
 mod cli;
 mod examples;
+mod failover;
 mod fakes;
 mod four_clouds;
 mod import;

@@ -78,6 +78,30 @@ fn a_cloud_without_a_driver_takes_its_region_and_type_with_it() {
 }
 
 #[test]
+fn the_gpu_clouds_are_placed_in_their_own_words() {
+    let clouds = "clouds:
+  lab: { kind: ssh, hosts: [gpu1] }
+  neb: { kind: nebius, project: project-e00abc }";
+    let task = configured(
+        clouds,
+        "
+  accelerators: H100
+  ordered:
+    - infra: ssh/my-pool
+    - infra: nebius/eu-north1
+    - infra: lambda
+    - { infra: runpod/RO/EU-RO-1, instance_type: 1x_H100_SECURE }
+    - infra: vast",
+    );
+    let names = ["lab", "neb", "lambda-us-east-1", "runpod-eu-ro-1", "vast"];
+    assert_eq!(from(&task, "cloud"), json!(names), "{}", task.shown);
+    assert_eq!(from(&task, "type"), json!([null, null, null, null, null]));
+    assert_eq!(task.file["clouds"][names[3]], json!({ "kind": "runpod", "region": "EU-RO-1" }));
+    task.warns(6, "the kind `nebius` has no such name");
+    task.warns(8, "`type` is left out");
+}
+
+#[test]
 fn dstacks_lists_are_combined_within_each_backend() {
     let task = import(
         DSTACK,

@@ -1,5 +1,7 @@
 //! `init` and `offers` for somebody who has defined no cloud.
 
+use remuda_testkit::fake::vast::Vast;
+use remuda_testkit::fake::verda::Verda;
 use remuda_testkit::user::User;
 use serde_json::json;
 
@@ -47,4 +49,17 @@ fn init_finds_gcloud_s_project_and_region() {
     let text = std::fs::read_to_string(user.path("remuda.yaml")).unwrap();
     let entry = r#"gcp: { kind: gcp, project: "my-project", region: "us-east4" }"#;
     assert!(text.contains(entry), "{text}");
+}
+
+#[test]
+fn offers_shows_the_public_catalogues_with_no_account() {
+    let (mut user, verda, vast) = (newcomer(), Verda::start(), Vast::start());
+    user.set([("VERDA_BASE_URL", verda.url()), ("VAST_URL", vast.url())]);
+    let ran = user.remuda("offers --gpu H100").exits(0).says("\n  lambda: ");
+    for offer in ["1H100.80S.30V", "1x-H100_SXM"] {
+        assert!(ran.stdout.contains(offer), "{}", ran.stdout);
+    }
+    assert!(!ran.stdout.contains("RTX") && !ran.stderr.contains("\n  vast: "), "{}", ran.stderr);
+    let mut sent = verda.take_exchanges().into_iter().chain(vast.take_exchanges());
+    assert!(sent.all(|it| it.request.header("authorization").is_none()));
 }
