@@ -18,7 +18,7 @@ pub fn resource(shown: &Object) -> Resource {
     let is_public = shown.json["networkInterfaces"][0]["accessConfigs"][0].is_object();
     let status = match shown.state() {
         "RUNNING" if private_ip.is_some() && (public_ip.is_some() || !is_public) => Status::Active,
-        "PENDING_STOP" | "STOPPING" | "SUSPENDING" => Status::Stopping,
+        "PENDING_STOP" | "STOPPING" | "DEPROVISIONING" | "SUSPENDING" => Status::Stopping,
         "TERMINATED" | "STOPPED" | "SUSPENDED" => Status::Stopped,
         _ => Status::Pending,
     };

@@ -128,6 +128,7 @@ async fn only_google_s_own_not_found_and_no_running_insert_make_an_instance_gone
     for (reply, operations, expected) in [
         (&absent, &none, Some(vec![])),
         (&shown("TERMINATED"), &none, Some(vec![Status::Stopped])),
+        (&shown("DEPROVISIONING"), &none, Some(vec![Status::Stopping])),
         (&shown("HIBERNATING"), &none, Some(vec![Status::Pending])),
         (&absent, &refusal(403, "forbidden", "no permission"), None),
         (&Reply::text(404, "<html>Not found</html>"), &none, None),
