@@ -31,7 +31,7 @@ enum KnownId {
 }
 
 struct KnownTokens {
-    /// Those that have a record, other than a disk that may outlive the machine that it came with.
+    /// Those that have a record, other than an implicit child's, which may outlive its parent.
     recorded: foldhash::HashSet<Token>,
     /// Those of the intents that others have been folded into.
     folded: Vec<Token>,
@@ -130,11 +130,10 @@ fn expected_in(state: &RunState, cloud: &str, kind: &str, listed: usize) -> Expe
 
 fn known_tokens(state: &RunState) -> KnownTokens {
     let folded = state.stored.intents.iter().filter(|(_, intent)| !intent.folded.is_empty());
-    let came_with_a_machine = |record: &Record| {
-        state.desired.is_disk(record)
-            && state.stored.intents.get(&record.token).is_some_and(|it| it.kind != record.kind)
+    let is_implicit_child = |record: &Record| {
+        state.stored.intents.get(&record.token).is_some_and(|it| it.kind != record.kind)
     };
-    let requested = state.stored.records.values().filter(|it| !came_with_a_machine(it));
+    let requested = state.stored.records.values().filter(|it| !is_implicit_child(it));
     KnownTokens {
         recorded: requested.map(|record| record.token).collect(),
         folded: folded.map(|(token, _)| *token).collect(),

@@ -2,11 +2,13 @@
 
 use remuda_core::state::Aim;
 use remuda_engine::Verdict;
-use remuda_testkit::fake::verda::{GPU_TYPE, LOCATIONS};
+use remuda_testkit::fake::Reply;
+use remuda_testkit::fake::verda::{GPU_TYPE, LOCATIONS, Verda};
 use remuda_testkit::suite::Harness;
 use serde_json::json;
 
 use super::{harness, start};
+use crate::by_hand::merged;
 
 #[tokio::test]
 async fn a_launch_that_is_refused_early_or_late_leaves_no_script_and_no_volume() {
@@ -61,6 +63,33 @@ async fn an_os_volume_that_outlived_its_instance_is_spared_until_down() {
         harness.up(&fleet).await;
         assert_eq!(harness.counts()["volume"], 2);
     }
+    harness.down(&fleet).await;
+}
+
+#[tokio::test]
+async fn an_os_volume_is_removed_although_its_script_was_listed_before_it() {
+    let (mut is_ended, mut is_script_found, mut is_volume_shown) = (false, false, false);
+    let cloud = Verda::start_with(move |account, request| {
+        let mut request = request.clone();
+        let later = Reply::json(429, json!({ "code": "x", "message": "later" }));
+        match (request.method.as_str(), request.path.split('/').nth(2).unwrap()) {
+            ("PUT", "instances") => {
+                is_ended = true;
+                request.body = merged(request.json(), json!({ "volume_ids": [] })).to_string();
+            }
+            ("GET", "volumes") if is_ended && !is_script_found => return later,
+            ("GET", "volumes") => is_volume_shown = is_ended,
+            ("DELETE", "scripts") if !is_volume_shown => {
+                is_script_found = true;
+                return later;
+            }
+            _ => {}
+        }
+        account.answer(&request)
+    });
+    let harness = harness(&cloud).await;
+    let fleet = harness.fleet(json!({ "count": 1, "volumes": null }));
+    harness.up(&fleet).await;
     harness.down(&fleet).await;
 }
 

@@ -14,7 +14,7 @@ use remuda_core::Environment;
 use serde_json::{Value, json};
 
 pub use self::project::Account;
-use super::{Exchange, Server};
+use super::{Exchange, Reply, Request, Server};
 use crate::suite::{Inventory, TestCloud};
 
 pub const CLIENT_ID: &str = "client-of-the-tests";
@@ -29,6 +29,13 @@ pub struct Verda(Server<Account>);
 impl Verda {
     pub fn start() -> Self {
         Self(Account::start())
+    }
+
+    /// A fake whose requests pass through `handler`, which may change or refuse them.
+    pub fn start_with(
+        handler: impl FnMut(&mut Account, &Request) -> Reply + Send + 'static,
+    ) -> Self {
+        Self(Server::start(Account::default(), handler))
     }
 
     /// The origin, without `/v1`.
