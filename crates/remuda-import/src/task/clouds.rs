@@ -10,7 +10,7 @@ use regex::RegexSet;
 use remuda_core::load::Loader;
 use remuda_core::spec::yaml::{Map, Style, Yaml};
 use remuda_core::spec::{Cloud, LoadError};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{POOL, Settings, Task};
 use crate::names::Names;
@@ -218,7 +218,7 @@ impl Chooser<'_> {
             Some(*region)
         });
         // Another region of a configured account keeps that account's sign-in.
-        let mut entry = of_kind().next().map_or_else(|| json!({ "kind": kind }), |it| json!(it.1));
+        let mut entry = of_kind().next().map_or_else(|| self.new_entry(kind), |it| json!(it.1));
         if let Some(region) = region {
             entry["region"] = region.into();
         }
@@ -226,6 +226,18 @@ impl Chooser<'_> {
         self.configured.keys().for_each(|name| drop(names.claim(name)));
         let cloud = names.claim(&format!("{kind} {}", region.unwrap_or_default()));
         vec![Candidate { cloud, entry: Some(Yaml::from_json(&entry)), keys }]
+    }
+
+    /// An entry of `clouds`, less its region, for a kind of which none is configured.
+    fn new_entry(&self, kind: &str) -> Value {
+        if kind != "gcp" {
+            return json!({ "kind": kind });
+        }
+        // A project's id has no `_`.
+        let project = placeholder("project").replace('_', "-");
+        let message = format!("Google Cloud needs a project; fill in the placeholder `{project}`");
+        self.notes.warn(self.start, message);
+        json!({ "kind": kind, "project": project })
     }
 
     /// The candidates that can serve the pool, and the pool with the fewest concessions for that.
