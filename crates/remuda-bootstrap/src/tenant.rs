@@ -44,13 +44,7 @@ pub fn check(boot: &Boot, machine: &Machine) -> Result<(), Problem> {
                 |path: &str| path.starts_with('/') || path.split('/').any(|it| it == "..");
             let why = "Remuda writes only in the node's working folder, and as the login";
             let mut files = boot.files.iter();
-            if boot.container.is_some() {
-                refuse(
-                    "container",
-                    "Remuda leaves Docker alone",
-                    "run `docker` in `start` or a job",
-                )
-            } else if pins_versions && boot.gpu_driver != GpuDriver::Install {
+            if pins_versions && boot.gpu_driver != GpuDriver::Install {
                 refuse(
                     "gpu_versions",
                     "no driver is installed unasked",

@@ -90,7 +90,7 @@ impl Provider for Verda {
         ssh_key: true,
         features: {
             use Feature::*;
-            &[Volumes, KeptVolumes, Firewall, Spot, Steps]
+            &[Volumes, KeptVolumes, Firewall, Spot, Steps, Container]
         },
     };
     const HANDLERS: Handlers<Self> = &[

@@ -114,7 +114,10 @@ impl Capabilities {
     pub fn supports(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
             || match feature {
-                Feature::Env | Feature::Files | Feature::Container => self.supports(Feature::Steps),
+                Feature::Env | Feature::Files => self.supports(Feature::Steps),
+                Feature::Container => {
+                    self.supports(Feature::UserData) || self.supports(Feature::FixedImage)
+                }
                 Feature::Steps => self.supports(Feature::UserData),
                 _ => false,
             }
@@ -145,16 +148,15 @@ pub enum Feature {
     Firewall,
     Spot,
     Labels,
-    /// `cloud_init`, and with it [`Steps`](Self::Steps).
+    /// `cloud_init`, and with it [`Steps`](Self::Steps) and [`Container`](Self::Container).
     UserData,
-    /// What a node's steps do: `env`, `files`, `packages`, `join`, `container`, GPU drivers, and a
-    /// volume's `format` and `mount`. Some [deliveries](Delivery) refuse a few of them.
+    /// What a node's steps do: `env`, `files`, `packages`, `join`, GPU drivers, and a volume's
+    /// `format` and `mount`. Some [deliveries](Delivery) refuse a few of them.
     Steps,
     /// `env` without the steps.
     Env,
     /// `files` without the steps.
     Files,
-    /// `container` without the steps.
     Container,
 }
 

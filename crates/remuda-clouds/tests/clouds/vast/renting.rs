@@ -17,7 +17,8 @@ use crate::by_hand::{PUBLIC_KEY, changes, typed};
 async fn a_create_carries_the_mark_the_key_the_image_and_the_ports() {
     let bench = Bench::new(json!({}));
     let pool = json!({ "container": { "image": "ghcr.io/a/b:1" }, "ports": [22, 8000, "53/udp"] });
-    let request = request(&*bench.driver, pool, json!({ "root_disk": "100GB" }));
+    let mut request = request(&*bench.driver, pool.clone(), json!({ "root_disk": "100GB" }));
+    Arc::make_mut(&mut request.boot).container = typed(pool["container"].clone());
     let made = bench.send(&request).await.unwrap();
     let order = bench.order_of(&made.id);
     assert_eq!((&order["image"], &order["disk"]), (&json!("ghcr.io/a/b:1"), &json!(100)));
