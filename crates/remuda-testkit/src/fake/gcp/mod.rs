@@ -123,6 +123,11 @@ impl TestCloud for Gcp {
         Some(json!({ "type": "n1-standard-8+1xt4" }))
     }
 
+    /// A Hyperdisk has at least this size.
+    fn pool(&self) -> Value {
+        json!({ "volumes": [{ "name": "data", "size": 4 }] })
+    }
+
     fn inventory(&self) -> Inventory {
         if self.is_checked {
             let exchanges = self.take_exchanges();
