@@ -79,9 +79,12 @@ impl Search {
             // An instance is stopped, and later erased, when its host's offer ends.
             ("duration", "gte", json!(7 * 24 * 60 * 60)),
         ];
-        wanted.extend((cloud.hosts != Hosts::Any).then(|| ("verified", "eq", json!(true))));
-        wanted
-            .extend((cloud.hosts == Hosts::Datacenter).then(|| ("datacenter", "eq", json!(true))));
+        wanted.extend((cloud.hosts != Hosts::Any).then_some(("verified", "eq", json!(true))));
+        wanted.extend((cloud.hosts == Hosts::Datacenter).then_some((
+            "datacenter",
+            "eq",
+            json!(true),
+        )));
         if !cloud.countries.is_empty() {
             wanted.push(("geolocation", "in", countries(&cloud.countries)?));
         }

@@ -18,6 +18,7 @@ if said=$(mkdir -m 700 "$folder" 2>&1) && printf %s "$3" >"$folder/boot" &&
 else
     why=${said:-$(tail -n 1 "$folder/boot.log")}
     # What cannot be undone is no refusal, so the reply is left without its end. The lock is held.
+    # shellcheck disable=SC2317
     (refuse() { exit 1; } && lock() { :; } && remove_node) || exit
     refuse "cannot make the node's folder: ${why:-is its disk full?}"
 fi
