@@ -56,7 +56,7 @@ def main() -> None:
     for exchange in json.loads(Path(sys.argv[1]).read_text()):
         try:
             called.add(check(exchange))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (each is printed as a fault)
             words = " ".join(str(error).split())[:300]
             faults.add(f"{exchange['method']} {exchange['path']}: {words}")
     print(*sorted(faults), " ".join(sorted(called)), sep="\n")

@@ -1,7 +1,7 @@
 //! Helpers with which drivers make their errors.
 
 use remuda_core::driver::{CloudError, ErrorKind};
-use remuda_core::spec::Problem;
+use remuda_core::spec::{Placement, Problem};
 
 pub const HIDDEN: &str = "[hidden]";
 
@@ -29,6 +29,18 @@ pub fn refuse<T>(
 /// Refuses a key of the fleet file, unless a condition holds.
 pub fn require(holds: bool, key: &str, message: &str, hint: &str) -> Result<(), Problem> {
     if holds { Ok(()) } else { refuse(key, message, hint) }
+}
+
+/// A placement's `type`, on a cloud that has no default for it.
+pub fn required_type<'a>(
+    placement: &'a Placement,
+    cloud: &str,
+    example: &str,
+) -> Result<&'a str, Problem> {
+    placement.machine_type.as_deref().ok_or_else(|| {
+        Problem::new(format!("a placement on {cloud} needs a `type`"))
+            .hint(format!("add one, such as `type: {example}`, or give the pool `gpu` or `cpus`"))
+    })
 }
 
 /// Changes one kind of error to another, for `map_err` where a failure has an unusual meaning.

@@ -9,7 +9,7 @@ pub type Reserved = &'static [(&'static str, &'static str)];
 /// to the placement.
 pub fn check(extra: &Options, reserved: Reserved) -> Result<(), Problem> {
     extra.keys().try_for_each(|key| {
-        let taken = reserved.iter().find(|(field, _)| *field == spelling(key));
+        let taken = reserved.iter().find(|(field, _)| letters(field) == letters(key));
         taken.map_or(Ok(()), |(_, hint)| Err(refusal(key, hint)))
     })
 }
@@ -17,6 +17,11 @@ pub fn check(extra: &Options, reserved: Reserved) -> Result<(), Problem> {
 /// A field's name in lower case, with `_` for `-`.
 pub fn spelling(field: &str) -> String {
     field.to_lowercase().replace('-', "_")
+}
+
+/// A field's name in lower case and without `_`, by which camel case and snake case are equal.
+pub fn letters(field: &str) -> String {
+    spelling(field).replace('_', "")
 }
 
 /// The problem for a reserved field. It is relative to the placement.

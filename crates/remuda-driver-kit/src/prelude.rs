@@ -13,7 +13,7 @@ pub use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};
 
 pub use crate::api_key::ApiKey;
-pub use crate::errors::{busy, denied, invalid, recast, refuse, require, says};
+pub use crate::errors::{busy, denied, invalid, recast, refuse, require, required_type, says};
 pub use crate::http::{ending_in, endpoint, endpoint_of, excerpt, is_plain_id, is_uuid};
 pub use crate::marks::one_tag;
 pub use crate::recent::Recent;

@@ -86,20 +86,12 @@ pub fn build(
 
 fn launch(request: &BlueprintRequest<'_>, options: &PlacementOptions) -> Result<Launch, Problem> {
     let BlueprintRequest { placement, pool, .. } = request;
-    let named = placement.machine_type.as_deref().ok_or_else(|| {
-        Problem::new("a placement on Google Cloud needs a `type`")
-            .hint(format!("add one, such as `type: {EXAMPLE}`, or give the pool `gpu` or `cpus`"))
-    })?;
+    let named = required_type(placement, NAME, EXAMPLE)?;
     let machine_type = MachineType::named(named).ok_or_else(|| {
         Problem::at("type", "this is neither a machine type nor an N1 with GPUs that it takes")
             .hint(format!("`remuda offers` shows them, like {EXAMPLE} or n1-standard-8+1xt4"))
     })?;
-    for key in placement.extra.keys() {
-        let spelling = extra::spelling(key).replace('_', "");
-        if let Some((_, hint)) = RESERVED.iter().find(|(field, _)| *field == spelling) {
-            return Err(extra::refusal(key, hint));
-        }
-    }
+    extra::check(&placement.extra, RESERVED)?;
     if options.reservation.is_some() && (placement.is_spot() || options.zone.is_none()) {
         return Err(Problem::at("reservation", "a reservation is in one zone, and not for spot")
             .hint("give this placement its `zone`, and `spot: false`"));

@@ -89,32 +89,20 @@ pub fn build(
     machine.attributes.extend(labels.into_iter().map(|(name, value)| (name, Attribute::Is(value))));
     (machine.description, machine.stopping) = (Some(launch.machine()), Stopping::Free);
     machine.caveat = launch.spot.then_some(SPOT_CAVEAT);
-    let has_local_disks = launch.extra.keys().any(|key| spelling(key) == "localdisks");
+    let has_local_disks = launch.extra.keys().any(|key| extra::letters(key) == "localdisks");
     machine.scratch =
         has_local_disks.then_some(Scratch { name: "local disks", survives_stop: false });
     Ok(parts.into_iter().chain([machine]).collect())
 }
 
-/// Nebius takes a field's name in camel case or with `_`.
-pub fn spelling(field: &str) -> String {
-    extra::spelling(field).replace('_', "")
-}
-
 fn launch(request: &BlueprintRequest<'_>, options: &PlacementOptions) -> Result<Launch, Problem> {
     let BlueprintRequest { placement, pool, .. } = request;
-    let named = placement.machine_type.as_deref().ok_or_else(|| {
-        Problem::new("a placement on Nebius needs a `type`")
-            .hint(format!("add one, such as `type: {EXAMPLE}`, or give the pool `gpu` or `cpus`"))
-    })?;
+    let named = required_type(placement, "Nebius", EXAMPLE)?;
     let machine_type = MachineType::named(named).ok_or_else(|| {
         Problem::at("type", "on Nebius a type is a platform and a preset, joined by `_`")
             .hint(format!("`remuda offers` shows them, like {EXAMPLE}"))
     })?;
-    for key in placement.extra.keys() {
-        if let Some((_, hint)) = RESERVED.iter().find(|(field, _)| *field == spelling(key)) {
-            return Err(extra::refusal(key, hint));
-        }
-    }
+    extra::check(&placement.extra, RESERVED)?;
     if let Some(size) = options.root_disk {
         check_size(size, options.disk_type).map_err(|problem| problem.under("root_disk"))?;
     }

@@ -6,7 +6,6 @@ use remuda_driver_kit::marks::unique_name::unique_name;
 use remuda_driver_kit::prelude::*;
 
 use super::api::Api;
-use super::blueprint::spelling;
 use super::machine_type::MachineType;
 use super::{disk, instance, subnet};
 
@@ -98,7 +97,9 @@ pub async fn run(api: &Api, request: &Create) -> Result<Resource> {
     }
     if let Some(fields) = spec.as_object_mut() {
         // Nebius refuses a field that comes in both of its spellings.
-        fields.retain(|own, _| launch.extra.keys().all(|key| spelling(key) != spelling(own)));
+        fields.retain(|own, _| {
+            launch.extra.keys().all(|key| extra::letters(key) != extra::letters(own))
+        });
     }
     launch.extra.iter().for_each(|(key, value)| spec[key] = value.clone());
 

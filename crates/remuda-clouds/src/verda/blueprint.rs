@@ -60,12 +60,9 @@ fn check(pool: &Pool) -> Result<(), Problem> {
 }
 
 fn launch(cloud: &Verda, request: &BlueprintRequest<'_>) -> Result<Launch, Problem> {
-    let Placement { options, machine_type, image, name, extra, .. } = request.placement;
+    let Placement { options, image, name, extra, .. } = request.placement;
     let PlacementOptions { zone, root_disk } = decode(options)?;
-    let machine_type = machine_type.as_deref().ok_or_else(|| {
-        Problem::new("a placement on Verda needs a `type`")
-            .hint("add one, such as `type: 1H100.80S.30V`, or give the pool `gpu` or `cpus`")
-    })?;
+    let machine_type = required_type(request.placement, "Verda", "1H100.80S.30V")?;
     let (machine_type, region) = (code("type", machine_type)?, &cloud.options.region);
     // The engine compares a zone with an offer's as it is written.
     if let Some(zone) = &zone

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
+use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -63,6 +64,20 @@ impl<A: Api> Default for Fake<A> {
             changes: BTreeMap::new(),
             last_number: 100_000,
         }
+    }
+}
+
+impl<A: Api> Server<Fake<A>> {
+    /// The account as it is now.
+    pub fn account(&self) -> MutexGuard<'_, Fake<A>> {
+        let mut account = self.state();
+        account.catch_up();
+        account
+    }
+
+    /// See [`Fake::call`].
+    pub fn call(&self, line: &str, body: Value) -> Value {
+        self.account().call(line, body)
     }
 }
 

@@ -12,13 +12,14 @@ mod tags;
 mod volumes;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard};
+use std::ops::Deref;
+use std::sync::Mutex;
 
 use remuda_core::Environment;
 use serde_json::{Value, json};
 
 pub use self::account::Account;
-use super::{Exchange, Server, Spec};
+use super::{Server, Spec};
 use crate::suite::{Inventory, TestCloud};
 
 pub const TOKEN: &str = "dop_v1_hush";
@@ -41,24 +42,13 @@ impl DigitalOcean {
     pub fn start_checked() -> Self {
         Self { spec: Some(Mutex::new(Spec::load(SPEC))), ..Self::start() }
     }
+}
 
-    pub fn url(&self) -> &str {
-        self.server.url()
-    }
+impl Deref for DigitalOcean {
+    type Target = Server<Account>;
 
-    pub fn account(&self) -> MutexGuard<'_, Account> {
-        let mut account = self.server.state();
-        account.catch_up();
-        account
-    }
-
-    pub fn take_exchanges(&self) -> Vec<Exchange> {
-        self.server.take_exchanges()
-    }
-
-    /// See [`Fake::call`](super::Fake::call).
-    pub fn call(&self, line: &str, body: Value) -> Value {
-        self.account().call(line, body)
+    fn deref(&self) -> &Server<Account> {
+        &self.server
     }
 }
 

@@ -10,14 +10,14 @@ mod resources;
 mod routes;
 mod wire;
 
-use std::sync::MutexGuard;
+use std::ops::Deref;
 
 use remuda_core::Environment;
 use serde_json::{Value, json};
 
 pub use self::discovery::check_exchange;
 pub use self::project::{Account, Project};
-use super::{Exchange, Server, jwt};
+use super::{Server, jwt};
 use crate::suite::{Inventory, TestCloud};
 
 pub const TOKEN: &str = "ya29.hush";
@@ -77,20 +77,6 @@ impl Gcp {
         Self { is_checked: true, ..self }
     }
 
-    pub fn url(&self) -> &str {
-        self.server.url()
-    }
-
-    pub fn account(&self) -> MutexGuard<'_, Account> {
-        let mut account = self.server.state();
-        account.catch_up();
-        account
-    }
-
-    pub fn take_exchanges(&self) -> Vec<Exchange> {
-        self.server.take_exchanges()
-    }
-
     /// A call that somebody else makes, with a path below the project. See
     /// [`Fake::call`](super::Fake::call).
     pub fn call(&self, method: &str, path: &str, body: Value) -> Value {
@@ -101,6 +87,14 @@ impl Gcp {
 /// The path of an instance or a disk, from its zone and name as an inventory has them.
 pub fn path_of(collection: &str, id: &str) -> String {
     format!("zones/{}", id.replace('/', &format!("/{collection}/")))
+}
+
+impl Deref for Gcp {
+    type Target = Server<Account>;
+
+    fn deref(&self) -> &Server<Account> {
+        &self.server
+    }
 }
 
 impl TestCloud for Gcp {

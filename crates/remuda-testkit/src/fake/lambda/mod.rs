@@ -7,13 +7,14 @@ mod instances;
 mod routes;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard};
+use std::ops::Deref;
+use std::sync::Mutex;
 
 use remuda_core::Environment;
 use serde_json::{Value, json};
 
 pub use self::account::Account;
-use super::{Exchange, Server, Spec};
+use super::{Server, Spec};
 use crate::suite::{Inventory, TestCloud};
 
 pub const API_KEY: &str = "secret_remuda_0123456789abcdef.hush";
@@ -48,23 +49,17 @@ impl Lambda {
         Spec::load(SPEC).amended(&format!("{update}/schema/properties"), "tags", tags)
     }
 
-    pub fn url(&self) -> &str {
-        self.server.url()
-    }
-
-    pub fn account(&self) -> MutexGuard<'_, Account> {
-        let mut account = self.server.state();
-        account.catch_up();
-        account
-    }
-
-    pub fn take_exchanges(&self) -> Vec<Exchange> {
-        self.server.take_exchanges()
-    }
-
     /// The `data` of a call that somebody else makes. See [`Fake::call`](super::Fake::call).
     pub fn call(&self, line: &str, body: Value) -> Value {
         self.account().call(line, body)["data"].take()
+    }
+}
+
+impl Deref for Lambda {
+    type Target = Server<Account>;
+
+    fn deref(&self) -> &Server<Account> {
+        &self.server
     }
 }
 

@@ -9,13 +9,13 @@ mod routes;
 mod vpc;
 mod wire;
 
-use std::sync::MutexGuard;
+use std::ops::Deref;
 
 use remuda_core::Environment;
 use serde_json::{Value, json};
 
 pub use self::project::{Account, Project};
-use super::{Exchange, Server, jwt};
+use super::{Server, jwt};
 use crate::suite::{Inventory, TestCloud};
 
 pub const TOKEN: &str = "ne1hush";
@@ -49,24 +49,13 @@ impl Nebius {
     pub fn on_infiniband() -> Self {
         Self { machine_type: CLUSTER_TYPE, ..Self::start() }
     }
+}
 
-    pub fn url(&self) -> &str {
-        self.server.url()
-    }
+impl Deref for Nebius {
+    type Target = Server<Account>;
 
-    pub fn account(&self) -> MutexGuard<'_, Account> {
-        let mut account = self.server.state();
-        account.catch_up();
-        account
-    }
-
-    pub fn take_exchanges(&self) -> Vec<Exchange> {
-        self.server.take_exchanges()
-    }
-
-    /// See [`Fake::call`](super::Fake::call).
-    pub fn call(&self, line: &str, body: Value) -> Value {
-        self.account().call(line, body)
+    fn deref(&self) -> &Server<Account> {
+        &self.server
     }
 }
 

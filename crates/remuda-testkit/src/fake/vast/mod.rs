@@ -6,7 +6,8 @@ mod instances;
 mod offers;
 mod spec;
 
-use std::sync::{Mutex, MutexGuard};
+use std::ops::Deref;
+use std::sync::Mutex;
 
 use remuda_core::Environment;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 pub use self::account::{Account, Rentals};
 pub use self::offers::host;
 pub use self::spec::{SPEC, spec};
-use super::{Exchange, Server, Spec};
+use super::{Server, Spec};
 use crate::suite::{Inventory, TestCloud};
 
 pub const KEY: &str = "5ec2e7hu5h5ec2e7hu5h";
@@ -37,19 +38,13 @@ impl Vast {
     pub fn start_checked() -> Self {
         Self { spec: Some(Mutex::new(spec())), ..Self::start() }
     }
+}
 
-    pub fn url(&self) -> &str {
-        self.server.url()
-    }
+impl Deref for Vast {
+    type Target = Server<Account>;
 
-    pub fn account(&self) -> MutexGuard<'_, Account> {
-        let mut account = self.server.state();
-        account.catch_up();
-        account
-    }
-
-    pub fn take_exchanges(&self) -> Vec<Exchange> {
-        self.server.take_exchanges()
+    fn deref(&self) -> &Server<Account> {
+        &self.server
     }
 }
 

@@ -8,13 +8,13 @@ mod project;
 mod volumes;
 mod wire;
 
-use std::sync::MutexGuard;
+use std::ops::Deref;
 
 use remuda_core::Environment;
 use serde_json::{Value, json};
 
 pub use self::project::Account;
-use super::{Exchange, Reply, Request, Server};
+use super::{Reply, Request, Server};
 use crate::suite::{Inventory, TestCloud};
 
 pub const CLIENT_ID: &str = "client-of-the-tests";
@@ -37,25 +37,13 @@ impl Verda {
     ) -> Self {
         Self(Server::start(Account::default(), handler))
     }
+}
 
-    /// The origin, without `/v1`.
-    pub fn url(&self) -> &str {
-        self.0.url()
-    }
+impl Deref for Verda {
+    type Target = Server<Account>;
 
-    pub fn account(&self) -> MutexGuard<'_, Account> {
-        let mut account = self.0.state();
-        account.catch_up();
-        account
-    }
-
-    pub fn take_exchanges(&self) -> Vec<Exchange> {
-        self.0.take_exchanges()
-    }
-
-    /// See [`Fake::call`](super::Fake::call).
-    pub fn call(&self, line: &str, body: Value) -> Value {
-        self.account().call(line, body)
+    fn deref(&self) -> &Server<Account> {
+        &self.0
     }
 }
 
