@@ -85,6 +85,14 @@ impl User {
         self.run(&args.split_whitespace().collect::<Vec<_>>())
     }
 
+    /// As [`remuda`](Self::remuda), but bounded only by the fleet's own limits: an emulated guest
+    /// can take many minutes.
+    pub fn slowly(&self, args: &str) -> Ran {
+        let mut running = self.start(&args.split_whitespace().collect::<Vec<_>>());
+        running.child.wait().unwrap();
+        running.finish()
+    }
+
     /// Each node's name and state.
     pub fn states(&self) -> Vec<String> {
         let status = self.remuda("status --json").exits(0).json();

@@ -133,7 +133,7 @@ fn the_k3s_server_gets_ready_on_the_real_guest_whose_login_is_not_root() {
     );
     example.cannot_run("/pools/server/timeout", "an emulated guest boots slowly", json!("40m"));
     let user = user(&example.text());
-    user.remuda("up --yes").exits(0);
+    user.slowly("up --yes").exits(0);
     user.remuda("exec server -- sudo k3s kubectl get nodes").exits(0);
     user.remuda("exec server -- k3s kubectl get nodes").exits(1).says("Permission denied");
     user.remuda("down --yes").exits(0);

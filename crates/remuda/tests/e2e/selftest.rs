@@ -204,8 +204,7 @@ fn an_interrupt_or_the_end_of_its_time_leaves_nothing() {
 fn it_passes_on_the_real_guest() {
     let (guests, user) = (Guests::start(), user());
     user.write("remuda.yaml", guests.fleet_file("mine", "p"));
-    // An emulated guest that shares the cores boots slowly.
-    let report = user.remuda("selftest vm --json --ttl 50m").exits(0).json();
+    let report = user.slowly("selftest vm --json --ttl 50m").exits(0).json();
     assert_eq!(outcomes(&report), "pppppppppp", "{report:#}");
     assert_eq!([guests.folders("guests"), guests.folders("disks")].concat(), [""; 0]);
     assert!(guests.processes().is_empty());

@@ -21,13 +21,9 @@ fn a_job_outlives_its_client_and_its_results_outlive_the_guest() {
     symlink("version", user.path("code/link")).unwrap();
     let on_guest =
         |script: &str| user.run(&["exec", "work-0", "--", "sh", "-ec", script]).exits(0).stdout;
-    // Only the pool's `timeout` bounds these, as an emulated boot can take many minutes.
-    let slowly = |args: &[&str]| {
-        assert!(user.command(env!("CARGO_BIN_EXE_remuda")).args(args).status().unwrap().success())
-    };
-    slowly(&["up", "--yes"]);
+    user.slowly("up --yes").exits(0);
     put(&user, "code/version", "2\n");
-    slowly(&["up", "--yes"]);
+    user.slowly("up --yes").exits(0);
     assert_eq!(on_guest("cat seen; stat -c %U version"), format!("1\n2\n{LOGIN}\n"));
 
     // A reboot ends a job's attempt, and it starts again.
@@ -35,7 +31,7 @@ fn a_job_outlives_its_client_and_its_results_outlive_the_guest() {
         submit(&user, "", "echo $REMUDA_ATTEMPT; sync; [ $REMUDA_ATTEMPT = 2 ] || sleep 9000");
     await_log(&user, &first, "1\n");
     on_guest("sudo systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot");
-    slowly(&["job", "wait", &first]);
+    user.slowly(&format!("job wait {first}")).exits(0);
     assert_eq!(finish(&user, &first, 0), "1\n2\n");
 
     put(&user, "code/version", "3\n");
@@ -60,7 +56,7 @@ fn a_job_outlives_its_client_and_its_results_outlive_the_guest() {
             .unwrap()
             .success()
     );
-    slowly(&["down", "--yes"]);
+    user.slowly("down --yes").exits(0);
     assert!(guests.processes().is_empty() && guests.folders("guests").is_empty());
 
     assert_eq!(finish(&user, &id, 5), format!("{LOGIN}\n*********\n3\nodd\nthe end\n"));

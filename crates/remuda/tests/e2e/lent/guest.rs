@@ -25,13 +25,6 @@ const INVENTORY: &str =
     "sudo find / -xdev -user ada | sort; ls -A /var/tmp; sudo cat /home/ada/version
     pgrep -au ada | grep -v ' sshd: '";
 
-/// Only the pool's `timeout` bounds this, as an emulated guest can take many minutes.
-#[track_caller]
-fn slowly(user: &User, args: &str) {
-    let output = user.command(REMUDA).args(args.split(' ')).output().unwrap();
-    assert!(output.status.success(), "{args}: {}", String::from_utf8_lossy(&output.stderr));
-}
-
 fn borrower(owner: &User, login: &str, keys: &Value) -> User {
     let mut user = User::new(REMUDA);
     // `ssh` does not look for its configuration under `HOME`.
@@ -48,7 +41,7 @@ fn borrower(owner: &User, login: &str, keys: &Value) -> User {
 fn the_real_guest_is_lent_to_a_login_without_root_and_comes_back_as_it_was() {
     let (guests, owner) = (Guests::start(), User::new(REMUDA));
     owner.write("remuda.yaml", guests.fleet_file("owned", "box") + OWNERS_KEYS);
-    slowly(&owner, "up --yes");
+    owner.slowly("up --yes").exits(0);
     owner.write("ssh_config", owner.remuda("ssh-config").exits(0).stdout);
 
     let keys = json!({
@@ -70,12 +63,12 @@ fn the_real_guest_is_lent_to_a_login_without_root_and_comes_back_as_it_was() {
     let before = sh(&owner, "box-0", INVENTORY);
     assert!(before.contains("\nhers\n") && before.ends_with(" sleep 7000\n"), "{before}");
 
-    slowly(&ada, "up --yes");
+    ada.slowly("up --yes").exits(0);
     assert_eq!(sh(&ada, "work-0", "cat seen; echo $TOKEN"), "ada\n1\nnoted\nhush-hush\n");
     ada.write("code/version", "2\n");
     let script = "id -un; cp version out";
     ada.run(&["job", "submit", "--yes", "--output", "out", "--", "sh", "-c", script]).exits(0);
-    slowly(&ada, "job wait 1");
+    ada.slowly("job wait 1").exits(0);
     assert_eq!(ada.remuda("job logs 1").exits(0).stdout, "ada\n");
     sh(&ada, "work-0", "setsid sleep 7002 >/dev/null 2>&1 &");
 
@@ -91,13 +84,13 @@ fn the_real_guest_is_lent_to_a_login_without_root_and_comes_back_as_it_was() {
         assert!(during.contains(ours), "{ours}: {during}");
     }
 
-    slowly(&ada, "down --yes");
+    ada.slowly("down --yes").exits(0);
     assert_eq!(sh(&owner, "box-0", INVENTORY), before);
     ada.remuda("job fetch 1 got").exits(0);
     assert_eq!(fs::read_to_string(ada.path("got/rank-0/out")).unwrap(), "2\n");
 
     a_reboot_and_the_nodes_own_use_of_sudo_are_dealt_with(&owner);
-    slowly(&owner, "down --yes");
+    owner.slowly("down --yes").exits(0);
 }
 
 fn a_reboot_and_the_nodes_own_use_of_sudo_are_dealt_with(owner: &User) {
@@ -108,7 +101,7 @@ fn a_reboot_and_the_nodes_own_use_of_sudo_are_dealt_with(owner: &User) {
     });
     let user = borrower(owner, LOGIN, &keys);
     let has_started = || !sh(owner, "box-0", "pgrep -u root -fx 'sleep 7003' || true").is_empty();
-    slowly(&user, "up --yes");
+    user.slowly("up --yes").exits(0);
     eventually("`start`", has_started);
 
     let boot = || owner.remuda("exec box-0 -- cat /proc/sys/kernel/random/boot_id").stdout;
@@ -125,7 +118,7 @@ fn a_reboot_and_the_nodes_own_use_of_sudo_are_dealt_with(owner: &User) {
     let mount = sh(&user, "work-0", "mkdir data; sudo mount --bind /home/ada data; echo $PWD/data");
     user.remuda("down --yes").exits(3).says("/work/data is a mount point");
     sh(owner, "box-0", &format!("sudo umount {mount}"));
-    slowly(&user, "down --yes");
+    user.slowly("down --yes").exits(0);
     let left = sh(
         owner,
         "box-0",

@@ -25,8 +25,7 @@ fn a_guest_is_worked_on_over_one_connection() {
     let (guests, mut user) = (Guests::start(), User::new(env!("CARGO_BIN_EXE_remuda")));
     user.set([("TOKEN", "marker-5ecret")]);
     user.write("remuda.yaml", guests.fleet_file("f", "work") + POOL);
-    let up = user.command(env!("CARGO_BIN_EXE_remuda")).args(["up", "--yes"]).output().unwrap();
-    assert!(up.status.success(), "{}", String::from_utf8_lossy(&up.stderr));
+    user.slowly("up --yes").exits(0);
 
     a_log_is_tailed_and_followed(&user);
     a_port_on_either_address_is_forwarded(&user);
