@@ -68,21 +68,27 @@ fn properties(parts: &[Describe]) -> Options {
     all
 }
 
+/// One alternative for each kind. A chain of `if`s would say the same, but tools that expand it
+/// take twice as long with each kind, and then give up.
 fn cloud(kinds: &[CloudKind]) -> Value {
     let by_kind = kinds.iter().map(|kind| {
-        let required = (kind.cloud_schema)(&mut generator()).remove("required");
+        let own = (kind.cloud_schema)(&mut generator());
+        let required = [&[json!("kind")][..], own.get("required").map_or(&[][..], items)].concat();
+        let mut properties = properties(&[Cloud::json_schema, kind.cloud_schema]);
+        properties.insert("kind".to_owned(), json!({ "const": kind.name }));
         json!({
-            "if": { "properties": { "kind": { "const": kind.name } }, "required": ["kind"] },
-            "then": {
-                "properties": properties(&[Cloud::json_schema, kind.cloud_schema]),
-                "required": required.unwrap_or_else(|| json!([])),
-                "additionalProperties": false,
-            },
+            "properties": properties,
+            "required": required,
+            "additionalProperties": false,
         })
     });
     let names: Vec<_> = kinds.iter().map(|kind| kind.name).collect();
-    let common = json!({ "properties": { "kind": { "enum": names } }, "required": ["kind"] });
-    json!({ "type": "object", "allOf": by_kind.chain([common]).collect::<Value>() })
+    json!({
+        "type": "object",
+        "properties": { "kind": { "enum": names } },
+        "required": ["kind"],
+        "anyOf": by_kind.collect::<Value>(),
+    })
 }
 
 /// A schema cannot follow a cloud's name to its kind, so this takes the keys of every kind.
