@@ -50,6 +50,8 @@ pub struct Fake<A> {
     requests: usize,
     /// By when they are due, and then in the order of scheduling.
     changes: BTreeMap<(Instant, u64), Change<A>>,
+    /// When the change that is being applied was due.
+    applying: Option<Instant>,
     last_number: u64,
 }
 
@@ -62,6 +64,7 @@ impl<A: Api> Default for Fake<A> {
             api: A::default(),
             requests: 0,
             changes: BTreeMap::new(),
+            applying: None,
             last_number: 100_000,
         }
     }
@@ -133,9 +136,10 @@ impl<A: Api> Fake<A> {
         format!("00000000-0000-4000-8000-{:012}", self.next_number())
     }
 
-    /// Schedules a change to the account.
+    /// Schedules a change to the account. Within another change, the delay counts from when that
+    /// was due, so that a chain of them also ends while nobody calls.
     pub fn later(&mut self, delay: Duration, change: impl FnOnce(&mut Self) + Send + 'static) {
-        let key = (Instant::now() + delay, self.next_number());
+        let key = (self.applying.unwrap_or_else(Instant::now) + delay, self.next_number());
         self.changes.insert(key, Box::new(change));
     }
 
@@ -153,8 +157,10 @@ impl<A: Api> Fake<A> {
 
     fn run_until(&mut self, now: Instant) {
         while let Some(due) = self.changes.first_entry().filter(|next| next.key().0 <= now) {
+            self.applying = Some(due.key().0);
             due.remove()(self);
         }
+        self.applying = None;
         self.api.advance(now);
     }
 }

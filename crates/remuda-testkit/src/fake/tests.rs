@@ -86,6 +86,15 @@ fn a_frozen_fake_changes_only_when_told_to_finish() {
 }
 
 #[test]
+fn a_change_that_another_schedules_counts_from_when_that_was_due() {
+    let mut fake = Fake::<Tiny>::default();
+    fake.later(2 * LAG, |fake| fake.later(2 * LAG, |fake| _ = fake.0.insert("at 4", ())));
+    fake.later(3 * LAG, |fake| _ = fake.0.insert("at 3", ()));
+    fake.finish_everything();
+    assert_eq!(fake.0.ids(), ["at 3", "at 4"]);
+}
+
+#[test]
 fn a_page_is_no_longer_than_the_cloud_allows() {
     let mut fake = Fake::<Tiny>::default();
     fake.longest_page = 2;
