@@ -116,7 +116,7 @@ pub struct Resource {
     pub is_preempted: bool,
     /// For a stopped machine: whether it will start once there is room. A stop cancels that.
     pub is_start_queued: bool,
-    /// The id of the machine that it is attached to.
+    /// The id of the machine that it is attached to, or of a part of that which is deleted earlier.
     pub attached_to: Option<String>,
     /// For a disk, in GiB. For a machine: that of a billed disk which is no resource of its own.
     pub size: Option<u32>,

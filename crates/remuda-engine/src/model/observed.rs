@@ -45,7 +45,7 @@ impl Observed {
         self.observation(id)?.resource.as_ref()
     }
 
-    /// The machine that a resource is attached to, if that is somebody else's.
+    /// What a resource is attached to, if that is somebody else's.
     pub fn foreign_user<'r>(&self, resource: &'r Resource) -> Option<&'r str> {
         resource.attached_to.as_deref().filter(|id| !self.ours_or_gone.contains(*id))
     }

@@ -19,7 +19,16 @@ struct ToDelete<'v> {
     kind: &'static ResourceKind,
     /// The kind's position in its cloud's order of deletion.
     rank: usize,
-    is_stuck: bool,
+}
+
+fn is_stuck(observation: Option<&Observation>) -> bool {
+    observation.is_some_and(|observation| observation.deletion.stuck.is_some())
+}
+
+/// Whether the kinds that are deleted later wait for this delete. A stuck one blocks nothing, unless
+/// it is a machine's: that still uses its parts.
+pub fn blocks(kind: &ResourceKind, observation: Option<&Observation>) -> bool {
+    kind.machine || !is_stuck(observation)
 }
 
 pub fn schedule<'v>(active: &Selection<'v>, schedule: &mut Schedule, waits: &mut Waits<'v>) {
@@ -27,8 +36,8 @@ pub fn schedule<'v>(active: &Selection<'v>, schedule: &mut Schedule, waits: &mut
     let to_delete = to_delete(active);
     let first_ranks = first_ranks(&to_delete);
     let mut batches: BTreeMap<(&str, &'static str, usize), Vec<RecordId>> = BTreeMap::new();
-    for one in to_delete.iter().filter(|one| !one.is_stuck) {
-        let ToDelete { id, record, observation, kind, rank, .. } = one;
+    for one in to_delete.iter().filter(|one| !is_stuck(one.observation)) {
+        let ToDelete { id, record, observation, kind, rank } = one;
         let cloud = record.key.cloud.as_str();
         let Some(observation) = observation.filter(|_| record.id.is_some()) else { continue };
         if first_ranks.get(&(cloud, (&record.key.place).into())).is_some_and(|it| it < rank) {
@@ -85,7 +94,7 @@ pub fn schedule<'v>(active: &Selection<'v>, schedule: &mut Schedule, waits: &mut
 /// it needs.
 pub fn blocks_create(view: &View, cloud: &str, part: &Part) -> bool {
     let is_competing = |one: &ToDelete| {
-        !one.is_stuck && one.record.key.cloud == cloud && one.kind.name == part.kind
+        !is_stuck(one.observation) && one.record.key.cloud == cloud && one.kind.name == part.kind
     };
     part.counts_nodes() && to_delete(&view.active()).iter().any(is_competing)
 }
@@ -97,8 +106,7 @@ fn to_delete<'v>(active: &Selection<'v>) -> Vec<ToDelete<'v>> {
     let classify = |(id, record, observation): (RecordId, &'v Record, Option<&'v Observation>)| {
         let kinds = state.desired.clients.get(record.key.cloud.as_str())?.capabilities.kinds;
         let rank = kinds.iter().position(|kind| kind.name == record.kind)?;
-        let is_stuck = observation.is_some_and(|observation| observation.deletion.stuck.is_some());
-        Some(ToDelete { id, record, observation, kind: &kinds[rank], rank, is_stuck })
+        Some(ToDelete { id, record, observation, kind: &kinds[rank], rank })
     };
     visible.filter_map(classify).collect()
 }
@@ -106,12 +114,11 @@ fn to_delete<'v>(active: &Selection<'v>) -> Vec<ToDelete<'v>> {
 /// For each place, the lowest rank still to be deleted there or in a place inside it. The highest
 /// rank of all blocks nothing, and is left out.
 ///
-/// Only resources marked for deletion count, as no wanted node uses an unwanted resource. A stuck
-/// delete blocks nothing, unless it is a machine's: that still uses its parts.
+/// Only resources marked for deletion count, as no wanted node uses an unwanted resource.
 fn first_ranks<'v>(to_delete: &[ToDelete<'v>]) -> HashMap<(&'v str, PlaceRef<'v>), usize> {
     let last = to_delete.iter().map(|one| one.rank).max();
     let blocking =
-        to_delete.iter().filter(|one| Some(one.rank) < last && (!one.is_stuck || one.kind.machine));
+        to_delete.iter().filter(|one| Some(one.rank) < last && blocks(one.kind, one.observation));
     let mut ranks = HashMap::with_capacity(blocking.clone().count());
     for one in blocking {
         let place = &one.record.key.place;

@@ -9,7 +9,7 @@ use remuda_core::units::HumanDuration;
 
 use super::view::ObservedRecord;
 use super::volumes::DeleteBlocker;
-use super::{Decision, Selection, View, disruption, volumes};
+use super::{Decision, Selection, View, deleting, disruption, volumes};
 use crate::model::{OPERATION_TIMEOUT, Observation, RecordPhase};
 
 pub fn phase(view: &View, record: &Record, observation: Option<&Observation>) -> RecordPhase {
@@ -197,7 +197,7 @@ fn obstacle(view: &View, id: RecordId, record: &Record) -> Option<String> {
         return Some("it has lost our mark, so it is not ours to delete".to_owned());
     }
     let user = state.observed.foreign_user(resource)?;
-    (!waits_for_unidentified_machine(view, record))
+    (!waits_for_unidentified_part(view, record))
         .then(|| format!("it is attached to {user}, which is not ours"))
 }
 
@@ -222,23 +222,22 @@ fn orphan_in_the_way<'v>(
     (has_waited && !state.stored.records.values().any(is_deleting)).then_some(&orphan.id)
 }
 
-/// Whether a resource's delete waits for that of a machine whose id is not known yet. Whatever it
-/// is attached to may then be that machine.
-fn waits_for_unidentified_machine(view: &View, record: &Record) -> bool {
+/// Whether a resource's delete waits for that of a part of its node whose id is not known yet.
+/// Whatever it is attached to may then be that part: a machine, or an interface that has an address.
+fn waits_for_unidentified_part(view: &View, record: &Record) -> bool {
     let (state, cloud) = (view.state, &record.key.cloud);
     let kinds = state
         .desired
         .clients
         .get(cloud.as_str())
         .map_or(&[][..], |client| client.capabilities.kinds);
-    let goes_after_machines =
-        kinds.iter().take_while(|kind| kind.name != record.kind).any(|kind| kind.machine);
+    let earlier = || kinds.iter().take_while(|kind| kind.name != record.kind);
     let mut neighbours = record.key.place.slot().into_iter().flat_map(|slot| view.records_in(slot));
-    goes_after_machines
-        && neighbours.any(|(_, other)| {
-            other.to_delete
-                && other.id.is_none()
-                && other.key.cloud == *cloud
-                && state.is_machine(other)
-        })
+    neighbours.any(|(id, other)| {
+        let is_awaited = other.to_delete && other.id.is_none() && other.key.cloud == *cloud;
+        is_awaited
+            && earlier().any(|kind| {
+                kind.name == other.kind && deleting::blocks(kind, state.observed.observation(id))
+            })
+    })
 }

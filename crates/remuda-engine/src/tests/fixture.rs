@@ -9,7 +9,7 @@ use remuda_core::driver::{
     Blueprint, BlueprintRequest, Capabilities, Changes, CloudError, Connector, Create, Driver,
     ErrorKind, Lifetime, ListQuery, Part, Resource, ResourceKind, Scope, Status, Stopping,
 };
-use remuda_core::spec::{Cloud, Problem, Slot};
+use remuda_core::spec::{Cloud, Problem, PublicIp, Slot};
 use remuda_core::state::{Aim, FleetState, Goal, RecordId};
 use remuda_core::{Owner, Timestamp};
 use serde_json::{Value, json};
@@ -24,6 +24,8 @@ static CAPABILITIES: Capabilities = Capabilities {
     kinds: &[
         ResourceKind { machine: true, ..ResourceKind::new("machine") },
         ResourceKind { disk: true, ..ResourceKind::new("volume") },
+        ResourceKind::new("interface"),
+        ResourceKind::new("address"),
         ResourceKind::new("firewall"),
     ],
     settle: SETTLE,
@@ -54,7 +56,13 @@ impl Driver for Blueprints {
             Part::new(Part::name_of_volume(&volume.name), "volume", &()).lasting(lifetime)
         });
         let firewall = Part::new("firewall", "firewall", &()).shared_by(Scope::Pool);
-        Ok(volumes.chain([firewall, machine]).collect())
+        let mut network = vec![firewall];
+        if request.pool.public_ip == PublicIp::Static {
+            network.push(Part::new("address", "address", &()));
+            network.push(Part::new("interface", "interface", &()).depends_on("address"));
+            machine = machine.depends_on("interface");
+        }
+        Ok(volumes.chain(network).chain([machine]).collect())
     }
 
     async fn account(&self) -> Result<String, CloudError> {
@@ -89,7 +97,7 @@ impl Connector for Blueprints {
     }
 }
 
-/// What the cloud does with the create of a machine.
+/// What the cloud does with the create of a machine, or of its interface.
 #[derive(Clone, Copy)]
 pub enum Launch {
     Runs,
@@ -122,17 +130,25 @@ fn start(pool: &Value, aim: Aim, stored: FleetState, now: Timestamp) -> RunState
 impl Fixture {
     /// An `up` just after the response to its machine's create, before any decision about that.
     pub fn launched(launch: Launch) -> Self {
-        let pool = json!({
+        Self::launched_as_far_as("machine", launch)
+    }
+
+    /// The same for any kind. Only for "interface" does the node have one, and an address on it.
+    pub fn launched_as_far_as(kind: &str, launch: Launch) -> Self {
+        let mut pool = json!({
             "ready": "running",
             "timeout": "10m",
             "from": [{ "cloud": "c", "type": "small" }],
             "volumes": [{ "name": "data", "size": 10 }],
         });
+        if kind == "interface" {
+            pool["public_ip"] = json!("static");
+        }
         let now = Timestamp(1_800_000_000_000);
         let state = start(&pool, Aim::Up, FleetState::default(), now);
         let mut fixture = Self { pool, aim: Aim::Up, now, cloud: BTreeMap::new(), state };
         fixture.refresh();
-        while fixture.record("machine").is_none() {
+        while fixture.record(kind).is_none() {
             apply::decide_all(&mut fixture.state, now, |_, _| {});
             fixture.respond(plan::schedule(&fixture.state, now), launch);
         }
@@ -206,7 +222,9 @@ impl Fixture {
     fn create(&mut self, request: &Create, launch: Launch) -> Result<Vec<Resource>, CloudError> {
         let kind = request.part.kind;
         let status = match (kind, launch) {
-            ("machine", Launch::IsRefused(error)) => return Err(CloudError::new(error, "no")),
+            ("machine" | "interface", Launch::IsRefused(error)) => {
+                return Err(CloudError::new(error, "no"));
+            }
             ("machine", Launch::Pends) => Status::Pending,
             _ => Status::Active,
         };

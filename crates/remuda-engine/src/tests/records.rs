@@ -72,3 +72,19 @@ fn a_teardown_deletes_only_what_is_ours_and_not_kept() {
         assert_eq!(fixture.decisions(), expected, "the volume: {what}, with the aim {aim:?}");
     }
 }
+
+#[test]
+fn what_holds_a_resource_is_a_stranger_only_once_no_create_in_doubt_can_be_it() {
+    for (holder, held) in [("machine", "volume"), ("interface", "address")] {
+        for (wait, is_given_up) in [(SETTLE / 2, false), (SETTLE, true)] {
+            let mut fixture =
+                Fixture::launched_as_far_as(holder, Launch::IsRefused(ErrorKind::Unknown));
+            fixture.cloud.get_mut(held).unwrap().attached_to = Some("unlisted".into());
+            (fixture.aim, fixture.now) = (Aim::Down, fixture.now + wait);
+            fixture.next_run(RunKind::Apply);
+            let decisions = fixture.decisions();
+            let giving_up = format!("GiveUpDeletion {held}");
+            assert_eq!(decisions.contains(&giving_up), is_given_up, "{wait:?}: {decisions:?}");
+        }
+    }
+}
