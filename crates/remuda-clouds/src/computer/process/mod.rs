@@ -40,7 +40,7 @@ impl Identity {
 
     /// The variables that it was started with. Empty if it has ended, or the system does not tell.
     pub fn variables(&self) -> Vec<(String, String)> {
-        let environment = std::fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
+        let environment = system::environment(self.pid).unwrap_or_default();
         if !self.is_alive().unwrap_or(false) {
             return Vec::new();
         }

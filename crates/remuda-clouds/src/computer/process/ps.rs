@@ -21,6 +21,12 @@ pub fn inspect(pid: u32) -> io::Result<Option<Process>> {
     Ok(ps(&["-p", &pid.to_string()])?.pop())
 }
 
+/// `ps` cannot show where one variable ends and the next begins.
+#[cfg(not(target_os = "linux"))]
+pub fn environment(_pid: u32) -> Option<Vec<u8>> {
+    None
+}
+
 fn ps(selection: &[&str]) -> io::Result<Vec<Process>> {
     let program = Path::new("/bin/ps");
     let columns = ["pid=", "ppid=", "pgid=", "stat=", "lstart="].map(|column| ["-o", column]);
